@@ -1,0 +1,106 @@
+"""Where a graph's arcs come from, and the checks that they pass on the way in."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+Arcs = tuple[np.ndarray, int, np.ndarray]
+
+# Operators have 32-bit indices, and may add one loop to each vertex.
+MAX_ENTRIES = 2**31 - 1
+
+
+def _array(values: Any) -> np.ndarray:
+    return np.asarray(values.detach().cpu() if isinstance(values, torch.Tensor) else values)
+
+
+def merge(edge_index: Any, num_vertices: int, weight: Any) -> sp.csr_array:
+    """The checked arcs as a canonical matrix [source, target]."""
+    if not isinstance(num_vertices, numbers.Integral) or num_vertices < 1:
+        raise ValueError(f"num_vertices must be a positive integer, got {num_vertices!r}")
+    ends = _array(edge_index)
+    if ends.ndim != 2 or len(ends) != 2:
+        raise ValueError(f"edge_index must have shape [2, arcs], got {list(ends.shape)}")
+    if ends.size and ends.dtype.kind not in "iu":
+        raise ValueError(f"edge_index must hold integers, got {ends.dtype}")
+    count = ends.shape[1]
+    if count + num_vertices > MAX_ENTRIES:
+        raise ValueError(f"{num_vertices:,} vertices + {count:,} arcs is over {MAX_ENTRIES:,}")
+    weights = np.ones(count) if weight is None else _array(weight).astype(np.float64)
+    if weights.shape != (count,):
+        raise ValueError(f"weight must have shape [{count}], got {list(weights.shape)}")
+
+    def name(bad: np.ndarray) -> str:
+        at = bad.argmax()
+        return f"edge {at} ({ends[0, at]} -> {ends[1, at]})"
+
+    if (bad := ((ends < 0) | (ends >= num_vertices)).any(0)).any():
+        raise ValueError(f"{name(bad)} is out of range: vertices are 0 to {num_vertices - 1}")
+    if (bad := ~np.isfinite(weights) | (weights < 0)).any():
+        raise ValueError(
+            f"{name(bad)} has weight {weights[bad][0]}: weights must be finite and not negative"
+        )
+    shape = (num_vertices, num_vertices)
+    matrix = sp.coo_array((weights, tuple(ends.astype(np.int32))), shape=shape).tocsr()
+    if not np.isfinite(matrix.sum()):
+        raise ValueError("the weights are so large that their sum overflows: scale them down")
+    return matrix
+
+
+def from_matrix(matrix: sp.coo_array, rows: str) -> Arcs:
+    if rows not in ("sources", "targets"):
+        raise ValueError(f"rows must be 'sources' or 'targets', got {rows!r}")
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"an adjacency matrix must be square, got {list(matrix.shape)}")
+    ends = np.stack(matrix.coords)
+    return (ends if rows == "sources" else ends[::-1]), matrix.shape[0], matrix.data
+
+
+def sparse_to_scipy(matrix: Any) -> sp.coo_array:
+    if hasattr(matrix, "to_torch_sparse_coo_tensor"):
+        matrix = matrix.to_torch_sparse_coo_tensor()
+    if not isinstance(matrix, torch.Tensor) or matrix.dim() != 2:
+        raise ValueError(f"expected a sparse matrix from torch or torch-sparse, got {matrix!r}")
+    entries = matrix.to_sparse_coo().coalesce()
+    return sp.coo_array((_array(entries.values()), _array(entries.indices())), shape=matrix.shape)
+
+
+def from_networkx(graph: Any, weight: str | None) -> Arcs:
+    number = {node: i for i, node in enumerate(graph)}
+    edges = [(number[u], number[v], data.get(weight, 1)) for u, v, data in graph.edges(data=True)]
+    if not graph.is_directed():
+        edges += [(v, u, w) for u, v, w in edges if u != v]
+    table = np.array(edges, dtype=np.float64).reshape(-1, 3)
+    return table[:, :2].T.astype(np.int64), len(number), table[:, 2]
+
+
+def grid(height: int, width: int, neighbours: int) -> sp.csr_array:
+    if min(height, width) < 1:
+        raise ValueError(f"a grid needs a positive height and width, got {height} × {width}")
+    if neighbours not in (4, 8):
+        raise ValueError(f"a pixel has 4 or 8 neighbours, got {neighbours!r}")
+    down, across = (sp.eye_array(n + 1, k=1).tocsr()[:n, :n] for n in (height, width))
+    down, across = down + down.T, across + across.T
+    matrix = sp.kronsum(across, down, format="csr")
+    return matrix + sp.kron(down, across, format="csr") if neighbours == 8 else matrix
+
+
+def nearest_neighbours(points: Any, k: int, metric: str) -> sp.csr_array:
+    from sklearn.neighbors import kneighbors_graph
+
+    points = points if sp.issparse(points) else _array(points)
+    if points.ndim != 2 or not 0 < k < points.shape[0]:
+        raise ValueError(
+            f"k nearest neighbours needs [points, coordinates] and 0 < k < points, "
+            f"got shape {list(points.shape)} and k = {k}"
+        )
+    matrix = sp.csr_array(kneighbors_graph(points, k, mode="distance", metric=metric))
+    distance = matrix.data.astype(np.float64)
+    sigma = distance.reshape(-1, k).max(1).mean() or 1.0
+    matrix.data = np.exp(-((distance / sigma) ** 2))
+    return matrix.maximum(matrix.T)

@@ -1,0 +1,172 @@
+"""S is a polynomial basis of one sparse operator."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Literal, TypeVar
+
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from unified.forms.base import Signal, VertexMajor, densify, mix, project, sparse_tensor
+from unified.forms.spectral import Spectral, weights_first_work
+from unified.kernels.dense import affine
+from unified.planner import MIX_FIRST, PROPAGATE_FIRST, WEIGHTS_FIRST, Shapes, Work
+from unified.sparse import Sparse
+
+T = TypeVar("T")
+
+# The eigenbasis costs N³ once and N² per signal.
+MAX_EIGENBASIS = 1024
+# It also leaves rounding error where a filter is exactly 0, so small jobs stay clear of it.
+EIGENBASIS_FROM = 1 << 16
+# Below this many channels, K thin products are slower than stacking for one.
+NARROW = 16
+
+
+class Recurrence(VertexMajor):
+    """S_k = P_k(M) for k < terms: the powers of M, or its Chebyshev polynomials.
+
+    With `coefficients` (numbers, or a tensor that may be learned) there is a single slice,
+    S = Σ coefficients[k] · P_k(M).
+    """
+
+    def __init__(
+        self,
+        operator: Sparse,
+        terms: int,
+        *,
+        basis: Literal["powers", "chebyshev"] = "powers",
+        coefficients: Sequence[float] | Tensor | None = None,
+    ) -> None:
+        if basis not in ("powers", "chebyshev"):
+            raise ValueError(f"basis must be 'powers' or 'chebyshev', got {basis!r}")
+        if coefficients is not None and len(coefficients) != terms:
+            raise ValueError(f"{terms} terms need {terms} coefficients, got {len(coefficients)}")
+        self.operator, self.terms, self.coefficients = operator, terms, coefficients
+        self.chebyshev = basis == "chebyshev"
+        self.slices = terms if coefficients is None else 1
+
+    def _rule(self, k: int) -> tuple[float, float]:
+        """(a, c) in P_{k+1} = a · M · P_k + c · P_{k−1}."""
+        return (2.0, -1.0) if self.chebyshev and k else (1.0, 0.0)
+
+    def _unroll(self, start: T, step: Callable[[float, T, float, T], T]) -> list[T]:
+        """[P_k(M) · start], where step(a, now, c, before) is a · M · now + c · before."""
+        terms = [start]
+        for k in range(self.terms - 1):
+            a, c = self._rule(k)
+            terms.append(step(a, terms[k], c, terms[k - 1]))
+        return terms
+
+    def _combined(self, terms: list[Tensor]) -> list[Tensor]:
+        if self.coefficients is None:
+            return terms
+        total = terms[0] * self.coefficients[0]
+        for k in range(1, self.terms):
+            total = total + terms[k] * self.coefficients[k]
+        return [total]
+
+    def work(self, shapes: Shapes) -> dict[str, Work]:
+        s, rows, hops = shapes, shapes.batch * shapes.sources, self.terms - 1
+        mixing = rows * self.slices * s.p * s.q * s.passes
+        entries = s.batch * self.operator.values.shape[0]
+
+        def through(width: int, passes: int, other: int) -> Work:
+            moved = rows * (2 * self.terms * width * passes + other)
+            return Work(mixing, hops * entries * width * passes, moved, hops * passes)
+
+        options = {
+            MIX_FIRST: through(s.q, s.after, (s.q >= NARROW) * self.slices * s.p * s.x_gradient),
+            PROPAGATE_FIRST: through(s.p, s.before, (s.p >= NARROW) * self.slices * s.q),
+        }
+        if self.operator.symmetric and s.sources <= MAX_EIGENBASIS:
+            small = rows * max(s.p, s.q) < EIGENBASIS_FROM
+            work = weights_first_work(s, self.slices)
+            options[WEIGHTS_FIRST] = Work(*work[:3], work.calls + 1000 * self.terms * small)
+        return options
+
+    def contract(
+        self, theta: Tensor, x: Signal, bias: Tensor | None, order: str, backend: str
+    ) -> Tensor:
+        if order == WEIGHTS_FIRST:
+            eigenvalues, basis = self.operator.eigenpairs()
+            ones = torch.ones_like(eigenvalues)
+            terms = self._unroll(ones, lambda a, now, c, old: a * eigenvalues * now + c * old)
+            response = torch.stack(self._combined(terms)).to(basis.dtype)
+            return Spectral(basis, response).contract(theta, x, bias, order, backend)
+        if order == PROPAGATE_FIRST:
+            return self._propagate_first(theta, densify(x), bias, backend)
+        return self._mix_first(theta, x, bias, backend)
+
+    def _hop(self, a: float, x: Tensor, c: float, add: Tensor | None, backend: str) -> Tensor:
+        """a · M · x + c · add, for [N, B, C]."""
+        flat = None if add is None or not c else add.flatten(1)[:, None]
+        y = self.operator.times(x.flatten(1)[:, None], backend, scale=a, add=flat, add_scale=c)
+        return y.view(x.shape)
+
+    def _propagate_first(
+        self, theta: Tensor, x: Tensor, bias: Tensor | None, backend: str
+    ) -> Tensor:
+        (n, b, p), q = x.shape, theta.shape[0]
+        hops = self._unroll(x, lambda a, now, c, old: self._hop(a, now, c, old, backend))
+        terms = [term.view(n * b, p) for term in self._combined(hops)]
+        matrices = theta.permute(2, 1, 0).contiguous()
+        if p < NARROW:
+            stacked = torch.cat([term.T for term in terms]).T
+            return affine(stacked, matrices.view(-1, q), bias).view(n, b, q)
+        y = affine(terms[0], matrices[0], bias)
+        for k in range(1, self.slices):
+            y = y.addmm_(terms[k], matrices[k])
+        return y.view(n, b, q)
+
+    def _mix_first(self, theta: Tensor, x: Signal, bias: Tensor | None, backend: str) -> Tensor:
+        """Clenshaw's rule, which for powers is Horner's: b_k = z_k + a·M·b_{k+1} + c·b_{k+2}."""
+        term = self._terms(theta, x, backend)
+        now, later = term(self.terms - 1, bias if self.terms == 1 else None, 1.0), None
+        for k in range(self.terms - 2, -1, -1):
+            c = self._rule(k + 1)[1]
+            extra = later if c else None
+            if k == 0 and bias is not None:
+                extra, c = (bias, 1.0) if extra is None else (torch.add(bias, extra, alpha=c), 1.0)
+            now, later = self._hop(self._rule(k)[0], now, 1.0, term(k, extra, c), backend), now
+        return now
+
+    def _terms(
+        self, theta: Tensor, x: Signal, backend: str
+    ) -> Callable[[int, Tensor | None, float], Tensor]:
+        """A function that gives z_k + c · extra, where z_k is what P_k(M) multiplies."""
+        q, coefficients = theta.shape[0], self.coefficients
+        if isinstance(x, Tensor) and q >= NARROW and coefficients is None:
+            # One slice at a time: K wide results are never alive together.
+            rows, matrices = x.flatten(0, 1), theta.permute(2, 1, 0).contiguous().unbind()
+
+            def wide(k: int, extra: Tensor | None, c: float) -> Tensor:
+                add = extra.flatten(0, 1) if extra is not None and extra.dim() > 1 else extra
+                return affine(rows, matrices[k], add, c).view(*x.shape[:2], q)
+
+            return wide
+        if coefficients is None:
+            parts = mix(x, theta, backend).unbind(2)
+        else:
+            parts = (project(x, theta[:, :, 0].T, backend),)
+
+        def narrow(k: int, extra: Tensor | None, c: float) -> Tensor:
+            z = parts[k] if coefficients is None else parts[0] * coefficients[k]
+            return z if extra is None else torch.add(z, extra, alpha=c)
+
+        return narrow
+
+    def select(self, slices: Tensor) -> Tensor:
+        matrix, like = self.operator, self.operator.values
+        parts = (like[:, 0].double(), matrix.rows.index, matrix.rows.starts)
+        m = sp.csr_array(tuple(part.cpu().numpy() for part in parts), shape=matrix.shape)
+        identity = sp.eye_array(m.shape[0], format="csr")
+        terms = []
+        for term in self._unroll(identity, lambda a, now, c, old: a * (m @ now) + c * old):
+            entries = term.tocoo()
+            where = torch.stack([torch.tensor(axis) for axis in entries.coords]).long()
+            terms.append(sparse_tensor(where, torch.tensor(entries.data), m.shape).to(like))
+        terms = self._combined(terms)
+        return torch.stack([terms[k] for k in slices.tolist()]).coalesce()

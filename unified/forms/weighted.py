@@ -1,0 +1,83 @@
+"""S is one sparsity pattern, with values for each slice."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import dropout
+
+from unified.forms.base import Signal, VertexMajor, add_bias, densify, mix, project, sparse_tensor
+from unified.planner import MIX_FIRST, PROPAGATE_FIRST, Shapes, Work
+from unified.sparse import Sparse
+
+
+class Weighted(VertexMajor):
+    """S_k = scale · M_k, where `matrix.values` is [entries, K].
+
+    Where S differs across the `batch` axes of x, the values are [entries, K · batch size], batch
+    innermost. With `blocks` [C, P, K] in place of Θ, slice k writes only its own C output
+    channels. `drop` is the rate of dropout between Θ and S.
+    """
+
+    def __init__(
+        self,
+        matrix: Sparse,
+        *,
+        batch: tuple[int, ...] = (),
+        scale: float = 1.0,
+        blocks: Tensor | None = None,
+        drop: float = 0.0,
+    ) -> None:
+        self.matrix, self.batch, self.scale = matrix, batch, scale
+        self.theta, self.drop = blocks, drop
+        self.slices = matrix.values.shape[1] // math.prod(batch)
+
+    def work(self, shapes: Shapes) -> dict[str, Work]:
+        s, learned = shapes, self.matrix.values.requires_grad
+        rows = s.batch * s.sources * self.slices
+        entries = s.batch * self.matrix.values.shape[0] * self.slices
+
+        def through(width: int, passes: int, copies: int) -> Work:
+            gathered = entries * width * (passes + learned)
+            return Work(
+                rows * s.p * s.q * s.passes, gathered, rows * width * copies * passes, passes
+            )
+
+        mixed = {MIX_FIRST: through(s.q, s.after, 2)}
+        if self.drop:
+            return mixed
+        return {**mixed, PROPAGATE_FIRST: through(s.p, s.before, 2 + (self.slices > 1))}
+
+    def contract(
+        self, theta: Tensor, x: Signal, bias: Tensor | None, order: str, backend: str
+    ) -> Tensor:
+        separate = self.theta is not None
+        if order == PROPAGATE_FIRST:
+            spread = self._times(densify(x)[:, None].expand(-1, self.slices, -1, -1), None, backend)
+            q, p, k = theta.shape
+            matrix = theta.permute(2, 1, 0)
+            matrix = torch.block_diag(*matrix) if separate else matrix.reshape(k * p, q)
+            return project(spread.transpose(1, 2).flatten(2), matrix, bias=bias)
+        z = mix(x, theta, backend).transpose(1, 2)
+        z = dropout(z, self.drop) if self.drop else z
+        if separate or self.slices == 1:
+            return self._times(z, bias, backend).transpose(1, 2).flatten(2)
+        return add_bias(self._times(z, None, backend).sum(1), bias)
+
+    def _times(self, z: Tensor, bias: Tensor | None, backend: str) -> Tensor:
+        """S_k z_k + bias, for z [I, K, B, C]."""
+        i, k, b, c = z.shape
+        heads = self.matrix.values.shape[1]
+        shape = (heads, k * b * c // heads)
+        add = None if bias is None else bias.view(k, 1, c).expand(k, b, c).reshape(1, *shape)
+        y = self.matrix.times(z.reshape(i, *shape), backend, scale=self.scale, add=add)
+        return y.view(y.shape[0], k, b, c)
+
+    def select(self, slices: Tensor) -> Tensor:
+        values = self.matrix.values.unflatten(1, (self.slices, *self.batch))[:, slices]
+        values = values.movedim((1, 0), (-2, -1)) * self.scale
+        *outer, entry = torch.ones_like(values).nonzero(as_tuple=True)
+        where = torch.stack([*outer, *(end[entry] for end in self.matrix.ends())])
+        return sparse_tensor(where, values.flatten(), (*values.shape[:-1], *self.matrix.shape))

@@ -1,0 +1,1 @@
+"""Private sparse operators with gradients, over three back ends: torch, Numba and Triton."""

@@ -1,0 +1,178 @@
+"""The kernels for the CPU, threaded and vectorised. `ops` says what each one computes.
+
+Workers take blocks of pieces in turn. Each piece is summed by one worker in a fixed order, so a
+result doesn't depend on the number of threads. Numba compiles on first use and keeps the code.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from numba import njit, prange
+from torch import Tensor
+
+from unified.kernels import pages, simd
+from unified.kernels.rows import Rows
+
+Array = np.ndarray
+kernel = njit(parallel=True, cache=True, nogil=True, error_model="numpy")
+
+# Starting Numba's pool resets the thread count of the OpenMP runtime that it shares with torch.
+_threads = torch.get_num_threads()
+numba.get_num_threads()
+torch.set_num_threads(_threads)
+# Numba's fallback pool aborts the process when two threads enter it at once.
+_launch = threading.Lock()
+
+
+def _run(function: Any, rows: Rows, *arguments: Any) -> None:
+    workers = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+    block = min(max(len(rows.pieces) // (8 * workers), 1), 256)
+    flat = [a.detach().numpy().reshape(-1) if isinstance(a, Tensor) else a for a in arguments]
+    with _launch:
+        numba.set_num_threads(workers)
+        function(workers, block, rows.pieces.numpy(), rows.index.numpy(), *flat)
+
+
+def product(
+    rows: Rows, values: Tensor, x: Tensor, add: Tensor | None, scale: float, add_scale: float
+) -> Tensor:
+    _, heads, channels = x.shape
+    out = pages.empty(x, rows.count, heads, channels)
+    spare = x.new_empty(len(rows.pieces) - rows.count, heads, channels)
+    add_step = heads * channels if add is not None and len(add) > 1 else 0
+    scales = x.new_tensor([scale, add_scale])
+    add = x[:0] if add is None else add
+    _run(_product, rows, values, x, add, add_step, scales, out, spare, rows.count, heads, channels)
+    return rows.gather_spare(out, spare)
+
+
+# fmt: off
+@kernel
+def _product(
+    workers: int, block: int, pieces: Array, index: Array, values: Array, x: Array, add: Array,
+    add_step: int, scales: Array, out: Array, spare: Array, count: int, heads: int, channels: int,
+) -> None:
+    width, last = heads * channels, len(index) - 1
+    for worker in prange(workers):
+        for start in range(worker * block, len(pieces), workers * block):
+            for piece in range(start, min(start + block, len(pieces))):
+                first, end = pieces[piece, 1], pieces[piece, 2]
+                into = out if piece < count else spare
+                at = (piece if piece < count else piece - count) * width
+                if channels == 1:
+                    simd.sum_heads(into, at, x, 0, width, values, 0, heads,
+                                   index, first, end, last, heads, scales[0])
+                else:
+                    for h in range(heads):
+                        simd.sum_channels(into, at + h * channels, x, h * channels, width, values,
+                                          h, heads, index, first, end, last, channels, scales[0])
+                if len(add) and piece < count:
+                    row, extra, factor = out[at : at + width], add[piece * add_step :], scales[1]
+                    for c in range(width):
+                        row[c] += factor * extra[c]
+
+
+def sampled(rows: Rows, left: Tensor, right: Tensor) -> Tensor:
+    out = pages.empty(left, len(rows.index), left.shape[1])
+    _run(_sampled, rows, left, right, out, *left.shape[1:])
+    return out
+
+
+@kernel
+def _sampled(
+    workers: int, block: int, pieces: Array, index: Array, left: Array, right: Array, out: Array,
+    heads: int, channels: int,
+) -> None:
+    width, last = heads * channels, len(index) - 1
+    for worker in prange(workers):
+        for start in range(worker * block, len(pieces), workers * block):
+            for piece in range(start, min(start + block, len(pieces))):
+                j = pieces[piece, 0] * width
+                for e in range(pieces[piece, 1], pieces[piece, 2]):
+                    i, later = index[e] * width, index[min(e + 4, last)] * width
+                    for c in range(0, min(width, 256), 16):
+                        simd.prefetch(right, later + c)
+                    for h in range(heads):
+                        c = h * channels
+                        out[e * heads + h] = simd.dot(left, j + c, right, i + c, channels)
+
+
+def attention(rows: Rows, source: Tensor, target: Tensor, slope: float) -> Tensor:
+    heads = source.shape[1]
+    out = pages.empty(source, len(rows.index), heads)
+    top = source.new_full((len(rows.pieces), heads), -math.inf)
+    total = torch.zeros_like(top)
+    slopes = source.new_tensor([slope, 1.0])
+    _run(_exponentials, rows, source, target, slopes, out, top, total, heads)
+    _run(_rescale, rows, out, rows.softmax_factors(top, total), heads)
+    return out
+
+
+@kernel
+def _exponentials(
+    workers: int, block: int, pieces: Array, index: Array, source: Array, target: Array,
+    slopes: Array, out: Array, top: Array, total: Array, heads: int,
+) -> None:
+    n, last = np.uint64(heads), len(index) - 1
+    for worker in prange(workers):
+        for start in range(worker * block, len(pieces), workers * block):
+            for piece in range(start, min(start + block, len(pieces))):
+                j, p = np.uint64(pieces[piece, 0]) * n, np.uint64(piece) * n
+                for e in range(pieces[piece, 1], pieces[piece, 2]):
+                    simd.prefetch(source, index[min(e + 8, last)] * heads)
+                    i, at = np.uint64(index[e]) * n, np.uint64(e) * n
+                    for h in range(n):
+                        score = source[i + h] + target[j + h]
+                        score *= slopes[np.uint64(score > 0)]
+                        out[at + h] = score
+                        top[p + h] = max(top[p + h], out[at + h])
+                for e in range(pieces[piece, 1], pieces[piece, 2]):
+                    at = np.uint64(e) * n
+                    for h in range(n):
+                        out[at + h] = math.exp(out[at + h] - top[p + h])
+                        total[p + h] += out[at + h]
+
+
+@kernel
+def _rescale(
+    workers: int, block: int, pieces: Array, index: Array, out: Array, factor: Array, heads: int
+) -> None:
+    n = np.uint64(heads)
+    for worker in prange(workers):
+        for start in range(worker * block, len(pieces), workers * block):
+            for piece in range(start, min(start + block, len(pieces))):
+                for e in range(pieces[piece, 1], pieces[piece, 2]):
+                    for h in range(n):
+                        out[np.uint64(e) * n + h] *= factor[np.uint64(piece) * n + h]
+
+
+def score_gradient_(
+    rows: Rows, out: Tensor, alpha: Tensor, mean: Tensor, source: Tensor, target: Tensor, slope: float
+) -> None:
+    slopes = source.new_tensor([slope, 1.0])
+    _run(_score_gradient, rows, out, alpha, mean, source, target, slopes, source.shape[1])
+
+
+@kernel
+def _score_gradient(
+    workers: int, block: int, pieces: Array, index: Array, out: Array, alpha: Array, mean: Array,
+    source: Array, target: Array, slopes: Array, heads: int,
+) -> None:
+    n, last = np.uint64(heads), len(index) - 1
+    for worker in prange(workers):
+        for start in range(worker * block, len(pieces), workers * block):
+            for piece in range(start, min(start + block, len(pieces))):
+                j = np.uint64(pieces[piece, 0]) * n
+                for e in range(pieces[piece, 1], pieces[piece, 2]):
+                    simd.prefetch(source, index[min(e + 8, last)] * heads)
+                    i, at = np.uint64(index[e]) * n, np.uint64(e) * n
+                    for h in range(n):
+                        slope = slopes[np.uint64(source[i + h] + target[j + h] > 0)]
+                        out[at + h] = slope * (out[at + h] - alpha[at + h] * mean[j + h])
+# fmt: on

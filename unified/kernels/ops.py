@@ -1,0 +1,161 @@
+"""The `torch.library` operators and their gradients.
+
+An operator's schema can't hold a `Rows`, so each pattern travels as its four tensors: first
+the rows, then the columns (the transposed pattern, which the gradient walks).
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.library import custom_op
+
+from unified.kernels.backends import load
+from unified.kernels.rows import Rows
+from unified.kernels.torch_backend import softmax
+
+__all__ = ["attention", "attention_gradient", "product", "sampled", "softmax"]
+
+
+# fmt: off
+@custom_op("thetasx::product", mutates_args=())
+def product(
+    values: Tensor, x: Tensor, add: Tensor | None, transposed_values: Tensor | None,
+    starts: Tensor, index: Tensor, pieces: Tensor, order: Tensor,
+    t_starts: Tensor, t_index: Tensor, t_pieces: Tensor, t_order: Tensor,
+    scale: float, add_scale: float, backend: str,
+) -> Tensor:
+    """out[j,h,c] = scale · Σ values[e,h] · x[index[e],h,c] over row j, + add_scale · add[j,h,c]."""
+    return load(backend, x.device.type).product(  # type: ignore[no-any-return]
+        Rows(starts, index, pieces, order), values.contiguous(), x.contiguous(),
+        None if add is None else add.contiguous(), scale, add_scale,
+    )
+
+
+@custom_op("thetasx::sampled", mutates_args=())
+def sampled(
+    left: Tensor, right: Tensor,
+    starts: Tensor, index: Tensor, pieces: Tensor, order: Tensor,
+    t_starts: Tensor, t_index: Tensor, t_pieces: Tensor, t_order: Tensor,
+    backend: str,
+) -> Tensor:
+    """out[e,h] = Σ_c left[j,h,c] · right[i,h,c], for each entry e = (j, i)."""
+    return load(backend, left.device.type).sampled(  # type: ignore[no-any-return]
+        Rows(starts, index, pieces, order), left.contiguous(), right.contiguous()
+    )
+
+
+@custom_op("thetasx::attention", mutates_args=())
+def attention(
+    source: Tensor, target: Tensor,
+    starts: Tensor, index: Tensor, pieces: Tensor, order: Tensor,
+    t_starts: Tensor, t_index: Tensor, t_pieces: Tensor, t_order: Tensor,
+    slope: float, backend: str,
+) -> Tensor:
+    """out[e,h] = the softmax over row j of LeakyReLU(source[i,h] + target[j,h])."""
+    return load(backend, source.device.type).attention(  # type: ignore[no-any-return]
+        Rows(starts, index, pieces, order), source.contiguous(), target.contiguous(), slope
+    )
+
+
+@custom_op("thetasx::attention_gradient", mutates_args=())
+def attention_gradient(
+    gradient: Tensor, alpha: Tensor, source: Tensor, target: Tensor,
+    starts: Tensor, index: Tensor, pieces: Tensor, order: Tensor,
+    t_starts: Tensor, t_index: Tensor, t_pieces: Tensor, t_order: Tensor,
+    slope: float, backend: str,
+) -> tuple[Tensor, Tensor]:
+    """The gradients of `attention`'s source and target. The scores are computed again."""
+    kernels = load(backend, source.device.type)
+    rows, columns = Rows(starts, index, pieces, order), Rows(t_starts, t_index, t_pieces, t_order)
+
+    def sums(pattern: Rows, values: Tensor, across: Tensor) -> Tensor:
+        ones = across.new_ones(*across.shape, 1)
+        return kernels.product(pattern, values, ones, None, 1.0, 1.0).squeeze(2)  # type: ignore[no-any-return]
+
+    scores = (alpha * gradient).contiguous()
+    kernels.score_gradient_(
+        rows, scores, alpha.contiguous(), sums(rows, scores, source),
+        source.contiguous(), target.contiguous(), slope,
+    )
+    return sums(columns, scores.index_select(0, t_order), target), sums(rows, scores, source)
+# fmt: on
+
+
+@product.register_fake
+def _(values: Tensor, x: Tensor, add: Any, transposed: Any, starts: Tensor, *rest: Any) -> Tensor:
+    return x.new_empty(starts.shape[0] - 1, *x.shape[1:])
+
+
+@sampled.register_fake
+def _(left: Tensor, right: Tensor, starts: Tensor, index: Tensor, *rest: Any) -> Tensor:
+    return left.new_empty(index.shape[0], left.shape[1])
+
+
+@attention.register_fake
+def _(source: Tensor, target: Tensor, starts: Tensor, index: Tensor, *rest: Any) -> Tensor:
+    return source.new_empty(index.shape[0], source.shape[1])
+
+
+@attention_gradient.register_fake
+def _(gradient: Any, alpha: Any, source: Tensor, target: Tensor, *rest: Any) -> tuple[Tensor, ...]:
+    return source.new_empty(source.shape), target.new_empty(target.shape)
+
+
+def _transposed_product(
+    values: Tensor, transposed: Tensor | None, x: Tensor, pattern: Any, scale: float, backend: str
+) -> Any:
+    rows, columns = Rows(*pattern[:4]), Rows(*pattern[4:])
+    if transposed is None:
+        transposed = values.index_select(0, columns.order)
+    kept = None if values.requires_grad else values
+    return product(transposed, x, None, kept, *columns, *rows, scale, 1.0, backend)
+
+
+def _save_product(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    values, x, add, transposed, *pattern, ctx.scale, ctx.add_scale, ctx.backend = inputs
+    ctx.add_shape = None if add is None else add.shape
+    ctx.save_for_backward(values, transposed, x if values.requires_grad else None, *pattern)
+
+
+def _product_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    values, transposed, x, *pattern = ctx.saved_tensors
+    gradient = gradient.contiguous()
+    of_values = of_x = of_add = None
+    if ctx.needs_input_grad[1]:
+        of_x = _transposed_product(values, transposed, gradient, pattern, ctx.scale, ctx.backend)
+    if ctx.needs_input_grad[0]:
+        of_values = _scaled(sampled(gradient, x, *pattern, ctx.backend), ctx.scale)
+    if ctx.needs_input_grad[2]:
+        of_add = _scaled(gradient.sum_to_size(ctx.add_shape), ctx.add_scale)
+    return of_values, of_x, of_add, *[None] * 12
+
+
+def _scaled(tensor: Tensor, scale: float) -> Tensor:
+    return tensor if scale == 1.0 else tensor * scale
+
+
+def _save_sampled(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    *tensors, ctx.backend = inputs
+    ctx.save_for_backward(*tensors)
+
+
+def _sampled_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    left, right, *pattern = ctx.saved_tensors
+    of_left = product(gradient, right, None, None, *pattern, 1.0, 1.0, ctx.backend)
+    of_right = _transposed_product(gradient, None, left, pattern, 1.0, ctx.backend)
+    return of_left, of_right, *[None] * 9
+
+
+def _save_attention(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    *tensors, ctx.slope, ctx.backend = inputs
+    ctx.save_for_backward(output, *tensors)
+
+
+def _attention_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    return *attention_gradient(gradient, *ctx.saved_tensors, ctx.slope, ctx.backend), *[None] * 10
+
+
+torch.library.register_autograd(product, _product_backward, setup_context=_save_product)
+torch.library.register_autograd(sampled, _sampled_backward, setup_context=_save_sampled)
+torch.library.register_autograd(attention, _attention_backward, setup_context=_save_attention)

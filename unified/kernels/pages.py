@@ -1,0 +1,28 @@
+"""Large CPU results on huge pages.
+
+The first write to a fresh tensor costs one fault per page, and a gather from it one address
+look-up per page. On 4 KiB pages the two can take longer than a sparse product itself.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+
+from torch import Tensor
+
+HUGE_PAGE = 2 << 20
+LARGE = 4 * HUGE_PAGE
+
+
+def empty(like: Tensor, *shape: int) -> Tensor:
+    """`like.new_empty(shape)`, with a hint that Linux is free to ignore."""
+    out = like.new_empty(shape)
+    if out.is_cpu and out.nbytes >= LARGE and hasattr(mmap, "MADV_HUGEPAGE"):
+        skip = -out.data_ptr() % HUGE_PAGE
+        ctypes.CDLL(None).madvise(
+            ctypes.c_void_p(out.data_ptr() + skip),
+            ctypes.c_size_t((out.nbytes - skip) // HUGE_PAGE * HUGE_PAGE),
+            mmap.MADV_HUGEPAGE,
+        )
+    return out

@@ -1,0 +1,68 @@
+"""The index that every kernel walks: CSR, with long rows cut into pieces."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+# One worker handles one piece, so a hub is shared between workers.
+PIECE = 256
+
+
+class Rows(NamedTuple):
+    """A sparsity pattern by rows. All four tensors are int32."""
+
+    starts: Tensor  # [rows + 1]
+    index: Tensor  # type: ignore[assignment]  # [entries]: the column of each
+    pieces: Tensor  # [pieces, 3]: row, first entry, end. Piece r opens row r; the rest are spare
+    order: Tensor  # [entries]: where each entry lies in the transposed pattern
+
+    @property
+    def count(self) -> int:  # type: ignore[override]
+        return self.starts.shape[0] - 1
+
+    def owners(self) -> Tensor:
+        """The row of each entry."""
+        return torch.repeat_interleave(self.starts.diff(), output_size=self.index.shape[0])
+
+    def gather_spare(self, out: Tensor, spare: Tensor) -> Tensor:
+        """Add the sums of the spare pieces to their rows, in place."""
+        return out.index_add_(0, self.pieces[self.count :, 0], spare) if len(spare) else out
+
+    def softmax_factors(self, top: Tensor, total: Tensor) -> Tensor:
+        """What turns exp(score − top) into its row's softmax, from each piece's max and sum."""
+        if len(top) == self.count:
+            return total.reciprocal()
+        row = self.pieces[:, 0].long()
+        highest = top[: self.count].scatter_reduce(0, row[:, None].expand_as(top), top, "amax")
+        shift = (top - highest[row]).exp_()
+        return shift / torch.zeros_like(highest).index_add_(0, row, shift * total)[row]
+
+
+def both_ways(
+    starts: np.ndarray, index: np.ndarray, shape: tuple[int, ...], device: torch.device
+) -> tuple[Rows, Rows]:
+    """Index a CSR pattern and its transpose."""
+    position = np.arange(len(index))
+    transpose = sp.csr_array((position, index, starts), shape=shape).tocsc()
+    back = np.empty_like(position)
+    back[transpose.data] = position
+
+    def rows(starts: np.ndarray, index: np.ndarray, order: np.ndarray) -> Rows:
+        parts = starts, index, _cut(starts.astype(np.int64)), order
+        return Rows(*(torch.tensor(part, dtype=torch.int32, device=device) for part in parts))
+
+    return rows(starts, index, back), rows(transpose.indptr, transpose.indices, transpose.data)
+
+
+def _cut(starts: np.ndarray) -> np.ndarray:
+    rows = np.arange(len(starts) - 1)
+    spare = np.maximum(np.diff(starts) - 1, 0) // PIECE
+    row = np.concatenate([rows, np.repeat(rows, spare)])
+    rank = np.arange(spare.sum()) - np.repeat(spare.cumsum() - spare, spare) + 1
+    first = starts[row] + PIECE * np.concatenate([np.zeros_like(rows), rank])
+    return np.stack([row, first, np.minimum(first + PIECE, starts[row + 1])], axis=1)

@@ -1,0 +1,74 @@
+"""The kernels in plain torch, for any device. `ops` says what each one computes."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+from torch.nn.functional import leaky_relu
+
+from unified.kernels.rows import Rows
+
+# Entries are gathered this many numbers at a time, never as a whole arcs × channels tensor.
+CHUNK = 1 << 20
+
+
+def _chunks(rows: Rows, x: Tensor) -> Iterator[slice]:
+    step = max(1, CHUNK // max(1, x.shape[1] * x.shape[2]))
+    return (slice(at, at + step) for at in range(0, len(rows.index), step))
+
+
+def product(
+    rows: Rows, values: Tensor, x: Tensor, add: Tensor | None, scale: float, add_scale: float
+) -> Tensor:
+    out = x.new_zeros(rows.count, *x.shape[1:])
+    if x.shape[1] == 1 and x.numel():
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+            matrix = torch.sparse_csr_tensor(
+                rows.starts, rows.index, values[:, 0], (rows.count, len(x)), check_invariants=False
+            )
+        out[:, 0].addmm_(matrix, x[:, 0], alpha=scale)
+    else:
+        owners = rows.owners()
+        for part in _chunks(rows, x):
+            terms = x.index_select(0, rows.index[part]).mul_(values[part, :, None])
+            out.index_add_(0, owners[part], terms, alpha=scale)
+    return out if add is None else out.add_(add, alpha=add_scale)
+
+
+def sampled(rows: Rows, left: Tensor, right: Tensor) -> Tensor:
+    out, owners = left.new_empty(len(rows.index), left.shape[1]), rows.owners()
+    for part in _chunks(rows, left):
+        terms = left.index_select(0, owners[part]).mul_(right.index_select(0, rows.index[part]))
+        torch.sum(terms, 2, out=out[part])
+    return out
+
+
+def softmax(scores: Tensor, rows: Rows) -> Tensor:
+    owners, shape = rows.owners().long(), (rows.count, scores.shape[1])
+    top = scores.new_full(shape, -torch.inf)
+    top.scatter_reduce_(0, owners[:, None].expand_as(scores), scores.detach(), "amax")
+    weights = (scores - top.index_select(0, owners)).exp()
+    return weights / scores.new_zeros(shape).index_add(0, owners, weights).index_select(0, owners)
+
+
+def attention(rows: Rows, source: Tensor, target: Tensor, slope: float) -> Tensor:
+    return softmax(leaky_relu(source[rows.index] + target[rows.owners()], slope), rows)
+
+
+def score_gradient_(
+    rows: Rows,
+    out: Tensor,
+    alpha: Tensor,
+    mean: Tensor,
+    source: Tensor,
+    target: Tensor,
+    slope: float,
+) -> None:
+    """Turn `out` = alpha · gradient, whose row sums are `mean`, into the scores' gradient."""
+    owners = rows.owners()
+    out.addcmul_(alpha, mean[owners], value=-1)
+    torch.where(source[rows.index] + target[owners] > 0, out, out * slope, out=out)

@@ -1,0 +1,194 @@
+"""The kernels for CUDA devices: one program per piece. `ops` says what each one computes.
+
+Scalars are compile-time constants, because Triton would pass them at run time as float32.
+Triton reads annotations, so only those constants carry one.
+"""
+
+# mypy: ignore-errors
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from unified.kernels.rows import Rows
+
+ENTRIES = 16  # handled at a time by one program
+
+
+def _block(width: int, most: int) -> int:
+    return min(triton.next_power_of_2(max(width, 1)), most)
+
+
+def _run(kernel: Any, rows: Rows, width: int, most: int, *arguments: Any, **constants: Any) -> None:
+    block = _block(width, most)
+    if width and len(rows.pieces):
+        with torch.cuda.device(rows.index.device) if rows.index.is_cuda else nullcontext():
+            kernel[len(rows.pieces), triton.cdiv(width, block)](
+                rows.pieces, rows.index, *arguments, width,
+                ENTRIES=ENTRIES, BLOCK=block, num_warps=2, **constants,
+            )  # fmt: skip
+
+
+@triton.jit
+def _locate(pieces, BLOCK: tl.constexpr):
+    piece = tl.program_id(0).to(tl.int64)
+    row = tl.load(pieces + 3 * piece).to(tl.int64)
+    first = tl.load(pieces + 3 * piece + 1).to(tl.int64)
+    end = tl.load(pieces + 3 * piece + 2).to(tl.int64)
+    return piece, row, first, end, tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+
+
+@triton.jit
+def _entries(index, at, end, lane, width, ENTRIES: tl.constexpr):
+    entry = at + tl.arange(0, ENTRIES)
+    column = tl.load(index + entry, mask=entry < end, other=0).to(tl.int64)
+    return entry[:, None], column[:, None], (entry < end)[:, None] & (lane < width)[None, :]
+
+
+# fmt: off
+def product(
+    rows: Rows, values: Tensor, x: Tensor, add: Tensor | None, scale: float, add_scale: float
+) -> Tensor:
+    _, heads, channels = x.shape
+    out = x.new_empty(rows.count, heads, channels)
+    spare = x.new_empty(len(rows.pieces) - rows.count, heads, channels)
+    add_step = heads * channels if add is not None and len(add) > 1 else 0
+    _run(_product, rows, heads * channels, 128,
+         values, x, out if add is None else add, out, spare, add_step, rows.count,
+         HEADS=heads, CHANNELS=channels, SCALE=scale, ADD_SCALE=add_scale, ADD=add is not None)
+    return rows.gather_spare(out, spare)
+
+
+@triton.jit
+def _product(
+    pieces, index, values, x, add, out, spare, add_step, count, width,
+    HEADS: tl.constexpr, CHANNELS: tl.constexpr, SCALE: tl.constexpr, ADD_SCALE: tl.constexpr,
+    ADD: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+):
+    piece, row, at, end, lane = _locate(pieces, BLOCK)
+    terms = tl.zeros([ENTRIES, BLOCK], x.dtype.element_ty)
+    while at < end:
+        entry, column, live = _entries(index, at, end, lane, width, ENTRIES)
+        if HEADS == 1:
+            weight = tl.load(values + entry, mask=entry < end, other=0)
+        else:
+            weight = tl.load(values + entry * HEADS + lane[None, :] // CHANNELS, mask=live, other=0)
+        terms += weight * tl.load(x + column * width + lane[None, :], mask=live, other=0)
+        at += ENTRIES
+    total = tl.sum(terms, 0) * tl.full([BLOCK], SCALE, terms.dtype)
+    if piece < count:
+        if ADD:
+            extra = tl.load(add + row * add_step + lane, mask=lane < width, other=0)
+            total += extra * tl.full([BLOCK], ADD_SCALE, terms.dtype)
+        tl.store(out + row * width + lane, total, mask=lane < width)
+    else:
+        tl.store(spare + (piece - count) * width + lane, total, mask=lane < width)
+
+
+def sampled(rows: Rows, left: Tensor, right: Tensor) -> Tensor:
+    _, heads, channels = left.shape
+    out, depth = left.new_empty(len(rows.index), heads), _block(channels, 128)
+    _run(_sampled, rows, heads, 128 // depth, left, right, out, CHANNELS=channels, DEPTH=depth)
+    return out
+
+
+@triton.jit
+def _sampled(
+    pieces, index, left, right, out, heads,
+    CHANNELS: tl.constexpr, DEPTH: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+):
+    _piece, row, at, end, head = _locate(pieces, BLOCK)
+    while at < end:
+        entry, column, live = _entries(index, at, end, head, heads, ENTRIES)
+        total = tl.zeros([ENTRIES, BLOCK], left.dtype.element_ty)
+        for start in range(0, CHANNELS, DEPTH):
+            channel = start + tl.arange(0, DEPTH)
+            lane = head[:, None] * CHANNELS + channel[None, :]
+            inside = (head < heads)[:, None] & (channel < CHANNELS)[None, :]
+            here = tl.load(left + row * heads * CHANNELS + lane, mask=inside, other=0)
+            there = tl.load(right + column[:, :, None] * heads * CHANNELS + lane[None, :, :],
+                            mask=live[:, :, None] & inside[None, :, :], other=0)
+            total += tl.sum(here[None, :, :] * there, 2)
+        tl.store(out + entry * heads + head[None, :], total, mask=live)
+        at += ENTRIES
+
+
+def attention(rows: Rows, source: Tensor, target: Tensor, slope: float) -> Tensor:
+    heads = source.shape[1]
+    out = source.new_empty(len(rows.index), heads)
+    top, total = source.new_empty(2, len(rows.pieces), heads)
+    _run(_softmax_sums, rows, heads, 32, source, target, top, total, SLOPE=slope)
+    factor = rows.softmax_factors(top, total)
+    _run(_softmax_weights, rows, heads, 32, source, target, top, factor, out, SLOPE=slope)
+    return out
+
+
+@triton.jit
+def _scores(source, target, row, column, head, heads, live, SLOPE: tl.constexpr):
+    """The scores before LeakyReLU, and its slope at each."""
+    score = tl.load(source + column * heads + head[None, :], mask=live, other=0)
+    score += tl.load(target + row * heads + head, mask=head < heads, other=0)[None, :]
+    return score, tl.where(score > 0, 1, tl.full([1, 1], SLOPE, score.dtype))
+
+
+@triton.jit
+def _softmax_sums(
+    pieces, index, source, target, tops, totals, heads,
+    SLOPE: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+):
+    piece, row, at, end, head = _locate(pieces, BLOCK)
+    top = tl.full([BLOCK], float("-inf"), source.dtype.element_ty)
+    total = tl.zeros([BLOCK], source.dtype.element_ty)
+    while at < end:
+        entry, column, live = _entries(index, at, end, head, heads, ENTRIES)
+        score, slope = _scores(source, target, row, column, head, heads, live, SLOPE)
+        score = tl.where(entry < end, score * slope, float("-inf"))
+        higher = tl.maximum(top, tl.max(score, 0))
+        total = total * tl.exp(top - higher) + tl.sum(tl.exp(score - higher[None, :]), 0)
+        top = higher
+        at += ENTRIES
+    tl.store(tops + piece * heads + head, top, mask=head < heads)
+    tl.store(totals + piece * heads + head, total, mask=head < heads)
+
+
+@triton.jit
+def _softmax_weights(
+    pieces, index, source, target, tops, factors, out, heads,
+    SLOPE: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+):
+    piece, row, at, end, head = _locate(pieces, BLOCK)
+    top = tl.load(tops + piece * heads + head, mask=head < heads, other=0)[None, :]
+    factor = tl.load(factors + piece * heads + head, mask=head < heads, other=0)[None, :]
+    while at < end:
+        entry, column, live = _entries(index, at, end, head, heads, ENTRIES)
+        score, slope = _scores(source, target, row, column, head, heads, live, SLOPE)
+        weight = tl.exp(tl.where(live, score * slope - top, 0)) * factor
+        tl.store(out + entry * heads + head[None, :], weight, mask=live)
+        at += ENTRIES
+
+
+def score_gradient_(
+    rows: Rows, out: Tensor, alpha: Tensor, mean: Tensor, source: Tensor, target: Tensor, slope: float
+) -> None:
+    _run(_score_gradient, rows, source.shape[1], 32, out, alpha, mean, source, target, SLOPE=slope)
+
+
+@triton.jit
+def _score_gradient(
+    pieces, index, out, alpha, means, source, target, heads,
+    SLOPE: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+):
+    _piece, row, at, end, head = _locate(pieces, BLOCK)
+    mean = tl.load(means + row * heads + head, mask=head < heads, other=0)[None, :]
+    while at < end:
+        entry, column, live = _entries(index, at, end, head, heads, ENTRIES)
+        _score, slope = _scores(source, target, row, column, head, heads, live, SLOPE)
+        where = entry * heads + head[None, :]
+        centred = tl.load(out + where, mask=live, other=0)
+        centred -= tl.load(alpha + where, mask=live, other=0) * mean
+        tl.store(out + where, centred * slope, mask=live)
+        at += ENTRIES
+# fmt: on

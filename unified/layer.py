@@ -1,0 +1,246 @@
+"""The base class: a layer owns Θ and its bias, and a subclass says what S is."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor, nn
+
+from unified import planner
+from unified.forms import Dense, Form, Weighted
+from unified.forms.base import Signal
+from unified.graph import Graph
+from unified.kernels import backends
+from unified.sparse import Sparse
+
+if TYPE_CHECKING:
+    from unified.pyg import Reference
+
+BUDGET = 1 << 30  # bytes of dense S
+
+
+class TooLarge(ValueError):
+    """The dense S would not fit in the budget."""
+
+
+def check_sizes(least: int = 1, **sizes: int) -> None:
+    for name, size in sizes.items():
+        if not isinstance(size, numbers.Integral) or isinstance(size, bool) or size < least:
+            raise ValueError(f"{name} must be an integer of at least {least}, got {size!r}")
+
+
+class Layer(nn.Module):
+    """y = Θ·S·x + bias, for x [..., vertices, in_channels].
+
+    A subclass gives `allocation`, the dense S. It may also give `form`, for speed and scale.
+    Setting `order` or `backend` on a layer overrides the automatic choice.
+    """
+
+    # Whether S depends on the graph alone. If so it is built once per graph, without x.
+    fixed: ClassVar[bool] = True
+    # False where the gradient jumps, as LeakyReLU's does at 0: see `verify`.
+    smooth: ClassVar[bool] = True
+    # The classes that `from_pyg` turns into this layer, by their importable names.
+    replaces: ClassVar[tuple[str, ...]] = ()
+
+    order = "auto"
+    backend = "auto"
+    bias: nn.Parameter | None
+
+    def __init__(
+        self, in_channels: int, out_channels: int, *, slices: int = 1, bias: bool = True
+    ) -> None:
+        super().__init__()
+        check_sizes(in_channels=in_channels, out_channels=out_channels, slices=slices)
+        self.in_channels, self.out_channels, self.slices = in_channels, out_channels, slices
+        self.weight = nn.Parameter(torch.empty(out_channels, in_channels, slices))
+        self.register_parameter("bias", nn.Parameter(torch.empty(out_channels)) if bias else None)
+        self._glorot(in_channels, out_channels)
+
+    def _glorot(self, fan_in: int, fan_out: int) -> None:
+        self._bound = math.sqrt(6 / (fan_in + fan_out))
+        Layer.reset_parameters(self)
+
+    def reset_parameters(self) -> None:
+        nn.init.uniform_(self.weight, -self._bound, self._bound)
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    @property
+    def theta(self) -> Tensor:
+        """Θ, [Q, P, K]."""
+        return self.weight
+
+    def allocation(self, x: Any, graph: Any) -> Tensor:
+        """The dense S [K, J, I], straight from the definition. x is None if `fixed`."""
+        raise NotImplementedError(f"{type(self).__name__} must define allocation(x, graph)")
+
+    def form(self, x: Any, graph: Any) -> Form:
+        """How S is applied. By default, from `allocation`."""
+        if not self.fixed:
+            return Dense(self.materialize(x, graph))
+        return self._kept_form(x, graph)
+
+    def reference(self) -> Reference | None:
+        """The same layer in PyG or torch, where there is one."""
+        return None
+
+    @classmethod
+    def like(cls, module: Any, **options: Any) -> Layer:
+        """A layer with the sizes and options of a module named in `replaces`."""
+        raise NotImplementedError
+
+    def forward(self, x: Signal, graph: Graph | None = None) -> Tensor:
+        x = self._checked(x, graph)
+        form, theta, shapes = self._prepare(x, graph)
+        order = planner.choose(form.work(shapes), shapes, self.order)
+        return form.apply(theta, x, self.bias, order, self.backend)
+
+    def explain(self, x: Signal, graph: Graph | None = None) -> str:
+        """Print, and return, the order of contraction for this input and the estimates behind it."""
+        form, _, shapes = self._prepare(self._checked(x, graph), graph)
+        options = form.work(shapes)
+        chosen = planner.choose(options, shapes, self.order)
+        lines = [f"{type(self).__name__}: {type(form).__name__} form, {chosen}"]
+        if shapes.sparse:
+            lines.append("  x is sparse, and stays so only when it is mixed first")
+        elif len(options) > 1:
+            for order, work in options.items():
+                lines.append(f"  {order}: cost {planner.estimate_ms(work, shapes.device):.3g}")
+        print(text := "\n".join(lines))
+        return text
+
+    def materialize(
+        self,
+        x: Signal,
+        graph: Graph | None = None,
+        *,
+        budget: int = BUDGET,
+        sparse: bool = False,
+        slices: Sequence[int] | None = None,
+    ) -> Tensor:
+        """S [K, J, I], or [..., K, J, I] where it depends on a batched x.
+
+        A dense result of more than `budget` bytes is refused before anything is allocated.
+        `sparse=True` and `slices=[k, …]` read S from the layer's form, and never build it whole.
+        """
+        x = self._checked(x, graph)
+        chosen = range(self.slices) if slices is None else slices
+        if slices is not None and not (len(slices) and all(0 <= k < self.slices for k in slices)):
+            raise ValueError(f"slices must be some of 0 to {self.slices - 1}, got {list(slices)}")
+        size = self._dense_bytes(x, len(chosen))
+        if size > budget and not sparse:
+            raise TooLarge(
+                f"the dense S of this {type(self).__name__} takes {size / 1e9:,.3g} GB, over the "
+                f"budget of {budget / 1e9:.3g} GB: pass sparse=True, slices=[…] or a larger budget"
+            )
+        if sparse or slices is not None:
+            part = self.form(x, graph).select(torch.tensor(chosen, device=x.device)).to(x.dtype)
+            return part if sparse else part.to_dense()
+        signal = None if self.fixed else x.to_dense()
+        s = self.allocation(signal, None if graph is None else graph.to(x.device))
+        expected = (self.slices, *self._sides(x))
+        if not isinstance(s, Tensor) or s.shape not in (expected, (*x.shape[:-2], *expected)):
+            got = list(s.shape) if isinstance(s, Tensor) else type(s).__name__
+            raise ValueError(
+                f"{type(self).__name__}.allocation must return a tensor "
+                f"[slices, targets, sources] = {list(expected)}, got {got}"
+            )
+        if self.fixed and s.requires_grad:
+            raise ValueError(f"{type(self).__name__}'s S depends on parameters: set fixed = False")
+        return s.to_dense().to(x.device, x.dtype)
+
+    def extra_repr(self) -> str:
+        return f"{self.in_channels}, {self.out_channels}, slices={self.slices}"
+
+    def _sides(self, x: Signal) -> tuple[int, int]:
+        """(J, I)."""
+        return x.shape[-2], x.shape[-2]
+
+    def _dense_bytes(self, x: Signal, slices: int) -> int:
+        batch = 1 if self.fixed else math.prod(x.shape[:-2])
+        return batch * slices * math.prod(self._sides(x)) * x.dtype.itemsize
+
+    def _smaller(self, graph: Graph | None, vertices: int) -> tuple[Layer, int]:
+        """A layer of this kind for about this many vertices, and how many it takes."""
+        return self, vertices
+
+    def _vertices(self, graph: Graph | None) -> int | None:
+        """How many vertices x must have; None for any number."""
+        if not isinstance(graph, Graph):
+            raise ValueError(
+                f"{type(self).__name__} needs a unified.Graph, got {type(graph).__name__}: "
+                "make one with Graph(edge_index, num_vertices), and keep it between calls"
+            )
+        return graph.num_vertices
+
+    def _checked(self, x: Signal, graph: Graph | None) -> Signal:
+        name, weight, vertices = type(self).__name__, self.weight, self._vertices(graph)
+        if not isinstance(x, Tensor | Sparse):
+            raise ValueError(f"{name} needs x as a tensor, got {type(x).__name__}")
+        shape = x.shape
+        if len(shape) < 2 or shape[-1] != self.in_channels or vertices not in (None, shape[-2]):
+            wanted = f"[..., {vertices or 'vertices'}, {self.in_channels}]"
+            raise ValueError(f"{name} needs x of shape {wanted}, got {list(shape)}")
+        if x.dtype != weight.dtype or x.device != weight.device:
+            raise ValueError(
+                f"x is {x.dtype} on {x.device}, but {name} is {weight.dtype} on {weight.device}"
+            )
+        if x.dtype not in (torch.float32, torch.float64):
+            raise ValueError(f"layers run in float32 or float64, got {x.dtype}")
+        if self.backend != "auto" and not torch.compiler.is_compiling():
+            backends.load(self.backend, x.device.type)
+        return Sparse.from_tensor(x) if isinstance(x, Tensor) and x.layout != torch.strided else x
+
+    def _prepare(self, x: Signal, graph: Graph | None) -> tuple[Form, Tensor, planner.Shapes]:
+        form = self.form(x, graph)
+        if not isinstance(form, Form):
+            raise ValueError(f"{type(self).__name__}.form must return one of unified.forms")
+        theta = self.theta if form.theta is None else form.theta
+        recording = torch.is_grad_enabled()
+        shapes = planner.Shapes(
+            batch=math.prod(x.shape[:-2]),
+            sources=x.shape[-2],
+            p=theta.shape[1],
+            q=theta.shape[0],
+            sparse=isinstance(x, Sparse),
+            x_gradient=recording and isinstance(x, Tensor) and x.requires_grad,
+            theta_gradient=recording and theta.requires_grad,
+            device=x.device.type,
+        )
+        return form, theta, shapes
+
+    @torch.compiler.disable
+    def _kept_form(self, x: Signal, graph: Graph) -> Form:
+        """The form of a fixed S. The graph keeps it, until the layer dies or a setting changes."""
+        kept = graph.cached(_forms_by_layer, x.dtype, x.device)
+        if self not in kept or kept[self][0] != self._settings():
+            with torch.inference_mode(False), torch.enable_grad():
+                form = _compress(self.materialize(x, graph))
+            kept[self] = self._settings(), form
+        return kept[self][1]
+
+    def _settings(self) -> str:
+        public = {k: v for k, v in vars(self).items() if not k.startswith("_") and k != "training"}
+        # Printing would round a tensor, so tensors count by identity and by writes to them.
+        return repr([
+            (name, (id(value), value._version) if isinstance(value, Tensor) else value)
+            for name, value in {**public, **self._buffers}.items()
+        ])  # fmt: skip
+
+
+def _forms_by_layer(graph: Graph, *placement: Any) -> WeakKeyDictionary[Layer, tuple[str, Form]]:
+    return WeakKeyDictionary()
+
+
+def _compress(s: Tensor) -> Form:
+    """S on its own sparsity pattern, unless over a quarter full: then dense products are faster."""
+    used = s.ne(0).any(0)
+    if 4 * int(used.sum()) > used.numel():
+        return Dense(s)
+    return Weighted(Sparse.from_tensor(used.to(s.dtype)).with_values(s[:, used].T.contiguous()))

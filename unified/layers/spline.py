@@ -1,0 +1,60 @@
+"""The spline filter (Bruna et al., 2014), as Defferrard et al. (2016) compare it."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from scipy.interpolate import BSpline
+from torch import Tensor
+
+from unified import forms, operators, spectra
+from unified.graph import Graph
+from unified.layer import Layer, check_sizes
+from unified.layers.definitions import inverse, laplacian
+
+DEGREE = 3
+
+
+class Spline(Layer):
+    """S_k = U diag(B_k(λ)) Uᵀ, for `terms` clamped cubic B-splines spread evenly on [0, λmax]."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        terms: int = 5,
+        normalization: str | None = "sym",
+        bias: bool = True,
+    ) -> None:
+        check_sizes(DEGREE + 1, terms=terms)
+        operators.check_normalization(normalization)
+        super().__init__(in_channels, out_channels, slices=terms, bias=bias)
+        self.normalization = normalization
+
+    def allocation(self, x: None, graph: Graph) -> Tensor:
+        spectra.require_fourier(graph, self.normalization)
+        eigenvalues, u = torch.linalg.eigh(laplacian(graph, self.normalization))
+        spans = self.slices - DEGREE
+        t = (spans * eigenvalues * inverse(eigenvalues[-1])).clamp(0, spans)
+        knots = torch.arange(-DEGREE, self.slices + 1).clamp(0, spans).to(t)[:, None]
+        span = t.floor().clamp(max=spans - 1)
+        b = ((knots[:-1] <= span) & (span < knots[1:])).to(t)
+        for d in range(1, DEGREE + 1):  # Cox–de Boor
+            rise = (t - knots[:-d]) * inverse(knots[d:] - knots[:-d])
+            b = rise[:-1] * b[:-1] + (1 - rise[1:]) * b[1:]
+        return (u * b[:, None, :]) @ u.T
+
+    def form(self, x: Tensor, graph: Graph) -> forms.Form:
+        return graph.cached(_form, self.slices, self.normalization, x.dtype, x.device)
+
+
+def _form(
+    graph: Graph, terms: int, normalization: str | None, dtype: torch.dtype, device: torch.device
+) -> forms.Form:
+    fourier = spectra.fourier(graph, normalization)
+    frequencies = fourier.frequencies.numpy()
+    knots = np.pad(np.linspace(0, 1, terms - DEGREE + 1), DEGREE, mode="edge")
+    design = BSpline.design_matrix(frequencies / (frequencies[-1] or 1.0), knots, DEGREE)
+    response = torch.tensor(design.toarray().T, dtype=dtype, device=device)
+    return forms.Spectral(fourier.basis.to(device, dtype), response)

@@ -1,0 +1,122 @@
+"""Weights to and from PyG's and torch's layers."""
+
+from __future__ import annotations
+
+import pkgutil
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from unified.graph import Graph
+from unified.layer import Layer
+
+
+def call_weighted(module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Tensor:
+    return module(x, graph.edge_index, graph.weight.to(x.dtype))
+
+
+def call_each(module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Tensor:
+    """For layers that ignore weights, and may refuse a batch."""
+    edge_index = graph.edge_index
+    y = torch.stack([module(one, edge_index) for one in x.reshape(-1, *x.shape[-2:])])
+    return y.reshape(*x.shape[:-1], -1)
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Another library's version of a layer.
+
+    `weights` maps each parameter of `module` to the view of our parameters that it equals, so
+    one table serves for copying both ways and for comparing gradients. `call(module, x, graph)`
+    applies the module to x in our layout. `caveat` says what the module doesn't hold.
+    `takes_adjacency` is set where torch-sparse's `SparseTensor` gives the same function.
+    """
+
+    module: nn.Module
+    weights: dict[str, Tensor | None]
+    call: Callable[[Callable[..., Tensor], Tensor, Any], Tensor] = call_weighted
+    caveat: str = ""
+    takes_adjacency: bool = False
+
+    @property
+    def state(self) -> dict[str, Tensor]:
+        return {name: view for name, view in self.weights.items() if view is not None}
+
+
+def slice_weights(layer: Layer) -> dict[str, Tensor | None]:
+    """For PyG's layers that keep one `Linear` per slice."""
+    linears = {f"lins.{k}.weight": layer.weight[:, :, k] for k in range(layer.slices)}
+    return {**linears, "bias": layer.bias}
+
+
+def require(module: nn.Module, **supported: Any) -> None:
+    """Refuse a module unless these attributes have these values."""
+    for name, value in supported.items():
+        if (found := getattr(module, name)) != value:
+            raise ValueError(
+                f"{type(module).__name__} with {name}={found!r} is not supported, only {value!r}"
+            )
+
+
+def reference_of(layer: Layer) -> Reference | None:
+    """`layer.reference()`, in the layer's type and mode, leaving the random generator alone."""
+    with torch.random.fork_rng([]):
+        reference = layer.reference()
+    if reference is not None:
+        reference.module.to(layer.weight).train(layer.training)
+    return reference
+
+
+def to_pyg(layer: Layer) -> nn.Module:
+    """PyG's (or torch's) own layer, with a copy of these weights."""
+    reference = reference_of(layer) if isinstance(layer, Layer) else None
+    if reference is None:
+        raise ValueError(f"{type(layer).__name__} has no counterpart in PyG")
+    if reference.caveat:
+        warnings.warn(reference.caveat, stacklevel=2)
+    reference.module.load_state_dict(reference.state)
+    for name, view in reference.state.items():
+        owner = view if view._base is None else view._base
+        reference.module.get_parameter(name).requires_grad_(owner.requires_grad)
+    return reference.module
+
+
+def from_pyg(module: nn.Module, **options: Any) -> Layer:
+    """Our layer, with a copy of the weights of PyG's (or torch's).
+
+    `options` give what the module doesn't hold: `shape=` for a convolution, `lambda_max=` for
+    `ChebConv`. A linear module becomes `FC`, or the per-vertex `Linear` with `per_vertex=True`.
+    """
+    from unified.layers import REGISTRY
+
+    known = {name: cls for cls in REGISTRY.values() for name in cls.__dict__.get("replaces", ())}
+    # The exact type: a subclass may compute anything.
+    cls = next((c for name, c in known.items() if pkgutil.resolve_name(name) is type(module)), None)
+    if cls is None:
+        choices = ", ".join(sorted({name.rpartition(".")[2] for name in known}))
+        raise ValueError(f"no layer replaces {type(module).__name__}; supported: {choices}")
+    theirs = dict(module.named_parameters())
+    if any(nn.parameter.is_lazy(parameter) for parameter in theirs.values()):
+        raise ValueError(f"this {type(module).__name__} is lazy: run it once, to size its weights")
+    if hasattr(module, "flow"):
+        require(module, flow="source_to_target")
+    try:
+        with torch.random.fork_rng([]):
+            layer = cls.like(module, **options)
+    except TypeError as error:
+        raise ValueError(f"from_pyg({type(module).__name__}): {error}") from error
+    layer.to(next(iter(theirs.values()))).train(module.training)
+    with torch.no_grad():
+        reference = reference_of(layer)
+        assert reference is not None
+        if extra := theirs.keys() ^ reference.state.keys():
+            raise ValueError(f"{cls.__name__} has no counterpart of {', '.join(sorted(extra))}")
+        for name, view in reference.state.items():
+            view.copy_(theirs[name])
+    for name, view in reference.state.items():
+        (view if view._base is None else view._base).requires_grad_(theirs[name].requires_grad)
+    return layer

@@ -1,0 +1,130 @@
+"""A sparse matrix that keeps its transpose: graph operators, attention and sparse features."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from unified.kernels import ops
+from unified.kernels.rows import Rows, both_ways
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse:
+    """H matrices [J, I] on one pattern. `values` is [entries, H], in row-major order.
+
+    Give a layer `Sparse.from_tensor(x)` in place of sparse features that are used many
+    times, and they are indexed once instead of on every call.
+    """
+
+    values: Tensor
+    rows: Rows
+    columns: Rows
+    transposed_values: Tensor | None = None
+    symmetric: bool = False
+    _cache: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def from_scipy(cls, matrix: Any, dtype: torch.dtype, device: torch.device) -> Sparse:
+        matrix = sp.csr_array(matrix, copy=True)
+        matrix.sum_duplicates()
+        rows, columns = both_ways(matrix.indptr, matrix.indices, matrix.shape, device)
+        values = torch.tensor(matrix.data, dtype=dtype, device=device)[:, None]
+        transposed = values[columns.order]
+        symmetric = all(map(torch.equal, (*rows[:2], values), (*columns[:2], transposed)))
+        return cls(values, rows, columns, values if symmetric else transposed, symmetric)
+
+    @classmethod
+    @torch.compiler.disable
+    def from_tensor(cls, matrix: Tensor) -> Sparse:
+        """From a matrix in any of torch's layouts. Gradients reach its stored entries."""
+        if matrix.dim() != 2:
+            raise ValueError(f"sparse x must be [vertices, channels], got {list(matrix.shape)}")
+        entries = matrix.to_sparse_coo().coalesce()
+        row, column = entries.indices().cpu().numpy()
+        starts = np.searchsorted(row, np.arange(len(matrix) + 1))
+        indexed = both_ways(starts, column, tuple(matrix.shape), matrix.device)
+        return cls(entries.values()[:, None], *indexed)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.count, self.columns.count
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.values.dtype
+
+    @property
+    def device(self) -> torch.device:
+        return self.values.device
+
+    def with_values(self, values: Tensor) -> Sparse:
+        """The same pattern holding other values, [entries, H]."""
+        if values.dim() != 2 or len(values) != len(self.values):
+            raise ValueError(f"values must be [{len(self.values)}, H], got {list(values.shape)}")
+        return Sparse(values, self.rows, self.columns)
+
+    def ends(self) -> tuple[Tensor, Tensor]:
+        """The row (target) and the column (source) of each entry."""
+        return self.rows.owners().long(), self.rows.index.long()
+
+    def to_dense(self) -> Tensor:
+        """[J, I], for H = 1."""
+        return self.values.new_zeros(self.shape).index_put(self.ends(), self.values[:, 0])
+
+    def times(
+        self,
+        x: Tensor,
+        backend: str = "auto",
+        *,
+        scale: float = 1.0,
+        add: Tensor | None = None,
+        add_scale: float = 1.0,
+    ) -> Tensor:
+        """scale · M_h x_h + add_scale · add: [I, H, C] → [J, H, C]. `add` is [J or 1, H, C]."""
+        # The kernels don't check bounds.
+        if x.dim() != 3 or x.shape[:2] != (self.shape[1], self.values.shape[1]):
+            raise ValueError(
+                f"{self.values.shape[1]} matrices of shape {list(self.shape)} "
+                f"can't multiply x of shape {list(x.shape)}"
+            )
+        if add is not None and (add.shape[1:] != x.shape[1:] or len(add) not in (1, self.shape[0])):
+            raise ValueError(f"can't add shape {list(add.shape)} to this product")
+        if x.dtype != self.dtype:
+            raise ValueError(f"the matrix is {self.dtype} and x is {x.dtype}")
+        return ops.product(  # type: ignore[no-any-return]
+            self.values, x, add, self.transposed_values, *self.rows, *self.columns,
+            scale, add_scale, backend,
+        )  # fmt: skip
+
+    def attention(
+        self, source: Tensor, target: Tensor, slope: float, backend: str = "auto"
+    ) -> Tensor:
+        """Each row's softmax of LeakyReLU(source[i] + target[j]): [I, H], [J, H] → [entries, H]."""
+        if (len(target), len(source)) != self.shape or source.shape[1:] != target.shape[1:]:
+            raise ValueError(
+                f"scores {list(source.shape)} and {list(target.shape)} "
+                f"don't fit a pattern of shape {list(self.shape)}"
+            )
+        return ops.attention(source, target, *self.rows, *self.columns, slope, backend)  # type: ignore[no-any-return]
+
+    def softmax(self, scores: Tensor) -> Tensor:
+        """Each row's softmax of any scores [entries, H]."""
+        return ops.softmax(scores, self.rows)
+
+    def eigenpairs(self) -> tuple[Tensor, Tensor]:
+        """Eigenvalues (float64) and eigenvectors of a symmetric matrix, computed once."""
+        if "eigenpairs" not in self._cache:
+            self._decompose()
+        return self._cache["eigenpairs"]  # type: ignore[no-any-return]
+
+    @torch.compiler.disable
+    def _decompose(self) -> None:
+        with torch.inference_mode(False):
+            eigenvalues, basis = torch.linalg.eigh(self.to_dense().double())
+            self._cache["eigenpairs"] = eigenvalues, basis.to(self.dtype).contiguous()

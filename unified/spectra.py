@@ -1,0 +1,85 @@
+"""The spectrum of an undirected graph's Laplacian: the Fourier basis and λmax."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.sparse.linalg import eigsh
+from torch import Tensor
+
+from unified.graph import Graph
+from unified.operators import laplacian
+
+MAX_FOURIER_VERTICES = 8192
+
+
+class UnsuitableGraph(ValueError):
+    """The graph is valid, but what was asked for is not defined on it or is too large."""
+
+
+@dataclass(frozen=True)
+class Fourier:
+    """L = basis · diag(frequencies) · basisᵀ, in float64, with the frequencies rising."""
+
+    frequencies: Tensor
+    basis: Tensor
+
+    def transform(self, x: Tensor) -> Tensor:
+        """Uᵀx, for x [..., vertices, channels]."""
+        return self.basis.to(x).T @ x
+
+    def inverse(self, spectrum: Tensor) -> Tensor:
+        return self.basis.to(spectrum) @ spectrum
+
+
+def fourier(graph: Graph, normalization: str | None = "sym") -> Fourier:
+    """The Fourier basis of the normalised ("sym") or combinatorial (None) Laplacian."""
+    require_fourier(graph, normalization)
+    frequencies, basis = graph.cached(_eigenpairs, normalization)
+    return Fourier(frequencies.clone(), basis.clone())
+
+
+def require_fourier(graph: Graph, normalization: str | None) -> None:
+    if normalization == "rw":
+        raise ValueError("the random-walk Laplacian has no orthogonal basis: use 'sym' or None")
+    require_undirected(graph, "the Fourier basis")
+    if graph.num_vertices > MAX_FOURIER_VERTICES:
+        raise UnsuitableGraph(
+            f"the Fourier basis is dense, and is refused past {MAX_FOURIER_VERTICES:,} vertices "
+            f"(this graph has {graph.num_vertices:,}): a polynomial filter such as ChebNet needs none"
+        )
+
+
+def require_undirected(graph: Graph, what: str) -> None:
+    if not graph.is_undirected:
+        raise UnsuitableGraph(f"{what} needs an undirected graph, and this one is directed")
+
+
+def _eigenpairs(graph: Graph, normalization: str | None) -> tuple[Tensor, Tensor]:
+    matrix = torch.from_numpy(laplacian(graph, normalization).toarray())
+    frequencies, basis = matrix.diagonal().clone(), torch.eye(len(matrix), dtype=matrix.dtype)
+    # Isolated vertices keep their unit vectors, so that no filter mixes padding into a signal.
+    joined = (matrix.count_nonzero(1) > 1).nonzero()[:, 0]
+    block = (joined[:, None], joined)
+    frequencies[joined], basis[block] = torch.linalg.eigh(matrix[block])
+    order = frequencies.argsort(stable=True)
+    return frequencies[order].clamp(min=0), basis[:, order]
+
+
+def lambda_max(graph: Graph, normalization: str | None = "sym") -> float:
+    """The Laplacian's largest eigenvalue, by a sparse solver with a fixed start."""
+    require_undirected(graph, "the exact λmax")
+    # The random-walk Laplacian is similar to the normalised one.
+    return graph.cached(_largest_eigenvalue, "sym" if normalization == "rw" else normalization)
+
+
+def _largest_eigenvalue(graph: Graph, normalization: str | None) -> float:
+    matrix, n = laplacian(graph, normalization), graph.num_vertices
+    if matrix.count_nonzero() == np.count_nonzero(matrix.diagonal()):
+        return float(matrix.diagonal().max())
+    if n <= 64:  # ARPACK needs more vertices than Lanczos vectors
+        return float(np.linalg.eigvalsh(matrix.toarray())[-1])
+    start = np.random.default_rng(0).standard_normal(n)
+    return float(eigsh(matrix, k=1, which="LA", v0=start, ncv=40, tol=1e-12)[0][0])

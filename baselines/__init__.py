@@ -1,0 +1,1 @@
+"""Whole networks in plain PyG, torch and scikit-learn."""

@@ -1,0 +1,76 @@
+"""The `thetasx` command, and what all commands share.
+
+A command is a module with `arguments(parser)` and `execute(options)`, which returns the exit
+status. It imports torch inside `execute`, so that `--help` answers at once.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from suites import VERSION
+
+COMMANDS = {
+    "run": "check equivalence, train, time, log and report",
+    "verify": "print the equivalence matrix",
+    "speed": "time layers and training steps beside every form of PyG",
+    "show": "draw S for a model on a graph",
+    "describe": "say what was read from a data set",
+    "report": "rebuild the report from the records",
+    "sync": "log the records to MLflow",
+    "dashboard": "open MLflow on the results",
+}
+BAD_INPUT, INTERRUPTED = 2, 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(BAD_INPUT, f"{self.prog}: {message} (see --help)\n")
+
+
+def command(name: str, argv: Sequence[str] | None = None) -> int:
+    """Run one command. Bad input is one line on stderr and status 2."""
+    module = importlib.import_module(f"suites.{name}")
+    parser = _Parser(prog=f"thetasx {name}", description=module.__doc__, allow_abbrev=False)
+    module.arguments(parser)
+    options = parser.parse_args(argv)
+    try:
+        return int(module.execute(options))
+    except (ValueError, OSError) as error:
+        print(f"{parser.prog}: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print(f"\n{parser.prog}: interrupted", file=sys.stderr)
+        return INTERRUPTED
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _Parser(
+        prog="thetasx",
+        description="Compare graph neural layers as Θ·S·X.",
+        epilog="\n".join(f"  {name:10} {job}" for name, job in COMMANDS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=VERSION)
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND")
+    words = list(sys.argv[1:] if argv is None else argv)
+    return command(parser.parse_args(words[:1]).command, words[1:])
+
+
+def count(text: str) -> int:
+    """An argument that is a positive whole number."""
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a positive whole number, got {text!r}")
+    return int(text)
+
+
+def names(text: str) -> list[str]:
+    """An argument that lists names between commas."""
+    listed = list(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
+    if not listed:
+        raise argparse.ArgumentTypeError("expected at least one name")
+    return listed

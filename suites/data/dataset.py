@@ -1,0 +1,87 @@
+"""What every loader returns."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from unified import Graph
+
+NO_LABEL = -1
+# The shares of each class that a seeded split gives to validation and to test.
+HELD_OUT = (0.2, 0.2)
+
+
+class Split(NamedTuple):
+    """Row numbers of `Dataset.features`."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A graph, and labelled rows of float32 features.
+
+    In a "vertex" task the rows are the vertices. In a "signal" task they are samples, with one
+    column for each vertex. `labels` index `classes`, or are NO_LABEL. `shape` is set where the
+    vertices are an image's pixels. `notes` say what was done to the data on the way in.
+    """
+
+    name: str
+    task: Literal["vertex", "signal"]
+    graph: Graph
+    features: np.ndarray | sp.csr_array
+    labels: np.ndarray
+    classes: tuple[str, ...]
+    stored_splits: tuple[Split, ...] = ()
+    shape: tuple[int, ...] | None = None
+    notes: tuple[str, ...] = ()
+
+    def split(self, number: int) -> Split:
+        """The data's own split of that number or, if it has none, a seeded and stratified one."""
+        if len(self.classes) < 2:
+            raise ValueError(f"{self.name} has {len(self.classes)} classes: training needs two")
+        if not self.stored_splits:
+            split = stratified(self.labels, number)
+        elif number < len(self.stored_splits):
+            split = self.stored_splits[number]
+        else:
+            count = len(self.stored_splits)
+            raise ValueError(f"{self.name} comes with {count} split(s): --splits can't exceed that")
+        for part, rows in split._asdict().items():
+            if not len(rows):
+                raise ValueError(f"{self.name} has too few labelled rows: its {part} part is empty")
+        return split
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A SHA-256 of everything that a trial can see."""
+        x = self.features
+        arrays = [x] if isinstance(x, np.ndarray) else [x.indptr, x.indices, x.data]
+        arrays += [self.labels, *(rows for split in self.stored_splits for rows in split)]
+        head = (self.task, self.graph.fingerprint, x.shape, self.shape, len(self.classes))
+        digest = hashlib.sha256(repr(head).encode())
+        for array in arrays:
+            digest.update(repr(array.shape).encode())
+            digest.update(np.ascontiguousarray(array, "<f4" if array.dtype.kind == "f" else "<i8"))
+        return digest.hexdigest()
+
+
+def stratified(labels: np.ndarray, seed: int, held_out: tuple[float, float] = HELD_OUT) -> Split:
+    """Split each class on its own. Unlike scikit-learn's, this takes a class of one: it trains."""
+    generator = np.random.default_rng(seed)
+    parts: list[list[np.ndarray]] = [[], [], []]
+    for label in np.unique(labels[labels != NO_LABEL]):
+        rows = generator.permutation(np.flatnonzero(labels == label))
+        validation, test = (round(share * len(rows)) for share in held_out)
+        cuts = [len(rows) - validation - test, len(rows) - test]
+        for part, chosen in zip(parts, np.split(rows, cuts), strict=True):
+            part.append(chosen)
+    return Split(*(np.sort(np.concatenate([np.empty(0, np.int64), *part])) for part in parts))

@@ -1,0 +1,23 @@
+"""Refusals that several parts of the harness word alike."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> ValueError:
+    listed = list(choices)
+    nearest = difflib.get_close_matches(name.lower(), listed, n=1)
+    hint = f" (did you mean {nearest[0]!r}?)" if nearest else ""
+    return ValueError(f"unknown {kind} {name!r}{hint}; the choices are {', '.join(listed)}")
+
+
+def extra(module: str, name: str) -> ModuleType:
+    """Import a module that comes with one of the package's extras."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ValueError(f"this needs {module}: pip install 'thetasx[{name}]'") from error

@@ -1,0 +1,37 @@
+"""The built-in data sets, by name."""
+
+from __future__ import annotations
+
+import pkgutil
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from suites.messages import unknown
+
+if TYPE_CHECKING:
+    from suites.data.dataset import Dataset
+
+HETEROPHILOUS = (
+    "minesweeper",
+    "tolokers",
+    "chameleon_filtered",
+    "squirrel_filtered",
+    "actor",
+    "texas",
+)
+LOADERS = {
+    "digits": "digits:signals",
+    "digits_knn": "digits:samples",
+    "cora": "planetoid:load",
+    "citeseer": "planetoid:load",
+    "mnist": "mnist:load",
+    "20news": "news:load",
+    **dict.fromkeys(HETEROPHILOUS, "heterophilous:load"),
+}
+
+
+def load(name: str, data_dir: Path | str | None = None) -> Dataset:
+    if name not in LOADERS:
+        raise unknown("data set", name, LOADERS)
+    loader = pkgutil.resolve_name(f"suites.data.{LOADERS[name]}")
+    return loader(name, None if data_dir is None else Path(data_dir))

@@ -1,0 +1,32 @@
+"""The handwritten digits that scikit-learn bundles (Alpaydin and Kaynak, UCI)."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+from sklearn.datasets import load_digits
+
+from suites.data.dataset import Dataset, stratified
+from unified import Graph
+
+CLASSES = tuple("0123456789")
+
+
+def _images() -> tuple[np.ndarray, np.ndarray]:
+    pixels, labels = load_digits(return_X_y=True)
+    return (pixels / 16).astype(np.float32), labels
+
+
+def signals(name: str, data_dir: Path | None) -> Dataset:
+    """Each image is a signal on the 8 × 8 grid."""
+    graph = Graph.grid(8, 8, neighbours=8)
+    return Dataset(name, "signal", graph, *_images(), CLASSES, shape=(8, 8))
+
+
+def samples(name: str, data_dir: Path | None) -> Dataset:
+    """Each image is a vertex, joined to its 10 nearest. A split trains on 5% of the labels."""
+    pixels, labels = _images()
+    splits = tuple(stratified(labels, seed, (0.15, 0.8)) for seed in range(10))
+    graph = Graph.knn(pixels, 10)
+    return Dataset(name, "vertex", graph, pixels, labels, CLASSES, splits)

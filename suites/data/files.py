@@ -1,0 +1,103 @@
+"""Finding public data: in `--data-dir`, which is only read, or else in the user's cache."""
+
+from __future__ import annotations
+
+import gzip
+import hashlib
+import os
+import tarfile
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+
+from suites import storage
+
+_PINNED = Path(__file__).with_name("public.sha256").read_text().splitlines()
+CHECKSUMS = {name: digest for digest, name in map(str.split, _PINNED)}
+DAMAGE = (EOFError, gzip.BadGzipFile, tarfile.TarError, zlib.error)
+
+
+def cache() -> Path:
+    if chosen := os.environ.get("THETASX_CACHE"):
+        return Path(chosen)
+    import platformdirs
+
+    return platformdirs.user_cache_path("thetasx")
+
+
+def contents(path: Path) -> bytes:
+    """What a checksum covers. Mirrors repack archives, so it is what they hold, not their bytes."""
+    if path.name.endswith(".tar.gz"):
+        return b"".join(b"%s %d %s" % (n.encode(), len(t), t) for n, t in members(path).items())
+    return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+
+
+def members(path: Path) -> dict[str, bytes]:
+    """The files of a tar archive, sorted by name. Nothing is extracted to disk."""
+    with tarfile.open(path) as archive:
+        found = {m.name: file.read() for m in archive if (file := archive.extractfile(m))}
+    return dict(sorted(found.items()))
+
+
+def _intact(path: Path, name: str) -> bool:
+    try:
+        return hashlib.sha256(contents(path)).hexdigest() == CHECKSUMS[name]
+    except (*DAMAGE, FileNotFoundError):
+        return False
+
+
+def fetch(urls: Mapping[str, str], data_dir: Path | None) -> list[Path]:
+    """The checked path of each file, which is named relative to a data folder."""
+    if data_dir is None:
+        return [_downloaded(name, urls) for name in urls]
+    if not data_dir.is_dir():
+        raise ValueError(f"--data-dir {data_dir} is not a folder")
+    if missing := [name for name in urls if not (data_dir / name).is_file()]:
+        raise ValueError(f"{_where(missing, urls, data_dir)}, or leave out --data-dir to download")
+    for name in urls:
+        if not _intact(data_dir / name, name):
+            raise ValueError(f"{data_dir / name} is not the published file: get {urls[name]}")
+    return [data_dir / name for name in urls]
+
+
+def _where(names: Sequence[str], urls: Mapping[str, str], root: Path) -> str:
+    files = ", ".join(Path(name).name for name in names)
+    source = urls[names[0]] if len(urls) == 1 else urls[names[0]].rpartition("/")[0]
+    return f"missing {files}: get from {source} and put in {(root / names[0]).parent}"
+
+
+def _downloaded(name: str, urls: Mapping[str, str]) -> Path:
+    import pooch
+
+    path = cache() / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{path}.lock"):
+        if _intact(path, name):
+            return path
+        try:
+            with storage.replacing(path) as partial:
+                pooch.HTTPDownloader(timeout=20)(urls[name], str(partial), None)
+                if not _intact(partial, name):
+                    raise ValueError(f"{urls[name]} did not send the published file")
+        except OSError as error:
+            missing = [other for other in urls if not _intact(cache() / other, other)]
+            cause = f"could not download ({error.strerror or type(error).__name__})"
+            raise ValueError(f"{cause}; {_where(missing, urls, cache())}") from error
+    return path
+
+
+def prepared(settings: object, make: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """The arrays of `make()`, kept in the cache under their settings. A damaged file is remade."""
+    path = cache() / "prepared" / f"{hashlib.sha256(repr(settings).encode()).hexdigest()[:24]}.npz"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{path}.lock"):
+        if storage.sound_zip(path):
+            with np.load(path) as arrays:
+                return dict(arrays)
+        made = make()
+        with storage.replacing(path) as partial:
+            np.savez(partial, allow_pickle=False, **made)
+        return made

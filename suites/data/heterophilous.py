@@ -1,0 +1,16 @@
+"""The heterophilous graphs collected by Platonov et al. (2023), with their ten splits."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from suites.data import files
+from suites.data.dataset import Dataset
+from suites.data.own import read_npz
+
+URL = "https://github.com/yandex-research/heterophilous-graphs/raw/main/data"
+
+
+def load(name: str, data_dir: Path | None) -> Dataset:
+    (path,) = files.fetch({f"heterophilous/{name}.npz": f"{URL}/{name}.npz"}, data_dir)
+    return read_npz(path, name)

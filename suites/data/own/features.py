@@ -1,0 +1,118 @@
+"""Features from a table's columns, or from the graph where there are none. No label is used."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse as sp
+
+from suites.data.own import limits
+from suites.data.own.labels import one_spelling
+from suites.data.own.numerals import MISSING
+from suites.data.own.table import Table
+from suites.data.own.wording import counted, listed
+from unified import Graph
+
+MOST_CATEGORIES = 64
+MOST_INDICATORS = 5000
+NOT_A_NUMBER = "is not a number: mend it, or leave the column out with --ignore"
+
+
+def of_vertices(table: Table, columns: Sequence[int], notes: list[str]) -> np.ndarray | None:
+    """[rows, features], or None if no column gives any."""
+    blocks: list[np.ndarray] = []
+    done: dict[str, list[str]] = defaultdict(list)
+    gaps, width = _Gaps(), 0
+    for column in columns:
+        values, words = table.numbers(column)
+        numbers = ~np.isnan(values)
+        if numbers.any() and numbers.sum() >= words.sum():
+            table.refuse(words, column, NOT_A_NUMBER)
+            binary = np.isin(values[numbers], (0, 1)).all()
+            values = gaps.fill(table, column, values)
+            block = (values if binary else _standardised(values))[:, None]
+            what = "kept as 0 and 1" if binary else "scaled to mean 0 and variance 1"
+        elif words.any():
+            block, what = _one_hot(table, column, notes)
+        else:
+            block, what = np.empty((len(table), 0)), "left out as empty"
+        width += block.shape[1]
+        limits.check(f"{table.name}, once encoded,", width * len(table), "cells")
+        blocks.append(block.astype(np.float32))
+        done[what].append(table.columns[column])
+    notes.extend(f"{what}: {listed(names)}" for what, names in done.items())
+    gaps.report(notes)
+    return np.hstack(blocks) if width else None
+
+
+def of_signals(table: Table, columns: Sequence[int], pixels: bool, notes: list[str]) -> np.ndarray:
+    """[samples, vertices]. Pixels share one scale; other columns each have their own unit."""
+    x, gaps = np.empty((len(table), len(columns)), np.float32, order="F"), _Gaps()
+    for place, column in enumerate(columns):
+        values, words = table.numbers(column)
+        table.refuse(words, column, NOT_A_NUMBER)
+        values = gaps.fill(table, column, values)
+        x[:, place] = values if pixels else _standardised(values)
+    gaps.report(notes)
+    if pixels:
+        x /= (largest := np.abs(x).max() or 1.0)
+        notes.append(f"divided every pixel by {largest:g}, the largest magnitude")
+    else:
+        notes.append("scaled each column to mean 0 and variance 1")
+    return np.ascontiguousarray(x)
+
+
+def default(graph: Graph, notes: list[str]) -> sp.csr_array:
+    """Degree tells a vertex's role, and its own indicator lets a model learn communities."""
+    count = graph.num_vertices
+    degree = np.diff(graph.adjacency().indptr)
+    _, bins = np.unique(np.floor(np.log2(degree + 1)), return_inverse=True)
+    blocks = [sp.csr_array((np.ones(count), (np.arange(count), bins)))]
+    note = "there are no features: each vertex gets ⌊log₂(1 + degree)⌋, one-hot"
+    if count <= MOST_INDICATORS:
+        blocks.append(sp.eye_array(count, format="csr"))
+        note += ", and an indicator of its own"
+    notes.append(note)
+    return sp.csr_array(sp.hstack(blocks), dtype=np.float32)
+
+
+def _standardised(values: np.ndarray) -> np.ndarray:
+    if values.min() == values.max():
+        return np.zeros_like(values)
+    return (values - values.mean()) / values.std()
+
+
+def _one_hot(table: Table, column: int, notes: list[str]) -> tuple[np.ndarray, str]:
+    nothing, merges = np.empty((len(table), 0)), list[str]()
+    text = one_spelling(table.text(column), merges)
+    present = [i for i, value in enumerate(text.values) if value.lower() not in MISSING]
+    if len(present) > MOST_CATEGORIES:
+        return nothing, f"left out as text of over {MOST_CATEGORIES} values"
+    if len(present) == len(table):
+        return nothing, "left out as text that never repeats"
+    notes.extend(merges)
+    present.sort(key=lambda i: text.values[i].casefold())
+    return text.codes[:, None] == present, "text, one-hot (a missing value is all 0)"
+
+
+class _Gaps:
+    """Fills missing numbers, and counts them."""
+
+    def __init__(self) -> None:
+        self.counts: list[tuple[str, int]] = []
+
+    def fill(self, table: Table, column: int, values: np.ndarray) -> np.ndarray:
+        table.refuse(np.abs(values) > np.finfo(np.float32).max, column, "is infinite or too large")
+        missing = np.isnan(values)
+        if not missing.any():
+            return values
+        self.counts.append((table.columns[column], int(missing.sum())))
+        return np.where(missing, 0.0 if missing.all() else values[~missing].mean(), values)
+
+    def report(self, notes: list[str]) -> None:
+        if self.counts:
+            names, counts = zip(*self.counts, strict=True)
+            filled = counted(sum(counts), "missing value")
+            notes.append(f"filled {filled} with the mean of the column: {listed(names)}")

@@ -1,0 +1,161 @@
+"""Rows and columns from any kind of file, read as text or as numbers."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from suites.data.own import numerals
+from suites.data.own.wording import listed, quoted
+
+# What pandas calls the row numbers that it saves with a table.
+_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+
+
+def clean(value: object) -> str:
+    """A cell as text: trimmed, and with one spelling of each accent."""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return unicodedata.normalize("NFC", str(value)).strip()
+
+
+def fold(name: str) -> str:
+    """A column's name without its letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+class Text(NamedTuple):
+    """A column as its distinct values, and each row's place among them. An empty cell is ""."""
+
+    codes: np.ndarray
+    values: np.ndarray
+
+    def at(self, row: int) -> str:
+        return str(self.values[self.codes[row]])
+
+    def map(self, change: Callable[[str], str]) -> Text:
+        codes, values = pd.factorize(np.array([change(v) for v in self.values], dtype=object))
+        return Text(codes.astype(np.int32)[self.codes], values)
+
+    def among(self, values: Collection[str]) -> np.ndarray:
+        """Which rows hold one of the lower-case `values`, in any letter case."""
+        return np.array([value.lower() in values for value in self.values], bool)[self.codes]
+
+
+@dataclass(frozen=True)
+class Table:
+    """`cells` has the columns 0, 1, …, and as its index the number of each row in the file.
+
+    `decimal` is None where neither the user nor the file's first rows have settled the mark.
+    """
+
+    name: str
+    columns: Sequence[str]
+    cells: pd.DataFrame
+    decimal: str | None = "point"
+    unit: str = "row"
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def where(self, row: int) -> str:
+        return f"{self.name}, {self.unit} {self.cells.index[row]}"
+
+    def refuse(self, bad: np.ndarray, column: int, fault: str) -> None:
+        """Raise for the first row that `bad` marks, if there is one."""
+        if bad.any():
+            row = int(bad.argmax())
+            cell = self.cells[column].iloc[row]
+            value = "an empty cell" if pd.isna(cell) else quoted(clean(cell))
+            heading = quoted(self.columns[column])
+            raise ValueError(f"{self.where(row)}: {value} in column {heading} {fault}")
+
+    def text(self, column: int) -> Text:
+        codes, values = pd.factorize(self.cells[column])
+        plain = np.asarray(values, dtype=object)
+        # An empty cell has the code −1, which picks the last value.
+        return Text(codes, np.append(plain, "") if (codes < 0).any() else plain).map(clean)
+
+    def ids(self, column: int) -> Text:
+        ids = self.text(column)
+        self.refuse((ids.values == "")[ids.codes], column, "is no id")
+        broken = np.array(["\n" in value for value in ids.values], bool)
+        self.refuse(broken[ids.codes], column, "runs over a line end: is a quote left open?")
+        return ids
+
+    def numbers(self, column: int) -> tuple[np.ndarray, np.ndarray]:
+        """The column as float64, with NaN where there is no number; and which cells are words."""
+        cells = self.cells[column]
+        if pd.api.types.is_numeric_dtype(cells):
+            return cells.to_numpy(np.float64, na_value=np.nan), np.zeros(len(cells), bool)
+        codes, values = self.text(column)
+        mark = self.decimal
+        if mark is None:
+            shown = numerals.marks_shown(values)
+            if not shown:
+                unclear = np.array([numerals.is_ambiguous(value) for value in values], bool)
+                self.refuse(unclear[codes], column, UNCLEAR_MARK)
+            mark = "comma" if shown == {"comma"} else "point"
+        parsed = [numerals.parse(value, mark) for value in values]
+        words = np.array([value is None for value in parsed], bool)
+        return np.array(parsed, np.float64)[codes], words[codes]
+
+
+UNCLEAR_MARK = "can be read in two ways: pass --decimal point or --decimal comma"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table of which only the top has been read. `read` takes the columns to keep as text.
+
+    Without a header the columns are called 1, 2, …. `doubt` is set where the first row was
+    taken as data but might be a header: it is the message for a reader that can't settle that.
+    """
+
+    name: str
+    columns: Sequence[str]
+    read: Callable[[Collection[int]], Table]
+    headed: bool = True
+    doubt: str = ""
+
+    @classmethod
+    def of(cls, table: Table) -> Sheet:
+        return cls(table.name, table.columns, lambda text: table)
+
+    def is_unnamed(self, column: int) -> bool:
+        return bool(_UNNAMED.fullmatch(self.columns[column]))
+
+    def usual(self, names: Iterable[str]) -> int | None:
+        """The column with the first of these folded names that is there."""
+        folded = [fold(column) for column in self.columns]
+        return next((self._only(folded, name) for name in names if name in folded), None)
+
+    def find(self, wanted: str, flag: str) -> int:
+        """The column that the user means: by name or, failing that, by position from 1."""
+        for form in (clean, fold):
+            names = [form(column) for column in self.columns]
+            if form(wanted) and form(wanted) in names:
+                return self._only(names, form(wanted))
+        if wanted.isdecimal() and 1 <= int(wanted) <= len(self.columns):
+            return int(wanted) - 1
+        there = (
+            f"its columns are {listed(self.columns) or 'none'}"
+            if self.headed
+            else f"no header was found, so give a position from 1 to {len(self.columns)}"
+        )
+        raise ValueError(f"{flag}: {self.name} has no column {quoted(wanted)}; {there}")
+
+    def _only(self, names: list[str], name: str) -> int:
+        places = [place for place, other in enumerate(names) if other == name]
+        if len(places) > 1:
+            raise ValueError(
+                f"{self.name}: columns {places[0] + 1} and {places[1] + 1} are both called "
+                f"{quoted(self.columns[places[0]])}: rename one"
+            )
+        return places[0]

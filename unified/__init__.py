@@ -1,6 +1,10 @@
 """Graph neural layers under one formalism: y = Θ·S·x."""
 
+import importlib
+from types import ModuleType
+
 from unified import forms, layers
+from unified.analysis import recover, relate
 from unified.coarsening import coarsen
 from unified.contraction import contract
 from unified.graph import Graph
@@ -17,12 +21,22 @@ __all__ = [
     "Sparse",
     "coarsen",
     "contract",
+    "figures",
     "forms",
     "fourier",
     "from_pyg",
     "lambda_max",
     "laplacian",
     "layers",
+    "recover",
+    "relate",
     "to_pyg",
     "verify",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    # On first use, so that importing the library doesn't import Matplotlib.
+    if name == "figures":
+        return importlib.import_module("unified.figures")
+    raise AttributeError(f"module 'unified' has no attribute {name!r}")

@@ -1,0 +1,85 @@
+"""Reading a basis of S out of a module, from its Jacobians."""
+
+from __future__ import annotations
+
+import warnings
+
+import torch
+from torch import Tensor, nn
+
+from unified.analysis.probe import Probe, too_large
+from unified.graph import Graph
+
+BUDGET = 256 << 20  # bytes of slices
+# Relative to the strongest, a direction counts from RANK up and is rounding below NOISE.
+RANK, NOISE = 1e-9, 1e-13
+# Jacobian blocks taken from one draw of the parameters.
+BLOCKS = 4
+
+
+def recover(module: nn.Module, graph: Graph, in_channels: int) -> Tensor:
+    """An orthonormal basis [K, J, I], in float64, of the S of a module that is linear in x.
+
+    Each block ∂y[:, q] / ∂x[:, p] of the Jacobian is Σ_k Θ[q,p,k] · S_k, so blocks taken under
+    random parameters span the slices of S. Only that span is defined, not the slices themselves.
+
+    The module is one of ours, or is called as `module(x, edge_index)`, with `edge_weight=` if it
+    takes one. It may add a bias. It is left as it was, and so is the random generator. The limits
+    are 512 vertices and 256 MiB of slices.
+
+    >>> from unified import layers
+    >>> list(recover(layers.TAGCN(4, 8, hops=2), Graph.grid(2, 3), 4).shape)
+    [3, 6, 6]
+    """
+    with torch.random.fork_rng([]), torch.inference_mode(False), torch.no_grad():
+        torch.default_generator.manual_seed(0)
+        probe = Probe(module, graph, in_channels)
+        for _ in range(3):
+            probe.randomise()
+            probe.require_linear()
+        slices = probe.free_slices(BUDGET)
+        slices = _sample(probe) if slices is None else _equalised(slices)
+        _, strengths, directions = torch.linalg.svd(slices.flatten(1), full_matrices=False)
+    rank = _count(strengths, RANK)
+    if _count(strengths, NOISE) > rank:
+        warnings.warn(
+            f"the slices of {probe.name} are nearly dependent on this graph: {rank} directions "
+            f"are kept, and those under {RANK:g} of the strongest are left out",
+            stacklevel=2,
+        )
+    return directions[:rank].unflatten(1, slices.shape[1:])  # type: ignore[no-any-return]
+
+
+def _count(strengths: Tensor, tolerance: float) -> int:
+    return int((strengths > tolerance * strengths[0]).sum())
+
+
+def _equalised(slices: Tensor) -> Tensor:
+    """Each slice at length 1, so that a high power of an operator doesn't drown the others."""
+    lengths = slices.norm(dim=(1, 2), keepdim=True)
+    return torch.where(lengths > NOISE * lengths.max(), slices / lengths, 0)
+
+
+def _sample(probe: Probe) -> Tensor:
+    """Jacobian blocks [count, J, I], drawn in growing rounds until a round adds nothing."""
+    draws, rank = [_draw(probe)], -1
+    while True:
+        blocks = torch.cat(draws)
+        before, rank = rank, _count(torch.linalg.svdvals(blocks.flatten(1)), RANK)
+        if rank == before:
+            return blocks
+        more = min(max(2, len(draws) // 2), BUDGET // draws[0].nbytes - len(draws))
+        if more < 1:
+            raise too_large(probe.name, BUDGET)
+        draws += [_draw(probe) for _ in range(more)]
+
+
+def _draw(probe: Probe) -> Tensor:
+    """Random mixtures of the Jacobian's blocks, which span as much as the blocks do."""
+    probe.randomise()
+    vertices, channels = probe.shape
+    impulses = torch.eye(vertices, dtype=torch.float64)
+    y = probe.responses(impulses, torch.randn(channels, dtype=torch.float64))
+    mixtures = torch.randn(min(BLOCKS, y.shape[2]), y.shape[2], dtype=torch.float64)
+    blocks = torch.einsum("mq,ijq->mji", mixtures, y)
+    return blocks / (blocks.norm() or 1.0)  # type: ignore[no-any-return]

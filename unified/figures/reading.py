@@ -1,0 +1,119 @@
+"""Reading parts of a layer's S through its form, so that a large S is never built."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from unified import forms, planner
+from unified.forms.base import Signal
+from unified.graph import Graph
+from unified.layer import Layer
+
+# An entry below this share of the largest is rounding error.
+ROUNDING = 1e-12
+# A batch of probing signals holds at most about this many numbers.
+BATCH = 1 << 20
+
+
+class Reader:
+    """The S of a copy of `layer`, in float64 and eval mode, on the CPU."""
+
+    def __init__(self, layer: Layer, graph: Graph, x: Signal | None) -> None:
+        if not isinstance(layer, Layer):
+            raise ValueError(
+                f"figures need a unified.Layer, got {type(layer).__name__}: see unified.from_pyg"
+            )
+        if not isinstance(graph, Graph):
+            raise ValueError(f"figures need a unified.Graph, got {type(graph).__name__}")
+        self.name, self.graph, self.slices = type(layer).__name__, graph.to("cpu"), layer.slices
+        self.layer = copy.deepcopy(layer).to("cpu", torch.float64).eval().requires_grad_(False)
+        self.layer.backend = "auto"
+        if x is None:
+            seeded = torch.Generator().manual_seed(0)
+            x = torch.randn(graph.num_vertices, layer.in_channels, generator=seeded)
+        if len(x.shape) != 2:
+            raise ValueError(f"figures need one x [vertices, channels], got {list(x.shape)}")
+        x = self.layer._checked(x.to_dense().detach().to("cpu", torch.float64), self.graph)
+        self.targets, self.sources = self.layer._sides(x)
+        self._form = self.layer.form(x, self.graph)
+        # These fill in, or are full from the start: they are applied to signals, not listed.
+        self.listed = not isinstance(self._form, forms.Recurrence | forms.Spectral | forms.Dense)
+        if self.listed:
+            s = self._form.select(torch.arange(self.slices)).coalesce()
+            self._entries = (*s.indices().numpy(), s.values().double().numpy())
+
+    def require_square(self, what: str) -> None:
+        if self.targets != self.sources:
+            raise ValueError(
+                f"{what} needs a layer whose output lives on the graph, and this {self.name} "
+                f"maps {self.sources} vertices to {self.targets}"
+            )
+
+    def times(self, mixture: Tensor, signals: Tensor) -> Tensor:
+        """Σ_k mixture[k] · S_k applied to each signal: [K] and [B, I] → [B, J]."""
+        if self.listed:
+            k, j, i, values = self._entries
+            shape = self.targets, self.sources
+            matrix = sp.csr_array((values * mixture.numpy()[k], (j, i)), shape=shape)
+            return torch.from_numpy(matrix @ signals.numpy().T).T
+        spectral = isinstance(self._form, forms.Spectral)
+        order = planner.WEIGHTS_FIRST if spectral else planner.PROPAGATE_FIRST
+        return torch.cat([
+            self._form.apply(mixture.view(1, 1, -1), part[..., None], None, order, "auto")[..., 0]
+            for part in signals.split(max(1, BATCH // self.sources))
+        ])  # fmt: skip
+
+    def unit(self, k: int) -> Tensor:
+        """The mixture that is slice k alone."""
+        return (torch.arange(self.slices) == k).double()
+
+    def rows(self, slices: Sequence[int], targets: np.ndarray) -> sp.csr_array:
+        """S[slices, targets, :], with the first two axes as one: [slices · targets, I]."""
+        if self.listed:
+            k, j, i, values = self._entries
+            k, j = _positions(slices, self.slices)[k], _positions(targets, self.targets)[j]
+            keep, shape = (k >= 0) & (j >= 0), (len(slices) * len(targets), self.sources)
+            matrix = sp.csr_array((values[keep], ((k * len(targets) + j)[keep], i[keep])), shape)
+        else:
+            parts = torch.tensor(targets).split(max(1, BATCH // self.sources))
+            matrix = sp.vstack([self._probed(k, part) for k in slices for part in parts], "csr")
+        if not np.isfinite(matrix.data).all():
+            raise ValueError(f"the S of this {self.name} is not finite")
+        matrix.eliminate_zeros()
+        return matrix
+
+    def block(self, slices: Sequence[int], targets: np.ndarray, sources: np.ndarray) -> np.ndarray:
+        """S[slices, targets, sources], dense."""
+        dense: np.ndarray = self.rows(slices, targets)[:, sources].toarray()
+        return dense.reshape(len(slices), len(targets), len(sources))
+
+    def chosen(self, slices: Sequence[int] | None, most: int) -> list[int]:
+        """The slices that were asked for, or else the first `most`."""
+        if slices is None:
+            return list(range(min(self.slices, most)))
+        if not (0 < len(slices) <= most and all(k in range(self.slices) for k in slices)):
+            raise ValueError(
+                f"slices must be at most {most} of 0 to {self.slices - 1}, got {list(slices)}"
+            )
+        return list(dict.fromkeys(map(int, slices)))
+
+    def _probed(self, k: int, targets: Tensor) -> sp.csr_array:
+        """Row j of S_k is the gradient of (S_k z)[j]."""
+        with torch.inference_mode(False), torch.enable_grad():
+            z = torch.zeros(len(targets), self.sources, dtype=torch.float64, requires_grad=True)
+            picked = self.times(self.unit(k), z).gather(1, targets.clone()[:, None])
+            (rows,) = torch.autograd.grad(picked.sum(), z)
+        return sp.csr_array(rows.masked_fill(rows.abs() < ROUNDING * rows.abs().max(), 0).numpy())
+
+
+def _positions(chosen: Sequence[int] | np.ndarray, count: int) -> np.ndarray:
+    """For each of 0 … count − 1, its place in `chosen`, or −1."""
+    places = np.full(count, -1)
+    places[np.asarray(chosen)] = np.arange(len(chosen))
+    return places

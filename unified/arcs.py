@@ -9,6 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
+from unified.sparse import entries_of
+
 Arcs = tuple[np.ndarray, int, np.ndarray]
 
 # Operators have 32-bit indices, and may add one loop to each vertex.
@@ -16,7 +18,11 @@ MAX_ENTRIES = 2**31 - 1
 
 
 def _array(values: Any) -> np.ndarray:
-    return np.asarray(values.detach().cpu() if isinstance(values, torch.Tensor) else values)
+    if not isinstance(values, torch.Tensor):
+        return np.asarray(values)
+    # NumPy has no bfloat16, and SciPy's sparse arrays no float16.
+    narrow = values.is_floating_point() and values.element_size() < 4
+    return (values.float() if narrow else values).numpy(force=True)
 
 
 def merge(edge_index: Any, num_vertices: int, weight: Any) -> sp.csr_array:
@@ -29,9 +35,12 @@ def merge(edge_index: Any, num_vertices: int, weight: Any) -> sp.csr_array:
     if ends.size and ends.dtype.kind not in "iu":
         raise ValueError(f"edge_index must hold integers, got {ends.dtype}")
     count = ends.shape[1]
-    if count + num_vertices > MAX_ENTRIES:
+    if count + int(num_vertices) > MAX_ENTRIES:
         raise ValueError(f"{num_vertices:,} vertices + {count:,} arcs is over {MAX_ENTRIES:,}")
-    weights = np.ones(count) if weight is None else _array(weight).astype(np.float64)
+    weights = np.ones(count) if weight is None else _array(weight)
+    if weights.dtype.kind == "c":
+        raise ValueError(f"weights must be real numbers, got {weights.dtype}")
+    weights = weights.astype(np.float64)
     if weights.shape != (count,):
         raise ValueError(f"weight must have shape [{count}], got {list(weights.shape)}")
 
@@ -47,9 +56,26 @@ def merge(edge_index: Any, num_vertices: int, weight: Any) -> sp.csr_array:
         )
     shape = (num_vertices, num_vertices)
     matrix = sp.coo_array((weights, tuple(ends.astype(np.int32))), shape=shape).tocsr()
-    if not np.isfinite(matrix.sum()):
+    with np.errstate(over="ignore"):
+        total = matrix.data.sum()
+    if not np.isfinite(total):
         raise ValueError("the weights are so large that their sum overflows: scale them down")
     return matrix
+
+
+def choose(vertices: Any, num_vertices: int) -> np.ndarray:
+    """The checked numbers of some vertices, given as numbers or as a mask."""
+    chosen = _array(vertices)
+    if chosen.dtype == bool and chosen.shape == (num_vertices,):
+        chosen = chosen.nonzero()[0]
+    if (
+        chosen.ndim != 1
+        or chosen.dtype.kind not in "iu"
+        or not 0 < len(np.unique(chosen)) == len(chosen)
+        or not 0 <= chosen.min() <= chosen.max() < num_vertices
+    ):
+        raise ValueError(f"a subgraph needs distinct vertices among 0 to {num_vertices - 1}")
+    return chosen
 
 
 def from_matrix(matrix: sp.coo_array, rows: str) -> Arcs:
@@ -66,7 +92,7 @@ def sparse_to_scipy(matrix: Any) -> sp.coo_array:
         matrix = matrix.to_torch_sparse_coo_tensor()
     if not isinstance(matrix, torch.Tensor) or matrix.dim() != 2:
         raise ValueError(f"expected a sparse matrix from torch or torch-sparse, got {matrix!r}")
-    entries = matrix.to_sparse_coo().coalesce()
+    entries = entries_of(matrix)
     return sp.coo_array((_array(entries.values()), _array(entries.indices())), shape=matrix.shape)
 
 

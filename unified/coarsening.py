@@ -78,7 +78,7 @@ def coarsen(graph: Graph, levels: int = 1, *, seed: int = 0, method: str = "grac
 
     Merged edges sum their weights, and the coarser graphs have no loops.
     """
-    check_sizes(0, levels=levels)
+    check_sizes(0, levels=levels, seed=seed)
     require_undirected(graph, "coarsening")
     if method not in matching.METHODS:
         raise ValueError(f"method must be one of {', '.join(matching.METHODS)}, got {method!r}")

@@ -86,7 +86,7 @@ class Graph:
 
     def subgraph(self, vertices: Any) -> Graph:
         """The graph induced on `vertices`, which are renumbered in the order given."""
-        chosen = np.asarray(vertices)
+        chosen = arcs.choose(vertices, self.num_vertices)
         return Graph.from_scipy(self._matrix[chosen][:, chosen])
 
     def operator(self, build: Callable[..., Any], *args: Hashable, like: Tensor | Sparse) -> Sparse:
@@ -101,7 +101,7 @@ class Graph:
         key = (build, *args)
         if key not in self._cache:
             self._fill(key)
-        return self._cache[key]  # type: ignore[no-any-return]
+        return self._cache[key]
 
     @torch.compiler.disable
     def _fill(self, key: tuple[Any, ...]) -> None:

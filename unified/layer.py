@@ -16,6 +16,7 @@ from unified.forms import Dense, Form, Weighted
 from unified.forms.base import Signal
 from unified.graph import Graph
 from unified.kernels import backends
+from unified.settings import Settings
 from unified.sparse import Sparse
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ class Layer(nn.Module):
     def form(self, x: Any, graph: Any) -> Form:
         """How S is applied. By default, from `allocation`."""
         if not self.fixed:
-            return Dense(self.materialize(x, graph))
+            return Dense(self._whole(x, graph, BUDGET))
         return self._kept_form(x, graph)
 
     def reference(self) -> Reference | None:
@@ -102,7 +103,7 @@ class Layer(nn.Module):
         return form.apply(theta, x, self.bias, order, self.backend)
 
     def explain(self, x: Signal, graph: Graph | None = None) -> str:
-        """Print, and return, the order of contraction for this input and the estimates behind it."""
+        """Print, and return, the order of contraction for this input and the costs behind it."""
         form, _, shapes = self._prepare(self._checked(x, graph), graph)
         options = form.work(shapes)
         chosen = planner.choose(options, shapes, self.order)
@@ -127,21 +128,44 @@ class Layer(nn.Module):
         """S [K, J, I], or [..., K, J, I] where it depends on a batched x.
 
         A dense result of more than `budget` bytes is refused before anything is allocated.
-        `sparse=True` and `slices=[k, …]` read S from the layer's form, and never build it whole.
+        `sparse=True` and `slices=[k, …]` read S from the layer's form, where it has one, and
+        never build it whole. Dropout is left out.
         """
         x = self._checked(x, graph)
         chosen = range(self.slices) if slices is None else slices
-        if slices is not None and not (len(slices) and all(0 <= k < self.slices for k in slices)):
+        if slices is not None and not (len(slices) and all(self._has(k) for k in slices)):
             raise ValueError(f"slices must be some of 0 to {self.slices - 1}, got {list(slices)}")
-        size = self._dense_bytes(x, len(chosen))
-        if size > budget and not sparse:
+        if not sparse:
+            self._fit(x, len(chosen), budget, "pass sparse=True, slices=[…] or a larger budget")
+        if not sparse and slices is None:
+            return self._whole(x, graph, budget)
+        modes = {module: module.training for module in self.modules()}
+        try:
+            self.eval()
+            own = type(self).form is not Layer.form
+            form = self.form(x, graph) if own else Dense(self._whole(x, graph, budget))
+        finally:
+            for module, mode in modes.items():
+                module.training = mode
+        part = form.select(torch.as_tensor(chosen, device=x.device).long()).to(x.dtype)
+        return part if sparse else part.to_dense()
+
+    def extra_repr(self) -> str:
+        return f"{self.in_channels}, {self.out_channels}, slices={self.slices}"
+
+    def _has(self, k: int) -> bool:
+        return 0 <= k < self.slices and k == int(k)
+
+    def _fit(self, x: Signal, slices: int, budget: int, advice: str) -> None:
+        if (size := self._dense_bytes(x, slices)) > budget:
             raise TooLarge(
-                f"the dense S of this {type(self).__name__} takes {size / 1e9:,.3g} GB, over the "
-                f"budget of {budget / 1e9:.3g} GB: pass sparse=True, slices=[…] or a larger budget"
+                f"the dense S of this {type(self).__name__} takes {_amount(size)}, "
+                f"over the budget of {_amount(budget)}: {advice}"
             )
-        if sparse or slices is not None:
-            part = self.form(x, graph).select(torch.tensor(chosen, device=x.device)).to(x.dtype)
-            return part if sparse else part.to_dense()
+
+    def _whole(self, x: Signal, graph: Graph | None, budget: int) -> Tensor:
+        """`allocation`, checked, in the type and place of x."""
+        self._fit(x, self.slices, budget, "define form(x, graph), which need not build it")
         signal = None if self.fixed else x.to_dense()
         s = self.allocation(signal, None if graph is None else graph.to(x.device))
         expected = (self.slices, *self._sides(x))
@@ -154,9 +178,6 @@ class Layer(nn.Module):
         if self.fixed and s.requires_grad:
             raise ValueError(f"{type(self).__name__}'s S depends on parameters: set fixed = False")
         return s.to_dense().to(x.device, x.dtype)
-
-    def extra_repr(self) -> str:
-        return f"{self.in_channels}, {self.out_channels}, slices={self.slices}"
 
     def _sides(self, x: Signal) -> tuple[int, int]:
         """(J, I)."""
@@ -219,22 +240,22 @@ class Layer(nn.Module):
     def _kept_form(self, x: Signal, graph: Graph) -> Form:
         """The form of a fixed S. The graph keeps it, until the layer dies or a setting changes."""
         kept = graph.cached(_forms_by_layer, x.dtype, x.device)
-        if self not in kept or kept[self][0] != self._settings():
+        settings = Settings(self)
+        if self not in kept or kept[self][0] != settings:
             with torch.inference_mode(False), torch.enable_grad():
-                form = _compress(self.materialize(x, graph))
-            kept[self] = self._settings(), form
+                kept[self] = settings, _compress(self._whole(x, graph, BUDGET))
         return kept[self][1]
 
-    def _settings(self) -> str:
-        public = {k: v for k, v in vars(self).items() if not k.startswith("_") and k != "training"}
-        # Printing would round a tensor, so tensors count by identity and by writes to them.
-        return repr([
-            (name, (id(value), value._version) if isinstance(value, Tensor) else value)
-            for name, value in {**public, **self._buffers}.items()
-        ])  # fmt: skip
+
+def _amount(size: float) -> str:
+    if size < 1e9:
+        return f"{size:,.0f} bytes"
+    return f"{size / 1e9:,.0f} GB" if size >= 1e11 else f"{size / 1e9:.2f} GB"
 
 
-def _forms_by_layer(graph: Graph, *placement: Any) -> WeakKeyDictionary[Layer, tuple[str, Form]]:
+def _forms_by_layer(
+    graph: Graph, *placement: Any
+) -> WeakKeyDictionary[Layer, tuple[Settings, Form]]:
     return WeakKeyDictionary()
 
 

@@ -56,7 +56,8 @@ def slice_weights(layer: Layer) -> dict[str, Tensor | None]:
 def require(module: nn.Module, **supported: Any) -> None:
     """Refuse a module unless these attributes have these values."""
     for name, value in supported.items():
-        if (found := getattr(module, name)) != value:
+        found = getattr(module, name)
+        if found != value and (name, found, value) != ("aggr", "sum", "add"):  # PyG's synonyms
             raise ValueError(
                 f"{type(module).__name__} with {name}={found!r} is not supported, only {value!r}"
             )
@@ -117,6 +118,10 @@ def from_pyg(module: nn.Module, **options: Any) -> Layer:
             raise ValueError(f"{cls.__name__} has no counterpart of {', '.join(sorted(extra))}")
         for name, view in reference.state.items():
             view.copy_(theirs[name])
+    trains: dict[Tensor, bool] = {}
     for name, view in reference.state.items():
-        (view if view._base is None else view._base).requires_grad_(theirs[name].requires_grad)
+        owner, wanted = view if view._base is None else view._base, theirs[name].requires_grad
+        if trains.setdefault(owner, wanted) != wanted:
+            raise ValueError(f"{cls.__name__} holds its slices in one tensor: some can't be frozen")
+        owner.requires_grad_(wanted)
     return layer

@@ -14,6 +14,13 @@ from unified.kernels import ops
 from unified.kernels.rows import Rows, both_ways
 
 
+def entries_of(matrix: Tensor) -> Tensor:
+    """The matrix in coalesced COO, with one number for each entry."""
+    if matrix.layout != torch.strided and matrix.dense_dim():  # whole rows are stored
+        matrix = matrix.to_dense()
+    return matrix.to_sparse_coo().coalesce()
+
+
 @dataclass(frozen=True, eq=False)
 class Sparse:
     """H matrices [J, I] on one pattern. `values` is [entries, H], in row-major order.
@@ -45,7 +52,7 @@ class Sparse:
         """From a matrix in any of torch's layouts. Gradients reach its stored entries."""
         if matrix.dim() != 2:
             raise ValueError(f"sparse x must be [vertices, channels], got {list(matrix.shape)}")
-        entries = matrix.to_sparse_coo().coalesce()
+        entries = entries_of(matrix)
         row, column = entries.indices().cpu().numpy()
         starts = np.searchsorted(row, np.arange(len(matrix) + 1))
         indexed = both_ways(starts, column, tuple(matrix.shape), matrix.device)
@@ -97,7 +104,7 @@ class Sparse:
             raise ValueError(f"can't add shape {list(add.shape)} to this product")
         if x.dtype != self.dtype:
             raise ValueError(f"the matrix is {self.dtype} and x is {x.dtype}")
-        return ops.product(  # type: ignore[no-any-return]
+        return ops.product(
             self.values, x, add, self.transposed_values, *self.rows, *self.columns,
             scale, add_scale, backend,
         )  # fmt: skip
@@ -106,12 +113,13 @@ class Sparse:
         self, source: Tensor, target: Tensor, slope: float, backend: str = "auto"
     ) -> Tensor:
         """Each row's softmax of LeakyReLU(source[i] + target[j]): [I, H], [J, H] → [entries, H]."""
-        if (len(target), len(source)) != self.shape or source.shape[1:] != target.shape[1:]:
+        heads = source.shape[-1]
+        if (target.shape, source.shape) != ((self.shape[0], heads), (self.shape[1], heads)):
             raise ValueError(
                 f"scores {list(source.shape)} and {list(target.shape)} "
                 f"don't fit a pattern of shape {list(self.shape)}"
             )
-        return ops.attention(source, target, *self.rows, *self.columns, slope, backend)  # type: ignore[no-any-return]
+        return ops.attention(source, target, *self.rows, *self.columns, slope, backend)
 
     def softmax(self, scores: Tensor) -> Tensor:
         """Each row's softmax of any scores [entries, H]."""
@@ -121,7 +129,7 @@ class Sparse:
         """Eigenvalues (float64) and eigenvectors of a symmetric matrix, computed once."""
         if "eigenpairs" not in self._cache:
             self._decompose()
-        return self._cache["eigenpairs"]  # type: ignore[no-any-return]
+        return self._cache["eigenpairs"]
 
     @torch.compiler.disable
     def _decompose(self) -> None:

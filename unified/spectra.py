@@ -10,7 +10,7 @@ from scipy.sparse.linalg import eigsh
 from torch import Tensor
 
 from unified.graph import Graph
-from unified.operators import laplacian
+from unified.operators import check_normalization, laplacian
 
 MAX_FOURIER_VERTICES = 8192
 
@@ -41,14 +41,19 @@ def fourier(graph: Graph, normalization: str | None = "sym") -> Fourier:
     return Fourier(frequencies.clone(), basis.clone())
 
 
-def require_fourier(graph: Graph, normalization: str | None) -> None:
+def require_symmetric(normalization: str | None) -> None:
+    check_normalization(normalization)
     if normalization == "rw":
         raise ValueError("the random-walk Laplacian has no orthogonal basis: use 'sym' or None")
+
+
+def require_fourier(graph: Graph, normalization: str | None) -> None:
+    require_symmetric(normalization)
     require_undirected(graph, "the Fourier basis")
     if graph.num_vertices > MAX_FOURIER_VERTICES:
         raise UnsuitableGraph(
             f"the Fourier basis is dense, and is refused past {MAX_FOURIER_VERTICES:,} vertices "
-            f"(this graph has {graph.num_vertices:,}): a polynomial filter such as ChebNet needs none"
+            f"(this graph has {graph.num_vertices:,}): a polynomial filter like ChebNet needs none"
         )
 
 

@@ -14,11 +14,13 @@ import torch
 from scipy.sparse.csgraph import breadth_first_order
 from torch import Tensor
 
+from unified import planner
 from unified.contraction import contract
 from unified.forms.base import Signal
 from unified.graph import Graph
 from unified.layer import Layer
 from unified.pyg import Reference, reference_of
+from unified.sparse import Sparse
 
 TOLERANCE = {torch.float64: 1e-10, torch.float32: 1e-5}
 # In float32, a sum of more terms than this has its tolerance grow with their square root.
@@ -99,6 +101,8 @@ def verify(
         raise ValueError(f"dtypes must be among float64 and float32, got {list(dtypes)}")
     comparisons: list[Comparison] = []
     notes: list[str] = []
+    if not isinstance(x, Tensor | Sparse):
+        raise ValueError(f"verify needs x as a tensor, got {type(x).__name__}")
     sparse = not isinstance(x, Tensor) or x.layout != torch.strided
     x = x.to_dense().detach()
     if not x.numel():
@@ -159,6 +163,17 @@ def _routes(layer: Layer, graph: Graph | None, dense: bool, sparse: bool) -> dic
     return routes
 
 
+def _second_order(layer: Layer, x: Tensor, graph: Graph | None) -> dict[str, Route]:
+    """The form in another order, or in its only one again: a lone route would hide even a NaN."""
+    form, _, shapes = layer._prepare(x, graph)
+    options = form.work(shapes)
+    first = planner.choose(options, shapes, layer.order)
+    others = {order: work for order, work in options.items() if order != first}
+    twin = copy.copy(layer)  # on the same parameters
+    twin.order = planner.choose(others or options, shapes)
+    return {f"optimised {twin.order}": lambda x: twin(x, graph)}
+
+
 def _module(reference: Reference) -> Callable[..., Tensor]:
     """The reference module running on our parameters, so that its gradients are theirs too."""
     return lambda *args, **options: torch.func.functional_call(
@@ -191,11 +206,14 @@ def _compare(
     graph = graph.to(x.device) if isinstance(graph, Graph) else None
     x_size, theta_size = (float(t.detach().abs().max()) for t in (x, layer.weight))
     if layer.bias is not None:
-        layer.bias.data.copy_(torch.randn(layer.bias.shape) * (x_size * theta_size or 1.0) / 4)
+        bias = torch.randn(layer.bias.shape).to(x) * (x_size * theta_size or 1.0) / 4
+        layer.bias.data.mul_(0).add_(bias)  # a NaN stays
 
     routes = _routes(layer, graph, dense, sparse)
     if "reference" not in routes:
         notes.append("no outside reference: only the dense S and the optimised form are compared")
+        if not dense:
+            routes |= _second_order(layer, x, graph)
     if "torch-sparse" in routes and graph and graph.adjacency(weighted=False).diagonal().any():
         del routes["torch-sparse"]
         notes.append("torch-sparse is left out on a graph with loops, whose weights it overwrites")

@@ -52,10 +52,10 @@ class Recurrence(VertexMajor):
         """(a, c) in P_{k+1} = a · M · P_k + c · P_{k−1}."""
         return (2.0, -1.0) if self.chebyshev and k else (1.0, 0.0)
 
-    def _unroll(self, start: T, step: Callable[[float, T, float, T], T]) -> list[T]:
+    def _unroll(self, start: T, step: Callable[[float, T, float, T], T], most: int = 0) -> list[T]:
         """[P_k(M) · start], where step(a, now, c, before) is a · M · now + c · before."""
         terms = [start]
-        for k in range(self.terms - 1):
+        for k in range((most or self.terms) - 1):
             a, c = self._rule(k)
             terms.append(step(a, terms[k], c, terms[k - 1]))
         return terms
@@ -159,12 +159,13 @@ class Recurrence(VertexMajor):
         return narrow
 
     def select(self, slices: Tensor) -> Tensor:
-        matrix, like = self.operator, self.operator.values
+        matrix, like = self.operator, self.operator.values.detach()
         parts = (like[:, 0].double(), matrix.rows.index, matrix.rows.starts)
         m = sp.csr_array(tuple(part.cpu().numpy() for part in parts), shape=matrix.shape)
         identity = sp.eye_array(m.shape[0], format="csr")
-        terms = []
-        for term in self._unroll(identity, lambda a, now, c, old: a * (m @ now) + c * old):
+        # Powers fill in quickly, so none is built past the last one asked for.
+        terms, most = [], int(slices.max()) + 1 if self.coefficients is None else self.terms
+        for term in self._unroll(identity, lambda a, now, c, old: a * (m @ now) + c * old, most):
             entries = term.tocoo()
             where = torch.stack([torch.tensor(axis) for axis in entries.coords]).long()
             terms.append(sparse_tensor(where, torch.tensor(entries.data), m.shape).to(like))

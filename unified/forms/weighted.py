@@ -17,8 +17,9 @@ class Weighted(VertexMajor):
     """S_k = scale · M_k, where `matrix.values` is [entries, K].
 
     Where S differs across the `batch` axes of x, the values are [entries, K · batch size], batch
-    innermost. With `blocks` [C, P, K] in place of Θ, slice k writes only its own C output
-    channels. `drop` is the rate of dropout between Θ and S.
+    innermost; an empty batch hides K, so `slices` may state it. With `blocks` [C, P, K] in place
+    of Θ, slice k writes only its own C output channels. `drop` is the rate of dropout between Θ
+    and S.
     """
 
     def __init__(
@@ -26,13 +27,14 @@ class Weighted(VertexMajor):
         matrix: Sparse,
         *,
         batch: tuple[int, ...] = (),
+        slices: int | None = None,
         scale: float = 1.0,
         blocks: Tensor | None = None,
         drop: float = 0.0,
     ) -> None:
         self.matrix, self.batch, self.scale = matrix, batch, scale
         self.theta, self.drop = blocks, drop
-        self.slices = matrix.values.shape[1] // math.prod(batch)
+        self.slices = slices or matrix.values.shape[1] // math.prod(batch)
 
     def work(self, shapes: Shapes) -> dict[str, Work]:
         s, learned = shapes, self.matrix.values.requires_grad
@@ -69,8 +71,7 @@ class Weighted(VertexMajor):
     def _times(self, z: Tensor, bias: Tensor | None, backend: str) -> Tensor:
         """S_k z_k + bias, for z [I, K, B, C]."""
         i, k, b, c = z.shape
-        heads = self.matrix.values.shape[1]
-        shape = (heads, k * b * c // heads)
+        shape = (k * b, c) if self.batch else (k, b * c)
         add = None if bias is None else bias.view(k, 1, c).expand(k, b, c).reshape(1, *shape)
         y = self.matrix.times(z.reshape(i, *shape), backend, scale=self.scale, add=add)
         return y.view(y.shape[0], k, b, c)

@@ -14,7 +14,7 @@ def affine(x: Tensor, matrix: Tensor, add: Tensor | None = None, add_scale: floa
     """x · matrix + add_scale · add, for x [rows, P], matrix [P, Q] and add [rows, Q] or [Q]."""
     large = x.shape[0] * max(matrix.shape) * x.element_size() >= pages.LARGE
     if large and x.is_cpu and not torch.compiler.is_compiling():
-        return _Affine.apply(x, matrix, add, add_scale)  # type: ignore[no-any-return]
+        return _Affine.apply(x, matrix, add, add_scale)
     return x @ matrix if add is None else torch.addmm(add, x, matrix, beta=add_scale)
 
 
@@ -29,7 +29,7 @@ class _Affine(torch.autograd.Function):
         return torch.addmm(add, x, matrix, beta=scale, out=out)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         x, matrix = ctx.saved_tensors
         of_x = affine(gradient, matrix.T) if ctx.needs_input_grad[0] else None
         of_matrix = x.T @ gradient if ctx.needs_input_grad[1] else None

@@ -4,6 +4,8 @@ Workers take blocks of pieces in turn. Each piece is summed by one worker in a f
 result doesn't depend on the number of threads. Numba compiles on first use and keeps the code.
 """
 
+# Numba supplies the first argument of an intrinsic, and fills `config` at run time.
+# mypy: disable-error-code="call-arg, attr-defined"
 from __future__ import annotations
 
 import math
@@ -153,7 +155,8 @@ def _rescale(
 
 
 def score_gradient_(
-    rows: Rows, out: Tensor, alpha: Tensor, mean: Tensor, source: Tensor, target: Tensor, slope: float
+    rows: Rows, out: Tensor, alpha: Tensor, mean: Tensor, source: Tensor, target: Tensor,
+    slope: float,
 ) -> None:
     slopes = source.new_tensor([slope, 1.0])
     _run(_score_gradient, rows, out, alpha, mean, source, target, slopes, source.shape[1])

@@ -26,7 +26,7 @@ def product(
     scale: float, add_scale: float, backend: str,
 ) -> Tensor:
     """out[j,h,c] = scale · Σ values[e,h] · x[index[e],h,c] over row j, + add_scale · add[j,h,c]."""
-    return load(backend, x.device.type).product(  # type: ignore[no-any-return]
+    return load(backend, x.device.type).product(
         Rows(starts, index, pieces, order), values.contiguous(), x.contiguous(),
         None if add is None else add.contiguous(), scale, add_scale,
     )
@@ -40,7 +40,7 @@ def sampled(
     backend: str,
 ) -> Tensor:
     """out[e,h] = Σ_c left[j,h,c] · right[i,h,c], for each entry e = (j, i)."""
-    return load(backend, left.device.type).sampled(  # type: ignore[no-any-return]
+    return load(backend, left.device.type).sampled(
         Rows(starts, index, pieces, order), left.contiguous(), right.contiguous()
     )
 
@@ -53,7 +53,7 @@ def attention(
     slope: float, backend: str,
 ) -> Tensor:
     """out[e,h] = the softmax over row j of LeakyReLU(source[i,h] + target[j,h])."""
-    return load(backend, source.device.type).attention(  # type: ignore[no-any-return]
+    return load(backend, source.device.type).attention(
         Rows(starts, index, pieces, order), source.contiguous(), target.contiguous(), slope
     )
 
@@ -71,7 +71,7 @@ def attention_gradient(
 
     def sums(pattern: Rows, values: Tensor, across: Tensor) -> Tensor:
         ones = across.new_ones(*across.shape, 1)
-        return kernels.product(pattern, values, ones, None, 1.0, 1.0).squeeze(2)  # type: ignore[no-any-return]
+        return kernels.product(pattern, values, ones, None, 1.0, 1.0).squeeze(2)
 
     scores = (alpha * gradient).contiguous()
     kernels.score_gradient_(

@@ -113,7 +113,7 @@ def _row_sum(shared: bool) -> Callable[..., Any]:
         return types.void(out, i, x, i, i, values, i, i, index, i, i, i, i, out.dtype), emit
     # fmt: on
 
-    return intrinsic(row_sum)  # type: ignore[no-any-return]
+    return intrinsic(row_sum)
 
 
 # out[out_at + c] = scale · Σ_e w · x[index[e] · x_step + x_at + c], for c < width, first ≤ e < end.

@@ -171,7 +171,8 @@ def _softmax_weights(
 
 
 def score_gradient_(
-    rows: Rows, out: Tensor, alpha: Tensor, mean: Tensor, source: Tensor, target: Tensor, slope: float
+    rows: Rows, out: Tensor, alpha: Tensor, mean: Tensor, source: Tensor, target: Tensor,
+    slope: float,
 ) -> None:
     _run(_score_gradient, rows, source.shape[1], 32, out, alpha, mean, source, target, SLOPE=slope)
 

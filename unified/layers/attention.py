@@ -63,6 +63,7 @@ class Attention(Layer):
         return forms.Weighted(
             pattern.with_values(alpha),
             batch=tuple(x.shape[:-2]),
+            slices=self.heads,
             scale=1.0 if self.concat else 1 / self.heads,
             blocks=self.weight.permute(1, 2, 0) if self.concat else None,
             drop=drop if self.training else 0.0,

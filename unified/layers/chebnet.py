@@ -39,7 +39,9 @@ class ChebNet(Layer):
     ) -> None:
         check_sizes(terms=terms)
         operators.check_normalization(normalization)
-        if isinstance(lambda_max, Tensor | numbers.Real) and 0 < lambda_max < math.inf:
+        if isinstance(lambda_max, Tensor):
+            lambda_max = lambda_max.squeeze().tolist()
+        if isinstance(lambda_max, numbers.Real) and 0 < float(lambda_max) < math.inf:
             lambda_max = float(lambda_max)
         elif lambda_max not in (None, "exact"):
             raise ValueError(f"lambda_max must be positive, 'exact' or None, got {lambda_max!r}")

@@ -22,7 +22,7 @@ class Linear(Layer):
     def allocation(self, x: None, graph: Graph) -> Tensor:
         return torch.eye(graph.num_vertices, dtype=torch.float64)[None]
 
-    def materialize(self, x: Signal, graph: Graph | None = None, **options: object) -> Tensor:  # type: ignore[override]
+    def materialize(self, x: Signal, graph: Graph | None = None, **options: object) -> Tensor:
         # I depends only on the number of vertices, which x gives when there is no graph.
         return super().materialize(x, graph or Graph([[], []], x.shape[-2]), **options)  # type: ignore[arg-type]
 

@@ -7,7 +7,7 @@ import torch
 from scipy.interpolate import BSpline
 from torch import Tensor
 
-from unified import forms, operators, spectra
+from unified import forms, spectra
 from unified.graph import Graph
 from unified.layer import Layer, check_sizes
 from unified.layers.definitions import inverse, laplacian
@@ -28,7 +28,7 @@ class Spline(Layer):
         bias: bool = True,
     ) -> None:
         check_sizes(DEGREE + 1, terms=terms)
-        operators.check_normalization(normalization)
+        spectra.require_symmetric(normalization)
         super().__init__(in_channels, out_channels, slices=terms, bias=bias)
         self.normalization = normalization
 

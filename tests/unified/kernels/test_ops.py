@@ -1,0 +1,163 @@
+"""Each kernel on each back end, against dense algebra."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+from torch.nn.functional import leaky_relu
+
+from tests.unified.cases import assert_same, every_backend
+from unified import Sparse
+from unified.kernels import ops, torch_backend
+from unified.kernels.rows import PIECE
+
+both_types = pytest.mark.parametrize("dtype", [torch.float64, torch.float32], ids=str)
+
+
+def pattern(lengths, columns, dtype=torch.float64, device="cpu"):
+    """A matrix whose rows have these numbers of entries."""
+    rng = np.random.default_rng(0)
+    mask = np.stack([rng.permutation(columns) < length for length in lengths])
+    return Sparse.from_scipy(sp.csr_array(mask.astype(float)), dtype, torch.device(device))
+
+
+def randn(matrix, *shape):
+    return torch.randn(*shape, dtype=matrix.dtype).to(matrix.device).requires_grad_()
+
+
+def scatter(matrix, values):
+    return values.new_zeros(*matrix.shape, values.shape[1]).index_put(matrix.ends(), values)
+
+
+def assert_same_function(actual, expected, inputs):
+    assert_same(actual, expected)
+    direction = torch.randn_like(expected)
+    gradients = (torch.autograd.grad(y, inputs, direction) for y in (actual, expected))
+    for ours, theirs in zip(*gradients, strict=True):
+        assert_same(ours, theirs)
+
+
+def dense_attention(matrix, source, target, slope):
+    scores = leaky_relu(source[None] + target[:, None], slope)
+    # A row with no entries keeps its scores: a softmax of nothing would be NaN.
+    absent = (matrix.to_dense() == 0) & matrix.to_dense().any(1, keepdim=True)
+    return scores.masked_fill(absent[:, :, None], -torch.inf).softmax(1)[matrix.ends()]
+
+
+@every_backend
+@both_types
+@pytest.mark.parametrize(
+    ("heads", "channels", "add_rows"),
+    # 95 = 64 + 16 + 8 + 4 + 2 + 1 takes every vector width; 131 is more than one Triton block.
+    [(1, 1, 3), (1, 95, 1), (1, 131, 3), (95, 1, 1), (3, 7, 3)],
+)
+def test_product(backend, device, dtype, heads, channels, add_rows):
+    matrix = pattern([3, 0, 2], 4, dtype, device)
+    values, x = randn(matrix, 5, heads), randn(matrix, 4, heads, channels)
+    add = randn(matrix, add_rows, heads, channels)
+    y = matrix.with_values(values).times(x, backend, scale=1 / 3, add=add, add_scale=-0.7)
+    expected = torch.einsum("jih,ihc->jhc", scatter(matrix, values), x) / 3 - 0.7 * add
+    assert_same_function(y, expected, [values, x, add])
+
+
+@every_backend
+@both_types
+@pytest.mark.parametrize(("heads", "slope"), [(1, 0.2), (3, 0.0), (35, -1.5)])
+def test_attention(backend, device, dtype, heads, slope):
+    matrix = pattern([3, 0, 1, 4], 4, dtype, device)
+    source, target = randn(matrix, 4, heads), randn(matrix, 4, heads)
+    alpha = matrix.attention(source, target, slope, backend)
+    assert_same_function(alpha, dense_attention(matrix, source, target, slope), [source, target])
+
+
+@every_backend
+def test_rows_cut_into_pieces_give_the_whole_row(backend, device):
+    """Only the way forward: the way back has hundreds of rows, too many for the interpreter."""
+    lengths = [2 * PIECE + 1, 0, PIECE, PIECE + 1, 1]
+    matrix = pattern(lengths, 2 * PIECE + 5, device=device)
+    assert len(matrix.rows.pieces) == len(lengths) + 3
+    kernels, rows = ops.load(backend, device), matrix.rows
+    (j, i), (row, column) = matrix.shape, matrix.ends()
+    with torch.no_grad():
+        values, x, add = randn(matrix, len(row), 2), randn(matrix, i, 2, 3), randn(matrix, j, 2, 3)
+        expected = 2 * torch.einsum("jih,ihc->jhc", scatter(matrix, values), x) - add
+        assert_same(kernels.product(rows, values, x, add, 2.0, -1.0), expected)
+        assert_same(kernels.sampled(rows, add, x), (add[row] * x[column]).sum(2))
+        # Scores this large overflow unless the pieces agree on their row's maximum.
+        source, target = 400 * randn(matrix, i, 2), randn(matrix, j, 2)
+        alpha = kernels.attention(rows, source, target, 0.2)
+        assert_same(alpha, dense_attention(matrix, source, target, 0.2))
+        slope = torch.where(source[column] + target[row] > 0, 1, target.new_tensor(0.2))
+        expected = slope * (values - alpha * target[row])
+        kernels.score_gradient_(rows, values, alpha, target, source, target, 0.2)
+        assert_same(values, expected)
+
+
+@every_backend
+def test_a_matrix_with_no_entries_gives_zeros(backend, device):
+    matrix = pattern([0, 0], 3, device=device)
+    values, x = randn(matrix, 0, 1), randn(matrix, 3, 1, 2)
+    y = matrix.with_values(values).times(x, backend)
+    assert_same_function(y, torch.einsum("jih,ihc->jhc", scatter(matrix, values), x), [values, x])
+
+
+@every_backend
+def test_a_nan_score_spoils_its_own_rows_and_no_other(backend, device):
+    matrix = Sparse.from_tensor(torch.tensor([[1.0, 1, 0], [0, 1, 1]], device=device))
+    source = torch.tensor([[torch.nan], [0], [0]], device=device)
+    alpha = matrix.attention(source, torch.zeros(2, 1, device=device), 0.2, backend)
+    assert alpha[:2].isnan().all()
+    assert alpha[2:].tolist() == [[0.5], [0.5]]
+
+
+def test_the_torch_back_end_gives_the_same_in_chunks(monkeypatch):
+    monkeypatch.setattr(torch_backend, "CHUNK", 13)
+    matrix = pattern([3, 4, 2], 4)
+    values, x = randn(matrix, 9, 2), randn(matrix, 4, 2, 3)
+    expected = torch.einsum("jih,ihc->jhc", scatter(matrix, values), x)
+    assert_same_function(matrix.with_values(values).times(x, "torch"), expected, [values, x])
+
+
+def test_the_product_has_second_derivatives():
+    matrix = pattern([2, 1], 3)
+    inputs = randn(matrix, 3, 2), randn(matrix, 3, 2, 2)
+    assert torch.autograd.gradgradcheck(lambda v, x: matrix.with_values(v).times(x), inputs)
+
+
+def test_softmax_of_given_scores():
+    matrix = pattern([3, 1, 4], 4)
+    scores = randn(matrix, 8, 2)
+    absent = (matrix.to_dense() == 0)[:, :, None]
+    expected = scatter(matrix, scores).masked_fill(absent, -torch.inf).softmax(1)[matrix.ends()]
+    assert_same_function(matrix.softmax(scores + 1000), expected, [scores])
+
+
+@every_backend
+@pytest.mark.parametrize("name", ["product", "sampled", "attention", "attention_gradient"])
+def test_opcheck(name, backend, device):
+    m = pattern([2, 1], 3, device=device)
+    index = (*m.rows, *m.columns)
+    scores = [randn(m, rows, 2) for rows in (3, 3, 3, 2)]
+    arguments = {
+        "product": (scores[0], randn(m, 3, 2, 4), randn(m, 1, 2, 4), None, *index, 2.0, 0.5),
+        "sampled": (randn(m, 2, 2, 4), randn(m, 3, 2, 4), *index),
+        "attention": (*scores[2:], *index, 0.2),
+        "attention_gradient": (*(score.detach() for score in scores), *index, 0.2),
+    }
+    torch.library.opcheck(getattr(ops, name), (*arguments[name], backend))
+
+
+def test_the_cpu_kernels_do_not_depend_on_the_number_of_threads():
+    matrix = pattern([600, *range(200)], 600, torch.float32)
+    source, target, x = randn(matrix, 600, 2), randn(matrix, 201, 2), randn(matrix, 600, 2, 9)
+    results, before = [], torch.get_num_threads()
+    try:
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            alpha = matrix.attention(source, target, 0.2, "numba")
+            y = matrix.with_values(alpha).times(x, "numba")
+            results.append([y, *torch.autograd.grad(y.square().sum(), [source, target, x])])
+            assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(before)
+    assert all(map(torch.equal, *results))

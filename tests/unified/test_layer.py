@@ -1,0 +1,217 @@
+"""The base class, as someone who writes a layer of their own meets it."""
+
+import copy
+import gc
+import pickle
+import weakref
+
+import numpy as np
+import pytest
+import torch
+
+from tests.unified.cases import (
+    KINDS,
+    Heat,
+    assert_passes,
+    assert_same,
+    build,
+    by_definition,
+    each_order,
+    path,
+    random_graph,
+)
+from unified import Graph, Layer, Sparse, contract, forms, layers, verify
+from unified.layer import TooLarge
+
+GRAPH = KINDS["directed"]
+
+
+class Shift(Layer):
+    """S = (A, Aᵀ), which is sparse."""
+
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels, slices=2)
+
+    def allocation(self, x, graph):
+        return torch.stack([graph.dense(), graph.dense().T])
+
+
+class Similar(Layer):
+    """S = softmax(β x xᵀ), which depends on x and on a parameter."""
+
+    fixed = False
+
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels)
+        self.beta = torch.nn.Parameter(torch.tensor(0.5))
+
+    def allocation(self, x, graph):
+        return (self.beta * x @ x.mT).softmax(-1).unsqueeze(-3)
+
+
+def with_allocation(allocation):
+    return type("Mine", (Layer,), {"allocation": allocation})(3, 2)
+
+
+@pytest.mark.parametrize("cls", [Heat, Shift, Similar])
+@pytest.mark.parametrize("batch", [(), (2, 2)])
+def test_the_dense_allocation_is_all_that_a_layer_needs(cls, batch):
+    for graph in [GRAPH, KINDS["no edges"], KINDS["one vertex"], path(12)]:
+        layer, x = cls(3, 2), torch.randn(*batch, graph.num_vertices, 3)
+        for _ in each_order(layer, x, graph):
+            assert_passes(verify(layer, x if batch else x.to_sparse(), graph))
+        s = layer.materialize(x, graph)
+        assert_same(layer.materialize(x, graph, sparse=True).to_dense(), s)
+        assert_same(layer.materialize(x, graph, slices=[0]), s[..., :1, :, :])
+        assert_same(pickle.loads(pickle.dumps(layer))(x, graph), layer(x, graph))
+
+
+def test_a_sparse_allocation_is_applied_sparsely():
+    x, graph = torch.randn(12, 3), path(12)
+    assert isinstance(Shift(3, 2).form(x, graph), forms.Weighted)
+    assert isinstance(Heat(3, 2).form(x, graph), forms.Dense)
+
+
+def test_a_fixed_allocation_is_built_once_per_graph_and_without_x():
+    seen = []
+
+    def allocation(self, x, graph):
+        seen.append(x)
+        return graph.dense()[None]
+
+    layer, x = with_allocation(allocation), torch.randn(4, 3)
+    for graph in (GRAPH, KINDS["star"], GRAPH):
+        for mode in (True, False):
+            layer.train(mode)(x, graph).sum().backward()
+    assert seen == [None, None]
+
+
+@pytest.mark.parametrize("hold", [tuple, np.array, torch.tensor, lambda t: [*torch.tensor(t)]])
+def test_the_kept_allocation_follows_the_layers_settings(hold):
+    times = np.array([0.51, 2.1])
+    layer, x = Heat(3, 2, times=hold(times)).double(), torch.randn(4, 3).double()
+    layer(x, GRAPH)
+    layer.times = hold(times + 4e-9)  # too close to show when printed
+    assert_same(layer(x, GRAPH), by_definition(layer, x, GRAPH))
+    if not isinstance(layer.times, tuple):
+        layer.times[0] += 1
+        assert_same(layer(x, GRAPH), by_definition(layer, x, GRAPH))
+
+
+def test_two_layers_of_one_class_keep_their_own_allocations():
+    x = torch.randn(4, 3)
+    for layer in [Heat(3, 2, times=(1, 2)), Heat(3, 2, times=(3, 4))]:
+        assert_same(layer(x, GRAPH), by_definition(layer, x, GRAPH))
+
+
+def test_a_graph_and_a_layer_do_not_keep_each_other_alive():
+    layer, other, graph = Heat(3, 2), Heat(3, 2), path(4)
+    layer(torch.randn(4, 3), graph), other(torch.randn(4, 3), GRAPH)
+    references = weakref.ref(graph), weakref.ref(other)
+    del graph, other
+    gc.collect()
+    assert [reference() for reference in references] == [None, None]
+
+
+def test_a_users_layer_trains_after_inference_mode_and_compiles():
+    torch.compiler.reset()
+    layer, x, graph = Heat(3, 2), torch.randn(4, 3), copy.deepcopy(GRAPH)
+    with torch.inference_mode():
+        expected = layer(x, graph)
+    y = torch.compile(layer, backend="aot_eager")(x.requires_grad_(), graph)
+    y.sum().backward()
+    assert_same(y, expected)
+    assert x.grad.any()
+
+
+@pytest.mark.parametrize("name", ["gcn", "chebnet", "gat"])
+def test_a_layer_that_has_met_its_graph_compiles_without_a_break(name):
+    torch.compiler.reset()
+    layer, x = build(name, GRAPH)
+    expected = layer(x, GRAPH)
+    assert_same(torch.compile(layer, backend="eager", fullgraph=True)(x, GRAPH), expected)
+
+
+def test_a_compiled_layer_follows_a_change_of_graph():
+    torch.compiler.reset()
+    layer, x = build("gcn", GRAPH)
+    compiled = torch.compile(layer, backend="aot_eager")
+    for weights in ([1, 2, 3, 4, 5], [5, 1, 1, 9, 2], [2, 2, 7, 1, 1]):
+        graph = Graph(GRAPH.edge_index, 4, weights)
+        assert_same(compiled(x, graph), by_definition(layer, x, graph))
+
+
+@pytest.mark.parametrize(
+    ("allocation", "message"),
+    [
+        (lambda self, x, graph: graph.dense(), r"= \[1, 4, 4\], got \[4, 4\]"),
+        (lambda self, x, graph: graph.adjacency(), "got csr_array"),
+        (lambda self, x, graph: graph.dense()[None] * self.bias[0], "set fixed = False"),
+    ],
+)
+def test_a_mistaken_allocation_is_named(allocation, message):
+    with pytest.raises(ValueError, match=message), torch.no_grad():
+        with_allocation(allocation)(torch.randn(4, 3), GRAPH)
+
+
+def test_an_edge_index_in_place_of_a_graph_is_explained():
+    with pytest.raises(ValueError, match=r"Graph\(edge_index, num_vertices\)"):
+        layers.GCN(3, 2)(torch.randn(4, 3), GRAPH.edge_index)
+
+
+def test_the_budget_counts_slices_batch_and_bytes():
+    layer, x = build("gat", GRAPH, batch=(3,))
+    size = 3 * 2 * 4 * 4 * 8
+    assert layer.materialize(x, GRAPH, budget=size).nbytes == size
+    assert layer.materialize(x, GRAPH, budget=size // 2, slices=[1]).nbytes == size // 2
+    for options in ({"budget": size - 1}, {"budget": size // 2 - 1, "slices": [1]}):
+        with pytest.raises(TooLarge, match="sparse=True"):
+            layer.materialize(x, GRAPH, **options)
+
+
+def test_a_larger_budget_reaches_a_layer_with_no_form_of_its_own(monkeypatch):
+    monkeypatch.setattr("unified.layer.BUDGET", 10)
+    layer, x = Heat(3, 2), torch.randn(4, 3)
+    s = layer.materialize(x, GRAPH, budget=1000)
+    assert_same(layer.materialize(x, GRAPH, budget=1000, slices=[1]), s[1:])
+    assert_same(layer.materialize(x, GRAPH, budget=1000, sparse=True).to_dense(), s)
+    with pytest.raises(TooLarge, match="define form"):
+        layer(x, GRAPH)
+
+
+@pytest.mark.parametrize("slices", [[], [2], [-1], [0.5]])
+def test_slices_that_do_not_exist_are_refused(slices):
+    with pytest.raises(ValueError, match="0 to 1"):
+        Heat(3, 2).materialize(torch.randn(4, 3), GRAPH, slices=slices)
+
+
+def test_the_narrower_signal_travels_and_sparse_features_stay_sparse(monkeypatch, capsys):
+    graph = random_graph(500, 2000)
+    for p, q, order in [(256, 4, "mix-first"), (4, 256, "propagate-first")]:
+        layer, x = build("gcn", graph, p, q)
+        assert layer.explain(x, graph).splitlines()[0] == f"GCN: Weighted form, {order}"
+        assert order in capsys.readouterr().out
+    monkeypatch.setattr(Sparse, "to_dense", None)
+    for name in ("gcn", "gat", "chebnet", "tagcn", "linear"):
+        layer, x = build(name, graph, 4, 32)
+        assert_same(layer(x.to_sparse(), graph), layer(x, graph))
+
+
+@pytest.mark.parametrize(
+    ("setting", "value"), [("order", "weights-first"), ("backend", "cusparse")]
+)
+def test_an_order_or_back_end_that_cannot_run_is_an_error(setting, value):
+    layer, x = build("gcn", GRAPH)
+    setattr(layer, setting, value)
+    with pytest.raises(ValueError, match=f"'{value}' can't run"):
+        layer(x, GRAPH)
+
+
+@pytest.mark.parametrize(("q", "p"), [(2, 3), (3, 2)])
+def test_contract_is_the_papers_sum(q, p):
+    theta, s, x = torch.randn(q, p, 4), torch.randn(7, 4, 5, 6), torch.randn(7, 6, p)
+    terms = theta.permute(2, 1, 0)[:, None, None] * s[..., None, None] * x[:, None, None, ..., None]
+    assert_same(contract(theta, s, x), terms.sum((1, 3, 4)))
+    assert_same(contract(theta, s[0].to_sparse(), x)[0], terms.sum((1, 3, 4))[0])
+    with pytest.raises(ValueError, match=r"S \[7, 4, 6, 5\]"):
+        contract(theta, s.mT, x)

@@ -1,0 +1,145 @@
+import pytest
+import torch
+import torch_geometric.nn as gnn
+from torch import nn
+
+from tests.unified.cases import KINDS, NAMES, Heat, assert_same, build
+from unified import from_pyg, layers, to_pyg
+
+GRAPH = KINDS["directed"]
+ARCS = GRAPH.edge_index
+WEIGHTED = (ARCS, GRAPH.weight)
+
+
+def trained(module):
+    for parameter in module.parameters():
+        nn.init.normal_(parameter)
+    return module.double().eval()
+
+
+def assert_round_trip(module, layer):
+    back = to_pyg(layer)
+    torch.testing.assert_close(back.state_dict(), module.state_dict(), rtol=0, atol=0)
+    assert not layer.training
+    assert not back.training
+    assert sum(p.numel() for p in layer.parameters()) == sum(p.numel() for p in module.parameters())
+    return back
+
+
+@pytest.mark.parametrize("bias", [True, False])
+@pytest.mark.parametrize(
+    ("cls", "options", "arcs"),
+    [
+        (gnn.GCNConv, {}, WEIGHTED),
+        (gnn.GCNConv, {"cached": True}, WEIGHTED),
+        (gnn.GCNConv, {"aggr": "sum"}, WEIGHTED),
+        (gnn.TAGConv, {"K": 2}, WEIGHTED),
+        (gnn.ChebConv, {"K": 4}, WEIGHTED),
+        (gnn.ChebConv, {"K": 3, "normalization": "rw"}, WEIGHTED),
+        (gnn.ChebConv, {"K": 3, "normalization": None}, WEIGHTED),
+        (gnn.GATConv, {"heads": 3, "dropout": 0.6}, (ARCS,)),
+        (gnn.GATConv, {"heads": 2, "concat": False, "negative_slope": 0.5}, (ARCS,)),
+    ],
+)
+def test_graph_layers_swap_in_and_back(cls, options, arcs, bias):
+    module, x = trained(cls(3, 2, bias=bias, **options)), torch.randn(4, 3).double()
+    layer = from_pyg(module)
+    assert_same(layer(x, GRAPH), module(x, *arcs))
+    back = assert_round_trip(module, layer)
+    assert type(back) is cls
+    assert getattr(back, "dropout", 0) == options.get("dropout", 0)
+    assert_same(back(x, *arcs), module(x, *arcs))
+
+
+@pytest.mark.parametrize("cls", [nn.Linear, gnn.Linear])
+def test_linear_modules(cls):
+    module, x = trained(cls(3, 2)), torch.randn(5, 3).double()
+    assert_same(from_pyg(module)(x[..., None])[..., 0], module(x))
+    assert_same(from_pyg(module, per_vertex=True)(x), module(x))
+    for per_vertex in (False, True):
+        assert_round_trip(module, from_pyg(module, per_vertex=per_vertex))
+
+
+@pytest.mark.parametrize(("cls", "shape"), [(nn.Conv1d, (9,)), (nn.Conv2d, (7, 9))])
+def test_convolutions_are_equal_up_to_layout(cls, shape):
+    module = trained(cls(3, 2, 3, stride=2, padding=1, dilation=2))
+    layer, x = from_pyg(module, shape=shape), torch.randn(4, 3, *shape).double()
+    assert_same(layer(x.flatten(2).mT), module(x).flatten(2).mT)
+    assert_same(assert_round_trip(module, layer)(x), module(x))
+
+
+def test_lambda_max_is_given_on_the_way_in_and_warned_of_on_the_way_out():
+    module, x = trained(gnn.ChebConv(3, 2, 3)), torch.randn(4, 3).double()
+    layer = from_pyg(module, lambda_max=torch.tensor(1.5))
+    assert_same(layer(x, GRAPH), module(x, *WEIGHTED, lambda_max=1.5))
+    with pytest.warns(UserWarning, match="lambda_max"):
+        to_pyg(layer)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_weights_are_copied_and_stay_frozen_and_no_random_number_is_drawn(name):
+    layer, _ = build(name, KINDS["star"])
+    if layer.reference() is None:
+        with pytest.raises(ValueError, match="no counterpart"):
+            to_pyg(layer)
+        return
+    layer.weight.requires_grad_(False)
+    state = torch.get_rng_state()
+    module = to_pyg(layer)
+    options = {"conv": {"shape": 4}, "linear": {"per_vertex": True}}.get(name, {})
+    if type(module).__module__.startswith("unified"):
+        pytest.skip("its reference joins several of PyG's layers, and from_pyg takes one")
+    back = from_pyg(module, **options)
+    assert torch.equal(torch.get_rng_state(), state)
+    for parameter in module.parameters():
+        parameter.data.zero_()
+    assert type(back) is type(layer)
+    for ours, again in zip(layer.parameters(), back.parameters(), strict=True):
+        assert ours.any()
+        assert torch.equal(ours, again)
+        assert ours.requires_grad == again.requires_grad
+
+
+def half_frozen():
+    module = gnn.TAGConv(3, 2)
+    module.lins[0].requires_grad_(False)
+    return module
+
+
+@pytest.mark.parametrize(
+    ("make", "options", "message"),
+    [
+        (lambda: gnn.GCNConv(3, 2, improved=True), {}, "improved=True"),
+        (lambda: gnn.GCNConv(3, 2, normalize=False), {}, "normalize=False"),
+        (lambda: gnn.GCNConv(3, 2, add_self_loops=False), {}, "add_self_loops=False"),
+        (lambda: gnn.GCNConv(3, 2, aggr="max"), {}, "aggr='max'"),
+        (lambda: gnn.GCNConv(3, 2, flow="target_to_source"), {}, "flow"),
+        (lambda: gnn.GCNConv(-1, 2), {}, "lazy"),
+        (lambda: gnn.GCNConv(3, 2), {"shape": 4}, "shape"),
+        (lambda: gnn.TAGConv(3, 2, normalize=False), {}, "normalize=False"),
+        (lambda: gnn.ChebConv(3, 2, 2, aggr="mean"), {}, "aggr='mean'"),
+        (lambda: gnn.GATConv(3, 2, edge_dim=1), {}, "edge_dim=1"),
+        (lambda: gnn.GATConv(3, 2, residual=True), {}, "residual=True"),
+        (lambda: gnn.GATConv(3, 2, add_self_loops=False), {}, "add_self_loops=False"),
+        (lambda: gnn.GATConv((3, 4), 2), {}, "bipartite"),
+        (lambda: nn.Conv2d(2, 2, 3), {}, "shape="),
+        (lambda: nn.Conv2d(2, 2, 3), {"shape": 25}, "kernel_size"),
+        (lambda: nn.Conv1d(2, 2, 3, groups=2), {"shape": 5}, "groups=2"),
+        (lambda: nn.Conv1d(2, 2, 3, padding_mode="circular"), {"shape": 5}, "circular"),
+        (lambda: gnn.GraphConv(3, 2), {}, "GraphConv; supported: .*GCNConv"),
+        (lambda: type("Mine", (gnn.GCNConv,), {})(3, 2), {}, "no layer replaces Mine"),
+        (lambda: nn.utils.spectral_norm(nn.Linear(3, 2)), {}, "weight_orig"),
+        (half_frozen, {}, "frozen"),
+    ],
+)
+def test_an_unsupported_option_is_refused_by_name(make, options, message):
+    module = make()
+    with pytest.raises(ValueError, match=message):
+        from_pyg(module, **options)
+
+
+def test_what_pyg_cannot_hold_is_said():
+    with pytest.raises(ValueError, match="Heat has no counterpart"):
+        to_pyg(Heat(3, 2))
+    with pytest.warns(UserWarning, match="feature_dropout"):
+        to_pyg(layers.GAT(3, 2, feature_dropout=0.5))

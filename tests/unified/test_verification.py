@@ -1,0 +1,231 @@
+import copy
+
+import pytest
+import torch
+
+from tests.unified.cases import (
+    KINDS,
+    NAMES,
+    Heat,
+    assert_passes,
+    build,
+    directed,
+    needs_torch_sparse,
+    path,
+    random_graph,
+)
+from unified import Graph, Sparse, forms, layers, verification, verify
+
+GRAPH = KINDS["directed"]
+
+
+class Transposed(layers.GCN):
+    def allocation(self, x, graph):
+        return super().allocation(x, graph).mT
+
+
+class RowNormalised(layers.GCN):
+    def allocation(self, x, graph):
+        a = graph.dense() + torch.eye(graph.num_vertices)
+        return (a / a.sum(1, keepdim=True))[None]
+
+
+class Loopless(layers.GCN):
+    def form(self, x, graph):
+        return forms.Weighted(layers.TAGCN(1, 1).form(x, graph).operator)
+
+
+class Detached(layers.GAT):
+    def allocation(self, x, graph):
+        return super().allocation(x, graph).detach()
+
+
+class Biasless(layers.GCN):
+    def forward(self, x, graph):
+        return super().forward(x, graph) - self.bias
+
+
+class Nudged(layers.GCN):
+    def allocation(self, x, graph):
+        return super().allocation(x, graph) * (1 + 1e-8)
+
+
+class WrongTwice(Loopless):
+    def allocation(self, x, graph):
+        return layers.TAGCN(1, 1).allocation(x, graph)[1:2]
+
+
+@pytest.mark.parametrize(
+    ("cls", "culprit"),
+    [
+        (Transposed, "dense"),
+        (RowNormalised, "dense"),
+        (Loopless, "optimised"),
+        (Detached, "dense"),
+        (Biasless, "optimised"),
+        (Nudged, "dense"),
+    ],
+)
+def test_a_planted_fault_fails_and_its_route_is_named(cls, culprit):
+    report = verify(cls(3, 2), torch.randn(4, 3), GRAPH)
+    assert not report.passed
+    assert not report
+    assert set.intersection(*(set(one.routes) for one in report.failures)) == {culprit}
+    assert "MISMATCH" in str(report)
+
+
+def test_a_fault_shared_by_both_of_our_routes_is_caught_by_the_reference():
+    failed = {one.routes for one in verify(WrongTwice(3, 2), torch.randn(4, 3), GRAPH).failures}
+    assert ("optimised", "reference") in failed
+    assert ("dense", "optimised") not in failed
+
+
+def test_detached_attention_fails_on_gradients_alone():
+    failures = verify(Detached(3, 2), torch.randn(4, 3), GRAPH).failures
+    expected = {f"gradient of {name}" for name in ("x", "weight", "att_src", "att_dst")}
+    assert {one.quantity for one in failures} == expected
+
+
+def test_the_report_says_where_and_by_how_much():
+    class OneEntry(layers.GCN):
+        def forward(self, x, graph):
+            y = super().forward(x, graph).clone()
+            y[2, 1] += 0.5
+            return y
+
+    failure = verify(OneEntry(3, 2), torch.randn(4, 3), GRAPH).failures[0]
+    assert (failure.routes, failure.quantity) == (("dense", "optimised"), "output")
+    assert failure.where == (2, 1)
+    assert failure.values[1] - failure.values[0] == pytest.approx(0.5)
+    assert "at [2, 1]" in str(failure)
+
+
+def test_every_pair_is_compared_on_everything_at_the_stated_tolerances():
+    layer, x = build("chebnet", GRAPH)
+    comparisons = verify(layer.requires_grad_(False), x, GRAPH).comparisons
+    assert {(c.routes, c.quantity, c.dtype, c.tolerance) for c in comparisons} == {
+        (routes, quantity, *limit)
+        for routes in [("dense", "optimised"), ("dense", "reference"), ("optimised", "reference")]
+        for quantity in ["output", "gradient of x", "gradient of weight", "gradient of bias"]
+        for limit in [(torch.float64, 1e-10), (torch.float32, 1e-5)]
+    }
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e12])
+def test_errors_are_relative(scale):
+    x = torch.randn(4, 3) * scale
+    assert_passes(verify(layers.GCN(3, 2), x, GRAPH))
+    assert "output" in {one.quantity for one in verify(Transposed(3, 2), x, GRAPH).failures}
+
+
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf])
+@pytest.mark.parametrize("where", ["x", "weight", "bias"])
+def test_nan_and_infinity_fail(where, bad):
+    layer, x = build("gcn", GRAPH)
+    (x if where == "x" else getattr(layer, where)).data.view(-1)[0] = bad
+    assert not verify(layer, x, GRAPH).passed
+
+
+def test_the_layer_and_the_random_generator_are_left_alone():
+    layer, x = build("gat", GRAPH, dtype=torch.float32, dropout=0.5)
+    before, state = copy.deepcopy(layer.state_dict()), torch.get_rng_state()
+    with torch.inference_mode():
+        assert_passes(verify(layer, x, GRAPH))
+    assert torch.equal(torch.get_rng_state(), state)
+    assert layer.training
+    assert layer.weight.grad is None
+    torch.testing.assert_close(layer.state_dict(), before, rtol=0, atol=0)
+
+
+@pytest.fixture
+def small_budget(monkeypatch):
+    monkeypatch.setattr(verification, "DENSE_BUDGET", 20_000)
+
+
+@pytest.mark.usefixtures("small_budget")
+@pytest.mark.parametrize("name", NAMES)
+def test_over_budget_the_dense_route_runs_on_a_smaller_problem(name):
+    graph = random_graph(60, 200)
+    layer, x = build(name, graph, batch=(3,))
+    report = verify(layer, x, graph)
+    assert_passes(report)
+    assert "over budget" in str(report)
+    assert ("dense", "optimised") in {one.routes for one in report.comparisons}
+
+
+@pytest.mark.usefixtures("small_budget")
+def test_the_smaller_problem_keeps_enough_arcs_to_show_a_fault():
+    graph = directed([(900, 950), (950, 999), (900, 999)], 1000)
+    report = verify(Transposed(3, 2), torch.randn(1000, 3), graph)
+    assert "over budget" in str(report)
+    assert not report.passed
+
+
+@pytest.mark.usefixtures("small_budget")
+@pytest.mark.parametrize("name", ["gcn", "polynomial"], ids=["with a reference", "without"])
+def test_a_nan_outside_the_smaller_problem_still_fails(name):
+    graph = directed([(0, 1)], 200)
+    layer, x = build(name, graph)
+    x[-1] = torch.nan
+    assert not verify(layer, x, graph).passed
+
+
+@pytest.mark.usefixtures("small_budget")
+def test_without_a_reference_two_orders_check_each_other_at_full_size(monkeypatch):
+    assert_passes(verify(Heat(3, 2), torch.randn(200, 3), path(200)))
+    right = forms.Recurrence._propagate_first
+
+    def wrong_when_large(self, theta, x, *rest):
+        return right(self, theta, x, *rest) + (len(x) > 100)
+
+    monkeypatch.setattr(forms.Recurrence, "_propagate_first", wrong_when_large)
+    layer = layers.Polynomial(3, 2)
+    layer.order = "propagate-first"
+    assert not verify(layer, torch.randn(200, 3), path(200)).passed
+
+
+def test_layers_of_the_papers_size_are_checked():
+    for layer, x in [
+        (layers.FC(784, 512), torch.randn(4, 784, 1)),
+        (layers.Conv(1, 4, shape=(28, 28), kernel_size=5), torch.randn(4, 784, 1)),
+    ]:
+        report = verify(layer, x)
+        assert_passes(report)
+        assert "over budget" in str(report)
+
+
+def test_kinks_leave_large_gradients_to_float64(monkeypatch):
+    monkeypatch.setattr(verification, "KINK_LIMIT", 5)
+    report = verify(Detached(3, 2), torch.randn(4, 3), GRAPH)
+    assert {one.dtype for one in report.failures} == {torch.float64}
+    assert "float64 only" in str(report)
+
+
+def test_bad_input_is_refused():
+    layer, x = build("gcn", GRAPH)
+    for arguments, options, message in [
+        ((x, GRAPH), {"dtypes": [torch.float16]}, "dtypes"),
+        ((x[None][:0], GRAPH), {}, "nothing to compare"),
+        ((x.numpy(), GRAPH), {}, "as a tensor"),
+        ((x[1:], GRAPH), {}, "shape"),
+        ((x,), {}, r"unified\.Graph"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            verify(layer, *arguments, **options)
+
+
+def test_indexed_sparse_features_get_a_route_of_their_own():
+    layer, x = build("gcn", GRAPH)
+    assert "optimised on sparse x" in str(verify(layer, Sparse.from_tensor(x), GRAPH))
+
+
+@needs_torch_sparse
+@pytest.mark.parametrize("name", ["gcn", "tagcn", "gat"])
+def test_torch_sparse_is_a_further_reference(name):
+    for graph in (GRAPH, KINDS["isolated"], KINDS["no edges"], Graph([[0], [1]], 2, [0])):
+        layer, x = build(name, graph, batch=(2,))
+        report = verify(layer, x, graph)
+        assert_passes(report)
+        assert ("optimised", "torch-sparse") in {one.routes for one in report.comparisons}
+    layer, x = build(name, KINDS["loops"])
+    assert "torch-sparse is left out" in str(verify(layer, x, KINDS["loops"]))

@@ -48,11 +48,15 @@ def facts(data: Dataset) -> dict[str, Any]:
     from suites.data.dataset import NO_LABEL
 
     graph, labels = data.graph, data.labels
-    arcs = graph.adjacency()
-    weights = [float(arcs.data.min()), float(arcs.data.max())] if arcs.nnz else None
-    arcs = sp.csr_array((np.ones(arcs.nnz, bool), arcs.indices, arcs.indptr), shape=arcs.shape)
-    pairs = sp.triu(arcs + arcs.T, k=1, format="coo")
-    degree = sum(np.bincount(end, minlength=graph.num_vertices) for end in pairs.coords)
+    count = graph.num_vertices
+    weights = [float(end) for end in graph.weight.aminmax()] if graph.num_arcs else None
+    ends = graph.edge_index.cpu().numpy().astype(np.int32)
+    apart = ends[0] != ends[1]
+    keys = np.sort((ends.min(0).astype(np.int64) * count + ends.max(0))[apart])
+    keys = keys[np.diff(keys, prepend=-1) > 0]
+    pairs = sp.coo_array((np.ones(len(keys), bool), np.divmod(keys, count)), shape=(count, count))
+    del ends, keys
+    degree = sum(np.bincount(end, minlength=count) for end in pairs.coords)
     labelled = labels != NO_LABEL
     homophily = None
     if data.task == "vertex" and (both := labelled[pairs.row] & labelled[pairs.col]).any():
@@ -61,12 +65,12 @@ def facts(data: Dataset) -> dict[str, Any]:
     return {
         "name": data.name,
         "task": data.task,
-        "vertices": graph.num_vertices,
+        "vertices": count,
         "edges": int(pairs.nnz),
         "arcs": graph.num_arcs,
         "directed": not graph.is_undirected,
         "weights": weights,
-        "loops": int(arcs.diagonal().sum()),
+        "loops": int(np.sum(~apart)),
         "isolated": int(np.sum(degree == 0)),
         "components": int(connected_components(pairs, directed=False, return_labels=False)),
         "samples": len(labels) if data.task == "signal" else None,

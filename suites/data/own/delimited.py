@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import csv
 import gzip
-import io
 import re
 import zlib
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from suites.data.own import layout, limits, numerals
+from suites.data.own.cells import Lines, parse
 from suites.data.own.layout import SEPARATORS, SPACES, Knows, Row
-from suites.data.own.table import UNCLEAR_MARK, Sheet, Table, clean
+from suites.data.own.table import UNCLEAR_MARK, Sheet, Table
 from suites.data.own.wording import counted, listed, quoted
 
 SAMPLE_LINES, SAMPLE_CHARACTERS = 1000, 500_000
@@ -50,40 +49,11 @@ def read_text(path: Path) -> str:
 
 def blank(text: str, line: str) -> tuple[str, int]:
     """Empty each line whose start matches, which keeps the numbers of the others; count them."""
-    text, count = re.subn(rf"\n[ \t]*(?:{line}).*", "\n", "\n" + text, flags=re.MULTILINE)
-    return text[1:], count
-
-
-def parse(
-    name: str, body: bytes, skipped: int, sign: str, width: int, text: Collection[int], mark: str
-) -> pd.DataFrame:
-    """The rows of `body` that hold something. `skipped` lines of the file come before it."""
-    limits.check(name, body.count(b"\n") * width, "cells")
-    try:
-        cells = pd.read_csv(
-            # pandas takes the width from the first row, and would cut a longer one short.
-            io.BytesIO(sign.join(['""'] * width).encode() + b"\n" + body),
-            sep=r"\s+" if sign == SPACES else sign,
-            header=None,
-            dtype=dict.fromkeys(text, object),
-            decimal=numerals.SIGNS[mark],
-            keep_default_na=False,
-            na_values=[""],
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            float_precision="round_trip" if mark == "point" else None,
-            low_memory=False,
-        )
-    except pd.errors.ParserError as error:
-        if long := re.search(r"in line (\d+), saw (\d+)", str(error)):
-            row, fault = int(long[1]) - 1, f"{long[2]} cells, where the rows above have {width}"
-        elif unclosed := re.search(r"inside string starting at row (\d+)", str(error)):
-            row, fault = int(unclosed[1]), "a quote is never closed"
-        else:
-            raise ValueError(f"{name}: {clean(error)}") from error
-        raise ValueError(f"{name}, row {row + skipped}: {fault}") from error
-    cells.index += skipped
-    return cells.dropna(how="all")
+    pattern = rf"[ \t]*(?:{line}).*"
+    # A pattern that starts with a line end is found several times faster than one with ^.
+    text, count = re.subn(rf"\n{pattern}", "\n", text, flags=re.MULTILINE)
+    first = re.match(pattern, text, re.MULTILINE)
+    return (text[first.end() :], count + 1) if first else (text, count)
 
 
 def open_sheet(
@@ -100,6 +70,8 @@ def open_sheet(
         notes.append(f"{path.name}: of the attributes in braces, only 'weight' is read")
     sign = layout.separator(_top(text), suffix(path))
     text, more = _without_comments(text, sign)
+    if sign not in (SPACES, "\t") and "\t" in text:
+        text, _ = blank(text, r"\t[ \t]*$")
     try:
         found = layout.rows(_top(text), sign)
         commented = _commented_header(original, found, sign, knows) if header is not False else []
@@ -125,13 +97,16 @@ def open_sheet(
     limits.check(path, width, "columns")
     columns = first.cells[:width] if headed else [str(i + 1) for i in range(width)]
     above = first.last_line if headed else first.first_line - 1
-    body = "".join(text.split("\n", above)[above:]).encode()
+    start = 0
+    for _ in range(above):
+        start = text.find("\n", start) + 1 or len(text)
     doubt = (
         f"{path}, row {first.first_line}: can't tell whether {listed(first.cells)} is a header; "
         f"pass --header with the tables that have one (such as --header {role}), or --header none"
     )
     sample = found[1:] if headed else found
-    reader = _Body(str(path), columns, body, above, sign, sample, decimal, role == "edges")
+    lines = Lines(str(path), text, start, above, sign)
+    reader = _Body(lines, columns, sample, decimal, role == "edges", notes)
     return Sheet(str(path), columns, reader.read, bool(headed), doubt if headed is None else "")
 
 
@@ -147,6 +122,8 @@ def _top(text: str) -> list[str]:
 
 def _without_comments(text: str, sign: str) -> tuple[str, int]:
     """`#word …` is a comment too, unless it is split as a row is and so begins with an id."""
+    if "#" not in text and "%" not in text:
+        return text, 0
     if sign != SPACES:
         return blank(text, rf"[#%](?![^\n]*{re.escape(sign)})")
     widths = [len(line.split()) for line in _top(text) if line.strip()]
@@ -167,36 +144,41 @@ def _commented_header(lines: list[str], found: list[Row], sign: str, knows: Know
 
 @dataclass
 class _Body:
-    name: str
+    lines: Lines
     columns: Sequence[str]
-    body: bytes
-    skipped: int
-    sign: str
     sample: Sequence[Row]
     decimal: str | None
     ragged: bool
+    notes: list[str]
 
     def read(self, text: Collection[int]) -> Table:
         width = len(self.columns)
         widest = max([width, *(len(row.cells) for row in self.sample)])
         mark = self.decimal or self._mark(text)
-        cells = parse(self.name, self.body, self.skipped, self.sign, widest, text, mark or "point")
+        lengths = {
+            i: max(
+                (len(cell.encode()) for row in self.sample for cell in row.cells[i : i + 1]),
+                default=0,
+            )
+            for i in text
+        }
+        cells = parse(self.lines, widest, lengths, mark or "point", self.notes)
         if cells.empty:
-            raise ValueError(f"{self.name} has no rows below its header")
+            raise ValueError(f"{self.lines.name} has no rows below its header")
         if (over := cells.iloc[:, width:].notna().any(axis=1)).any():
             raise ValueError(
-                f"{self.name}, row {over.idxmax()}: more cells than the {width} columns "
+                f"{self.lines.name}, row {over.idxmax()}: more cells than the {width} columns "
                 f"{listed(self.columns)}; name every column, and quote cells that hold "
-                f"{SEPARATORS[self.sign]}"
+                f"{SEPARATORS[self.lines.sign]}"
             )
         if not self.ragged and cells[width - 1].isna().any():
             self._refuse_short_rows()
-        table = Table(self.name, self.columns, cells.iloc[:, :width], mark)
+        table = Table(self.lines.name, self.columns, cells.iloc[:, :width], mark)
         if len(text) > 1 and not self.columns[0].isdecimal():
-            again = np.all([cells[i].to_numpy() == self.columns[i] for i in text], axis=0)
+            again = np.all([cells[i] == self.columns[i] for i in text], axis=0)
             table.refuse(again, min(text), "repeats the header: delete the row")
-        # The table can outlive its sheet by far, but a sheet is read once.
-        self.body = b""
+        # A sheet is read once, and its text is the largest thing in memory.
+        self.lines = replace(self.lines, text="", start=0)
         return table
 
     def _mark(self, text: Collection[int]) -> str | None:
@@ -211,23 +193,21 @@ class _Body:
         if len(shown) == 1:
             return shown.pop()
         # Semicolons come with decimal commas, so there even 1.234 is in doubt.
-        for line, i, cell in cells if self.sign == ";" or shown else ():
+        for line, i, cell in cells if self.lines.sign == ";" or shown else ():
             if numerals.is_ambiguous(cell):
-                heading = quoted(self.columns[i])
-                raise ValueError(
-                    f"{self.name}, row {line}: {quoted(cell)} in column {heading} {UNCLEAR_MARK}"
-                )
+                where, heading = f"{self.lines.name}, row {line}", quoted(self.columns[i])
+                raise ValueError(f"{where}: {quoted(cell)} in column {heading} {UNCLEAR_MARK}")
         return None
 
     def _refuse_short_rows(self) -> None:
         """pandas pads a short row at its end, though any of its cells may be the lost one."""
         width = len(self.columns)
-        if self.sign == SPACES and width == 2:
+        if self.lines.sign == SPACES and width == 2:
             return
-        for row in layout.rows(self.body.decode().split("\n"), self.sign):
+        for row in layout.rows(self.lines.text[self.lines.start :].split("\n"), self.lines.sign):
             if len(row.cells) < width:
                 raise ValueError(
-                    f"{self.name}, row {row.first_line + self.skipped}: "
+                    f"{self.lines.name}, row {row.first_line + self.lines.skipped}: "
                     f"{counted(len(row.cells), 'cell')}, where the table has {width} columns; "
                     "write NA for a missing value, and # before a comment"
                 )

@@ -50,11 +50,17 @@ def of_vertices(table: Table, columns: Sequence[int], notes: list[str]) -> np.nd
 def of_signals(table: Table, columns: Sequence[int], pixels: bool, notes: list[str]) -> np.ndarray:
     """[samples, vertices]. Pixels share one scale; other columns each have their own unit."""
     x, gaps = np.empty((len(table), len(columns)), np.float32, order="F"), _Gaps()
+    empty = np.ones(len(table), bool)
     for place, column in enumerate(columns):
         values, words = table.numbers(column)
         table.refuse(words, column, NOT_A_NUMBER)
+        empty &= np.isnan(values)
         values = gaps.fill(table, column, values)
         x[:, place] = values if pixels else _standardised(values)
+    if empty.any():
+        raise ValueError(
+            f"{table.where(int(empty.argmax()))}: this sample has no values; delete it"
+        )
     gaps.report(notes)
     if pixels:
         x /= (largest := np.abs(x).max() or 1.0)
@@ -92,6 +98,8 @@ def _one_hot(table: Table, column: int, notes: list[str]) -> tuple[np.ndarray, s
         return nothing, f"left out as text of over {MOST_CATEGORIES} values"
     if len(present) == len(table):
         return nothing, "left out as text that never repeats"
+    if len(text.values) == 1:
+        return nothing, "left out as text that never changes"
     notes.extend(merges)
     present.sort(key=lambda i: text.values[i].casefold())
     return text.codes[:, None] == present, "text, one-hot (a missing value is all 0)"

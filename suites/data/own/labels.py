@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -47,18 +48,24 @@ def encode(text: Text, holder: str, notes: list[str]) -> Labels:
 
 
 def one_spelling(text: Text, notes: list[str]) -> Text:
-    """Values that differ in letter case alone take the commonest form. A and a stay two."""
+    """Red, red and "red." take the commonest of these forms. A and a stay two values."""
     counts = np.bincount(text.codes, minlength=len(text.values))
     forms: dict[str, str] = {}
     for value in text.values[np.argsort(-counts, kind="stable")]:
-        forms.setdefault(value.casefold(), value)
+        forms.setdefault(_plain(value), value)
 
     def usual(value: str) -> str:
-        return forms[value.casefold()] if len(value) > 1 else value
+        return forms[_plain(value)]
 
     if changed := [value for value in text.values if usual(value) != value]:
         notes.append(f"read {listed(changed)} as {listed(map(usual, changed))}")
     return text.map(usual)
+
+
+def _plain(value: str) -> str:
+    if len(value) < 2:
+        return value
+    return unicodedata.normalize("NFKC", value).casefold().removesuffix(".")
 
 
 def _order(name: str) -> tuple[float, str, str]:

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from suites.data.own import delimited, limits
+from suites.data.own.cells import Lines, parse
 from suites.data.own.edges import Edges, weights
 from suites.data.own.layout import SPACES
 from suites.data.own.table import Table
@@ -23,7 +24,7 @@ _BANNER = re.compile(
 )
 
 
-def read(path: Path, directed: bool, decimal: str | None) -> Edges:
+def read(path: Path, directed: bool, decimal: str | None, notes: list[str]) -> Edges:
     text = delimited.read_text(path)
     if not (banner := _BANNER.match(text)):
         raise ValueError(
@@ -45,9 +46,8 @@ def read(path: Path, directed: bool, decimal: str | None) -> Edges:
     limits.check(path, stated, "edges")
 
     columns = ["row", "column"] * listing + ["value"] * (field != "pattern" or not listing)
-    body, above = text[sizes.end() :].encode(), sizes[0].count("\n")
-    del text, sizes, banner
-    cells = delimited.parse(str(path), body, above, SPACES, len(columns), (), decimal or "point")
+    lines = Lines(str(path), text, sizes.end(), sizes[0].count("\n"), SPACES)
+    cells = parse(lines, len(columns), {}, decimal or "point", notes)
     table = Table(str(path), columns, cells, decimal)
     if len(table) != stated:
         raise ValueError(f"{path} states {stated:,} entries but holds {len(table):,}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from suites.data.dataset import NO_LABEL, Split
+from suites.data.dataset import Split
 from suites.data.flags import Request
 from suites.data.own import labels
 from suites.data.own.layout import Knows
@@ -46,18 +46,18 @@ class Roles:
         numbers, classes = labels.encode(table.text(self.label), holder, notes)
         if not classes:
             raise ValueError(f"{holder} holds no label")
-        self._refuse_totals(numbers)
         if not self.split:
             return numbers, classes, ()
         notes.append(f"the split is from {listed(table.columns[i] for i in self.split)}")
         masks = labels.masks_of(table, self.split)
         return numbers, classes, labels.stored(masks, numbers, table.name, notes)
 
-    def _refuse_totals(self, numbers: np.ndarray) -> None:
+    def refuse_totals(self) -> None:
         """A spreadsheet's last row would pass for one more vertex or sample."""
-        alone = numbers[-1] == NO_LABEL or (numbers == numbers[-1]).sum() == 1
-        if alone and any(fold(str(cell)) in TOTALS for cell in self.table.cells.iloc[-1]):
-            raise ValueError(f"{self.table.where(-1)}: this is a row of totals; delete it")
+        cells = self.table.cells
+        for column, cell in enumerate(cells.iloc[-1]):
+            if fold(str(cell)) in TOTALS and (cells[column] == cell).sum() == 1:
+                raise ValueError(f"{self.table.where(-1)}: this is a row of totals; delete it")
 
 
 def assign(sheet: Sheet, request: Request, role: str, notes: list[str]) -> Roles:

@@ -20,9 +20,11 @@ _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 
 def clean(value: object) -> str:
     """A cell as text: trimmed, and with one spelling of each accent."""
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value).strip()
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    return unicodedata.normalize("NFC", str(value)).strip()
+    return str(value)
 
 
 def fold(name: str) -> str:
@@ -40,7 +42,10 @@ class Text(NamedTuple):
         return str(self.values[self.codes[row]])
 
     def map(self, change: Callable[[str], str]) -> Text:
-        codes, values = pd.factorize(np.array([change(v) for v in self.values], dtype=object))
+        changed = np.array([change(value) for value in self.values], dtype=object)
+        if (changed == self.values).all():
+            return self
+        codes, values = pd.factorize(changed)
         return Text(codes.astype(np.int32)[self.codes], values)
 
     def among(self, values: Collection[str]) -> np.ndarray:
@@ -77,10 +82,15 @@ class Table:
             raise ValueError(f"{self.where(row)}: {value} in column {heading} {fault}")
 
     def text(self, column: int) -> Text:
-        codes, values = pd.factorize(self.cells[column])
-        plain = np.asarray(values, dtype=object)
-        # An empty cell has the code −1, which picks the last value.
-        return Text(codes, np.append(plain, "") if (codes < 0).any() else plain).map(clean)
+        cells = self.cells[column]
+        if isinstance(cells.dtype, pd.CategoricalDtype):
+            codes, values = cells.cat.codes.to_numpy(), cells.cat.categories
+        else:
+            codes, values = pd.factorize(cells)
+        codes, values = codes.astype(np.int32), np.asarray(values, dtype=object)
+        if (empty := codes < 0).any():
+            codes[empty], values = len(values), np.append(values, "")
+        return Text(codes, values).map(clean)
 
     def ids(self, column: int) -> Text:
         ids = self.text(column)

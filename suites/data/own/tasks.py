@@ -67,7 +67,7 @@ def _edges(path: Path, request: Request, notes: list[str]) -> tuple[Edges, Table
     if request.edge_columns and kind in (".mtx", *WHOLE_GRAPHS):
         raise ValueError(f"--edge-columns is for tables, which {path} is not")
     if kind == ".mtx":
-        return matrix_market.read(path, request.directed, request.decimal), None
+        return matrix_market.read(path, request.directed, request.decimal, notes), None
     if kind in WHOLE_GRAPHS:
         edges, attributes, directed = WHOLE_GRAPHS[kind](path, notes)
         if directed and not request.directed:
@@ -106,10 +106,12 @@ def _nodes(request: Request, edges: Edges, notes: list[str]) -> tuple[roles.Role
     columns = roles.assign(sheet, request, "nodes", notes)
     assert columns.id is not None
     ids = columns.table.ids(columns.id)
-    # A first row whose id is in an edge is a vertex, unless that edge may be a header too.
-    vouched = edges.ids is not None and ids.at(0) in edges.ids
-    if sheet.doubt and not vouched:
+    # A row whose id is in an edge is a vertex, not a header or a footer.
+    in_edges = () if edges.ids is None else edges.ids
+    if sheet.doubt and ids.at(0) not in in_edges:
         raise ValueError(sheet.doubt)
+    if ids.at(-1) not in in_edges:
+        columns.refuse_totals()
     again = pd.Series(ids.codes).duplicated().to_numpy()
     columns.table.refuse(again, columns.id, "is an id for the second time (--id names the column)")
     return columns, ids.values[ids.codes]
@@ -120,6 +122,7 @@ def _signals(path: Path, request: Request, edges: Edges | None, notes: list[str]
     if sheet.doubt:
         raise ValueError(sheet.doubt)
     columns = roles.assign(sheet, request, "signals", notes)
+    columns.refuse_totals()
     count, shape = len(columns.features), request.shape
     if count < 2:
         raise ValueError(f"{path} needs at least two columns of values, one for each vertex")

@@ -1,0 +1,151 @@
+"""Parquet, Matrix Market, GraphML and GML."""
+
+import duckdb
+import networkx as nx
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse as sp
+
+BANNER = "%%MatrixMarket matrix coordinate real general\n% note\n"
+GRAPHML = """<graphml xmlns="http://graphml.graphdrawing.org/xmlns">
+<key id="c" for="node" attr.name="sick" attr.type="boolean"/>
+<key id="w" for="edge" attr.name="weight" attr.type="double"><default>2</default></key>
+<graph edgedefault="directed">
+<node id="007"><data key="c">true</data></node>
+<node id="7"><data key="c">false</data></node>
+<node id="NA"/>
+<edge source="007" target="7"/>
+<edge source="7" target="NA"><data key="w">5</data></edge>
+</graph></graphml>"""
+
+
+@pytest.fixture
+def parquet(tmp_path):
+    def parquet(name, query):
+        duckdb.execute(f"COPY ({query}) TO ? (FORMAT parquet)", [str(tmp_path / "made")])
+        return name, (tmp_path / "made").read_bytes()
+
+    return parquet
+
+
+def test_parquet(load, arcs, parquet):
+    edges = "FROM (VALUES (9007199254740993, 2.0::DOUBLE, 0.5), (2, 7, NULL)) t(src, dst, weight)"
+    nodes = """FROM (VALUES ('2', [0, 1], 1), ('007', [1, 1], 2), ('7', [1, 0], NULL),
+        ('9007199254740993', [0, 0], 2)) t(id, vector, "it's ""y"" ")"""
+    load(edges=parquet("year=[1]'s/e1.parquet", "SELECT 'not' AS src, 'this' AS dst"))
+    data = load(
+        edges=parquet("year=[1]'s/e*.parquet", edges),
+        nodes=parquet("year=[1]'s/n.PARQUET", nodes),
+        label='it\'s "y"',
+        directed=True,
+    )
+    assert arcs(data) == {(3, 0): 0.5, (0, 2): 1}
+    assert data.features.tolist() == [[0, 1], [1, 1], [1, 0], [0, 0]]
+    assert (data.classes, data.labels.tolist()) == (("1", "2"), [0, 1, -1, 1])
+
+
+@pytest.mark.parametrize(
+    ("query", "fault"),
+    [
+        ("FROM (VALUES (1, 2, 1), (2, 3, -1)) t(src, dst, w)", "row 2: '-1' in column 'w'"),
+        ("FROM (VALUES (1, 2), (2, NULL)) t(src, dst)", "row 2: an empty cell"),
+        ("FROM (VALUES (1, 2, [1]), (2, 3, [1, 2])) t(src, dst, v)", "row 2: column 'v'"),
+        ("SELECT 1 AS src, 2 AS dst WHERE false", "has no rows"),
+        (None, "can't be read as Parquet"),
+    ],
+)
+def test_bad_parquet(load, parquet, query, fault):
+    with pytest.raises(ValueError, match=fault):
+        load(edges=parquet("e.parquet", query) if query else ("e.parquet", "1,2\n"))
+
+
+@pytest.mark.parametrize("symmetry", ["general", "symmetric"])
+@pytest.mark.parametrize("kind", [np.asarray, sp.coo_array])
+def test_matrix_market_as_scipy_writes_it(load, tmp_path, kind, symmetry):
+    matrix = np.array([[2, 0, 0, 0], [0.5, 0, 0, 0], [0, 3, 0, 0], [0, 0, 0, 0]])
+    matrix = np.maximum(matrix, matrix.T) if symmetry == "symmetric" else matrix
+    scipy.io.mmwrite(tmp_path / "a.mtx", kind(matrix), symmetry=symmetry)
+    data = load(edges=tmp_path / "a.mtx", directed=True)
+    assert data.graph.dense().T.tolist() == matrix.tolist()
+
+
+def test_matrix_market_by_hand(load, arcs):
+    text = BANNER + "3 3 2\r\n1 2 1,5\r\n\r\n% more\n 2  3 2 "
+    assert arcs(load(edges=("a.mtx", text), directed=True)) == {(0, 1): 1.5, (1, 2): 2}
+
+
+@pytest.mark.parametrize(("ids", "arc"), [("321", (2, 1)), ("210", (2, 1)), ("zyx", (0, 1))])
+def test_matrix_market_with_a_node_table(load, arcs, ids, arc):
+    nodes = "id,label\n" + "".join(f"{name},a\n" for name in ids)
+    data = load(edges=("a.mtx", BANNER + "3 3 1\n1 2 1\n"), nodes=nodes, directed=True)
+    assert list(arcs(data)) == [arc]
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        (BANNER + "3 3 2\n1 2 1\n", "states 2 entries but holds 1"),
+        (BANNER + "3 3 2\n1 2 1\n\n0 2 1\n", "row 6: '0' in column 'row' is not a whole number"),
+        (BANNER + "3 3 1\n1 2 -1\n", "row 4: '-1' in column 'value' is no weight"),
+        (BANNER + "3 3 1\n1 2 2x\n", "row 4: '2x'"),
+        (BANNER + "3 4 1\n1 2 1\n", "must be square"),
+        (BANNER + "99999999999 99999999999 0\n", "over 10,000,000 vertices"),
+        (BANNER + "9 9 99999999999\n", "over 50,000,000 edges"),
+        (BANNER.replace("real", "complex"), "must begin like"),
+    ],
+)
+def test_bad_matrix_market(load, text, fault):
+    with pytest.raises(ValueError, match=fault):
+        load(edges=("a.mtx", text))
+
+
+@pytest.mark.parametrize(("name", "write"), [("g.xml", nx.write_graphml), ("g.gml", nx.write_gml)])
+def test_a_directed_multigraph_as_networkx_writes_it(load, arcs, tmp_path, name, write):
+    graph = nx.MultiDiGraph()
+    for vertex, team, age in (("5", "Zoë & co", 1), ("3", 'the "B"', 3.0), ("4", "Zoë & co", 2)):
+        graph.add_node(vertex, team=team, age=age)
+    graph.add_weighted_edges_from([("5", "3", 2), ("5", "3", 4.5), ("3", "5", 1)])
+    graph.add_edge("3", "4")
+    write(graph, tmp_path / name)
+    data = load(graph=tmp_path / name, label="team")
+    assert arcs(data) == {(0, 1): 4.5, (1, 0): 4.5, (1, 2): 1, (2, 1): 1}
+    assert [data.classes[i] for i in data.labels] == ["Zoë & co", 'the "B"', "Zoë & co"]
+    np.testing.assert_allclose(data.features, [[-(1.5**0.5)], [1.5**0.5], [0]], rtol=1e-6)
+    assert "the file is directed, but is read as undirected without --directed" in data.notes
+    joined = load(graph=tmp_path / name, nodes="id,label\n3,a\n4,b\n5,a\n", directed=True)
+    assert arcs(joined) == {(2, 0): 4.5, (0, 2): 1, (0, 1): 1}
+
+
+def test_graphml_defaults_and_gaps(load, arcs):
+    data = load(graph=GRAPHML, label="sick", directed=True)
+    assert arcs(data) == {(0, 1): 2, (1, 2): 5}
+    assert (data.classes, data.labels.tolist()) == (("false", "true"), [1, 0, -1])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "fault"),
+    [
+        ('target="NA"', 'target="x"', "line 9: no node has the id 'x'"),
+        (">5<", ">-5<", "line 9: '-5' in column 'weight'"),
+        ('id="NA"', 'id="7"', "line 7: the id '7' is empty or taken"),
+        ("</graph>", "</graph><graph/>", "only one graph"),
+        ("</graphml>", "", "can't be read as GraphML"),
+        ("graphml", "html", "is not GraphML"),
+    ],
+)
+def test_bad_graphml(load, old, new, fault):
+    with pytest.raises(ValueError, match=fault):
+        load(graph=GRAPHML.replace(old, new))
+
+
+def test_gml_with_repeats_that_it_does_not_declare(load, arcs):
+    nodes = 'node [ id 4 value "a" graphics [ x 1 ] ] node [ id 9 value "b" ]'
+    edge = "edge [ source 4 target 9 value {} ]"
+    data = load(graph=("g.gml", f"graph [ {nodes} {edge.format(2)} {edge.format(3)} ]"))
+    assert (arcs(data), data.classes) == ({(0, 1): 3, (1, 0): 3}, ())
+    assert any("'graphics' ignored" in note for note in data.notes)
+    with pytest.raises(ValueError, match="edge 2: '-3' in column 'value'"):
+        load(graph=("g.gml", f"graph [ {nodes} {edge.format(2)} {edge.format(-3)} ]"))
+    with pytest.raises(ValueError, match=r"can't be read as GML: .*line 2"):
+        load(graph=("g.gml", f"graph [ {nodes}\nedge [ source 4 target 5 ] ]"))

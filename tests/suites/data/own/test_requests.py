@@ -1,0 +1,77 @@
+"""The flags, the settings that they become, and the limits."""
+
+import argparse
+import gzip
+
+import pytest
+
+from suites.data import flags
+from suites.data.own import limits
+
+
+def given(line):
+    parser = argparse.ArgumentParser()
+    flags.add(parser)
+    return flags.given(parser.parse_args(line.split()))
+
+
+def test_flags_become_plain_data_with_absolute_paths(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert given("") == {}
+    assert given("--signals s.csv --label 3 --shape 2X4 --ignore a,b --directed") == {
+        "signals": str(tmp_path / "s.csv"),
+        "label": "3",
+        "shape": [2, 4],
+        "ignore": ["a", "b"],
+        "directed": True,
+    }
+
+
+@pytest.mark.parametrize(
+    ("settings", "fault"),
+    [
+        ({"egdes": "e.csv"}, r"unknown data setting 'egdes' \(did you mean 'edges'"),
+        ({"edges": 3}, "--edges must be a path, got 3"),
+        ({"edges": "e.csv", "directed": "no"}, "--directed must be true or false"),
+        ({"edges": "e.csv", "ignore": "age"}, "--ignore must be a list"),
+        ({"edges": "e.csv", "header": ["yes"]}, "--header must be a list of any of edges"),
+        ({"edges": "e.csv", "edge_columns": ["a"]}, "2 or 3 columns"),
+        ({"signals": "s.csv", "neighbours": True}, "positive whole number"),
+        ({"signals": "s.csv", "shape": [2, 0]}, "positive sizes"),
+        ({"nodes": "n.csv"}, "--nodes needs --edges or --graph"),
+        ({"edges": "e.csv", "label": "y"}, "--label needs --nodes"),
+        ({"edges": "e.csv", "graph": "g.gml"}, "not both"),
+        ({"edges": "nowhere.csv"}, "--edges: nowhere.csv does not exist"),
+        ({"edges": "."}, "is not a file"),
+        ({}, "no file is named"),
+    ],
+)
+def test_bad_settings(settings, fault):
+    with pytest.raises(ValueError, match=fault):
+        flags.load(settings)
+
+
+@pytest.mark.parametrize(("name", "fault"), [("g.pt", "pickles"), ("g.csv", "goes to --edges")])
+def test_a_graph_of_another_format(load, name, fault):
+    with pytest.raises(ValueError, match=fault):
+        load(graph=(name, "1,2\n"))
+
+
+@pytest.mark.parametrize(
+    ("what", "limit", "files"),
+    [
+        ("bytes of text", 99, {"edges": "1,2\n" * 25}),
+        ("bytes of text", 99, {"edges": ("e.gz", gzip.compress(b"1,2\n" * 25))}),
+        ("bytes of GraphML or GML", 5, {"graph": "<graphml/>"}),
+        ("vertices", 2, {"edges": "1,2\n2,3\n"}),
+        ("edges", 1, {"edges": "1,2\n2,3\n"}),
+        ("cells", 3, {"edges": "1,2\n2,3\n"}),
+        ("cells", 12, {"edges": "1,2\n", "nodes": "id,t\n1,a\n2,b\n3,c\n4,c\n5,a\n"}),
+        ("columns", 2, {"signals": "a,b,c\n1,2,3\n"}),
+        ("classes", 1, {"edges": "1,2\n", "nodes": "1,a\n2,b\n"}),
+    ],
+)
+def test_limits(load, monkeypatch, what, limit, files):
+    monkeypatch.setitem(limits.LIMITS, what, limit)
+    with pytest.raises(ValueError, match=f"over {limit} {what}"):
+        load(**files)

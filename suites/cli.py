@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -37,7 +38,10 @@ def command(name: str, argv: Sequence[str] | None = None) -> int:
     module = importlib.import_module(f"suites.{name}")
     parser = _Parser(prog=f"thetasx {name}", description=module.__doc__, allow_abbrev=False)
     module.arguments(parser)
-    options = parser.parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    options = parser.parse_args(words, argparse.Namespace(words=words))
+    # Large tensors on huge pages, for our layers and PyG's alike. torch reads this when imported.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
         return int(module.execute(options))
     except (ValueError, OSError) as error:

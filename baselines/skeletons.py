@@ -1,0 +1,112 @@
+"""All that surrounds the layers of a network. Signals are [..., vertices, channels].
+
+`make(p, q)` gives the next layer, already tied to its graph, so that it is called on x alone.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+
+from torch import Tensor, nn
+from torch.nn.functional import max_pool2d
+
+Make = Callable[[int, int], nn.Module]
+ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "gelu": nn.GELU}
+NORMS: dict[str, Callable[[int], nn.Module]] = {
+    "none": nn.Identity,
+    "layer": nn.LayerNorm,
+    "batch": nn.BatchNorm1d,
+}
+
+
+def stack(
+    make: Make, sizes: Sequence[int], activation: str, norm: str, rate: float
+) -> nn.Sequential:
+    """Layers from one size to the next, with norm, activation and dropout between them."""
+    network = nn.Sequential(make(*sizes[:2]))
+    for p, q in itertools.pairwise(sizes[1:]):
+        network.extend([NORMS[norm](p), ACTIVATIONS[activation](), nn.Dropout(rate), make(p, q)])
+    return network
+
+
+class Skip(nn.Sequential):
+    def forward(self, input: Tensor) -> Tensor:
+        return input + super().forward(input)
+
+
+def residual(
+    make: Make, width: int, blocks: int, activation: str, norm: str, rate: float
+) -> nn.Sequential:
+    """The body of Platonov et al.'s network, between its linear input and output."""
+    act, normalise = ACTIVATIONS[activation], NORMS[norm]
+    network = nn.Sequential(nn.Dropout(rate), act())
+    for _ in range(blocks):
+        mixing = [normalise(width), make(width, width), nn.Dropout(rate), act()]
+        network.append(Skip(*mixing, nn.Linear(width, width), nn.Dropout(rate)))
+    return network.append(normalise(width))
+
+
+class Head(nn.Linear):
+    """The linear output, whose parameters are counted apart from the layers'."""
+
+
+class Reshape(nn.Module):
+    """[B, ...] → [B, *shape]."""
+
+    def __init__(self, *shape: int) -> None:
+        super().__init__()
+        self.shape = shape
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.reshape(len(x), *self.shape)
+
+
+class Reorder(nn.Module):
+    """Signals [B, vertices], with their vertices in a new order."""
+
+    order: Tensor
+
+    def __init__(self, order: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("order", order)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.index_select(1, self.order)
+
+
+class TreePool(nn.Module):
+    """Each parent takes the largest of its children, which `children` [parents, size] lists."""
+
+    index: Tensor
+
+    def __init__(self, children: Tensor) -> None:
+        super().__init__()
+        self.size = children.shape[1]
+        self.register_buffer("index", children.flatten())
+
+    def forward(self, x: Tensor) -> Tensor:
+        # As one channels-last image: torch vectorises this pool, and not `max` along an axis.
+        if x.is_contiguous():
+            image = x.index_select(1, self.index)[:, :, None].movedim(-1, 1)
+            return max_pool2d(image, (self.size, 1)).movedim(1, -1)[:, :, 0]
+        rows = x.transpose(0, 1).flatten(1).index_select(0, self.index)
+        pooled = max_pool2d(rows[None, :, None].movedim(-1, 1), (self.size, 1)).movedim(1, -1)
+        return pooled.reshape(-1, len(x), x.shape[2]).transpose(0, 1)
+
+
+class ImagePool(nn.Module):
+    """A max over `size` pixels: a square of them in 2-D, a run in 1-D."""
+
+    def __init__(self, shape: Sequence[int], size: int) -> None:
+        super().__init__()
+        self.shape = (*shape, 1)[:2]
+        self.window = (math.isqrt(size),) * 2 if len(shape) == 2 else (size, 1)
+        self.out_shape = tuple(n // w for n, w in zip(shape, self.window, strict=False))
+        if math.prod(self.window) != size or not all(self.out_shape):
+            raise ValueError(f"P{size} is not a square that fits an image of shape {tuple(shape)}")
+
+    def forward(self, x: Tensor) -> Tensor:
+        image = x.unflatten(1, self.shape).movedim(-1, 1)
+        return max_pool2d(image, self.window).movedim(1, -1).flatten(1, 2)

@@ -1,0 +1,190 @@
+"""The suites: their data, rows, recipes and published figures. All of it is plain data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from suites.data.catalogue import HETEROPHILOUS
+
+Settings = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Row:
+    """A model in a suite.
+
+    `options` say what the model is, and hold under every recipe. `paper` is how its authors
+    trained it, with `by_dataset` on top. `published` gives percentages by source and data set.
+    """
+
+    layer: str
+    options: Settings = field(default_factory=dict)
+    paper: Settings = field(default_factory=dict)
+    by_dataset: dict[str, Settings] = field(default_factory=dict)
+    published: dict[str, dict[str, float]] = field(default_factory=dict)
+    control: str = ""
+
+
+@dataclass(frozen=True)
+class Suite:
+    """`rows` are what `--models all` runs. Every recipe starts from `base`.
+
+    "matched" adds nothing to it. "paper" adds each row's own settings, and each of `variants`
+    changes those further.
+    """
+
+    datasets: tuple[str, ...]
+    base: Settings
+    rows: dict[str, Row]
+    seeds: int = 3
+    splits: int = 1
+    variants: dict[str, Settings] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+
+
+def _plain(*names: str) -> dict[str, Row]:
+    return {name: Row(name) for name in names}
+
+
+def _cited(cora: float, citeseer: float) -> dict[str, float]:
+    return {"cora": cora, "citeseer": citeseer}
+
+
+ADDED = _plain("polynomial", "sgc", "appnp", "gpr", "sage", "gatv2", "learned")
+# The spectral filters need a dense Fourier basis, so a vertex task runs them only by name.
+VERTEX_ROWS = {"fc": Row("linear"), **_plain("conv", "chebnet", "gcn", "gat", "tagcn"), **ADDED}
+SIGNAL_ROWS = {
+    **_plain("fc", "conv", "chebnet", "gcn", "gat", "tagcn", "spline", "nonparametric", "linear"),
+    **ADDED,
+    "head": Row("linear", {"depth": 0}),
+}
+VERTEX = {"heads": 4, "input_dropout": 0.2, "weight_decay": 5e-4}
+SIGNAL = {"depth": 1, "width": 16, "heads": 4, "epochs": 40, "batch": 64, "rate_decay": 0.95}
+
+KIPF, DEFFERRARD = "Kipf and Welling 2017", "Defferrard et al. 2016"
+_AS_GCN = {"width": 16, "bias": False, "decay_on": "first"}
+_AS_GAT = {
+    "heads": 8, "activation": "elu", "rate": 0.005, "dropout": 0.6, "input_dropout": 0.6,
+    "attention_dropout": 0.6, "feature_dropout": 0.6, "patience": 100, "epochs": 1000,
+}  # fmt: skip
+_AS_APPNP = {"graph_layers": "last", "decay_on": "theta"}
+CITATION = Suite(
+    ("cora", "citeseer"),
+    {**VERTEX, "input_dropout": 0.5},
+    {
+        **VERTEX_ROWS,
+        "fc": Row("linear", paper=_AS_GCN, published={KIPF: _cited(55.1, 46.5)}),
+        "chebnet": Row(
+            "chebnet",
+            paper={**_AS_GCN, "lambda_max": "exact"},
+            published={KIPF: _cited(81.2, 69.6)},
+        ),
+        "gcn": Row("gcn", paper=_AS_GCN, published={KIPF: _cited(81.5, 70.3)}),
+        "gat": Row("gat", paper=_AS_GAT, published={"Veličković et al. 2018": _cited(83.0, 72.5)}),
+        "tagcn": Row(
+            "tagcn",
+            {"hops": 2},
+            {"width": 16},
+            published={"Du et al. 2017": _cited(83.3, 71.4), "DGL": _cited(81.2, 71.5)},
+        ),
+        "sgc": Row(
+            "sgc",
+            paper={"depth": 1, "rate": 0.2, "input_dropout": 0, "keep": "last"},
+            by_dataset={
+                "cora": {"epochs": 100, "weight_decay": 1.3e-5},
+                "citeseer": {"epochs": 150, "weight_decay": 2.35e-5},
+            },
+            published={"Wu et al. 2019": _cited(81.0, 71.9)},
+        ),
+        "appnp": Row("appnp", paper=_AS_APPNP, published={"DGL": _cited(83.7, 71.5)}),
+        "gpr": Row("gpr", paper=_AS_APPNP, published={"PGL": _cited(85.0, 71.7)}),
+        "gatv2": Row("gatv2", paper={**_AS_GAT, "feature_dropout": 0}),
+    },
+    seeds=10,
+)
+
+
+def _mnist(layer: str, network: str, figure: float | None = None, **paper: Any) -> Row:
+    published = {DEFFERRARD: {"mnist": figure}} if figure else {}
+    terms = {"terms": 25} if layer in ("chebnet", "spline") else {}
+    return Row(layer, {"network": network, **terms}, paper, published=published)
+
+
+DEEP, _SHALLOW = "GC32-P4-GC64-P4-FC512", {"rate": 0.02, "weight_decay": 0}
+MNIST = Suite(
+    ("mnist",),
+    {
+        "network": DEEP, "kernel_size": 5, "heads": 4, "start": "normal", "optimiser": "sgd",
+        "rate": 0.03, "momentum": 0.9, "rate_decay": 0.95, "weight_decay": 5e-4,
+        "decay_on": "dense", "epochs": 20, "keep": "last",
+    },
+    {
+        "conv": _mnist("conv", "C32-P4-C64-P4-FC512", 99.33),
+        "chebnet": _mnist("chebnet", DEEP, 99.14),
+        "spline": _mnist("spline", DEEP, 97.15, rate=0.02),
+        "nonparametric": _mnist("nonparametric", DEEP, 96.28),
+        "chebnet-gc10": _mnist("chebnet", "GC10", 97.48, **_SHALLOW),
+        "spline-gc10": _mnist("spline", "GC10", 97.26, **_SHALLOW),
+        "nonparametric-gc10": _mnist("nonparametric", "GC10", 95.75, **_SHALLOW),
+        "fc": _mnist("fc", "FC512"),
+        **_plain("gcn", "gat", "tagcn"),
+    },
+    seeds=1,
+)  # fmt: skip
+
+
+def _news(layer: str, figure: float, options: Settings, control: str = "", **paper: Any) -> Row:
+    return Row(layer, options, paper, {}, {DEFFERRARD: {"20news": figure}}, control)
+
+
+_GC32 = {"network": "GC32", "terms": 5}
+NEWS = Suite(
+    ("20news",),
+    {
+        "depth": 1, "width": 32, "dropout": 0, "start": "quiet", "rate": 0.001, "epochs": 20,
+        "decay_on": "dense", "keep": "last", "refit": True,
+    },
+    {
+        "svm": _news("svm", 65.90, {}),
+        "naive_bayes": _news("naive_bayes", 68.51, {}),
+        "softmax": _news("linear", 66.28, {"depth": 0}),
+        "fc2500": _news("fc", 64.64, {"network": "FC2500"}),
+        "fc2500-fc500": _news("fc", 65.76, {"network": "FC2500-FC500"}),
+        "chebnet": _news("chebnet", 68.26, _GC32),
+        "chebnet-random": _news("chebnet", 67.75, _GC32, "random"),
+    },
+    seeds=1,
+)  # fmt: skip
+
+PLATONOV = "Platonov et al. 2023, width 512"
+HETEROPHILY = Suite(
+    HETEROPHILOUS,
+    {
+        "residual": True, "norm": "layer", "activation": "gelu", "dropout": 0.2, "heads": 8,
+        "optimiser": "adamw", "rate": 0.003, "epochs": 1000, "keep": "score",
+    },
+    {
+        **VERTEX_ROWS,
+        "gcn": Row("gcn", published={PLATONOV: {"minesweeper": 89.75, "tolokers": 83.64}}),
+        "gat": Row("gat", published={PLATONOV: {"minesweeper": 92.01, "tolokers": 83.70}}),
+    },
+    seeds=1,
+    splits=10,
+    variants={"wide": {"width": 512, "rate": 3e-5}},
+    notes=(
+        "The published figures are at width 512, with the best of 1 to 5 blocks. The default here "
+        "is width 64 and 2 blocks, with the rate chosen on validation data.",
+    ),
+)  # fmt: skip
+
+SUITES = {
+    "digits": Suite(("digits",), SIGNAL, SIGNAL_ROWS),
+    "semi-supervised": Suite(("digits_knn",), VERTEX, VERTEX_ROWS),
+    "citation": CITATION,
+    "mnist": MNIST,
+    "20news": NEWS,
+    "heterophilous": HETEROPHILY,
+}
+# For a user's own data, by task.
+OWN = {"vertex": Suite((), VERTEX, VERTEX_ROWS), "signal": Suite((), SIGNAL, SIGNAL_ROWS)}

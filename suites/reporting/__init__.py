@@ -1,0 +1,1 @@
+"""From records to tables, statistics, figures and the report."""

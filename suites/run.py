@@ -1,0 +1,130 @@
+"""Check that each layer's routes agree, then train, time, log and report."""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import shlex
+import sys
+from pathlib import Path
+
+from suites import cli, experiments
+from suites.data import flags
+from suites.definitions import SUITES
+
+MISMATCH = UNFINISHED = 1
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("what to run").add_argument
+    add(
+        "--models",
+        type=cli.names,
+        metavar="NAME,…",
+        help="all (the default), core, names such as gcn, or FILE.py:CLASS",
+    )
+    add("--suite", help=f"{', '.join(SUITES)} (default: digits)")
+    add("--datasets", type=cli.names, metavar="NAME,…", help="some of the suite's data sets")
+    add("--seeds", type=cli.count, metavar="N", help="seeds for each split (default: the suite's)")
+    add("--splits", type=cli.count, metavar="N", help="splits of the data (default: the suite's)")
+    add("--epochs", type=cli.count, metavar="N", help="in place of the recipe's")
+    add("--implementation", choices=experiments.IMPLEMENTATIONS, help="whose layers train")
+    add = parser.add_argument_group("a fair comparison").add_argument
+    add(
+        "--recipe",
+        type=cli.names,
+        metavar="NAME,…",
+        help="paper (each model's own; the default) or matched (one for all)",
+    )
+    add("--budget", type=cli.count, metavar="N", help="set each width for N parameters, within 5%%")
+    add(
+        "--tune",
+        type=cli.count,
+        metavar="N",
+        help="Optuna trials for each model, on validation data",
+    )
+    add(
+        "--controls",
+        action="store_true",
+        default=None,
+        help="also with no edges, rewired and shuffled",
+    )
+    add(
+        "--no-test",
+        dest="test",
+        action="store_false",
+        default=None,
+        help="score on validation data only",
+    )
+    add("--config", type=Path, metavar="FILE", help="an experiment in TOML; flags override it")
+    add(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="one value, as in width=32 or gat.heads=[2,4]",
+    )
+    add = parser.add_argument_group("where").add_argument
+    add("--device", help="auto (the default), cpu, cuda or cuda:N")
+    add("--threads", type=cli.count, metavar="N", help="CPU threads for each trial")
+    add("--data-dir", metavar="DIR", help="read public data here instead of downloading it")
+    add("--out", type=Path, metavar="DIR", help="for the results (default: runs/SUITE)")
+    add(
+        "--tracking-uri",
+        metavar="URI",
+        help="the MLflow store (default: MLFLOW_TRACKING_URI, or OUT/mlflow.db)",
+    )
+    add(
+        "--no-tracking",
+        action="store_true",
+        help="don't import MLflow; sync can log the records later",
+    )
+    flags.add(parser)
+
+
+def _experiment(options: argparse.Namespace) -> experiments.Experiment:
+    experiment = experiments.read(options.config) if options.config else experiments.Experiment()
+    given = {key: getattr(options, key, None) for key in (*experiments.KEYS, "epochs")}
+    given["data"] = experiment.data | flags.given(options)
+    experiment = experiment.changed({key: v for key, v in given.items() if v is not None})
+    for text in options.set:
+        experiment = experiment.changed(experiments.assignment(text))
+    return experiment
+
+
+def execute(options: argparse.Namespace) -> int:
+    experiment = _experiment(options)
+    from suites import planning, sweep, tracking
+    from suites.records import Results
+    from suites.reporting import output
+    from suites.trials.equivalence import Mismatch
+
+    plan = planning.plan(experiment)
+    for note in plan.notes:
+        print(note, file=sys.stderr)
+    results = Results(options.out or Path("runs", plan.experiment.suite))
+    results.folder.mkdir(parents=True, exist_ok=True)
+    uri = tracking.chosen_uri(options.tracking_uri)
+    command = shlex.join(["python", "-m", "suites.run", *map(tracking.shareable, options.words)])
+    driver = sweep.Sweep(plan, results)
+    if not options.no_tracking:
+        driver.log = tracking.Patient(uri, results.folder, plan.experiment.suite).log
+    try:
+        records = driver.run(command, tracking.shareable(uri))
+    except Mismatch as error:
+        print(f"Nothing was trained, because routes disagree for {error}", file=sys.stderr)
+        return MISMATCH
+
+    print(output.write(results))
+    counts = collections.Counter(record.status for record in records)
+    print(f"\nTrials: {', '.join(f'{count} {status}' for status, count in counts.items())}.")
+    folder = shlex.quote(str(results.folder))
+    print(f"Report: {results.folder / 'report.html'}")
+    print(
+        f"MLflow: python -m suites.{'sync' if options.no_tracking else 'dashboard'} --out {folder}"
+    )
+    return UNFINISHED if counts["failed"] or counts["diverged"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(cli.command("run"))

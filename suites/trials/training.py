@@ -1,0 +1,164 @@
+"""The training loop. Its bookkeeping stays on the device, so a GPU is not waited on each epoch."""
+
+from __future__ import annotations
+
+import io
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from suites import storage
+from suites.measure import WARM_UP, Stopwatch
+from suites.recipes import Recipe
+from suites.trials.step import Step, set_rate
+from suites.trials.task import Task
+
+CHECKPOINT_FORMAT = 1
+CHECKPOINT_SECONDS = 15.0
+# Steps between two looks at a GPU, to see whether training should stop.
+GPU_LOOK = 200
+# Steps that are timed; a longer run adds nothing to their median.
+TIMED = 2000
+# A cross-entropy this high means logits thousands apart. Adam can stay finite there for ever.
+RUNAWAY = 1e6
+
+Progress = Callable[[float], None]
+
+
+class Training:
+    """One network's run through its epochs. `run` leaves it with the weights that the recipe keeps."""
+
+    def __init__(self, network: nn.Module, task: Task, recipe: Recipe, step: Step) -> None:
+        self.network, self.task, self.recipe, self.step = network, task, recipe, step
+        self.device = task.train.device
+        self.watch = Stopwatch(self.device.type)
+        self.epoch = 0
+        self.curves: dict[str, Tensor] = {}
+        self._weights = [*network.parameters(), *network.buffers()]
+        self._best = [w.detach().clone() for w in self._weights if recipe.keep != "last"]
+        self._lowest = torch.tensor(torch.inf, dtype=torch.float64, device=self.device)
+        self._best_epoch = torch.tensor(0, device=self.device)
+        # The epoch that ended training, and whether it diverged. Later epochs change nothing.
+        self._end = torch.tensor(0, device=self.device)
+        self._diverged = torch.tensor(False, device=self.device)
+
+    @property
+    def diverged(self) -> bool:
+        return bool(self._diverged)
+
+    @property
+    def epochs(self) -> int:
+        return int(self._end) or self.epoch
+
+    @property
+    def kept_epoch(self) -> int:
+        return self.epochs if self.recipe.keep == "last" else int(self._best_epoch)
+
+    def step_ms(self) -> float | None:
+        times = self.watch.milliseconds()[WARM_UP:]
+        return statistics.median(times) if times else None
+
+    def run(self, checkpoint: Path | None, progress: Progress) -> None:
+        if checkpoint and storage.sound_zip(checkpoint):
+            self._restore(checkpoint)
+        look = max(1, GPU_LOOK // self.task.steps) if self.device.type == "cuda" else 1
+        saved = time.monotonic()
+        while self.epoch < self.recipe.epochs:
+            self._train(progress)
+            if self.epoch % look == 0:
+                if self._end:
+                    break
+                due = time.monotonic() - saved >= CHECKPOINT_SECONDS
+                if checkpoint and due and self.epoch < self.recipe.epochs:
+                    storage.write(checkpoint, serialised(self._state()))
+                    saved = time.monotonic()
+        with torch.no_grad():
+            for weight, best in zip(self._weights, self._best, strict=False):
+                weight.copy_(best)
+
+    def _train(self, progress: Progress) -> None:
+        recipe, task = self.recipe, self.task
+        set_rate(self.step.optimiser, recipe.rate * recipe.rate_decay**self.epoch)
+        self.network.train()
+        losses = []
+        for rows in task.batches():
+            if len(self.watch) < TIMED:
+                with self.watch.span():
+                    losses.append(self.step(rows))
+            else:
+                losses.append(self.step(rows))
+            progress((self.epoch + len(losses) / task.steps) / recipe.epochs)
+        values = {"train_loss": torch.stack(losses).mean()}
+        if len(task.validation):
+            logits = task.predict(self.network, task.validation)
+            scores = task.scores(logits, task.labels[task.validation])
+            values |= {f"validation_{name}": value for name, value in scores.items()}
+        for name, value in values.items():
+            if name not in self.curves:
+                self.curves[name] = self._lowest.new_zeros(recipe.epochs)
+            self.curves[name][self.epoch] = value
+        self.epoch += 1
+        self._judge(values)
+
+    @torch.no_grad()
+    def _judge(self, values: dict[str, Tensor]) -> None:
+        running = self._end == 0
+        loss = values.get("validation_loss", values["train_loss"])
+        stop = running & ~((values["train_loss"] < RUNAWAY) & (loss < RUNAWAY))
+        self._diverged |= stop
+        if self.recipe.keep != "last":
+            if self.recipe.keep == "score":
+                accuracy = values["validation_accuracy"]
+                score = values.get("validation_auc", accuracy)
+                loss = -torch.where(score.isnan(), accuracy, score)
+            better = running & (loss < self._lowest)
+            self._lowest = torch.where(better, loss, self._lowest)
+            self._best_epoch = torch.where(better, self.epoch, self._best_epoch)
+            for weight, best in zip(self._weights, self._best, strict=True):
+                torch.where(better, weight, best, out=best)
+            if self.recipe.patience:
+                stop |= running & (self.epoch - self._best_epoch >= self.recipe.patience)
+        self._end = torch.where(stop, self.epoch, self._end)
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "format": CHECKPOINT_FORMAT,
+            "network": self.network.state_dict(),
+            "optimiser": self.step.optimiser.state_dict(),
+            "random": torch.get_rng_state(),
+            "gpu_random": torch.cuda.get_rng_state() if self.device.type == "cuda" else None,
+            "epoch": self.epoch,
+            "curves": self.curves,
+            "best": (self._best, self._lowest, self._best_epoch),
+        }
+
+    def _restore(self, path: Path) -> None:
+        state = read_state(path, self.device)
+        self.network.load_state_dict(state["network"])
+        self.step.optimiser.load_state_dict(state["optimiser"])
+        torch.set_rng_state(state["random"].cpu())
+        if state["gpu_random"] is not None:
+            torch.cuda.set_rng_state(state["gpu_random"].cpu())
+        self.epoch, self.curves = state["epoch"], state["curves"]
+        self._best, self._lowest, self._best_epoch = state["best"]
+
+
+def serialised(state: dict[str, Any]) -> bytes:
+    torch.save(state, buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def read_state(path: Path, device: torch.device | str) -> dict[str, Any]:
+    """A checkpoint, or a finished trial's weights."""
+    state = torch.load(path, map_location=device, weights_only=True)
+    if state["format"] > CHECKPOINT_FORMAT:
+        raise ValueError(
+            f"{path} has format {state['format']}, and this thetasx reads up to "
+            f"{CHECKPOINT_FORMAT}: upgrade it"
+        )
+    return state

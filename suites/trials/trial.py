@@ -1,0 +1,224 @@
+"""Running a trial."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+import torch
+from torch import nn
+
+from baselines import classical
+from suites import controls, machine, measure, models, networks, storage
+from suites.data.dataset import Dataset
+from suites.records import Record, Results
+from suites.trials import equivalence, training
+from suites.trials.spec import Spec
+from suites.trials.step import Step, make_optimiser
+from suites.trials.task import Task
+from unified.layer import TooLarge
+from unified.spectra import UnsuitableGraph
+
+UNSUITED = (models.Unsuited, UnsuitableGraph, TooLarge)
+
+
+class Outcome(NamedTuple):
+    record: Record
+    weights: bytes = b""
+
+
+@contextlib.contextmanager
+def _seeded(spec: Spec) -> Iterator[None]:
+    """The trial's own seed and thread count, leaving the caller's as they were."""
+    threads = torch.get_num_threads()
+    with torch.random.fork_rng([torch.cuda.current_device()] if spec.device == "cuda" else []):
+        torch.set_num_threads(spec.threads)
+        torch.manual_seed(spec.split << 20 | spec.seed)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+
+
+def network_of(spec: Spec, data: Dataset) -> nn.Sequential:
+    """The trial's untrained network, of our layers."""
+    data = controls.applied(data, spec.control, spec.seed)
+    cls = models.resolve(spec.layer, spec.source)
+    return networks.build(cls, spec.settings, data, spec.seed).to(spec.device)
+
+
+def _task(spec: Spec, data: Dataset, implementation: str) -> Task:
+    batch, refit = spec.settings.batch, spec.settings.refit
+    dense = implementation == "pyg"
+    return Task(data, spec.split, spec.device, batch=batch, refit=refit, dense=dense)
+
+
+def _step(spec: Spec, network: nn.Module, task: Task, implementation: str) -> Step:
+    ours = implementation == "unified"
+    # A user's layer may wait on the device, which a captured step can't.
+    capture = ours and spec.device == "cuda" and not spec.source
+    optimiser = make_optimiser(network, spec.settings, fused=ours)
+    return Step(lambda rows: task.loss(network, rows), optimiser, capture)
+
+
+def check(spec: Spec, data: Dataset) -> list[dict[str, Any]]:
+    """The equivalence of the trial's layers. It raises `Mismatch`."""
+    if spec.skip or spec.layer in classical.MODELS:
+        return []
+    with _seeded(spec):
+        return equivalence.check(network_of(spec, data), _task(spec, data, "unified"))
+
+
+def unfinished(spec: Spec, error: BaseException) -> Record:
+    """The record of a trial that can't run, or that raised."""
+    status: Any = "skipped"
+    reason = str(error).strip().partition("\n")[0]
+    if not isinstance(error, UNSUITED):
+        full = isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate" in reason
+        status, reason = "failed", f"{'out of memory' if full else type(error).__name__}: {reason}"
+    where, now = machine.environment(spec.device), time.time()
+    return Record(
+        spec.trial_id, spec.plain(), status, reason, environment=where, started=now, ended=now
+    )
+
+
+def run_trial(
+    spec: Spec,
+    data: Dataset,
+    checkpoint: Path | None = None,
+    progress: training.Progress = lambda done: None,
+) -> Outcome:
+    """Train and score. Whatever goes wrong is in the record, unless it is the checkpoint's disk."""
+    started, neighbours = time.time(), machine.Neighbours()
+    try:
+        if spec.skip:
+            raise models.Unsuited(spec.skip)
+        with _seeded(spec):
+            if spec.layer in classical.MODELS:
+                found, weights = _fit_classical(spec, data), b""
+            else:
+                found, weights = _train(spec, data, checkpoint, progress)
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename == str(checkpoint):
+            raise
+        return Outcome(unfinished(spec, error))
+    train, validation, test = map(len, data.split(spec.split))
+    found["metrics"] |= {"train_rows": train, "validation_rows": validation, "test_rows": test}
+    found["metrics"] = {k: v for k, v in found["metrics"].items() if _finite(v) is not None}
+    around = {"shared_hardware": neighbours.busy(), "started": started, "ended": time.time()}
+    where = machine.environment(spec.device)
+    return Outcome(
+        Record(spec.trial_id, spec.plain(), environment=where, **around, **found), weights
+    )
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
+
+
+def _train(
+    spec: Spec, data: Dataset, checkpoint: Path | None, progress: training.Progress
+) -> tuple[dict[str, Any], bytes]:
+    ours, task = network_of(spec, data), _task(spec, data, spec.implementation)
+    network = ours if spec.implementation == "unified" else networks.in_pyg(ours)
+    step = _step(spec, network, task, spec.implementation)
+    run = training.Training(network, task, spec.settings, step)
+    run.run(checkpoint, progress)
+
+    layers = [module.layer for module in networks.graph_layers(ours)]
+    own = [layer for layer in layers if type(layer) is models.resolve(spec.layer, spec.source)]
+    metrics: dict[str, Any] = {
+        "parameters": networks.count(network),
+        "layer_parameters": sum(map(networks.count, layers)),
+        "slices": own[0].slices if own else None,
+        "epochs": run.epochs,
+        "step_ms": run.step_ms(),
+    }
+    curves = {name: list(map(_finite, c[: run.epochs].tolist())) for name, c in run.curves.items()}
+    found: dict[str, Any] = {"status": "ok", "metrics": metrics, "curves": curves, "notes": []}
+    if run.diverged:
+        reason = f"the loss was not finite, or over {training.RUNAWAY:g}, in epoch {run.epochs}"
+        return found | {"status": "diverged", "reason": reason}, b""
+
+    metrics["kept_epoch"] = run.kept_epoch
+    metrics |= {n: c[run.kept_epoch - 1] for n, c in curves.items() if n.startswith("validation")}
+    if not spec.test:
+        return found, b""
+    rows = data.split(spec.split).test
+    logits = task.predict(network, torch.tensor(rows, device=spec.device))
+    scores = task.scores(logits, torch.tensor(data.labels[rows], device=spec.device))
+    metrics |= {f"test_{name}": float(value) for name, value in scores.items()}
+    state = {"format": training.CHECKPOINT_FORMAT, "network": network.state_dict()}
+    weights = training.serialised(state)
+
+    # These go on stepping the network, so they come after its weights are scored and saved.
+    batch = task.batches()[0]
+    metrics["inference_ms"] = measure.median_ms(
+        lambda: task.predict(network, batch), spec.device, 0.02
+    )
+    network.train().zero_grad()
+    metrics["peak_mib"] = measure.peak_mib(lambda: step.eager(batch), spec.device)
+    if spec.implementation == "pyg":
+        metrics["pyg_step_ms"] = metrics["step_ms"]
+        if spec.settings.feature_dropout:
+            found["notes"].append("PyG's layer has no feature_dropout, and trained without it")
+        return found, weights
+    try:
+        metrics["pyg_step_ms"] = _pyg_step_ms(spec, data, ours, task)
+    except (models.Unsuited, torch.OutOfMemoryError) as error:
+        found["notes"].append(f"PyG's step was not timed: {error}")
+    return found, weights
+
+
+def _pyg_step_ms(spec: Spec, data: Dataset, ours: nn.Module, task: Task) -> float:
+    copies = 1 if task.per_vertex else task.batch
+    messages = [
+        copies * bound.graph.num_arcs * max(bound.layer.in_channels, bound.layer.out_channels)
+        for bound in networks.graph_layers(ours)
+        if bound.graph
+    ]
+    # Running out of the host's memory kills the process, so it is not tried.
+    needed = 4 * (4 * max(messages, default=0) + 3 * np.prod(data.features.shape))
+    if spec.device == "cpu" and needed > psutil.virtual_memory().available / 2:
+        raise models.Unsuited(f"it would need about {needed / 1e9:.0f} GB")
+    network = networks.in_pyg(ours).train()
+    task = _task(spec, data, "pyg") if task.per_vertex else task
+    step, batch = _step(spec, network, task, "pyg"), task.batches()[0]
+    return measure.median_ms(lambda: step(batch), spec.device)
+
+
+def _fit_classical(spec: Spec, data: Dataset) -> dict[str, Any]:
+    train, validation, test = data.split(spec.split)
+    parts = {"test": test} if spec.test else {}
+    if spec.settings.refit:
+        train = np.sort(np.concatenate([train, validation]))
+    else:
+        parts["validation"] = validation
+    x = data.features.astype(np.float64)
+    if not isinstance(x, np.ndarray):  # liblinear takes 32-bit indices only
+        x.indices, x.indptr = x.indices.astype(np.int32), x.indptr.astype(np.int32)
+    fitted = classical.MODELS[spec.layer]().fit(x[train], data.labels[train])
+    scores = {f"{name}_accuracy": fitted.score(x[r], data.labels[r]) for name, r in parts.items()}
+    return {"status": "ok", "metrics": {**scores, "parameters": classical.parameters(fitted)}}
+
+
+def trained(results: Results, record: Record, data: Dataset) -> nn.Sequential:
+    """A finished trial's network, on the CPU and in eval mode."""
+    spec, path = (
+        Spec.from_plain({**record.spec, "device": "cpu"}),
+        results.weights_path(record.trial_id),
+    )
+    if spec.data != data.fingerprint:
+        raise ValueError(f"{data.name} has changed since trial {record.trial_id} was trained")
+    if spec.implementation != "unified" or not storage.sound_zip(path):
+        raise ValueError(f"trial {record.trial_id} has no intact weights of our layers at {path}")
+    with _seeded(spec):
+        network = network_of(spec, data)
+    network.load_state_dict(training.read_state(path, "cpu")["network"])
+    return network.eval()

@@ -47,7 +47,7 @@ def recover(module: nn.Module, graph: Graph, in_channels: int) -> Tensor:
             f"are kept, and those under {RANK:g} of the strongest are left out",
             stacklevel=2,
         )
-    return directions[:rank].unflatten(1, slices.shape[1:])  # type: ignore[no-any-return]
+    return directions[:rank].unflatten(1, slices.shape[1:])
 
 
 def _count(strengths: Tensor, tolerance: float) -> int:
@@ -82,4 +82,4 @@ def _draw(probe: Probe) -> Tensor:
     y = probe.responses(impulses, torch.randn(channels, dtype=torch.float64))
     mixtures = torch.randn(min(BLOCKS, y.shape[2]), y.shape[2], dtype=torch.float64)
     blocks = torch.einsum("mq,ijq->mji", mixtures, y)
-    return blocks / (blocks.norm() or 1.0)  # type: ignore[no-any-return]
+    return blocks / (blocks.norm() or 1.0)

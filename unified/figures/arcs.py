@@ -21,7 +21,11 @@ from unified.graph import Graph
 from unified.layer import Layer
 
 MAX_VERTICES = 40
+# Fewer where there is a choice: a large graph's hubs crowd the page.
+NEIGHBOURHOOD = 25
 MAX_SLICES = 12
+# Attention beyond this many doublings or halvings of an even split has the scale's end colour.
+MAX_DOUBLINGS = 3
 PANEL = 4.0  # inches
 
 
@@ -39,12 +43,10 @@ def receives(
 
     `positions` [vertices, 2] replace the automatic layout.
     """
-    reader, window = Reader(layer, graph, x), Window(graph, vertex, names, MAX_VERTICES)
+    reader, window = Reader(layer, graph, x), _window(graph, vertex, names)
     reader.require_square("a drawing on the graph")
-    target, chosen = np.array([window.vertex]), reader.chosen(slices, MAX_SLICES)
-    if slices is None and reader.listed:  # most of FC's slices serve other vertices
-        used = np.unique(reader.rows(range(reader.slices), target).nonzero()[0])
-        chosen = used[:MAX_SLICES].tolist() or chosen
+    target = np.array([window.vertex])
+    chosen = reader.chosen(slices, MAX_SLICES, reader.in_view(target, window.vertices))
     rows = reader.rows(chosen, target)
     shown, places = rows[:, window.vertices].toarray(), window.places(positions)
     figure, axes = canvas.panels(len(chosen), PANEL)
@@ -54,7 +56,7 @@ def receives(
             LineCollection(list(places[np.transpose(window.edges.nonzero())]), colors="0.8")
         )
         _vertices(ax, window, places, np.where(row[:, None] == 0, 1.0, scale.to_rgba(row)))
-        ax.scatter(*places[window.centre], s=420, c="none", edgecolors="black", lw=2, zorder=3)
+        ax.plot(*places[window.centre], "o", ms=20, mfc="none", mec="black", mew=2, zorder=3)
         share = np.abs(row).sum() / whole if whole else 1.0
         ax.set_title(
             canvas.subscript(k) + (f" ({share:.0%} of its weight)" if share < 0.995 else "")
@@ -78,7 +80,7 @@ def attention(
     positions: Any = None,
 ) -> Figure:
     """Each arc's coefficient against an even split: at most 12 heads, on at most 40 vertices."""
-    reader, window = Reader(layer, graph, x), Window(graph, vertex, names, MAX_VERTICES)
+    reader, window = Reader(layer, graph, x), _window(graph, vertex, names)
     reader.require_square("a drawing on the graph")
     chosen, places = reader.chosen(slices, MAX_SLICES), window.places(positions)
     rows = abs(reader.rows(chosen, window.vertices))
@@ -88,7 +90,7 @@ def attention(
     even = rows.sum(1).reshape(len(chosen), -1) / sources
     s = rows[:, window.vertices].toarray().reshape(len(chosen), len(places), len(places))
     ratios = np.divide(s, even[..., None], out=np.ones_like(s), where=even[..., None] > 0)
-    doublings = np.log2(ratios.clip(1 / 8, 8))
+    doublings = np.log2(ratios.clip(2.0**-MAX_DOUBLINGS, 2.0**MAX_DOUBLINGS))
     j, i = arcs[window.vertices][:, window.vertices].nonzero()
     on_arcs, on_loops = doublings[:, j, i], doublings.diagonal(axis1=1, axis2=2)
     top = max(np.abs(on_arcs).max(initial=0), np.abs(on_loops).max(), 0.05)
@@ -99,7 +101,8 @@ def attention(
         ax.add_collection(LineCollection(halves, colors=scale.to_rgba(arc), linewidths=3))
         _vertices(ax, window, places, scale.to_rgba(loop))
         ax.set_title(f"head {k}")
-    bar = figure.colorbar(scale, ax=axes, shrink=0.7, aspect=25, label="coefficient / even split")
+    ends = "both" if top >= MAX_DOUBLINGS else "neither"
+    bar = figure.colorbar(scale, ax=axes, shrink=0.7, extend=ends, label="coefficient / even split")
     ticks = np.linspace(-top, top, 5)
     bar.set_ticks(list(ticks), labels=[f"{2**tick:.2f}×" for tick in ticks], fontsize=9)
     return canvas.finish(
@@ -107,14 +110,21 @@ def attention(
         f"{reader.name}: attention",
         "The half of an edge next to a vertex is what that vertex takes from the other end; its "
         "own colour is what it takes from itself.",
-        "x is random." if x is None else "",
+        "The input is random." if x is None else "",
         canvas.some_slices(len(chosen), reader.slices),
         window.caption,
     )
 
 
+def _window(graph: Graph, vertex: int | None, names: Sequence[object] | None) -> Window:
+    most = MAX_VERTICES if graph.num_vertices <= MAX_VERTICES else NEIGHBOURHOOD
+    return Window(graph, vertex, names, most)
+
+
 def _vertices(ax: Axes, window: Window, places: np.ndarray, colours: np.ndarray) -> None:
-    ax.scatter(*places.T, s=170, c=colours, edgecolors="0.4", linewidths=0.6, zorder=3)
+    ax.scatter(
+        places[:, 0], places[:, 1], s=170, c=colours, edgecolors="0.4", linewidths=0.6, zorder=3
+    )
     inside = max(map(len, window.labels)) <= 2
     for label, place, colour in zip(window.labels, places, colours, strict=True):
         ink = "white" if inside and colour[:3].mean() < 0.5 else "black"

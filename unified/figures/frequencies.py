@@ -18,7 +18,8 @@ from unified.graph import Graph
 from unified.layer import Layer
 
 MAX_VERTICES = 4096
-MAX_CURVES = 10
+COLOURS = colormaps["tab10"](range(10))
+MAX_CURVES = len(COLOURS)
 # Eigenvalues this close, relative to the largest, are one repeated eigenvalue.
 SAME = 1e-9
 
@@ -72,12 +73,21 @@ def _plot(reader: Reader, mixtures: Mapping[str, Tensor], quantity: str) -> Figu
     ax = figure.add_subplot()
     ax.axhline(0, color="0.8", lw=0.8)
     # Over a crowded spectrum, a line would hide the other curves wherever S isn't diagonal.
-    style = {"ms": 5, "lw": 1.2} if group[-1] < 100 else {"ms": 1.5, "lw": 0}
-    for n, (label, mixture) in enumerate(mixtures.items()):
-        gains = torch.linalg.vecdot(vectors, reader.times(mixture, vectors)).numpy()
-        colour = colormaps["tab10"](n)
-        ax.plot(averaged(frequencies), averaged(gains), "o-", color=colour, label=label, **style)  # type: ignore[arg-type]
+    size, width = (5.0, 1.2) if group[-1] < 100 else (1.5, 0.0)
+    curves: list[tuple[list[str], np.ndarray]] = []
+    for label, mixture in mixtures.items():
+        gains = averaged(torch.linalg.vecdot(vectors, reader.times(mixture, vectors)).numpy())
+        # Curves that coincide would hide each other, so they are drawn as one.
+        tolerance = SAME * np.abs(gains).max()
+        same = [labels for labels, old in curves if np.abs(old - gains).max() <= tolerance]
+        if same:
+            same[0].append(label)
+        else:
+            curves.append(([label], gains))
+    for colour, (labels, gains) in zip(COLOURS, curves, strict=False):
+        name = "\n".join(", ".join(labels[n : n + 2]) for n in range(0, len(labels), 2))
+        ax.plot(averaged(frequencies), gains, "o-", color=colour, label=name, ms=size, lw=width)
     laplacian = "the normalised Laplacian" if normalization else "D − A"
     ax.set(xlabel=f"eigenvalue λ of {laplacian}", ylabel=quantity)
-    ax.legend(loc="upper left", bbox_to_anchor=(1.01, 1), markerscale=5 / style["ms"])
+    ax.legend(loc="upper left", bbox_to_anchor=(1.01, 1), markerscale=5 / size)
     return figure

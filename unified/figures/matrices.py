@@ -38,8 +38,9 @@ def slices(
 ) -> Figure:
     """Each slice S_k as a matrix: at most 12 slices, on at most 40 vertices."""
     reader, window = Reader(layer, graph, x), Window(graph, vertex, names, MAX_VERTICES)
-    chosen = reader.chosen(slices, MAX_SLICES)
-    s = reader.block(chosen, _targets(reader, window), window.vertices)
+    view = _targets(reader, window), window.vertices
+    chosen = reader.chosen(slices, MAX_SLICES, reader.in_view(*view))
+    s = reader.block(chosen, *view)
     figure, axes = canvas.panels(len(chosen), max(3.2, 0.115 * len(window.vertices) + 0.8))
     scale = canvas.signed_scale([s])
     for ax, k, matrix in zip(axes, chosen, s, strict=True):
@@ -68,7 +69,9 @@ def sharing(
     _label(ax, reader, window)
     many = f"There are {len(legend):,} colours." if len(legend) > MAX_SLICES else ""
     if legend and not many:
-        handles = [Patch(color=colour, label=_listed(used)) for used, colour in legend.items()]
+        handles = [
+            Patch(color=tuple(colour), label=_listed(used)) for used, colour in legend.items()
+        ]
         ax.legend(handles=handles, title="slices k", loc="upper left", bbox_to_anchor=(1.01, 1))
     notes = "Connections of one colour draw on the same slices of Θ; white is no connection.", many
     title = f"{reader.name}: weight sharing"
@@ -90,7 +93,7 @@ def allocations(
         raise ValueError(f"layers must be a mapping from 1 to {MAX_LAYERS} names to layers")
     readers = {name: Reader(layer, graph, x) for name, layer in layers.items()}
     window = Window(graph, vertex, names, MAX_VERTICES)
-    shown = {name: _three(reader.slices) for name, reader in readers.items()}
+    shown = {name: _three(reader, window) for name, reader in readers.items()}
     blocks = {
         name: reader.block(shown[name], _targets(reader, window), window.vertices)
         for name, reader in readers.items()
@@ -122,14 +125,13 @@ def allocations(
     )
 
 
-def _three(count: int) -> list[int]:
-    return sorted({0, count // 2, count - 1})
+def _three(reader: Reader, window: Window) -> list[int]:
+    among = reader.in_view(_targets(reader, window), window.vertices)
+    return sorted({among[0], among[len(among) // 2], among[-1]})
 
 
 def _targets(reader: Reader, window: Window) -> np.ndarray:
-    """The window's vertices, unless the output lives elsewhere, as after a stride."""
-    square = reader.targets == reader.sources
-    return window.vertices if square else np.arange(min(reader.targets, MAX_VERTICES))
+    return reader.fed_by(window.vertices, MAX_VERTICES)
 
 
 def _shared(

@@ -93,10 +93,30 @@ class Reader:
         dense: np.ndarray = self.rows(slices, targets)[:, sources].toarray()
         return dense.reshape(len(slices), len(targets), len(sources))
 
-    def chosen(self, slices: Sequence[int] | None, most: int) -> list[int]:
-        """The slices that were asked for, or else the first `most`."""
+    def in_view(self, targets: np.ndarray, sources: np.ndarray) -> Sequence[int]:
+        """The slices worth drawing on these vertices: most of FC's, for one, serve others."""
+        if self.listed:
+            k, j, i, _ = self._entries
+            if used := np.unique(k[np.isin(j, targets) & np.isin(i, sources)]).tolist():
+                return used
+        return range(self.slices)
+
+    def fed_by(self, sources: np.ndarray, most: int) -> np.ndarray:
+        """These same vertices or, if the output lives elsewhere, those that read them most."""
+        if self.targets == self.sources:
+            return sources
+        reads = np.zeros(self.targets, int)
+        if self.listed:
+            _, j, i, _ = self._entries
+            reads = np.bincount(j[np.isin(i, sources)], minlength=self.targets)
+        return np.sort(np.argsort(-reads, kind="stable")[:most])
+
+    def chosen(
+        self, slices: Sequence[int] | None, most: int, among: Sequence[int] | None = None
+    ) -> list[int]:
+        """The slices that were asked for, or else the first `most` of `among` or of all."""
         if slices is None:
-            return list(range(min(self.slices, most)))
+            return list((among or range(self.slices))[:most])
         if not (0 < len(slices) <= most and all(k in range(self.slices) for k in slices)):
             raise ValueError(
                 f"slices must be at most {most} of 0 to {self.slices - 1}, got {list(slices)}"

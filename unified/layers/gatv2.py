@@ -91,7 +91,7 @@ class GATv2(Attention):
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
-        require(module, add_self_loops=True, edge_dim=None, residual=False, aggr="sum")
+        require(module, add_self_loops=True, edge_dim=None, residual=False, aggr="add")
         require(module, share_weights=False)
         if module.lin_l.weight.shape != module.lin_r.weight.shape:
             raise ValueError("GATv2Conv with two different in_channels is not supported")

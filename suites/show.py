@@ -1,0 +1,89 @@
+"""Draw the allocation tensor S of models on a graph, or of a trained trial's layers."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+from suites import cli
+from suites.data import catalogue, flags
+from suites.messages import unknown
+
+KINDS = ("allocations", "slices", "sharing", "receives", "response", "filters", "attention")
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("what to draw").add_argument
+    add(
+        "--models",
+        type=cli.names,
+        metavar="NAME,…",
+        help="core (the default), all, names such as gcn, or FILE.py:CLASS",
+    )
+    add(
+        "--datasets",
+        "--dataset",
+        dest="dataset",
+        type=str.lower,
+        metavar="NAME",
+        help=f"one of {', '.join(catalogue.LOADERS)} (default: a 4 × 4 grid)",
+    )
+    add(
+        "--figures",
+        type=cli.names,
+        metavar="KIND,…",
+        help=f"any of {', '.join(KINDS)} (default: those that suit)",
+    )
+    add(
+        "--vertex",
+        type=int,
+        metavar="N",
+        help="the vertex to look from, counted from 0 (default: a central or typical one)",
+    )
+    add = parser.add_argument_group("trained layers").add_argument
+    add(
+        "--results",
+        type=Path,
+        metavar="DIR",
+        help="a run's folder: draw the first trial of each model",
+    )
+    add("--trial", metavar="ID", help="draw this trial, of --results or else of the latest run")
+    add = parser.add_argument_group("where").add_argument
+    add("--data-dir", metavar="DIR", help="read public data here instead of downloading it")
+    add(
+        "--out",
+        type=Path,
+        default=Path("runs", "show"),
+        metavar="DIR",
+        help="for the PNG files (default: runs/show)",
+    )
+    flags.add(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    own, kinds = flags.given(options), [kind.lower() for kind in options.figures or ()]
+    for kind in kinds:
+        if kind not in KINDS:
+            raise unknown("figure", kind, KINDS)
+    if own and options.dataset:
+        raise ValueError("name either your own data or a built-in data set, not both")
+    from suites import pictures, records, subjects
+
+    source = subjects.Source(options.dataset, own, options.data_dir)
+    if options.results or options.trial:
+        results = records.Results(options.results or records.latest())
+        chosen = subjects.trained(results, options.trial, options.models, source, _say)
+    else:
+        chosen = subjects.untrained(options.models or ["core"], source, _say)
+    for path in pictures.write(chosen, kinds, options.vertex, options.out, _say):
+        print(path, flush=True)
+    return 0
+
+
+def _say(note: str) -> None:
+    print(note, file=sys.stderr)
+
+
+if __name__ == "__main__":
+    sys.exit(cli.command("show"))

@@ -1,0 +1,135 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from suites import cli, pictures, subjects
+from suites.records import Results
+from suites.trials import training
+
+LAYER = """
+import torch
+from unified import Layer
+
+class Mean(Layer):
+    def allocation(self, x, graph):
+        return torch.ones(1, graph.num_vertices, graph.num_vertices) / graph.num_vertices
+"""
+OWN = ["--edges", "edges.csv", "--nodes", "nodes.csv", "--label", "label"]
+
+
+def write_files(folder):
+    (folder / "mine.py").write_text(LAYER)
+    edges = [f"v{n},v{(n + 1) % 12}" for n in range(12)]
+    (folder / "edges.csv").write_text("\n".join(["source,target", *edges]))
+    nodes = [f"v{n},{'ab'[n % 2]},{n / 7},{n % 3}" for n in range(12)]
+    (folder / "nodes.csv").write_text("\n".join(["id,label,f,g", *nodes]))
+
+
+@pytest.fixture(autouse=True)
+def _folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_files(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    write_files(folder)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        quick = [
+            "--seeds",
+            "1",
+            "--splits",
+            "1",
+            "--epochs",
+            "2",
+            "--no-tracking",
+            "--device",
+            "cpu",
+        ]
+        assert cli.main(["run", "--models", "gat,gpr,conv", *OWN, *quick, "--out", "run"]) == 0
+    return Results(folder / "run")
+
+
+def show(*words):
+    assert cli.main(["show", "--out", "out", *map(str, words)]) == 0
+    assert all(path.read_bytes().startswith(b"\x89PNG") for path in Path("out").iterdir())
+    return {path.stem for path in Path("out").iterdir()}
+
+
+def titles(figure):
+    return [ax.get_title().partition("\n")[0] for ax in figure.axes if ax.get_title()]
+
+
+def test_a_model_gets_the_pictures_that_suit_it():
+    kinds = ["slices", "sharing", "receives", "response", "attention"]
+    assert show("--models", "GAT") == {"allocations", *(f"gat-{kind}" for kind in kinds)}
+
+
+def test_an_own_layer_on_an_own_directed_graph_skips_what_is_undefined(capsys):
+    words = ["--models", "mine.py:Mean,conv,spline", "--figures", "receives,response"]
+    assert show(*words, "--edges", "edges.csv", "--directed") == {"mean-receives"}
+    notes = capsys.readouterr().err
+    assert all(f"{name} is left out" in notes for name in ("conv", "spline", "mean-response"))
+
+
+def test_a_built_in_data_set():
+    assert show("--models", "conv", "--datasets", "digits", "--figures", "sharing") == {
+        "conv-sharing"
+    }
+
+
+def test_trained_layers_hold_the_saved_weights_and_their_own_inputs(results):
+    first, second = subjects.trained(results, None, ["gat"], subjects.Source(), print)
+    saved = training.read_state(results.weights_path(first.trial), "cpu")["network"]
+    assert any(torch.equal(second.layer.weight, value) for value in saved.values())
+    assert first.x.to_dense().shape == (12, first.layer.in_channels)
+    assert second.x.shape == (12, first.layer.out_channels)
+
+
+def test_a_trial_is_found_by_the_start_of_its_id(results):
+    (trial,) = [record.trial_id for record in results.asked() if record.spec["model"] == "gat"]
+    drawn = show("--results", results.folder, "--trial", trial[:8], "--figures", "filters")
+    assert drawn == {"gat-layer-1-filters", "gat-layer-2-filters"}
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        (["--models", "chebnt"], "did you mean 'chebnet'"),
+        (["--figures", "slice"], "did you mean 'slices'"),
+        (["--datasets", "corra"], "did you mean 'cora'"),
+        (["--datasets", "cora", "--edges", "edges.csv"], "not both"),
+        (["--vertex", "16"], "0 to 15"),
+        (["--models", "conv", "--edges", "edges.csv"], "nothing to draw"),
+        (["--trial", "abc"], "no results"),
+        (["--results", "RUN", "--trial", "xyz"], "0 trials"),
+        (["--results", "RUN", "--models", "gcn"], "the choices are gat, gpr"),
+        (["--results", "RUN", "--datasets", "cora"], "unknown data set"),
+        (["--results", "RUN", "--figures", "allocations"], "draw slices"),
+    ],
+)
+def test_bad_input_is_status_2_and_writes_nothing(words, cause, results, capsys):
+    words = [str(results.folder) if word == "RUN" else word for word in words]
+    assert cli.main(["show", "--out", "out", *words]) == 2
+    assert cause in capsys.readouterr().err
+    assert not Path("out").exists()
+
+
+def test_the_reports_picture_passes_over_what_is_not_a_layer():
+    figure = pictures.side_by_side(["gcn", "svm", "gone.py:Mean"], {"gone.py:Mean": LAYER})
+    assert titles(figure) == ["gcn", "Mean"]
+    assert pictures.side_by_side(["svm"]) is None
+
+
+def test_help_does_not_import_torch():
+    script = (
+        "import sys; sys.modules['torch'] = None; from suites import cli; cli.main(['show', '-h'])"
+    )
+    root = Path(cli.__file__).parents[1]
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True, cwd=root)
+    assert b"--models" in done.stdout

@@ -1,0 +1,212 @@
+"""Records gathered into comparisons: one per data set and recipe, with a row for each model."""
+
+from __future__ import annotations
+
+import collections
+import importlib.util
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from baselines import classical
+from suites.records import Manifest, Record
+from suites.reporting import statistics
+from suites.reporting.statistics import Design, Estimate
+
+# Rows whose name alone would mislead, by (model, layer).
+LABELS = {("fc", "linear"): "fc (per-vertex MLP)", ("head", "linear"): "head (linear alone)"}
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """One model's trials. `swept` is its part of a sweep, such as "width=16". Scores are in %."""
+
+    model: str
+    swept: str
+    control: str
+    records: list[Record]
+    scores: statistics.Scores
+    estimate: Estimate | None
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return self.records[0].spec
+
+    @property
+    def label(self) -> str:
+        name = LABELS.get((self.model, self.spec["layer"]), self.model)
+        name = f"{name} {self.swept}" if self.swept else name
+        named = not self.control or self.model.endswith(f"-{self.control}")
+        return name if named else f"{name}, {self.control}"
+
+    @property
+    def mean(self) -> float:
+        return self.estimate.mean if self.estimate else np.nan
+
+    def values(self, metric: str) -> list[float]:
+        return [record.metrics[metric] for record in self.records if metric in record.metrics]
+
+    def median(self, metric: str) -> float | None:
+        return float(np.median(values)) if (values := self.values(metric)) else None
+
+    def shared(self, metric: str) -> bool:
+        """Whether any such time was taken while other work ran on the machine."""
+        return any(one.shared_hardware and metric in one.metrics for one in self.records)
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`first` minus `second`. `p` is corrected by Holm's method, or None if there is no test."""
+
+    first: Row
+    second: Row
+    estimate: Estimate
+    p: float | None
+
+    @property
+    def detected(self) -> bool:
+        return self.p is not None and self.p < statistics.LEVEL
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """`part` is "test" or "validation", and `measure` is "accuracy" or "auc".
+
+    `figures` and `notes` are the manifest's published figures, and its notes for this data set.
+    """
+
+    dataset: str
+    recipe: str
+    part: str
+    measure: str
+    design: Design
+    rows: list[Row]
+    figures: dict[str, list[list[Any]]]
+    notes: list[str]
+
+    @property
+    def title(self) -> str:
+        pyg = ", on PyG's layers" if self.rows[0].spec["implementation"] == "pyg" else ""
+        return f"{self.dataset}, {self.recipe} recipe{pyg}"
+
+    @property
+    def score(self) -> str:
+        return f"{self.part} {'ROC AUC' if self.measure == 'auc' else 'accuracy'}"
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for row in self.rows for record in row.records]
+
+    @cached_property
+    def ranked(self) -> list[Row]:
+        """The rows on the real graph that have a score, best first."""
+        scored = [row for row in self.rows if row.estimate and not row.control]
+        return sorted(scored, key=lambda row: -row.mean)
+
+    @cached_property
+    def pairs(self) -> list[Difference]:
+        """The best model is picked after the fact, so the correction must cover every pair."""
+        return self._family(itertools.combinations(self.ranked, 2))
+
+    @property
+    def against_best(self) -> list[Difference]:
+        return [pair for pair in self.pairs if pair.first is self.ranked[0]]
+
+    @cached_property
+    def controls(self) -> list[Difference]:
+        """The real graph minus each control."""
+        controlled = [row for row in self.rows if row.control]
+        return self._family((real, row) for row in controlled if (real := self._real(row)))
+
+    def _real(self, control: Row) -> Row | None:
+        """The same model or, for a control with a name of its own, the same network."""
+
+        def network(row: Row) -> tuple[str, ...]:
+            return row.spec["layer"], row.spec["settings"]["network"], row.swept
+
+        alike = [row for row in self.rows if not row.control and network(row) == network(control)]
+        return max(alike, key=lambda row: row.model == control.model, default=None)
+
+    def _family(self, pairs: Iterable[tuple[Row, Row]]) -> list[Difference]:
+        found = [
+            (a, b, one)
+            for a, b in pairs
+            if (one := statistics.difference(_paired(a, b), _paired(b, a), self.design))
+        ]
+        estimates = [one for _, _, one in found]
+        corrected = statistics.holm(estimates) if can_test() else [None] * len(found)
+        return [Difference(*pair, p) for pair, p in zip(found, corrected, strict=True)]
+
+    def published(self, row: Row) -> list[list[Any]]:
+        """[figure, source] pairs. They are test scores, and a control can't claim its model's."""
+        borrowed = row.control and any(r.model == row.model and not r.control for r in self.rows)
+        if borrowed or self.part != "test":
+            return []
+        return self.figures.get(f"{self.dataset}/{row.model}", [])
+
+
+def can_test() -> bool:
+    """A machine that only trains may lack statsmodels. It still gets its tables."""
+    return importlib.util.find_spec("statsmodels") is not None
+
+
+def _paired(row: Row, other: Row) -> statistics.Scores:
+    """A classical model has no seed: its score on a split stands against each of the other's."""
+    if row.spec["layer"] not in classical.MODELS:
+        return row.scores
+    return {key: row.scores[key[0], 0] for key in other.scores if (key[0], 0) in row.scores}
+
+
+def compare(records: Iterable[Record], manifest: Manifest) -> list[Comparison]:
+    groups = collections.defaultdict(list)
+    for record in {record.trial_id: record for record in records}.values():
+        spec = record.spec
+        recipe = spec["recipe"].partition(" ")[0]
+        groups[spec["dataset"], recipe, spec["implementation"], spec["test"]].append(record)
+    found, datasets = [], {dataset for dataset, *_ in groups}
+    for (dataset, recipe, _, test), some in groups.items():
+        others = tuple(f"{other}: " for other in datasets - {dataset})
+        notes = [note for note in manifest.notes if not note.startswith(others)]
+        part = "test" if test else "validation"
+        auc = any(f"{part}_auc" in record.metrics for record in some)
+        measure, design = "auc" if auc else "accuracy", _design(some, part)
+        rows = _rows(some, f"{part}_{measure}", design)
+        found.append(
+            Comparison(dataset, recipe, part, measure, design, rows, manifest.published, notes)
+        )
+    return found
+
+
+def _rows(records: list[Record], metric: str, design: Design) -> list[Row]:
+    by_row = collections.defaultdict(list)
+    for record in records:
+        spec = record.spec
+        by_row[spec["model"], spec["recipe"].partition(" ")[2], spec["control"]].append(record)
+    rows = []
+    for key, some in by_row.items():
+        scores = {
+            (one.spec["split"], one.spec["seed"]): 100 * one.metrics[metric]
+            for one in some
+            if one.status == "ok" and metric in one.metrics
+        }
+        estimate = statistics.estimate(scores, design) if scores else None
+        rows.append(Row(*key, some, scores, estimate))
+    return rows
+
+
+def _design(records: list[Record], part: str) -> Design:
+    across = len({record.spec["split"] for record in records}) > 1
+    sizes = [record.metrics for record in records if "train_rows" in record.metrics]
+    if not sizes:
+        return Design(across)
+    train, validation, test = (
+        float(np.mean([one[f"{name}_rows"] for one in sizes]))
+        for name in ("train", "validation", "test")
+    )
+    # Validation rows choose the epoch, so a test score depends on them as on the training rows.
+    scored, fitted = (test, train + validation) if part == "test" else (validation, train)
+    return Design(across, scored / fitted, 100 / scored)

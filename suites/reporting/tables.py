@@ -1,0 +1,272 @@
+"""What each table says, as plain text cells. `formats` lays them out."""
+
+from __future__ import annotations
+
+import collections
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from suites.records import Record
+from suites.reporting import findings
+from suites.reporting.comparison import Comparison, Difference, Row
+from suites.reporting.statistics import Estimate
+
+DETECTED, SHARED = "*", "†"
+DEVICES = {"cpu": "CPU", "cuda": "GPU"}
+
+
+@dataclass(frozen=True)
+class Column:
+    """A heading in two lines. A narrow terminal drops the column with the highest `spare` first."""
+
+    top: str
+    bottom: str = ""
+    text: bool = False
+    spare: int = 0
+
+    @property
+    def heading(self) -> str:
+        return f"{self.top} {self.bottom}".strip()
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line with a `reason` has two cells, its name and its status, and no numbers."""
+
+    cells: list[str]
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """`explains` gives the column of each note that is only about one."""
+
+    title: str
+    columns: list[Column]
+    lines: list[Line]
+    notes: list[str] = field(default_factory=list)
+    explains: dict[str, Column] = field(default_factory=dict)
+
+
+MODEL = Column("model", text=True)
+INTERVAL = Column(findings.CONFIDENCE, "interval", spare=2)
+GAP = Column("gap", "points", spare=1)
+PUBLISHED, OURS = Column("published", "%"), Column("ours −", "publ.")
+LAYERS, HEAD = Column("layer", "params"), Column("head", "params")
+ERROR = Column("equiv.", "error")
+
+
+def results(comparison: Comparison) -> Table:
+    """The main table. A column that would be empty is left out."""
+    rows = comparison.rows
+    score = Column(comparison.part, f"{comparison.score.partition(' ')[2]} %")
+    sources = list(dict.fromkeys(by for row in rows for _, by in comparison.published(row)))
+    gaps = {pair.second: pair for pair in [*comparison.against_best, *comparison.controls]}
+    count = Column("splits", "× seeds") if comparison.design.across_splits else Column("seeds")
+    devices = {_device(one) for one in comparison.records if "step_ms" in one.metrics}
+    unit = f"{next(iter(devices))} ms" if len(devices) == 1 else "ms"
+    times = {Column("step", unit): "step_ms", Column("PyG", unit): "pyg_step_ms"}
+    if rows[0].spec["implementation"] == "pyg":
+        times = {Column("PyG", unit): "step_ms"}
+
+    found: list[tuple[dict[Column, str], str]] = []
+    for row in rows:
+        if not row.estimate and all(record.status != "ok" for record in row.records):
+            statuses = dict.fromkeys(record.status for record in row.records)
+            found.append(({MODEL: row.label, score: ", ".join(statuses)}, _losses(row)))
+            continue
+        published = [
+            {
+                PUBLISHED: f"{figure:.2f} [{sources.index(source) + 1}]",
+                OURS: signed(row.mean - figure) if row.estimate else "",
+            }
+            for figure, source in comparison.published(row)
+        ]
+        errors = row.values("equivalence_error")
+        cells = {
+            MODEL: row.label,
+            score: _mean(row.estimate),
+            count: _count(row, comparison.design.across_splits),
+            INTERVAL: _interval(row.estimate, "{:.2f}", 0, 100),
+            GAP: _gap(gaps[row]) if row in gaps else "",
+            **(published[0] if published else {}),
+            **_sizes(row),
+            **{column: _time(row, metric, len(devices) > 1) for column, metric in times.items()},
+            ERROR: f"{max(errors):.0e}" if errors else "",
+        }
+        found += [(one, "") for one in (cells, *published[1:])]
+
+    order = [MODEL, score, count, INTERVAL, GAP, PUBLISHED, OURS, LAYERS, HEAD, Column("K")]
+    columns = [c for c in (*order, *times, ERROR) if any(cells.get(c) for cells, _ in found)]
+    lines = [
+        Line([cells.get(column, "") for column in columns[: 2 if reason else None]], reason)
+        for cells, reason in found
+    ]
+    notes = [*_legend(comparison, columns, sources), *_remarks(comparison)]
+    return Table(comparison.title, columns, lines, notes, {_gap_legend(comparison): GAP})
+
+
+def signed(value: float) -> str:
+    """
+    >>> signed(0.5), signed(-1.234), signed(-0.001)
+    ('+0.50', '−1.23', '+0.00')
+    """
+    return f"{value:+z.2f}".replace("-", "−")
+
+
+def _mean(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "none"
+    return f"{estimate.mean:.2f}" + ("" if estimate.sd is None else f" ± {estimate.sd:.2f}")
+
+
+def _interval(
+    estimate: Estimate | None, pattern: str, least: float = -math.inf, most: float = math.inf
+) -> str:
+    if estimate is None or estimate.margin is None:
+        return ""
+    ends = max(estimate.mean - estimate.margin, least), min(estimate.mean + estimate.margin, most)
+    return " to ".join(map(pattern.format, ends)).replace("-", "−")
+
+
+def _count(row: Row, across_splits: bool) -> str:
+    if not across_splits or not row.scores:
+        lost = len(row.scores) < len(row.records)
+        return f"{len(row.scores)} of {len(row.records)}" if lost else str(len(row.scores))
+    seeds = collections.Counter(split for split, _ in row.scores)
+    return f"{len(seeds)} × {_span(seeds.values())}"
+
+
+def _span(values: Iterable[float]) -> str:
+    ordered = sorted({round(value) for value in values})
+    return "–".join(f"{end:,}" for end in dict.fromkeys(ordered[:1] + ordered[-1:]))
+
+
+def _gap(pair: Difference) -> str:
+    return signed(-pair.estimate.mean) + (DETECTED if pair.detected else "")
+
+
+def _sizes(row: Row) -> dict[Column, str]:
+    counted = [record.metrics for record in row.records if "parameters" in record.metrics]
+    inside = [metrics.get("layer_parameters", 0) for metrics in counted]
+    outside = [one["parameters"] - part for one, part in zip(counted, inside, strict=True)]
+    return {LAYERS: _span(inside), HEAD: _span(outside), Column("K"): _span(row.values("slices"))}
+
+
+def _device(record: Record) -> str:
+    return DEVICES[record.spec["device"]]
+
+
+def _time(row: Row, metric: str, labelled: bool) -> str:
+    if (value := row.median(metric)) is None:
+        return ""
+    text = f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}"
+    text += f" {'/'.join(sorted(set(map(_device, row.records))))}" if labelled else ""
+    return text + (SHARED if row.shared(metric) else "")
+
+
+def hardware(record: Record) -> str:
+    """What this trial ran on."""
+    if record.spec["device"] == "cuda":
+        return f"GPU: {record.environment.get('gpu', 'unnamed')}"
+    threads = findings.counted(record.spec["threads"], "thread")
+    return f"CPU: {record.environment.get('cpu', 'unnamed')}, using {threads}"
+
+
+def _losses(row: Row) -> str:
+    """Why trials of this row have no score, with a count for each status and its first reason."""
+    lost = collections.defaultdict(list)
+    for record in row.records:
+        if record.status != "ok":
+            lost[record.status].append(record.reason or "no reason was recorded")
+    if list(lost) == ["skipped"] and len(lost["skipped"]) == len(row.records):
+        return lost["skipped"][0]
+    return "; ".join(
+        f"{len(reasons)} of {findings.counted(len(row.records), 'trial')} {status} ({reasons[0]})"
+        for status, reasons in lost.items()
+    )
+
+
+def _legend(comparison: Comparison, columns: list[Column], sources: list[str]) -> Iterator[str]:
+    if comparison.part == "validation":
+        yield (
+            "Scored on validation data; the test rows were not looked at. Where validation also "
+            "chose the epoch or the settings, these scores are optimistic."
+        )
+    if any(row.estimate for row in comparison.rows):
+        yield findings.coverage(comparison)
+    if GAP in columns:
+        yield _gap_legend(comparison)
+    if sources:
+        cited = "; ".join(f"[{number}] {source}" for number, source in enumerate(sources, 1))
+        own = "" if comparison.recipe == "paper" else ", each under its authors' own recipe"
+        yield f"Published{own}: {cited}."
+    if HEAD in columns:
+        yield "Head: every parameter outside the layers that are compared. K: the slices of S."
+    timed = [record for record in comparison.records if "step_ms" in record.metrics]
+    if timed:
+        machines = "; ".join(dict.fromkeys(map(hardware, timed)))
+        yield f"Step: the median of forward, backward and optimiser. {machines}."
+    if any(record.shared_hardware for record in timed):
+        yield f"A time marked {SHARED} was taken while other work ran on the machine."
+
+
+def _gap_legend(comparison: Comparison) -> str:
+    controls = ", or for a control from the same model on the real graph"
+    text = f"Gap: the difference from the best model{controls if comparison.controls else ''}."
+    tests = findings.correction(comparison)
+    return f"{text} One marked {DETECTED} is detectable: {tests}." if tests else text
+
+
+def _remarks(comparison: Comparison) -> Iterator[str]:
+    """What went wrong, then the records' notes, each once, and the manifest's."""
+    said: dict[str, dict[str, None]] = collections.defaultdict(dict)
+    for row in comparison.rows:
+        finished = [record for record in row.records if record.status == "ok"]
+        if 0 < len(finished) < len(row.records):
+            yield f"{row.label}: {_losses(row)}. Its score leaves those out."
+        if unscored := len(finished) - len(row.scores):
+            right = row.values(f"{comparison.part}_accuracy")
+            instead = f"; mean accuracy {sum(right) / len(right):.2%}" if right else ""
+            trials = findings.counted(unscored, "trial")
+            said[f"{trials} finished without a {comparison.score}{instead}"][row.label] = None
+        for record in row.records:
+            checked = [note for check in record.equivalence for note in check["notes"]]
+            for note in [*record.notes, *checked]:
+                said[note][row.model] = None
+    yield from (f"{findings.listed(models)}: {_sentence(note)}" for note, models in said.items())
+    yield from map(_sentence, comparison.notes)
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith(".") else f"{text}."
+
+
+def differences(comparison: Comparison) -> list[Table]:
+    """The best model against each other one, and the real graph against each control."""
+    families = {
+        "the best model against the others": comparison.against_best,
+        "the real graph against its controls": comparison.controls,
+    }
+    unit = "splits" if comparison.design.across_splits else "seeds"
+    columns = [
+        Column("first", text=True), Column("second", text=True), Column("first − second", "points"),
+        INTERVAL, Column("paired", unit), Column("corrected", "p"), Column("verdict", text=True),
+    ]  # fmt: skip
+    notes = [
+        f"Verdict: {findings.correction(comparison)}. Each interval is for its pair alone, "
+        "uncorrected. No detectable difference is not evidence that two rows are equal."
+    ]
+    return [
+        Table(f"{comparison.title}: {name}", columns, [_difference(p) for p in pairs], notes)
+        for name, pairs in families.items()
+        if any(pair.p is not None for pair in pairs)
+    ]
+
+
+def _difference(pair: Difference) -> Line:
+    found = pair.estimate
+    p = "" if pair.p is None else "< 0.001" if pair.p < 0.001 else f"{pair.p:.3f}"
+    numbers = [signed(found.mean), _interval(found, "{:+z.2f}"), str(found.count), p]
+    return Line([pair.first.label, pair.second.label, *numbers, findings.verdict(pair)])

@@ -1,0 +1,90 @@
+"""Records with chosen scores, so that reporting is tested without training."""
+
+import dataclasses
+
+import numpy as np
+
+from suites.recipes import Recipe
+from suites.records import Manifest, Record, Results
+from suites.reporting.comparison import compare
+from suites.trials.spec import Spec
+
+AWKWARD = ["<b>", "a_b & c", "=1+1", r"$\x^$ 5% #{|}", "_under", "<script>alert(1)</script>"]
+MACHINE = {"thetasx": "1", "commit": "abc123", "python": "3.12.0", "cpu": "Abacus, 2 cores"}
+CHECK = {
+    "layer": "GCN(8, 4)",
+    "routes": ["dense", "optimised", "reference"],
+    "float64": 3e-16,
+    "float32": 2e-7,
+    "notes": [],
+}
+
+
+def trial(model, score=80.0, *, status="ok", reason="", metrics=(), shared=False, **spec):
+    """One record with this test accuracy, in %. Other keywords go to its spec."""
+    spec = {"dataset": "cora", "layer": model, "recipe": "paper", "settings": Recipe(), **spec}
+    spec = Spec(data="made up", model=model, **spec)
+    machine = MACHINE | ({"gpu": "Loom 9"} if spec.device == "cuda" else {})
+    around = {"environment": machine, "started": 1.7e9, "ended": 1.7e9 + 5}
+    if status != "ok":
+        return Record(spec.trial_id, spec.plain(), status, reason, **around)
+    measured = {
+        "test_accuracy": score / 100, "validation_accuracy": score / 100 - 0.01,
+        "parameters": 1100, "layer_parameters": 1000, "slices": 1, "epochs": 20, "kept_epoch": 20,
+        "step_ms": 2.0, "pyg_step_ms": 6.0, "equivalence_error": 2e-7, "equivalence_passed": 1,
+        "train_rows": 600, "validation_rows": 200, "test_rows": 1000, **dict(metrics),
+    }  # fmt: skip
+    left = np.exp(-np.arange(20) / 5)
+    curves = {
+        "train_loss": (left + 1 - score / 100).tolist(),
+        "validation_loss": (left + 1.2 - score / 100).tolist(),
+        "validation_accuracy": ((1 - 0.8 * left) * score / 100).tolist(),
+    }
+    measured = {name: value for name, value in measured.items() if value is not None}
+    return Record(
+        spec.trial_id, spec.plain(), "ok", "", measured, curves, [CHECK],
+        shared_hardware=shared, **around,
+    )  # fmt: skip
+
+
+def seeds(model, scores, **options):
+    return [trial(model, score, seed=seed, **options) for seed, score in enumerate(scores)]
+
+
+def manifest(records, **fields):
+    trials = [record.trial_id for record in records]
+    return dataclasses.replace(Manifest("citation", "python -m suites.run", trials), **fields)
+
+
+def compared(records, **fields):
+    (comparison,) = compare(records, manifest(records, **fields))
+    return comparison
+
+
+def saved(folder, records, **fields):
+    results = Results(folder)
+    for record in records:
+        results.save(record)
+    results.save_manifest(manifest(records, **fields))
+    return results
+
+
+def sweep():
+    """A little of everything: a winner, a tie, controls, and a skipped and a diverged trial."""
+    sizes = {"parameters": 9000, "layer_parameters": 8900, "slices": 4, "step_ms": 5.0}
+    return [
+        *seeds("fc", [55, 56.2, 54.1], layer="linear", metrics={"step_ms": 1.0}),
+        trial("conv", status="skipped", reason="this graph has no grid", skip="no grid"),
+        *seeds("gcn", [81, 82, 80.3]),
+        *seeds("gcn", [55.5, 55, 54], control="no-edges"),
+        *seeds("gat", [82, 81, 82.4], metrics=sizes),
+        trial("gat", seed=3, status="diverged", reason="the loss was not finite"),
+    ]
+
+
+def awkward():
+    """Names that mean something to HTML, LaTeX, Markdown, Matplotlib or a spreadsheet."""
+    name = {"dataset": "<i>$x_^$ & y", "layer": "gcn"}
+    found = [seeds(one, [70 + n, 71.5 + n], **name) for n, one in enumerate(AWKWARD)]
+    broken = trial("broken", status="failed", reason="=HYPERLINK(1) <img src=x>", **name)
+    return [*(record for some in found for record in some), broken]

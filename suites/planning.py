@@ -138,6 +138,8 @@ def _recipes(
         label = [name, *(f"{key}={value}" for key, value in chosen.items() if len(sweep[key]) > 1)]
         if not row.options.get("depth", 1):  # the row is the head alone
             chosen |= {"depth": 0, "network": ""}
+        if not experiment.test:  # a refit would leave nothing to score on
+            chosen["refit"] = False
         changes = [suite.base, row.options, *([] if name == "matched" else own), chosen]
         yield " ".join(label), Recipe().changed(*changes)
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from unified.forms.base import Signal, VertexMajor, densify, mix
+from unified.kernels.dense import affine
 from unified.planner import MIX_FIRST, PROPAGATE_FIRST, WEIGHTS_FIRST, Shapes, Work
 
 
@@ -65,8 +66,5 @@ class Spectral(VertexMajor):
 
 def _transform(matrix: Tensor, x: Tensor, bias: Tensor | None = None) -> Tensor:
     """matrix · x over the first axis of x, plus a bias over the last."""
-    if bias is None:
-        y = matrix @ x.flatten(1)
-    else:
-        y = torch.addmm(bias.repeat(x.shape[1]), matrix, x.flatten(1))
+    y = affine(matrix, x.flatten(1), None if bias is None else bias.repeat(x.shape[1]))
     return y.view(matrix.shape[0], *x.shape[1:])

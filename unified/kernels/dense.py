@@ -1,7 +1,12 @@
-"""The dense product that mixes channels, writing large CPU results to huge pages."""
+"""The dense product: torch's own, except on the CPU where there is a faster way to call it.
+
+Large results go on huge pages. And MKL, which is behind `torch.mm`, leaves AVX-512 unused on
+AMD's processors, so there a float32 product runs about twice as fast through torch's oneDNN.
+"""
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import torch
@@ -9,13 +14,43 @@ from torch import Tensor
 
 from unified.kernels import pages
 
+# Multiply-adds, and the shortest side, from which oneDNN repays its set-up.
+ONEDNN_WORK, ONEDNN_SIDE = 1 << 23, 32
+# It copies a transposed left factor, which takes this many columns on the right to repay.
+ONEDNN_COPY = 256
+
 
 def affine(x: Tensor, matrix: Tensor, add: Tensor | None = None, add_scale: float = 1.0) -> Tensor:
     """x · matrix + add_scale · add, for x [rows, P], matrix [P, Q] and add [rows, Q] or [Q]."""
-    large = x.shape[0] * max(matrix.shape) * x.element_size() >= pages.LARGE
-    if large and x.is_cpu and not torch.compiler.is_compiling():
-        return _Affine.apply(x, matrix, add, add_scale)
+    if x.is_cpu and not torch.compiler.is_compiling():
+        large = x.shape[0] * max(matrix.shape) * x.element_size() >= pages.LARGE
+        if large or _suits_onednn(x, matrix):
+            return _Affine.apply(x, matrix, add, add_scale)
     return x @ matrix if add is None else torch.addmm(add, x, matrix, beta=add_scale)
+
+
+@functools.cache
+def _mkl_is_slow() -> bool:
+    return (
+        torch.backends.mkldnn.is_available()
+        and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+    )
+
+
+def _suits_onednn(x: Tensor, matrix: Tensor) -> bool:
+    (rows, p), q = x.shape, matrix.shape[1]
+    return (
+        rows * p * q >= ONEDNN_WORK
+        and min(rows, p, q) >= ONEDNN_SIDE
+        and x.dtype == torch.float32
+        and (x.is_contiguous() or q >= ONEDNN_COPY)
+        and (matrix.is_contiguous() or matrix.T.is_contiguous())
+        # It allocates the result itself.
+        and (pages.BY_DEFAULT or 4 * rows * q < pages.LARGE)
+        and bool(torch.backends.mkldnn.enabled)
+        and _mkl_is_slow()
+    )
 
 
 class _Affine(torch.autograd.Function):
@@ -23,6 +58,10 @@ class _Affine(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, matrix: Tensor, add: Tensor | None, scale: float) -> Tensor:
         ctx.save_for_backward(x, matrix)
         ctx.add_shape, ctx.scale = None if add is None else add.shape, scale
+        if _suits_onednn(x, matrix):
+            bias = add * scale if add is not None and add.dim() == 1 else None
+            out = torch.ops.mkldnn._linear_pointwise(x, matrix.T, bias, "none", [], "")
+            return out if add is None or bias is not None else out.add_(add, alpha=scale)
         out = pages.empty(x, len(x), matrix.shape[1])
         if add is None:
             return torch.mm(x, matrix, out=out)
@@ -32,7 +71,11 @@ class _Affine(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         x, matrix = ctx.saved_tensors
         of_x = affine(gradient, matrix.T) if ctx.needs_input_grad[0] else None
-        of_matrix = x.T @ gradient if ctx.needs_input_grad[1] else None
+        of_matrix = None
+        if ctx.needs_input_grad[1]:
+            # In the matrix's own layout, or autograd would transpose it.
+            by_rows = matrix.is_contiguous()
+            of_matrix = affine(x.T, gradient) if by_rows else affine(gradient.T, x).T
         of_add = gradient.sum_to_size(ctx.add_shape) if ctx.needs_input_grad[2] else None
         if of_add is not None and ctx.scale != 1.0:
             of_add = of_add * ctx.scale

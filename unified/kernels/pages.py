@@ -8,11 +8,14 @@ from __future__ import annotations
 
 import ctypes
 import mmap
+import os
 
 from torch import Tensor
 
 HUGE_PAGE = 2 << 20
 LARGE = 4 * HUGE_PAGE
+# Whether torch puts every large tensor on them. The commands ask it to.
+BY_DEFAULT = os.environ.get("THP_MEM_ALLOC_ENABLE") == "1"
 
 
 def empty(like: Tensor, *shape: int) -> Tensor:

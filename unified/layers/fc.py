@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from unified import forms
 from unified.forms.base import Signal
 from unified.graph import Graph
+from unified.kernels.dense import affine
 from unified.layer import Layer, check_sizes
 from unified.layers.linear import Linear
 from unified.pyg import Reference
@@ -41,7 +42,8 @@ class FC(Layer):
     def _multiply(self, theta: Tensor, x: Signal, bias: Tensor | None, backend: str) -> Tensor:
         matrix = theta.view(self.out_neurons, self.in_neurons)
         offset = None if bias is None else bias.view(-1)
-        return nn.functional.linear(x.to_dense().squeeze(-1), matrix, offset).unsqueeze(-1)
+        y = affine(x.to_dense().reshape(-1, self.in_neurons), matrix.T, offset)
+        return y.view(*x.shape[:-2], self.out_neurons, 1)
 
     def _ones(self, slices: Tensor) -> Tensor:
         position = torch.arange(len(slices), device=slices.device)

@@ -32,8 +32,9 @@ class Arcs(NamedTuple):
             value = self.weight if weighted else None
             return (SparseTensor(row=target, col=source, value=value, sparse_sizes=size),)
         ends = self.edge_index.flip(0)
+        value = self.weight if weighted else torch.ones_like(self.weight)
         with warnings.catch_warnings(action="ignore"):  # that CSR support is in beta
-            matrix = torch.sparse_coo_tensor(ends, self.weight, size, check_invariants=True)
+            matrix = torch.sparse_coo_tensor(ends, value, size, check_invariants=True)
             return (matrix.coalesce().to_sparse_csr(),)
 
 
@@ -47,6 +48,11 @@ class Bound(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return self.module(x, *self.arguments, **self.options)
 
+    def theta_and_bias(self) -> list[nn.Parameter]:
+        """The parameters, without those that only score attention."""
+        scoring = ("att", "lin_r") if isinstance(self.module, pyg.GATv2Conv) else ("att",)
+        return [p for name, p in self.module.named_parameters() if not name.startswith(scoring)]
+
 
 class Copies(Bound):
     """For layers that refuse a batch: one copy of the graph per signal, as PyG's loader makes."""
@@ -54,6 +60,8 @@ class Copies(Bound):
     def forward(self, x: Tensor) -> Tensor:
         if x.dim() == 2:
             return super().forward(x)
+        if getattr(self.arguments[0], "layout", None) != torch.strided:
+            raise ValueError(f"{type(self.module).__name__} takes a batch only on an edge_index")
         shifts = torch.arange(len(x), device=x.device)[:, None] * x.shape[1]
         edge_index = (self.arguments[0][:, None] + shifts).flatten(1)
         return self.module(x.flatten(0, 1), edge_index).unflatten(0, x.shape[:2])
@@ -68,6 +76,20 @@ class Image(Bound):
     def forward(self, x: Tensor) -> Tensor:
         y = self.module(x.unflatten(1, self.options["shape"]).movedim(-1, 1))
         return y.movedim(1, -1).flatten(1, -2)
+
+
+class Propagated(nn.Module):
+    """PyG's APPNP has no weights: this puts it between a linear map and a bias."""
+
+    def __init__(self, p: int, q: int, hops: int, alpha: float, bias: bool) -> None:
+        super().__init__()
+        self.lin = pyg.Linear(p, q, bias=False)
+        self.propagation = pyg.APPNP(hops, alpha, cached=True)
+        self.bias = nn.Parameter(torch.zeros(q)) if bias else None
+
+    def forward(self, x: Tensor, *graph: Any) -> Tensor:
+        y = self.propagation(self.lin(x), *graph)
+        return y if self.bias is None else y + self.bias
 
 
 def fc(p: int, q: int, arcs: Arcs | None, *, bias: bool) -> Bound:
@@ -105,14 +127,36 @@ def tagcn(p: int, q: int, arcs: Arcs, *, bias: bool, hops: int) -> Bound:
     return Bound(module, *arcs._replace(weight=weight).arguments(True))
 
 
-def _attention(kind: Any) -> Callable[..., Bound]:
-    def build(
-        p: int, q: int, arcs: Arcs, *, bias: bool, heads: int, concat: bool, dropout: float
-    ) -> Bound:
-        module = kind(p, q // heads if concat else q, heads, concat, dropout=dropout, bias=bias)
-        return Copies(module, *arcs.arguments(False))
+def gat(
+    p: int, q: int, arcs: Arcs, *, bias: bool, heads: int, concat: bool, dropout: float
+) -> Bound:
+    module = pyg.GATConv(p, q // heads if concat else q, heads, concat, dropout=dropout, bias=bias)
+    return Copies(module, *arcs.arguments(False))
 
-    return build
+
+def gatv2(
+    p: int, q: int, arcs: Arcs, *, bias: bool, heads: int, concat: bool, dropout: float
+) -> Bound:
+    each = q // heads if concat else q
+    module = pyg.GATv2Conv(p, each, heads, concat, dropout=dropout, bias=bias)
+    if bias:
+        # The bias on Θx only shifts the other two. Left free, it would train as a second copy.
+        del module.lin_l.bias
+        module.lin_l.register_buffer("bias", torch.zeros(heads * each))
+    return Copies(module, *arcs.arguments(False))
+
+
+def sgc(p: int, q: int, arcs: Arcs, *, bias: bool, hops: int) -> Bound:
+    # SGConv's cache holds S·x, which is wrong after dropout, another layer or a new batch.
+    return Bound(pyg.SGConv(p, q, hops, cached=False, bias=bias), *arcs.arguments(True))
+
+
+def appnp(p: int, q: int, arcs: Arcs, *, bias: bool, hops: int, alpha: float) -> Bound:
+    return Bound(Propagated(p, q, hops, alpha, bias), *arcs.arguments(True))
+
+
+def sage(p: int, q: int, arcs: Arcs, *, bias: bool) -> Bound:
+    return Bound(pyg.SAGEConv(p, q, bias=bias), *arcs.arguments(False))
 
 
 # Each takes the sizes of x and y, the graph, and the options of the layer of the same name.
@@ -122,6 +166,10 @@ LAYERS: dict[str, Callable[..., Bound]] = {
     "conv": conv,
     "chebnet": chebnet,
     "gcn": gcn,
-    "gat": _attention(pyg.GATConv),
+    "gat": gat,
     "tagcn": tagcn,
+    "sgc": sgc,
+    "appnp": appnp,
+    "sage": sage,
+    "gatv2": gatv2,
 }

@@ -68,6 +68,27 @@ def count(network: nn.Module) -> int:
     return sum(parameter.numel() for parameter in network.parameters())
 
 
+def decayed(network: nn.Module, which: str) -> set[nn.Parameter]:
+    """The parameters that a recipe's `decay_on` means, in our network or in its twin."""
+    from baselines.layers import Bound, Neurons
+
+    if which == "all":
+        return set(network.parameters())
+    if which == "first":
+        return next(found for child in network.children() if (found := set(child.parameters())))
+    kinds = {"dense": layers.FC | Neurons | skeletons.Head, "theta": Layer | Bound | nn.Linear}
+
+    def within(module: nn.Module) -> Iterator[Any]:
+        if not isinstance(module, kinds[which]):
+            yield from (parameter for child in module.children() for parameter in within(child))
+        elif isinstance(module, Bound):
+            yield from module.theta_and_bias()
+        else:
+            yield from (module.weight, module.bias)
+
+    return {parameter for parameter in within(network) if parameter is not None}
+
+
 def _options(recipe: Recipe) -> dict[str, Any]:
     names = ("bias", "terms", "hops", "heads", "kernel_size", "alpha", "lambda_max")
     rates = {"dropout": recipe.attention_dropout, "feature_dropout": recipe.feature_dropout}

@@ -10,17 +10,23 @@ from suites import cli, records
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--out", type=Path, metavar="DIR", help="the results (default: the latest under runs/)"
+    add = parser.add_argument
+    add("folder", nargs="?", type=Path, metavar="DIR", help="the same as --out")
+    add("--out", type=Path, metavar="DIR", help="the results (default: the latest under runs/)")
+    add(
+        "--trust-layers",
+        action="store_true",
+        help="to draw a user's layer afresh, run its code from the records",
     )
 
 
 def execute(options: argparse.Namespace) -> int:
-    results = records.Results(options.out or records.latest())
+    results = records.Results(options.folder or options.out or records.latest())
     results.manifest()  # a wrong folder is refused before the slow imports
     from suites.reporting import output
 
-    print(output.write(results))
+    print(output.write(results, trusted=options.trust_layers))
+    print(f"\nReport: {results.folder / 'report.html'}")
     return 0
 
 

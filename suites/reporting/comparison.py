@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from baselines import classical
+from suites.definitions import SUITES
 from suites.records import Manifest, Record
 from suites.reporting import statistics
 from suites.reporting.statistics import Design, Estimate
@@ -37,9 +38,12 @@ class Row:
         return self.records[0].spec
 
     @property
+    def name(self) -> str:
+        return LABELS.get((self.model, self.spec["layer"]), self.model)
+
+    @property
     def label(self) -> str:
-        name = LABELS.get((self.model, self.spec["layer"]), self.model)
-        name = f"{name} {self.swept}" if self.swept else name
+        name = f"{self.name} {self.swept}" if self.swept else self.name
         named = not self.control or self.model.endswith(f"-{self.control}")
         return name if named else f"{name}, {self.control}"
 
@@ -52,6 +56,12 @@ class Row:
 
     def median(self, metric: str) -> float | None:
         return float(np.median(values)) if (values := self.values(metric)) else None
+
+    def curve(self, name: str) -> np.ndarray:
+        """The mean over finished trials, until the first stops: later epochs would be biased."""
+        curves = [r.curves[name] for r in self.records if r.status == "ok" and name in r.curves]
+        epochs = min(map(len, curves), default=0)
+        return np.array([c[:epochs] for c in curves], float).mean(0) if curves else np.empty(0)
 
     def shared(self, metric: str) -> bool:
         """Whether any such time was taken while other work ran on the machine."""
@@ -95,7 +105,11 @@ class Comparison:
 
     @property
     def score(self) -> str:
-        return f"{self.part} {'ROC AUC' if self.measure == 'auc' else 'accuracy'}"
+        return f"{self.part} {self.measure_name}"
+
+    @property
+    def measure_name(self) -> str:
+        return "ROC AUC" if self.measure == "auc" else "accuracy"
 
     @property
     def records(self) -> list[Record]:
@@ -110,7 +124,7 @@ class Comparison:
     @cached_property
     def pairs(self) -> list[Difference]:
         """The best model is picked after the fact, so the correction must cover every pair."""
-        return self._family(itertools.combinations(self.ranked, 2))
+        return family(itertools.combinations(self.ranked, 2), self.design)
 
     @property
     def against_best(self) -> list[Difference]:
@@ -120,7 +134,7 @@ class Comparison:
     def controls(self) -> list[Difference]:
         """The real graph minus each control."""
         controlled = [row for row in self.rows if row.control]
-        return self._family((real, row) for row in controlled if (real := self._real(row)))
+        return family([(real, row) for row in controlled if (real := self._real(row))], self.design)
 
     def _real(self, control: Row) -> Row | None:
         """The same model or, for a control with a name of its own, the same network."""
@@ -130,16 +144,6 @@ class Comparison:
 
         alike = [row for row in self.rows if not row.control and network(row) == network(control)]
         return max(alike, key=lambda row: row.model == control.model, default=None)
-
-    def _family(self, pairs: Iterable[tuple[Row, Row]]) -> list[Difference]:
-        found = [
-            (a, b, one)
-            for a, b in pairs
-            if (one := statistics.difference(_paired(a, b), _paired(b, a), self.design))
-        ]
-        estimates = [one for _, _, one in found]
-        corrected = statistics.holm(estimates) if can_test() else [None] * len(found)
-        return [Difference(*pair, p) for pair, p in zip(found, corrected, strict=True)]
 
     def published(self, row: Row) -> list[list[Any]]:
         """[figure, source] pairs. They are test scores, and a control can't claim its model's."""
@@ -152,6 +156,18 @@ class Comparison:
 def can_test() -> bool:
     """A machine that only trains may lack statsmodels. It still gets its tables."""
     return importlib.util.find_spec("statsmodels") is not None
+
+
+def family(pairs: Iterable[tuple[Row, Row]], design: Design) -> list[Difference]:
+    """The differences of those pairs that have trials in common, corrected together."""
+    found = [
+        (a, b, one)
+        for a, b in pairs
+        if (one := statistics.difference(_paired(a, b), _paired(b, a), design))
+    ]
+    estimates = [one for _, _, one in found]
+    corrected = statistics.holm(estimates) if can_test() else [None] * len(found)
+    return [Difference(*pair, p) for pair, p in zip(found, corrected, strict=True)]
 
 
 def _paired(row: Row, other: Row) -> statistics.Scores:
@@ -167,7 +183,8 @@ def compare(records: Iterable[Record], manifest: Manifest) -> list[Comparison]:
         spec = record.spec
         recipe = spec["recipe"].partition(" ")[0]
         groups[spec["dataset"], recipe, spec["implementation"], spec["test"]].append(record)
-    found, datasets = [], {dataset for dataset, *_ in groups}
+    found, suite = [], SUITES.get(manifest.suite)
+    datasets = {*(suite.datasets if suite else ()), *(dataset for dataset, *_ in groups)}
     for (dataset, recipe, _, test), some in groups.items():
         others = tuple(f"{other}: " for other in datasets - {dataset})
         notes = [note for note in manifest.notes if not note.startswith(others)]

@@ -5,11 +5,13 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterable
 
+from suites.records import Manifest, Record
 from suites.reporting.comparison import Comparison, Difference, can_test
 from suites.reporting.statistics import LEVEL
 
 CONFIDENCE = f"{1 - LEVEL:.0%}"
 UNDETECTED = "no detectable difference"
+TEST = f"paired t-test at the {LEVEL:.0%} level, with Holm's correction"
 # A sentence names this many models, and counts any more.
 NAMED = 5
 
@@ -27,13 +29,20 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def verdict(difference: Difference) -> str:
+def verdict(difference: Difference, first: str, second: str) -> str:
     if difference.p is None:
         return "not tested"
     if not difference.detected:
         return UNDETECTED
-    ahead = difference.first if difference.estimate.mean > 0 else difference.second
-    return f"{ahead.label} is ahead"
+    return f"{first if difference.estimate.mean > 0 else second} is ahead"
+
+
+def unfinished(records: Iterable[Record], manifest: Manifest) -> str:
+    asked = set(manifest.trials)
+    missing = len(asked - {record.trial_id for record in records})
+    if not missing:
+        return ""
+    return f"The sweep is unfinished: no record yet for {missing:,} of its {len(asked):,} trials."
 
 
 def finding(comparison: Comparison) -> str:
@@ -123,20 +132,31 @@ def _outcome(pairs: list[Difference]) -> str:
     return f"is {' but '.join(sides)}"
 
 
+def _repeated(comparison: Comparison) -> bool:
+    return any(row.estimate and row.estimate.count > 1 for row in comparison.rows)
+
+
 def coverage(comparison: Comparison) -> str:
     """What the ± and the intervals of this comparison do and don't account for."""
+    if not _repeated(comparison):
+        return interval(comparison)
     across = comparison.design.across_splits
-    if not any(row.estimate and row.estimate.count > 1 for row in comparison.rows):
+    over = "splits, with seeds averaged within each" if across else "seeds"
+    return f"± is the sd over {over}. {interval(comparison)}"
+
+
+def interval(comparison: Comparison) -> str:
+    across = comparison.design.across_splits
+    if not _repeated(comparison):
         return f"One {'split' if across else 'seed'} gives no interval."
     if not across:
         return (
-            f"± is the sd over seeds. A {CONFIDENCE} interval covers the randomness of training "
-            "on this one split: seeds are not independent samples of the data."
+            f"A {CONFIDENCE} interval covers the randomness of training on this one split: seeds "
+            "are not independent samples of the data."
         )
     return (
-        f"± is the sd over splits, with seeds averaged within each. A {CONFIDENCE} interval covers "
-        "the choice of split and the training, on this data set; splits overlap, so it has the "
-        "Nadeau–Bengio correction."
+        f"A {CONFIDENCE} interval covers the choice of split and the training, on this data set; "
+        "splits overlap, so it has the Nadeau–Bengio correction."
     )
 
 
@@ -145,4 +165,4 @@ def correction(comparison: Comparison) -> str:
     families = {"pair": comparison.pairs, "control": comparison.controls}
     sizes = {noun: sum(one.p is not None for one in family) for noun, family in families.items()}
     over = " and, apart, over ".join(counted(size, noun) for noun, size in sizes.items() if size)
-    return over and f"paired t-test at the {LEVEL:.0%} level, with Holm's correction over {over}"
+    return over and f"{TEST} over {over}"

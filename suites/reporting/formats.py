@@ -9,6 +9,7 @@ from suites.reporting.tables import DETECTED, SHARED, Column, Line, Table
 
 WIDTH = 118
 GUTTER = "  "
+PREAMBLE = r"% Needs \usepackage{booktabs,graphicx}."
 
 LATEX = {
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},

@@ -2,28 +2,48 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from suites import storage
-from suites.records import Manifest, Record, Results
-from suites.reporting import findings, formats, tables, trials
+from suites.records import Results
+from suites.reporting import appendix, figures, findings, formats, page, tables, trials
 from suites.reporting.comparison import Comparison, compare
+from suites.reporting.tables import Table
 
 
-def write(results: Results) -> str:
-    """Write the files for the last command's trials, and return the tables for the terminal."""
-    manifest, records = results.manifest(), results.asked()
-    comparisons, warning = compare(records, manifest), _unfinished(records, manifest)
+def write(results: Results, *, trusted: bool = True) -> str:
+    """Write the files for the last command's trials, and return the tables for the terminal.
+
+    Drawing the S of a user's layer runs its code from the records, and happens only if `trusted`.
+    """
+    folder, manifest, records = results.folder, results.manifest(), results.asked()
+    comparisons, warning = compare(records, manifest), findings.unfinished(records, manifest)
     trials.write_csv(results, records)
-    storage.write(results.folder / "tables.md", _markdown(comparisons, warning))
-    storage.write(results.folder / "tables.tex", _latex(comparisons, warning))
+    every = list(_tables(comparisons))
+    markdown = [warning, *(formats.markdown(*one) for one in every)]
+    storage.write(folder / "tables.md", "\n\n".join(filter(None, markdown)) + "\n")
+    latex = [formats.latex(table, f"{lead} {warning}") for table, _, lead in every]
+    storage.write(folder / "tables.tex", "\n\n".join([formats.PREAMBLE, *latex]) + "\n")
+
+    drawn = figures.write(folder / "figures", comparisons, trusted)
+    toml = folder / "experiment.toml"
+    experiment = toml.read_text("utf-8", "replace") if toml.exists() else ""
+    storage.write(folder / "report.html", page.html(manifest, comparisons, drawn, experiment))
     return _terminal(comparisons, warning)
 
 
-def _unfinished(records: list[Record], manifest: Manifest) -> str:
-    asked = set(manifest.trials)
-    missing = len(asked - {record.trial_id for record in records})
-    if not missing:
-        return ""
-    return f"The sweep is unfinished: no record yet for {missing:,} of its {len(asked):,} trials."
+def _tables(comparisons: list[Comparison]) -> Iterator[tuple[Table, int, str]]:
+    """Each with the level of its heading, and the sentences that lead it."""
+    if overview := appendix.overview(comparisons):
+        yield overview, 2, ""
+    yield from ((table, 3, "") for table in appendix.recipes(comparisons))
+    for comparison in comparisons:
+        yield tables.results(comparison), 2, findings.finding(comparison)
+        yield from ((table, 3, "") for table in tables.differences(comparison))
+        if settings := appendix.settings(comparison):
+            yield settings, 3, ""
+    if equivalence := appendix.equivalence(comparisons):
+        yield equivalence, 2, ""
 
 
 def _terminal(comparisons: list[Comparison], warning: str) -> str:
@@ -33,20 +53,3 @@ def _terminal(comparisons: list[Comparison], warning: str) -> str:
         parts.append(formats.terminal(tables.results(comparison), said))
         parts.append(formats.wrapped(findings.finding(comparison)))
     return "\n\n".join(filter(None, [*parts, warning]))
-
-
-def _markdown(comparisons: list[Comparison], warning: str) -> str:
-    parts = [warning]
-    for comparison in comparisons:
-        parts.append(formats.markdown(tables.results(comparison), 2, findings.finding(comparison)))
-        parts += [formats.markdown(table, 3) for table in tables.differences(comparison)]
-    return "\n\n".join(filter(None, parts)) + "\n"
-
-
-def _latex(comparisons: list[Comparison], warning: str) -> str:
-    parts = [r"% Needs \usepackage{booktabs,graphicx}."]
-    for comparison in comparisons:
-        lead = f"{findings.finding(comparison)} {warning}"
-        parts.append(formats.latex(tables.results(comparison), lead))
-        parts += map(formats.latex, tables.differences(comparison))
-    return "\n\n".join(parts) + "\n"

@@ -60,11 +60,11 @@ ERROR = Column("equiv.", "error")
 def results(comparison: Comparison) -> Table:
     """The main table. A column that would be empty is left out."""
     rows = comparison.rows
-    score = Column(comparison.part, f"{comparison.score.partition(' ')[2]} %")
+    scored = Column(comparison.part, f"{comparison.measure_name} %")
     sources = list(dict.fromkeys(by for row in rows for _, by in comparison.published(row)))
     gaps = {pair.second: pair for pair in [*comparison.against_best, *comparison.controls]}
-    count = Column("splits", "× seeds") if comparison.design.across_splits else Column("seeds")
-    devices = {_device(one) for one in comparison.records if "step_ms" in one.metrics}
+    repeats = Column("splits", "× seeds") if comparison.design.across_splits else Column("seeds")
+    devices = {device(one) for one in comparison.records if "step_ms" in one.metrics}
     unit = f"{next(iter(devices))} ms" if len(devices) == 1 else "ms"
     times = {Column("step", unit): "step_ms", Column("PyG", unit): "pyg_step_ms"}
     if rows[0].spec["implementation"] == "pyg":
@@ -73,8 +73,7 @@ def results(comparison: Comparison) -> Table:
     found: list[tuple[dict[Column, str], str]] = []
     for row in rows:
         if not row.estimate and all(record.status != "ok" for record in row.records):
-            statuses = dict.fromkeys(record.status for record in row.records)
-            found.append(({MODEL: row.label, score: ", ".join(statuses)}, _losses(row)))
+            found.append(({MODEL: row.label, scored: score(row)}, _losses(row)))
             continue
         published = [
             {
@@ -86,8 +85,8 @@ def results(comparison: Comparison) -> Table:
         errors = row.values("equivalence_error")
         cells = {
             MODEL: row.label,
-            score: _mean(row.estimate),
-            count: _count(row, comparison.design.across_splits),
+            scored: score(row),
+            repeats: count(row, comparison.design.across_splits),
             INTERVAL: _interval(row.estimate, "{:.2f}", 0, 100),
             GAP: _gap(gaps[row]) if row in gaps else "",
             **(published[0] if published else {}),
@@ -97,7 +96,7 @@ def results(comparison: Comparison) -> Table:
         }
         found += [(one, "") for one in (cells, *published[1:])]
 
-    order = [MODEL, score, count, INTERVAL, GAP, PUBLISHED, OURS, LAYERS, HEAD, Column("K")]
+    order = [MODEL, scored, repeats, INTERVAL, GAP, PUBLISHED, OURS, LAYERS, HEAD, Column("K")]
     columns = [c for c in (*order, *times, ERROR) if any(cells.get(c) for cells, _ in found)]
     lines = [
         Line([cells.get(column, "") for column in columns[: 2 if reason else None]], reason)
@@ -115,9 +114,10 @@ def signed(value: float) -> str:
     return f"{value:+z.2f}".replace("-", "−")
 
 
-def _mean(estimate: Estimate | None) -> str:
-    if estimate is None:
-        return "none"
+def score(row: Row) -> str:
+    """Mean ± sd, or else what became of the trials."""
+    if (estimate := row.estimate) is None:
+        return ", ".join(dict.fromkeys(r.status.replace("ok", "none") for r in row.records))
     return f"{estimate.mean:.2f}" + ("" if estimate.sd is None else f" ± {estimate.sd:.2f}")
 
 
@@ -130,7 +130,7 @@ def _interval(
     return " to ".join(map(pattern.format, ends)).replace("-", "−")
 
 
-def _count(row: Row, across_splits: bool) -> str:
+def count(row: Row, across_splits: bool) -> str:
     if not across_splits or not row.scores:
         lost = len(row.scores) < len(row.records)
         return f"{len(row.scores)} of {len(row.records)}" if lost else str(len(row.scores))
@@ -154,7 +154,7 @@ def _sizes(row: Row) -> dict[Column, str]:
     return {LAYERS: _span(inside), HEAD: _span(outside), Column("K"): _span(row.values("slices"))}
 
 
-def _device(record: Record) -> str:
+def device(record: Record) -> str:
     return DEVICES[record.spec["device"]]
 
 
@@ -162,7 +162,7 @@ def _time(row: Row, metric: str, labelled: bool) -> str:
     if (value := row.median(metric)) is None:
         return ""
     text = f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}"
-    text += f" {'/'.join(sorted(set(map(_device, row.records))))}" if labelled else ""
+    text += f" {'/'.join(sorted(set(map(device, row.records))))}" if labelled else ""
     return text + (SHARED if row.shared(metric) else "")
 
 
@@ -249,11 +249,8 @@ def differences(comparison: Comparison) -> list[Table]:
         "the best model against the others": comparison.against_best,
         "the real graph against its controls": comparison.controls,
     }
-    unit = "splits" if comparison.design.across_splits else "seeds"
-    columns = [
-        Column("first", text=True), Column("second", text=True), Column("first − second", "points"),
-        INTERVAL, Column("paired", unit), Column("corrected", "p"), Column("verdict", text=True),
-    ]  # fmt: skip
+    names = [Column("first", text=True), Column("second", text=True)]
+    columns = [*names, *paired_columns(comparison, "first − second")]
     notes = [
         f"Verdict: {findings.correction(comparison)}. Each interval is for its pair alone, "
         "uncorrected. No detectable difference is not evidence that two rows are equal."
@@ -266,7 +263,18 @@ def differences(comparison: Comparison) -> list[Table]:
 
 
 def _difference(pair: Difference) -> Line:
+    names = pair.first.label, pair.second.label
+    return Line([*names, *paired_cells(pair), findings.verdict(pair, *names)])
+
+
+def paired_columns(comparison: Comparison, subtraction: str) -> list[Column]:
+    """Those of `paired_cells`, and one for the verdict."""
+    unit = "splits" if comparison.design.across_splits else "seeds"
+    numbers = [Column(subtraction, "points"), INTERVAL, Column("paired", unit)]
+    return [*numbers, Column("corrected", "p"), Column("verdict", text=True)]
+
+
+def paired_cells(pair: Difference) -> list[str]:
     found = pair.estimate
     p = "" if pair.p is None else "< 0.001" if pair.p < 0.001 else f"{pair.p:.3f}"
-    numbers = [signed(found.mean), _interval(found, "{:+z.2f}"), str(found.count), p]
-    return Line([pair.first.label, pair.second.label, *numbers, findings.verdict(pair)])
+    return [signed(found.mean), _interval(found, "{:+z.2f}"), str(found.count), p]

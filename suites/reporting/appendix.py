@@ -1,0 +1,133 @@
+"""The tables beside the main one: across comparisons, and on how the results were made."""
+
+from __future__ import annotations
+
+import collections
+import itertools
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from suites.records import Record
+from suites.reporting import findings, tables
+from suites.reporting.comparison import Comparison, Row, family
+from suites.reporting.tables import MODEL, Column, Line, Table
+
+# The keys of an environment that are listed before the versions.
+MACHINE = ("system", "cpu", "gpu", "memory")
+
+
+def overview(comparisons: Sequence[Comparison]) -> Table | None:
+    """Every model's score on every data set and recipe, if there are several."""
+    if len(comparisons) < 2:
+        return None
+    cells: dict[str, dict[Comparison, str]] = collections.defaultdict(dict)
+    for comparison in comparisons:
+        for row in comparison.rows:
+            lost = (
+                f" ({tables.count(row, False)})" if 0 < len(row.scores) < len(row.records) else ""
+            )
+            cells[row.label][comparison] = tables.score(row) + lost
+    columns = [Column(one.dataset, f"{one.recipe}, {one.measure_name} %") for one in comparisons]
+    lines = [
+        Line([label, *(scores.get(one, "") for one in comparisons)])
+        for label, scores in cells.items()
+    ]
+    parts = findings.listed(dict.fromkeys(one.part for one in comparisons))
+    note = f"Mean ± sd on {parts} data. Brackets give the trials that count, where some were lost."
+    return Table("All results", [MODEL, *columns], lines, [note])
+
+
+def recipes(comparisons: Sequence[Comparison]) -> Iterator[Table]:
+    """What the recipe alone changes: each model under one against itself under another."""
+    for one, other in itertools.combinations(comparisons, 2):
+        if (one.dataset, one.score) != (other.dataset, other.score):
+            continue
+        twins = {row.label: row for row in other.ranked}
+        both = [(row, twins[row.label]) for row in one.ranked if row.label in twins]
+        pairs = family(both, one.design)
+        if not (tested := sum(pair.p is not None for pair in pairs)):
+            continue
+        lines = [
+            Line(
+                [
+                    pair.first.label,
+                    *tables.paired_cells(pair),
+                    findings.verdict(pair, one.recipe, other.recipe),
+                ]
+            )
+            for pair in pairs
+        ]
+        columns = [MODEL, *tables.paired_columns(one, f"{one.recipe} − {other.recipe}")]
+        note = f"Verdict: {findings.TEST} over {findings.counted(tested, 'model')}."
+        yield Table(f"{one.dataset}: the effect of the recipe", columns, lines, [note])
+
+
+def settings(comparison: Comparison) -> Table | None:
+    """A column for each setting that differs between rows. The note has the rest."""
+    rows = [row for row in comparison.rows if not row.control and row.values("epochs")]
+    if not rows:
+        return None
+    values = {key: [_setting(row, key) for row in rows] for key in rows[0].spec["settings"]}
+    varied = {key: cells for key, cells in values.items() if len(set(cells)) > 1}
+    common = [
+        f"{key} {cells[0]}" for key, cells in values.items() if cells[0] and key not in varied
+    ]
+    columns = [MODEL, *(Column(key) for key in varied)]
+    lines = [
+        Line([row.label, *(cells[n] for cells in varied.values())]) for n, row in enumerate(rows)
+    ]
+    note = f"For every model: {', '.join(common)}."
+    return Table(f"{comparison.title}: settings", columns, lines, [note])
+
+
+def _setting(row: Row, key: str) -> str:
+    """Tuning gives each split its own value, so this may be a range."""
+
+    def spelled(value: Any) -> str:
+        return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+    values = sorted({record.spec["settings"].get(key) for record in row.records} - {None, ""})
+    return " to ".join(dict.fromkeys(map(spelled, values[:1] + values[-1:])))
+
+
+def equivalence(comparisons: Sequence[Comparison]) -> Table | None:
+    """Models × data sets: the largest error between any two routes, over a network's layers."""
+    checks: dict[str, dict[str, list[dict[str, Any]]]] = collections.defaultdict(dict)
+    for comparison in comparisons:
+        for row in comparison.rows:
+            if made := [check for record in row.records for check in record.equivalence]:
+                checks[row.name].setdefault(comparison.dataset, []).extend(made)
+    datasets = dict.fromkeys(dataset for found in checks.values() for dataset in found)
+    keys = list(itertools.product(datasets, ("float64", "float32")))
+    lines = []
+    for name, found in checks.items():
+        routes = dict.fromkeys(r for some in found.values() for one in some for r in one["routes"])
+        errors = [
+            f"{max(one[kind] for one in found[dataset]):.0e}" if dataset in found else ""
+            for dataset, kind in keys
+        ]
+        lines.append(Line([name, ", ".join(routes), *errors]))
+    note = (
+        "The largest relative error between two routes to a layer, over its outputs and gradients, "
+        "checked before training. Dense is S from the definition, optimised is the form that never "
+        "builds S, and the reference is PyG's or torch's own layer. A mismatch stops the run."
+    )
+    columns = [MODEL, Column("routes", text=True), *(Column(*key) for key in keys)]
+    return Table("Equivalence", columns, lines, [note]) if lines else None
+
+
+def provenance(records: Sequence[Record]) -> dict[str, list[str]]:
+    """The hardware and the versions. A sweep that was resumed may have several of each."""
+    ran = [record for record in records if record.status != "skipped"] or records
+    facts: dict[str, dict[str, None]] = collections.defaultdict(dict)
+    for record in ran:
+        facts["trained on"][tables.hardware(record)] = None
+        for key, value in sorted(record.environment.items(), key=lambda one: one[0] not in MACHINE):
+            facts[key][value] = None
+    found = {key: list(values) for key, values in facts.items() if key not in ("cpu", "gpu")}
+    if ran:
+        span = min(record.started for record in ran), max(record.ended for record in ran)
+        ends = (f"{datetime.fromtimestamp(end, UTC):%Y-%m-%d %H:%M} UTC" for end in span)
+        found["when"] = [" to ".join(dict.fromkeys(ends))]
+    return found

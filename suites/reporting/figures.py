@@ -1,0 +1,121 @@
+"""The folder `figures`: each figure as SVG and as PDF."""
+
+from __future__ import annotations
+
+import importlib.util
+import io
+import re
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from suites import VERSION, storage
+from suites.records import digest
+from suites.reporting.comparison import Comparison
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+CREATOR = "thetasx report"
+ALLOCATIONS = (
+    "The allocation tensor S of each layer, untrained and with its default options, on a 4 × 4 "
+    "grid. The table's K can differ, since it follows the recipe and the data."
+)
+
+
+class Saved(NamedTuple):
+    """`stem` names the files. Where there is no figure, it is empty and `caption` says why."""
+
+    stem: str
+    svg: bytes
+    caption: str
+
+
+class Figures(NamedTuple):
+    """`charts` are by comparison, and then by name."""
+
+    charts: dict[Comparison, dict[str, Saved]]
+    allocations: Saved | None
+
+
+def write(folder: Path, comparisons: Sequence[Comparison], trusted: bool) -> Figures:
+    """Unless `trusted`, the text of a user's layer in the records is not run."""
+    if importlib.util.find_spec("matplotlib") is None:
+        missing = Saved("", b"", "No figures: pip install matplotlib, and rebuild the report.")
+        found = Figures({one: {"scores": missing} for one in comparisons}, missing)
+    else:
+        stems = _stems(comparisons)
+        drawn = {one: _charts(folder, stem, one) for one, stem in stems.items()}
+        found = Figures(drawn, _allocations(folder, comparisons, trusted))
+    every = [found.allocations, *(one for some in found.charts.values() for one in some.values())]
+    current = {one.stem for one in every if one}
+    for path in [*folder.glob("*.svg"), *folder.glob("*.pdf")]:
+        if path.stem not in current and CREATOR.encode() in path.read_bytes():
+            path.unlink(missing_ok=True)  # it is of an earlier command
+    return found
+
+
+def _stems(comparisons: Sequence[Comparison]) -> dict[Comparison, str]:
+    stems: dict[Comparison, str] = {}
+    for one in comparisons:
+        stem = "-".join(re.findall(r"[a-z0-9_]+", f"{one.dataset[:60]} {one.recipe}".lower()))
+        stems[one] = f"{stem}-{len(stems) + 1}" if stem in stems.values() else stem
+    return stems
+
+
+def _charts(folder: Path, stem: str, comparison: Comparison) -> dict[str, Saved]:
+    from suites.reporting import charts
+
+    with charts.styled():
+        return {
+            name: Saved(f"{stem}-{name}", _save(folder, f"{stem}-{name}", figure), caption)
+            for name, figure, caption in charts.charts(comparison)
+        }
+
+
+def _save(folder: Path, stem: str, figure: Figure, key: str | None = None) -> bytes:
+    kinds = {"pdf": {"CreationDate": None}, "svg": {"Date": None, "Identifier": key}}
+    for kind, metadata in kinds.items():
+        with warnings.catch_warnings():
+            # A browser finds a font for any script in the SVG.
+            warnings.filterwarnings("ignore", "Glyph .* missing from")
+            figure.savefig(
+                buffer := io.BytesIO(), format=kind, metadata={"Creator": CREATOR, **metadata}
+            )
+        figure.set_layout_engine("none")  # laying out costs more than drawing
+        storage.write(folder / f"{stem}.{kind}", buffer.getvalue())
+    return buffer.getvalue()
+
+
+def _allocations(folder: Path, comparisons: Sequence[Comparison], trusted: bool) -> Saved | None:
+    sources = {
+        row.spec["layer"]: row.spec["source"]
+        for comparison in comparisons
+        for row in comparison.rows
+        if row.values("slices")
+    }
+    if not sources:
+        return None
+    # This figure needs torch and takes the longest, and it depends on the layers alone.
+    key, path = digest([VERSION, *sources.items()]), folder / "allocations.svg"
+    kept = path.read_bytes() if path.exists() else b""
+    if key.encode() in kept and path.with_suffix(".pdf").exists():
+        return Saved(path.stem, kept, ALLOCATIONS)
+
+    from suites import pictures
+    from suites.reporting import charts
+
+    allowed = {name: text for name, text in sources.items() if trusted or not text}
+    whole = allowed == sources
+    note = "Your own layers are left out: --trust-layers runs their code, from the records."
+    try:
+        with charts.styled():
+            if (figure := pictures.side_by_side(list(allowed), allowed)) is None:
+                return None if whole else Saved("", b"", note)
+            svg = _save(folder, path.stem, figure, key if whole else None)
+    except OSError:
+        raise
+    except Exception as error:  # a user's layer may raise anything on a graph it wasn't made for
+        return Saved("", b"", f"S could not be drawn: {type(error).__name__}: {error}")
+    return Saved(path.stem, svg, ALLOCATIONS if whole else f"{ALLOCATIONS} {note}")

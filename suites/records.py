@@ -1,4 +1,4 @@
-"""Trial records, the source of truth: one JSON file each. docs/results.md gives the format."""
+"""Trial records, the source of truth: one JSON file each. docs/sweeps.md gives the format."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
+
+from filelock import FileLock
 
 from suites import storage
 
@@ -66,7 +68,7 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         body = dict(json.loads(path.read_bytes()))
         version, checksum = int(body.pop("format")), body.pop("checksum", None)
-    except (ValueError, TypeError, KeyError) as error:
+    except (ValueError, TypeError, KeyError, OverflowError) as error:
         raise Damaged(f"{path} is damaged: run the same command again to remake it") from error
     if version > FORMAT:
         raise ValueError(
@@ -92,12 +94,26 @@ class Results:
     def checkpoint_path(self, trial_id: str) -> Path:
         return self.folder / "checkpoints" / f"{trial_id}.pt"
 
+    def lock(self, name: str) -> FileLock:
+        """Held across processes, and let go when its holder dies."""
+        return FileLock(self.folder / "locks" / name)
+
+    def tidy(self) -> None:
+        for part in ("", "records", "weights", "checkpoints"):
+            storage.tidy(self.folder / part)
+
     def save(self, record: Record) -> None:
         _write(self.record_path(record.trial_id), record)
 
     def load(self, trial_id: str) -> Record | None:
         path = self.record_path(trial_id)
-        return Record(**_read(path)) if path.exists() else None
+        try:
+            record = Record(**_read(path))
+        except FileNotFoundError:
+            return None
+        if record.trial_id != trial_id:
+            raise Damaged(f"{path} holds another trial: run the same command again to remake it")
+        return record
 
     def trial_ids(self) -> list[str]:
         """Of every record, whichever command asked for it."""

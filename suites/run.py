@@ -4,15 +4,24 @@ from __future__ import annotations
 
 import argparse
 import collections
+import contextlib
 import shlex
 import sys
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from suites import cli, experiments
 from suites.data import flags
 from suites.definitions import SUITES
 
+if TYPE_CHECKING:
+    from suites.planning import Plan
+    from suites.records import Record
+    from suites.sweep import Runner
+
 MISMATCH = UNFINISHED = 1
+LISTED_FAILURES = 10
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,6 +76,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("where").add_argument
     add("--device", help="auto (the default), cpu, cuda or cuda:N")
     add("--threads", type=cli.count, metavar="N", help="CPU threads for each trial")
+    add("--workers", type=cli.count, metavar="N", help="trials at once, on Ray")
+    add("--ray", metavar="ADDRESS", help="run the trials on this Ray cluster: HOST:PORT or auto")
     add("--data-dir", metavar="DIR", help="read public data here instead of downloading it")
     add("--out", type=Path, metavar="DIR", help="for the results (default: runs/SUITE)")
     add(
@@ -92,21 +103,52 @@ def _experiment(options: argparse.Namespace) -> experiments.Experiment:
     return experiment
 
 
-def execute(options: argparse.Namespace) -> int:
+@contextlib.contextmanager
+def _planned(options: argparse.Namespace) -> Iterator[tuple[Plan, Runner]]:
     experiment = _experiment(options)
-    from suites import planning, sweep, tracking
+    if options.workers or options.ray is not None:
+        from suites import cluster
+
+        with cluster.planned(experiment, options.workers, options.ray) as placed:
+            yield placed
+    else:
+        from suites import planning, sweep
+
+        yield planning.plan(experiment), sweep.InProcess()
+
+
+def _summary(records: list[Record]) -> str:
+    counts = collections.Counter(record.status for record in records)
+    causes = collections.Counter(
+        f"{record.spec['model']} on {record.spec['dataset']}: {record.reason}"
+        for record in records
+        if record.status == "failed"
+    )
+    lines = [f"Trials: {', '.join(f'{count} {status}' for status, count in counts.items())}."]
+    lines += [f"  {n} failed, {cause}" for cause, n in causes.most_common(LISTED_FAILURES)]
+    if causes:
+        lines.append("  The same command tries the failed ones again; results.csv has each reason.")
+    return "\n".join(lines)
+
+
+def execute(options: argparse.Namespace) -> int:
+    with _planned(options) as (plan, runner):
+        return _sweep(options, plan, runner)
+
+
+def _sweep(options: argparse.Namespace, plan: Plan, runner: Runner) -> int:
+    from suites import sweep, tracking
     from suites.records import Results
     from suites.reporting import output
     from suites.trials.equivalence import Mismatch
 
-    plan = planning.plan(experiment)
     for note in plan.notes:
         print(note, file=sys.stderr)
     results = Results(options.out or Path("runs", plan.experiment.suite))
     results.folder.mkdir(parents=True, exist_ok=True)
     uri = tracking.chosen_uri(options.tracking_uri)
     command = shlex.join(["python", "-m", "suites.run", *map(tracking.shareable, options.words)])
-    driver = sweep.Sweep(plan, results)
+    driver = sweep.Sweep(plan, results, runner=runner)
     if not options.no_tracking:
         driver.log = tracking.Patient(uri, results.folder, plan.experiment.suite).log
     try:
@@ -114,16 +156,22 @@ def execute(options: argparse.Namespace) -> int:
     except Mismatch as error:
         print(f"Nothing was trained, because routes disagree for {error}", file=sys.stderr)
         return MISMATCH
+    except (KeyboardInterrupt, OSError):
+        print(
+            f"\nFinished trials are kept in {results.folder}: the same command resumes.",
+            file=sys.stderr,
+        )
+        raise
 
-    print(output.write(results))
-    counts = collections.Counter(record.status for record in records)
-    print(f"\nTrials: {', '.join(f'{count} {status}' for status, count in counts.items())}.")
+    with driver.reporting():
+        print(output.write(results))
+    print(f"\n{_summary(records)}")
     folder = shlex.quote(str(results.folder))
     print(f"Report: {results.folder / 'report.html'}")
     print(
         f"MLflow: python -m suites.{'sync' if options.no_tracking else 'dashboard'} --out {folder}"
     )
-    return UNFINISHED if counts["failed"] or counts["diverged"] else 0
+    return UNFINISHED if any(record.status in ("failed", "diverged") for record in records) else 0
 
 
 if __name__ == "__main__":

@@ -4,17 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import os
+import platform
+import re
+import time
 import uuid
 import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
+
+HOST = f"{zlib.crc32(platform.node().encode()):08x}"
+# Another host's writer can't be asked whether it lives. No write takes this long.
+ABANDONED_SECONDS = 24 * 3600
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A name to write to. It becomes `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
+    partial = path.with_name(f".partial-{HOST}-{os.getpid()}-{uuid.uuid4().hex[:8]}-{path.name}")
     try:
         yield partial
         with partial.open("rb+") as file:
@@ -31,6 +39,18 @@ def replacing(path: Path) -> Iterator[Path]:
 def write(path: Path, content: str | bytes) -> None:
     with replacing(path) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def tidy(folder: Path) -> None:
+    """Remove the partial files that killed processes left in the folder."""
+    import psutil
+
+    for path in folder.glob(".partial-*"):
+        writer = re.match(rf"\.partial-{HOST}-(\d+)-", path.name)
+        with contextlib.suppress(FileNotFoundError):
+            old = time.time() - path.stat().st_mtime > ABANDONED_SECONDS
+            if old or (writer and not psutil.pid_exists(int(writer[1]))):
+                path.unlink()
 
 
 def sound_zip(path: Path) -> bool:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import sys
 import time
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol
 
 from filelock import FileLock, Timeout
 from tqdm import tqdm
@@ -15,23 +16,36 @@ from suites import progress, storage, tuning
 from suites.data.dataset import Dataset
 from suites.planning import Plan
 from suites.records import Damaged, Manifest, Record, Results
-from suites.trials import trial
-from suites.trials.equivalence import Mismatch
+from suites.trials import checkpoints, trial
 from suites.trials.spec import Spec
-from suites.trials.trial import Outcome
+from suites.trials.trial import Check, Outcome
 
-# Runs the specs that it draws from the iterator, and yields each with its outcome, in any order.
-Runner = Callable[
-    [Iterator[Spec], dict[str, Dataset], Results, tqdm], Iterator[tuple[Spec, Outcome]]
-]
+Datasets = dict[str, Dataset]
+WAIT_SECONDS = 0.5
 
 
-def in_process(
-    specs: Iterator[Spec], datasets: dict[str, Dataset], results: Results, bar: tqdm
-) -> Iterator[tuple[Spec, Outcome]]:
-    for spec in specs:
-        checkpoint, follow = results.checkpoint_path(spec.trial_id), progress.follow(bar, spec)
-        yield spec, trial.run_trial(spec, datasets[spec.dataset], checkpoint, follow)
+class Runner(Protocol):
+    """Where the work is done. It draws specs as it has room, and answers in any order."""
+
+    def check(self, specs: Iterable[Spec], datasets: Datasets) -> Iterator[tuple[Spec, Check]]: ...
+
+    def run(
+        self, specs: Iterable[Spec], datasets: Datasets, results: Results, bar: tqdm
+    ) -> Iterator[tuple[Spec, Outcome]]: ...
+
+
+class InProcess:
+    def check(self, specs: Iterable[Spec], datasets: Datasets) -> Iterator[tuple[Spec, Check]]:
+        for spec in specs:
+            yield spec, trial.check(spec, datasets[spec.dataset])
+
+    def run(
+        self, specs: Iterable[Spec], datasets: Datasets, results: Results, bar: tqdm
+    ) -> Iterator[tuple[Spec, Outcome]]:
+        for spec in specs:
+            checkpoint = checkpoints.in_file(results.checkpoint_path(spec.trial_id))
+            follow = progress.follow(bar, spec)
+            yield spec, trial.run_trial(spec, datasets[spec.dataset], checkpoint, follow)
 
 
 def _network(spec: Spec) -> Spec:
@@ -49,84 +63,101 @@ class Sweep:
         plan: Plan,
         results: Results,
         log: Callable[[Record], None] = lambda record: None,
-        runner: Runner = in_process,
+        runner: Runner | None = None,
     ) -> None:
-        self.plan, self.results, self.log, self.runner = plan, results, log, runner
-        self._checks: dict[Spec, list[dict[str, Any]] | Exception] = {}
+        self.plan, self.results, self.log = plan, results, log
+        self.runner = runner or InProcess()
+        self._checks: dict[Spec, Check] = {}
 
     def run(self, command: str = "", tracking_uri: str = "") -> list[Record]:
         plan, specs = self.plan, self.plan.specs
+        self.results.tidy()
         if plan.experiment.tune:
             studies = Results(self.results.folder / "tuning")
+            studies.tidy()
             specs = tuning.tuned(
                 specs, plan.experiment.tune, lambda some: self._complete(some, studies, "tuning")
             )
-        self._check([spec for spec in specs if not _finished(self.results, spec)])
-        storage.write(self.results.folder / "experiment.toml", plan.experiment.toml())
+        # Before the manifest, so that a mismatch leaves the folder's last results as they were.
+        self._check(spec for spec in specs if not _settled(_stored(self.results, spec)))
         trials = [spec.trial_id for spec in specs]
-        self.results.save_manifest(
-            Manifest(
-                plan.experiment.suite, command, trials, plan.published, plan.notes, tracking_uri
-            )
+        self._manifest = Manifest(
+            plan.experiment.suite, command, trials, plan.published, plan.notes, tracking_uri
         )
+        with self.results.lock("manifest"):
+            self._declare()
         return self._complete(specs, self.results, "training")
 
-    def _check(self, specs: list[Spec]) -> None:
+    @contextlib.contextmanager
+    def reporting(self) -> Iterator[None]:
+        """After `run`. In the block the manifest is this sweep's, whatever else uses the folder."""
+        with self.results.lock("manifest"):
+            self._declare()
+            yield
+
+    def _declare(self) -> None:
+        storage.write(self.results.folder / "experiment.toml", self.plan.experiment.toml())
+        self.results.save_manifest(self._manifest)
+
+    def _check(self, specs: Iterable[Spec]) -> None:
         new = [one for one in dict.fromkeys(map(_network, specs)) if one not in self._checks]
         with progress.bar(len(new), "checking equivalence") as bar:
-            for network in new:
-                try:
-                    self._checks[network] = trial.check(
-                        network, self.plan.datasets[network.dataset]
-                    )
-                except Mismatch as error:
-                    raise Mismatch(f"{network.model} on {network.dataset}: {error}") from error
-                except Exception as error:
-                    self._checks[network] = error.with_traceback(None)
+            for network, check in self.runner.check(new, self.plan.datasets):
+                self._checks[network] = check
                 bar.update()
 
     def _complete(self, specs: list[Spec], results: Results, title: str) -> list[Record]:
         """Each trial is claimed with a lock, so that two runs on one folder share the work."""
-        done = {spec: record for spec in specs if (record := _finished(results, spec))}
-        self._check([spec for spec in specs if spec not in done])
+        before = {spec: _stored(results, spec) for spec in specs}
+        self._check(spec for spec, record in before.items() if not _settled(record))
+        done: dict[Spec, Record] = {}
         locks: dict[Spec, FileLock] = {}
 
         def finish(spec: Spec, record: Record) -> None:
             done[spec] = record
-            if lock := locks.pop(spec, None):
-                lock.release()
+            if _settled(record):
+                results.checkpoint_path(spec.trial_id).unlink(missing_ok=True)
             if results is self.results:
                 self.log(record)
+            # Only now, or a failure could be logged over another run's later success.
+            if lock := locks.pop(spec, None):
+                lock.release()
 
         def claimed() -> Iterator[Spec]:
-            for spec in (spec for spec in specs if spec not in done):
+            for spec in (spec for spec in before if spec not in done):
                 try:
-                    lock = FileLock(results.folder / "locks" / spec.trial_id, blocking=False)
-                    lock.acquire()
+                    (lock := results.lock(spec.trial_id)).acquire(timeout=0)
                 except Timeout:
                     continue
                 locks[spec] = lock
-                if record := _finished(results, spec):
+                record = _stored(results, spec, set_aside=True)
+                if record and record != before[spec]:  # another run has just done it
                     finish(spec, record)
-                elif isinstance(error := self._checks[_network(spec)], Exception):
-                    finish(spec, self._save(results, spec, Outcome(trial.unfinished(spec, error))))
+                elif isinstance(check := self._checks[_network(spec)], Record):
+                    record = dataclasses.replace(check, trial_id=spec.trial_id, spec=spec.plain())
+                    finish(spec, self._save(results, spec, Outcome(record)))
                 else:
                     yield spec
 
-        for spec, record in list(done.items()):
-            finish(spec, record)
+        for spec, record in before.items():
+            if record and _settled(record):
+                finish(spec, record)
         kept = len(done)
         if kept and results is self.results:
             print(f"{kept} of {len(specs)} trials are already in {results.folder}", file=sys.stderr)
         try:
-            with progress.bar(len(set(specs)) - kept, title) as bar:
+            with progress.bar(len(before) - kept, title) as bar:
                 while True:
-                    for spec, outcome in self.runner(claimed(), self.plan.datasets, results, bar):
+                    for spec, outcome in self.runner.run(
+                        claimed(), self.plan.datasets, results, bar
+                    ):
                         finish(spec, self._save(results, spec, outcome))
                         bar.update(len(done) - kept - bar.n)
-                    if all(spec in done for spec in specs):
+                    if len(done) == len(before):
                         return [done[spec] for spec in specs]
-                    time.sleep(0.5)  # another run holds the rest
+                    bar.set_postfix_str("waiting for another run on this folder", refresh=False)
+                    bar.update(len(done) - kept - bar.n)
+                    time.sleep(WAIT_SECONDS)
         finally:
             for lock in locks.values():
                 lock.release()
@@ -140,18 +171,21 @@ class Sweep:
         if outcome.weights:
             storage.write(results.weights_path(spec.trial_id), outcome.weights)
         results.save(record)
-        if record.status != "failed":
-            results.checkpoint_path(spec.trial_id).unlink(missing_ok=True)
         return record
 
 
-def _finished(results: Results, spec: Spec) -> Record | None:
-    """A failed trial is tried again, since the cause may have gone, and so is a damaged one."""
+def _settled(record: Record | None) -> bool:
+    """A failed trial is tried again, since the cause may have gone."""
+    return record is not None and record.status != "failed"
+
+
+def _stored(results: Results, spec: Spec, set_aside: bool = False) -> Record | None:
+    """A damaged record counts as none. Only the holder of the trial's lock may move it."""
     try:
-        record = results.load(spec.trial_id)
+        return results.load(spec.trial_id)
     except Damaged:
-        path = results.record_path(spec.trial_id)
-        path.replace(path.with_suffix(".damaged"))
-        tqdm.write(f"{path} was damaged: it is set aside, and the trial runs again", sys.stderr)
+        if set_aside:
+            path = results.record_path(spec.trial_id)
+            path.replace(path.with_suffix(".damaged"))
+            tqdm.write(f"{path} was damaged: it is set aside, and the trial runs again", sys.stderr)
         return None
-    return record if record and record.status != "failed" else None

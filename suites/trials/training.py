@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import io
 import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from suites import storage
 from suites.measure import WARM_UP, Stopwatch
 from suites.recipes import Recipe
+from suites.trials import checkpoints, randomness
 from suites.trials.step import Step, set_rate
 from suites.trials.task import Task
 
-CHECKPOINT_FORMAT = 1
-CHECKPOINT_SECONDS = 15.0
 # Steps between two looks at a GPU, to see whether training should stop.
 GPU_LOOK = 200
 # Steps that are timed; a longer run adds nothing to their median.
@@ -31,12 +27,13 @@ Progress = Callable[[float], None]
 
 
 class Training:
-    """One network's run through its epochs. `run` leaves it with the weights that the recipe keeps."""
+    """A network's run through its epochs. `run` leaves it with the weights the recipe keeps."""
 
     def __init__(self, network: nn.Module, task: Task, recipe: Recipe, step: Step) -> None:
         self.network, self.task, self.recipe, self.step = network, task, recipe, step
         self.device = task.train.device
         self.watch = Stopwatch(self.device.type)
+        self._earlier_ms: list[float] = []
         self.epoch = 0
         self.curves: dict[str, Tensor] = {}
         self._weights = [*network.parameters(), *network.buffers()]
@@ -60,12 +57,16 @@ class Training:
         return self.epochs if self.recipe.keep == "last" else int(self._best_epoch)
 
     def step_ms(self) -> float | None:
-        times = self.watch.milliseconds()[WARM_UP:]
-        return statistics.median(times) if times else None
+        return statistics.median(times) if (times := self._times()) else None
 
-    def run(self, checkpoint: Path | None, progress: Progress) -> None:
-        if checkpoint and storage.sound_zip(checkpoint):
-            self._restore(checkpoint)
+    def _times(self) -> list[float]:
+        """Of the warm steps, those before a restart included."""
+        return (self._earlier_ms + self.watch.milliseconds()[WARM_UP:])[:TIMED]
+
+    def run(self, checkpoint: checkpoints.Checkpoint | None, progress: Progress) -> None:
+        if checkpoint and (content := checkpoint.load()):
+            self._restore(checkpoints.restored(content, self.device))
+            del content
         look = max(1, GPU_LOOK // self.task.steps) if self.device.type == "cuda" else 1
         saved = time.monotonic()
         while self.epoch < self.recipe.epochs:
@@ -73,9 +74,9 @@ class Training:
             if self.epoch % look == 0:
                 if self._end:
                     break
-                due = time.monotonic() - saved >= CHECKPOINT_SECONDS
+                due = checkpoint and time.monotonic() - saved >= checkpoint.seconds
                 if checkpoint and due and self.epoch < self.recipe.epochs:
-                    storage.write(checkpoint, serialised(self._state()))
+                    checkpoint.save(checkpoints.serialised(self._state()))
                     saved = time.monotonic()
         with torch.no_grad():
             for weight, best in zip(self._weights, self._best, strict=False):
@@ -125,40 +126,26 @@ class Training:
                 stop |= running & (self.epoch - self._best_epoch >= self.recipe.patience)
         self._end = torch.where(stop, self.epoch, self._end)
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self) -> checkpoints.State:
         return {
-            "format": CHECKPOINT_FORMAT,
             "network": self.network.state_dict(),
             "optimiser": self.step.optimiser.state_dict(),
-            "random": torch.get_rng_state(),
-            "gpu_random": torch.cuda.get_rng_state() if self.device.type == "cuda" else None,
+            **randomness.state(self.device.type),
             "epoch": self.epoch,
             "curves": self.curves,
             "best": (self._best, self._lowest, self._best_epoch),
+            "step_ms": self._times(),
         }
 
-    def _restore(self, path: Path) -> None:
-        state = read_state(path, self.device)
+    def _restore(self, state: checkpoints.State) -> None:
         self.network.load_state_dict(state["network"])
         self.step.optimiser.load_state_dict(state["optimiser"])
-        torch.set_rng_state(state["random"].cpu())
-        if state["gpu_random"] is not None:
-            torch.cuda.set_rng_state(state["gpu_random"].cpu())
+        randomness.restore(state)
         self.epoch, self.curves = state["epoch"], state["curves"]
         self._best, self._lowest, self._best_epoch = state["best"]
+        self._earlier_ms = state.get("step_ms", [])
 
 
-def serialised(state: dict[str, Any]) -> bytes:
-    torch.save(state, buffer := io.BytesIO())
-    return buffer.getvalue()
-
-
-def read_state(path: Path, device: torch.device | str) -> dict[str, Any]:
-    """A checkpoint, or a finished trial's weights."""
-    state = torch.load(path, map_location=device, weights_only=True)
-    if state["format"] > CHECKPOINT_FORMAT:
-        raise ValueError(
-            f"{path} has format {state['format']}, and this thetasx reads up to "
-            f"{CHECKPOINT_FORMAT}: upgrade it"
-        )
-    return state
+def read_state(path: Path, device: torch.device | str) -> checkpoints.State:
+    """A finished trial's weights."""
+    return checkpoints.restored(path.read_bytes(), device, str(path))

@@ -6,11 +6,9 @@ import contextlib
 import math
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 import torch
 from torch import nn
 
@@ -18,7 +16,7 @@ from baselines import classical
 from suites import controls, machine, measure, models, networks, storage
 from suites.data.dataset import Dataset
 from suites.records import Record, Results
-from suites.trials import equivalence, training
+from suites.trials import checkpoints, equivalence, memory, randomness, training
 from suites.trials.spec import Spec
 from suites.trials.step import Step, make_optimiser
 from suites.trials.task import Task
@@ -26,6 +24,9 @@ from unified.layer import TooLarge
 from unified.spectra import UnsuitableGraph
 
 UNSUITED = (models.Unsuited, UnsuitableGraph, TooLarge)
+
+# The summaries of a network's layers or, if they could not be had, the record that says why.
+Check = list[dict[str, Any]] | Record
 
 
 class Outcome(NamedTuple):
@@ -36,10 +37,11 @@ class Outcome(NamedTuple):
 @contextlib.contextmanager
 def _seeded(spec: Spec) -> Iterator[None]:
     """The trial's own seed and thread count, leaving the caller's as they were."""
+    if spec.source:  # a user's file runs once in a process, and may draw or seed as it does
+        models.resolve(spec.layer, spec.source)
     threads = torch.get_num_threads()
-    with torch.random.fork_rng([torch.cuda.current_device()] if spec.device == "cuda" else []):
+    with randomness.seeded(spec.split << 20 | spec.seed, spec.device):
         torch.set_num_threads(spec.threads)
-        torch.manual_seed(spec.split << 20 | spec.seed)
         try:
             yield
         finally:
@@ -67,31 +69,47 @@ def _step(spec: Spec, network: nn.Module, task: Task, implementation: str) -> St
     return Step(lambda rows: task.loss(network, rows), optimiser, capture)
 
 
-def check(spec: Spec, data: Dataset) -> list[dict[str, Any]]:
-    """The equivalence of the trial's layers. It raises `Mismatch`."""
+def check(spec: Spec, data: Dataset) -> Check:
+    """The equivalence of the trial's layers. It raises only `Mismatch`."""
     if spec.skip or spec.layer in classical.MODELS:
         return []
-    with _seeded(spec):
-        return equivalence.check(network_of(spec, data), _task(spec, data, "unified"))
+    try:
+        with _seeded(spec), memory.bounded(spec.device):
+            return equivalence.check(network_of(spec, data), _task(spec, data, "unified"))
+    except equivalence.Mismatch as error:
+        raise equivalence.Mismatch(f"{spec.model} on {spec.dataset}: {error}") from error
+    except Exception as error:
+        return _raised(spec, error)
 
 
-def unfinished(spec: Spec, error: BaseException) -> Record:
-    """The record of a trial that can't run, or that raised."""
-    status: Any = "skipped"
-    reason = str(error).strip().partition("\n")[0]
-    if not isinstance(error, UNSUITED):
-        full = isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate" in reason
-        status, reason = "failed", f"{'out of memory' if full else type(error).__name__}: {reason}"
-    where, now = machine.environment(spec.device), time.time()
+def unfinished(
+    spec: Spec, reason: str, status: Any = "failed", where: dict[str, str] | None = None
+) -> Record:
+    """The record of a trial that has no result."""
+    now = time.time()
     return Record(
-        spec.trial_id, spec.plain(), status, reason, environment=where, started=now, ended=now
+        spec.trial_id, spec.plain(), status, reason, environment=where or {}, started=now, ended=now
     )
+
+
+def _raised(spec: Spec, error: Exception) -> Record:
+    cause: BaseException | None = error
+    while cause := cause and (cause.__cause__ or cause.__context__):
+        # Ctrl-C inside compiled code comes out as another error.
+        if isinstance(cause, KeyboardInterrupt):
+            raise cause
+    reason = str(error).strip().partition("\n")[0]
+    where = machine.environment(spec.device if torch.cuda.is_available() else "cpu")
+    if isinstance(error, UNSUITED):
+        return unfinished(spec, reason, "skipped", where)
+    kind = "out of memory" if memory.ran_out(error) else type(error).__name__
+    return unfinished(spec, f"{kind}: {reason}" if reason else kind, "failed", where)
 
 
 def run_trial(
     spec: Spec,
     data: Dataset,
-    checkpoint: Path | None = None,
+    checkpoint: checkpoints.Checkpoint | None = None,
     progress: training.Progress = lambda done: None,
 ) -> Outcome:
     """Train and score. Whatever goes wrong is in the record, unless it is the checkpoint's disk."""
@@ -99,15 +117,15 @@ def run_trial(
     try:
         if spec.skip:
             raise models.Unsuited(spec.skip)
-        with _seeded(spec):
+        with _seeded(spec), memory.bounded(spec.device):
             if spec.layer in classical.MODELS:
                 found, weights = _fit_classical(spec, data), b""
             else:
                 found, weights = _train(spec, data, checkpoint, progress)
+    except checkpoints.Unsaved:
+        raise
     except Exception as error:
-        if isinstance(error, OSError) and error.filename == str(checkpoint):
-            raise
-        return Outcome(unfinished(spec, error))
+        return Outcome(_raised(spec, error))
     train, validation, test = map(len, data.split(spec.split))
     found["metrics"] |= {"train_rows": train, "validation_rows": validation, "test_rows": test}
     found["metrics"] = {k: v for k, v in found["metrics"].items() if _finite(v) is not None}
@@ -123,7 +141,10 @@ def _finite(value: float | None) -> float | None:
 
 
 def _train(
-    spec: Spec, data: Dataset, checkpoint: Path | None, progress: training.Progress
+    spec: Spec,
+    data: Dataset,
+    checkpoint: checkpoints.Checkpoint | None,
+    progress: training.Progress,
 ) -> tuple[dict[str, Any], bytes]:
     ours, task = network_of(spec, data), _task(spec, data, spec.implementation)
     network = ours if spec.implementation == "unified" else networks.in_pyg(ours)
@@ -154,8 +175,7 @@ def _train(
     logits = task.predict(network, torch.tensor(rows, device=spec.device))
     scores = task.scores(logits, torch.tensor(data.labels[rows], device=spec.device))
     metrics |= {f"test_{name}": float(value) for name, value in scores.items()}
-    state = {"format": training.CHECKPOINT_FORMAT, "network": network.state_dict()}
-    weights = training.serialised(state)
+    weights = checkpoints.serialised({"network": network.state_dict()})
 
     # These go on stepping the network, so they come after its weights are scored and saved.
     batch = task.batches()[0]
@@ -171,7 +191,9 @@ def _train(
         return found, weights
     try:
         metrics["pyg_step_ms"] = _pyg_step_ms(spec, data, ours, task)
-    except (models.Unsuited, torch.OutOfMemoryError) as error:
+    except (models.Unsuited, MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not memory.ran_out(error):
+            raise
         found["notes"].append(f"PyG's step was not timed: {error}")
     return found, weights
 
@@ -183,9 +205,9 @@ def _pyg_step_ms(spec: Spec, data: Dataset, ours: nn.Module, task: Task) -> floa
         for bound in networks.graph_layers(ours)
         if bound.graph
     ]
-    # Running out of the host's memory kills the process, so it is not tried.
+    # A timing is not worth filling the host's memory for.
     needed = 4 * (4 * max(messages, default=0) + 3 * np.prod(data.features.shape))
-    if spec.device == "cpu" and needed > psutil.virtual_memory().available / 2:
+    if spec.device == "cpu" and needed > memory.spare() / 2:
         raise models.Unsuited(f"it would need about {needed / 1e9:.0f} GB")
     network = networks.in_pyg(ours).train()
     task = _task(spec, data, "pyg") if task.per_vertex else task
@@ -210,10 +232,8 @@ def _fit_classical(spec: Spec, data: Dataset) -> dict[str, Any]:
 
 def trained(results: Results, record: Record, data: Dataset) -> nn.Sequential:
     """A finished trial's network, on the CPU and in eval mode."""
-    spec, path = (
-        Spec.from_plain({**record.spec, "device": "cpu"}),
-        results.weights_path(record.trial_id),
-    )
+    spec = Spec.from_plain({**record.spec, "device": "cpu"})
+    path = results.weights_path(record.trial_id)
     if spec.data != data.fingerprint:
         raise ValueError(f"{data.name} has changed since trial {record.trial_id} was trained")
     if spec.implementation != "unified" or not storage.sound_zip(path):

@@ -8,26 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from baselines.skeletons import Head
+from suites import networks
 from suites.measure import WARM_UP
 from suites.recipes import Recipe
 
 
-def _decayed(network: nn.Module, which: str) -> set[nn.Parameter]:
-    from baselines.layers import Neurons
-    from unified.layers import FC
-
-    if which == "dense":
-        dense = [module for module in network.modules() if isinstance(module, FC | Neurons | Head)]
-        return {parameter for module in dense for parameter in module.parameters()}
-    if which == "first":
-        return next(found for child in network.children() if (found := set(child.parameters())))
-    names = ("weight", "bias") if which == "theta" else ""
-    return {parameter for name, parameter in network.named_parameters() if name.endswith(names)}
-
-
 def make_optimiser(network: nn.Module, recipe: Recipe, fused: bool) -> torch.optim.Optimizer:
-    decayed, parameters = _decayed(network, recipe.decay_on), list(network.parameters())
+    decayed, parameters = networks.decayed(network, recipe.decay_on), list(network.parameters())
     groups = [
         {"params": chosen, "weight_decay": recipe.weight_decay * wanted}
         for wanted in (True, False)

@@ -1,0 +1,91 @@
+"""PyG on a vertex task, tuned as far as a careful user could take it.
+
+The features stay sparse, the graph is normalised once and kept with 32-bit indices, and a
+polynomial filter mixes its channels before it propagates them. The optimiser is the caller's.
+"""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import torch
+import torch_geometric.nn as pyg
+from torch import Tensor, nn
+from torch_geometric.nn.conv.gcn_conv import gcn_norm
+from torch_geometric.utils import add_remaining_self_loops, get_laplacian, spmm
+
+from baselines.layers import Arcs, Bound
+
+
+def csr(starts: Tensor, columns: Tensor, values: Tensor, shape: Any) -> Tensor:
+    with warnings.catch_warnings(action="ignore"):  # that CSR support is in beta
+        return torch.sparse_csr_tensor(
+            starts.int(), columns.int(), values, shape, check_invariants=False
+        )
+
+
+def compressed(matrix: Tensor) -> Tensor:
+    with warnings.catch_warnings(action="ignore"):
+        wide = matrix.to_sparse_csr()
+    return csr(wide.crow_indices(), wide.col_indices(), wide.values(), wide.shape)
+
+
+class SparseDropout(nn.Dropout):
+    def forward(self, input: Tensor) -> Tensor:
+        values = super().forward(input.values())
+        return csr(input.crow_indices(), input.col_indices(), values, input.shape)
+
+
+class MixFirst(nn.Module):
+    """ChebConv's or TAGConv's weights, applied by Clenshaw's rule. Both refuse sparse features."""
+
+    def __init__(self, module: Any, operator: Any) -> None:
+        super().__init__()
+        self.module, self.operator = module, operator
+        self.chebyshev = isinstance(module, pyg.ChebConv)
+
+    def forward(self, x: Tensor) -> Tensor:
+        weights = [linear.weight for linear in self.module.lins]
+        *parts, now = nn.functional.linear(x, torch.cat(weights)).chunk(len(weights), 1)
+        later = None
+        for k, part in reversed(list(enumerate(parts))):
+            hop = spmm(self.operator, now.contiguous())
+            total = torch.add(part, hop, alpha=2 if self.chebyshev and k else 1)
+            now, later = total - later if self.chebyshev and later is not None else total, now
+        return now if self.module.bias is None else now + self.module.bias
+
+
+def tuned(network: nn.Sequential, vertices: int, form: str) -> nn.Sequential:
+    """This network of `edge_index` layers, for features from `compressed`. It shares weights."""
+    dropout, *rest = network
+    assert isinstance(dropout, nn.Dropout)
+    body = (_layer(one, vertices, form) if isinstance(one, Bound) else one for one in rest)
+    return nn.Sequential(SparseDropout(dropout.p), *body)
+
+
+def _layer(bound: Bound, vertices: int, form: str) -> nn.Module:
+    module, (edge_index, *weight) = bound.module, bound.arguments
+
+    def operator(edge_index: Tensor, weight: Tensor) -> Any:
+        (matrix,) = Arcs(edge_index, weight, vertices, form).arguments(True)
+        return compressed(matrix) if form == "csr" else matrix
+
+    if isinstance(module, pyg.GCNConv):
+        module.normalize = False
+        return Bound(module, operator(*gcn_norm(edge_index, weight[0], vertices)))
+    if isinstance(module, pyg.TAGConv):
+        normalised = gcn_norm(edge_index, weight[0], vertices, add_self_loops=False)
+        return MixFirst(module, operator(*normalised))
+    if isinstance(module, pyg.ChebConv):
+        ends, values = get_laplacian(edge_index, weight[0], module.normalization, None, vertices)
+        loops = (ends[0] == ends[1]).to(values.dtype)
+        return MixFirst(module, operator(ends, 2 * values / bound.options["lambda_max"] - loops))
+    if isinstance(module, pyg.GATConv):
+        # It gathers along the arcs in any form, so the plain list is its fastest.
+        module.add_self_loops = False
+        looped, _ = add_remaining_self_loops(edge_index, num_nodes=vertices)
+        ones = torch.ones(looped.shape[1], device=looped.device)
+        arcs = Arcs(looped, ones, vertices, "edge_index" if form == "csr" else form)
+        return Bound(module, *arcs.arguments(False))
+    raise ValueError(f"there is no tuned form of {type(module).__name__}")

@@ -1,0 +1,1 @@
+"""The speed benchmark: cases → contenders → a race → tables, plots and targets."""

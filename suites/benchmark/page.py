@@ -1,0 +1,132 @@
+"""The benchmark's results as one Markdown page and a CSV file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from suites import storage
+from suites.benchmark import plots, race, store, targets
+from suites.benchmark.cases import GROUPS
+from suites.benchmark.contenders import LABELS, OURS
+from suites.benchmark.race import Entry, Result
+from suites.reporting.formats import in_markdown
+
+METHOD = f"""\
+All contenders get the same float32 weights and inputs. Each one's output must match ours to
+{race.TOLERANCE:g} of its size before it is timed. They then take turns, for at least
+{race.FEWEST_ROUNDS} rounds. A time is the median in milliseconds, with the quartiles in brackets.
+**Ratio** is that median over ours, so above 1 ours is faster. **Peak** is the most tensor memory
+that one call holds, beyond its inputs, weights and cached operators. **Set-up** runs from the list
+of arcs to the end of the first training call, and holds all compiling."""
+LEADS = {
+    "steps": "Forward, backward and optimiser, under the suite's recipe. `edge_index` is PyG as "
+    "its examples write it. Tuned PyG has sparse features, a cached operator with 32-bit indices, "
+    "fused Adam and, for ChebNet and TAGCN, channels mixed before they are propagated.",
+    "large": "Degrees are heavy-tailed, and x needs a gradient. ChebNet has 3 terms, TAGCN 3 hops "
+    "and GAT 8 heads.",
+    "small": "The same layers on a graph of Cora's size, where the dense S fits.",
+    "dense": "A batch of 100. Conv has 5 × 5 filters.",
+    "arcs": "Forward and backward at 128 → 128 channels, with the large graph's mean degree. The "
+    "plot shows every contender, and `results.csv` has its figures.",
+    "terms": "Forward and backward at 128 → 128 channels, on a graph of about 100,000 arcs.",
+    "planner": "Forward and backward in each order of contraction. The planner's choice is first.",
+}
+
+
+def write(folder: Path, results: list[Result], setting: dict[str, Any], command: str) -> None:
+    rows = [
+        {"case": one.case.name, **one.facts, "contender": entry.contender, "status": entry.status}
+        | store.figures(entry)
+        | {"calls": entry.calls, "shared_hardware": one.shared_hardware, "reason": entry.reason}
+        for one in results
+        for entry in one.entries
+    ]
+    storage.write(folder / "results.csv", pd.DataFrame(rows).to_csv(index=False))
+    about = ", ".join(f"{name} {value}" for name, value in setting.items())
+    parts = ["# Speed", f"```text\n{command}\n```", f"{in_markdown(about)}.", METHOD]
+    if any(one.shared_hardware for one in results):
+        parts.append("† Other processes were using the machine while this was timed.")
+    if verdicts := target_table(results, setting["device"]):
+        lead = "A ratio is the peer's cost over ours. The targets are set for `--scale 1`."
+        parts += ["## Targets", lead, verdicts]
+    for group, title in GROUPS.items():
+        if some := [one for one in results if one.case.group == group]:
+            parts += [f"## {title}", LEADS[group], *_section(folder, group, some, setting)]
+    storage.write(folder / "README.md", "\n\n".join(parts) + "\n")
+
+
+def target_table(results: list[Result], device: str) -> str:
+    rows = [[*one[:4], "met" if one.met else "MISSED"] for one in targets.verdicts(results, device)]
+    return _table(["Work", "Against", "Target", "Measured", ""], rows, 2) if rows else ""
+
+
+def line(result: Result) -> str:
+    """One case, for the terminal."""
+    figures = [
+        f"{one.contender} {f'{_number(one.train_ms[1])} ms' if one.train_ms else one.status}"
+        for one in result.entries
+    ]
+    return f"{result.case.name}: {', '.join(figures)}"
+
+
+def _section(folder: Path, group: str, some: list[Result], setting: Any) -> Iterator[str]:
+    if group == "planner":
+        yield _table(["Layer", "Shape", "Orders", "Choice over best"], [*map(_orders, some)], 3)
+    elif group in ("arcs", "terms"):
+        if plots.draw(folder / f"{group}.png", some, group, setting["device"]):
+            yield f"![Time and memory against {group}]({group}.png)"
+    else:
+        if sizes := next((one.facts for one in some if group in ("large", "small")), None):
+            yield f"{sizes['vertices']:,} vertices and {sizes['arcs']:,} arcs."
+        work = ["Step"] if group == "steps" else ["Forward", "Forward and backward"]
+        head = ["Case", "Contender", *work, "Ratio", "Peak MiB", "Set-up s"]
+        rows = [_row(one, entry, len(head)) for one in some for entry in one.entries]
+        yield _table(head, rows, 2)
+    absent: dict[str, list[str]] = {}
+    for one in some:
+        for entry in (entry for entry in one.entries if entry.status != "ok"):
+            why = f"{LABELS.get(entry.contender, entry.contender)} {entry.status}: {entry.reason}"
+            absent.setdefault(why, []).append(_named(one))
+    if absent:
+        notes = (f"{'; '.join(cases)}. {why}" for why, cases in absent.items())
+        yield "\n".join(f"- {in_markdown(note)}" for note in notes)
+
+
+def _named(result: Result) -> str:
+    return f"{result.case.model}, {result.case.label}{' †' * result.shared_hardware}"
+
+
+def _row(result: Result, entry: Entry, width: int) -> list[str]:
+    cells = [_named(result) if entry is result.entries[0] else "", LABELS[entry.contender]]
+    if entry.status != "ok":
+        return [*cells, entry.status, *[""] * (width - 3)]
+    for times in filter(None, (entry.forward_ms, entry.train_ms)):
+        low, middle, high = map(_number, times)
+        cells.append(f"{middle} ({low}–{high})")
+    ours = result.timed.get(OURS)
+    cells.append(f"{entry.train_ms[1] / ours.train_ms[1]:.2f}" if ours else "")
+    setup = (entry.setup_ms or 0) + (entry.first_ms or 0)
+    return [*cells, _number(entry.peak_mib or 0), _number(setup / 1e3)]
+
+
+def _orders(result: Result) -> list[str]:
+    times = (f"{name} {_number(entry.train_ms[1])}" for name, entry in result.timed.items())
+    loss = f"{targets.planner_loss(result):.2f}" if result.entries[0].train_ms else ""
+    return [*_named(result).split(", ", 1), ", ".join(times), loss]
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _table(head: list[str], rows: list[list[str]], text_columns: int) -> str:
+    """Padded, so that it reads in a terminal too."""
+    grid = [[in_markdown(cell) for cell in row] for row in (head, *rows)]
+    widths = [max(3, *map(len, column)) for column in zip(*grid, strict=True)]
+    layouts = [f"{'<' if n < text_columns else '>'}{width}" for n, width in enumerate(widths)]
+    grid.insert(1, [format(":", f"-{layout}") for layout in layouts])
+    return "\n".join(f"| {' | '.join(map(format, row, layouts))} |" for row in grid)

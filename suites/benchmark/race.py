@@ -1,0 +1,164 @@
+"""Timing the contenders of one case against each other."""
+
+from __future__ import annotations
+
+import multiprocessing
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+
+from suites import machine, measure
+from suites.benchmark import contenders
+from suites.benchmark.cases import Case
+from suites.benchmark.contenders import Contender
+
+# Of float32 outputs, relative to their size. A hub of the large graph sums 10⁴ terms.
+TOLERANCE = 1e-4
+FEWEST_ROUNDS, MOST_ROUNDS = 5, 200
+# A turn repeats a quick call for about this long, so that it is timed with its caches warm.
+TURN_MS, MOST_IN_A_TURN = 20.0, 20
+# A case with this many pairs runs in a process of its own, which may die for want of memory.
+ISOLATED_FROM = 1_000_000
+
+
+@dataclass(frozen=True)
+class Conditions:
+    device: str
+    threads: int
+    seconds: float
+    data_dir: str = ""
+
+
+@dataclass
+class Entry:
+    """One contender's figures. Times are the three quartiles, in milliseconds.
+
+    `setup_ms` runs from the list of arcs to the first output, and `first_ms` is the first
+    training call: between them they hold all compiling.
+    """
+
+    contender: str
+    status: str = "ok"
+    reason: str = ""
+    error: float | None = None
+    setup_ms: float | None = None
+    first_ms: float | None = None
+    peak_mib: float | None = None
+    forward_ms: list[float] = field(default_factory=list)
+    train_ms: list[float] = field(default_factory=list)
+    calls: int = 0
+
+
+@dataclass(frozen=True)
+class Result:
+    case: Case
+    entries: list[Entry]
+    facts: dict[str, Any] = field(default_factory=dict)
+    shared_hardware: bool = False
+
+    @property
+    def timed(self) -> dict[str, Entry]:
+        return {entry.contender: entry for entry in self.entries if entry.status == "ok"}
+
+
+def run(case: Case, conditions: Conditions) -> Result:
+    if case.pairs < ISOLATED_FROM:
+        return race(case, conditions)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        try:
+            return pool.submit(race, case, conditions).result()
+        except BrokenProcessPool:
+            reason = "the case's process died, most likely for want of memory"
+            return Result(case, [Entry(contenders.OURS, "failed", reason)])
+
+
+def race(case: Case, conditions: Conditions) -> Result:
+    device = conditions.device
+    torch.set_num_threads(conditions.threads)
+    warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")  # PyG's
+    try:
+        runners = contenders.field(case, device, conditions.data_dir)
+    except (ValueError, OSError) as error:  # no data, or a model that doesn't suit the graph
+        return Result(case, [Entry(contenders.OURS, "skipped", _cause(error))])
+
+    entries, ready, expected = {name: Entry(name) for name in runners.builders}, {}, None
+    for name, entry in entries.items():
+        if (needed := runners.bytes_needed(name)) > (free := _free_bytes(device)):
+            entry.status = "skipped"
+            entry.reason = (
+                f"it would need about {needed / 1e9:.0f} GB, and {free / 1e9:.0f} is free"
+            )
+            continue
+        try:
+            start = time.perf_counter()
+            contender = runners.builders[name]()
+            output = contender.forward()
+            float(output.sum())  # waits for a GPU
+            entry.setup_ms = 1e3 * (time.perf_counter() - start)
+            expected = output if expected is None else expected
+            entry.error = float((output - expected).abs().max() / expected.abs().max())
+            del output
+            if not entry.error <= TOLERANCE:
+                entry.status, entry.reason = "mismatch", f"its output is off by {entry.error:.1e}"
+                continue
+            entry.first_ms = measure.once_ms(contender.train, device)
+            if device == "cuda":  # a step is captured in these calls
+                for _ in range(measure.WARM_UP):
+                    entry.first_ms += measure.once_ms(contender.train, device)
+            contender.release()
+            entry.peak_mib = measure.peak_mib(contender.eager or contender.train, device)
+            ready[name] = contender
+        except Exception as error:
+            entry.status = "skipped" if isinstance(error, ValueError) else "failed"
+            entry.reason = _cause(error)
+    del expected
+
+    neighbours = machine.Neighbours()
+    for name, times in _rounds(ready, "train", conditions).items():
+        entries[name].train_ms, entries[name].calls = _quartiles(times), len(times)
+    if case.group in ("large", "small", "dense"):
+        for name, times in _rounds(ready, "forward", conditions).items():
+            entries[name].forward_ms = _quartiles(times)
+    return Result(case, list(entries.values()), runners.facts, neighbours.busy())
+
+
+def _rounds(ready: dict[str, Contender], work: str, given: Conditions) -> dict[str, list[float]]:
+    """The contenders take turns, so that a drift in the machine's speed falls on all alike."""
+    times: dict[str, list[float]] = {name: [] for name in ready}
+    end = time.perf_counter() + given.seconds
+    for done in range(MOST_ROUNDS):
+        if done >= FEWEST_ROUNDS and time.perf_counter() > end:
+            break
+        for name, contender in ready.items():
+            turn: list[float] = []
+            while sum(turn) < TURN_MS and len(turn) < MOST_IN_A_TURN:
+                turn.append(measure.once_ms(getattr(contender, work), given.device))
+            times[name] += turn
+    return times
+
+
+def _quartiles(times: list[float]) -> list[float]:
+    return np.percentile(times, [25, 50, 75]).tolist()
+
+
+def _free_bytes(device: str) -> int:
+    if device == "cpu":
+        return psutil.virtual_memory().available
+    torch.cuda.empty_cache()
+    return torch.cuda.mem_get_info()[0]
+
+
+def _cause(error: Exception) -> str:
+    line = str(error).strip().partition("\n")[0]
+    return (
+        line
+        if isinstance(error, ValueError)
+        else f"{type(error).__name__}: {line.partition('. ')[0]}"
+    )

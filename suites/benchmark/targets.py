@@ -1,0 +1,118 @@
+"""The speed targets, and whether a run's results meet them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from suites.benchmark.cases import PYG_FORMS
+from suites.benchmark.contenders import LABELS, OURS
+from suites.benchmark.race import Result
+
+
+class Target(NamedTuple):
+    """The best of `peers`, divided by ours, is to be at least `cpu` or `cuda`."""
+
+    case: str
+    peers: tuple[str, ...]
+    cpu: float
+    cuda: float
+    memory: bool = False
+
+
+class Verdict(NamedTuple):
+    work: str
+    against: str
+    target: str
+    measured: str
+    met: bool
+
+
+EXAMPLES, TUNED = ("edge_index",), ("tuned csr", "tuned sparse_tensor")
+GRAPH_LAYERS = ("gcn", "chebnet", "tagcn", "gat")
+TARGETS = (
+    *(Target(f"steps/{model}/Cora", EXAMPLES, 15, 20) for model in GRAPH_LAYERS[:3]),
+    Target("steps/gat/Cora", EXAMPLES, 6, 15),
+    *(Target(f"steps/{model}/Cora", TUNED, 1, 1) for model in GRAPH_LAYERS),
+    Target("steps/chebnet/MNIST", EXAMPLES, 15, 40),
+    Target("large/gcn/", PYG_FORMS, 1.3, 2),
+    Target("large/chebnet/", PYG_FORMS, 5, 2),
+    Target("large/tagcn/", PYG_FORMS, 1.5, 1.5),
+    Target("large/gat/", PYG_FORMS, 4, 2),
+    *(Target(f"dense/{model}/", ("torch",), 1 / 1.1, 1 / 1.1) for model in ("fc", "conv")),
+    *(Target(f"large/{model}/", PYG_FORMS, 1, 1, memory=True) for model in GRAPH_LAYERS[:3]),
+    Target("large/gat/", PYG_FORMS, 3, 3, memory=True),
+)
+# The planner's choice may take this many times as long as the best order.
+PLANNER_SLACK = 1.2
+
+
+def verdicts(results: list[Result], device: str) -> list[Verdict]:
+    """Of the targets whose cases ran."""
+    return [*_ratios(results, device), *_planner(results), *_growth(results)]
+
+
+def _ratios(results: list[Result], device: str) -> Iterator[Verdict]:
+    for target in TARGETS:
+        for result in (one for one in results if one.case.name.startswith(target.case)):
+            costs = {
+                name: (entry.peak_mib or 0) if target.memory else entry.train_ms[1]
+                for name, entry in result.timed.items()
+            }
+            if not costs.get(OURS) or not (peers := [p for p in target.peers if p in costs]):
+                continue
+            best, wanted = min(peers, key=costs.__getitem__), getattr(target, device)
+            ratio, case = costs[best] / costs[OURS], result.case
+            what = "peak memory" if target.memory else "step" if case.dataset else "time"
+            where = "large graph" if case.group == "large" else case.label
+            yield Verdict(
+                f"{case.model}, {where}: {what}",
+                LABELS[best],
+                f"≥ {wanted:.3g}×",
+                f"{ratio:.2f}×",
+                ratio >= wanted,
+            )
+
+
+def planner_loss(result: Result) -> float:
+    """The time of the planner's choice, which runs first, over that of the best order."""
+    times = [entry.train_ms[1] for entry in result.timed.values()]
+    return times[0] / min(times)
+
+
+def _planner(results: list[Result]) -> Iterator[Verdict]:
+    raced = [one for one in results if one.case.group == "planner" and one.entries[0].train_ms]
+    if raced:
+        worst = max(map(planner_loss, raced))
+        work = f"planner, the worst of {len(raced)} shapes"
+        limit = PLANNER_SLACK
+        yield Verdict(work, "the best order", f"≤ {limit}×", f"{worst:.2f}×", worst <= limit)
+
+
+def series(results: list[Result], group: str) -> dict[str, list[tuple[int, Result]]]:
+    """For each model, its results in this group by rising arcs or terms."""
+    found: dict[str, list[tuple[int, Result]]] = {}
+    for one in results:
+        if one.case.group == group and one.timed:
+            size = one.facts["arcs"] if group == "arcs" else int(one.case.label)
+            found.setdefault(one.case.model, []).append((size, one))
+    return {model: sorted(points, key=lambda point: point[0]) for model, points in found.items()}
+
+
+def _growth(results: list[Result]) -> Iterator[Verdict]:
+    for group in ("arcs", "terms"):
+        for model, points in series(results, group).items():
+            ours = [(size, one.timed[OURS]) for size, one in points if OURS in one.timed]
+            if len({size for size, _ in ours}) < 2:
+                continue
+            table = np.log([(size, e.train_ms[1], e.peak_mib or 0) for size, e in ours])
+            time, memory = np.round(np.polyfit(table[:, 0], table[:, 1:], 1)[0], 2)
+            yield Verdict(
+                f"{model}: growth with {group}",
+                "linear, as a fitted power",
+                "≤ 1",
+                f"time {time:.2f}, memory {memory:.2f}",
+                bool(max(time, memory) <= 1),
+            )

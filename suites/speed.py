@@ -1,0 +1,98 @@
+"""Time layers and whole training steps beside every form of PyG."""
+
+from __future__ import annotations
+
+import argparse
+import math
+import shlex
+import sys
+from pathlib import Path
+
+from suites import cli
+from suites.benchmark.cases import GROUPS, every_case
+from suites.messages import unknown
+
+FAULT = 1
+
+
+def _positive(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"expected a number above 0, got {text!r}")
+    return float(text)
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--models",
+        type=cli.names,
+        default=["core"],
+        metavar="NAME,…",
+        help="core (the default), all, names such as gcn, or FILE.py:CLASS",
+    )
+    add(
+        "--cases",
+        type=cli.names,
+        default=list(GROUPS),
+        metavar="NAME,…",
+        help=f"some of {', '.join(GROUPS)} (default: all, about half an hour on 2 cores)",
+    )
+    add("--skip", type=cli.names, default=[], metavar="PEER,…", help="leave out, as in compiled")
+    add("--scale", type=_positive, default=1.0, help="of the random graphs' sizes (default: 1)")
+    add("--seconds", type=_positive, default=2.0, help="to time each case for, at least")
+    add("--device", default="auto", help="auto (the default), cpu or cuda")
+    add("--threads", type=cli.count, metavar="N", help="CPU threads")
+    add("--data-dir", default="", metavar="DIR", help="read Cora and MNIST here")
+    add("--out", type=Path, default=Path("runs/speed"), metavar="DIR", help="for the results")
+    add("--tracking-uri", metavar="URI", help="the MLflow store (default: OUT/mlflow.db)")
+    add("--no-tracking", action="store_true", help="don't import MLflow")
+
+
+def execute(options: argparse.Namespace) -> int:
+    import torch
+
+    from suites import machine, models, tracking
+    from suites.benchmark import contenders, page, race, store
+    from unified.layers import REGISTRY
+
+    peers = [name for name in contenders.LABELS if name != contenders.OURS]
+    for kind, given, choices in (("case", options.cases, GROUPS), ("peer", options.skip, peers)):
+        for name in (name for name in given if name not in choices):
+            raise unknown(kind, name, choices)
+    names = models.expand(options.models)
+    for name in names:
+        models.resolve(name)
+    device = machine.choose_device(options.device)
+    threads, folder = options.threads or torch.get_num_threads(), options.out
+    conditions = race.Conditions(device, threads, options.seconds, options.data_dir)
+    setting = {**machine.environment(device), "device": device, "threads": threads}
+    cases = [c for c in every_case(names, options.scale, options.skip) if c.group in options.cases]
+    if not cases:
+        raise ValueError(f"no case of {', '.join(options.cases)} times {', '.join(names)}")
+    folder.mkdir(parents=True, exist_ok=True)
+
+    results = []
+    for number, case in enumerate(cases, 1):
+        results.append(result := race.run(case, conditions))
+        store.save(folder, result, setting)
+        print(f"[{number}/{len(cases)}] {page.line(result)}", flush=True)
+
+    # The page also holds what earlier commands timed, so that a long run can be made in parts.
+    known = every_case(list(dict.fromkeys([*REGISTRY, *names])), options.scale, options.skip)
+    shown = [found for case in known if (found := store.load(folder, case, setting))]
+    command = shlex.join(["python", "-m", "suites.speed", *map(tracking.shareable, options.words)])
+    page.write(folder, shown, setting, command)
+    print(f"\n{page.target_table(results, device)}\n\nResults: {folder / 'README.md'}")
+    if not options.no_tracking:
+        uri = tracking.chosen_uri(options.tracking_uri)
+        try:
+            store.log(uri, folder, results, setting)
+        except Exception as error:
+            raise tracking.refusal(uri or str(folder / "mlflow.db"), error) from error
+    entries = [(one.case, entry) for one in results for entry in one.entries]
+    broken = (e.status == "failed" and e.contender not in case.peers for case, e in entries)
+    return FAULT if any(broken) or any(e.status == "mismatch" for _, e in entries) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(cli.command("speed"))

@@ -1,0 +1,58 @@
+"""Check each model's dense S, optimised form and reference against each other, on many graphs."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from suites import cli
+from suites.data import flags
+
+MISMATCH = 1
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--models",
+        type=cli.names,
+        default=["all"],
+        metavar="NAME,…",
+        help="all (the default), core, names such as gcn, or FILE.py:CLASS",
+    )
+    add(
+        "--datasets",
+        type=cli.names,
+        metavar="NAME,…",
+        help="the real graphs (default: digits_knn, which needs no download)",
+    )
+    add("--data-dir", metavar="DIR", help="read public data here instead of downloading it")
+    add("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
+    add("--backend", default="auto", choices=("auto", "torch", "numba", "triton"))
+    flags.add(parser)
+
+
+def execute(options: argparse.Namespace) -> int:
+    from suites import machine, matrix, models
+    from suites.data import catalogue
+    from unified.kernels import backends
+
+    classes = {name: models.resolve(name) for name in models.expand(options.models)}
+    device = machine.choose_device(options.device)
+    backends.load(options.backend, device)
+    own = flags.given(options)
+    real = [flags.load(own)] if own else []
+    for name in options.datasets or ([] if own else ["digits_knn"]):
+        real.append(catalogue.load(name.lower(), options.data_dir))
+    graphs = [*matrix.awkward_graphs().items(), *((data.name, data.graph) for data in real)]
+    cells = [
+        matrix.check(model, cls, kind, graph, device, options.backend)
+        for model, cls in classes.items()
+        for kind, graph in graphs
+    ]
+    print(matrix.page(cells, len(graphs)))
+    return MISMATCH if any(cell.failures for cell in cells) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(cli.command("verify"))

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from suites import recipes
+from suites.data import flags
 from suites.messages import unknown
 
 FORMAT = 1
@@ -42,14 +43,28 @@ class Experiment:
     settings: dict[str, Any] = field(default_factory=dict)
 
     def changed(self, values: Mapping[str, Any]) -> Experiment:
-        """With these keys replaced. A recipe's key, alone or as `model.key`, goes to `settings`."""
+        """With these keys replaced. A recipe's key, alone or as `model.key`, goes to `settings`.
+
+        Alone, it also replaces what single models had for it, so a flag overrides a whole file.
+        """
         fields: dict[str, Any] = {}
-        settings = dict(self.settings)
-        for key, value in _flattened(values):
+        given = dict(_flattened(values))
+        settings = {
+            key: {k: v for k, v in old.items() if k not in given} if isinstance(old, dict) else old
+            for key, old in self.settings.items()
+        }
+        for key, value in given.items():
             if key in KEYS:
                 fields[key] = _checked(key, value)
                 continue
             model, _, name = key.rpartition(".")
+            if model == "data":
+                fields["data"] = fields.get("data", self.data) | {name: value}
+                continue
+            if model in recipes.SETTINGS or model in KEYS:
+                raise ValueError(f"{model} takes a value, not a table with {name!r} in it")
+            if name in KEYS:
+                raise ValueError(f"{name} holds for every model: write it above the [tables]")
             if name not in recipes.SETTINGS:
                 raise unknown("key", name, [*recipes.SETTINGS, *([] if model else KEYS)])
             listed = [recipes.checked(name, one) for one in _as_list(value)]
@@ -102,8 +117,8 @@ def _checked(key: str, value: Any) -> Any:
 
 
 def _table(values: Mapping[str, Any], path: list[str]) -> str:
-    def spelled(value: Any) -> str:  # these JSON values are TOML's too
-        return json.dumps(value, ensure_ascii=False)
+    def spelled(value: Any) -> str:  # these JSON values are TOML's too, but for DEL
+        return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
 
     text = f"\n[{'.'.join(path)}]\n" if path else ""
     text += "".join(f"{k} = {spelled(v)}\n" for k, v in values.items() if not isinstance(v, dict))
@@ -113,14 +128,34 @@ def _table(values: Mapping[str, Any], path: list[str]) -> str:
     return text
 
 
+def _beside(experiment: Experiment, folder: Path) -> Experiment:
+    """With relative paths taken from the folder of the file that holds them."""
+
+    def placed(path: Any) -> Any:
+        return str(folder / Path(path).expanduser()) if path and isinstance(path, str) else path
+
+    def model(name: str) -> str:
+        return placed(name) if ":" in name else name
+
+    return dataclasses.replace(
+        experiment,
+        models=list(map(model, experiment.models)),
+        data_dir=placed(experiment.data_dir),
+        data={k: placed(v) if k in flags.FILES else v for k, v in experiment.data.items()},
+        settings={model(key): value for key, value in experiment.settings.items()},
+    )
+
+
 def read(path: Path) -> Experiment:
+    if not path.is_file():
+        raise ValueError(f"no such experiment file: {path}")
     try:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         if (version := values.pop("format", FORMAT)) != FORMAT:
             raise ValueError(
                 f"it has format {version}, and this thetasx reads {FORMAT}: upgrade it"
             )
-        return Experiment().changed(values)
+        return _beside(Experiment().changed(values), path.absolute().parent)
     except UnicodeError as error:
         raise ValueError(f"{path} is not UTF-8 text, as TOML must be: save it as UTF-8") from error
     except ValueError as error:

@@ -10,8 +10,9 @@ from types import ModuleType
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> ValueError:
     listed = list(choices)
-    nearest = difflib.get_close_matches(name.lower(), listed, n=1)
-    hint = f" (did you mean {nearest[0]!r}?)" if nearest else ""
+    folded = {choice.lower(): choice for choice in listed}
+    nearest = difflib.get_close_matches(name.lower(), folded, n=1)
+    hint = f" (did you mean {folded[nearest[0]]!r}?)" if nearest else ""
     return ValueError(f"unknown {kind} {name!r}{hint}; the choices are {', '.join(listed)}")
 
 

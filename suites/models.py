@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import inspect
@@ -9,6 +10,8 @@ import linecache
 import sys
 import tokenize
 import types
+import uuid
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +19,8 @@ from suites.messages import unknown
 from unified import Graph, Layer, layers
 
 CORE = ("fc", "conv", "chebnet", "gcn", "gat", "tagcn")
+# Classes that a Python caller has handed over, while `named` holds them, each with a unique mark.
+_HELD: dict[str, tuple[type[Layer], str]] = {}
 
 
 class Unsuited(ValueError):
@@ -24,6 +29,39 @@ class Unsuited(ValueError):
 
 def is_file(name: str) -> bool:
     return ":" in name or name.endswith(".py")
+
+
+def absolute(name: str) -> str:
+    """With a layer file's whole path, so that a saved experiment reruns from any folder."""
+    return str(Path(name).absolute()) if is_file(name) and name not in _HELD else name
+
+
+@contextlib.contextmanager
+def named(models: Iterable[str | type[Layer]]) -> Iterator[list[str]]:
+    """A name for each model, which `resolve` knows inside the block.
+
+    A class from a notebook has no text to hash. It gets a mark instead, so that no earlier trial
+    is mistaken for one of its own.
+    """
+    names, held = [], dict[str, tuple[type[Layer], str]]()
+    built_in = {cls: name for name, cls in layers.REGISTRY.items()}
+    for model in models:
+        if isinstance(model, str):
+            names.append(model)
+        elif not (isinstance(model, type) and issubclass(model, Layer)):
+            raise ValueError(f"a model is a name or a subclass of unified.Layer, got {model!r}")
+        elif model in built_in:
+            names.append(built_in[model])
+        else:
+            names.append(name := f"python:{model.__name__}")
+            if held.setdefault(name, (model, f"# {uuid.uuid4()}"))[0] is not model:
+                raise ValueError(f"two layers are called {model.__name__}: rename one")
+    _HELD.update(held)
+    try:
+        yield names
+    finally:
+        for name in held:
+            _HELD.pop(name, None)
 
 
 def expand(names: list[str], everything: list[str] | None = None) -> list[str]:
@@ -37,6 +75,8 @@ def source_of(name: str) -> str:
     """The text of the file in `file.py:Class`; nothing for a built-in model."""
     if not is_file(name):
         return ""
+    if name in _HELD:
+        return _HELD[name][1]
     if name.endswith(".py"):
         raise ValueError(f"name the class too, as in {name}:MyLayer")
     path = Path(name.rpartition(":")[0])
@@ -55,6 +95,8 @@ def resolve(name: str, source: str | None = None) -> type[Layer]:
         if name not in layers.REGISTRY:
             raise unknown("model", name, [*layers.REGISTRY, "FILE.py:CLASS"])
         return layers.REGISTRY[name]
+    if name in _HELD:
+        return _HELD[name][0]
     path, _, wanted = name.rpartition(":")
     module = _execute(path, source_of(name) if source is None else source)
     found = {
@@ -107,4 +149,10 @@ def build(
     }
     if q % given.get("heads", 1):
         raise Unsuited(f"{given['heads']} heads can't share a width of {q}")
-    return cls(p, q // given.get("heads", 1), **given)
+    arguments = p, q // given.get("heads", 1)
+    try:
+        inspect.signature(cls).bind(*arguments, **given)
+    except TypeError as error:
+        call = f"{cls.__name__}(in_channels, out_channels)"
+        raise ValueError(f"a layer must be callable as {call}: {error}") from error
+    return cls(*arguments, **given)

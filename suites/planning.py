@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from baselines import classical
-from suites import controls, machine, models, networks
+from suites import controls, machine, models, networks, tuning
 from suites.data import catalogue, flags
 from suites.data.dataset import Dataset
 from suites.definitions import OWN, SUITES, Row, Suite
@@ -53,22 +53,24 @@ def plan(asked: Experiment, own: Dataset | None = None) -> Plan:
             raise unknown("recipe", recipe, choices)
     settings = {}
     for key, value in asked.settings.items():
-        model = _absolute(key) if isinstance(value, dict) else key
+        model = models.absolute(key) if isinstance(value, dict) else key
         if isinstance(value, dict) and model not in {*rows, *suite.rows, *layers.REGISTRY}:
             raise unknown("model in the settings", key, rows)
         settings[model] = value
 
-    names = [] if own else [one.lower() for one in asked.datasets] or list(suite.datasets)
+    names = [] if own else list(dict.fromkeys(map(str.lower, asked.datasets or suite.datasets)))
     experiment = dataclasses.replace(
         asked,
         suite=name,
         datasets=names,
         models=list(rows),
+        recipe=list(dict.fromkeys(asked.recipe)),
         seeds=asked.seeds or suite.seeds,
         splits=asked.splits or suite.splits,
         device=device,
         threads=asked.threads or torch.get_num_threads(),
         data_dir=asked.data_dir and str(Path(asked.data_dir).absolute()),
+        data={k: str(Path(v).absolute()) if k in flags.FILES else v for k, v in asked.data.items()},
         settings=settings,
     )
     loaded = [own] if own else [catalogue.load(one, asked.data_dir or None) for one in names]
@@ -94,6 +96,8 @@ def _suite(asked: Experiment, in_memory: bool) -> tuple[str, Suite | None]:
         if asked.datasets or asked.suite not in ("", "own"):
             raise ValueError("name either your own data, or a suite and its data sets; not both")
         return "own", None
+    if asked.suite == "own":
+        raise ValueError("the suite 'own' needs data: give --edges, --graph or --signals")
     homes = {data: name for name, suite in SUITES.items() for data in suite.datasets}
     wanted = [data.lower() for data in asked.datasets]
     name = asked.suite.lower() or (homes.get(wanted[0], "") if wanted else "digits")
@@ -107,13 +111,8 @@ def _suite(asked: Experiment, in_memory: bool) -> tuple[str, Suite | None]:
     return name, SUITES[name]
 
 
-def _absolute(model: str) -> str:
-    """So that the saved experiment reruns from any folder."""
-    return str(Path(model).absolute()) if models.is_file(model) else model
-
-
 def _model_names(names: list[str], suite: Suite) -> list[str]:
-    return [_absolute(name) for name in models.expand(names, list(suite.rows))]
+    return [models.absolute(name) for name in models.expand(names, list(suite.rows))]
 
 
 def _row(suite: Suite, model: str) -> Row:
@@ -132,6 +131,10 @@ def _recipes(
 ) -> Iterator[tuple[str, Recipe]]:
     """Each recipe with its label, such as "matched width=16"."""
     sweep = experiment.settings_for(model)
+    for flag, keys in (("budget", ["width"]), ("tune", tuning.KEYS)):
+        for key in keys:
+            if getattr(experiment, flag) and len(sweep.get(key, [])) > 1:
+                raise ValueError(f"--{flag} chooses {key}, so {key} can't also be swept")
     for name, values in itertools.product(experiment.recipe, itertools.product(*sweep.values())):
         own = [row.paper, row.by_dataset.get(dataset, {}), suite.variants.get(name, {})]
         chosen = dict(zip(sweep, values, strict=True))
@@ -170,7 +173,8 @@ def _repeats(experiment: Experiment, spec: Spec, data: Dataset) -> Iterator[Spec
     network = spec.layer not in classical.MODELS
     variants = [spec.control]
     if experiment.controls and network and not spec.control:
-        used = [bound for bound in networks.graph_layers(network_of(spec, data)) if bound.graph]
+        with torch.random.fork_rng([]):
+            used = [one for one in networks.graph_layers(network_of(spec, data)) if one.graph]
         if any(not isinstance(bound.layer, layers.Linear) for bound in used):
             variants += controls.STANDARD
     for control in variants:

@@ -11,18 +11,39 @@ from baselines import classical
 from suites.records import Record
 from suites.trials.spec import Spec
 
+KEYS = ("rate", "weight_decay", "dropout")
+
 
 def _subject(spec: Spec) -> Spec:
     """What one study tunes. Splits are tuned apart: one's validation rows are another's test."""
     return dataclasses.replace(spec, seed=0, control="", test=False)
 
 
-def _proposal(spec: Spec, trial: Any) -> Spec:
+def _space(spec: Spec) -> dict[str, tuple[float, float]]:
     rate = spec.settings.rate
+    return dict(zip(KEYS, [(rate / 10, rate * 10), (1e-6, 1e-2), (0.0, 0.7)], strict=True))
+
+
+def _study(subject: Spec) -> Any:
+    """It begins at the recipe's own values, so that a short search doesn't end below them."""
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    sampler = optuna.samplers.TPESampler(seed=subject.split)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    study.enqueue_trial(
+        {
+            key: min(max(getattr(subject.settings, key), low), high)
+            for key, (low, high) in _space(subject).items()
+        }
+    )
+    return study
+
+
+def _proposal(spec: Spec, trial: Any) -> Spec:
     changes = {
-        "rate": trial.suggest_float("rate", rate / 10, rate * 10, log=True),
-        "weight_decay": trial.suggest_float("weight_decay", 1e-6, 1e-2, log=True),
-        "dropout": trial.suggest_float("dropout", 0.0, 0.7),
+        key: trial.suggest_float(key, low, high, log=low > 0)
+        for key, (low, high) in _space(spec).items()
     }
     return dataclasses.replace(spec, settings=spec.settings.changed(changes, {"refit": False}))
 
@@ -34,16 +55,8 @@ def _score(record: Record) -> float:
 
 def tuned(specs: list[Spec], trials: int, run: Callable[[list[Spec]], list[Record]]) -> list[Spec]:
     """The specs with their best settings. `run` is only ever given specs that score no test."""
-    import optuna
-
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
     subjects = [_subject(s) for s in specs if not s.skip and s.layer not in classical.MODELS]
-    studies = {
-        subject: optuna.create_study(
-            direction="maximize", sampler=optuna.samplers.TPESampler(seed=subject.split)
-        )
-        for subject in dict.fromkeys(subjects)
-    }
+    studies = {subject: _study(subject) for subject in dict.fromkeys(subjects)}
     for _ in range(trials):
         asked = {subject: study.ask() for subject, study in studies.items()}
         records = run([_proposal(subject, trial) for subject, trial in asked.items()])

@@ -46,8 +46,10 @@ class Dataset:
 
     def split(self, number: int) -> Split:
         """The data's own split of that number or, if it has none, a seeded and stratified one."""
+        if not self.classes:
+            raise ValueError(f"{self.name} has no labels: --label names the column to predict")
         if len(self.classes) < 2:
-            raise ValueError(f"{self.name} has {len(self.classes)} classes: training needs two")
+            raise ValueError(f"{self.name} has one class, {self.classes[0]!r}: training needs two")
         if not self.stored_splits:
             split = stratified(self.labels, number)
         elif number < len(self.stored_splits):

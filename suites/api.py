@@ -1,0 +1,57 @@
+"""The harness from Python: a data set in, a table of trials out."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from suites import planning, sweep
+from suites.data.own import from_pyg
+from suites.experiments import Experiment
+from suites.models import named
+from suites.records import Results
+from suites.reporting import output, trials
+from unified import Layer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Model = str | type[Layer]
+
+
+def compare(
+    data: Any,
+    models: Model | Iterable[Model] = "all",
+    *,
+    out: Path | str | None = None,
+    **settings: Any,
+) -> pd.DataFrame:
+    """Check and train the models on a PyG `Data`, or on a built-in data set given by its name.
+
+    The result has one row for each trial, with the columns of `results.csv`. A model is a name,
+    "FILE.py:CLASS" or a subclass of `Layer`. `settings` are the keys of an experiment file, as
+    in `seeds=5, recipe="matched", width=[16, 64], gat={"heads": 2}`. The records and the report
+    are kept only if `out` names a folder, and `thetasx sync` logs them to MLflow.
+    """
+    own = None if isinstance(data, str) else from_pyg(data)
+    with contextlib.ExitStack() as stack:
+        names = stack.enter_context(named(_listed(models)))
+        asked = {**settings, "models": names, **({} if own else {"datasets": data})}
+        plan = planning.plan(Experiment().changed(asked), own)
+        results = Results(Path(out or stack.enter_context(tempfile.TemporaryDirectory())))
+        results.folder.mkdir(parents=True, exist_ok=True)
+        records = sweep.Sweep(plan, results).run("suites.compare")
+        if out:
+            output.write(results)
+    table = trials.frame(records)
+    table.attrs["notes"] = plan.notes
+    return table
+
+
+def _listed(models: Model | Iterable[Model]) -> list[Model]:
+    if isinstance(models, str):
+        return [name.strip() for name in models.split(",")]
+    return list(models) if isinstance(models, Iterable) else [models]

@@ -1,0 +1,141 @@
+import gzip
+import http.server
+import io
+import socket
+import tarfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from suites import cli
+from suites.data import files, heterophilous
+
+NAME, CONTENT = "heterophilous/texas.npz", b"the published bytes"
+
+
+@pytest.fixture(autouse=True)
+def _published(publish, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    publish(NAME, CONTENT)
+
+
+@pytest.fixture
+def server():
+    """Sends `server.body` with `server.status`, and counts the requests."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            server.requests += 1
+            self.send_response(server.status)
+            self.send_header("Content-Length", str(len(server.body) + server.withheld))
+            self.end_headers()
+            self.wfile.write(server.body)
+
+        def log_message(self, *arguments):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.body, server.status, server.withheld, server.requests = CONTENT, 200, 0, 0
+        server.urls = {NAME: f"http://127.0.0.1:{server.server_port}/texas.npz"}
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+def kept(folder):
+    return [path for path in folder.rglob("*") if path.is_file() and path.suffix != ".lock"]
+
+
+def test_a_file_is_downloaded_once(server, cache):
+    with ThreadPoolExecutor(3) as pool:
+        found = list(pool.map(lambda _: files.fetch(server.urls, None), range(3)))
+    assert found == [[cache / NAME]] * 3
+    assert (cache / NAME).read_bytes() == CONTENT
+    assert server.requests == 1
+
+
+def test_a_damaged_copy_is_downloaded_again(server):
+    (path,) = files.fetch(server.urls, None)
+    path.write_bytes(CONTENT[:-1])
+    assert files.fetch(server.urls, None)[0].read_bytes() == CONTENT
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ({"body": b"<html>Sign in</html>"}, "did not send the published file"),
+        ({"status": 404}, "could not download.*texas.npz"),
+        ({"body": CONTENT[:5], "withheld": 9}, "could not download.*texas.npz"),
+    ],
+    ids=["other bytes", "not found", "cut short"],
+)
+def test_a_bad_download_leaves_nothing(server, cache, fault, message):
+    vars(server).update(fault)
+    with pytest.raises(ValueError, match=message):
+        files.fetch(server.urls, None)
+    assert kept(cache) == []
+
+
+def test_offline_the_message_says_what_to_put_where(cache, monkeypatch, capsys):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        monkeypatch.setattr(heterophilous, "URL", url)
+        assert cli.main(["run", "--datasets", "texas", "--no-tracking"]) == 2
+        (line,) = capsys.readouterr().err.splitlines()
+        assert f"get from {url}/texas.npz and put in {cache / 'heterophilous'}" in line
+        (cache / NAME).write_bytes(CONTENT)
+        assert files.fetch({NAME: url}, None) == [cache / NAME]
+
+
+def test_a_data_dir_is_never_downloaded_to_or_mended(server, cache):
+    path = Path("data", NAME)
+    assert files.fetch(server.urls, Path("data")) == [path]
+    path.write_bytes(b"edited")
+    with pytest.raises(ValueError, match="is not the published file: get http"):
+        files.fetch(server.urls, Path("data"))
+    assert path.read_bytes() == b"edited"
+    path.unlink()
+    with pytest.raises(ValueError, match=r"missing texas\.npz.*or leave out --data-dir"):
+        files.fetch(server.urls, Path("data"))
+    assert list(Path("data").rglob("*")) == [path.parent]
+    assert server.requests == 0
+    assert not cache.exists()
+
+
+def archive(members, level):
+    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as tar:
+        for name, content in members:
+            tar.addfile(_header(name, len(content)), io.BytesIO(content))
+    return gzip.compress(buffer.getvalue(), level)
+
+
+def _header(name, size):
+    header = tarfile.TarInfo(name)
+    header.size = size
+    return header
+
+
+def test_a_repacked_archive_passes_and_a_changed_or_cut_one_does_not(publish):
+    name, members = "20news/20news-bydate.tar.gz", [("a", b"one"), ("b", b"two")]
+    path = publish(name, archive(members, 9))
+    path.write_bytes(archive(members[::-1], 1))
+    assert files.fetch({name: "there"}, Path("data")) == [Path("data", name)]
+    for content in (archive([("a", b"on"), ("b", b"etwo")], 9), archive(members, 9)[:60], b""):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="not the published file"):
+            files.fetch({name: "there"}, Path("data"))
+
+
+def test_prepared_arrays_are_kept_by_their_settings_and_remade_if_damaged(cache):
+    def prepared(settings, value):
+        return int(files.prepared(settings, lambda: {"a": np.array(value)})["a"])
+
+    assert prepared("first", 1) == prepared("first", 2) == 1
+    (path,) = kept(cache)
+    assert prepared("second", 3) == 3
+    path.write_bytes(path.read_bytes()[:-30])
+    assert prepared("first", 4) == 4

@@ -1,0 +1,95 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+from torch_geometric.data import Data
+
+import suites
+from tests.suites.toys import communities
+from unified import Layer, layers
+
+QUICK = {"seeds": 1, "epochs": 2, "threads": 1, "device": "cpu"}
+
+
+@pytest.fixture
+def data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    toy = communities(signal=3.0)
+    x, y = torch.from_numpy(toy.features), torch.from_numpy(toy.labels)
+    return Data(x=x, y=y, edge_index=toy.graph.edge_index)
+
+
+def powers(slices):
+    class Powers(Layer):
+        def __init__(self, in_channels, out_channels):
+            super().__init__(in_channels, out_channels, slices=slices)
+
+        def allocation(self, x, graph):
+            return torch.stack([(graph.dense() / 5).matrix_power(k) for k in range(slices)])
+
+    return Powers
+
+
+def test_a_data_goes_in_and_a_frame_comes_out(data):
+    before, state = data.clone(), torch.get_rng_state()
+    table = suites.compare(data, "gcn, conv", **QUICK | {"seeds": 2, "epochs": 20})
+    assert isinstance(table, pd.DataFrame)
+    assert table[["model", "seed", "status"]].to_numpy().tolist() == [
+        ["gcn", 0, "ok"], ["gcn", 1, "ok"], ["conv", 0, "skipped"],
+    ]  # fmt: skip
+    assert (table.test_accuracy[:2] > 0.9).all()
+    assert list(Path().iterdir()) == []
+    assert torch.equal(torch.get_rng_state(), state)
+    assert all(torch.equal(data[key], value) for key, value in before)
+
+
+def test_masks_are_the_split(data):
+    part = torch.arange(60) // 20
+    data.train_mask, data.val_mask, data.test_mask = (part == number for number in range(3))
+    data.y[data.test_mask] = (data.y[data.test_mask] + 1) % 3
+    (row,) = suites.compare(data, ["gcn"], **QUICK | {"epochs": 20}).itertuples()
+    assert row.validation_accuracy > 0.9 > 0.1 > row.test_accuracy
+
+
+def test_out_keeps_the_results_and_settings_are_swept(data):
+    settings = {"width": [4, 8], "gat": {"heads": 2}, "test": False}
+    table = suites.compare(data, layers.GAT, out="kept", **QUICK, **settings)
+    assert table[["model", "width", "slices"]].to_numpy().tolist() == [["gat", 4, 2], ["gat", 8, 2]]
+    assert list(pd.read_csv("kept/results.csv", dtype=str).trial_id) == list(table.trial_id)
+
+
+def test_a_redefined_class_is_trained_again(data, monkeypatch):
+    monkeypatch.setattr("suites.reporting.output.write", lambda results: "")
+    for slices in (2, 3):
+        (row,) = suites.compare(
+            data, [powers(slices)], out="kept", test=False, **QUICK
+        ).itertuples()
+        assert (row.model, row.status, row.slices) == ("python:Powers", "ok", slices)
+
+
+def test_a_built_in_data_set_goes_by_its_name():
+    table = suites.compare("digits", "head", test=False, **QUICK)
+    assert table[["dataset", "parameters"]].to_numpy().tolist() == [["digits", 650]]
+
+
+def test_what_was_done_to_the_data_comes_with_the_table(data):
+    del data.x
+    table = suites.compare(data, "gcn", test=False, **QUICK)
+    assert any("there are no features" in note for note in table.attrs["notes"])
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"models": "gnc"}, "unknown model 'gnc'"),
+        ({"models": layers.GCN(2, 2)}, "a name or a subclass of unified.Layer"),
+        ({"models": [powers(1), powers(2)]}, "two layers are called Powers"),
+        ({"seed": 1}, "did you mean 'seeds'"),
+        ({"suite": "citation"}, "not both"),
+        ({"data": [1, 2]}, "expected a PyG Data of one graph, got list"),
+    ],
+)
+def test_bad_input_is_a_value_error(data, asked, message):
+    with pytest.raises(ValueError, match=message):
+        suites.compare(**{"data": data, **asked})

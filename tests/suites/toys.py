@@ -1,0 +1,77 @@
+"""Small data sets and files that a network learns in a few steps."""
+
+import dataclasses
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from suites import cli, planning
+from suites.data.dataset import Dataset
+from suites.experiments import Experiment
+from suites.records import Results
+from suites.reporting import output, trials
+from unified import Graph
+
+HEAT = '''
+import torch
+from unified import Layer
+
+
+class Heat(Layer):
+    """S_k = exp(−t_k L)."""
+
+    def __init__(self, in_channels, out_channels, *, times=(0.5, 2.0), bias=True):
+        super().__init__(in_channels, out_channels, slices=len(times), bias=bias)
+        self.times = times
+
+    def allocation(self, x, graph):
+        a = graph.dense()
+        return torch.stack([torch.matrix_exp(t * (a - a.sum(1).diag())) for t in self.times])
+'''
+OWN = ["--edges", "edges.csv", "--nodes", "nodes.csv", "--label", "kind"]
+QUICK = ["--seeds", "1", "--epochs", "3", "--threads", "1", "--device", "cpu", "--no-tracking"]
+
+
+def communities(count=60, classes=3, signal=1.0, splits=0):
+    """Edges join vertices of one class, and `signal` is how much a vertex's own features tell."""
+    random, labels = np.random.default_rng(0), np.arange(count) % classes
+    pairs = (random.random((count, count)) < 15 / count) & (labels[:, None] == labels)
+    edges = np.triu(pairs, 1)
+    graph = Graph(np.stack(np.nonzero(edges | edges.T)), count)
+    x = (random.normal(size=(count, 6)) + signal * np.eye(6)[labels]).astype(np.float32)
+    data = Dataset("toy", "vertex", graph, x, labels, tuple("abcdef"[:classes]))
+    return dataclasses.replace(data, stored_splits=tuple(map(data.split, range(splits))))
+
+
+def images(count=40):
+    labels = np.arange(count) % 2
+    x = np.random.default_rng(0).normal(size=(count, 16)) + labels[:, None]
+    graph = Graph.grid(4, 4)
+    return Dataset("toy", "signal", graph, x.astype(np.float32), labels, ("a", "b"), shape=(4, 4))
+
+
+def plan(data=None, **asked):
+    usual = {"seeds": 1, "threads": 1, "device": "cpu"}
+    return planning.plan(Experiment().changed(usual | asked), data)
+
+
+def run(*words, usual=QUICK):
+    """The run command's table of trials. Its report takes longer than they do, and is left out."""
+    with mock.patch.object(output, "write", return_value=""):
+        status = cli.main(["run", *usual, "--out", "out", *words])
+    table = trials.frame(Results(Path("out")).asked()) if status < 2 else None
+    assert status == 0, table is None or set(table.reason)
+    return table
+
+
+def write_tables(folder):
+    """The files that OWN names."""
+    data = communities(signal=3.0)
+    edges = [f"v{i},v{j}" for i, j in data.graph.edge_index.T.tolist() if i < j]
+    (folder / "edges.csv").write_text("\n".join(["source,target", *edges]))
+    nodes = [
+        f"v{i},{data.classes[label]},{','.join(f'{value:.4f}' for value in row)}"
+        for i, (label, row) in enumerate(zip(data.labels, data.features, strict=True))
+    ]
+    (folder / "nodes.csv").write_text("\n".join(["id,kind,f1,f2,f3,f4,f5,f6", *nodes]))

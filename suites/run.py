@@ -149,8 +149,10 @@ def _sweep(options: argparse.Namespace, plan: Plan, runner: Runner) -> int:
     uri = tracking.chosen_uri(options.tracking_uri)
     command = shlex.join(["python", "-m", "suites.run", *map(tracking.shareable, options.words)])
     driver = sweep.Sweep(plan, results, runner=runner)
+    patient = None
     if not options.no_tracking:
-        driver.log = tracking.Patient(uri, results.folder, plan.experiment.suite).log
+        patient = tracking.Patient(uri, results.folder, plan.experiment.suite)
+        driver.log = patient.log
     try:
         records = driver.run(command, tracking.shareable(uri))
     except Mismatch as error:
@@ -165,12 +167,13 @@ def _sweep(options: argparse.Namespace, plan: Plan, runner: Runner) -> int:
 
     with driver.reporting():
         print(output.write(results))
+        if patient:
+            patient.summarise(results)
     print(f"\n{_summary(records)}")
     folder = shlex.quote(str(results.folder))
     print(f"Report: {results.folder / 'report.html'}")
-    print(
-        f"MLflow: python -m suites.{'sync' if options.no_tracking else 'dashboard'} --out {folder}"
-    )
+    then = "dashboard" if patient and patient.tracker else "sync"
+    print(f"MLflow: python -m suites.{then} --out {folder}")
     return UNFINISHED if any(record.status in ("failed", "diverged") for record in records) else 0
 
 

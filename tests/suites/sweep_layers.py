@@ -1,0 +1,82 @@
+"""A user's layer file. Most of these layers pass the equivalence check, then fail in training."""
+
+import os
+import random
+import signal
+
+import numpy as np
+import torch
+
+from unified import Layer, forms
+
+# As many users' files do. It must not reach the trial that happens to load the file.
+torch.manual_seed(0)
+
+
+class Plain(Layer):
+    def __init__(self, in_channels, out_channels, *, bias=True):
+        super().__init__(in_channels, out_channels, slices=1, bias=bias)
+
+    def allocation(self, x, graph):
+        return torch.eye(graph.num_vertices, dtype=torch.float64)[None]
+
+    def forward(self, x, graph):
+        y = super().forward(x, graph)
+        return self.in_training(y) if self.training else y
+
+    def in_training(self, y):
+        return y
+
+
+class Noisy(Plain):
+    def in_training(self, y):
+        return y * (1 + 0.1 * np.random.rand() + 0.1 * random.random())
+
+
+class Raises(Plain):
+    def in_training(self, y):
+        if "MENDED" not in os.environ:
+            raise RuntimeError("no luck\nand a second line")
+        return y
+
+
+class Diverges(Plain):
+    def in_training(self, y):
+        return y * torch.nan
+
+
+class Greedy(Plain):
+    def in_training(self, y):
+        return y + torch.empty(2**50).sum()
+
+
+class Hoards(Plain):
+    """Asks for 2 GiB in pieces that Linux would grant, and touches none of them."""
+
+    def in_training(self, y):
+        held = [torch.empty(2**27, dtype=torch.uint8) for _ in range(16)]
+        return y * bool(held)
+
+
+class Interrupted(Plain):
+    """Ctrl-C, as it comes out of a Numba kernel."""
+
+    def in_training(self, y):
+        raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
+
+
+class Fatal(Plain):
+    def in_training(self, y):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Unchecked(Plain):
+    def allocation(self, x, graph):
+        raise KeyError("no S")
+
+
+class Wrong(Plain):
+    def form(self, x, graph):
+        return forms.Spectral(
+            torch.eye(graph.num_vertices).to(x), x.new_full((1, graph.num_vertices), 2)
+        )

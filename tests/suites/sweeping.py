@@ -1,0 +1,44 @@
+"""Small data, layers that misbehave on request, and what two equal trials must share."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+
+from suites import planning
+from suites.data.dataset import Dataset
+from suites.experiments import Experiment
+from suites.records import Record
+from unified import Graph
+
+TIMINGS = ("step_ms", "pyg_step_ms", "inference_ms", "peak_mib")
+LAYERS = Path(__file__).with_name("sweep_layers.py")
+
+
+def layer(name: str) -> str:
+    return f"{LAYERS}:{name}"
+
+
+def toy(task: str = "vertex") -> Dataset:
+    """Three classes on a 6 × 6 grid, which the features give away in part."""
+    generator = np.random.default_rng(0)
+    rows, columns = (36, 5) if task == "vertex" else (60, 36)
+    labels = np.arange(rows) % 3
+    features = generator.normal(size=(rows, columns)) + np.eye(3, columns)[labels]
+    shape = (6, 6) if task == "signal" else None
+    return Dataset(
+        "toy", task, Graph.grid(6, 6), features.astype(np.float32), labels, tuple("abc"), (), shape
+    )
+
+
+def plan(data: Dataset | None = None, **asked) -> planning.Plan:
+    small = {"models": ["gcn"], "seeds": 1, "epochs": 6, "width": 8, "device": "cpu", "threads": 1}
+    return planning.plan(Experiment().changed(small | asked), data or toy())
+
+
+def result(record: Record) -> Record:
+    """The record without what depends on when and where it was made."""
+    metrics = {name: value for name, value in record.metrics.items() if name not in TIMINGS}
+    return dataclasses.replace(
+        record, metrics=metrics, environment={}, shared_hardware=False, started=0, ended=0
+    )

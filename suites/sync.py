@@ -6,27 +6,48 @@ import argparse
 import sys
 from pathlib import Path
 
+from tqdm import tqdm
+
 from suites import cli, records, tracking
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
+    add("folder", nargs="?", type=Path, metavar="DIR", help="the same as --out")
     add("--out", type=Path, metavar="DIR", help="the results (default: the latest under runs/)")
     add("--tracking-uri", metavar="URI", help="the MLflow store (default: the one the run named)")
 
 
 def execute(options: argparse.Namespace) -> int:
-    results = records.Results(options.out or records.latest())
+    synced(options)
+    return 0
+
+
+def synced(options: argparse.Namespace) -> tuple[str, dict[str, str]]:
+    """Log what the store lacks. Returns its URI, and the paths of the sweep's links by title."""
+    results = records.Results(options.folder or options.out or records.latest())
     manifest = results.manifest()
     found = [record for trial in results.trial_ids() if (record := results.load(trial))]
-    uri = tracking.chosen_uri(options.tracking_uri) or manifest.tracking_uri
+    if _report_is_stale(results):
+        from suites.reporting import output
+
+        output.write(results, trusted=False)
+    uri = tracking.chosen_uri(options.tracking_uri, manifest.tracking_uri)
     try:
         tracker = tracking.Tracker(uri, results.folder, manifest.suite)
-        logged = sum(map(tracker.log, found))
+        logged = sum(map(tracker.log, tqdm(found, "logging", leave=False, disable=None)))
+        links = tracker.summarise(results)
     except Exception as error:
         raise tracking.refusal(uri or str(results.folder / "mlflow.db"), error) from error
     print(f"Logged {logged} of {len(found)} records to {tracking.shareable(tracker.uri)}.")
-    return 0
+    return tracker.uri, links
+
+
+def _report_is_stale(results: records.Results) -> bool:
+    """A sweep that was cut short has no report, or has that of the command before it."""
+    report = results.folder / "report.html"
+    sources = [results.folder / "manifest.json", *map(results.record_path, results.trial_ids())]
+    return not report.exists() or report.stat().st_mtime < max(p.stat().st_mtime for p in sources)
 
 
 if __name__ == "__main__":

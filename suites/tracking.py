@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
+import shlex
+import sqlite3
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from filelock import FileLock
 
 from suites import storage
-from suites.records import Record
+from suites.records import Record, Results
 
 # A server that is down must cost seconds, and nothing may call home. The user's own values win.
 DEFAULTS = {
@@ -22,19 +26,24 @@ DEFAULTS = {
 }
 SQLITE = "sqlite:///"
 CURVE_POINTS = 1000
+# Without it, MLflow's pages take an experiment for one of language models, and hide its runs.
+KIND = {"mlflow.experimentKind": "custom_model_development"}
 STATUS = {"ok": "FINISHED", "skipped": "FINISHED", "failed": "FAILED", "diverged": "FAILED"}
 
 
-def chosen_uri(given: str | None) -> str:
-    """The store that the user named, or "" for the results folder's own."""
-    uri = given or os.environ.get("MLFLOW_TRACKING_URI", "")
+def chosen_uri(given: str | None, recorded: str = "") -> str:
+    """The store that the user named, now or for the `recorded` run; "" for the folder's own."""
+    uri = given or os.environ.get("MLFLOW_TRACKING_URI") or recorded
     return f"{SQLITE}{Path(uri[len(SQLITE) :]).absolute()}" if uri.startswith(SQLITE) else uri
 
 
-def shareable(uri: str) -> str:
-    """The URI without a user name and password, for files and messages."""
-    credentials, at, _ = urlsplit(uri).netloc.rpartition("@")
-    return uri.replace(credentials + at, "", 1)
+def shareable(text: str) -> str:
+    """The text without the user name and password of any URI in it, for files and messages.
+
+    >>> shareable("--tracking-uri=https://ada:secret@example.org/x")
+    '--tracking-uri=https://example.org/x'
+    """
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)
 
 
 class Tracker:
@@ -44,7 +53,6 @@ class Tracker:
         self.uri = uri or f"{SQLITE}{(folder / 'mlflow.db').absolute()}"
         self.file = Path(self.uri.removeprefix(SQLITE)) if self.uri.startswith(SQLITE) else None
         self.lock = FileLock(f"{self.file}.lock" if self.file else folder / "locks" / "mlflow")
-        self.suite = suite
         for name, value in DEFAULTS.items():
             os.environ.setdefault(name, value)
         from mlflow import MlflowClient
@@ -54,28 +62,48 @@ class Tracker:
                 # MLflow builds a store in many steps, and can't open one that is half built.
                 with storage.replacing(self.file) as partial:
                     MlflowClient(f"{SQLITE}{partial}").search_experiments()
+            if self.file and not uri:
+                _rehome(self.file)
             self.client: Any = MlflowClient(self.uri)
             self.experiment_id = self._experiment(f"thetasx/{suite}")
 
     def _experiment(self, name: str) -> str:
         if found := self.client.get_experiment_by_name(name):
+            if found.lifecycle_stage == "deleted":  # it keeps its name, and takes no runs
+                self.client.restore_experiment(found.experiment_id)
             return str(found.experiment_id)
-        artifacts = (self.file.parent / "mlartifacts").as_uri() if self.file else None
-        return str(self.client.create_experiment(name, artifacts))
+        artifacts = _artifacts(self.file) if self.file else None
+        return str(self.client.create_experiment(name, artifacts, KIND))
+
+    def runs(self, query: str) -> Iterator[Any]:
+        page = self.client.search_runs([self.experiment_id], query)
+        yield from page
+        while page.token:
+            page = self.client.search_runs([self.experiment_id], query, page_token=page.token)
+            yield from page
+
+    def current(self, query: str, checksum: str) -> Any:
+        """The matching run that has this checksum, or None. Any others are stale, and deleted."""
+        run = None
+        for old in list(self.runs(query)):
+            if old.data.tags.get("checksum") == checksum and run is None:
+                run = old
+            else:
+                self.client.set_terminated(old.info.run_id, "KILLED")
+                self.client.delete_run(old.info.run_id)
+        return run
+
+    def summarise(self, results: Results) -> dict[str, str]:
+        """Log the last command's summary run and views, and return their paths by title."""
+        from suites.reporting import summary
+
+        return summary.log(self, results)
 
     def log(self, record: Record) -> bool:
         """Whether there was anything to do. A run that was cut short is completed."""
         client, checksum = self.client, record.checksum
         with self.lock:
-            run = None
-            for old in client.search_runs(
-                [self.experiment_id], f"tags.trial_id = '{record.trial_id}'"
-            ):
-                if old.data.tags.get("checksum") == checksum and run is None:
-                    run = old
-                else:  # the trial has since run again
-                    client.set_terminated(old.info.run_id, "KILLED")
-                    client.delete_run(old.info.run_id)
+            run = self.current(f"tags.trial_id = '{record.trial_id}'", checksum)
             if run and run.info.status != "RUNNING":
                 return False
             tags = {"trial_id": record.trial_id, "checksum": checksum, "kind": "trial"}
@@ -85,6 +113,25 @@ class Tracker:
             client.log_batch(run.info.run_id, *_entries(record))
             client.set_terminated(run.info.run_id, STATUS[record.status], int(1e3 * record.ended))
         return True
+
+
+def _artifacts(store: Path) -> str:
+    return (store.parent.resolve() / "mlartifacts").as_uri()
+
+
+def _rehome(store: Path) -> None:
+    """MLflow keeps absolute paths and has no call to change them, but results folders are moved."""
+    here = _artifacts(store)
+    with contextlib.closing(sqlite3.connect(store, timeout=60)) as database, database:
+        ours = (
+            "SELECT experiment_id, artifact_location FROM experiments WHERE name LIKE 'thetasx/%'"
+        )
+        for number, old in database.execute(ours).fetchall():
+            if old == here or not old.startswith("file:"):
+                continue
+            for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+                change = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
+                database.execute(f"{change} WHERE experiment_id = ?", (old, here, number))
 
 
 def run_name(record: Record) -> str:
@@ -126,9 +173,15 @@ class Patient:
             self._give_up(error)
 
     def log(self, record: Record) -> None:
+        self._attempt(lambda tracker: tracker.log(record))
+
+    def summarise(self, results: Results) -> None:
+        self._attempt(lambda tracker: tracker.summarise(results))
+
+    def _attempt(self, work: Callable[[Tracker], object]) -> None:
         try:
             if self.tracker:
-                self.tracker.log(record)
+                work(self.tracker)
         except Exception as error:
             self._give_up(error)
 
@@ -136,11 +189,11 @@ class Patient:
         self.tracker = None
         print(
             f"MLflow can't be reached ({type(error).__name__}). The records are safe; to log them "
-            f"later: python -m suites.sync --out {self.folder}",
+            f"later: python -m suites.sync --out {shlex.quote(str(self.folder))}",
             file=sys.stderr,
         )
 
 
 def refusal(uri: str, error: Exception) -> ValueError:
-    cause = str(error).strip().partition("\n")[0].replace(uri, shareable(uri))
-    return ValueError(f"can't use the MLflow store {shareable(uri)}: {cause[:300]}")
+    cause = str(error).strip().partition("\n")[0]
+    return ValueError(f"can't use the MLflow store {shareable(uri)}: {shareable(cause)[:300]}")

@@ -58,7 +58,7 @@ def recipes(comparisons: Sequence[Comparison]) -> Iterator[Table]:
             )
             for pair in pairs
         ]
-        columns = [MODEL, *tables.paired_columns(one, f"{one.recipe} − {other.recipe}")]
+        columns = [MODEL, *tables.paired_columns(one, f"{other.recipe} − {one.recipe}")]
         note = f"Verdict: {findings.TEST} over {findings.counted(tested, 'model')}."
         yield Table(f"{one.dataset}: the effect of the recipe", columns, lines, [note])
 

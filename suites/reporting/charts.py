@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from suites.reporting import findings, tables
+from suites.reporting import findings
 from suites.reporting.comparison import Comparison, Row
 from suites.reporting.formats import printable
 
@@ -21,15 +21,16 @@ from suites.reporting.formats import printable
 WIDTH = 7.0
 MAX_ROWS, MAX_LINES, MAX_LETTERS, MAX_POINTS = 80, 20, 36, 400
 INK, GREY, ACCENT = "#1f5fa8", "#777777", "#d1600a"
-STYLE = {
+LOOK = {
     "font.size": 8, "axes.spines.top": False, "axes.spines.right": False, "axes.grid": True,
     "axes.axisbelow": True, "axes.formatter.useoffset": False, "grid.color": "#ebebeb",
     "legend.frameon": False, "lines.linewidth": 1.2, "lines.markersize": 4.5,
     # Names come from users' files, and `$` in one is not mathematics.
     "text.parse_math": False,
-    # Text stays text, publishers refuse Type 3 fonts, and a rebuild gives the same bytes.
-    "svg.fonttype": "none", "pdf.fonttype": 42, "svg.hashsalt": "thetasx",
 }  # fmt: skip
+# Text stays text, publishers refuse Type 3 fonts, and a rebuild gives the same bytes.
+FILES = {"svg.fonttype": "none", "pdf.fonttype": 42, "svg.hashsalt": "thetasx"}
+STEPS = (1, 2, 5, 10)
 
 
 class Chart(NamedTuple):
@@ -38,8 +39,9 @@ class Chart(NamedTuple):
     caption: str
 
 
-def styled() -> AbstractContextManager[None]:
-    return style.context(["default", STYLE])
+def styled(*, plain: bool = False) -> AbstractContextManager[None]:
+    """The user's own style is set aside. `plain` is for a figure with a look of its own."""
+    return style.context(["default", FILES, {} if plain else LOOK])
 
 
 def charts(comparison: Comparison) -> Iterator[Chart]:
@@ -59,10 +61,10 @@ def _cut(shown: int, total: int) -> str:
 
 
 def _forest(labels: Sequence[str], quantity: str) -> tuple[Figure, Axes]:
-    figure = Figure((WIDTH, 0.9 + 0.19 * len(labels)), layout="constrained")
+    figure = Figure((WIDTH, 0.8 + 0.22 * len(labels)), layout="constrained")
     ax = figure.add_subplot()
     ax.set_yticks(range(len(labels)), labels)
-    ax.set(ylim=(len(labels) - 0.4, -0.6), xlabel=quantity)
+    ax.set(ylim=(len(labels) - 0.3, -0.6), xlabel=quantity)
     ax.tick_params(axis="y", length=0)
     return figure, ax
 
@@ -94,13 +96,13 @@ def _scores(comparison: Comparison) -> Chart | None:
     if not (rows := every[:MAX_ROWS]):
         return None
     figure, ax = _forest([_short(row.label) for row in rows], f"{comparison.score} (%)")
-    trial = {"marker": "|", "linestyle": "", "color": "#aaaaaa", "markersize": 7}
+    trial = {"marker": "|", "linestyle": "", "color": "#aaaaaa", "markersize": 3.5}
     published = {"marker": "D", "linestyle": "", "color": ACCENT, "markerfacecolor": "none"}
     for y, (row, label) in enumerate(zip(rows, ax.get_yticklabels(), strict=True)):
         colour, ends = GREY if row.control else INK, _ends(row)
         label.set_color(GREY if row.control else "black")
         cited = [value for value, _ in comparison.published(row)]
-        ax.plot(list(row.scores.values()), [y] * len(row.scores), **trial)
+        ax.plot(list(row.scores.values()), [y + 0.3] * len(row.scores), **trial)
         ax.plot(ends, [y] * len(ends), color=colour, linewidth=1.8)
         ax.plot(row.mean, y, "o", color=colour)
         ax.plot(cited, [y] * len(cited), **published)
@@ -162,18 +164,15 @@ def _logarithmic(ax: Axes, which: str, values: Sequence[float]) -> None:
         axis.set_major_locator(ticker.LogLocator(subs=(1, 3) if span < 100 else (1,), numticks=7))
         axis.set_minor_formatter(ticker.NullFormatter())
     else:
-        axis.set_major_locator(ticker.MaxNLocator(5))
+        axis.set_major_locator(ticker.MaxNLocator(5, steps=STEPS))
     axis.set_major_formatter(lambda v, _: f"{v:,.0f}" if abs(v) >= 1000 else f"{v:g}")
 
 
 def _costs(comparison: Comparison) -> Chart | None:
     looks = _looks(comparison)
     timed = [row for row in looks if row.values("step_ms")]
-    # Times of two kinds of device never share an axis.
-    device = tables.device(timed[0].records[0]) if timed else ""
-    timed = [row for row in timed if set(map(tables.device, row.records)) == {device}]
     shared = any(row.shared("step_ms") for row in timed)
-    step = f"training step ({device} ms{', on shared hardware' if shared else ''})"
+    step = f"training step ({comparison.device} ms{', on shared hardware' if shared else ''})"
     wanted = [
         ("parameters", "parameters, whole network", [r for r in looks if r.values("parameters")]),
         ("step_ms", step, timed),
@@ -232,7 +231,7 @@ def _curves(comparison: Comparison) -> Chart | None:
             look = looks[row] | ({"marker": ""} if len(curve) > 1 else {})
             ax.plot(kept + 1, scale * curve[kept], linewidth=1, **look)
         ax.set(xlabel="epoch", ylabel=label)
-        ax.xaxis.set_major_locator(ticker.MaxNLocator(4, integer=True, min_n_ticks=1))
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(5, steps=STEPS, integer=True, min_n_ticks=1))
         if scale == 1:
             values = np.concatenate(list(curves.values()))
             _logarithmic(ax, "y", values[np.isfinite(values)].tolist())

@@ -5,7 +5,8 @@ from __future__ import annotations
 import collections
 import importlib.util
 import itertools
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -20,6 +21,8 @@ from suites.reporting.statistics import Design, Estimate
 
 # Rows whose name alone would mislead, by (model, layer).
 LABELS = {("fc", "linear"): "fc (per-vertex MLP)", ("head", "linear"): "head (linear alone)"}
+TRAINING = ("optimiser", "rate", "weight_decay", "decay_on", "dropout", "epochs", "keep")
+DEVICES = {"cpu": "CPU", "cuda": "GPU"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +118,19 @@ class Comparison:
     def records(self) -> list[Record]:
         return [record for row in self.rows for record in row.records]
 
+    @property
+    def device(self) -> str:
+        """Where the steps were timed: "CPU" or "GPU". One command trains on one kind."""
+        timed = [record for record in self.records if "step_ms" in record.metrics]
+        return " and ".join(sorted({DEVICES[record.spec["device"]] for record in timed}))
+
+    @property
+    def recipes_differ(self) -> bool:
+        """Whether the papers' recipes train these models in different ways."""
+        specs = [row.spec for row in self.ranked if row.values("epochs")]
+        ways = {(spec["recipe"], *map(spec["settings"].get, TRAINING)) for spec in specs}
+        return self.recipe != "matched" and len(ways) > len({spec["recipe"] for spec in specs})
+
     @cached_property
     def ranked(self) -> list[Row]:
         """The rows on the real graph that have a score, best first."""
@@ -195,6 +211,15 @@ def compare(records: Iterable[Record], manifest: Manifest) -> list[Comparison]:
         found.append(
             Comparison(dataset, recipe, part, measure, design, rows, manifest.published, notes)
         )
+    return found
+
+
+def slugs(comparisons: Sequence[Comparison]) -> dict[Comparison, str]:
+    """A distinct name for each, such as "cora-paper", that is safe in a path and in a link."""
+    found: dict[Comparison, str] = {}
+    for one in comparisons:
+        slug = "-".join(re.findall(r"[a-z0-9_]+", f"{one.dataset[:60]} {one.recipe}".lower()))
+        found[one] = f"{slug}-{len(found) + 1}" if slug in found.values() else slug
     return found
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib.util
 import io
-import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from suites import VERSION, storage
 from suites.records import digest
-from suites.reporting.comparison import Comparison
+from suites.reporting.comparison import Comparison, slugs
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -45,23 +44,20 @@ def write(folder: Path, comparisons: Sequence[Comparison], trusted: bool) -> Fig
         missing = Saved("", b"", "No figures: pip install matplotlib, and rebuild the report.")
         found = Figures({one: {"scores": missing} for one in comparisons}, missing)
     else:
-        stems = _stems(comparisons)
-        drawn = {one: _charts(folder, stem, one) for one, stem in stems.items()}
+        drawn = {one: _charts(folder, stem, one) for one, stem in slugs(comparisons).items()}
         found = Figures(drawn, _allocations(folder, comparisons, trusted))
     every = [found.allocations, *(one for some in found.charts.values() for one in some.values())]
     current = {one.stem for one in every if one}
-    for path in [*folder.glob("*.svg"), *folder.glob("*.pdf")]:
-        if path.stem not in current and CREATOR.encode() in path.read_bytes():
+    for path in ours(folder):
+        if path.stem not in current:
             path.unlink(missing_ok=True)  # it is of an earlier command
     return found
 
 
-def _stems(comparisons: Sequence[Comparison]) -> dict[Comparison, str]:
-    stems: dict[Comparison, str] = {}
-    for one in comparisons:
-        stem = "-".join(re.findall(r"[a-z0-9_]+", f"{one.dataset[:60]} {one.recipe}".lower()))
-        stems[one] = f"{stem}-{len(stems) + 1}" if stem in stems.values() else stem
-    return stems
+def ours(folder: Path) -> list[Path]:
+    """The files that `write` made, and none that a user put beside them."""
+    paths = sorted([*folder.glob("[!.]*.svg"), *folder.glob("[!.]*.pdf")])
+    return [path for path in paths if CREATOR.encode() in path.read_bytes()]
 
 
 def _charts(folder: Path, stem: str, comparison: Comparison) -> dict[str, Saved]:
@@ -110,9 +106,11 @@ def _allocations(folder: Path, comparisons: Sequence[Comparison], trusted: bool)
     whole = allowed == sources
     note = "Your own layers are left out: --trust-layers runs their code, from the records."
     try:
-        with charts.styled():
+        with charts.styled(plain=True):
             if (figure := pictures.side_by_side(list(allowed), allowed)) is None:
                 return None if whole else Saved("", b"", note)
+            for image in (image for ax in figure.axes for image in ax.images):
+                image.set_interpolation("none")  # one square for each entry, at any zoom
             svg = _save(folder, path.stem, figure, key if whole else None)
     except OSError:
         raise

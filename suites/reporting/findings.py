@@ -66,9 +66,10 @@ def _models(comparison: Comparison) -> str:
     beaten = [pair for pair in tested if pair.detected and pair.estimate.mean > 0]
     if len(beaten) == len(others):
         least = min(pair.estimate.mean for pair in beaten)
+        ahead = f"and {'' if comparison.design.across_splits else 'on this split '}is ahead of"
         if len(others) == 1:
-            return f"{lead}, and is ahead of {others[0].label} by {least:.2f} points."
-        return f"{lead}, and is ahead of every other model, by {least:.2f} points or more."
+            return f"{lead}, {ahead} {others[0].label} by {least:.2f} points."
+        return f"{lead}, {ahead} every other model, by {least:.2f} points or more."
     seen = [pair.second for pair in tested]
     kinds = {
         f"there is {UNDETECTED} from": [pair.second for pair in tested if not pair.detected],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -13,7 +14,6 @@ from suites.reporting.comparison import Comparison, Difference, Row
 from suites.reporting.statistics import Estimate
 
 DETECTED, SHARED = "*", "†"
-DEVICES = {"cpu": "CPU", "cuda": "GPU"}
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,7 @@ def results(comparison: Comparison) -> Table:
     sources = list(dict.fromkeys(by for row in rows for _, by in comparison.published(row)))
     gaps = {pair.second: pair for pair in [*comparison.against_best, *comparison.controls]}
     repeats = Column("splits", "× seeds") if comparison.design.across_splits else Column("seeds")
-    devices = {device(one) for one in comparison.records if "step_ms" in one.metrics}
-    unit = f"{next(iter(devices))} ms" if len(devices) == 1 else "ms"
+    unit = f"{comparison.device} ms"
     times = {Column("step", unit): "step_ms", Column("PyG", unit): "pyg_step_ms"}
     if rows[0].spec["implementation"] == "pyg":
         times = {Column("PyG", unit): "step_ms"}
@@ -91,7 +90,7 @@ def results(comparison: Comparison) -> Table:
             GAP: _gap(gaps[row]) if row in gaps else "",
             **(published[0] if published else {}),
             **_sizes(row),
-            **{column: _time(row, metric, len(devices) > 1) for column, metric in times.items()},
+            **{column: _time(row, metric) for column, metric in times.items()},
             ERROR: f"{max(errors):.0e}" if errors else "",
         }
         found += [(one, "") for one in (cells, *published[1:])]
@@ -154,15 +153,10 @@ def _sizes(row: Row) -> dict[Column, str]:
     return {LAYERS: _span(inside), HEAD: _span(outside), Column("K"): _span(row.values("slices"))}
 
 
-def device(record: Record) -> str:
-    return DEVICES[record.spec["device"]]
-
-
-def _time(row: Row, metric: str, labelled: bool) -> str:
+def _time(row: Row, metric: str) -> str:
     if (value := row.median(metric)) is None:
         return ""
     text = f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}"
-    text += f" {'/'.join(sorted(set(map(device, row.records))))}" if labelled else ""
     return text + (SHARED if row.shared(metric) else "")
 
 
@@ -198,6 +192,11 @@ def _legend(comparison: Comparison, columns: list[Column], sources: list[str]) -
         yield findings.coverage(comparison)
     if GAP in columns:
         yield _gap_legend(comparison)
+    if comparison.recipes_differ:
+        yield (
+            "The models have recipes of their own, so a difference need not be due to S: "
+            "--recipe matched gives them one."
+        )
     if sources:
         cited = "; ".join(f"[{number}] {source}" for number, source in enumerate(sources, 1))
         own = "" if comparison.recipe == "paper" else ", each under its authors' own recipe"
@@ -244,13 +243,13 @@ def _sentence(text: str) -> str:
 
 
 def differences(comparison: Comparison) -> list[Table]:
-    """The best model against each other one, and the real graph against each control."""
+    """Each model against the best one, and each control against the real graph."""
     families = {
-        "the best model against the others": comparison.against_best,
-        "the real graph against its controls": comparison.controls,
+        "each model against the best": comparison.against_best,
+        "each control against the real graph": comparison.controls,
     }
-    names = [Column("first", text=True), Column("second", text=True)]
-    columns = [*names, *paired_columns(comparison, "first − second")]
+    names = [MODEL, Column("against", text=True)]
+    columns = [*names, *paired_columns(comparison, "gap")]
     notes = [
         f"Verdict: {findings.correction(comparison)}. Each interval is for its pair alone, "
         "uncorrected. No detectable difference is not evidence that two rows are equal."
@@ -264,7 +263,7 @@ def differences(comparison: Comparison) -> list[Table]:
 
 def _difference(pair: Difference) -> Line:
     names = pair.first.label, pair.second.label
-    return Line([*names, *paired_cells(pair), findings.verdict(pair, *names)])
+    return Line([*reversed(names), *paired_cells(pair), findings.verdict(pair, *names)])
 
 
 def paired_columns(comparison: Comparison, subtraction: str) -> list[Column]:
@@ -275,6 +274,7 @@ def paired_columns(comparison: Comparison, subtraction: str) -> list[Column]:
 
 
 def paired_cells(pair: Difference) -> list[str]:
-    found = pair.estimate
+    """Second minus first, as the gap in the main table is."""
+    found = dataclasses.replace(pair.estimate, mean=-pair.estimate.mean)
     p = "" if pair.p is None else "< 0.001" if pair.p < 0.001 else f"{pair.p:.3f}"
     return [signed(found.mean), _interval(found, "{:+z.2f}"), str(found.count), p]

@@ -1,0 +1,120 @@
+"""A sweep in MLflow: its summary run, with the report attached, and the views of its trials."""
+
+from __future__ import annotations
+
+import collections
+import hashlib
+import re
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from suites.records import Manifest, Record, Results, digest
+from suites.reporting import figures, findings, formats, views
+from suites.reporting.comparison import Comparison, Row, compare
+
+if TYPE_CHECKING:
+    from suites.tracking import Tracker
+
+ATTACHED = ("report.html", "tables.md", "tables.tex", "results.csv", "experiment.toml")
+
+
+def log(tracker: Tracker, results: Results) -> dict[str, str]:
+    """Bring the store up to date, and return the paths of its links by their titles."""
+    manifest, records = results.manifest(), results.asked()
+    comparisons, sweep = compare(records, manifest), digest(sorted(set(manifest.trials)))[:12]
+    links = {}
+    with tracker.lock:
+        _mark_trials(tracker, comparisons, sweep)
+        for view in views.views(comparisons, sweep):
+            tracker.client.set_experiment_tag(tracker.experiment_id, *view.tag)
+            links[view.title] = view.path(tracker.experiment_id)
+        run = _summary(tracker, results.folder, manifest, comparisons, sweep)
+    page = f"/#/experiments/{tracker.experiment_id}/runs/{run}/artifacts/report.html"
+    return links | {"the report": f"{page}?workflowType=machine_learning"}
+
+
+def _figures(comparison: Comparison, row: Row) -> dict[str, float]:
+    """A row of the table, with scores from 0 to 1 as in the records."""
+    score, estimate = f"{comparison.part}_{comparison.measure}", row.estimate
+    found = {name: row.median(name) for name in ("parameters", "step_ms", "pyg_step_ms")}
+    if estimate:
+        percent = {"": estimate.mean, "_sd": estimate.sd, "_margin": estimate.margin}
+        found |= {score + end: v / 100 for end, v in percent.items() if v is not None}
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def _mark_trials(tracker: Tracker, comparisons: Sequence[Comparison], sweep: str) -> None:
+    """A trial can belong to several sweeps. Its marks are those of the one summarised last."""
+    from mlflow.entities import Metric, RunTag
+
+    runs = {run.data.tags["trial_id"]: run for run in tracker.runs("tags.kind = 'trial'")}
+    now = int(1e3 * time.time())
+    for comparison, mark in views.marks(comparisons, sweep).items():
+        for row in comparison.rows:
+            logged = [record for record in row.records if record.trial_id in runs]
+            lead = next((record for record in logged if record.status == "ok"), None)
+            for record in logged:
+                run, leads = runs[record.trial_id], record is lead
+                tags = {"sweep": sweep, "row": row.label, views.LEADS: mark if leads else ""}
+                values = _figures(comparison, row) if leads else {}
+                new_tags = [RunTag(k, v) for k, v in tags.items() if run.data.tags.get(k, "") != v]
+                new_metrics = [
+                    Metric(views.ROW + name, value, now, 0)
+                    for name, value in values.items()
+                    if run.data.metrics.get(views.ROW + name) != value
+                ]
+                if new_tags or new_metrics:
+                    tracker.client.log_batch(run.info.run_id, new_metrics, tags=new_tags)
+
+
+def _summary(
+    tracker: Tracker, folder: Path, manifest: Manifest, comparisons: list[Comparison], sweep: str
+) -> str:
+    from mlflow.entities import Metric, Param
+
+    records = [record for comparison in comparisons for record in comparison.records]
+    files = [folder / name for name in ATTACHED if (folder / name).exists()]
+    contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in files]
+    checksum = digest([*contents, *(record.checksum for record in records)])
+    run = tracker.current(f"tags.sweep = '{sweep}' and tags.kind = 'summary'", checksum)
+    if run and run.info.status == "FINISHED":
+        return str(run.info.run_id)
+
+    said = [f"{one.title}: {findings.finding(one)}" for one in comparisons]
+    said = [findings.unfinished(records, manifest), *said]
+    note = "\n\n".join(map(formats.in_markdown, filter(None, said)))[:5000]
+    tags = {"kind": "summary", "sweep": sweep, "checksum": checksum, "mlflow.note.content": note}
+    client: Any = tracker.client
+    run = run or client.create_run(tracker.experiment_id, None, tags, _name(manifest, records))
+    metrics = [Metric(k, v, run.info.start_time, 0) for k, v in _metrics(comparisons, records)]
+    params = {"suite": manifest.suite, "command": manifest.command[:5000]}
+    client.log_batch(run.info.run_id, metrics, [Param(*pair) for pair in params.items()])
+    for path in files:
+        client.log_artifact(run.info.run_id, str(path))
+    for path in figures.ours(folder / "figures"):
+        client.log_artifact(run.info.run_id, str(path), "figures")
+    client.set_terminated(run.info.run_id)
+    return str(run.info.run_id)
+
+
+def _name(manifest: Manifest, records: list[Record]) -> str:
+    models = {record.spec["model"] for record in records}
+    sizes = findings.counted(len(models), "model"), findings.counted(len(records), "trial")
+    return " · ".join(["summary", manifest.suite, *sizes])
+
+
+def _metrics(comparisons: list[Comparison], records: list[Record]) -> Iterator[tuple[str, float]]:
+    """None has a trial's metric's name, so a chart or a search of trials never takes them in."""
+    for status, count in collections.Counter(record.status for record in records).items():
+        yield f"summary/trials_{status}", count
+    seen: collections.Counter[str] = collections.Counter()
+    for comparison in comparisons:
+        for row in (row for row in comparison.rows if row.estimate):
+            # MLflow refuses most punctuation in a key.
+            parts = comparison.dataset, comparison.recipe, row.label
+            key = "/".join(re.sub(r"[^\w-]+", "_", part)[:60] for part in parts)
+            seen[key] += 1
+            again = f"-{seen[key]}" if seen[key] > 1 else ""
+            yield f"summary/mean_{comparison.measure}/{key}{again}", row.mean / 100

@@ -22,12 +22,12 @@ NORMS: dict[str, Callable[[int], nn.Module]] = {
 
 
 def stack(
-    make: Make, sizes: Sequence[int], activation: str, norm: str, rate: float
+    make: Make, sizes: Sequence[int], activation: str, norm: str, dropout: Callable[[], nn.Module]
 ) -> nn.Sequential:
     """Layers from one size to the next, with norm, activation and dropout between them."""
     network = nn.Sequential(make(*sizes[:2]))
     for p, q in itertools.pairwise(sizes[1:]):
-        network.extend([NORMS[norm](p), ACTIVATIONS[activation](), nn.Dropout(rate), make(p, q)])
+        network.extend([NORMS[norm](p), ACTIVATIONS[activation](), dropout(), make(p, q)])
     return network
 
 
@@ -37,14 +37,19 @@ class Skip(nn.Sequential):
 
 
 def residual(
-    make: Make, width: int, blocks: int, activation: str, norm: str, rate: float
+    make: Make,
+    width: int,
+    blocks: int,
+    activation: str,
+    norm: str,
+    dropout: Callable[[], nn.Module],
 ) -> nn.Sequential:
     """The body of Platonov et al.'s network, between its linear input and output."""
     act, normalise = ACTIVATIONS[activation], NORMS[norm]
-    network = nn.Sequential(nn.Dropout(rate), act())
+    network = nn.Sequential(dropout(), act())
     for _ in range(blocks):
-        mixing = [normalise(width), make(width, width), nn.Dropout(rate), act()]
-        network.append(Skip(*mixing, nn.Linear(width, width), nn.Dropout(rate)))
+        mixing = [normalise(width), make(width, width), dropout(), act()]
+        network.append(Skip(*mixing, nn.Linear(width, width), dropout()))
     return network.append(normalise(width))
 
 

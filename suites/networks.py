@@ -17,6 +17,7 @@ from suites import models
 from suites.data.dataset import Dataset
 from suites.recipes import Recipe
 from unified import Graph, Layer, Sparse, coarsen, layers
+from unified.kernels.dropout import dropout
 from unified.pyg import reference_of
 
 MAX_PARAMETERS = 1 << 29
@@ -40,13 +41,13 @@ class VertexMajor(nn.Module):
         return x.T.contiguous().T.unsqueeze(-1)
 
 
-class InputDropout(nn.Dropout):
-    """Dropout that touches only the stored entries of sparse features."""
+class Dropout(nn.Dropout):
+    """On the library's kernel. Of sparse features it touches only the stored entries."""
 
     def forward(self, input: Any) -> Any:
         if not isinstance(input, Sparse):
-            return super().forward(input)
-        return input.with_values(super().forward(input.values)) if self.training else input
+            return dropout(input, self.p, self.training)
+        return input.with_values(dropout(input.values, self.p)) if self.training else input
 
 
 def build(cls: type[Layer], recipe: Recipe, data: Dataset, seed: int = 0) -> nn.Sequential:
@@ -101,7 +102,7 @@ def _for_vertices(cls: type[Layer], recipe: Recipe, data: Dataset) -> nn.Sequent
     if recipe.network:
         raise ValueError(f"network {recipe.network!r} classifies signals, and {data.name} has none")
     inputs, width, classes = data.features.shape[1], recipe.width, len(data.classes)
-    between = recipe.activation, recipe.norm, recipe.dropout
+    between = recipe.activation, recipe.norm, lambda: Dropout(recipe.dropout)
     kinds = [cls if recipe.graph_layers == "all" else layers.Linear] * (recipe.depth - 1) + [cls]
 
     def make(p: int, q: int) -> nn.Module:
@@ -114,14 +115,12 @@ def _for_vertices(cls: type[Layer], recipe: Recipe, data: Dataset) -> nn.Sequent
         stem = OnGraph(layers.Linear(inputs, width), None)
         body = skeletons.residual(make, width, recipe.depth, *between)
         return nn.Sequential(
-            InputDropout(recipe.input_dropout), stem, *body, skeletons.Head(width, classes)
+            Dropout(recipe.input_dropout), stem, *body, skeletons.Head(width, classes)
         )
     if not recipe.depth:
         raise ValueError("depth must be at least 1 on a vertex task")
     sizes = [inputs, *[width] * (recipe.depth - 1), classes]
-    return nn.Sequential(
-        InputDropout(recipe.input_dropout), *skeletons.stack(make, sizes, *between)
-    )
+    return nn.Sequential(Dropout(recipe.input_dropout), *skeletons.stack(make, sizes, *between))
 
 
 def _for_signals(cls: type[Layer], recipe: Recipe, data: Dataset, seed: int) -> nn.Sequential:
@@ -147,7 +146,7 @@ def _for_signals(cls: type[Layer], recipe: Recipe, data: Dataset, seed: int) -> 
         if kind == "P" and shape and on_image:
             pool = skeletons.ImagePool(shape, size)
             shape, vertices = pool.out_shape, math.prod(pool.out_shape)
-            # Before the activation: a rising function commutes with a max, and has less to do after.
+            # Before the activation, which commutes with a max and then has less to do.
             network.insert(len(network) - 1, pool)
         elif kind == "P":
             network.insert(len(network) - 1, skeletons.TreePool(levels.children(level, size)))
@@ -196,7 +195,7 @@ def in_pyg(network: nn.Module, form: str = "edge_index") -> nn.Module:
         return _pyg_layer(network.layer, network.graph, form)
     if isinstance(network, VertexMajor):
         return skeletons.Reshape(-1, 1)
-    if isinstance(network, InputDropout):
+    if isinstance(network, Dropout):
         return nn.Dropout(network.p)
     if isinstance(network, nn.Sequential):
         return type(network)(*(in_pyg(child, form) for child in network))

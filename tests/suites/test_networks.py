@@ -4,7 +4,7 @@ import torch
 from suites import models, networks
 from suites.recipes import Recipe
 from tests.suites.toys import communities, images
-from unified import Layer, coarsen, layers
+from unified import Layer, Sparse, coarsen, layers
 
 
 def built(cls, data, **settings):
@@ -23,6 +23,27 @@ def test_a_stack_is_kipf_and_wellings_network():
     a = data.graph.dense().float() + torch.eye(len(x))
     s = a / (a.sum(0)[:, None] * a.sum(0)).sqrt()
     torch.testing.assert_close(network(x), s @ (s @ x @ first).relu() @ second)
+
+
+@pytest.mark.parametrize("residual", [False, True])
+def test_the_twin_drops_at_the_same_places_with_torchs_dropout(residual):
+    def dropouts(network):
+        return [(type(m), m.p) for m in network.modules() if isinstance(m, torch.nn.Dropout)]
+
+    ours = built(layers.GCN, communities(), residual=residual, input_dropout=0.25)
+    rates = [0.25, *[0.5] * (5 if residual else 1)]
+    assert dropouts(ours) == [(networks.Dropout, rate) for rate in rates]
+    assert dropouts(networks.in_pyg(ours)) == [(torch.nn.Dropout, rate) for rate in rates]
+
+
+@pytest.mark.parametrize("wrap", [torch.clone, Sparse.from_tensor])
+def test_dropout_keeps_the_mean_and_rests_in_eval(wrap):
+    torch.manual_seed(0)
+    module, x = networks.Dropout(0.75), torch.ones(100, 100)
+    y = module(wrap(x)).to_dense()
+    assert y.unique().tolist() == [0, 4]
+    assert float(y.mean()) == pytest.approx(1, abs=0.1)
+    assert torch.equal(module.eval()(wrap(x)).to_dense(), x)
 
 
 def test_the_last_attention_layer_has_one_head():

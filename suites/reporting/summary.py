@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from suites.records import Manifest, Record, Results, digest
 from suites.reporting import figures, findings, formats, views
-from suites.reporting.comparison import Comparison, Row, compare
+from suites.reporting.comparison import Comparison, compare
 
 if TYPE_CHECKING:
     from suites.tracking import Tracker
@@ -35,16 +35,6 @@ def log(tracker: Tracker, results: Results) -> dict[str, str]:
     return links | {"the report": f"{page}?workflowType=machine_learning"}
 
 
-def _figures(comparison: Comparison, row: Row) -> dict[str, float]:
-    """A row of the table, with scores from 0 to 1 as in the records."""
-    score, estimate = f"{comparison.part}_{comparison.measure}", row.estimate
-    found = {name: row.median(name) for name in ("parameters", "step_ms", "pyg_step_ms")}
-    if estimate:
-        percent = {"": estimate.mean, "_sd": estimate.sd, "_margin": estimate.margin}
-        found |= {score + end: v / 100 for end, v in percent.items() if v is not None}
-    return {name: value for name, value in found.items() if value is not None}
-
-
 def _mark_trials(tracker: Tracker, comparisons: Sequence[Comparison], sweep: str) -> None:
     """A trial can belong to several sweeps. Its marks are those of the one summarised last."""
     from mlflow.entities import Metric, RunTag
@@ -58,12 +48,12 @@ def _mark_trials(tracker: Tracker, comparisons: Sequence[Comparison], sweep: str
             for record in logged:
                 run, leads = runs[record.trial_id], record is lead
                 tags = {"sweep": sweep, "row": row.label, views.LEADS: mark if leads else ""}
-                values = _figures(comparison, row) if leads else {}
+                values = views.by_model(comparison, row) if leads else {}
                 new_tags = [RunTag(k, v) for k, v in tags.items() if run.data.tags.get(k, "") != v]
                 new_metrics = [
-                    Metric(views.ROW + name, value, now, 0)
+                    Metric(name, value, now, 0)
                     for name, value in values.items()
-                    if run.data.metrics.get(views.ROW + name) != value
+                    if run.data.metrics.get(name) != value
                 ]
                 if new_tags or new_metrics:
                     tracker.client.log_batch(run.info.run_id, new_metrics, tags=new_tags)

@@ -7,12 +7,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from suites.reporting.comparison import Comparison, slugs
+from suites.reporting.comparison import Comparison, Row, slugs
 
 TAG = "mlflow.sharedViewState."
-# MLflow's page loads 100 runs, so an average that it took itself would leave trials out. One trial
-# of each row is tagged LEADS and carries the row's figures from the table, named under ROW.
-LEADS, ROW = "leads", "row/"
+# MLflow's page loads 100 runs, so an average that it took itself would leave trials out. Instead,
+# one trial of each row has this tag, and carries the row's figures from the table.
+LEADS = "leads"
+# A view has to fit in a tag.
+MAX_ROWS = 50
+NAME = "attributes.`Run Name`"
 
 
 @dataclass(frozen=True)
@@ -36,76 +39,79 @@ def marks(comparisons: Sequence[Comparison], sweep: str) -> dict[Comparison, str
     return {comparison: f"{slug}-{sweep}" for comparison, slug in slugs(comparisons).items()}
 
 
+def by_model(comparison: Comparison, row: Row) -> dict[str, float]:
+    """The metrics that the row's leading trial carries. A chart's title is its metric's name."""
+    found = {
+        _score(comparison): row.estimate and row.mean,
+        "parameters_by_model": row.median("parameters"),
+        f"{row.spec['device']}_step_ms_by_model": row.median("step_ms"),
+    }
+    return {name: value for name, value in found.items() if value is not None}
+
+
+def _score(comparison: Comparison) -> str:
+    return f"{comparison.part}_{comparison.measure}_percent_by_model"
+
+
 def views(comparisons: Sequence[Comparison], sweep: str) -> Iterator[View]:
     names = slugs(comparisons)
     for one, mark in marks(comparisons, sweep).items():
         if not any(row.estimate for row in one.rows):
             continue
-        by_model = {
+        grouped = {
             "searchFilter": f"tags.{LEADS} = '{mark}'",
-            "orderByKey": f"metrics.`{ROW}{one.part}_{one.measure}`",
+            "orderByKey": f"metrics.`{_score(one)}`",
             "orderByAsc": False,
             "groupBy": {
                 "aggregateFunction": "average",
                 "groupByKeys": [{"mode": "tag", "groupByData": "row"}],
             },
+            "groupsExpanded": {f"tag.row.{row.label}": False for row in one.rows[:MAX_ROWS]},
             "runsHiddenMode": "SHOW_ALL",
         }
-        yield View(f"{names[one]}-models", f"{one.title}: by model", by_model | _bars(one))
+        yield View(f"{names[one]}-models", f"{one.title}: by model", grouped | _bars(one))
         if any(record.curves for record in one.records):
-            yield View(f"{names[one]}-curves", f"{one.title}: curves", by_model | _lines(one))
+            yield View(f"{names[one]}-curves", f"{one.title}: curves", grouped | _lines(one))
     scores = dict.fromkeys(f"{one.part}_{one.measure}" for one in comparisons)
     metrics = [*scores, "parameters", "step_ms", "pyg_step_ms", "equivalence_error"]
-    columns = ["tags.`status`", *(f"metrics.`{name}`" for name in metrics)]
+    columns = [*(f"metrics.`{name}`" for name in metrics), "tags.`status`", "tags.`reason`"]
     trials = {
         "searchFilter": f"tags.sweep = '{sweep}' and tags.kind = 'trial'",
         "orderByKey": "tags.`mlflow.runName`",
         "orderByAsc": True,
         "selectedColumns": columns,
-        "columnWidths": {"attributes.`Run Name`": 380},
+        "columnOrder": [NAME, *columns],
+        "columnWidths": dict.fromkeys(columns, 130) | {NAME: 360},
     }
     yield View("trials", "every trial", trials, "TABLE")
 
 
 def _bars(comparison: Comparison) -> dict[str, Any]:
-    device = comparison.device
-    shared = " (shared hardware)" if any(row.shared("step_ms") for row in comparison.rows) else ""
-    titles = {
-        f"{comparison.part}_{comparison.measure}": f"Mean {comparison.score}",
-        "parameters": "Parameters",
-        "step_ms": f"Step, {device} ms{shared}",
-    }
-    cards = [
-        {"type": "BAR", "metricKey": ROW + name, "displayName": title}
-        for name, title in titles.items()
-        if any(row.values(name) for row in comparison.rows)
-    ]
-    return _section("By model", cards, len(comparison.rows))
+    names = dict.fromkeys(name for row in comparison.rows for name in by_model(comparison, row))
+    shared = any(row.shared("step_ms") for row in comparison.rows)
+    title = "On shared hardware" if shared else "By model"
+    height = min(900, max(360, 200 + 22 * len(comparison.rows)))
+    return _section(title, {"type": "BAR"}, list(names), columns=3, cardHeight=height)
 
 
 def _lines(comparison: Comparison) -> dict[str, Any]:
-    titles = {
-        f"validation_{comparison.measure}": f"Validation {comparison.measure_name}",
-        "validation_loss": "Validation loss",
-        "train_loss": "Training loss",
-    }
-    look = {
-        "type": "LINE", "xAxisKey": "step", "scaleType": "linear", "xAxisScaleType": "linear",
-        "lineSmoothness": 0, "yAxisKey": "metric", "yAxisExpressions": [], "range": {},
-    }  # fmt: skip
-    cards = [
-        {**look, "metricKey": f"curve/{name}", "displayName": title}
-        for name, title in titles.items()
+    names = [
+        f"curve/{name}"
+        for name in (f"validation_{comparison.measure}", "validation_loss", "train_loss")
         if any(name in record.curves for record in comparison.records)
     ]
-    return _section("By epoch, for the first trial of each model", cards, len(comparison.rows))
+    look = {
+        "type": "LINE", "xAxisKey": "step", "scaleType": "linear", "xAxisScaleType": "linear",
+        "lineSmoothness": 0, "yAxisKey": "metric", "yAxisExpressions": [], "displayPoints": False,
+    }  # fmt: skip
+    return _section("First trial, by epoch", look, names, columns=1, cardHeight=440)
 
 
-def _section(name: str, cards: list[dict[str, Any]], rows: int) -> dict[str, Any]:
-    common = {"metricSectionId": "main", "runsCountToCompare": 100, "deleted": False}
-    section = {"uuid": "main", "name": name, "display": True, "isReordered": True, "columns": 3}
+def _section(title: str, look: dict[str, Any], metrics: list[str], **size: int) -> dict[str, Any]:
+    card = {**look, "metricSectionId": "main", "runsCountToCompare": 100, "deleted": False}
+    section = {"uuid": "main", "name": title, "display": True, "isReordered": True, **size}
     return {
-        "compareRunCharts": [{**card, **common, "uuid": card["metricKey"]} for card in cards],
-        "compareRunSections": [section | {"cardHeight": min(900, max(400, 200 + 22 * rows))}],
+        "compareRunCharts": [{**card, "uuid": name, "metricKey": name} for name in metrics],
+        "compareRunSections": [section],
         "isAccordionReordered": True,
     }

@@ -153,6 +153,12 @@ class Layer(nn.Module):
     def extra_repr(self) -> str:
         return f"{self.in_channels}, {self.out_channels}, slices={self.slices}"
 
+    def _orders(self, x: Signal, graph: Graph | None) -> list[str]:
+        """The orders of contraction on offer for this input, the planner's choice first."""
+        form, _, shapes = self._prepare(self._checked(x, graph), graph)
+        options = form.work(shapes)
+        return list(dict.fromkeys([planner.choose(options, shapes), *options]))
+
     def _has(self, k: int) -> bool:
         return 0 <= k < self.slices and k == int(k)
 

@@ -104,7 +104,7 @@ class Sparse:
             raise ValueError(f"can't add shape {list(add.shape)} to this product")
         if x.dtype != self.dtype:
             raise ValueError(f"the matrix is {self.dtype} and x is {x.dtype}")
-        return ops.product(
+        return ops.times(
             self.values, x, add, self.transposed_values, *self.rows, *self.columns,
             scale, add_scale, backend,
         )  # fmt: skip

@@ -91,8 +91,7 @@ def build(name, graph, p=3, q=2, *, batch=(), dtype=torch.float64, **options):
 
 def orders(layer, x, graph):
     """The orders of contraction that the layer offers for this input."""
-    form, _, shapes = layer._prepare(layer._checked(x, graph), graph)
-    offered = list(form.work(shapes))
+    offered = layer._orders(x, graph)
     assert offered
     assert set(offered) <= set(planner.ORDERS)
     return offered

@@ -6,9 +6,9 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn.functional import dropout
 
 from unified.forms.base import Signal, VertexMajor, add_bias, densify, mix, project, sparse_tensor
+from unified.kernels.dropout import dropout
 from unified.planner import MIX_FIRST, PROPAGATE_FIRST, Shapes, Work
 from unified.sparse import Sparse
 

@@ -14,12 +14,11 @@ from unified.kernels.backends import load
 from unified.kernels.rows import Rows
 from unified.kernels.torch_backend import softmax
 
-__all__ = ["attention", "attention_gradient", "product", "sampled", "softmax"]
+__all__ = ["attention", "attention_gradient", "product", "sampled", "softmax", "times"]
 
 
 # fmt: off
-@custom_op("thetasx::product", mutates_args=())
-def product(
+def _product(
     values: Tensor, x: Tensor, add: Tensor | None, transposed_values: Tensor | None,
     starts: Tensor, index: Tensor, pieces: Tensor, order: Tensor,
     t_starts: Tensor, t_index: Tensor, t_pieces: Tensor, t_order: Tensor,
@@ -30,6 +29,9 @@ def product(
         Rows(starts, index, pieces, order), values.contiguous(), x.contiguous(),
         None if add is None else add.contiguous(), scale, add_scale,
     )
+
+
+product = custom_op("thetasx::product", _product, mutates_args=())
 
 
 @custom_op("thetasx::sampled", mutates_args=())
@@ -102,33 +104,53 @@ def _(gradient: Any, alpha: Any, source: Tensor, target: Tensor, *rest: Any) -> 
     return source.new_empty(source.shape), target.new_empty(target.shape)
 
 
-def _transposed_product(
+def _transposed(
     values: Tensor, transposed: Tensor | None, x: Tensor, pattern: Any, scale: float, backend: str
-) -> Any:
+) -> tuple[Any, ...]:
+    """The arguments of the product with the transposed matrix."""
     rows, columns = Rows(*pattern[:4]), Rows(*pattern[4:])
     if transposed is None:
-        transposed = values.index_select(0, columns.order)
+        # torch picks single numbers several times faster than rows of one.
+        transposed = values.squeeze(1).index_select(0, columns.order).view(values.shape)
     kept = None if values.requires_grad else values
-    return product(transposed, x, None, kept, *columns, *rows, scale, 1.0, backend)
+    return transposed, x, None, kept, *columns, *rows, scale, 1.0, backend
 
 
-def _save_product(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+def _save_product(ctx: Any, inputs: tuple[Any, ...], output: Tensor | None) -> None:
     values, x, add, transposed, *pattern, ctx.scale, ctx.add_scale, ctx.backend = inputs
     ctx.add_shape = None if add is None else add.shape
     ctx.save_for_backward(values, transposed, x if values.requires_grad else None, *pattern)
 
 
-def _product_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+def _product_backward(ctx: Any, gradient: Tensor, multiply: Any = product) -> tuple[Any, ...]:
     values, transposed, x, *pattern = ctx.saved_tensors
     gradient = gradient.contiguous()
     of_values = of_x = of_add = None
     if ctx.needs_input_grad[1]:
-        of_x = _transposed_product(values, transposed, gradient, pattern, ctx.scale, ctx.backend)
+        of_x = multiply(*_transposed(values, transposed, gradient, pattern, ctx.scale, ctx.backend))
     if ctx.needs_input_grad[0]:
         of_values = _scaled(sampled(gradient, x, *pattern, ctx.backend), ctx.scale)
     if ctx.needs_input_grad[2]:
         of_add = _scaled(gradient.sum_to_size(ctx.add_shape), ctx.add_scale)
     return of_values, of_x, of_add, *[None] * 12
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> Tensor:
+        _save_product(ctx, inputs, None)
+        return _product(*inputs)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
+        return _product_backward(ctx, gradient, times)
+
+
+def times(*inputs: Any) -> Tensor:
+    """`product`, past the dispatcher unless compiling: on a small graph that costs more than it."""
+    if torch.compiler.is_compiling():
+        return product(*inputs)
+    return _Product.apply(*inputs) if torch.is_grad_enabled() else _product(*inputs)
 
 
 def _scaled(tensor: Tensor, scale: float) -> Tensor:
@@ -143,7 +165,7 @@ def _save_sampled(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 def _sampled_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     left, right, *pattern = ctx.saved_tensors
     of_left = product(gradient, right, None, None, *pattern, 1.0, 1.0, ctx.backend)
-    of_right = _transposed_product(gradient, None, left, pattern, 1.0, ctx.backend)
+    of_right = product(*_transposed(gradient, None, left, pattern, 1.0, ctx.backend))
     return of_left, of_right, *[None] * 9
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from unified import forms
 from unified.forms.base import Signal
+from unified.kernels.dropout import dropout
 from unified.layer import Layer, check_sizes
 from unified.sparse import Sparse
 
@@ -59,7 +60,7 @@ class Attention(Layer):
 
     def _weighted(self, pattern: Sparse, alpha: Tensor, x: Signal, drop: float = 0.0) -> forms.Form:
         """The form of the coefficients alpha [entries, heads · batch]."""
-        alpha = nn.functional.dropout(alpha, self.dropout, self.training)
+        alpha = dropout(alpha, self.dropout, self.training)
         return forms.Weighted(
             pattern.with_values(alpha),
             batch=tuple(x.shape[:-2]),

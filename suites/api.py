@@ -43,9 +43,11 @@ def compare(
         plan = planning.plan(Experiment().changed(asked), own)
         results = Results(Path(out or stack.enter_context(tempfile.TemporaryDirectory())))
         results.folder.mkdir(parents=True, exist_ok=True)
-        records = sweep.Sweep(plan, results).run("suites.compare")
+        driver = sweep.Sweep(plan, results)
+        records = driver.run("suites.compare")
         if out:
-            output.write(results)
+            with driver.reporting():
+                output.write(results)
     table = trials.frame(records)
     table.attrs["notes"] = plan.notes
     return table

@@ -162,31 +162,27 @@ def _specs(
                 implementation=experiment.implementation, test=experiment.test,
                 device=experiment.device, threads=experiment.threads,
             )  # fmt: skip
-            yield from _repeats(experiment, _sized(spec, data, experiment.budget), data)
+            yield from _repeats(experiment, *_tried(spec, data, experiment.budget))
 
 
-def _repeats(experiment: Experiment, spec: Spec, data: Dataset) -> Iterator[Spec]:
-    """Over splits, seeds and controls. A skipped row stands once, and a classical one has no seed."""
+def _repeats(experiment: Experiment, spec: Spec, uses_edges: bool) -> Iterator[Spec]:
+    """Over splits, seeds and controls. A skipped row stands once; a classical one has no seed."""
     if spec.skip:
         yield spec
         return
-    network = spec.layer not in classical.MODELS
     variants = [spec.control]
-    if experiment.controls and network and not spec.control:
-        with torch.random.fork_rng([]):
-            used = [one for one in networks.graph_layers(network_of(spec, data)) if one.graph]
-        if any(not isinstance(bound.layer, layers.Linear) for bound in used):
-            variants += controls.STANDARD
+    if experiment.controls and uses_edges and not spec.control:
+        variants += controls.STANDARD
     for control in variants:
         for split in range(experiment.splits):
-            for seed in range(experiment.seeds if network else 1):
+            for seed in range(1 if spec.layer in classical.MODELS else experiment.seeds):
                 yield dataclasses.replace(spec, control=control, split=split, seed=seed)
 
 
-def _sized(spec: Spec, data: Dataset, budget: int) -> Spec:
-    """The spec at the width that meets the budget, or marked to be skipped if it can't be built."""
+def _tried(spec: Spec, data: Dataset, budget: int) -> tuple[Spec, bool]:
+    """The spec at the budget's width, or marked to be skipped; and whether it uses the edges."""
     if spec.layer in classical.MODELS:
-        return dataclasses.replace(spec, device="cpu")
+        return dataclasses.replace(spec, device="cpu"), False
     try:
         with torch.random.fork_rng([]):
             spec = _within_budget(spec, data, budget) if budget else spec
@@ -194,8 +190,15 @@ def _sized(spec: Spec, data: Dataset, budget: int) -> Spec:
             if spec.implementation == "pyg":
                 networks.in_pyg(network)
     except UNSUITED as error:
-        return dataclasses.replace(spec, skip=str(error))
-    return spec
+        return dataclasses.replace(spec, skip=str(error)), False
+    except ValueError:
+        raise
+    except Exception as error:
+        # The trial meets it again and records a failure, unless it came from another width.
+        reason = f"--budget could not size it: {type(error).__name__}: {error}" if budget else ""
+        return dataclasses.replace(spec, skip=reason.partition("\n")[0]), True
+    on_graph = (bound.layer for bound in networks.graph_layers(network) if bound.graph)
+    return spec, any(not isinstance(layer, layers.Linear) for layer in on_graph)
 
 
 def _within_budget(spec: Spec, data: Dataset, budget: int) -> Spec:

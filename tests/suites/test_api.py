@@ -68,6 +68,17 @@ def test_a_redefined_class_is_trained_again(data, monkeypatch):
         assert (row.model, row.status, row.slices) == ("python:Powers", "ok", slices)
 
 
+def test_a_layer_that_cannot_be_made_does_not_stop_the_others(data):
+    class Broken(Layer):
+        def __init__(self, in_channels, out_channels):
+            raise RuntimeError("no such luck")
+
+    for budget, status in ((0, "failed"), (500, "skipped")):
+        table = suites.compare(data, [Broken, "gcn"], budget=budget, test=False, **QUICK)
+        assert list(table.status) == [status, "ok"]
+        assert "RuntimeError: no such luck" in table.reason[0]
+
+
 def test_a_built_in_data_set_goes_by_its_name():
     table = suites.compare("digits", "head", test=False, **QUICK)
     assert table[["dataset", "parameters"]].to_numpy().tolist() == [["digits", 650]]

@@ -109,7 +109,7 @@ def page(cells: list[Cell], columns: int) -> str:
 
 
 def _notes(cells: list[Cell], columns: int) -> list[str]:
-    """Each note once, with the models that it concerns, and the graphs unless it is all of them."""
+    """Each note once, with the models that it concerns, and the graphs if they are few."""
     concerned = collections.defaultdict(list)
     for cell in cells:
         said = [note for report in cell.reports.values() for note in report.notes]
@@ -118,6 +118,6 @@ def _notes(cells: list[Cell], columns: int) -> list[str]:
     lines = []
     for note, some in concerned.items():
         names, graphs = dict.fromkeys(c.model for c in some), dict.fromkeys(c.graph for c in some)
-        where = f" on {', '.join(graphs)}" if len(graphs) < columns else ""
+        where = f" on {', '.join(graphs)}" if 2 * len(graphs) < columns else ""
         lines.append(f"{', '.join(names)}{where}: {note}")
     return lines

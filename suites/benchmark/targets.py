@@ -107,11 +107,13 @@ def _growth(results: list[Result]) -> Iterator[Verdict]:
             ours = [(size, one.timed[OURS]) for size, one in points if OURS in one.timed]
             if len({size for size, _ in ours}) < 2:
                 continue
-            table = np.log([(size, e.train_ms[1], e.peak_mib or 0) for size, e in ours])
+            # K terms take K − 1 hops. Against K, a straight line would fit a power above 1.
+            less = group == "terms"
+            table = np.log([(size - less, e.train_ms[1], e.peak_mib or 0) for size, e in ours])
             time, memory = np.round(np.polyfit(table[:, 0], table[:, 1:], 1)[0], 2)
             yield Verdict(
                 f"{model}: growth with {group}",
-                "linear, as a fitted power",
+                f"a fitted power of {'hops' if less else 'arcs'}",
                 "≤ 1",
                 f"time {time:.2f}, memory {memory:.2f}",
                 bool(max(time, memory) <= 1),

@@ -1,0 +1,116 @@
+import dataclasses
+import importlib.util
+
+import pytest
+import torch
+
+from suites.benchmark import cases, contenders, race
+from suites.benchmark.cases import Case
+from suites.benchmark.contenders import Contender, Field
+
+QUICK = race.Conditions("cpu", 1, seconds=1e-6)
+HAS_TORCH_SPARSE = importlib.util.find_spec("torch_sparse") is not None
+
+
+@pytest.fixture(autouse=True)
+def _one_call_a_turn(monkeypatch):
+    monkeypatch.setattr(race, "MOST_IN_A_TURN", 1)
+
+
+def small(model, *peers, group="small"):
+    options = cases.OPTIONS.get(model, {})
+    return Case(group, model, "", peers, vertices=30, pairs=90, p=8, q=16, options=options)
+
+
+def statuses(result):
+    return {entry.contender: entry.status for entry in result.entries}
+
+
+def staged(monkeypatch, builders, needed=lambda name: 0):
+    monkeypatch.setattr(contenders, "field", lambda *_: Field(builders, needed, {}))
+    return race.run(small("gcn"), QUICK)
+
+
+@pytest.mark.parametrize("model", ["gcn", "chebnet", "tagcn", "gat"])
+def test_every_peer_computes_the_same_layer(model):
+    result = race.run(small(model, "edge_index", "csr", "sparse_tensor", "einsum"), QUICK)
+    matrices = "failed" if model == "chebnet" else "ok"  # ChebConv takes only an edge_index
+    assert statuses(result) == {
+        "ours": "ok",
+        "edge_index": "ok",
+        "csr": matrices,
+        "sparse_tensor": matrices if HAS_TORCH_SPARSE else "skipped",
+        "einsum": "ok",
+    }
+    for entry in result.entries:
+        if entry.status == "ok":
+            assert entry.error < 1e-5
+            assert entry.train_ms == sorted(entry.train_ms)
+            assert min(*entry.train_ms, *entry.forward_ms, entry.peak_mib, entry.setup_ms) > 0
+        else:
+            assert entry.reason
+
+
+@pytest.mark.system
+def test_the_compiled_peer_and_a_process_of_its_own(monkeypatch):
+    monkeypatch.setattr(race, "ISOLATED_FROM", 1)
+    assert statuses(race.run(small("gcn", "compiled"), QUICK)) == {"ours": "ok", "compiled": "ok"}
+
+
+@pytest.mark.parametrize("model", ["fc", "conv"])
+def test_fc_and_conv_meet_torchs_own(model):
+    (case,) = cases.every_case([model])
+    result = race.run(dataclasses.replace(case, batch=2, p=6, q=4), QUICK)
+    assert statuses(result) == {"ours": "ok", "torch": "ok"}
+
+
+def test_the_planners_choice_runs_first_among_all_orders():
+    result = race.run(dataclasses.replace(small("chebnet", group="planner"), p=64, q=2), QUICK)
+    assert list(result.timed) == ["mix-first", "propagate-first", "weights-first"]
+
+
+@pytest.mark.parametrize("wrong", [1.001, torch.nan])
+def test_a_peer_with_another_output_is_never_timed(monkeypatch, wrong):
+    calls = []
+    builders = {
+        "ours": lambda: Contender(lambda: torch.ones(3), lambda: None),
+        "csr": lambda: Contender(lambda: torch.ones(3) * wrong, lambda: calls.append(1)),
+    }
+    assert statuses(staged(monkeypatch, builders)) == {"ours": "ok", "csr": "mismatch"}
+    assert not calls
+
+
+def test_contenders_take_turns(monkeypatch):
+    calls = []
+    builders = {
+        name: lambda name=name: Contender(lambda: torch.ones(1), lambda: calls.append(name))
+        for name in "ab"
+    }
+    staged(monkeypatch, builders)
+    assert "".join(calls) == "aabb" + "ab" * race.FEWEST_ROUNDS  # after the untimed calls
+
+
+def test_a_peer_too_large_for_the_machine_is_never_built(monkeypatch):
+    builders = {"ours": lambda: Contender(lambda: torch.ones(1), lambda: None), "csr": pytest.fail}
+    result = staged(monkeypatch, builders, lambda name: 1e15 * (name == "csr"))
+    assert result.entries[1].status == "skipped"
+    assert "about 1000000 GB" in result.entries[1].reason
+
+
+@pytest.mark.parametrize("model", ["gcn", "chebnet", "tagcn", "gat"])
+def test_the_memory_estimate_is_above_the_measured_peak(model):
+    case = dataclasses.replace(small(model, "edge_index", "csr"), p=128, q=128)
+    case = dataclasses.replace(case, vertices=300, pairs=2000)
+    needed = contenders.field(case, "cpu", "").bytes_needed
+    for name, entry in race.run(case, QUICK).timed.items():
+        assert entry.peak_mib * 2**20 < needed(name) < 6 * entry.peak_mib * 2**20
+
+
+def test_the_random_graph_is_simple_undirected_and_has_hubs():
+    graph = contenders.skewed_graph(3000, 20_000)
+    a = graph.adjacency()
+    assert graph.is_undirected
+    assert set(a.data) == {1}
+    assert not a.diagonal().any()
+    assert a.sum(1).max() > 15 * a.sum(1).mean()
+    assert graph.fingerprint == contenders.skewed_graph(3000, 20_000).fingerprint

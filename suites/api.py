@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import torch
+
 from suites import planning, sweep
 from suites.data.own import from_pyg
 from suites.experiments import Experiment
@@ -39,7 +41,7 @@ def compare(
     own = None if isinstance(data, str) else from_pyg(data)
     with contextlib.ExitStack() as stack:
         names = stack.enter_context(named(_listed(models)))
-        asked = {**settings, "models": names, **({} if own else {"datasets": data})}
+        asked = {**_plain(settings), "models": names, **({} if own else {"datasets": data})}
         plan = planning.plan(Experiment().changed(asked), own)
         results = Results(Path(out or stack.enter_context(tempfile.TemporaryDirectory())))
         results.folder.mkdir(parents=True, exist_ok=True)
@@ -57,3 +59,14 @@ def _listed(models: Model | Iterable[Model]) -> list[Model]:
     if isinstance(models, str):
         return [name.strip() for name in models.split(",")]
     return list(models) if isinstance(models, Iterable) else [models]
+
+
+def _plain(value: Any) -> Any:
+    """As an experiment file would hold it."""
+    if isinstance(value, dict):
+        return {key: _plain(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple | range):
+        return list(map(_plain, value))
+    if isinstance(value, torch.device):
+        return str(value)
+    return value.tolist() if hasattr(value, "tolist") else value

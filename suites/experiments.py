@@ -70,7 +70,7 @@ class Experiment:
             listed = [recipes.checked(name, one) for one in _as_list(value)]
             if not listed:
                 raise ValueError(f"{key} is an empty list, which leaves nothing to run")
-            entry = {name: list(dict.fromkeys(listed)) if isinstance(value, list) else listed[0]}
+            entry = {name: list(dict.fromkeys(listed)) if len(listed) > 1 else listed[0]}
             settings |= {model: settings.get(model, {}) | entry} if model else entry
         return dataclasses.replace(self, **fields, settings=settings)
 

@@ -31,7 +31,7 @@ LOADERS = {
 
 
 def load(name: str, data_dir: Path | str | None = None) -> Dataset:
-    if name not in LOADERS:
+    if (name := name.lower()) not in LOADERS:
         raise unknown("data set", name, LOADERS)
     loader = pkgutil.resolve_name(f"suites.data.{LOADERS[name]}")
     return loader(name, None if data_dir is None else Path(data_dir))

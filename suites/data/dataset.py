@@ -72,7 +72,8 @@ class Dataset:
         digest = hashlib.sha256(repr(head).encode())
         for array in arrays:
             digest.update(repr(array.shape).encode())
-            digest.update(np.ascontiguousarray(array, "<f4" if array.dtype.kind == "f" else "<i8"))
+            kind = "<f4" if array.dtype.kind == "f" else "<i8"
+            digest.update(np.ascontiguousarray(array, kind).data)
         return digest.hexdigest()
 
 

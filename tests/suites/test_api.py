@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -57,6 +58,13 @@ def test_out_keeps_the_results_and_settings_are_swept(data):
     table = suites.compare(data, layers.GAT, out="kept", **QUICK, **settings)
     assert table[["model", "width", "slices"]].to_numpy().tolist() == [["gat", 4, 2], ["gat", 8, 2]]
     assert list(pd.read_csv("kept/results.csv", dtype=str).trial_id) == list(table.trial_id)
+
+
+def test_settings_may_be_numpys_and_torchs_own(data):
+    settings = {"seeds": np.int64(1), "device": torch.device("cpu"), "test": False}
+    swept = {"width": (4, np.int64(8)), "gcn": {"depth": range(1, 3)}, "rate": np.array([0.1])}
+    table = suites.compare(data, "gcn", **QUICK | settings, **swept)
+    assert list(table.recipe) == [f"paper width={w} depth={d}" for w in (4, 8) for d in (1, 2)]
 
 
 def test_a_redefined_class_is_trained_again(data, monkeypatch):

@@ -12,7 +12,7 @@ import pandas as pd
 import scipy.sparse as sp
 import torch
 
-from suites.data.dataset import Dataset
+from suites.data.dataset import Dataset, Split
 from suites.data.own import features, labels, limits
 from suites.data.own.edges import Edges
 from suites.data.own.table import Text, clean
@@ -135,7 +135,7 @@ def _dataset(
     numbers, classes = (
         labels.unlabelled(count, notes) if y is None else _labels(y, count, holder, notes)
     )
-    splits = ()
+    splits: tuple[Split, ...] = ()
     if any(mask is not None for mask in masks.values()):
         splits = labels.stored(_masks(masks, count, vertex_axis, holder), numbers, holder, notes)
     return Dataset(name, "vertex", graph, x, numbers, classes, splits, notes=tuple(notes))

@@ -65,6 +65,7 @@ def assign(sheet: Sheet, request: Request, role: str, notes: list[str]) -> Roles
     width = len(sheet.columns)
     ignored = [sheet.find(name, "--ignore") for name in request.ignore]
     pair = role == "nodes" and width == 2 and not sheet.headed
+    label: int | None
     if request.label and not (pair and fold(request.label) in LABELS):
         label = sheet.find(request.label, "--label")
     else:

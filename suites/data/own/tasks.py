@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from suites.data.dataset import Dataset
+from suites.data.dataset import Dataset, Split
 from suites.data.flags import Request
 from suites.data.own import edge_table, features, gml, graphml, labels, matrix_market, roles
 from suites.data.own.arrays import read_npz
@@ -48,8 +48,9 @@ def read(request: Request) -> Dataset:
     elif request.label or request.ignore:
         raise ValueError(f"{path} holds only edges: give the columns of the vertices with --nodes")
     graph = edges.graph(request.directed, notes)
+    splits: tuple[Split, ...] = ()
     if columns is None:
-        x, (numbers, classes), splits = None, labels.unlabelled(edges.count, notes), ()
+        x, (numbers, classes) = None, labels.unlabelled(edges.count, notes)
     else:
         numbers, classes, splits = columns.targets(notes)
         x = features.of_vertices(columns.table, columns.features, notes)

@@ -1,0 +1,63 @@
+import dataclasses
+import io
+from xml.etree import ElementTree
+
+import matplotlib
+import pytest
+
+from suites.reporting import charts
+from tests.suites.reporting.made_up import AWKWARD, awkward, compared, seeds, sweep, trial
+
+
+def drawn(records, **fields):
+    with charts.styled():
+        return {chart.name: chart for chart in charts.charts(compared(records, **fields))}
+
+
+def points(ax, marker):
+    return [xy for line in ax.lines if line.get_marker() == marker for xy in line.get_xydata()]
+
+
+def test_scores_are_ranked_with_each_control_under_its_model():
+    (ax,) = drawn(sweep(), published={"cora/gcn": [[81.5, "Kipf"]]})["scores"].figure.axes
+    labels = [label.get_text() for label in ax.get_yticklabels()]
+    assert labels == ["gat", "gcn", "gcn, no-edges", "fc (per-vertex MLP)"]
+    assert [x for x, _ in points(ax, "o")] == pytest.approx([81.8, 81.1, 54.833, 55.1], abs=1e-3)
+    assert [tuple(xy) for xy in points(ax, "D")] == [(81.5, 1)]
+
+
+def test_costs_have_our_time_and_pygs_on_a_labelled_axis():
+    size, time = drawn([trial("gcn", 80, device="cuda", shared=True)])["costs"].figure.axes
+    assert [tuple(xy) for xy in points(size, "o")] == [(1100, 80)]
+    assert [tuple(xy) for xy in points(time, "o")] == [(2, 80), (6, 80)]
+    assert time.get_xlabel() == "training step (GPU ms, on shared hardware)"
+
+
+def test_a_mean_curve_ends_with_its_shortest_trial_and_leaves_out_the_diverged():
+    records = [*seeds("gcn", [80, 81]), trial("gcn", seed=2, status="diverged")]
+    losses = [[4.0, 2.0, 1.0], [2.0, 1.0], [None]]
+    records = [
+        dataclasses.replace(record, curves={"train_loss": loss})
+        for record, loss in zip(records, losses, strict=True)
+    ]
+    (ax,) = drawn(records)["curves"].figure.axes
+    assert ax.lines[0].get_xydata().tolist() == [[1, 3], [2, 1.5]]
+
+
+def test_only_charts_with_data_are_drawn():
+    classical = dataclasses.replace(trial("svm", metrics={"step_ms": None}), curves={})
+    assert list(drawn([classical])) == ["scores", "costs"]
+    assert not drawn([trial("gcn", status="failed")])
+
+
+def test_names_stay_text_whatever_the_users_style():
+    with matplotlib.rc_context({"text.usetex": True}), charts.styled():
+        for chart in charts.charts(compared(awkward())):
+            chart.figure.savefig(buffer := io.BytesIO(), format="svg")
+            text = "\n".join(ElementTree.fromstring(buffer.getvalue()).itertext())
+            assert [name for name in AWKWARD if name not in text] == [], chart.name
+
+
+def test_a_large_sweep_says_what_is_left_out():
+    found = drawn([trial(f"m{n}", 50 + n) for n in range(charts.MAX_LINES + 2)])
+    assert "first 20 of 22" in found["curves"].caption

@@ -1,0 +1,139 @@
+import dataclasses
+
+from suites.recipes import Recipe
+from suites.reporting import appendix, tables
+from suites.reporting.comparison import compare
+from tests.suites.reporting.made_up import CHECK, compared, manifest, seeds, sweep, trial
+
+PUBLISHED = {"cora/gcn": [[81.5, "Kipf"], [80.0, "A rerun"]]}
+
+
+def cells(table):
+    headings = [column.heading for column in table.columns]
+    return {line.cells[0]: dict(zip(headings, line.cells, strict=False)) for line in table.lines}
+
+
+def results(records, **fields):
+    table = tables.results(compared(records, **fields))
+    return cells(table), " ".join(table.notes)
+
+
+def test_a_row_in_full():
+    rows, notes = results(sweep(), published=PUBLISHED)
+    assert rows["gcn"] == {
+        "model": "gcn", "test accuracy %": "81.10 ± 0.85", "seeds": "3",
+        "95% interval": "78.98 to 83.22", "gap points": "−0.70",
+        "published %": "81.50 [1]", "ours − publ.": "−0.40",
+        "layer params": "1,000", "head params": "100", "K": "1",
+        "step CPU ms": "2.00", "PyG CPU ms": "6.00", "equiv. error": "2e-07",
+    }  # fmt: skip
+    assert (rows[""]["published %"], rows[""]["ours − publ."]) == ("80.00 [2]", "+1.10")
+    assert "[1] Kipf; [2] A rerun" in notes
+
+
+def test_a_control_has_its_gap_from_the_real_graph_and_no_published_figure():
+    control = results(sweep(), published=PUBLISHED)[0]["gcn, no-edges"]
+    assert (control["gap points"], control["published %"]) == ("−26.27*", "")
+
+
+def test_fc_is_called_an_mlp_only_where_it_is_one():
+    assert list(results([trial("fc", layer="linear")])[0]) == ["fc (per-vertex MLP)"]
+    assert list(results([trial("fc")])[0]) == ["fc"]
+
+
+def test_lost_trials_are_counted_and_skipped_rows_give_their_reason():
+    failed = seeds("sgc", [0, 0], status="failed", reason="out of memory")
+    table = tables.results(compared(sweep() + failed))
+    assert {line.cells[0]: line.reason for line in table.lines if line.reason} == {
+        "conv": "this graph has no grid",
+        "sgc": "2 of 2 trials failed (out of memory)",
+    }
+    assert cells(table)["gat"]["seeds"] == "3 of 4"
+    assert any("gat: 1 of 4 trials diverged (the loss was not finite)" in n for n in table.notes)
+
+
+def test_splits_are_counted_apart_from_seeds():
+    records = [trial("gcn", 80 + s, split=s, seed=n) for s in range(3) for n in range(2)]
+    row = results(records)[0]["gcn"]
+    assert (row["splits × seeds"], row["test accuracy %"]) == ("3 × 2", "81.00 ± 1.00")
+
+
+def test_two_classes_are_scored_by_auc_and_a_trial_without_one_is_reported():
+    rows, notes = results([trial("gcn", 80, metrics={"test_auc": 0.9}), trial("gcn", 70, seed=1)])
+    assert (rows["gcn"]["test ROC AUC %"], rows["gcn"]["seeds"]) == ("90.00", "1 of 2")
+    assert "1 trial finished without a test ROC AUC" in notes
+
+
+def test_validation_scores_are_never_set_beside_published_test_scores():
+    rows, notes = results([trial("gcn", 80, test=False)], published=PUBLISHED)
+    assert rows["gcn"]["validation accuracy %"] == "79.00"
+    assert "published %" not in rows["gcn"]
+    assert "test rows were not looked at" in notes
+
+
+def test_times_name_their_device_and_shared_hardware():
+    rows, notes = results([trial("gcn", device="cuda", shared=True), trial("gat", device="cuda")])
+    assert [row["step GPU ms"] for row in rows.values()] == ["2.00†", "2.00"]
+    assert "GPU: Loom 9" in notes
+    assert "other work" in notes
+    assert "GPU" not in str(results([trial("gcn")]))
+
+
+def test_a_time_on_pygs_layers_is_not_shown_as_ours():
+    row = results([trial("gcn", implementation="pyg")])[0]["gcn"]
+    assert row["PyG CPU ms"] == "2.00"
+    assert "step CPU ms" not in row
+
+
+def test_unlike_recipes_are_pointed_out():
+    assert "need not be due to S" in results([trial("a"), trial("b", settings=Recipe(rate=1))])[1]
+    assert "need not be due to S" not in results([trial("a"), trial("b")])[1]
+
+
+def test_notes_on_other_data_sets_are_left_out():
+    notes = results([trial("gcn")], notes=["cora: scaled", "citeseer: padded", "Widths differ"])[1]
+    assert notes.endswith("cora: scaled. Widths differ.")
+
+
+def test_paired_differences_have_the_sign_of_the_gap():
+    models, controls = map(cells, tables.differences(compared(sweep())))
+    assert (models["gcn"]["against"], models["gcn"]["gap points"]) == ("gat", "−0.70")
+    assert models["gcn"]["verdict"] == "no detectable difference"
+    assert controls["gcn, no-edges"]["verdict"] == "gcn is ahead"
+
+
+def test_two_recipes_are_set_side_by_side_and_tested():
+    records = seeds("gcn", [80, 81, 82]) + seeds("gcn", [83, 84.1, 85], recipe="matched")
+    records.append(trial("gcn", seed=3, status="diverged"))
+    both = compare(records, manifest(records))
+    assert cells(appendix.overview(both))["gcn"] == {
+        "model": "gcn",
+        "cora paper, accuracy %": "81.00 ± 1.00 (3 of 4)",
+        "cora matched, accuracy %": "84.03 ± 1.00",
+    }
+    (effect,) = map(cells, appendix.recipes(both))
+    assert effect["gcn"]["matched − paper points"] == "+3.03"
+    assert effect["gcn"]["verdict"] == "matched is ahead"
+
+
+def test_settings_show_what_differs_and_tuned_ranges():
+    tuned = [trial("gat", split=n, settings=Recipe(rate=r)) for n, r in enumerate((0.2, 0.005))]
+    table = appendix.settings(compared([trial("gcn"), *tuned]))
+    assert [line.cells for line in table.lines] == [["gcn", "0.01"], ["gat", "0.005 to 0.2"]]
+    assert "width 64" in table.notes[0]
+
+
+def test_the_equivalence_matrix_has_the_worst_layer_of_each_network():
+    worse = dataclasses.replace(trial("gcn"), equivalence=[CHECK, CHECK | {"float32": 4e-6}])
+    records = [worse, trial("gat", dataset="citeseer")]
+    rows = cells(appendix.equivalence(compare(records, manifest(records))))
+    assert list(rows["gcn"].values())[2:] == ["3e-16", "4e-06", "", ""]
+    assert rows["gat"]["citeseer float32"] == "2e-07"
+
+
+def test_provenance_lists_every_version_that_took_part():
+    later = dataclasses.replace(trial("gat"), environment={"commit": "def456"})
+    lost = dataclasses.replace(trial("sgc", status="failed"), environment={})
+    facts = appendix.provenance([trial("gcn"), later, lost])
+    assert facts["commit"] == ["abc123", "def456"]
+    assert facts["trained on"][0] == "CPU: Abacus, 2 cores, using 1 thread"

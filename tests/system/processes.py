@@ -1,0 +1,185 @@
+"""Starting the commands as real processes, and judging what they leave."""
+
+import collections
+import contextlib
+import functools
+import itertools
+import os
+import socket
+import sqlite3
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import matplotlib
+import psutil
+
+from suites.records import Results
+from tests.suites.sweeping import result
+
+ROOT = Path(__file__).parents[2]
+SITE = Path(__file__).with_name("site")
+# Generous, for a busy machine: no test waits this long when it passes.
+PATIENCE = 600
+# Ten trials of under a second.
+SWEEP = (
+    "--suite semi-supervised --models gcn,gat --seeds 5 --epochs 120 --set width=8 "
+    "--threads 1 --device cpu"
+)
+# The command itself, but with checkpoints often enough for short trials to have some.
+LAUNCH = """
+import signal, sys
+from suites import cli
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits none
+if sys.argv[1] == "run":
+    from suites.trials import checkpoints
+    checkpoints.SECONDS = 0.05
+{prelude}
+sys.exit(cli.main())
+"""
+
+
+class Process(subprocess.Popen):
+    def __init__(self, words, log, **options):
+        self.log = log
+        with log.open("w") as file:
+            super().__init__(
+                list(map(str, words)), stdin=subprocess.DEVNULL, stdout=file, stderr=file,
+                start_new_session=True, **options,
+            )  # fmt: skip
+
+    @property
+    def said(self):
+        return self.log.read_text()
+
+    def until(self, condition):
+        """Wait for something that the process should bring about while it runs."""
+        deadline = time.monotonic() + PATIENCE
+        while not (found := condition()):
+            assert self.poll() is None, f"it ended too soon:\n{self.said}"
+            assert time.monotonic() < deadline, f"it took too long:\n{self.said}"
+            time.sleep(0.02)
+        return found
+
+    def ends(self, status=0):
+        assert self.wait(PATIENCE) == status, self.said
+        assert "Traceback" not in self.said, self.said
+        return self.said
+
+    def kill_all(self):
+        if self.poll() is None:
+            kill(family(self.pid))
+            self.wait()
+
+
+def family(pid):
+    return [parent := psutil.Process(pid), *parent.children(recursive=True)]
+
+
+def kill(processes):
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Shell:
+    """Processes with a home, a cache and a working folder of their own. None outlives it."""
+
+    def __init__(self, folder):
+        self.folder, self.started, self._numbers = folder, [], itertools.count()
+        self.outside = folder / "outside.txt"
+        foreign = ("MLFLOW_", "RAY_", "PYTHON", "TRITON_")
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith(foreign)} | {
+            "HOME": str(folder),
+            "MPLCONFIGDIR": matplotlib.get_cachedir(),
+            "THETASX_CACHE": str(folder / "cache"),
+            "THETASX_TEST_OUTSIDE": str(self.outside),
+            "PYTHONPATH": os.pathsep.join(map(str, [SITE, ROOT])),
+            "PYTHONUNBUFFERED": "1",
+            "OMP_NUM_THREADS": "1",
+            "MLFLOW_DISABLE_TELEMETRY": "true",
+        }
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.started:
+            process.kill_all()
+        assert not self.outside.exists(), self.outside.read_text()
+
+    def start(self, *words, **env):
+        log = self.folder / f"{next(self._numbers)}.log"
+        self.started.append(Process(words, log, cwd=self.folder, env=self.env | env))
+        return self.started[-1]
+
+    def thetasx(self, line, *words, prelude="", within=()):
+        launch = [sys.executable, "-P", "-c", LAUNCH.format(prelude=prelude)]
+        return self.start(*within, *launch, *line.split(), *words)
+
+
+@functools.cache
+def can_mount():
+    """Whether a process can have a file system of its own."""
+    words = ["unshare", "-rm", "mount", "-t", "tmpfs", "tmpfs", SITE]
+    try:
+        return subprocess.run(words, capture_output=True).returncode == 0
+    except OSError:
+        return False
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def files(results, part):
+    return set(results.folder.glob(f"{part}/[!.]*"))
+
+
+def mlflow_runs(store):
+    """The trial id (None for a summary), status and test accuracies of each run not deleted."""
+    query = """
+        SELECT (SELECT value FROM tags t WHERE t.run_uuid = r.run_uuid AND key = 'trial_id'),
+            status, run_uuid, lifecycle_stage
+        FROM runs r
+    """
+    scores = "SELECT value FROM metrics WHERE key = 'test_accuracy' AND run_uuid = ?"
+    with contextlib.closing(sqlite3.connect(store, timeout=60)) as database:
+        return [
+            (trial, status, [value for (value,) in database.execute(scores, [run])])
+            for trial, status, run, stage in database.execute(query).fetchall()
+            if stage == "active" or status == "RUNNING"
+        ]
+
+
+def assert_logged_once(records, store):
+    runs = mlflow_runs(store)
+    assert "RUNNING" not in [status for _, status, _ in runs]
+    logged = collections.defaultdict(list)
+    for trial, _, scores in runs:
+        if trial:
+            logged[trial].append(scores)
+    assert logged == {
+        record.trial_id: [[record.metrics["test_accuracy"]] if record.status == "ok" else []]
+        for record in records
+    }
+
+
+def assert_whole(results: Results, reference: Results, store=None):
+    """The folder is as if nothing had happened to it."""
+    records = results.asked()
+    assert list(map(result, records)) == list(map(result, reference.asked()))
+    assert results.trial_ids() == reference.trial_ids()
+    assert len((results.folder / "results.csv").read_text().splitlines()) == 1 + len(records)
+    assert not files(results, "checkpoints")
+    assert not list(results.folder.rglob(".partial-*"))
+    assert_logged_once(records, store or results.folder / "mlflow.db")

@@ -1,0 +1,171 @@
+"""Sweeps on real Ray clusters, all on loopback."""
+
+import json
+import os
+import secrets
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from suites import cli, cluster
+from suites.records import Results
+from tests.suites.sweeping import layer
+from tests.system.processes import SWEEP, alive, assert_whole, can_mount, family, files, kill
+
+pytestmark = pytest.mark.system
+EPOCHS = 300
+WATCHED = """
+import os, sys, time, torch
+from unified import Layer
+
+def note(name, text):
+    with open(os.path.join(os.environ["HOME"], name), "a") as file:
+        file.write(f"{text}\\n")
+
+if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+    context = sys.modules["ray"].get_runtime_context()
+    if context.get_task_id():
+        note("reserved", sorted(context.get_assigned_resources().items()))
+
+class Watched(Layer):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels, slices=1)
+
+    def allocation(self, x, graph):
+        return graph.dense()[None] / 2
+
+    def forward(self, x, graph):
+        if self.training:
+            note("steps", os.getpid())
+            time.sleep(0.02)
+        return super().forward(x, graph)
+"""
+
+
+@pytest.fixture(autouse=True)
+def _own_ray(shell):
+    # Not under tmp_path: the name of a socket must be short.
+    folder = tempfile.mkdtemp(prefix="ray")
+    shell.env |= {"RAY_TMPDIR": folder, "RAY_AUTH_MODE": "token"}
+    shell.env["RAY_AUTH_TOKEN"] = secrets.token_hex()
+    yield
+    for process in shell.started:
+        process.kill_all()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def own_run(folder):
+    """The flags that train a user's layer on a user's ring of 30 vertices."""
+    folder.mkdir()
+    (folder / "mine.py").write_text(WATCHED)
+    (folder / "edges.csv").write_text(
+        "source,target\n" + "".join(f"{i},{(i + 1) % 30}\n" for i in range(30))
+    )
+    (folder / "nodes.csv").write_text(
+        "id,x,kind\n" + "".join(f"{i},{i / 7},{'ab'[i > 14]}\n" for i in range(30))
+    )
+    return (
+        f"run --edges {folder.name}/edges.csv --nodes {folder.name}/nodes.csv --label kind "
+        f"--models {folder.name}/mine.py:Watched,gcn --seeds 3 --epochs {EPOCHS} --set depth=1 "
+        "--threads 1 --device cpu"
+    )
+
+
+def lines(path):
+    return path.read_text().splitlines() if path.exists() else []
+
+
+def test_two_nodes_of_which_one_is_killed(shell):
+    line = own_run(shell.folder / "driver")
+    steps, reserved = shell.folder / "steps", shell.folder / "reserved"
+    shell.thetasx(f"{line} --no-tracking --out driver/serial").ends()
+    needed = len(lines(steps))
+    steps.unlink()
+
+    # The nodes see an empty folder in place of the driver's, where the system allows it.
+    hidden = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o ro tmpfs driver && exec "$@"', "sh"]
+    script = Path(__file__).with_name("nodes.py")
+    nodes = shell.start(*(hidden if can_mount() else []), sys.executable, "-P", script)
+    nodes.until((shell.folder / "cluster.json").exists)
+    started = json.loads((shell.folder / "cluster.json").read_text())
+    shell.env |= cluster.LOOPBACK
+    line += f" --ray {started['address']}"
+
+    def steps_on_second():
+        pids = {str(process.pid) for process in family(started["second"])}
+        return sum(pid in pids for pid in lines(steps))
+
+    # The driver needs no GPU. The node's is only claimed, so how the trial ends is not asked.
+    on_gpu = f"{line} --device cuda --models driver/mine.py:Watched --seeds 1 --no-tracking"
+    shell.thetasx(f"{on_gpu} --epochs 1 --out driver/gpu").wait()
+    assert set(lines(reserved)) == {"[('CPU', 1.0), ('GPU', 1.0)]"}
+    assert [r.spec["device"] for r in Results(shell.folder / "driver/gpu").asked()] == ["cuda"]
+    reserved.unlink(), steps.unlink(missing_ok=True)
+
+    run = shell.thetasx(f"{line} --out driver/ray")
+    run.until(lambda: time.sleep(0.2) or steps_on_second() > 2 * EPOCHS // 3)
+    kill(family(started["second"]))
+    assert "its worker was lost, so it runs again" in run.ends()
+    results = Results(shell.folder / "driver/ray")
+    assert_whole(results, Results(shell.folder / "driver/serial"))
+    assert needed <= len(lines(steps)) < needed + EPOCHS // 2, "it went on from a checkpoint"
+    assert all(record.shared_hardware for record in results.asked())
+    assert set(lines(reserved)) == {"[('CPU', 1.0)]"}
+
+    said = shell.thetasx(f"{on_gpu} --out driver/gpu").ends(cli.BAD_INPUT)
+    assert "needs 1 CPU(s) and a GPU" in said
+
+
+def assert_all_end(processes):
+    deadline = time.monotonic() + 60
+    while (left := list(filter(alive, processes))) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    kill(left)
+    assert not left
+
+
+def test_workers_are_stopped_and_resumed_beside_a_users_own_baselines(shell, results, reference):
+    (shell.folder / "baselines").mkdir()
+    (shell.folder / "baselines" / "__init__.py").write_text("raise SystemExit('the wrong one')")
+    line = f"run {SWEEP} --workers 2 --out out"
+    for stop, status in ((signal.SIGINT, cli.INTERRUPTED), (signal.SIGKILL, -signal.SIGKILL)):
+        before, run = len(files(results, "records")), shell.thetasx(line)
+        run.until(lambda: len(files(results, "records")) > before)  # noqa: B023
+        processes = family(run.pid)
+        # A terminal sends Ctrl-C to the whole group.
+        (os.killpg if stop == signal.SIGINT else os.kill)(run.pid, stop)
+        try:
+            run.ends(status)
+        finally:
+            assert_all_end(processes)
+    shell.thetasx(line).ends()
+    assert_whole(results, reference)
+
+
+def test_a_trial_that_kills_its_worker_every_time_is_recorded(shell, results):
+    line = own_run(shell.folder / "own") + " --seeds 1 --epochs 3 --no-tracking --out out"
+    models = ",".join([layer("Fatal"), layer("Raises"), "gcn"])
+    said = shell.thetasx(line, "--workers", "2", "--models", models).ends(1)
+    assert "Trials: 2 failed, 1 ok." in said
+    assert [record.reason for record in results.asked()] == [
+        "WorkerCrashedError: its worker was lost 3 times",
+        "RuntimeError: no luck",
+        "",
+    ]
+
+    said = shell.thetasx(line, "--workers", "1", "--models", layer("Wrong")).ends(1)
+    assert "Nothing was trained, because routes disagree" in said
+
+
+def test_a_dead_address_is_refused(shell):
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{unanswered.getsockname()[1]}"
+        said = shell.thetasx(f"run {SWEEP} --ray {address}").ends(cli.BAD_INPUT)
+    assert f"can't join the Ray cluster at '{address}'" in said

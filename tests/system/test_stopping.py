@@ -1,0 +1,133 @@
+"""Whatever stops a run, the same command finishes it as if it had never stopped."""
+
+import os
+import random
+import shutil
+import signal
+import time
+
+import pytest
+
+from suites import cli
+from suites.records import Results
+from tests.system.processes import SWEEP, assert_whole, can_mount, files, mlflow_runs
+
+pytestmark = pytest.mark.system
+RUN = f"run {SWEEP} --out out"
+DIE_BEFORE_THE_RUN_IS_CLOSED = """
+import mlflow, os
+mlflow.MlflowClient.set_terminated = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_ctrl_c(shell, results, reference):
+    run = shell.thetasx(RUN)
+    run.until(lambda: len(files(results, "records")) >= 2 and files(results, "checkpoints"))
+    os.killpg(run.pid, signal.SIGINT)
+    assert "the same command resumes" in run.ends(cli.INTERRUPTED)
+    kept = results.asked()
+    assert {record.status for record in kept} == {"ok"}
+
+    assert f"{len(kept)} of 10 trials are already in out" in shell.thetasx(RUN).ends()
+    assert results.asked()[: len(kept)] == kept
+    assert_whole(results, reference)
+
+
+def test_kill_9_again_and_again(shell, results, reference):
+    moments = random.Random(7)
+    store = results.folder / "mlflow.db"
+
+    def kill_after(part, seconds):
+        before = set(results.folder.glob(part))
+        run = shell.thetasx(RUN)
+        run.until(lambda: set(results.folder.glob(part)) - before)
+        time.sleep(moments.uniform(0, seconds))
+        run.kill()
+        run.ends(-signal.SIGKILL)
+
+    for _ in range(2):
+        kill_after("*mlflow.db-journal", 0.2)
+        assert not store.exists(), "the kill was meant for the store's first creation"
+
+    shell.thetasx(RUN, prelude=DIE_BEFORE_THE_RUN_IS_CLOSED).ends(-signal.SIGKILL)
+    assert [status for _, status, _ in mlflow_runs(store)] == ["RUNNING"]
+
+    for part in ("checkpoints/[!.]*", "records/[!.]*", "weights/*", "checkpoints/[!.]*"):
+        kill_after(part, 0.15)
+    kept = results.asked()
+    assert 0 < len(kept) < 10
+
+    shell.thetasx(RUN).ends()
+    assert results.asked()[: len(kept)] == kept
+    assert_whole(results, reference)
+
+
+def test_a_full_disk(shell, reference):
+    if not can_mount():
+        pytest.skip("needs unshare and user namespaces")
+    # The small disk lives as long as this script, which then copies it to one with room.
+    script = """
+        mkdir disk && mount -t tmpfs -o size=$0k tmpfs disk || exit 99
+        "$@"; status=$?
+        cp -a disk rescued && exit $status
+    """
+    sizes = [path.stat().st_size for path in reference.folder.glob("mlflow.db")]
+    within = ["unshare", "-rm", "sh", "-c", script, sum(sizes) // 1024 - 200]
+    line = f"run {SWEEP} --out disk/out"
+    assert "No space left on device: 'disk/out/" in shell.thetasx(line, within=within).ends(2)
+
+    (shell.folder / "rescued").replace(shell.folder / "disk")
+    results = Results(shell.folder / "disk" / "out")
+    kept = results.asked()
+    assert 0 < len(kept) < 10
+    shell.thetasx(line).ends()
+    assert results.asked()[: len(kept)] == kept
+    assert_whole(results, reference)
+
+
+def flip(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 0xFF
+    path.write_bytes(content)
+
+
+def test_damaged_records_and_a_damaged_checkpoint(shell, results, reference):
+    shutil.copytree(reference.folder, results.folder)
+    first, second, *_, last = reference.manifest().trials
+    results.record_path(last).unlink()
+    run = shell.thetasx(RUN)
+    run.until(results.checkpoint_path(last).exists)
+    run.kill()
+    run.ends(-signal.SIGKILL)
+
+    flip(results.checkpoint_path(last))
+    flip(results.record_path(first))
+    results.record_path(second).write_bytes(b"")
+    (results.folder / "manifest.json").write_text("{")
+    said = shell.thetasx(RUN).ends()
+    for name in (f"{first}.json", f"{second}.json", f"{last}.pt"):
+        assert f"{name} was damaged" in said
+    assert_whole(results, reference)
+
+
+# A data set that is prepared once and cached, as 20 Newsgroups is, but needs no download.
+CACHED_DATA = """
+import dataclasses
+from suites.data import digits, files
+def cached(name, folder, load=digits.samples):
+    data = load(name, folder)
+    make = lambda: print("preparing") or {"x": data.features}
+    return dataclasses.replace(data, features=files.prepared(name, make)["x"])
+digits.samples = cached
+"""
+
+
+def test_a_damaged_cache_file(shell, results, reference):
+    shutil.copytree(reference.folder, results.folder)
+    line = f"{RUN} --no-tracking"
+    assert "preparing" in shell.thetasx(line, prelude=CACHED_DATA).ends()
+    (path,) = shell.folder.glob("cache/prepared/*.npz")
+    flip(path)
+    said = shell.thetasx(line, prelude=CACHED_DATA).ends()
+    assert "preparing" in said
+    assert "10 of 10 trials are already" in said

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.browser
 # More trials than MLflow's page loads at once. No trial has its model's mean.
 SEEDS = 36
 MEANS = {"gcn": 81.25, "gat": 83.75, "a_b & <b>": 55.5}
-SIZES = {"gcn": 1100, "gat": 9000, "a_b & <b>": 700}
+SIZES = {"gcn": 1100, "gat": 9000, "a_b & <b>": 4000}
 
 
 def started(shell, port):
@@ -65,7 +65,8 @@ def test_the_curves_have_a_line_for_each_model(page, links, tmp_path):
     plot = chart(page, "curve/validation_accuracy")
     page.wait_for_function("plot => plot.data.some(t => t.y?.length)", arg=plot.element_handle())
     page.screenshot(path=tmp_path / "curves.png")
-    lines = plot.evaluate("plot => plot.data.filter(t => !t.fill).map(t => t.y)")
+    # MLflow draws a group's range too, which for one trial is its line again.
+    lines = set(map(tuple, plot.evaluate("plot => plot.data.filter(t => !t.fill).map(t => t.y)")))
     assert [len(line) for line in lines] == [20] * len(MEANS)
     ends = sorted(100 * line[-1] for line in lines)
     assert ends == pytest.approx(sorted(MEANS.values()), abs=3)
@@ -76,7 +77,7 @@ def test_trials_have_readable_names_and_their_scores(page, links, tmp_path):
     page.get_by_text("a_b & <b> · cora · paper · split 0 · seed 0").wait_for()
     page.get_by_text("0.545", exact=True).first.wait_for()
     page.screenshot(path=tmp_path / "trials.png")
-    assert page.get_by_role("columnheader").filter(has_text="test_accuracy").is_visible()
+    assert page.get_by_role("columnheader").filter(has_text="test_accuracy").first.is_visible()
 
 
 def test_the_summary_run_shows_the_report(page, links, tmp_path):

@@ -179,7 +179,8 @@ HETEROPHILY = Suite(
 )  # fmt: skip
 
 SUITES = {
-    "digits": Suite(("digits",), SIGNAL, SIGNAL_ROWS),
+    # The rate was chosen on validation data: see reports/digits.
+    "digits": Suite(("digits",), {**SIGNAL, "rate": 0.03}, SIGNAL_ROWS),
     "semi-supervised": Suite(("digits_knn",), VERTEX, VERTEX_ROWS),
     "citation": CITATION,
     "mnist": MNIST,

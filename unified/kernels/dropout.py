@@ -1,4 +1,4 @@
-"""Dropout. On the CPU torch's own draws its mask at a quarter of the speed of `torch.rand`."""
+"""Dropout. On the CPU, drawing torch's own mask is much of a training step on a sparse graph."""
 
 from __future__ import annotations
 
@@ -7,6 +7,12 @@ from torch import Tensor
 
 
 def dropout(x: Tensor, rate: float, training: bool = True) -> Tensor:
-    if not (training and x.is_cpu and 0 < rate < 1):
+    usual = x.is_cpu and x.dtype in (torch.float32, torch.float64)
+    if not (training and usual and 0 < rate < 1) or torch.compiler.is_compiling():
         return torch.nn.functional.dropout(x, rate, training)
-    return x * torch.rand_like(x).ge_(rate).mul_(1 / (1 - rate))
+    from unified.kernels import numba_backend
+
+    # The seed is torch's, so its generator's state still decides every mask.
+    seed = int(torch.randint(2**62, (), device=x.device))
+    mask = numba_backend.dropout_mask(x.numel(), x.dtype, rate, seed)
+    return x * mask.as_strided(x.shape, torch.empty_like(x).stride())

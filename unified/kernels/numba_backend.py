@@ -179,3 +179,20 @@ def _score_gradient(
                         slope = slopes[np.uint64(source[i + h] + target[j + h] > 0)]
                         out[at + h] = slope * (out[at + h] - alpha[at + h] * mean[j + h])
 # fmt: on
+
+
+def dropout_mask(size: int, dtype: torch.dtype, rate: float, seed: int) -> Tensor:
+    """Each number is 0 with probability `rate`, and else 1 / (1 − rate)."""
+    mask = torch.empty(size, dtype=dtype, device="cpu")
+    _fill_mask(mask.numpy(), np.uint64(seed), np.uint64(rate * 2**64), 1 / (1 - rate))
+    return mask
+
+
+@njit(cache=True, nogil=True)
+def _fill_mask(out: Array, seed: Any, threshold: Any, scale: float) -> None:
+    """SplitMix64 (Steele et al., 2014). A draw depends on its position alone, so it vectorises."""
+    for i in range(len(out)):
+        z = seed + np.uint64(i + 1) * np.uint64(0x9E3779B97F4A7C15)
+        z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        out[i] = scale if (z ^ (z >> np.uint64(31))) >= threshold else 0.0

@@ -42,8 +42,11 @@ def shareable(text: str) -> str:
 
     >>> shareable("--tracking-uri=https://ada:secret@example.org/x")
     '--tracking-uri=https://example.org/x'
+    >>> shareable("postgresql://ada:se/cr@et@db/x"), shareable("postgresql://db/x?password=a&b=c")
+    ('postgresql://db/x', 'postgresql://db/x?b=c')
     """
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+    text = re.sub(r"(?<=://)([^/\s:]*:\S*|[^/\s]*)@", "", text)
+    return re.sub(r"(?i)(?<=[?&])(password|pwd)=[^&\s]*&?", "", text)
 
 
 class Tracker:

@@ -48,7 +48,7 @@ def _check(spec: Spec, data: bytes) -> Check:
 def _train(spec: Spec, data: bytes, saved: bytes, post: Queue, seconds: float) -> Outcome:
     def send(content: bytes) -> None:
         # Not `post.put`, which waits: Ray lends a waiting task's CPUs to another.
-        post.actor.put.remote((spec.trial_id, content))
+        post.actor.put.remote((spec.trial_id, content))  # type: ignore[attr-defined]
 
     checkpoint = checkpoints.Checkpoint(lambda: saved, send, seconds)
     return trial.run_trial(spec, _data(spec, data), checkpoint)

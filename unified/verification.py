@@ -18,6 +18,7 @@ from unified import planner
 from unified.contraction import contract
 from unified.forms.base import Signal
 from unified.graph import Graph
+from unified.kernels.dense import true_float32
 from unified.layer import Layer
 from unified.pyg import Reference, reference_of
 from unified.sparse import Sparse
@@ -108,7 +109,12 @@ def verify(
     if not x.numel():
         raise ValueError(f"x of shape {list(x.shape)} holds nothing to compare")
     layer._checked(x.to(layer.weight.dtype), graph)
-    with torch.random.fork_rng([]), torch.inference_mode(False), torch.enable_grad():
+    with (
+        torch.random.fork_rng([]),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        true_float32(),
+    ):
         torch.default_generator.manual_seed(0)
         problems = [(layer, x, graph)]
         if not _fits(layer, x):

@@ -102,7 +102,10 @@ def _small(model: str) -> Case:
 
 def _graph_layer(model: str) -> list[Case]:
     def case(group: str, label: str, pairs: int, **changes: Any) -> Case:
-        usual = {"vertices": round(pairs * VERTICES / PAIRS), "options": OPTIONS[model]}
+        usual: dict[str, Any] = {
+            "vertices": round(pairs * VERTICES / PAIRS),
+            "options": OPTIONS[model],
+        }
         return Case(group, model, label, pairs=pairs, **(usual | changes))
 
     cases = [case("large", "128 → 128", PAIRS, peers=PYG_FORMS), _small(model)]

@@ -26,7 +26,7 @@ def draw(path: Path, results: list[Result], group: str, device: str) -> bool:
             if not timed:
                 continue
             sizes = [size for size, _ in timed]
-            times, peaks = [e.train_ms[1] for _, e in timed], [e.peak_mib for _, e in timed]
+            times, peaks = [e.train_ms[1] for _, e in timed], [e.peak_mib or 0 for _, e in timed]
             for axes, values in ((above, times), (below, peaks)):
                 axes.loglog(sizes, values, color=colour, marker=marker, label=LABELS[name])
                 if name == OURS:

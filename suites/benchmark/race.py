@@ -18,6 +18,8 @@ from suites import machine, measure
 from suites.benchmark import contenders
 from suites.benchmark.cases import Case
 from suites.benchmark.contenders import Contender
+from suites.trials.trial import UNSUITED
+from unified.kernels.dense import true_float32
 
 # Of float32 outputs, relative to their size. A hub of the large graph sums 10⁴ terms.
 TOLERANCE = 1e-4
@@ -80,6 +82,11 @@ def run(case: Case, conditions: Conditions) -> Result:
 
 
 def race(case: Case, conditions: Conditions) -> Result:
+    with true_float32():
+        return _race(case, conditions)
+
+
+def _race(case: Case, conditions: Conditions) -> Result:
     device = conditions.device
     torch.set_num_threads(conditions.threads)
     warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")  # PyG's
@@ -116,7 +123,8 @@ def race(case: Case, conditions: Conditions) -> Result:
             entry.peak_mib = measure.peak_mib(contender.eager or contender.train, device)
             ready[name] = contender
         except Exception as error:
-            entry.status = "skipped" if isinstance(error, ValueError) else "failed"
+            refusal = ValueError if name in case.peers else UNSUITED
+            entry.status = "skipped" if isinstance(error, refusal) else "failed"
             entry.reason = _cause(error)
     del expected
 

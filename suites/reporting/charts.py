@@ -96,8 +96,13 @@ def _scores(comparison: Comparison) -> Chart | None:
     if not (rows := every[:MAX_ROWS]):
         return None
     figure, ax = _forest([_short(row.label) for row in rows], f"{comparison.score} (%)")
-    trial = {"marker": "|", "linestyle": "", "color": "#aaaaaa", "markersize": 3.5}
-    published = {"marker": "D", "linestyle": "", "color": ACCENT, "markerfacecolor": "none"}
+    trial: dict[str, Any] = {"marker": "|", "linestyle": "", "color": "#aaaaaa", "markersize": 3.5}
+    published: dict[str, Any] = {
+        "marker": "D",
+        "linestyle": "",
+        "color": ACCENT,
+        "markerfacecolor": "none",
+    }
     for y, (row, label) in enumerate(zip(rows, ax.get_yticklabels(), strict=True)):
         colour, ends = GREY if row.control else INK, _ends(row)
         label.set_color(GREY if row.control else "black")

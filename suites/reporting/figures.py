@@ -71,7 +71,10 @@ def _charts(folder: Path, stem: str, comparison: Comparison) -> dict[str, Saved]
 
 
 def _save(folder: Path, stem: str, figure: Figure, key: str | None = None) -> bytes:
-    kinds = {"pdf": {"CreationDate": None}, "svg": {"Date": None, "Identifier": key}}
+    kinds: dict[str, dict[str, str | None]] = {
+        "pdf": {"CreationDate": None},
+        "svg": {"Date": None, "Identifier": key},
+    }
     for kind, metadata in kinds.items():
         with warnings.catch_warnings():
             # A browser finds a font for any script in the SVG.

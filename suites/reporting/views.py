@@ -42,7 +42,7 @@ def marks(comparisons: Sequence[Comparison], sweep: str) -> dict[Comparison, str
 def by_model(comparison: Comparison, row: Row) -> dict[str, float]:
     """The metrics that the row's leading trial carries. A chart's title is its metric's name."""
     found = {
-        _score(comparison): row.estimate and row.mean,
+        _score(comparison): row.mean if row.estimate else None,
         "parameters_by_model": row.median("parameters"),
         f"{row.spec['device']}_step_ms_by_model": row.median("step_ms"),
     }

@@ -11,7 +11,7 @@ from torch import nn
 from suites import networks
 from suites.trials.task import Task
 from unified import verify
-from unified.verification import Report
+from unified.verification import Comparison, Report
 
 # PyG holds several tensors of arcs × channels. Past this many numbers in one, it gets a subgraph.
 REFERENCE_NUMBERS = 1 << 27
@@ -33,18 +33,12 @@ def summary(report: Report) -> dict[str, Any]:
 
 
 def check(network: nn.Module, task: Task) -> list[dict[str, Any]]:
-    """A summary for each layer; or Mismatch, with the report of the first that fails."""
-    inputs: dict[Any, Any] = {}
-    hooks = [
-        module.register_forward_pre_hook(lambda module, given: inputs.update({module: given[0]}))
-        for module in networks.graph_layers(network)
-    ]
-    task.predict(network, task.train[:2])
-    for hook in hooks:
-        hook.remove()
+    """A summary for each layer; or Mismatch, with the report of the first that fails.
 
+    It changes the network, which is not to be trained afterwards.
+    """
     found = []
-    for module, x in inputs.items():
+    for module, (x, orders) in _uses(network, task).items():
         layer, graph, notes = module.layer, module.graph, []
         numbers = graph.num_arcs * max(layer.in_channels, layer.out_channels) if graph else 0
         if numbers > REFERENCE_NUMBERS:
@@ -53,8 +47,32 @@ def check(network: nn.Module, task: Task) -> list[dict[str, Any]]:
             graph, x = graph.subgraph(kept), x.to_dense()[..., kept, :]
             layer = layer._smaller(graph, len(kept))[0].to(x.device)
             notes.append(f"PyG would need too much memory: all routes ran on {len(kept)} vertices")
-        if not (report := verify(layer, x, graph)).passed:
-            raise Mismatch(str(report))
-        found.append(summary(report))
-        found[-1]["notes"] += notes
+        comparisons: list[Comparison] = []
+        for order in orders:
+            layer.order = order
+            if not (report := verify(layer, x, graph)).passed:
+                raise Mismatch(str(report))
+            comparisons += report.comparisons
+        found.append(summary(Report(report.layer, tuple(comparisons), (*report.notes, *notes))))
     return found
+
+
+def _uses(network: nn.Module, task: Task) -> dict[Any, tuple[Any, list[str]]]:
+    """Each layer's input, cut to two signals, and the orders that it trains and is scored in.
+
+    The planner's choice depends on the batch and on which gradients are wanted.
+    """
+    uses: dict[Any, tuple[Any, list[str]]] = {}
+
+    def note(module: Any, given: tuple[Any, ...]) -> None:
+        x, orders = given[0], uses[module][1] if module in uses else []
+        order = module.layer._orders(x, module.graph)[0]
+        uses[module] = x if task.per_vertex else x[:2], list(dict.fromkeys([*orders, order]))
+
+    hooks = [module.register_forward_pre_hook(note) for module in networks.graph_layers(network)]
+    rows = task.train[: task.batch]
+    task.logits(network.train(), rows)
+    task.predict(network, rows)
+    for hook in hooks:
+        hook.remove()
+    return uses

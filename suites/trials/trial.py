@@ -20,6 +20,7 @@ from suites.trials import checkpoints, equivalence, memory, randomness, training
 from suites.trials.spec import Spec
 from suites.trials.step import Step, make_optimiser
 from suites.trials.task import Task
+from unified.kernels.dense import true_float32
 from unified.layer import TooLarge
 from unified.spectra import UnsuitableGraph
 
@@ -40,7 +41,7 @@ def _seeded(spec: Spec) -> Iterator[None]:
     if spec.source:  # a user's file runs once in a process, and may draw or seed as it does
         models.resolve(spec.layer, spec.source)
     threads = torch.get_num_threads()
-    with randomness.seeded(spec.split << 20 | spec.seed, spec.device):
+    with randomness.seeded(spec.split << 20 | spec.seed, spec.device), true_float32():
         torch.set_num_threads(spec.threads)
         try:
             yield
@@ -129,11 +130,9 @@ def run_trial(
     train, validation, test = map(len, data.split(spec.split))
     found["metrics"] |= {"train_rows": train, "validation_rows": validation, "test_rows": test}
     found["metrics"] = {k: v for k, v in found["metrics"].items() if _finite(v) is not None}
-    around = {"shared_hardware": neighbours.busy(), "started": started, "ended": time.time()}
+    found |= {"shared_hardware": neighbours.busy(), "started": started, "ended": time.time()}
     where = machine.environment(spec.device)
-    return Outcome(
-        Record(spec.trial_id, spec.plain(), environment=where, **around, **found), weights
-    )
+    return Outcome(Record(spec.trial_id, spec.plain(), environment=where, **found), weights)
 
 
 def _finite(value: float | None) -> float | None:

@@ -19,8 +19,13 @@ def obstacle(name: str, device_type: str) -> str | None:
         return f"it is not installed (pip install {name})"
     if name == "numba" and device_type != "cpu":
         return "it runs on the CPU only"
-    if name == "triton" and device_type != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
-        return "it needs a CUDA device, or TRITON_INTERPRET=1"
+    if name == "triton" and os.environ.get("TRITON_INTERPRET") != "1":
+        if device_type != "cuda":
+            return "it needs a CUDA device, or TRITON_INTERPRET=1"
+        try:  # it compiles its launcher here, and needs a C compiler and Python's headers
+            importlib.import_module("triton.runtime").driver.active.get_current_device()
+        except Exception as error:
+            return f"it can't start ({error})"
     return None
 
 

@@ -7,6 +7,7 @@ AMD's processors, so there a float32 product runs about twice as fast through to
 from __future__ import annotations
 
 import functools
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -27,6 +28,11 @@ def affine(x: Tensor, matrix: Tensor, add: Tensor | None = None, add_scale: floa
         if large or _suits_onednn(x, matrix):
             return _Affine.apply(x, matrix, add, add_scale)
     return x @ matrix if add is None else torch.addmm(add, x, matrix, beta=add_scale)
+
+
+def true_float32() -> AbstractContextManager[None]:
+    """By default cuDNN rounds a convolution's factors to TF32, which keeps 10 bits of 23."""
+    return torch.backends.cudnn.flags(enabled=torch.backends.cudnn.enabled, allow_tf32=False)
 
 
 @functools.cache

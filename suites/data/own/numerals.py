@@ -50,7 +50,7 @@ def is_word(text: str) -> bool:
 
 def marks_shown(cells: Iterable[str]) -> set[str]:
     """The marks of those cells that can be read in one way only."""
-    shown = set()
+    shown: set[str] = set()
     for cell in cells:
         if "." in cell or "," in cell:
             fitting = [mark for mark in SIGNS if parse(cell, mark) is not None]

@@ -69,4 +69,4 @@ def _spread(path: Path, name: str, lists: pd.Series) -> pd.DataFrame:
                 f"{path}, row {row}: column {quoted(name)} must hold a list of numbers "
                 "in every row, all of one length"
             )
-    return pd.DataFrame(np.ma.stack(lists.tolist()).astype(np.float64).filled(np.nan))
+    return pd.DataFrame(np.ma.filled(np.ma.stack(lists.tolist()).astype(np.float64), np.nan))

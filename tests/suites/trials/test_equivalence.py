@@ -1,11 +1,13 @@
 import pytest
+import torch
 
 from suites import networks
 from suites.recipes import Recipe
 from suites.trials import equivalence
 from suites.trials.task import Task
 from tests.suites.toys import communities, images
-from unified import layers
+from unified import layers, planner
+from unified.forms import Recurrence
 
 
 class Doubled(layers.GCN):
@@ -42,3 +44,31 @@ def test_a_wrong_s_is_a_mismatch(limit, monkeypatch):
     monkeypatch.setattr(equivalence, "REFERENCE_NUMBERS", limit)
     with pytest.raises(equivalence.Mismatch, match="dense"):
         check(Doubled, communities())
+
+
+def test_a_fault_in_the_order_that_only_a_full_batch_takes_is_found(monkeypatch):
+    def choose(options, shapes, wanted="auto"):
+        if wanted == "auto":
+            return "mix-first" if shapes.batch > 2 and shapes.theta_gradient else "propagate-first"
+        return wanted
+
+    def contract(form, theta, x, bias, order, backend):
+        return sound(form, theta, x, bias, order, backend) + (order == "mix-first")
+
+    sound = Recurrence.contract
+    monkeypatch.setattr(planner, "choose", choose)
+    monkeypatch.setattr(Recurrence, "contract", contract)
+    with pytest.raises(equivalence.Mismatch, match="optimised"):
+        check(layers.ChebNet, images(), depth=1)
+
+
+def test_convolutions_are_checked_without_tf32():
+    seen = []
+
+    class Watched(layers.GCN):
+        def allocation(self, x, graph):
+            seen.append(torch.backends.cudnn.allow_tf32)
+            return super().allocation(x, graph)
+
+    check(Watched, communities(), depth=1)
+    assert (set(seen), torch.backends.cudnn.allow_tf32) == ({False}, True)

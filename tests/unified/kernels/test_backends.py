@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -31,6 +32,17 @@ def test_a_back_end_that_cannot_run_says_why(name, device, reason, monkeypatch):
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
     with pytest.raises(ValueError, match=reason):
         load(name, device)
+
+
+@needs("triton", "Linux only")
+def test_auto_passes_over_a_triton_that_cannot_start(monkeypatch):
+    driver = mock.Mock()
+    driver.active.get_current_device.side_effect = RuntimeError("Failed to find C compiler")
+    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    monkeypatch.setitem(sys.modules, "triton.runtime", mock.Mock(driver=driver))
+    assert load("auto", "cuda").__name__.endswith("torch_backend")
+    with pytest.raises(ValueError, match="C compiler"):
+        load("triton", "cuda")
 
 
 @needs("triton", "Linux only")

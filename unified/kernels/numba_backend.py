@@ -80,6 +80,26 @@ def _product(
                         row[c] += factor * extra[c]
 
 
+def reordered(rows: Rows, values: Tensor) -> Tensor:
+    out = pages.empty(values, *values.shape)
+    _run(_reordered, rows, rows.order, values, out, values.shape[1])
+    return out
+
+
+@kernel
+def _reordered(
+    workers: int, block: int, pieces: Array, index: Array, order: Array, values: Array, out: Array,
+    heads: int,
+) -> None:
+    n, size = np.uint64(heads), len(order)
+    for worker in prange(workers):
+        for e in range(worker * size // workers, (worker + 1) * size // workers):
+            simd.prefetch(values, order[min(e + 32, size - 1)] * heads)
+            at, origin = np.uint64(e) * n, np.uint64(order[e]) * n
+            for h in range(n):
+                out[at + h] = values[origin + h]
+
+
 def sampled(rows: Rows, left: Tensor, right: Tensor) -> Tensor:
     out = pages.empty(left, len(rows.index), left.shape[1])
     _run(_sampled, rows, left, right, out, *left.shape[1:])

@@ -12,7 +12,7 @@ from torch.library import custom_op
 
 from unified.kernels.backends import load
 from unified.kernels.rows import Rows
-from unified.kernels.torch_backend import softmax
+from unified.kernels.torch_backend import reordered, softmax
 
 __all__ = ["attention", "attention_gradient", "product", "sampled", "softmax", "times"]
 
@@ -80,7 +80,7 @@ def attention_gradient(
         rows, scores, alpha.contiguous(), sums(rows, scores, source),
         source.contiguous(), target.contiguous(), slope,
     )
-    return sums(columns, scores.index_select(0, t_order), target), sums(rows, scores, source)
+    return sums(columns, kernels.reordered(columns, scores), target), sums(rows, scores, source)
 # fmt: on
 
 
@@ -110,8 +110,7 @@ def _transposed(
     """The arguments of the product with the transposed matrix."""
     rows, columns = Rows(*pattern[:4]), Rows(*pattern[4:])
     if transposed is None:
-        # torch picks single numbers several times faster than rows of one.
-        transposed = values.squeeze(1).index_select(0, columns.order).view(values.shape)
+        transposed = reordered(columns, values)
     kept = None if values.requires_grad else values
     return transposed, x, None, kept, *columns, *rows, scale, 1.0, backend
 
@@ -127,7 +126,12 @@ def _product_backward(ctx: Any, gradient: Tensor, multiply: Any = product) -> tu
     gradient = gradient.contiguous()
     of_values = of_x = of_add = None
     if ctx.needs_input_grad[1]:
+        if transposed is None and multiply is times and not torch.is_grad_enabled():
+            # Nothing is tracing this or will differentiate it, so a bare kernel may do it.
+            kernels = load(ctx.backend, values.device.type)
+            transposed = kernels.reordered(Rows(*pattern[4:]), values.contiguous())
         of_x = multiply(*_transposed(values, transposed, gradient, pattern, ctx.scale, ctx.backend))
+        del transposed
     if ctx.needs_input_grad[0]:
         of_values = _scaled(sampled(gradient, x, *pattern, ctx.backend), ctx.scale)
     if ctx.needs_input_grad[2]:

@@ -39,6 +39,12 @@ def product(
     return out if add is None else out.add_(add, alpha=add_scale)
 
 
+def reordered(rows: Rows, values: Tensor) -> Tensor:
+    """The values [entries, H] of the transposed pattern, in the order of these rows."""
+    # torch picks single numbers several times faster than rows of one.
+    return values.squeeze(1).index_select(0, rows.order).view(values.shape)
+
+
 def sampled(rows: Rows, left: Tensor, right: Tensor) -> Tensor:
     out, owners = left.new_empty(len(rows.index), left.shape[1]), rows.owners()
     for part in _chunks(rows, left):

@@ -14,6 +14,7 @@ import triton.language as tl
 from torch import Tensor
 
 from unified.kernels.rows import Rows
+from unified.kernels.torch_backend import reordered as reordered
 
 ENTRIES = 16  # handled at a time by one program
 

@@ -22,7 +22,7 @@ DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
-    "MLFLOW_LOGGING_LEVEL": "WARNING",
+    "MLFLOW_LOGGING_LEVEL": "CRITICAL",  # it logs a traceback for each error that it also raises
 }
 SQLITE = "sqlite:///"
 CURVE_POINTS = 1000
@@ -191,12 +191,16 @@ class Patient:
     def _give_up(self, error: Exception) -> None:
         self.tracker = None
         print(
-            f"MLflow can't be reached ({type(error).__name__}). The records are safe; to log them "
+            f"MLflow can't be used ({_cause(error)}). The records are safe; to log them "
             f"later: python -m suites.sync --out {shlex.quote(str(self.folder))}",
             file=sys.stderr,
         )
 
 
 def refusal(uri: str, error: Exception) -> ValueError:
-    cause = str(error).strip().partition("\n")[0]
-    return ValueError(f"can't use the MLflow store {shareable(uri)}: {shareable(cause)[:300]}")
+    return ValueError(f"can't use the MLflow store {shareable(uri)}: {_cause(error)}")
+
+
+def _cause(error: Exception) -> str:
+    root = getattr(error.__cause__, "orig", error)  # SQLAlchemy wraps the database's own error
+    return shareable(str(root).strip().partition("\n")[0])[:300] or type(error).__name__

@@ -123,7 +123,8 @@ def test_two_nodes_of_which_one_is_killed(shell):
 
 
 def assert_all_end(processes):
-    deadline = time.monotonic() + 60
+    # After kill -9, Ray's two agents spend 60 s trying to report it to the dead head.
+    deadline = time.monotonic() + 120
     while (left := list(filter(alive, processes))) and time.monotonic() < deadline:
         time.sleep(0.2)
     kill(left)

@@ -56,7 +56,7 @@ def test_two_runs_on_one_new_store(shell):
     asked = {"one": "gcn,gat", "two": "gcn,sgc"}
     runs = [shell.thetasx(line, asked[out], "--out", out, prelude=TOGETHER) for out in asked]
     for run in runs:
-        assert "can't be reached" not in run.ends()
+        assert "can't be used" not in run.ends()
     records = {r.trial_id: r for out in asked for r in Results(shell.folder / out).asked()}
     assert len(records) == 3
     assert_logged_once(records.values(), shell.folder / "shared.db")
@@ -87,10 +87,10 @@ def test_the_work_goes_on_while_the_server_is_down_and_sync_catches_up(shell, re
     run.until(lambda: len(files(results, "records")) >= 2)
     server.kill_all()
     down = time.monotonic()
-    run.until(lambda: "can't be reached" in run.said)
+    run.until(lambda: "can't be used" in run.said)
     assert time.monotonic() - down < 45
     said = run.ends()
-    assert said.count("can't be reached") == 1
+    assert said.count("can't be used") == 1
     assert "MLflow: python -m suites.sync --out out" in said
     assert 0 < len(mlflow_runs(store)) < 5
 

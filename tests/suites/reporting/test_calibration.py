@@ -1,6 +1,7 @@
 """On simulated equal models, a winner is declared about as rarely as the stated level."""
 
 import dataclasses
+import gc
 
 import numpy as np
 import pytest
@@ -8,6 +9,14 @@ import pytest
 from suites.reporting.comparison import compare
 from suites.reporting.statistics import LEVEL, Design, difference
 from tests.suites.reporting.made_up import manifest, trial
+
+
+@pytest.fixture(autouse=True)
+def _small_heap():
+    """statsmodels collects garbage in each call, which walks all that torch has imported."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 def share_declared(scores, scored_rows=1000):

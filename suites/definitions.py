@@ -155,6 +155,10 @@ NEWS = Suite(
         "chebnet-random": _news("chebnet", 67.75, _GC32, "random"),
     },
     seeds=1,
+    notes=(
+        "The networks' quiet start departs from the paper's, whose σ of 0.1 drowns these small "
+        "inputs. It was chosen on held-out posts.",
+    ),
 )  # fmt: skip
 
 PLATONOV = "Platonov et al. 2023, width 512"

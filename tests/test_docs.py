@@ -27,9 +27,7 @@ README = ROOT / "README.md"
 FENCE = re.compile(r"^( *)```(\w*)([^\n]*)\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^(?:python -m suites\.|thetasx )(.*)", re.MULTILINE)
 
-every_page = pytest.mark.parametrize(
-    "page", [README, *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.stem
-)
+PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
 
 
 def run_page(page, namespace):
@@ -70,7 +68,7 @@ def namespace(tmp_path, monkeypatch):
         yield vars(module)
 
 
-@every_page
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_examples_run(page, namespace):
     run_page(page, namespace)
 
@@ -98,7 +96,9 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@every_page
+@pytest.mark.parametrize(
+    "page", [*PAGES, *sorted(ROOT.glob("reports/**/*.md"))], ids=lambda p: str(p.relative_to(ROOT))
+)
 def test_the_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", re.sub("`[^`]*`", "", prose(page)))
     targets = [(page.parent / name if name else page, anchor) for name, anchor in links]

@@ -48,8 +48,8 @@ class Work(NamedTuple):
     calls: float = 0  # kernels launched
 
 
-# Nanoseconds for each unit of Work. The CPU's are rounded from the benchmark on two cores; the
-# GPU's are derived from the bandwidth and arithmetic of an H200, and have not been measured.
+# Nanoseconds for each unit of Work. The benchmark's planner cases check the CPU's. The GPU's are
+# derived from the bandwidth and arithmetic of an H200, and have not been measured.
 PRICES = {"cpu": Work(0.017, 0.07, 0.4, 60_000), "cuda": Work(0.00007, 0.001, 0.003, 5_000)}
 
 

@@ -35,7 +35,7 @@ def summary(report: Report) -> dict[str, Any]:
 def check(network: nn.Module, task: Task) -> list[dict[str, Any]]:
     """A summary for each layer; or Mismatch, with the report of the first that fails.
 
-    It changes the network, which is not to be trained afterwards.
+    It leaves each layer's `order` set, so train a fresh network.
     """
     found = []
     for module, (x, orders) in _uses(network, task).items():
@@ -66,12 +66,14 @@ def _uses(network: nn.Module, task: Task) -> dict[Any, tuple[Any, list[str]]]:
 
     def note(module: Any, given: tuple[Any, ...]) -> None:
         x, orders = given[0], uses[module][1] if module in uses else []
-        order = module.layer._orders(x, module.graph)[0]
+        # Dropout can rule an order out. The network itself stays in eval mode.
+        order = module.layer.train(torch.is_grad_enabled())._orders(x, module.graph)[0]
+        module.layer.eval()
         uses[module] = x if task.per_vertex else x[:2], list(dict.fromkeys([*orders, order]))
 
     hooks = [module.register_forward_pre_hook(note) for module in networks.graph_layers(network)]
     rows = task.train[: task.batch]
-    task.logits(network.train(), rows)
+    task.logits(network.eval(), rows)
     task.predict(network, rows)
     for hook in hooks:
         hook.remove()

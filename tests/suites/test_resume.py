@@ -19,7 +19,7 @@ CASES = {
     "dropout and Adam": ("vertex", {}),
     "attention dropout": ("vertex", {"models": ["gat"], "attention_dropout": 0.5}),
     "batch norm": ("vertex", {"norm": "batch", "residual": True, "keep": "score"}),
-    "early stopping": ("vertex", {"patience": 3, "rate": 0.3, "epochs": 40}),
+    "early stopping": ("vertex", {"patience": 6, "rate": 0.3, "epochs": 40}),
     "a control": ("vertex", {"models": ["chebnet"], "lambda_max": "exact", "controls": True}),
     "PyG": ("vertex", {"implementation": "pyg"}),
     "NumPy's and Python's generators": ("vertex", {"models": [layer("Noisy")]}),

@@ -6,6 +6,7 @@ import copy
 import importlib.util
 import itertools
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -194,7 +195,9 @@ def _on_sparse_tensor(reference: Reference, x: Tensor, graph: Graph) -> Tensor:
     sizes = (graph.num_vertices, graph.num_vertices)
     adjacency = SparseTensor(row=target, col=source, value=weight, sparse_sizes=sizes)
     module = _module(reference)
-    y = torch.stack([module(one, adjacency) for one in x.reshape(-1, *x.shape[-2:])])
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")  # torch's
+        y = torch.stack([module(one, adjacency) for one in x.reshape(-1, *x.shape[-2:])])
     return y.reshape(*x.shape[:-1], -1)
 
 

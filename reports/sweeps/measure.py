@@ -14,6 +14,7 @@ from suites.records import Record, Results
 
 HERE = Path(__file__).resolve().parent
 SWEEP = "--suite digits --models core --threads 1 --device cpu"
+TARGET = 1.6  # for two workers
 
 
 def timed(flags: str) -> tuple[float, list[Record]]:
@@ -49,6 +50,9 @@ def main() -> None:
         f"| {serial / seconds:.2f}× |"
         for name, (seconds, made) in runs.items()
     )
+    seconds, made = list(runs.values())[1]
+    verdict = "met" if serial / seconds >= TARGET else "missed"
+    fixed = seconds - sum(r.ended - r.started for r in made) / options.workers
     text = f"""# A sweep on Ray workers
 
 `{" ".join(["python reports/sweeps/measure.py", *sys.argv[1:]])}` writes this page. It runs
@@ -64,11 +68,14 @@ once in each way, and times the whole command: imports, Ray's start, the equival
 |---|--:|--:|--:|
 {rows}
 
+The target is {TARGET}×: **{verdict}**. Outside its trials, the parallel command spends {fixed:.0f} s, which more
+workers don't shorten.
+
 The two runs have identical curves and test losses in {equal} of {len(records)} trials. Other work
 was seen on the machine during {disturbed} of the single process's trials.
 
 {where["cpu"]}; Python {where["python"]}, torch {where["torch"]}, Ray {version("ray")}.
-"""
+"""  # noqa: E501
     options.out.write_text(text)
     print(text)
 

@@ -65,14 +65,16 @@ def test_kill_9_again_and_again(shell, results, reference):
 def test_a_full_disk(shell, reference):
     if not can_mount():
         pytest.skip("needs unshare and user namespaces")
-    # The small disk lives as long as this script, which then copies it to one with room.
+    # The small disk fills after the first trial. The script then copies it to one with room.
     script = """
-        mkdir disk && mount -t tmpfs -o size=$0k tmpfs disk || exit 99
+        mkdir disk && mount -t tmpfs -o size=16m tmpfs disk || exit 99
+        (until ls disk/out/records/*.json; do sleep 0.1; done; exec cat /dev/zero >disk/filler) \
+            >/dev/null 2>&1 &
         "$@"; status=$?
+        kill $! 2>/dev/null; rm -f disk/filler
         cp -a disk rescued && exit $status
     """
-    sizes = [path.stat().st_size for path in reference.folder.glob("mlflow.db")]
-    within = ["unshare", "-rm", "sh", "-c", script, sum(sizes) // 1024 - 200]
+    within = ["unshare", "-rm", "sh", "-c", script, "sh"]
     line = f"run {SWEEP} --out disk/out"
     assert "No space left on device: 'disk/out/" in shell.thetasx(line, within=within).ends(2)
 

@@ -170,8 +170,10 @@ def _for_signals(cls: type[Layer], recipe: Recipe, data: Dataset, seed: int) -> 
             layer = models.build(cls, channels, size, graph, shape, **_options(recipe))
             network.extend([OnGraph(layer, None if on_image else graph), activation()])
             channels = size
-    head = skeletons.Head(vertices * channels, len(data.classes))
-    return network.extend([skeletons.Reshape(-1), head])
+    # Flattened ahead of a last activation, whose backward pass is several times slower when its
+    # output is vertex-major and its gradient is not.
+    network.insert(len(network) - isinstance(network[-1], activation), skeletons.Reshape(-1))
+    return network.append(skeletons.Head(vertices * channels, len(data.classes)))
 
 
 def _coarsened(graph: Graph, halvings: int, seed: int) -> Any:

@@ -6,7 +6,6 @@ import copy
 import importlib.util
 import itertools
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -20,6 +19,7 @@ from unified.contraction import contract
 from unified.forms.base import Signal
 from unified.graph import Graph
 from unified.kernels.dense import true_float32
+from unified.kernels.torch_backend import quiet_sparse
 from unified.layer import Layer
 from unified.pyg import Reference, reference_of
 from unified.sparse import Sparse
@@ -33,6 +33,8 @@ DENSE_BUDGET = 32 << 20
 KINK_LIMIT = 5000
 
 Route = Callable[[Tensor], Tensor]
+# By route, then by quantity.
+Results = dict[str, dict[str, Tensor]]
 
 
 @dataclass(frozen=True)
@@ -195,8 +197,7 @@ def _on_sparse_tensor(reference: Reference, x: Tensor, graph: Graph) -> Tensor:
     sizes = (graph.num_vertices, graph.num_vertices)
     adjacency = SparseTensor(row=target, col=source, value=weight, sparse_sizes=sizes)
     module = _module(reference)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")  # torch's
+    with quiet_sparse():
         y = torch.stack([module(one, adjacency) for one in x.reshape(-1, *x.shape[-2:])])
     return y.reshape(*x.shape[:-1], -1)
 
@@ -240,14 +241,36 @@ def _compare(
         tolerance *= max(1.0, math.sqrt(_longest_sum(layer, x, graph) / SHORT_SUM))
     # A result that cancels to 0 is measured against one term of its sum instead of its own noise.
     floors = {"output": x_size * theta_size, "gradient of x": theta_size}
-    return [
-        _difference(
-            (a, b), name, results[a][name], results[b][name], floors.get(name, x_size), tolerance
-        )
-        for a, b in itertools.combinations(results, 2)
-        for name in results[a]
-        if name in results[b]
-    ]
+
+    def pairs(of: Results) -> list[Comparison]:
+        return [
+            _difference((a, b), name, of[a][name], of[b][name], floors.get(name, x_size), tolerance)
+            for a, b in itertools.combinations(of, 2)
+            for name in of[a]
+            if name in of[b]
+        ]
+
+    found = pairs(results)
+    if dtype == torch.float32 and "reference" in routes and not all(one.passed for one in found):
+        # The rounding may be the reference's. Ours must then meet the same limit on its exact value.
+        again = pairs(results | _outside_in_float64(layer, x, graph, results, bool(inputs)))
+        if all(one.passed for one in again):
+            notes.append("the reference rounds too much in float32, so it was computed in float64")
+            return again
+    return found
+
+
+def _outside_in_float64(
+    layer: Layer, x: Tensor, graph: Graph | None, results: Results, gradients: bool
+) -> Results:
+    """Those of these results that are other libraries', rounded to float32 only at the end."""
+    layer, x = copy.deepcopy(layer).double(), x.detach().double().requires_grad_()
+    inputs = {"x": x, **dict(layer.named_parameters())} if gradients else {}
+    return {
+        name: {quantity: value.float() for quantity, value in _evaluate(route, x, inputs).items()}
+        for name, route in _routes(layer, graph, dense=False, sparse=False).items()
+        if name in results and name != "optimised"
+    }
 
 
 def _evaluate(route: Route, x: Tensor, inputs: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 
 import pytest
 import torch
@@ -78,6 +79,44 @@ def test_a_fault_shared_by_both_of_our_routes_is_caught_by_the_reference():
     failed = {one.routes for one in verify(WrongTwice(3, 2), torch.randn(4, 3), GRAPH).failures}
     assert ("optimised", "reference") in failed
     assert ("dense", "optimised") not in failed
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_references_own_rounding_is_no_mismatch(seed):
+    torch.manual_seed(seed)
+    pixels = torch.cartesian_prod(torch.arange(16.0), torch.arange(16.0))
+    graph = Graph.knn(pixels.numpy(), 8)
+    assert_passes(verify(layers.ChebNet(1, 10, terms=25), torch.rand(2, 256, 1), graph))
+
+
+def off_in_float32(y):
+    return y * (1 + 3e-5) if y.dtype == torch.float32 else y
+
+
+class RoughReference(layers.GCN):
+    def reference(self):
+        found = super().reference()
+        return dataclasses.replace(found, call=lambda *given: off_in_float32(found.call(*given)))
+
+
+class RoughForm(layers.GCN):
+    def forward(self, x, graph):
+        return off_in_float32(super().forward(x, graph))
+
+
+def test_a_rough_reference_is_computed_in_float64_and_the_limit_stays():
+    report = verify(RoughReference(3, 2), torch.randn(4, 3), GRAPH)
+    assert_passes(report)
+    assert any("computed in float64" in note for note in report.notes)
+    assert {one.tolerance for one in report.comparisons} == {1e-10, 1e-5}
+
+
+def test_rounding_of_our_own_is_not_excused():
+    report = verify(RoughForm(3, 2), torch.randn(4, 3), GRAPH)
+    assert (("optimised", "reference"), torch.float32) in {
+        (one.routes, one.dtype) for one in report.failures
+    }
+    assert not any("computed in float64" in note for note in report.notes)
 
 
 def test_detached_attention_fails_on_gradients_alone():

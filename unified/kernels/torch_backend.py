@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from collections.abc import Iterator
 
@@ -15,6 +16,14 @@ from unified.kernels.rows import Rows
 CHUNK = 1 << 20
 
 
+@contextlib.contextmanager
+def quiet_sparse() -> Iterator[None]:
+    """Without torch's notices about its own sparse tensors."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+        yield
+
+
 def _chunks(rows: Rows, x: Tensor) -> Iterator[slice]:
     step = max(1, CHUNK // max(1, x.shape[1] * x.shape[2]))
     return (slice(at, at + step) for at in range(0, len(rows.index), step))
@@ -25,8 +34,7 @@ def product(
 ) -> Tensor:
     out = x.new_zeros(rows.count, *x.shape[1:])
     if x.shape[1] == 1 and x.numel():
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+        with quiet_sparse():
             matrix = torch.sparse_csr_tensor(
                 rows.starts, rows.index, values[:, 0], (rows.count, len(x)), check_invariants=False
             )

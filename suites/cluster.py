@@ -105,7 +105,7 @@ def _join(ray: ModuleType, address: str) -> None:
             socket.create_connection((where.hostname, where.port), CONNECT_SECONDS).close()
         ray.init(address, logging_level=logging.ERROR)
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
+        cause = messages.first_line(error)
         raise ValueError(f"can't join the Ray cluster at {address!r}: {cause}") from error
 
 

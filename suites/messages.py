@@ -16,6 +16,10 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> ValueError:
     return ValueError(f"unknown {kind} {name!r}{hint}; the choices are {', '.join(listed)}")
 
 
+def first_line(problem: object) -> str:
+    return str(problem).strip().partition("\n")[0]
+
+
 def extra(module: str, name: str) -> ModuleType:
     """Import a module that comes with one of the package's extras."""
     try:

@@ -19,7 +19,7 @@ from suites.data import catalogue, flags
 from suites.data.dataset import Dataset
 from suites.definitions import OWN, SUITES, Row, Suite
 from suites.experiments import Experiment
-from suites.messages import unknown
+from suites.messages import first_line, unknown
 from suites.recipes import Recipe
 from suites.trials.spec import Spec
 from suites.trials.trial import UNSUITED, network_of
@@ -196,7 +196,7 @@ def _tried(spec: Spec, data: Dataset, budget: int) -> tuple[Spec, bool]:
     except Exception as error:
         # The trial meets it again and records a failure, unless it came from another width.
         reason = f"--budget could not size it: {type(error).__name__}: {error}" if budget else ""
-        return dataclasses.replace(spec, skip=reason.partition("\n")[0]), True
+        return dataclasses.replace(spec, skip=first_line(reason)), True
     on_graph = (bound.layer for bound in networks.graph_layers(network) if bound.graph)
     return spec, any(not isinstance(layer, layers.Linear) for layer in on_graph)
 

@@ -15,6 +15,7 @@ from typing import Any
 from filelock import FileLock
 
 from suites import storage
+from suites.messages import first_line
 from suites.records import Record, Results
 
 # A server that is down must cost seconds, and nothing may call home. The user's own values win.
@@ -203,4 +204,4 @@ def refusal(uri: str, error: Exception) -> ValueError:
 
 def _cause(error: Exception) -> str:
     root = getattr(error.__cause__, "orig", error)  # SQLAlchemy wraps the database's own error
-    return shareable(str(root).strip().partition("\n")[0])[:300] or type(error).__name__
+    return shareable(first_line(root))[:300] or type(error).__name__

@@ -252,7 +252,7 @@ def _compare(
 
     found = pairs(results)
     if dtype == torch.float32 and "reference" in routes and not all(one.passed for one in found):
-        # The rounding may be the reference's. Ours must then meet the same limit on its exact value.
+        # The rounding may be the reference's. Ours must then meet its exact value, as closely.
         again = pairs(results | _outside_in_float64(layer, x, graph, results, bool(inputs)))
         if all(one.passed for one in again):
             notes.append("the reference rounds too much in float32, so it was computed in float64")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import multiprocessing
 import time
-import warnings
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
@@ -18,8 +17,10 @@ from suites import machine, measure
 from suites.benchmark import contenders
 from suites.benchmark.cases import Case
 from suites.benchmark.contenders import Contender
+from suites.messages import first_line
 from suites.trials.trial import UNSUITED
 from unified.kernels.dense import true_float32
+from unified.kernels.torch_backend import quiet_sparse
 
 # Of float32 outputs, relative to their size. A hub of the large graph sums 10⁴ terms.
 TOLERANCE = 1e-4
@@ -81,15 +82,11 @@ def run(case: Case, conditions: Conditions) -> Result:
             return Result(case, [Entry(contenders.OURS, "failed", reason)])
 
 
+@true_float32()
+@quiet_sparse()
 def race(case: Case, conditions: Conditions) -> Result:
-    with true_float32():
-        return _race(case, conditions)
-
-
-def _race(case: Case, conditions: Conditions) -> Result:
     device = conditions.device
     torch.set_num_threads(conditions.threads)
-    warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")  # PyG's
     try:
         runners = contenders.field(case, device, conditions.data_dir)
     except (ValueError, OSError) as error:  # no data, or a model that doesn't suit the graph
@@ -164,7 +161,7 @@ def _free_bytes(device: str) -> int:
 
 
 def _cause(error: Exception) -> str:
-    line = str(error).strip().partition("\n")[0]
+    line = first_line(error)
     return (
         line
         if isinstance(error, ValueError)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -33,13 +34,10 @@ def summary(report: Report) -> dict[str, Any]:
 
 
 def check(network: nn.Module, task: Task) -> list[dict[str, Any]]:
-    """A summary for each layer; or Mismatch, with the report of the first that fails.
-
-    It leaves each layer's `order` set, so train a fresh network.
-    """
+    """A summary for each layer; or Mismatch, with the report of the first that fails."""
     found = []
     for module, (x, orders) in _uses(network, task).items():
-        layer, graph, notes = module.layer, module.graph, []
+        layer, graph, notes = copy.copy(module.layer), module.graph, []
         numbers = graph.num_arcs * max(layer.in_channels, layer.out_channels) if graph else 0
         if numbers > REFERENCE_NUMBERS:
             share = (REFERENCE_NUMBERS / numbers) ** 0.5
@@ -67,13 +65,15 @@ def _uses(network: nn.Module, task: Task) -> dict[Any, tuple[Any, list[str]]]:
     def note(module: Any, given: tuple[Any, ...]) -> None:
         x, orders = given[0], uses[module][1] if module in uses else []
         # Dropout can rule an order out. The network itself stays in eval mode.
-        order = module.layer.train(torch.is_grad_enabled())._orders(x, module.graph)[0]
+        order = module.layer.train(training)._orders(x, module.graph)[0]
         module.layer.eval()
         uses[module] = x if task.per_vertex else x[:2], list(dict.fromkeys([*orders, order]))
 
     hooks = [module.register_forward_pre_hook(note) for module in networks.graph_layers(network)]
     rows = task.train[: task.batch]
+    training = True
     task.logits(network.eval(), rows)
+    training = False
     task.predict(network, rows)
     for hook in hooks:
         hook.remove()

@@ -15,6 +15,7 @@ from torch import nn
 from baselines import classical
 from suites import controls, machine, measure, models, networks, storage
 from suites.data.dataset import Dataset
+from suites.messages import first_line
 from suites.records import Record, Results
 from suites.trials import checkpoints, equivalence, memory, randomness, training
 from suites.trials.spec import Spec
@@ -99,7 +100,7 @@ def _raised(spec: Spec, error: Exception) -> Record:
         # Ctrl-C inside compiled code comes out as another error.
         if isinstance(cause, KeyboardInterrupt):
             raise cause
-    reason = str(error).strip().partition("\n")[0]
+    reason = first_line(error)
     where = machine.environment(spec.device if torch.cuda.is_available() else "cpu")
     if isinstance(error, UNSUITED):
         return unfinished(spec, reason, "skipped", where)

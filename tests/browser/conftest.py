@@ -25,16 +25,11 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """A new user's tab. `outside` lists what it was stopped from loading."""
+    """A new user's tab, which can reach this machine only."""
     context = browser.new_context(viewport={"width": 1500, "height": 950})
     context.set_default_timeout(120_000)
-    made = context.new_page()
-    made.outside = []
-
-    def stop(route):
-        made.outside.append(route.request.url)
-        route.abort()
-
-    context.route(lambda url: urlsplit(url).hostname not in (None, "127.0.0.1"), stop)
-    yield made
+    context.route(
+        lambda url: urlsplit(url).hostname not in (None, "127.0.0.1"), lambda route: route.abort()
+    )
+    yield context.new_page()
     context.close()

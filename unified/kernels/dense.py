@@ -6,8 +6,9 @@ AMD's processors, so there a float32 product runs about twice as fast through to
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -30,9 +31,11 @@ def affine(x: Tensor, matrix: Tensor, add: Tensor | None = None, add_scale: floa
     return x @ matrix if add is None else torch.addmm(add, x, matrix, beta=add_scale)
 
 
-def true_float32() -> AbstractContextManager[None]:
+@contextlib.contextmanager
+def true_float32() -> Iterator[None]:
     """By default cuDNN rounds a convolution's factors to TF32, which keeps 10 bits of 23."""
-    return torch.backends.cudnn.flags(enabled=torch.backends.cudnn.enabled, allow_tf32=False)
+    with torch.backends.cudnn.flags(enabled=torch.backends.cudnn.enabled, allow_tf32=False):
+        yield
 
 
 @functools.cache

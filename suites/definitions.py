@@ -131,6 +131,12 @@ MNIST = Suite(
         **_plain("gcn", "gat", "tagcn"),
     },
     seeds=1,
+    # Chosen on validation images: see reports/mnist.
+    variants={"glorot": {"start": "glorot"}},
+    notes=(
+        "With the paper's start and rate, many of a deep network's feature maps die in its first "
+        "steps, and for some seeds all do. --recipe glorot has a start that keeps them.",
+    ),
 )  # fmt: skip
 
 

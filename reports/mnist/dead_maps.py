@@ -1,0 +1,78 @@
+"""How many feature maps of the deep Chebyshev network outlive its first steps on MNIST."""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from suites import networks
+from suites.data import catalogue
+from suites.data.dataset import Dataset
+from suites.definitions import MNIST
+from suites.recipes import Recipe
+from suites.trials.step import Step, make_optimiser
+from suites.trials.task import Task
+from unified.layers import ChebNet
+
+STEPS, SEEDS, IMAGES = 100, 5, 1000
+CHANGES = {
+    "The paper's": {},
+    "The notebook's rate of 0.02": {"rate": 0.02},
+    "Quiet start": {"start": "quiet"},
+    "Glorot's start": {"start": "glorot"},
+}
+
+
+@torch.no_grad()
+def look(network: nn.Sequential, task: Task) -> tuple[float, int, int]:
+    """On validation images: the loss, and each graph layer's maps that are ever above 0."""
+    rows = task.validation[:IMAGES]
+    peaks: dict[nn.Module, Tensor] = {}
+
+    def note(module: nn.Module, _: object, output: Tensor) -> None:
+        peak = output.amax((0, 1))
+        peaks[module] = torch.maximum(peaks.get(module, peak), peak)
+
+    activations = [module for module in network if isinstance(module, nn.ReLU)][:2]
+    hooks = [module.register_forward_hook(note) for module in activations]
+    loss = task.scores(task.predict(network, rows), task.labels[rows])["loss"]
+    for hook in hooks:
+        hook.remove()
+    first, second = (int(peak.count_nonzero()) for peak in peaks.values())
+    return float(loss), first, second
+
+
+def trial(recipe: Recipe, data: Dataset, task: Task, seed: int) -> tuple[float, ...]:
+    torch.manual_seed(seed)
+    network = networks.build(ChebNet, recipe, data, seed)
+    before, *_ = look(network, task)
+    optimiser = make_optimiser(network.train(), recipe, fused=True)
+    step = Step(lambda rows: task.loss(network, rows), optimiser, capture=False)
+    for rows in task.batches()[:STEPS]:
+        step(rows)
+    return before, *look(network, task)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data-dir", type=Path)
+    data = catalogue.load("mnist", parser.parse_args().data_dir)
+    paper = Recipe().changed(MNIST.base, MNIST.rows["chebnet"].options)
+    task = Task(data, 0, "cpu", batch=paper.batch, refit=False, dense=False)
+    torch.set_num_threads(1)
+    print("| Recipe | Loss before | Loss after | Live maps of 32 | Live maps of 64 |")
+    print("|---|--:|--:|--:|--:|")
+    for name, change in CHANGES.items():
+        found = [trial(paper.changed(change), data, task, seed) for seed in range(SEEDS)]
+        before, after, *live = zip(*found, strict=True)
+        cells = [f"{statistics.mean(losses):.2f}" for losses in (before, after)]
+        cells += [f"{min(counts)} to {max(counts)}" for counts in live]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -122,8 +122,8 @@ MNIST = Suite(
     {
         "conv": _mnist("conv", "C32-P4-C64-P4-FC512", 99.33),
         "chebnet": _mnist("chebnet", DEEP, 99.14),
-        "spline": _mnist("spline", DEEP, 97.15, rate=0.02),
-        "nonparametric": _mnist("nonparametric", DEEP, 96.28),
+        "spline": _mnist("spline", DEEP, 97.15, rate=0.02, start="glorot"),
+        "nonparametric": _mnist("nonparametric", DEEP, 96.28, start="glorot"),
         "chebnet-gc10": _mnist("chebnet", "GC10", 97.48, **_SHALLOW),
         "spline-gc10": _mnist("spline", "GC10", 97.26, **_SHALLOW),
         "nonparametric-gc10": _mnist("nonparametric", "GC10", 95.75, **_SHALLOW),
@@ -134,8 +134,9 @@ MNIST = Suite(
     # Chosen on validation images: see reports/mnist.
     variants={"glorot": {"start": "glorot"}},
     notes=(
-        "With the paper's start and rate, many of a deep network's feature maps die in its first "
-        "steps, and for some seeds all do. --recipe glorot has a start that keeps them.",
+        "With the paper's start, many of a deep network's feature maps die in its first steps, and "
+        "for some seeds all do. So the deep spline and non-parametric networks depart from it, and "
+        "have Glorot's. --recipe glorot gives that to every row.",
     ),
 )  # fmt: skip
 
@@ -145,6 +146,9 @@ def _news(layer: str, figure: float, options: Settings, control: str = "", **pap
 
 
 _GC32 = {"network": "GC32", "terms": 5}
+_NOTEBOOK_SOFTMAX: Settings = {
+    "optimiser": "sgd", "rate": 1000, "momentum": 0.9, "rate_decay": 0.95, "epochs": 80,
+}  # fmt: skip
 NEWS = Suite(
     ("20news",),
     {
@@ -154,7 +158,7 @@ NEWS = Suite(
     {
         "svm": _news("svm", 65.90, {}),
         "naive_bayes": _news("naive_bayes", 68.51, {}),
-        "softmax": _news("linear", 66.28, {"depth": 0}),
+        "softmax": _news("linear", 66.28, {"depth": 0}, **_NOTEBOOK_SOFTMAX),
         "fc2500": _news("fc", 64.64, {"network": "FC2500"}),
         "fc2500-fc500": _news("fc", 65.76, {"network": "FC2500-FC500"}),
         "chebnet": _news("chebnet", 68.26, _GC32),
@@ -163,7 +167,7 @@ NEWS = Suite(
     seeds=1,
     notes=(
         "The networks' quiet start departs from the paper's, whose σ of 0.1 drowns these small "
-        "inputs. It was chosen on held-out posts.",
+        "inputs. It was chosen on held-out posts, as was each network's optimiser.",
     ),
 )  # fmt: skip
 

@@ -1,4 +1,4 @@
-"""How many feature maps of the deep Chebyshev network outlive its first steps on MNIST."""
+"""How many feature maps of a deep network outlive its first steps on MNIST."""
 
 from __future__ import annotations
 
@@ -9,19 +9,18 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from suites import networks
+from suites import models, networks
 from suites.data import catalogue
 from suites.data.dataset import Dataset
 from suites.definitions import MNIST
 from suites.recipes import Recipe
 from suites.trials.step import Step, make_optimiser
 from suites.trials.task import Task
-from unified.layers import ChebNet
 
-STEPS, SEEDS, IMAGES = 100, 5, 1000
+STEPS, IMAGES = 100, 1000
 CHANGES = {
-    "The paper's": {},
-    "The notebook's rate of 0.02": {"rate": 0.02},
+    "The paper's start": {"start": "normal"},
+    "The same, at a rate of 0.02": {"start": "normal", "rate": 0.02},
     "Quiet start": {"start": "quiet"},
     "Glorot's start": {"start": "glorot"},
 }
@@ -46,9 +45,9 @@ def look(network: nn.Sequential, task: Task) -> tuple[float, int, int]:
     return float(loss), first, second
 
 
-def trial(recipe: Recipe, data: Dataset, task: Task, seed: int) -> tuple[float, ...]:
+def trial(layer: str, recipe: Recipe, data: Dataset, task: Task, seed: int) -> tuple[float, ...]:
     torch.manual_seed(seed)
-    network = networks.build(ChebNet, recipe, data, seed)
+    network = networks.build(models.resolve(layer), recipe, data, seed)
     before, *_ = look(network, task)
     optimiser = make_optimiser(network.train(), recipe, fused=True)
     step = Step(lambda rows: task.loss(network, rows), optimiser, capture=False)
@@ -60,14 +59,20 @@ def trial(recipe: Recipe, data: Dataset, task: Task, seed: int) -> tuple[float, 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir", type=Path)
-    data = catalogue.load("mnist", parser.parse_args().data_dir)
-    paper = Recipe().changed(MNIST.base, MNIST.rows["chebnet"].options)
+    parser.add_argument(
+        "--model", default="chebnet", choices=("chebnet", "spline", "nonparametric")
+    )
+    parser.add_argument("--seeds", type=int, default=5)
+    options = parser.parse_args()
+    data, row = catalogue.load("mnist", options.data_dir), MNIST.rows[options.model]
+    paper = Recipe().changed(MNIST.base, row.options)
     task = Task(data, 0, "cpu", batch=paper.batch, refit=False, dense=False)
     torch.set_num_threads(1)
     print("| Recipe | Loss before | Loss after | Live maps of 32 | Live maps of 64 |")
     print("|---|--:|--:|--:|--:|")
     for name, change in CHANGES.items():
-        found = [trial(paper.changed(change), data, task, seed) for seed in range(SEEDS)]
+        recipe = paper.changed(change)
+        found = [trial(row.layer, recipe, data, task, seed) for seed in range(options.seeds)]
         before, after, *live = zip(*found, strict=True)
         cells = [f"{statistics.mean(losses):.2f}" for losses in (before, after)]
         cells += [f"{min(counts)} to {max(counts)}" for counts in live]

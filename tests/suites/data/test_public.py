@@ -20,14 +20,14 @@ from suites.records import Results
 from tests.suites import toys
 
 
-def run(*words):
+def run(*words, usual=toys.QUICK):
     """And see that the data's folder is only read."""
 
     def listing():
         return {path: path.stat().st_mtime_ns for path in Path("data").rglob("*")}
 
     before = listing()
-    table = toys.run("--data-dir", "data", *words)
+    table = toys.run("--data-dir", "data", *words, usual=usual)
     assert listing() == before
     return table.set_index("model")
 
@@ -147,8 +147,11 @@ def test_20news_is_prepared_from_training_posts_and_kept(posts, monkeypatch):
 
 
 def test_20news(posts):
-    table = run("--suite", "20news", "--set", "batch=10")
+    """At full length, for the softmax's rate of 1000 settles only as it decays."""
+    usual = ["--threads", "1", "--device", "cpu", "--no-tracking"]
+    table = run("--suite", "20news", "--set", "batch=10", usual=usual)
     assert list(table.index) == list(SUITES["20news"].rows)
+    assert table.epochs[["softmax", "chebnet"]].tolist() == [80, 20]
     assert (table.test_accuracy > 0.9).all()
     assert table.loc["softmax", "parameters"] == 30 * 2 + 2
     assert table.loc["chebnet-random", "control"] == "random"

@@ -111,23 +111,24 @@ def _mnist(layer: str, network: str, figure: float | None = None, **paper: Any) 
     return Row(layer, {"network": network, **terms}, paper, published=published)
 
 
-DEEP, _SHALLOW = "GC32-P4-GC64-P4-FC512", {"rate": 0.02, "weight_decay": 0}
+DEEP = "GC32-P4-GC64-P4-FC512"
+_SHALLOW: dict[str, Any] = {"rate": 0.02, "weight_decay": 0, "start": "normal"}
 MNIST = Suite(
     ("mnist",),
     {
-        "network": DEEP, "kernel_size": 5, "heads": 4, "start": "normal", "optimiser": "sgd",
+        "network": DEEP, "kernel_size": 5, "heads": 4, "start": "glorot", "optimiser": "sgd",
         "rate": 0.03, "momentum": 0.9, "rate_decay": 0.95, "weight_decay": 5e-4,
         "decay_on": "dense", "epochs": 20, "keep": "last",
     },
     {
-        "conv": _mnist("conv", "C32-P4-C64-P4-FC512", 99.33),
+        "conv": _mnist("conv", "C32-P4-C64-P4-FC512", 99.33, start="normal"),
         "chebnet": _mnist("chebnet", DEEP, 99.14),
-        "spline": _mnist("spline", DEEP, 97.15, rate=0.02, start="glorot"),
-        "nonparametric": _mnist("nonparametric", DEEP, 96.28, start="glorot"),
+        "spline": _mnist("spline", DEEP, 97.15, rate=0.02),
+        "nonparametric": _mnist("nonparametric", DEEP, 96.28),
         "chebnet-gc10": _mnist("chebnet", "GC10", 97.48, **_SHALLOW),
         "spline-gc10": _mnist("spline", "GC10", 97.26, **_SHALLOW),
         "nonparametric-gc10": _mnist("nonparametric", "GC10", 95.75, **_SHALLOW),
-        "fc": _mnist("fc", "FC512"),
+        "fc": _mnist("fc", "FC512", start="normal"),
         **_plain("gcn", "gat", "tagcn"),
     },
     seeds=1,
@@ -135,8 +136,8 @@ MNIST = Suite(
     variants={"glorot": {"start": "glorot"}},
     notes=(
         "With the paper's start, many of a deep network's feature maps die in its first steps, and "
-        "for some seeds all do. So the deep spline and non-parametric networks depart from it, and "
-        "have Glorot's. --recipe glorot gives that to every row.",
+        "for some seeds all do. So the deep graph networks depart from it, and have Glorot's. "
+        "--recipe glorot gives that to every row.",
     ),
 )  # fmt: skip
 

@@ -59,9 +59,8 @@ def trial(layer: str, recipe: Recipe, data: Dataset, task: Task, seed: int) -> t
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir", type=Path)
-    parser.add_argument(
-        "--model", default="chebnet", choices=("chebnet", "spline", "nonparametric")
-    )
+    deep = [name for name in MNIST.rows if name != "fc" and not name.endswith("-gc10")]
+    parser.add_argument("--model", default="chebnet", choices=deep)
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
     data, row = catalogue.load("mnist", options.data_dir), MNIST.rows[options.model]

@@ -32,6 +32,13 @@ def test_every_row_of_every_suite_can_be_built(suite, name):
     assert {spec.model for spec in made.specs if spec.skip} <= {"conv"}
 
 
+def test_the_deep_graph_networks_of_mnist_share_a_start_that_keeps_their_maps_alive(suite):
+    starts = {spec.model: spec.settings.start for spec in suite("mnist").specs}
+    deep = ("chebnet", "spline", "nonparametric", "gcn", "gat", "tagcn")
+    assert {starts.pop(model) for model in deep} == {"glorot"}
+    assert set(starts.values()) == {"normal"}
+
+
 @pytest.mark.parametrize("name", ["citation", "semi-supervised", "heterophilous"])
 def test_matched_models_differ_only_in_their_layer(suite, name):
     made = suite(name, datasets=SUITES[name].datasets[:1], recipe="matched", seeds=2, splits=2)

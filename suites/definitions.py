@@ -112,7 +112,7 @@ def _mnist(layer: str, network: str, figure: float | None = None, **paper: Any) 
 
 
 DEEP = "GC32-P4-GC64-P4-FC512"
-_SHALLOW: dict[str, Any] = {"rate": 0.02, "weight_decay": 0, "start": "normal"}
+_SHALLOW: Settings = {"rate": 0.02, "weight_decay": 0, "start": "normal"}
 MNIST = Suite(
     ("mnist",),
     {

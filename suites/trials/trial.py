@@ -169,11 +169,16 @@ def _train(
 
     metrics["kept_epoch"] = run.kept_epoch
     metrics |= {n: c[run.kept_epoch - 1] for n, c in curves.items() if n.startswith("validation")}
+    part = "test" if spec.test else "validation"
+    rows = getattr(data.split(spec.split), part)
+    logits = task.predict(network, torch.tensor(rows, device=spec.device))
+    labels = torch.tensor(data.labels[rows], device=spec.device)
+    if len(logits.argmax(1).unique()) == 1 < len(labels.unique()):
+        under = f" under the {spec.control} control" if spec.control else ""
+        found["notes"].append(f"at least one trial{under} gave every {part} row the same class")
     if not spec.test:
         return found, b""
-    rows = data.split(spec.split).test
-    logits = task.predict(network, torch.tensor(rows, device=spec.device))
-    scores = task.scores(logits, torch.tensor(data.labels[rows], device=spec.device))
+    scores = task.scores(logits, labels)
     metrics |= {f"test_{name}": float(value) for name, value in scores.items()}
     weights = checkpoints.serialised({"network": network.state_dict()})
 

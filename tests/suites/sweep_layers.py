@@ -45,6 +45,11 @@ class Diverges(Plain):
         return y * torch.nan
 
 
+class Dead(Plain):
+    def allocation(self, x, graph):
+        return 0 * super().allocation(x, graph)
+
+
 class Greedy(Plain):
     def in_training(self, y):
         return y + torch.empty(2**50).sum()

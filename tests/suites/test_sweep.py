@@ -59,6 +59,15 @@ def test_a_bad_trial_is_recorded_and_the_sweep_goes_on(run, results, capsys, nam
     assert "Traceback" not in said.err
 
 
+@pytest.mark.parametrize(("test", "part"), [(True, "test"), (False, "validation")])
+def test_a_trial_that_gives_every_row_one_class_says_so(results, test, part):
+    asked = plan(models=[layer("Dead"), "fc"], epochs=50, test=test)
+    dead, live = Sweep(asked, results).run()
+    assert (dead.status, live.status) == ("ok", "ok")
+    assert f"at least one trial gave every {part} row the same class" in dead.notes
+    assert not live.notes
+
+
 def test_a_skipped_trial_is_no_failure(run, capsys):
     assert run("conv", "gcn") == 0
     assert "Trials: 1 skipped, 1 ok." in capsys.readouterr().out

@@ -1,0 +1,47 @@
+"""Train the deep Chebyshev network again on each seed's coarsening, with other draws."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+import torch
+
+from suites import models, networks
+from suites.data import catalogue
+from suites.definitions import MNIST
+from suites.recipes import Recipe
+from suites.trials.step import Step, make_optimiser
+from suites.trials.task import Task
+from suites.trials.training import Training
+
+
+def validation(network: torch.nn.Module, recipe: Recipe, task: Task) -> tuple[float, float]:
+    """The loss and accuracy after training. A task holds no test labels."""
+    optimiser = make_optimiser(network, recipe, fused=True)
+    step = Step(lambda rows: task.loss(network, rows), optimiser, capture=False)
+    training = Training(network, task, recipe, step)
+    training.run(None, lambda done: None)
+    loss, accuracy = (training.curves[f"validation_{name}"][-1] for name in ("loss", "accuracy"))
+    return float(loss), float(accuracy)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data-dir", type=Path)
+    parser.add_argument("--seeds", type=int, default=5)
+    options = parser.parse_args()
+    data, row = catalogue.load("mnist", options.data_dir), MNIST.rows["chebnet"]
+    recipe = Recipe().changed(MNIST.base, row.options, row.paper)
+    task = Task(data, 0, "cpu", batch=recipe.batch, refit=False, dense=False)
+    torch.set_num_threads(1)
+    print("| Seed of the coarsening | Validation loss | Validation % |\n|--:|--:|--:|")
+    for seed in range(options.seeds):
+        torch.manual_seed(options.seeds + seed)  # one that the suite's own trials don't have
+        network = networks.build(models.resolve(row.layer), recipe, data, seed)
+        loss, accuracy = validation(network, recipe, task)
+        print(f"| {seed} | {loss:.3f} | {100 * accuracy:.2f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any, Literal
 from filelock import FileLock
 
 from suites import storage
+from suites.identity import digest, lasting
 
 FORMAT = 1
 
@@ -39,7 +39,8 @@ class Record:
 
     @property
     def checksum(self) -> str:
-        return digest(dataclasses.asdict(self))
+        """MLflow's run of this trial is replaced when this changes."""
+        return digest(lasting(self))
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,6 @@ class Manifest:
     published: dict[str, list[list[Any]]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     tracking_uri: str = ""
-
-
-def digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def _write(path: Path, content: Record | Manifest) -> None:

@@ -86,11 +86,11 @@ class Tracker:
             page = self.client.search_runs([self.experiment_id], query, page_token=page.token)
             yield from page
 
-    def current(self, query: str, checksum: str) -> Any:
-        """The matching run that has this checksum, or None. Any others are stale, and deleted."""
+    def current(self, query: str, holds: Callable[[Any], bool]) -> Any:
+        """The matching run whose data still holds, or None. Any others are stale, and deleted."""
         run = None
         for old in list(self.runs(query)):
-            if old.data.tags.get("checksum") == checksum and run is None:
+            if run is None and holds(old.data):
                 run = old
             else:
                 self.client.set_terminated(old.info.run_id, "KILLED")
@@ -107,7 +107,8 @@ class Tracker:
         """Whether there was anything to do. A run that was cut short is completed."""
         client, checksum = self.client, record.checksum
         with self.lock:
-            run = self.current(f"tags.trial_id = '{record.trial_id}'", checksum)
+            query = f"tags.trial_id = '{record.trial_id}'"
+            run = self.current(query, lambda data: data.tags.get("checksum") == checksum)
             if run and run.info.status != "RUNNING":
                 return False
             tags = {"trial_id": record.trial_id, "checksum": checksum, "kind": "trial"}

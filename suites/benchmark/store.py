@@ -10,7 +10,7 @@ from typing import Any
 from suites import storage, tracking
 from suites.benchmark.cases import Case
 from suites.benchmark.race import Entry, Result
-from suites.records import digest
+from suites.identity import digest
 
 FORMAT = 1
 # A result is shown beside another only if these were the same for both.

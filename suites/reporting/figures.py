@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from suites import VERSION, storage
-from suites.records import digest
+from suites.identity import digest
 from suites.reporting.comparison import Comparison, slugs
 
 if TYPE_CHECKING:

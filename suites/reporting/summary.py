@@ -10,7 +10,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from suites.records import Manifest, Record, Results, digest
+from suites.identity import digest
+from suites.records import Manifest, Record, Results
 from suites.reporting import figures, findings, formats, views
 from suites.reporting.comparison import Comparison, compare
 
@@ -62,29 +63,44 @@ def _mark_trials(tracker: Tracker, comparisons: Sequence[Comparison], sweep: str
 def _summary(
     tracker: Tracker, folder: Path, manifest: Manifest, comparisons: list[Comparison], sweep: str
 ) -> str:
-    from mlflow.entities import Metric, Param
+    """A sweep keeps its run, whose links and tags a user may rely on, when its report changes."""
+    from mlflow.entities import Metric, Param, RunTag
 
     records = [record for comparison in comparisons for record in comparison.records]
     files = [folder / name for name in ATTACHED if (folder / name).exists()]
     contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in files]
     checksum = digest([*contents, *(record.checksum for record in records)])
-    run = tracker.current(f"tags.sweep = '{sweep}' and tags.kind = 'summary'", checksum)
-    if run and run.info.status == "FINISHED":
+    values = dict(_metrics(comparisons, records))
+    # A metric can't be taken back, so a run that counts a failure since mended has to go.
+    run = tracker.current(
+        f"tags.sweep = '{sweep}' and tags.kind = 'summary'",
+        lambda data: data.metrics.keys() <= values.keys(),
+    )
+    if run and run.info.status == "FINISHED" and run.data.tags.get("checksum") == checksum:
         return str(run.info.run_id)
 
+    client: Any = tracker.client
+    if run is None:
+        run = client.create_run(tracker.experiment_id, None, {"kind": "summary", "sweep": sweep})
     said = [f"{one.title}: {findings.finding(one)}" for one in comparisons]
     said = [findings.unfinished(records, manifest), *said]
     note = "\n\n".join(map(formats.in_markdown, filter(None, said)))[:5000]
-    tags = {"kind": "summary", "sweep": sweep, "checksum": checksum, "mlflow.note.content": note}
-    client: Any = tracker.client
-    run = run or client.create_run(tracker.experiment_id, None, tags, _name(manifest, records))
-    metrics = [Metric(k, v, run.info.start_time, 0) for k, v in _metrics(comparisons, records)]
-    params = {"suite": manifest.suite, "command": manifest.command[:5000]}
-    client.log_batch(run.info.run_id, metrics, [Param(*pair) for pair in params.items()])
+    params, now = {"suite": manifest.suite, "command": manifest.command[:5000]}, time.time()
+    client.log_batch(
+        run.info.run_id,
+        [
+            Metric(k, v, int(1e3 * now), 0)
+            for k, v in values.items()
+            if run.data.metrics.get(k) != v
+        ],
+        [Param(key, value) for key, value in params.items() if key not in run.data.params],
+        [RunTag("mlflow.note.content", note), RunTag("mlflow.runName", _name(manifest, records))],
+    )
     for path in files:
         client.log_artifact(run.info.run_id, str(path))
     for path in figures.ours(folder / "figures"):
         client.log_artifact(run.info.run_id, str(path), "figures")
+    client.set_tag(run.info.run_id, "checksum", checksum)
     client.set_terminated(run.info.run_id)
     return str(run.info.run_id)
 

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from suites import VERSION
+from suites import VERSION, identity
 from suites.recipes import Recipe
-from suites.records import digest
 
 
 @dataclass(frozen=True)
@@ -18,7 +17,8 @@ class Spec:
 
     `model` names the row, and `layer` what it is built of. `source` is the text of a user's
     layer file, `data` the data set's fingerprint, and `recipe` the label of `settings`. Without
-    `test`, the test rows are never scored. `skip` says why the trial can't run.
+    `test`, the test rows are never scored. `skip` says why the trial can't run. `version`
+    is for the record, and is no part of the id.
     """
 
     dataset: str
@@ -47,4 +47,4 @@ class Spec:
 
     @cached_property
     def trial_id(self) -> str:
-        return digest(self.plain())[:16]
+        return identity.digest(identity.lasting(self) | {"version": identity.VERSION})[:16]

@@ -146,3 +146,17 @@ def test_the_dashboard_names_a_port_that_is_taken(folder, capsys):
         port = taken.getsockname()[1]
         assert cli.main(["dashboard", str(folder), "--port", str(port)]) == 2
     assert f"can't listen on port {port}" in capsys.readouterr().err
+
+
+def test_a_summary_is_brought_up_to_date_and_replaced_only_to_drop_a_figure(tracker, folder):
+    def summarised(records):
+        output.write(results := made_up.saved(folder, records))
+        tracker.summarise(results)
+        (run,) = runs(tracker, "summary")
+        return run.info.run_id, run.data.metrics
+
+    failed = summarised([made_up.trial("gcn", status="failed")])
+    mended, changed = (summarised([made_up.trial("gcn", score)]) for score in (80, 70))
+    assert failed[0] != mended[0] == changed[0]
+    assert changed[1] == {"summary/trials_ok": 1, "summary/mean_accuracy/cora/paper/gcn": 0.7}
+    assert runs(tracker, "summary")[0].info.run_name == "summary · citation · 1 model · 1 trial"

@@ -54,7 +54,7 @@ class Cell:
         return [
             f"{self.model} on {self.graph}, {order}: {failure}"
             for order, report in self.reports.items()
-            for failure in report.failures
+            for failure in ([report.cause] if report.cause else report.failures)
         ]
 
     def text(self, dtype: torch.dtype) -> str:

@@ -156,7 +156,7 @@ def _sweep(options: argparse.Namespace, plan: Plan, runner: Runner) -> int:
     try:
         records = driver.run(command, tracking.shareable(uri))
     except Mismatch as error:
-        print(f"Nothing was trained, because routes disagree for {error}", file=sys.stderr)
+        print(f"Nothing was trained, because {error}", file=sys.stderr)
         return MISMATCH
     except (KeyboardInterrupt, OSError):
         print(

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 import numbers
+import warnings
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 
+from unified.kernels import modes
 from unified.sparse import entries_of
 
 Arcs = tuple[np.ndarray, int, np.ndarray]
@@ -20,9 +23,25 @@ MAX_ENTRIES = 2**31 - 1
 def _array(values: Any) -> np.ndarray:
     if not isinstance(values, torch.Tensor):
         return np.asarray(values)
+    if (values.requires_grad and torch.is_grad_enabled()) or (
+        values.is_floating_point() and modes.tracked(values)
+    ):
+        _warn_of_lost_gradient()
     # NumPy has no bfloat16, and SciPy's sparse arrays no float16.
     narrow = values.is_floating_point() and values.element_size() < 4
-    return (values.float() if narrow else values).numpy(force=True)
+    with modes.outside_transforms():
+        return (values.float() if narrow else values).numpy(force=True)
+
+
+def _warn_of_lost_gradient() -> None:
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(
+        "a Graph is a constant, so no gradient will reach the tensor that it is made from: "
+        "detach() it, or learn the weights inside a layer, as LearnedArcs does",
+        stacklevel=level,
+    )
 
 
 def merge(edge_index: Any, num_vertices: int, weight: Any) -> sp.csr_array:

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from unified import arcs
+from unified.kernels import modes
 from unified.sparse import Sparse
 
 T = TypeVar("T")
@@ -46,13 +47,17 @@ class Graph:
     @property
     def edge_index(self) -> Tensor:
         """[2, arcs]. A copy: writing to it leaves the graph as it was."""
-        ends = np.stack(self._matrix.tocoo().coords)
-        return torch.tensor(ends, dtype=torch.long, device=self._device)
+        return self._copy_of(_ends)
 
     @property
     def weight(self) -> Tensor:
         """[arcs], float64. A copy, like `edge_index`."""
-        return torch.tensor(self._matrix.data, device=self._device)
+        return self._copy_of(_weights)
+
+    def _copy_of(self, build: Callable[[Graph, torch.device], Tensor]) -> Tensor:
+        # A device keeps its own, because a step that copies from the host can't be captured.
+        on_host = self._device.type == "cpu"
+        return build(self, self._device) if on_host else self.cached(build, self._device).clone()
 
     @property
     def is_undirected(self) -> bool:
@@ -68,7 +73,7 @@ class Graph:
         """A [target, source], float64. Unweighted, it is 1 on every arc, even one of weight 0."""
         a = torch.zeros(self._matrix.shape, dtype=torch.float64, device=self._device)
         source, target = self.edge_index
-        a[target, source] = self.weight if weighted else 1.0
+        a[target, source] = self.weight if weighted else a.new_ones(())
         return a
 
     def adjacency(self, *, weighted: bool = True) -> sp.csr_array:
@@ -105,8 +110,7 @@ class Graph:
 
     @torch.compiler.disable
     def _fill(self, key: tuple[Any, ...]) -> None:
-        # A tensor made in inference mode could never be used in training afterwards.
-        with torch.inference_mode(False), torch.no_grad():
+        with modes.lasting(), torch.no_grad():
             self._cache[key] = key[0](self, *key[1:])
 
     def __getstate__(self) -> dict[str, Any]:
@@ -155,6 +159,14 @@ class Graph:
         between samples, and its transpose for a graph between features.
         """
         return cls.from_scipy(arcs.nearest_neighbours(points, k, metric))
+
+
+def _ends(graph: Graph, device: torch.device) -> Tensor:
+    return torch.tensor(np.stack(graph._matrix.tocoo().coords), dtype=torch.long, device=device)
+
+
+def _weights(graph: Graph, device: torch.device) -> Tensor:
+    return torch.tensor(graph._matrix.data, device=device)
 
 
 def _operator(

@@ -12,11 +12,13 @@ import torch
 from torch import Tensor, nn
 
 from unified import planner
+from unified.contraction import contract
 from unified.forms import Dense, Form, Weighted
 from unified.forms.base import Signal
 from unified.graph import Graph
-from unified.kernels import backends
-from unified.settings import Settings
+from unified.kernels import backends, forks, modes
+from unified.kernels.precision import autocasting, without_autocast
+from unified.settings import Reads, Settings
 from unified.sparse import Sparse
 
 if TYPE_CHECKING:
@@ -100,7 +102,8 @@ class Layer(nn.Module):
         x = self._checked(x, graph)
         form, theta, shapes = self._prepare(x, graph)
         order = planner.choose(form.work(shapes), shapes, self.order)
-        return form.apply(theta, x, self.bias, order, self.backend)
+        with without_autocast(shapes.device):
+            return form.apply(theta, x, self.bias, order, self.backend)
 
     def explain(self, x: Signal, graph: Graph | None = None) -> str:
         """Print, and return, the order of contraction for this input and the costs behind it."""
@@ -139,15 +142,17 @@ class Layer(nn.Module):
             self._fit(x, len(chosen), budget, "pass sparse=True, slices=[…] or a larger budget")
         if not sparse and slices is None:
             return self._whole(x, graph, budget)
-        modes = {module: module.training for module in self.modules()}
+        training = {module: module.training for module in self.modules()}
         try:
             self.eval()
-            own = type(self).form is not Layer.form
-            form = self.form(x, graph) if own else Dense(self._whole(x, graph, budget))
+            with without_autocast(x.device.type):
+                form = (
+                    self.form(x, graph) if self._has_form else Dense(self._whole(x, graph, budget))
+                )
+                part = form.select(torch.as_tensor(chosen, device=x.device).long()).to(x.dtype)
         finally:
-            for module, mode in modes.items():
+            for module, mode in training.items():
                 module.training = mode
-        part = form.select(torch.as_tensor(chosen, device=x.device).long()).to(x.dtype)
         return part if sparse else part.to_dense()
 
     def extra_repr(self) -> str:
@@ -158,6 +163,10 @@ class Layer(nn.Module):
         form, _, shapes = self._prepare(self._checked(x, graph), graph)
         options = form.work(shapes)
         return list(dict.fromkeys([planner.choose(options, shapes), *options]))
+
+    @property
+    def _has_form(self) -> bool:
+        return type(self).form is not Layer.form
 
     def _has(self, k: int) -> bool:
         return 0 <= k < self.slices and k == int(k)
@@ -173,7 +182,8 @@ class Layer(nn.Module):
         """`allocation`, checked, in the type and place of x."""
         self._fit(x, self.slices, budget, "define form(x, graph), which need not build it")
         signal = None if self.fixed else x.to_dense()
-        s = self.allocation(signal, None if graph is None else graph.to(x.device))
+        with without_autocast(x.device.type):
+            s = self.allocation(signal, None if graph is None else graph.to(x.device))
         expected = (self.slices, *self._sides(x))
         if not isinstance(s, Tensor) or s.shape not in (expected, (*x.shape[:-2], *expected)):
             got = list(s.shape) if isinstance(s, Tensor) else type(s).__name__
@@ -183,7 +193,11 @@ class Layer(nn.Module):
             )
         if self.fixed and s.requires_grad:
             raise ValueError(f"{type(self).__name__}'s S depends on parameters: set fixed = False")
-        return s.to_dense().to(x.device, x.dtype)
+        return (s if s.layout == torch.strided else s.to_dense()).to(x.device, x.dtype)
+
+    def _contracted(self, s: Tensor, x: Tensor) -> Tensor:
+        """Θ·S·x by dense algebra."""
+        return contract(self.theta, s, x)
 
     def _sides(self, x: Signal) -> tuple[int, int]:
         """(J, I)."""
@@ -214,21 +228,28 @@ class Layer(nn.Module):
         if len(shape) < 2 or shape[-1] != self.in_channels or vertices not in (None, shape[-2]):
             wanted = f"[..., {vertices or 'vertices'}, {self.in_channels}]"
             raise ValueError(f"{name} needs x of shape {wanted}, got {list(shape)}")
+        if x.dtype in (torch.bfloat16, torch.float16) and autocasting(x.device.type):
+            # Like torch's own softmax and norms, a layer is in autocast's float32 class.
+            wide = weight.dtype
+            x = x.with_values(x.values.to(wide)) if isinstance(x, Sparse) else x.to(wide)
         if x.dtype != weight.dtype or x.device != weight.device:
             raise ValueError(
                 f"x is {x.dtype} on {x.device}, but {name} is {weight.dtype} on {weight.device}"
             )
         if x.dtype not in (torch.float32, torch.float64):
             raise ValueError(f"layers run in float32 or float64, got {x.dtype}")
-        if self.backend != "auto" and not torch.compiler.is_compiling():
-            backends.load(self.backend, x.device.type)
+        if not torch.compiler.is_compiling():
+            forks.expect_threads()
+            if self.backend != "auto":
+                backends.load(self.backend, x.device.type)
         return Sparse.from_tensor(x) if isinstance(x, Tensor) and x.layout != torch.strided else x
 
     def _prepare(self, x: Signal, graph: Graph | None) -> tuple[Form, Tensor, planner.Shapes]:
-        form = self.form(x, graph)
-        if not isinstance(form, Form):
-            raise ValueError(f"{type(self).__name__}.form must return one of unified.forms")
-        theta = self.theta if form.theta is None else form.theta
+        with without_autocast(x.device.type):
+            form = self.form(x, graph)
+            if not isinstance(form, Form):
+                raise ValueError(f"{type(self).__name__}.form must return one of unified.forms")
+            theta = self.theta if form.theta is None else form.theta
         recording = torch.is_grad_enabled()
         shapes = planner.Shapes(
             batch=math.prod(x.shape[:-2]),
@@ -246,11 +267,20 @@ class Layer(nn.Module):
     def _kept_form(self, x: Signal, graph: Graph) -> Form:
         """The form of a fixed S. The graph keeps it, until the layer dies or a setting changes."""
         kept = graph.cached(_forms_by_layer, x.dtype, x.device)
-        settings = Settings(self)
-        if self not in kept or kept[self][0] != settings:
-            with torch.inference_mode(False), torch.enable_grad():
-                kept[self] = settings, _compress(self._whole(x, graph, BUDGET))
-        return kept[self][1]
+        before, form = kept.get(self, (None, None))
+        if modes.transformed() and Settings(self, self._beyond_theta()).tracked:
+            return Dense(self._whole(x, graph, BUDGET))  # it may differ along the transform
+        if before is None or form is None or Settings(self, before.read) != before:
+            with modes.lasting(), torch.enable_grad():
+                with Reads() as reads:
+                    s = self._whole(x, graph, BUDGET)
+                form = _compress(s)
+            read = {name for name, p in self._beyond_theta().items() if id(p) in reads.ids}
+            kept[self] = Settings(self, read), form
+        return form
+
+    def _beyond_theta(self) -> dict[str, nn.Parameter]:
+        return {k: p for k, p in self.named_parameters() if k not in ("weight", "bias")}
 
 
 def _amount(size: float) -> str:

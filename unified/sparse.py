@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from unified.kernels import ops
+from unified.kernels import modes, ops, plain
 from unified.kernels.rows import Rows, both_ways
 
 
@@ -40,11 +40,13 @@ class Sparse:
     def from_scipy(cls, matrix: Any, dtype: torch.dtype, device: torch.device) -> Sparse:
         matrix = sp.csr_array(matrix, copy=True)
         matrix.sum_duplicates()
-        rows, columns = both_ways(matrix.indptr, matrix.indices, matrix.shape, device)
-        values = torch.tensor(matrix.data, dtype=dtype, device=device)[:, None]
+        rows, columns = both_ways(matrix.indptr, matrix.indices, matrix.shape, torch.device("cpu"))
+        values = torch.tensor(matrix.data, dtype=dtype, device="cpu")[:, None]
         transposed = values[columns.order]
         symmetric = all(map(torch.equal, (*rows[:2], values), (*columns[:2], transposed)))
-        return cls(values, rows, columns, values if symmetric else transposed, symmetric)
+        rows, columns = (Rows(*(part.to(device) for part in one)) for one in (rows, columns))
+        values = values.to(device)
+        return cls(values, rows, columns, values if symmetric else transposed.to(device), symmetric)
 
     @classmethod
     @torch.compiler.disable
@@ -52,11 +54,14 @@ class Sparse:
         """From a matrix in any of torch's layouts. Gradients reach its stored entries."""
         if matrix.dim() != 2:
             raise ValueError(f"sparse x must be [vertices, channels], got {list(matrix.shape)}")
-        entries = entries_of(matrix)
-        row, column = entries.indices().cpu().numpy()
-        starts = np.searchsorted(row, np.arange(len(matrix) + 1))
-        indexed = both_ways(starts, column, tuple(matrix.shape), matrix.device)
-        return cls(entries.values()[:, None], *indexed)
+        if modes.tracked(matrix):
+            raise ValueError("torch.func and forward mode can't follow a sparse x: make it dense")
+        with modes.outside_transforms():
+            entries = entries_of(matrix)
+            row, column = entries.indices().cpu().numpy()
+            starts = np.searchsorted(row, np.arange(len(matrix) + 1))
+            indexed = both_ways(starts, column, tuple(matrix.shape), matrix.device)
+            return cls(entries.values()[:, None], *indexed)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -119,11 +124,11 @@ class Sparse:
                 f"scores {list(source.shape)} and {list(target.shape)} "
                 f"don't fit a pattern of shape {list(self.shape)}"
             )
-        return ops.attention(source, target, *self.rows, *self.columns, slope, backend)
+        return ops.attend(source, target, *self.rows, *self.columns, slope, backend)
 
     def softmax(self, scores: Tensor) -> Tensor:
         """Each row's softmax of any scores [entries, H]."""
-        return ops.softmax(scores, self.rows)
+        return plain.softmax(scores, self.rows)
 
     def eigenpairs(self) -> tuple[Tensor, Tensor]:
         """Eigenvalues (float64) and eigenvectors of a symmetric matrix, computed once."""
@@ -133,6 +138,6 @@ class Sparse:
 
     @torch.compiler.disable
     def _decompose(self) -> None:
-        with torch.inference_mode(False):
+        with modes.lasting():
             eigenvalues, basis = torch.linalg.eigh(self.to_dense().double())
             self._cache["eigenpairs"] = eigenvalues, basis.to(self.dtype).contiguous()

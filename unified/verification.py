@@ -3,25 +3,20 @@
 from __future__ import annotations
 
 import copy
-import importlib.util
-import itertools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
-from scipy.sparse.csgraph import breadth_first_order
 from torch import Tensor
 
-from unified import planner
-from unified.contraction import contract
+from unified.comparisons import Comparison, Report, difference, magnitude
 from unified.forms.base import Signal
 from unified.graph import Graph
-from unified.kernels.dense import true_float32
-from unified.kernels.torch_backend import quiet_sparse
-from unified.layer import Layer
-from unified.pyg import Reference, reference_of
+from unified.kernels.precision import true_float32
+from unified.layer import Layer, check_sizes
+from unified.problems import Problem
+from unified.routes import Reach, Route, routes_of
 from unified.sparse import Sparse
 
 TOLERANCE = {torch.float64: 1e-10, torch.float32: 1e-5}
@@ -29,65 +24,16 @@ TOLERANCE = {torch.float64: 1e-10, torch.float32: 1e-5}
 SHORT_SUM = 1000
 # The dense route gets this many bytes of S; past that, it runs on a smaller problem.
 DENSE_BUDGET = 32 << 20
+# About how many bytes `verify` spends on the reference and on float64, unless it is told.
+MEMORY = 4 << 30
 # Past this many arcs, some float32 score rounds to the other side of a kink on one route.
 KINK_LIMIT = 5000
 
-Route = Callable[[Tensor], Tensor]
-# By route, then by quantity.
-Results = dict[str, dict[str, Tensor]]
+# The routes that our float32 is held against.
+PEERS = {"reference", "torch-sparse", "optimised on torch"}
 
-
-@dataclass(frozen=True)
-class Comparison:
-    """One quantity on two routes. `error` is the largest difference over the quantity's size."""
-
-    routes: tuple[str, str]
-    quantity: str
-    dtype: torch.dtype
-    error: float
-    tolerance: float
-    where: tuple[int, ...]
-    values: tuple[float, float]
-
-    @property
-    def passed(self) -> bool:
-        return self.error <= self.tolerance  # false for NaN
-
-    def __str__(self) -> str:
-        return (
-            f"{self.routes[0]} vs {self.routes[1]}, {self.quantity}, {self.dtype}: relative error "
-            f"{self.error:.2e} (limit {self.tolerance:.1e}) at {list(self.where)}, "
-            f"{self.values[0]:.9g} vs {self.values[1]:.9g}"
-        )
-
-
-@dataclass(frozen=True)
-class Report:
-    """What `verify` found. `notes` say what was not checked at full size, or not at all."""
-
-    layer: str
-    comparisons: tuple[Comparison, ...]
-    notes: tuple[str, ...]
-
-    @property
-    def failures(self) -> tuple[Comparison, ...]:
-        return tuple(one for one in self.comparisons if not one.passed)
-
-    @property
-    def passed(self) -> bool:
-        return bool(self.comparisons) and not self.failures
-
-    def largest_error(self, dtype: torch.dtype | None = None) -> float:
-        return float(np.max([c.error for c in self.comparisons if dtype in (None, c.dtype)]))
-
-    def __bool__(self) -> bool:
-        return self.passed
-
-    def __str__(self) -> str:
-        routes = dict.fromkeys(route for one in self.comparisons for route in one.routes)
-        verdict = f"{', '.join(routes)} agree" if self.passed else "MISMATCH"
-        head = f"{self.layer}: {verdict}; largest relative error {self.largest_error():.1e}"
-        return "\n  ".join([head, *map(str, self.failures), *self.notes])
+# One route's, by quantity.
+Results = dict[str, Tensor]
 
 
 def verify(
@@ -96,22 +42,27 @@ def verify(
     graph: Graph | None = None,
     *,
     dtypes: Sequence[torch.dtype] = (torch.float64, torch.float32),
+    memory: int = MEMORY,
 ) -> Report:
     """Compare every pair of routes, on the output and on the gradients of x and each parameter.
 
     It works on a copy in eval mode, with a random bias, and leaves the random generator alone.
+    What would take more than about `memory` bytes is done on a part of the problem.
     """
     if not dtypes or not set(dtypes) <= TOLERANCE.keys():
         raise ValueError(f"dtypes must be among float64 and float32, got {list(dtypes)}")
-    comparisons: list[Comparison] = []
-    notes: list[str] = []
     if not isinstance(x, Tensor | Sparse):
         raise ValueError(f"verify needs x as a tensor, got {type(x).__name__}")
-    sparse = not isinstance(x, Tensor) or x.layout != torch.strided
-    x = x.to_dense().detach()
-    if not x.numel():
+    check_sizes(memory=memory)
+    if not math.prod(x.shape):
         raise ValueError(f"x of shape {list(x.shape)} holds nothing to compare")
-    layer._checked(x.to(layer.weight.dtype), graph)
+    if isinstance(x, Tensor) and x.layout != torch.strided:
+        x = Sparse.from_tensor(x.detach()) if x.dim() == 2 else x.to_dense()
+    layer._checked(_cast(x, layer.weight.dtype), graph)
+    whole = Problem(layer, x, graph if isinstance(graph, Graph) else None)
+    comparisons: list[Comparison] = []
+    notes: list[str] = []
+    cause = ""
     with (
         torch.random.fork_rng([]),
         torch.inference_mode(False),
@@ -119,187 +70,204 @@ def verify(
         true_float32(),
     ):
         torch.default_generator.manual_seed(0)
-        problems = [(layer, x, graph)]
-        if not _fits(layer, x):
-            problems.append(_shrink(layer, x, graph))
+        for problem, dtype, reach in _planned(whole, dtypes, memory, notes):
+            comparisons += (found := _compare(problem, dtype, reach, memory, notes))
+            if not cause and not all(math.isfinite(one.error) for one in found):
+                cause = _not_finite(problem, dtype, reach)
+                if cause and problem is not whole:
+                    cause += f", on a part of {problem.x.shape[-2]} vertices"
+    return Report(type(layer).__name__, tuple(comparisons), tuple(dict.fromkeys(notes)), cause)
+
+
+def _planned(
+    whole: Problem, dtypes: Sequence[torch.dtype], memory: int, notes: list[str]
+) -> Iterator[tuple[Problem, torch.dtype, Reach]]:
+    """Every route runs in every type on the whole problem or, failing that, on a part."""
+    dense_room = min(DENSE_BUDGET, memory // 8) // 8
+
+    def affords(size: int, dtype: torch.dtype = torch.float64) -> bool:
+        return size * dtype.itemsize <= memory
+
+    if whole.dense_size <= dense_room and affords(whole.own_size + whole.outside_size):
+        yield from ((whole, dtype, Reach.ALL) for dtype in dtypes)
+        return
+    # No part is smaller than its Θ, and x may be as large as that.
+    part = whole.part(
+        lambda one: one.dense_size <= dense_room and affords(one.outside_size - one.parameters)
+    )
+    if 8 * whole.dense_size <= DENSE_BUDGET and not _defined(part):
+        notes.append("the layer is not defined on a part of its graph, so no memory could be saved")
+        yield from ((whole, dtype, Reach.ALL) for dtype in dtypes)
+        return
+    size = f"{part.x.shape[-2]} vertices"
+    if whole.dense_size > dense_room:
+        notes.append(f"the dense S is over budget: it ran on {size}")
+    narrowest = min(dtypes, key=lambda dtype: dtype.itemsize)
+    for dtype in dtypes:
+        if affords(whole.own_size + whole.outside_size, dtype):
+            yield whole, dtype, Reach.OUTSIDE
+        elif dtype != narrowest:
+            notes.append(f"to save memory, float64 was compared on {size} only")
+        elif affords(whole.outside_size, dtype):
+            yield whole, dtype, Reach.OUTSIDE
+        else:
             notes.append(
-                f"the dense S is over budget: it ran on {problems[1][1].shape[-2]} vertices"
+                f"to save memory, the routes met on {size}; "
+                "at full size, the form met itself on torch's kernels"
             )
-        for problem, dtype in itertools.product(problems, dtypes):
-            dense = problem is problems[-1]
-            comparisons += _compare(*problem, dtype, dense, sparse, notes)
-    return Report(type(layer).__name__, tuple(comparisons), tuple(dict.fromkeys(notes)))
+            yield whole, dtype, Reach.ITSELF
+    yield from ((part, dtype, Reach.ALL) for dtype in dtypes)
 
 
-def _fits(layer: Layer, x: Tensor) -> bool:
-    return layer._dense_bytes(x, layer.slices) * 8 // x.element_size() <= DENSE_BUDGET
+def _defined(part: Problem) -> bool:
+    """A user's layer may be made for its own graph, or divide by a degree that the part lacks."""
+    layer, x, graph = _copied(part, torch.float64, Reach.ALL)
+    try:
+        return bool(layer.materialize(x, graph).isfinite().all() & layer(x, graph).isfinite().all())
+    except Exception:
+        return False
 
 
-def _shrink(layer: Layer, x: Tensor, graph: Graph | None) -> tuple[Layer, Tensor, Graph | None]:
-    """Halve the problem until its S fits, keeping a seeded neighbourhood so that edges remain."""
-    x, order = x.reshape(-1, *x.shape[-2:])[:2] if x.dim() > 2 else x, np.arange(x.shape[-2])
-    if isinstance(graph, Graph) and graph.num_vertices == len(order) and graph.num_arcs:
-        start = int(np.random.default_rng(0).choice(graph.edge_index[0].cpu().numpy()))
-        near = breadth_first_order(graph.adjacency(weighted=False), start, False, False)
-        order = np.concatenate([near, np.setdiff1d(order, near)])
-    else:
-        graph = None if graph is None or graph.num_vertices != len(order) else graph
-    size = min(len(order), 512)
-    while True:
-        part = None if graph is None else graph.subgraph(order[:size])
-        smaller, vertices = layer._smaller(part, size)
-        signal = x[..., order[:vertices], :]
-        if _fits(smaller, signal) or size == 1:
-            if smaller is not layer:
-                smaller.order, smaller.backend = layer.order, layer.backend
-            return smaller.to(x.device), signal, part
-        size //= 2
+def _cast(x: Signal, dtype: torch.dtype) -> Signal:
+    """Apart from the caller's graph of gradients, and copied only if it must be."""
+    if isinstance(x, Sparse):
+        return x.with_values(x.values.detach().to(dtype))
+    return x.detach().to(dtype, copy=x.is_inference())
 
 
-def _routes(layer: Layer, graph: Graph | None, dense: bool, sparse: bool) -> dict[str, Route]:
-    def by_definition(x: Tensor) -> Tensor:
-        y = contract(layer.theta, layer.materialize(x, graph), x)
-        return y if layer.bias is None else y + layer.bias
-
-    routes: dict[str, Route] = {"dense": by_definition} if dense else {}
-    routes["optimised"] = lambda x: layer(x, graph)
-    if sparse:
-        routes["optimised on sparse x"] = lambda x: layer(x.detach().to_sparse(), graph)
-    if (reference := reference_of(layer)) is not None:
-        routes["reference"] = lambda x: reference.call(_module(reference), x, graph)
-        if reference.takes_adjacency and graph and importlib.util.find_spec("torch_sparse"):
-            routes["torch-sparse"] = lambda x: _on_sparse_tensor(reference, x, graph)
-    return routes
-
-
-def _second_order(layer: Layer, x: Tensor, graph: Graph | None) -> dict[str, Route]:
-    """The form in another order, or in its only one again: a lone route would hide even a NaN."""
-    form, _, shapes = layer._prepare(x, graph)
-    options = form.work(shapes)
-    first = planner.choose(options, shapes, layer.order)
-    others = {order: work for order, work in options.items() if order != first}
-    twin = copy.copy(layer)  # on the same parameters
-    twin.order = planner.choose(others or options, shapes)
-    return {f"optimised {twin.order}": lambda x: twin(x, graph)}
-
-
-def _module(reference: Reference) -> Callable[..., Tensor]:
-    """The reference module running on our parameters, so that its gradients are theirs too."""
-    return lambda *args, **options: torch.func.functional_call(
-        reference.module, reference.state, args, options, strict=True
+def _copied(problem: Problem, dtype: torch.dtype, reach: Reach) -> Problem:
+    """In this type and in eval mode, with a gradient wanted of whatever can have one."""
+    original, x, graph = problem
+    layer = copy.deepcopy(original).to(dtype).eval()
+    # A fixed S may read a frozen parameter, and then has no gradient to give it.
+    constants = layer._beyond_theta() if layer.fixed else {}
+    for name, parameter in layer.named_parameters():
+        if name not in constants and parameter.is_floating_point():
+            parameter.requires_grad_()
+    # At the largest sizes x's gradient is worth its memory only to a caller who needs it.
+    wanted = reach is not Reach.ITSELF or (isinstance(x, Tensor) and x.requires_grad)
+    x = _cast(x, dtype)
+    return Problem(
+        layer, x.to_dense().requires_grad_() if wanted else x, graph and graph.to(x.device)
     )
 
 
-def _on_sparse_tensor(reference: Reference, x: Tensor, graph: Graph) -> Tensor:
-    from torch_sparse import SparseTensor
-
-    (source, target), weight = graph.edge_index, graph.weight.to(x.dtype)
-    sizes = (graph.num_vertices, graph.num_vertices)
-    adjacency = SparseTensor(row=target, col=source, value=weight, sparse_sizes=sizes)
-    module = _module(reference)
-    with quiet_sparse():
-        y = torch.stack([module(one, adjacency) for one in x.reshape(-1, *x.shape[-2:])])
-    return y.reshape(*x.shape[:-1], -1)
+def _inputs(problem: Problem) -> dict[str, Tensor]:
+    named = {"x": problem.x, **dict(problem.layer.named_parameters())}
+    return {k: v for k, v in named.items() if isinstance(v, Tensor) and v.requires_grad}
 
 
 def _compare(
-    layer: Layer,
-    x: Tensor,
-    graph: Graph | None,
-    dtype: torch.dtype,
-    dense: bool,
-    sparse: bool,
-    notes: list[str],
+    given: Problem, dtype: torch.dtype, reach: Reach, memory: int, notes: list[str]
 ) -> list[Comparison]:
-    layer = copy.deepcopy(layer).to(dtype).eval().requires_grad_()
-    x = x.to(dtype, copy=True).requires_grad_()
-    graph = graph.to(x.device) if isinstance(graph, Graph) else None
-    x_size, theta_size = (float(t.detach().abs().max()) for t in (x, layer.weight))
+    layer, x, graph = problem = _copied(given, dtype, reach)
+    x_size = magnitude(x.values if isinstance(x, Sparse) else x)
+    theta_size = magnitude(layer.weight)
     if layer.bias is not None:
-        bias = torch.randn(layer.bias.shape).to(x) * (x_size * theta_size or 1.0) / 4
+        bias = torch.randn(layer.bias.shape).to(layer.bias) * (x_size * theta_size or 1.0) / 4
         layer.bias.data.mul_(0).add_(bias)  # a NaN stays
 
-    routes = _routes(layer, graph, dense, sparse)
-    if "reference" not in routes:
+    routes = routes_of(problem, reach, isinstance(given.x, Sparse))
+    if "reference" not in routes and reach is Reach.ALL:
         notes.append("no outside reference: only the dense S and the optimised form are compared")
-        if not dense:
-            routes |= _second_order(layer, x, graph)
     if "torch-sparse" in routes and graph and graph.adjacency(weighted=False).diagonal().any():
         del routes["torch-sparse"]
         notes.append("torch-sparse is left out on a graph with loops, whose weights it overwrites")
 
-    inputs = {"x": x, **dict(layer.named_parameters())}
-    arcs = (graph.num_arcs + graph.num_vertices if graph else 0) * math.prod(x.shape[:-2])
-    if dtype == torch.float32 and not layer.smooth and arcs > KINK_LIMIT:
-        inputs = {}
-        notes.append("the gradient has kinks, so at full size it is compared in float64 only")
-    results = {name: _evaluate(route, x, inputs) for name, route in routes.items()}
-    results.get("optimised on sparse x", {}).pop("gradient of x", None)
+    gradients = dtype == torch.float64 or layer.smooth or problem.arcs <= KINK_LIMIT
+    if not gradients:
+        notes.append("the gradient has kinks, so on a large graph it is compared in float64 only")
 
     tolerance = TOLERANCE[dtype]
     if dtype == torch.float32:
-        tolerance *= max(1.0, math.sqrt(_longest_sum(layer, x, graph) / SHORT_SUM))
+        tolerance *= max(1.0, math.sqrt(_longest_sum(*problem) / SHORT_SUM))
     # A result that cancels to 0 is measured against one term of its sum instead of its own noise.
     floors = {"output": x_size * theta_size, "gradient of x": theta_size}
 
-    def pairs(of: Results) -> list[Comparison]:
-        return [
-            _difference((a, b), name, of[a][name], of[b][name], floors.get(name, x_size), tolerance)
-            for a, b in itertools.combinations(of, 2)
-            for name in of[a]
-            if name in of[b]
-        ]
+    # Each route's results hold a gradient of Θ. Where that is large, only the first's are kept.
+    kept = len(routes) if 8 * problem.parameters * dtype.itemsize <= memory else 1
+    if kept < len(routes) - 1:
+        notes.append("to save memory, each route was compared with the first, not with every other")
 
-    found = pairs(results)
-    if dtype == torch.float32 and "reference" in routes and not all(one.passed for one in found):
+    def pairs(results_of: Callable[[str], Results]) -> list[Comparison]:
+        held: dict[str, Results] = {}
+        found = []
+        for b in routes:
+            held[b] = results_of(b)
+            if b == "optimised on sparse x":
+                held[b].pop("gradient of x", None)
+            found += [
+                difference(
+                    (a, b), key, held[a][key], held[b][key], floors.get(key, x_size), tolerance
+                )
+                for a in held
+                for key in held[a]
+                if a != b and key in held[b]
+            ]
+            if len(held) > kept:
+                del held[b]
+        return found
+
+    def as_given(name: str) -> Results:
+        return _evaluate(routes[name], problem, gradients)
+
+    def peers_in_float64(name: str) -> Results:
+        if name not in PEERS:
+            return as_given(name)
+        exact = _copied(problem, torch.float64, reach)
+        results = _evaluate(routes_of(exact, reach, sparse=False)[name], exact, gradients)
+        return {quantity: value.float() for quantity, value in results.items()}
+
+    found = pairs(as_given)
+    if dtype == torch.float32 and PEERS & routes.keys() and not all(one.passed for one in found):
         # The rounding may be the reference's. Ours must then meet its exact value, as closely.
-        again = pairs(results | _outside_in_float64(layer, x, graph, results, bool(inputs)))
+        again = pairs(peers_in_float64)
         if all(one.passed for one in again):
             notes.append("the reference rounds too much in float32, so it was computed in float64")
             return again
     return found
 
 
-def _outside_in_float64(
-    layer: Layer, x: Tensor, graph: Graph | None, results: Results, gradients: bool
-) -> Results:
-    """Those of these results that are other libraries', rounded to float32 only at the end."""
-    layer, x = copy.deepcopy(layer).double(), x.detach().double().requires_grad_()
-    inputs = {"x": x, **dict(layer.named_parameters())} if gradients else {}
-    return {
-        name: {quantity: value.float() for quantity, value in _evaluate(route, x, inputs).items()}
-        for name, route in _routes(layer, graph, dense=False, sparse=False).items()
-        if name in results and name != "optimised"
-    }
-
-
-def _evaluate(route: Route, x: Tensor, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-    y = route(x)
+def _evaluate(route: Route, problem: Problem, gradients: bool) -> Results:
+    with torch.set_grad_enabled(gradients):
+        y = route(problem.x)
     results = {"output": y.detach()}
-    if inputs:
+    if gradients:
+        inputs = _inputs(problem)
         direction = torch.randn(y.shape, generator=torch.Generator().manual_seed(1)).to(y)
-        gradients = torch.autograd.grad(y, list(inputs.values()), direction, materialize_grads=True)
-        results |= {f"gradient of {name}": g for name, g in zip(inputs, gradients, strict=True)}
+        found = torch.autograd.grad(y, list(inputs.values()), direction, materialize_grads=True)
+        results |= {f"gradient of {name}": g for name, g in zip(inputs, found, strict=True)}
     return results
 
 
-def _longest_sum(layer: Layer, x: Tensor, graph: Graph | None) -> float:
+def _not_finite(given: Problem, dtype: torch.dtype, reach: Reach) -> str:
+    """Which of the things that every route starts from holds a NaN or an infinity, if any."""
+    layer, x, graph = _copied(given, dtype, reach)
+
+    def first(name: str, values: Tensor) -> str:
+        if (bad := ~values.isfinite()).any():
+            where = [int(i) for i in np.unravel_index(int(bad.byte().argmax()), bad.shape)]
+            return f"{name} is not finite: it holds {values[tuple(where)].item()} at {where}"
+        return ""
+
+    stored = ("the list of x's entries", x.values[:, 0]) if isinstance(x, Sparse) else ("x", x)
+    for name, values in [stored, *layer.named_parameters()]:
+        if cause := first(name, values):
+            return cause
+    held = reach is Reach.ALL or not layer._has_form
+    return first("S", layer.materialize(x, graph)) if held else ""
+
+
+def _longest_sum(layer: Layer, x: Signal, graph: Graph | None) -> float:
     """The terms in an entry of y or of x's gradient, or in an entry of Θ's."""
     targets, sources = layer._sides(x)
-    degree = int(graph.edge_index.flatten().bincount(minlength=1).max()) // 2 + 1 if graph else 1
+    degree = graph.cached(_most_arcs) // 2 + 1 if graph else 1
     per_channel = min(layer.slices * degree, max(targets, sources) * degree)
     channels = max(layer.in_channels, layer.out_channels)
     return max(channels * per_channel, math.prod(x.shape[:-1]))
 
 
-def _difference(
-    routes: tuple[str, str], quantity: str, a: Tensor, b: Tensor, floor: float, tolerance: float
-) -> Comparison:
-    if a.shape != b.shape:
-        quantity = f"{quantity} of shapes {list(a.shape)} and {list(b.shape)}"
-        return Comparison(routes, quantity, a.dtype, math.inf, tolerance, (), (math.nan, math.nan))
-    gap = (a - b).abs()
-    where = tuple(map(int, np.unravel_index(int(gap.argmax()), gap.shape)))  # NaN ranks highest
-    size = max(float(a.abs().max()), float(b.abs().max()), floor) or 1.0
-    values = float(a[where]), float(b[where])
-    return Comparison(routes, quantity, a.dtype, float(gap[where]) / size, tolerance, where, values)
+def _most_arcs(graph: Graph) -> int:
+    """Into and out of one vertex."""
+    arcs = graph._matrix
+    return int((np.diff(arcs.indptr) + np.bincount(arcs.indices, minlength=arcs.shape[0])).max())

@@ -19,7 +19,7 @@ from suites.benchmark.cases import Case
 from suites.benchmark.contenders import Contender
 from suites.messages import first_line
 from suites.trials.trial import UNSUITED
-from unified.kernels.dense import true_float32
+from unified.kernels.precision import true_float32
 from unified.kernels.torch_backend import quiet_sparse
 
 # Of float32 outputs, relative to their size. A hub of the large graph sums 10⁴ terms.

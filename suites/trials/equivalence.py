@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
@@ -14,12 +12,13 @@ from suites.trials.task import Task
 from unified import verify
 from unified.verification import Comparison, Report
 
-# PyG holds several tensors of arcs × channels. Past this many numbers in one, it gets a subgraph.
-REFERENCE_NUMBERS = 1 << 27
+# Bytes for PyG's tensors of arcs × channels, for dense features and for float64. A trial holds
+# none of those, so this is what keeps the check within twice the memory of any but a tiny trial.
+MEMORY = 64 << 20
 
 
 class Mismatch(Exception):
-    """Two routes to one layer disagree."""
+    """Two routes to one layer disagree, or what they start from is not finite."""
 
 
 def summary(report: Report) -> dict[str, Any]:
@@ -33,25 +32,21 @@ def summary(report: Report) -> dict[str, Any]:
     }
 
 
-def check(network: nn.Module, task: Task) -> list[dict[str, Any]]:
+def check(network: nn.Module, task: Task, name: str = "the network") -> list[dict[str, Any]]:
     """A summary for each layer; or Mismatch, with the report of the first that fails."""
     found = []
     for module, (x, orders) in _uses(network, task).items():
-        layer, graph, notes = copy.copy(module.layer), module.graph, []
-        numbers = graph.num_arcs * max(layer.in_channels, layer.out_channels) if graph else 0
-        if numbers > REFERENCE_NUMBERS:
-            share = (REFERENCE_NUMBERS / numbers) ** 0.5
-            kept = np.flatnonzero(np.random.default_rng(0).random(graph.num_vertices) < share)
-            graph, x = graph.subgraph(kept), x.to_dense()[..., kept, :]
-            layer = layer._smaller(graph, len(kept))[0].to(x.device)
-            notes.append(f"PyG would need too much memory: all routes ran on {len(kept)} vertices")
+        layer, usual = module.layer, module.layer.order
         comparisons: list[Comparison] = []
         for order in orders:
             layer.order = order
-            if not (report := verify(layer, x, graph)).passed:
-                raise Mismatch(str(report))
+            report = verify(layer, x, module.graph, memory=MEMORY)
+            layer.order = usual
+            if not report.passed:
+                fault = "the check failed" if report.cause else "routes disagree"
+                raise Mismatch(f"{fault} for {name}: {report}")
             comparisons += report.comparisons
-        found.append(summary(Report(report.layer, tuple(comparisons), (*report.notes, *notes))))
+        found.append(summary(Report(report.layer, tuple(comparisons), report.notes)))
     return found
 
 
@@ -67,7 +62,11 @@ def _uses(network: nn.Module, task: Task) -> dict[Any, tuple[Any, list[str]]]:
         # Dropout can rule an order out. The network itself stays in eval mode.
         order = module.layer.train(training)._orders(x, module.graph)[0]
         module.layer.eval()
-        uses[module] = x if task.per_vertex else x[:2], list(dict.fromkeys([*orders, order]))
+        kept = x if task.per_vertex else x[:2]
+        if isinstance(x, torch.Tensor):
+            wanted = x.requires_grad if training else uses[module][0].requires_grad
+            kept = kept.detach().requires_grad_(wanted)
+        uses[module] = kept, list(dict.fromkeys([*orders, order]))
 
     hooks = [module.register_forward_pre_hook(note) for module in networks.graph_layers(network)]
     rows = task.train[: task.batch]

@@ -21,7 +21,7 @@ from suites.trials import checkpoints, equivalence, memory, randomness, training
 from suites.trials.spec import Spec
 from suites.trials.step import Step, make_optimiser
 from suites.trials.task import Task
-from unified.kernels.dense import true_float32
+from unified.kernels.precision import true_float32
 from unified.layer import TooLarge
 from unified.spectra import UnsuitableGraph
 
@@ -77,9 +77,10 @@ def check(spec: Spec, data: Dataset) -> Check:
         return []
     try:
         with _seeded(spec), memory.bounded(spec.device):
-            return equivalence.check(network_of(spec, data), _task(spec, data, "unified"))
-    except equivalence.Mismatch as error:
-        raise equivalence.Mismatch(f"{spec.model} on {spec.dataset}: {error}") from error
+            network, task = network_of(spec, data), _task(spec, data, "unified")
+            return equivalence.check(network, task, f"{spec.model} on {spec.dataset}")
+    except equivalence.Mismatch:
+        raise
     except Exception as error:
         return _raised(spec, error)
 

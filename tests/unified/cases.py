@@ -89,6 +89,21 @@ def build(name, graph, p=3, q=2, *, batch=(), dtype=torch.float64, **options):
     return layer, torch.randn(*batch, n, layer.in_channels, dtype=dtype)
 
 
+def _one_of_each_form():
+    """For slow checks. Forms differ by class, by whether they learn, and by what they attend to."""
+    found = {}
+    for name in NAMES:
+        with torch.random.fork_rng([]):
+            layer, x = build(name, KINDS["weighted"])
+        layer.backend = "torch"  # nothing to compile while tests are collected
+        form = layer.form(x, KINDS["weighted"])
+        found.setdefault((type(form), layer.fixed, layer.smooth), name)
+    return list(found.values())
+
+
+FORMS = _one_of_each_form()
+
+
 def orders(layer, x, graph):
     """The orders of contraction that the layer offers for this input."""
     offered = layer._orders(x, graph)

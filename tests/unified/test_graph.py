@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
+from torch.autograd import forward_ad
 from torch_geometric.data import Data
 
 from tests.unified.cases import KINDS, assert_same, build, needs_cuda, needs_torch_sparse
@@ -23,6 +24,7 @@ def test_arcs_are_merged_and_sorted_and_keep_their_direction():
     assert (graph.num_vertices, graph.num_arcs, graph.is_undirected) == (4, 3, False)
 
 
+@pytest.mark.filterwarnings("ignore:a Graph is a constant")
 def test_nothing_written_outside_reaches_the_graph():
     arcs, weights = ARCS.int(), WEIGHTS.double().requires_grad_()
     graph = Graph(arcs, 3, weights)
@@ -180,3 +182,29 @@ def test_a_graph_made_on_a_gpu_serves_a_layer_on_the_cpu():
     layer, x = build("gcn", graph)
     assert graph.edge_index.is_cuda
     assert_same(layer(x, graph), layer(x, Graph(ARCS, 3, WEIGHTS)))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda w: Graph([[0, 1], [1, 0]], 2, w),
+        lambda w: Graph.from_pyg(Data(edge_index=torch.eye(2).long(), edge_weight=w, num_nodes=2)),
+        lambda w: Graph.from_sparse(w.diag().to_sparse()),
+        lambda w: Graph.knn(w[:, None], 1),
+    ],
+    ids=["weight", "from_pyg", "from_sparse", "knn"],
+)
+@pytest.mark.filterwarnings("error:a Graph")
+def test_a_gradient_that_a_graph_would_drop_is_warned_of(make):
+    w = torch.tensor([0.5, 1.0], requires_grad=True)
+    with pytest.warns(UserWarning, match="a Graph is a constant") as caught:
+        make(w.sigmoid())
+    assert {one.filename for one in caught if "Graph" in str(one.message)} == {__file__}
+    make(w.detach())
+    with torch.no_grad():
+        make(w)
+
+
+def test_so_is_a_tangent():
+    with forward_ad.dual_level(), pytest.warns(UserWarning, match="a Graph is a constant"):
+        Graph([[0], [1]], 2, forward_ad.make_dual(torch.ones(1), torch.ones(1)))

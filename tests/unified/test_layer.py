@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+import types
 import weakref
 
 import numpy as np
@@ -96,6 +97,87 @@ def test_the_kept_allocation_follows_the_layers_settings(hold):
     if not isinstance(layer.times, tuple):
         layer.times[0] += 1
         assert_same(layer(x, GRAPH), by_definition(layer, x, GRAPH))
+
+
+class Scaled(Layer):
+    """S = t · A, wherever t is kept."""
+
+    gain = 1.0
+
+    def __init__(self):
+        super().__init__(3, 2)
+        self.frozen = torch.nn.Parameter(torch.ones(()), requires_grad=False)
+        self.learned, self.unread = (torch.nn.Parameter(torch.ones(())) for _ in range(2))
+        self.inner, self.config = torch.nn.Module(), types.SimpleNamespace(t=torch.ones(()))
+        self.inner.order, self._private, self.builds = 1.0, 1.0, 0
+        self.inner.register_buffer("t", torch.ones(()))
+
+    def allocation(self, x, graph):
+        self.builds += 1
+        t = self.frozen * self.learned.item() * self.inner.order * self.inner.t * self._private
+        return (t * self.config.t * self.gain * graph.dense())[None]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "layer.load_state_dict(layer.state_dict() | {'frozen': torch.tensor(2.0)})",
+        "layer.load_state_dict(layer.state_dict() | {'learned': torch.tensor(2.0)})",
+        "layer.frozen.data.fill_(2)",
+        "layer.frozen.data = torch.tensor(2.0)",
+        "layer.inner.order = 2.0",
+        "layer.inner.t.data *= 2",
+        "layer.config.t += 1",
+        "layer._private = 2.0",
+        "type(layer).gain = 2.0",
+    ],
+)
+def test_the_kept_allocation_follows_whatever_it_reads(change, monkeypatch):
+    monkeypatch.setattr(Scaled, "gain", 1.0)
+    layer, x = Scaled(), torch.randn(4, 3)
+    before = layer(x, GRAPH)
+    exec(change)
+    assert_same(layer(x, GRAPH), 2 * before)
+
+
+def test_training_does_not_build_the_allocation_again():
+    layer, x = Scaled(), torch.randn(4, 3)
+    optimiser = torch.optim.SGD(layer.parameters(), 0.1)
+    for layer.order in ("mix-first", "propagate-first", "auto"):
+        (layer.unread * layer(x, GRAPH)).sum().backward()
+        optimiser.step()
+    assert layer.builds == 1
+
+
+def test_a_layer_whose_s_reads_a_frozen_parameter_is_verified():
+    assert_passes(verify(Scaled(), torch.randn(4, 3), GRAPH))
+
+
+def test_a_transform_follows_what_a_fixed_allocation_reads():
+    layer, x, graph = Scaled(), torch.randn(4, 3), copy.deepcopy(GRAPH)
+
+    def at(t):
+        return torch.func.functional_call(layer, {"frozen": t}, (x, graph))
+
+    y, t = layer(x, graph), torch.tensor([2.0, 3.0])
+    assert_same(torch.func.vmap(at)(t), t[:, None, None] * y)
+    assert_same(torch.func.jvp(at, (t[0],), (t[1],))[1], 3 * y)
+    assert_same(layer(x, graph), y)
+
+
+@pytest.mark.parametrize("mode", ["autocast", "jacrev"])
+def test_the_first_callers_mode_does_not_stick_to_a_kept_allocation(mode):
+    def allocation(self, x, graph):
+        a = torch.from_numpy(graph.dense().numpy()).float() / 7
+        return (a @ a)[None]
+
+    layer, x = with_allocation(allocation), torch.randn(4, 3)
+    if mode == "jacrev":
+        torch.func.jacrev(layer)(x, GRAPH)
+    else:
+        with torch.autocast("cpu", torch.bfloat16):
+            layer(x, GRAPH)
+    assert_same(layer(x, GRAPH), by_definition(layer, x, GRAPH))
 
 
 def test_two_layers_of_one_class_keep_their_own_allocations():

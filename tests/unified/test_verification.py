@@ -15,7 +15,8 @@ from tests.unified.cases import (
     path,
     random_graph,
 )
-from unified import Graph, Sparse, forms, layers, verification, verify
+from unified import Graph, Layer, Sparse, forms, layers, verification, verify
+from unified.kernels import numba_backend
 
 GRAPH = KINDS["directed"]
 
@@ -162,7 +163,46 @@ def test_errors_are_relative(scale):
 def test_nan_and_infinity_fail(where, bad):
     layer, x = build("gcn", GRAPH)
     (x if where == "x" else getattr(layer, where)).data.view(-1)[0] = bad
-    assert not verify(layer, x, GRAPH).passed
+    report = verify(layer, x, GRAPH)
+    assert not report.passed
+    assert str(report).startswith(f"GCN: {where} is not finite: it holds {bad} at [0")
+
+
+class ByDegree(Layer):
+    """S = D⁻¹A, which is not defined on a vertex that no arc reaches."""
+
+    def allocation(self, x, graph):
+        return (graph.dense() / graph.dense().sum(1, keepdim=True))[None]
+
+
+@pytest.mark.parametrize("memory", [2000, verification.MEMORY])
+def test_an_allocation_that_is_not_finite_is_named(memory):
+    report = verify(ByDegree(3, 2), torch.randn(4, 3), GRAPH, memory=memory)
+    assert not report.passed
+    assert str(report) == "ByDegree: S is not finite: it holds nan at [0, 3, 0]"
+
+
+def test_a_layer_that_is_not_defined_on_a_part_is_checked_whole():
+    ring = directed([(i, (i + 1) % 40) for i in range(40)], 40)
+    report = verify(ByDegree(3, 2), torch.randn(40, 3), ring, memory=20_000)
+    assert_passes(report)
+    assert "no memory could be saved" in str(report)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_short_of_memory_a_fault_of_the_kernels_at_full_size_is_still_found(sparse, monkeypatch):
+    graph, x = random_graph(200, 600), torch.randn(200, 3)
+    x = x.to_sparse() if sparse else x
+    report = verify(layers.GCN(3, 2), x, graph, memory=50_000)
+    assert_passes(report)
+    routes = {one.routes for one in report.comparisons}
+    assert {("optimised", "optimised on torch"), ("dense", "reference")} <= routes
+    right = numba_backend.product
+    monkeypatch.setattr(
+        numba_backend, "product", lambda rows, *rest: right(rows, *rest) + (rows.count > 100)
+    )
+    failed = {one.routes for one in verify(layers.GCN(3, 2), x, graph, memory=50_000).failures}
+    assert failed == {("optimised", "optimised on torch")}
 
 
 def test_the_layer_and_the_random_generator_are_left_alone():

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from unified.forms.base import Signal, VertexMajor, densify, mix, project, sparse_tensor
 from unified.forms.spectral import Spectral, weights_first_work
+from unified.kernels import modes
 from unified.kernels.dense import affine
 from unified.planner import MIX_FIRST, PROPAGATE_FIRST, WEIGHTS_FIRST, Shapes, Work
 from unified.sparse import Sparse
@@ -117,8 +118,9 @@ class Recurrence(VertexMajor):
             stacked = torch.cat([term.T for term in terms]).T
             return affine(stacked, matrices.view(-1, q), bias).view(n, b, q)
         y = affine(terms[0], matrices[0], bias)
+        accumulate = Tensor.addmm if modes.transformed() else Tensor.addmm_
         for k in range(1, self.slices):
-            y = y.addmm_(terms[k], matrices[k])
+            y = accumulate(y, terms[k], matrices[k])
         return y.view(n, b, q)
 
     def _mix_first(self, theta: Tensor, x: Signal, bias: Tensor | None, backend: str) -> Tensor:

@@ -6,15 +6,13 @@ AMD's processors, so there a float32 product runs about twice as fast through to
 
 from __future__ import annotations
 
-import contextlib
 import functools
-from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from unified.kernels import pages
+from unified.kernels import modes, pages
 
 # Multiply-adds, and the shortest side, from which oneDNN repays its set-up.
 ONEDNN_WORK, ONEDNN_SIDE = 1 << 23, 32
@@ -24,18 +22,11 @@ ONEDNN_COPY = 256
 
 def affine(x: Tensor, matrix: Tensor, add: Tensor | None = None, add_scale: float = 1.0) -> Tensor:
     """x · matrix + add_scale · add, for x [rows, P], matrix [P, Q] and add [rows, Q] or [Q]."""
-    if x.is_cpu and not torch.compiler.is_compiling():
+    if x.is_cpu and not modes.traced():
         large = x.shape[0] * max(matrix.shape) * x.element_size() >= pages.LARGE
-        if large or _suits_onednn(x, matrix):
+        if (large or _suits_onednn(x, matrix)) and not modes.transformed(x, matrix):
             return _Affine.apply(x, matrix, add, add_scale)
     return x @ matrix if add is None else torch.addmm(add, x, matrix, beta=add_scale)
-
-
-@contextlib.contextmanager
-def true_float32() -> Iterator[None]:
-    """By default cuDNN rounds a convolution's factors to TF32, which keeps 10 bits of 23."""
-    with torch.backends.cudnn.flags(enabled=torch.backends.cudnn.enabled, allow_tf32=False):
-        yield
 
 
 @functools.cache

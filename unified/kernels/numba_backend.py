@@ -10,19 +10,22 @@ from __future__ import annotations
 
 import math
 import threading
-from typing import Any
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 import torch
 from numba import njit, prange
+from numba.core.errors import NumbaError
 from torch import Tensor
 
-from unified.kernels import pages, simd
+from unified.kernels import forks, pages, simd
+from unified.kernels.backends import Uncompiled
 from unified.kernels.rows import Rows
 
 Array = np.ndarray
-kernel = njit(parallel=True, cache=True, nogil=True, error_model="numpy")
 
 # Starting Numba's pool resets the thread count of the OpenMP runtime that it shares with torch.
 _threads = torch.get_num_threads()
@@ -32,13 +35,37 @@ torch.set_num_threads(_threads)
 _launch = threading.Lock()
 
 
-def _run(function: Any, rows: Rows, *arguments: Any) -> None:
+class Kernel(NamedTuple):
+    threaded: Any
+    serial: Any  # for a forked process
+
+
+def kernel(function: Callable[..., None]) -> Kernel:
+    # Numba's cache goes by a function's name, whatever its options.
+    twin = FunctionType(function.__code__, function.__globals__)
+    twin.__qualname__ = f"{function.__qualname__}_serial"
+    options: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
+    return Kernel(njit(parallel=True, **options)(function), njit(**options)(twin))
+
+
+def _call(function: Any, *arguments: Any) -> None:
+    try:
+        function(*arguments)
+    except (NumbaError, RuntimeError) as error:  # LLVM raises the second; the kernels raise none
+        raise Uncompiled from error
+
+
+def _run(function: Kernel, rows: Rows, *arguments: Any) -> None:
     workers = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
     block = min(max(len(rows.pieces) // (8 * workers), 1), 256)
     flat = [a.detach().numpy().reshape(-1) if isinstance(a, Tensor) else a for a in arguments]
+    given = workers, block, rows.pieces.numpy(), rows.index.numpy(), *flat
+    if forks.threads_lost:
+        return _call(function.serial, *given)
+    forks.expect_threads()
     with _launch:
         numba.set_num_threads(workers)
-        function(workers, block, rows.pieces.numpy(), rows.index.numpy(), *flat)
+        return _call(function.threaded, *given)
 
 
 def product(
@@ -204,7 +231,7 @@ def _score_gradient(
 def dropout_mask(size: int, dtype: torch.dtype, rate: float, seed: int) -> Tensor:
     """Each number is 0 with probability `rate`, and else 1 / (1 − rate)."""
     mask = torch.empty(size, dtype=dtype, device="cpu")
-    _fill_mask(mask.numpy(), np.uint64(seed), np.uint64(rate * 2**64), 1 / (1 - rate))
+    _call(_fill_mask, mask.numpy(), np.uint64(seed), np.uint64(rate * 2**64), 1 / (1 - rate))
     return mask
 
 

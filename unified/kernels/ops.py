@@ -1,7 +1,8 @@
 """The `torch.library` operators and their gradients.
 
 An operator's schema can't hold a `Rows`, so each pattern travels as its four tensors: first
-the rows, then the columns (the transposed pattern, which the gradient walks).
+the rows, then the columns (the transposed pattern, which the gradient walks). Callers use `times`
+and `attend`, which turn to `plain` under the transforms that the operators have no rules for.
 """
 
 from typing import Any
@@ -10,11 +11,10 @@ import torch
 from torch import Tensor
 from torch.library import custom_op
 
-from unified.kernels.backends import load
+from unified.kernels import modes, plain
+from unified.kernels.backends import run
 from unified.kernels.rows import Rows
-from unified.kernels.torch_backend import reordered, softmax
-
-__all__ = ["attention", "attention_gradient", "product", "sampled", "softmax", "times"]
+from unified.kernels.torch_backend import reordered
 
 
 # fmt: off
@@ -25,9 +25,10 @@ def _product(
     scale: float, add_scale: float, backend: str,
 ) -> Tensor:
     """out[j,h,c] = scale · Σ values[e,h] · x[index[e],h,c] over row j, + add_scale · add[j,h,c]."""
-    return load(backend, x.device.type).product(
-        Rows(starts, index, pieces, order), values.contiguous(), x.contiguous(),
-        None if add is None else add.contiguous(), scale, add_scale,
+    return run(
+        "product", backend, x.device.type, Rows(starts, index, pieces, order),
+        values.contiguous(), x.contiguous(), None if add is None else add.contiguous(),
+        scale, add_scale,
     )
 
 
@@ -42,9 +43,8 @@ def sampled(
     backend: str,
 ) -> Tensor:
     """out[e,h] = Σ_c left[j,h,c] · right[i,h,c], for each entry e = (j, i)."""
-    return load(backend, left.device.type).sampled(
-        Rows(starts, index, pieces, order), left.contiguous(), right.contiguous()
-    )
+    rows = Rows(starts, index, pieces, order)
+    return run("sampled", backend, left.device.type, rows, left.contiguous(), right.contiguous())
 
 
 @custom_op("thetasx::attention", mutates_args=())
@@ -55,8 +55,9 @@ def attention(
     slope: float, backend: str,
 ) -> Tensor:
     """out[e,h] = the softmax over row j of LeakyReLU(source[i,h] + target[j,h])."""
-    return load(backend, source.device.type).attention(
-        Rows(starts, index, pieces, order), source.contiguous(), target.contiguous(), slope
+    return run(
+        "attention", backend, source.device.type, Rows(starts, index, pieces, order),
+        source.contiguous(), target.contiguous(), slope,
     )
 
 
@@ -68,19 +69,20 @@ def attention_gradient(
     slope: float, backend: str,
 ) -> tuple[Tensor, Tensor]:
     """The gradients of `attention`'s source and target. The scores are computed again."""
-    kernels = load(backend, source.device.type)
+    where = backend, source.device.type
     rows, columns = Rows(starts, index, pieces, order), Rows(t_starts, t_index, t_pieces, t_order)
 
     def sums(pattern: Rows, values: Tensor, across: Tensor) -> Tensor:
         ones = across.new_ones(*across.shape, 1)
-        return kernels.product(pattern, values, ones, None, 1.0, 1.0).squeeze(2)
+        return run("product", *where, pattern, values, ones, None, 1.0, 1.0).squeeze(2)
 
     scores = (alpha * gradient).contiguous()
-    kernels.score_gradient_(
-        rows, scores, alpha.contiguous(), sums(rows, scores, source),
+    run(
+        "score_gradient_", *where, rows, scores, alpha.contiguous(), sums(rows, scores, source),
         source.contiguous(), target.contiguous(), slope,
     )
-    return sums(columns, kernels.reordered(columns, scores), target), sums(rows, scores, source)
+    of_source = sums(columns, run("reordered", *where, columns, scores), target)
+    return of_source, sums(rows, scores, source)
 # fmt: on
 
 
@@ -121,19 +123,30 @@ def _save_product(ctx: Any, inputs: tuple[Any, ...], output: Tensor | None) -> N
     ctx.save_for_backward(values, transposed, x if values.requires_grad else None, *pattern)
 
 
+def _plain_product(values: Tensor, x: Tensor, add: Tensor | None, _: Any, *rest: Any) -> Tensor:
+    return plain.product(Rows(*rest[:4]), values, x, add, *rest[8:10])
+
+
+def _plain_sampled(left: Tensor, right: Tensor, *rest: Any) -> Tensor:
+    return plain.sampled(Rows(*rest[:4]), left, right)
+
+
 def _product_backward(ctx: Any, gradient: Tensor, multiply: Any = product) -> tuple[Any, ...]:
     values, transposed, x, *pattern = ctx.saved_tensors
     gradient = gradient.contiguous()
+    sample: Any = sampled
+    if modes.transformed(gradient):
+        multiply, sample = _plain_product, _plain_sampled
     of_values = of_x = of_add = None
     if ctx.needs_input_grad[1]:
         if transposed is None and multiply is times and not torch.is_grad_enabled():
             # Nothing is tracing this or will differentiate it, so a bare kernel may do it.
-            kernels = load(ctx.backend, values.device.type)
-            transposed = kernels.reordered(Rows(*pattern[4:]), values.contiguous())
+            where = ctx.backend, values.device.type
+            transposed = run("reordered", *where, Rows(*pattern[4:]), values.contiguous())
         of_x = multiply(*_transposed(values, transposed, gradient, pattern, ctx.scale, ctx.backend))
         del transposed
     if ctx.needs_input_grad[0]:
-        of_values = _scaled(sampled(gradient, x, *pattern, ctx.backend), ctx.scale)
+        of_values = _scaled(sample(gradient, x, *pattern, ctx.backend), ctx.scale)
     if ctx.needs_input_grad[2]:
         of_add = _scaled(gradient.sum_to_size(ctx.add_shape), ctx.add_scale)
     return of_values, of_x, of_add, *[None] * 12
@@ -147,14 +160,23 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
-        return _product_backward(ctx, gradient, times)
+        return _product_backward(ctx, gradient, product if modes.traced() else times)
 
 
 def times(*inputs: Any) -> Tensor:
-    """`product`, past the dispatcher unless compiling: on a small graph that costs more than it."""
-    if torch.compiler.is_compiling():
+    """`product`, past the dispatcher unless traced: on a small graph that costs more than it."""
+    if modes.transformed():
+        return _plain_product(*inputs)
+    if modes.traced():
         return product(*inputs)
     return _Product.apply(*inputs) if torch.is_grad_enabled() else _product(*inputs)
+
+
+def attend(source: Tensor, target: Tensor, *rest: Any) -> Tensor:
+    """`attention`, under any transform."""
+    if modes.transformed():
+        return plain.attention(Rows(*rest[:4]), source, target, rest[8])
+    return attention(source, target, *rest)
 
 
 def _scaled(tensor: Tensor, scale: float) -> Tensor:
@@ -168,8 +190,9 @@ def _save_sampled(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 def _sampled_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     left, right, *pattern = ctx.saved_tensors
-    of_left = product(gradient, right, None, None, *pattern, 1.0, 1.0, ctx.backend)
-    of_right = product(*_transposed(gradient, None, left, pattern, 1.0, ctx.backend))
+    multiply = _plain_product if modes.transformed(gradient) else product
+    of_left = multiply(gradient, right, None, None, *pattern, 1.0, 1.0, ctx.backend)
+    of_right = multiply(*_transposed(gradient, None, left, pattern, 1.0, ctx.backend))
     return of_left, of_right, *[None] * 9
 
 
@@ -179,7 +202,11 @@ def _save_attention(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _attention_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    return *attention_gradient(gradient, *ctx.saved_tensors, ctx.slope, ctx.backend), *[None] * 10
+    alpha, source, target, *pattern = ctx.saved_tensors
+    given = gradient, alpha, source, target
+    if torch.is_grad_enabled() or modes.transformed(gradient):  # for a second derivative too
+        return *plain.attention_gradient(Rows(*pattern[:4]), *given, ctx.slope), *[None] * 10
+    return *attention_gradient(*given, *pattern, ctx.slope, ctx.backend), *[None] * 10
 
 
 torch.library.register_autograd(product, _product_backward, setup_context=_save_product)

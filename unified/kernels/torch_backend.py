@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor
-from torch.nn.functional import leaky_relu
 
+from unified.kernels.plain import attention as attention
 from unified.kernels.rows import Rows
 
 # Entries are gathered this many numbers at a time, never as a whole arcs × channels tensor.
@@ -61,18 +61,6 @@ def sampled(rows: Rows, left: Tensor, right: Tensor) -> Tensor:
     return out
 
 
-def softmax(scores: Tensor, rows: Rows) -> Tensor:
-    owners, shape = rows.owners().long(), (rows.count, scores.shape[1])
-    top = scores.new_full(shape, -torch.inf)
-    top.scatter_reduce_(0, owners[:, None].expand_as(scores), scores.detach(), "amax")
-    weights = (scores - top.index_select(0, owners)).exp()
-    return weights / scores.new_zeros(shape).index_add(0, owners, weights).index_select(0, owners)
-
-
-def attention(rows: Rows, source: Tensor, target: Tensor, slope: float) -> Tensor:
-    return softmax(leaky_relu(source[rows.index] + target[rows.owners()], slope), rows)
-
-
 def score_gradient_(
     rows: Rows,
     out: Tensor,
@@ -86,3 +74,9 @@ def score_gradient_(
     owners = rows.owners()
     out.addcmul_(alpha, mean[owners], value=-1)
     torch.where(source[rows.index] + target[owners] > 0, out, out * slope, out=out)
+
+
+def dropout_mask(size: int, dtype: torch.dtype, rate: float, seed: int) -> Tensor:
+    """Each number is 0 with probability `rate`, and else 1 / (1 − rate)."""
+    mask, generator = torch.empty(size, dtype=dtype, device="cpu"), torch.Generator()
+    return mask.bernoulli_(1 - rate, generator=generator.manual_seed(seed)).div_(1 - rate)

@@ -13,6 +13,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from unified.kernels.backends import Uncompiled
 from unified.kernels.rows import Rows
 from unified.kernels.torch_backend import reordered as reordered
 
@@ -27,10 +28,13 @@ def _run(kernel: Any, rows: Rows, width: int, most: int, *arguments: Any, **cons
     block = _block(width, most)
     if width and len(rows.pieces):
         with torch.cuda.device(rows.index.device) if rows.index.is_cuda else nullcontext():
-            kernel[len(rows.pieces), triton.cdiv(width, block)](
-                rows.pieces, rows.index, *arguments, width,
-                ENTRIES=ENTRIES, BLOCK=block, num_warps=2, **constants,
-            )  # fmt: skip
+            try:
+                kernel[len(rows.pieces), triton.cdiv(width, block)](
+                    rows.pieces, rows.index, *arguments, width,
+                    ENTRIES=ENTRIES, BLOCK=block, num_warps=2, **constants,
+                )  # fmt: skip
+            except Exception as error:  # from Triton, its passes, ptxas, a C compiler or the cache
+                raise Uncompiled from error
 
 
 @triton.jit

@@ -8,10 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from unified import forms
+from unified.contraction import contract
 from unified.forms.base import Signal
 from unified.kernels.dropout import dropout
 from unified.layer import Layer, check_sizes
 from unified.sparse import Sparse
+
+# Past this many numbers, Θ's zeros would outweigh a network: the dense route leaves them out.
+WHOLE_THETA = 1 << 20
 
 
 class Attention(Layer):
@@ -52,6 +56,12 @@ class Attention(Layer):
         if not self.concat:
             return self.weight.permute(1, 2, 0)
         return self.weight.permute(1, 2, 0).diag_embed().permute(2, 0, 1, 3).flatten(0, 1)
+
+    def _contracted(self, s: Tensor, x: Tensor) -> Tensor:
+        if not self.concat or self.heads * self.weight.numel() <= WHOLE_THETA:
+            return super()._contracted(s, x)
+        heads = zip(self.weight.unbind(), s.split(1, -3), strict=True)
+        return torch.cat([contract(block[:, :, None], one, x) for block, one in heads], -1)
 
     def _options(self) -> dict[str, object]:
         """The options that PyG spells as we do."""

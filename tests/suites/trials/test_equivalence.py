@@ -9,6 +9,8 @@ from tests.suites.toys import communities, images
 from unified import layers, planner
 from unified.forms import Recurrence
 
+SCANT = 20_000  # bytes
+
 
 class Doubled(layers.GCN):
     def allocation(self, x, graph):
@@ -34,14 +36,15 @@ def test_a_layer_without_a_reference_says_so():
 
 @pytest.mark.parametrize("cls", [layers.GAT, layers.LearnedArcs, layers.NonParametric])
 def test_a_large_graph_is_checked_on_a_part(cls, monkeypatch):
-    monkeypatch.setattr(equivalence, "REFERENCE_NUMBERS", 500)
+    monkeypatch.setattr(equivalence, "MEMORY", SCANT)
     (found,) = check(cls, communities(), depth=1)
-    assert any("all routes ran on" in note for note in found["notes"])
+    assert any("the routes met on" in note for note in found["notes"])
+    assert {"dense", "optimised", "optimised on torch"} <= set(found["routes"])
 
 
-@pytest.mark.parametrize("limit", [500, equivalence.REFERENCE_NUMBERS])
+@pytest.mark.parametrize("limit", [SCANT, equivalence.MEMORY])
 def test_a_wrong_s_is_a_mismatch(limit, monkeypatch):
-    monkeypatch.setattr(equivalence, "REFERENCE_NUMBERS", limit)
+    monkeypatch.setattr(equivalence, "MEMORY", limit)
     with pytest.raises(equivalence.Mismatch, match="dense"):
         check(Doubled, communities())
 

@@ -5,9 +5,13 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+import torch
+from numba.core.errors import TypingError
 
-from tests.unified.cases import needs
-from unified.kernels import backends
+from tests.unified.cases import KINDS, assert_passes, build, needs
+from unified import verify
+from unified.kernels import backends, numba_backend
+from unified.kernels.dropout import dropout
 
 # Uncached, so that each test sees the environment that it has set up.
 load = backends.load.__wrapped__
@@ -43,6 +47,51 @@ def test_auto_passes_over_a_triton_that_cannot_start(monkeypatch):
     assert load("auto", "cuda").__name__.endswith("torch_backend")
     with pytest.raises(ValueError, match="C compiler"):
         load("triton", "cuda")
+
+
+@pytest.fixture(params=["numba", pytest.param("triton", marks=needs("triton", "Linux only"))])
+def broken(request, monkeypatch):
+    """The fastest back end here, whose product won't compile."""
+    name, refuse = request.param, mock.Mock(side_effect=TypingError("a = b\n  no such type"))
+    if reason := backends.obstacle(name, "cpu"):
+        pytest.skip(reason)
+    kernel = mock.MagicMock(threaded=refuse, **{"__getitem__.return_value": refuse})
+    monkeypatch.setattr(load(name, "cpu"), "_product", kernel)
+    monkeypatch.setattr(backends, "_given_up", {})
+    monkeypatch.setattr(backends, "_chosen", lambda device_type: (name, ""))
+    return name, refuse
+
+
+def test_a_kernel_that_cannot_compile_runs_on_torch_with_a_note(broken):
+    (name, refuse), graph = broken, KINDS["directed"]
+    layer, x = build("gat", graph)
+    said = f"{name} could not compile the product kernel (TypingError: no such type), so it ran on"
+    with pytest.warns(RuntimeWarning, match="could not compile"):
+        assert_passes(verify(layer, x, graph))
+    with backends.watched() as use:
+        layer(x, graph)
+    assert (use.names, use.notes) == ({name, "torch"}, {f"{said} torch"})
+    assert refuse.call_count == 1
+
+
+def test_a_back_end_that_was_asked_for_has_no_stand_in(broken):
+    layer, x = build("gcn", KINDS["directed"])
+    layer.backend = broken[0]
+    with pytest.raises(backends.Uncompiled, match="could not compile the product kernel"):
+        layer(x, KINDS["directed"])
+
+
+def test_where_numba_cannot_start_layers_and_dropout_run_on_torch(monkeypatch):
+    monkeypatch.setitem(sys.modules, numba_backend.__name__, None)
+    monkeypatch.setattr(backends, "_chosen", backends._automatic)
+    layer, x = build("gcn", KINDS["directed"])
+    with backends.watched() as use:
+        assert_passes(verify(layer, x, KINDS["directed"]))
+        dropped = dropout(torch.ones(10_000), 0.2)
+    assert use.names == {"torch"}
+    assert ["in place of numba: it can't start" in note for note in use.notes] == [True]
+    assert dropped.unique().tolist() == [0, 1.25]
+    assert float(dropped.mean()) == pytest.approx(1, abs=0.02)
 
 
 @needs("triton", "Linux only")

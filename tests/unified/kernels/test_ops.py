@@ -8,7 +8,7 @@ from torch.nn.functional import leaky_relu
 
 from tests.unified.cases import assert_same, every_backend
 from unified import Sparse
-from unified.kernels import ops, torch_backend
+from unified.kernels import backends, ops, torch_backend
 from unified.kernels.rows import PIECE
 
 both_types = pytest.mark.parametrize("dtype", [torch.float64, torch.float32], ids=str)
@@ -76,7 +76,7 @@ def test_rows_cut_into_pieces_give_the_whole_row(backend, device):
     lengths = [2 * PIECE + 1, 0, PIECE, PIECE + 1, 1]
     matrix = pattern(lengths, 2 * PIECE + 5, device=device)
     assert len(matrix.rows.pieces) == len(lengths) + 3
-    kernels, rows = ops.load(backend, device), matrix.rows
+    kernels, rows = backends.load(backend, device), matrix.rows
     (j, i), (row, column) = matrix.shape, matrix.ends()
     with torch.no_grad():
         values, x, add = randn(matrix, len(row), 2), randn(matrix, i, 2, 3), randn(matrix, j, 2, 3)

@@ -1,4 +1,7 @@
-"""What every registered layer promises. A new entry in the registry is covered by all of it."""
+"""What every registered layer promises. A new entry in the registry is covered by all of it.
+
+`test_as_module.py` and `tests/suites/trials/test_check_memory.py` hold the rest of the contract.
+"""
 
 import copy
 import io
@@ -12,6 +15,7 @@ from hypothesis import strategies as st
 
 from tests.unified.cases import (
     DEVICES,
+    FORMS,
     KINDS,
     NAMES,
     NEED_UNDIRECTED,
@@ -42,6 +46,8 @@ def verify_every_order(layer, x, graph, **options):
 def test_routes_agree_in_every_order_on_every_kind_of_graph(name, backend, device):
     # The interpreter is slow, and the kernels' own tests run it in float32.
     interpreted = (backend, device) == ("triton", "cpu")
+    if interpreted and name not in FORMS:
+        pytest.skip("the interpreter runs one layer of each form")
     dtypes = [torch.float64] if interpreted else [torch.float64, torch.float32]
     for graph in KINDS.values():
         if graph.is_undirected or name not in NEED_UNDIRECTED:
@@ -211,18 +217,3 @@ def test_a_signal_of_the_wrong_shape_or_type_is_refused(name):
         layer(x.numpy(), GRAPH)
     with pytest.raises(ValueError, match="float32 or float64"):
         layer.half()(x.half(), GRAPH)
-
-
-@pytest.mark.parametrize("device", DEVICES)
-def test_a_compiled_layer_gives_the_same_output_and_gradients(name, device):
-    torch.compiler.reset()
-    graph = copy.deepcopy(GRAPH)  # with nothing cached
-    layer, x = build(name, graph, batch=(2,))
-    layer, x = layer.to(device), x.to(device).requires_grad_()
-    compiled = torch.compile(layer, backend="aot_eager" if device == "cpu" else "inductor")
-    results = []
-    for module in (compiled, layer):
-        y = module(x, graph)
-        results.append([y, *torch.autograd.grad(y.square().sum(), [x, *layer.parameters()])])
-    for actual, expected in zip(*results, strict=True):
-        assert_same(actual, expected)

@@ -2,9 +2,10 @@
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 
 from tests.unified.cases import build, by_definition, directed, each_order, undirected
-from unified import Graph
+from unified import Graph, layers
 
 EDGE = undirected([(0, 1)], 2)
 LOOP = undirected([(0, 1), (0, 0)], 2)
@@ -64,3 +65,12 @@ def test_each_signal_of_a_batch_has_its_own_attention():
 def test_a_negative_weight_is_refused_with_its_edge():
     with pytest.raises(ValueError, match=r"edge 0 \(0 -> 1\) has weight -2"):
         Graph([[0, 1], [1, 0]], 2, [-2, -2])
+
+
+def test_a_forward_derivative_without_a_graph_of_gradients():
+    layer, x = layers.TAGCN(1, 1, hops=1), torch.randn(2, 1)
+    torch.nn.init.ones_(layer.weight)
+    with torch.no_grad(), forward_ad.dual_level():
+        dual = forward_ad.make_dual(x, torch.ones(2, 1))
+        y = dual + layer(dual, Graph([[0, 1], [1, 0]], 2))
+        assert forward_ad.unpack_dual(y).tangent.tolist() == [[3], [3]]

@@ -1,0 +1,86 @@
+"""What `verify` finds: how far apart two routes are on one quantity, and the report of them all."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One quantity on two routes. `error` is the largest difference over the quantity's size."""
+
+    routes: tuple[str, str]
+    quantity: str
+    dtype: torch.dtype
+    error: float
+    tolerance: float
+    where: tuple[int, ...]
+    values: tuple[float, float]
+
+    @property
+    def passed(self) -> bool:
+        return self.error <= self.tolerance  # false for NaN
+
+    def __str__(self) -> str:
+        return (
+            f"{self.routes[0]} vs {self.routes[1]}, {self.quantity}, {self.dtype}: relative error "
+            f"{self.error:.2e} (limit {self.tolerance:.1e}) at {list(self.where)}, "
+            f"{self.values[0]:.9g} vs {self.values[1]:.9g}"
+        )
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `verify` found. `notes` say what was not checked at full size, or not at all.
+
+    `cause` is set where the routes can't be compared, because something is not finite.
+    """
+
+    layer: str
+    comparisons: tuple[Comparison, ...]
+    notes: tuple[str, ...]
+    cause: str = ""
+
+    @property
+    def failures(self) -> tuple[Comparison, ...]:
+        return tuple(one for one in self.comparisons if not one.passed)
+
+    @property
+    def passed(self) -> bool:
+        return bool(self.comparisons) and not self.failures
+
+    def largest_error(self, dtype: torch.dtype | None = None) -> float:
+        return float(np.max([c.error for c in self.comparisons if dtype in (None, c.dtype)]))
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __str__(self) -> str:
+        if self.cause:
+            return f"{self.layer}: {self.cause}"
+        routes = dict.fromkeys(route for one in self.comparisons for route in one.routes)
+        verdict = f"{', '.join(routes)} agree" if self.passed else "MISMATCH"
+        head = f"{self.layer}: {verdict}; largest relative error {self.largest_error():.1e}"
+        return "\n  ".join([head, *map(str, self.failures), *self.notes])
+
+
+def magnitude(values: Tensor) -> float:
+    return float(torch.linalg.vector_norm(values.detach(), math.inf)) if values.numel() else 0.0
+
+
+def difference(
+    routes: tuple[str, str], quantity: str, a: Tensor, b: Tensor, floor: float, tolerance: float
+) -> Comparison:
+    if a.shape != b.shape:
+        quantity = f"{quantity} of shapes {list(a.shape)} and {list(b.shape)}"
+        return Comparison(routes, quantity, a.dtype, math.inf, tolerance, (), (math.nan, math.nan))
+    gap = (a - b).abs_()
+    where = tuple(map(int, np.unravel_index(int(gap.argmax()), gap.shape)))  # NaN ranks highest
+    size = max(magnitude(a), magnitude(b), floor) or 1.0
+    values = float(a[where]), float(b[where])
+    return Comparison(routes, quantity, a.dtype, float(gap[where]) / size, tolerance, where, values)

@@ -1,0 +1,96 @@
+"""What `verify` runs on: a layer with its input, the memory that it takes, and a part of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.sparse.csgraph import breadth_first_order
+from torch import Tensor
+
+from unified.forms.base import Signal
+from unified.graph import Graph
+from unified.layer import Layer
+from unified.sparse import Sparse
+
+LARGEST_PART = 512  # vertices
+# A layer with more slices than this holds a signal for each on no route but the dense one.
+MOST_TERMS = 32
+
+
+class Problem(NamedTuple):
+    """The three sizes count numbers, and are estimates from measured peaks."""
+
+    layer: Layer
+    x: Signal
+    graph: Graph | None
+
+    @property
+    def arcs(self) -> int:
+        """With a loop on each vertex, over all signals."""
+        graph, batch = self.graph, math.prod(self.x.shape[:-2])
+        return batch * (graph.num_arcs + graph.num_vertices) if graph else 0
+
+    @property
+    def dense_size(self) -> int:
+        return self.layer._dense_bytes(self.x, self.layer.slices) // self.x.dtype.itemsize
+
+    @property
+    def own_size(self) -> int:
+        """What any comparison holds: parameters, signals, operators and their gradients."""
+        layer, rows = self.layer, math.prod(self.x.shape[:-1])
+        stored = len(self.x.values) if isinstance(self.x, Sparse) else rows * layer.in_channels
+        held = 0 if layer._has_form else self.dense_size
+        return 8 * (self.parameters + stored + rows * layer.out_channels + self.arcs) + 4 * held
+
+    @property
+    def outside_size(self) -> int:
+        """What the reference, or a second order, holds besides. It needs x dense."""
+        layer, rows = self.layer, math.prod(self.x.shape[:-1])
+        terms = layer.slices if self.graph and layer.slices <= MOST_TERMS else 1
+        width = max(layer.in_channels, layer.out_channels * (1 if layer.fixed else terms))
+        return width * (4 * self.arcs + (3 * terms + 4) * rows)
+
+    @property
+    def parameters(self) -> int:
+        return sum(parameter.numel() for parameter in self.layer.parameters())
+
+    def part(self, fits: Callable[[Problem], bool]) -> Problem:
+        """Halve the problem until it fits, keeping a seeded neighbourhood so that edges remain."""
+        layer, x, graph = self
+        if isinstance(x, Tensor) and x.dim() > 2:
+            x = x.flatten(0, -3)[:2]
+        graph = graph if graph and graph.num_vertices == x.shape[-2] else None
+        order = _outwards(graph) if graph and graph.num_arcs else np.arange(x.shape[-2])
+        size = min(len(order), LARGEST_PART)
+        while True:
+            around = graph and graph.subgraph(order[:size])
+            smaller, vertices = layer._smaller(around, size)
+            part = Problem(smaller.to(x.device), _rows(x, order[:vertices]), around)
+            if fits(part) or size == 1:
+                smaller.order, smaller.backend = layer.order, layer.backend
+                return part
+            size //= 2
+
+
+def _outwards(graph: Graph) -> np.ndarray:
+    """Every vertex, those near one end of a seeded arc first."""
+    arcs = graph._matrix
+    start = np.searchsorted(arcs.indptr, np.random.default_rng(0).integers(arcs.nnz), "right") - 1
+    near = breadth_first_order(arcs, start, directed=False, return_predecessors=False)
+    return np.concatenate([near, np.setdiff1d(np.arange(graph.num_vertices), near)])
+
+
+def _rows(x: Signal, chosen: np.ndarray) -> Signal:
+    if isinstance(x, Tensor):
+        return x[..., chosen, :]
+    starts = x.rows.starts.cpu().numpy()
+    entries = np.concatenate([np.arange(starts[row], starts[row + 1]) for row in chosen])
+    row = torch.from_numpy(np.repeat(np.arange(len(chosen)), np.diff(starts)[chosen]))
+    where = torch.stack([row.to(x.device), x.rows.index[entries].long()])
+    shape = len(chosen), x.shape[1]
+    picked = torch.sparse_coo_tensor(where, x.values[entries, 0], shape, check_invariants=True)
+    return Sparse.from_tensor(picked)

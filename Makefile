@@ -1,10 +1,10 @@
-# Each target makes .venv and installs what it needs.
+# Each target but gpu-check makes .venv and installs what it needs.
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest
 
-.PHONY: run test test-browser test-system lint torch-sparse
+.PHONY: run test test-browser test-system gpu-check lint torch-sparse
 
 run: .venv/base
 	$(BIN)/python -m suites.run --models all
@@ -17,7 +17,11 @@ test-browser: .venv/dev
 	$(PYTEST) -m browser
 
 test-system: .venv/dev
-	$(PYTEST) -m system
+	$(PYTEST) -m system -n 2 --dist loadfile
+
+# Installs nothing: it uses PYTHON if that is given, else .venv if there is one, else python3.
+gpu-check:
+	$(or $(if $(filter file,$(origin PYTHON)),$(wildcard $(BIN)/python)),$(PYTHON)) -m reports.gpu.check $(FLAGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -2,11 +2,16 @@
 
 The features stay sparse, the graph is normalised once and kept with 32-bit indices, and a
 polynomial filter mixes its channels before it propagates them. The optimiser is the caller's.
+
+The form "cusparse" also keeps the transposed operator, and calls torch's CSR product itself, which
+on a GPU is cuSPARSE. Its features stay dense, so that a CUDA graph can hold the step.
 """
 
 from __future__ import annotations
 
+import functools
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -37,12 +42,35 @@ class SparseDropout(nn.Dropout):
         return csr(input.crow_indices(), input.col_indices(), values, input.shape)
 
 
+class KeptTranspose(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, transposed: Tensor, x: Tensor) -> Tensor:
+        ctx.transposed = transposed
+        return matrix @ x
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, None, Tensor]:
+        return None, None, ctx.transposed @ gradient.contiguous()
+
+
+class OneHop(nn.Module):
+    """GCNConv's weights, on a given product."""
+
+    def __init__(self, module: Any, multiply: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.module, self.multiply = module, multiply
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.multiply(self.module.lin(x))
+        return y if self.module.bias is None else y + self.module.bias
+
+
 class MixFirst(nn.Module):
     """ChebConv's or TAGConv's weights, applied by Clenshaw's rule. Both refuse sparse features."""
 
-    def __init__(self, module: Any, operator: Any) -> None:
+    def __init__(self, module: Any, multiply: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
-        self.module, self.operator = module, operator
+        self.module, self.multiply = module, multiply
         self.chebyshev = isinstance(module, pyg.ChebConv)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -50,7 +78,7 @@ class MixFirst(nn.Module):
         *parts, now = nn.functional.linear(x, torch.cat(weights)).chunk(len(weights), 1)
         later = None
         for k, part in reversed(list(enumerate(parts))):
-            hop = spmm(self.operator, now.contiguous())
+            hop = self.multiply(now.contiguous())
             total = torch.add(part, hop, alpha=2 if self.chebyshev and k else 1)
             now, later = total - later if self.chebyshev and later is not None else total, now
         return now if self.module.bias is None else now + self.module.bias
@@ -60,32 +88,41 @@ def tuned(network: nn.Sequential, vertices: int, form: str) -> nn.Sequential:
     """This network of `edge_index` layers, for features from `compressed`. It shares weights."""
     dropout, *rest = network
     assert isinstance(dropout, nn.Dropout)
-    body = (_layer(one, vertices, form) if isinstance(one, Bound) else one for one in rest)
-    return nn.Sequential(SparseDropout(dropout.p), *body)
+    body = (layer(one, vertices, form) if isinstance(one, Bound) else one for one in rest)
+    return nn.Sequential(dropout if form == "cusparse" else SparseDropout(dropout.p), *body)
 
 
-def _layer(bound: Bound, vertices: int, form: str) -> nn.Module:
+def layer(bound: Bound, vertices: int, form: str) -> nn.Module:
     module, (edge_index, *weight) = bound.module, bound.arguments
 
     def operator(edge_index: Tensor, weight: Tensor) -> Any:
-        (matrix,) = Arcs(edge_index, weight, vertices, form).arguments(True)
-        return compressed(matrix) if form == "csr" else matrix
+        if form == "sparse_tensor":
+            return Arcs(edge_index, weight, vertices, form).arguments(True)[0]
+        return compressed(*Arcs(edge_index, weight, vertices, "csr").arguments(True))
 
+    def product(edge_index: Tensor, weight: Tensor) -> Callable[[Tensor], Tensor]:
+        if form != "cusparse":
+            return functools.partial(spmm, operator(edge_index, weight))
+        both = operator(edge_index, weight), operator(edge_index.flip(0), weight)
+        return functools.partial(KeptTranspose.apply, *both)
+
+    if isinstance(module, pyg.GCNConv) and form == "cusparse":
+        return OneHop(module, product(*gcn_norm(edge_index, weight[0], vertices)))
     if isinstance(module, pyg.GCNConv):
         module.normalize = False
         return Bound(module, operator(*gcn_norm(edge_index, weight[0], vertices)))
     if isinstance(module, pyg.TAGConv):
         normalised = gcn_norm(edge_index, weight[0], vertices, add_self_loops=False)
-        return MixFirst(module, operator(*normalised))
+        return MixFirst(module, product(*normalised))
     if isinstance(module, pyg.ChebConv):
         ends, values = get_laplacian(edge_index, weight[0], module.normalization, None, vertices)
         loops = (ends[0] == ends[1]).to(values.dtype)
-        return MixFirst(module, operator(ends, 2 * values / bound.options["lambda_max"] - loops))
+        return MixFirst(module, product(ends, 2 * values / bound.options["lambda_max"] - loops))
     if isinstance(module, pyg.GATConv):
         # It gathers along the arcs in any form, so the plain list is its fastest.
         module.add_self_loops = False
         looped, _ = add_remaining_self_loops(edge_index, num_nodes=vertices)
         ones = torch.ones(looped.shape[1], device=looped.device)
-        arcs = Arcs(looped, ones, vertices, "edge_index" if form == "csr" else form)
+        arcs = Arcs(looped, ones, vertices, form if form == "sparse_tensor" else "edge_index")
         return Bound(module, *arcs.arguments(False))
     raise ValueError(f"there is no tuned form of {type(module).__name__}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.metadata
+import multiprocessing
 import os
 import platform
 import re
@@ -31,6 +32,26 @@ def choose_device(name: str) -> str:
     return "cpu" if name == "cpu" or not gpus else "cuda"
 
 
+def gpu_in_use() -> int | None:
+    """Its number, for `use_gpu` in another process, which would start on GPU 0."""
+    return torch.cuda.current_device() if torch.cuda.is_initialized() else None
+
+
+def use_gpu(number: int | None) -> None:
+    if number is not None:
+        torch.cuda.set_device(number)
+
+
+def lost(device: str) -> bool:
+    """Whether an error on the GPU, such as a failed assert, has made it useless to this process."""
+    try:
+        if device == "cuda" and torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+    except RuntimeError:
+        return True
+    return False
+
+
 def _processor() -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
@@ -50,10 +71,15 @@ def _commit() -> str:
         return "none"
 
 
-@functools.cache
 def environment(device: str) -> dict[str, str]:
+    gpu = {"gpu": torch.cuda.get_device_name()} if device == "cuda" else {}
+    return _host() | gpu | _packages()
+
+
+@functools.cache
+def _host() -> dict[str, str]:
     cpu = f"{_processor()} ({torch.backends.cpu.get_cpu_capability()}), {os.cpu_count()} cores"
-    found = {
+    return {
         "thetasx": VERSION,
         "commit": _commit(),
         "python": platform.python_version(),
@@ -61,18 +87,39 @@ def environment(device: str) -> dict[str, str]:
         "cpu": cpu,
         "memory": f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
     }
-    if device == "cuda":
-        found["gpu"] = torch.cuda.get_device_name()
+
+
+@functools.cache
+def _packages() -> dict[str, str]:
+    found: dict[str, str] = {}
     for name in PACKAGES:
         for package in importlib.metadata.distributions(name=name):
             found.setdefault(name, package.version)
     return found
 
 
-class Neighbours:
-    """Whether other processes have used over a fifth of the machine since this was made."""
+def _gpu_is_shared() -> bool:
+    """Whether the driver lists another program on our GPU."""
+    if (number := gpu_in_use()) is None:
+        return False
+    card = f"--id=GPU-{torch.cuda.get_device_properties(number).uuid}"
+    ask = ["nvidia-smi", card, "--query-compute-apps=pid", "--format=csv,noheader"]
+    try:
+        listed = subprocess.run(ask, capture_output=True, text=True, timeout=10, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return False
+    pids, parent = listed.stdout.split(), multiprocessing.parent_process()
+    ours = {str(os.getpid()), *([str(parent.pid)] if parent else [])}
+    # In a container it lists the host's numbers, and ours can only be counted.
+    return bool(set(pids) - ours) if str(os.getpid()) in pids else len(pids) > len(ours)
 
-    def __init__(self) -> None:
+
+class Neighbours:
+    """Whether, since this was made, others have used the GPU or over a fifth of the processor."""
+
+    def __init__(self, device: str = "cpu") -> None:
+        self._on_gpu = device == "cuda"
+        self._shared = self._on_gpu and _gpu_is_shared()
         self._before = self._seconds()
 
     @staticmethod
@@ -86,4 +133,4 @@ class Neighbours:
             now - then for now, then in zip(self._seconds(), self._before, strict=True)
         )
         # The clock ticks every 10 ms, so very short spans prove nothing.
-        return others > 0.2 * total + 0.05
+        return others > 0.2 * total + 0.05 or self._shared or (self._on_gpu and _gpu_is_shared())

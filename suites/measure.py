@@ -66,8 +66,16 @@ def median_ms(work: Callable[[], object], device: str, seconds: float = 0.1) -> 
     return statistics.median(times)
 
 
-def peak_mib(work: Callable[[], object], device: str) -> float:
-    """The most tensor memory that a call holds at once, beyond what was held before it."""
+def peak_mib(
+    work: Callable[[], object], device: str, release: Callable[[], object] = lambda: None
+) -> float:
+    """The most tensor memory that a call holds at once, beyond what was held before it.
+
+    `release` frees what a call leaves behind.
+    """
+    if device == "cuda":
+        work()  # the first call on a stream also allocates cuBLAS's workspaces, which then stay
+    release()
     if device == "cuda":
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()

@@ -19,8 +19,9 @@ from suites.messages import unknown
 from unified import Graph, Layer, layers
 
 CORE = ("fc", "conv", "chebnet", "gcn", "gat", "tagcn")
-# Classes that a Python caller has handed over, while `named` holds them, each with a unique mark.
-_HELD: dict[str, tuple[type[Layer], str]] = {}
+# Classes that a Python caller has handed over, by name, each with a unique mark.
+Held = dict[str, tuple[type[Layer], str]]
+_HELD: Held = {}
 
 
 class Unsuited(ValueError):
@@ -43,7 +44,7 @@ def named(models: Iterable[str | type[Layer]]) -> Iterator[list[str]]:
     A class from a notebook has no text to hash. It gets a mark instead, so that no earlier trial
     is mistaken for one of its own.
     """
-    names, held = [], dict[str, tuple[type[Layer], str]]()
+    names, held = [], Held()
     built_in = {cls: name for name, cls in layers.REGISTRY.items()}
     for model in models:
         if isinstance(model, str):
@@ -56,11 +57,21 @@ def named(models: Iterable[str | type[Layer]]) -> Iterator[list[str]]:
             names.append(name := f"python:{model.__name__}")
             if held.setdefault(name, (model, f"# {uuid.uuid4()}"))[0] is not model:
                 raise ValueError(f"two layers are called {model.__name__}: rename one")
-    _HELD.update(held)
-    try:
+    with holding(held):
         yield names
+
+
+def held() -> Held:
+    return dict(_HELD)
+
+
+@contextlib.contextmanager
+def holding(classes: Held) -> Iterator[None]:
+    _HELD.update(classes)
+    try:
+        yield
     finally:
-        for name in held:
+        for name in classes:
             _HELD.pop(name, None)
 
 

@@ -38,6 +38,16 @@ class Record:
     ended: float = 0.0
 
     @property
+    def captured(self) -> bool:
+        """Whether `step_ms` is that of a CUDA graph."""
+        if "captured" in self.environment:
+            return self.environment["captured"] == "yes"
+        # The first records of 0.1.0 don't say. It captured the built-in layers, and no others.
+        spec, first = self.spec, self.environment.get("thetasx") == "0.1.0"
+        ours = first and spec["implementation"] == "unified" and not spec["source"]
+        return ours and spec["device"] == "cuda" and "step_ms" in self.metrics
+
+    @property
     def checksum(self) -> str:
         """MLflow's run of this trial is replaced when this changes."""
         return digest(lasting(self))

@@ -66,7 +66,8 @@ def execute(options: argparse.Namespace) -> int:
     threads, folder = options.threads or torch.get_num_threads(), options.out
     conditions = race.Conditions(device, threads, options.seconds, options.data_dir)
     setting = {**machine.environment(device), "device": device, "threads": threads}
-    cases = [c for c in every_case(names, options.scale, options.skip) if c.group in options.cases]
+    sizes = options.scale, options.skip, device == "cuda"
+    cases = [c for c in every_case(names, *sizes) if c.group in options.cases]
     if not cases:
         raise ValueError(f"no case of {', '.join(options.cases)} times {', '.join(names)}")
     folder.mkdir(parents=True, exist_ok=True)
@@ -78,7 +79,7 @@ def execute(options: argparse.Namespace) -> int:
         print(f"[{number}/{len(cases)}] {page.line(result)}", flush=True)
 
     # The page also holds what earlier commands timed, so that a long run can be made in parts.
-    known = every_case(list(dict.fromkeys([*REGISTRY, *names])), options.scale, options.skip)
+    known = every_case(list(dict.fromkeys([*REGISTRY, *names])), *sizes)
     shown = [found for case in known if (found := store.load(folder, case, setting))]
     command = shlex.join(["python", "-m", "suites.speed", *map(tracking.shareable, options.words)])
     page.write(folder, shown, setting, command)

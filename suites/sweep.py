@@ -12,11 +12,12 @@ from typing import Protocol
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from suites import progress, storage, tuning
+from suites import machine, progress, storage, tuning
 from suites.data.dataset import Dataset
 from suites.planning import Plan
 from suites.records import Damaged, Manifest, Record, Results
 from suites.trials import checkpoints, trial
+from suites.trials.apart import Apart
 from suites.trials.spec import Spec
 from suites.trials.trial import Check, Outcome
 
@@ -35,17 +36,30 @@ class Runner(Protocol):
 
 
 class InProcess:
+    """Here, unless a trial has cost this process its GPU: the later ones then run apart."""
+
+    def __init__(self) -> None:
+        self._gpu = machine.gpu_in_use()
+
     def check(self, specs: Iterable[Spec], datasets: Datasets) -> Iterator[tuple[Spec, Check]]:
-        for spec in specs:
-            yield spec, trial.check(spec, datasets[spec.dataset])
+        with contextlib.closing(Apart(self._gpu)) as apart:
+            for spec in specs:
+                given = spec, datasets[spec.dataset]
+                lost = machine.lost(spec.device)
+                yield spec, apart.call(trial.check, *given) if lost else trial.check(*given)
 
     def run(
         self, specs: Iterable[Spec], datasets: Datasets, results: Results, bar: tqdm
     ) -> Iterator[tuple[Spec, Outcome]]:
-        for spec in specs:
-            checkpoint = checkpoints.in_file(results.checkpoint_path(spec.trial_id))
-            follow = progress.follow(bar, spec)
-            yield spec, trial.run_trial(spec, datasets[spec.dataset], checkpoint, follow)
+        with contextlib.closing(Apart(self._gpu)) as apart:
+            for spec in specs:
+                checkpoint = checkpoints.in_file(results.checkpoint_path(spec.trial_id))
+                given = spec, datasets[spec.dataset], checkpoint
+                if machine.lost(spec.device):
+                    answer = apart.call(trial.run_trial, *given)
+                    yield spec, Outcome(answer) if isinstance(answer, Record) else answer
+                else:
+                    yield spec, trial.run_trial(*given, progress.follow(bar, spec))
 
 
 def _network(spec: Spec) -> Spec:

@@ -12,7 +12,7 @@ from typing import Any
 
 import ray
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
-from ray.util.queue import Queue
+from ray.util.queue import Empty, Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from tqdm import tqdm
 
@@ -96,7 +96,10 @@ class Workers:
             return self._submit(_train, spec, datasets, file.load(), self._post, file.seconds)
 
         def collect(running: list[Spec]) -> None:
-            latest = dict(self._post.get_nowait_batch(self._post.size()))
+            try:
+                latest = dict(self._post.get_nowait_batch(self._post.size()))
+            except Empty:  # its node was lost between the two calls; later checkpoints will come
+                latest = {}
             for trial_id in latest.keys() & {spec.trial_id for spec in running}:
                 checkpoints.in_file(results.checkpoint_path(trial_id)).save(latest[trial_id])
             bar.update(0)

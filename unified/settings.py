@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import inspect
+import pickle
+import random
 from collections.abc import Callable, Container, Iterator
 from typing import Any
 
@@ -64,6 +66,8 @@ class Settings:
             return [self._exact(one, depth) for one in value]
         if isinstance(value, np.ndarray):
             return value.shape, hash(value.tobytes())
+        if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
+            return None if isinstance(value, random.SystemRandom) else hash(pickle.dumps(value))
         self._held.append(value)
         if isinstance(value, Tensor):
             return self._tensor(value)

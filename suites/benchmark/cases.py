@@ -23,6 +23,8 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "tagcn": {"hops": 3},
     "gat": {"heads": 8},
 }
+# Those whose S is made of products with one fixed operator.
+FIXED = ("gcn", "chebnet", "tagcn")
 # The large graph has the size of ogbn-arxiv: these vertices, and this many pairs drawn.
 VERTICES, PAIRS = 169_343, 1_166_243
 PYG_FORMS = ("edge_index", "csr", "sparse_tensor", "compiled")
@@ -54,10 +56,13 @@ class Case:
         return f"{self.group}/{self.model}/{self.label}"
 
 
-def every_case(models: list[str], scale: float = 1.0, skip: Sequence[str] = ()) -> list[Case]:
+def every_case(
+    models: list[str], scale: float = 1.0, skip: Sequence[str] = (), gpu: bool = False
+) -> list[Case]:
     """The cases of these models, with graphs of `scale` times the size and no peer in `skip`.
 
-    A model outside the core six, a user's among them, is timed on the small graph.
+    A model outside the core six, a user's among them, is timed on the small graph. For a `gpu`,
+    cuSPARSE is a peer too.
     """
     cases = [*_steps(), *_dense()]
     for model in models:
@@ -65,8 +70,17 @@ def every_case(models: list[str], scale: float = 1.0, skip: Sequence[str] = ()) 
             cases += _graph_layer(model)
         elif model not in ("fc", "conv"):
             cases.append(_small(model))
+    cases = list(map(_with_cusparse, cases)) if gpu else cases
     chosen = [_adjusted(case, scale, skip) for case in cases if case.model in models]
     return sorted(chosen, key=lambda case: list(GROUPS).index(case.group))
+
+
+def _with_cusparse(case: Case) -> Case:
+    if "tuned csr" in case.peers:
+        return dataclasses.replace(case, peers=(*case.peers, "tuned cusparse"))
+    if case.group in ("large", "small") and case.model in FIXED:
+        return dataclasses.replace(case, peers=(*case.peers, "cusparse"))
+    return case
 
 
 def _adjusted(case: Case, scale: float, skip: Sequence[str]) -> Case:

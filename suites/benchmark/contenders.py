@@ -31,6 +31,8 @@ LABELS = {
     "compiled": "PyG, torch.compile",
     "tuned csr": "PyG tuned, torch CSR",
     "tuned sparse_tensor": "PyG tuned, torch-sparse",
+    "tuned cusparse": "PyG tuned, dense x",
+    "cusparse": "cuSPARSE",
     "einsum": "dense einsum",
     "torch": "torch's own",
 }
@@ -40,12 +42,13 @@ LABELS = {
 class Contender:
     """`forward` gives the output to compare. `train` is forward and backward, or a whole step;
     `eager` is the same without a CUDA graph, whose memory would go unseen. `release` drops the
-    gradients that a step leaves behind."""
+    gradients that a step leaves behind. `step` knows whether it was captured."""
 
     forward: Callable[[], Tensor]
     train: Callable[[], object]
     eager: Callable[[], object] | None = None
     release: Callable[[], object] = lambda: None
+    step: Step | None = None
 
 
 @dataclass(frozen=True)
@@ -117,7 +120,9 @@ def _layers(case: Case, device: str) -> Field:
         return running(call, layer)
 
     def theirs(peer: str) -> Contender:
-        module = networks.in_pyg(networks.OnGraph(layer, given), _form(peer))
+        module: Any = networks.in_pyg(networks.OnGraph(layer, given), _form(peer))
+        if peer == "cusparse":
+            module = tuned.layer(module, case.vertices, peer)
         return running(_compiled(module, x) if peer == "compiled" else module, module)
 
     def bytes_needed(name: str) -> float:
@@ -159,7 +164,9 @@ def _steps(case: Case, device: str, data_dir: str) -> Field:
         task = Task(data, 0, device, batch=recipe.batch, refit=False, dense=not ours)
         network: Any = copy.deepcopy(original) if ours else networks.in_pyg(original)
         rows = task.train[: task.batch]
-        if careful:
+        if name == "tuned cusparse":
+            network = tuned.tuned(network, data.graph.num_vertices, "cusparse")
+        elif careful:
             network = tuned.tuned(network, data.graph.num_vertices, _form(name))
             task.x = tuned.compressed(task.x)
         elif not ours:
@@ -167,14 +174,16 @@ def _steps(case: Case, device: str, data_dir: str) -> Field:
         optimiser = make_optimiser(network, recipe, fused=ours or careful)
         if name == "compiled":
             network = _compiled(network, task.x if task.per_vertex else task.x[rows])
-        step = Step(lambda rows: task.loss(network, rows), optimiser, ours and device == "cuda")
+        capture = (ours or careful) and device == "cuda"
+        step = Step(lambda rows: task.loss(network, rows), optimiser, capture, network)
 
         def forward() -> Tensor:
             logits = task.predict(network, rows)
             network.train()
             return logits
 
-        return Contender(forward, lambda: step(rows), lambda: step.eager(rows), optimiser.zero_grad)
+        train, eager = (functools.partial(call, rows) for call in (step, step.eager))
+        return Contender(forward, train, eager, optimiser.zero_grad, step)
 
     builders: dict[str, Callable[[], Contender]] = {
         name: functools.partial(stepping, name) for name in (OURS, *case.peers)

@@ -14,6 +14,7 @@ from suites.benchmark.cases import GROUPS
 from suites.benchmark.contenders import LABELS, OURS
 from suites.benchmark.race import Entry, Result
 from suites.reporting.formats import in_markdown
+from suites.reporting.tables import CAPTURE_LEGEND, CAPTURED
 
 METHOD = f"""\
 All contenders get the same float32 weights and inputs. Each one's output must match ours to
@@ -22,6 +23,10 @@ All contenders get the same float32 weights and inputs. Each one's output must m
 **Ratio** is that median over ours, so above 1 ours is faster. **Peak** is the most tensor memory
 that one call holds, beyond its inputs, weights and cached operators. **Set-up** runs from the list
 of arcs to the end of the first training call, and holds all compiling."""
+CUSPARSE = """\
+**cuSPARSE** is PyG's weights on torch's own CSR product, with 32-bit indices and the transposed
+operator kept. **PyG tuned, dense x** trains on that product with dense features, and GAT on its
+list of arcs."""
 LEADS = {
     "steps": "Forward, backward and optimiser, under the suite's recipe. `edge_index` is PyG as "
     "its examples write it. Tuned PyG has sparse features, a cached operator with 32-bit indices, "
@@ -42,12 +47,25 @@ def write(folder: Path, results: list[Result], setting: dict[str, Any], command:
         {"case": one.case.name, **one.facts, "contender": entry.contender, "status": entry.status}
         | store.figures(entry)
         | {"calls": entry.calls, "shared_hardware": one.shared_hardware, "reason": entry.reason}
+        | {"backend": entry.backend, "captured": entry.captured}
         for one in results
         for entry in one.entries
     ]
     storage.write(folder / "results.csv", pd.DataFrame(rows).to_csv(index=False))
     about = ", ".join(f"{name} {value}" for name, value in setting.items())
-    parts = ["# Speed", f"```text\n{command}\n```", f"{in_markdown(about)}.", METHOD]
+    parts = ["# Speed", f"```text\n{command}\n```", f"{in_markdown(about)}."]
+    storage.write(
+        folder / "README.md", "\n\n".join([*parts, body(folder, results, setting)]) + "\n"
+    )
+
+
+def body(folder: Path, results: list[Result], setting: dict[str, Any]) -> str:
+    """The method and the tables. Plots go into the folder."""
+    parts = [METHOD]
+    if any(entry.captured for one in results for entry in one.entries):
+        parts.append(CAPTURE_LEGEND)
+    if any("cusparse" in entry.contender for one in results for entry in one.entries):
+        parts.append(CUSPARSE)
     if any(one.shared_hardware for one in results):
         parts.append("† Other processes were using the machine while this was timed.")
     if verdicts := target_table(results, setting["device"]):
@@ -56,7 +74,7 @@ def write(folder: Path, results: list[Result], setting: dict[str, Any], command:
     for group, title in GROUPS.items():
         if some := [one for one in results if one.case.group == group]:
             parts += [f"## {title}", LEADS[group], *_section(folder, group, some, setting)]
-    storage.write(folder / "README.md", "\n\n".join(parts) + "\n")
+    return "\n\n".join(parts)
 
 
 def target_table(results: list[Result], device: str) -> str:
@@ -68,6 +86,7 @@ def line(result: Result) -> str:
     """One case, for the terminal."""
     figures = [
         f"{one.contender} {f'{_number(one.train_ms[1])} ms' if one.train_ms else one.status}"
+        + " (captured)" * one.captured
         for one in result.entries
     ]
     return f"{result.case.name}: {', '.join(figures)}"
@@ -88,8 +107,9 @@ def _section(folder: Path, group: str, some: list[Result], setting: Any) -> Iter
         yield _table(head, rows, 2)
     absent: dict[str, list[str]] = {}
     for one in some:
-        for entry in (entry for entry in one.entries if entry.status != "ok"):
-            why = f"{LABELS.get(entry.contender, entry.contender)} {entry.status}: {entry.reason}"
+        for entry in (entry for entry in one.entries if entry.reason):
+            status = "" if entry.status == "ok" else f" {entry.status}"
+            why = f"{LABELS.get(entry.contender, entry.contender)}{status}: {entry.reason}"
             absent.setdefault(why, []).append(_named(one))
     if absent:
         notes = (f"{'; '.join(cases)}. {why}" for why, cases in absent.items())
@@ -106,7 +126,7 @@ def _row(result: Result, entry: Entry, width: int) -> list[str]:
         return [*cells, entry.status, *[""] * (width - 3)]
     for times in filter(None, (entry.forward_ms, entry.train_ms)):
         low, middle, high = map(_number, times)
-        cells.append(f"{middle} ({low}–{high})")
+        cells.append(f"{middle} ({low}–{high}){CAPTURED * entry.captured}")
     ours = result.timed.get(OURS)
     cells.append(f"{entry.train_ms[1] / ours.train_ms[1]:.2f}" if ours else "")
     setup = (entry.setup_ms or 0) + (entry.first_ms or 0)

@@ -19,6 +19,7 @@ from suites.benchmark.cases import Case
 from suites.benchmark.contenders import Contender
 from suites.messages import first_line
 from suites.trials.trial import UNSUITED
+from unified.kernels import backends
 from unified.kernels.precision import true_float32
 from unified.kernels.torch_backend import quiet_sparse
 
@@ -37,6 +38,7 @@ class Conditions:
     threads: int
     seconds: float
     data_dir: str = ""
+    gpu: int | None = field(default_factory=machine.gpu_in_use)
 
 
 @dataclass
@@ -44,7 +46,8 @@ class Entry:
     """One contender's figures. Times are the three quartiles, in milliseconds.
 
     `setup_ms` runs from the list of arcs to the first output, and `first_ms` is the first
-    training call: between them they hold all compiling.
+    training call: between them they hold all compiling. `reason` says why a contender was not
+    timed, or why it ran otherwise than it would have.
     """
 
     contender: str
@@ -57,6 +60,8 @@ class Entry:
     forward_ms: list[float] = field(default_factory=list)
     train_ms: list[float] = field(default_factory=list)
     calls: int = 0
+    backend: str = ""
+    captured: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,6 +92,7 @@ def run(case: Case, conditions: Conditions) -> Result:
 def race(case: Case, conditions: Conditions) -> Result:
     device = conditions.device
     torch.set_num_threads(conditions.threads)
+    machine.use_gpu(conditions.gpu)
     try:
         runners = contenders.field(case, device, conditions.data_dir)
     except (ValueError, OSError) as error:  # no data, or a model that doesn't suit the graph
@@ -112,12 +118,7 @@ def race(case: Case, conditions: Conditions) -> Result:
             if not entry.error <= TOLERANCE:
                 entry.status, entry.reason = "mismatch", f"its output is off by {entry.error:.1e}"
                 continue
-            entry.first_ms = measure.once_ms(contender.train, device)
-            if device == "cuda":  # a step is captured in these calls
-                for _ in range(measure.WARM_UP):
-                    entry.first_ms += measure.once_ms(contender.train, device)
-            contender.release()
-            entry.peak_mib = measure.peak_mib(contender.eager or contender.train, device)
+            _warm_up(contender, entry, device)
             ready[name] = contender
         except Exception as error:
             refusal = ValueError if name in case.peers else UNSUITED
@@ -125,13 +126,27 @@ def race(case: Case, conditions: Conditions) -> Result:
             entry.reason = _cause(error)
     del expected
 
-    neighbours = machine.Neighbours()
+    neighbours = machine.Neighbours(device)
     for name, times in _rounds(ready, "train", conditions).items():
         entries[name].train_ms, entries[name].calls = _quartiles(times), len(times)
     if case.group in ("large", "small", "dense"):
         for name, times in _rounds(ready, "forward", conditions).items():
             entries[name].forward_ms = _quartiles(times)
     return Result(case, list(entries.values()), runners.facts, neighbours.busy())
+
+
+def _warm_up(contender: Contender, entry: Entry, device: str) -> None:
+    # Memory first, while no CUDA graph holds a pool.
+    eager = contender.eager or contender.train
+    with backends.watched() as use:
+        entry.first_ms = measure.once_ms(eager, device)
+    entry.peak_mib = measure.peak_mib(eager, device, contender.release)
+    if device == "cuda":  # a step is captured in these calls
+        for _ in range(measure.WARM_UP):
+            entry.first_ms += measure.once_ms(contender.train, device)
+    step = contender.step
+    entry.backend, entry.captured = use.name, bool(step and step.captured)
+    entry.reason = "; ".join(filter(None, [*sorted(use.notes), step.note if step else ""]))
 
 
 def _rounds(ready: dict[str, Contender], work: str, given: Conditions) -> dict[str, list[float]]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from suites import storage, tracking
 from suites.benchmark.cases import Case
+from suites.benchmark.contenders import OURS
 from suites.benchmark.race import Entry, Result
 from suites.identity import digest
 
@@ -36,7 +37,9 @@ def load(folder: Path, case: Case, setting: dict[str, Any]) -> Result | None:
         return None
     if plain["format"] > FORMAT:
         raise ValueError(f"{path} has format {plain['format']}, newer than {FORMAT}: upgrade")
-    entries = [Entry(**entry) for entry in plain["entries"]]
+    # An entry that doesn't say is from 0.1.0, which captured our own steps alone.
+    replayed = OURS if case.dataset and setting["device"] == "cuda" else None
+    entries = [Entry(**{"captured": e["contender"] == replayed} | e) for e in plain["entries"]]
     return Result(case, entries, plain["facts"], plain["shared_hardware"])
 
 
@@ -64,6 +67,7 @@ def log(uri: str, folder: Path, results: list[Result], setting: dict[str, Any]) 
             run = client.create_run(experiment, tags=tags, run_name=name).info
             values = {"group": case.group, "model": case.model, "case": case.label}
             values |= {"contender": entry.contender, "shared_hardware": str(result.shared_hardware)}
+            values |= {"backend": entry.backend, "captured": "yes" if entry.captured else "no"}
             params = [Param(k, str(v)) for k, v in (values | result.facts | setting).items()]
             metrics = [Metric(k, v, run.start_time, 0) for k, v in figures(entry).items()]
             client.log_batch(run.run_id, metrics, params)

@@ -30,7 +30,7 @@ class Verdict(NamedTuple):
     met: bool
 
 
-EXAMPLES, TUNED = ("edge_index",), ("tuned csr", "tuned sparse_tensor")
+EXAMPLES, TUNED = ("edge_index",), ("tuned csr", "tuned sparse_tensor", "tuned cusparse")
 GRAPH_LAYERS = ("gcn", "chebnet", "tagcn", "gat")
 TARGETS = (
     *(Target(f"steps/{model}/Cora", EXAMPLES, 15, 20) for model in GRAPH_LAYERS[:3]),
@@ -67,9 +67,11 @@ def _ratios(results: list[Result], device: str) -> Iterator[Verdict]:
             ratio, case = costs[best] / costs[OURS], result.case
             what = "peak memory" if target.memory else "step" if case.dataset else "time"
             where = "large graph" if case.group == "large" else case.label
+            ours, theirs = (result.timed[name].captured for name in (OURS, best))
+            how = {True: ", captured", False: ", eager"} if ours or theirs else {False: ""}
             yield Verdict(
-                f"{case.model}, {where}: {what}",
-                LABELS[best],
+                f"{case.model}, {where}: {what}{how[ours]}",
+                f"{LABELS[best]}{how[theirs]}",
                 f"≥ {wanted:.3g}×",
                 f"{ratio:.2f}×",
                 ratio >= wanted,

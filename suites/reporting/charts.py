@@ -16,6 +16,7 @@ from matplotlib.lines import Line2D
 from suites.reporting import findings
 from suites.reporting.comparison import Comparison, Row
 from suites.reporting.formats import printable
+from suites.reporting.tables import CAPTURE_LEGEND, CAPTURED
 
 # Inches: the text width of a two-column paper.
 WIDTH = 7.0
@@ -192,6 +193,10 @@ def _costs(comparison: Comparison) -> Chart | None:
         spread = []
         for row in rows:
             x, look, ends = row.median(metric), looks[row] | {"linestyle": ""}, _ends(row)
+            if metric == "step_ms":
+                captured, x = next(iter(row.step_times().items()))
+                if captured:
+                    ax.annotate(CAPTURED, (x, row.mean), (3, 3), textcoords="offset points")
             ax.plot([x] * len(ends), ends, color=look["color"], linewidth=0.8, alpha=0.6)
             ax.plot(x, row.mean, zorder=3, **look)
             spread.append(x)
@@ -209,6 +214,8 @@ def _costs(comparison: Comparison) -> Chart | None:
     caption = f"Mean {comparison.score} against size{' and against time' if timed else ''}."
     if with_pyg:
         caption += " A hollow mark is the step time of the same network on PyG's layers."
+    if any(True in row.step_times() for row in timed):
+        caption += f" {CAPTURE_LEGEND}"
     return Chart("costs", figure, caption + _cut(len(looks), len(comparison.ranked)))
 
 

@@ -60,6 +60,14 @@ class Row:
     def median(self, metric: str) -> float | None:
         return float(np.median(values)) if (values := self.values(metric)) else None
 
+    def step_times(self) -> dict[bool, float]:
+        """The median step by whether it was captured: no median mixes the two kinds."""
+        found = collections.defaultdict(list)
+        for record in self.records:
+            if "step_ms" in record.metrics:
+                found[record.captured].append(record.metrics["step_ms"])
+        return {kind: float(np.median(found[kind])) for kind in sorted(found, reverse=True)}
+
     def curve(self, name: str) -> np.ndarray:
         """The mean over finished trials, until the first stops: later epochs would be biased."""
         curves = [r.curves[name] for r in self.records if r.status == "ok" and name in r.curves]

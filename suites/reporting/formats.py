@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import textwrap
 
-from suites.reporting.tables import DETECTED, SHARED, Column, Line, Table
+from suites.reporting.tables import CAPTURED, DETECTED, SHARED, Column, Line, Table
 
 WIDTH = 118
 GUTTER = "  "
@@ -18,6 +18,7 @@ LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}",
     '"': "''", "±": r"$\pm$", "−": "$-$", "×": r"$\times$", "†": r"$\dagger$", "–": "--",
+    "‡": r"$\ddagger$",
     "·": r"$\cdot$", "Θ": r"$\Theta$", "λ": r"$\lambda$", "α": r"$\alpha$", "σ": r"$\sigma$",
 }  # fmt: skip
 
@@ -68,7 +69,7 @@ def terminal(table: Table, said: set[str]) -> str:
 
 
 def _has_mark(cell: str) -> bool:
-    return cell.endswith((DETECTED, SHARED))
+    return cell.endswith((DETECTED, SHARED, CAPTURED))
 
 
 def _hung(cell: str, marked: bool) -> str:

@@ -13,7 +13,11 @@ from suites.reporting import findings
 from suites.reporting.comparison import Comparison, Difference, Row
 from suites.reporting.statistics import Estimate
 
-DETECTED, SHARED = "*", "†"
+DETECTED, SHARED, CAPTURED = "*", "†", "‡"
+CAPTURE_LEGEND = (
+    f"A time marked {CAPTURED} is of a step replayed as a CUDA graph. The others are eager, and "
+    "include the cost of launching each kernel."
+)
 
 
 @dataclass(frozen=True)
@@ -154,9 +158,12 @@ def _sizes(row: Row) -> dict[Column, str]:
 
 
 def _time(row: Row, metric: str) -> str:
-    if (value := row.median(metric)) is None:
-        return ""
-    text = f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}"
+    times = row.step_times() if metric == "step_ms" else {False: row.median(metric)}
+    text = " / ".join(
+        f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}{CAPTURED * captured}"
+        for captured, value in times.items()
+        if value is not None
+    )
     return text + (SHARED if row.shared(metric) else "")
 
 
@@ -207,6 +214,8 @@ def _legend(comparison: Comparison, columns: list[Column], sources: list[str]) -
     if timed:
         machines = "; ".join(dict.fromkeys(map(hardware, timed)))
         yield f"Step: the median of forward, backward and optimiser. {machines}."
+    if any(record.captured for record in timed):
+        yield CAPTURE_LEGEND
     if any(record.shared_hardware for record in timed):
         yield f"A time marked {SHARED} was taken while other work ran on the machine."
 

@@ -29,6 +29,8 @@ def frame(records: list[Record]) -> pd.DataFrame:
             "device": record.spec["device"],
             "threads": record.spec["threads"],
             "shared_hardware": record.shared_hardware,
+            "backend": record.environment.get("backend", ""),
+            "captured": record.captured,
         }
         for record in records
     ]

@@ -44,8 +44,9 @@ def by_model(comparison: Comparison, row: Row) -> dict[str, float]:
     found = {
         _score(comparison): row.mean if row.estimate else None,
         "parameters_by_model": row.median("parameters"),
-        f"{row.spec['device']}_step_ms_by_model": row.median("step_ms"),
     }
+    for captured, time in row.step_times().items():
+        found[f"{row.spec['device']}{'_captured' * captured}_step_ms_by_model"] = time
     return {name: value for name, value in found.items() if value is not None}
 
 
@@ -75,6 +76,8 @@ def views(comparisons: Sequence[Comparison], sweep: str) -> Iterator[View]:
     scores = dict.fromkeys(f"{one.part}_{one.measure}" for one in comparisons)
     metrics = [*scores, "parameters", "step_ms", "pyg_step_ms", "equivalence_error"]
     columns = [*(f"metrics.`{name}`" for name in metrics), "tags.`status`", "tags.`reason`"]
+    if any(record.captured for one in comparisons for record in one.records):
+        columns.insert(metrics.index("step_ms") + 1, "params.`captured`")
     trials = {
         "searchFilter": f"tags.sweep = '{sweep}' and tags.kind = 'trial'",
         "orderByKey": "tags.`mlflow.runName`",

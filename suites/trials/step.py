@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import contextlib
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from suites import networks
 from suites.measure import WARM_UP
 from suites.recipes import Recipe
+from suites.trials.capture import Replay, Uncapturable, aside, obstacles
 
 
 def make_optimiser(network: nn.Module, recipe: Recipe, fused: bool) -> torch.optim.Optimizer:
@@ -20,13 +21,17 @@ def make_optimiser(network: nn.Module, recipe: Recipe, fused: bool) -> torch.opt
         for wanted in (True, False)
         if (chosen := [p for p in parameters if (p in decayed) == wanted])
     ]
-    # A captured step reads the rate from the device, or it could never change.
-    captured = fused and parameters[0].is_cuda
-    rate: Any = parameters[0].new_tensor(recipe.rate) if captured else recipe.rate
+    optimiser: torch.optim.Optimizer
     if recipe.optimiser == "sgd":
-        return torch.optim.SGD(groups, rate, recipe.momentum, fused=fused or None)
-    kind = torch.optim.Adam if recipe.optimiser == "adam" else torch.optim.AdamW
-    return kind(groups, rate, fused=fused or None, capturable=captured)
+        optimiser = torch.optim.SGD(groups, recipe.rate, recipe.momentum, fused=fused or None)
+    else:
+        kind = torch.optim.Adam if recipe.optimiser == "adam" else torch.optim.AdamW
+        optimiser = kind(groups, recipe.rate, fused=fused or None)
+    # A captured step reads the rate from the device, or it could never change.
+    if fused and not parameters[0].is_cpu:
+        for group in optimiser.param_groups:
+            group["lr"] = parameters[0].new_tensor(recipe.rate)
+    return optimiser
 
 
 def set_rate(optimiser: torch.optim.Optimizer, rate: float) -> None:
@@ -37,15 +42,37 @@ def set_rate(optimiser: torch.optim.Optimizer, rate: float) -> None:
             group["lr"] = rate
 
 
+@contextlib.contextmanager
+def _capturable(optimiser: torch.optim.Optimizer) -> Iterator[None]:
+    """Fused Adam works the same either way. It needs the flag in a capture, and warns outside."""
+    groups = [group for group in optimiser.param_groups if "capturable" in group]
+    for group in groups:
+        group["capturable"] = True
+    try:
+        yield
+    finally:
+        for group in groups:
+            group["capturable"] = False
+
+
 class Step:
-    """`step(rows)` trains on those rows and returns the loss, without waiting for the device."""
+    """`step(rows)` trains on those rows and returns the loss, without waiting for the device.
+
+    With `capture`, its third call is recorded if it can be; if not, `note` says why. The
+    `network` is watched for changes that a replay would leave out.
+    """
 
     def __init__(
-        self, loss: Callable[[Tensor], Tensor], optimiser: torch.optim.Optimizer, capture: bool
+        self,
+        loss: Callable[[Tensor], Tensor],
+        optimiser: torch.optim.Optimizer,
+        capture: bool,
+        network: nn.Module | None = None,
     ) -> None:
         self.loss, self.optimiser = loss, optimiser
-        self._stream = torch.cuda.Stream() if capture else None
-        self._graph: torch.cuda.CUDAGraph | None = None
+        self._capture, self._network = capture, nn.Module() if network is None else network
+        self.captured, self.note = False, ""
+        self._replay: Replay | None = None
         self._calls = 0
 
     def eager(self, rows: Tensor) -> Tensor:
@@ -56,22 +83,34 @@ class Step:
         return loss.detach()
 
     def __call__(self, rows: Tensor) -> Tensor:
-        if self._stream is None:
+        if self._replay is not None:
+            return self._replay(rows)
+        if not self._capture:
             return self.eager(rows)
         self._calls += 1
+        # Real steps: the first builds operators, kernels and the optimiser's state.
+        if self._calls < WARM_UP - 1:
+            with aside():
+                return self.eager(rows)
         if self._calls < WARM_UP:
-            # Real steps, which build the operators and the optimiser's state. Capture needs
-            # them to have run on a side stream.
-            self._stream.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(self._stream):
+            with obstacles(self._network) as found, aside():
                 loss = self.eager(rows)
-            torch.cuda.current_stream().wait_stream(self._stream)
+            if found:
+                self._stay_eager(" and ".join(found))
             return loss
-        if self._graph is None:
-            self._graph, self._rows = torch.cuda.CUDAGraph(), rows.clone()
-            self.optimiser.zero_grad()
-            with torch.cuda.graph(self._graph, stream=self._stream):
-                self._loss = self.eager(self._rows)
-        self._rows.copy_(rows)
-        self._graph.replay()
-        return self._loss.clone()
+        self.optimiser.zero_grad()
+        try:
+            with _capturable(self.optimiser):
+                self._replay, self.captured = Replay(self.eager, rows), True
+        except Uncapturable as reason:
+            self._stay_eager(str(reason))
+        return self(rows)
+
+    def _stay_eager(self, reason: str) -> None:
+        self._capture = False
+        self.note = f"the step could not be captured as a CUDA graph, and ran eagerly: {reason}"
+
+    def close(self) -> None:
+        """Give back the memory of the CUDA graph and of the gradients. Later calls are eager."""
+        self._capture, self._replay = False, None
+        self.optimiser.zero_grad()

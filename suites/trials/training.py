@@ -35,6 +35,7 @@ class Training:
         self.watch = Stopwatch(self.device.type)
         self._earlier_ms: list[float] = []
         self.epoch = 0
+        self.look = max(1, GPU_LOOK // task.steps) if self.device.type == "cuda" else 1
         self.curves: dict[str, Tensor] = {}
         self._weights = [*network.parameters(), *network.buffers()]
         self._best = [w.detach().clone() for w in self._weights if recipe.keep != "last"]
@@ -67,17 +68,15 @@ class Training:
         if checkpoint and (content := checkpoint.load()):
             self._restore(checkpoints.restored(content, self.device))
             del content
-        look = max(1, GPU_LOOK // self.task.steps) if self.device.type == "cuda" else 1
         saved = time.monotonic()
         while self.epoch < self.recipe.epochs:
             self._train(progress)
-            if self.epoch % look == 0:
-                if self._end:
-                    break
-                due = checkpoint and time.monotonic() - saved >= checkpoint.seconds
-                if checkpoint and due and self.epoch < self.recipe.epochs:
-                    checkpoint.save(checkpoints.serialised(self._state()))
-                    saved = time.monotonic()
+            due = checkpoint and time.monotonic() - saved >= checkpoint.seconds
+            if (due or self.epoch % self.look == 0) and self._end:
+                break
+            if checkpoint and due and self.epoch < self.recipe.epochs:
+                checkpoint.save(checkpoints.serialised(self._state()))
+                saved = time.monotonic()
         with torch.no_grad():
             for weight, best in zip(self._weights, self._best, strict=False):
                 weight.copy_(best)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,14 +14,16 @@ import torch
 from torch import nn
 
 from baselines import classical
-from suites import controls, machine, measure, models, networks, storage
+from suites import controls, machine, models, networks, storage
 from suites.data.dataset import Dataset
+from suites.measure import median_ms, peak_mib
 from suites.messages import first_line
 from suites.records import Record, Results
 from suites.trials import checkpoints, equivalence, memory, randomness, training
 from suites.trials.spec import Spec
 from suites.trials.step import Step, make_optimiser
 from suites.trials.task import Task
+from unified.kernels import backends
 from unified.kernels.precision import true_float32
 from unified.layer import TooLarge
 from unified.spectra import UnsuitableGraph
@@ -65,10 +68,9 @@ def _task(spec: Spec, data: Dataset, implementation: str) -> Task:
 
 def _step(spec: Spec, network: nn.Module, task: Task, implementation: str) -> Step:
     ours = implementation == "unified"
-    # A user's layer may wait on the device, which a captured step can't.
-    capture = ours and spec.device == "cuda" and not spec.source
+    capture = ours and spec.device == "cuda"
     optimiser = make_optimiser(network, spec.settings, fused=ours)
-    return Step(lambda rows: task.loss(network, rows), optimiser, capture)
+    return Step(lambda rows: task.loss(network, rows), optimiser, capture, network)
 
 
 def check(spec: Spec, data: Dataset) -> Check:
@@ -95,18 +97,23 @@ def unfinished(
     )
 
 
-def _raised(spec: Spec, error: Exception) -> Record:
+def _reason(error: Exception) -> str:
+    """The error on one line. Ctrl-C inside compiled code comes out as one, and is raised again."""
     cause: BaseException | None = error
     while cause := cause and (cause.__cause__ or cause.__context__):
-        # Ctrl-C inside compiled code comes out as another error.
         if isinstance(cause, KeyboardInterrupt):
             raise cause
-    reason = first_line(error)
-    where = machine.environment(spec.device if torch.cuda.is_available() else "cpu")
+    said = first_line(error)
     if isinstance(error, UNSUITED):
-        return unfinished(spec, reason, "skipped", where)
+        return said
     kind = "out of memory" if memory.ran_out(error) else type(error).__name__
-    return unfinished(spec, f"{kind}: {reason}" if reason else kind, "failed", where)
+    return f"{kind}: {said}" if said else kind
+
+
+def _raised(spec: Spec, error: Exception) -> Record:
+    where = machine.environment(spec.device if torch.cuda.is_available() else "cpu")
+    status = "skipped" if isinstance(error, UNSUITED) else "failed"
+    return unfinished(spec, _reason(error), status, where)
 
 
 def run_trial(
@@ -116,7 +123,7 @@ def run_trial(
     progress: training.Progress = lambda done: None,
 ) -> Outcome:
     """Train and score. Whatever goes wrong is in the record, unless it is the checkpoint's disk."""
-    started, neighbours = time.time(), machine.Neighbours()
+    started, neighbours = time.time(), machine.Neighbours(spec.device)
     try:
         if spec.skip:
             raise models.Unsuited(spec.skip)
@@ -133,8 +140,8 @@ def run_trial(
     found["metrics"] |= {"train_rows": train, "validation_rows": validation, "test_rows": test}
     found["metrics"] = {k: v for k, v in found["metrics"].items() if _finite(v) is not None}
     found |= {"shared_hardware": neighbours.busy(), "started": started, "ended": time.time()}
-    where = machine.environment(spec.device)
-    return Outcome(Record(spec.trial_id, spec.plain(), environment=where, **found), weights)
+    found["environment"] = machine.environment(spec.device) | found.get("environment", {})
+    return Outcome(Record(spec.trial_id, spec.plain(), **found), weights)
 
 
 def _finite(value: float | None) -> float | None:
@@ -151,7 +158,8 @@ def _train(
     network = ours if spec.implementation == "unified" else networks.in_pyg(ours)
     step = _step(spec, network, task, spec.implementation)
     run = training.Training(network, task, spec.settings, step)
-    run.run(checkpoint, progress)
+    with backends.watched() as use, contextlib.closing(step):
+        run.run(checkpoint, progress)
 
     layers = [module.layer for module in networks.graph_layers(ours)]
     own = [layer for layer in layers if type(layer) is models.resolve(spec.layer, spec.source)]
@@ -163,7 +171,13 @@ def _train(
         "step_ms": run.step_ms(),
     }
     curves = {name: list(map(_finite, c[: run.epochs].tolist())) for name, c in run.curves.items()}
-    found: dict[str, Any] = {"status": "ok", "metrics": metrics, "curves": curves, "notes": []}
+    found: dict[str, Any] = {
+        "status": "ok",
+        "metrics": metrics,
+        "curves": curves,
+        "notes": [*sorted(use.notes), *filter(None, [step.note])],
+        "environment": {"backend": use.name, "captured": "yes" if step.captured else "no"},
+    }
     if run.diverged:
         reason = f"the loss was not finite, or over {training.RUNAWAY:g}, in epoch {run.epochs}"
         return found | {"status": "diverged", "reason": reason}, b""
@@ -183,24 +197,26 @@ def _train(
     metrics |= {f"test_{name}": float(value) for name, value in scores.items()}
     weights = checkpoints.serialised({"network": network.state_dict()})
 
+    def measured(metric: str, absent: str, work: Callable[[], float]) -> None:
+        """The trial is finished, and stays so whatever becomes of this."""
+        try:
+            metrics[metric] = work()
+        except Exception as error:
+            found["notes"].append(f"{absent}: {_reason(error)}")
+
     # These go on stepping the network, so they come after its weights are scored and saved.
-    batch = task.batches()[0]
-    metrics["inference_ms"] = measure.median_ms(
-        lambda: task.predict(network, batch), spec.device, 0.02
-    )
-    network.train().zero_grad()
-    metrics["peak_mib"] = measure.peak_mib(lambda: step.eager(batch), spec.device)
-    if spec.implementation == "pyg":
+    batch, device = task.batches()[0], spec.device
+    predict, train = partial(task.predict, network, batch), partial(step.eager, batch)
+    measured("inference_ms", "inference was not timed", lambda: median_ms(predict, device, 0.02))
+    release = network.train().zero_grad
+    measured("peak_mib", "memory was not measured", lambda: peak_mib(train, device, release))
+    if spec.implementation == "unified":
+        twin = partial(_pyg_step_ms, spec, data, ours, task)
+        measured("pyg_step_ms", "PyG's step was not timed", twin)
+    else:
         metrics["pyg_step_ms"] = metrics["step_ms"]
         if spec.settings.feature_dropout:
             found["notes"].append("PyG's layer has no feature_dropout, and trained without it")
-        return found, weights
-    try:
-        metrics["pyg_step_ms"] = _pyg_step_ms(spec, data, ours, task)
-    except (models.Unsuited, MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and not memory.ran_out(error):
-            raise
-        found["notes"].append(f"PyG's step was not timed: {error}")
     return found, weights
 
 
@@ -211,14 +227,15 @@ def _pyg_step_ms(spec: Spec, data: Dataset, ours: nn.Module, task: Task) -> floa
         for bound in networks.graph_layers(ours)
         if bound.graph
     ]
-    # A timing is not worth filling the host's memory for.
-    needed = 4 * (4 * max(messages, default=0) + 3 * np.prod(data.features.shape))
-    if spec.device == "cpu" and needed > memory.spare() / 2:
+    # A timing is not worth filling the host's memory for. Dense features pass through it.
+    features = math.prod(data.features.shape)
+    needed = 4 * (4 * max(messages, default=0) + 3 * features if spec.device == "cpu" else features)
+    if needed > memory.spare() / 2:
         raise models.Unsuited(f"it would need about {needed / 1e9:.0f} GB")
     network = networks.in_pyg(ours).train()
     task = _task(spec, data, "pyg") if task.per_vertex else task
     step, batch = _step(spec, network, task, "pyg"), task.batches()[0]
-    return measure.median_ms(lambda: step(batch), spec.device)
+    return median_ms(lambda: step(batch), spec.device)
 
 
 def _fit_classical(spec: Spec, data: Dataset) -> dict[str, Any]:

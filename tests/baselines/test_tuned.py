@@ -8,17 +8,21 @@ from baselines import tuned
 from suites import networks
 from suites.data.dataset import Dataset
 from suites.recipes import Recipe
-from tests.unified.cases import needs_torch_sparse, random_graph
+from tests.unified.cases import directed, needs_torch_sparse, random_graph, undirected
 from unified import Graph
 from unified.layers import REGISTRY
 
 
-@pytest.mark.parametrize("form", ["csr", pytest.param("sparse_tensor", marks=needs_torch_sparse)])
+@pytest.mark.parametrize(
+    "form", ["csr", "cusparse", pytest.param("sparse_tensor", marks=needs_torch_sparse)]
+)
 @pytest.mark.parametrize("model", ["gcn", "chebnet", "tagcn", "gat"])
 def test_tuning_changes_neither_output_nor_gradients(model, form):
     torch.manual_seed(0)
     x = torch.randn(20, 12) * (torch.rand(20, 12) < 0.3)
-    adjacency = random_graph(20, 50).adjacency()
+    adjacency = random_graph(
+        20, 50, kind=directed if form == "cusparse" else undirected
+    ).adjacency()
     adjacency.setdiag(0)
     adjacency.eliminate_zeros()
     graph = Graph.from_scipy(adjacency)
@@ -27,7 +31,10 @@ def test_tuning_changes_neither_output_nor_gradients(model, form):
     plain = networks.in_pyg(networks.build(REGISTRY[model], recipe, data)).eval()
     careful = tuned.tuned(copy.deepcopy(plain), 20, form).eval()
     found = []
-    for network, features in ((plain, x), (careful, tuned.compressed(x))):
+    for network, features in (
+        (plain, x),
+        (careful, x if form == "cusparse" else tuned.compressed(x)),
+    ):
         y = network(features)
         found.append((y, *torch.autograd.grad(y.square().sum(), list(network.parameters()))))
     torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)

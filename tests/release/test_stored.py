@@ -16,11 +16,10 @@ from suites.trials import checkpoints, trial
 from suites.trials.spec import Spec
 from suites.trials.task import Task
 from tests.release import study
-from tests.unified.cases import assert_same, needs
+from tests.unified.cases import assert_same
 
 ARCHIVE = Path(__file__).parent / "c7247fa" / "study.tar.xz"
 OUT = Results(Path("out"))
-reruns = [needs("optuna", "make test"), needs("igraph", "make test"), needs("mlflow", "make test")]
 
 
 @pytest.fixture(autouse=True)
@@ -56,13 +55,11 @@ def mlflow_runs():
     return {run.info.run_id: run.data.tags["kind"] for one in trackers for run in one.runs("")}
 
 
+@pytest.mark.needs("optuna", "igraph", "mlflow")
 @pytest.mark.parametrize(
     ("line", "trials"),
-    [
-        pytest.param(study.SIGNALS, 2, id="signals", marks=reruns),
-        pytest.param(study.FINISHED, 12, id="flags", marks=reruns),
-        pytest.param("--config finished.toml --out out", 12, id="experiment file", marks=reruns),
-    ],
+    [(study.SIGNALS, 2), (study.FINISHED, 12), ("--config finished.toml --out out", 12)],
+    ids=["signals", "flags", "experiment file"],
 )
 def test_a_rerun_trains_nothing_and_replaces_no_run(line, trials, steps):
     files, runs, ids = stored_files(), mlflow_runs(), OUT.trial_ids()
@@ -72,7 +69,7 @@ def test_a_rerun_trains_nothing_and_replaces_no_run(line, trials, steps):
     assert (steps, stored_files(), mlflow_runs()) == ([], files, runs)
 
 
-@needs("optuna", "make test")
+@pytest.mark.needs("optuna")
 def test_the_checkpoint_is_resumed_to_the_releases_own_result(steps):
     (path,) = OUT.folder.glob("checkpoints/*")
     before = checkpoints.restored(path.read_bytes(), "cpu")["curves"]
@@ -89,7 +86,7 @@ def test_the_checkpoint_is_resumed_to_the_releases_own_result(steps):
     assert not path.exists()
 
 
-@needs("igraph", "make test")
+@pytest.mark.needs("igraph")
 def test_the_weights_give_the_recorded_scores():
     own = flags.load(experiments.read(Path("finished.toml")).data)
     datasets = {own.name: own, "digits": catalogue.load("digits")}

@@ -85,3 +85,24 @@ class Wrong(Plain):
         return forms.Spectral(
             torch.eye(graph.num_vertices).to(x), x.new_full((1, graph.num_vertices), 2)
         )
+
+
+class Asserts(Plain):
+    """Reads past the end of a tensor. On a GPU that is a device-side assert."""
+
+    def in_training(self, y):
+        return y[torch.tensor([len(y)], device=y.device)].sum().item() * y
+
+
+class Poisons(Plain):
+    """What a device-side assert does to a process, on a machine that has no GPU."""
+
+    def in_training(self, y):
+        from suites import machine
+        from suites.trials import task
+
+        def dead(*arguments):
+            raise RuntimeError("CUDA error: device-side assert triggered")
+
+        machine.lost, task.cross_entropy = lambda device: True, dead
+        return y

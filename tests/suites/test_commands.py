@@ -68,6 +68,7 @@ def test_pyg_trains_to_the_same_result():
     assert list(theirs.test_loss[:2]) == pytest.approx(list(ours.test_loss[:2]), rel=1e-3)
 
 
+@pytest.mark.needs("igraph")
 def test_splits_cross_seeds_and_controls():
     table = run(*OWN, "--models", "gcn", "--splits", "2", "--seeds", "2", "--controls", "--no-test")
     assert len(table) == table.trial_id.nunique() == table.validation_loss.nunique() == 16

@@ -28,6 +28,7 @@ def test_no_edges_keeps_the_vertices(graph):
     assert (empty.num_vertices, empty.num_arcs) == (30, 0)
 
 
+@pytest.mark.needs("igraph")
 def test_rewiring_keeps_each_vertexs_degrees_and_loop(graph):
     a, b = graph.dense(weighted=False), control("rewired", graph).dense(weighted=False)
     assert torch.equal(a.sum(0), b.sum(0))
@@ -43,6 +44,7 @@ def test_shuffling_keeps_the_graph_up_to_its_numbering(graph):
 
 
 @pytest.mark.parametrize("name", ["rewired", "shuffled", "random"])
+@pytest.mark.needs("igraph")
 def test_a_control_is_seeded_and_keeps_the_weights(graph, name):
     first, again, other = (control(name, graph, seed) for seed in (0, 0, 1))
     assert first.fingerprint == again.fingerprint
@@ -54,11 +56,13 @@ def test_a_control_is_seeded_and_keeps_the_weights(graph, name):
 @pytest.mark.parametrize("name", ["rewired", "shuffled", "random"])
 @pytest.mark.parametrize("count", [1, 2, 3, 6])
 @pytest.mark.parametrize("filled", [0, 1])
+@pytest.mark.needs("igraph")
 def test_a_complete_or_empty_graph_is_its_own_control(name, count, filled):
     graph = Graph.from_scipy(filled * (1 - np.eye(count)))
     assert control(name, graph).fingerprint == graph.fingerprint
 
 
+@pytest.mark.needs("igraph")
 def test_controls_lose_what_only_the_graph_knows():
     data = communities(count=300, signal=0.7)
     specs = plan(data, models="gcn", controls=True, epochs=30, width=16).specs

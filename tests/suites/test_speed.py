@@ -20,6 +20,7 @@ def speed(tmp_path, monkeypatch):
     return lambda *words: cli.command("speed", [*usual, *words])
 
 
+@pytest.mark.needs("mlflow")
 def test_a_run_in_two_parts_gives_one_page_with_plots_and_runs_in_mlflow(speed, tmp_path):
     assert speed("--models", "chebnet", "--cases", "terms", "--no-tracking") == 0
     assert speed("--models", "gcn", "--cases", "large,arcs") == 0

@@ -10,6 +10,8 @@ from suites.records import Results
 from suites.reporting import output
 from tests.suites.reporting import made_up
 
+pytestmark = pytest.mark.needs("mlflow")
+
 
 @pytest.fixture(scope="module")
 def empty_store(tmp_path_factory):

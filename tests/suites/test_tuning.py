@@ -2,10 +2,13 @@ import collections
 import dataclasses
 
 import numpy as np
+import pytest
 
 from suites import sweep, tuning
 from suites.records import Record, Results
 from tests.suites.toys import communities, plan
+
+pytestmark = pytest.mark.needs("optuna")
 
 
 def tuned(specs, trials, score):

@@ -1,6 +1,5 @@
 """The graphs, layers and back ends that the library's tests cross with each other."""
 
-import importlib.util
 import inspect
 
 import pytest
@@ -12,16 +11,9 @@ from unified.kernels import backends
 NAMES = list(layers.REGISTRY)
 NEED_UNDIRECTED = {"spline", "nonparametric"}
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+needs_cuda = pytest.mark.cuda
+needs_torch_sparse = pytest.mark.needs("torch_sparse")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
-
-
-def needs(module, how):
-    missing = importlib.util.find_spec(module) is None
-    return pytest.mark.skipif(missing, reason=f"{module} is not installed ({how})")
-
-
-needs_torch_sparse = needs("torch_sparse", "make torch-sparse")
 
 
 def _place(backend, device):

@@ -10,7 +10,6 @@ from tests.unified.cases import (
     KINDS,
     assert_same,
     build,
-    needs,
     path,
     random_graph,
     star,
@@ -19,7 +18,7 @@ from tests.unified.cases import (
 from unified import Graph, coarsen
 
 methods = pytest.mark.parametrize(
-    "method", ["graclus", pytest.param("metis", marks=needs("pymetis", "the metis extra"))]
+    "method", ["graclus", pytest.param("metis", marks=pytest.mark.needs("pymetis"))]
 )
 GRAPH = random_graph(21, 30)
 

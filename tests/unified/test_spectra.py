@@ -6,7 +6,7 @@ import pytest
 import torch
 from scipy.sparse import csgraph
 
-from tests.unified.cases import KINDS, assert_same, needs, path, random_graph, star, undirected
+from tests.unified.cases import KINDS, assert_same, path, random_graph, star, undirected
 from unified import Graph, fourier, lambda_max, laplacian
 from unified.spectra import MAX_FOURIER_VERTICES, UnsuitableGraph
 
@@ -24,7 +24,7 @@ LARGE = {
 }
 
 
-@needs("pygsp", "pip install pygsp")
+@pytest.mark.needs("pygsp")
 @pytest.mark.parametrize(
     ("normalization", "kind"), [("sym", "normalized"), (None, "combinatorial")]
 )

@@ -28,6 +28,11 @@ class Use:
     names: set[str] = field(default_factory=set)
     notes: set[str] = field(default_factory=set)
 
+    @property
+    def name(self) -> str:
+        """Work that needs none of the kernels is torch's own."""
+        return "+".join(sorted(self.names)) or "torch"
+
 
 # Not for each thread: a GPU's backward pass runs in a thread of its own.
 _watching: list[Use] = []

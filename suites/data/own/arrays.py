@@ -81,7 +81,7 @@ def from_pyg(data: Any, name: str = "data") -> Dataset:
         data = data.clone().update({"num_nodes": len(y)})
     limits.check(name, data.num_nodes or 0, "vertices")
     limits.check(name, data.num_edges // 2, "edges")
-    graph = Graph.from_pyg(data)
+    graph = Graph.from_pyg(data).to("cpu")  # a data set is on the host, wherever it came from
     if data.edge_index is not None and (repeats := data.edge_index.shape[1] - graph.num_arcs):
         notes.append(f"merged {counted(repeats, 'repeat')} of arcs, adding up their weights")
     read = {"x", "y", "edge_index", "adj_t", "edge_weight", "num_nodes", *PYG_MASKS}

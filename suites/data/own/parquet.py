@@ -5,7 +5,6 @@ from __future__ import annotations
 import glob
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 
@@ -24,6 +23,8 @@ _NUMBERS = ("FLOAT", "DOUBLE", "DECIMAL", "BOOLEAN", "TINYINT", "SMALLINT", "INT
 
 def read(path: Path, role: str) -> Table:
     """A column of lists of numbers, such as an embedding, becomes one column for each place."""
+    import duckdb
+
     bound = {"path": glob.escape(str(path.absolute()))}
     try:
         with duckdb.connect(config=OFFLINE) as database:

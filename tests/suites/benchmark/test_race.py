@@ -1,12 +1,15 @@
 import dataclasses
 import importlib.util
+import pickle
 
 import pytest
 import torch
 
-from suites.benchmark import cases, contenders, race
+from suites.benchmark import cases, contenders, page, race
 from suites.benchmark.cases import Case
 from suites.benchmark.contenders import Contender, Field
+from tests.unified.cases import DEVICES
+from unified.kernels import backends
 
 QUICK = race.Conditions("cpu", 1, seconds=1e-6)
 HAS_TORCH_SPARSE = importlib.util.find_spec("torch_sparse") is not None
@@ -114,3 +117,47 @@ def test_the_random_graph_is_simple_undirected_and_has_hubs():
     assert not a.diagonal().any()
     assert a.sum(1).max() > 15 * a.sum(1).mean()
     assert graph.fingerprint == contenders.skewed_graph(3000, 20_000).fingerprint
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("model", cases.FIXED)
+def test_on_a_gpu_cusparse_is_a_peer(model, device):
+    (case,) = (one for one in cases.every_case([model], gpu=True) if one.group == "large")
+    assert case.peers[-1] == "cusparse"
+    result = race.run(small(model, "cusparse"), dataclasses.replace(QUICK, device=device))
+    assert statuses(result) == {"ours": "ok", "cusparse": "ok"}
+    assert [entry.backend for entry in result.entries] == [backends.FASTEST[device], "torch"]
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("model", cases.OPTIONS)
+def test_tuned_pyg_is_captured_as_ours_is(model):
+    (case,) = (one for one in cases.every_case([model], gpu=True) if one.dataset == "cora")
+    case = dataclasses.replace(case, dataset="digits_knn", peers=("edge_index", "tuned cusparse"))
+    result = race.run(case, dataclasses.replace(QUICK, device="cuda"))
+    found = [(entry.status, entry.captured, entry.reason) for entry in result.entries]
+    assert found == [("ok", True, ""), ("ok", False, ""), ("ok", True, "")]
+
+
+def test_the_page_says_which_steps_were_captured_and_why_not(tmp_path):
+    times = {"train_ms": [1.0, 1.0, 1.0], "peak_mib": 1.0}
+    entries = [
+        race.Entry("ours", captured=True, **times),
+        race.Entry("tuned csr", reason="it waits for the GPU", **times),
+    ]
+    case = next(one for one in cases.every_case(["gcn"]) if one.dataset)
+    text = page.body(tmp_path, [race.Result(case, entries)], {"device": "cuda"})
+    assert text.count("(1–1)‡") == text.count("(1–1) ") == 1
+    for words in ("step, captured", "torch CSR, eager", "CSR: it waits for the GPU", "marked ‡"):
+        assert words in text
+
+
+def test_a_case_in_a_process_of_its_own_runs_on_the_chosen_gpu(monkeypatch):
+    chosen = []
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.cuda, "is_initialized", lambda: True)
+        patch.setattr(torch.cuda, "current_device", lambda: 1)
+        sent = pickle.dumps(race.Conditions("cpu", 1, 1e-6))
+    monkeypatch.setattr(torch.cuda, "set_device", chosen.append)
+    race.race(small("gcn"), pickle.loads(sent))
+    assert chosen == [1]

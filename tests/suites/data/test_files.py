@@ -49,6 +49,7 @@ def kept(folder):
     return [path for path in folder.rglob("*") if path.is_file() and path.suffix != ".lock"]
 
 
+@pytest.mark.needs("pooch")
 def test_a_file_is_downloaded_once(server, cache):
     with ThreadPoolExecutor(3) as pool:
         found = list(pool.map(lambda _: files.fetch(server.urls, None), range(3)))
@@ -57,6 +58,7 @@ def test_a_file_is_downloaded_once(server, cache):
     assert server.requests == 1
 
 
+@pytest.mark.needs("pooch")
 def test_a_damaged_copy_is_downloaded_again(server):
     (path,) = files.fetch(server.urls, None)
     path.write_bytes(CONTENT[:-1])
@@ -72,6 +74,7 @@ def test_a_damaged_copy_is_downloaded_again(server):
     ],
     ids=["other bytes", "not found", "cut short"],
 )
+@pytest.mark.needs("pooch")
 def test_a_bad_download_leaves_nothing(server, cache, fault, message):
     vars(server).update(fault)
     with pytest.raises(ValueError, match=message):
@@ -79,6 +82,7 @@ def test_a_bad_download_leaves_nothing(server, cache, fault, message):
     assert kept(cache) == []
 
 
+@pytest.mark.needs("pooch")
 def test_offline_the_message_says_what_to_put_where(cache, monkeypatch, capsys):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

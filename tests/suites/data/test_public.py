@@ -137,6 +137,7 @@ def test_a_post_is_cleaned_as_in_the_paper():
     assert news.clean(post) == "it s dollar num more text"
 
 
+@pytest.mark.needs("gensim")
 def test_20news_is_prepared_from_training_posts_and_kept(posts, monkeypatch):
     data = catalogue.load("20news", "data")
     assert [len(rows) for rows in data.split(0)] == [54, 6, 21]
@@ -146,6 +147,7 @@ def test_20news_is_prepared_from_training_posts_and_kept(posts, monkeypatch):
     assert catalogue.load("20news", "data").fingerprint == data.fingerprint
 
 
+@pytest.mark.needs("gensim")
 def test_20news(posts):
     """At full length, for the softmax's rate of 1000 settles only as it decays."""
     usual = ["--threads", "1", "--device", "cpu", "--no-tracking"]

@@ -1,7 +1,7 @@
 import dataclasses
 
 from suites.recipes import Recipe
-from suites.reporting import appendix, tables
+from suites.reporting import appendix, tables, views
 from suites.reporting.comparison import compare
 from tests.suites.reporting.made_up import CHECK, compared, manifest, seeds, sweep, trial
 
@@ -137,3 +137,31 @@ def test_provenance_lists_every_version_that_took_part():
     facts = appendix.provenance([trial("gcn"), later, lost])
     assert facts["commit"] == ["abc123", "def456"]
     assert facts["trained on"][0] == "CPU: Abacus, 2 cores, using 1 thread"
+
+
+def test_a_captured_time_is_marked_and_never_averaged_with_an_eager_one():
+    def timed(model, captured, step_ms, **spec):
+        record = trial(model, device="cuda", metrics={"step_ms": step_ms}, **spec)
+        return dataclasses.replace(record, environment=record.environment | {"captured": captured})
+
+    records = [timed("gcn", "yes", 0.2), timed("mine", "no", 3)]
+    records += [timed("gat", "yes", 0.4), timed("gat", "no", 5, seed=1)]
+    rows, notes = results(records)
+    steps = {model: (row["step GPU ms"], row["PyG GPU ms"]) for model, row in rows.items()}
+    assert steps == {
+        "gcn": ("0.20‡", "6.00"), "mine": ("3.00", "6.00"), "gat": ("0.40‡ / 5.00", "6.00"),
+    }  # fmt: skip
+    assert "marked ‡ is of a step replayed as a CUDA graph" in notes
+    comparison = compared(records)
+    assert views.by_model(comparison, comparison.rows[2]).items() >= {
+        "cuda_captured_step_ms_by_model": 0.4, "cuda_step_ms_by_model": 5,
+    }.items()  # fmt: skip
+    assert "‡" not in str(results([trial("gcn")]))
+
+
+def test_a_gpu_record_that_does_not_say_was_captured_if_its_layer_is_built_in():
+    mine = trial("mine", device="cuda", source="class Mine: ...")
+    theirs = trial("gcn", device="cuda", implementation="pyg")
+    kinds = [trial("gcn", device="cuda"), mine, theirs, trial("gcn")]
+    kinds = [dataclasses.replace(record, environment={"thetasx": "0.1.0"}) for record in kinds]
+    assert [record.captured for record in kinds] == [True, False, False, False]

@@ -1,14 +1,11 @@
-import os
-import subprocess
 import sys
-from pathlib import Path
 from unittest import mock
 
 import pytest
 import torch
 from numba.core.errors import TypingError
 
-from tests.unified.cases import KINDS, assert_passes, build, needs
+from tests.unified.cases import KINDS, assert_passes, build
 from unified import verify
 from unified.kernels import backends, numba_backend
 from unified.kernels.dropout import dropout
@@ -28,7 +25,7 @@ def test_auto_takes_numba_on_the_cpu_and_torch_where_nothing_else_runs(monkeypat
     ("name", "device", "reason"),
     [
         ("numba", "cuda", "CPU only"),
-        pytest.param("triton", "cpu", "TRITON_INTERPRET", marks=needs("triton", "Linux only")),
+        pytest.param("triton", "cpu", "TRITON_INTERPRET", marks=pytest.mark.needs("triton")),
         ("mkl", "cpu", "auto, torch, numba, triton"),
     ],
 )
@@ -38,7 +35,7 @@ def test_a_back_end_that_cannot_run_says_why(name, device, reason, monkeypatch):
         load(name, device)
 
 
-@needs("triton", "Linux only")
+@pytest.mark.needs("triton")
 def test_auto_passes_over_a_triton_that_cannot_start(monkeypatch):
     driver = mock.Mock()
     driver.active.get_current_device.side_effect = RuntimeError("Failed to find C compiler")
@@ -49,7 +46,7 @@ def test_auto_passes_over_a_triton_that_cannot_start(monkeypatch):
         load("triton", "cuda")
 
 
-@pytest.fixture(params=["numba", pytest.param("triton", marks=needs("triton", "Linux only"))])
+@pytest.fixture(params=["numba", pytest.param("triton", marks=pytest.mark.needs("triton"))])
 def broken(request, monkeypatch):
     """The fastest back end here, whose product won't compile."""
     name, refuse = request.param, mock.Mock(side_effect=TypingError("a = b\n  no such type"))
@@ -92,19 +89,3 @@ def test_where_numba_cannot_start_layers_and_dropout_run_on_torch(monkeypatch):
     assert ["in place of numba: it can't start" in note for note in use.notes] == [True]
     assert dropped.unique().tolist() == [0, 1.25]
     assert float(dropped.mean()) == pytest.approx(1, abs=0.02)
-
-
-@needs("triton", "Linux only")
-def test_the_triton_kernels_compile_for_an_h100(tmp_path):
-    """The interpreter runs Python that the compiler refuses. Compiling needs no GPU."""
-    environment = {**os.environ, "TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
-    done = subprocess.run(
-        [sys.executable, "-m", "tests.unified.kernels.compile_triton"],
-        cwd=Path(__file__).parents[3],
-        env=environment,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    kernels = {"_product", "_sampled", "_softmax_sums", "_softmax_weights", "_score_gradient"}
-    assert set(done.stdout.split()) == kernels

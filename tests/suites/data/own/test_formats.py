@@ -1,6 +1,5 @@
 """Parquet, Matrix Market, GraphML and GML."""
 
-import duckdb
 import networkx as nx
 import numpy as np
 import pytest
@@ -22,6 +21,8 @@ GRAPHML = """<graphml xmlns="http://graphml.graphdrawing.org/xmlns">
 
 @pytest.fixture
 def parquet(tmp_path):
+    duckdb = pytest.importorskip("duckdb")
+
     def parquet(name, query):
         duckdb.execute(f"COPY ({query}) TO ? (FORMAT parquet)", [str(tmp_path / "made")])
         return name, (tmp_path / "made").read_bytes()
@@ -101,6 +102,7 @@ def test_bad_matrix_market(load, text, fault):
 
 
 @pytest.mark.parametrize(("name", "write"), [("g.xml", nx.write_graphml), ("g.gml", nx.write_gml)])
+@pytest.mark.needs("igraph")
 def test_a_directed_multigraph_as_networkx_writes_it(load, arcs, tmp_path, name, write):
     graph = nx.MultiDiGraph()
     for vertex, team, age in (("5", "Zoë & co", 1), ("3", 'the "B"', 3.0), ("4", "Zoë & co", 2)):
@@ -139,6 +141,7 @@ def test_bad_graphml(load, old, new, fault):
         load(graph=GRAPHML.replace(old, new))
 
 
+@pytest.mark.needs("igraph")
 def test_gml_with_repeats_that_it_does_not_declare(load, arcs):
     nodes = 'node [ id 4 value "a" graphics [ x 1 ] ] node [ id 9 value "b" ]'
     edge = "edge [ source 4 target 9 value {} ]"

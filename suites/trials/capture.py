@@ -1,0 +1,112 @@
+"""Recording a step as a CUDA graph, and telling beforehand whether a replay would be that step."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from suites.messages import first_line
+from suites.trials import randomness
+from unified.settings import Settings
+
+# How torch's warning of a wait begins.
+WAITED = "called a synchronizing CUDA operation"
+# torch 2.11's allocator of pinned memory keeps a pointer to a graph whose capture was cut short.
+_abandoned: list[Any] = []
+
+
+class Uncapturable(Exception):
+    """The step can't be recorded. Nothing of it has run, and the device is as it was."""
+
+
+@functools.cache
+def _side_stream(device: int) -> Any:
+    """One for all steps, because cuBLAS keeps a workspace for each stream that it has met."""
+    return torch.cuda.Stream(device)
+
+
+@contextlib.contextmanager
+def aside() -> Iterator[Any]:
+    """On the stream of the capture, where the steps before it must have run."""
+    main, side = torch.cuda.current_stream(), _side_stream(torch.cuda.current_device())
+    side.wait_stream(main)
+    with torch.cuda.stream(side):
+        yield side
+    main.wait_stream(side)
+
+
+@contextlib.contextmanager
+def _on_waits(action: str) -> Iterator[None]:
+    usual = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings(action="ignore"):  # that the mode is a prototype
+        torch.cuda.set_sync_debug_mode(action)
+    try:
+        yield
+    finally:
+        torch.cuda.set_sync_debug_mode(usual)
+
+
+@contextlib.contextmanager
+def obstacles(network: nn.Module) -> Iterator[list[str]]:
+    """After the block, the list says what the step in it did that a replay would not do again.
+
+    A replay runs no Python. So a draw on the host, or a count of steps, would stand still.
+    """
+
+    def on_host() -> tuple[Any, Settings]:
+        drawn = randomness.state("cpu")
+        return drawn | {"random": drawn["random"].tolist()}, Settings(network, device_writes=False)
+
+    found: list[str] = []
+    before = on_host()
+    with warnings.catch_warnings(record=True) as caught, _on_waits("warn"):
+        warnings.filterwarnings("always", WAITED)
+        yield found
+    after = on_host()
+    if any(WAITED in str(one.message) for one in caught):
+        found.append("it waits for the GPU")
+    if after[0] != before[0]:
+        found.append("it draws random numbers on the host")
+    if after[1] != before[1]:
+        found.append("it changes an attribute of a module")
+
+
+class Replay:
+    """`step(rows)`, recorded. Recording runs nothing."""
+
+    def __init__(self, step: Callable[[Tensor], Tensor], rows: Tensor) -> None:
+        self._graph, self._rows = torch.cuda.CUDAGraph(), rows.clone()
+        device, pool = torch.cuda.current_device(), torch.cuda.graph_pool_handle()
+        generator = torch.cuda.default_generators[device]
+        untouched, faults = generator.clone_state(), []
+        # `aside` puts the stream back, which `graph` doesn't do when a capture can't be ended.
+        with aside() as stream:
+            try:
+                with torch.cuda.graph(self._graph, pool, stream):
+                    try:
+                        # A wait then raises before CUDA sees it, and the capture ends in order.
+                        with _on_waits("error"):
+                            self._loss = step(self._rows)
+                    except Exception as error:
+                        faults.append(f"{type(error).__name__}: {first_line(error)}")
+            except RuntimeError as error:
+                faults.append(first_line(error))
+                # torch leaves the generator, and in 2.11 the allocator, as if capture went on.
+                generator.graphsafe_set_state(untouched)
+                with contextlib.suppress(RuntimeError):
+                    torch._C._cuda_endAllocateToPool(device, pool)
+                _abandoned.append(self._graph)
+        if faults:
+            del self._graph
+            raise Uncapturable(faults[0])
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        self._rows.copy_(rows)
+        self._graph.replay()
+        return self._loss.clone()

@@ -1,0 +1,71 @@
+"""Compile for sm_90 whatever the suites would launch, and print each kernel's count of variants.
+
+Launches go through Triton's own path, which picks each specialisation, on a stand-in driver.
+"""
+
+import collections
+import copy
+import json
+import sys
+from unittest import mock
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+
+from tests.gpu import steps
+from unified import Sparse
+from unified.kernels import backends, ops
+
+compiled = collections.defaultdict(set)
+
+
+def compile_only(launch, kernel, *arguments, warmup, **options):
+    made = launch(kernel, *arguments, warmup=True, **options)
+    assert made.asm["cubin"]
+    assert made.metadata.target.arch == 90
+    compiled[kernel.__name__].add(made.hash)
+
+
+def prepare():
+    driver = mock.Mock(spec=["get_current_device", "get_current_stream", "get_current_target"])
+    driver.get_current_device.return_value = driver.get_current_stream.return_value = 0
+    driver.get_current_target.return_value = GPUTarget("cuda", 90, 32)
+    triton.runtime.driver.set_active(driver)
+    launch = triton.JITFunction.run
+    triton.JITFunction.run = lambda *given, **options: compile_only(launch, *given, **options)
+    backends.FASTEST["meta"], backends.obstacle = "triton", lambda name, device_type: None
+    # On meta tensors an operator would only work out its shapes.
+    for operator in (ops.product, ops.sampled, ops.attention, ops.attention_gradient):
+        operator.register_fake(operator._init_fn)
+
+
+def as_in_the_check(layer, graph, x, per_vertex):
+    """The check before training takes two signals, in both types, with every gradient."""
+    for order in {layer._orders(x, graph)[0], layer.train()._orders(x, graph)[0]}:
+        for dtype in (torch.float32, torch.float64):
+            twin = copy.deepcopy(layer).to(dtype).eval()
+            twin.order = order
+            signal = (x if per_vertex else x[:2]).to_dense().to(dtype).detach().requires_grad_()
+            sparse = [x.with_values(x.values.to(dtype))] if isinstance(x, Sparse) else []
+            for given in (signal, *sparse):
+                twin(given, graph).sum().backward()
+
+
+def main(suites):
+    prepare()
+    with backends.watched() as use:
+        for suite in suites:
+            for spec, data, network, task in steps.networks_of(suite):
+                network.train()
+                task.loss(network, task.batches()[0]).backward()
+                for rows in data.split(0)[1:]:
+                    task.predict(network, torch.tensor(rows, device="meta"))
+                for used in steps.layer_inputs(network, task):
+                    as_in_the_check(*used, task.per_vertex)
+                assert not use.notes, f"{spec.model} on {spec.dataset}: {use.notes}"
+    print(json.dumps({name: len(variants) for name, variants in compiled.items()}))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,110 @@
+"""Every network of every suite on the `meta` device, with data of its real sizes.
+
+A meta tensor has a shape and no values, so a step that reads one back, or that mixes in a tensor
+of the host, raises here as it would stall or fail on a GPU.
+"""
+
+import dataclasses
+import sys
+from unittest import mock
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+
+from suites import networks
+from suites.data import catalogue
+from suites.data.dataset import Dataset, Split
+from suites.definitions import SUITES
+from suites.experiments import Experiment
+from suites.planning import plan
+from suites.trials.step import Step, make_optimiser
+from suites.trials.task import Task
+from suites.trials.trial import network_of
+from unified import Graph, layers
+
+# Vertices, edges, features, classes, and whether the features are sparse enough to stay so.
+VERTEX = {
+    "cora": (2708, 5278, 1433, 7, True),
+    "citeseer": (3327, 4552, 3703, 6, True),
+    "minesweeper": (10_000, 39_402, 7, 2, False),
+    "tolokers": (11_758, 519_000, 10, 2, False),
+    "chameleon_filtered": (890, 8854, 2325, 5, True),
+    "squirrel_filtered": (2223, 46_998, 2089, 5, True),
+    "actor": (7600, 26_659, 932, 5, True),
+    "texas": (183, 279, 1703, 5, True),
+}
+
+
+def _graph(vertices, edges):
+    ends = np.random.default_rng(0).integers(vertices, size=(2, edges))
+    return Graph(np.hstack([ends, ends[::-1]]), vertices)
+
+
+def _signals(name, graph, classes, test_rows, shape=None):
+    """Only the size of the last batch matters, so whole batches are left out."""
+    rows = np.arange(200 + test_rows)
+    x, split = np.ones((len(rows), graph.num_vertices), np.float32), np.split(rows, [100, 200])
+    names = tuple(map(str, range(classes)))
+    return Dataset(name, "signal", graph, x, rows % classes, names, (Split(*split),), shape)
+
+
+def stand_in(name):
+    if name == "mnist":
+        return _signals(
+            name, Graph.knn(np.indices((28, 28)).reshape(2, -1).T, 8), 10, 100, (28, 28)
+        )
+    if name == "20news":
+        return _signals(name, _graph(10_000, 120_000), 20, 171)
+    if name not in VERTEX:
+        return catalogue.load(name)
+    vertices, edges, features, classes, sparse = VERTEX[name]
+    x = sp.random_array((vertices, features), density=0.01 if sparse else 1, dtype="f4", rng=0)
+    labels, names = np.arange(vertices) % classes, tuple(map(str, range(classes)))
+    return Dataset(name, "vertex", _graph(vertices, edges), x.tocsr(), labels, names)
+
+
+def networks_of(suite, datasets=None):
+    """(spec, data, network, task), once for each distinct network of the suite's recipes."""
+    recipes = ["paper", "matched", *SUITES[suite].variants]
+    for name in datasets or SUITES[suite].datasets:
+        data, seen = stand_in(name), set()
+        asked = {"datasets": [name], "recipe": recipes, "seeds": 1, "splits": 1, "device": "cpu"}
+        asked["start"] = "glorot"  # the others take seconds to draw
+        with mock.patch.object(catalogue, "load", return_value=data):
+            specs = plan(Experiment().changed(asked)).specs
+        for spec in specs:
+            shape = spec.layer, spec.settings.changed({"rate": 1})
+            if spec.skip or spec.layer not in layers.REGISTRY or shape in seen:
+                continue
+            seen.add(shape)
+            network = network_of(dataclasses.replace(spec, device="meta"), data)
+            task = Task(data, 0, "meta", batch=spec.settings.batch, refit=False, dense=False)
+            yield spec, data, network, task
+
+
+def step_of(spec, network, task):
+    """As on a GPU: fused, with its rate on the device."""
+    optimiser = make_optimiser(network.train(), spec.settings, fused=True)
+    step, rows = Step(lambda rows: task.loss(network, rows), optimiser, False), task.batches()[0]
+    return lambda: step(rows)
+
+
+def fused_on_meta():
+    name = "_get_fused_kernels_supported_devices"
+    return mock.patch.object(
+        sys.modules[torch.optim.Optimizer.__module__], name, return_value=["meta"]
+    )
+
+
+def layer_inputs(network, task):
+    """Each of our layers in the network, with its graph and the input that it gets."""
+    found = []
+    hooks = [
+        bound.register_forward_pre_hook(lambda one, x: found.append((one.layer, one.graph, *x)))
+        for bound in networks.graph_layers(network)
+    ]
+    task.predict(network, task.train[: task.batch])
+    for hook in hooks:
+        hook.remove()
+    return found

@@ -1,0 +1,54 @@
+"""No suite's step touches the host once it is warm: the condition for capturing it."""
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from suites.definitions import SUITES
+from tests.gpu import steps
+from tests.gpu.simulated import tensors
+
+
+class OnDevice(TorchDispatchMode):
+    """Lists the operators that are given a tensor of the host. torch passes numbers as those."""
+
+    def __init__(self):
+        super().__init__()
+        self.strays = []
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        moves = operator is torch.ops.aten._to_copy.default or operator._schema.is_mutable
+        if any(one.is_cpu and (one.dim() or moves) for one in tensors([args, kwargs])):
+            self.strays.append(str(operator))
+        if operator.name().startswith("aten::_fused_"):  # torch has no meta rule for these
+            return None
+        return operator(*args, **(kwargs or {}))
+
+
+def strays(work):
+    for _ in range(2):  # the first call builds what the graph keeps
+        with OnDevice() as watch:
+            work()
+    return watch.strays
+
+
+@pytest.mark.parametrize("suite", SUITES)
+def test_each_step_and_its_scoring_stay_on_the_device(suite):
+    ran = 0
+    for spec, _, network, task in steps.networks_of(suite, SUITES[suite].datasets[:1]):
+        with steps.fused_on_meta():
+            assert strays(steps.step_of(spec, network, task)) == [], spec.model
+
+        def score(network=network, task=task):
+            task.scores(task.predict(network, task.validation), task.labels[task.validation])
+
+        assert strays(score) == [], spec.model
+        ran += 1
+    assert ran >= 5
+
+
+def test_what_would_stall_a_gpu_is_found():
+    x = torch.ones(3, device="meta")
+    assert strays(lambda: x + torch.ones(3).to("meta")) == ["aten._to_copy.default"]
+    with pytest.raises(RuntimeError, match="meta"):
+        strays(lambda: x.sum().item())

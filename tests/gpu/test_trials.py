@@ -1,0 +1,156 @@
+"""What a trial does on a GPU. Where there is none, the GPU's part is stood in for."""
+
+import os
+import subprocess
+import sys
+import weakref
+from pathlib import Path
+from unittest import mock
+
+import pytest
+import torch
+from torch_geometric.data import Data
+
+import suites
+from suites import controls, machine, measure
+from suites.data.own import from_pyg
+from suites.reporting import trials
+from suites.trials import checkpoints, step, task, training, trial
+from tests.suites.sweeping import layer, plan, toy
+from tests.suites.toys import communities
+from tests.unified.cases import DEVICES, Heat
+from unified import Graph
+from unified.kernels import backends
+
+
+def pyg_data():
+    data = communities()
+    x, y = torch.from_numpy(data.features), torch.from_numpy(data.labels)
+    return Data(x=x, y=y, edge_index=data.graph.edge_index)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_record_says_what_ran_and_whether_it_was_captured(device):
+    asked = [{"models": ["gcn", layer("Plain")]}, {"implementation": "pyg"}]
+    specs = [spec for one in asked for spec in plan(device=device, **one).specs]
+    records = [trial.run_trial(spec, toy()).record for spec in specs]
+    table, fastest, on_gpu = trials.frame(records), backends.FASTEST[device], device == "cuda"
+    assert list(table.backend) == [fastest, fastest, "torch"]
+    assert list(table.captured) == [on_gpu, on_gpu, False]
+    assert (table[["step_ms", "inference_ms", "peak_mib"]] > 0).all(axis=None)
+    assert not any("captured" in note for record in records for note in record.notes)
+
+
+def test_a_record_notes_a_back_end_that_stood_in_and_a_step_that_stayed_eager(monkeypatch):
+    monkeypatch.setattr(backends, "_given_up", {("product", "cpu"): "it ran on torch"})
+    monkeypatch.setattr(step.Step, "close", lambda self: self._stay_eager("it waits"))
+    record = trial.run_trial(plan().specs[0], toy()).record
+    assert record.environment["backend"] == "numba+torch"
+    assert record.notes[0] == "it ran on torch"
+    assert record.notes[1].endswith("ran eagerly: it waits")
+
+
+def test_memory_is_measured_once_the_cuda_graph_is_gone(monkeypatch):
+    graphs = []
+
+    def holding(*given, made=trial._step):
+        (found := made(*given))._replay = lambda rows: found.eager(rows)
+        graphs.append(weakref.ref(found._replay))
+        return found
+
+    monkeypatch.setattr(trial, "_step", holding)
+    monkeypatch.setattr(trial, "peak_mib", lambda *_: [one() for one in graphs].count(None))
+    assert trial.run_trial(plan().specs[0], toy()).record.metrics["peak_mib"] == len(graphs[:1])
+
+
+@pytest.mark.parametrize(
+    ("part", "metric", "note"),
+    [
+        ("peak_mib", "peak_mib", "memory was not measured: out of memory: CUDA"),
+        ("median_ms", "inference_ms", "inference was not timed: out of memory: CUDA"),
+        ("_pyg_step_ms", "pyg_step_ms", "PyG's step was not timed: out of memory: CUDA"),
+    ],
+)
+def test_a_finished_trial_outlives_a_failed_measurement(monkeypatch, part, metric, note):
+    monkeypatch.setattr(trial, part, mock.Mock(side_effect=torch.OutOfMemoryError("CUDA")))
+    record, weights = trial.run_trial(plan().specs[0], toy())
+    assert (record.status, metric in record.metrics, note in record.notes) == ("ok", False, True)
+    assert "test_accuracy" in record.metrics
+    assert weights
+
+
+@pytest.mark.cuda
+def test_peak_memory_leaves_out_the_workspace_of_a_new_stream():
+    x = torch.ones(64, 64, device="cuda", requires_grad=True)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        assert 0 < measure.peak_mib(lambda: torch.autograd.grad((x @ x).sum(), x), "cuda") < 2
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_trial_that_seldom_looks_at_its_device_still_checkpoints(device, monkeypatch):
+    def seldom(self, *given, made=training.Training.__init__):
+        made(self, *given)
+        self.look = training.GPU_LOOK
+
+    monkeypatch.setattr(training.Training, "__init__", seldom)
+    (spec,), saved = plan(device=device, dropout=0, input_dropout=0, epochs=8).specs, []
+    unbroken = trial.run_trial(spec, toy(), checkpoints.Checkpoint(bytes, saved.append, 0)).record
+    assert len(saved) == 7
+    resumed = trial.run_trial(spec, toy(), checkpoints.Checkpoint(lambda: saved[2], len, 60)).record
+    assert resumed.curves["train_loss"] == pytest.approx(unbroken.curves["train_loss"], rel=1e-4)
+
+
+@pytest.mark.parametrize("device", ["meta", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_data_from_a_gpu_gets_its_controls(device, monkeypatch):
+    data = pyg_data()
+    expected = controls.applied(from_pyg(data), "random", 0).graph.fingerprint
+    if device == "meta":
+        monkeypatch.setattr(Graph, "from_pyg", lambda data: communities().graph.to("meta"))
+    found = from_pyg(data.cuda() if device == "cuda" else data)
+    assert controls.applied(found, "random", 0).graph.fingerprint == expected
+
+
+def test_the_models_after_one_that_loses_the_gpu_train_in_another_process(monkeypatch):
+    class Local(Heat):
+        """As from a notebook: no other process can import it."""
+
+    usual = {"seeds": 1, "epochs": 3, "threads": 1, "device": "cpu", "test": False}
+    expected = suites.compare(pyg_data(), ["gcn", Local], **usual)
+    for owner, name in ((machine, "lost"), (task, "cross_entropy")):
+        monkeypatch.setattr(owner, name, getattr(owner, name))  # to be put back
+    table = suites.compare(pyg_data(), [layer("Poisons"), "gcn", Local], **usual)
+    assert list(table.status) == ["failed", "ok", "ok"]
+    assert "device-side assert" in table.reason[0]
+    assert list(table.validation_loss[1:]) == list(expected.validation_loss)
+
+
+@pytest.mark.cuda
+def test_a_device_side_assert_fails_its_own_trials_alone(tmp_path):
+    words = ["--datasets", "digits_knn", "--models", f"{layer('Asserts')},gcn", "--seeds=2"]
+    words += ["--epochs=4", "--device=cuda", "--no-test", "--no-tracking", "--out", tmp_path]
+    done = subprocess.run(
+        [sys.executable, "-m", "suites.run", *words],
+        cwd=Path(__file__).parents[2], capture_output=True, text=True,
+    )  # fmt: skip
+    assert "Trials: 2 failed, 2 ok." in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(
+    ("pids", "shared"),
+    [("{own}", False), ("{own} 1", True), ("", False), ("1", False), ("1 2", True), (None, False)],
+    ids=["alone", "another", "none listed", "container", "another in a container", "no tool"],
+)
+def test_a_gpu_that_another_program_uses_is_marked(monkeypatch, pids, shared):
+    def listing(words, **options):
+        if pids is None:
+            raise FileNotFoundError(words[0])
+        assert "--id=GPU-abc" in words
+        return mock.Mock(stdout=pids.format(own=os.getpid()).replace(" ", "\n"))
+
+    monkeypatch.setattr(machine, "gpu_in_use", lambda: 1)
+    monkeypatch.setattr(machine.multiprocessing, "parent_process", lambda: None)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: mock.Mock(uuid="abc"))
+    monkeypatch.setattr(machine.subprocess, "run", listing)
+    monkeypatch.setattr(machine.Neighbours, "_seconds", staticmethod(lambda: (0.0, 0.0)))
+    assert machine.Neighbours("cuda").busy() == shared
+    assert not machine.Neighbours("cpu").busy()

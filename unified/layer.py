@@ -18,7 +18,7 @@ from unified.forms.base import Signal
 from unified.graph import Graph
 from unified.kernels import backends, forks, modes
 from unified.kernels.precision import autocasting, without_autocast
-from unified.settings import Reads, Settings
+from unified.settings import Settings, every_attribute, reads_of
 from unified.sparse import Sparse
 
 if TYPE_CHECKING:
@@ -268,19 +268,13 @@ class Layer(nn.Module):
         """The form of a fixed S. The graph keeps it, until the layer dies or a setting changes."""
         kept = graph.cached(_forms_by_layer, x.dtype, x.device)
         before, form = kept.get(self, (None, None))
-        if modes.transformed() and Settings(self, self._beyond_theta()).tracked:
+        if modes.transformed() and Settings(self, every_attribute(self)).tracked:
             return Dense(self._whole(x, graph, BUDGET))  # it may differ along the transform
         if before is None or form is None or Settings(self, before.read) != before:
-            with modes.lasting(), torch.enable_grad():
-                with Reads() as reads:
-                    s = self._whole(x, graph, BUDGET)
-                form = _compress(s)
-            read = {name for name, p in self._beyond_theta().items() if id(p) in reads.ids}
+            with modes.lasting(), torch.enable_grad(), reads_of(self) as read:
+                form = _compress(self._whole(x, graph, BUDGET))
             kept[self] = Settings(self, read), form
         return form
-
-    def _beyond_theta(self) -> dict[str, nn.Parameter]:
-        return {k: p for k, p in self.named_parameters() if k not in ("weight", "bias")}
 
 
 def _amount(size: float) -> str:

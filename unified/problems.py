@@ -59,7 +59,7 @@ class Problem(NamedTuple):
         return sum(parameter.numel() for parameter in self.layer.parameters())
 
     def part(self, fits: Callable[[Problem], bool]) -> Problem:
-        """Halve the problem until it fits, keeping a seeded neighbourhood so that edges remain."""
+        """Halve the problem until it fits, keeping whole neighbourhoods so that edges remain."""
         layer, x, graph = self
         if isinstance(x, Tensor) and x.dim() > 2:
             x = x.flatten(0, -3)[:2]
@@ -67,9 +67,11 @@ class Problem(NamedTuple):
         order = _outwards(graph) if graph and graph.num_arcs else np.arange(x.shape[-2])
         size = min(len(order), LARGEST_PART)
         while True:
-            around = graph and graph.subgraph(order[:size])
+            # With every vertex, the numbers stay: a user's layer may be made for this graph.
+            chosen = order if size < len(order) else np.arange(size)
+            around = graph.subgraph(order[:size]) if graph and size < len(order) else graph
             smaller, vertices = layer._smaller(around, size)
-            part = Problem(smaller.to(x.device), _rows(x, order[:vertices]), around)
+            part = Problem(smaller.to(x.device), _rows(x, chosen[:vertices]), around)
             if fits(part) or size == 1:
                 smaller.order, smaller.backend = layer.order, layer.backend
                 return part
@@ -77,11 +79,19 @@ class Problem(NamedTuple):
 
 
 def _outwards(graph: Graph) -> np.ndarray:
-    """Every vertex, those near one end of a seeded arc first."""
+    """Every vertex, by turns outwards from a seeded arc and from the places where layers go wrong.
+
+    Those are the largest hub, a loop and an isolated vertex, if the graph has them.
+    """
     arcs = graph._matrix
-    start = np.searchsorted(arcs.indptr, np.random.default_rng(0).integers(arcs.nnz), "right") - 1
-    near = breadth_first_order(arcs, start, directed=False, return_predecessors=False)
-    return np.concatenate([near, np.setdiff1d(np.arange(graph.num_vertices), near)])
+    degree = np.diff(arcs.indptr) + np.bincount(arcs.indices, minlength=graph.num_vertices)
+    seeded = np.searchsorted(arcs.indptr, np.random.default_rng(0).integers(arcs.nnz), "right") - 1
+    loop, isolated = np.flatnonzero(arcs.diagonal())[:1], np.flatnonzero(degree == 0)[:1]
+    turn = np.full(graph.num_vertices, graph.num_vertices)
+    for start in (seeded, degree.argmax(), *loop, *isolated):
+        near = breadth_first_order(arcs, start, directed=False, return_predecessors=False)
+        turn[near] = np.minimum(turn[near], np.arange(len(near)))
+    return np.argsort(turn, kind="stable")
 
 
 def _rows(x: Signal, chosen: np.ndarray) -> Signal:

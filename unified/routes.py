@@ -2,49 +2,59 @@
 
 from __future__ import annotations
 
-import copy
-import dataclasses
 import enum
 import importlib.util
 from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from unified import planner
-from unified.forms.base import Signal
+from unified.forms.base import Signal, sparse_tensor
 from unified.graph import Graph
 from unified.kernels.torch_backend import quiet_sparse
+from unified.layer import Layer
 from unified.problems import Problem
 from unified.pyg import Reference, reference_of
+from unified.sparse import Sparse
 
 Route = Callable[[Any], Tensor]
+FEW_PARAMETERS = 1 << 16
 
 
 class Reach(enum.Enum):
     """What the optimised route meets."""
 
     ALL = enum.auto()
+    DEFINITION = enum.auto()  # the dense S alone, with x as it was given
     OUTSIDE = enum.auto()  # the reference, or a second order; not the dense S
     ITSELF = enum.auto()  # its own form on torch's kernels, with x as it was given
+
+    @property
+    def dense(self) -> bool:
+        return self in (Reach.ALL, Reach.DEFINITION)
 
 
 def routes_of(problem: Problem, reach: Reach, sparse: bool) -> dict[str, Route]:
     layer, _, graph = problem
 
-    def by_definition(x: Tensor) -> Tensor:
-        y = layer._contracted(layer.materialize(x, graph), x)
+    def by_definition(x: Signal) -> Tensor:
+        s = layer.materialize(x, graph)
+        y = _on_sparse(layer.theta, s, x) if isinstance(x, Sparse) else layer._contracted(s, x)
         return y if layer.bias is None else y + layer.bias
 
-    routes: dict[str, Route] = {"dense": by_definition} if reach is Reach.ALL else {}
+    routes: dict[str, Route] = {"dense": by_definition} if reach.dense else {}
     routes["optimised"] = lambda x: layer(x, graph)
+    if reach is Reach.DEFINITION:
+        return routes
     if reach is Reach.ITSELF:
         return routes | {"optimised on torch": _varied(problem, "backend", "torch")}
     if sparse:
         routes["optimised on sparse x"] = lambda x: layer(x.detach().to_sparse(), graph)
     if (reference := reference_of(layer)) is not None:
-        reference = _hollow(reference)
+        if problem.parameters > FEW_PARAMETERS:
+            _hollow(reference, layer)
         routes["reference"] = lambda x: reference.call(_module(reference), x, graph)
         if reference.takes_adjacency and graph and importlib.util.find_spec("torch_sparse"):
             routes["torch-sparse"] = lambda x: _on_sparse_tensor(reference, x, graph)
@@ -56,6 +66,13 @@ def routes_of(problem: Problem, reach: Reach, sparse: bool) -> dict[str, Route]:
         second = planner.choose({k: v for k, v in options.items() if k != first} or options, shapes)
         routes[f"optimised {second}"] = _varied(problem, "order", second)
     return routes
+
+
+def _on_sparse(theta: Tensor, s: Tensor, x: Sparse) -> Tensor:
+    """Θ·S·x on torch's own sparse product."""
+    entries = sparse_tensor(torch.stack(x.ends()), x.values[:, 0], x.shape)
+    mixed = torch.sparse.mm(entries, theta.permute(1, 2, 0).flatten(1))
+    return torch.einsum("kji,ikq->jq", s, mixed.unflatten(1, (len(s), -1)))
 
 
 def _varied(problem: Problem, setting: str, value: str) -> Route:
@@ -72,11 +89,12 @@ def _varied(problem: Problem, setting: str, value: str) -> Route:
     return route
 
 
-def _hollow(reference: Reference) -> Reference:
+def _hollow(reference: Reference, layer: Layer) -> None:
     """Its module runs on our parameters, so its own need take no room."""
-    replaced = (p for name, p in reference.module.named_parameters() if name in reference.state)
-    empty = {id(parameter): nn.Parameter(torch.empty(0)) for parameter in replaced}
-    return dataclasses.replace(reference, module=copy.deepcopy(reference.module, empty))
+    ours = set(layer.parameters())
+    for name, parameter in reference.module.named_parameters():
+        if name in reference.state and parameter not in ours:
+            parameter.data = parameter.new_empty(0)
 
 
 def _module(reference: Reference) -> Callable[..., Tensor]:

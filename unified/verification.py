@@ -95,14 +95,21 @@ def _planned(
     part = whole.part(
         lambda one: one.dense_size <= dense_room and affords(one.outside_size - one.parameters)
     )
-    if 8 * whole.dense_size <= DENSE_BUDGET and not _defined(part):
-        notes.append("the layer is not defined on a part of its graph, so no memory could be saved")
+    small = 8 * whole.dense_size <= DENSE_BUDGET
+    narrowest = min(dtypes, key=lambda dtype: dtype.itemsize)
+    if part.x.shape == whole.x.shape and part.dense_size == whole.dense_size:
         yield from ((whole, dtype, Reach.ALL) for dtype in dtypes)
+        return
+    if (small or not whole.layer._has_form) and not _defined(part):
+        roomy = small and (isinstance(whole.x, Tensor) or affords(whole.outside_size))
+        only = "" if roomy else ", against its dense S alone"
+        notes.append(f"the layer is not defined on a part of its graph, so it ran whole{only}")
+        for dtype in dtypes if small else [narrowest]:
+            yield whole, dtype, Reach.ALL if roomy else Reach.DEFINITION
         return
     size = f"{part.x.shape[-2]} vertices"
     if whole.dense_size > dense_room:
         notes.append(f"the dense S is over budget: it ran on {size}")
-    narrowest = min(dtypes, key=lambda dtype: dtype.itemsize)
     for dtype in dtypes:
         if affords(whole.own_size + whole.outside_size, dtype):
             yield whole, dtype, Reach.OUTSIDE
@@ -121,9 +128,11 @@ def _planned(
 
 def _defined(part: Problem) -> bool:
     """A user's layer may be made for its own graph, or divide by a degree that the part lacks."""
-    layer, x, graph = _copied(part, torch.float64, Reach.ALL)
+    copied = _copied(part, torch.float64, Reach.ALL)
     try:
-        return bool(layer.materialize(x, graph).isfinite().all() & layer(x, graph).isfinite().all())
+        with torch.no_grad():
+            routes = routes_of(copied, Reach.ALL, sparse=False).values()
+            return all(route(copied.x).isfinite().all() for route in routes)
     except Exception:
         return False
 
@@ -131,7 +140,8 @@ def _defined(part: Problem) -> bool:
 def _cast(x: Signal, dtype: torch.dtype) -> Signal:
     """Apart from the caller's graph of gradients, and copied only if it must be."""
     if isinstance(x, Sparse):
-        return x.with_values(x.values.detach().to(dtype))
+        x = copy.deepcopy(x.with_values(x.values.detach())) if x.rows.index.is_inference() else x
+        return x.with_values(x.values.detach().to(dtype, copy=x.values.is_inference()))
     return x.detach().to(dtype, copy=x.is_inference())
 
 
@@ -139,17 +149,25 @@ def _copied(problem: Problem, dtype: torch.dtype, reach: Reach) -> Problem:
     """In this type and in eval mode, with a gradient wanted of whatever can have one."""
     original, x, graph = problem
     layer = copy.deepcopy(original).to(dtype).eval()
-    # A fixed S may read a frozen parameter, and then has no gradient to give it.
-    constants = layer._beyond_theta() if layer.fixed else {}
-    for name, parameter in layer.named_parameters():
-        if name not in constants and parameter.is_floating_point():
-            parameter.requires_grad_()
+    _thaw(layer)
     # At the largest sizes x's gradient is worth its memory only to a caller who needs it.
-    wanted = reach is not Reach.ITSELF or (isinstance(x, Tensor) and x.requires_grad)
+    wanted = reach in (Reach.ALL, Reach.OUTSIDE) or (isinstance(x, Tensor) and x.requires_grad)
     x = _cast(x, dtype)
     return Problem(
         layer, x.to_dense().requires_grad_() if wanted else x, graph and graph.to(x.device)
     )
+
+
+def _thaw(layer: Layer) -> None:
+    """A fixed S may read a frozen parameter, so there only those of Θ and the bias are thawed."""
+    frozen = [p for p in layer.parameters() if p.is_floating_point() and not p.requires_grad]
+    for parameter in frozen:
+        parameter.requires_grad_()
+    if layer.fixed and frozen:
+        total = layer.theta.sum() + (0 if layer.bias is None else layer.bias.sum())
+        reached = torch.autograd.grad(total, frozen, allow_unused=True)
+        for parameter, gradient in zip(frozen, reached, strict=True):
+            parameter.requires_grad_(gradient is not None)
 
 
 def _inputs(problem: Problem) -> dict[str, Tensor]:
@@ -254,7 +272,7 @@ def _not_finite(given: Problem, dtype: torch.dtype, reach: Reach) -> str:
     for name, values in [stored, *layer.named_parameters()]:
         if cause := first(name, values):
             return cause
-    held = reach is Reach.ALL or not layer._has_form
+    held = reach.dense or not layer._has_form
     return first("S", layer.materialize(x, graph)) if held else ""
 
 

@@ -26,7 +26,8 @@ from xml.etree import ElementTree
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 # Seconds from the start at which each part is stopped, so that all ends within 9 minutes.
-DEADLINES = {"Tests": 200, "Training": 340, "Benchmark": 520}
+DEADLINES = {"Tests": 200, "Training": 340, "Benchmark": 510}
+GRACE = 8
 FAULT, BAD_INPUT = 1, 2
 REHEARSAL = "**This is a rehearsal on the CPU, at a small size. No figure here is a GPU's.**"
 
@@ -45,19 +46,25 @@ class Part:
     def on_gpu(self) -> bool:
         return bool(self.options.device != "cpu")
 
-    def python(self, *words: object) -> None:
+    def python(self, *words: object, **variables: str) -> None:
         """A fault, with the end of its output, unless it ends well and in time."""
         log = self.folder / "log.txt"
+        # Or a part would inherit a background job's deafness to the signal that stops it.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         with log.open("w") as file:
             process = subprocess.Popen(
                 [sys.executable, "-u", "-m", *map(str, words)],
-                cwd=ROOT, stdout=file, stderr=file, start_new_session=True,
+                cwd=ROOT, env=os.environ | variables, stdout=file, stderr=file,
+                start_new_session=True,
             )  # fmt: skip
         try:
             status = process.wait(max(self.deadline - time.monotonic(), 0))
             fault = status and f"ended with status {status}"
         except subprocess.TimeoutExpired:
             fault = "ran out of time, and was stopped"
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                os.killpg(process.pid, signal.SIGINT)  # pytest then writes what it has
+                process.wait(GRACE)
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -77,10 +84,12 @@ def table(head: list[str], rows: Sequence[Sequence[object]]) -> str:
 
 def tests(part: Part) -> None:
     spread = part.on_gpu and importlib.util.find_spec("xdist")
-    workers = ["-n", min(6, os.cpu_count() or 1), "--dist", "worksteal"] if spread else []
+    workers = ["-n", min(10, os.cpu_count() or 1), "--dist", "worksteal"] if spread else []
     junit = part.folder / "junit.xml"
     quiet = ["-q", "--tb=short", "-p", "no:cacheprovider", "-o", "junit_family=xunit1"]
-    part.python("pytest", "-m", "cuda", *quiet, *workers, f"--junitxml={junit}")
+    part.python(
+        "pytest", "-m", "cuda", *quiet, *workers, f"--junitxml={junit}", OMP_NUM_THREADS="1"
+    )
     counts: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for case in ElementTree.parse(junit).iter("testcase") if junit.exists() else ():
         tags = {child.tag for child in case}
@@ -94,7 +103,9 @@ def tests(part: Part) -> None:
     ]
     part.text = f"The tests marked `cuda`.\n\n{table(['File', *outcomes], rows)}"
     total = sum(counts.values(), collections.Counter[str]())
-    if not total or (part.on_gpu and total["skipped"]):
+    if not total:
+        part.faults.append("No CUDA test ran.")
+    elif part.on_gpu and total["skipped"]:
         part.faults.append(f"{total['skipped']} of {total.total()} CUDA tests were skipped.")
 
 

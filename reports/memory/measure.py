@@ -10,6 +10,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse as sp
 
 from suites import machine
 from suites.data.dataset import Dataset
@@ -27,14 +28,22 @@ MODELS = ("gcn", "chebnet", "tagcn", "gat")
 MORE_ARCS = (10_000, 500_000), (10_000, 1_000_000)
 MORE_VERTICES = (50_000, 100_000), (100_000, 100_000)
 BOTH = 200_000, 2_000_000
+# The third number counts sparse features, of which each vertex has IN_A_ROW.
+SPARSE, IN_A_ROW = (100_000, 1_000_000, 50_000), 20
+SMALL = 3_000, 10_000
 M_MMAP_THRESHOLD = -3
 
 
-def random_data(vertices: int, arcs: int) -> Dataset:
+def random_data(vertices: int, arcs: int, sparse: int = 0) -> Dataset:
     generator = np.random.default_rng(0)
     ends = generator.integers(vertices, size=(2, arcs // 2))
     graph = Graph(np.concatenate([ends, ends[::-1]], 1), vertices)
-    features = generator.standard_normal((vertices, FEATURES), np.float32)
+    if sparse:
+        rows = np.arange(vertices).repeat(IN_A_ROW)
+        entries = np.ones(len(rows), np.float32), (rows, generator.integers(sparse, size=len(rows)))
+        features = sp.csr_array(entries, (vertices, sparse))
+    else:
+        features = generator.standard_normal((vertices, FEATURES), np.float32)
     labels = generator.integers(CLASSES, size=vertices)
     return Dataset("random", "vertex", graph, features, labels, tuple(map(str, range(CLASSES))))
 
@@ -45,7 +54,7 @@ def resident(field: str) -> int:
     return 1024 * int(found[1])
 
 
-def peak(spec: Spec, size: tuple[int, int], check: bool = False) -> int:
+def peak(spec: Spec, size: tuple[int, ...], check: bool = False) -> int:
     """The bytes that making the data, then training or checking, adds to the process at most."""
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
@@ -70,6 +79,16 @@ def row(spec: Spec) -> str:
     return line
 
 
+def checked(spec: Spec) -> str:
+    peak(spec, (500, 5_000), check=True)  # imports PyG
+    pairs = [(peak(spec, size, True), peak(spec, size)) for size in (BOTH, SPARSE, SMALL)]
+    cells = " | ".join(
+        f"{check / 2**20:,.0f} / {training / 2**20:,.0f}" for check, training in pairs
+    )
+    print(line := f"| {spec.model} | {cells} |", flush=True)
+    return line
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=HERE / "README.md")
@@ -79,7 +98,7 @@ def main() -> None:
     ours = {name: Spec("random", "", name, name, "", RECIPE, test=False) for name in MODELS}
     theirs = [dataclasses.replace(ours[name], implementation="pyg") for name in ("gcn", "gat")]
     rows = "\n".join(map(row, [*ours.values(), *theirs]))
-    checks = [f"{peak(ours[name], BOTH, True) / 1e9:.1f} GB for {name}" for name in ("gcn", "gat")]
+    checks = "\n".join(map(checked, ours.values()))
     where = machine.environment("cpu")
     text = f"""# Memory per arc and per vertex
 
@@ -90,9 +109,14 @@ The last two columns are for a graph of {BOTH[0]:,} vertices and {BOTH[1]:,} arc
 |---|---|--:|--:|--:|--:|
 {rows}
 
-The equivalence check that precedes training runs PyG's layer too, in float32 and float64. On that
-graph, which is just under the size where it turns to a subgraph, it peaks at
-{" and ".join(checks)}.
+## The check before training
+
+The peak of the equivalence check, and then that of the trial that it guards, in MiB. The sparse
+features have {SPARSE[2]:,} columns, and {IN_A_ROW} entries in a row.
+
+| Model | {BOTH[0]:,} vertices, {BOTH[1]:,} arcs | {SPARSE[0]:,} vertices, {SPARSE[1]:,} arcs, sparse features | {SMALL[0]:,} vertices, {SMALL[1]:,} arcs |
+|---|--:|--:|--:|
+{checks}
 
 ## Method
 

@@ -77,7 +77,7 @@ class Result:
 
 
 def run(case: Case, conditions: Conditions) -> Result:
-    if case.pairs < ISOLATED_FROM:
+    if case.pairs < ISOLATED_FROM and not machine.lost(conditions.device):
         return race(case, conditions)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         try:
@@ -100,6 +100,9 @@ def race(case: Case, conditions: Conditions) -> Result:
 
     entries, ready, expected = {name: Entry(name) for name in runners.builders}, {}, None
     for name, entry in entries.items():
+        if machine.lost(device):
+            entry.status, entry.reason = "skipped", "an earlier contender's error cost it the GPU"
+            continue
         if (needed := runners.bytes_needed(name)) > (free := _free_bytes(device)):
             entry.status = "skipped"
             entry.reason = (
@@ -127,10 +130,10 @@ def race(case: Case, conditions: Conditions) -> Result:
     del expected
 
     neighbours = machine.Neighbours(device)
-    for name, times in _rounds(ready, "train", conditions).items():
+    for name, times in _rounds(ready, entries, "train", conditions).items():
         entries[name].train_ms, entries[name].calls = _quartiles(times), len(times)
     if case.group in ("large", "small", "dense"):
-        for name, times in _rounds(ready, "forward", conditions).items():
+        for name, times in _rounds(ready, entries, "forward", conditions).items():
             entries[name].forward_ms = _quartiles(times)
     return Result(case, list(entries.values()), runners.facts, neighbours.busy())
 
@@ -149,18 +152,25 @@ def _warm_up(contender: Contender, entry: Entry, device: str) -> None:
     entry.reason = "; ".join(filter(None, [*sorted(use.notes), step.note if step else ""]))
 
 
-def _rounds(ready: dict[str, Contender], work: str, given: Conditions) -> dict[str, list[float]]:
+def _rounds(
+    ready: dict[str, Contender], entries: dict[str, Entry], work: str, given: Conditions
+) -> dict[str, list[float]]:
     """The contenders take turns, so that a drift in the machine's speed falls on all alike."""
     times: dict[str, list[float]] = {name: [] for name in ready}
     end = time.perf_counter() + given.seconds
     for done in range(MOST_ROUNDS):
         if done >= FEWEST_ROUNDS and time.perf_counter() > end:
             break
-        for name, contender in ready.items():
+        for name, contender in list(ready.items()):
             turn: list[float] = []
-            while sum(turn) < TURN_MS and len(turn) < MOST_IN_A_TURN:
-                turn.append(measure.once_ms(getattr(contender, work), given.device))
-            times[name] += turn
+            try:
+                while sum(turn) < TURN_MS and len(turn) < MOST_IN_A_TURN:
+                    turn.append(measure.once_ms(getattr(contender, work), given.device))
+                times[name] += turn
+            except Exception as error:
+                entries[name].status, entries[name].reason = "failed", _cause(error)
+                entries[name].train_ms = []
+                del ready[name], times[name]
     return times
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -13,7 +14,7 @@ from torch import Tensor, nn
 
 from suites.messages import first_line
 from suites.trials import randomness
-from unified.settings import Settings
+from unified.settings import Settings, every_attribute
 
 # How torch's warning of a wait begins.
 WAITED = "called a synchronizing CUDA operation"
@@ -53,6 +54,18 @@ def _on_waits(action: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Freeing an earlier graph would invalidate the capture."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
+
+
+@contextlib.contextmanager
 def obstacles(network: nn.Module) -> Iterator[list[str]]:
     """After the block, the list says what the step in it did that a replay would not do again.
 
@@ -61,7 +74,8 @@ def obstacles(network: nn.Module) -> Iterator[list[str]]:
 
     def on_host() -> tuple[Any, Settings]:
         drawn = randomness.state("cpu")
-        return drawn | {"random": drawn["random"].tolist()}, Settings(network, device_writes=False)
+        settings = Settings(network, every_attribute(network), host=True)
+        return drawn | {"random": drawn["random"].tolist()}, settings
 
     found: list[str] = []
     before = on_host()
@@ -82,11 +96,9 @@ class Replay:
 
     def __init__(self, step: Callable[[Tensor], Tensor], rows: Tensor) -> None:
         self._graph, self._rows = torch.cuda.CUDAGraph(), rows.clone()
-        device, pool = torch.cuda.current_device(), torch.cuda.graph_pool_handle()
-        generator = torch.cuda.default_generators[device]
-        untouched, faults = generator.clone_state(), []
+        pool, faults = torch.cuda.graph_pool_handle(), []
         # `aside` puts the stream back, which `graph` doesn't do when a capture can't be ended.
-        with aside() as stream:
+        with aside() as stream, _without_collection():
             try:
                 with torch.cuda.graph(self._graph, pool, stream):
                     try:
@@ -97,14 +109,20 @@ class Replay:
                         faults.append(f"{type(error).__name__}: {first_line(error)}")
             except RuntimeError as error:
                 faults.append(first_line(error))
-                # torch leaves the generator, and in 2.11 the allocator, as if capture went on.
-                generator.graphsafe_set_state(untouched)
-                with contextlib.suppress(RuntimeError):
-                    torch._C._cuda_endAllocateToPool(device, pool)
-                _abandoned.append(self._graph)
+                self._recover(pool, stream)
         if faults:
             del self._graph
             raise Uncapturable(faults[0])
+
+    def _recover(self, pool: Any, stream: Any) -> None:
+        """When CUDA ends a capture, torch 2.11 leaves the allocator and the generator inside it."""
+        with contextlib.suppress(RuntimeError):  # a later torch has seen to it
+            torch._C._cuda_endAllocateToPool(torch.cuda.current_device(), pool)
+            torch._C._cuda_releasePool(torch.cuda.current_device(), pool)
+            _abandoned.append(self._graph)
+        # Only the end of a capture frees the generator's state, which earlier graphs share.
+        with torch.cuda.graph(torch.cuda.CUDAGraph(), None, stream):
+            self._rows.add_(0)
 
     def __call__(self, rows: Tensor) -> Tensor:
         self._rows.copy_(rows)

@@ -58,12 +58,11 @@ class Graph(TorchDispatchMode):
 class Cuda:
     def __init__(self, monkeypatch):
         self.main = self.current = mock.Mock()
-        self.default_generators, self._waits = [mock.Mock()], None
-        self.default_generators[0].graphsafe_set_state = lambda _: self.stuck.discard("generator")
+        self._waits = None
         self.stuck, self.capturing, self.invalid = set(), False, False
         replaced = {
             "CUDAGraph": Graph, "Stream": lambda device: mock.Mock(), "current_device": lambda: 0,
-            "current_stream": lambda: self.current, "default_generators": self.default_generators,
+            "current_stream": lambda: self.current,
             "get_sync_debug_mode": lambda: 0, "graph": self.graph, "graph_pool_handle": object,
             "is_current_stream_capturing": lambda: self.capturing,
             "set_sync_debug_mode": self.set_sync_debug_mode, "stream": self.stream,
@@ -71,6 +70,7 @@ class Cuda:
         for name, value in replaced.items():
             monkeypatch.setattr(torch.cuda, name, value)
         monkeypatch.setattr(torch._C, "_cuda_endAllocateToPool", self.end_pool, raising=False)
+        monkeypatch.setattr(torch._C, "_cuda_releasePool", mock.Mock(), raising=False)
 
     def end_pool(self, device, pool):
         self.stuck.discard("allocator")
@@ -102,3 +102,4 @@ class Cuda:
                 self.stuck, self.invalid = {"generator", "allocator"}, False
                 raise RuntimeError("operation failed due to a previous error during capture")
             self.current = before
+            self.stuck.discard("generator")

@@ -97,7 +97,7 @@ class Learned(Layer):
     def __init__(self, in_channels, out_channels):
         super().__init__(in_channels, out_channels)
         self.gain = torch.nn.Parameter(torch.tensor(0.1))
-        self.generator = np.random.default_rng(0)
+        self.generator, self.torchs = np.random.default_rng(0), torch.Generator()
 
     def allocation(self, x, graph):
         return (self.factor() * graph.dense(weighted=False) + graph.dense() / 9)[None]
@@ -139,17 +139,37 @@ def invalidating(self):
         (lambda self: self.gain * np.random.rand(), "it draws random numbers on the host"),
         (lambda self: self.gain * random.random(), "it draws random numbers on the host"),
         (lambda self: self.gain * self.generator.random(), "it changes an attribute of a module"),
+        (lambda self: self.gain * torch.rand((), generator=self.torchs), "it changes an attr"),
         (counting, "it changes an attribute of a module"),
         (refusing, "NotImplementedError: not in a graph"),
         (invalidating, ""),
     ],
-    ids=["item", "numpy", "python", "own generator", "counter", "refusal", "invalidated"],
+    ids=[
+        "item",
+        "numpy",
+        "python",
+        "own generator",
+        "torch's",
+        "counter",
+        "refusal",
+        "invalidated",
+    ],
 )
 def test_a_step_that_cannot_be_captured_trains_eagerly_with_a_note(device, factor, reason):
     step = captured_step(type("Mine", (Learned,), {"factor": factor}), device, **SGD)
     assert not step.captured
     assert step.note.startswith(EAGER + reason)
     assert captured_step(layers.GCN, device, **SGD).captured, "and the next one is captured"
+
+
+@pytest.mark.cuda
+def test_an_earlier_graph_that_draws_outlives_a_capture_that_cuda_ends():
+    data, recipe = communities(), Recipe(width=8)
+    first, _ = trained(networks.build(layers.GCN, recipe, data).cuda(), data, recipe, "cuda", True)
+    failing = type("Mine", (Learned,), {"factor": invalidating})
+    assert first.captured
+    assert not captured_step(failing, "cuda", **SGD).captured
+    assert first(torch.tensor(data.split(0).train[:-5], device="cuda")).isfinite()
 
 
 @pytest.mark.cuda

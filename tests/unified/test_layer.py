@@ -149,6 +149,44 @@ def test_training_does_not_build_the_allocation_again():
     assert layer.builds == 1
 
 
+def test_what_the_allocation_does_not_read_or_writes_itself_does_not_build_it_again():
+    class Busy(Layer):
+        def allocation(self, x, graph):
+            self._s = graph.dense()[None] * self._generator.random()
+            self._built.append(graph.num_arcs)
+            return self._s.to(next(self.parameters()))
+
+        def forward(self, x, graph):
+            self._last = super().forward(x, graph).detach() + self._cycle["one"]
+            return self._last
+
+    layer, x, graphs = Busy(3, 2), torch.randn(4, 3), [copy.deepcopy(GRAPH), path(4)]
+    layer._generator, layer._built, layer._method = np.random.default_rng(0), [], layer.allocation
+    layer._cycle = {"one": 1}
+    layer._cycle["itself"] = layer._cycle
+    for graph in graphs * 3:
+        layer(x, graph)
+        layer.reset_parameters()
+    assert layer._built == [5, 6]
+    assert "__getattribute__" not in vars(Busy)
+    alive = weakref.ref(layer)
+    del layer
+    gc.collect()
+    assert alive() is None
+
+
+def test_an_allocation_that_reads_the_mode_or_a_large_tensor_follows_it():
+    def allocation(self, x, graph):
+        return graph.dense()[None] * self.large[0] * (1 + self.training)
+
+    layer, x = with_allocation(allocation), torch.randn(4, 3)
+    layer.large = torch.ones(1 << 19)
+    y = layer.eval()(x, GRAPH)
+    layer.large.data = layer.large * 3
+    assert_same(layer(x, GRAPH), 3 * y)
+    assert_same(layer.train()(x, GRAPH), 6 * y)
+
+
 def test_a_layer_whose_s_reads_a_frozen_parameter_is_verified():
     assert_passes(verify(Scaled(), torch.randn(4, 3), GRAPH))
 
@@ -193,6 +231,14 @@ def test_a_graph_and_a_layer_do_not_keep_each_other_alive():
     del graph, other
     gc.collect()
     assert [reference() for reference in references] == [None, None]
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+@pytest.mark.parametrize("cls", [Heat, Shift])
+def test_a_users_layer_can_be_traced(cls):
+    layer, x, graph = cls(3, 2).requires_grad_(False), torch.randn(12, 3), path(12)
+    expected = layer(x.cos(), graph)
+    assert_same(torch.jit.trace(lambda x: layer(x, graph), x)(x.cos()), expected)
 
 
 def test_a_users_layer_trains_after_inference_mode_and_compiles():

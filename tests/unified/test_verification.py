@@ -17,6 +17,8 @@ from tests.unified.cases import (
 )
 from unified import Graph, Layer, Sparse, forms, layers, verification, verify
 from unified.kernels import numba_backend
+from unified.problems import Problem
+from unified.pyg import Reference
 
 GRAPH = KINDS["directed"]
 
@@ -186,7 +188,63 @@ def test_a_layer_that_is_not_defined_on_a_part_is_checked_whole():
     ring = directed([(i, (i + 1) % 40) for i in range(40)], 40)
     report = verify(ByDegree(3, 2), torch.randn(40, 3), ring, memory=20_000)
     assert_passes(report)
-    assert "no memory could be saved" in str(report)
+    assert "so it ran whole" in str(report)
+
+
+class OwnGraph(Layer):
+    """S = A, with a form and a reference that hold the graph which the layer was made for."""
+
+    def __init__(self, in_channels, graph):
+        super().__init__(in_channels, 2, bias=False)
+        self.register_buffer("a", graph.dense().float())
+
+    def allocation(self, x, graph):
+        return graph.dense()[None]
+
+    def form(self, x, graph):
+        return forms.Dense(self.a[None])
+
+    def reference(self):
+        module = torch.nn.Linear(self.in_channels, 2, bias=False)
+        weights = {"weight": self.weight[:, :, 0]}
+        return Reference(module, weights, lambda module, x, graph: self.a @ module(x))
+
+
+@pytest.mark.parametrize("memory", [20_000, 700_000, 900_000])
+def test_a_layer_made_for_one_graph_passes_on_any_allowance(memory):
+    graph = random_graph(40, 100)
+    assert_passes(verify(OwnGraph(80, graph), torch.randn(3, 40, 80), graph, memory=memory))
+
+
+@pytest.mark.parametrize("factor", [1, 2])
+def test_such_a_layer_meets_its_definition_on_features_that_stay_sparse(factor, monkeypatch):
+    graph, x = random_graph(40, 100), torch.randn(40, 80).relu().to_sparse()
+    layer, dense = OwnGraph(80, graph), Sparse.to_dense
+    layer.a *= factor
+    monkeypatch.setattr(Sparse, "to_dense", lambda x: dense(x) if x.shape[0] < 40 else None)
+    report = verify(layer, x, graph, memory=20_000)
+    assert {one.routes for one in report.comparisons} == {("dense", "optimised")}
+    assert report.passed == (factor == 1)
+
+
+def test_the_part_holds_a_loop_a_hub_and_an_isolated_vertex_if_the_graph_does():
+    arcs = [*((i, i + 1) for i in range(998)), (700, 700), *((i, 300) for i in range(290, 298))]
+    whole = Problem(layers.GCN(3, 2), torch.randn(1000, 3), directed(arcs, 1000))
+    a = whole.part(lambda part: part.x.shape[0] <= 64).graph.dense()
+    assert (a.trace(), a.sum(1).max(), int((a.sum(0) + a.sum(1) == 0).sum())) == (1, 9, 1)
+
+
+def test_a_frozen_parametrised_theta_still_has_its_gradients_compared():
+    layer = torch.nn.utils.parametrizations.weight_norm(layers.GCN(3, 2)).requires_grad_(False)
+    report = verify(layer, torch.randn(4, 3), GRAPH)
+    assert_passes(report)
+    assert sum("original" in name for name in {one.quantity for one in report.comparisons}) == 2
+
+
+def test_sparse_features_made_in_inference_mode():
+    with torch.inference_mode():
+        x = torch.randn(200, 3).to_sparse()
+        assert_passes(verify(layers.GCN(3, 2), x, path(200), memory=50_000))
 
 
 @pytest.mark.parametrize("sparse", [False, True])

@@ -1,6 +1,7 @@
 import dataclasses
 import importlib.util
 import pickle
+from unittest import mock
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from tests.unified.cases import DEVICES
 from unified.kernels import backends
 
 QUICK = race.Conditions("cpu", 1, seconds=1e-6)
+TUNED = ("tuned cusparse", "tuned csr")
 HAS_TORCH_SPARSE = importlib.util.find_spec("torch_sparse") is not None
 
 
@@ -93,6 +95,32 @@ def test_contenders_take_turns(monkeypatch):
     assert "".join(calls) == "aabb" + "ab" * race.FEWEST_ROUNDS  # after the untimed calls
 
 
+def test_a_contender_that_fails_in_its_turn_leaves_the_others_timed(monkeypatch):
+    train = mock.Mock(side_effect=[None, None, None, torch.OutOfMemoryError("full")])
+    builders = {
+        "ours": lambda: Contender(lambda: torch.ones(1), lambda: None),
+        "csr": lambda: Contender(lambda: torch.ones(1), train),
+    }
+    ours, theirs = staged(monkeypatch, builders).entries
+    assert (ours.status, ours.calls) == ("ok", race.FEWEST_ROUNDS)
+    assert (theirs.status, theirs.reason, theirs.train_ms) == (
+        "failed",
+        "OutOfMemoryError: full",
+        [],
+    )
+
+
+def test_once_the_gpu_is_lost_a_case_ends_and_the_next_runs_apart(monkeypatch):
+    def asserting():
+        monkeypatch.setattr(race.machine, "lost", lambda device: True)
+        raise RuntimeError("device-side assert")
+
+    result = staged(monkeypatch, {"ours": asserting, "csr": pytest.fail})
+    assert statuses(result) == {"ours": "failed", "csr": "skipped"}
+    monkeypatch.setattr(race, "ProcessPoolExecutor", pool := mock.MagicMock())
+    assert race.run(small("gcn"), QUICK) is pool().__enter__().submit().result()
+
+
 def test_a_peer_too_large_for_the_machine_is_never_built(monkeypatch):
     builders = {"ours": lambda: Contender(lambda: torch.ones(1), lambda: None), "csr": pytest.fail}
     result = staged(monkeypatch, builders, lambda name: 1e15 * (name == "csr"))
@@ -133,10 +161,12 @@ def test_on_a_gpu_cusparse_is_a_peer(model, device):
 @pytest.mark.parametrize("model", cases.OPTIONS)
 def test_tuned_pyg_is_captured_as_ours_is(model):
     (case,) = (one for one in cases.every_case([model], gpu=True) if one.dataset == "cora")
-    case = dataclasses.replace(case, dataset="digits_knn", peers=("edge_index", "tuned cusparse"))
+    case = dataclasses.replace(case, dataset="digits_knn", peers=(*case.peers[:1], *TUNED))
     result = race.run(case, dataclasses.replace(QUICK, device="cuda"))
     found = [(entry.status, entry.captured, entry.reason) for entry in result.entries]
-    assert found == [("ok", True, ""), ("ok", False, ""), ("ok", True, "")]
+    assert found[:3] == [("ok", True, ""), ("ok", False, ""), ("ok", True, "")]
+    status, captured, reason = found[3]  # torch's sparse features may not allow it
+    assert (status, captured) == ("ok", not reason)
 
 
 def test_the_page_says_which_steps_were_captured_and_why_not(tmp_path):

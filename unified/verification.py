@@ -108,21 +108,20 @@ def _planned(
             yield whole, dtype, Reach.ALL if roomy else Reach.DEFINITION
         return
     size = f"{part.x.shape[-2]} vertices"
-    if whole.dense_size > dense_room:
-        notes.append(f"the dense S is over budget: it ran on {size}")
-    for dtype in dtypes:
-        if affords(whole.own_size + whole.outside_size, dtype):
-            yield whole, dtype, Reach.OUTSIDE
-        elif dtype != narrowest:
+    # Whatever the sizes, the narrowest type runs on the whole problem.
+    roomy = [one for one in dtypes if affords(whole.own_size + whole.outside_size, one)]
+    if affords(whole.outside_size, narrowest):
+        if whole.dense_size > dense_room:
+            notes.append(f"the dense S is over budget: it ran on {size}")
+        if set(dtypes) - {*roomy, narrowest}:
             notes.append(f"to save memory, float64 was compared on {size} only")
-        elif affords(whole.outside_size, dtype):
-            yield whole, dtype, Reach.OUTSIDE
-        else:
-            notes.append(
-                f"to save memory, the routes met on {size}; "
-                "at full size, the form met itself on torch's kernels"
-            )
-            yield whole, dtype, Reach.ITSELF
+        yield from ((whole, one, Reach.OUTSIDE) for one in dict.fromkeys([*roomy, narrowest]))
+    else:
+        notes.append(
+            f"to save memory, the routes met on {size}; "
+            "at full size, the form was checked against itself on torch's kernels"
+        )
+        yield whole, narrowest, Reach.ITSELF
     yield from ((part, dtype, Reach.ALL) for dtype in dtypes)
 
 

@@ -109,13 +109,13 @@ def _planned(
         return
     size = f"{part.x.shape[-2]} vertices"
     # Whatever the sizes, the narrowest type runs on the whole problem.
-    roomy = [one for one in dtypes if affords(whole.own_size + whole.outside_size, one)]
+    afforded = [one for one in dtypes if affords(whole.own_size + whole.outside_size, one)]
     if affords(whole.outside_size, narrowest):
         if whole.dense_size > dense_room:
             notes.append(f"the dense S is over budget: it ran on {size}")
-        if set(dtypes) - {*roomy, narrowest}:
+        if set(dtypes) - {*afforded, narrowest}:
             notes.append(f"to save memory, float64 was compared on {size} only")
-        yield from ((whole, one, Reach.OUTSIDE) for one in dict.fromkeys([*roomy, narrowest]))
+        yield from ((whole, one, Reach.OUTSIDE) for one in dict.fromkeys([*afforded, narrowest]))
     else:
         notes.append(
             f"to save memory, the routes met on {size}; "

@@ -11,7 +11,7 @@ import torch
 from scipy.sparse.csgraph import breadth_first_order
 from torch import Tensor
 
-from unified.forms.base import Signal
+from unified.forms.base import Signal, sparse_tensor
 from unified.graph import Graph
 from unified.layer import Layer
 from unified.sparse import Sparse
@@ -78,13 +78,18 @@ class Problem(NamedTuple):
             size //= 2
 
 
+def arcs_at(graph: Graph) -> np.ndarray:
+    """For each vertex, how many arcs go into it and out of it."""
+    arcs = graph._matrix
+    return np.diff(arcs.indptr) + np.bincount(arcs.indices, minlength=graph.num_vertices)
+
+
 def _outwards(graph: Graph) -> np.ndarray:
     """Every vertex, by turns outwards from a seeded arc and from the places where layers go wrong.
 
     Those are the largest hub, a loop and an isolated vertex, if the graph has them.
     """
-    arcs = graph._matrix
-    degree = np.diff(arcs.indptr) + np.bincount(arcs.indices, minlength=graph.num_vertices)
+    arcs, degree = graph._matrix, arcs_at(graph)
     seeded = np.searchsorted(arcs.indptr, np.random.default_rng(0).integers(arcs.nnz), "right") - 1
     loop, isolated = np.flatnonzero(arcs.diagonal())[:1], np.flatnonzero(degree == 0)[:1]
     turn = np.full(graph.num_vertices, graph.num_vertices)
@@ -101,6 +106,4 @@ def _rows(x: Signal, chosen: np.ndarray) -> Signal:
     entries = np.concatenate([np.arange(starts[row], starts[row + 1]) for row in chosen])
     row = torch.from_numpy(np.repeat(np.arange(len(chosen)), np.diff(starts)[chosen]))
     where = torch.stack([row.to(x.device), x.rows.index[entries].long()])
-    shape = len(chosen), x.shape[1]
-    picked = torch.sparse_coo_tensor(where, x.values[entries, 0], shape, check_invariants=True)
-    return Sparse.from_tensor(picked)
+    return Sparse.from_tensor(sparse_tensor(where, x.values[entries, 0], (len(chosen), x.shape[1])))

@@ -15,7 +15,7 @@ from unified.forms.base import Signal
 from unified.graph import Graph
 from unified.kernels.precision import true_float32
 from unified.layer import Layer, check_sizes
-from unified.problems import Problem
+from unified.problems import Problem, arcs_at
 from unified.routes import Reach, Route, routes_of
 from unified.sparse import Sparse
 
@@ -285,6 +285,4 @@ def _longest_sum(layer: Layer, x: Signal, graph: Graph | None) -> float:
 
 
 def _most_arcs(graph: Graph) -> int:
-    """Into and out of one vertex."""
-    arcs = graph._matrix
-    return int((np.diff(arcs.indptr) + np.bincount(arcs.indices, minlength=arcs.shape[0])).max())
+    return int(arcs_at(graph).max())

@@ -183,7 +183,7 @@ def main() -> int:
     from suites import storage
     from suites.reporting.formats import in_markdown
 
-    # A CPU is slower at everything, and has no lease that runs out.
+    # A CPU is slower at everything.
     patience, summary, sections = 1 if options.device == "cuda" else 5, [], []
     for title, work in PARTS.items():
         began = time.monotonic()

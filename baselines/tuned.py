@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import add_remaining_self_loops, get_laplacian, spmm
 
-from baselines.layers import Arcs, Bound
+from baselines.bound import Arcs, Bound
 
 
 def csr(starts: Tensor, columns: Tensor, values: Tensor, shape: Any) -> Tensor:

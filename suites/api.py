@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
-from suites import planning, sweep
+from suites.core.records import Results
 from suites.data.own import from_pyg
-from suites.experiments import Experiment
-from suites.models import named
-from suites.records import Results
+from suites.execution import sweep
+from suites.models.registry import named
+from suites.planning import planner
+from suites.planning.experiments import Experiment
 from suites.reporting import output, trials
 from unified import Layer
 
@@ -42,7 +43,7 @@ def compare(
     with contextlib.ExitStack() as stack:
         names = stack.enter_context(named(_listed(models)))
         asked = {**_plain(settings), "models": names, **({} if own else {"datasets": data})}
-        plan = planning.plan(Experiment().changed(asked), own)
+        plan = planner.plan(Experiment().changed(asked), own)
         results = Results(Path(out or stack.enter_context(tempfile.TemporaryDirectory())))
         results.folder.mkdir(parents=True, exist_ok=True)
         driver = sweep.Sweep(plan, results)

@@ -14,7 +14,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from suites import cli, sync, tracking
+from suites import cli, sync
+from suites.tracking import stores
 
 # MLflow has no log-in, so it listens to this machine only.
 HOST, USUAL_PORT = "127.0.0.1", 5000
@@ -37,7 +38,7 @@ def execute(options: argparse.Namespace) -> int:
     port = _free_port(options.port)
     uri, links = sync.synced(options)
     if uri.startswith(("http://", "https://")):  # it has a server of its own
-        _print(tracking.shareable(uri).rstrip("/"), links)
+        _print(stores.shareable(uri).rstrip("/"), links)
         return 0
     with _server(uri, port) as server:
         _print(f"http://{HOST}:{port}", links)
@@ -96,7 +97,7 @@ def _server(uri: str, port: int) -> Iterator[subprocess.Popen[bytes]]:
         while not _answers(port):
             if server.poll() is not None or time.monotonic() > deadline:
                 last = log.read_text(errors="replace").strip().rpartition("\n")[2]
-                raise OSError(f"MLflow did not start: {tracking.shareable(last) or 'it is silent'}")
+                raise OSError(f"MLflow did not start: {stores.shareable(last) or 'it is silent'}")
             time.sleep(0.2)
         yield server
 

@@ -8,8 +8,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from suites import cli
-from suites.data import catalogue, flags
+from suites import cli, flags
+from suites.data import catalogue, requests
 
 if TYPE_CHECKING:
     from suites.data.dataset import Dataset
@@ -29,7 +29,7 @@ def execute(options: argparse.Namespace) -> int:
     if bool(own) == bool(options.datasets):
         raise ValueError("give either --datasets, or your own --edges, --graph or --signals")
     if own:
-        found = [facts(flags.load(own))]
+        found = [facts(requests.load(own))]
     else:
         found = [facts(catalogue.load(name, options.data_dir)) for name in options.datasets]
     text = "\n".join(map(json.dumps, found)) if options.json else "\n\n".join(map(_page, found))

@@ -6,7 +6,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from suites import cli, records
+from suites import cli
+from suites.core import records
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

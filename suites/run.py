@@ -11,14 +11,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from suites import cli, experiments
-from suites.data import flags
-from suites.definitions import SUITES
+from suites import cli, flags
+from suites.planning import experiments
+from suites.planning.definitions import SUITES
 
 if TYPE_CHECKING:
-    from suites.planning import Plan
-    from suites.records import Record
-    from suites.sweep import Runner
+    from suites.core.records import Record
+    from suites.execution.sweep import Runner
+    from suites.planning.planner import Plan
 
 MISMATCH = UNFINISHED = 1
 LISTED_FAILURES = 10
@@ -107,14 +107,15 @@ def _experiment(options: argparse.Namespace) -> experiments.Experiment:
 def _planned(options: argparse.Namespace) -> Iterator[tuple[Plan, Runner]]:
     experiment = _experiment(options)
     if options.workers or options.ray is not None:
-        from suites import cluster
+        from suites.execution import cluster
 
         with cluster.planned(experiment, options.workers, options.ray) as placed:
             yield placed
     else:
-        from suites import planning, sweep
+        from suites.execution import sweep
+        from suites.planning import planner
 
-        yield planning.plan(experiment), sweep.InProcess()
+        yield planner.plan(experiment), sweep.InProcess()
 
 
 def _summary(records: list[Record]) -> str:
@@ -137,24 +138,26 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _sweep(options: argparse.Namespace, plan: Plan, runner: Runner) -> int:
-    from suites import sweep, tracking
-    from suites.records import Results
+    from suites.core.records import Results
+    from suites.execution import sweep
     from suites.reporting import output
+    from suites.tracking import stores
+    from suites.tracking.patient import Patient
     from suites.trials.equivalence import Mismatch
 
     for note in plan.notes:
         print(note, file=sys.stderr)
     results = Results(options.out or Path("runs", plan.experiment.suite))
     results.folder.mkdir(parents=True, exist_ok=True)
-    uri = tracking.chosen_uri(options.tracking_uri)
-    command = shlex.join(["python", "-m", "suites.run", *map(tracking.shareable, options.words)])
+    uri = stores.chosen_uri(options.tracking_uri)
+    command = shlex.join(["python", "-m", "suites.run", *map(stores.shareable, options.words)])
     driver = sweep.Sweep(plan, results, runner=runner)
     patient = None
     if not options.no_tracking:
-        patient = tracking.Patient(uri, results.folder, plan.experiment.suite)
+        patient = Patient(uri, results.folder, plan.experiment.suite)
         driver.log = patient.log
     try:
-        records = driver.run(command, tracking.shareable(uri))
+        records = driver.run(command, stores.shareable(uri))
     except Mismatch as error:
         print(f"Nothing was trained, because {error}", file=sys.stderr)
         return MISMATCH

@@ -6,9 +6,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from suites import cli
-from suites.data import catalogue, flags
-from suites.messages import unknown
+from suites import cli, flags
+from suites.core.messages import unknown
+from suites.data import catalogue
 
 KINDS = ("allocations", "slices", "sharing", "receives", "response", "filters", "attention")
 
@@ -68,7 +68,8 @@ def execute(options: argparse.Namespace) -> int:
             raise unknown("figure", kind, KINDS)
     if own and options.dataset:
         raise ValueError("name either your own data or a built-in data set, not both")
-    from suites import pictures, records, subjects
+    from suites.core import records
+    from suites.inspection import pictures, subjects
 
     source = subjects.Source(options.dataset, own, options.data_dir)
     if options.results or options.trial:

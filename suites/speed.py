@@ -10,7 +10,7 @@ from pathlib import Path
 
 from suites import cli
 from suites.benchmark.cases import GROUPS, every_case
-from suites.messages import unknown
+from suites.core.messages import unknown
 
 FAULT = 1
 
@@ -51,17 +51,19 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     import torch
 
-    from suites import machine, models, tracking
     from suites.benchmark import contenders, page, race, store
+    from suites.core import machine
+    from suites.models import registry
+    from suites.tracking import stores, timings
     from unified.layers import REGISTRY
 
     peers = [name for name in contenders.LABELS if name != contenders.OURS]
     for kind, given, choices in (("case", options.cases, GROUPS), ("peer", options.skip, peers)):
         for name in (name for name in given if name not in choices):
             raise unknown(kind, name, choices)
-    names = models.expand(options.models)
+    names = registry.expand(options.models)
     for name in names:
-        models.resolve(name)
+        registry.resolve(name)
     device = machine.choose_device(options.device)
     threads, folder = options.threads or torch.get_num_threads(), options.out
     conditions = race.Conditions(device, threads, options.seconds, options.data_dir)
@@ -81,15 +83,23 @@ def execute(options: argparse.Namespace) -> int:
     # The page also holds what earlier commands timed, so that a long run can be made in parts.
     known = every_case(list(dict.fromkeys([*REGISTRY, *names])), *sizes)
     shown = [found for case in known if (found := store.load(folder, case, setting))]
-    command = shlex.join(["python", "-m", "suites.speed", *map(tracking.shareable, options.words)])
+    command = shlex.join(["python", "-m", "suites.speed", *map(stores.shareable, options.words)])
     page.write(folder, shown, setting, command)
     print(f"\n{page.target_table(results, device)}\n\nResults: {folder / 'README.md'}")
     if not options.no_tracking:
-        uri = tracking.chosen_uri(options.tracking_uri)
+        uri = stores.chosen_uri(options.tracking_uri)
+        runs = [
+            timings.Timing(
+                f"{one.case.name} · {entry.contender}", entry.status, entry.reason,
+                store.described(one, entry) | setting, store.figures(entry),
+            )
+            for one in results
+            for entry in one.entries
+        ]  # fmt: skip
         try:
-            store.log(uri, folder, results, setting)
+            timings.log(uri, folder, runs)
         except Exception as error:
-            raise tracking.refusal(uri or str(folder / "mlflow.db"), error) from error
+            raise stores.refusal(uri or str(folder / "mlflow.db"), error) from error
     entries = [(one.case, entry) for one in results for entry in one.entries]
     broken = (e.status == "failed" and e.contender not in case.peers for case, e in entries)
     return FAULT if any(broken) or any(e.status == "mismatch" for _, e in entries) else 0

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from suites import cli, records, tracking
+from suites import cli
+from suites.core import records
+from suites.tracking import stores
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,14 +34,16 @@ def synced(options: argparse.Namespace) -> tuple[str, dict[str, str]]:
         from suites.reporting import output
 
         output.write(results, trusted=False)
-    uri = tracking.chosen_uri(options.tracking_uri, manifest.tracking_uri)
+    from suites.tracking import summary
+
+    uri = stores.chosen_uri(options.tracking_uri, manifest.tracking_uri)
     try:
-        tracker = tracking.Tracker(uri, results.folder, manifest.suite)
+        tracker = stores.Tracker(uri, results.folder, manifest.suite)
         logged = sum(map(tracker.log, tqdm(found, "logging", leave=False, disable=None)))
-        links = tracker.summarise(results)
+        links = summary.log(tracker, results)
     except Exception as error:
-        raise tracking.refusal(uri or str(results.folder / "mlflow.db"), error) from error
-    print(f"Logged {logged} of {len(found)} records to {tracking.shareable(tracker.uri)}.")
+        raise stores.refusal(uri or str(results.folder / "mlflow.db"), error) from error
+    print(f"Logged {logged} of {len(found)} records to {stores.shareable(tracker.uri)}.")
     return tracker.uri, links
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 import sys
 
-from suites import cli
-from suites.data import flags
+from suites import cli, flags
+from suites.data import requests
 
 MISMATCH = 1
 
@@ -33,15 +33,17 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from suites import machine, matrix, models
+    from suites.core import machine
     from suites.data import catalogue
+    from suites.inspection import matrix
+    from suites.models import registry
     from unified.kernels import backends
 
-    classes = {name: models.resolve(name) for name in models.expand(options.models)}
+    classes = {name: registry.resolve(name) for name in registry.expand(options.models)}
     device = machine.choose_device(options.device)
     backends.load(options.backend, device)
     own = flags.given(options)
-    real = [flags.load(own)] if own else []
+    real = [requests.load(own)] if own else []
     for name in options.datasets or ([] if own else ["digits_knn"]):
         real.append(catalogue.load(name.lower(), options.data_dir))
     graphs = [*matrix.awkward_graphs().items(), *((data.name, data.graph) for data in real)]

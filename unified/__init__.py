@@ -7,10 +7,10 @@ from unified import forms, layers
 from unified.analysis import recover, relate
 from unified.coarsening import coarsen
 from unified.contraction import contract
+from unified.conversion import from_pyg, to_pyg
 from unified.graph import Graph
 from unified.layer import Layer
 from unified.operators import laplacian
-from unified.pyg import from_pyg, to_pyg
 from unified.sparse import Sparse
 from unified.spectra import fourier, lambda_max
 from unified.verification import verify

@@ -7,9 +7,9 @@ import statistics
 import timeit
 from pathlib import Path
 
-from suites import machine
 from suites.benchmark.cases import PAIRS, VERTICES
 from suites.benchmark.contenders import skewed_graph
+from suites.core import machine
 from unified import Graph, coarsen
 
 LEVELS, REPEATS, TARGET_SECONDS = 4, 3, 10

@@ -110,7 +110,7 @@ def tests(part: Part) -> None:
 
 
 def training(part: Part) -> None:
-    from suites.records import Results
+    from suites.core.records import Results
     from suites.reporting.formats import in_markdown
 
     models = f"core,{HERE.relative_to(ROOT) / 'own_layer.py'}:Mean"
@@ -180,7 +180,7 @@ def main() -> int:
     if reason := refusal(options):
         print(f"gpu-check: {reason}", file=sys.stderr)
         return BAD_INPUT
-    from suites import storage
+    from suites.core import storage
     from suites.reporting.formats import in_markdown
 
     # A CPU is slower at everything.
@@ -195,7 +195,7 @@ def main() -> int:
         sections += [f"## {title}", *(f"**Fault:** {fault}" for fault in part.faults), part.text]
 
     # Only now, or this process would hold the GPU beside those that were timed.
-    from suites import machine
+    from suites.core import machine
 
     about = ", ".join(f"{k} {v}" for k, v in machine.environment(options.device).items())
     flags = ["--device cpu"] * (not part.on_gpu) + ["--data-dir data"] * bool(options.data_dir)

@@ -10,10 +10,10 @@ from typing import Any
 
 import torch
 
-from suites import machine, storage
 from suites.benchmark import cases, page, race
 from suites.benchmark.cases import Case
 from suites.benchmark.contenders import OURS
+from suites.core import machine, storage
 
 
 def chosen(options: argparse.Namespace) -> list[Case]:

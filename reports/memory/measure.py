@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
-from suites import machine
+from suites.core import machine
+from suites.core.recipes import Recipe
+from suites.core.records import Record
+from suites.core.spec import Spec
 from suites.data.dataset import Dataset
-from suites.recipes import Recipe
-from suites.records import Record
 from suites.trials import trial
-from suites.trials.spec import Spec
 from unified import Graph
 
 HERE = Path(__file__).resolve().parent

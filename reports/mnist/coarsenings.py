@@ -7,12 +7,12 @@ from pathlib import Path
 
 import torch
 
-from suites import models, networks
+from suites.core.recipes import Recipe
 from suites.data import catalogue
-from suites.definitions import MNIST
-from suites.recipes import Recipe
+from suites.models import networks, registry
+from suites.planning.definitions import MNIST
+from suites.tasks.task import Task
 from suites.trials.step import Step, make_optimiser
-from suites.trials.task import Task
 from suites.trials.training import Training
 
 
@@ -38,7 +38,7 @@ def main() -> None:
     print("| Seed of the coarsening | Validation loss | Validation % |\n|--:|--:|--:|")
     for seed in range(options.seeds):
         torch.manual_seed(options.seeds + seed)  # one that the suite's own trials don't have
-        network = networks.build(models.resolve(row.layer), recipe, data, seed)
+        network = networks.build(registry.resolve(row.layer), recipe, data, seed)
         loss, accuracy = validation(network, recipe, task)
         print(f"| {seed} | {loss:.3f} | {100 * accuracy:.2f} |", flush=True)
 

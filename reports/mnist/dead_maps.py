@@ -9,13 +9,13 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from suites import models, networks
+from suites.core.recipes import Recipe
 from suites.data import catalogue
 from suites.data.dataset import Dataset
-from suites.definitions import MNIST
-from suites.recipes import Recipe
+from suites.models import networks, registry
+from suites.planning.definitions import MNIST
+from suites.tasks.task import Task
 from suites.trials.step import Step, make_optimiser
-from suites.trials.task import Task
 
 STEPS, IMAGES = 100, 1000
 CHANGES = {
@@ -47,7 +47,7 @@ def look(network: nn.Sequential, task: Task) -> tuple[float, int, int]:
 
 def trial(layer: str, recipe: Recipe, data: Dataset, task: Task, seed: int) -> tuple[float, ...]:
     torch.manual_seed(seed)
-    network = networks.build(models.resolve(layer), recipe, data, seed)
+    network = networks.build(registry.resolve(layer), recipe, data, seed)
     before, *_ = look(network, task)
     optimiser = make_optimiser(network.train(), recipe, fused=True)
     step = Step(lambda rows: task.loss(network, rows), optimiser, capture=False)

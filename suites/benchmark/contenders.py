@@ -14,11 +14,12 @@ import torch
 from torch import Tensor, nn
 
 from baselines import tuned
-from suites import models, networks, planning
 from suites.benchmark.cases import Case
-from suites.experiments import Experiment
+from suites.models import networks, registry
+from suites.planning import planner
+from suites.planning.experiments import Experiment
+from suites.tasks.task import Task
 from suites.trials.step import Step, make_optimiser
-from suites.trials.task import Task
 from suites.trials.trial import network_of
 from unified import Graph, contract, layers
 
@@ -80,13 +81,13 @@ def _form(peer: str) -> str:
     """How this peer is given the graph."""
     form = peer.removeprefix("tuned ")
     if form == "sparse_tensor" and not importlib.util.find_spec("torch_sparse"):
-        raise models.Unsuited("torch-sparse is not installed (make torch-sparse)")
+        raise registry.Unsuited("torch-sparse is not installed (make torch-sparse)")
     return form if form in ("csr", "sparse_tensor") else "edge_index"
 
 
 def _layers(case: Case, device: str) -> Field:
-    cls, graph = models.resolve(case.model), skewed_graph(case.vertices, case.pairs)
-    layer = models.build(cls, case.p, case.q, graph, case.shape, **case.options).to(device)
+    cls, graph = registry.resolve(case.model), skewed_graph(case.vertices, case.pairs)
+    layer = registry.build(cls, case.p, case.q, graph, case.shape, **case.options).to(device)
     batch, flat = (case.batch,) if case.batch else (), isinstance(layer, layers.FC)
     before, after = ((c, 1) if flat else (case.vertices, c) for c in (case.p, case.q))
     x, direction = (torch.randn(*batch, *shape, device=device) for shape in (before, after))
@@ -155,7 +156,7 @@ def _steps(case: Case, device: str, data_dir: str) -> Field:
     # GATConv has no dropout on projected features, so ours goes without it too.
     asked = {"datasets": [case.dataset], "models": [case.model], "feature_dropout": 0}
     asked |= {"seeds": 1, "device": device, "data_dir": data_dir}
-    plan = planning.plan(Experiment().changed(asked))
+    plan = planner.plan(Experiment().changed(asked))
     (spec,), (data,) = plan.specs, plan.datasets.values()
     original, recipe = network_of(spec, data), spec.settings
 

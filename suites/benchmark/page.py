@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from suites import storage
 from suites.benchmark import plots, race, store, targets
 from suites.benchmark.cases import GROUPS
 from suites.benchmark.contenders import LABELS, OURS
 from suites.benchmark.race import Entry, Result
+from suites.core import storage
 from suites.reporting.formats import in_markdown
 from suites.reporting.tables import CAPTURE_LEGEND, CAPTURED
 

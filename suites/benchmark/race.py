@@ -13,11 +13,11 @@ import numpy as np
 import psutil
 import torch
 
-from suites import machine, measure
 from suites.benchmark import contenders
 from suites.benchmark.cases import Case
 from suites.benchmark.contenders import Contender
-from suites.messages import first_line
+from suites.core import machine, measure
+from suites.core.messages import first_line
 from suites.trials.trial import UNSUITED
 from unified.kernels import backends
 from unified.kernels.precision import true_float32

@@ -1,4 +1,4 @@
-"""The benchmark's results on disk, one file for each case, and in MLflow."""
+"""The benchmark's results on disk, one file for each case."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from suites import storage, tracking
 from suites.benchmark.cases import Case
 from suites.benchmark.contenders import OURS
 from suites.benchmark.race import Entry, Result
-from suites.identity import digest
+from suites.core import storage
+from suites.core.identity import digest
 
 FORMAT = 1
 # A result is shown beside another only if these were the same for both.
@@ -53,27 +53,10 @@ def figures(entry: Entry) -> dict[str, float]:
     return found
 
 
-def log(uri: str, folder: Path, results: list[Result], setting: dict[str, Any]) -> None:
-    """A run for each contender of each case, and one that holds the page and the plots."""
-    tracker = tracking.Tracker(uri, folder, "speed")
-    from mlflow.entities import Metric, Param
-
-    client, experiment = tracker.client, tracker.experiment_id
-    for result in results:
-        case = result.case
-        for entry in result.entries:
-            tags = {"kind": "speed", "status": entry.status, "reason": entry.reason}
-            name = f"{case.name} · {entry.contender}"
-            run = client.create_run(experiment, tags=tags, run_name=name).info
-            values = {"group": case.group, "model": case.model, "case": case.label}
-            values |= {"contender": entry.contender, "shared_hardware": str(result.shared_hardware)}
-            values |= {"backend": entry.backend, "captured": "yes" if entry.captured else "no"}
-            params = [Param(k, str(v)) for k, v in (values | result.facts | setting).items()]
-            metrics = [Metric(k, v, run.start_time, 0) for k, v in figures(entry).items()]
-            client.log_batch(run.run_id, metrics, params)
-            client.set_terminated(run.run_id, "FINISHED" if entry.status == "ok" else "FAILED")
-    run = client.create_run(experiment, tags={"kind": "summary"}, run_name="speed summary").info
-    for name in ("README.md", "results.csv", "arcs.png", "terms.png"):
-        if (folder / name).exists():
-            client.log_artifact(run.run_id, str(folder / name))
-    client.set_terminated(run.run_id)
+def described(result: Result, entry: Entry) -> dict[str, Any]:
+    """What was timed, and how."""
+    case = result.case
+    values = {"group": case.group, "model": case.model, "case": case.label}
+    values |= {"contender": entry.contender, "shared_hardware": str(result.shared_hardware)}
+    values |= {"backend": entry.backend, "captured": "yes" if entry.captured else "no"}
+    return values | result.facts

@@ -6,7 +6,7 @@ import pkgutil
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from suites.messages import unknown
+from suites.core.messages import unknown
 
 if TYPE_CHECKING:
     from suites.data.dataset import Dataset

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
-from suites import storage
+from suites.core import storage
 
 _PINNED = Path(__file__).with_name("public.sha256").read_text().splitlines()
 CHECKSUMS = {name: digest for digest, name in map(str.split, _PINNED)}

@@ -15,9 +15,9 @@ from sklearn.datasets import _twenty_newsgroups as newsgroups
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
+from suites.core.messages import extra
 from suites.data import files
 from suites.data.dataset import Dataset, Split, stratified
-from suites.messages import extra
 from unified import Graph
 
 ARCHIVE = "20news/20news-bydate.tar.gz"

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from suites.records import Record
+from suites.core.records import Record
 from suites.reporting import findings, tables
 from suites.reporting.comparison import Comparison, Row, family
 from suites.reporting.tables import MODEL, Column, Line, Table

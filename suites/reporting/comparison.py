@@ -13,9 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from baselines import classical
-from suites.definitions import SUITES
-from suites.records import Manifest, Record
+from suites.core.records import Manifest, Record
+from suites.data.catalogue import LOADERS
+from suites.models import classical
 from suites.reporting import statistics
 from suites.reporting.statistics import Design, Estimate
 
@@ -207,8 +207,8 @@ def compare(records: Iterable[Record], manifest: Manifest) -> list[Comparison]:
         spec = record.spec
         recipe = spec["recipe"].partition(" ")[0]
         groups[spec["dataset"], recipe, spec["implementation"], spec["test"]].append(record)
-    found, suite = [], SUITES.get(manifest.suite)
-    datasets = {*(suite.datasets if suite else ()), *(dataset for dataset, *_ in groups)}
+    found = []
+    datasets = {*LOADERS, *(dataset for dataset, *_ in groups)}
     for (dataset, recipe, _, test), some in groups.items():
         others = tuple(f"{other}: " for other in datasets - {dataset})
         notes = [note for note in manifest.notes if not note.startswith(others)]

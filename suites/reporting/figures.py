@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from suites import VERSION, storage
-from suites.identity import digest
+from suites import VERSION
+from suites.core import storage
+from suites.core.identity import digest
 from suites.reporting.comparison import Comparison, slugs
 
 if TYPE_CHECKING:
@@ -102,7 +103,7 @@ def _allocations(folder: Path, comparisons: Sequence[Comparison], trusted: bool)
     if key.encode() in kept and path.with_suffix(".pdf").exists():
         return Saved(path.stem, kept, ALLOCATIONS)
 
-    from suites import pictures
+    from suites.inspection import pictures
     from suites.reporting import charts
 
     allowed = {name: text for name, text in sources.items() if trusted or not text}

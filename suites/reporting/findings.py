@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterable
 
-from suites.records import Manifest, Record
+from suites.core.records import Manifest, Record
 from suites.reporting.comparison import Comparison, Difference, can_test
 from suites.reporting.statistics import LEVEL
 

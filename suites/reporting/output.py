@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from suites import storage
-from suites.records import Results
+from suites.core import storage
+from suites.core.records import Results
 from suites.reporting import appendix, figures, findings, formats, page, tables, trials
 from suites.reporting.comparison import Comparison, compare
 from suites.reporting.tables import Table

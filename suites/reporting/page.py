@@ -9,7 +9,7 @@ from importlib import resources
 
 import jinja2
 
-from suites.records import Manifest
+from suites.core.records import Manifest
 from suites.reporting import appendix, findings, tables
 from suites.reporting.comparison import Comparison
 from suites.reporting.figures import Figures

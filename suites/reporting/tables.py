@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from suites.records import Record
+from suites.core.records import Record
 from suites.reporting import findings
 from suites.reporting.comparison import Comparison, Difference, Row
 from suites.reporting.statistics import Estimate

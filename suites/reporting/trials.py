@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from suites import storage
-from suites.records import Record, Results
+from suites.core import storage
+from suites.core.records import Record, Results
 
 SPEC = ("dataset", "model", "layer", "recipe", "control", "implementation", "split", "seed")
 MEASURED = (

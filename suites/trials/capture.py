@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from suites.messages import first_line
+from suites.core.messages import first_line
 from suites.trials import randomness
 from unified.settings import Settings, every_attribute
 

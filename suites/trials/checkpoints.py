@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from suites import storage
+from suites.core import storage
 
 FORMAT = 1
 SECONDS = 15.0

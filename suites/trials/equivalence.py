@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from suites import networks
-from suites.trials.task import Task
+from suites.models import networks
+from suites.tasks.task import Task
 from unified import verify
 from unified.verification import Comparison, Report
 

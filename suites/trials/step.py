@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor, nn
 
-from suites import networks
-from suites.measure import WARM_UP
-from suites.recipes import Recipe
+from suites.core.measure import WARM_UP
+from suites.core.recipes import Recipe
+from suites.models import networks
 from suites.trials.capture import Replay, Uncapturable, aside, obstacles
 
 

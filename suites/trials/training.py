@@ -10,11 +10,11 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from suites.measure import WARM_UP, Stopwatch
-from suites.recipes import Recipe
+from suites.core.measure import WARM_UP, Stopwatch
+from suites.core.recipes import Recipe
+from suites.tasks.task import Task
 from suites.trials import checkpoints, randomness
 from suites.trials.step import Step, set_rate
-from suites.trials.task import Task
 
 # Steps between two looks at a GPU, to see whether training should stop.
 GPU_LOOK = 200

@@ -13,22 +13,23 @@ import numpy as np
 import torch
 from torch import nn
 
-from baselines import classical
-from suites import controls, machine, models, networks, storage
+from suites.core import machine, storage
+from suites.core.measure import median_ms, peak_mib
+from suites.core.messages import first_line
+from suites.core.records import Record, Results
+from suites.core.spec import Spec
+from suites.data import controls
 from suites.data.dataset import Dataset
-from suites.measure import median_ms, peak_mib
-from suites.messages import first_line
-from suites.records import Record, Results
+from suites.models import classical, networks, registry
+from suites.tasks.task import Task
 from suites.trials import checkpoints, equivalence, memory, randomness, training
-from suites.trials.spec import Spec
 from suites.trials.step import Step, make_optimiser
-from suites.trials.task import Task
 from unified.kernels import backends
 from unified.kernels.precision import true_float32
 from unified.layer import TooLarge
 from unified.spectra import UnsuitableGraph
 
-UNSUITED = (models.Unsuited, UnsuitableGraph, TooLarge)
+UNSUITED = (registry.Unsuited, UnsuitableGraph, TooLarge)
 
 # The summaries of a network's layers or, if they could not be had, the record that says why.
 Check = list[dict[str, Any]] | Record
@@ -43,7 +44,7 @@ class Outcome(NamedTuple):
 def _seeded(spec: Spec) -> Iterator[None]:
     """The trial's own seed and thread count, leaving the caller's as they were."""
     if spec.source:  # a user's file runs once in a process, and may draw or seed as it does
-        models.resolve(spec.layer, spec.source)
+        registry.resolve(spec.layer, spec.source)
     threads = torch.get_num_threads()
     with randomness.seeded(spec.split << 20 | spec.seed, spec.device), true_float32():
         torch.set_num_threads(spec.threads)
@@ -56,7 +57,7 @@ def _seeded(spec: Spec) -> Iterator[None]:
 def network_of(spec: Spec, data: Dataset) -> nn.Sequential:
     """The trial's untrained network, of our layers."""
     data = controls.applied(data, spec.control, spec.seed)
-    cls = models.resolve(spec.layer, spec.source)
+    cls = registry.resolve(spec.layer, spec.source)
     return networks.build(cls, spec.settings, data, spec.seed).to(spec.device)
 
 
@@ -126,7 +127,7 @@ def run_trial(
     started, neighbours = time.time(), machine.Neighbours(spec.device)
     try:
         if spec.skip:
-            raise models.Unsuited(spec.skip)
+            raise registry.Unsuited(spec.skip)
         with _seeded(spec), memory.bounded(spec.device):
             if spec.layer in classical.MODELS:
                 found, weights = _fit_classical(spec, data), b""
@@ -162,7 +163,7 @@ def _train(
         run.run(checkpoint, progress)
 
     layers = [module.layer for module in networks.graph_layers(ours)]
-    own = [layer for layer in layers if type(layer) is models.resolve(spec.layer, spec.source)]
+    own = [layer for layer in layers if type(layer) is registry.resolve(spec.layer, spec.source)]
     metrics: dict[str, Any] = {
         "parameters": networks.count(network),
         "layer_parameters": sum(map(networks.count, layers)),
@@ -231,7 +232,7 @@ def _pyg_step_ms(spec: Spec, data: Dataset, ours: nn.Module, task: Task) -> floa
     features = math.prod(data.features.shape)
     needed = 4 * (4 * max(messages, default=0) + 3 * features if spec.device == "cpu" else features)
     if needed > memory.spare() / 2:
-        raise models.Unsuited(f"it would need about {needed / 1e9:.0f} GB")
+        raise registry.Unsuited(f"it would need about {needed / 1e9:.0f} GB")
     network = networks.in_pyg(ours).train()
     task = _task(spec, data, "pyg") if task.per_vertex else task
     step, batch = _step(spec, network, task, "pyg"), task.batches()[0]

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from baselines import tuned
-from suites import networks
+from suites.core.recipes import Recipe
 from suites.data.dataset import Dataset
-from suites.recipes import Recipe
+from suites.models import networks
 from tests.unified.cases import directed, needs_torch_sparse, random_graph, undirected
 from unified import Graph
 from unified.layers import REGISTRY

@@ -12,14 +12,14 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
-from suites import networks
 from suites.data import catalogue
 from suites.data.dataset import Dataset, Split
-from suites.definitions import SUITES
-from suites.experiments import Experiment
-from suites.planning import plan
+from suites.models import networks
+from suites.planning.definitions import SUITES
+from suites.planning.experiments import Experiment
+from suites.planning.planner import plan
+from suites.tasks.task import Task
 from suites.trials.step import Step, make_optimiser
-from suites.trials.task import Task
 from suites.trials.trial import network_of
 from unified import Graph, layers
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import torch
 
-from suites import networks
-from suites.recipes import Recipe
+from suites.core.recipes import Recipe
+from suites.models import networks
+from suites.tasks.task import Task
 from suites.trials import capture
 from suites.trials.step import Step, make_optimiser, set_rate
-from suites.trials.task import Task
 from tests.gpu import simulated
 from tests.suites.toys import communities, images
 from tests.unified.cases import FORMS, NAMES, Heat

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from suites.definitions import SUITES
+from suites.planning.definitions import SUITES
 from tests.gpu import steps
 from tests.gpu.simulated import tensors
 

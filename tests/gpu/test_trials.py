@@ -12,10 +12,12 @@ import torch
 from torch_geometric.data import Data
 
 import suites
-from suites import controls, machine, measure
+from suites.core import machine, measure
+from suites.data import controls
 from suites.data.own import from_pyg
 from suites.reporting import trials
-from suites.trials import checkpoints, step, task, training, trial
+from suites.tasks import task
+from suites.trials import checkpoints, step, training, trial
 from tests.suites.sweeping import layer, plan, toy
 from tests.suites.toys import communities
 from tests.unified.cases import DEVICES, Heat

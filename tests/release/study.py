@@ -15,8 +15,9 @@ from unittest import mock
 
 import torch
 
-from suites import cli, progress
-from suites.records import Results
+from suites import cli
+from suites.core.records import Results
+from suites.execution import progress
 from suites.trials import checkpoints
 from tests.release.surface import surface
 from tests.suites import toys

@@ -13,12 +13,15 @@ import torch
 
 import suites
 import unified
-from suites import cli, experiments, planning, recipes, tuning
-from suites.data import catalogue, flags
-from suites.definitions import SUITES
-from suites.records import Record
+from suites import cli
+from suites.core import recipes
+from suites.core.records import Record
+from suites.core.spec import Spec
+from suites.data import catalogue, requests
+from suites.execution import tuning
+from suites.planning import experiments, planner
+from suites.planning.definitions import SUITES
 from suites.reporting import trials
-from suites.trials.spec import Spec
 from suites.trials.trial import network_of
 from tests.suites import toys
 
@@ -77,7 +80,9 @@ def command_flags():
 
 def experiment_keys():
     defaults = dataclasses.asdict(experiments.Experiment()) | dataclasses.asdict(recipes.Recipe())
-    own = {f"data.{field.name}": repr(field.default) for field in dataclasses.fields(flags.Request)}
+    own = {
+        f"data.{field.name}": repr(field.default) for field in dataclasses.fields(requests.Request)
+    }
     return {key: repr(value) for key, value in defaults.items()} | own
 
 
@@ -110,7 +115,7 @@ def suite_trials():
             asked = {"datasets": [dataset], "recipe": ["paper", "matched", *suite.variants]}
             asked |= {"seeds": 1, "splits": 1, "threads": 1, "device": "cpu"}
             with mock.patch.object(catalogue, "load", return_value=data):
-                specs = planning.plan(experiments.Experiment().changed(asked)).specs
+                specs = planner.plan(experiments.Experiment().changed(asked)).specs
             for spec in specs:
                 ids[f"{dataset} {spec.model} {spec.recipe}"] = spec.trial_id
                 plain = spec.recipe == "paper" and dataset == suite.datasets[0] and not spec.skip

@@ -8,13 +8,15 @@ from pathlib import Path
 import pytest
 import torch
 
-from suites import experiments, identity, tracking
-from suites.data import catalogue, flags
-from suites.recipes import Recipe
-from suites.records import Record, Results
+from suites.core import identity
+from suites.core.recipes import Recipe
+from suites.core.records import Record, Results
+from suites.core.spec import Spec
+from suites.data import catalogue, requests
+from suites.planning import experiments
+from suites.tasks.task import Task
+from suites.tracking import stores
 from suites.trials import checkpoints, trial
-from suites.trials.spec import Spec
-from suites.trials.task import Task
 from tests.release import study
 from tests.unified.cases import assert_same
 
@@ -37,7 +39,7 @@ def _unpacked(tmp_path, monkeypatch):
 def steps(monkeypatch):
     """The share of its trial that was done after each training step from here on."""
     taken = []
-    monkeypatch.setattr("suites.progress.follow", lambda bar, spec: taken.append)
+    monkeypatch.setattr("suites.execution.progress.follow", lambda bar, spec: taken.append)
     return taken
 
 
@@ -51,7 +53,7 @@ def stored_files():
 
 
 def mlflow_runs():
-    trackers = (tracking.Tracker("", OUT.folder, suite) for suite in ("own", "digits"))
+    trackers = (stores.Tracker("", OUT.folder, suite) for suite in ("own", "digits"))
     return {run.info.run_id: run.data.tags["kind"] for one in trackers for run in one.runs("")}
 
 
@@ -88,7 +90,7 @@ def test_the_checkpoint_is_resumed_to_the_releases_own_result(steps):
 
 @pytest.mark.needs("igraph")
 def test_the_weights_give_the_recorded_scores():
-    own = flags.load(experiments.read(Path("finished.toml")).data)
+    own = requests.load(experiments.read(Path("finished.toml")).data)
     datasets = {own.name: own, "digits": catalogue.load("digits")}
     assert len(records()) == 14
     for record in records():

@@ -98,8 +98,8 @@ class Poisons(Plain):
     """What a device-side assert does to a process, on a machine that has no GPU."""
 
     def in_training(self, y):
-        from suites import machine
-        from suites.trials import task
+        from suites.core import machine
+        from suites.tasks import task
 
         def dead(*arguments):
             raise RuntimeError("CUDA error: device-side assert triggered")

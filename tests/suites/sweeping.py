@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from suites import planning
+from suites.core.records import Record
 from suites.data.dataset import Dataset
-from suites.experiments import Experiment
-from suites.records import Record
+from suites.planning import planner
+from suites.planning.experiments import Experiment
 from unified import Graph
 
 TIMINGS = ("step_ms", "pyg_step_ms", "inference_ms", "peak_mib")
@@ -31,9 +31,9 @@ def toy(task: str = "vertex") -> Dataset:
     )
 
 
-def plan(data: Dataset | None = None, **asked) -> planning.Plan:
+def plan(data: Dataset | None = None, **asked) -> planner.Plan:
     small = {"models": ["gcn"], "seeds": 1, "epochs": 6, "width": 8, "device": "cpu", "threads": 1}
-    return planning.plan(Experiment().changed(small | asked), data or toy())
+    return planner.plan(Experiment().changed(small | asked), data or toy())
 
 
 def result(record: Record) -> Record:

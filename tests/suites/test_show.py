@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from suites import cli, pictures, subjects
-from suites.records import Results
+from suites import cli
+from suites.core.records import Results
+from suites.inspection import pictures, subjects
 from suites.trials import training
 
 LAYER = """

@@ -4,9 +4,10 @@ import json
 import pandas as pd
 import pytest
 
-from suites import cli, tracking
+from suites import cli
 from suites.benchmark import cases, contenders, race
 from suites.data import catalogue
+from suites.tracking import stores
 from tests.suites import toys
 
 TINY = ["--scale", "0.0001", "--seconds", "1e-6", "--skip", "compiled,sparse_tensor"]
@@ -30,7 +31,7 @@ def test_a_run_in_two_parts_gives_one_page_with_plots_and_runs_in_mlflow(speed, 
         assert text in page
     assert (tmp_path / "arcs.png").read_bytes().startswith(b"\x89PNG")
 
-    tracker = tracking.Tracker("", tmp_path, "speed")
+    tracker = stores.Tracker("", tmp_path, "speed")
     runs = {run.info.run_name: run for run in tracker.client.search_runs([tracker.experiment_id])}
     assert len(runs) == table.case.str.contains("/gcn/").sum() + 1
     row = table.query("case == 'large/gcn/128 → 128' and contender == 'csr'").iloc[0]

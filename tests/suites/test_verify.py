@@ -1,6 +1,7 @@
 import pytest
 
-from suites import cli, matrix
+from suites import cli
+from suites.inspection import matrix
 from unified import Graph
 
 WRONG = """

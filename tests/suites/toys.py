@@ -6,10 +6,11 @@ from unittest import mock
 
 import numpy as np
 
-from suites import cli, planning
+from suites import cli
+from suites.core.records import Results
 from suites.data.dataset import Dataset
-from suites.experiments import Experiment
-from suites.records import Results
+from suites.planning import planner
+from suites.planning.experiments import Experiment
 from suites.reporting import output, trials
 from unified import Graph
 
@@ -53,7 +54,7 @@ def images(count=40):
 
 def plan(data=None, **asked):
     usual = {"seeds": 1, "threads": 1, "device": "cpu"}
-    return planning.plan(Experiment().changed(usual | asked), data)
+    return planner.plan(Experiment().changed(usual | asked), data)
 
 
 def run(*words, usual=QUICK):

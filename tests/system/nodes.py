@@ -4,7 +4,8 @@ import json
 import os
 import signal
 
-from suites import cluster, storage
+from suites.core import storage
+from suites.execution import cluster
 
 if __name__ == "__main__":
     os.environ.update(cluster.LOOPBACK, RAY_USAGE_STATS_ENABLED="0")

@@ -15,7 +15,7 @@ from pathlib import Path
 import matplotlib
 import psutil
 
-from suites.records import Results
+from suites.core.records import Results
 from tests.suites.sweeping import result
 
 ROOT = Path(__file__).parents[2]

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from suites.definitions import SUITES
+from suites.planning.definitions import SUITES
 from tests.system.processes import PATIENCE, ROOT
 
 pytestmark = pytest.mark.system

@@ -13,8 +13,9 @@ from pathlib import Path
 
 import pytest
 
-from suites import cli, cluster
-from suites.records import Results
+from suites import cli
+from suites.core.records import Results
+from suites.execution import cluster
 from tests.suites.sweeping import layer
 from tests.system.processes import SWEEP, alive, assert_whole, can_mount, family, files, kill
 

@@ -7,7 +7,7 @@ import urllib.request
 import pytest
 
 from suites import cli
-from suites.records import Results
+from suites.core.records import Results
 from tests.system.processes import (
     SWEEP,
     assert_logged_once,
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.system
 # Each process waits for the other just before it opens the store, and says what it trains.
 TOGETHER = """
 import mlflow, os, pathlib, time
-from suites import tracking
+from suites.tracking import patient as tracking
 from suites.trials import trial
 def patient(*arguments, real=tracking.Patient):
     pathlib.Path(f"ready-{os.getpid()}").touch()

@@ -9,7 +9,7 @@ import time
 import pytest
 
 from suites import cli
-from suites.records import Results
+from suites.core.records import Results
 from tests.system.processes import SWEEP, assert_whole, can_mount, files, mlflow_runs
 
 pytestmark = pytest.mark.system

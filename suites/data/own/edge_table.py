@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from suites.data.flags import Request
 from suites.data.own.edges import Edges, weights
 from suites.data.own.sheets import open_sheet
 from suites.data.own.table import Sheet, fold
 from suites.data.own.wording import listed, quoted
+from suites.data.requests import Request
 
 ENDS = tuple(
     (source + ending, target + ending)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from suites.data.dataset import Split
-from suites.data.flags import Request
 from suites.data.own import labels
 from suites.data.own.layout import Knows
 from suites.data.own.table import Sheet, Table, fold
 from suites.data.own.wording import listed, quoted
+from suites.data.requests import Request
 
 IDS = {
     "nodes": ("id", "nodeid", "node", "vertexid", "vertex", "name"),

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from suites.data.flags import Request
 from suites.data.own import delimited, parquet
 from suites.data.own.layout import Knows
 from suites.data.own.table import Sheet
+from suites.data.requests import Request
 
 PARQUET = (".parquet", ".pq")
 NO_TABLES = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip", ".mat", ".npy", ".gexf", ".net")

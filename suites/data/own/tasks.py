@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from suites.data.dataset import Dataset, Split
-from suites.data.flags import Request
 from suites.data.own import edge_table, features, gml, graphml, labels, matrix_market, roles
 from suites.data.own.arrays import read_npz
 from suites.data.own.delimited import suffix
@@ -19,6 +18,7 @@ from suites.data.own.edges import Edges
 from suites.data.own.sheets import PICKLES, open_sheet
 from suites.data.own.table import Sheet, Table, fold
 from suites.data.own.wording import listed, quoted
+from suites.data.requests import Request
 from unified import Graph
 
 WHOLE_GRAPHS = {".graphml": graphml.read, ".xml": graphml.read, ".gml": gml.read}

@@ -4,10 +4,10 @@ import dataclasses
 
 import numpy as np
 
-from suites.recipes import Recipe
-from suites.records import Manifest, Record, Results
+from suites.core.recipes import Recipe
+from suites.core.records import Manifest, Record, Results
+from suites.core.spec import Spec
 from suites.reporting.comparison import compare
-from suites.trials.spec import Spec
 
 AWKWARD = ["<b>", "a_b & c", "=1+1", r"$\x^$ 5% #{|}", "_under", "<script>alert(1)</script>"]
 MACHINE = {"thetasx": "1", "commit": "abc123", "python": "3.12.0", "cpu": "Abacus, 2 cores"}

@@ -1,6 +1,6 @@
 import pytest
 
-from suites.recipes import Recipe
+from suites.core.recipes import Recipe
 from suites.reporting import comparison, findings
 from suites.reporting.comparison import compare
 from tests.suites.reporting.made_up import compared, manifest, seeds, sweep, trial

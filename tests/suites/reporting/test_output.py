@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 
-from suites import cli, pictures
+from suites import cli
+from suites.inspection import pictures
 from suites.reporting import charts, output
 from tests.suites.reporting.made_up import AWKWARD, awkward, saved, sweep, trial
 

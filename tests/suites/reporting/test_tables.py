@@ -1,8 +1,9 @@
 import dataclasses
 
-from suites.recipes import Recipe
-from suites.reporting import appendix, tables, views
+from suites.core.recipes import Recipe
+from suites.reporting import appendix, tables
 from suites.reporting.comparison import compare
+from suites.tracking import views
 from tests.suites.reporting.made_up import CHECK, compared, manifest, seeds, sweep, trial
 
 PUBLISHED = {"cora/gcn": [[81.5, "Kipf"], [80.0, "A rerun"]]}

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from suites import measure
+from suites.core import measure
+from suites.core.recipes import Recipe
+from suites.core.spec import Spec
 from suites.data.dataset import Dataset
-from suites.recipes import Recipe
 from suites.trials import equivalence, trial
-from suites.trials.spec import Spec
 from tests.unified.cases import NAMES, NEED_UNDIRECTED, random_graph
 from unified import Graph
 

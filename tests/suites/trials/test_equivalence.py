@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from suites import networks
-from suites.recipes import Recipe
+from suites.core.recipes import Recipe
+from suites.models import networks
+from suites.tasks.task import Task
 from suites.trials import equivalence
-from suites.trials.task import Task
 from tests.suites.toys import communities, images
 from unified import layers, planner
 from unified.forms import Recurrence

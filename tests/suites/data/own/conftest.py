@@ -1,6 +1,6 @@
 import pytest
 
-from suites.data import flags
+from suites.data import requests
 
 SUFFIXES = {"edges": "csv", "nodes": "csv", "signals": "csv", "graph": "graphml"}
 
@@ -19,7 +19,7 @@ def load(tmp_path):
                 given[role] = path = tmp_path / name
                 path.parent.mkdir(exist_ok=True)
                 path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
-        return flags.load(given)
+        return requests.load(given)
 
     return load
 

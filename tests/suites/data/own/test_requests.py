@@ -5,7 +5,8 @@ import gzip
 
 import pytest
 
-from suites.data import flags
+from suites import flags
+from suites.data import requests
 from suites.data.own import limits
 
 
@@ -48,7 +49,7 @@ def test_flags_become_plain_data_with_absolute_paths(tmp_path, monkeypatch):
 )
 def test_bad_settings(settings, fault):
     with pytest.raises(ValueError, match=fault):
-        flags.load(settings)
+        requests.load(settings)
 
 
 @pytest.mark.parametrize(("name", "fault"), [("g.pt", "pickles"), ("g.csv", "goes to --edges")])

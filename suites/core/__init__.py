@@ -1,0 +1,1 @@
+"""What every other part of the harness speaks in: specs, recipes, records and metrics."""

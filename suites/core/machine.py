@@ -1,0 +1,136 @@
+"""The machine: which device to use, and what to record about it."""
+
+from __future__ import annotations
+
+import functools
+import importlib.metadata
+import multiprocessing
+import os
+import platform
+import re
+import subprocess
+from pathlib import Path
+
+import psutil
+import torch
+
+from suites import VERSION
+from suites.core.messages import unknown
+
+PACKAGES = ("torch", "torch-geometric", "numpy", "scipy", "scikit-learn", "numba", "triton")
+
+
+def choose_device(name: str) -> str:
+    gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    choices = ["auto", "cpu", *(["cuda", *gpus] if gpus else [])]
+    if name.startswith("cuda") and not gpus:
+        raise ValueError(f"device {name!r} is not available: torch sees no GPU; use auto or cpu")
+    if name not in choices:
+        raise unknown("device", name, choices)
+    if name in gpus:
+        torch.cuda.set_device(name)
+    return "cpu" if name == "cpu" or not gpus else "cuda"
+
+
+def gpu_in_use() -> int | None:
+    """Its number, for `use_gpu` in another process, which would start on GPU 0."""
+    return torch.cuda.current_device() if torch.cuda.is_initialized() else None
+
+
+def use_gpu(number: int | None) -> None:
+    if number is not None:
+        torch.cuda.set_device(number)
+
+
+def lost(device: str) -> bool:
+    """Whether an error on the GPU, such as a failed assert, has made it useless to this process."""
+    try:
+        if device == "cuda" and torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+    except RuntimeError:
+        return True
+    return False
+
+
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
+    return named[1] if named else platform.processor() or platform.machine()
+
+
+def _commit() -> str:
+    root = Path(__file__).parents[2]
+    if not (root / ".git").exists():
+        return "none"
+    ask = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+    try:
+        return (
+            subprocess.run(ask, cwd=root, capture_output=True, text=True).stdout.strip() or "none"
+        )
+    except OSError:
+        return "none"
+
+
+def environment(device: str) -> dict[str, str]:
+    gpu = {"gpu": torch.cuda.get_device_name()} if device == "cuda" else {}
+    return _host() | gpu | _packages()
+
+
+@functools.cache
+def _host() -> dict[str, str]:
+    cpu = f"{_processor()} ({torch.backends.cpu.get_cpu_capability()}), {os.cpu_count()} cores"
+    return {
+        "thetasx": VERSION,
+        "commit": _commit(),
+        "python": platform.python_version(),
+        "system": platform.system(),
+        "cpu": cpu,
+        "memory": f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
+    }
+
+
+@functools.cache
+def _packages() -> dict[str, str]:
+    found: dict[str, str] = {}
+    for name in PACKAGES:
+        for package in importlib.metadata.distributions(name=name):
+            found.setdefault(name, package.version)
+    return found
+
+
+def _gpu_is_shared() -> bool:
+    """Whether the driver lists another program on our GPU."""
+    if (number := gpu_in_use()) is None:
+        return False
+    card = f"--id=GPU-{torch.cuda.get_device_properties(number).uuid}"
+    ask = ["nvidia-smi", card, "--query-compute-apps=pid", "--format=csv,noheader"]
+    try:
+        listed = subprocess.run(ask, capture_output=True, text=True, timeout=10, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return False
+    pids, parent = listed.stdout.split(), multiprocessing.parent_process()
+    ours = {str(os.getpid()), *([str(parent.pid)] if parent else [])}
+    # In a container it lists the host's numbers, and ours can only be counted.
+    return bool(set(pids) - ours) if str(os.getpid()) in pids else len(pids) > len(ours)
+
+
+class Neighbours:
+    """Whether, since this was made, others have used the GPU or over a fifth of the processor."""
+
+    def __init__(self, device: str = "cpu") -> None:
+        self._on_gpu = device == "cuda"
+        self._shared = self._on_gpu and _gpu_is_shared()
+        self._before = self._seconds()
+
+    @staticmethod
+    def _seconds() -> tuple[float, float]:
+        every, own = psutil.cpu_times(), psutil.Process().cpu_times()
+        busy = every.user + every.system + getattr(every, "nice", 0.0)
+        return busy - own.user - own.system, busy + every.idle
+
+    def busy(self) -> bool:
+        others, total = (
+            now - then for now, then in zip(self._seconds(), self._before, strict=True)
+        )
+        # The clock ticks every 10 ms, so very short spans prove nothing.
+        return others > 0.2 * total + 0.05 or self._shared or (self._on_gpu and _gpu_is_shared())

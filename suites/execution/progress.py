@@ -1,0 +1,45 @@
+"""The progress bar, and the forecast for a long trial."""
+
+from __future__ import annotations
+
+import sys
+import time
+
+from tqdm import tqdm
+
+from suites.core.spec import Spec
+from suites.trials.training import Progress
+
+# A trial's pace is judged over this many seconds, after its first step.
+SAMPLE_SECONDS = 3.0
+LONG_SECONDS = 20.0
+
+
+def bar(total: int, title: str) -> tqdm:
+    layout = "{desc}: {percentage:3.0f}%|{bar}| {n:.0f}/{total} [{elapsed}<{remaining}{postfix}]"
+    pause = 0.2 if sys.stderr.isatty() else 30
+    return tqdm(
+        total=total, desc=title, bar_format=layout, mininterval=pause, maxinterval=pause,
+        miniters=0, smoothing=0, leave=False, disable=not total,
+    )  # fmt: skip
+
+
+def follow(shown: tqdm, spec: Spec) -> Progress:
+    """Moves the bar through one trial, and says once how long the trial will take if it is long."""
+    name, base = f"{spec.dataset} {spec.model} seed {spec.seed}", round(shown.n)
+    shown.set_postfix_str(name, refresh=False)
+    first: tuple[float, float] | None = None
+    judged = False
+
+    def report(done: float) -> None:
+        nonlocal first, judged
+        now = time.monotonic()
+        first = first or (now, done)
+        shown.update(base + 0.999 * done - shown.n)
+        if not judged and now - first[0] > SAMPLE_SECONDS and done > first[1]:
+            judged, left = True, (now - first[0]) / (done - first[1]) * (1 - done)
+            if left > LONG_SECONDS:
+                length = tqdm.format_interval(left)
+                tqdm.write(f"{name}: expect about {length} (--epochs shortens it)", sys.stderr)
+
+    return report

@@ -1,0 +1,206 @@
+"""The driver: checks equivalence, runs what is not yet recorded, and writes each record."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol
+
+from filelock import FileLock, Timeout
+from tqdm import tqdm
+
+from suites.core import machine, storage
+from suites.core.records import Damaged, Manifest, Record, Results
+from suites.core.spec import Spec
+from suites.data.dataset import Dataset
+from suites.execution import progress, tuning
+from suites.execution.apart import Apart
+from suites.planning.planner import Plan
+from suites.trials import checkpoints, trial
+from suites.trials.trial import Check, Outcome
+
+Datasets = dict[str, Dataset]
+WAIT_SECONDS = 0.5
+
+
+class Runner(Protocol):
+    """Where the work is done. It draws specs as it has room, and answers in any order."""
+
+    def check(self, specs: Iterable[Spec], datasets: Datasets) -> Iterator[tuple[Spec, Check]]: ...
+
+    def run(
+        self, specs: Iterable[Spec], datasets: Datasets, results: Results, bar: tqdm
+    ) -> Iterator[tuple[Spec, Outcome]]: ...
+
+
+class InProcess:
+    """Here, unless a trial has cost this process its GPU: the later ones then run apart."""
+
+    def __init__(self) -> None:
+        self._gpu = machine.gpu_in_use()
+
+    def check(self, specs: Iterable[Spec], datasets: Datasets) -> Iterator[tuple[Spec, Check]]:
+        with contextlib.closing(Apart(self._gpu)) as apart:
+            for spec in specs:
+                given = spec, datasets[spec.dataset]
+                lost = machine.lost(spec.device)
+                yield spec, apart.call(trial.check, *given) if lost else trial.check(*given)
+
+    def run(
+        self, specs: Iterable[Spec], datasets: Datasets, results: Results, bar: tqdm
+    ) -> Iterator[tuple[Spec, Outcome]]:
+        with contextlib.closing(Apart(self._gpu)) as apart:
+            for spec in specs:
+                checkpoint = checkpoints.in_file(results.checkpoint_path(spec.trial_id))
+                given = spec, datasets[spec.dataset], checkpoint
+                if machine.lost(spec.device):
+                    answer = apart.call(trial.run_trial, *given)
+                    yield spec, Outcome(answer) if isinstance(answer, Record) else answer
+                else:
+                    yield spec, trial.run_trial(*given, progress.follow(bar, spec))
+
+
+def _network(spec: Spec) -> Spec:
+    """What trials must share for one equivalence check to stand for them all."""
+    training = {"rate": 1, "weight_decay": 0, "dropout": 0, "epochs": 1, "refit": False}
+    settings = spec.settings.changed(training)
+    return dataclasses.replace(spec, settings=settings, recipe="", split=0, seed=0, test=True)
+
+
+class Sweep:
+    """`log` gets each record of the plan once it is on disk, also those of an earlier run."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        results: Results,
+        log: Callable[[Record], None] = lambda record: None,
+        runner: Runner | None = None,
+    ) -> None:
+        self.plan, self.results, self.log = plan, results, log
+        self.runner = runner or InProcess()
+        self._checks: dict[Spec, Check] = {}
+
+    def run(self, command: str = "", tracking_uri: str = "") -> list[Record]:
+        plan, specs = self.plan, self.plan.specs
+        self.results.tidy()
+        if plan.experiment.tune:
+            studies = Results(self.results.folder / "tuning")
+            studies.tidy()
+            specs = tuning.tuned(
+                specs, plan.experiment.tune, lambda some: self._complete(some, studies, "tuning")
+            )
+        # Before the manifest, so that a mismatch leaves the folder's last results as they were.
+        self._check(spec for spec in specs if not _settled(_stored(self.results, spec)))
+        trials = [spec.trial_id for spec in specs]
+        self._manifest = Manifest(
+            plan.experiment.suite, command, trials, plan.published, plan.notes, tracking_uri
+        )
+        with self.results.lock("manifest"):
+            self._declare()
+        return self._complete(specs, self.results, "training")
+
+    @contextlib.contextmanager
+    def reporting(self) -> Iterator[None]:
+        """After `run`. In the block the manifest is this sweep's, whatever else uses the folder."""
+        with self.results.lock("manifest"):
+            self._declare()
+            yield
+
+    def _declare(self) -> None:
+        storage.write(self.results.folder / "experiment.toml", self.plan.experiment.toml())
+        self.results.save_manifest(self._manifest)
+
+    def _check(self, specs: Iterable[Spec]) -> None:
+        new = [one for one in dict.fromkeys(map(_network, specs)) if one not in self._checks]
+        with progress.bar(len(new), "checking equivalence") as bar:
+            for network, check in self.runner.check(new, self.plan.datasets):
+                self._checks[network] = check
+                bar.update()
+
+    def _complete(self, specs: list[Spec], results: Results, title: str) -> list[Record]:
+        """Each trial is claimed with a lock, so that two runs on one folder share the work."""
+        before = {spec: _stored(results, spec) for spec in specs}
+        self._check(spec for spec, record in before.items() if not _settled(record))
+        done: dict[Spec, Record] = {}
+        locks: dict[Spec, FileLock] = {}
+
+        def finish(spec: Spec, record: Record) -> None:
+            done[spec] = record
+            if _settled(record):
+                results.checkpoint_path(spec.trial_id).unlink(missing_ok=True)
+            if results is self.results:
+                self.log(record)
+            # Only now, or a failure could be logged over another run's later success.
+            if lock := locks.pop(spec, None):
+                lock.release()
+
+        def claimed() -> Iterator[Spec]:
+            for spec in (spec for spec in before if spec not in done):
+                try:
+                    (lock := results.lock(spec.trial_id)).acquire(timeout=0)
+                except Timeout:
+                    continue
+                locks[spec] = lock
+                record = _stored(results, spec, set_aside=True)
+                if record and record != before[spec]:  # another run has just done it
+                    finish(spec, record)
+                elif isinstance(check := self._checks[_network(spec)], Record):
+                    record = dataclasses.replace(check, trial_id=spec.trial_id, spec=spec.plain())
+                    finish(spec, self._save(results, spec, Outcome(record)))
+                else:
+                    yield spec
+
+        for spec, record in before.items():
+            if record and _settled(record):
+                finish(spec, record)
+        kept = len(done)
+        if kept and results is self.results:
+            print(f"{kept} of {len(specs)} trials are already in {results.folder}", file=sys.stderr)
+        try:
+            with progress.bar(len(before) - kept, title) as bar:
+                while True:
+                    for spec, outcome in self.runner.run(
+                        claimed(), self.plan.datasets, results, bar
+                    ):
+                        finish(spec, self._save(results, spec, outcome))
+                        bar.update(len(done) - kept - bar.n)
+                    if len(done) == len(before):
+                        return [done[spec] for spec in specs]
+                    bar.set_postfix_str("waiting for another run on this folder", refresh=False)
+                    bar.update(len(done) - kept - bar.n)
+                    time.sleep(WAIT_SECONDS)
+        finally:
+            for lock in locks.values():
+                lock.release()
+
+    def _save(self, results: Results, spec: Spec, outcome: Outcome) -> Record:
+        record, checks = outcome.record, self._checks[_network(spec)]
+        if isinstance(checks, list) and checks:
+            largest = max(max(one["float32"], one["float64"]) for one in checks)
+            metrics = {**record.metrics, "equivalence_error": largest, "equivalence_passed": 1}
+            record = dataclasses.replace(record, equivalence=checks, metrics=metrics)
+        if outcome.weights:
+            storage.write(results.weights_path(spec.trial_id), outcome.weights)
+        results.save(record)
+        return record
+
+
+def _settled(record: Record | None) -> bool:
+    """A failed trial is tried again, since the cause may have gone."""
+    return record is not None and record.status != "failed"
+
+
+def _stored(results: Results, spec: Spec, set_aside: bool = False) -> Record | None:
+    """A damaged record counts as none. Only the holder of the trial's lock may move it."""
+    try:
+        return results.load(spec.trial_id)
+    except Damaged:
+        if set_aside:
+            path = results.record_path(spec.trial_id)
+            path.replace(path.with_suffix(".damaged"))
+            tqdm.write(f"{path} was damaged: it is set aside, and the trial runs again", sys.stderr)
+        return None

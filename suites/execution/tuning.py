@@ -1,0 +1,70 @@
+"""Giving every model the same number of Optuna trials, scored on validation data."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+from suites.core.recipes import TUNED
+from suites.core.records import Record
+from suites.core.spec import Spec
+from suites.models import classical
+
+
+def _subject(spec: Spec) -> Spec:
+    """What one study tunes. Splits are tuned apart: one's validation rows are another's test."""
+    return dataclasses.replace(spec, seed=0, control="", test=False)
+
+
+def _space(spec: Spec) -> dict[str, tuple[float, float]]:
+    rate = spec.settings.rate
+    return dict(zip(TUNED, [(rate / 10, rate * 10), (1e-6, 1e-2), (0.0, 0.7)], strict=True))
+
+
+def _study(subject: Spec) -> Any:
+    """It begins at the recipe's own values, so that a short search doesn't end below them."""
+    import optuna
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    sampler = optuna.samplers.TPESampler(seed=subject.split)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    study.enqueue_trial(
+        {
+            key: min(max(getattr(subject.settings, key), low), high)
+            for key, (low, high) in _space(subject).items()
+        }
+    )
+    return study
+
+
+def _proposal(spec: Spec, trial: Any) -> Spec:
+    changes = {
+        key: trial.suggest_float(key, low, high, log=low > 0)
+        for key, (low, high) in _space(spec).items()
+    }
+    return dataclasses.replace(spec, settings=spec.settings.changed(changes, {"refit": False}))
+
+
+def _score(record: Record) -> float:
+    metrics = record.metrics if record.status == "ok" else {}
+    return metrics.get("validation_auc", metrics.get("validation_accuracy", -math.inf))
+
+
+def tuned(specs: list[Spec], trials: int, run: Callable[[list[Spec]], list[Record]]) -> list[Spec]:
+    """The specs with their best settings. `run` is only ever given specs that score no test."""
+    subjects = [_subject(s) for s in specs if not s.skip and s.layer not in classical.MODELS]
+    studies = {subject: _study(subject) for subject in dict.fromkeys(subjects)}
+    for _ in range(trials):
+        asked = {subject: study.ask() for subject, study in studies.items()}
+        records = run([_proposal(subject, trial) for subject, trial in asked.items()])
+        for (subject, trial), record in zip(asked.items(), records, strict=True):
+            studies[subject].tell(trial, _score(record))
+
+    def best(spec: Spec) -> Spec:
+        if (study := studies.get(_subject(spec))) is None:
+            return spec
+        return dataclasses.replace(spec, settings=spec.settings.changed(study.best_params))
+
+    return [best(spec) for spec in specs]

@@ -1,0 +1,59 @@
+"""The flags that name a user's own data, for every command that takes some."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from suites import cli
+from suites.data.requests import FILES, MARKS, TABLES, Request
+
+
+def add(parser: argparse.ArgumentParser) -> None:
+    flag = parser.add_argument_group(
+        "your own data", "A COLUMN is a name, in any letter case, or a position from 1."
+    ).add_argument
+    flag("--edges", metavar="FILE", help="a table of source, target and perhaps weight, or .mtx")
+    flag("--nodes", metavar="FILE", help="a table with a row per vertex: id, label, features")
+    flag("--graph", metavar="FILE", help="a whole graph: GraphML, GML or .npz")
+    flag("--signals", metavar="FILE", help="a table with a row per sample, a column per vertex")
+    flag("--label", metavar="COLUMN", help="the column or attribute to predict")
+    flag("--directed", action="store_true", help="keep the direction of the edges")
+    flag("--id", metavar="COLUMN", help="the column that names the vertices, or the samples")
+    flag(
+        "--edge-columns",
+        type=cli.names,
+        metavar="SOURCE,TARGET[,WEIGHT]",
+        help="the columns of --edges to read",
+    )
+    flag("--ignore", type=cli.names, metavar="COLUMN,…", help="columns to leave out")
+    flag(
+        "--header",
+        type=cli.names,
+        metavar="TABLE,…",
+        help=f"the tables that have a header: any of {', '.join(TABLES)}; or none",
+    )
+    flag("--decimal", choices=MARKS, help="the decimal mark of the tables")
+    flag("--shape", type=_sizes, metavar="HxW", help="the columns of --signals are these pixels")
+    flag(
+        "--neighbours",
+        type=cli.count,
+        metavar="K",
+        help="join each column of --signals to its K nearest (default: 8)",
+    )
+
+
+def given(options: argparse.Namespace) -> dict[str, Any]:
+    """The flags that were given, as data that TOML can hold. Paths are absolute."""
+    values = {field.name: getattr(options, field.name) for field in fields(Request)}
+    return {
+        key: str(Path(value).expanduser().absolute()) if key in FILES else value
+        for key, value in values.items()
+        if value is not None and value is not False
+    }
+
+
+def _sizes(text: str) -> list[int]:
+    return [cli.count(size.strip()) for size in text.lower().replace("×", "x").split("x")]

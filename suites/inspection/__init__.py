@@ -1,0 +1,1 @@
+"""What `show`, `verify` and `predict` look at: layers, and trained networks."""

@@ -1,0 +1,105 @@
+"""Drawing layers to PNG files for `show`, and side by side for the report."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from suites.core import storage
+from suites.inspection.subjects import Say, Subject, built, small_grid
+from suites.models import registry
+from suites.trials.trial import UNSUITED
+from unified import figures, layers
+from unified.figures.matrices import MAX_LAYERS
+from unified.layers.attention import Attention
+
+WHOLE_GRAPH = ("response", "filters")
+ON_THE_GRAPH = ("receives", "attention")
+
+
+def side_by_side(names: Sequence[str], sources: Mapping[str, str] | None = None) -> Figure | None:
+    """The allocation tensors of these models on a small grid; None if none of them has one.
+
+    Names that are not layers, such as "svm", are passed over. `sources` maps a `file.py:Class`
+    to the text of its file, which is run in place of the file.
+    """
+    classes = {
+        name: registry.resolve(name, (sources or {}).get(name))
+        for name in registry.expand(list(names))
+        if name in layers.REGISTRY or registry.is_file(name)
+    }
+    subjects = built(classes, *small_grid(), say=lambda note: None)
+    return _together(subjects[:MAX_LAYERS], None) if subjects else None
+
+
+def write(
+    subjects: Sequence[Subject], kinds: Sequence[str], vertex: int | None, folder: Path, say: Say
+) -> Iterator[Path]:
+    """Save these kinds of picture, or else those that suit each subject, and yield the files."""
+    reasons, count = [], 0
+    for stem, draw in _planned(subjects, kinds, vertex):
+        try:
+            figure = draw()
+        except UNSUITED as reason:
+            if str(reason) not in reasons:  # a limit of the graph would repeat for every model
+                reasons.append(str(reason))
+                say(f"{stem} is left out, as is any other for this reason: {reason}")
+            continue
+        with storage.replacing(path := folder / f"{stem}.png") as partial_path:
+            figure.savefig(partial_path, metadata={"Software": None})
+        count += 1
+        yield path
+    if not count:
+        raise ValueError("there is nothing to draw")
+
+
+def _planned(
+    subjects: Sequence[Subject], kinds: Sequence[str], vertex: int | None
+) -> Iterator[tuple[str, Callable[[], Figure]]]:
+    # Trained layers each have an input of their own, and perhaps a graph of their own.
+    new = [subject for subject in subjects if not subject.trial]
+    if new and (not kinds or "allocations" in kinds):
+        yield "allocations", partial(_together, new, vertex)
+    elif subjects and "allocations" in kinds:
+        raise ValueError("allocations compares new layers: for trained ones, draw slices")
+    stems: set[str] = set()
+    for subject in subjects:
+        stem = re.sub(r"\W+", "-", subject.name.lower()).strip("-")
+        while stem in stems:
+            stem += "_"
+        stems.add(stem)
+        for kind in kinds or _usual(subject):
+            if kind != "allocations":
+                yield f"{stem}-{kind}", partial(_alone, subject, kind, vertex)
+
+
+def _usual(subject: Subject) -> list[str]:
+    kinds = (
+        ["slices", "receives", "filters"]
+        if subject.trial
+        else ["slices", "sharing", "receives", "response"]
+    )
+    return [*kinds, "attention"] if isinstance(subject.layer, Attention) else kinds
+
+
+def _together(subjects: Sequence[Subject], vertex: int | None) -> Figure:
+    named = {subject.name: subject.layer for subject in subjects}
+    return figures.allocations(named, subjects[0].graph, vertex=vertex)
+
+
+def _alone(subject: Subject, kind: str, vertex: int | None) -> Figure:
+    options: dict[str, Any] = {} if kind in WHOLE_GRAPH else {"vertex": vertex}
+    if kind in ON_THE_GRAPH and subject.shape:
+        rows, columns = np.divmod(np.arange(subject.graph.num_vertices), subject.shape[-1])
+        options["positions"] = np.stack([columns, -rows], 1)
+    figure: Figure = getattr(figures, kind)(subject.layer, subject.graph, subject.x, **options)
+    if subject.trial:
+        title = f"{figure.get_suptitle()}\n{subject.name}, trial {subject.trial}"
+        figure.suptitle(title, fontsize=12, parse_math=False)
+    return figure

@@ -1,0 +1,1 @@
+"""Everything that knows MLflow. It is imported only when it is used."""

@@ -1,0 +1,163 @@
+"""Logging records to MLflow, once each. MLflow is imported here, and only when it is used."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import sqlite3
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from suites.core import storage
+from suites.core.messages import first_line
+from suites.core.records import Record
+
+# A server that is down must cost seconds, and nothing may call home. The user's own values win.
+DEFAULTS = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+    "MLFLOW_LOGGING_LEVEL": "CRITICAL",  # it logs a traceback for each error that it also raises
+}
+SQLITE = "sqlite:///"
+CURVE_POINTS = 1000
+# Without it, MLflow's pages take an experiment for one of language models, and hide its runs.
+KIND = {"mlflow.experimentKind": "custom_model_development"}
+STATUS = {"ok": "FINISHED", "skipped": "FINISHED", "failed": "FAILED", "diverged": "FAILED"}
+
+
+def chosen_uri(given: str | None, recorded: str = "") -> str:
+    """The store that the user named, now or for the `recorded` run; "" for the folder's own."""
+    uri = given or os.environ.get("MLFLOW_TRACKING_URI") or recorded
+    return f"{SQLITE}{Path(uri[len(SQLITE) :]).absolute()}" if uri.startswith(SQLITE) else uri
+
+
+def shareable(text: str) -> str:
+    """The text without the user name and password of any URI in it, for files and messages.
+
+    >>> shareable("--tracking-uri=https://ada:secret@example.org/x")
+    '--tracking-uri=https://example.org/x'
+    >>> shareable("postgresql://ada:se/cr@et@db/x"), shareable("postgresql://db/x?password=a&b=c")
+    ('postgresql://db/x', 'postgresql://db/x?b=c')
+    """
+    text = re.sub(r"(?<=://)([^/\s:]*:\S*|[^/\s]*)@", "", text)
+    return re.sub(r"(?i)(?<=[?&])(password|pwd)=[^&\s]*&?", "", text)
+
+
+class Tracker:
+    """One suite's experiment in one store."""
+
+    def __init__(self, uri: str, folder: Path, suite: str) -> None:
+        self.uri = uri or f"{SQLITE}{(folder / 'mlflow.db').absolute()}"
+        self.file = Path(self.uri.removeprefix(SQLITE)) if self.uri.startswith(SQLITE) else None
+        self.lock = FileLock(f"{self.file}.lock" if self.file else folder / "locks" / "mlflow")
+        for name, value in DEFAULTS.items():
+            os.environ.setdefault(name, value)
+        from mlflow import MlflowClient
+
+        with self.lock:
+            if self.file and not self.file.exists():
+                # MLflow builds a store in many steps, and can't open one that is half built.
+                with storage.replacing(self.file) as partial:
+                    MlflowClient(f"{SQLITE}{partial}").search_experiments()
+            if self.file and not uri:
+                _rehome(self.file)
+            self.client: Any = MlflowClient(self.uri)
+            self.experiment_id = self._experiment(f"thetasx/{suite}")
+
+    def _experiment(self, name: str) -> str:
+        if found := self.client.get_experiment_by_name(name):
+            if found.lifecycle_stage == "deleted":  # it keeps its name, and takes no runs
+                self.client.restore_experiment(found.experiment_id)
+            return str(found.experiment_id)
+        artifacts = _artifacts(self.file) if self.file else None
+        return str(self.client.create_experiment(name, artifacts, KIND))
+
+    def runs(self, query: str) -> Iterator[Any]:
+        page = self.client.search_runs([self.experiment_id], query)
+        yield from page
+        while page.token:
+            page = self.client.search_runs([self.experiment_id], query, page_token=page.token)
+            yield from page
+
+    def current(self, query: str, holds: Callable[[Any], bool]) -> Any:
+        """The matching run whose data still holds, or None. Any others are stale, and deleted."""
+        run = None
+        for old in list(self.runs(query)):
+            if run is None and holds(old.data):
+                run = old
+            else:
+                self.client.set_terminated(old.info.run_id, "KILLED")
+                self.client.delete_run(old.info.run_id)
+        return run
+
+    def log(self, record: Record) -> bool:
+        """Whether there was anything to do. A run that was cut short is completed."""
+        client, checksum = self.client, record.checksum
+        with self.lock:
+            query = f"tags.trial_id = '{record.trial_id}'"
+            run = self.current(query, lambda data: data.tags.get("checksum") == checksum)
+            if run and run.info.status != "RUNNING":
+                return False
+            tags = {"trial_id": record.trial_id, "checksum": checksum, "kind": "trial"}
+            tags |= {"status": record.status, "reason": record.reason[:4000]}
+            start = int(1e3 * record.started)
+            run = run or client.create_run(self.experiment_id, start, tags, run_name(record))
+            client.log_batch(run.info.run_id, *_entries(record))
+            client.set_terminated(run.info.run_id, STATUS[record.status], int(1e3 * record.ended))
+        return True
+
+
+def _artifacts(store: Path) -> str:
+    return (store.parent.resolve() / "mlartifacts").as_uri()
+
+
+def _rehome(store: Path) -> None:
+    """MLflow keeps absolute paths and has no call to change them, but results folders are moved."""
+    here = _artifacts(store)
+    with contextlib.closing(sqlite3.connect(store, timeout=60)) as database, database:
+        ours = (
+            "SELECT experiment_id, artifact_location FROM experiments WHERE name LIKE 'thetasx/%'"
+        )
+        for number, old in database.execute(ours).fetchall():
+            if old == here or not old.startswith("file:"):
+                continue
+            for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+                change = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
+                database.execute(f"{change} WHERE experiment_id = ?", (old, here, number))
+
+
+def run_name(record: Record) -> str:
+    spec = record.spec
+    words = [spec["model"], spec["control"], spec["dataset"], spec["recipe"]]
+    words += [spec["implementation"].replace("unified", ""), f"split {spec['split']}"]
+    return " · ".join([*filter(None, words), f"seed {spec['seed']}"])
+
+
+def _entries(record: Record) -> tuple[list[Any], list[Any]]:
+    from mlflow.entities import Metric, Param
+
+    when = int(1e3 * record.ended)
+    metrics = [Metric(name, value, when, 0) for name, value in record.metrics.items()]
+    for name, curve in record.curves.items():
+        # A curve has a name of its own: its last point is not the kept weights' score.
+        points = [(epoch, value) for epoch, value in enumerate(curve, 1) if value is not None]
+        points = points[:: -1 - (len(points) - 1) // CURVE_POINTS] if points else []
+        metrics += [Metric(f"curve/{name}", value, when, epoch) for epoch, value in points]
+    values = {key: value for key, value in record.spec.items() if key not in ("settings", "source")}
+    values |= record.spec["settings"] | record.environment
+    values["shared_hardware"] = record.shared_hardware
+    return metrics, [Param(key, str(value)[:500]) for key, value in values.items() if value != ""]
+
+
+def refusal(uri: str, error: Exception) -> ValueError:
+    return ValueError(f"can't use the MLflow store {shareable(uri)}: {cause(error)}")
+
+
+def cause(error: Exception) -> str:
+    root = getattr(error.__cause__, "orig", error)  # SQLAlchemy wraps the database's own error
+    return shareable(first_line(root))[:300] or type(error).__name__

@@ -1,0 +1,35 @@
+"""The speed benchmark in MLflow: a run for each timing, and one with the page and the plots."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from suites.tracking.stores import Tracker
+
+
+class Timing(NamedTuple):
+    name: str
+    status: str
+    reason: str
+    parameters: dict[str, Any]
+    figures: dict[str, float]
+
+
+def log(uri: str, folder: Path, timings: Iterable[Timing]) -> None:
+    tracker = Tracker(uri, folder, "speed")
+    from mlflow.entities import Metric, Param
+
+    client, experiment = tracker.client, tracker.experiment_id
+    for name, status, reason, parameters, figures in timings:
+        tags = {"kind": "speed", "status": status, "reason": reason}
+        run = client.create_run(experiment, tags=tags, run_name=name).info
+        metrics = [Metric(k, v, run.start_time, 0) for k, v in figures.items()]
+        client.log_batch(run.run_id, metrics, [Param(k, str(v)) for k, v in parameters.items()])
+        client.set_terminated(run.run_id, "FINISHED" if status == "ok" else "FAILED")
+    run = client.create_run(experiment, tags={"kind": "summary"}, run_name="speed summary").info
+    for name in ("README.md", "results.csv", "arcs.png", "terms.png"):
+        if (folder / name).exists():
+            client.log_artifact(run.run_id, str(folder / name))
+    client.set_terminated(run.run_id)

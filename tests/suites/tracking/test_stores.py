@@ -1,0 +1,166 @@
+import dataclasses
+import shutil
+import socket
+from pathlib import Path
+
+import pytest
+
+from suites import cli
+from suites.core.records import Results
+from suites.reporting import output
+from suites.tracking import stores, summary
+from suites.tracking.patient import Patient
+from tests.suites.reporting import made_up
+
+pytestmark = pytest.mark.needs("mlflow")
+
+
+@pytest.fixture(scope="module")
+def empty_store(tmp_path_factory):
+    """MLflow takes seconds to make one."""
+    return stores.Tracker("", tmp_path_factory.mktemp("store"), "other").file
+
+
+@pytest.fixture
+def folder(tmp_path, empty_store, monkeypatch):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    (made := tmp_path / "out").mkdir()
+    shutil.copy(empty_store, made)
+    return made
+
+
+@pytest.fixture
+def tracker(folder):
+    return stores.Tracker("", folder, "citation")
+
+
+def runs(tracker, kind="trial"):
+    return list(tracker.runs(f"tags.kind = '{kind}'"))
+
+
+def test_a_trial_is_one_run_with_its_settings_scores_and_curves(tracker):
+    record = made_up.trial("gcn", 81, seed=2)
+    assert [tracker.log(record), tracker.log(record)] == [True, False]
+    (run,) = runs(tracker)
+    assert run.info.run_name == "gcn · cora · paper · split 0 · seed 2"
+    assert (run.info.status, run.info.end_time - run.info.start_time) == ("FINISHED", 5000)
+    assert record.metrics.items() <= run.data.metrics.items()
+    assert (run.data.params["seed"], run.data.params["cpu"]) == ("2", "Abacus, 2 cores")
+    history = tracker.client.get_metric_history(run.info.run_id, "curve/train_loss")
+    points = sorted((point.step, point.value) for point in history)
+    assert points == list(enumerate(record.curves["train_loss"], 1))
+
+
+@pytest.mark.parametrize("epochs", [1000, 1001, 2500])
+def test_a_long_curve_is_thinned_and_keeps_its_last_point(tracker, epochs):
+    curves = {"train_loss": [float(epoch) for epoch in range(1, epochs + 1)]}
+    tracker.log(dataclasses.replace(made_up.trial("gcn"), curves=curves))
+    history = tracker.client.get_metric_history(runs(tracker)[0].info.run_id, "curve/train_loss")
+    assert 500 <= len(history) <= 1000
+    assert all(point.step == point.value for point in history)
+    assert max(point.step for point in history) == epochs
+
+
+def test_a_failure_is_shown_until_its_retry_replaces_it(tracker):
+    tracker.log(made_up.trial("gcn", status="failed", reason="out of memory"))
+    (run,) = runs(tracker)
+    assert (run.info.status, run.data.tags["reason"]) == ("FAILED", "out of memory")
+    tracker.log(made_up.trial("gcn"))
+    assert [run.data.tags["status"] for run in runs(tracker)] == ["ok"]
+
+
+def test_a_run_that_was_cut_short_is_completed(tracker):
+    tracker.log(record := made_up.trial("gcn"))
+    run_id = runs(tracker)[0].info.run_id
+    tracker.client.update_run(run_id, "RUNNING")
+    assert tracker.log(record)
+    assert [(run.info.run_id, run.info.status) for run in runs(tracker)] == [(run_id, "FINISHED")]
+    assert len(tracker.client.get_metric_history(run_id, "test_accuracy")) == 1
+
+
+def test_a_deleted_experiment_takes_runs_again(tracker, folder):
+    tracker.client.delete_experiment(tracker.experiment_id)
+    again = stores.Tracker("", folder, "citation")
+    assert again.log(made_up.trial("gcn"))
+    assert len(runs(again)) == 1
+
+
+def test_sync_logs_once_and_attaches_the_report_also_after_a_move(folder, tmp_path, capsys):
+    made_up.saved(folder, records := made_up.seeds("gcn", [80, 83]))
+    assert cli.main(["sync", str(folder)]) == 0
+    moved = folder.rename(tmp_path / "moved here")
+    assert cli.main(["sync", "--out", str(moved)]) == 0
+    said = capsys.readouterr().out.splitlines()
+    assert [line.partition(" records")[0] for line in said] == ["Logged 2 of 2", "Logged 0 of 2"]
+
+    tracker = stores.Tracker("", moved, "citation")
+    assert {run.data.tags["trial_id"] for run in runs(tracker)} == {r.trial_id for r in records}
+    (summary,) = runs(tracker, "summary")
+    assert summary.data.metrics["summary/mean_accuracy/cora/paper/gcn"] == pytest.approx(0.815)
+    copy = tracker.client.download_artifacts(summary.info.run_id, "report.html", tmp_path)
+    assert Path(copy).read_bytes() == (moved / "report.html").read_bytes()
+    assert not folder.exists()
+
+
+def test_one_trial_of_each_row_carries_the_rows_figures(tracker, folder):
+    records = [made_up.trial("gcn", seed=2, status="diverged"), *made_up.seeds("gcn", [80, 83])]
+    results = made_up.saved(folder, [*records, made_up.trial("=1+1 <b>", 70, layer="gcn")])
+    for record in results.asked():
+        tracker.log(record)
+    summary.log(tracker, results)
+    name = "test_accuracy_percent_by_model"
+    leads = [run.data for run in runs(tracker) if name in run.data.metrics]
+    figures = sorted((one.tags["row"], one.metrics[name]) for one in leads)
+    assert figures == [("=1+1 <b>", pytest.approx(70)), ("gcn", pytest.approx(81.5))]
+
+
+def test_a_store_that_fails_is_reported_once_and_the_work_goes_on(folder, monkeypatch, capsys):
+    patient = Patient("", folder, "citation")
+
+    def broken(*_, **__):
+        raise ConnectionError
+
+    monkeypatch.setattr(patient.tracker.client, "create_run", broken)
+    for record in made_up.seeds("gcn", [80, 81]):
+        patient.log(record)
+    patient.summarise(Results(folder))
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.endswith(f"python -m suites.sync --out {folder}")
+
+
+def test_a_file_that_is_no_store_is_refused_and_left_alone(folder, tmp_path, capsys):
+    output.write(made_up.saved(folder, [made_up.trial("gcn", status="skipped")]))
+    (notes := tmp_path / "notes.db").write_text("my notes, which are no database" * 10)
+    assert cli.main(["sync", str(folder), "--tracking-uri", f"sqlite:///{notes}"]) == 2
+    assert f"can't use the MLflow store sqlite:///{notes}" in capsys.readouterr().err
+    assert notes.read_text() == "my notes, which are no database" * 10
+
+
+def test_the_flag_wins_over_the_environment_and_that_over_the_record(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///environment.db")
+    assert stores.chosen_uri("sqlite:///flag.db", "old") == f"sqlite:///{tmp_path}/flag.db"
+    assert stores.chosen_uri(None, "old") == f"sqlite:///{tmp_path}/environment.db"
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    assert (stores.chosen_uri(None, "old"), stores.chosen_uri(None)) == ("old", "")
+
+
+def test_the_dashboard_names_a_port_that_is_taken(folder, capsys):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert cli.main(["dashboard", str(folder), "--port", str(port)]) == 2
+    assert f"can't listen on port {port}" in capsys.readouterr().err
+
+
+def test_a_summary_is_brought_up_to_date_and_replaced_only_to_drop_a_figure(tracker, folder):
+    def summarised(records):
+        output.write(results := made_up.saved(folder, records))
+        summary.log(tracker, results)
+        (run,) = runs(tracker, "summary")
+        return run.info.run_id, run.data.metrics
+
+    failed = summarised([made_up.trial("gcn", status="failed")])
+    mended, changed = (summarised([made_up.trial("gcn", score)]) for score in (80, 70))
+    assert failed[0] != mended[0] == changed[0]
+    assert changed[1] == {"summary/trials_ok": 1, "summary/mean_accuracy/cora/paper/gcn": 0.7}
+    assert runs(tracker, "summary")[0].info.run_name == "summary · citation · 1 model · 1 trial"

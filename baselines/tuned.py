@@ -89,7 +89,7 @@ def tuned(network: nn.Sequential, vertices: int, form: str) -> nn.Sequential:
     dropout, *rest = network
     assert isinstance(dropout, nn.Dropout)
     body = (layer(one, vertices, form) if isinstance(one, Bound) else one for one in rest)
-    return nn.Sequential(dropout if form == "cusparse" else SparseDropout(dropout.p), *body)
+    return type(network)(dropout if form == "cusparse" else SparseDropout(dropout.p), *body)
 
 
 def layer(bound: Bound, vertices: int, form: str) -> nn.Module:

@@ -3,13 +3,13 @@
 import importlib
 from typing import Any
 
-__all__ = ["VERSION", "compare"]
+__all__ = ["VERSION", "compare", "load"]
 
 VERSION = "0.1.0"
 
 
 def __getattr__(name: str) -> Any:
     # On first use: it imports torch, which `--help` must not wait for.
-    if name == "compare":
-        return importlib.import_module("suites.api").compare
+    if name in __all__:
+        return getattr(importlib.import_module("suites.api"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

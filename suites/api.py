@@ -3,63 +3,104 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 
+from suites.core.recipes import FOR_LAYER, OPTION
 from suites.core.records import Results
+from suites.data import kept
 from suites.data.own import from_pyg
 from suites.execution import sweep
-from suites.models.registry import named
+from suites.inspection.trained import load
+from suites.models import held, names, registry
 from suites.planning import planner
 from suites.planning.experiments import Experiment
 from suites.reporting import output, trials
-from unified import Layer
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Model = str | type[Layer]
+__all__ = ["compare", "load"]
+
+Model = str | Callable[..., torch.nn.Module]
 
 
 def compare(
     data: Any,
-    models: Model | Iterable[Model] = "all",
+    models: Model | Iterable[Model] | Mapping[str, Model] = "all",
     *,
     out: Path | str | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
-    """Check and train the models on a PyG `Data`, or on a built-in data set given by its name.
+    """Check and train the models on a PyG `Data`, or on built-in data sets given by their names.
 
-    The result has one row for each trial, with the columns of `results.csv`. A model is a name,
-    "FILE.py:CLASS" or a subclass of `Layer`. `settings` are the keys of an experiment file, as
-    in `seeds=5, recipe="matched", width=[16, 64], gat={"heads": 2}`. The records and the report
-    are kept only if `out` names a folder, and `thetasx sync` logs them to MLflow.
+    The result has one row for each trial, with the columns of `results.csv`. A model is anything
+    that `--models` takes, a class, or a function that returns a module. A dict names the rows.
+    `settings` are the keys of an experiment file, as in `seeds=5, width=[16, 64],
+    mine={"eps": [0.1, 0.5]}`. The records and the report are kept only if `out` names a folder,
+    and `thetasx sync` logs them to MLflow.
     """
-    own = None if isinstance(data, str) else from_pyg(data)
+    listed = isinstance(data, list | tuple) and data and all(isinstance(d, str) for d in data)
+    own = None if listed or isinstance(data, str) else from_pyg(data)
+    entries, presets = _entries(models)
+    asked = {**_plain(settings), "models": entries, **({} if own else {"datasets": data})}
+    plan = planner.plan(_with_presets(Experiment().changed(asked, _option), presets), own)
     with contextlib.ExitStack() as stack:
-        names = stack.enter_context(named(_listed(models)))
-        asked = {**_plain(settings), "models": names, **({} if own else {"datasets": data})}
-        plan = planner.plan(Experiment().changed(asked), own)
         results = Results(Path(out or stack.enter_context(tempfile.TemporaryDirectory())))
         results.folder.mkdir(parents=True, exist_ok=True)
+        for spec in plan.specs if out else ():
+            held.save(results.folder / "code", spec)
+        for fingerprint in {spec.data for spec in plan.specs} if out and own else ():
+            kept.copy(results.folder / "data", fingerprint, own)  # type: ignore[arg-type]
         driver = sweep.Sweep(plan, results)
         records = driver.run("suites.compare")
         if out:
             with driver.reporting():
                 output.write(results)
-    table = trials.frame(records)
+    table = trials.frame(records, driver.manifest.tuned)
     table.attrs["notes"] = plan.notes
     return table
 
 
-def _listed(models: Model | Iterable[Model]) -> list[Model]:
+def _entries(models: Any) -> tuple[list[str], dict[str, dict[str, Any]]]:
+    """As `--models` has them; and by row, the keywords that a `functools.partial` had fixed."""
     if isinstance(models, str):
-        return [name.strip() for name in models.split(",")]
-    return list(models) if isinstance(models, Iterable) else [models]
+        models = [name.strip() for name in models.split(",")]
+    many = isinstance(models, Iterable) and not isinstance(models, torch.nn.Module)
+    named = models.items() if isinstance(models, Mapping) else None
+    entries, presets = [], dict[str, dict[str, Any]]()
+    for name, model in named or [(None, one) for one in (models if many else [models])]:
+        keywords: dict[str, Any] = {}
+        if isinstance(model, functools.partial) and not model.args:
+            keywords, model = model.keywords, model.func
+        target = model if isinstance(model, str) else registry.target_of(model)
+        entries.append(target if name is None else f"{name}={target}")
+        if name is not None and names.split(entries[-1]) != (name, target):
+            raise ValueError(f"a row's name is text without '=' or '/', got {name!r}")
+        key = name or target.partition("#")[0]
+        if presets.setdefault(key, keywords) is not keywords and (keywords or presets[key]):
+            raise ValueError(f"two models are called {key}: name them, as in {{'a': …, 'b': …}}")
+    return entries, presets
+
+
+def _with_presets(experiment: Experiment, presets: dict[str, dict[str, Any]]) -> Experiment:
+    """A partial's keyword is an option of its row, unless the settings give that one too."""
+    for row, keywords in presets.items():
+        asked = experiment.settings_for(row)
+        taken = {FOR_LAYER.get(key) or key.partition(OPTION)[2] for key in asked}
+        fixed = {f"{row}.{OPTION}{k}": [v] for k, v in keywords.items() if k not in taken}
+        experiment = experiment.changed(fixed, _option)
+    return experiment
+
+
+def _option(value: Any) -> Any:
+    """A constructor's option as text, if a file could not hold it."""
+    return "None" if value is None else held.hold(value)
 
 
 def _plain(value: Any) -> Any:

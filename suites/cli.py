@@ -7,7 +7,9 @@ status. It imports torch inside `execute`, so that `--help` answers at once.
 from __future__ import annotations
 
 import argparse
+import codecs
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -21,11 +23,16 @@ COMMANDS = {
     "speed": "time layers and training steps beside every form of PyG",
     "show": "draw S for a model on a graph",
     "describe": "say what was read from a data set",
+    "predict": "write a trained trial's predictions as a CSV",
     "report": "rebuild the report from the records",
     "sync": "log the records to MLflow",
     "dashboard": "open MLflow on the results",
 }
 BAD_INPUT, INTERRUPTED = 2, 130
+PLAIN = str.maketrans(
+    {"−": "-", "–": "-", "±": "+/-", "×": "x", "·": ".", "…": "...", "†": "+", "‡": "#"}
+    | {"Θ": "Theta", "λ": "lambda", "σ": "sigma"}
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,6 +42,7 @@ class _Parser(argparse.ArgumentParser):
 
 def command(name: str, argv: Sequence[str] | None = None) -> int:
     """Run one command. Bad input is one line on stderr and status 2."""
+    _lenient_output()
     module = importlib.import_module(f"suites.{name}")
     parser = _Parser(prog=f"thetasx {name}", description=module.__doc__, allow_abbrev=False)
     module.arguments(parser)
@@ -50,12 +58,36 @@ def command(name: str, argv: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         print(f"{parser.prog}: this needs {error.name}, which is not installed", file=sys.stderr)
         return BAD_INPUT
+    except SystemExit as stop:
+        if stop.code:
+            raise
+        from suites.core.faults import reason
+
+        print(f"{parser.prog}: a layer ended the program: {reason(stop)}", file=sys.stderr)
+        return BAD_INPUT
     except KeyboardInterrupt:
         print(f"\n{parser.prog}: interrupted", file=sys.stderr)
         return INTERRUPTED
 
 
+def _lenient_output() -> None:
+    """A terminal that lacks a letter, such as Θ, still gets the rest."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="thetasx")
+
+
+def _spelled_out(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    text = error.object[error.start : error.end].translate(PLAIN)
+    return text.encode("ascii", "backslashreplace").decode(), error.end
+
+
+codecs.register_error("thetasx", _spelled_out)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    _lenient_output()
     parser = _Parser(
         prog="thetasx",
         description="Compare graph neural layers as Θ·S·X.",

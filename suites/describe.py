@@ -33,9 +33,7 @@ def execute(options: argparse.Namespace) -> int:
     else:
         found = [facts(catalogue.load(name, options.data_dir)) for name in options.datasets]
     text = "\n".join(map(json.dumps, found)) if options.json else "\n\n".join(map(_page, found))
-    # A terminal that lacks a label's letters still gets the rest.
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))
+    print(text)
     return 0
 
 

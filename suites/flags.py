@@ -11,9 +11,9 @@ from suites import cli
 from suites.data.requests import FILES, MARKS, TABLES, Request
 
 
-def add(parser: argparse.ArgumentParser) -> None:
+def add(parser: argparse.ArgumentParser, title: str = "your own data") -> None:
     flag = parser.add_argument_group(
-        "your own data", "A COLUMN is a name, in any letter case, or a position from 1."
+        title, "A COLUMN is a name, in any letter case, or a position from 1."
     ).add_argument
     flag("--edges", metavar="FILE", help="a table of source, target and perhaps weight, or .mtx")
     flag("--nodes", metavar="FILE", help="a table with a row per vertex: id, label, features")

@@ -30,10 +30,13 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "--models",
         type=cli.names,
         metavar="NAME,…",
-        help="all (the default), core, names such as gcn, or FILE.py:CLASS",
+        help="all (the default), core, names such as gcn, FILE.py:CLASS or pyg:CLASS; NAME=MODEL "
+        "names its row",
     )
     add("--suite", help=f"{', '.join(SUITES)} (default: digits)")
-    add("--datasets", type=cli.names, metavar="NAME,…", help="some of the suite's data sets")
+    add(
+        "--datasets", type=cli.names, metavar="NAME,…", help="data sets, of one suite or of several"
+    )
     add("--seeds", type=cli.count, metavar="N", help="seeds for each split (default: the suite's)")
     add("--splits", type=cli.count, metavar="N", help="splits of the data (default: the suite's)")
     add("--epochs", type=cli.count, metavar="N", help="in place of the recipe's")
@@ -71,7 +74,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="one value, as in width=32 or gat.heads=[2,4]",
+        help="a setting or a layer's option, as in width=32, gat.heads=[2,4] or mine.eps=0.1",
     )
     add = parser.add_argument_group("where").add_argument
     add("--device", help="auto (the default), cpu, cuda or cuda:N")
@@ -128,7 +131,8 @@ def _summary(records: list[Record]) -> str:
     lines = [f"Trials: {', '.join(f'{count} {status}' for status, count in counts.items())}."]
     lines += [f"  {n} failed, {cause}" for cause, n in causes.most_common(LISTED_FAILURES)]
     if causes:
-        lines.append("  The same command tries the failed ones again; results.csv has each reason.")
+        lines.append("  The same command tries the failed ones again; results.csv has each reason,")
+        lines.append("  and each trial's file in records/ has its traceback.")
     return "\n".join(lines)
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from suites import cli
 from suites.benchmark.cases import GROUPS, every_case
 from suites.core.messages import unknown
+from suites.models.names import expand
 
 FAULT = 1
 
@@ -61,9 +62,8 @@ def execute(options: argparse.Namespace) -> int:
     for kind, given, choices in (("case", options.cases, GROUPS), ("peer", options.skip, peers)):
         for name in (name for name in given if name not in choices):
             raise unknown(kind, name, choices)
-    names = registry.expand(options.models)
-    for name in names:
-        registry.resolve(name)
+    names = expand(options.models, REGISTRY)
+    registry.layers_named(names)
     device = machine.choose_device(options.device)
     threads, folder = options.threads or torch.get_num_threads(), options.out
     conditions = race.Conditions(device, threads, options.seconds, options.data_dir)

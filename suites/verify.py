@@ -39,7 +39,7 @@ def execute(options: argparse.Namespace) -> int:
     from suites.models import registry
     from unified.kernels import backends
 
-    classes = {name: registry.resolve(name) for name in registry.expand(options.models)}
+    kinds = registry.layers_named(options.models)
     device = machine.choose_device(options.device)
     backends.load(options.backend, device)
     own = flags.given(options)
@@ -48,9 +48,9 @@ def execute(options: argparse.Namespace) -> int:
         real.append(catalogue.load(name.lower(), options.data_dir))
     graphs = [*matrix.awkward_graphs().items(), *((data.name, data.graph) for data in real)]
     cells = [
-        matrix.check(model, cls, kind, graph, device, options.backend)
-        for model, cls in classes.items()
-        for kind, graph in graphs
+        matrix.check(model, kind, name, graph, device, options.backend)
+        for model, kind in kinds.items()
+        for name, graph in graphs
     ]
     print(matrix.page(cells, len(graphs)))
     return MISMATCH if any(cell.failures for cell in cells) else 0

@@ -9,9 +9,9 @@ import torch
 
 from suites.core.recipes import Recipe
 from suites.data import catalogue
-from suites.models import networks, registry
+from suites.models import registry
 from suites.planning.definitions import MNIST
-from suites.tasks.task import Task
+from suites.tasks import Signals, Task
 from suites.trials.step import Step, make_optimiser
 from suites.trials.training import Training
 
@@ -30,15 +30,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir", type=Path)
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--epochs", type=int, default=MNIST.base["epochs"])
     options = parser.parse_args()
     data, row = catalogue.load("mnist", options.data_dir), MNIST.rows["chebnet"]
-    recipe = Recipe().changed(MNIST.base, row.options, row.paper)
-    task = Task(data, 0, "cpu", batch=recipe.batch, refit=False, dense=False)
+    recipe = Recipe().changed(MNIST.base, row.options, row.paper, {"epochs": options.epochs})
+    task = Signals(data, 0, "cpu", batch=recipe.batch)
     torch.set_num_threads(1)
     print("| Seed of the coarsening | Validation loss | Validation % |\n|--:|--:|--:|")
     for seed in range(options.seeds):
         torch.manual_seed(options.seeds + seed)  # one that the suite's own trials don't have
-        network = networks.build(registry.resolve(row.layer), recipe, data, seed)
+        network = registry.BUILT_IN[row.layer].network(recipe, task.layout(data), seed)
         loss, accuracy = validation(network, recipe, task)
         print(f"| {seed} | {loss:.3f} | {100 * accuracy:.2f} |", flush=True)
 

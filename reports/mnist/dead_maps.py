@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from suites.core.recipes import Recipe
 from suites.data import catalogue
 from suites.data.dataset import Dataset
-from suites.models import networks, registry
+from suites.models import registry
 from suites.planning.definitions import MNIST
-from suites.tasks.task import Task
+from suites.tasks import Signals, Task
 from suites.trials.step import Step, make_optimiser
 
 STEPS, IMAGES = 100, 1000
@@ -29,7 +29,7 @@ CHANGES = {
 @torch.no_grad()
 def look(network: nn.Sequential, task: Task) -> tuple[float, int, int]:
     """On validation images: the loss, and each graph layer's maps that are ever above 0."""
-    rows = task.validation[:IMAGES]
+    rows = task.rows["validation"][:IMAGES]
     peaks: dict[nn.Module, Tensor] = {}
 
     def note(module: nn.Module, _: object, output: Tensor) -> None:
@@ -47,11 +47,11 @@ def look(network: nn.Sequential, task: Task) -> tuple[float, int, int]:
 
 def trial(layer: str, recipe: Recipe, data: Dataset, task: Task, seed: int) -> tuple[float, ...]:
     torch.manual_seed(seed)
-    network = networks.build(registry.resolve(layer), recipe, data, seed)
+    network = registry.BUILT_IN[layer].network(recipe, task.layout(data), seed)
     before, *_ = look(network, task)
     optimiser = make_optimiser(network.train(), recipe, fused=True)
     step = Step(lambda rows: task.loss(network, rows), optimiser, capture=False)
-    for rows in task.batches()[:STEPS]:
+    for rows in task.batches("train")[:STEPS]:
         step(rows)
     return before, *look(network, task)
 
@@ -65,7 +65,7 @@ def main() -> None:
     options = parser.parse_args()
     data, row = catalogue.load("mnist", options.data_dir), MNIST.rows[options.model]
     paper = Recipe().changed(MNIST.base, row.options)
-    task = Task(data, 0, "cpu", batch=paper.batch, refit=False, dense=False)
+    task = Signals(data, 0, "cpu", batch=paper.batch)
     torch.set_num_threads(1)
     print("| Recipe | Loss before | Loss after | Live maps of 32 | Live maps of 64 |")
     print("|---|--:|--:|--:|--:|")

@@ -15,12 +15,12 @@ from torch import Tensor, nn
 
 from baselines import tuned
 from suites.benchmark.cases import Case
-from suites.models import networks, registry
+from suites.core.faults import Unsuited
+from suites.models import parts, registry, twins
 from suites.planning import planner
 from suites.planning.experiments import Experiment
-from suites.tasks.task import Task
+from suites.trials.setup import Setup
 from suites.trials.step import Step, make_optimiser
-from suites.trials.trial import network_of
 from unified import Graph, contract, layers
 
 OURS = "ours"
@@ -81,13 +81,14 @@ def _form(peer: str) -> str:
     """How this peer is given the graph."""
     form = peer.removeprefix("tuned ")
     if form == "sparse_tensor" and not importlib.util.find_spec("torch_sparse"):
-        raise registry.Unsuited("torch-sparse is not installed (make torch-sparse)")
+        raise Unsuited("torch-sparse is not installed (make torch-sparse)")
     return form if form in ("csr", "sparse_tensor") else "edge_index"
 
 
 def _layers(case: Case, device: str) -> Field:
-    cls, graph = registry.resolve(case.model), skewed_graph(case.vertices, case.pairs)
-    layer = registry.build(cls, case.p, case.q, graph, case.shape, **case.options).to(device)
+    (kind,) = registry.layers_named([case.model]).values()
+    graph = skewed_graph(case.vertices, case.pairs)
+    layer = kind.layer(case.p, case.q, graph, case.shape, case.options).to(device)
     batch, flat = (case.batch,) if case.batch else (), isinstance(layer, layers.FC)
     before, after = ((c, 1) if flat else (case.vertices, c) for c in (case.p, case.q))
     x, direction = (torch.randn(*batch, *shape, device=device) for shape in (before, after))
@@ -121,7 +122,7 @@ def _layers(case: Case, device: str) -> Field:
         return running(call, layer)
 
     def theirs(peer: str) -> Contender:
-        module: Any = networks.in_pyg(networks.OnGraph(layer, given), _form(peer))
+        module: Any = twins.Twin(parts.OnGraph(layer, None), _form(peer)).bound(given, None, x)
         if peer == "cusparse":
             module = tuned.layer(module, case.vertices, peer)
         return running(_compiled(module, x) if peer == "compiled" else module, module)
@@ -144,11 +145,11 @@ def _layers(case: Case, device: str) -> Field:
     return Field(builders, bytes_needed, {"vertices": case.vertices, "arcs": graph.num_arcs})
 
 
-def _compiled(module: nn.Module, x: Tensor) -> Any:
+def _compiled(module: nn.Module, *given: Any) -> Any:
     """The module under torch.compile, after one plain call that fills its caches."""
     torch.compiler.reset()
     with torch.no_grad():
-        module(x)
+        module(*given)
     return torch.compile(module)
 
 
@@ -158,23 +159,22 @@ def _steps(case: Case, device: str, data_dir: str) -> Field:
     asked |= {"seeds": 1, "device": device, "data_dir": data_dir}
     plan = planner.plan(Experiment().changed(asked))
     (spec,), (data,) = plan.specs, plan.datasets.values()
-    original, recipe = network_of(spec, data), spec.settings
+    original, recipe = (setup := Setup(spec, data)).network(), spec.settings
 
     def stepping(name: str) -> Contender:
         ours, careful = name == OURS, name.startswith("tuned")
-        task = Task(data, 0, device, batch=recipe.batch, refit=False, dense=not ours)
-        network: Any = copy.deepcopy(original) if ours else networks.in_pyg(original)
-        rows = task.train[: task.batch]
+        task, form = setup.task(in_pyg=not ours), "edge_index" if careful else _form(name)
+        network: Any = copy.deepcopy(original) if ours else twins.in_pyg(original, form)
+        rows = task.pieces(task.rows["train"])[0]
+        optimiser = make_optimiser(network, recipe, fused=ours or careful)
+        network = network if ours else twins.tied(network, data.graph)
         if name == "tuned cusparse":
             network = tuned.tuned(network, data.graph.num_vertices, "cusparse")
         elif careful:
             network = tuned.tuned(network, data.graph.num_vertices, _form(name))
             task.x = tuned.compressed(task.x)
-        elif not ours:
-            network = networks.in_pyg(original, _form(name))
-        optimiser = make_optimiser(network, recipe, fused=ours or careful)
-        if name == "compiled":
-            network = _compiled(network, task.x if task.per_vertex else task.x[rows])
+        elif name == "compiled":
+            network = _compiled(network, *task.batch(rows)[:-1])
         capture = (ours or careful) and device == "cuda"
         step = Step(lambda rows: task.loss(network, rows), optimiser, capture, network)
 

@@ -17,8 +17,8 @@ from suites.benchmark import contenders
 from suites.benchmark.cases import Case
 from suites.benchmark.contenders import Contender
 from suites.core import machine, measure
+from suites.core.faults import UNSUITED
 from suites.core.messages import first_line
-from suites.trials.trial import UNSUITED
 from unified.kernels import backends
 from unified.kernels.precision import true_float32
 from unified.kernels.torch_backend import quiet_sparse

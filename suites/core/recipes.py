@@ -60,6 +60,16 @@ class Recipe:
 
 
 SETTINGS = typing.get_type_hints(Recipe)
+# The settings that go to a layer's constructor, with the keyword that each has there.
+FOR_LAYER = {
+    **{
+        key: key for key in ("bias", "terms", "hops", "heads", "kernel_size", "alpha", "lambda_max")
+    },
+    "attention_dropout": "dropout",
+    "feature_dropout": "feature_dropout",
+}
+# Ahead of any keyword of a layer's constructor, as in gat.layer.dropout.
+OPTION = "layer."
 # What --tune searches over.
 TUNED = ("rate", "weight_decay", "dropout")
 SHARES = ("dropout", "input_dropout", "attention_dropout", "feature_dropout", "momentum", "alpha")
@@ -74,6 +84,19 @@ POSITIVE = (
     "epochs",
     "batch",
 )
+
+
+def for_layer(recipe: Recipe) -> dict[str, Any]:
+    """By keyword. None leaves the layer's own default, as does a dropout of 0."""
+    values = {keyword: getattr(recipe, key) for key, keyword in FOR_LAYER.items()}
+    return {k: v or None if k.endswith("dropout") else v for k, v in values.items()}
+
+
+def shown(keyword: str) -> str:
+    """The name of a layer's option in a report. It is marked where a setting has that name."""
+    return (
+        OPTION + keyword if keyword in SETTINGS and FOR_LAYER.get(keyword) != keyword else keyword
+    )
 
 
 def checked(key: str, value: Any) -> Any:

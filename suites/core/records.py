@@ -13,7 +13,9 @@ from filelock import FileLock
 from suites.core import storage
 from suites.core.identity import digest, lasting
 
-FORMAT = 1
+FORMAT = 2
+# The note of a trial whose layer has no S.
+UNVERIFIED = "not verified: it is no unified.Layer, so there is no S to check it against"
 
 
 class Damaged(ValueError):
@@ -22,7 +24,10 @@ class Damaged(ValueError):
 
 @dataclass(frozen=True)
 class Record:
-    """What one trial did. A metric that was not measured is absent; a curve's NaN is None."""
+    """What one trial did. A metric that was not measured is absent; a curve's NaN is None.
+
+    `settings` are those of the spec that took effect, with the layer's own defaults.
+    """
 
     trial_id: str
     spec: dict[str, Any]
@@ -36,6 +41,8 @@ class Record:
     shared_hardware: bool = False
     started: float = 0.0
     ended: float = 0.0
+    settings: dict[str, Any] = field(default_factory=dict)
+    traceback: str = ""
 
     @property
     def captured(self) -> bool:
@@ -63,6 +70,7 @@ class Manifest:
     published: dict[str, list[list[Any]]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     tracking_uri: str = ""
+    tuned: list[str] = field(default_factory=list)
 
 
 def _write(path: Path, content: Record | Manifest) -> None:
@@ -98,6 +106,9 @@ class Results:
     def weights_path(self, trial_id: str) -> Path:
         return self.folder / "weights" / f"{trial_id}.pt"
 
+    def predictions_path(self, trial_id: str) -> Path:
+        return self.folder / "predictions" / f"{trial_id}.npz"
+
     def checkpoint_path(self, trial_id: str) -> Path:
         return self.folder / "checkpoints" / f"{trial_id}.pt"
 
@@ -106,8 +117,8 @@ class Results:
         return FileLock(self.folder / "locks" / name)
 
     def tidy(self) -> None:
-        for part in ("", "records", "weights", "checkpoints"):
-            storage.tidy(self.folder / part)
+        for folder in (self.folder, *self.folder.glob("*/")):
+            storage.tidy(folder)
 
     def save(self, record: Record) -> None:
         _write(self.record_path(record.trial_id), record)
@@ -120,6 +131,21 @@ class Results:
             return None
         if record.trial_id != trial_id:
             raise Damaged(f"{path} holds another trial: run the same command again to remake it")
+        return record
+
+    def finished(self, start: str) -> Record:
+        """The one trial whose id begins so, if it has a result."""
+        if not (every := self.trial_ids()):
+            raise ValueError(f"{self.folder} holds no results: name a run's folder")
+        matches = [one for one in every if one.startswith(str(start))]
+        if len(matches) != 1 or (record := self.load(matches[0])) is None:
+            raise ValueError(
+                f"{len(matches)} trials in {self.folder} begin with {start!r}: "
+                "give an id from the trial_id column of results.csv"
+            )
+        if record.status != "ok":
+            lack = f"trial {record.trial_id} is {record.status}, so it has no weights"
+            raise ValueError(f"{lack}: {record.reason}")
         return record
 
     def trial_ids(self) -> list[str]:

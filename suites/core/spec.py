@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
-import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from suites import VERSION
 from suites.core import identity
 from suites.core.recipes import Recipe
 
 
+class Code(NamedTuple):
+    """What a model is built of. For a user's file, `source` is its text and `folder` its place,
+    and `modules` has the text of what it imports from there, by path."""
+
+    layer: str
+    source: str = ""
+    modules: dict[str, str] = {}  # noqa: RUF012
+    folder: str = ""
+
+
 @dataclass(frozen=True)
 class Spec:
     """All that affects a trial's result.
 
-    `model` names the row, and `layer` what it is built of. `source` is the text of a user's
-    layer file, `data` the data set's fingerprint, and `recipe` the label of `settings`. Without
-    `test`, the test rows are never scored. `skip` says why the trial can't run. `version`
-    is for the record, and is no part of the id.
+    `model` names the row. `data` is the data set's fingerprint, `recipe` the label of `settings`
+    and `options` the keywords of the layer's constructor. A control's graph is drawn from `draw`
+    and the seed. Without `test`, the test rows are never scored. `skip` says why the trial can't
+    run. `version` and `folder` are for the record, and are no part of the id.
     """
 
     dataset: str
@@ -38,9 +47,17 @@ class Spec:
     threads: int = 1
     version: str = VERSION
     skip: str = ""
+    options: dict[str, Any] = field(default_factory=dict, hash=False)
+    modules: dict[str, str] = field(default_factory=dict, hash=False)
+    folder: str = ""
+    draw: int = 0
+
+    @property
+    def code(self) -> Code:
+        return Code(self.layer, self.source, self.modules, self.folder)
 
     def plain(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        return dict(identity.lasting(self))
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Spec:
@@ -48,4 +65,5 @@ class Spec:
 
     @cached_property
     def trial_id(self) -> str:
-        return identity.digest(identity.lasting(self) | {"version": identity.VERSION})[:16]
+        hashed = {key: value for key, value in self.plain().items() if key != "folder"}
+        return identity.digest(hashed | {"version": identity.VERSION})[:16]

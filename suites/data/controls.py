@@ -66,9 +66,14 @@ def _replaced(graph: Graph, ends: np.ndarray, weight: np.ndarray) -> Graph:
 CONTROLS = {"no-edges": _no_edges, "rewired": _rewired, "shuffled": _shuffled, "random": _random}
 # Those that --controls adds.
 STANDARD = ("no-edges", "rewired", "shuffled")
+# Those that depend on a seed.
+DRAWN = ("rewired", "shuffled", "random")
 
 
 def applied(data: Dataset, control: str, seed: int) -> Dataset:
+    """The features of the old arcs are dealt to the new ones, in order."""
     if not control:
         return data
-    return dataclasses.replace(data, graph=data.graph.cached(CONTROLS[control], seed))
+    graph = CONTROLS[control](data.graph, seed)
+    edge_attr = None if data.edge_attr is None else data.edge_attr[: graph.num_arcs]
+    return dataclasses.replace(data, graph=graph, edge_attr=edge_attr)

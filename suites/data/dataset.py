@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -32,10 +32,11 @@ class Dataset:
     In a "vertex" task the rows are the vertices. In a "signal" task they are samples, with one
     column for each vertex. `labels` index `classes`, or are NO_LABEL. `shape` is set where the
     vertices are an image's pixels. `notes` say what was done to the data on the way in.
+    `ids` are the user's own names for the rows. `edge_attr` has a row for each arc of the graph.
     """
 
     name: str
-    task: Literal["vertex", "signal"]
+    task: str
     graph: Graph
     features: np.ndarray | sp.csr_array
     labels: np.ndarray
@@ -43,6 +44,9 @@ class Dataset:
     stored_splits: tuple[Split, ...] = ()
     shape: tuple[int, ...] | None = None
     notes: tuple[str, ...] = ()
+    target: str = "classes"
+    ids: np.ndarray | None = None
+    edge_attr: np.ndarray | None = None
 
     def split(self, number: int) -> Split:
         """The data's own split of that number or, if it has none, a seeded and stratified one."""
@@ -64,7 +68,7 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A SHA-256 of everything that a trial can see."""
+        """A SHA-256 of everything that a trial can see, but for the features of the arcs."""
         x = self.features
         arrays = [x] if isinstance(x, np.ndarray) else [x.indptr, x.indices, x.data]
         arrays += [self.labels, *(rows for split in self.stored_splits for rows in split)]
@@ -75,6 +79,27 @@ class Dataset:
             kind = "<f4" if array.dtype.kind == "f" else "<i8"
             digest.update(np.ascontiguousarray(array, kind).data)
         return digest.hexdigest()
+
+    @cached_property
+    def fingerprint_with_arcs(self) -> str:
+        """For the models that read those too."""
+        if self.edge_attr is None:
+            return self.fingerprint
+        values = np.ascontiguousarray(self.edge_attr, "<f4").tobytes()
+        return hashlib.sha256(self.fingerprint.encode() + values).hexdigest()
+
+    def matches(self, fingerprint: str) -> bool:
+        return fingerprint in (self.fingerprint, self.fingerprint_with_arcs)
+
+
+def on_arcs(edge_index: Any, values: Any) -> np.ndarray:
+    """Features [arcs, F] in the order of a `Graph`'s arcs. A repeated arc gets their mean."""
+    _, arc, repeats = np.unique(
+        np.asarray(edge_index), axis=1, return_inverse=True, return_counts=True
+    )
+    given = np.asarray(values).reshape(arc.size, -1)
+    np.add.at(total := np.zeros((len(repeats), given.shape[1])), arc.ravel(), given)
+    return (total / repeats[:, None]).astype(np.float32)
 
 
 def stratified(labels: np.ndarray, seed: int, held_out: tuple[float, float] = HELD_OUT) -> Split:
@@ -88,3 +113,7 @@ def stratified(labels: np.ndarray, seed: int, held_out: tuple[float, float] = HE
         for part, chosen in zip(parts, np.split(rows, cuts), strict=True):
             part.append(chosen)
     return Split(*(np.sort(np.concatenate([np.empty(0, np.int64), *part])) for part in parts))
+
+
+def is_weighted(graph: Graph) -> bool:
+    return bool((graph.weight != 1).any())

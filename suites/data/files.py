@@ -17,6 +17,12 @@ from suites.core import storage
 
 _PINNED = Path(__file__).with_name("public.sha256").read_text().splitlines()
 CHECKSUMS = {name: digest for digest, name in map(str.split, _PINNED)}
+# Where the pin is of a repacked copy: the hash of the publisher's bytes, as scikit-learn has it.
+AS_PUBLISHED = {
+    "20news/20news-bydate.tar.gz": (
+        "8f1b2514ca22a5ade8fbb9cfa5727df95fa587f4c87b786e15c759fa66d95610"
+    )
+}
 DAMAGE = (EOFError, gzip.BadGzipFile, tarfile.TarError, zlib.error)
 
 
@@ -44,6 +50,11 @@ def members(path: Path) -> dict[str, bytes]:
 
 def _intact(path: Path, name: str) -> bool:
     try:
+        if (
+            name in AS_PUBLISHED
+            and hashlib.sha256(path.read_bytes()).hexdigest() == AS_PUBLISHED[name]
+        ):
+            return True
         return hashlib.sha256(contents(path)).hexdigest() == CHECKSUMS[name]
     except (*DAMAGE, FileNotFoundError):
         return False

@@ -11,7 +11,7 @@ from typing import Any
 from suites.core import machine
 from suites.core.spec import Spec
 from suites.data.dataset import Dataset
-from suites.models import registry
+from suites.models import held
 from suites.trials import trial
 
 # A worker whose driver was killed ends after this many idle seconds.
@@ -27,14 +27,15 @@ class Apart:
 
     def call(self, work: Callable[..., Any], spec: Spec, data: Dataset, *rest: Any) -> Any:
         """Its answer or, if the worker died, the record that says so."""
-        # Unlike multiprocessing, loky doesn't run the user's script again, and it can send a class
-        # that was defined in a notebook.
+        # Unlike multiprocessing, loky doesn't run the user's script again.
         from joblib.externals import loky
 
         self._pool = self._pool or loky.ProcessPoolExecutor(1, timeout=IDLE_SECONDS)
         lost = True
         try:
-            task = self._pool.submit(_called, self._gpu, registry.held(), work, spec, data, *rest)
+            task = self._pool.submit(
+                _called, self._gpu, held.pickles(spec), work, spec, data, *rest
+            )
             answer, lost = task.result()
         except loky.BrokenProcessPool:
             answer = trial.unfinished(spec, "its process died")
@@ -50,8 +51,8 @@ class Apart:
 
 
 def _called(
-    gpu: int | None, held: registry.Held, work: Callable[..., Any], spec: Spec, *rest: Any
+    gpu: int | None, code: dict[str, bytes], work: Callable[..., Any], spec: Spec, *rest: Any
 ) -> tuple[Any, bool]:
     machine.use_gpu(gpu)
-    with registry.holding(held):
-        return work(spec, *rest), machine.lost(spec.device)
+    held.receive(code)
+    return work(spec, *rest), machine.lost(spec.device)

@@ -111,10 +111,10 @@ def _join(ray: ModuleType, address: str) -> None:
 
 
 def _on_device(plan: Plan, device: str) -> Plan:
-    from suites.models import classical
+    from suites.models import registry
 
     specs = [
-        spec if spec.layer in classical.MODELS else dataclasses.replace(spec, device=device)
+        dataclasses.replace(spec, device=device) if registry.stepped(spec.layer) else spec
         for spec in plan.specs
     ]
     experiment = dataclasses.replace(plan.experiment, device=device)

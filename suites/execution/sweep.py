@@ -13,11 +13,14 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from suites.core import machine, storage
+from suites.core.recipes import TUNED
 from suites.core.records import Damaged, Manifest, Record, Results
 from suites.core.spec import Spec
+from suites.data import kept
 from suites.data.dataset import Dataset
 from suites.execution import progress, tuning
 from suites.execution.apart import Apart
+from suites.planning import experiments
 from suites.planning.planner import Plan
 from suites.trials import checkpoints, trial
 from suites.trials.trial import Check, Outcome
@@ -33,7 +36,7 @@ class Runner(Protocol):
 
     def run(
         self, specs: Iterable[Spec], datasets: Datasets, results: Results, bar: tqdm
-    ) -> Iterator[tuple[Spec, Outcome]]: ...
+    ) -> Iterator[tuple[Spec, Outcome | Record]]: ...
 
 
 class InProcess:
@@ -51,14 +54,13 @@ class InProcess:
 
     def run(
         self, specs: Iterable[Spec], datasets: Datasets, results: Results, bar: tqdm
-    ) -> Iterator[tuple[Spec, Outcome]]:
+    ) -> Iterator[tuple[Spec, Outcome | Record]]:
         with contextlib.closing(Apart(self._gpu)) as apart:
             for spec in specs:
                 checkpoint = checkpoints.in_file(results.checkpoint_path(spec.trial_id))
                 given = spec, datasets[spec.dataset], checkpoint
                 if machine.lost(spec.device):
-                    answer = apart.call(trial.run_trial, *given)
-                    yield spec, Outcome(answer) if isinstance(answer, Record) else answer
+                    yield spec, apart.call(trial.run_trial, *given)
                 else:
                     yield spec, trial.run_trial(*given, progress.follow(bar, spec))
 
@@ -67,7 +69,9 @@ def _network(spec: Spec) -> Spec:
     """What trials must share for one equivalence check to stand for them all."""
     training = {"rate": 1, "weight_decay": 0, "dropout": 0, "epochs": 1, "refit": False}
     settings = spec.settings.changed(training)
-    return dataclasses.replace(spec, settings=settings, recipe="", split=0, seed=0, test=True)
+    return dataclasses.replace(
+        spec, settings=settings, recipe="", split=0, seed=0, draw=0, test=True
+    )
 
 
 class Sweep:
@@ -96,9 +100,12 @@ class Sweep:
         # Before the manifest, so that a mismatch leaves the folder's last results as they were.
         self._check(spec for spec in specs if not _settled(_stored(self.results, spec)))
         trials = [spec.trial_id for spec in specs]
-        self._manifest = Manifest(
-            plan.experiment.suite, command, trials, plan.published, plan.notes, tracking_uri
+        asked, tuned = plan.experiment, list(TUNED) if plan.experiment.tune else []
+        self.manifest = Manifest(
+            asked.suite, command, trials, plan.published, plan.notes, tracking_uri, tuned
         )
+        for fingerprint in {spec.data for spec in specs} if asked.data or asked.datasets else ():
+            kept.point(self.results.folder / "data", fingerprint, asked.data, asked.data_dir)
         with self.results.lock("manifest"):
             self._declare()
         return self._complete(specs, self.results, "training")
@@ -111,8 +118,8 @@ class Sweep:
             yield
 
     def _declare(self) -> None:
-        storage.write(self.results.folder / "experiment.toml", self.plan.experiment.toml())
-        self.results.save_manifest(self._manifest)
+        experiments.write(self.results.folder / "experiment.toml", self.plan.experiment)
+        self.results.save_manifest(self.manifest)
 
     def _check(self, specs: Iterable[Spec]) -> None:
         new = [one for one in dict.fromkeys(map(_network, specs)) if one not in self._checks]
@@ -150,34 +157,37 @@ class Sweep:
                     finish(spec, record)
                 elif isinstance(check := self._checks[_network(spec)], Record):
                     record = dataclasses.replace(check, trial_id=spec.trial_id, spec=spec.plain())
-                    finish(spec, self._save(results, spec, Outcome(record)))
+                    finish(spec, self._save(results, spec, record))
                 else:
                     yield spec
 
         for spec, record in before.items():
             if record and _settled(record):
                 finish(spec, record)
-        kept = len(done)
-        if kept and results is self.results:
-            print(f"{kept} of {len(specs)} trials are already in {results.folder}", file=sys.stderr)
+        reused = len(done)
+        if reused and results is self.results:
+            print(
+                f"{reused} of {len(specs)} trials are already in {results.folder}", file=sys.stderr
+            )
         try:
-            with progress.bar(len(before) - kept, title) as bar:
+            with progress.bar(len(before) - reused, title) as bar:
                 while True:
                     for spec, outcome in self.runner.run(
                         claimed(), self.plan.datasets, results, bar
                     ):
                         finish(spec, self._save(results, spec, outcome))
-                        bar.update(len(done) - kept - bar.n)
+                        bar.update(len(done) - reused - bar.n)
                     if len(done) == len(before):
                         return [done[spec] for spec in specs]
                     bar.set_postfix_str("waiting for another run on this folder", refresh=False)
-                    bar.update(len(done) - kept - bar.n)
+                    bar.update(len(done) - reused - bar.n)
                     time.sleep(WAIT_SECONDS)
         finally:
             for lock in locks.values():
                 lock.release()
 
-    def _save(self, results: Results, spec: Spec, outcome: Outcome) -> Record:
+    def _save(self, results: Results, spec: Spec, answer: Outcome | Record) -> Record:
+        outcome = Outcome(answer) if isinstance(answer, Record) else answer
         record, checks = outcome.record, self._checks[_network(spec)]
         if isinstance(checks, list) and checks:
             largest = max(max(one["float32"], one["float64"]) for one in checks)
@@ -185,6 +195,8 @@ class Sweep:
             record = dataclasses.replace(record, equivalence=checks, metrics=metrics)
         if outcome.weights:
             storage.write(results.weights_path(spec.trial_id), outcome.weights)
+        if outcome.predictions:
+            storage.write(results.predictions_path(spec.trial_id), outcome.predictions)
         results.save(record)
         return record
 

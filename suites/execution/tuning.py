@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Callable
 from typing import Any
 
+from suites.core import metrics
 from suites.core.recipes import TUNED
 from suites.core.records import Record
 from suites.core.spec import Spec
-from suites.models import classical
+from suites.models import registry
 
 
 def _subject(spec: Spec) -> Spec:
     """What one study tunes. Splits are tuned apart: one's validation rows are another's test."""
-    return dataclasses.replace(spec, seed=0, control="", test=False)
+    return dataclasses.replace(spec, seed=0, control="", draw=0, test=False)
 
 
 def _space(spec: Spec) -> dict[str, tuple[float, float]]:
@@ -48,13 +48,12 @@ def _proposal(spec: Spec, trial: Any) -> Spec:
 
 
 def _score(record: Record) -> float:
-    metrics = record.metrics if record.status == "ok" else {}
-    return metrics.get("validation_auc", metrics.get("validation_accuracy", -math.inf))
+    return metrics.merit(record.metrics if record.status == "ok" else {})
 
 
 def tuned(specs: list[Spec], trials: int, run: Callable[[list[Spec]], list[Record]]) -> list[Spec]:
     """The specs with their best settings. `run` is only ever given specs that score no test."""
-    subjects = [_subject(s) for s in specs if not s.skip and s.layer not in classical.MODELS]
+    subjects = [_subject(s) for s in specs if not s.skip and registry.stepped(s.layer)]
     studies = {subject: _study(subject) for subject in dict.fromkeys(subjects)}
     for _ in range(trials):
         asked = {subject: study.ask() for subject, study in studies.items()}

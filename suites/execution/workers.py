@@ -90,7 +90,7 @@ class Workers:
 
     def run(
         self, specs: Iterable[Spec], datasets: dict[str, Dataset], results: Results, bar: tqdm
-    ) -> Iterator[tuple[Spec, Outcome]]:
+    ) -> Iterator[tuple[Spec, Outcome | Record]]:
         def submit(spec: Spec) -> Any:
             file = checkpoints.in_file(results.checkpoint_path(spec.trial_id))
             return self._submit(_train, spec, datasets, file.load(), self._post, file.seconds)
@@ -105,9 +105,10 @@ class Workers:
             bar.update(0)
 
         for spec, answer in self._each(specs, submit, collect):
-            record, weights = Outcome(answer) if isinstance(answer, Record) else answer
-            shared = record.shared_hardware or not self.alone
-            yield spec, Outcome(dataclasses.replace(record, shared_hardware=shared), weights)
+            if isinstance(answer, Outcome) and not self.alone:
+                shared = dataclasses.replace(answer.record, shared_hardware=True)
+                answer = answer._replace(record=shared)
+            yield spec, answer
 
     def _submit(
         self, task: Callable[..., Any], spec: Spec, datasets: dict[str, Dataset], *rest: Any

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from suites.models import registry
-from suites.trials.trial import UNSUITED
-from unified import Graph, Layer, layers, verify
+from suites.core.faults import UNSUITED
+from suites.models.constructors import Constructor
+from unified import Graph, layers, verify
 from unified.problems import LARGEST_PART
 from unified.verification import TOLERANCE, Report
 
@@ -66,15 +66,17 @@ class Cell:
         return f"{largest:.0e}" if largest else "0"
 
 
-def check(model: str, cls: type[Layer], kind: str, graph: Graph, device: str, backend: str) -> Cell:
-    if issubclass(cls, layers.FC | layers.Conv) and graph.num_vertices > LARGEST_PART:
+def check(
+    model: str, kind: Constructor, name: str, graph: Graph, device: str, backend: str
+) -> Cell:
+    if issubclass(kind.make, layers.FC | layers.Conv) and graph.num_vertices > LARGEST_PART:
         # They ignore the edges, and a longer signal tells nothing new about them.
         graph = Graph([[], []], LARGEST_PART)
     vertices, reports = graph.num_vertices, {}
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
         try:
-            layer = registry.build(cls, IN_CHANNELS, OUT_CHANNELS, graph, (vertices,), heads=HEADS)
+            layer = kind.layer(IN_CHANNELS, OUT_CHANNELS, graph, (vertices,), {"heads": HEADS})
             layer.to(device).backend = backend
             x = torch.randn(BATCH, vertices, IN_CHANNELS).to(device)
             x = x.view(BATCH, -1, layer.in_channels)
@@ -83,8 +85,8 @@ def check(model: str, cls: type[Layer], kind: str, graph: Graph, device: str, ba
                 layer.order = order
                 reports[order] = verify(layer, x, given)
         except UNSUITED as reason:
-            return Cell(model, kind, reports, str(reason))
-    return Cell(model, kind, reports)
+            return Cell(model, name, reports, str(reason))
+    return Cell(model, name, reports)
 
 
 def page(cells: list[Cell], columns: int) -> str:

@@ -12,10 +12,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from suites.core import storage
+from suites.core.faults import UNSUITED
 from suites.inspection.subjects import Say, Subject, built, small_grid
-from suites.models import registry
-from suites.trials.trial import UNSUITED
-from unified import figures, layers
+from suites.models.constructors import Constructor
+from unified import figures
 from unified.figures.matrices import MAX_LAYERS
 from unified.layers.attention import Attention
 
@@ -23,18 +23,9 @@ WHOLE_GRAPH = ("response", "filters")
 ON_THE_GRAPH = ("receives", "attention")
 
 
-def side_by_side(names: Sequence[str], sources: Mapping[str, str] | None = None) -> Figure | None:
-    """The allocation tensors of these models on a small grid; None if none of them has one.
-
-    Names that are not layers, such as "svm", are passed over. `sources` maps a `file.py:Class`
-    to the text of its file, which is run in place of the file.
-    """
-    classes = {
-        name: registry.resolve(name, (sources or {}).get(name))
-        for name in registry.expand(list(names))
-        if name in layers.REGISTRY or registry.is_file(name)
-    }
-    subjects = built(classes, *small_grid(), say=lambda note: None)
+def side_by_side(kinds: Mapping[str, Constructor]) -> Figure | None:
+    """The allocation tensors of these layers on a small grid; None if none of them suits it."""
+    subjects = built(kinds, *small_grid(), say=lambda note: None)
     return _together(subjects[:MAX_LAYERS], None) if subjects else None
 
 
@@ -43,7 +34,7 @@ def write(
 ) -> Iterator[Path]:
     """Save these kinds of picture, or else those that suit each subject, and yield the files."""
     reasons, count = [], 0
-    for stem, draw in _planned(subjects, kinds, vertex):
+    for stem, draw in _planned(subjects, kinds, vertex, say):
         try:
             figure = draw()
         except UNSUITED as reason:
@@ -55,12 +46,12 @@ def write(
             figure.savefig(partial_path, metadata={"Software": None})
         count += 1
         yield path
-    if not count:
+    if not count and (reasons or not subjects):
         raise ValueError("there is nothing to draw")
 
 
 def _planned(
-    subjects: Sequence[Subject], kinds: Sequence[str], vertex: int | None
+    subjects: Sequence[Subject], kinds: Sequence[str], vertex: int | None, say: Say
 ) -> Iterator[tuple[str, Callable[[], Figure]]]:
     # Trained layers each have an input of their own, and perhaps a graph of their own.
     new = [subject for subject in subjects if not subject.trial]
@@ -75,7 +66,9 @@ def _planned(
             stem += "_"
         stems.add(stem)
         for kind in kinds or _usual(subject):
-            if kind != "allocations":
+            if kind == "attention" and subject.layer.fixed and subject.layer.slices > 1:
+                say(f"{stem}-{kind} is left out: its slices are fixed, and are not heads")
+            elif kind != "allocations":
                 yield f"{stem}-{kind}", partial(_alone, subject, kind, vertex)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from suites.core.faults import UNSUITED, Unsuited
 from suites.core.messages import unknown
 from suites.core.records import Record, Results
-from suites.data import catalogue, requests
-from suites.data.dataset import Dataset
-from suites.models import networks, registry
-from suites.planning import experiments
-from suites.tasks import task
-from suites.trials import trial
+from suites.data import kept
+from suites.inspection.trained import Trained
+from suites.models import parts, registry
+from suites.models.constructors import Constructor
+from suites.models.names import CORE, expand
 from unified import Graph, Layer, Sparse, layers
 
 Say = Callable[[str], None]
@@ -50,18 +50,14 @@ class Source:
     own: dict[str, Any] = field(default_factory=dict)
     data_dir: str | None = None
 
-    def load(self) -> Dataset | None:
-        if self.own:
-            return requests.load(self.own)
-        return catalogue.load(self.dataset, self.data_dir) if self.dataset else None
-
 
 def untrained(names: Sequence[str], source: Source, say: Say) -> list[Subject]:
     """One seeded layer of each model that suits the graph."""
-    classes = {name: registry.resolve(name) for name in registry.expand(list(names))}
-    data = source.load()
-    graph, shape = (data.graph, data.shape) if data else small_grid()
-    return built(classes, graph, shape, say)
+    kinds = registry.layers_named(names)
+    if not (source.own or source.dataset):
+        return built(kinds, *small_grid(), say)
+    data = kept.load(source.dataset or "", source.own, source.data_dir)
+    return built(kinds, data.graph, data.shape, say)
 
 
 def small_grid() -> tuple[Graph, tuple[int, ...]]:
@@ -70,30 +66,29 @@ def small_grid() -> tuple[Graph, tuple[int, ...]]:
 
 
 def built(
-    classes: dict[str, type[Layer]], graph: Graph, shape: tuple[int, ...] | None, say: Say
+    kinds: Mapping[str, Constructor], graph: Graph, shape: tuple[int, ...] | None, say: Say
 ) -> list[Subject]:
-    short = {name: name.rpartition(":")[2] for name in classes}
+    short = {name: name.rpartition(":")[2] for name in kinds}
     subjects = []
-    for name, cls in classes.items():
+    for name, kind in kinds.items():
         label = short[name] if list(short.values()).count(short[name]) == 1 else name
         try:
-            subjects.append(Subject(label, _layer(cls, graph, shape), graph, shape=shape))
-        except trial.UNSUITED as reason:
+            subjects.append(Subject(label, _layer(kind, graph, shape), graph, shape=shape))
+        except UNSUITED as reason:
             say(f"{label} is left out: {reason}")
     return subjects
 
 
-def _layer(cls: type[Layer], graph: Graph, shape: tuple[int, ...] | None) -> Layer:
-    flat = issubclass(cls, layers.FC)
-    if flat and graph.num_vertices > MAX_FC_VERTICES:
-        raise registry.Unsuited(
+def _layer(kind: Constructor, graph: Graph, shape: tuple[int, ...] | None) -> Layer:
+    if kind.flat and graph.num_vertices > MAX_FC_VERTICES:
+        raise Unsuited(
             f"it joins every pair of vertices, and is drawn on at most {MAX_FC_VERTICES:,}; "
             "the per-vertex layer is called linear"
         )
-    channels = 1 if flat else CHANNELS
+    channels = 1 if kind.flat else CHANNELS
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
-        layer = registry.build(cls, channels, channels, graph, shape, heads=HEADS)
+        layer: Layer = kind.layer(channels, channels, graph, shape, {"heads": HEADS})
     # Some layers refuse a graph only when they meet it.
     with torch.no_grad():
         layer.form(torch.zeros(graph.num_vertices, layer.in_channels), graph)
@@ -106,64 +101,48 @@ def trained(
     """The graph layers of one trial, or of each model's first, with the inputs that they get."""
     if trial_id and names:
         raise ValueError("--trial settles the model: leave out --models")
-    records = [_named(results, trial_id)] if trial_id else _firsts(results, names, source, say)
-    saved = experiments.read(results.folder / "experiment.toml")
+    records = [results.finished(trial_id)] if trial_id else _firsts(results, names, source, say)
     dataset = records[0].spec["dataset"]
     if source.dataset not in (None, dataset):
         raise ValueError(f"trial {trial_id} was trained on {dataset}, not on {source.dataset}")
-    data = Source(
-        dataset, source.own or saved.data, source.data_dir or saved.data_dir or None
-    ).load()
-    assert data is not None
     subjects = []
     for record in records:
-        found = _layers_of(record, trial.trained(results, record, data), data)
+        found = _layers_of(Trained(results, record, True, source.own, source.data_dir))
         if not found:
-            say(f"{record.spec['model']} is left out: it has no layer on the graph")
+            say(f"{record.spec['model']} is left out: it has no layer of ours on the graph")
         subjects += found
     return subjects
-
-
-def _named(results: Results, trial_id: str) -> Record:
-    matches = [one for one in results.trial_ids() if one.startswith(trial_id)]
-    if len(matches) != 1 or (record := results.load(matches[0])) is None:
-        raise ValueError(
-            f"{len(matches)} trials in {results.folder} begin with {trial_id!r}: "
-            "give an id from the trial_id column of results.csv"
-        )
-    if record.status != "ok":
-        raise ValueError(f"trial {record.trial_id} is {record.status}: {record.reason}")
-    return record
 
 
 def _firsts(
     results: Results, names: Sequence[str] | None, source: Source, say: Say
 ) -> list[Record]:
     """Of the trials with saved weights, on one data set: the one named, or else the first."""
-    kept = [
+    saved = [
         record
         for record in results.asked()
         if record.spec["implementation"] == "unified"
+        and record.equivalence
         and results.weights_path(record.trial_id).exists()
     ]
-    if not kept:
+    if not saved:
         raise ValueError(f"no trial in {results.folder} has saved weights of our layers")
-    datasets = dict.fromkeys(record.spec["dataset"] for record in kept)
+    datasets = dict.fromkeys(record.spec["dataset"] for record in saved)
     dataset = source.dataset or next(iter(datasets))
     if dataset not in datasets:
         raise unknown(f"data set in {results.folder}", dataset, datasets)
     if len(datasets) > 1 and not source.dataset:
         say(f"drawing {dataset}: --datasets picks one of {', '.join(datasets)}")
     firsts: dict[str, Record] = {}
-    for record in kept:
+    for record in saved:
         if record.spec["dataset"] == dataset:
             firsts.setdefault(record.spec["model"], record)
-    chosen = []
-    for name in registry.expand(list(names or ["all"]), list(firsts)):
+    chosen, lowered = [], {name.lower(): record for name, record in firsts.items()}
+    for name in expand(names or ["all"], firsts):
         # A run records a user's layer without its folder.
-        if first := firsts.get(name) or firsts.get(Path(name).name):
+        if first := firsts.get(name) or firsts.get(Path(name).name) or lowered.get(name):
             chosen.append(first)
-        elif name in registry.CORE and name not in [one.lower() for one in names or ()]:
+        elif name in CORE and name not in [one.lower() for one in names or ()]:
             say(f"{name} is left out: it was not trained on {dataset}")
         else:
             raise unknown(f"trained model in {results.folder}", name, firsts)
@@ -172,23 +151,24 @@ def _firsts(
     return chosen
 
 
-def _layers_of(record: Record, network: torch.nn.Sequential, data: Dataset) -> list[Subject]:
+def _layers_of(trained: Trained) -> list[Subject]:
     """In a signal task, the inputs are those of the first sample."""
+    record, network, data = trained.record, trained.network, trained.data
     inputs: dict[torch.nn.Module, Any] = {}
-    fed = task.Task(data, record.spec["split"], "cpu", batch=1, refit=False, dense=False).x
-    with contextlib.ExitStack() as hooks, torch.no_grad():
-        for bound in networks.graph_layers(network):
-            hooks.enter_context(bound.register_forward_pre_hook(inputs.__setitem__))
-        network(fed if data.task == "vertex" else fed[:1])
+    with contextlib.ExitStack() as hooks:
+        for part in parts.graph_layers(network):
+            hooks.enter_context(part.register_forward_pre_hook(inputs.__setitem__))
+        trained.task(data).predict(network, torch.tensor([0]))
     subjects = []
-    for number, bound in enumerate(networks.graph_layers(network), 1):
-        layer, graph, (x,) = bound.layer, bound.graph, inputs[bound]
+    for number, part in enumerate(parts.graph_layers(network), 1):
+        x, batch = inputs[part]
+        layer, graph = part.layer, part.graph(batch)
         # Coarsening, and the controls, give a layer a graph whose vertices may not be the pixels.
-        shape = data.shape if graph is data.graph else None
+        shape = data.shape if graph is data.graph and not record.spec["control"] else None
         if isinstance(layer, layers.Conv):
             graph, shape = Graph.grid(*(1, *layer.shape)[-2:], neighbours=8), layer.shape
         if graph is not None:
             name = f"{record.spec['model'].rpartition(':')[2]} layer {number}"
-            signal = x if data.task == "vertex" else x[0]
+            signal = x[0] if network.vertex_axis else x
             subjects.append(Subject(name, layer, graph, signal, record.trial_id, shape))
     return [one for one in subjects if not isinstance(one.layer, layers.Linear)] or subjects

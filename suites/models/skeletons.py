@@ -1,6 +1,6 @@
 """All that surrounds the layers of a network. Signals are [..., vertices, channels].
 
-`make(p, q)` gives the next layer, already tied to its graph, so that it is called on x alone.
+`make(p, q)` gives the next layer.
 """
 
 from __future__ import annotations
@@ -8,9 +8,14 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
+
+from suites.models.parts import Skip
+from unified import Sparse
+from unified.kernels.dropout import dropout
 
 Make = Callable[[int, int], nn.Module]
 ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "gelu": nn.GELU}
@@ -23,17 +28,12 @@ NORMS: dict[str, Callable[[int], nn.Module]] = {
 
 def stack(
     make: Make, sizes: Sequence[int], activation: str, norm: str, dropout: Callable[[], nn.Module]
-) -> nn.Sequential:
+) -> list[nn.Module]:
     """Layers from one size to the next, with norm, activation and dropout between them."""
-    network = nn.Sequential(make(*sizes[:2]))
+    network = [make(*sizes[:2])]
     for p, q in itertools.pairwise(sizes[1:]):
         network.extend([NORMS[norm](p), ACTIVATIONS[activation](), dropout(), make(p, q)])
     return network
-
-
-class Skip(nn.Sequential):
-    def forward(self, input: Tensor) -> Tensor:
-        return input + super().forward(input)
 
 
 def residual(
@@ -43,18 +43,30 @@ def residual(
     activation: str,
     norm: str,
     dropout: Callable[[], nn.Module],
-) -> nn.Sequential:
+) -> list[nn.Module]:
     """The body of Platonov et al.'s network, between its linear input and output."""
     act, normalise = ACTIVATIONS[activation], NORMS[norm]
-    network = nn.Sequential(dropout(), act())
+    network = [dropout(), act()]
     for _ in range(blocks):
         mixing = [normalise(width), make(width, width), dropout(), act()]
         network.append(Skip(*mixing, nn.Linear(width, width), dropout()))
-    return network.append(normalise(width))
+    return [*network, normalise(width)]
 
 
-class Head(nn.Linear):
-    """The linear output, whose parameters are counted apart from the layers'."""
+class VertexMajor(nn.Module):
+    """Signals [B, N] as [B, N, 1], with vertices outermost in memory. Layers keep that layout."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x.T.contiguous().T.unsqueeze(-1)
+
+
+class Dropout(nn.Dropout):
+    """On the library's kernel. Of sparse features it touches only the stored entries."""
+
+    def forward(self, input: Any) -> Any:
+        if not isinstance(input, Sparse):
+            return dropout(input, self.p, self.training)
+        return input.with_values(dropout(input.values, self.p)) if self.training else input
 
 
 class Reshape(nn.Module):

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
+import importlib.util
 import json
+import re
 import tomllib
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from suites.core import recipes
+from suites.core import recipes, storage
 from suites.core.messages import unknown
+from suites.core.recipes import OPTION
 from suites.data import requests
+from suites.models import names
 
 FORMAT = 1
 IMPLEMENTATIONS = ("unified", "pyg")
@@ -42,10 +46,14 @@ class Experiment:
     data: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
 
-    def changed(self, values: Mapping[str, Any]) -> Experiment:
+    def changed(
+        self, values: Mapping[str, Any], spell: Callable[[Any], str] | None = None
+    ) -> Experiment:
         """With these keys replaced. A recipe's key, alone or as `model.key`, goes to `settings`.
 
         Alone, it also replaces what single models had for it, so a flag overrides a whole file.
+        Any other `model.key` is an option of that model's layer, and is kept as `layer.key`.
+        `spell` turns an option that is not plain data into text.
         """
         fields: dict[str, Any] = {}
         given = dict(_flattened(values))
@@ -63,23 +71,28 @@ class Experiment:
                 continue
             if model in recipes.SETTINGS or model in KEYS:
                 raise ValueError(f"{model} takes a value, not a table with {name!r} in it")
-            if name in KEYS:
+            marked = key.endswith(f".{OPTION}{name}")
+            if name in KEYS and not marked:
                 raise ValueError(f"{name} holds for every model: write it above the [tables]")
-            if name not in recipes.SETTINGS:
-                raise unknown("key", name, [*recipes.SETTINGS, *([] if model else KEYS)])
-            listed = [recipes.checked(name, one) for one in _as_list(value)]
+            if name in recipes.SETTINGS and not marked:
+                listed = [recipes.checked(name, one) for one in _as_list(value)]
+            elif model:
+                model, name = key.removesuffix(f".{OPTION * marked}{name}"), OPTION + name
+                listed = [_option(key, one, spell) for one in _as_list(value)]
+            else:
+                error = unknown("key", name, [*recipes.SETTINGS, *KEYS])
+                raise ValueError(f"{error}; a layer's own option is MODEL.{name}")
             if not listed:
                 raise ValueError(f"{key} is an empty list, which leaves nothing to run")
-            entry = {name: list(dict.fromkeys(listed)) if len(listed) > 1 else listed[0]}
+            listed = list({repr(one): one for one in listed}.values())
+            alone = len(listed) == 1 and not isinstance(listed[0], list | dict)
+            entry = {name: listed[0] if alone else listed}
             settings |= {model: settings.get(model, {}) | entry} if model else entry
         return dataclasses.replace(self, **fields, settings=settings)
 
     def settings_for(self, model: str) -> dict[str, list[Any]]:
         shared = {key: value for key, value in self.settings.items() if not isinstance(value, dict)}
         return {key: _as_list(v) for key, v in (shared | self.settings.get(model, {})).items()}
-
-    def toml(self) -> str:
-        return _table({"format": FORMAT, **dataclasses.asdict(self)}, [])
 
 
 KEYS = {key: kind for key, kind in typing.get_type_hints(Experiment).items() if key != "settings"}
@@ -94,7 +107,11 @@ def _flattened(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         if key == "settings" and isinstance(value, Mapping):
             yield from _flattened(value)
         elif key != "data" and isinstance(value, Mapping):
-            yield from ((f"{key}.{name}", inner) for name, inner in value.items())
+            for name, inner in value.items():
+                if f"{name}." == OPTION and isinstance(inner, Mapping):
+                    yield from ((f"{key}.{OPTION}{word}", one) for word, one in inner.items())
+                else:
+                    yield f"{key}.{name}", inner
         else:
             yield key, value
 
@@ -105,8 +122,8 @@ def _checked(key: str, value: Any) -> Any:
         value = [name.strip() for name in value.split(",")]
     value = list(value) if isinstance(value, tuple) else value
     value = str(value) if isinstance(value, Path) else value
-    names = kind is not list or (isinstance(value, list) and all(type(v) is str for v in value))
-    if type(value) is not kind or not names or (kind is int and value < 0):
+    texts = kind is not list or (isinstance(value, list) and all(type(v) is str for v in value))
+    if type(value) is not kind or not texts or (kind is int and value < 0):
         words = {list: "a list of names", int: "a whole number", bool: "true or false", str: "text"}
         raise ValueError(f"{key} must be {words.get(kind, 'a table')}, got {value!r}")
     if key in ("models", "recipe") and not value:
@@ -116,16 +133,28 @@ def _checked(key: str, value: Any) -> Any:
     return value
 
 
-def _table(values: Mapping[str, Any], path: list[str]) -> str:
-    def spelled(value: Any) -> str:  # these JSON values are TOML's too, but for DEL
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
+def _option(key: str, value: Any, spell: Callable[[Any], str] | None) -> Any:
+    """As a record and a file can both hold it."""
+    try:
+        text = json.dumps(value, allow_nan=False)
+        if "null" not in text and repr(json.loads(text)) == repr(value):
+            return value
+    except (TypeError, ValueError):
+        pass
+    if spell is None and not isinstance(value, str):
+        raise ValueError(f"{key} must be finite numbers, text, true or false, got {value!r}")
+    return value if type(value) is str or spell is None else spell(value)
 
-    text = f"\n[{'.'.join(path)}]\n" if path else ""
-    text += "".join(f"{k} = {spelled(v)}\n" for k, v in values.items() if not isinstance(v, dict))
-    for key, value in values.items():
-        if isinstance(value, dict) and value:
-            text += _table(value, [*path, key if key.isalnum() and key.isascii() else spelled(key)])
-    return text
+
+def write(path: Path, experiment: Experiment) -> None:
+    """A machine that only trains may lack the writer. It then gets no such file."""
+    if importlib.util.find_spec("tomli_w") is None:
+        path.unlink(missing_ok=True)
+        return
+    import tomli_w
+
+    values = {key: value for key, value in dataclasses.asdict(experiment).items() if value != {}}
+    storage.write(path, tomli_w.dumps({"format": FORMAT, **values}))
 
 
 def _beside(experiment: Experiment, folder: Path) -> Experiment:
@@ -134,12 +163,15 @@ def _beside(experiment: Experiment, folder: Path) -> Experiment:
     def placed(path: Any) -> Any:
         return str(folder / Path(path).expanduser()) if path and isinstance(path, str) else path
 
-    def model(name: str) -> str:
-        return placed(name) if ":" in name else name
+    models = [names.absolute(name, folder) for name in experiment.models]
+
+    def model(key: str) -> str:
+        """Unless it is short for a file elsewhere."""
+        return whole if (whole := names.absolute(key, folder)) in models else key
 
     return dataclasses.replace(
         experiment,
-        models=list(map(model, experiment.models)),
+        models=models,
         data_dir=placed(experiment.data_dir),
         data={k: placed(v) if k in requests.FILES else v for k, v in experiment.data.items()},
         settings={model(key): value for key, value in experiment.settings.items()},
@@ -172,7 +204,10 @@ def assignment(text: str) -> dict[str, Any]:
     if not equals:
         raise ValueError(f"--set needs KEY=VALUE, got {text!r}")
     try:
-        return {key: tomllib.loads(f"value = {value}")["value"]}
+        found = tomllib.loads(f"value = {value}")["value"]
+        # A table is one value of an option, and else the settings of a model.
+        one = isinstance(found, dict) and re.search(r"\.(?!layer$)\w+$", key)
+        return {key: [found] if one else found}
     except tomllib.TOMLDecodeError:
         if value.startswith("[") and value.endswith("]"):  # a shell has eaten the quotes
             return {key: [assignment(f"key={word}")["key"] for word in value[1:-1].split(",")]}

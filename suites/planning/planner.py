@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import bisect
 import dataclasses
-import functools
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,20 +11,22 @@ from typing import Any
 
 import torch
 
-from suites.core import machine
-from suites.core.messages import first_line, unknown
-from suites.core.recipes import TUNED, Recipe
+from suites.core import faults, machine, memory
+from suites.core.messages import unknown
+from suites.core.recipes import OPTION, TUNED, Recipe, shown
 from suites.core.spec import Spec
 from suites.data import catalogue, controls, requests
 from suites.data.dataset import Dataset
-from suites.models import classical, networks, registry
-from suites.planning.definitions import OWN, SUITES, Row, Suite
+from suites.models import names, parts, registry
+from suites.planning import budgets, idle, rows
+from suites.planning.definitions import OWN, SUITES, Suite
 from suites.planning.experiments import Experiment
-from suites.trials.trial import UNSUITED, network_of
-from unified import layers
+from suites.planning.rows import Entry
+from suites.trials.setup import Setup
 
-BUDGET_TOLERANCE = 0.05
 MAX_TRIALS = 100_000
+# The suite of a run whose data sets belong to several.
+MIXED = "mixed"
 
 
 @dataclass(frozen=True)
@@ -41,189 +41,168 @@ class Plan:
 
 
 def plan(asked: Experiment, own: Dataset | None = None) -> Plan:
-    """Names are checked before any data is loaded. `own` is data that is already in memory."""
+    """Names are checked before any built-in data is loaded. `own` is data that is in memory."""
     device = machine.choose_device(asked.device)
-    name, suite = _suite(asked, own is not None)
-    if suite is None:
+    if asked.data or own:
+        if asked.datasets or asked.suite not in ("", "own"):
+            raise ValueError("name either your own data, or a suite and its data sets; not both")
         own = own or requests.load(asked.data)
-        suite = OWN[own.task]
-    rows = {model: _row(suite, model) for model in _model_names(asked.models, suite)}
-    for recipe in asked.recipe:
+        name, homes = "own", {own.name: OWN[own.task]}
+    else:
+        name, homes = _homes(asked)
+    for recipe, (dataset, suite) in itertools.product(asked.recipe, homes.items()):
         if recipe not in (choices := ["paper", "matched", *suite.variants]):
-            raise unknown("recipe", recipe, choices)
-    settings = {}
-    for key, value in asked.settings.items():
-        model = registry.absolute(key) if isinstance(value, dict) else key
-        if isinstance(value, dict) and model not in {*rows, *suite.rows, *layers.REGISTRY}:
-            raise unknown("model in the settings", key, rows)
-        settings[model] = value
-
-    names = [] if own else list(dict.fromkeys(map(str.lower, asked.datasets or suite.datasets)))
+            raise unknown("recipe" + f" for {dataset}" * (name == MIXED), recipe, choices)
+    tables = {
+        key: rows.entries(asked.models, suite, homes.values()) for key, suite in homes.items()
+    }
+    every = [entry for entries in tables.values() for entry in entries]
     experiment = dataclasses.replace(
         asked,
         suite=name,
-        datasets=names,
-        models=list(rows),
+        datasets=[] if own else list(homes),
+        models=list(map(names.absolute, asked.models)),
         recipe=list(dict.fromkeys(asked.recipe)),
-        seeds=asked.seeds or suite.seeds,
-        splits=asked.splits or suite.splits,
         device=device,
         threads=asked.threads or torch.get_num_threads(),
         data_dir=asked.data_dir and str(Path(asked.data_dir).absolute()),
         data={
             k: str(Path(v).absolute()) if k in requests.FILES else v for k, v in asked.data.items()
         },
-        settings=settings,
+        settings=rows.settings(asked.settings, every, homes.values()),
     )
-    loaded = [own] if own else [catalogue.load(one, asked.data_dir or None) for one in names]
-    every = (spec for data in loaded for spec in _specs(experiment, suite, rows, data))
-    if len(specs := list(itertools.islice(every, MAX_TRIALS + 1))) > MAX_TRIALS:
-        raise ValueError(f"this experiment has over {MAX_TRIALS:,} trials: split it up")
-    published = {
-        f"{data.name}/{model}": figures
-        for data, (model, row) in itertools.product(loaded, rows.items())
-        if (
-            figures := [
-                [by[data.name], who] for who, by in row.published.items() if data.name in by
-            ]
-        )
-    }
-    notes = [*suite.notes, *(f"{data.name}: {note}" for data in loaded for note in data.notes)]
-    return Plan(experiment, {data.name: data for data in loaded}, specs, published, notes)
+    if name != MIXED:
+        repeats = {key: getattr(asked, key) or getattr(suite, key) for key in ("seeds", "splits")}
+        models = list(dict.fromkeys(entry.asked for entry in every))
+        experiment = dataclasses.replace(experiment, models=models, **repeats)
+
+    loaded = {key: own or catalogue.load(key, asked.data_dir or None) for key in homes}
+    found = Plan(experiment, loaded, [], {}, [] if name == MIXED else list(suite.notes))
+    for dataset, suite in homes.items():
+        _extend(found, suite, tables[dataset], loaded[dataset])
+    keys = {entry.key for entry in every}
+    absent = [k for k, v in experiment.settings.items() if isinstance(v, dict) and k not in keys]
+    found.notes.extend(f"the settings of {key} do nothing: no row has that name" for key in absent)
+    return found
 
 
-def _suite(asked: Experiment, in_memory: bool) -> tuple[str, Suite | None]:
-    """None where the data is the user's own, and its task is not known yet."""
-    if asked.data or in_memory:
-        if asked.datasets or asked.suite not in ("", "own"):
-            raise ValueError("name either your own data, or a suite and its data sets; not both")
-        return "own", None
-    if asked.suite == "own":
-        raise ValueError("the suite 'own' needs data: give --edges, --graph or --signals")
+def _homes(asked: Experiment) -> tuple[str, dict[str, Suite]]:
+    """The run's suite, and that of each of its data sets."""
     homes = {data: name for name, suite in SUITES.items() for data in suite.datasets}
-    wanted = [data.lower() for data in asked.datasets]
-    name = asked.suite.lower() or (homes.get(wanted[0], "") if wanted else "digits")
-    if not name:
-        raise unknown("data set", wanted[0], homes)
-    if name not in SUITES:
+    name, wanted = asked.suite.lower(), [data.lower() for data in asked.datasets]
+    if name == "own":
+        raise ValueError("the suite 'own' needs data: give --edges, --graph or --signals")
+    if name and name not in SUITES and not (name == MIXED and wanted):
         raise unknown("suite", name, SUITES)
     for data in wanted:
-        if data not in SUITES[name].datasets:
-            raise unknown(f"data set of the {name} suite", data, SUITES[name].datasets)
-    return name, SUITES[name]
+        if name in SUITES and homes.get(data) != name:
+            error = unknown(f"data set of the {name} suite", data, SUITES[name].datasets)
+            raise ValueError(f"{error}{'; leave the suite out to mix several' * (data in homes)}")
+        if data not in homes:
+            raise unknown("data set", data, homes)
+    found = {data: homes[data] for data in wanted or SUITES[name or "digits"].datasets}
+    first, *others = dict.fromkeys(found.values())
+    return MIXED if others else first, {data: SUITES[home] for data, home in found.items()}
 
 
-def _model_names(names: list[str], suite: Suite) -> list[str]:
-    return [registry.absolute(name) for name in registry.expand(names, list(suite.rows))]
+def _extend(found: Plan, suite: Suite, entries: list[Entry], data: Dataset) -> None:
+    """Add one data set's trials, published figures and notes."""
+    experiment, notes = found.experiment, list(data.notes)
+    seeds, splits = experiment.seeds or suite.seeds, experiment.splits or suite.splits
+    if experiment.suite == MIXED:
+        notes += suite.notes
+        if splits > len(data.stored_splits) > 0:
+            notes.append(f"it comes with {(splits := len(data.stored_splits))} split(s), all used")
+    data.split(splits - 1)
+    trying, vain = _Trying(data, experiment.budget), []
+    for entry in entries:
+        unused = []
+        for spec in _specs(experiment, suite, entry, data):
+            spec, uses_edges, idle_here = trying(spec)
+            unused += [] if idle_here is None else [idle_here]
+            each = _repeats(spec, seeds, splits, experiment.controls and uses_edges)
+            found.specs.extend(itertools.islice(each, MAX_TRIALS + 1))
+            if len(found.specs) > MAX_TRIALS:
+                raise ValueError(f"this experiment has over {MAX_TRIALS:,} trials: split it up")
+        vain.append((entry.name, idle.asked(experiment, entry.key), unused))
+        published = entry.row.published.items()
+        if figures := [[by[data.name], who] for who, by in published if data.name in by]:
+            found.published[f"{data.name}/{entry.name}"] = figures
+    with torch.random.fork_rng([]):
+        notes += [*idle.notes(vain), *budgets.advice(experiment.budget, trying.sizers)]
+    found.notes.extend(f"{data.name}: {note}" for note in notes)
 
 
-def _row(suite: Suite, model: str) -> Row:
-    if model in suite.rows:
-        return suite.rows[model]
-    if registry.is_file(model):
-        registry.resolve(model)
-    elif model not in (known := [*layers.REGISTRY, *classical.MODELS]):
-        choices = dict.fromkeys(["all", "core", *suite.rows, *known, "FILE.py:CLASS"])
-        raise unknown("model", model, choices)
-    return Row(model)
-
-
-def _recipes(
-    experiment: Experiment, suite: Suite, model: str, row: Row, dataset: str
-) -> Iterator[tuple[str, Recipe]]:
-    """Each recipe with its label, such as "matched width=16"."""
-    sweep = experiment.settings_for(model)
+def _specs(experiment: Experiment, suite: Suite, entry: Entry, data: Dataset) -> Iterator[Spec]:
+    """One for each recipe and each point of the sweep, with a label such as "matched width=16"."""
+    sweep, row = experiment.settings_for(entry.key), entry.row
     for flag, keys in (("budget", ["width"]), ("tune", TUNED)):
         for key in keys:
             if getattr(experiment, flag) and len(sweep.get(key, [])) > 1:
                 raise ValueError(f"--{flag} chooses {key}, so {key} can't also be swept")
     for name, values in itertools.product(experiment.recipe, itertools.product(*sweep.values())):
-        own = [row.paper, row.by_dataset.get(dataset, {}), suite.variants.get(name, {})]
-        chosen = dict(zip(sweep, values, strict=True))
-        label = [name, *(f"{key}={value}" for key, value in chosen.items() if len(sweep[key]) > 1)]
+        own = [row.paper, row.by_dataset.get(data.name, {}), suite.variants.get(name, {})]
+        chosen, options, label = {}, {}, [name]
+        for key, value in zip(sweep, values, strict=True):
+            if (option := key.removeprefix(OPTION)) == key:
+                chosen[key] = value
+            else:
+                options[option] = value
+            label += [f"{key if option == key else shown(option)}={value}"] * (len(sweep[key]) > 1)
         if not row.options.get("depth", 1):  # the row is the head alone
             chosen |= {"depth": 0, "network": ""}
         if not experiment.test:  # a refit would leave nothing to score on
             chosen["refit"] = False
         changes = [suite.base, row.options, *([] if name == "matched" else own), chosen]
-        yield " ".join(label), Recipe().changed(*changes)
+        yield Spec(
+            data.name, data.fingerprint, entry.name, recipe=" ".join(label),
+            settings=Recipe().changed(*changes), options=options, control=row.control,
+            implementation=experiment.implementation, test=experiment.test,
+            device=experiment.device if registry.stepped(row.layer) else "cpu",
+            threads=experiment.threads, **entry.code._asdict(),
+        )  # fmt: skip
 
 
-def _specs(
-    experiment: Experiment, suite: Suite, rows: dict[str, Row], data: Dataset
-) -> Iterator[Spec]:
-    data.split(experiment.splits - 1)
-    short = {model: Path(model).name for model in rows}
-    for model, row in rows.items():
-        # A user's layer goes by its file's name, unless two such names collide.
-        name = short[model] if list(short.values()).count(short[model]) == 1 else model
-        for label, recipe in _recipes(experiment, suite, model, row, data.name):
-            spec = Spec(
-                data.name, data.fingerprint, name, Path(row.layer).name, label, recipe,
-                source=registry.source_of(row.layer), control=row.control,
-                implementation=experiment.implementation, test=experiment.test,
-                device=experiment.device, threads=experiment.threads,
-            )  # fmt: skip
-            yield from _repeats(experiment, *_tried(spec, data, experiment.budget))
-
-
-def _repeats(experiment: Experiment, spec: Spec, uses_edges: bool) -> Iterator[Spec]:
-    """Over splits, seeds and controls. A skipped row stands once; a classical one has no seed."""
+def _repeats(spec: Spec, seeds: int, splits: int, controlled: bool) -> Iterator[Spec]:
+    """Over controls, splits and seeds. A skipped row stands once; a classical one has no seed."""
     if spec.skip:
         yield spec
         return
-    variants = [spec.control]
-    if experiment.controls and uses_edges and not spec.control:
-        variants += controls.STANDARD
-    for control in variants:
-        for split in range(experiment.splits):
-            for seed in range(1 if spec.layer in classical.MODELS else experiment.seeds):
-                yield dataclasses.replace(spec, control=control, split=split, seed=seed)
+    for control in (spec.control, *(controls.STANDARD if controlled and not spec.control else ())):
+        for split in range(splits):
+            draw = split if control in controls.DRAWN else 0
+            for seed in range(seeds if registry.stepped(spec.layer) else 1):
+                yield dataclasses.replace(spec, control=control, split=split, seed=seed, draw=draw)
 
 
-def _tried(spec: Spec, data: Dataset, budget: int) -> tuple[Spec, bool]:
-    """The spec at the budget's width, or marked to be skipped; and whether it uses the edges."""
-    if spec.layer in classical.MODELS:
-        return dataclasses.replace(spec, device="cpu"), False
-    try:
-        with torch.random.fork_rng([]):
-            spec = _within_budget(spec, data, budget) if budget else spec
-            network = network_of(spec, data)
-            if spec.implementation == "pyg":
-                networks.in_pyg(network)
-    except UNSUITED as error:
-        return dataclasses.replace(spec, skip=str(error)), False
-    except ValueError:
-        raise
-    except Exception as error:
-        # The trial meets it again and records a failure, unless it came from another width.
-        reason = f"--budget could not size it: {type(error).__name__}: {error}" if budget else ""
-        return dataclasses.replace(spec, skip=first_line(reason)), True
-    on_graph = (bound.layer for bound in networks.graph_layers(network) if bound.graph)
-    return spec, any(not isinstance(layer, layers.Linear) for layer in on_graph)
+class _Trying:
+    """Builds each spec's network once, so that what can't work is known before any trial runs."""
 
+    def __init__(self, data: Dataset, budget: int) -> None:
+        self.data, self.budget = data, budget
+        self.sizers: list[budgets.Sizer] = []
 
-def _within_budget(spec: Spec, data: Dataset, budget: int) -> Spec:
-    if spec.settings.network:
-        raise registry.Unsuited(f"--budget sets a width, and {spec.settings.network} fixes its own")
-    cls = registry.resolve(spec.layer, spec.source)
-    step = (spec.settings.heads or 1) if registry.takes(cls, "heads") else 1
-
-    def at(units: int) -> Spec:
-        return dataclasses.replace(spec, settings=spec.settings.changed({"width": units * step}))
-
-    @functools.cache
-    def size(units: int) -> int:
-        return networks.count(network_of(at(units), data))
-
-    top = 1
-    while size(top) < budget and size(top) < size(2 * top):
-        top *= 2
-    above = bisect.bisect_left(range(top + 1), budget, lo=max(1, top // 2), key=size)
-    best = min({max(1, above - 1), min(above, top)}, key=lambda units: abs(size(units) - budget))
-    if abs(size(best) - budget) > BUDGET_TOLERANCE * budget:
-        raise registry.Unsuited(
-            f"no width comes within {BUDGET_TOLERANCE:.0%} of {budget:,} parameters: "
-            f"the nearest is {size(best):,}, at width {best * step}"
-        )
-    return at(best)
+    def __call__(self, spec: Spec) -> tuple[Spec, bool, dict[str, str] | None]:
+        """The spec as it will run, whether it uses the edges, and its idle settings if it runs."""
+        sizer = budgets.Sizer(spec, self.data)
+        try:
+            with torch.random.fork_rng([]), memory.bounded(spec.device):
+                model = Setup(spec, self.data).model
+                if sized := self.budget and model.stepped:
+                    spec = sizer.within(self.budget)
+                setup = Setup(spec, self.data)
+                setup.implemented(network := setup.network())
+        except faults.UNSUITED as error:
+            self.sizers += [sizer] * sizer.missed
+            return dataclasses.replace(spec, skip=str(error)), False, None
+        except faults.ANY as error:
+            if isinstance(error, ValueError) and not isinstance(error, faults.Broken):
+                raise ValueError(f"{spec.model}: {error}") from error
+            # Its trials meet this again, at the same width, and record it.
+            return sizer.spec, True, None
+        self.sizers += [sizer] * bool(sized)
+        unused = model.idle(spec.settings, setup.layout.readout, spec.implementation)
+        if any(part.reads_arc_features for part in parts.placed(network)):
+            spec = dataclasses.replace(spec, data=self.data.fingerprint_with_arcs)
+        uses_edges = any(part.uses_edges for part in parts.placed(network))
+        return spec, uses_edges, unused | (idle.BUDGET if sized else {})

@@ -8,9 +8,11 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from suites.core.recipes import SETTINGS
 from suites.core.records import Record
 from suites.reporting import findings, tables
-from suites.reporting.comparison import Comparison, Row, family
+from suites.reporting.comparison import Comparison, family
+from suites.reporting.settings import effective
 from suites.reporting.tables import MODEL, Column, Line, Table
 
 # The keys of an environment that are listed before the versions.
@@ -27,8 +29,11 @@ def overview(comparisons: Sequence[Comparison]) -> Table | None:
             lost = (
                 f" ({tables.count(row, False)})" if 0 < len(row.scores) < len(row.records) else ""
             )
-            cells[row.label][comparison] = tables.score(row) + lost
-    columns = [Column(one.dataset, f"{one.recipe}, {one.measure_name} %") for one in comparisons]
+            cells[row.label][comparison] = tables.score(row, comparison.metric) + lost
+    columns = [
+        Column(one.dataset, f"{one.recipe}, {one.metric.title} {one.metric.unit}".strip())
+        for one in comparisons
+    ]
     lines = [
         Line([label, *(scores.get(one, "") for one in comparisons)])
         for label, scores in cells.items()
@@ -45,14 +50,14 @@ def recipes(comparisons: Sequence[Comparison]) -> Iterator[Table]:
             continue
         twins = {row.label: row for row in other.ranked}
         both = [(row, twins[row.label]) for row in one.ranked if row.label in twins]
-        pairs = family(both, one.design)
+        pairs = family(both, one)
         if not (tested := sum(pair.p is not None for pair in pairs)):
             continue
         lines = [
             Line(
                 [
                     pair.first.label,
-                    *tables.paired_cells(pair),
+                    *tables.paired_cells(pair, one.metric),
                     findings.verdict(pair, one.recipe, other.recipe),
                 ]
             )
@@ -64,30 +69,34 @@ def recipes(comparisons: Sequence[Comparison]) -> Iterator[Table]:
 
 
 def settings(comparison: Comparison) -> Table | None:
-    """A column for each setting that differs between rows. The note has the rest."""
+    """Those that took effect: a column for each that differs between rows, then the rest."""
     rows = [row for row in comparison.rows if not row.control and row.values("epochs")]
     if not rows:
         return None
-    values = {key: [_setting(row, key) for row in rows] for key in rows[0].spec["settings"]}
+    used = [list(map(effective, row.records)) for row in rows]
+    keys = dict.fromkeys(key for some in used for one in some for key in one)
+    ordered = [*(key for key in SETTINGS if key in keys), *(k for k in keys if k not in SETTINGS)]
+    values = {key: [_setting(some, key) for some in used] for key in ordered}
     varied = {key: cells for key, cells in values.items() if len(set(cells)) > 1}
-    common = [
-        f"{key} {cells[0]}" for key, cells in values.items() if cells[0] and key not in varied
-    ]
+    common = [f"{key} {cells[0]}" for key, cells in values.items() if key not in varied]
     columns = [MODEL, *(Column(key) for key in varied)]
     lines = [
         Line([row.label, *(cells[n] for cells in varied.values())]) for n, row in enumerate(rows)
     ]
-    note = f"For every model: {', '.join(common)}."
-    return Table(f"{comparison.title}: settings", columns, lines, [note])
+    notes = [f"For every model: {', '.join(common)}."]
+    notes += ["An empty cell is a setting that does nothing for that model."] * any(
+        "" in cells for cells in varied.values()
+    )
+    return Table(f"{comparison.title}: settings", columns, lines, notes)
 
 
-def _setting(row: Row, key: str) -> str:
+def _setting(trials: list[dict[str, Any]], key: str) -> str:
     """Tuning gives each split its own value, so this may be a range."""
 
     def spelled(value: Any) -> str:
         return f"{value:.3g}" if isinstance(value, float) else str(value)
 
-    values = sorted({record.spec["settings"].get(key) for record in row.records} - {None, ""})
+    values = sorted({one[key] for one in trials if key in one})
     return " to ".join(dict.fromkeys(map(spelled, values[:1] + values[-1:])))
 
 

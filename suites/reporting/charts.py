@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from suites.core.metrics import Metric
 from suites.reporting import findings
 from suites.reporting.comparison import Comparison, Row
 from suites.reporting.formats import printable
@@ -81,9 +82,15 @@ def _legend(figure: Figure, keys: Sequence[tuple[str, dict[str, Any]]]) -> None:
     figure.set_figheight(figure.get_figheight() + 0.17 * -(-len(keys) // columns))
 
 
-def _ends(row: Row) -> list[float]:
+def _ends(row: Row, metric: Metric) -> list[float]:
     margin = row.estimate.margin if row.estimate else None
-    return [] if margin is None else [max(row.mean - margin, 0), min(row.mean + margin, 100)]
+    return (
+        [] if margin is None else [*np.clip([row.mean - margin, row.mean + margin], *metric.bounds)]
+    )
+
+
+def _quantity(part: str, metric: Metric) -> str:
+    return f"{part} {metric.title}" + f" ({metric.unit})" * metric.share
 
 
 def _scores(comparison: Comparison) -> Chart | None:
@@ -96,7 +103,8 @@ def _scores(comparison: Comparison) -> Chart | None:
     every += [row for row in comparison.rows if row.estimate and row not in every]
     if not (rows := every[:MAX_ROWS]):
         return None
-    figure, ax = _forest([_short(row.label) for row in rows], f"{comparison.score} (%)")
+    metric = comparison.metric
+    figure, ax = _forest([_short(row.label) for row in rows], _quantity(comparison.part, metric))
     trial: dict[str, Any] = {"marker": "|", "linestyle": "", "color": "#aaaaaa", "markersize": 3.5}
     published: dict[str, Any] = {
         "marker": "D",
@@ -105,14 +113,15 @@ def _scores(comparison: Comparison) -> Chart | None:
         "markerfacecolor": "none",
     }
     for y, (row, label) in enumerate(zip(rows, ax.get_yticklabels(), strict=True)):
-        colour, ends = GREY if row.control else INK, _ends(row)
+        colour, ends = GREY if row.control else INK, _ends(row, metric)
         label.set_color(GREY if row.control else "black")
         cited = [value for value, _ in comparison.published(row)]
         ax.plot(list(row.scores.values()), [y + 0.3] * len(row.scores), **trial)
         ax.plot(ends, [y] * len(ends), color=colour, linewidth=1.8)
         ax.plot(row.mean, y, "o", color=colour)
         ax.plot(cited, [y] * len(cited), **published)
-    mean = f"mean and {findings.CONFIDENCE} interval" if any(map(_ends, rows)) else "mean"
+    spread = any(_ends(row, metric) for row in rows)
+    mean = f"mean and {findings.CONFIDENCE} interval" if spread else "mean"
     keys: list[tuple[str, Any]] = [(mean, {"marker": "o", "color": INK}), ("one trial", trial)]
     if any(row.control for row in rows):
         keys.append(("control", {"marker": "o", "color": GREY}))
@@ -133,7 +142,8 @@ def _differences(comparison: Comparison) -> Chart | None:
         *([f"from {best}"] if any(not pair.second.control for pair in pairs) else []),
         *(["from the real graph for a control"] if any(p.second.control for p in pairs) else []),
     ]
-    figure, ax = _forest(labels, f"difference in points, {', or '.join(against)}")
+    unit = comparison.metric.gap_unit
+    figure, ax = _forest(labels, f"difference in {unit}, {', or '.join(against)}")
     looks: dict[bool, dict[str, Any]] = {
         True: {"marker": "o", "color": INK},
         False: {"marker": "o", "color": GREY, "markerfacecolor": "white"},
@@ -187,12 +197,13 @@ def _costs(comparison: Comparison) -> Chart | None:
         return None
     figure = Figure((WIDTH, 2.9), layout="constrained")
     axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
-    axes[0].set_ylabel(f"{comparison.score} (%)")
+    axes[0].set_ylabel(_quantity(comparison.part, comparison.metric))
     with_pyg = False
     for ax, (metric, label, rows) in zip(axes, panels, strict=True):
         spread = []
         for row in rows:
-            x, look, ends = row.median(metric), looks[row] | {"linestyle": ""}, _ends(row)
+            x, look = row.median(metric), looks[row] | {"linestyle": ""}
+            ends = _ends(row, comparison.metric)
             if metric == "step_ms":
                 captured, x = next(iter(row.step_times().items()))
                 if captured:
@@ -220,12 +231,11 @@ def _costs(comparison: Comparison) -> Chart | None:
 
 
 def _curves(comparison: Comparison) -> Chart | None:
-    looks = _looks(comparison)
-    score = f"validation {comparison.measure_name} (%)"
+    looks, metric = _looks(comparison), comparison.metric
     wanted = {
         "train_loss": ("training loss", 1),
         "validation_loss": ("validation loss", 1),
-        f"validation_{comparison.measure}": (score, 100),
+        f"validation_{metric.name}": (_quantity("validation", metric), metric.scale),
     }
     panels = {
         name: curves

@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from suites.core import metrics
+from suites.core.metrics import Metric
 from suites.core.records import Manifest, Record
 from suites.data.catalogue import LOADERS
-from suites.models import classical
 from suites.reporting import statistics
 from suites.reporting.statistics import Design, Estimate
 
@@ -27,7 +28,10 @@ DEVICES = {"cpu": "CPU", "cuda": "GPU"}
 
 @dataclass(frozen=True, eq=False)
 class Row:
-    """One model's trials. `swept` is its part of a sweep, such as "width=16". Scores are in %."""
+    """One model's trials. `swept` is its part of a sweep, such as "width=16".
+
+    Scores are as they are shown, so a share is in percent.
+    """
 
     model: str
     swept: str
@@ -87,6 +91,12 @@ class Difference:
     second: Row
     estimate: Estimate
     p: float | None
+    sign: int = 1
+
+    @property
+    def lead(self) -> float:
+        """By how much the first is better."""
+        return self.sign * self.estimate.mean
 
     @property
     def detected(self) -> bool:
@@ -95,7 +105,7 @@ class Difference:
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """`part` is "test" or "validation", and `measure` is "accuracy" or "auc".
+    """`part` is "test" or "validation", and `metric` is the one that ranks the rows.
 
     `figures` and `notes` are the manifest's published figures, and its notes for this data set.
     """
@@ -103,7 +113,7 @@ class Comparison:
     dataset: str
     recipe: str
     part: str
-    measure: str
+    metric: Metric
     design: Design
     rows: list[Row]
     figures: dict[str, list[list[Any]]]
@@ -116,11 +126,7 @@ class Comparison:
 
     @property
     def score(self) -> str:
-        return f"{self.part} {self.measure_name}"
-
-    @property
-    def measure_name(self) -> str:
-        return "ROC AUC" if self.measure == "auc" else "accuracy"
+        return f"{self.part} {self.metric.title}"
 
     @property
     def records(self) -> list[Record]:
@@ -143,12 +149,12 @@ class Comparison:
     def ranked(self) -> list[Row]:
         """The rows on the real graph that have a score, best first."""
         scored = [row for row in self.rows if row.estimate and not row.control]
-        return sorted(scored, key=lambda row: -row.mean)
+        return sorted(scored, key=lambda row: -self.metric.sign * row.mean)
 
     @cached_property
     def pairs(self) -> list[Difference]:
         """The best model is picked after the fact, so the correction must cover every pair."""
-        return family(itertools.combinations(self.ranked, 2), self.design)
+        return family(itertools.combinations(self.ranked, 2), self)
 
     @property
     def against_best(self) -> list[Difference]:
@@ -158,13 +164,14 @@ class Comparison:
     def controls(self) -> list[Difference]:
         """The real graph minus each control."""
         controlled = [row for row in self.rows if row.control]
-        return family([(real, row) for row in controlled if (real := self._real(row))], self.design)
+        return family([(real, row) for row in controlled if (real := self._real(row))], self)
 
     def _real(self, control: Row) -> Row | None:
         """The same model or, for a control with a name of its own, the same network."""
 
-        def network(row: Row) -> tuple[str, ...]:
-            return row.spec["layer"], row.spec["settings"]["network"], row.swept
+        def network(row: Row) -> tuple[Any, ...]:
+            spec = row.spec
+            return spec["layer"], spec.get("options"), spec["settings"]["network"], row.swept
 
         alike = [row for row in self.rows if not row.control and network(row) == network(control)]
         return max(alike, key=lambda row: row.model == control.model, default=None)
@@ -182,21 +189,23 @@ def can_test() -> bool:
     return importlib.util.find_spec("statsmodels") is not None
 
 
-def family(pairs: Iterable[tuple[Row, Row]], design: Design) -> list[Difference]:
+def family(pairs: Iterable[tuple[Row, Row]], like: Comparison) -> list[Difference]:
     """The differences of those pairs that have trials in common, corrected together."""
     found = [
         (a, b, one)
         for a, b in pairs
-        if (one := statistics.difference(_paired(a, b), _paired(b, a), design))
+        if (one := statistics.difference(_paired(a, b), _paired(b, a), like.design))
     ]
     estimates = [one for _, _, one in found]
     corrected = statistics.holm(estimates) if can_test() else [None] * len(found)
-    return [Difference(*pair, p) for pair, p in zip(found, corrected, strict=True)]
+    return [
+        Difference(*pair, p, like.metric.sign) for pair, p in zip(found, corrected, strict=True)
+    ]
 
 
 def _paired(row: Row, other: Row) -> statistics.Scores:
     """A classical model has no seed: its score on a split stands against each of the other's."""
-    if row.spec["layer"] not in classical.MODELS:
+    if row.values("epochs"):
         return row.scores
     return {key: row.scores[key[0], 0] for key in other.scores if (key[0], 0) in row.scores}
 
@@ -213,11 +222,11 @@ def compare(records: Iterable[Record], manifest: Manifest) -> list[Comparison]:
         others = tuple(f"{other}: " for other in datasets - {dataset})
         notes = [note for note in manifest.notes if not note.startswith(others)]
         part = "test" if test else "validation"
-        auc = any(f"{part}_auc" in record.metrics for record in some)
-        measure, design = "auc" if auc else "accuracy", _design(some, part)
-        rows = _rows(some, f"{part}_{measure}", design)
+        scores = {name for record in some for name in record.metrics}
+        metric, *_ = *metrics.present(scores, part), metrics.METRICS["accuracy"]
+        rows = _rows(some, part, metric, design := _design(some, part, metric))
         found.append(
-            Comparison(dataset, recipe, part, measure, design, rows, manifest.published, notes)
+            Comparison(dataset, recipe, part, metric, design, rows, manifest.published, notes)
         )
     return found
 
@@ -231,24 +240,24 @@ def slugs(comparisons: Sequence[Comparison]) -> dict[Comparison, str]:
     return found
 
 
-def _rows(records: list[Record], metric: str, design: Design) -> list[Row]:
-    by_row = collections.defaultdict(list)
+def _rows(records: list[Record], part: str, metric: Metric, design: Design) -> list[Row]:
+    by_row, score = collections.defaultdict(list), f"{part}_{metric.name}"
     for record in records:
         spec = record.spec
         by_row[spec["model"], spec["recipe"].partition(" ")[2], spec["control"]].append(record)
     rows = []
     for key, some in by_row.items():
         scores = {
-            (one.spec["split"], one.spec["seed"]): 100 * one.metrics[metric]
+            (one.spec["split"], one.spec["seed"]): metric.scale * one.metrics[score]
             for one in some
-            if one.status == "ok" and metric in one.metrics
+            if one.status == "ok" and score in one.metrics
         }
         estimate = statistics.estimate(scores, design) if scores else None
         rows.append(Row(*key, some, scores, estimate))
     return rows
 
 
-def _design(records: list[Record], part: str) -> Design:
+def _design(records: list[Record], part: str, metric: Metric) -> Design:
     across = len({record.spec["split"] for record in records}) > 1
     sizes = [record.metrics for record in records if "train_rows" in record.metrics]
     if not sizes:
@@ -259,4 +268,4 @@ def _design(records: list[Record], part: str) -> Design:
     )
     # Validation rows choose the epoch, so a test score depends on them as on the training rows.
     scored, fitted = (test, train + validation) if part == "test" else (validation, train)
-    return Design(across, scored / fitted, 100 / scored)
+    return Design(across, scored / fitted, 100 / scored if metric.share else 0)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from suites import VERSION
 from suites.core import storage
 from suites.core.identity import digest
+from suites.core.spec import Spec
 from suites.reporting.comparison import Comparison, slugs
 
 if TYPE_CHECKING:
@@ -19,8 +20,8 @@ if TYPE_CHECKING:
 
 CREATOR = "thetasx report"
 ALLOCATIONS = (
-    "The allocation tensor S of each layer, untrained and with its default options, on a 4 × 4 "
-    "grid. The table's K can differ, since it follows the recipe and the data."
+    "The allocation tensor S of each layer, untrained and on a 4 × 4 grid. Options that are not "
+    "named have their defaults. The table's K can differ, since it follows the recipe and the data."
 )
 
 
@@ -88,36 +89,49 @@ def _save(folder: Path, stem: str, figure: Figure, key: str | None = None) -> by
     return buffer.getvalue()
 
 
+def _label(spec: Spec) -> str:
+    """Rows that share a built-in layer share its picture."""
+    options = [f"{key}={value}" for key, value in spec.options.items()]
+    return " ".join([spec.model if spec.source or options else spec.layer, *options])
+
+
 def _allocations(folder: Path, comparisons: Sequence[Comparison], trusted: bool) -> Saved | None:
-    sources = {
-        row.spec["layer"]: row.spec["source"]
+    specs = {
+        _label(spec := Spec.from_plain(row.spec)): spec
         for comparison in comparisons
         for row in comparison.rows
         if row.values("slices")
     }
-    if not sources:
+    if not specs:
         return None
     # This figure needs torch and takes the longest, and it depends on the layers alone.
-    key, path = digest([VERSION, *sources.items()]), folder / "allocations.svg"
+    key = digest([VERSION, *([name, *spec.code] for name, spec in specs.items())])
+    path = folder / "allocations.svg"
     kept = path.read_bytes() if path.exists() else b""
     if key.encode() in kept and path.with_suffix(".pdf").exists():
         return Saved(path.stem, kept, ALLOCATIONS)
 
+    from suites.core import faults
     from suites.inspection import pictures
+    from suites.models import held, registry
     from suites.reporting import charts
 
-    allowed = {name: text for name, text in sources.items() if trusted or not text}
-    whole = allowed == sources
+    allowed = {name: spec for name, spec in specs.items() if trusted or not held.is_users(spec)}
+    whole, kinds = allowed == specs, {}
     note = "Your own layers are left out: --trust-layers runs their code, from the records."
     try:
+        for name, spec in allowed.items():
+            held.recall(folder.parent / "code", spec)
+            if kind := registry.resolve(spec.code, spec.options).kind:
+                kinds[name] = kind
         with charts.styled(plain=True):
-            if (figure := pictures.side_by_side(list(allowed), allowed)) is None:
+            if (figure := pictures.side_by_side(kinds)) is None:
                 return None if whole else Saved("", b"", note)
             for image in (image for ax in figure.axes for image in ax.images):
                 image.set_interpolation("none")  # one square for each entry, at any zoom
             svg = _save(folder, path.stem, figure, key if whole else None)
     except OSError:
         raise
-    except Exception as error:  # a user's layer may raise anything on a graph it wasn't made for
-        return Saved("", b"", f"S could not be drawn: {type(error).__name__}: {error}")
+    except faults.ANY as error:  # a user's layer may raise anything on a graph it wasn't made for
+        return Saved("", b"", f"S could not be drawn: {faults.reason(error)}")
     return Saved(path.stem, svg, ALLOCATIONS if whole else f"{ALLOCATIONS} {note}")

@@ -34,7 +34,7 @@ def verdict(difference: Difference, first: str, second: str) -> str:
         return "not tested"
     if not difference.detected:
         return UNDETECTED
-    return f"{first if difference.estimate.mean > 0 else second} is ahead"
+    return f"{first if difference.lead > 0 else second} is ahead"
 
 
 def unfinished(records: Iterable[Record], manifest: Manifest) -> str:
@@ -56,26 +56,29 @@ def _models(comparison: Comparison) -> str:
         return f"No model has a {comparison.score} on the real graph (trials: {states})."
     best, *others = comparison.ranked
     lost = sum(record.status in ("failed", "diverged") for record in best.records)
-    score = f"{best.mean:.2f}%" + (f", leaving out {counted(lost, 'lost trial')}" if lost else "")
+    metric, points = comparison.metric, comparison.metric.gap_unit
+    score = f"{metric.shown(best.mean)}{metric.unit}"
+    score += f", leaving out {counted(lost, 'lost trial')}" if lost else ""
     if not others:
         return f"{best.label} has a {comparison.score} of {score}."
-    lead = f"{best.label} has the highest {comparison.score} ({score})"
+    lead = f"{best.label} has the {'highest' if metric.sign > 0 else 'lowest'} {comparison.score}"
+    lead += f" ({score})"
     tested = [pair for pair in comparison.against_best if pair.p is not None]
     if not tested:
         return f"{lead}, but {_why_untested(comparison)}."
-    beaten = [pair for pair in tested if pair.detected and pair.estimate.mean > 0]
+    beaten = [pair for pair in tested if pair.detected and pair.lead > 0]
     if len(beaten) == len(others):
-        least = min(pair.estimate.mean for pair in beaten)
+        least = metric.shown(min(pair.lead for pair in beaten))
         ahead = f"and {'' if comparison.design.across_splits else 'on this split '}is ahead of"
         if len(others) == 1:
-            return f"{lead}, {ahead} {others[0].label} by {least:.2f} points."
-        return f"{lead}, {ahead} every other model, by {least:.2f} points or more."
+            return f"{lead}, {ahead} {others[0].label} by {least} {points}."
+        return f"{lead}, {ahead} every other model, by {least} {points} or more."
     seen = [pair.second for pair in tested]
     kinds = {
         f"there is {UNDETECTED} from": [pair.second for pair in tested if not pair.detected],
         "it is ahead of": [pair.second for pair in beaten],
         "on the trials that both finished, it is behind": [
-            pair.second for pair in tested if pair.detected and pair.estimate.mean < 0
+            pair.second for pair in tested if pair.detected and pair.lead < 0
         ],
         "too few trials pair up to test it against": [row for row in others if row not in seen],
     }
@@ -121,8 +124,8 @@ def _controls(comparison: Comparison) -> str:
 
 def _outcome(pairs: list[Difference]) -> str:
     detected = [pair for pair in pairs if pair.detected]
-    ahead = [pair.second.control for pair in detected if pair.estimate.mean > 0]
-    behind = [pair.second.control for pair in detected if pair.estimate.mean < 0]
+    ahead = [pair.second.control for pair in detected if pair.lead > 0]
+    behind = [pair.second.control for pair in detected if pair.lead < 0]
     if not detected:
         return f"shows {UNDETECTED} from {'any' if len(pairs) > 1 else 'the'} control"
     sides = [

@@ -18,7 +18,7 @@ def write(results: Results, *, trusted: bool = True) -> str:
     """
     folder, manifest, records = results.folder, results.manifest(), results.asked()
     comparisons, warning = compare(records, manifest), findings.unfinished(records, manifest)
-    trials.write_csv(results, records)
+    storage.write(folder / "results.csv", trials.csv(trials.frame(records, manifest.tuned)))
     every = list(_tables(comparisons))
     markdown = [warning, *(formats.markdown(*one) for one in every)]
     storage.write(folder / "tables.md", "\n\n".join(filter(None, markdown)) + "\n")
@@ -52,4 +52,6 @@ def _terminal(comparisons: list[Comparison], warning: str) -> str:
     for comparison in comparisons:
         parts.append(formats.terminal(tables.results(comparison), said))
         parts.append(formats.wrapped(findings.finding(comparison)))
+    if len({one.dataset for one in comparisons}) > 1 and (both := appendix.overview(comparisons)):
+        parts.append(formats.terminal(both, said))
     return "\n\n".join(filter(None, [*parts, warning]))

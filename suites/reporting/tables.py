@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 import math
-from collections.abc import Iterable, Iterator
+import statistics
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from suites.core.records import Record
+from suites.core import metrics
+from suites.core.metrics import Metric
+from suites.core.records import UNVERIFIED, Record
 from suites.reporting import findings
 from suites.reporting.comparison import Comparison, Difference, Row
 from suites.reporting.statistics import Estimate
@@ -55,16 +59,16 @@ class Table:
 
 MODEL = Column("model", text=True)
 INTERVAL = Column(findings.CONFIDENCE, "interval", spare=2)
-GAP = Column("gap", "points", spare=1)
-PUBLISHED, OURS = Column("published", "%"), Column("ours −", "publ.")
+OURS = Column("ours −", "publ.")
 LAYERS, HEAD = Column("layer", "params"), Column("head", "params")
 ERROR = Column("equiv.", "error")
 
 
 def results(comparison: Comparison) -> Table:
     """The main table. A column that would be empty is left out."""
-    rows = comparison.rows
-    scored = Column(comparison.part, f"{comparison.measure_name} %")
+    rows, metric = comparison.rows, comparison.metric
+    scored = Column(comparison.part, f"{metric.title} {metric.unit}".strip())
+    gap, cited = _gap_column(metric), Column("published", metric.unit)
     sources = list(dict.fromkeys(by for row in rows for _, by in comparison.published(row)))
     gaps = {pair.second: pair for pair in [*comparison.against_best, *comparison.controls]}
     repeats = Column("splits", "× seeds") if comparison.design.across_splits else Column("seeds")
@@ -76,61 +80,69 @@ def results(comparison: Comparison) -> Table:
     found: list[tuple[dict[Column, str], str]] = []
     for row in rows:
         if not row.estimate and all(record.status != "ok" for record in row.records):
-            found.append(({MODEL: row.label, scored: score(row)}, _losses(row)))
+            found.append(({MODEL: row.label, scored: score(row, metric)}, _losses(row)))
             continue
         published = [
             {
-                PUBLISHED: f"{figure:.2f} [{sources.index(source) + 1}]",
-                OURS: signed(row.mean - figure) if row.estimate else "",
+                cited: f"{metric.shown(figure)} [{sources.index(source) + 1}]",
+                OURS: signed(row.mean - figure, metric.digits) if row.estimate else "",
             }
             for figure, source in comparison.published(row)
         ]
         errors = row.values("equivalence_error")
+        foreign = any(UNVERIFIED in record.notes for record in row.records)
         cells = {
             MODEL: row.label,
-            scored: score(row),
+            scored: score(row, metric),
             repeats: count(row, comparison.design.across_splits),
-            INTERVAL: _interval(row.estimate, "{:.2f}", 0, 100),
-            GAP: _gap(gaps[row]) if row in gaps else "",
+            INTERVAL: _interval(row.estimate, metric.shown, *metric.bounds),
+            gap: _gap(gaps[row], metric) if row in gaps else "",
             **(published[0] if published else {}),
             **_sizes(row),
-            **{column: _time(row, metric) for column, metric in times.items()},
-            ERROR: f"{max(errors):.0e}" if errors else "",
+            **{column: _time(row, name) for column, name in times.items()},
+            ERROR: f"{max(errors):.0e}" if errors else "not verified" * foreign,
         }
         found += [(one, "") for one in (cells, *published[1:])]
 
-    order = [MODEL, scored, repeats, INTERVAL, GAP, PUBLISHED, OURS, LAYERS, HEAD, Column("K")]
+    order = [MODEL, scored, repeats, INTERVAL, gap, cited, OURS, LAYERS, HEAD, Column("K")]
     columns = [c for c in (*order, *times, ERROR) if any(cells.get(c) for cells, _ in found)]
     lines = [
         Line([cells.get(column, "") for column in columns[: 2 if reason else None]], reason)
         for cells, reason in found
     ]
     notes = [*_legend(comparison, columns, sources), *_remarks(comparison)]
-    return Table(comparison.title, columns, lines, notes, {_gap_legend(comparison): GAP})
+    return Table(comparison.title, columns, lines, notes, {_gap_legend(comparison): gap})
 
 
-def signed(value: float) -> str:
+def _gap_column(metric: Metric) -> Column:
+    return Column("gap", metric.gap_unit, spare=1)
+
+
+def signed(value: float, digits: int = 2) -> str:
     """
     >>> signed(0.5), signed(-1.234), signed(-0.001)
     ('+0.50', '−1.23', '+0.00')
     """
-    return f"{value:+z.2f}".replace("-", "−")
+    return f"{value:+z.{digits}f}".replace("-", "−")
 
 
-def score(row: Row) -> str:
+def score(row: Row, metric: Metric) -> str:
     """Mean ± sd, or else what became of the trials."""
     if (estimate := row.estimate) is None:
         return ", ".join(dict.fromkeys(r.status.replace("ok", "none") for r in row.records))
-    return f"{estimate.mean:.2f}" + ("" if estimate.sd is None else f" ± {estimate.sd:.2f}")
+    return " ± ".join(metric.shown(one) for one in (estimate.mean, estimate.sd) if one is not None)
 
 
 def _interval(
-    estimate: Estimate | None, pattern: str, least: float = -math.inf, most: float = math.inf
+    estimate: Estimate | None,
+    spell: Callable[[float], str],
+    least: float = -math.inf,
+    most: float = math.inf,
 ) -> str:
     if estimate is None or estimate.margin is None:
         return ""
     ends = max(estimate.mean - estimate.margin, least), min(estimate.mean + estimate.margin, most)
-    return " to ".join(map(pattern.format, ends)).replace("-", "−")
+    return " to ".join(map(spell, ends)).replace("-", "−")
 
 
 def count(row: Row, across_splits: bool) -> str:
@@ -146,13 +158,13 @@ def _span(values: Iterable[float]) -> str:
     return "–".join(f"{end:,}" for end in dict.fromkeys(ordered[:1] + ordered[-1:]))
 
 
-def _gap(pair: Difference) -> str:
-    return signed(-pair.estimate.mean) + (DETECTED if pair.detected else "")
+def _gap(pair: Difference, metric: Metric) -> str:
+    return signed(-pair.estimate.mean, metric.digits) + (DETECTED if pair.detected else "")
 
 
 def _sizes(row: Row) -> dict[Column, str]:
     counted = [record.metrics for record in row.records if "parameters" in record.metrics]
-    inside = [metrics.get("layer_parameters", 0) for metrics in counted]
+    inside = [one.get("layer_parameters", 0) for one in counted]
     outside = [one["parameters"] - part for one, part in zip(counted, inside, strict=True)]
     return {LAYERS: _span(inside), HEAD: _span(outside), Column("K"): _span(row.values("slices"))}
 
@@ -197,7 +209,7 @@ def _legend(comparison: Comparison, columns: list[Column], sources: list[str]) -
         )
     if any(row.estimate for row in comparison.rows):
         yield findings.coverage(comparison)
-    if GAP in columns:
+    if _gap_column(comparison.metric) in columns:
         yield _gap_legend(comparison)
     if comparison.recipes_differ:
         yield (
@@ -235,8 +247,7 @@ def _remarks(comparison: Comparison) -> Iterator[str]:
         if 0 < len(finished) < len(row.records):
             yield f"{row.label}: {_losses(row)}. Its score leaves those out."
         if unscored := len(finished) - len(row.scores):
-            right = row.values(f"{comparison.part}_accuracy")
-            instead = f"; mean accuracy {sum(right) / len(right):.2%}" if right else ""
+            instead = _other_score(row, comparison)
             trials = findings.counted(unscored, "trial")
             said[f"{trials} finished without a {comparison.score}{instead}"][row.label] = None
         for record in row.records:
@@ -245,6 +256,15 @@ def _remarks(comparison: Comparison) -> Iterator[str]:
                 said[note][row.model] = None
     yield from (f"{findings.listed(models)}: {_sentence(note)}" for note, models in said.items())
     yield from map(_sentence, comparison.notes)
+
+
+def _other_score(row: Row, comparison: Comparison) -> str:
+    part = comparison.part
+    for metric in metrics.present({name for r in row.records for name in r.metrics}, part):
+        if metric is not comparison.metric:
+            mean = metric.scale * statistics.fmean(row.values(f"{part}_{metric.name}"))
+            return f"; mean {metric.title} {metric.shown(mean)}{metric.unit}"
+    return ""
 
 
 def _sentence(text: str) -> str:
@@ -263,27 +283,28 @@ def differences(comparison: Comparison) -> list[Table]:
         f"Verdict: {findings.correction(comparison)}. Each interval is for its pair alone, "
         "uncorrected. No detectable difference is not evidence that two rows are equal."
     ]
+
+    def line(pair: Difference) -> Line:
+        both, cells = (pair.first.label, pair.second.label), paired_cells(pair, comparison.metric)
+        return Line([*reversed(both), *cells, findings.verdict(pair, *both)])
+
     return [
-        Table(f"{comparison.title}: {name}", columns, [_difference(p) for p in pairs], notes)
+        Table(f"{comparison.title}: {name}", columns, [*map(line, pairs)], notes)
         for name, pairs in families.items()
         if any(pair.p is not None for pair in pairs)
     ]
 
 
-def _difference(pair: Difference) -> Line:
-    names = pair.first.label, pair.second.label
-    return Line([*reversed(names), *paired_cells(pair), findings.verdict(pair, *names)])
-
-
 def paired_columns(comparison: Comparison, subtraction: str) -> list[Column]:
     """Those of `paired_cells`, and one for the verdict."""
     unit = "splits" if comparison.design.across_splits else "seeds"
-    numbers = [Column(subtraction, "points"), INTERVAL, Column("paired", unit)]
+    numbers = [Column(subtraction, comparison.metric.gap_unit), INTERVAL, Column("paired", unit)]
     return [*numbers, Column("corrected", "p"), Column("verdict", text=True)]
 
 
-def paired_cells(pair: Difference) -> list[str]:
+def paired_cells(pair: Difference, metric: Metric) -> list[str]:
     """Second minus first, as the gap in the main table is."""
     found = dataclasses.replace(pair.estimate, mean=-pair.estimate.mean)
     p = "" if pair.p is None else "< 0.001" if pair.p < 0.001 else f"{pair.p:.3f}"
-    return [signed(found.mean), _interval(found, "{:+z.2f}"), str(found.count), p]
+    spell = functools.partial(signed, digits=metric.digits)
+    return [spell(found.mean), _interval(found, spell), str(found.count), p]

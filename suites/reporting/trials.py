@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-from suites.core import storage
-from suites.core.records import Record, Results
+from suites.core import metrics
+from suites.core.recipes import OPTION, SETTINGS
+from suites.core.records import Record
+from suites.reporting import settings
 
 SPEC = ("dataset", "model", "layer", "recipe", "control", "implementation", "split", "seed")
 MEASURED = (
@@ -15,36 +19,54 @@ MEASURED = (
     "validation_loss", "step_ms", "pyg_step_ms", "inference_ms", "peak_mib", "equivalence_error",
 )  # fmt: skip
 COUNTED = ("parameters", "layer_parameters", "slices", "epochs", "kept_epoch")
+# A new column goes after those above, whose order is released.
+SCORES = ("test_score", "validation_score")
+LATER = tuple(key for name in metrics.METRICS if (key := f"test_{name}") not in MEASURED)
 
 
-def frame(records: list[Record]) -> pd.DataFrame:
-    rows = [
-        {
-            "trial_id": record.trial_id,
-            **{key: record.spec[key] for key in SPEC},
-            "status": record.status,
-            "reason": record.reason,
-            **{key: record.metrics.get(key) for key in (*MEASURED, *COUNTED)},
-            "width": record.spec["settings"]["width"],
-            "device": record.spec["device"],
-            "threads": record.spec["threads"],
-            "shared_hardware": record.shared_hardware,
-            "backend": record.environment.get("backend", ""),
-            "captured": record.captured,
-        }
-        for record in records
-    ]
-    types = dict.fromkeys(MEASURED, "float64") | dict.fromkeys(COUNTED, "Int64")
-    return pd.DataFrame(rows).astype(types) if rows else pd.DataFrame()
+def frame(records: list[Record], tuned: Sequence[str] = ()) -> pd.DataFrame:
+    """The last columns are of the settings that were swept or `tuned`."""
+    if not records:
+        return pd.DataFrame()
+    types = dict.fromkeys((*MEASURED, *SCORES, *LATER), "float64") | dict.fromkeys(COUNTED, "Int64")
+    table = pd.DataFrame(map(_row, records)).astype(types)
+    swept = list(map(settings.swept, records))
+    for key in dict.fromkeys([*(key for one in swept for key in one), *tuned]):
+        if key != "width":
+            name = key if key not in table else f"recipe.{key}" if key in SETTINGS else OPTION + key
+            both = zip(swept, map(settings.effective, records), strict=True)
+            table[name] = [own.get(key, used.get(key)) for own, used in both]
+    return table
+
+
+def _row(record: Record) -> dict[str, Any]:
+    found = metrics.present(record.metrics, "test") or metrics.present(record.metrics, "validation")
+    metric = found[0].name if found else ""
+    return {
+        "trial_id": record.trial_id,
+        **{key: record.spec[key] for key in SPEC},
+        "status": record.status,
+        "reason": record.reason,
+        **{key: record.metrics.get(key) for key in (*MEASURED, *COUNTED)},
+        "width": record.spec["settings"]["width"],
+        "device": record.spec["device"],
+        "threads": record.spec["threads"],
+        "shared_hardware": record.shared_hardware,
+        "backend": record.environment.get("backend", ""),
+        "captured": record.captured,
+        "verified": bool(record.equivalence),
+        "metric": metric,
+        **{key: record.metrics.get(key.replace("score", metric)) for key in SCORES},
+        **{key: record.metrics.get(key) for key in LATER},
+    }
 
 
 def _inert(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula. An apostrophe keeps it text."""
     formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if formula else value
+    return f"'{value}" if formula and not re.fullmatch(r"[+-][0-9]+(\.[0-9]+)?", value) else value
 
 
-def write_csv(results: Results, records: list[Record]) -> None:
-    table = frame(records)
+def csv(table: pd.DataFrame) -> str:
     text = table.select_dtypes(exclude=["number", "bool"]).map(_inert)
-    storage.write(results.folder / "results.csv", table.assign(**text).to_csv(index=False))
+    return str(table.assign(**text).rename(columns=_inert).to_csv(index=False))

@@ -1,1 +1,8 @@
-"""What is predicted."""
+"""What is predicted. A task says where, and its target says what."""
+
+from suites.tasks.signals import Signals
+from suites.tasks.task import Task
+from suites.tasks.vertices import Vertices
+
+# By `Dataset.task`.
+TASKS: dict[str, type[Task]] = {"vertex": Vertices, "signal": Signals}

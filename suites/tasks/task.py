@@ -1,84 +1,106 @@
-"""A split of a data set on a device: what a network is fed, and how it is scored."""
+"""A data set on a device: what a network is fed, and how it is scored."""
 
 from __future__ import annotations
 
-from typing import Any
+import abc
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
-from suites.data.dataset import Dataset
-from unified import Sparse
-
-# Vertex features that are emptier than this stay sparse.
-SPARSE_BELOW = 0.1
+from suites.core.batch import Batch, Layout
+from suites.data.dataset import Dataset, is_weighted
+from suites.tasks.targets import TARGETS
 
 
-class Task:
-    """Holds the labels of the training and validation rows only, so training can't see a test's."""
+class Task(abc.ABC):
+    """Holds the targets of the training and validation rows only, so training can't see a test's.
+
+    With no `split` it holds none, and only predicts. `dense` is for networks that take no
+    `Sparse`. A subclass says how rows make batches.
+    """
+
+    readout: ClassVar[str]
+    # Whether every training batch has the same shapes, so that a step can be replayed.
+    static: ClassVar[bool] = True
 
     def __init__(
-        self, data: Dataset, split: int, device: str, *, batch: int, refit: bool, dense: bool
+        self,
+        data: Dataset,
+        split: int | None,
+        device: str,
+        *,
+        batch: int,
+        refit: bool = False,
+        dense: bool = False,
     ) -> None:
-        train, validation, _ = data.split(split)
+        none = np.empty(0, np.int64)
+        train, validation, test = (none, none, none) if split is None else data.split(split)
         if refit:
-            train, validation = np.concatenate([train, validation]), validation[:0]
-        self.per_vertex, self.binary = data.task == "vertex", len(data.classes) == 2
-        self.train, self.validation = (torch.tensor(r, device=device) for r in (train, validation))
-        known = np.concatenate([train, validation])
-        self.labels = torch.full((len(data.labels),), -1, device=device)
-        self.labels[known] = torch.tensor(data.labels[known], device=device)
-        self.batch = len(train) if self.per_vertex else min(batch, len(train))
-        self.steps = len(train) // self.batch
-        self.x = _features(data.features, device, dense or not self.per_vertex)
+            train, validation = np.concatenate([train, validation]), none
+        parts = {"train": train, "validation": validation, "test": test}
+        self.rows = {part: torch.tensor(rows, device=device) for part, rows in parts.items()}
+        self.target, self.graph = TARGETS[data.target](data), data.graph
+        known, labels = np.concatenate([train, validation]), np.full_like(data.labels, -1)
+        labels[known] = data.labels[known]
+        self.labels = torch.tensor(labels, device=device)
+        self.size = min(batch, len(train)) or batch
+        self.x = self._features(data, device, dense)
+        self.edge_attr = None if data.edge_attr is None else tensor(data.edge_attr, device)
 
-    def batches(self) -> Tensor:
-        """[steps, batch] rows for an epoch. The rows left over wait for the next shuffle."""
-        if self.per_vertex:
-            return self.train[None]
-        order = torch.randperm(len(self.train), device=self.train.device)
-        return self.train[order[: self.steps * self.batch]].view(self.steps, self.batch)
+    @classmethod
+    def layout(cls, data: Dataset) -> Layout:
+        outputs = len(TARGETS[data.target](data).names)
+        on_arcs = (
+            int(is_weighted(data.graph)) if data.edge_attr is None else data.edge_attr.shape[1]
+        )
+        inputs = data.features.shape[1]
+        return Layout(data.name, cls.readout, inputs, outputs, data.graph, data.shape, on_arcs)
 
-    def logits(self, network: nn.Module, rows: Tensor) -> Tensor:
-        if self.per_vertex:
-            return network(self.x).index_select(0, rows)
-        return network(self.x.index_select(0, rows))
+    def _features(self, data: Dataset, device: str, dense: bool) -> Any:
+        return tensor(data.features, device)
+
+    @abc.abstractmethod
+    def pieces(self, rows: Tensor) -> Sequence[Tensor]:
+        """These rows, in order, as many at a time as one batch takes."""
+
+    @abc.abstractmethod
+    def batch(self, rows: Tensor) -> Batch:
+        """Cut on the device, so that a replayed step needs only its rows."""
+
+    def batches(self, part: str, generator: torch.Generator | None = None) -> Sequence[Tensor]:
+        """The rows of each batch of a part. For "train", they are an epoch's."""
+        return self.pieces(self.rows[part])
+
+    @property
+    def steps(self) -> int:
+        """In an epoch."""
+        return len(self.pieces(self.rows["train"]))
 
     def loss(self, network: nn.Module, rows: Tensor) -> Tensor:
-        return cross_entropy(self.logits(network, rows), self.labels[rows])
+        *given, target = self.batch(rows)
+        assert isinstance(target, Tensor)
+        return self.target.loss(network(*given), target)
+
+    def outputs(self, network: nn.Module, rows: Tensor) -> Tensor:
+        return network(*self.batch(rows)[:-1])
 
     @torch.no_grad()
     def predict(self, network: nn.Module, rows: Tensor) -> Tensor:
         network.eval()
-        parts = [rows] if self.per_vertex else rows.split(self.batch)
-        return torch.cat([self.logits(network, part) for part in parts])
+        return torch.cat([self.outputs(network, piece) for piece in self.pieces(rows)])
 
-    def scores(self, logits: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        """Loss, accuracy and, for two classes, ROC AUC. None of them waits for the device."""
-        right = logits.argmax(1) == labels
-        found = {"loss": cross_entropy(logits, labels), "accuracy": right.double().mean()}
-        if self.binary:
-            found["auc"] = auc(logits[:, 1] - logits[:, 0], labels)
-        return found
+    def scores(self, outputs: Tensor, target: Tensor, final: bool = False) -> dict[str, Tensor]:
+        """The loss and the metrics. Unless they are the `final` ones, none waits for the device."""
+        metrics = [metric for metric in self.target.metrics if final or metric.each_epoch]
+        found = {metric.name: metric.score(outputs, target) for metric in metrics}
+        return {"loss": self.target.loss(outputs, target), **found}
 
 
-def auc(score: Tensor, labels: Tensor) -> Tensor:
-    """The Mann–Whitney form, with ties counted half. It is NaN where a class is missing."""
-    ordered = score.sort().values
-    below, through = (torch.searchsorted(ordered, score, right=side) for side in (False, True))
-    ranks, positive = (below + through + 1).double() / 2, labels.double()
-    n = positive.sum()
-    return ((ranks * positive).sum() - n * (n + 1) / 2) / (n * (len(labels) - n))
-
-
-def _features(x: Any, device: str, dense: bool) -> Any:
-    if not dense:
-        filled = x.nnz if sp.issparse(x) else np.count_nonzero(x)
-        if filled < SPARSE_BELOW * x.shape[0] * x.shape[1]:
-            return Sparse.from_scipy(x, torch.float32, torch.device(device))
+def tensor(x: Any, device: str) -> Tensor:
     # Arrays that came through Ray are read-only, which torch can't share.
     array = np.require(x.toarray() if sp.issparse(x) else x, np.float32, ["C", "W"])
     return torch.from_numpy(array).to(device)

@@ -9,12 +9,15 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from filelock import FileLock
 
 from suites.core import storage
 from suites.core.messages import first_line
+from suites.core.recipes import OPTION
 from suites.core.records import Record
+from suites.reporting import settings
 
 # A server that is down must cost seconds, and nothing may call home. The user's own values win.
 DEFAULTS = {
@@ -25,6 +28,7 @@ DEFAULTS = {
 }
 SQLITE = "sqlite:///"
 CURVE_POINTS = 1000
+UNLOGGED = ("settings", "options", "source", "modules", "folder")
 # Without it, MLflow's pages take an experiment for one of language models, and hide its runs.
 KIND = {"mlflow.experimentKind": "custom_model_development"}
 STATUS = {"ok": "FINISHED", "skipped": "FINISHED", "failed": "FAILED", "diverged": "FAILED"}
@@ -33,7 +37,14 @@ STATUS = {"ok": "FINISHED", "skipped": "FINISHED", "failed": "FAILED", "diverged
 def chosen_uri(given: str | None, recorded: str = "") -> str:
     """The store that the user named, now or for the `recorded` run; "" for the folder's own."""
     uri = given or os.environ.get("MLFLOW_TRACKING_URI") or recorded
-    return f"{SQLITE}{Path(uri[len(SQLITE) :]).absolute()}" if uri.startswith(SQLITE) else uri
+    if not uri.startswith(SQLITE):
+        return uri
+    return SQLITE + str(Path(_escaped(Path.cwd()), uri.removeprefix(SQLITE)))
+
+
+def _escaped(path: Path) -> str:
+    """SQLAlchemy reads these two signs in a path as it would in any URL."""
+    return str(path).replace("%", "%25").replace("?", "%3F")
 
 
 def shareable(text: str) -> str:
@@ -52,8 +63,9 @@ class Tracker:
     """One suite's experiment in one store."""
 
     def __init__(self, uri: str, folder: Path, suite: str) -> None:
-        self.uri = uri or f"{SQLITE}{(folder / 'mlflow.db').absolute()}"
-        self.file = Path(self.uri.removeprefix(SQLITE)) if self.uri.startswith(SQLITE) else None
+        self.uri = uri or SQLITE + _escaped((folder / "mlflow.db").absolute())
+        path = unquote(self.uri.removeprefix(SQLITE).partition("?")[0])
+        self.file = Path(path) if self.uri.startswith(SQLITE) else None
         self.lock = FileLock(f"{self.file}.lock" if self.file else folder / "locks" / "mlflow")
         for name, value in DEFAULTS.items():
             os.environ.setdefault(name, value)
@@ -63,7 +75,7 @@ class Tracker:
             if self.file and not self.file.exists():
                 # MLflow builds a store in many steps, and can't open one that is half built.
                 with storage.replacing(self.file) as partial:
-                    MlflowClient(f"{SQLITE}{partial}").search_experiments()
+                    _create(partial)
             if self.file and not uri:
                 _rehome(self.file)
             self.client: Any = MlflowClient(self.uri)
@@ -112,6 +124,13 @@ class Tracker:
         return True
 
 
+def _create(store: Path) -> None:
+    """It is left closed, since Windows renames no open file."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    SqlAlchemyStore(SQLITE + _escaped(store), _artifacts(store)).engine.dispose()
+
+
 def _artifacts(store: Path) -> str:
     return (store.parent.resolve() / "mlartifacts").as_uri()
 
@@ -148,9 +167,10 @@ def _entries(record: Record) -> tuple[list[Any], list[Any]]:
         points = [(epoch, value) for epoch, value in enumerate(curve, 1) if value is not None]
         points = points[:: -1 - (len(points) - 1) // CURVE_POINTS] if points else []
         metrics += [Metric(f"curve/{name}", value, when, epoch) for epoch, value in points]
-    values = {key: value for key, value in record.spec.items() if key not in ("settings", "source")}
-    values |= record.spec["settings"] | record.environment
-    values["shared_hardware"] = record.shared_hardware
+    values = {key: value for key, value in record.spec.items() if key not in UNLOGGED}
+    values |= record.environment | {"shared_hardware": record.shared_hardware}
+    used = settings.swept(record) | settings.effective(record)
+    values |= {OPTION * (key in values) + key: value for key, value in used.items()}
     return metrics, [Param(key, str(value)[:500]) for key, value in values.items() if value != ""]
 
 

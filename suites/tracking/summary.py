@@ -122,4 +122,5 @@ def _metrics(comparisons: list[Comparison], records: list[Record]) -> Iterator[t
             key = "/".join(re.sub(r"[^\w-]+", "_", part)[:60] for part in parts)
             seen[key] += 1
             again = f"-{seen[key]}" if seen[key] > 1 else ""
-            yield f"summary/mean_{comparison.measure}/{key}{again}", row.mean / 100
+            metric = comparison.metric
+            yield f"summary/mean_{metric.name}/{key}{again}", row.mean / metric.scale

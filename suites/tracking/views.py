@@ -51,7 +51,8 @@ def by_model(comparison: Comparison, row: Row) -> dict[str, float]:
 
 
 def _score(comparison: Comparison) -> str:
-    return f"{comparison.part}_{comparison.measure}_percent_by_model"
+    metric = comparison.metric
+    return f"{comparison.part}_{metric.name}{'_percent' * metric.share}_by_model"
 
 
 def views(comparisons: Sequence[Comparison], sweep: str) -> Iterator[View]:
@@ -62,7 +63,7 @@ def views(comparisons: Sequence[Comparison], sweep: str) -> Iterator[View]:
         grouped = {
             "searchFilter": f"tags.{LEADS} = '{mark}'",
             "orderByKey": f"metrics.`{_score(one)}`",
-            "orderByAsc": False,
+            "orderByAsc": one.metric.sign < 0,
             "groupBy": {
                 "aggregateFunction": "average",
                 "groupByKeys": [{"mode": "tag", "groupByData": "row"}],
@@ -73,7 +74,7 @@ def views(comparisons: Sequence[Comparison], sweep: str) -> Iterator[View]:
         yield View(f"{names[one]}-models", f"{one.title}: by model", grouped | _bars(one))
         if any(record.curves for record in one.records):
             yield View(f"{names[one]}-curves", f"{one.title}: curves", grouped | _lines(one))
-    scores = dict.fromkeys(f"{one.part}_{one.measure}" for one in comparisons)
+    scores = dict.fromkeys(f"{one.part}_{one.metric.name}" for one in comparisons)
     metrics = [*scores, "parameters", "step_ms", "pyg_step_ms", "equivalence_error"]
     columns = [*(f"metrics.`{name}`" for name in metrics), "tags.`status`", "tags.`reason`"]
     if any(record.captured for one in comparisons for record in one.records):
@@ -100,7 +101,7 @@ def _bars(comparison: Comparison) -> dict[str, Any]:
 def _lines(comparison: Comparison) -> dict[str, Any]:
     names = [
         f"curve/{name}"
-        for name in (f"validation_{comparison.measure}", "validation_loss", "train_loss")
+        for name in (f"validation_{comparison.metric.name}", "validation_loss", "train_loss")
         if any(name in record.curves for record in comparison.records)
     ]
     look = {

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 import torch
-from torch import nn
 
-from suites.models import networks
+from suites.models import parts
+from suites.models.parts import Network
 from suites.tasks.task import Task
 from unified import verify
 from unified.verification import Comparison, Report
@@ -32,15 +32,15 @@ def summary(report: Report) -> dict[str, Any]:
     }
 
 
-def check(network: nn.Module, task: Task, name: str = "the network") -> list[dict[str, Any]]:
+def check(network: Network, task: Task, name: str = "the network") -> list[dict[str, Any]]:
     """A summary for each layer; or Mismatch, with the report of the first that fails."""
     found = []
-    for module, (x, orders) in _uses(network, task).items():
+    for module, (x, graph, orders) in _uses(network, task).items():
         layer, usual = module.layer, module.layer.order
         comparisons: list[Comparison] = []
         for order in orders:
             layer.order = order
-            report = verify(layer, x, module.graph, memory=MEMORY)
+            report = verify(layer, x, graph, memory=MEMORY)
             layer.order = usual
             if not report.passed:
                 fault = "the check failed" if report.cause else "routes disagree"
@@ -50,28 +50,29 @@ def check(network: nn.Module, task: Task, name: str = "the network") -> list[dic
     return found
 
 
-def _uses(network: nn.Module, task: Task) -> dict[Any, tuple[Any, list[str]]]:
-    """Each layer's input, cut to two signals, and the orders that it trains and is scored in.
+def _uses(network: Network, task: Task) -> dict[Any, tuple[Any, Any, list[str]]]:
+    """Each layer's input, cut to two signals, its graph, and its orders in training and scoring.
 
     The planner's choice depends on the batch and on which gradients are wanted.
     """
-    uses: dict[Any, tuple[Any, list[str]]] = {}
+    uses: dict[Any, tuple[Any, Any, list[str]]] = {}
 
     def note(module: Any, given: tuple[Any, ...]) -> None:
-        x, orders = given[0], uses[module][1] if module in uses else []
+        x, graph = given[0], module.graph(given[1])
+        orders = uses[module][2] if module in uses else []
         # Dropout can rule an order out. The network itself stays in eval mode.
-        order = module.layer.train(training)._orders(x, module.graph)[0]
+        order = module.layer.train(training)._orders(x, graph)[0]
         module.layer.eval()
-        kept = x if task.per_vertex else x[:2]
+        kept = x[:2] if network.vertex_axis else x
         if isinstance(x, torch.Tensor):
             wanted = x.requires_grad if training else uses[module][0].requires_grad
             kept = kept.detach().requires_grad_(wanted)
-        uses[module] = kept, list(dict.fromkeys([*orders, order]))
+        uses[module] = kept, graph, list(dict.fromkeys([*orders, order]))
 
-    hooks = [module.register_forward_pre_hook(note) for module in networks.graph_layers(network)]
-    rows = task.train[: task.batch]
+    hooks = [module.register_forward_pre_hook(note) for module in parts.graph_layers(network)]
+    rows = task.pieces(task.rows["train"])[0]
     training = True
-    task.logits(network.eval(), rows)
+    task.outputs(network.eval(), rows)
     training = False
     task.predict(network, rows)
     for hook in hooks:

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 
 from suites.core.measure import WARM_UP
 from suites.core.recipes import Recipe
-from suites.models import networks
+from suites.models import parts
 from suites.trials.capture import Replay, Uncapturable, aside, obstacles
 
 
 def make_optimiser(network: nn.Module, recipe: Recipe, fused: bool) -> torch.optim.Optimizer:
-    decayed, parameters = networks.decayed(network, recipe.decay_on), list(network.parameters())
+    decayed, parameters = parts.decayed(network, recipe.decay_on), list(network.parameters())
     groups = [
         {"params": chosen, "weight_decay": recipe.weight_decay * wanted}
         for wanted in (True, False)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import statistics
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
+from suites.core import metrics
 from suites.core.measure import WARM_UP, Stopwatch
 from suites.core.recipes import Recipe
 from suites.tasks.task import Task
@@ -31,7 +31,7 @@ class Training:
 
     def __init__(self, network: nn.Module, task: Task, recipe: Recipe, step: Step) -> None:
         self.network, self.task, self.recipe, self.step = network, task, recipe, step
-        self.device = task.train.device
+        self.device = task.labels.device
         self.watch = Stopwatch(self.device.type)
         self._earlier_ms: list[float] = []
         self.epoch = 0
@@ -86,7 +86,7 @@ class Training:
         set_rate(self.step.optimiser, recipe.rate * recipe.rate_decay**self.epoch)
         self.network.train()
         losses = []
-        for rows in task.batches():
+        for rows in task.batches("train"):
             if len(self.watch) < TIMED:
                 with self.watch.span():
                     losses.append(self.step(rows))
@@ -94,9 +94,8 @@ class Training:
                 losses.append(self.step(rows))
             progress((self.epoch + len(losses) / task.steps) / recipe.epochs)
         values = {"train_loss": torch.stack(losses).mean()}
-        if len(task.validation):
-            logits = task.predict(self.network, task.validation)
-            scores = task.scores(logits, task.labels[task.validation])
+        if len(rows := task.rows["validation"]):
+            scores = task.scores(task.predict(self.network, rows), task.labels[rows])
             values |= {f"validation_{name}": value for name, value in scores.items()}
         for name, value in values.items():
             if name not in self.curves:
@@ -113,9 +112,7 @@ class Training:
         self._diverged |= stop
         if self.recipe.keep != "last":
             if self.recipe.keep == "score":
-                accuracy = values["validation_accuracy"]
-                score = values.get("validation_auc", accuracy)
-                loss = -torch.where(score.isnan(), accuracy, score)
+                loss = -_merit(values)
             better = running & (loss < self._lowest)
             self._lowest = torch.where(better, loss, self._lowest)
             self._best_epoch = torch.where(better, self.epoch, self._best_epoch)
@@ -145,6 +142,10 @@ class Training:
         self._earlier_ms = state.get("step_ms", [])
 
 
-def read_state(path: Path, device: torch.device | str) -> checkpoints.State:
-    """A finished trial's weights."""
-    return checkpoints.restored(path.read_bytes(), device, str(path))
+def _merit(values: dict[str, Tensor]) -> Tensor:
+    """By the ranking metric or, where that is undefined, by the next."""
+    found = metrics.present(values, "validation")
+    best, *others = (metric.sign * values[f"validation_{metric.name}"] for metric in found)
+    for other in others:
+        best = torch.where(best.isnan(), other, best)
+    return best

@@ -98,7 +98,7 @@ class Conv(Layer):
 
     def reference(self) -> Reference:
         def call(module: Callable[..., Tensor], x: Tensor, graph: Graph | None) -> Tensor:
-            y = module(x.mT.reshape(-1, self.in_channels, *self.shape).contiguous())
+            y = module(x.mT.reshape(-1, self.in_channels, *self.shape))
             return y.reshape(*x.shape[:-2], self.out_channels, -1).mT
 
         kind: Any = nn.Conv1d if len(self.shape) == 1 else nn.Conv2d

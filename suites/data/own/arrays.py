@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import pandas as pd
 import scipy.sparse as sp
 import torch
 
-from suites.data.dataset import Dataset, Split
+from suites.data.dataset import Dataset, Split, on_arcs
 from suites.data.own import features, labels, limits
 from suites.data.own.edges import Edges
 from suites.data.own.table import Text, clean
@@ -66,7 +67,8 @@ def read_npz(
 
 
 def from_pyg(data: Any, name: str = "data") -> Dataset:
-    """From one graph with `edge_index` or `adj_t`, and any of `x`, `y`, `edge_weight` and masks.
+    """From one graph with `edge_index` or `adj_t`, and any of `x`, `y`, `edge_weight`,
+    `edge_attr` and masks.
 
     The arcs are PyG's: direction is kept, and the weights of a repeated arc add up.
     """
@@ -85,10 +87,23 @@ def from_pyg(data: Any, name: str = "data") -> Dataset:
     if data.edge_index is not None and (repeats := data.edge_index.shape[1] - graph.num_arcs):
         notes.append(f"merged {counted(repeats, 'repeat')} of arcs, adding up their weights")
     read = {"x", "y", "edge_index", "adj_t", "edge_weight", "num_nodes", *PYG_MASKS}
+    edge_attr = _arc_features(data)
+    if edge_attr is not None:
+        read.add("edge_attr")
+        notes.append("edge_attr goes only to the modules that take it")
     if others := sorted(set(data.keys()) - read):
         notes.append(f"left out the attributes {listed(others)}")
     masks = {key: _array(getattr(data, key, None)) for key in PYG_MASKS}
-    return _dataset(name, name, graph, x, y, masks, 0, notes)
+    return replace(_dataset(name, name, graph, x, y, masks, 0, notes), edge_attr=edge_attr)
+
+
+def _arc_features(data: Any) -> np.ndarray | None:
+    """If `edge_attr` is finite numbers, with a row for each arc."""
+    values, ends = data.edge_attr, data.edge_index
+    if not isinstance(values, torch.Tensor) or ends is None or values.layout != torch.strided:
+        return None
+    fits = values.numel() and values.shape[:1] == ends.shape[1:] and values.isfinite().all()
+    return on_arcs(_array(ends), _array(values)) if fits else None
 
 
 def _arrays(path: Path) -> dict[str, np.ndarray]:
@@ -131,7 +146,7 @@ def _dataset(
 ) -> Dataset:
     count = graph.num_vertices
     empty = x is None or 0 in x.shape
-    x = features.default(graph, notes) if empty else _features(x, count, holder)
+    x = features.default(graph, notes) if empty else checked_features(x, count, holder)
     numbers, classes = (
         labels.unlabelled(count, notes) if y is None else _labels(y, count, holder, notes)
     )
@@ -141,7 +156,8 @@ def _dataset(
     return Dataset(name, "vertex", graph, x, numbers, classes, splits, notes=tuple(notes))
 
 
-def _features(x: Any, count: int, holder: str) -> np.ndarray | sp.csr_array:
+def checked_features(x: Any, count: int, holder: str) -> np.ndarray | sp.csr_array:
+    x = _array(x)
     if x.ndim not in (1, 2) or x.shape[0] != count or x.dtype.kind not in "biuf":
         raise ValueError(
             f"{holder}: the features must be numbers [{count}, features], "

@@ -55,7 +55,9 @@ def read(request: Request) -> Dataset:
         numbers, classes, splits = columns.targets(notes)
         x = features.of_vertices(columns.table, columns.features, notes)
     x = features.default(graph, notes) if x is None else x
-    return Dataset(_name(path), "vertex", graph, x, numbers, classes, splits, notes=tuple(notes))
+    return Dataset(
+        _name(path), "vertex", graph, x, numbers, classes, splits, notes=tuple(notes), ids=edges.ids
+    )
 
 
 def _name(path: Path) -> str:
@@ -151,6 +153,8 @@ def _signals(path: Path, request: Request, edges: Edges | None, notes: list[str]
             raise ValueError(f"--neighbours must be under {count}, the number of vertices")
         graph = Graph.knn(x.T, k)
         notes.append(f"the graph joins each column to its {k} nearest, by their scaled values")
+    named = None if columns.id is None else columns.table.text(columns.id)
     return Dataset(
-        _name(path), "signal", graph, x, numbers, classes, splits, shape or None, tuple(notes)
-    )
+        _name(path), "signal", graph, x, numbers, classes, splits, shape or None, tuple(notes),
+        ids=None if named is None else named.values[named.codes],
+    )  # fmt: skip

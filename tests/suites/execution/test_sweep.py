@@ -8,10 +8,10 @@ import threading
 import pytest
 
 from suites import cli
-from suites.core import storage
+from suites.core import memory, storage
 from suites.core.records import Results
 from suites.execution.sweep import Sweep
-from suites.trials import checkpoints, memory
+from suites.trials import checkpoints
 from tests.suites.sweeping import layer, plan, result
 
 

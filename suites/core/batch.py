@@ -1,0 +1,39 @@
+"""What passes from a task to a model: the layout that it is built for, and each batch."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+from unified import Graph, Sparse
+
+
+class Layout(NamedTuple):
+    """The sizes of a network for the data set `name`, and which of `READOUTS` ends it.
+
+    A network keeps no graph. Building reads this one only for what is sized by it: a pooling, a
+    flat readout, or a layer with parameters on the arcs. Where arcs have weights and no features,
+    the weight is their one feature.
+    """
+
+    name: str
+    readout: str
+    inputs: int
+    outputs: int
+    graph: Graph
+    shape: tuple[int, ...] | None = None
+    arc_features: int = 0
+
+
+class Batch(NamedTuple):
+    """`rows` picks the outputs that are scored, where not all are. `target` matches them.
+
+    `edge_attr` has a row for each of the graph's arcs.
+    """
+
+    x: Tensor | Sparse
+    graph: Graph
+    edge_attr: Tensor | None = None
+    rows: Tensor | None = None
+    target: Tensor | None = None

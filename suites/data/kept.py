@@ -1,0 +1,75 @@
+"""What a results folder keeps of each data set, so that a trial can find its data again.
+
+For files, that is where they are and how they were read. Data that was only in memory is copied.
+"""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from suites.core import storage
+from suites.data import catalogue, requests
+from suites.data.dataset import Dataset, Split
+from unified import Graph
+
+FORMAT = 1
+
+
+def load(name: str, request: dict[str, Any], data_dir: str | None) -> Dataset:
+    """The user's files if `request` names some, or else the built-in set."""
+    return requests.load(request) if request else catalogue.load(name, data_dir or None)
+
+
+def point(folder: Path, fingerprint: str, request: dict[str, Any], data_dir: str) -> None:
+    origin = {"format": FORMAT, "request": request, "data_dir": data_dir}
+    storage.write(folder / f"{fingerprint[:16]}.json", json.dumps(origin))
+
+
+def origin(folder: Path, fingerprint: str) -> tuple[dict[str, Any], str] | None:
+    """The request and the data folder that `point` was given."""
+    try:
+        found = json.loads((folder / f"{fingerprint[:16]}.json").read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+    return found["request"], found["data_dir"]
+
+
+def copy(folder: Path, fingerprint: str, data: Dataset) -> None:
+    if storage.sound_zip(path := folder / f"{fingerprint[:16]}.npz"):
+        return
+    x: Any = data.features
+    arrays = {"x": x} if isinstance(x, np.ndarray) else {k: getattr(x, k) for k in _SPARSE}
+    arrays |= {"edge_index": data.graph.edge_index, "weight": data.graph.weight}
+    arrays |= {"labels": data.labels} | ({} if data.edge_attr is None else {"on": data.edge_attr})
+    for number, split in enumerate(data.stored_splits):
+        arrays |= {f"{part}_{number}": rows for part, rows in split._asdict().items()}
+    facts = {key: getattr(data, key) for key in ("name", "task", "target", "classes", "shape")}
+    facts |= {"format": FORMAT, "vertices": data.graph.num_vertices, "size": x.shape}
+    with storage.replacing(path) as partial:
+        np.savez_compressed(partial, allow_pickle=False, facts=json.dumps(facts), **arrays)
+
+
+_SPARSE = ("data", "indices", "indptr")
+
+
+def copied(folder: Path, fingerprint: str) -> Dataset | None:
+    if not storage.sound_zip(path := folder / f"{fingerprint[:16]}.npz"):
+        return None
+    with np.load(path) as stored:
+        arrays = dict(stored)
+    facts = json.loads(arrays["facts"].item())
+    sparse = tuple(arrays.get(key) for key in _SPARSE)
+    x = arrays["x"] if "x" in arrays else sp.csr_array(sparse, tuple(facts["size"]))
+    count = sum(key.startswith("train_") for key in arrays)
+    splits = tuple(Split(*(arrays[f"{part}_{n}"] for part in Split._fields)) for n in range(count))
+    graph = Graph(arrays["edge_index"], facts["vertices"], arrays["weight"])
+    return Dataset(
+        facts["name"], facts["task"], graph, x, arrays["labels"], tuple(facts["classes"]), splits,
+        facts["shape"] and tuple(facts["shape"]),
+        target=facts["target"], edge_attr=arrays.get("on"),
+    )  # fmt: skip

@@ -1,0 +1,185 @@
+"""A finished trial's network, back from its results folder."""
+
+from __future__ import annotations
+
+import dataclasses
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from suites.core import storage
+from suites.core.batch import Layout
+from suites.core.records import Record, Results
+from suites.core.spec import Spec
+from suites.data import kept
+from suites.data.catalogue import LOADERS
+from suites.data.dataset import NO_LABEL, Dataset
+from suites.data.own import from_pyg
+from suites.data.own.arrays import checked_features
+from suites.models import held, registry, twins
+from suites.models.parts import Network, placed
+from suites.planning import experiments
+from suites.tasks import TASKS, Task
+from suites.trials import checkpoints, trial
+from suites.trials.setup import Setup, seeded
+from unified import Graph
+
+
+def load(out: Path | str, trial_id: str, trust: bool = False) -> Trained:
+    """The trial of that id, or of the one id that begins so, in the results folder `out`.
+
+    A model that is not built in or PyG's is the user's stored code, and runs only with `trust`.
+    """
+    results = Results(Path(out))
+    return Trained(results, results.finished(trial_id), trust)
+
+
+class Trained:
+    """`network` is on the CPU and in eval mode, and is called as `network(x, edge_index)`.
+
+    `request` and `data_dir` say where the trial's data is now, if it has moved.
+    """
+
+    def __init__(
+        self,
+        results: Results,
+        record: Record,
+        trust: bool,
+        request: dict[str, Any] | None = None,
+        data_dir: str | None = None,
+    ) -> None:
+        self.record, self._results, self._moved = record, results, (request, data_dir)
+        self._spec = spec = Spec.from_plain({**record.spec, "device": "cpu"})
+        self._saved = self._weights()
+        if held.is_users(spec) and not trust:
+            raise ValueError(
+                f"trial {record.trial_id} is built of a user's code, stored with the results: "
+                "if you trust their author, pass trust=True (or --trust) to run it"
+            )
+        held.recall(results.folder / "code", spec)
+        self._model = registry.resolve(spec.code, spec.options)
+        self._stand_in: Dataset | None = None
+
+    def __repr__(self) -> str:
+        return f"Trained({self._spec.model} on {self._spec.dataset}, trial {self.record.trial_id})"
+
+    def _weights(self) -> dict[str, Any]:
+        path = self._results.weights_path(self.record.trial_id)
+        if storage.sound_zip(path):
+            return checkpoints.restored(path.read_bytes(), "cpu", str(path))
+        if not registry.stepped(self._spec.layer):  # it is solved again from its data
+            return {}
+        why = f"{path} is {'damaged' if path.exists() else 'gone'}"
+        if not self._spec.test:
+            why = "it ran with --no-test, which keeps none"
+        raise ValueError(f"the weights of trial {self.record.trial_id} are missing: {why}")
+
+    @cached_property
+    def data(self) -> Dataset:
+        """The trial's own, under its control if it had one."""
+        spec, missing = self._spec, f"the data of trial {self.record.trial_id} is missing"
+        try:
+            data = self._stand_in or self._found()
+        except (ValueError, OSError) as error:
+            raise ValueError(f"{missing}: {error}") from error
+        if not data.matches(spec.data):
+            raise ValueError(f"{missing}: {data.name} has changed since it was trained on")
+        return Setup(spec, data).data
+
+    def _found(self) -> Dataset:
+        spec, folder = self._spec, self._results.folder
+        if copied := kept.copied(folder / "data", spec.data):
+            return copied
+        if (origin := kept.origin(folder / "data", spec.data)) is None:
+            saved = folder / "experiment.toml"  # all that format 1 has
+            last = experiments.read(saved) if saved.exists() else experiments.Experiment()
+            origin = {} if spec.dataset in LOADERS else last.data, last.data_dir
+        request, data_dir = (new or old for new, old in zip(self._moved, origin, strict=True))
+        if not request and spec.dataset not in LOADERS:
+            raise ValueError(
+                f"the results say nothing of {spec.dataset!r}, which may have been in memory "
+                "alone: pass it to predict"
+            )
+        return kept.load(spec.dataset, request, data_dir)  # type: ignore[arg-type]
+
+    @cached_property
+    def _layout(self) -> Layout:
+        """From the weights' file where that is enough, so that the data need not be at hand."""
+        if (saved := self._saved.get("layout")) and not self._model.tied(self._spec.settings):
+            return Layout(**saved | {"graph": Graph([[], []], saved["graph"])})
+        return TASKS[self.data.task].layout(self.data)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The name of each column of `predict`."""
+        return tuple(self._saved.get("names") or self.data.classes)
+
+    @cached_property
+    def network(self) -> Network:
+        if self._saved:
+            return self._built(self._saved["network"])
+        with seeded(self._spec):
+            return trial.solved(Setup(self._spec, self.data))[0].eval()
+
+    def _built(self, state: dict[str, Tensor]) -> Network:
+        spec, layout = self._spec, self._layout
+        with seeded(spec):
+            network = self._model.network(spec.settings, layout, spec.seed)
+            if spec.implementation == "pyg" and self._model.stepped:
+                network = twins.in_pyg(network)
+        network.load_state_dict(state)
+        return network.eval()
+
+    def predict(self, data: Any = None) -> Tensor:
+        """The network's scores [rows, outputs], for every row of the trial's data or of `data`.
+
+        That is a PyG `Data`, a built-in data set's name or, for a network that classifies
+        signals, an array [signals, vertices]. Its features must be made as the trial's were.
+        """
+        given = None if data is None else self._read(data)
+        if given and given.matches(self._spec.data):
+            self._stand_in, given = given, None
+        # A user's module may keep something of the first graph that it met.
+        network = self._built(self.network.state_dict()) if given else self.network
+        given = self._suited(given) if given else self.data
+        with seeded(self._spec):
+            return self.task(given).predict(network, torch.arange(len(given.labels)))
+
+    def task(self, data: Dataset) -> Task:
+        """What feeds the network these data, with no targets."""
+        dense = self._spec.implementation == "pyg" or self._model.foreign
+        return TASKS[data.task](data, None, "cpu", batch=self._spec.settings.batch, dense=dense)
+
+    def _read(self, data: Any) -> Dataset:
+        if isinstance(data, str | Dataset):
+            return kept.load(data, {}, self._moved[1]) if isinstance(data, str) else data
+        if not hasattr(data, "shape") or self._layout.readout != "flatten":
+            return from_pyg(data)
+        if len(data.shape) != 2:
+            raise ValueError(f"expected signals [rows, vertices], got {list(data.shape)}")
+        x = checked_features(data, data.shape[0], "the signals")
+        return dataclasses.replace(self.data, features=x, labels=np.full(x.shape[0], NO_LABEL))
+
+    def _suited(self, data: Dataset) -> Dataset:
+        ours, theirs = self._layout, TASKS[data.task].layout(data)
+        if ours.readout != theirs.readout:
+            wanted = "an array [signals, vertices]" if ours.readout == "flatten" else "a PyG Data"
+            raise ValueError(f"this network can't predict for {data.task} data: give {wanted}")
+        if ours.inputs != theirs.inputs:
+            raise ValueError(f"this network takes {ours.inputs} features, got {theirs.inputs}")
+        if (
+            self._model.tied(self._spec.settings)
+            and ours.graph.fingerprint != data.graph.fingerprint
+        ):
+            raise ValueError(
+                f"{self._spec.model} has parameters for its own graph, and for no other"
+            )
+        needed, got = ours.arc_features, theirs.arc_features
+        reads = any(part.reads_arc_features for part in placed(self.network))
+        if reads and max(needed, 1) != max(got, 1):
+            raise ValueError(f"this network takes {needed} features on each arc, got {got}")
+        return data

@@ -1,0 +1,138 @@
+"""Classes, functions and other objects that a Python caller hands over, which have no file.
+
+Each goes by python:NAME#MARK. The mark is a hash of the object pickled by value, with all of the
+user's code that it refers to, so a rerun reuses a trial only if none of that has changed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import io
+import pickle
+import re
+import sys
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from suites.core import faults, storage
+from suites.core.spec import Spec
+from suites.models.names import PYTHON
+
+# What PyG compiles into a class when the first instance is made.
+_COMPILED = re.compile(r"_(orig|jinja)_(propagate|edge_updater)")
+_TOKEN = re.compile(rf"{PYTHON}.*#([0-9a-f]{{16}})")
+_OBJECTS: dict[str, Any] = {}
+_PICKLES: dict[str, bytes] = {}
+
+
+def hold(value: Any) -> str:
+    """The text that stands for it. One that can't be pickled gets a new mark each time."""
+    try:
+        content = _pickled(value)
+        mark = hashlib.sha256(content).hexdigest()[:16]
+        _PICKLES[mark] = content
+    except Exception:
+        mark = uuid.uuid4().hex[:16]
+    _OBJECTS[mark] = value
+    name = re.sub(r"\W", "", getattr(value, "__name__", type(value).__name__))
+    return f"{PYTHON}{name}#{mark}"
+
+
+def get(value: Any) -> Any:
+    """The object that this text stands for. Any other value is returned as it is."""
+    if not (mark := _mark(value)):
+        return value
+    name = value.partition("#")[0]
+    if mark not in _OBJECTS and mark not in _PICKLES:
+        raise ValueError(
+            f"the code of {name} is missing: it was handed to suites.compare as a Python object, "
+            "and the results hold no copy of it"
+        )
+    if mark not in _OBJECTS:
+        with faults.blamed(f"the stored copy of {name} failed to load"):
+            _OBJECTS[mark] = pickle.loads(_PICKLES[mark])
+    return _OBJECTS[mark]
+
+
+def token(layer: str, source: str) -> str:
+    """A spec holds the mark as its source. In format 1 that is a UUID, of which nothing is kept."""
+    return f"{layer}#{source.removeprefix('# ').replace('-', '')[:16]}"
+
+
+def marks(spec: Spec) -> list[str]:
+    named = token(spec.layer, spec.source), *spec.options.values()
+    return [mark for value in named if (mark := _mark(value))]
+
+
+def is_users(spec: Spec) -> bool:
+    """Whether building its network runs code that was stored with the results."""
+    return bool(spec.source or marks(spec))
+
+
+def _mark(value: Any) -> str:
+    return found[1] if isinstance(value, str) and (found := _TOKEN.fullmatch(value)) else ""
+
+
+def pickles(spec: Spec) -> dict[str, bytes]:
+    """What `receive` needs, in another process."""
+    return {mark: _PICKLES[mark] for mark in marks(spec) if mark in _PICKLES}
+
+
+def receive(contents: dict[str, bytes]) -> None:
+    _PICKLES.update(contents)
+
+
+def save(folder: Path, spec: Spec) -> None:
+    for mark, content in pickles(spec).items():
+        if not (path := folder / f"{mark}.pkl").exists():
+            storage.write(path, content)
+
+
+def recall(folder: Path, spec: Spec) -> None:
+    """Nothing is run until `get`. A damaged file counts as none."""
+    for mark in marks(spec):
+        content = path.read_bytes() if (path := folder / f"{mark}.pkl").exists() else b""
+        if hashlib.sha256(content).hexdigest().startswith(mark):
+            _PICKLES[mark] = content
+
+
+def _pickled(value: Any) -> bytes:
+    import cloudpickle
+
+    class Lasting(cloudpickle.Pickler):
+        """The same bytes before and after a class is used, and in any process."""
+
+        def reducer_override(self, obj: Any) -> Any:
+            reduced = super().reducer_override(obj)
+            if reduced is NotImplemented or reduced[0].__name__ != "_make_skeleton_class":
+                return reduced
+            make, (kind, name, bases, start, _, extra), (members, slots), *rest = reduced
+            # PyG looks a class's module up, and only this one is sure to be there.
+            home = {"__module__": "__main__"}
+            members = {k: v for k, v in members.items() if not _compiled(k, v)} | home
+            return make, (kind, name, bases, start | home, None, extra), (members, slots), *rest
+
+    with _by_value(cloudpickle):
+        Lasting(buffer := io.BytesIO()).dump(value)
+    return buffer.getvalue()
+
+
+def _compiled(name: str, member: Any) -> bool:
+    home = getattr(member, "__module__", None) or ""
+    return bool(_COMPILED.fullmatch(name)) or home.endswith(faults.GENERATED)
+
+
+@contextlib.contextmanager
+def _by_value(cloudpickle: Any) -> Iterator[None]:
+    already = cloudpickle.list_registry_pickle_by_value()
+    with contextlib.ExitStack() as stack:
+        for name, module in list(sys.modules.items()):
+            file = getattr(module, "__dict__", {}).get("__file__")
+            named = getattr(module, "__name__", None) == name and name not in already
+            if named and str(file).endswith(".py") and faults.is_users(name, str(file)):
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield

@@ -1,0 +1,132 @@
+"""Any torch module as a layer: PyG's, a user's, or one that a function returns."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from baselines.bound import Copies
+from suites.core.batch import Batch
+from suites.core.faults import blamed
+from suites.data.dataset import is_weighted
+from suites.models.constructors import EXPECTED, Constructor
+from suites.models.parts import OnArcs, Placed, View, whole
+from unified import Graph, Layer
+
+CALLED = "called as module(x, edge_index), perhaps with edge_weight or edge_attr"
+# PyG's names for the number of features on an arc.
+ARC_SIZES = ("edge_dim", "in_edge_channels")
+_PROBE = Graph([[0, 1, 2], [1, 2, 0]], 3)
+
+
+class Foreign(OnArcs):
+    """A module with no S. It gets the arcs' weights and features where `forward` names them."""
+
+    def __init__(self, module: nn.Module, width: int | None, view: View | None) -> None:
+        super().__init__(module, view)
+        self.width, signature = width, inspect.signature(module.forward)
+        takes = signature.parameters
+        self.on_arcs = [name for name in ("edge_weight", "edge_attr") if name in takes]
+        try:
+            signature.bind(None, None, **dict.fromkeys(self.on_arcs))
+        except TypeError as error:
+            found = f"{type(module).__name__}.forward takes ({', '.join(takes)})"
+            raise ValueError(f"a layer must be {CALLED}, but {found}") from error
+        sizes = [getattr(module, name) for name in ARC_SIZES if hasattr(module, name)]
+        required = "edge_attr" in takes and takes["edge_attr"].default is inspect.Parameter.empty
+        self._needs_features = required or any(sizes)
+        if sizes and not self._needs_features and "edge_attr" in takes:
+            self.on_arcs.remove("edge_attr")  # it was built to go without
+        self.reads_arc_features = "edge_attr" in self.on_arcs
+
+    def decayed(self, which: str) -> Iterable[Any]:
+        return self.module.parameters() if which == "theta" else ()
+
+    def bound(self, graph: Graph | None, edge_attr: Tensor | None, like: Tensor) -> nn.Module:
+        assert graph is not None
+        graph = graph.to(like.device)
+        weight = graph.weight.to(like)
+        # Pooling leaves a graph of other arcs, which have weights alone.
+        features = edge_attr if self.view is whole else None
+        if features is None and (self._needs_features or is_weighted(graph)):
+            features = weight[:, None]
+        known = {"edge_weight": weight, "edge_attr": features}
+        given = {
+            name: value.to(like) for name in self.on_arcs if (value := known[name]) is not None
+        }
+        return Copies(self.module, graph.edge_index, **given)
+
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        y = super().forward(x, batch)
+        expected = [*x.shape[:-1], self.width]
+        got = list(y.shape) if isinstance(y, Tensor) else f"a {type(y).__name__}"
+        if self.width and got != expected:
+            name = type(self.module).__name__
+            raise RuntimeError(f"{name} must return a tensor {expected}, and returned {got}")
+        return y
+
+
+class ModuleConstructor(Constructor):
+    verified = False
+
+    @property
+    def _of_pyg(self) -> bool:
+        owner = getattr(self.make, "__init__", None) if isinstance(self.make, type) else None
+        return getattr(owner, "__module__", "").startswith("torch_geometric")
+
+    @property
+    def choices(self) -> list[str] | None:
+        from torch_geometric.nn import MessagePassing
+
+        if self._of_pyg and issubclass(self.make, MessagePassing):  # its **kwargs end there
+            return list({**self.keywords, **inspect.signature(MessagePassing).parameters})
+        return super().choices
+
+    def place(self, layer: Any, q: int, view: View | None) -> Placed:
+        if isinstance(layer, Layer) or not isinstance(layer, nn.Module):
+            advice = ": give a subclass of Layer as the class itself" * isinstance(layer, Layer)
+            found = f"{self.name} returned a {type(layer).__name__}"
+            raise ValueError(f"a layer must be a torch module that is {CALLED}; {found}{advice}")
+        return Foreign(layer, q, view)
+
+    def layer(self, p: int, q: int, graph: Graph, *rest: Any, **options: Any) -> Any:
+        module = super().layer(p, q, graph, *rest, **options)
+        if isinstance(module, nn.Module) and any(map(nn.parameter.is_lazy, module.parameters())):
+            self._tried(module, p, graph)  # which gives them their sizes
+        return module
+
+    def _side_by_side(self, p: int, given: dict[str, Any]) -> bool:
+        """Found by trying: some of PyG's layers average their heads, and have no `concat`."""
+        if given.get("heads", self.keywords["heads"]) == 1:
+            return True
+        with torch.random.fork_rng([]):
+            width = given.get("heads", self.keywords["heads"])
+            return self._tried(self._made(p, width, dict(given)), p, _PROBE).shape[-1] != width
+
+    def _tried(self, module: nn.Module, p: int, graph: Graph) -> Tensor:
+        part, size = Foreign(module, None, whole).eval(), _arc_size(module)
+        x, edge_attr = torch.zeros(graph.num_vertices, p), torch.zeros(graph.num_arcs, size or 1)
+        with blamed(f"{self.name} could not be called"), torch.no_grad():
+            y = part(x, Batch(x, graph, edge_attr if size else None))
+        module.train()
+        return y
+
+    def _made(self, p: int, q: int, given: dict[str, Any]) -> Any:
+        first = list(self.signature.parameters)[:2]
+        if self._of_pyg and first not in (["in_channels", n] for n in _OUTPUTS):
+            raise ValueError(
+                f"a layer must be {EXPECTED}, and {self.name} starts with ({', '.join(first)}): "
+                "give a function of (in_channels, out_channels) that returns one"
+            )
+        return super()._made(p, q, given)
+
+
+_OUTPUTS = ("out_channels", "hidden_channels")
+
+
+def _arc_size(module: nn.Module) -> int:
+    return max((getattr(module, name, None) or 0 for name in ARC_SIZES), default=0)

@@ -1,0 +1,170 @@
+"""A network, and the parts that read its batch. Signals are [..., vertices, channels]."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from torch import Tensor, nn
+
+from suites.core.batch import Batch
+from suites.data.dataset import on_arcs
+from unified import Graph, Layer, layers
+
+# From the graph of a batch to the graph that one layer works on.
+View = Callable[[Graph], Graph]
+
+
+def whole(graph: Graph) -> Graph:
+    return graph
+
+
+class OnBatch(nn.Module):
+    """A part that is called as `part(x, batch)`. Any other is called on x alone."""
+
+
+def _through(parts: Iterable[nn.Module], x: Any, batch: Batch) -> Any:
+    for part in parts:
+        x = part(x, batch) if isinstance(part, OnBatch) else part(x)
+    return x
+
+
+class Network(nn.Sequential):
+    """An encoder, blocks and a readout, numbered as one sequence in the state dict.
+
+    After the first `encoder` parts, `batch.x` is their output: the x₀ that a block may read.
+    `vertex_axis` is that of the input.
+    """
+
+    encoder, vertex_axis = 0, 0
+
+    def forward(  # type: ignore[override]
+        self,
+        x: Any,
+        graph: Graph | Tensor,
+        edge_attr: Tensor | None = None,
+        rows: Tensor | None = None,
+    ) -> Tensor:
+        """The outputs for `rows`, or for all. `graph` may be PyG's `edge_index`."""
+        if isinstance(graph, Tensor):
+            edge_index, graph = graph, Graph(graph, x.shape[self.vertex_axis])
+            if edge_attr is not None:
+                edge_attr = edge_attr.new_tensor(on_arcs(edge_index.cpu(), edge_attr.cpu()))
+        parts = list(self)
+        x = _through(parts[: self.encoder], x, Batch(x, graph, edge_attr, rows))
+        return _through(parts[self.encoder :], x, Batch(x, graph, edge_attr, rows))
+
+
+class Skip(nn.Sequential, OnBatch):
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:  # type: ignore[override]
+        return x + _through(self, x, batch)
+
+
+class Rows(OnBatch):
+    """The readout of a vertex task."""
+
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        return x if batch.rows is None else x.index_select(0, batch.rows)
+
+
+class Head(nn.Linear):
+    """The linear output, whose parameters are counted apart from the layers'."""
+
+
+class Placed(OnBatch):
+    """One of the layers that are compared. A dense layer has no `view`, and gets no graph."""
+
+    reads_arc_features = False
+
+    def __init__(self, view: View | None) -> None:
+        super().__init__()
+        self.view = view
+
+    def graph(self, batch: Batch) -> Graph | None:
+        return self.view(batch.graph) if self.view else None
+
+    @property
+    def uses_edges(self) -> bool:
+        return self.view is not None
+
+    def decayed(self, which: str) -> Iterable[Any]:
+        """Its parameters that `decay_on` means by "theta" or by "dense"."""
+        raise NotImplementedError
+
+
+class OnGraph(Placed):
+    """One of our layers."""
+
+    def __init__(self, layer: Layer, view: View | None) -> None:
+        super().__init__(view)
+        self.layer = layer
+
+    @property
+    def uses_edges(self) -> bool:
+        return super().uses_edges and not isinstance(self.layer, layers.Linear)
+
+    def decayed(self, which: str) -> Iterable[Any]:
+        return decayed(self.layer, which)
+
+    def forward(self, x: Any, batch: Batch) -> Tensor:
+        return self.layer(x, self.graph(batch))
+
+
+class OnArcs(Placed):
+    """A module that is called as PyG's are. Its arguments are prepared once for each graph."""
+
+    def __init__(self, module: nn.Module, view: View | None) -> None:
+        super().__init__(view)
+        self.module = module
+        self._last: tuple[Any, ...] = ()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_last": ()}
+
+    def bound(self, graph: Graph | None, edge_attr: Tensor | None, like: Tensor) -> nn.Module:
+        """The module, to be called on x alone."""
+        raise NotImplementedError
+
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        given, place = (self.graph(batch), batch.edge_attr), (x.dtype, x.device)
+        key = *map(id, given), place
+        if self._last[:1] != (key,):
+            for part in self.module.modules():  # what PyG's `cached=True` kept of the last graph
+                vars(part).update({name: None for name in vars(part) if name in _CACHES})
+            # With `given`, or another object could get its id.
+            self._last = key, given, self.bound(*given, x)
+        return self._last[2](x)
+
+
+_CACHES = ("_cached_edge_index", "_cached_adj_t", "_cached_x")
+
+
+def placed(network: nn.Module) -> list[Placed]:
+    return [part for part in network.modules() if isinstance(part, Placed)]
+
+
+def graph_layers(network: nn.Module) -> list[OnGraph]:
+    return [part for part in network.modules() if isinstance(part, OnGraph)]
+
+
+def count(network: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in network.parameters())
+
+
+def decayed(network: nn.Module, which: str) -> set[nn.Parameter]:
+    """The parameters that a recipe's `decay_on` means."""
+    if which == "all":
+        return set(network.parameters())
+    if which == "first":
+        return next(found for child in network.children() if (found := set(child.parameters())))
+    kinds = {"dense": layers.FC | Head, "theta": Layer | nn.Linear}
+
+    def within(module: Any) -> Iterator[Any]:
+        if isinstance(module, Placed):
+            yield from module.decayed(which)
+        elif isinstance(module, kinds[which]):
+            yield from (module.weight, module.bias)
+        else:
+            yield from (parameter for child in module.children() for parameter in within(child))
+
+    return {parameter for parameter in within(network) if parameter is not None}

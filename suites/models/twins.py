@@ -1,0 +1,110 @@
+"""A network's twin in PyG, derived from the `reference()` of each of its layers."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from baselines.bound import Arcs, Bound, bind
+from suites.core.batch import Batch
+from suites.core.faults import Unsuited
+from suites.models import skeletons
+from suites.models.parts import OnArcs, OnGraph
+from unified import Graph, layers
+from unified.pyg import call_each, reference_of
+
+
+class Twin(OnArcs):
+    """A layer's reference, with a copy of its weights. `form` is one of `Arcs`."""
+
+    def __init__(self, ours: OnGraph, form: str) -> None:
+        layer = ours.layer
+        if (reference := reference_of(layer)) is None:
+            raise Unsuited(f"PyG has no counterpart of {type(layer).__name__}")
+        super().__init__(reference.module, ours.view)
+        self.module.load_state_dict(reference.state)
+        self._call, self._form, self._dense = reference.call, form, isinstance(layer, layers.FC)
+        self._theta = []
+        for name, view in reference.state.items():
+            owner = view if view._base is None else view._base
+            if not owner.requires_grad:  # left free, it would train where ours can't
+                holder, _, key = name.rpartition(".")
+                delattr(part := self.module.get_submodule(holder), key)
+                part.register_buffer(key, view.clone())
+            elif owner is layer.weight or owner is layer.bias or name == "bias":
+                self._theta.append(name)
+
+    def decayed(self, which: str) -> Iterable[Any]:
+        wanted = self._theta if which == "theta" or self._dense else ()
+        return map(self.module.get_parameter, wanted)
+
+    def bound(self, graph: Graph | None, edge_attr: Tensor | None, like: Tensor) -> nn.Module:
+        graph = graph and graph.to(like.device)
+        if graph is None or (passed := _passed(self._call, graph, like)) is None:
+            return _Called(self.module, self._call, graph)
+        arguments, options = passed
+        if not arguments:
+            return Bound(self.module, **options)
+        arcs = Arcs(graph.edge_index, graph.weight.to(like), graph.num_vertices, self._form)
+        return bind(self.module, arcs, len(arguments) > 1, **options)
+
+
+class _Called(Bound):
+    def forward(self, x: Tensor) -> Tensor:
+        call, graph = self.arguments
+        return call(self.module, x, graph)
+
+
+def _passed(call: Callable[..., Any], graph: Graph, like: Tensor) -> Any:
+    """What a reference's `call` passes after x, if that is all it does, and if it is the graph.
+
+    The timed twin can then skip the conversions of each call.
+    """
+    if call is call_each:  # its loop over the signals would slow the twin
+        return (graph.edge_index,), {}
+    probe, arcs = like.new_empty(0), (graph.edge_index, graph.weight.to(like))
+    try:
+        x, arguments, options = call(lambda x, *rest, **named: (x, rest, named), probe, graph)
+        plain = x is probe and len(arguments) <= 2 and all(map(torch.equal, arguments, arcs))
+    except Exception:  # it works on x, or on the result
+        return None
+    return (arguments, options) if plain else None
+
+
+def _rebuilt(part: nn.Module, replaced: Callable[[nn.Module], nn.Module]) -> Any:
+    if not isinstance(part, nn.Sequential):
+        return replaced(part)
+    twin = copy.copy(part)
+    twin._modules = {key: _rebuilt(child, replaced) for key, child in part.named_children()}
+    return twin
+
+
+def in_pyg(network: nn.Module, form: str = "edge_index") -> Any:
+    """The same network, with a copy of the same weights, and no layer or kernel of ours."""
+
+    def replaced(part: nn.Module) -> nn.Module:
+        if isinstance(part, OnGraph):
+            return Twin(part, form)
+        if isinstance(part, skeletons.VertexMajor):
+            return skeletons.Reshape(-1, 1)
+        return nn.Dropout(part.p) if isinstance(part, skeletons.Dropout) else copy.deepcopy(part)
+
+    return _rebuilt(network, replaced)
+
+
+def tied(twin: nn.Module, graph: Graph) -> Any:
+    """With each layer bound to this graph, for a peer that is tuned or compiled on one.
+
+    It shares the twin's parameters.
+    """
+    like = next(twin.parameters())
+    batch = Batch(like, graph)
+
+    def replaced(part: nn.Module) -> nn.Module:
+        return part.bound(part.graph(batch), None, like) if isinstance(part, Twin) else part
+
+    return _rebuilt(twin, replaced)

@@ -1,0 +1,96 @@
+"""From the models that were asked for to the rows of a table, each with a name of its own."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from suites.core.faults import Broken
+from suites.core.messages import unknown
+from suites.core.recipes import OPTION, SETTINGS
+from suites.core.spec import Code
+from suites.models import names, registry
+from suites.planning.definitions import Row, Suite
+from suites.planning.experiments import KEYS
+
+
+class Entry(NamedTuple):
+    """`asked` is how it was asked for, `key` how the settings name it, and `name` its row's."""
+
+    asked: str
+    key: str
+    name: str
+    row: Row
+    code: Code
+
+
+def entries(asked: Iterable[str], suite: Suite, elsewhere: Iterable[Suite] = ()) -> list[Entry]:
+    """A row that only the suites `elsewhere` have is left out."""
+    found, theirs = [], {model for other in elsewhere for model in other.rows}
+    for entry in dict.fromkeys(map(names.absolute, names.expand(asked, suite.rows))):
+        name, target = names.split(entry)
+        if name in (*SETTINGS, *KEYS, "settings", "format", "all", "core"):
+            raise ValueError(f"{name!r} can't name a row, since it has another meaning: rename it")
+        known = ":" in target or names.is_file(target) or target in registry.BUILT_IN
+        if target not in suite.rows and not known:
+            if target in theirs:
+                continue
+            choices = ["all", "core", *suite.rows, *registry.BUILT_IN, *registry.OTHERS]
+            raise unknown("model", target, dict.fromkeys(choices))
+        row = suite.rows.get(target, Row(target))
+        code = registry.code_of(row.layer)
+        with contextlib.suppress(Broken):  # its trials fail, and say why
+            registry.resolve(code)
+        key = name or (code.layer if target.startswith(names.PYTHON) else target)
+        row = dataclasses.replace(row, published={}) if name and name != target else row
+        found.append(Entry(entry, key, name or Path(key).name, row, code))
+    keys, short = [one.key for one in found], [one.name for one in found]
+    if twice := [key for key in keys if keys.count(key) > 1]:
+        name = twice[0].removeprefix(names.PYTHON)
+        raise ValueError(f"two models are called {name}: rename one, as in NAME=MODEL")
+    # A user's layer goes by its file's name, unless two such names collide.
+    return [one._replace(name=one.key) if short.count(one.name) > 1 else one for one in found]
+
+
+def settings(
+    asked: Mapping[str, Any], rows: Iterable[Entry], suites: Iterable[Suite]
+) -> dict[str, Any]:
+    """The experiment's settings, with each model's under its row's key, and its options checked."""
+    layers = {name: row.layer for suite in suites for name, row in suite.rows.items()}
+    codes = {name: Code(layers.get(name, name)) for name in (*registry.BUILT_IN, *layers)}
+    present = {entry.key: entry for entry in rows}
+    codes |= {key: entry.code for key, entry in present.items()}
+    found: dict[str, Any] = {}
+    for name, value in asked.items():
+        if not isinstance(value, dict):
+            found[name] = value
+            continue
+        key = name if name in codes else _key(name, present)
+        found[key] = found.get(key, {}) | value
+        with contextlib.suppress(Broken):
+            _check_options(name, codes[key], value)
+    return found
+
+
+def _key(name: str, rows: Mapping[str, Entry]) -> str:
+    """A row with no name of its own also answers to its file's name, and to its class's."""
+    if (path := names.absolute(name)) in rows:
+        return path
+    alike = [key for key in rows if name in (Path(key).name, key.rpartition(":")[2])]
+    if len(alike) != 1:
+        raise unknown("model in the settings", name, rows)
+    return alike[0]
+
+
+def _check_options(name: str, code: Code, values: Mapping[str, Any]) -> None:
+    kind = registry.resolve(code).kind
+    if (choices := kind.choices if kind else []) is None:
+        return
+    for option in (key.removeprefix(OPTION) for key in values if key.startswith(OPTION)):
+        if option not in choices:
+            others = [] if option in SETTINGS else SETTINGS
+            error = unknown("key", option, dict.fromkeys([*choices, *others]))
+            raise ValueError(f"{name}: {error}")

@@ -1,0 +1,57 @@
+"""Write a trained trial's predictions as a CSV, with the data's own ids and class names."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+from suites import cli, flags
+from suites.core import records, storage
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--results", type=Path, metavar="DIR", help="a run's folder (default: the latest)")
+    add(
+        "--trial",
+        metavar="ID",
+        help="from results.csv, or its start (default: the best on validation data)",
+    )
+    add("--trust", action="store_true", help="run a user's code, as stored with the results")
+    add("--data-dir", metavar="DIR", help="read public data here, if it has moved")
+    add("--out", type=Path, metavar="FILE", help="default: predictions-ID.csv, in the results")
+    flags.add(parser, "your own data, if its files have moved")
+
+
+def execute(options: argparse.Namespace) -> int:
+    results = records.Results(options.results or records.latest())
+    record = results.finished(options.trial) if options.trial else _best(results)
+    from suites.inspection.trained import Trained
+    from suites.reporting import predictions, trials
+
+    trained = Trained(results, record, options.trust, flags.given(options), options.data_dir)
+    table = predictions.frame(trained)
+    path = options.out or results.folder / f"predictions-{record.trial_id}.csv"
+    storage.write(path, trials.csv(table))
+    row = f"{record.spec['model']} ({record.spec['recipe']}) on {record.spec['dataset']}"
+    print(f"{len(table):,} predictions of {row}, trial {record.trial_id}: {path}")
+    return 0
+
+
+def _best(results: records.Results) -> records.Record:
+    """Scores compare only on the same rows, so this is of the first split, on the real graph."""
+    done = [r for r in results.asked() if r.status == "ok" and not r.spec["control"]]
+    if len(datasets := dict.fromkeys(record.spec["dataset"] for record in done)) > 1:
+        raise ValueError(f"these results are of {', '.join(datasets)}: name a trial with --trial")
+    from suites.core import metrics
+
+    if not (first := [record for record in done if not record.spec["split"]]):
+        raise ValueError(f"no trial in {results.folder} has finished")
+    if len(first) > 1 and not any(metrics.present(r.metrics, "validation") for r in first):
+        raise ValueError("these trials have no validation score: name one with --trial")
+    return max(first, key=lambda record: metrics.merit(record.metrics))
+
+
+if __name__ == "__main__":
+    sys.exit(cli.command("predict"))

@@ -1,0 +1,21 @@
+"""A trained trial's predictions, as a table in the user's own terms."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from suites.inspection.trained import Trained
+from suites.tasks.targets import TARGETS
+
+
+def frame(trained: Trained) -> pd.DataFrame:
+    """A line for each row of the data, labelled or not. Rows without ids are numbered from 0."""
+    data, record = trained.data, trained.record
+    part = np.full(len(data.labels), "", object)
+    for name, rows in data.split(record.spec["split"])._asdict().items():
+        part[rows] = "train" if name == "validation" and record.spec["settings"]["refit"] else name
+    fitted = "epochs" in record.metrics
+    columns = TARGETS[data.target](data).columns(trained.predict(), data.labels, fitted)
+    ids = np.arange(len(part)) if data.ids is None else data.ids
+    return pd.DataFrame({"id": ids, "split": part, **columns})

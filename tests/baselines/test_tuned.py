@@ -7,7 +7,8 @@ import torch
 from baselines import tuned
 from suites.core.recipes import Recipe
 from suites.data.dataset import Dataset
-from suites.models import networks
+from suites.models import twins
+from tests.suites.toys import network_of
 from tests.unified.cases import directed, needs_torch_sparse, random_graph, undirected
 from unified import Graph
 from unified.layers import REGISTRY
@@ -28,14 +29,14 @@ def test_tuning_changes_neither_output_nor_gradients(model, form):
     graph = Graph.from_scipy(adjacency)
     data = Dataset("toy", "vertex", graph, x.numpy(), np.arange(20) % 3, ("a", "b", "c"))
     recipe = Recipe(width=8, heads=2, terms=4, lambda_max=1.7, input_dropout=0.5)
-    plain = networks.in_pyg(networks.build(REGISTRY[model], recipe, data)).eval()
-    careful = tuned.tuned(copy.deepcopy(plain), 20, form).eval()
+    plain = twins.in_pyg(network_of(REGISTRY[model], recipe, data)).eval()
+    careful = tuned.tuned(twins.tied(copy.deepcopy(plain), graph), 20, form).eval()
     found = []
     for network, features in (
         (plain, x),
         (careful, x if form == "cusparse" else tuned.compressed(x)),
     ):
-        y = network(features)
+        y = network(features, graph)
         found.append((y, *torch.autograd.grad(y.square().sum(), list(network.parameters()))))
     torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)
 

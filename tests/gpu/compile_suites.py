@@ -58,11 +58,11 @@ def main(suites):
         for suite in suites:
             for spec, data, network, task in steps.networks_of(suite):
                 network.train()
-                task.loss(network, task.batches()[0]).backward()
+                task.loss(network, task.batches("train")[0]).backward()
                 for rows in data.split(0)[1:]:
                     task.predict(network, torch.tensor(rows, device="meta"))
                 for used in steps.layer_inputs(network, task):
-                    as_in_the_check(*used, task.per_vertex)
+                    as_in_the_check(*used, not network.vertex_axis)
                 assert not use.notes, f"{spec.model} on {spec.dataset}: {use.notes}"
     print(json.dumps({name: len(variants) for name, variants in compiled.items()}))
 

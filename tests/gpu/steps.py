@@ -14,13 +14,12 @@ import torch
 
 from suites.data import catalogue
 from suites.data.dataset import Dataset, Split
-from suites.models import networks
+from suites.models import parts
 from suites.planning.definitions import SUITES
 from suites.planning.experiments import Experiment
 from suites.planning.planner import plan
-from suites.tasks.task import Task
+from suites.trials.setup import Setup
 from suites.trials.step import Step, make_optimiser
-from suites.trials.trial import network_of
 from unified import Graph, layers
 
 # Vertices, edges, features, classes, and whether the features are sparse enough to stay so.
@@ -78,15 +77,16 @@ def networks_of(suite, datasets=None):
             if spec.skip or spec.layer not in layers.REGISTRY or shape in seen:
                 continue
             seen.add(shape)
-            network = network_of(dataclasses.replace(spec, device="meta"), data)
-            task = Task(data, 0, "meta", batch=spec.settings.batch, refit=False, dense=False)
-            yield spec, data, network, task
+            settings = spec.settings.changed({"refit": False})
+            setup = Setup(dataclasses.replace(spec, device="meta", settings=settings), data)
+            yield spec, data, setup.network(), setup.task(in_pyg=False)
 
 
 def step_of(spec, network, task):
     """As on a GPU: fused, with its rate on the device."""
     optimiser = make_optimiser(network.train(), spec.settings, fused=True)
-    step, rows = Step(lambda rows: task.loss(network, rows), optimiser, False), task.batches()[0]
+    step = Step(lambda rows: task.loss(network, rows), optimiser, False)
+    rows = task.batches("train")[0]
     return lambda: step(rows)
 
 
@@ -100,11 +100,12 @@ def fused_on_meta():
 def layer_inputs(network, task):
     """Each of our layers in the network, with its graph and the input that it gets."""
     found = []
-    hooks = [
-        bound.register_forward_pre_hook(lambda one, x: found.append((one.layer, one.graph, *x)))
-        for bound in networks.graph_layers(network)
-    ]
-    task.predict(network, task.train[: task.batch])
+
+    def note(part, given):
+        found.append((part.layer, part.graph(given[1]), given[0]))
+
+    hooks = [part.register_forward_pre_hook(note) for part in parts.graph_layers(network)]
+    task.predict(network, task.pieces(task.rows["train"])[0])
     for hook in hooks:
         hook.remove()
     return found

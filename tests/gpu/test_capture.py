@@ -9,12 +9,10 @@ import pytest
 import torch
 
 from suites.core.recipes import Recipe
-from suites.models import networks
-from suites.tasks.task import Task
 from suites.trials import capture
 from suites.trials.step import Step, make_optimiser, set_rate
 from tests.gpu import simulated
-from tests.suites.toys import communities, images
+from tests.suites.toys import communities, images, network_of, task_of
 from tests.unified.cases import FORMS, NAMES, Heat
 from unified import Layer, layers
 from unified.kernels.precision import true_float32
@@ -43,7 +41,7 @@ def device(request, monkeypatch):
 def trained(network, data, recipe, device, capturing):
     """The step, and its losses and last weights, while the rate falls and the rows change."""
     torch.manual_seed(0), np.random.seed(0), random.seed(0)
-    task = Task(data, 0, device, batch=recipe.batch, refit=False, dense=False)
+    task = task_of(data, device, recipe.batch)
     optimiser = make_optimiser(network, recipe, fused=True)
     for group in optimiser.param_groups:  # on the CPU it is a number
         group["lr"] = torch.as_tensor(group["lr"])
@@ -51,7 +49,8 @@ def trained(network, data, recipe, device, capturing):
     losses = []
     for number in range(7):
         set_rate(optimiser, recipe.rate / (1 + number))
-        losses.append(step(task.train.roll(3 * number)[: max(task.batch - 5, 6)]))
+        rows = task.pieces(task.rows["train"].roll(3 * number))[0]
+        losses.append(step(rows[: max(len(rows) - 5, 6)]))
     return step, [torch.stack(losses), *network.parameters()]
 
 
@@ -59,7 +58,7 @@ def captured_step(cls, device, data=None, **settings):
     """Once it has been seen to follow the eager one."""
     torch.manual_seed(0)
     data, recipe = data or communities(), STILL.changed(settings)
-    first = networks.build(cls, recipe, data).to(device)
+    first = network_of(cls, recipe, data).to(device)
     second = copy.deepcopy(first)
     step, found = trained(first, data, recipe, device, True)
     torch.testing.assert_close(found, trained(second, data, recipe, device, False)[1])
@@ -165,7 +164,7 @@ def test_a_step_that_cannot_be_captured_trains_eagerly_with_a_note(device, facto
 @pytest.mark.cuda
 def test_an_earlier_graph_that_draws_outlives_a_capture_that_cuda_ends():
     data, recipe = communities(), Recipe(width=8)
-    first, _ = trained(networks.build(layers.GCN, recipe, data).cuda(), data, recipe, "cuda", True)
+    first, _ = trained(network_of(layers.GCN, recipe, data).cuda(), data, recipe, "cuda", True)
     failing = type("Mine", (Learned,), {"factor": invalidating})
     assert first.captured
     assert not captured_step(failing, "cuda", **SGD).captured
@@ -175,7 +174,7 @@ def test_an_earlier_graph_that_draws_outlives_a_capture_that_cuda_ends():
 @pytest.mark.cuda
 def test_each_replay_draws_new_dropout_and_updates_batch_norm():
     data, recipe = communities(), Recipe(width=8, norm="batch", optimiser="sgd", rate=1e-30)
-    network = networks.build(layers.GCN, recipe, data).cuda()
+    network = network_of(layers.GCN, recipe, data).cuda()
     step, _ = trained(network, data, recipe, "cuda", True)
     rows = torch.tensor(data.split(0).train[:-5], device="cuda")
     assert step.captured

@@ -40,7 +40,8 @@ def test_each_step_and_its_scoring_stay_on_the_device(suite):
             assert strays(steps.step_of(spec, network, task)) == [], spec.model
 
         def score(network=network, task=task):
-            task.scores(task.predict(network, task.validation), task.labels[task.validation])
+            rows = task.rows["validation"]
+            task.scores(task.predict(network, rows), task.labels[rows])
 
         assert strays(score) == [], spec.model
         ran += 1

@@ -16,8 +16,8 @@ from suites.core import machine, measure
 from suites.data import controls
 from suites.data.own import from_pyg
 from suites.reporting import trials
-from suites.tasks import task
-from suites.trials import checkpoints, step, training, trial
+from suites.tasks import targets
+from suites.trials import checkpoints, costs, setup, step, training, trial
 from tests.suites.sweeping import layer, plan, toy
 from tests.suites.toys import communities
 from tests.unified.cases import DEVICES, Heat
@@ -55,13 +55,13 @@ def test_a_record_notes_a_back_end_that_stood_in_and_a_step_that_stayed_eager(mo
 def test_memory_is_measured_once_the_cuda_graph_is_gone(monkeypatch):
     graphs = []
 
-    def holding(*given, made=trial._step):
-        (found := made(*given))._replay = lambda rows: found.eager(rows)
+    def holding(*given, made=setup.Setup.step, **named):
+        (found := made(*given, **named))._replay = lambda rows: found.eager(rows)
         graphs.append(weakref.ref(found._replay))
         return found
 
-    monkeypatch.setattr(trial, "_step", holding)
-    monkeypatch.setattr(trial, "peak_mib", lambda *_: [one() for one in graphs].count(None))
+    monkeypatch.setattr(setup.Setup, "step", holding)
+    monkeypatch.setattr(costs, "peak_mib", lambda *_: [one() for one in graphs].count(None))
     assert trial.run_trial(plan().specs[0], toy()).record.metrics["peak_mib"] == len(graphs[:1])
 
 
@@ -70,12 +70,12 @@ def test_memory_is_measured_once_the_cuda_graph_is_gone(monkeypatch):
     [
         ("peak_mib", "peak_mib", "memory was not measured: out of memory: CUDA"),
         ("median_ms", "inference_ms", "inference was not timed: out of memory: CUDA"),
-        ("_pyg_step_ms", "pyg_step_ms", "PyG's step was not timed: out of memory: CUDA"),
+        ("_twin_ms", "pyg_step_ms", "PyG's step was not timed: out of memory: CUDA"),
     ],
 )
 def test_a_finished_trial_outlives_a_failed_measurement(monkeypatch, part, metric, note):
-    monkeypatch.setattr(trial, part, mock.Mock(side_effect=torch.OutOfMemoryError("CUDA")))
-    record, weights = trial.run_trial(plan().specs[0], toy())
+    monkeypatch.setattr(costs, part, mock.Mock(side_effect=torch.OutOfMemoryError("CUDA")))
+    record, weights, _ = trial.run_trial(plan().specs[0], toy())
     assert (record.status, metric in record.metrics, note in record.notes) == ("ok", False, True)
     assert "test_accuracy" in record.metrics
     assert weights
@@ -118,7 +118,7 @@ def test_the_models_after_one_that_loses_the_gpu_train_in_another_process(monkey
 
     usual = {"seeds": 1, "epochs": 3, "threads": 1, "device": "cpu", "test": False}
     expected = suites.compare(pyg_data(), ["gcn", Local], **usual)
-    for owner, name in ((machine, "lost"), (task, "cross_entropy")):
+    for owner, name in ((machine, "lost"), (targets, "cross_entropy")):
         monkeypatch.setattr(owner, name, getattr(owner, name))  # to be put back
     table = suites.compare(pyg_data(), [layer("Poisons"), "gcn", Local], **usual)
     assert list(table.status) == ["failed", "ok", "ok"]

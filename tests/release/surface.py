@@ -1,4 +1,4 @@
-"""What a program or a stored result may rely on, as plain data. It runs on any release."""
+"""What a program or a stored result may rely on, as plain data."""
 
 import argparse
 import dataclasses
@@ -22,7 +22,7 @@ from suites.execution import tuning
 from suites.planning import experiments, planner
 from suites.planning.definitions import SUITES
 from suites.reporting import trials
-from suites.trials.trial import network_of
+from suites.trials.setup import Setup
 from tests.suites import toys
 
 PACKAGES = ("unified", "unified.layers", "unified.forms", "unified.figures", "suites")
@@ -120,7 +120,7 @@ def suite_trials():
                 ids[f"{dataset} {spec.model} {spec.recipe}"] = spec.trial_id
                 plain = spec.recipe == "paper" and dataset == suite.datasets[0] and not spec.skip
                 if plain and spec.layer in unified.layers.REGISTRY:
-                    states[f"{name} {spec.model}"] = _shapes(network_of(spec, data))
+                    states[f"{name} {spec.model}"] = _shapes(Setup(spec, data).network())
     return ids, states
 
 

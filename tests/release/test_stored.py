@@ -5,19 +5,22 @@ import json
 import tarfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 
+import suites
+from suites import cli
 from suites.core import identity
 from suites.core.recipes import Recipe
 from suites.core.records import Record, Results
 from suites.core.spec import Spec
-from suites.data import catalogue, requests
+from suites.inspection.trained import Trained
 from suites.planning import experiments
-from suites.tasks.task import Task
 from suites.tracking import stores
-from suites.trials import checkpoints, trial
+from suites.trials import checkpoints
 from tests.release import study
+from tests.suites import toys
 from tests.unified.cases import assert_same
 
 ARCHIVE = Path(__file__).parent / "c7247fa" / "study.tar.xz"
@@ -90,15 +93,25 @@ def test_the_checkpoint_is_resumed_to_the_releases_own_result(steps):
 
 @pytest.mark.needs("igraph")
 def test_the_weights_give_the_recorded_scores():
-    own = requests.load(experiments.read(Path("finished.toml")).data)
-    datasets = {own.name: own, "digits": catalogue.load("digits")}
     assert len(records()) == 14
+    request = experiments.read(Path("finished.toml")).data
     for record in records():
-        data = datasets[record.spec["dataset"]]
-        task, rows = Task(data, 0, "cpu", batch=64, refit=False, dense=False), data.split(0).test
-        logits = task.predict(trial.trained(OUT, record, data), torch.tensor(rows))
-        loss = task.scores(logits, torch.tensor(data.labels[rows]))["loss"]
+        own = request if record.spec["dataset"] != "digits" else None
+        trained = Trained(OUT, record, trust=True, request=own)
+        rows, labels = trained.data.split(0).test, torch.tensor(trained.data.labels)
+        loss = torch.nn.functional.cross_entropy(trained.predict()[rows], labels[rows])
         assert float(loss) == pytest.approx(record.metrics["test_loss"], rel=1e-5)
+
+
+@pytest.mark.needs("igraph")
+def test_load_says_which_files_have_moved_and_the_command_takes_their_new_place():
+    record = next(one for one in records() if one.spec["model"] == "gcn")
+    with pytest.raises(ValueError, match=r"the data of trial \w+ is missing: .*/study/"):
+        suites.load("out", record.trial_id).predict()
+    words = ["predict", "--results", "out", "--trial", record.trial_id, "--out", "p.csv"]
+    assert cli.main([*words, *toys.OWN]) == 0
+    test = pd.read_csv("p.csv").query("split == 'test'")
+    assert (test.label == test.predicted).mean() == record.metrics["test_accuracy"]
 
 
 def test_pickled_layers_graphs_and_features_give_the_same_outputs():
@@ -116,7 +129,7 @@ class LaterRecipe(Recipe):
 
 @dataclasses.dataclass(frozen=True)
 class LaterSpec(Spec):
-    options: dict = dataclasses.field(default_factory=dict)
+    stack: dict = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,7 +143,7 @@ def test_a_later_version_and_later_keys_keep_the_ids_until_a_key_is_used():
         spec = LaterSpec(**record.spec | {"settings": settings, "version": "3.0.0"})
         assert spec.trial_id == record.trial_id
         assert spec.plain()["version"] == "3.0.0"
-        used = [{"options": {"eps": 1}}, {"settings": dataclasses.replace(settings, warm_up=5)}]
+        used = [{"stack": {"eps": 1}}, {"settings": dataclasses.replace(settings, warm_up=5)}]
         ids = {dataclasses.replace(spec, **change).trial_id for change in used}
         assert len(ids - {record.trial_id}) == 2
 

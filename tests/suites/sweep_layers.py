@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import sys
 
 import numpy as np
 import torch
@@ -38,6 +39,16 @@ class Raises(Plain):
         if "MENDED" not in os.environ:
             raise RuntimeError("no luck\nand a second line")
         return y
+
+
+class Quits(Plain):
+    def in_training(self, y):
+        sys.exit(0)
+
+
+class Stillborn(Plain):
+    def __init__(self, in_channels, out_channels):
+        raise ValueError("no")
 
 
 class Diverges(Plain):
@@ -99,10 +110,10 @@ class Poisons(Plain):
 
     def in_training(self, y):
         from suites.core import machine
-        from suites.tasks import task
+        from suites.tasks import targets
 
         def dead(*arguments):
             raise RuntimeError("CUDA error: device-side assert triggered")
 
-        machine.lost, task.cross_entropy = lambda device: True, dead
+        machine.lost, targets.cross_entropy = lambda device: True, dead
         return y

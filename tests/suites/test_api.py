@@ -81,9 +81,9 @@ def test_a_layer_that_cannot_be_made_does_not_stop_the_others(data):
         def __init__(self, in_channels, out_channels):
             raise RuntimeError("no such luck")
 
-    for budget, status in ((0, "failed"), (500, "skipped")):
+    for budget in (0, 500):
         table = suites.compare(data, [Broken, "gcn"], budget=budget, test=False, **QUICK)
-        assert list(table.status) == [status, "ok"]
+        assert list(table.status) == ["failed", "ok"]
         assert "RuntimeError: no such luck" in table.reason[0]
 
 
@@ -102,8 +102,8 @@ def test_what_was_done_to_the_data_comes_with_the_table(data):
     ("asked", "message"),
     [
         ({"models": "gnc"}, "unknown model 'gnc'"),
-        ({"models": layers.GCN(2, 2)}, "a name or a subclass of unified.Layer"),
-        ({"models": [powers(1), powers(2)]}, "two layers are called Powers"),
+        ({"models": layers.GCN(2, 2)}, "a name, a subclass of unified.Layer or"),
+        ({"models": [powers(1), powers(2)]}, "two models are called Powers"),
         ({"seed": 1}, "did you mean 'seeds'"),
         ({"suite": "citation"}, "not both"),
         ({"data": [1, 2]}, "expected a PyG Data of one graph, got list"),

@@ -6,9 +6,13 @@ import pytest
 import torch
 
 from suites import cli
+from suites.core.faults import Unsuited
 from suites.core.records import Results
+from suites.core.spec import Code
 from suites.inspection import pictures, subjects
-from suites.trials import training
+from suites.models import registry
+from suites.models.constructors import Constructor
+from unified import layers
 
 LAYER = """
 import torch
@@ -86,7 +90,7 @@ def test_a_built_in_data_set():
 
 def test_trained_layers_hold_the_saved_weights_and_their_own_inputs(results):
     first, second = subjects.trained(results, None, ["gat"], subjects.Source(), print)
-    saved = training.read_state(results.weights_path(first.trial), "cpu")["network"]
+    saved = torch.load(results.weights_path(first.trial))["network"]
     assert any(torch.equal(second.layer.weight, value) for value in saved.values())
     assert first.x.to_dense().shape == (12, first.layer.in_channels)
     assert second.x.shape == (12, first.layer.out_channels)
@@ -121,10 +125,21 @@ def test_bad_input_is_status_2_and_writes_nothing(words, cause, results, capsys)
     assert not Path("out").exists()
 
 
-def test_the_reports_picture_passes_over_what_is_not_a_layer():
-    figure = pictures.side_by_side(["gcn", "svm", "gone.py:Mean"], {"gone.py:Mean": LAYER})
-    assert titles(figure) == ["gcn", "Mean"]
-    assert pictures.side_by_side(["svm"]) is None
+def test_the_reports_picture_passes_over_a_layer_that_does_not_suit_its_grid():
+    class Fussy(layers.GCN):
+        def form(self, x, graph):
+            raise Unsuited("not on a grid")
+
+    kinds = {"gcn": Constructor(layers.GCN), "fussy": Constructor(Fussy)}
+    kinds["gone.py:Mean"] = registry.resolve(Code("gone.py:Mean", LAYER)).kind
+    assert titles(pictures.side_by_side(kinds)) == ["gcn", "Mean"]
+    assert pictures.side_by_side({"fussy": kinds["fussy"]}) is None
+
+
+def test_fixed_slices_are_not_drawn_as_heads(capsys):
+    assert show("--models", "conv,chebnet,gat", "--figures", "attention") == {"gat-attention"}
+    assert "conv-attention is left out" in capsys.readouterr().err
+    assert cli.main(["show", "--models", "conv", "--figures", "attention"]) == 0
 
 
 def test_help_does_not_import_torch():

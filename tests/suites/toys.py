@@ -9,9 +9,12 @@ import numpy as np
 from suites import cli
 from suites.core.records import Results
 from suites.data.dataset import Dataset
+from suites.models import networks
+from suites.models.constructors import Constructor
 from suites.planning import planner
 from suites.planning.experiments import Experiment
 from suites.reporting import output, trials
+from suites.tasks import TASKS
 from unified import Graph
 
 HEAT = '''
@@ -50,6 +53,14 @@ def images(count=40):
     x = np.random.default_rng(0).normal(size=(count, 16)) + labels[:, None]
     graph = Graph.grid(4, 4)
     return Dataset("toy", "signal", graph, x.astype(np.float32), labels, ("a", "b"), shape=(4, 4))
+
+
+def network_of(cls, recipe, data):
+    return networks.build(Constructor(cls), recipe, TASKS[data.task].layout(data))
+
+
+def task_of(data, device="cpu", batch=5, **options):
+    return TASKS[data.task](data, 0, device, batch=batch, **options)
 
 
 def plan(data=None, **asked):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import random
+import sys
 
 import numpy as np
 import pytest
@@ -65,7 +66,8 @@ def test_the_order_of_trials_changes_nothing():
     found = []
     for order in (specs, specs[::-1]):
         data = toy()
-        registry._execute.cache_clear()  # as in a new process, where one trial loads the file
+        for name in [name for name in sys.modules if name.startswith("thetasx_user_")]:
+            del sys.modules[name]  # as in a new process, where one trial loads the file
         found.append({spec: result(run_trial(spec, data).record) for spec in order})
     assert found[0] == found[1]
     assert len({record.metrics["test_loss"] for record in found[0].values()}) == len(specs)
@@ -153,7 +155,7 @@ def test_a_change_makes_a_new_trial(change):
 
 def test_an_edited_layer_file_is_trained_anew_beside_the_old_record(tmp_path):
     path, results = tmp_path / "mine.py", Results(tmp_path / "out")
-    source = registry.source_of(layer("Plain"))
+    source = registry.code_of(layer("Plain")).source
     losses = []
     for text in (source, source.replace("[None]", "[None] * 2")):
         path.write_text(text)

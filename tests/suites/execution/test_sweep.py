@@ -11,6 +11,7 @@ from suites import cli
 from suites.core import memory, storage
 from suites.core.records import Results
 from suites.execution.sweep import Sweep
+from suites.reporting import figures, page
 from suites.trials import checkpoints
 from tests.suites.sweeping import layer, plan, result
 
@@ -22,10 +23,9 @@ def results(tmp_path):
 
 @pytest.fixture
 def run(tmp_path, results, monkeypatch):
-    """The command on a ring of 30 vertices. The report is left out: it has its own tests."""
-    from suites.reporting import output, trials
-
-    monkeypatch.setattr(output, "write", lambda made: trials.write_csv(made, made.asked()) or "")
+    """The command on a ring of 30 vertices. The page is left out: it has its own tests."""
+    monkeypatch.setattr(figures, "write", lambda *given: None)
+    monkeypatch.setattr(page, "html", lambda *given: "")
     edges, nodes = tmp_path / "edges.csv", tmp_path / "nodes.csv"
     edges.write_text("source,target\n" + "".join(f"{i},{(i + 1) % 30}\n" for i in range(30)))
     nodes.write_text("id,x,kind\n" + "".join(f"{i},{i / 7},{'ab'[i > 14]}\n" for i in range(30)))
@@ -44,6 +44,8 @@ def rows(results):
     [
         ("Raises", "failed", "RuntimeError: no luck"),
         ("Unchecked", "failed", "KeyError: 'no S'"),
+        ("Quits", "failed", "SystemExit: 0 (sweep_layers.py, line"),
+        ("Stillborn", "failed", "Stillborn could not be built: ValueError: no (sweep_layers.py, l"),
         ("Greedy", "failed", "out of memory: "),
         ("Diverges", "diverged", "the loss was not finite"),
     ],
@@ -56,8 +58,9 @@ def test_a_bad_trial_is_recorded_and_the_sweep_goes_on(run, results, capsys, nam
     assert "test_accuracy" not in results.asked()[0].metrics
     said = capsys.readouterr()
     assert f"Trials: 1 {status}, 1 ok." in said.out
-    assert (bad[1] in said.out) == (status == "failed")
+    assert (bad[1] in said.out.partition("Trials:")[2]) == (status == "failed")
     assert "Traceback" not in said.err
+    assert ('sweep_layers.py", line' in results.asked()[0].traceback) == (status == "failed")
 
 
 @pytest.mark.parametrize(("test", "part"), [(True, "test"), (False, "validation")])

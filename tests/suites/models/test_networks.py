@@ -1,19 +1,20 @@
 import pytest
 import torch
 
+from suites.core.faults import Unsuited
 from suites.core.recipes import Recipe
-from suites.models import networks, registry
-from tests.suites.toys import communities, images
+from suites.models import parts, skeletons, twins
+from tests.suites.toys import communities, images, network_of
 from unified import Layer, Sparse, coarsen, layers
 
 
 def built(cls, data, **settings):
     torch.manual_seed(0)
-    return networks.build(cls, Recipe().changed(settings), data).eval()
+    return network_of(cls, Recipe().changed(settings), data).eval()
 
 
 def layers_of(network):
-    return [bound.layer for bound in networks.graph_layers(network)]
+    return [bound.layer for bound in parts.graph_layers(network)]
 
 
 def test_a_stack_is_kipf_and_wellings_network():
@@ -22,7 +23,7 @@ def test_a_stack_is_kipf_and_wellings_network():
     first, second = (layer.weight[:, :, 0].T for layer in layers_of(network))
     a = data.graph.dense().float() + torch.eye(len(x))
     s = a / (a.sum(0)[:, None] * a.sum(0)).sqrt()
-    torch.testing.assert_close(network(x), s @ (s @ x @ first).relu() @ second)
+    torch.testing.assert_close(network(x, data.graph), s @ (s @ x @ first).relu() @ second)
 
 
 @pytest.mark.parametrize("residual", [False, True])
@@ -32,14 +33,14 @@ def test_the_twin_drops_at_the_same_places_with_torchs_dropout(residual):
 
     ours = built(layers.GCN, communities(), residual=residual, input_dropout=0.25)
     rates = [0.25, *[0.5] * (5 if residual else 1)]
-    assert dropouts(ours) == [(networks.Dropout, rate) for rate in rates]
-    assert dropouts(networks.in_pyg(ours)) == [(torch.nn.Dropout, rate) for rate in rates]
+    assert dropouts(ours) == [(skeletons.Dropout, rate) for rate in rates]
+    assert dropouts(twins.in_pyg(ours)) == [(torch.nn.Dropout, rate) for rate in rates]
 
 
 @pytest.mark.parametrize("wrap", [torch.clone, Sparse.from_tensor])
 def test_dropout_keeps_the_mean_and_rests_in_eval(wrap):
     torch.manual_seed(0)
-    module, x = networks.Dropout(0.75), torch.ones(100, 100)
+    module, x = skeletons.Dropout(0.75), torch.ones(100, 100)
     y = module(wrap(x)).to_dense()
     assert y.unique().tolist() == [0, 4]
     assert float(y.mean()) == pytest.approx(1, abs=0.1)
@@ -59,7 +60,7 @@ def test_only_the_last_layer_may_see_the_graph():
 def test_a_residual_network_has_platonovs_parameters():
     network = built(layers.GCN, communities(), residual=True, norm="layer", width=8, depth=3)
     norm, square = 2 * 8, 8 * 8 + 8
-    assert networks.count(network) == (6 * 8 + 8) + 3 * (norm + 2 * square) + norm + (8 * 3 + 3)
+    assert parts.count(network) == (6 * 8 + 8) + 3 * (norm + 2 * square) + norm + (8 * 3 + 3)
 
 
 def test_pooling_without_padding_is_pooling_on_the_padded_tree():
@@ -68,13 +69,13 @@ def test_pooling_without_padding_is_pooling_on_the_padded_tree():
     (first, second), levels = layers_of(network), coarsen(data.graph, 3, seed=0)
     h = levels.pool(first(levels.arrange(x[..., None]), levels.graphs[0]).relu(), 0, 2)
     h = levels.pool(second(h, levels.graphs[1]).relu(), 1, 4)
-    torch.testing.assert_close(network(x), network[-1](h.flatten(1)))
+    torch.testing.assert_close(network(x, data.graph), network[-1](h.flatten(1)))
 
 
 def test_c_is_a_convolution_whatever_the_model():
     network = built(layers.GCN, images(), network="C3-P4-FC7", kernel_size=3)
     assert list(map(type, layers_of(network))) == [layers.Conv, layers.FC]
-    assert networks.count(network) == (9 * 3 + 3) + (4 * 3 * 7 + 7) + (7 * 2 + 2)
+    assert parts.count(network) == (9 * 3 + 3) + (4 * 3 * 7 + 7) + (7 * 2 + 2)
 
 
 @pytest.mark.parametrize(("start", "bias", "head"), [("normal", 0.1, 0.2), ("quiet", 0.0, 0.002)])
@@ -87,7 +88,7 @@ def test_the_chebnet_papers_start(start, bias, head):
 
 
 def test_a_huge_dense_layer_is_refused_before_it_is_made():
-    with pytest.raises(registry.Unsuited, match="FC layer would have over"):
+    with pytest.raises(Unsuited, match="FC layer would have over"):
         built(layers.FC, images(), network="FC1000000000")
 
 
@@ -99,12 +100,12 @@ def test_decay_goes_by_a_parameters_role_and_not_its_name():
 
     network = built(Scaled, communities(), norm="layer")
     first, second = layers_of(network)
-    assert networks.decayed(network, "all") == set(network.parameters())
-    assert networks.decayed(network, "first") == set(first.parameters())
-    assert networks.decayed(network, "theta") == {
+    assert parts.decayed(network, "all") == set(network.parameters())
+    assert parts.decayed(network, "first") == set(first.parameters())
+    assert parts.decayed(network, "theta") == {
         first.weight, first.bias, second.weight, second.bias,
     }  # fmt: skip
 
     network = built(layers.GCN, images(), network="GC3-FC4")
     dense = {*layers_of(network)[1].parameters(), *network[-1].parameters()}
-    assert networks.decayed(network, "dense") == dense
+    assert parts.decayed(network, "dense") == dense

@@ -6,16 +6,18 @@ import numpy as np
 import pytest
 import torch
 
-from baselines.bound import LAYERS
+from suites.core.faults import Unsuited
 from suites.core.recipes import Recipe
 from suites.data.dataset import Dataset
-from suites.models import networks, registry
-from suites.tasks.task import Task
+from suites.models import parts, twins
+from suites.models.constructors import Constructor
 from suites.trials.step import Step, make_optimiser
+from tests.suites.toys import network_of, task_of
 from unified import Graph, Layer, Sparse, layers
 
 STEPS = 20
-ON_GRAPHS = [name for name in LAYERS if name not in ("fc", "conv")]
+ON_GRAPHS = ["linear", "chebnet", "gcn", "gat", "gatv2", "tagcn", "sage", "sgc", "appnp"]
+LAYERS = ["fc", "conv", *ON_GRAPHS]
 PLAIN = {"dropout": 0, "width": 4, "heads": 2, "hops": 2, "weight_decay": 1e-3}
 
 
@@ -40,24 +42,24 @@ def signals(shape=(4, 4)):
 def built(model, data, **settings):
     torch.manual_seed(0)
     recipe = Recipe().changed(PLAIN, settings)
-    return networks.build(layers.REGISTRY[model], recipe, data), recipe
+    return network_of(layers.REGISTRY[model], recipe, data), recipe
 
 
 def curve(network, recipe, data, ours):
     """In float64, so that a difference in the sixth digit is not rounding."""
-    task = Task(data, 0, "cpu", batch=6, refit=False, dense=not ours)
+    task = task_of(data, batch=6, dense=not ours)
     sparse = isinstance(task.x, Sparse)
     task.x = Sparse.from_tensor(task.x.to_dense().double()) if sparse else task.x.double()
     step = Step(lambda rows: task.loss(network, rows), make_optimiser(network, recipe, ours), False)
     torch.manual_seed(1)
-    return torch.stack([step(task.batches()[0]) for _ in range(STEPS)])
+    return torch.stack([step(task.batches("train")[0]) for _ in range(STEPS)])
 
 
 def assert_twins(model, data, form="edge_index", **settings):
     ours, recipe = built(model, data, **settings)
-    theirs = networks.in_pyg(ours.double(), form)
+    theirs = twins.in_pyg(ours.double(), form)
     assert not any(isinstance(module, Layer) for module in theirs.modules())
-    assert networks.count(ours) == networks.count(theirs)
+    assert parts.count(ours) == parts.count(theirs)
     expected = curve(theirs, recipe, data, ours=False)
     assert expected[-5:].mean() < expected[:5].mean()
     torch.testing.assert_close(curve(ours, recipe, data, ours=True), expected, rtol=1e-6, atol=0)
@@ -65,7 +67,10 @@ def assert_twins(model, data, form="edge_index", **settings):
 
 def test_every_layer_with_a_reference_has_a_twin():
     graph = Graph.grid(2, 2)
-    made = {name: registry.build(cls, 2, 2, graph, (2, 2)) for name, cls in layers.REGISTRY.items()}
+    made = {
+        name: Constructor(cls).layer(2, 2, graph, (2, 2), {})
+        for name, cls in layers.REGISTRY.items()
+    }
     assert {name for name, layer in made.items() if layer.reference()} == set(LAYERS)
 
 
@@ -106,36 +111,36 @@ def test_same_losses_with_the_exact_lambda_max():
 def test_a_csr_matrix_gives_the_same_function(model):
     data = vertices(loops=False)
     ours, x = built(model, data)[0], torch.from_numpy(data.features)
-    torch.testing.assert_close(networks.in_pyg(ours, "csr")(x), ours(x))
+    torch.testing.assert_close(twins.in_pyg(ours, "csr")(x, data.graph), ours(x, data.graph))
 
 
 def test_attention_refuses_a_batch_on_a_matrix():
     data = signals()
     with pytest.raises(ValueError, match="GATConv takes a batch only on an edge_index"):
-        networks.in_pyg(built("gat", data)[0], "csr")(torch.from_numpy(data.features))
+        twins.in_pyg(built("gat", data)[0], "csr")(torch.from_numpy(data.features), data.graph)
 
 
 def test_the_twin_has_weights_of_its_own():
     data = signals()
     ours, recipe = built("gatv2", data, network="GC4-P4-FC8")
     before = copy.deepcopy(ours.double().state_dict())
-    curve(networks.in_pyg(ours), recipe, data, ours=False)
+    curve(twins.in_pyg(ours), recipe, data, ours=False)
     torch.testing.assert_close(ours.state_dict(), before, rtol=0, atol=0)
 
 
 def test_a_layer_that_pyg_lacks_is_unsuited():
-    with pytest.raises(registry.Unsuited, match="PyG has no counterpart of GPR"):
-        networks.in_pyg(built("gpr", vertices())[0])
+    with pytest.raises(Unsuited, match="PyG has no counterpart of GPR"):
+        twins.in_pyg(built("gpr", vertices())[0])
 
 
 @pytest.mark.parametrize("which", ["all", "first", "theta", "dense"])
 @pytest.mark.parametrize("model", ON_GRAPHS)
 def test_twins_decay_the_same_numbers(model, which):
     def numbers(network):
-        return torch.cat([p.flatten() for p in networks.decayed(network, which)]).sort().values
+        return torch.cat([p.flatten() for p in parts.decayed(network, which)]).sort().values
 
     for ours, _ in (
         built(model, signals(), network="GC4-FC8"),
         built(model, vertices(), residual=True, norm="layer"),
     ):
-        assert torch.equal(numbers(ours), numbers(networks.in_pyg(ours)))
+        assert torch.equal(numbers(ours), numbers(twins.in_pyg(ours)))

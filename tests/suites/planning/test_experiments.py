@@ -47,10 +47,12 @@ def test_what_is_written_reads_back(read, tmp_path):
         {
             "models": [layer, "chebnet-gc10"], "controls": True, "weight_decay": [1e-7, 0],
             "data": {"label": "a\\b\n😀\x7f", "shape": [2, 3]}, "lambda_max": ["exact", 2],
-            layer: {"hops": 2}, "chebnet-gc10": {"network": ""},
+            layer: {"hops": 2, "times": [[1, 2]], "layer.dropout": [0.1, 0.2]},
+            "chebnet-gc10": {"network": ""},
         }
     )  # fmt: skip
-    assert read(experiment.toml()) == experiment
+    experiments.write(tmp_path / "asked.toml", experiment)
+    assert experiments.read(tmp_path / "asked.toml") == experiment
 
 
 def test_a_file_from_notepad_is_read(read):
@@ -64,7 +66,6 @@ def test_a_file_from_notepad_is_read(read):
     [
         ("dropuot = 0.1", "unknown key 'dropuot' (did you mean 'dropout'?)"),
         ("seed = 3", "did you mean 'seeds'?"),
-        ("[gat]\nhead = 2", "did you mean 'heads'?"),
         ("[gat]\nseeds = 2", "seeds holds for every model"),
         ("[width]\ndepth = 2", "width takes a value, not a table"),
         ("width = 1.5", "width must be a whole number, got 1.5"),

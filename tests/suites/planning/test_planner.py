@@ -5,10 +5,10 @@ import torch
 
 from suites.core.recipes import Recipe
 from suites.data import catalogue
-from suites.models import networks
+from suites.models import parts
 from suites.planning import planner
 from suites.planning.definitions import SUITES
-from suites.trials.trial import network_of
+from suites.trials.setup import Setup
 from tests.suites.toys import communities, images, plan
 
 LAYER_OPTIONS = dict.fromkeys(("terms", "hops", "kernel_size"))
@@ -98,7 +98,8 @@ def test_a_budget_gives_the_nearest_width(data, settings):
         width, step = spec.settings.width, 4 if spec.model == "gat" else 1
         others = (spec.settings.changed({"width": width + d}) for d in (0, -step, step))
         sizes = [
-            networks.count(network_of(dataclasses.replace(spec, settings=s), data)) for s in others
+            parts.count(Setup(dataclasses.replace(spec, settings=s), data).network())
+            for s in others
         ]
         chosen, *around = (abs(size - budget) for size in sizes)
         assert chosen <= min(0.05 * budget, *around)

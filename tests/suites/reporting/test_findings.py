@@ -72,7 +72,7 @@ def test_a_control_with_its_own_name_is_held_against_the_same_network():
 
 
 def test_a_classical_score_stands_against_every_seed():
-    (pair,) = compared([trial("svm", 60), *seeds("gcn", HIGH)]).pairs
+    (pair,) = compared([trial("svm", 60, metrics={"epochs": None}), *seeds("gcn", HIGH)]).pairs
     assert (pair.estimate.count, pair.detected) == (3, True)
 
 

@@ -118,9 +118,12 @@ def test_two_recipes_are_set_side_by_side_and_tested():
 
 
 def test_settings_show_what_differs_and_tuned_ranges():
-    tuned = [trial("gat", split=n, settings=Recipe(rate=r)) for n, r in enumerate((0.2, 0.005))]
+    tuned = [trial("sgc", split=n, settings=Recipe(rate=r)) for n, r in enumerate((0.2, 0.005))]
     table = appendix.settings(compared([trial("gcn"), *tuned]))
-    assert [line.cells for line in table.lines] == [["gcn", "0.01"], ["gat", "0.005 to 0.2"]]
+    assert [column.heading for column in table.columns] == ["model", "hops", "rate"]
+    assert [line.cells for line in table.lines] == [
+        ["gcn", "", "0.01"], ["sgc", "2", "0.005 to 0.2"],
+    ]  # fmt: skip
     assert "width 64" in table.notes[0]
 
 

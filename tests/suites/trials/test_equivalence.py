@@ -2,10 +2,8 @@ import pytest
 import torch
 
 from suites.core.recipes import Recipe
-from suites.models import networks
-from suites.tasks.task import Task
 from suites.trials import equivalence
-from tests.suites.toys import communities, images
+from tests.suites.toys import communities, images, network_of, task_of
 from unified import layers, planner
 from unified.forms import Recurrence
 
@@ -18,8 +16,8 @@ class Doubled(layers.GCN):
 
 
 def check(cls, data, **settings):
-    network = networks.build(cls, Recipe().changed({"width": 4}, settings), data)
-    return equivalence.check(network, Task(data, 0, "cpu", batch=4, refit=False, dense=False))
+    network = network_of(cls, Recipe().changed({"width": 4}, settings), data)
+    return equivalence.check(network, task_of(data, batch=4))
 
 
 def test_every_layer_of_a_network_is_checked():

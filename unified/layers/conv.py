@@ -98,8 +98,9 @@ class Conv(Layer):
 
     def reference(self) -> Reference:
         def call(module: Callable[..., Tensor], x: Tensor, graph: Graph | None) -> Tensor:
-            y = module(x.mT.reshape(-1, self.in_channels, *self.shape))
-            return y.reshape(*x.shape[:-2], self.out_channels, -1).mT
+            # Channels last in memory, as x is: torch rounds differently in the other layout.
+            y = module(x.reshape(-1, *self.shape, self.in_channels).movedim(-1, 1))
+            return y.movedim(1, -1).reshape(*x.shape[:-2], -1, self.out_channels)
 
         kind: Any = nn.Conv1d if len(self.shape) == 1 else nn.Conv2d
         module = kind(self.in_channels, self.out_channels, **_geometry(self))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import functools
 import statistics
 import timeit
@@ -17,6 +18,9 @@ SCALES = (0.25, 0.5, 1, 2)
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path(__file__).with_name("README.md"))
+    out = parser.parse_args().out
     coarsen(Graph.grid(4, 4), LEVELS)  # compiles the matching
     rows, seconds = [], {}
     for scale in SCALES:
@@ -46,7 +50,7 @@ def main() -> None:
         f"The target is under {TARGET_SECONDS} s for the graph of {VERTICES:,} vertices. "
         f"It is {'met' if seconds[1] < TARGET_SECONDS else 'missed'}.",
     ]
-    Path(__file__).with_name("README.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    out.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 import itertools
 import math
 from pathlib import Path
@@ -80,6 +81,13 @@ def table(graph: Graph) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-if __name__ == "__main__":
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path(__file__).with_name("README.md"))
+    out = parser.parse_args().out
     maps = [f"## {title}\n\n{table(graph)}\n" for title, graph in graphs().items()]
-    Path(__file__).with_name("README.md").write_text("\n".join([METHOD, *maps]), "utf-8")
+    out.write_text("\n".join([METHOD, *maps]), "utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -32,6 +32,8 @@ def idle(kind: Constructor, recipe: Recipe, readout: str, implementation: str) -
         (recipe.depth < 2, "no layer comes before the last", "graph_layers"),
         (stacked and (recipe.depth == 1 or recipe.graph_layers == "last") and kind.verified
          and kind.options.get("concat", True), "the last layer has one head", "heads"),
+        (stacked and not kind.verified and (recipe.depth == 1 or recipe.graph_layers == "all"),
+         "the module draws its own weights", "start"),
         (recipe.optimiser != "sgd", "only the optimiser sgd has it", "momentum"),
         (recipe.keep == "last", "with keep='last', training never stops early", "patience"),
         (not recipe.weight_decay, "weight_decay is 0", "decay_on"),

@@ -9,7 +9,6 @@ from unittest import mock
 
 import pytest
 import torch
-from torch_geometric.data import Data
 
 import suites
 from suites.core import machine, measure
@@ -19,16 +18,10 @@ from suites.reporting import trials
 from suites.tasks import targets
 from suites.trials import checkpoints, costs, setup, step, training, trial
 from tests.suites.sweeping import layer, plan, toy
-from tests.suites.toys import communities
+from tests.suites.toys import communities, pyg_data
 from tests.unified.cases import DEVICES, Heat
 from unified import Graph
 from unified.kernels import backends
-
-
-def pyg_data():
-    data = communities()
-    x, y = torch.from_numpy(data.features), torch.from_numpy(data.labels)
-    return Data(x=x, y=y, edge_index=data.graph.edge_index)
 
 
 @pytest.mark.parametrize("device", DEVICES)

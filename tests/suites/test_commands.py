@@ -1,5 +1,6 @@
 """The run command, as a user meets it."""
 
+import io
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,10 @@ import pytest
 import torch
 
 from suites import cli
+from suites.core import storage
+from suites.core.records import Results
+from tests.suites import toys
+from tests.suites.reporting import made_up
 from tests.suites.toys import HEAT, OWN, QUICK, run, write_tables
 from unified import layers
 
@@ -179,3 +184,50 @@ def test_help_imports_nothing_heavy():
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("usage: thetasx") == len(cli.COMMANDS) + 1
     assert done.stdout.splitlines()[-1] == "set()"
+
+
+def test_a_terminal_in_cp1252_gets_every_help_and_table(scratch, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", terminal := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    for words in ([], *([name] for name in cli.COMMANDS)):
+        with pytest.raises(SystemExit, match="0"):
+            cli.main([*words, "--help"])
+    made_up.saved(scratch, made_up.sweep())
+    assert cli.main(["report", "--out", str(scratch)]) == 0
+    terminal.flush()
+    said = terminal.buffer.getvalue().decode("cp1252")
+    assert "Theta·S·X" in said
+    assert " -26.70*" in said
+
+
+@pytest.mark.parametrize("command", ["verify", "show"])
+def test_a_layer_that_ends_the_program_is_no_success(command, scratch, capsys):
+    source = toys.HEAT.replace("a = graph.dense()", "raise SystemExit(0)")
+    Path("mine.py").write_text(source, "utf-8")
+    assert cli.main([command, "--models", "mine.py:Heat"]) == 2
+    assert "SystemExit: 0 (mine.py, line 14)" in capsys.readouterr().err
+
+
+def test_a_rerun_removes_the_partial_figures_of_a_killed_run(scratch):
+    with subprocess.Popen([sys.executable, "-c", ""]) as gone:
+        (partial := Path(f"out/figures/.partial-{storage.HOST}-{gone.pid}-0-a.svg")).parent.mkdir(
+            parents=True
+        )
+    partial.touch()
+    toys.run("--datasets", "digits_knn", "--models", "fc", "--no-test")
+    assert not partial.exists()
+
+
+def test_data_sets_of_two_suites_keep_their_own_trials_and_share_a_table(scratch, capsys):
+    words = ["--models", "gcn,head", "--seeds", "1", "--epochs", "1", "--threads", "1"]
+    words += ["--device", "cpu", "--no-tracking", "--no-test"]
+    assert cli.main(["run", "--datasets", "digits_knn,digits", *words]) == 0
+    said = capsys.readouterr().out.partition("All results")[2]
+    assert said.split()[:3] == ["model", "digits_knn", "digits"]
+    asked = {"epochs": 1, "test": False}
+    alone = [
+        *toys.plan(datasets=["digits_knn"], models=["gcn"], **asked).specs,
+        *toys.plan(datasets=["digits"], models=["gcn", "head"], **asked).specs,
+    ]
+    assert Results(Path("runs/mixed")).manifest().trials == [spec.trial_id for spec in alone]
+    assert cli.main(["run", "--config", "runs/mixed/experiment.toml", "--no-tracking"]) == 0
+    assert "3 of 3 trials are already" in capsys.readouterr().err

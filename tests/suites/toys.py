@@ -5,6 +5,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import torch
 
 from suites import cli
 from suites.core.records import Results
@@ -87,3 +88,15 @@ def write_tables(folder):
         for i, (label, row) in enumerate(zip(data.labels, data.features, strict=True))
     ]
     (folder / "nodes.csv").write_text("\n".join(["id,kind,f1,f2,f3,f4,f5,f6", *nodes]))
+
+
+def module(name):
+    return f"{Path(__file__).with_name('user_modules.py')}:{name}"
+
+
+def pyg_data(data=None, **more):
+    from torch_geometric.data import Data
+
+    data = data or communities()
+    x, y = torch.from_numpy(data.features), torch.from_numpy(data.labels)
+    return Data(x=x, y=y, edge_index=data.graph.edge_index, **more)

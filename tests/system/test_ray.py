@@ -24,6 +24,7 @@ EPOCHS = 300
 WATCHED = """
 import os, sys, time, torch
 from unified import Layer
+from pace import SECONDS
 
 def note(name, text):
     with open(os.path.join(os.environ["HOME"], name), "a") as file:
@@ -44,7 +45,7 @@ class Watched(Layer):
     def forward(self, x, graph):
         if self.training:
             note("steps", os.getpid())
-            time.sleep(0.02)
+            time.sleep(SECONDS)
         return super().forward(x, graph)
 """
 
@@ -65,6 +66,7 @@ def own_run(folder):
     """The flags that train a user's layer on a user's ring of 30 vertices."""
     folder.mkdir()
     (folder / "mine.py").write_text(WATCHED)
+    (folder / "pace.py").write_text("SECONDS = 0.02")
     (folder / "edges.csv").write_text(
         "source,target\n" + "".join(f"{i},{(i + 1) % 30}\n" for i in range(30))
     )
@@ -73,8 +75,8 @@ def own_run(folder):
     )
     return (
         f"run --edges {folder.name}/edges.csv --nodes {folder.name}/nodes.csv --label kind "
-        f"--models {folder.name}/mine.py:Watched,gcn --seeds 3 --epochs {EPOCHS} --set depth=1 "
-        "--threads 1 --device cpu"
+        f"--models {folder.name}/mine.py:Watched,pyg:GraphConv --seeds 3 --epochs {EPOCHS} "
+        "--set depth=1 --threads 1 --device cpu"
     )
 
 
@@ -155,9 +157,9 @@ def test_a_trial_that_kills_its_worker_every_time_is_recorded(shell, results):
     models = ",".join([layer("Fatal"), layer("Raises"), "gcn"])
     said = shell.thetasx(line, "--workers", "2", "--models", models).ends(1)
     assert "Trials: 2 failed, 1 ok." in said
-    assert [record.reason for record in results.asked()] == [
+    assert [record.reason.partition(", line")[0] for record in results.asked()] == [
         "WorkerCrashedError: its worker was lost 3 times",
-        "RuntimeError: no luck",
+        "RuntimeError: no luck (sweep_layers.py",
         "",
     ]
 

@@ -1,11 +1,15 @@
 import dataclasses
+import gc
+import weakref
 
 import numpy as np
 import pytest
 import torch
 
 from suites.data import controls
+from suites.trials.setup import Setup
 from suites.trials.trial import run_trial
+from tests.suites import toys
 from tests.suites.toys import communities, plan
 from unified import Graph
 
@@ -70,3 +74,17 @@ def test_controls_lose_what_only_the_graph_knows():
     real, *others = (record.metrics["validation_accuracy"] for record in records)
     assert len(others) == 3
     assert real > max(others) + 0.2
+
+
+@pytest.mark.needs("igraph")
+def test_each_split_has_a_rewired_graph_of_its_own_and_none_is_kept():
+    data = toys.communities()
+    specs = toys.plan(data, models=["gcn"], splits=3, controls=True).specs
+    graphs = [Setup(spec, data).data.graph for spec in specs if spec.control == "rewired"]
+    assert len({graph.fingerprint for graph in graphs}) == 3
+    assert graphs[0].fingerprint == controls.applied(data, "rewired", 0).graph.fingerprint
+    assert not any("draw" in spec.plain() for spec in specs if not spec.split)
+    held = list(map(weakref.ref, graphs))
+    del graphs
+    gc.collect()
+    assert [one() for one in held] == [None] * 3

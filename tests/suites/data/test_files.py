@@ -1,4 +1,5 @@
 import gzip
+import hashlib
 import http.server
 import io
 import socket
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.datasets import _twenty_newsgroups
 
 from suites import cli
 from suites.data import files, heterophilous
@@ -143,3 +145,14 @@ def test_prepared_arrays_are_kept_by_their_settings_and_remade_if_damaged(cache)
     assert prepared("second", 3) == 3
     path.write_bytes(path.read_bytes()[:-30])
     assert prepared("first", 4) == 4
+
+
+def test_the_publishers_own_bytes_pass_beside_a_repacked_copys_pin(tmp_path, monkeypatch):
+    (name,) = files.AS_PUBLISHED
+    assert files.AS_PUBLISHED[name] == _twenty_newsgroups.ARCHIVE.checksum
+    (path := tmp_path / name).parent.mkdir()
+    path.write_bytes(CONTENT)
+    with pytest.raises(ValueError, match="20news"):
+        files.fetch({name: "nowhere"}, tmp_path)
+    monkeypatch.setitem(files.AS_PUBLISHED, name, hashlib.sha256(CONTENT).hexdigest())
+    assert files.fetch({name: "nowhere"}, tmp_path) == [path]

@@ -3,6 +3,7 @@ import shutil
 import socket
 from pathlib import Path
 
+import psutil
 import pytest
 
 from suites import cli
@@ -10,6 +11,8 @@ from suites.core.records import Results
 from suites.reporting import output
 from suites.tracking import stores, summary
 from suites.tracking.patient import Patient
+from suites.trials.trial import run_trial
+from tests.suites import toys
 from tests.suites.reporting import made_up
 
 pytestmark = pytest.mark.needs("mlflow")
@@ -164,3 +167,28 @@ def test_a_summary_is_brought_up_to_date_and_replaced_only_to_drop_a_figure(trac
     assert failed[0] != mended[0] == changed[0]
     assert changed[1] == {"summary/trials_ok": 1, "summary/mean_accuracy/cora/paper/gcn": 0.7}
     assert runs(tracker, "summary")[0].info.run_name == "summary · citation · 1 model · 1 trial"
+
+
+@pytest.mark.parametrize("name", ["a?b", "c%41d"])
+def test_the_store_stays_inside_a_folder_whose_name_means_something_in_a_uri(
+    tmp_path, monkeypatch, name
+):
+    def closed(partial, target, rename=Path.replace):
+        assert str(partial) not in [file.path for file in psutil.Process().open_files()]
+        return rename(partial, target)
+
+    (folder := tmp_path / "top" / name).mkdir(parents=True)
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(Path, "replace", closed)
+    assert stores.Tracker("", folder, "toy").log(record := made_up.trial("gcn"))
+    assert not stores.Tracker(stores.chosen_uri("sqlite:///mlflow.db"), folder, "toy").log(record)
+    assert list(folder.parent.iterdir()) == [folder]
+
+
+def test_a_run_has_the_rows_name_and_only_the_settings_that_took_effect(tmp_path):
+    asked = {"models": ["wide=tagcn"], "dropout": 0.9, "epochs": 1, "test": False}
+    (spec,) = toys.plan(toys.images(), **asked).specs
+    (tracker := stores.Tracker("", tmp_path, "toy")).log(run_trial(spec, toys.images()).record)
+    (run,) = tracker.runs("")
+    assert run.info.run_name.startswith("wide · toy")
+    assert (run.data.params["hops"], "dropout" in run.data.params) == ("3", False)

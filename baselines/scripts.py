@@ -1,0 +1,69 @@
+"""Whole networks and their loop, as a user of PyG would write them.
+
+They share no code with the harness, so a fault in one of its skeletons shows as a disagreement.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, dropout, gelu, max_pool2d, relu
+from torch_geometric.nn import GCNConv, SAGEConv
+
+
+class KipfWelling(nn.Module):
+    def __init__(self, features: int, width: int, classes: int, rate: float) -> None:
+        super().__init__()
+        self.first, self.second, self.rate = GCNConv(features, width), GCNConv(width, classes), rate
+
+    def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
+        x = relu(self.first(dropout(x, self.rate, self.training), edge_index))
+        return self.second(dropout(x, self.rate, self.training), edge_index)
+
+
+class Platonov(nn.Module):
+    def __init__(self, features: int, width: int, classes: int, blocks: int, rate: float) -> None:
+        super().__init__()
+        self.input, self.dropout = nn.Linear(features, width), nn.Dropout(rate)
+        self.blocks = nn.ModuleList(
+            nn.ModuleList([nn.LayerNorm(width), SAGEConv(width, width), nn.Linear(width, width)])
+            for _ in range(blocks)
+        )
+        self.norm, self.output = nn.LayerNorm(width), nn.Linear(width, classes)
+
+    def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
+        x = gelu(self.dropout(self.input(x)))
+        for norm, conv, linear in (block.children() for block in self.blocks):
+            x = x + self.dropout(linear(gelu(self.dropout(conv(norm(x), edge_index)))))
+        return self.output(self.norm(x))
+
+
+class LeNet(nn.Module):
+    """One convolution, a 2 × 2 pool and a dense layer, on flattened square images."""
+
+    def __init__(self, side: int, maps: int, neurons: int, classes: int, rate: float) -> None:
+        super().__init__()
+        self.side, self.rate, self.conv = side, rate, nn.Conv2d(1, maps, 3, padding="same")
+        self.dense = nn.Linear(maps * (side // 2) ** 2, neurons)
+        self.output = nn.Linear(neurons, classes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = max_pool2d(relu(self.conv(x.view(-1, 1, self.side, self.side))), 2)
+        x = relu(self.dense(x.movedim(1, -1).flatten(1)))
+        return self.output(dropout(x, self.rate, self.training))
+
+
+def train(
+    network: nn.Module, outputs: Callable[[], Tensor], labels: Tensor, epochs: int, decay: float
+) -> list[float]:
+    """The loss of each full-batch step. `outputs` runs the network on the training rows."""
+    optimiser = torch.optim.Adam(network.parameters(), lr=0.01, weight_decay=decay)
+    losses = []
+    for _ in range(epochs):
+        optimiser.zero_grad()
+        (loss := cross_entropy(outputs(), labels)).backward()
+        optimiser.step()
+        losses.append(loss.item())
+    return losses

@@ -1,0 +1,181 @@
+"""Any module is a model."""
+
+import functools
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+import torch_geometric.nn as pyg
+
+import suites
+from suites import cli
+from suites.core.records import UNVERIFIED, Results
+from suites.data.own import from_pyg
+from suites.models import parts
+from suites.trials.setup import Setup
+from tests.suites import toys, user_modules
+from tests.suites.toys import communities, images, module, plan, pyg_data
+
+pytestmark = pytest.mark.usefixtures("scratch")
+QUICK = {"seeds": 1, "epochs": 3, "width": 8, "threads": 1, "device": "cpu"}
+
+
+def built(data, model, **asked):
+    (spec,) = plan(data, models=[model], **asked).specs
+    return Setup(spec, data).network().eval()
+
+
+def test_a_module_learns_is_timed_and_says_that_it_is_not_verified():
+    models = [module("Blend"), module("gin"), "pyg:GraphConv", "gcn"]
+    data = pyg_data(communities(signal=3.0))
+    table = suites.compare(data, models, out="out", **QUICK | {"epochs": 60, "width": 16})
+    assert (table.test_accuracy > 0.9).all()
+    assert (table[["step_ms", "inference_ms", "peak_mib"]] > 0).all(axis=None)
+    assert list(table.verified) == [False, False, False, True]
+    assert [UNVERIFIED in one.notes for one in Results(Path("out")).asked()] == [*~table.verified]
+    lines = Path("out/tables.md").read_text("utf-8").splitlines()
+    assert next(line for line in lines if "pyg:GraphConv" in line and "|" in line).endswith(
+        "not verified |"
+    )
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "GCNConv", "SAGEConv", "GATConv", "GATv2Conv", "TransformerConv", "TAGConv", "ARMAConv",
+        "SGConv", "LEConv", "MFConv", "FeaStConv", "GENConv", "ResGatedGraphConv", "GeneralConv",
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize("data", [communities(), images()], ids=["vertices", "signals"])
+def test_pygs_layers_give_an_output_for_each_row(name, data):
+    network, x = built(data, f"pyg:{name}", width=8, heads=2), torch.from_numpy(data.features)
+    assert network(x, data.graph).shape == (len(x), len(data.classes))
+
+
+def test_each_signal_is_a_graph_of_its_own():
+    data = images()
+    network, x = built(data, module("Blend")), torch.from_numpy(data.features)
+    torch.testing.assert_close(network(x, data.graph)[3:5], network(x[3:5], data.graph))
+
+
+@pytest.mark.parametrize(
+    ("name", "argument"), [("GCNConv", "edge_weight"), ("TransformerConv", "edge_attr")]
+)
+def test_weights_and_features_reach_their_own_arcs(name, argument):
+    torch.manual_seed(0)
+    given = pyg_data()
+    given.edge_index = given.edge_index[:, torch.randperm(given.num_edges)]
+    given[argument] = torch.rand(given.num_edges, *[3] * (argument == "edge_attr")) + 0.1
+    data = from_pyg(given)
+    (spec,) = plan(data, models=[f"pyg:{name}"], depth=1).specs
+    network, task = Setup(spec, data).network(), Setup(spec, data).task(in_pyg=False)
+    (part,) = parts.placed(network)
+    expected = part.module(given.x, given.edge_index, given[argument])
+    torch.testing.assert_close(task.predict(network, torch.arange(60)), expected)
+
+
+def test_edge_features_enter_the_id_of_those_that_read_them():
+    def ids(scale):
+        given = pyg_data()
+        given.edge_attr = scale * torch.ones(given.num_edges, 2)
+        specs = plan(from_pyg(given), models=["gcn", "pyg:GATConv"]).specs
+        return [spec.trial_id for spec in specs]
+
+    assert [one == other for one, other in zip(ids(1), ids(2), strict=True)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("model", "said"),
+    [
+        (module("NoGraph"), r"called as module\(x, edge_index\).*NoGraph.forward takes \(x\)"),
+        (module("NeedsBatch"), r"forward takes \(x, edge_index, batch\)"),
+        (module("OneSize"), r"built as Class\(in_channels, out_channels, \*\*options\)"),
+        ("pyg:GINConv", r"GINConv starts with \(nn, eps\): give a function"),
+        ("pyg:ChebConv", r"'K'; --set NAME.K=… gives it"),
+        ("pyg:GraphConvv", "did you mean 'GraphConv'"),
+        (lambda p, q: 3, "returned a int"),
+    ],
+)
+def test_another_signature_is_told_what_is_expected(model, said):
+    with pytest.raises(ValueError, match=said):
+        suites.compare(pyg_data(), [model], **QUICK)
+
+
+def test_a_wrong_output_fails_its_row_and_says_what_came():
+    table = suites.compare(pyg_data(), [module("Pair"), module("TooWide"), "gcn"], **QUICK)
+    assert list(table.status) == ["failed", "failed", "ok"]
+    assert "must return a tensor [60, 8], and returned a tuple" in table.reason[0]
+    assert "and returned [60, 16]" in table.reason[1]
+
+
+@pytest.mark.needs("optuna", "igraph")
+def test_a_module_gets_budgets_tuning_and_controls():
+    asked = QUICK | {"budget": 600, "tune": 2, "controls": True}
+    table = suites.compare(pyg_data(), [module("Blend")], **asked)
+    assert list(table.control) == ["", "no-edges", "rewired", "shuffled"]
+    assert table.parameters.between(570, 630).all()
+    assert table.test_loss.nunique() == 4
+    assert table[["rate", "weight_decay", "dropout"]].notna().all(axis=None)
+
+
+def test_a_class_a_factory_a_partial_and_a_file_are_one_model():
+    models = {
+        "file": module("Blend"),
+        "class": user_modules.Blend,
+        "partial": functools.partial(user_modules.Blend, eps=2),
+        "factory": lambda p, q: user_modules.Blend(p, q, eps=2),
+        "plain": user_modules.Blend,
+    }
+    options = {"file": {"eps": 2}, "class": {"eps": 2}}
+    table = suites.compare(pyg_data(), models, **QUICK, **options)
+    assert list(table.model) == list(models)
+    assert list(table.test_loss == table.test_loss[0]) == [True, True, True, True, False]
+
+
+def test_an_option_is_swept_from_flags_and_the_saved_file_reruns_it(capsys):
+    words = ["--datasets", "digits_knn", "--models", f"a={module('Blend')},b={module('Blend')}"]
+    words += ["--set", "a.eps=[0, 0.5]", "--set", "b.layer.dropout=[0.1, 0.2]", "--set=b.eps=3"]
+    assert cli.main(["run", *words, *toys.QUICK, "--out", "out"]) == 0
+    table = pd.read_csv("out/results.csv")
+    assert table[["model", "eps"]].to_numpy().tolist() == [["a", 0], ["a", 0.5], ["b", 3], ["b", 3]]
+    assert list(table["layer.dropout"]) == [0, 0, 0.1, 0.2]
+    assert "a eps=0.5" in capsys.readouterr().out
+    assert cli.main(["run", "--config", "out/experiment.toml", "--no-tracking", "--out=out"]) == 0
+    assert "4 of 4 trials are already" in capsys.readouterr().err
+
+
+def test_an_option_reaches_the_constructor_whatever_its_type():
+    asked = {"pyg:GraphConv": {"aggr": "max"}, "mine": {"normalization": "None", "K": 2}}
+    data = communities()
+    specs = plan(data, models=["pyg:GraphConv", "mine=pyg:ChebConv"], **asked).specs
+    first, second = (parts.placed(Setup(spec, data).network())[0].module for spec in specs)
+    assert (first.aggr, second.normalization, len(second.lins)) == ("max", None, 2)
+    table = suites.compare(pyg_data(), {"m": pyg.SAGEConv}, m={"aggr": pyg.MaxAggregation()})
+    assert set(table.status) == {"ok"}
+
+
+@pytest.mark.parametrize(
+    ("asked", "said"),
+    [
+        ({"models": ["gat"], "gat": {"head": 2}}, "gat: unknown key 'head'.*did you mean 'heads'"),
+        ({"models": [f"a={module('Blend')}"], "a": {"epss": 1}}, "did you mean 'eps'"),
+        ({"models": ["a=gcn", "a=gat"]}, "two models are called a"),
+        ({"models": ["width=gcn"]}, "'width' can't name a row"),
+        ({"models": ["=gcn"]}, "expected NAME=MODEL"),
+        ({"eps": 1}, "a layer's own option is MODEL.eps"),
+    ],
+)
+def test_a_mistaken_name_or_option_is_refused_before_training(asked, said):
+    with pytest.raises(ValueError, match=said):
+        plan(communities(), **asked)
+
+
+def test_a_module_with_torchs_own_draws_resumes_to_the_same_result():
+    from suites.trials import checkpoints, trial
+
+    (spec,), saved = plan(communities(), models=[module("gin")], epochs=6).specs, []
+    unbroken = trial.run_trial(spec, communities(), checkpoints.Checkpoint(bytes, saved.append, 0))
+    resumed = trial.run_trial(spec, communities(), checkpoints.Checkpoint(lambda: saved[2], len, 9))
+    assert resumed.record.curves == unbroken.record.curves
+    assert resumed.predictions == unbroken.predictions

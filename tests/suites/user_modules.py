@@ -1,0 +1,51 @@
+"""A user's file of modules that have no S."""
+
+import torch
+from torch import nn
+from torch_geometric.nn import GINConv, MessagePassing
+
+
+class Blend(MessagePassing):
+    def __init__(self, in_channels, out_channels, eps=0.0, dropout=0.0):
+        super().__init__(aggr="mean")
+        self.eps, self.dropout, self.linear = eps, dropout, nn.Linear(in_channels, out_channels)
+
+    def forward(self, x, edge_index):
+        x = self.linear(x)
+        return (1 + self.eps) * x + self.propagate(edge_index, x=x)
+
+
+def gin(in_channels, out_channels, eps=0.0):
+    inner = nn.Linear(in_channels, out_channels), nn.ReLU(), nn.Linear(out_channels, out_channels)
+    return GINConv(nn.Sequential(*inner), eps)
+
+
+class Linear(nn.Module):
+    def __init__(self, in_channels, out_channels):
+        super().__init__()
+        self.linear = nn.Linear(in_channels, out_channels)
+
+
+class NoGraph(Linear):
+    def forward(self, x):
+        return self.linear(x)
+
+
+class NeedsBatch(Linear):
+    def forward(self, x, edge_index, batch):
+        return self.linear(x)
+
+
+class Pair(Linear):
+    def forward(self, x, edge_index):
+        return self.linear(x), edge_index
+
+
+class TooWide(Linear):
+    def forward(self, x, edge_index):
+        return torch.cat([self.linear(x)] * 2, -1)
+
+
+class OneSize(nn.Module):
+    def __init__(self, channels):
+        super().__init__()

@@ -1,0 +1,58 @@
+"""Every script under reports/ still runs, at a small size."""
+
+import importlib
+import sys
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from suites.data import catalogue
+from suites.data.dataset import Dataset, Split
+from unified import Graph
+
+ROOT = Path(__file__).parents[1]
+SIZES = {"MORE_ARCS": ((300, 2_000), (300, 4_000)), "MORE_VERTICES": ((300, 600), (600, 600))}
+SIZES |= {"BOTH": (400, 2_000), "SPARSE": (400, 2_000, 500), "SMALL": (100, 300)}
+# Each with its flags, the constants that are made smaller, and a piece of what it must say.
+SCRIPTS = {
+    "coarsening.measure": ("--out OUT", {"VERTICES": 400, "PAIRS": 2_000}, "µs per arc"),
+    "loading.measure": ("--out OUT --edges 2000", {}, "| Matrix Market, weights |"),
+    "memory.measure": ("--out OUT", SIZES, "| gat | pyg |"),
+    "mnist.coarsenings": ("--seeds 1 --epochs 1", {}, "\n| 0 | "),
+    "mnist.dead_maps": ("--seeds 1", {"STEPS": 1, "IMAGES": 10}, "| Quiet start | 2.3"),
+    "relations.make": ("--out OUT", {"graphs": lambda: {"A": Graph.grid(3, 5)}}, "| `gcn` | 1 |"),
+    "sweeps.measure": ("--out OUT --seeds 1 --epochs 1", {}, "losses in 6 of 6 trials"),
+}
+# tests/system/test_gpu_node.py runs these.
+OF_THE_GPU_CHECK = {"gpu.check", "gpu.races", "gpu.own_layer"}
+# These start other processes, or change how this one allocates.
+SYSTEM = ("loading.measure", "memory.measure", "sweeps.measure")
+
+
+def test_no_script_is_left_out():
+    found = {f"{path.parent.name}.{path.stem}" for path in ROOT.glob("reports/*/*.py")}
+    assert found == {*SCRIPTS, *OF_THE_GPU_CHECK}
+
+
+def few_images():
+    x, rows = np.random.default_rng(0).random((30, 784), np.float32), np.arange(30)
+    split, classes = Split(*np.split(rows, 3)), tuple("0123456789")
+    return Dataset("mnist", "signal", Graph.grid(28, 28), x, rows % 10, classes, (split,), (28, 28))
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(one, marks=[pytest.mark.system] * (one in SYSTEM)) for one in SCRIPTS]
+)
+def test_a_script_runs(name, tmp_path, monkeypatch, capsys):
+    (flags, constants, said), out = SCRIPTS[name], tmp_path / "page.md"
+    script = importlib.import_module(f"reports.{name}")
+    for constant, value in constants.items():
+        monkeypatch.setattr(script, constant, value)
+    monkeypatch.setattr(
+        sys, "argv", [name, *(str(out) if w == "OUT" else w for w in flags.split())]
+    )
+    with mock.patch.object(catalogue, "load", return_value=few_images()):
+        script.main()
+    assert said in (out.read_text("utf-8") if "OUT" in flags else capsys.readouterr().out)

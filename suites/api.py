@@ -53,8 +53,6 @@ def compare(
     with contextlib.ExitStack() as stack:
         results = Results(Path(out or stack.enter_context(tempfile.TemporaryDirectory())))
         results.folder.mkdir(parents=True, exist_ok=True)
-        for spec in plan.specs if out else ():
-            held.save(results.folder / "code", spec)
         for fingerprint in {spec.data for spec in plan.specs} if out and own else ():
             kept.copy(results.folder / "data", fingerprint, own)  # type: ignore[arg-type]
         driver = sweep.Sweep(plan, results)

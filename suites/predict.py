@@ -27,6 +27,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     results = records.Results(options.results or records.latest())
     record = results.finished(options.trial) if options.trial else _best(results)
+    from suites.data.own.wording import listed
     from suites.inspection.trained import Trained
     from suites.reporting import predictions, trials
 
@@ -36,6 +37,8 @@ def execute(options: argparse.Namespace) -> int:
     storage.write(path, trials.csv(table))
     row = f"{record.spec['model']} ({record.spec['recipe']}) on {record.spec['dataset']}"
     print(f"{len(table):,} predictions of {row}, trial {record.trial_id}: {path}")
+    if changed := [text for text in (*trained.classes, *table.id) if text != trials.inert(text)]:
+        print(f"Names that begin like a formula have a leading ': {listed(changed)}")
     return 0
 
 

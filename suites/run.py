@@ -74,7 +74,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="KEY=VALUE",
-        help="a setting or a layer's option, as in width=32, gat.heads=[2,4] or mine.eps=0.1",
+        help="a setting or a layer's option, as in width=32, gat.heads=[2,4] or mine.eps=0.1; "
+        "an option with a setting's name is as in mine.layer.dropout=0.1",
     )
     add = parser.add_argument_group("where").add_argument
     add("--device", help="auto (the default), cpu, cuda or cuda:N")
@@ -109,6 +110,10 @@ def _experiment(options: argparse.Namespace) -> experiments.Experiment:
 @contextlib.contextmanager
 def _planned(options: argparse.Namespace) -> Iterator[tuple[Plan, Runner]]:
     experiment = _experiment(options)
+    if options.config:  # it may be that of a call to suites.compare
+        from suites.models import held
+
+        held.recall(options.config.parent / "code")
     if options.workers or options.ray is not None:
         from suites.execution import cluster
 

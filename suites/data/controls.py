@@ -7,7 +7,7 @@ import random
 
 import numpy as np
 
-from suites.data.dataset import Dataset
+from suites.data.dataset import Dataset, is_weighted
 from unified import Graph
 
 Edges = tuple[np.ndarray, np.ndarray]
@@ -76,4 +76,6 @@ def applied(data: Dataset, control: str, seed: int) -> Dataset:
         return data
     graph = CONTROLS[control](data.graph, seed)
     edge_attr = None if data.edge_attr is None else data.edge_attr[: graph.num_arcs]
+    if edge_attr is None and is_weighted(data.graph) and not is_weighted(graph):
+        edge_attr = graph.weight.float().numpy()[:, None]  # a module still expects its one feature
     return dataclasses.replace(data, graph=graph, edge_attr=edge_attr)

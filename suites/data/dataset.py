@@ -33,6 +33,7 @@ class Dataset:
     column for each vertex. `labels` index `classes`, or are NO_LABEL. `shape` is set where the
     vertices are an image's pixels. `notes` say what was done to the data on the way in.
     `ids` are the user's own names for the rows. `edge_attr` has a row for each arc of the graph.
+    `scaling` is [2, features]: what was taken from the user's values, and their divisor.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Dataset:
     target: str = "classes"
     ids: np.ndarray | None = None
     edge_attr: np.ndarray | None = None
+    scaling: np.ndarray | None = None
 
     def split(self, number: int) -> Split:
         """The data's own split of that number or, if it has none, a seeded and stratified one."""

@@ -20,6 +20,7 @@ from suites.data import kept
 from suites.data.dataset import Dataset
 from suites.execution import progress, tuning
 from suites.execution.apart import Apart
+from suites.models import held
 from suites.planning import experiments
 from suites.planning.planner import Plan
 from suites.trials import checkpoints, trial
@@ -106,6 +107,8 @@ class Sweep:
         )
         for fingerprint in {spec.data for spec in specs} if asked.data or asked.datasets else ():
             kept.point(self.results.folder / "data", fingerprint, asked.data, asked.data_dir)
+        for spec in specs:
+            held.save(self.results.folder / "code", spec)
         with self.results.lock("manifest"):
             self._declare()
         return self._complete(specs, self.results, "training")

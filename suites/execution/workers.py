@@ -20,6 +20,7 @@ from suites import VERSION
 from suites.core.records import Record, Results
 from suites.core.spec import Spec
 from suites.data.dataset import Dataset
+from suites.models import held
 from suites.trials import checkpoints, trial
 from suites.trials.equivalence import Mismatch
 from suites.trials.trial import Check, Outcome
@@ -29,29 +30,32 @@ POLL_SECONDS = 0.5
 
 
 # A worker's latest data set, kept between tasks with the operators that its graph has built.
-_held: dict[str, Dataset] = {}
+_latest: dict[str, Dataset] = {}
 
 
-def _data(spec: Spec, pickled: bytes) -> Dataset:
+def _data(spec: Spec, pickled: bytes, objects: dict[str, bytes]) -> Dataset:
+    held.receive(objects)
     if spec.version != VERSION:
         raise ValueError(f"the worker has thetasx {VERSION}, and the driver {spec.version}")
-    if spec.data not in _held:
-        _held.clear()
-        _held[spec.data] = pickle.loads(pickled)
-    return _held[spec.data]
+    if spec.data not in _latest:
+        _latest.clear()
+        _latest[spec.data] = pickle.loads(pickled)
+    return _latest[spec.data]
 
 
-def _check(spec: Spec, data: bytes) -> Check:
-    return trial.check(spec, _data(spec, data))
+def _check(spec: Spec, data: bytes, objects: dict[str, bytes]) -> Check:
+    return trial.check(spec, _data(spec, data, objects))
 
 
-def _train(spec: Spec, data: bytes, saved: bytes, post: Queue, seconds: float) -> Outcome:
+def _train(
+    spec: Spec, data: bytes, objects: dict[str, bytes], saved: bytes, post: Queue, seconds: float
+) -> Outcome:
     def send(content: bytes) -> None:
         # Not `post.put`, which waits: Ray lends a waiting task's CPUs to another.
         post.actor.put.remote((spec.trial_id, content))  # type: ignore[attr-defined]
 
     checkpoint = checkpoints.Checkpoint(lambda: saved, send, seconds)
-    return trial.run_trial(spec, _data(spec, data), checkpoint)
+    return trial.run_trial(spec, _data(spec, data, objects), checkpoint)
 
 
 @functools.cache
@@ -117,7 +121,8 @@ class Workers:
             # As bytes: Ray would hand the worker read-only arrays.
             self._sent[spec.data] = ray.put(pickle.dumps(datasets[spec.dataset]))
         gpus = self.gpu_share if spec.device == "cuda" else 0
-        return _remote(task, spec.threads, gpus).remote(spec, self._sent[spec.data], *rest)
+        given = spec, self._sent[spec.data], held.pickles(spec), *rest
+        return _remote(task, spec.threads, gpus).remote(*given)
 
     def _each(
         self,

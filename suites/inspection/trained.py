@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+import warnings
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -24,6 +26,7 @@ from suites.models import held, registry, twins
 from suites.models.parts import Network, placed
 from suites.planning import experiments
 from suites.tasks import TASKS, Task
+from suites.tasks.task import tensor
 from suites.trials import checkpoints, trial
 from suites.trials.setup import Setup, seeded
 from unified import Graph
@@ -60,7 +63,7 @@ class Trained:
                 f"trial {record.trial_id} is built of a user's code, stored with the results: "
                 "if you trust their author, pass trust=True (or --trust) to run it"
             )
-        held.recall(results.folder / "code", spec)
+        held.recall(results.folder / "code")
         self._model = registry.resolve(spec.code, spec.options)
         self._stand_in: Dataset | None = None
 
@@ -94,17 +97,23 @@ class Trained:
         spec, folder = self._spec, self._results.folder
         if copied := kept.copied(folder / "data", spec.data):
             return copied
-        if (origin := kept.origin(folder / "data", spec.data)) is None:
-            saved = folder / "experiment.toml"  # all that format 1 has
-            last = experiments.read(saved) if saved.exists() else experiments.Experiment()
-            origin = {} if spec.dataset in LOADERS else last.data, last.data_dir
-        request, data_dir = (new or old for new, old in zip(self._moved, origin, strict=True))
+        request, data_dir = self._origin
         if not request and spec.dataset not in LOADERS:
             raise ValueError(
                 f"the results say nothing of {spec.dataset!r}, which may have been in memory "
                 "alone: pass it to predict"
             )
-        return kept.load(spec.dataset, request, data_dir)  # type: ignore[arg-type]
+        return kept.load(spec.dataset, request, data_dir)
+
+    @cached_property
+    def _origin(self) -> tuple[dict[str, Any], str]:
+        """The flags that read the trial's files, and the folder of the public data."""
+        spec, folder, (moved, data_dir) = self._spec, self._results.folder, self._moved
+        if origin := kept.origin(folder / "data", spec.data):
+            return origin[0] | (moved or {}), data_dir or origin[1]
+        saved = folder / "experiment.toml"  # all that format 1 has
+        last = experiments.read(saved) if saved.exists() else experiments.Experiment()
+        return moved or ({} if spec.dataset in LOADERS else last.data), data_dir or last.data_dir
 
     @cached_property
     def _layout(self) -> Layout:
@@ -138,16 +147,45 @@ class Trained:
         """The network's scores [rows, outputs], for every row of the trial's data or of `data`.
 
         That is a PyG `Data`, a built-in data set's name or, for a network that classifies
-        signals, an array [signals, vertices]. Its features must be made as the trial's were.
+        signals, an array [signals, vertices]. Values that the trial read from a table are given
+        in that table's units, and are scaled as they were.
         """
         given = None if data is None else self._read(data)
         if given and given.matches(self._spec.data):
             self._stand_in, given = given, None
         # A user's module may keep something of the first graph that it met.
         network = self._built(self.network.state_dict()) if given else self.network
-        given = self._suited(given) if given else self.data
+        given = given and self._suited(given)
+        given = given if given is None or isinstance(data, str | Dataset) else self._scaled(given)
+        task, rows = self.task(used := given or self.data), torch.arange(len(used.labels))
         with seeded(self._spec):
-            return self.task(given).predict(network, torch.arange(len(given.labels)))
+            outputs = task.predict(network, rows)
+        if given is None:
+            self._compare(task, outputs)
+        return outputs
+
+    def _compare(self, task: Task, outputs: Tensor) -> None:
+        rows = self.data.split(self._spec.split).test
+        loss = float(task.target.loss(outputs[rows], torch.tensor(self.data.labels[rows])))
+        recorded = self.record.metrics.get("test_loss", loss)
+        if not math.isclose(loss, recorded, rel_tol=1e-3, abs_tol=1e-5):
+            warnings.warn(
+                f"{self} now has a test loss of {loss:.5g}, and its record has {recorded:.5g}: "
+                "its code may read a file that has changed, or keep a state outside its weights",
+                stacklevel=3,
+            )
+
+    def _scaled(self, data: Dataset) -> Dataset:
+        scaling = self._saved["scaling"] if "scaling" in self._saved else self._old_scaling()
+        if scaling is None:
+            return data
+        centre, unit = np.asarray(scaling)
+        x = (tensor(data.features, "cpu").numpy() - centre) / unit
+        return dataclasses.replace(data, features=x.astype(np.float32))
+
+    def _old_scaling(self) -> np.ndarray | None:
+        """Format 1 keeps none. Its data is read for it, unless that never came from files."""
+        return self.data.scaling if self._origin[0] else None
 
     def task(self, data: Dataset) -> Task:
         """What feeds the network these data, with no targets."""

@@ -14,6 +14,7 @@ from suites.models.parts import OnGraph, Placed, View
 from unified import Graph, layers
 
 REQUIRED = inspect.Parameter.empty
+HIDDEN = "hidden_channels"
 EXPECTED = "built as Class(in_channels, out_channels, **options)"
 
 
@@ -44,18 +45,36 @@ class Constructor:
         return inspect.signature(self.make)
 
     @cached_property
+    def _by_name(self) -> bool:
+        """Whether `out_channels` comes later, as after the `hidden_channels` of a whole network."""
+        return not self.verified and "out_channels" in list(self.signature.parameters)[2:]
+
+    @cached_property
     def keywords(self) -> dict[str, Any]:
-        """Those after the two sizes, with their defaults."""
-        listed = list(self.signature.parameters.values())
-        sizes = [p for p in listed[:2] if p.kind <= p.POSITIONAL_OR_KEYWORD]
-        named = (p for p in listed if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY))
+        """Those but the two sizes, with their defaults."""
+        every = self.signature.parameters
+        sizes = [p for p in list(every.values())[:2] if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        sizes = [*sizes[:1], every["out_channels"]] if self._by_name else sizes
+        named = (p for p in every.values() if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY))
         return {p.name: p.default for p in named if p not in sizes}
+
+    @property
+    def open_ended(self) -> bool:
+        return any(p.kind is p.VAR_KEYWORD for p in self.signature.parameters.values())
 
     @property
     def choices(self) -> list[str] | None:
         """The options that can be set; None where `**kwargs` leaves that open."""
-        open_ended = any(p.kind is p.VAR_KEYWORD for p in self.signature.parameters.values())
-        return None if open_ended else list(self.keywords)
+        return None if self.open_ended else list(self.keywords)
+
+    @property
+    def follows_width(self) -> bool:
+        """Whether it has a width inside, which is then the recipe's."""
+        return not self.verified and self.takes(HIDDEN) and HIDDEN not in self.options
+
+    @property
+    def has_heads(self) -> bool:
+        return self.takes("heads") or "heads" in self.options
 
     def takes(self, keyword: str) -> bool:
         return keyword in self.keywords
@@ -88,7 +107,7 @@ class Constructor:
         if self.flat:
             p, q = p * graph.num_vertices, q * graph.num_vertices
         given = self.given({**offered, "graph": graph})
-        if self.takes("heads") and self._side_by_side(p, given):
+        if self.has_heads and self._side_by_side(p, given):
             given |= {"heads": 1} if last else {}
             if q % (heads := given.get("heads", 1)):
                 raise Unsuited(f"{heads} heads can't share a width of {q}")
@@ -102,8 +121,9 @@ class Constructor:
         return bool(given.get("concat", True))
 
     def _made(self, p: int, q: int, given: dict[str, Any]) -> Any:
+        sizes, given = ((p,), given | {"out_channels": q}) if self._by_name else ((p, q), given)
         try:
-            self.signature.bind(p, q, **given)
+            self.signature.bind(*sizes, **given)
         except TypeError as error:
             missing = [k for k, v in self.keywords.items() if v is REQUIRED and k not in given]
             hint = f"; --set NAME.{missing[0]}=… gives it" if missing else ""
@@ -113,6 +133,6 @@ class Constructor:
         # An option may be a module, which two layers or two trials must not share.
         given |= {key: copy.deepcopy(given[key]) for key in self.options}
         if self.built_in:
-            return self.make(p, q, **given)
+            return self.make(*sizes, **given)
         with blamed(f"{self.name} could not be built"):
-            return self.make(p, q, **given)
+            return self.make(*sizes, **given)

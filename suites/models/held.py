@@ -91,12 +91,11 @@ def save(folder: Path, spec: Spec) -> None:
             storage.write(path, content)
 
 
-def recall(folder: Path, spec: Spec) -> None:
+def recall(folder: Path) -> None:
     """Nothing is run until `get`. A damaged file counts as none."""
-    for mark in marks(spec):
-        content = path.read_bytes() if (path := folder / f"{mark}.pkl").exists() else b""
-        if hashlib.sha256(content).hexdigest().startswith(mark):
-            _PICKLES[mark] = content
+    for path in folder.glob("*.pkl"):
+        if hashlib.sha256(content := path.read_bytes()).hexdigest()[:16] == path.stem:
+            _PICKLES[path.stem] = content
 
 
 def _pickled(value: Any) -> bytes:

@@ -101,10 +101,9 @@ class ModuleConstructor(Constructor):
 
     def _side_by_side(self, p: int, given: dict[str, Any]) -> bool:
         """Found by trying: some of PyG's layers average their heads, and have no `concat`."""
-        if given.get("heads", self.keywords["heads"]) == 1:
+        if (width := given.get("heads", self.keywords.get("heads", 1))) == 1:
             return True
         with torch.random.fork_rng([]):
-            width = given.get("heads", self.keywords["heads"])
             return self._tried(self._made(p, width, dict(given)), p, _PROBE).shape[-1] != width
 
     def _tried(self, module: nn.Module, p: int, graph: Graph) -> Tensor:
@@ -117,15 +116,15 @@ class ModuleConstructor(Constructor):
 
     def _made(self, p: int, q: int, given: dict[str, Any]) -> Any:
         first = list(self.signature.parameters)[:2]
-        if self._of_pyg and first not in (["in_channels", n] for n in _OUTPUTS):
+        if self._of_pyg and first != [
+            "in_channels",
+            first[-1] if self._by_name else "out_channels",
+        ]:
             raise ValueError(
                 f"a layer must be {EXPECTED}, and {self.name} starts with ({', '.join(first)}): "
                 "give a function of (in_channels, out_channels) that returns one"
             )
         return super()._made(p, q, given)
-
-
-_OUTPUTS = ("out_channels", "hidden_channels")
 
 
 def _arc_size(module: nn.Module) -> int:

@@ -15,7 +15,7 @@ from suites.core.batch import Layout
 from suites.core.faults import Unsuited
 from suites.core.recipes import Recipe, for_layer
 from suites.models import skeletons
-from suites.models.constructors import Constructor
+from suites.models.constructors import HIDDEN, Constructor
 from suites.models.modules import ARC_SIZES, Foreign
 from suites.models.parts import Head, Network, OnGraph, Rows, View, whole
 from suites.models.skeletons import Dropout, Reshape
@@ -58,9 +58,10 @@ def _bounded() -> Iterator[None]:
         yield
 
 
-def offered(recipe: Recipe, layout: Layout) -> dict[str, Any]:
+def offered(kind: Constructor, recipe: Recipe, layout: Layout) -> dict[str, Any]:
     """The keywords for a layer's constructor, of which it gets those that it takes."""
-    return for_layer(recipe) | dict.fromkeys(ARC_SIZES, layout.arc_features or None)
+    sizes = dict.fromkeys(ARC_SIZES, layout.arc_features or None) | {HIDDEN: recipe.width}
+    return for_layer(recipe) | ({} if kind.verified else sizes)
 
 
 def _on_vertices(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) -> Parts:
@@ -68,7 +69,7 @@ def _on_vertices(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) -
         raise ValueError(
             f"network {recipe.network!r} classifies signals, and {layout.name} has none"
         )
-    inputs, width, keywords = layout.inputs, recipe.width, offered(recipe, layout)
+    inputs, width, keywords = layout.inputs, recipe.width, offered(kind, recipe, layout)
     between = recipe.activation, recipe.norm, lambda: Dropout(recipe.dropout)
     earlier = kind if recipe.graph_layers == "all" else Constructor(layers.Linear)
     kinds = [earlier] * (recipe.depth - 1) + [kind]
@@ -139,7 +140,9 @@ def _on_signals(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) ->
             blocks += [nn.Dropout(recipe.dropout)] if stage == "FC" else []
             vertices, channels = after
         else:
-            layer = kind.layer(channels, size, view(layout.graph), shape, offered(recipe, layout))
+            layer = kind.layer(
+                channels, size, view(layout.graph), shape, offered(kind, recipe, layout)
+            )
             blocks += [kind.place(layer, size, None if on_image else view), activation()]
             channels = size
     # Flattened ahead of a last activation, whose backward pass is several times slower when its

@@ -6,8 +6,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from suites.core.recipes import FOR_LAYER, Recipe, for_layer, shown
-from suites.models.constructors import Constructor
+from suites.core.recipes import FOR_LAYER, OPTION, Recipe, for_layer, shown
+from suites.models.constructors import HIDDEN, Constructor
 from suites.models.networks import filter_of, stages_of
 
 _PLAIN = bool | int | float | str
@@ -19,7 +19,7 @@ def idle(kind: Constructor, recipe: Recipe, readout: str, implementation: str) -
     stacked = not signals and not recipe.residual
     filters = stages.count("GC") + stages.count("C")
     used = filter_of(kind, stages_of(recipe))
-    keywords = {*FOR_LAYER, *map(shown, kind.options)}
+    keywords = {*FOR_LAYER, *(OPTION + keyword for keyword in kind.options)}
     rules = [
         (recipe.network, "network sets the sizes", "depth width"),
         (signals, "it is for vertex tasks", "residual norm graph_layers"),
@@ -28,7 +28,7 @@ def idle(kind: Constructor, recipe: Recipe, readout: str, implementation: str) -
          "dropout"),
         (not signals, "on vertices each step takes every training row", "batch"),
         (stacked and recipe.depth == 1, "the network has one layer",
-         "width norm activation dropout"),
+         "norm activation dropout" + " width" * (not kind.follows_width)),
         (recipe.depth < 2, "no layer comes before the last", "graph_layers"),
         (stacked and (recipe.depth == 1 or recipe.graph_layers == "last") and kind.verified
          and kind.options.get("concat", True), "the last layer has one head", "heads"),
@@ -70,6 +70,7 @@ def effective(
     else:
         values |= {key: None for key, word in FOR_LAYER.items() if word in defaults}
         own = {k: v for k, v in defaults.items() if isinstance(v, _PLAIN)} | dict(own)
+        own = {**own, HIDDEN: recipe.width} if used.follows_width else own
     found = {key: value for key, value in values.items() if key not in unused}
     if any(stage.kind in ("GC", "C") for stage in stages):
         found |= {shown(keyword): value for keyword, value in own.items()}

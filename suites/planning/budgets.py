@@ -56,7 +56,7 @@ class Sizer:
             )
         if network := self.spec.settings.network:
             raise Unsuited(f"--budget sets a width, and {network} fixes its own")
-        if (kind := Setup(self.spec, self._data).model.kind) and kind.takes("heads"):
+        if (kind := Setup(self.spec, self._data).model.kind) and kind.has_heads:
             self._step = kind.options.get("heads", self.spec.settings.heads) or 1
         best, self.missed = self._nearest(budget), not self.suits(budget)
         if self.missed:

@@ -75,7 +75,7 @@ class Experiment:
             if name in KEYS and not marked:
                 raise ValueError(f"{name} holds for every model: write it above the [tables]")
             if name in recipes.SETTINGS and not marked:
-                listed = [recipes.checked(name, one) for one in _as_list(value)]
+                listed = [_setting(model, name, one) for one in _as_list(value)]
             elif model:
                 model, name = key.removesuffix(f".{OPTION * marked}{name}"), OPTION + name
                 listed = [_option(key, one, spell) for one in _as_list(value)]
@@ -131,6 +131,14 @@ def _checked(key: str, value: Any) -> Any:
     if key == "implementation" and value not in IMPLEMENTATIONS:
         raise unknown(key, value, IMPLEMENTATIONS)
     return value
+
+
+def _setting(model: str, name: str, value: Any) -> Any:
+    try:
+        return recipes.checked(name, value)
+    except ValueError as error:
+        hint = f"; a layer's own keyword of that name is {model}.{OPTION}{name}" * bool(model)
+        raise ValueError(f"{error}{hint}") from error
 
 
 def _option(key: str, value: Any, spell: Callable[[Any], str] | None) -> Any:

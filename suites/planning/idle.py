@@ -1,20 +1,43 @@
-"""Notes on what the user set in vain."""
+"""Notes on what the user set in vain, or may not expect."""
 
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
-from suites.core.recipes import OPTION, TUNED, shown
+from suites.core.recipes import FOR_LAYER, OPTION, SETTINGS, TUNED, for_layer
+from suites.core.spec import Spec
+from suites.models import registry
 from suites.planning.experiments import Experiment
 
 BUDGET = {"width": "--budget sets it"}
 
 
 def asked(experiment: Experiment, key: str) -> list[str]:
-    """The settings that the user set or tunes for this row, by the names that reports use."""
-    named = [*experiment.settings_for(key), *(TUNED if experiment.tune else ())]
-    return [shown(one.removeprefix(OPTION)) if one.startswith(OPTION) else one for one in named]
+    """The settings and options that the user set or tunes for this row."""
+    return [*experiment.settings_for(key), *(TUNED if experiment.tune else ())]
+
+
+def overlaps(spec: Spec, own: Mapping[str, Any]) -> Iterator[str]:
+    """Where a constructor that is not built in has a keyword of a setting's name.
+
+    `own` is what the user set for this row alone.
+    """
+    if not (kind := registry.resolve(spec.code, spec.options).kind) or kind.built_in:
+        return
+    for key in own:
+        passed = kind.takes(key) and FOR_LAYER.get(key) == key
+        reachable = kind.takes(key) or (key in FOR_LAYER and kind.open_ended)
+        if key in SETTINGS and reachable and not passed and key not in spec.options:
+            yield (
+                f"{spec.model}.{key} is the recipe's setting, and does not reach {kind.name}: "
+                f"its own keyword is {spec.model}.{OPTION}{key}"
+            )
+    chosen = {*spec.options, *map(FOR_LAYER.get, own)}
+    given = kind.given(for_layer(spec.settings)).items()
+    if replaced := [f"{k}={v}" for k, v in given if k not in chosen and v != kind.keywords[k]]:
+        yield f"the recipe gives {spec.model} {', '.join(replaced)} in place of its own defaults"
 
 
 def notes(rows: Iterable[tuple[str, list[str], list[dict[str, str]]]]) -> Iterator[str]:

@@ -91,7 +91,10 @@ def _homes(asked: Experiment) -> tuple[str, dict[str, Suite]]:
     homes = {data: name for name, suite in SUITES.items() for data in suite.datasets}
     name, wanted = asked.suite.lower(), [data.lower() for data in asked.datasets]
     if name == "own":
-        raise ValueError("the suite 'own' needs data: give --edges, --graph or --signals")
+        raise ValueError(
+            "the suite 'own' needs data: give --edges, --graph or --signals, or pass a Data to "
+            "suites.compare"
+        )
     if name and name not in SUITES and not (name == MIXED and wanted):
         raise unknown("suite", name, SUITES)
     for data in wanted:
@@ -119,7 +122,9 @@ def _extend(found: Plan, suite: Suite, entries: list[Entry], data: Dataset) -> N
         unused = []
         for spec in _specs(experiment, suite, entry, data):
             spec, uses_edges, idle_here = trying(spec)
-            unused += [] if idle_here is None else [idle_here]
+            if idle_here is not None:
+                unused.append(idle_here)
+                notes += idle.overlaps(spec, experiment.settings.get(entry.key, {}))
             each = _repeats(spec, seeds, splits, experiment.controls and uses_edges)
             found.specs.extend(itertools.islice(each, MAX_TRIALS + 1))
             if len(found.specs) > MAX_TRIALS:
@@ -130,7 +135,7 @@ def _extend(found: Plan, suite: Suite, entries: list[Entry], data: Dataset) -> N
             found.published[f"{data.name}/{entry.name}"] = figures
     with torch.random.fork_rng([]):
         notes += [*idle.notes(vain), *budgets.advice(experiment.budget, trying.sizers)]
-    found.notes.extend(f"{data.name}: {note}" for note in notes)
+    found.notes.extend(f"{data.name}: {note}" for note in dict.fromkeys(notes))
 
 
 def _specs(experiment: Experiment, suite: Suite, entry: Entry, data: Dataset) -> Iterator[Spec]:

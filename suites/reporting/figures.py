@@ -120,8 +120,8 @@ def _allocations(folder: Path, comparisons: Sequence[Comparison], trusted: bool)
     whole, kinds = allowed == specs, {}
     note = "Your own layers are left out: --trust-layers runs their code, from the records."
     try:
+        held.recall(folder.parent / "code")
         for name, spec in allowed.items():
-            held.recall(folder.parent / "code", spec)
             if kind := registry.resolve(spec.code, spec.options).kind:
                 kinds[name] = kind
         with charts.styled(plain=True):

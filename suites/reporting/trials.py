@@ -62,12 +62,12 @@ def _row(record: Record) -> dict[str, Any]:
     }
 
 
-def _inert(value: Any) -> Any:
+def inert(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula. An apostrophe keeps it text."""
     formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if formula and not re.fullmatch(r"[+-][0-9]+(\.[0-9]+)?", value) else value
 
 
 def csv(table: pd.DataFrame) -> str:
-    text = table.select_dtypes(exclude=["number", "bool"]).map(_inert)
-    return str(table.assign(**text).rename(columns=_inert).to_csv(index=False))
+    text = table.select_dtypes(exclude=["number", "bool"]).map(inert)
+    return str(table.assign(**text).rename(columns=inert).to_csv(index=False))

@@ -183,5 +183,10 @@ def _score(setup: Setup, network: Network, task: Task, found: _Found) -> None:
     found.predictions = buffer.getvalue()
     if spec.test:
         layout = setup.layout._replace(graph=setup.data.graph.num_vertices)._asdict()  # type: ignore[arg-type]
-        state = {"network": network.state_dict(), "layout": layout, "names": task.target.names}
+        state: dict[str, Any] = {
+            "network": network.state_dict(),
+            "layout": layout,
+            "names": task.target.names,
+        }
+        state["scaling"] = None if (units := setup.data.scaling) is None else torch.tensor(units)
         found.weights = checkpoints.serialised(state)

@@ -44,3 +44,12 @@ def test_scores_that_are_no_probabilities_are_not_called_so():
     toys.run(*toys.OWN, "--models", "svm")
     assert predict() == 0
     assert "score_a" in pd.read_csv("p.csv")
+
+
+def test_only_the_file_that_moved_is_named_again(capsys):
+    toys.run(*toys.OWN, "--models", "gcn")
+    Path("nodes.csv").rename("moved.csv")
+    assert predict() == 2
+    assert "nodes.csv does not exist" in capsys.readouterr().err
+    assert predict("--nodes", "moved.csv") == 0
+    assert "leading ': '=b'" in capsys.readouterr().out

@@ -18,21 +18,26 @@ from unified import Graph
 MOST_CATEGORIES = 64
 MOST_INDICATORS = 5000
 NOT_A_NUMBER = "is not a number: mend it, or leave the column out with --ignore"
+AS_IT_IS = 0.0, 1.0
+# The features, and their `Dataset.scaling`.
+Scaled = tuple[np.ndarray, np.ndarray]
 
 
-def of_vertices(table: Table, columns: Sequence[int], notes: list[str]) -> np.ndarray | None:
+def of_vertices(table: Table, columns: Sequence[int], notes: list[str]) -> Scaled | None:
     """[rows, features], or None if no column gives any."""
     blocks: list[np.ndarray] = []
+    scaling: list[tuple[float, float]] = []
     done: dict[str, list[str]] = defaultdict(list)
     gaps, width = _Gaps(), 0
     for column in columns:
         values, words = table.numbers(column)
-        numbers = ~np.isnan(values)
+        numbers, (centre, unit) = ~np.isnan(values), AS_IT_IS
         if numbers.any() and numbers.sum() >= words.sum():
             table.refuse(words, column, NOT_A_NUMBER)
             binary = np.isin(values[numbers], (0, 1)).all()
             values = gaps.fill(table, column, values)
-            block = (values if binary else _standardised(values))[:, None]
+            centre, unit = AS_IT_IS if binary else _standard(values)
+            block = ((values - centre) / unit)[:, None]
             what = "kept as 0 and 1" if binary else "scaled to mean 0 and variance 1"
         elif words.any():
             block, what = _one_hot(table, column, notes)
@@ -41,22 +46,24 @@ def of_vertices(table: Table, columns: Sequence[int], notes: list[str]) -> np.nd
         width += block.shape[1]
         limits.check(f"{table.name}, once encoded,", width * len(table), "cells")
         blocks.append(block.astype(np.float32))
+        scaling += [(centre, unit)] * block.shape[1]
         done[what].append(table.columns[column])
     notes.extend(f"{what}: {listed(names)}" for what, names in done.items())
     gaps.report(notes)
-    return np.hstack(blocks) if width else None
+    return (np.hstack(blocks), np.transpose(scaling)) if width else None
 
 
-def of_signals(table: Table, columns: Sequence[int], pixels: bool, notes: list[str]) -> np.ndarray:
+def of_signals(table: Table, columns: Sequence[int], pixels: bool, notes: list[str]) -> Scaled:
     """[samples, vertices]. Pixels share one scale; other columns each have their own unit."""
     x, gaps = np.empty((len(table), len(columns)), np.float32, order="F"), _Gaps()
-    empty = np.ones(len(table), bool)
+    empty, scaling = np.ones(len(table), bool), np.empty((2, len(columns)))
     for place, column in enumerate(columns):
         values, words = table.numbers(column)
         table.refuse(words, column, NOT_A_NUMBER)
         empty &= np.isnan(values)
         values = gaps.fill(table, column, values)
-        x[:, place] = values if pixels else _standardised(values)
+        centre, unit = scaling[:, place] = AS_IT_IS if pixels else _standard(values)
+        x[:, place] = (values - centre) / unit
     if empty.any():
         raise ValueError(
             f"{table.where(int(empty.argmax()))}: this sample has no values; delete it"
@@ -64,10 +71,11 @@ def of_signals(table: Table, columns: Sequence[int], pixels: bool, notes: list[s
     gaps.report(notes)
     if pixels:
         x /= (largest := np.abs(x).max() or 1.0)
+        scaling[1] = largest
         notes.append(f"divided every pixel by {largest:g}, the largest magnitude")
     else:
         notes.append("scaled each column to mean 0 and variance 1")
-    return np.ascontiguousarray(x)
+    return np.ascontiguousarray(x), scaling
 
 
 def default(graph: Graph, notes: list[str]) -> sp.csr_array:
@@ -84,10 +92,9 @@ def default(graph: Graph, notes: list[str]) -> sp.csr_array:
     return sp.csr_array(sp.hstack(blocks), dtype=np.float32)
 
 
-def _standardised(values: np.ndarray) -> np.ndarray:
-    if values.min() == values.max():
-        return np.zeros_like(values)
-    return (values - values.mean()) / values.std()
+def _standard(values: np.ndarray) -> tuple[float, float]:
+    """The centre and the unit. A column that never changes becomes 0."""
+    return (values[0], np.inf) if values.min() == values.max() else (values.mean(), values.std())
 
 
 def _one_hot(table: Table, column: int, notes: list[str]) -> tuple[np.ndarray, str]:

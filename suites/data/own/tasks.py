@@ -50,14 +50,15 @@ def read(request: Request) -> Dataset:
     graph = edges.graph(request.directed, notes)
     splits: tuple[Split, ...] = ()
     if columns is None:
-        x, (numbers, classes) = None, labels.unlabelled(edges.count, notes)
+        found, (numbers, classes) = None, labels.unlabelled(edges.count, notes)
     else:
         numbers, classes, splits = columns.targets(notes)
-        x = features.of_vertices(columns.table, columns.features, notes)
-    x = features.default(graph, notes) if x is None else x
+        found = features.of_vertices(columns.table, columns.features, notes)
+    x, scaling = found or (features.default(graph, notes), None)
     return Dataset(
-        _name(path), "vertex", graph, x, numbers, classes, splits, notes=tuple(notes), ids=edges.ids
-    )
+        _name(path), "vertex", graph, x, numbers, classes, splits, notes=tuple(notes),
+        ids=edges.ids, scaling=scaling,
+    )  # fmt: skip
 
 
 def _name(path: Path) -> str:
@@ -135,7 +136,7 @@ def _signals(path: Path, request: Request, edges: Edges | None, notes: list[str]
             f"but {path} has {count:,} columns of values (see --label and --ignore)"
         )
     numbers, classes, splits = columns.targets(notes)
-    x = features.of_signals(columns.table, columns.features, bool(shape), notes)
+    x, scaling = features.of_signals(columns.table, columns.features, bool(shape), notes)
     if edges is not None:
         names = [
             sheet.columns[i] if sheet.headed else str(n) for n, i in enumerate(columns.features)
@@ -156,5 +157,5 @@ def _signals(path: Path, request: Request, edges: Edges | None, notes: list[str]
     named = None if columns.id is None else columns.table.text(columns.id)
     return Dataset(
         _name(path), "signal", graph, x, numbers, classes, splits, shape or None, tuple(notes),
-        ids=None if named is None else named.values[named.codes],
+        ids=None if named is None else named.values[named.codes], scaling=scaling,
     )  # fmt: skip

@@ -4,15 +4,19 @@ import os
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.metrics import roc_auc_score
+from torch_geometric.data import Data
 
 import suites
 from suites.core.records import Results
+from suites.models import held
 from tests.suites import toys
 from tests.suites.toys import communities, module, pyg_data
 
@@ -167,5 +171,32 @@ def test_a_notebooks_class_is_reused_until_it_changes_and_loads_in_another_proce
     right = trained.predict()[rows].argmax(1).numpy() == trained.data.labels[rows]
     assert right.mean() == trained.record.metrics["test_accuracy"]
     shutil.rmtree("out/code")
+    held._PICKLES.clear()
     with pytest.raises(ValueError, match="the code of python:Mine is missing"):
         suites.load("out", changed, trust=True)
+
+
+@pytest.mark.parametrize(
+    "flags", ["--signals", "--shape 2x3 --signals", "--edges edges.csv --nodes"]
+)
+def test_new_values_are_scaled_as_the_tables_were(scratch, flags):
+    toys.write_tables(scratch)
+    table = pd.read_csv("nodes.csv").assign(f1=lambda t: 100 + 10 * t.f1, f2=7, f3=[0, 1] * 30)
+    table.to_csv("nodes.csv", index=False)
+    (trial_id,) = toys.run(*flags.split(), "nodes.csv", "--label=kind", "--models=gcn").trial_id
+    trained, new = suites.load("out", trial_id), table.filter(like="f").to_numpy()
+    if "--nodes" in flags:
+        new = Data(x=torch.tensor(new), edge_index=trained.data.graph.edge_index)
+    torch.testing.assert_close(trained.predict(new), trained.predict())
+
+
+def test_a_network_that_no_longer_gives_its_recorded_loss_says_so():
+    source = toys.HEAT.replace("graph.dense()", "graph.dense() * float(Path('a.txt').read_text())")
+    Path("mine.py").write_text(f"from pathlib import Path\n{source}", "utf-8")
+    Path("a.txt").write_text("1")
+    trial_id = one("mine.py:Heat")
+    with warnings.catch_warnings(action="error"):
+        suites.load("out", trial_id, trust=True).predict()
+    Path("a.txt").write_text("0")
+    with pytest.warns(UserWarning, match="now has a test loss of"):
+        suites.load("out", trial_id, trust=True).predict()

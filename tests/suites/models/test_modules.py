@@ -151,7 +151,7 @@ def test_an_option_reaches_the_constructor_whatever_its_type():
     specs = plan(data, models=["pyg:GraphConv", "mine=pyg:ChebConv"], **asked).specs
     first, second = (parts.placed(Setup(spec, data).network())[0].module for spec in specs)
     assert (first.aggr, second.normalization, len(second.lins)) == ("max", None, 2)
-    table = suites.compare(pyg_data(), {"m": pyg.SAGEConv}, m={"aggr": pyg.MaxAggregation()})
+    table = suites.compare(pyg_data(), {"m": pyg.LEConv}, m={"aggr": pyg.MaxAggregation()})
     assert set(table.status) == {"ok"}
 
 
@@ -179,3 +179,64 @@ def test_a_module_with_torchs_own_draws_resumes_to_the_same_result():
     resumed = trial.run_trial(spec, communities(), checkpoints.Checkpoint(lambda: saved[2], len, 9))
     assert resumed.record.curves == unbroken.record.curves
     assert resumed.predictions == unbroken.predictions
+
+
+def test_a_whole_network_gets_the_width_inside_and_the_classes_at_its_end():
+    def sizes(**options):
+        network = built(
+            communities(), "a=pyg:GAT", depth=1, width=16, a={"num_layers": 2} | options
+        )
+        (part,) = parts.placed(network)
+        return part.module.hidden_channels, part.module.out_channels, part.module.convs[0].heads
+
+    assert sizes() == (16, 3, 1)
+    assert sizes(**{"hidden_channels": 8, "layer.heads": 2}) == (8, 3, 2)
+    asked = plan(communities(), models=["a=pyg:GCN"], depth=1, budget=500, a={"num_layers": 2})
+    assert Setup(*asked.specs, communities()).settings["hidden_channels"] == 50
+
+
+def test_heads_that_pass_through_kwargs_share_the_width():
+    class Mine(pyg.GATConv):
+        def __init__(self, in_channels, out_channels, **options):
+            super().__init__(in_channels, out_channels, **options)
+
+    table = suites.compare(pyg_data(), functools.partial(Mine, heads=2), **QUICK)
+    assert list(table.status) == ["ok"]
+    assert table.attrs["notes"] == []
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "note"),
+    [
+        (
+            module("Blend"),
+            {"dropout": 0.1},
+            "does not reach Blend: its own keyword is m.layer.drop",
+        ),
+        ("pyg:GAT", {"heads": 2, "num_layers": 1}, "its own keyword is m.layer.heads"),
+        ("pyg:GATConv", {}, "the recipe gives m heads=4 in place of its own defaults"),
+    ],
+)
+def test_a_keyword_with_a_settings_name_gets_a_note(model, settings, note):
+    assert any(note in one for one in plan(communities(), models=[f"m={model}"], m=settings).notes)
+    with pytest.raises(ValueError, match=r"of that name is m\.layer\.norm"):
+        plan(communities(), models=[f"m={model}"], m={"norm": False})
+
+
+@pytest.mark.needs("igraph")
+def test_a_module_that_reads_weights_as_features_keeps_them_under_every_control():
+    data = pyg_data()
+    data.edge_weight = 1 + data.edge_index.sum(0) / 100
+    models = {"gine": lambda p, q: pyg.GINEConv(torch.nn.Linear(p, q), edge_dim=1)}
+    table = suites.compare(data, models | {"gat": "pyg:GATConv"}, controls=True, **QUICK)
+    assert list(table.status) == ["ok"] * 8
+    assert table.parameters.nunique() == 2
+
+
+def test_the_file_that_compare_saves_reruns_a_class(monkeypatch, capsys):
+    suites.compare("digits_knn", {"mine": user_modules.Blend}, out="out", **QUICK)
+    for kept in ("_OBJECTS", "_PICKLES"):  # as in another process
+        monkeypatch.setattr(f"suites.models.held.{kept}", {})
+    words = ["--config", "out/experiment.toml", "--seeds=2", "--no-tracking", "--out=out"]
+    assert cli.main(["run", *words]) == 0
+    assert "1 of 2 trials are already" in capsys.readouterr().err

@@ -111,7 +111,10 @@ def equivalence(comparisons: Sequence[Comparison]) -> Table | None:
     keys = list(itertools.product(datasets, ("float64", "float32")))
     lines = []
     for name, found in checks.items():
-        routes = dict.fromkeys(r for some in found.values() for one in some for r in one["routes"])
+        taken = [one["routes"] for some in found.values() for one in some]
+        routes = dict.fromkeys(itertools.chain(*taken))
+        if not all("reference" in some for some in taken):  # a dense layer beside it had one
+            routes.pop("reference", None)
         errors = [
             f"{max(one[kind] for one in found[dataset]):.0e}" if dataset in found else ""
             for dataset, kind in keys

@@ -169,3 +169,11 @@ def test_a_gpu_record_that_does_not_say_was_captured_if_its_layer_is_built_in():
     kinds = [trial("gcn", device="cuda"), mine, theirs, trial("gcn")]
     kinds = [dataclasses.replace(record, environment={"thetasx": "0.1.0"}) for record in kinds]
     assert [record.captured for record in kinds] == [True, False, False, False]
+
+
+def test_a_reference_is_listed_only_if_every_layer_met_one():
+    checks = [CHECK, CHECK | {"routes": ["dense", "optimised"]}]
+    (line,) = appendix.equivalence(
+        [compared([dataclasses.replace(trial("gpr"), equivalence=checks)])]
+    ).lines
+    assert line.cells[1] == "dense, optimised"

@@ -30,7 +30,6 @@ def frame(records: list[Record], tuned: Sequence[str] = ()) -> pd.DataFrame:
         return pd.DataFrame()
     types = dict.fromkeys((*MEASURED, *SCORES, *LATER), "float64") | dict.fromkeys(COUNTED, "Int64")
     table = pd.DataFrame(map(_row, records)).astype(types)
-    table = table.drop(columns=[key for key in LATER if table[key].isna().all()])
     swept = list(map(settings.swept, records))
     for key in dict.fromkeys([*(key for one in swept for key in one), *tuned]):
         if key != "width":

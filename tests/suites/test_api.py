@@ -112,3 +112,9 @@ def test_what_was_done_to_the_data_comes_with_the_table(data):
 def test_bad_input_is_a_value_error(data, asked, message):
     with pytest.raises(ValueError, match=message):
         suites.compare(**{"data": data, **asked})
+
+
+def test_every_metric_has_its_column_whatever_the_task(data):
+    columns = set(suites.compare(data, "gcn", test=False, **QUICK))
+    assert {"metric", "test_score", "validation_score"} < columns
+    assert {"test_rmse", "test_mae", "test_ap", "test_mrr"} < columns

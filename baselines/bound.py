@@ -42,8 +42,8 @@ class Bound(nn.Module):
         super().__init__()
         self.module, self.arguments, self.options = module, arguments, options
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.module(x, *self.arguments, **self.options)
+    def forward(self, x: Tensor, **signals: Tensor) -> Tensor:
+        return self.module(x, *self.arguments, **self.options, **signals)
 
 
 class Copies(Bound):
@@ -52,29 +52,42 @@ class Copies(Bound):
     The one argument is the graph, and each option has a row for each arc.
     """
 
-    def forward(self, x: Tensor) -> Tensor:
+    _copies = torch.Size()
+
+    def forward(self, x: Tensor, **signals: Tensor) -> Tensor:
+        if x.shape[:-2] != self._copies:  # a kept operator is of another number of them
+            self._copies = x.shape[:-2]
+            for part in self.module.modules():
+                if hasattr(part, "_cached_edge_index"):
+                    vars(part)["_cached_edge_index"] = None
         if x.dim() == 2:
-            return super().forward(x)
+            return super().forward(x, **signals)
         if getattr(self.arguments[0], "layout", None) != torch.strided:
             raise ValueError(f"{type(self.module).__name__} takes a batch only on an edge_index")
         shifts = torch.arange(len(x), device=x.device)[:, None] * x.shape[1]
         edge_index = (self.arguments[0][:, None] + shifts).flatten(1)
         on_arcs = {name: torch.cat([values] * len(x)) for name, values in self.options.items()}
+        on_arcs |= {name: signal.flatten(0, 1) for name, signal in signals.items()}
         return self.module(x.flatten(0, 1), edge_index, **on_arcs).unflatten(0, x.shape[:2])
 
 
-def bind(module: nn.Module, arcs: Arcs, weighted: bool, **options: Any) -> Bound:
-    """With whatever can be computed once for the graph."""
-    from torch_geometric.nn import TAGConv
-    from torch_geometric.nn.conv.gcn_conv import gcn_norm
-
+def keep_operators(module: nn.Module) -> None:
     # Not SGConv's cache. It holds S·x, which is wrong after dropout, a layer or a new batch.
     for part in module.modules():
         if hasattr(part, "_cached_edge_index"):
             vars(part)["cached"] = True
-    # TAGConv has no cache, so a user who builds a matrix normalises it once.
-    if isinstance(module, TAGConv) and arcs.form != "edge_index":
-        _, weight = gcn_norm(arcs.edge_index, arcs.weight, arcs.vertices, add_self_loops=False)
-        module.normalize, arcs = False, arcs._replace(weight=weight)
+
+
+def bind(module: nn.Module, arcs: Arcs, weighted: bool, **options: Any) -> Bound:
+    """With whatever can be computed once for the graph."""
+    from torch_geometric.nn import LGConv, TAGConv
+    from torch_geometric.nn.conv.gcn_conv import gcn_norm
+
+    keep_operators(module)
+    # These have no cache, so a user who builds a matrix normalises it once.
+    for part in module.modules() if arcs.form != "edge_index" else ():
+        if isinstance(part, TAGConv | LGConv):
+            _, weight = gcn_norm(arcs.edge_index, arcs.weight, arcs.vertices, add_self_loops=False)
+            part.normalize, arcs = False, arcs._replace(weight=weight)
     kind = Copies if getattr(module, "node_dim", None) == 0 and not weighted else Bound
     return kind(module, *arcs.arguments(weighted), **options)

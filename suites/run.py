@@ -30,8 +30,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "--models",
         type=cli.names,
         metavar="NAME,…",
-        help="all (the default), core, names such as gcn, FILE.py:CLASS or pyg:CLASS; NAME=MODEL "
-        "names its row",
+        help="all (the suite's rows; the default), core, atlas (every layer), names such as gcn, "
+        "FILE.py:CLASS or pyg:CLASS; NAME=MODEL names its row",
     )
     add("--suite", help=f"{', '.join(SUITES)} (default: digits)")
     add(
@@ -183,6 +183,8 @@ def _sweep(options: argparse.Namespace, plan: Plan, runner: Runner) -> int:
             patient.summarise(results)
     print(f"\n{_summary(records)}")
     folder = shlex.quote(str(results.folder))
+    if not (options.models or options.config) or options.models == ["all"]:
+        print("These are the suite's models. --models atlas trains every built-in layer.")
     print(f"Report: {results.folder / 'report.html'}")
     then = "dashboard" if patient and patient.tracker else "sync"
     print(f"MLflow: python -m suites.{then} --out {folder}")

@@ -34,9 +34,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--cases",
         type=cli.names,
-        default=list(GROUPS),
+        default=[group for group in GROUPS if group != "atlas"],
         metavar="NAME,…",
-        help=f"some of {', '.join(GROUPS)} (default: all, about half an hour on 2 cores)",
+        help=f"some of {', '.join(GROUPS)} (default: all but atlas; half an hour on 2 cores)",
     )
     add("--skip", type=cli.names, default=[], metavar="PEER,…", help="leave out, as in compiled")
     add("--scale", type=_positive, default=1.0, help="of the random graphs' sizes (default: 1)")

@@ -4,7 +4,9 @@ import importlib
 from types import ModuleType
 
 from unified import forms, layers
+from unified.acceleration import accelerate, left_to_pyg
 from unified.analysis import recover, relate
+from unified.block import Block
 from unified.coarsening import coarsen
 from unified.contraction import contract
 from unified.conversion import from_pyg, to_pyg
@@ -16,9 +18,11 @@ from unified.spectra import fourier, lambda_max
 from unified.verification import verify
 
 __all__ = [
+    "Block",
     "Graph",
     "Layer",
     "Sparse",
+    "accelerate",
     "coarsen",
     "contract",
     "figures",
@@ -28,6 +32,7 @@ __all__ = [
     "lambda_max",
     "laplacian",
     "layers",
+    "left_to_pyg",
     "recover",
     "relate",
     "to_pyg",

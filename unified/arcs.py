@@ -39,13 +39,13 @@ def _warn_of_lost_gradient() -> None:
         frame, level = frame.f_back, level + 1
     warnings.warn(
         "a Graph is a constant, so no gradient will reach the tensor that it is made from: "
-        "detach() it, or learn the weights inside a layer, as LearnedArcs does",
+        "detach() it, pass merge=False, or call the layer with edge_index and the weights",
         stacklevel=level,
     )
 
 
-def merge(edge_index: Any, num_vertices: int, weight: Any) -> sp.csr_array:
-    """The checked arcs as a canonical matrix [source, target]."""
+def ends_of(edge_index: Any, num_vertices: int) -> np.ndarray:
+    """The checked `edge_index`."""
     if not isinstance(num_vertices, numbers.Integral) or num_vertices < 1:
         raise ValueError(f"num_vertices must be a positive integer, got {num_vertices!r}")
     ends = _array(edge_index)
@@ -53,25 +53,33 @@ def merge(edge_index: Any, num_vertices: int, weight: Any) -> sp.csr_array:
         raise ValueError(f"edge_index must have shape [2, arcs], got {list(ends.shape)}")
     if ends.size and ends.dtype.kind not in "iu":
         raise ValueError(f"edge_index must hold integers, got {ends.dtype}")
-    count = ends.shape[1]
-    if count + int(num_vertices) > MAX_ENTRIES:
+    if (count := ends.shape[1]) + int(num_vertices) > MAX_ENTRIES:
         raise ValueError(f"{num_vertices:,} vertices + {count:,} arcs is over {MAX_ENTRIES:,}")
+    if (bad := ((ends < 0) | (ends >= num_vertices)).any(0)).any():
+        raise ValueError(f"{name(ends, bad)} is out of range: vertices are 0 to {num_vertices - 1}")
+    return ends
+
+
+def name(ends: np.ndarray, bad: np.ndarray) -> str:
+    """Of the first arc that is marked."""
+    at = bad.argmax()
+    return f"edge {at} ({ends[0, at]} -> {ends[1, at]})"
+
+
+def merge(edge_index: Any, num_vertices: int, weight: Any) -> sp.csr_array:
+    """The checked arcs as a canonical matrix [source, target]."""
+    ends = ends_of(edge_index, num_vertices)
+    count = ends.shape[1]
     weights = np.ones(count) if weight is None else _array(weight)
     if weights.dtype.kind == "c":
         raise ValueError(f"weights must be real numbers, got {weights.dtype}")
     weights = weights.astype(np.float64)
     if weights.shape != (count,):
         raise ValueError(f"weight must have shape [{count}], got {list(weights.shape)}")
-
-    def name(bad: np.ndarray) -> str:
-        at = bad.argmax()
-        return f"edge {at} ({ends[0, at]} -> {ends[1, at]})"
-
-    if (bad := ((ends < 0) | (ends >= num_vertices)).any(0)).any():
-        raise ValueError(f"{name(bad)} is out of range: vertices are 0 to {num_vertices - 1}")
     if (bad := ~np.isfinite(weights) | (weights < 0)).any():
         raise ValueError(
-            f"{name(bad)} has weight {weights[bad][0]}: weights must be finite and not negative"
+            f"{name(ends, bad)} has weight {weights[bad][0]}: "
+            "weights must be finite and not negative"
         )
     shape = (num_vertices, num_vertices)
     matrix = sp.coo_array((weights, tuple(ends.astype(np.int32))), shape=shape).tocsr()

@@ -5,6 +5,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
+from unified.forms.base import sparse_tensor
+from unified.sparse import Sparse
+
 
 def contract(theta: Tensor, allocation: Tensor, x: Tensor) -> Tensor:
     """y[b,j,q] = Σ Θ[q,p,k] · S[k,j,i] · x[b,i,p].
@@ -29,3 +32,10 @@ def contract(theta: Tensor, allocation: Tensor, x: Tensor) -> Tensor:
     if theta.shape[0] < theta.shape[1]:  # left to right, einsum would carry the wider signal
         return torch.einsum("qpk,...ip,...kji->...jq", theta, x, allocation)
     return torch.einsum("...kji,...ip,qpk->...jq", allocation, x, theta)
+
+
+def on_sparse(theta: Tensor, s: Tensor, x: Sparse) -> Tensor:
+    """Θ·S·x on torch's own sparse product."""
+    entries = sparse_tensor(torch.stack(x.ends()), x.values[:, 0], x.shape)
+    mixed = torch.sparse.mm(entries, theta.permute(1, 2, 0).flatten(1))
+    return torch.einsum("kji,ikq->jq", s, mixed.unflatten(1, (len(s), -1)))

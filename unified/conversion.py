@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 import pkgutil
 import warnings
 from typing import Any
@@ -11,7 +13,7 @@ from torch import Tensor, nn
 
 from unified.layer import Layer
 from unified.layers import REGISTRY
-from unified.pyg import reference_of, require
+from unified.pyg import reference_of, require, require_same_parts
 
 
 def to_pyg(layer: Layer) -> nn.Module:
@@ -22,10 +24,36 @@ def to_pyg(layer: Layer) -> nn.Module:
     if reference.caveat:
         warnings.warn(reference.caveat, stacklevel=2)
     reference.module.load_state_dict(reference.state)
+    parameters = dict(reference.module.named_parameters())
     for name, view in reference.state.items():
         owner = view if view._base is None else view._base
-        reference.module.get_parameter(name).requires_grad_(owner.requires_grad)
+        if name in parameters:
+            parameters[name].requires_grad_(owner.requires_grad)
     return reference.module
+
+
+@functools.cache
+def replaced() -> dict[type, type[Layer]]:
+    """Our layer for each class that has one. The type is exact: a subclass may compute anything."""
+    pairs = ((name, cls) for cls in REGISTRY.values() for name in vars(cls).get("replaces", ()))
+    return {pkgutil.resolve_name(name): cls for name, cls in pairs}
+
+
+def counterpart(module: nn.Module, **options: Any) -> Layer:
+    """Our layer with the module's sizes and options, and not yet its weights."""
+    name = type(module).__name__
+    if (cls := replaced().get(type(module))) is None:
+        choices = ", ".join(sorted({known.__name__ for known in replaced()}))
+        raise ValueError(f"no layer replaces {name}; supported: {choices}")
+    if any(map(nn.parameter.is_lazy, module.parameters())):
+        raise ValueError(f"this {name} is lazy: run it once, to size its weights")
+    if hasattr(module, "flow"):
+        require(module, flow="source_to_target")
+    try:
+        with torch.random.fork_rng([]):
+            return cls.like(module, **options)
+    except TypeError as error:
+        raise ValueError(f"from_pyg({name}): {error}") from error
 
 
 def from_pyg(module: nn.Module, **options: Any) -> Layer:
@@ -34,34 +62,21 @@ def from_pyg(module: nn.Module, **options: Any) -> Layer:
     `options` give what the module doesn't hold: `shape=` for a convolution, `lambda_max=` for
     `ChebConv`. A linear module becomes `FC`, or the per-vertex `Linear` with `per_vertex=True`.
     """
-    known = {name: cls for cls in REGISTRY.values() for name in cls.__dict__.get("replaces", ())}
-    # The exact type: a subclass may compute anything.
-    cls = next((c for name, c in known.items() if pkgutil.resolve_name(name) is type(module)), None)
-    if cls is None:
-        choices = ", ".join(sorted({name.rpartition(".")[2] for name in known}))
-        raise ValueError(f"no layer replaces {type(module).__name__}; supported: {choices}")
-    theirs = dict(module.named_parameters())
-    if any(nn.parameter.is_lazy(parameter) for parameter in theirs.values()):
-        raise ValueError(f"this {type(module).__name__} is lazy: run it once, to size its weights")
-    if hasattr(module, "flow"):
-        require(module, flow="source_to_target")
-    try:
-        with torch.random.fork_rng([]):
-            layer = cls.like(module, **options)
-    except TypeError as error:
-        raise ValueError(f"from_pyg({type(module).__name__}): {error}") from error
-    layer.to(next(iter(theirs.values()))).train(module.training)
+    layer = copy.deepcopy(counterpart(module, **options))  # it may hold the module's own parts
+    theirs = module.state_dict(keep_vars=True)
+    layer.to(next(module.parameters())).train(module.training)
     with torch.no_grad():
         reference = reference_of(layer)
         assert reference is not None
-        if extra := theirs.keys() ^ reference.state.keys():
-            raise ValueError(f"{cls.__name__} has no counterpart of {', '.join(sorted(extra))}")
+        require_same_parts(layer, reference, theirs)
         for name, view in reference.state.items():
             view.copy_(theirs[name])
     trains: dict[Tensor, bool] = {}
     for name, view in reference.state.items():
         owner, wanted = view if view._base is None else view._base, theirs[name].requires_grad
         if trains.setdefault(owner, wanted) != wanted:
-            raise ValueError(f"{cls.__name__} holds its slices in one tensor: some can't be frozen")
+            raise ValueError(
+                f"{type(layer).__name__} holds its slices in one tensor: some can't be frozen"
+            )
         owner.requires_grad_(wanted)
     return layer

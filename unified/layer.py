@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import WeakKeyDictionary
@@ -12,12 +14,13 @@ import torch
 from torch import Tensor, nn
 
 from unified import planner
-from unified.contraction import contract
+from unified.contraction import contract, on_sparse
 from unified.forms import Dense, Form, Weighted
 from unified.forms.base import Signal
-from unified.graph import Graph
+from unified.graph import Graph, OffTape
 from unified.kernels import backends, forks, modes
 from unified.kernels.precision import autocasting, without_autocast
+from unified.seen import graph_of
 from unified.settings import Settings, every_attribute, reads_of
 from unified.sparse import Sparse
 
@@ -25,10 +28,21 @@ if TYPE_CHECKING:
     from unified.pyg import Reference
 
 BUDGET = 1 << 30  # bytes of dense S
+# From this many numbers in a dense S, a layer that is applied through it is told that it is slow.
+SLOW = 1 << 20
+
+
+class SlowLayer(UserWarning):
+    """A layer has no form, and its dense S is large."""
 
 
 class TooLarge(ValueError):
     """The dense S would not fit in the budget."""
+
+
+def reset_children(layer: nn.Module) -> None:
+    for child in layer.children():
+        getattr(child, "reset_parameters", functools.partial(reset_children, child))()
 
 
 def check_sizes(least: int = 1, **sizes: int) -> None:
@@ -45,11 +59,20 @@ class Layer(nn.Module):
     """
 
     # Whether S depends on the graph alone. If so it is built once per graph, without x.
-    fixed: ClassVar[bool] = True
+    fixed = True
     # False where the gradient jumps, as LeakyReLU's does at 0: see `verify`.
     smooth: ClassVar[bool] = True
     # The classes that `from_pyg` turns into this layer, by their importable names.
     replaces: ClassVar[tuple[str, ...]] = ()
+    # What follows `edge_index` in a call: the arcs' "weight", "features" or "types".
+    arc_input = "weight"
+    # True where `form` can take a `Sparse` for x. Else it gets the tensor that `allocation` does.
+    form_takes_sparse: ClassVar[bool] = False
+    # True where it belongs between a network's linear input and output, and not at either end.
+    _in_the_middle: ClassVar[bool] = False
+    # False where any graph that it is given goes unread.
+    _on_graph: ClassVar[bool] = True
+    _told_slow = ""  # that it is slow
 
     order = "auto"
     backend = "auto"
@@ -79,13 +102,18 @@ class Layer(nn.Module):
         """Θ, [Q, P, K]."""
         return self.weight
 
+    @property
+    def _bias_by_slice(self) -> Tensor | None:
+        """b [Q, K], where y = Σ S_k (Θ_k x + b_k) + bias: Θ on a constant channel of x."""
+        return None
+
     def allocation(self, x: Any, graph: Any) -> Tensor:
         """The dense S [K, J, I], straight from the definition. x is None if `fixed`."""
         raise NotImplementedError(f"{type(self).__name__} must define allocation(x, graph)")
 
     def form(self, x: Any, graph: Any) -> Form:
         """How S is applied. By default, from `allocation`."""
-        if not self.fixed:
+        if not self.fixed or (graph is not None and graph._live):
             return Dense(self._whole(x, graph, BUDGET))
         return self._kept_form(x, graph)
 
@@ -98,8 +126,16 @@ class Layer(nn.Module):
         """A layer with the sizes and options of a module named in `replaces`."""
         raise NotImplementedError
 
-    def forward(self, x: Signal, graph: Graph | None = None) -> Tensor:
-        x = self._checked(x, graph)
+    def forward(
+        self,
+        x: Signal,
+        graph: Graph | Tensor | None = None,
+        edge_weight: Tensor | None = None,
+        **named: Tensor | None,
+    ) -> Tensor:
+        """`graph` may be PyG's `edge_index`. The layer's `arc_input` then follows it, and
+        `edge_attr`, `edge_type` and `batch` may be named."""
+        x = self._checked(x, graph := self._graph_of_call(x, graph, edge_weight, **named))
         form, theta, shapes = self._prepare(x, graph)
         order = planner.choose(form.work(shapes), shapes, self.order)
         with without_autocast(shapes.device):
@@ -107,6 +143,7 @@ class Layer(nn.Module):
 
     def explain(self, x: Signal, graph: Graph | None = None) -> str:
         """Print, and return, the order of contraction for this input and the costs behind it."""
+        graph = self._graph_of_call(x, graph)
         form, _, shapes = self._prepare(self._checked(x, graph), graph)
         options = form.work(shapes)
         chosen = planner.choose(options, shapes, self.order)
@@ -116,6 +153,7 @@ class Layer(nn.Module):
         elif len(options) > 1:
             for order, work in options.items():
                 lines.append(f"  {order}: cost {planner.estimate_ms(work, shapes.device):.3g}")
+        lines += [f"  {advice}" for advice in [self._speed_advice(form)] if advice]
         print(text := "\n".join(lines))
         return text
 
@@ -134,7 +172,7 @@ class Layer(nn.Module):
         `sparse=True` and `slices=[k, …]` read S from the layer's form, where it has one, and
         never build it whole. Dropout is left out.
         """
-        x = self._checked(x, graph)
+        x = self._checked(x, graph := self._graph_of_call(x, graph))
         chosen = range(self.slices) if slices is None else slices
         if slices is not None and not (len(slices) and all(self._has(k) for k in slices)):
             raise ValueError(f"slices must be some of 0 to {self.slices - 1}, got {list(slices)}")
@@ -146,8 +184,9 @@ class Layer(nn.Module):
         try:
             self.eval()
             with without_autocast(x.device.type):
+                whole = not self._has_form
                 form = (
-                    self.form(x, graph) if self._has_form else Dense(self._whole(x, graph, budget))
+                    Dense(self._whole(x, graph, budget)) if whole else self._checked_form(x, graph)
                 )
                 part = form.select(torch.as_tensor(chosen, device=x.device).long()).to(x.dtype)
         finally:
@@ -160,6 +199,7 @@ class Layer(nn.Module):
 
     def _orders(self, x: Signal, graph: Graph | None) -> list[str]:
         """The orders of contraction on offer for this input, the planner's choice first."""
+        graph = self._graph_of_call(x, graph)
         form, _, shapes = self._prepare(self._checked(x, graph), graph)
         options = form.work(shapes)
         return list(dict.fromkeys([planner.choose(options, shapes), *options]))
@@ -191,13 +231,21 @@ class Layer(nn.Module):
                 f"{type(self).__name__}.allocation must return a tensor "
                 f"[slices, targets, sources] = {list(expected)}, got {got}"
             )
-        if self.fixed and s.requires_grad:
+        if self.fixed and s.requires_grad and not getattr(graph, "_live", False):
             raise ValueError(f"{type(self).__name__}'s S depends on parameters: set fixed = False")
         return (s if s.layout == torch.strided else s.to_dense()).to(x.device, x.dtype)
 
     def _contracted(self, s: Tensor, x: Tensor) -> Tensor:
         """Θ·S·x by dense algebra."""
         return contract(self.theta, s, x)
+
+    def _by_definition(self, x: Signal, graph: Graph | None) -> Tensor:
+        """The layer's output, from its dense S."""
+        s = self.materialize(x, graph)
+        y = on_sparse(self.theta, s, x) if isinstance(x, Sparse) else self._contracted(s, x)
+        if self._bias_by_slice is not None:
+            y = y + torch.einsum("...kj,qk->...jq", s.sum(-1), self._bias_by_slice)
+        return y if self.bias is None else y + self.bias
 
     def _sides(self, x: Signal) -> tuple[int, int]:
         """(J, I)."""
@@ -215,10 +263,54 @@ class Layer(nn.Module):
         """How many vertices x must have; None for any number."""
         if not isinstance(graph, Graph):
             raise ValueError(
-                f"{type(self).__name__} needs a unified.Graph, got {type(graph).__name__}: "
-                "make one with Graph(edge_index, num_vertices), and keep it between calls"
+                f"{type(self).__name__} needs a unified.Graph or an edge_index, got "
+                f"{type(graph).__name__}: Graph.from_sparse and its like make one from a matrix"
             )
         return graph.num_vertices
+
+    def _graph_of_call(
+        self,
+        x: Signal | None,
+        graph: Any,
+        values: Tensor | None = None,
+        *,
+        edge_index: Tensor | None = None,
+        edge_attr: Tensor | None = None,
+        edge_type: Tensor | None = None,
+        batch: Tensor | None = None,
+    ) -> Any:
+        """The graph that a call means. `_checked` refuses anything else."""
+        graph = edge_index if graph is None else graph
+        if isinstance(graph, Graph):
+            if any(one is not None for one in (values, edge_attr, edge_type, batch)):
+                raise ValueError("a Graph holds its own weights, features, types and parts")
+            return graph if self.arc_input == "weight" else graph._described or graph
+        listed = isinstance(graph, Tensor) and graph.layout == torch.strided
+        if not (listed and self._on_graph and isinstance(x, Tensor | Sparse) and len(x.shape) > 1):
+            return graph
+        on_arcs = {"weight": None, "features": edge_attr, "types": edge_type}
+        on_arcs[self.arc_input if on_arcs[self.arc_input] is None else "weight"] = values
+        return graph_of(graph, x.shape[-2], *on_arcs.values(), batch)
+
+    def _checked_form(self, x: Signal, graph: Graph | None) -> Form:
+        # A fixed S reads no more of x than its type.
+        dense = isinstance(x, Sparse) and not (self.fixed or self.form_takes_sparse)
+        try:
+            form = self.form(x.to_dense() if dense else x, graph)
+        except OffTape:
+            return Dense(self._whole(x, graph, BUDGET))
+        if not isinstance(form, Form):
+            raise ValueError(f"{type(self).__name__}.form must return one of unified.forms")
+        return form
+
+    def _speed_advice(self, form: Form) -> str:
+        if self._has_form or not isinstance(form, Dense) or form.allocation.numel() < SLOW:
+            return ""
+        cost = "applies" if self.fixed else "builds and applies"
+        return (
+            f"{type(self).__name__} has no form, so each call {cost} a dense S of "
+            f"{form.allocation.numel():,} numbers: define form(x, graph) to make it fast"
+        )
 
     def _checked(self, x: Signal, graph: Graph | None) -> Signal:
         name, weight, vertices = type(self).__name__, self.weight, self._vertices(graph)
@@ -246,22 +338,12 @@ class Layer(nn.Module):
 
     def _prepare(self, x: Signal, graph: Graph | None) -> tuple[Form, Tensor, planner.Shapes]:
         with without_autocast(x.device.type):
-            form = self.form(x, graph)
-            if not isinstance(form, Form):
-                raise ValueError(f"{type(self).__name__}.form must return one of unified.forms")
+            form = self._checked_form(x, graph)
             theta = self.theta if form.theta is None else form.theta
-        recording = torch.is_grad_enabled()
-        shapes = planner.Shapes(
-            batch=math.prod(x.shape[:-2]),
-            sources=x.shape[-2],
-            p=theta.shape[1],
-            q=theta.shape[0],
-            sparse=isinstance(x, Sparse),
-            x_gradient=recording and isinstance(x, Tensor) and x.requires_grad,
-            theta_gradient=recording and theta.requires_grad,
-            device=x.device.type,
-        )
-        return form, theta, shapes
+        if not self._told_slow and (advice := self._speed_advice(form)):
+            self._told_slow = advice
+            warnings.warn(advice, SlowLayer, stacklevel=1)
+        return form, theta, planner.shapes_of(x, theta)
 
     @torch.compiler.disable
     def _kept_form(self, x: Signal, graph: Graph) -> Form:

@@ -5,8 +5,14 @@ Each form counts the work of each order from the shapes alone; this module price
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from unified.sparse import Sparse
 
 PROPAGATE_FIRST, MIX_FIRST, WEIGHTS_FIRST = ORDERS = (
     "propagate-first",
@@ -39,6 +45,20 @@ class Shapes(NamedTuple):
     def after(self) -> int:
         """The same, when it comes after Θ."""
         return 1 + (self.x_gradient or self.theta_gradient)
+
+
+def shapes_of(x: Tensor | Sparse, theta: Tensor) -> Shapes:
+    recording = torch.is_grad_enabled()
+    return Shapes(
+        batch=math.prod(x.shape[:-2]),
+        sources=x.shape[-2],
+        p=theta.shape[1],
+        q=theta.shape[0],
+        sparse=isinstance(x, Sparse),
+        x_gradient=recording and isinstance(x, Tensor) and x.requires_grad,
+        theta_gradient=recording and theta.requires_grad,
+        device=x.device.type,
+    )
 
 
 class Work(NamedTuple):

@@ -80,7 +80,7 @@ class Problem(NamedTuple):
 
 def arcs_at(graph: Graph) -> np.ndarray:
     """For each vertex, how many arcs go into it and out of it."""
-    arcs = graph._matrix
+    arcs = graph._shape._merged
     return np.diff(arcs.indptr) + np.bincount(arcs.indices, minlength=graph.num_vertices)
 
 
@@ -89,7 +89,7 @@ def _outwards(graph: Graph) -> np.ndarray:
 
     Those are the largest hub, a loop and an isolated vertex, if the graph has them.
     """
-    arcs, degree = graph._matrix, arcs_at(graph)
+    arcs, degree = graph._shape._merged, arcs_at(graph)
     seeded = np.searchsorted(arcs.indptr, np.random.default_rng(0).integers(arcs.nnz), "right") - 1
     loop, isolated = np.flatnonzero(arcs.diagonal())[:1], np.flatnonzero(degree == 0)[:1]
     turn = np.full(graph.num_vertices, graph.num_vertices)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,11 +26,39 @@ def call_each(module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Tensor:
 
 
 @dataclass(frozen=True)
+class Each:
+    """The call of a module that refuses a batch of signals.
+
+    `on_arcs` gives its keywords from the graph. With `twice`, x is its x₀ as well.
+    """
+
+    on_arcs: Callable[[Graph], dict[str, Tensor]] | None = None
+    twice: bool = False
+
+    def options(self, graph: Graph, like: Tensor) -> dict[str, Tensor]:
+        given = self.on_arcs(graph) if self.on_arcs else {}
+        return {k: v.to(like.dtype) if v.is_floating_point() else v for k, v in given.items()}
+
+    def __call__(self, module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Tensor:
+        options = self.options(graph, x)
+
+        def one(signal: Tensor, edge_index: Tensor) -> Tensor:
+            return module(*[signal] * (1 + self.twice), edge_index, **options)
+
+        return call_each(one, x, graph)
+
+
+def weights_of(graph: Graph) -> dict[str, Tensor]:
+    return {"edge_weight": graph.weight}
+
+
+@dataclass(frozen=True)
 class Reference:
     """Another library's version of a layer.
 
     `weights` maps each parameter of `module` to the view of our parameters that it equals, so
-    one table serves for copying both ways and for comparing gradients. `call(module, x, graph)`
+    one table serves for copying both ways and for comparing gradients. None marks one that
+    the module lacks, or never reads. `call(module, x, graph)`
     applies the module to x in our layout. `caveat` says what the module doesn't hold.
     `takes_adjacency` is set where torch-sparse's `SparseTensor` gives the same function.
     """
@@ -45,10 +74,92 @@ class Reference:
         return {name: view for name, view in self.weights.items() if view is not None}
 
 
+def require_same_parts(layer: Layer, reference: Reference, theirs: Mapping[str, Tensor]) -> None:
+    if extra := (theirs.keys() - reference.weights.keys()) | (
+        reference.state.keys() - theirs.keys()
+    ):
+        raise ValueError(f"{type(layer).__name__} has no counterpart of {', '.join(sorted(extra))}")
+
+
 def slice_weights(layer: Layer) -> dict[str, Tensor | None]:
     """For PyG's layers that keep one `Linear` per slice."""
     linears = {f"lins.{k}.weight": layer.weight[:, :, k] for k in range(layer.slices)}
     return {**linears, "bias": layer.bias}
+
+
+def prefixed(prefix: str, module: nn.Module) -> dict[str, Tensor | None]:
+    """For a module of ours that the reference has too, under this name."""
+    return dict(module.state_dict(prefix=f"{prefix}.", keep_vars=True))
+
+
+class Joined(nn.Module):
+    """A layer of PyG's with what ours has besides: a `Linear` before or after it, and a bias.
+
+    With `twice` it reads x₀, which is x where none is given.
+    """
+
+    twice = False
+
+    def __init__(self, propagation: nn.Module, parts: dict[str, Tensor], twice: bool) -> None:
+        from torch_geometric.nn import Linear
+
+        super().__init__()
+        for name in ("lin", "after"):
+            if (weight := parts.get(f"{name}.weight")) is not None:
+                self.add_module(name, Linear(weight.shape[1], weight.shape[0], bias=False))
+        self.propagation, self.twice = propagation, twice
+        self.bias = nn.Parameter(torch.zeros(len(parts["bias"]))) if "bias" in parts else None
+
+    def forward(self, x: Tensor, *arcs: Any, x_0: Tensor | None = None, **options: Any) -> Tensor:
+        before, after = (self._modules.get(name) or nn.Identity() for name in ("lin", "after"))
+        signals = [x := before(x)] + [x if x_0 is None else before(x_0)] * self.twice
+        y: Tensor = after(self.propagation(*signals, *arcs, **options))
+        return y if self.bias is None else y + self.bias
+
+
+def joined(
+    inner: Reference,
+    *,
+    before: Tensor | nn.Linear | None = None,
+    after: Tensor | None = None,
+    bias: Tensor | None = None,
+    always: bool = False,
+) -> Reference:
+    """The reference between these weights of ours. With none, it is left bare unless `always`."""
+    first = before.weight if isinstance(before, nn.Linear) else before
+    given = {"lin.weight": first, "after.weight": after, "bias": bias}
+    parts = {name: weight for name, weight in given.items() if weight is not None}
+    if not (parts or always):
+        return inner
+    call, twice = inner.call, isinstance(inner.call, Each) and inner.call.twice
+    weights = {f"propagation.{name}": view for name, view in inner.weights.items()} | parts
+    return dataclasses.replace(
+        inner,
+        module=Joined(inner.module, parts, twice),
+        weights=weights,
+        call=dataclasses.replace(call, twice=False) if isinstance(call, Each) else call,
+    )
+
+
+def after_linear(layer: Layer, propagation: nn.Module) -> Reference:
+    """For a propagation of PyG's that has no weights."""
+    inner = Reference(propagation, {}, takes_adjacency=True)
+    return joined(inner, before=layer.weight[:, :, 0], bias=layer.bias)
+
+
+def linear_maps(network: nn.Module) -> list[Any]:
+    """torch's and PyG's, in the order in which the network holds them."""
+    from torch_geometric.nn import Linear
+
+    return [part for part in network.modules() if type(part) in (nn.Linear, Linear)]
+
+
+def one_input(*linears: nn.Module) -> tuple[int, int]:
+    """The channels in and out of these linear maps, which must all read the same signal."""
+    if len({linear.weight.shape[1] for linear in linears}) > 1:  # type: ignore[index]
+        raise ValueError("two different in_channels (a bipartite layer) are not supported")
+    q, p = linears[0].weight.shape  # type: ignore[misc]
+    return p, q
 
 
 def require(module: nn.Module, **supported: Any) -> None:

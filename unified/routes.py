@@ -11,13 +11,12 @@ import torch
 from torch import Tensor
 
 from unified import planner
-from unified.forms.base import Signal, sparse_tensor
+from unified.forms.base import Signal
 from unified.graph import Graph
 from unified.kernels.torch_backend import quiet_sparse
 from unified.layer import Layer
 from unified.problems import Problem
 from unified.pyg import Reference, reference_of
-from unified.sparse import Sparse
 
 Route = Callable[[Any], Tensor]
 FEW_PARAMETERS = 1 << 16
@@ -38,13 +37,9 @@ class Reach(enum.Enum):
 
 def routes_of(problem: Problem, reach: Reach, sparse: bool) -> dict[str, Route]:
     layer, _, graph = problem
-
-    def by_definition(x: Signal) -> Tensor:
-        s = layer.materialize(x, graph)
-        y = _on_sparse(layer.theta, s, x) if isinstance(x, Sparse) else layer._contracted(s, x)
-        return y if layer.bias is None else y + layer.bias
-
-    routes: dict[str, Route] = {"dense": by_definition} if reach.dense else {}
+    routes: dict[str, Route] = (
+        {"dense": lambda x: layer._by_definition(x, graph)} if reach.dense else {}
+    )
     routes["optimised"] = lambda x: layer(x, graph)
     if reach is Reach.DEFINITION:
         return routes
@@ -66,13 +61,6 @@ def routes_of(problem: Problem, reach: Reach, sparse: bool) -> dict[str, Route]:
         second = planner.choose({k: v for k, v in options.items() if k != first} or options, shapes)
         routes[f"optimised {second}"] = _varied(problem, "order", second)
     return routes
-
-
-def _on_sparse(theta: Tensor, s: Tensor, x: Sparse) -> Tensor:
-    """Θ·S·x on torch's own sparse product."""
-    entries = sparse_tensor(torch.stack(x.ends()), x.values[:, 0], x.shape)
-    mixed = torch.sparse.mm(entries, theta.permute(1, 2, 0).flatten(1))
-    return torch.einsum("kji,ikq->jq", s, mixed.unflatten(1, (len(s), -1)))
 
 
 def _varied(problem: Problem, setting: str, value: str) -> Route:

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from unified.kernels import modes, ops, plain
+from unified.kernels import modes, ops, pairs
 from unified.kernels.rows import Rows, both_ways
 
 
@@ -42,11 +42,32 @@ class Sparse:
         matrix.sum_duplicates()
         rows, columns = both_ways(matrix.indptr, matrix.indices, matrix.shape, torch.device("cpu"))
         values = torch.tensor(matrix.data, dtype=dtype, device="cpu")[:, None]
+        return cls(values, rows, columns)._placed(device)
+
+    @classmethod
+    def indexing(cls, row: Tensor, column: Tensor, shape: tuple[int, int]) -> tuple[Sparse, Tensor]:
+        """1 at these entries, which may repeat; and for each of its own, which of these it is."""
+        place = (row.long() * shape[1] + column).argsort(stable=True)
+        starts = np.pad(np.bincount(row.numpy(force=True), minlength=shape[0]).cumsum(), (1, 0))
+        indexed = both_ways(starts, column[place].numpy(force=True), shape, row.device)
+        ones = torch.ones((), dtype=torch.float64, device=row.device).expand(len(row), 1)
+        return cls(ones, *indexed), place.int()
+
+    def constant(self, dtype: torch.dtype, device: torch.device) -> Sparse:
+        """One matrix on the CPU, without its zeros and ready for many products."""
+        if (self.values == 0).any():
+            (matrix := self.to_scipy()).eliminate_zeros()
+            return Sparse.from_scipy(matrix, dtype, device)
+        return self.with_values(self.values.to(dtype).contiguous())._placed(device)
+
+    def _placed(self, device: torch.device) -> Sparse:
+        rows, columns, values = self.rows, self.columns, self.values
         transposed = values[columns.order]
         symmetric = all(map(torch.equal, (*rows[:2], values), (*columns[:2], transposed)))
-        rows, columns = (Rows(*(part.to(device) for part in one)) for one in (rows, columns))
+        rows, columns = rows.to(device), columns.to(device)
         values = values.to(device)
-        return cls(values, rows, columns, values if symmetric else transposed.to(device), symmetric)
+        transposed = values if symmetric else transposed.to(device)
+        return Sparse(values, rows, columns, transposed, symmetric)
 
     @classmethod
     @torch.compiler.disable
@@ -87,7 +108,13 @@ class Sparse:
 
     def to_dense(self) -> Tensor:
         """[J, I], for H = 1."""
-        return self.values.new_zeros(self.shape).index_put(self.ends(), self.values[:, 0])
+        zeros = self.values.new_zeros(self.shape)
+        return zeros.index_put(self.ends(), self.values[:, 0], accumulate=True)
+
+    def to_scipy(self) -> sp.csr_array:
+        """A copy in float64, for H = 1."""
+        parts = (self.values[:, 0].double(), self.rows.index, self.rows.starts)
+        return sp.csr_array(tuple(p.numpy(force=True) for p in parts), self.shape, copy=True)
 
     def times(
         self,
@@ -126,9 +153,40 @@ class Sparse:
             )
         return ops.attend(source, target, *self.rows, *self.columns, slope, backend)
 
-    def softmax(self, scores: Tensor) -> Tensor:
+    def softmax(self, scores: Tensor, backend: str = "auto") -> Tensor:
         """Each row's softmax of any scores [entries, H]."""
-        return plain.softmax(scores, self.rows)
+        if scores.dim() != 2 or len(scores) != len(self.values):
+            raise ValueError(f"scores must be [{len(self.values)}, H], got {list(scores.shape)}")
+        return pairs.softmax_of(scores, self.rows, backend)
+
+    def dots(self, target: Tensor, source: Tensor, backend: str = "auto") -> Tensor:
+        """target[j, h] · source[i, h] at each entry: [J, H, C], [I, H, C] → [entries, H]."""
+        self._fit(target, source)
+        return ops.sample(target, source, *self.rows, *self.columns, backend)
+
+    def rectified(
+        self, target: Tensor, source: Tensor, probe: Tensor, slope: float, backend: str = "auto"
+    ) -> Tensor:
+        """probe[h] · LeakyReLU(target[j, h] + source[i, h]) at each entry, for probe [H, C]."""
+        self._fit(target, source)
+        if probe.shape != source.shape[1:] or probe.dtype != source.dtype:
+            raise ValueError(f"the probe must be {list(source.shape[1:])}, in the signals' type")
+        return pairs.rectify(target, source, probe, self.rows, self.columns, slope, backend)
+
+    def gated(self, target: Tensor, source: Tensor, x: Tensor, backend: str = "auto") -> Tensor:
+        """Each row's sum of σ(target[j] + source[i]) ⊙ x[i]: [J or I, H, C] → [J, H, C]."""
+        self._fit(target, source)
+        self._fit(target, x)
+        return pairs.gate(target, source, x, self.rows, self.columns, backend)
+
+    def _fit(self, target: Tensor, source: Tensor) -> None:
+        wanted = [(count, *source.shape[1:]) for count in self.shape]
+        alike = source.dim() == 3 and source.dtype == target.dtype
+        if not alike or [target.shape, source.shape] != wanted:
+            raise ValueError(
+                f"{target.dtype} {list(target.shape)} and {source.dtype} {list(source.shape)} "
+                f"don't fit a pattern of shape {list(self.shape)}"
+            )
 
     def eigenpairs(self) -> tuple[Tensor, Tensor]:
         """Eigenvalues (float64) and eigenvectors of a symmetric matrix, computed once."""

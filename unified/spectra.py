@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse as sp
 import torch
 from scipy.sparse.linalg import eigsh
 from torch import Tensor
@@ -21,7 +22,10 @@ class UnsuitableGraph(ValueError):
 
 @dataclass(frozen=True)
 class Fourier:
-    """L = basis · diag(frequencies) · basisᵀ, in float64, with the frequencies rising."""
+    """L = basis · diag(frequencies) · basisᵀ, in float64, with the frequencies rising.
+
+    On a batch, each vector of the basis lies within one of its graphs.
+    """
 
     frequencies: Tensor
     basis: Tensor
@@ -62,26 +66,48 @@ def require_undirected(graph: Graph, what: str) -> None:
         raise UnsuitableGraph(f"{what} needs an undirected graph, and this one is directed")
 
 
+def members(graph: Graph) -> list[Tensor]:
+    """The vertices of each graph of a batch, on the CPU; or of the one graph."""
+    if graph._parts is None:
+        return [torch.arange(graph.num_vertices, device="cpu")]
+    sizes = graph._parts.unique(return_counts=True)[1].tolist()
+    return list(graph._parts.argsort(stable=True).split(sizes))
+
+
 def _eigenpairs(graph: Graph, normalization: str | None) -> tuple[Tensor, Tensor]:
     matrix = torch.from_numpy(laplacian(graph, normalization).toarray())
     frequencies, basis = matrix.diagonal().clone(), torch.eye(len(matrix), dtype=matrix.dtype)
     # Isolated vertices keep their unit vectors, so that no filter mixes padding into a signal.
-    joined = (matrix.count_nonzero(1) > 1).nonzero()[:, 0]
-    block = (joined[:, None], joined)
-    frequencies[joined], basis[block] = torch.linalg.eigh(matrix[block])
+    linked = matrix.count_nonzero(1) > 1
+    for part in members(graph):
+        joined = part[linked[part]]
+        block = (joined[:, None], joined)
+        frequencies[joined], basis[block] = torch.linalg.eigh(matrix[block])
     order = frequencies.argsort(stable=True)
     return frequencies[order].clamp(min=0), basis[:, order]
 
 
 def lambda_max(graph: Graph, normalization: str | None = "sym") -> float:
     """The Laplacian's largest eigenvalue, by a sparse solver with a fixed start."""
+    return float(lambda_max_by_vertex(graph, normalization).max())
+
+
+def lambda_max_by_vertex(graph: Graph, normalization: str | None) -> Tensor:
+    """For each vertex, λmax of its own graph in a batch."""
     require_undirected(graph, "the exact λmax")
     # The random-walk Laplacian is similar to the normalised one.
-    return graph.cached(_largest_eigenvalue, "sym" if normalization == "rw" else normalization)
+    return graph.cached(_by_vertex, "sym" if normalization == "rw" else normalization)
 
 
-def _largest_eigenvalue(graph: Graph, normalization: str | None) -> float:
-    matrix, n = laplacian(graph, normalization), graph.num_vertices
+def _by_vertex(graph: Graph, normalization: str | None) -> Tensor:
+    matrix, found = laplacian(graph, normalization), np.empty(graph.num_vertices)
+    for part in map(Tensor.numpy, members(graph)):
+        found[part] = _largest(matrix if len(part) == len(found) else matrix[part][:, part])
+    return torch.from_numpy(found)
+
+
+def _largest(matrix: sp.csr_array) -> float:
+    n = matrix.shape[0]
     if matrix.count_nonzero() == np.count_nonzero(matrix.diagonal()):
         return float(matrix.diagonal().max())
     if n <= 64:  # ARPACK needs more vertices than Lanczos vectors

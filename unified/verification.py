@@ -58,6 +58,8 @@ def verify(
         raise ValueError(f"x of shape {list(x.shape)} holds nothing to compare")
     if isinstance(x, Tensor) and x.layout != torch.strided:
         x = Sparse.from_tensor(x.detach()) if x.dim() == 2 else x.to_dense()
+    with torch.no_grad():
+        graph = layer._graph_of_call(x, graph)
     layer._checked(_cast(x, layer.weight.dtype), graph)
     whole = Problem(layer, x, graph if isinstance(graph, Graph) else None)
     comparisons: list[Comparison] = []
@@ -183,6 +185,9 @@ def _compare(
     if layer.bias is not None:
         bias = torch.randn(layer.bias.shape).to(layer.bias) * (x_size * theta_size or 1.0) / 4
         layer.bias.data.mul_(0).add_(bias)  # a NaN stays
+    for name, other in layer.named_parameters():
+        if name.endswith(("_bias", ".bias")) and not other.any():  # a 0 would hide its fault
+            other.data.add_(torch.randn(other.shape).to(other) * (x_size * theta_size or 1.0) / 4)
 
     routes = routes_of(problem, reach, isinstance(given.x, Sparse))
     if "reference" not in routes and reach is Reach.ALL:

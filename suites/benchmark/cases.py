@@ -10,6 +10,7 @@ from typing import Any
 GROUPS = {
     "steps": "Whole training steps",
     "large": "One layer on the large graph",
+    "atlas": "The atlas on the large graph",
     "small": "One layer on a small graph",
     "dense": "FC and Conv",
     "arcs": "Cost against arcs",
@@ -27,6 +28,20 @@ OPTIONS: dict[str, dict[str, Any]] = {
 FIXED = ("gcn", "chebnet", "tagcn")
 # The large graph has the size of ogbn-arxiv: these vertices, and this many pairs drawn.
 VERTICES, PAIRS = 169_343, 1_166_243
+# The other layers that run on the large graph, with their options there.
+ATLAS: dict[str, dict[str, Any]] = {
+    **{name: {} for name in ("graphconv", "lg", "clustergcn", "le", "mf", "dirgnn", "gcnii")},
+    "ssg": {"hops": 3},
+    "mixhop": {"powers": [0, 1, 2, 3]},
+    **{name: {"heads": 8} for name in ("gatv2", "transformer", "eg", "gps")},
+    **{name: {} for name in ("agnn", "fagcn", "feast", "resgated")},
+    "rgcn": {"relations": 8},
+    **{name: {"edge_dim": 2} for name in ("monet", "nnconv", "pdn", "splinecnn")},
+    **{name: {} for name in ("gin", "arma", "gatedgraph", "antisymmetric")},
+    **{name: {} for name in ("bernnet", "chebnetii", "jacobiconv")},
+}
+# PyG's NNConv holds a matrix for each arc, and GPS attends to every pair of vertices.
+FEWER_PAIRS = {"nnconv": 30_000, "gps": 100_000}
 PYG_FORMS = ("edge_index", "csr", "sparse_tensor", "compiled")
 
 
@@ -61,8 +76,8 @@ def every_case(
 ) -> list[Case]:
     """The cases of these models, with graphs of `scale` times the size and no peer in `skip`.
 
-    A model outside the core six, a user's among them, is timed on the small graph. For a `gpu`,
-    cuSPARSE is a peer too.
+    A model outside the core six, a user's among them, is timed on the small graph, and one of
+    `ATLAS` on the large one too. For a `gpu`, cuSPARSE is a peer too.
     """
     cases = [*_steps(), *_dense()]
     for model in models:
@@ -70,6 +85,7 @@ def every_case(
             cases += _graph_layer(model)
         elif model not in ("fc", "conv"):
             cases.append(_small(model))
+        cases += _atlas(model)
     cases = list(map(_with_cusparse, cases)) if gpu else cases
     chosen = [_adjusted(case, scale, skip) for case in cases if case.model in models]
     return sorted(chosen, key=lambda case: list(GROUPS).index(case.group))
@@ -112,6 +128,18 @@ def _small(model: str) -> Case:
     sizes: dict[str, Any] = {"vertices": 2708, "pairs": 5278, "p": 64, "q": 64}
     options = OPTIONS.get(model, {})
     return Case("small", model, "64 → 64", (*PYG_FORMS, "einsum"), options=options, **sizes)
+
+
+def _atlas(model: str) -> list[Case]:
+    pairs = FEWER_PAIRS.get(model, PAIRS)
+    sizes: dict[str, Any] = {"vertices": round(pairs * VERTICES / PAIRS), "pairs": pairs}
+    variants = [ATLAS[model]] if model in ATLAS else []
+    variants += [{"heads": 8, "edge_dim": 2}] if model in ("gat", "gatv2") else []
+    labels = (", ".join(f"{key} {value}" for key, value in one.items()) for one in variants)
+    return [
+        Case("atlas", model, label or "defaults", PYG_FORMS, options=options, **sizes)
+        for label, options in zip(labels, variants, strict=True)
+    ]
 
 
 def _graph_layer(model: str) -> list[Case]:

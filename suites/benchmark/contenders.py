@@ -21,7 +21,7 @@ from suites.planning import planner
 from suites.planning.experiments import Experiment
 from suites.trials.setup import Setup
 from suites.trials.step import Step, make_optimiser
-from unified import Graph, contract, layers
+from unified import Block, Graph, contract, layers
 
 OURS = "ours"
 LABELS = {
@@ -88,6 +88,12 @@ def _form(peer: str) -> str:
 def _layers(case: Case, device: str) -> Field:
     (kind,) = registry.layers_named([case.model]).values()
     graph = skewed_graph(case.vertices, case.pairs)
+    on_arcs: dict[str, Any] = {}
+    if size := case.options.get("edge_dim"):
+        on_arcs["features"] = torch.rand(graph.num_arcs, size)
+    if size := case.options.get("relations"):
+        on_arcs["types"] = torch.randint(size, (graph.num_arcs,))
+    graph = Graph(graph.edge_index, case.vertices, **on_arcs) if on_arcs else graph
     layer = kind.layer(case.p, case.q, graph, case.shape, case.options).to(device)
     batch, flat = (case.batch,) if case.batch else (), isinstance(layer, layers.FC)
     before, after = ((c, 1) if flat else (case.vertices, c) for c in (case.p, case.q))
@@ -101,17 +107,19 @@ def _layers(case: Case, device: str) -> Field:
         inputs = [t for t in (x, *owner.parameters()) if t.requires_grad]
         return Contender(
             torch.no_grad()(lambda: call(x)),
-            lambda: torch.autograd.grad(call(x), inputs, direction),
+            lambda: torch.autograd.grad(call(x), inputs, direction, allow_unused=True),
         )
 
     def ours(order: str = "auto") -> Contender:
         # A graph of its own, so that set-up counts the building of its operators.
-        own = Graph(graph.edge_index, case.vertices) if given else None
+        own = Graph(graph.edge_index, case.vertices, **on_arcs) if given else None
         twin = copy.deepcopy(layer)
         twin.order = order
         return running(lambda x: twin(x, own), twin)
 
     def einsum() -> Contender:
+        if isinstance(layer, Block) or layer._bias_by_slice is not None:
+            return running(lambda x: layer._by_definition(x, given), layer)
         kept = layer.materialize(x, given)
         bias = 0 if layer.bias is None else layer.bias
 
@@ -129,11 +137,12 @@ def _layers(case: Case, device: str) -> Field:
 
     def bytes_needed(name: str) -> float:
         """From the peaks on the large graph, rounded up."""
+        slices = min(layer.slices, 8) if case.group == "atlas" else layer.slices
         numbers = max(1, case.batch) * max(case.p, case.q)
-        signals = (8 + layer.slices * bool(given)) * case.vertices * numbers
+        signals = (8 + slices * bool(given)) * case.vertices * numbers
         attention = not layer.fixed
         if name == OURS or name not in case.peers:
-            return 4 * signals + graph.num_arcs * (100 + 20 * layer.slices * attention)
+            return 4 * signals + graph.num_arcs * (100 + 20 * slices * attention)
         gathers = attention or name in ("edge_index", "compiled")
         return 4 * signals + graph.num_arcs * (200 + 4 * numbers * gathers * (3 + 2 * attention))
 

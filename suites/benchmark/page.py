@@ -33,6 +33,10 @@ LEADS = {
     "fused Adam and, for ChebNet and TAGCN, channels mixed before they are propagated.",
     "large": "Degrees are heavy-tailed, and x needs a gradient. ChebNet has 3 terms, TAGCN 3 hops "
     "and GAT 8 heads.",
+    "atlas": "128 → 128 channels, forward and backward, on the large graph or on one with as many "
+    f"arcs as PyG's layer can take. There are at least {race.ATLAS_ROUNDS} rounds, and a peer that "
+    f"takes over {race.OUTRUN} times as long as the best in the first sits the others out. PyG "
+    "keeps its operator wherever it can. The arcs' features and types are drawn at random.",
     "small": "The same layers on a graph of Cora's size, where the dense S fits.",
     "dense": "A batch of 100. Conv has 5 × 5 filters.",
     "arcs": "Forward and backward at 128 → 128 channels, with the large graph's mean degree. The "
@@ -95,6 +99,9 @@ def line(result: Result) -> str:
 def _section(folder: Path, group: str, some: list[Result], setting: Any) -> Iterator[str]:
     if group == "planner":
         yield _table(["Layer", "Shape", "Orders", "Choice over best"], [*map(_orders, some)], 3)
+    elif group == "atlas":
+        head = ["Case", "PyG's fastest", "Arcs", "Ours", "PyG's", "Ratio", "Our MiB", "PyG's least"]
+        yield _table(head, [*map(_against_the_best, some)], 2)
     elif group in ("arcs", "terms"):
         if plots.draw(folder / f"{group}.png", some, group, setting["device"]):
             yield f"![Time and memory against {group}]({group}.png)"
@@ -131,6 +138,17 @@ def _row(result: Result, entry: Entry, width: int) -> list[str]:
     cells.append(f"{entry.train_ms[1] / ours.train_ms[1]:.2f}" if ours else "")
     setup = (entry.setup_ms or 0) + (entry.first_ms or 0)
     return [*cells, _number(entry.peak_mib or 0), _number(setup / 1e3)]
+
+
+def _against_the_best(result: Result) -> list[str]:
+    ours, arcs = result.timed.get(OURS), f"{result.facts.get('arcs', 0):,}"
+    peers = [entry for name, entry in result.timed.items() if name != OURS]
+    time, peak = (_number(ours.train_ms[1]), _number(ours.peak_mib or 0)) if ours else ("", "")
+    if not (ours and peers):
+        return [_named(result), "", arcs, time, "", "", peak, ""]
+    best, least = min(peers, key=lambda e: e.train_ms[1]), min(e.peak_mib or 0 for e in peers)
+    theirs, ratio = _number(best.train_ms[1]), f"{best.train_ms[1] / ours.train_ms[1]:.2f}"
+    return [_named(result), LABELS[best.contender], arcs, time, theirs, ratio, peak, _number(least)]
 
 
 def _orders(result: Result) -> list[str]:

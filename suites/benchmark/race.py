@@ -26,6 +26,9 @@ from unified.kernels.torch_backend import quiet_sparse
 # Of float32 outputs, relative to their size. A hub of the large graph sums 10⁴ terms.
 TOLERANCE = 1e-4
 FEWEST_ROUNDS, MOST_ROUNDS = 5, 200
+# In the atlas a peer's call takes seconds. So there are fewer rounds, and a peer that takes this
+# many times as long as the best in the first sits the others out.
+ATLAS_ROUNDS, OUTRUN = 3, 1.5
 # A turn repeats a quick call for about this long, so that it is timed with its caches warm.
 TURN_MS, MOST_IN_A_TURN = 20.0, 20
 # A case with this many pairs runs in a process of its own, which may die for want of memory.
@@ -130,7 +133,7 @@ def race(case: Case, conditions: Conditions) -> Result:
     del expected
 
     neighbours = machine.Neighbours(device)
-    for name, times in _rounds(ready, entries, "train", conditions).items():
+    for name, times in _rounds(ready, entries, "train", conditions, case.group == "atlas").items():
         entries[name].train_ms, entries[name].calls = _quartiles(times), len(times)
     if case.group in ("large", "small", "dense"):
         for name, times in _rounds(ready, entries, "forward", conditions).items():
@@ -153,15 +156,22 @@ def _warm_up(contender: Contender, entry: Entry, device: str) -> None:
 
 
 def _rounds(
-    ready: dict[str, Contender], entries: dict[str, Entry], work: str, given: Conditions
+    ready: dict[str, Contender],
+    entries: dict[str, Entry],
+    work: str,
+    given: Conditions,
+    brief: bool = False,
 ) -> dict[str, list[float]]:
     """The contenders take turns, so that a drift in the machine's speed falls on all alike."""
     times: dict[str, list[float]] = {name: [] for name in ready}
     end = time.perf_counter() + given.seconds
     for done in range(MOST_ROUNDS):
-        if done >= FEWEST_ROUNDS and time.perf_counter() > end:
+        if done >= (ATLAS_ROUNDS if brief else FEWEST_ROUNDS) and time.perf_counter() > end:
             break
         for name, contender in list(ready.items()):
+            peers = [one[0] for other, one in times.items() if one and other != contenders.OURS]
+            if brief and done and name != contenders.OURS and times[name][0] > OUTRUN * min(peers):
+                continue
             turn: list[float] = []
             try:
                 while sum(turn) < TURN_MS and len(turn) < MOST_IN_A_TURN:

@@ -44,14 +44,22 @@ TARGETS = (
     *(Target(f"dense/{model}/", ("torch",), 1 / 1.1, 1 / 1.1) for model in ("fc", "conv")),
     *(Target(f"large/{model}/", PYG_FORMS, 1, 1, memory=True) for model in GRAPH_LAYERS[:3]),
     Target("large/gat/", PYG_FORMS, 3, 3, memory=True),
+    *(
+        Target(f"atlas/{model}/", PYG_FORMS, 3, 3, memory=True)
+        for model in ("gat", "gatv2", "transformer", "agnn")
+    ),
 )
+# No layer of the atlas is to be behind PyG's fastest form, and the median is to be this far ahead.
+ATLAS_MEDIAN = 2.0
+# GPS spends its time in the same kernel of torch's as PyG's does, and may tie to within this.
+TIES = {"gps": 1.1}
 # The planner's choice may take this many times as long as the best order.
 PLANNER_SLACK = 1.2
 
 
 def verdicts(results: list[Result], device: str) -> list[Verdict]:
     """Of the targets whose cases ran."""
-    return [*_ratios(results, device), *_planner(results), *_growth(results)]
+    return [*_ratios(results, device), *_atlas(results), *_planner(results), *_growth(results)]
 
 
 def _ratios(results: list[Result], device: str) -> Iterator[Verdict]:
@@ -76,6 +84,20 @@ def _ratios(results: list[Result], device: str) -> Iterator[Verdict]:
                 f"{ratio:.2f}×",
                 ratio >= wanted,
             )
+
+
+def _atlas(results: list[Result]) -> Iterator[Verdict]:
+    ratios = []
+    for one in (one for one in results if one.case.group == "atlas" and OURS in one.timed):
+        if peers := [entry.train_ms[1] for name, entry in one.timed.items() if name != OURS]:
+            ratios.append((min(peers) / one.timed[OURS].train_ms[1], one.case.model))
+    if ratios:
+        middle, against = float(np.median([ratio for ratio, _ in ratios])), "PyG's fastest form"
+        least, model = min(ratios, key=lambda pair: pair[0] * TIES.get(pair[1], 1))
+        work, wanted = f"atlas, the worst of {len(ratios)}: {model}", 1 / TIES.get(model, 1)
+        yield Verdict(work, against, f"≥ {wanted:.3g}×", f"{least:.2f}×", least >= wanted)
+        work, wanted = f"atlas, the median of {len(ratios)}", ATLAS_MEDIAN
+        yield Verdict(work, against, f"≥ {wanted:.3g}×", f"{middle:.2f}×", middle >= wanted)
 
 
 def planner_loss(result: Result) -> float:

@@ -24,6 +24,7 @@ class Layout(NamedTuple):
     graph: Graph
     shape: tuple[int, ...] | None = None
     arc_features: int = 0
+    arc_types: int = 0
 
 
 class Batch(NamedTuple):

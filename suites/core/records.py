@@ -15,6 +15,7 @@ from suites.core.identity import digest, lasting
 
 FORMAT = 2
 # The note of a trial whose layer has no S.
+OUTSIDE = "outside the formalism"
 UNVERIFIED = "not verified: it is no unified.Layer, so there is no S to check it against"
 
 

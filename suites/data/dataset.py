@@ -119,3 +119,15 @@ def stratified(labels: np.ndarray, seed: int, held_out: tuple[float, float] = HE
 
 def is_weighted(graph: Graph) -> bool:
     return bool((graph.weight != 1).any())
+
+
+def arc_types(edge_attr: Any) -> int:
+    """How many types these features mark, with a column for each; 0 if they are other numbers.
+
+    An arc that has several types has the same share of each.
+    """
+    if edge_attr is None or not len(edge_attr):
+        return 0
+    marked = edge_attr != 0
+    shares = abs(edge_attr * marked.sum(1)[:, None] - 1.0 * marked)
+    return edge_attr.shape[1] if marked.any(1).all() and (shares < 1e-5).all() else 0

@@ -76,7 +76,8 @@ def check(
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
         try:
-            layer = kind.layer(IN_CHANNELS, OUT_CHANNELS, graph, (vertices,), {"heads": HEADS})
+            graph, offered = _with_what_it_reads(kind, graph)
+            layer = kind.layer(IN_CHANNELS, OUT_CHANNELS, graph, (vertices,), offered)
             layer.to(device).backend = backend
             x = torch.randn(BATCH, vertices, IN_CHANNELS).to(device)
             x = x.view(BATCH, -1, layer.in_channels)
@@ -87,6 +88,16 @@ def check(
         except UNSUITED as reason:
             return Cell(model, name, reports, str(reason))
     return Cell(model, name, reports)
+
+
+def _with_what_it_reads(kind: Constructor, graph: Graph) -> tuple[Graph, dict[str, int]]:
+    """Random features or types on the arcs, for a layer that needs them; and its options."""
+    given, count = (graph.edge_index, graph.num_vertices, graph.weight), graph.num_arcs
+    if kind.says("arc_input") == "features" and kind.takes("edge_dim"):
+        return Graph(*given, features=torch.rand(count, 2)), {"heads": HEADS, "edge_dim": 2}
+    if kind.says("arc_input") == "types" and kind.takes("relations"):
+        return Graph(*given, types=torch.randint(3, (count,))), {"heads": HEADS, "relations": 3}
+    return graph, {"heads": HEADS}
 
 
 def page(cells: list[Cell], columns: int) -> str:

@@ -56,7 +56,11 @@ def _planned(
     # Trained layers each have an input of their own, and perhaps a graph of their own.
     new = [subject for subject in subjects if not subject.trial]
     if new and (not kinds or "allocations" in kinds):
-        yield "allocations", partial(_together, new, vertex)
+        pages = -(-len(new) // MAX_LAYERS)
+        size = -(-len(new) // pages)
+        for page in range(pages):
+            some = new[page * size : (page + 1) * size]
+            yield "allocations" + f"-{page + 1}" * (page > 0), partial(_together, some, vertex)
     elif subjects and "allocations" in kinds:
         raise ValueError("allocations compares new layers: for trained ones, draw slices")
     stems: set[str] = set()

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from suites.core.faults import Unsuited, blamed
+from suites.models.outside import READY
 from suites.models.parts import OnGraph, Placed, View
 from unified import Graph, layers
 
@@ -33,12 +34,21 @@ class Constructor:
 
     @property
     def built_in(self) -> bool:
-        return self.make in layers.REGISTRY.values()
+        return self.make in layers.REGISTRY.values() or self.make in READY.values()
 
     @property
     def flat(self) -> bool:
         """FC has no channels: it joins all of a graph's inputs to all of its outputs."""
         return isinstance(self.make, type) and issubclass(self.make, layers.FC)
+
+    def says(self, attribute: str, otherwise: Any = None) -> Any:
+        """A class attribute of a `Layer`."""
+        return getattr(self.make, attribute, otherwise) if self.verified else otherwise
+
+    @property
+    def concatenates(self) -> bool:
+        """Whether a layer's heads stand side by side."""
+        return bool(self.options.get("concat", self.says("concat", True)))
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -118,7 +128,7 @@ class Constructor:
         return OnGraph(layer, view)
 
     def _side_by_side(self, p: int, given: dict[str, Any]) -> bool:
-        return bool(given.get("concat", True))
+        return self.concatenates
 
     def _made(self, p: int, q: int, given: dict[str, Any]) -> Any:
         sizes, given = ((p,), given | {"out_channels": q}) if self._by_name else ((p, q), given)

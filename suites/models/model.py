@@ -10,7 +10,8 @@ import numpy as np
 
 from suites.core.batch import Layout
 from suites.core.recipes import Recipe
-from suites.models import networks, settings
+from suites.core.records import OUTSIDE, UNVERIFIED
+from suites.models import networks, outside, settings
 from suites.models.constructors import Constructor
 from suites.models.parts import Network
 
@@ -33,6 +34,15 @@ class Model(abc.ABC):
     def foreign(self) -> bool:
         """Whether it is called as PyG's modules are: on dense x, and with the arcs' features."""
         return bool(self.kind and not self.kind.verified)
+
+    @property
+    def caveat(self) -> str:
+        """Why it is not verified, if it is a module."""
+        if not (self.kind and self.foreign):
+            return ""
+        if not self.kind.built_in:
+            return UNVERIFIED
+        return f"{OUTSIDE}, for {outside.WHY[self.kind.name]}: it trains as PyG's module"
 
     @abc.abstractmethod
     def network(self, recipe: Recipe, layout: Layout, seed: int = 0) -> Network: ...

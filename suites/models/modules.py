@@ -43,6 +43,10 @@ class Foreign(OnArcs):
             self.on_arcs.remove("edge_attr")  # it was built to go without
         self.reads_arc_features = "edge_attr" in self.on_arcs
 
+    def graph(self, batch: Batch) -> Graph | None:
+        """The features go to the module apart from it."""
+        return super().graph(batch._replace(edge_attr=None))
+
     def decayed(self, which: str) -> Iterable[Any]:
         return self.module.parameters() if which == "theta" else ()
 

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 CORE = ("fc", "conv", "chebnet", "gcn", "gat", "tagcn")
+GROUPS = ("all", "core", "atlas")
 PYG, PYTHON = "pyg:", "python:"
 
 
@@ -39,9 +40,12 @@ def absolute(entry: str, folder: Path = Path()) -> str:
     return f"{name}={target}" if name else target
 
 
-def expand(entries: Iterable[str], everything: Iterable[str]) -> list[str]:
-    """With built-in names in lower case, and `all` and `core` spelled out."""
-    groups, found = {"all": list(everything), "core": list(CORE)}, []
+def expand(
+    entries: Iterable[str], everything: Iterable[str], atlas: Iterable[str] = ()
+) -> list[str]:
+    """With built-in names in lower case, and `GROUPS` spelled out. `atlas` is `all` by default."""
+    every, found = list(everything), []
+    groups = dict(zip(GROUPS, (every, list(CORE), list(atlas) or every), strict=True))
     for name, target in map(split, entries):
         target = target if ":" in target or is_file(target) else target.lower()
         found += [f"{name}={target}"] if name else groups.get(target, [target])

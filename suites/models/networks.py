@@ -61,7 +61,12 @@ def _bounded() -> Iterator[None]:
 def offered(kind: Constructor, recipe: Recipe, layout: Layout) -> dict[str, Any]:
     """The keywords for a layer's constructor, of which it gets those that it takes."""
     sizes = dict.fromkeys(ARC_SIZES, layout.arc_features or None) | {HIDDEN: recipe.width}
-    return for_layer(recipe) | ({} if kind.verified else sizes)
+    if kind.verified:
+        # Only to a layer that can't go without: GAT, for one, reads features only if it is told to.
+        needs = {"features": {"edge_dim": sizes["edge_dim"]}}
+        needs["types"] = {"relations": layout.arc_types or None}
+        sizes = needs.get(kind.says("arc_input"), {})
+    return for_layer(recipe) | sizes
 
 
 def _on_vertices(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) -> Parts:
@@ -76,8 +81,9 @@ def _on_vertices(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) -
 
     def make(p: int, q: int) -> nn.Module:
         one = kinds.pop(0)
-        last = not kinds and not recipe.residual
-        return one.place(one.layer(p, q, layout.graph, None, keywords, last), q, whole)
+        last = not (kinds or recipe.residual or kind.says("_in_the_middle"))
+        position = {"position": recipe.depth - len(kinds)} if one.says("_in_the_middle") else {}
+        return one.place(one.layer(p, q, layout.graph, None, keywords | position, last), q, whole)
 
     encoder: list[nn.Module] = [Dropout(recipe.input_dropout)]
     if recipe.residual:
@@ -86,6 +92,11 @@ def _on_vertices(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) -
         return encoder, blocks, [Head(width, layout.outputs), Rows()]
     if not recipe.depth:
         raise ValueError("depth must be at least 1 on a vertex task")
+    if kind.says("_in_the_middle"):
+        encoder.append(OnGraph(layers.Linear(inputs, width), None))
+        encoder.append(skeletons.ACTIVATIONS[recipe.activation]())
+        blocks = skeletons.inner(make, width, recipe.depth, *between)
+        return encoder, blocks, [Head(width, layout.outputs), Rows()]
     sizes = [inputs, *[width] * (recipe.depth - 1), layout.outputs]
     return encoder, skeletons.stack(make, sizes, *between), [Rows()]
 
@@ -115,7 +126,10 @@ def _on_signals(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) ->
     if halvings and not on_image:
         levels = layout.graph.cached(_coarsened, halvings, seed)
         encoder.append(skeletons.Reorder(levels.order[levels.order >= 0]))
-        view, layout = partial(_level, halvings, seed, 0), layout._replace(arc_features=1)
+        view, layout = (
+            partial(_level, halvings, seed, 0),
+            layout._replace(arc_features=1, arc_types=0),
+        )
     on_graph = stages and stages[0].kind == "GC" and not (on_image or kind.flat)
     encoder.append(skeletons.VertexMajor() if on_graph else Reshape(-1, 1))
 

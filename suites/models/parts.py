@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from suites.core.batch import Batch
-from suites.data.dataset import on_arcs
+from suites.data.dataset import arc_types, on_arcs
 from unified import Graph, Layer, layers
 
 # From the graph of a batch to the graph that one layer works on.
@@ -17,6 +18,25 @@ View = Callable[[Graph], Graph]
 
 def whole(graph: Graph) -> Graph:
     return graph
+
+
+def _described(graph: Graph, edge_attr: Tensor, reads: str) -> Graph:
+    """With these features on its arcs, or with an arc for each type that they mark."""
+    kept = graph.cached(_last_described, reads)
+    if not kept or kept[0] is not edge_attr:
+        with torch.inference_mode(False):
+            ends, n, found = graph.edge_index, graph.num_vertices, graph
+            if reads == "features":
+                found = Graph(ends, n, graph.weight, features=edge_attr, parts=graph.parts)
+            elif arc_types(edge_attr):
+                arc, types = edge_attr.nonzero().to(ends.device).T
+                found = Graph(ends[:, arc], n, types=types, parts=graph.parts)
+        kept[:] = edge_attr, found
+    return kept[1]
+
+
+def _last_described(graph: Graph, reads: str) -> list[Any]:
+    return []
 
 
 class OnBatch(nn.Module):
@@ -75,13 +95,18 @@ class Placed(OnBatch):
     """One of the layers that are compared. A dense layer has no `view`, and gets no graph."""
 
     reads_arc_features = False
+    arc_input = "features"
 
     def __init__(self, view: View | None) -> None:
         super().__init__()
         self.view = view
 
     def graph(self, batch: Batch) -> Graph | None:
-        return self.view(batch.graph) if self.view else None
+        graph = self.view(batch.graph) if self.view else None
+        # Pooling leaves a graph of other arcs, which have weights alone.
+        if graph is batch.graph and self.reads_arc_features and batch.edge_attr is not None:
+            return _described(graph, batch.edge_attr, self.arc_input)
+        return graph
 
     @property
     def uses_edges(self) -> bool:
@@ -97,7 +122,7 @@ class OnGraph(Placed):
 
     def __init__(self, layer: Layer, view: View | None) -> None:
         super().__init__(view)
-        self.layer = layer
+        self.layer, self.arc_input = layer, layer.arc_input
 
     @property
     def uses_edges(self) -> bool:
@@ -106,8 +131,18 @@ class OnGraph(Placed):
     def decayed(self, which: str) -> Iterable[Any]:
         return decayed(self.layer, which)
 
+    @property
+    def reads_arc_features(self) -> bool:  # type: ignore[override]
+        return self.layer.arc_input != "weight"
+
     def forward(self, x: Any, batch: Batch) -> Tensor:
-        return self.layer(x, self.graph(batch))
+        start = start_of(x, batch) if getattr(self.layer, "reads_start", False) else {}
+        return self.layer(x, self.graph(batch), **start)
+
+
+def start_of(x: Any, batch: Batch) -> dict[str, Any]:
+    """x₀, where the encoder's output is as wide as x."""
+    return {"x_0": batch.x} if batch.x.shape == x.shape else {}
 
 
 class OnArcs(Placed):
@@ -126,6 +161,9 @@ class OnArcs(Placed):
         raise NotImplementedError
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        return self.prepared(x, batch)(x)
+
+    def prepared(self, x: Tensor, batch: Batch) -> nn.Module:
         given, place = (self.graph(batch), batch.edge_attr), (x.dtype, x.device)
         key = *map(id, given), place
         if self._last[:1] != (key,):
@@ -133,7 +171,7 @@ class OnArcs(Placed):
                 vars(part).update({name: None for name in vars(part) if name in _CACHES})
             # With `given`, or another object could get its id.
             self._last = key, given, self.bound(*given, x)
-        return self._last[2](x)
+        return self._last[2]
 
 
 _CACHES = ("_cached_edge_index", "_cached_adj_t", "_cached_x")

@@ -10,7 +10,7 @@ from torch import nn
 
 from suites.core.messages import unknown
 from suites.core.spec import Code
-from suites.models import classical, files, held, names
+from suites.models import classical, files, held, names, outside
 from suites.models.constructors import Constructor
 from suites.models.model import Model, Neural
 from suites.models.modules import ModuleConstructor
@@ -19,6 +19,7 @@ from unified import Layer, layers
 
 BUILT_IN: dict[str, Model] = {
     **{name: Neural(Constructor(cls)) for name, cls in layers.REGISTRY.items()},
+    **{name: Neural(ModuleConstructor(make)) for name, make in outside.READY.items()},
     **classical.MODELS,
 }
 OTHERS = ("FILE.py:CLASS", "pyg:CLASS")
@@ -99,6 +100,9 @@ def layers_named(entries: Iterable[str]) -> dict[str, Constructor]:
     """For the commands that look at S, by each row's name or else its target."""
     found = {}
     for name, target in map(names.split, names.expand(entries, layers.REGISTRY)):
+        if target in outside.WHY:
+            why = f"it is outside the formalism ({outside.WHY[target]})"
+            raise ValueError(f"{target} has no S: {why}, and only `run` takes it")
         if ":" not in target and not names.is_file(target) and target not in layers.REGISTRY:
             raise unknown("model", target, [*layers.REGISTRY, OTHERS[0]])
         if (kind := resolve(code_of(target)).kind) is None or not kind.verified:

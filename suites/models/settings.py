@@ -16,7 +16,7 @@ _PLAIN = bool | int | float | str
 def idle(kind: Constructor, recipe: Recipe, readout: str, implementation: str) -> dict[str, str]:
     """The reason for each setting, or option of the layer, that changes nothing."""
     signals, stages = readout == "flatten", [stage.kind for stage in stages_of(recipe)]
-    stacked = not signals and not recipe.residual
+    stacked = not signals and not recipe.residual and not kind.says("_in_the_middle")
     filters = stages.count("GC") + stages.count("C")
     used = filter_of(kind, stages_of(recipe))
     keywords = {*FOR_LAYER, *(OPTION + keyword for keyword in kind.options)}
@@ -31,7 +31,7 @@ def idle(kind: Constructor, recipe: Recipe, readout: str, implementation: str) -
          "norm activation dropout" + " width" * (not kind.follows_width)),
         (recipe.depth < 2, "no layer comes before the last", "graph_layers"),
         (stacked and (recipe.depth == 1 or recipe.graph_layers == "last") and kind.verified
-         and kind.options.get("concat", True), "the last layer has one head", "heads"),
+         and kind.concatenates, "the last layer has one head", "heads"),
         (stacked and not kind.verified and (recipe.depth == 1 or recipe.graph_layers == "all"),
          "the module draws its own weights", "start"),
         (recipe.optimiser != "sgd", "only the optimiser sgd has it", "momentum"),

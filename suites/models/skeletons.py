@@ -36,6 +36,21 @@ def stack(
     return network
 
 
+def inner(
+    make: Make,
+    width: int,
+    blocks: int,
+    activation: str,
+    norm: str,
+    dropout: Callable[[], nn.Module],
+) -> list[nn.Module]:
+    """Layers of one width, to stand between a linear input and a linear output."""
+    network = [dropout()]
+    for _ in range(blocks):
+        network += [make(width, width), NORMS[norm](width), ACTIVATIONS[activation](), dropout()]
+    return network
+
+
 def residual(
     make: Make,
     width: int,

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from baselines.bound import Arcs, Bound, bind
+from baselines.bound import Arcs, Bound, Copies, bind, keep_operators
 from suites.core.batch import Batch
 from suites.core.faults import Unsuited
 from suites.models import skeletons
-from suites.models.parts import OnArcs, OnGraph
+from suites.models.parts import OnArcs, OnGraph, start_of
 from unified import Graph, layers
-from unified.pyg import call_each, reference_of
+from unified.pyg import Each, Joined, call_each, joined, reference_of
 
 
 class Twin(OnArcs):
@@ -25,12 +25,18 @@ class Twin(OnArcs):
         layer = ours.layer
         if (reference := reference_of(layer)) is None:
             raise Unsuited(f"PyG has no counterpart of {type(layer).__name__}")
+        if isinstance(reference.call, Each) and reference.call.twice:
+            reference = joined(reference, always=True)
         super().__init__(reference.module, ours.view)
         self.module.load_state_dict(reference.state)
         self._call, self._form, self._dense = reference.call, form, isinstance(layer, layers.FC)
-        self._theta = []
+        self.reads_arc_features, self.arc_input = ours.reads_arc_features, ours.arc_input
+        self._starts = isinstance(self.module, Joined) and self.module.twice
+        self._theta, parameters = [], dict(self.module.named_parameters())
         for name, view in reference.state.items():
             owner = view if view._base is None else view._base
+            if name not in parameters:
+                continue
             if not owner.requires_grad:  # left free, it would train where ours can't
                 holder, _, key = name.rpartition(".")
                 delattr(part := self.module.get_submodule(holder), key)
@@ -42,8 +48,22 @@ class Twin(OnArcs):
         wanted = self._theta if which == "theta" or self._dense else ()
         return map(self.module.get_parameter, wanted)
 
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        if not self._starts:
+            return super().forward(x, batch)
+        return self.prepared(x, batch)(x, **start_of(x, batch))
+
     def bound(self, graph: Graph | None, edge_attr: Tensor | None, like: Tensor) -> nn.Module:
         graph = graph and graph.to(like.device)
+        keep_operators(self.module)
+        if graph is not None and isinstance(self._call, Each):
+            arcs = Arcs(graph.edge_index, graph.weight.to(like), graph.num_vertices, self._form)
+            options = self._call.options(graph, like)
+            if self._form != "edge_index" and options.keys() - {"edge_weight"}:
+                raise ValueError("a matrix can't carry the arcs' features or types")
+            if self._form != "edge_index":
+                return Copies(self.module, *arcs.arguments(bool(options)))
+            return Copies(self.module, graph.edge_index, **options)
         if graph is None or (passed := _passed(self._call, graph, like)) is None:
             return _Called(self.module, self._call, graph)
         arguments, options = passed
@@ -54,7 +74,7 @@ class Twin(OnArcs):
 
 
 class _Called(Bound):
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, **signals: Tensor) -> Tensor:
         call, graph = self.arguments
         return call(self.module, x, graph)
 

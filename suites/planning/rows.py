@@ -12,9 +12,10 @@ from suites.core.faults import Broken
 from suites.core.messages import unknown
 from suites.core.recipes import OPTION, SETTINGS
 from suites.core.spec import Code
-from suites.models import names, registry
+from suites.models import names, outside, registry
 from suites.planning.definitions import Row, Suite
 from suites.planning.experiments import KEYS
+from unified.layers import REGISTRY
 
 
 class Entry(NamedTuple):
@@ -30,15 +31,21 @@ class Entry(NamedTuple):
 def entries(asked: Iterable[str], suite: Suite, elsewhere: Iterable[Suite] = ()) -> list[Entry]:
     """A row that only the suites `elsewhere` have is left out."""
     found, theirs = [], {model for other in elsewhere for model in other.rows}
-    for entry in dict.fromkeys(map(names.absolute, names.expand(asked, suite.rows))):
+    # On vertices the row fc is already the layer linear.
+    atlas = [
+        name
+        for name in (*REGISTRY, *outside.READY)
+        if name != "linear" or suite.rows.get("fc", Row("fc")).layer != name
+    ]
+    for entry in dict.fromkeys(map(names.absolute, names.expand(asked, suite.rows, atlas))):
         name, target = names.split(entry)
-        if name in (*SETTINGS, *KEYS, "settings", "format", "all", "core"):
+        if name in (*SETTINGS, *KEYS, "settings", "format", *names.GROUPS):
             raise ValueError(f"{name!r} can't name a row, since it has another meaning: rename it")
         known = ":" in target or names.is_file(target) or target in registry.BUILT_IN
         if target not in suite.rows and not known:
             if target in theirs:
                 continue
-            choices = ["all", "core", *suite.rows, *registry.BUILT_IN, *registry.OTHERS]
+            choices = [*names.GROUPS, *suite.rows, *registry.BUILT_IN, *registry.OTHERS]
             raise unknown("model", target, dict.fromkeys(choices))
         row = suite.rows.get(target, Row(target))
         code = registry.code_of(row.layer)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from suites.core import metrics
 from suites.core.metrics import Metric
-from suites.core.records import UNVERIFIED, Record
+from suites.core.records import OUTSIDE, UNVERIFIED, Record
 from suites.reporting import findings
 from suites.reporting.comparison import Comparison, Difference, Row
 from suites.reporting.statistics import Estimate
@@ -90,7 +90,9 @@ def results(comparison: Comparison) -> Table:
             for figure, source in comparison.published(row)
         ]
         errors = row.values("equivalence_error")
-        foreign = any(UNVERIFIED in record.notes for record in row.records)
+        notes = [note for record in row.records for note in record.notes]
+        unchecked = OUTSIDE * any(note.startswith(OUTSIDE) for note in notes)
+        unchecked = unchecked or "not verified" * (UNVERIFIED in notes)
         cells = {
             MODEL: row.label,
             scored: score(row, metric),
@@ -100,7 +102,7 @@ def results(comparison: Comparison) -> Table:
             **(published[0] if published else {}),
             **_sizes(row),
             **{column: _time(row, name) for column, name in times.items()},
-            ERROR: f"{max(errors):.0e}" if errors else "not verified" * foreign,
+            ERROR: f"{max(errors):.0e}" if errors else unchecked,
         }
         found += [(one, "") for one in (cells, *published[1:])]
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from suites.core.batch import Batch, Layout
-from suites.data.dataset import Dataset, is_weighted
+from suites.data.dataset import Dataset, arc_types, is_weighted
 from suites.tasks.targets import TARGETS
 
 
@@ -58,7 +58,8 @@ class Task(abc.ABC):
             int(is_weighted(data.graph)) if data.edge_attr is None else data.edge_attr.shape[1]
         )
         inputs = data.features.shape[1]
-        return Layout(data.name, cls.readout, inputs, outputs, data.graph, data.shape, on_arcs)
+        sizes = inputs, outputs, data.graph, data.shape, on_arcs, arc_types(data.edge_attr)
+        return Layout(data.name, cls.readout, *sizes)
 
     def _features(self, data: Dataset, device: str, dense: bool) -> Any:
         return tensor(data.features, device)

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from suites.core import faults, machine, memory
-from suites.core.records import UNVERIFIED, Record
+from suites.core.records import Record
 from suites.core.spec import Spec
 from suites.data.dataset import Dataset
 from suites.models import parts
@@ -119,6 +119,7 @@ def _train(
         run.run(checkpoint, progress)
 
     own = [p.layer for p in parts.graph_layers(ours) if kind and type(p.layer) is kind.make]
+    slow = [layer._told_slow for layer in own[:1]]
     found = _Found(
         metrics={
             "parameters": parts.count(network),
@@ -130,7 +131,7 @@ def _train(
         curves={
             name: list(map(_finite, c[: run.epochs].tolist())) for name, c in run.curves.items()
         },
-        notes=[*sorted(use.notes), *filter(None, [step.note, UNVERIFIED * setup.model.foreign])],
+        notes=[*sorted(use.notes), *filter(None, [step.note, setup.model.caveat, *slow])],
         environment={"backend": use.name, "captured": "yes" if step.captured else "no"},
     )
     if run.diverged:

@@ -12,10 +12,10 @@ import torch
 from suites import cli
 from suites.core import storage
 from suites.core.records import Results
+from suites.planning import definitions
 from tests.suites import toys
 from tests.suites.reporting import made_up
 from tests.suites.toys import HEAT, OWN, QUICK, run, write_tables
-from unified import layers
 
 COLUMNS = {
     "trial_id", "dataset", "model", "recipe", "implementation", "split", "seed", "status", "reason",
@@ -59,7 +59,7 @@ def test_all_models_run_on_a_users_vertices():
     assert table.loc["conv", "status"] == "skipped"
     assert "regular grid" in table.loc["conv", "reason"]
     assert set(table.drop("conv").status) == {"ok"}
-    assert set(layers.REGISTRY) - set(table.index) == {"linear", "spline", "nonparametric"}
+    assert set(table.index) == set(definitions.VERTEX_ROWS)
     assert table.drop("conv").validation_accuracy.notna().all()
     assert table.test_accuracy.isna().all()
 

@@ -5,7 +5,7 @@ import inspect
 import pytest
 import torch
 
-from unified import Graph, Layer, contract, layers, planner
+from unified import Block, Graph, Layer, contract, forms, layers, planner
 from unified.kernels import backends
 
 NAMES = list(layers.REGISTRY)
@@ -75,9 +75,14 @@ def build(name, graph, p=3, q=2, *, batch=(), dtype=torch.float64, **options):
     takes = inspect.signature(cls).parameters
     usual = {"graph": graph, "shape": n, "padding": 1, "heads": 2, "hops": 2}
     options = {**{key: value for key, value in usual.items() if key in takes}, **options}
+    if name == "gps":  # its heads share the width, and a norm of few numbers magnifies rounding
+        options = {**options, "heads": 1 + (q % 2 == 0)} | (
+            {} if q > 7 else {"normalization": None}
+        )
     layer = cls(n if "in_neurons" in takes else p, q, **options).to(dtype)
-    if layer.bias is not None:
-        torch.nn.init.normal_(layer.bias)
+    for key, parameter in layer.named_parameters():
+        if key == "bias" or (key.endswith("bias") and not parameter.any()):
+            torch.nn.init.normal_(parameter)
     return layer, torch.randn(*batch, n, layer.in_channels, dtype=dtype)
 
 
@@ -89,8 +94,9 @@ def _one_of_each_form():
             layer, x = build(name, KINDS["weighted"])
         layer.backend = "torch"  # nothing to compile while tests are collected
         form = layer.form(x, KINDS["weighted"])
+        form = form.parts[0] if isinstance(form, forms.Sum) else form
         found.setdefault((type(form), layer.fixed, layer.smooth), name)
-    return list(found.values())
+    return [*found.values(), "gatv2", "transformer"]  # these two have kernels of their own
 
 
 FORMS = _one_of_each_form()
@@ -112,6 +118,8 @@ def each_order(layer, x, graph):
 
 
 def by_definition(layer, x, graph):
+    if isinstance(layer, Block) or layer._bias_by_slice is not None:
+        return layer._by_definition(x, graph)
     y = contract(layer.theta, layer.materialize(x, graph), x)
     return y if layer.bias is None else y + layer.bias
 

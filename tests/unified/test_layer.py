@@ -22,7 +22,8 @@ from tests.unified.cases import (
     random_graph,
 )
 from unified import Graph, Layer, Sparse, contract, forms, layers, verify
-from unified.layer import TooLarge
+from unified.forms.base import sparse_tensor
+from unified.layer import SlowLayer, TooLarge
 
 GRAPH = KINDS["directed"]
 
@@ -282,9 +283,43 @@ def test_a_mistaken_allocation_is_named(allocation, message):
         with_allocation(allocation)(torch.randn(4, 3), GRAPH)
 
 
-def test_an_edge_index_in_place_of_a_graph_is_explained():
-    with pytest.raises(ValueError, match=r"Graph\(edge_index, num_vertices\)"):
-        layers.GCN(3, 2)(torch.randn(4, 3), GRAPH.edge_index)
+def test_a_matrix_in_place_of_a_graph_is_explained():
+    with pytest.raises(ValueError, match=r"Graph\.from_sparse"):
+        layers.GCN(3, 2)(torch.randn(4, 3), GRAPH.dense().to_sparse())
+
+
+class Scored(Layer):
+    """Its form reads x as `allocation` does, and hands over one of torch's sparse tensors."""
+
+    fixed = False
+
+    def allocation(self, x, graph):
+        return (graph.dense() * x.norm(dim=1))[None]
+
+    def form(self, x, graph):
+        ends = graph.edge_index
+        values = (graph.weight * x.norm(dim=1)[ends[0]]).to(x.dtype)
+        return forms.Weighted(sparse_tensor(ends.flip(0), values, (len(x),) * 2))
+
+
+def test_a_users_form_gets_a_tensor_and_may_give_torchs_sparse_one():
+    for x in (torch.randn(4, 3), Sparse.from_tensor(torch.randn(4, 3))):
+        assert verify(Scored(3, 2), x, GRAPH).passed
+    with pytest.raises(ValueError, match=r"graph\.arcs.*got a csr_array of shape \[4, 4\]"):
+        forms.Weighted(GRAPH.adjacency())
+
+
+def test_a_layer_that_is_slow_for_lack_of_a_form_is_told_so_once(recwarn):
+    formless = type("Formless", (Layer,), {"fixed": False, "allocation": Scored.allocation})(3, 2)
+    graph, x = Graph.grid(32, 32), torch.randn(1024, 3)
+    for layer in (formless, Scored(3, 2)):
+        layer(x[:4], GRAPH)
+    Scored(3, 2)(x, graph)
+    assert not recwarn
+    for _ in range(2):
+        formless(x, graph)
+    assert [one.category for one in recwarn] == [SlowLayer]
+    assert "define form(x, graph)" in formless.explain(x, graph)
 
 
 def test_the_budget_counts_slices_batch_and_bytes():

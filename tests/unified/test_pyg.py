@@ -34,6 +34,15 @@ def assert_round_trip(module, layer):
         (gnn.GCNConv, {"cached": True}, WEIGHTED),
         (gnn.GCNConv, {"aggr": "sum"}, WEIGHTED),
         (gnn.TAGConv, {"K": 2}, WEIGHTED),
+        (gnn.GraphConv, {}, WEIGHTED),
+        (gnn.SSGConv, {"alpha": 0.3, "K": 3}, WEIGHTED),
+        (gnn.LEConv, {}, WEIGHTED),
+        (gnn.MixHopConv, {}, WEIGHTED),
+        (gnn.MFConv, {"max_degree": 1}, (ARCS,)),
+        (gnn.TransformerConv, {"heads": 2}, (ARCS,)),
+        (gnn.FeaStConv, {"heads": 3}, (ARCS,)),
+        (gnn.ResGatedGraphConv, {}, (ARCS,)),
+        (gnn.ARMAConv, {"num_stacks": 2, "num_layers": 3}, WEIGHTED),
         (gnn.ChebConv, {"K": 4}, WEIGHTED),
         (gnn.ChebConv, {"K": 3, "normalization": "rw"}, WEIGHTED),
         (gnn.ChebConv, {"K": 3, "normalization": None}, WEIGHTED),
@@ -49,6 +58,40 @@ def test_graph_layers_swap_in_and_back(cls, options, arcs, bias):
     assert type(back) is cls
     assert getattr(back, "dropout", 0) == options.get("dropout", 0)
     assert_same(back(x, *arcs), module(x, *arcs))
+
+
+FEATURES = (ARCS, torch.linspace(0, 1, 10).view(5, 2).double())
+
+
+def perceptron(*sizes):
+    return nn.Sequential(nn.Linear(*sizes[:2]), nn.Tanh(), nn.Linear(*sizes[1:]))
+
+
+@pytest.mark.parametrize(
+    ("make", "arcs"),
+    [
+        (lambda: gnn.GINConv(gnn.MLP([3, 5, 2]), 0.3), (ARCS,)),
+        (lambda: gnn.GINConv(perceptron(3, 5, 2), train_eps=True), (ARCS,)),
+        (lambda: gnn.DirGNNConv(gnn.SAGEConv(3, 2), 0.2), (ARCS,)),
+        (lambda: gnn.EGConv(3, 8), (ARCS,)),
+        (lambda: gnn.GatedGraphConv(3, 2), WEIGHTED),
+        (lambda: gnn.AntiSymmetricConv(3, num_iters=3), WEIGHTED),
+        (lambda: gnn.GPSConv(3, gnn.GCNConv(3, 3), 3), (ARCS,)),
+        (lambda: gnn.RGCNConv(3, 2, 2, num_bases=1), (ARCS, torch.arange(5) % 2)),
+        (lambda: gnn.GMMConv(3, 2, 2, 4), FEATURES),
+        (lambda: gnn.NNConv(3, 2, perceptron(2, 4, 6)), FEATURES),
+        (lambda: gnn.PDNConv(3, 2, 2, 4), FEATURES),
+        (lambda: gnn.GATConv(3, 2, 2, edge_dim=2), FEATURES),
+        (lambda: gnn.GATv2Conv(3, 2, 2, edge_dim=2), FEATURES),
+    ],
+)
+def test_layers_with_parts_of_their_own_swap_in_and_back_as_copies(make, arcs):
+    module, x = trained(make()), torch.randn(4, 3).double()
+    layer, expected = from_pyg(module), module(x, *arcs)
+    for parameter in module.parameters():
+        parameter.data.zero_()
+    assert_same(layer(x, *arcs), expected)
+    assert_same(to_pyg(layer)(x, *arcs), expected)
 
 
 @pytest.mark.parametrize("cls", [nn.Linear, gnn.Linear])
@@ -78,7 +121,7 @@ def test_lambda_max_is_given_on_the_way_in_and_warned_of_on_the_way_out():
 
 @pytest.mark.parametrize("name", NAMES)
 def test_weights_are_copied_and_stay_frozen_and_no_random_number_is_drawn(name):
-    layer, _ = build(name, KINDS["star"])
+    layer, _ = build(name, KINDS["star"], 3, 3)
     if layer.reference() is None:
         with pytest.raises(ValueError, match="no counterpart"):
             to_pyg(layer)
@@ -118,7 +161,7 @@ def half_frozen():
         (lambda: gnn.GCNConv(3, 2), {"shape": 4}, "shape"),
         (lambda: gnn.TAGConv(3, 2, normalize=False), {}, "normalize=False"),
         (lambda: gnn.ChebConv(3, 2, 2, aggr="mean"), {}, "aggr='mean'"),
-        (lambda: gnn.GATConv(3, 2, edge_dim=1), {}, "edge_dim=1"),
+        (lambda: gnn.GATConv(3, 2, edge_dim=1, fill_value=0), {}, "fill_value=0"),
         (lambda: gnn.GATConv(3, 2, residual=True), {}, "residual=True"),
         (lambda: gnn.GATConv(3, 2, add_self_loops=False), {}, "add_self_loops=False"),
         (lambda: gnn.GATConv((3, 4), 2), {}, "bipartite"),
@@ -126,7 +169,7 @@ def half_frozen():
         (lambda: nn.Conv2d(2, 2, 3), {"shape": 25}, "kernel_size"),
         (lambda: nn.Conv1d(2, 2, 3, groups=2), {"shape": 5}, "groups=2"),
         (lambda: nn.Conv1d(2, 2, 3, padding_mode="circular"), {"shape": 5}, "circular"),
-        (lambda: gnn.GraphConv(3, 2), {}, "GraphConv; supported: .*GCNConv"),
+        (lambda: gnn.GENConv(3, 2), {}, "GENConv; supported: .*GCNConv"),
         (lambda: type("Mine", (gnn.GCNConv,), {})(3, 2), {}, "no layer replaces Mine"),
         (lambda: nn.utils.spectral_norm(nn.Linear(3, 2)), {}, "weight_orig"),
         (half_frozen, {}, "frozen"),

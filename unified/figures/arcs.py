@@ -19,6 +19,7 @@ from unified.figures.window import Window
 from unified.forms.base import Signal
 from unified.graph import Graph
 from unified.layer import Layer
+from unified.layers.attention import Attention
 
 MAX_VERTICES = 40
 # Fewer where there is a choice: a large graph's hubs crowd the page.
@@ -82,17 +83,22 @@ def attention(
     """Each arc's coefficient against an even split: at most 12 heads, on at most 40 vertices."""
     reader, window = Reader(layer, graph, x), _window(graph, vertex, names)
     reader.require_square("a drawing on the graph")
-    chosen, places = reader.chosen(slices, MAX_SLICES), window.places(positions)
+    heads = range(len(layer.weight)) if isinstance(layer, Attention) else None
+    chosen, places = reader.chosen(slices, MAX_SLICES, heads), window.places(positions)
     rows = abs(reader.rows(chosen, window.vertices))
     # Counted on the graph, since a coefficient that underflows to 0 is still one of the split.
     arcs = reader.graph.adjacency(weighted=False)
-    sources = (np.diff(arcs.indptr) + 1 - arcs.diagonal())[window.vertices]
+    loops = np.ones(arcs.shape[0]) if getattr(layer, "loops", True) else arcs.diagonal()
+    sources = (arcs.sum(1) + loops - arcs.diagonal())[window.vertices].clip(1)
     even = rows.sum(1).reshape(len(chosen), -1) / sources
     s = rows[:, window.vertices].toarray().reshape(len(chosen), len(places), len(places))
     ratios = np.divide(s, even[..., None], out=np.ones_like(s), where=even[..., None] > 0)
     doublings = np.log2(ratios.clip(2.0**-MAX_DOUBLINGS, 2.0**MAX_DOUBLINGS))
     j, i = arcs[window.vertices][:, window.vertices].nonzero()
-    on_arcs, on_loops = doublings[:, j, i], doublings.diagonal(axis1=1, axis2=2)
+    on_arcs, on_loops = (
+        doublings[:, j, i],
+        doublings.diagonal(axis1=1, axis2=2) * (loops[window.vertices] > 0),
+    )
     top = max(np.abs(on_arcs).max(initial=0), np.abs(on_loops).max(), 0.05)
     scale = ScalarMappable(Normalize(-top, top), "coolwarm")
     figure, axes = canvas.panels(len(chosen), PANEL)
@@ -111,7 +117,7 @@ def attention(
         "The half of an edge next to a vertex is what that vertex takes from the other end; its "
         "own colour is what it takes from itself.",
         "The input is random." if x is None else "",
-        canvas.some_slices(len(chosen), reader.slices),
+        canvas.some_slices(len(chosen), len(heads or range(reader.slices))),
         window.caption,
     )
 

@@ -31,7 +31,8 @@ class Reader:
             )
         if not isinstance(graph, Graph):
             raise ValueError(f"figures need a unified.Graph, got {type(graph).__name__}")
-        self.name, self.graph, self.slices = type(layer).__name__, graph.to("cpu"), layer.slices
+        self.name, self.slices = type(layer).__name__, layer.slices
+        self.graph = layer._graph_of_call(x, graph).to("cpu")
         self.layer = copy.deepcopy(layer).to("cpu", torch.float64).eval().requires_grad_(False)
         self.layer.backend = "auto"
         if x is None:
@@ -41,9 +42,9 @@ class Reader:
             raise ValueError(f"figures need one x [vertices, channels], got {list(x.shape)}")
         x = self.layer._checked(x.to_dense().detach().to("cpu", torch.float64), self.graph)
         self.targets, self.sources = self.layer._sides(x)
-        self._form = self.layer.form(x, self.graph)
-        # These fill in, or are full from the start: they are applied to signals, not listed.
-        self.listed = not isinstance(self._form, forms.Recurrence | forms.Spectral | forms.Dense)
+        self._form = self.layer._checked_form(x, self.graph).untied()
+        # One that fills in, or is full from the start, is applied to signals and not listed.
+        self.listed = self._form.sparse
         if self.listed:
             s = self._form.select(torch.arange(self.slices)).coalesce()
             self._entries = (*s.indices().numpy(), s.values().double().numpy())

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from unified.kernels.dense import affine
 from unified.planner import Shapes, Work
@@ -20,6 +21,8 @@ class Form(ABC):
 
     # Θ in the form's own layout, where `layer.theta` would be mostly zeros.
     theta: Tensor | None = None
+    # Whether `select` stays about as sparse as the graph.
+    sparse = True
 
     @abstractmethod
     def work(self, shapes: Shapes) -> dict[str, Work]:
@@ -30,6 +33,10 @@ class Form(ABC):
         self, theta: Tensor, x: Signal, bias: Tensor | None, order: str, backend: str
     ) -> Tensor:
         """Θ·S·x + bias: [Q, P, K] and [..., I, P] → [..., J, Q]."""
+
+    def untied(self) -> Form:
+        """Unless it is `sparse`, the form of the same S that takes any Θ [Q, P, K]."""
+        return self
 
     @abstractmethod
     def select(self, slices: Tensor) -> Tensor:
@@ -44,7 +51,7 @@ class VertexMajor(Form):
     def apply(
         self, theta: Tensor, x: Signal, bias: Tensor | None, order: str, backend: str
     ) -> Tensor:
-        if theta.shape[2] != self.slices:
+        if theta.shape[2] != self.slices and theta is not self.theta:
             raise ValueError(f"Θ has {theta.shape[2]} slices, and the form has {self.slices}")
         if isinstance(x, Sparse):
             return self.contract(theta, x, bias, order, backend).squeeze(1)
@@ -74,10 +81,39 @@ def project(x: Signal, matrix: Tensor, backend: str = "auto", bias: Tensor | Non
     return affine(x.flatten(0, 1), matrix, bias).view(*x.shape[:2], matrix.shape[1])
 
 
-def mix(x: Signal, theta: Tensor, backend: str) -> Tensor:
-    """x · Θ_k for every k, in one product: [I, B, K, Q]."""
+def mix(x: Signal, theta: Tensor, backend: str, shift: Tensor | None = None) -> Tensor:
+    """x · Θ_k + shift[:, k] for every k, in one product: [I, B, K, Q]."""
     q, p, k = theta.shape
-    return project(x, theta.permute(1, 2, 0).reshape(p, k * q), backend).unflatten(2, (k, q))
+    matrix, bias = theta.permute(1, 2, 0).reshape(p, k * q), None if shift is None else shift.T
+    return project(x, matrix, backend, bias if bias is None else bias.flatten()).unflatten(
+        2, (k, q)
+    )
+
+
+def vertex_major(x: Signal) -> Signal:
+    """x [..., I, P] as [I, B, P]."""
+    if isinstance(x, Sparse):
+        return x
+    return x.reshape(math.prod(x.shape[:-2]), *x.shape[-2:]).transpose(0, 1)
+
+
+def linear(x: Tensor, module: nn.Linear) -> Tensor:
+    """`module(x)`, on the library's dense product."""
+    y = affine(x.flatten(0, -2), module.weight.T, module.bias)
+    return y.view(*x.shape[:-1], module.out_features)
+
+
+def as_operator(matrix: Any) -> Sparse:
+    """From a torch tensor [J, I] in any layout too, whose stored values get their gradient."""
+    if isinstance(matrix, Tensor) and matrix.dim() == 2:
+        return Sparse.from_tensor(matrix)
+    if not isinstance(matrix, Sparse):
+        shape = f" of shape {list(matrix.shape)}" if hasattr(matrix, "shape") else ""
+        raise ValueError(
+            "a form takes graph.arcs(like=x).matrix(values), graph.operator(build, like=x) or a "
+            f"torch matrix [targets, sources], and got a {type(matrix).__name__}{shape}"
+        )
+    return matrix
 
 
 def add_bias(y: Tensor, bias: Tensor | None) -> Tensor:
@@ -86,3 +122,10 @@ def add_bias(y: Tensor, bias: Tensor | None) -> Tensor:
 
 def sparse_tensor(indices: Tensor, values: Tensor, shape: tuple[int, ...]) -> Tensor:
     return torch.sparse_coo_tensor(indices, values, shape, check_invariants=True).coalesce()
+
+
+def on_entries(values: Tensor, matrix: Sparse) -> Tensor:
+    """Values [..., K, entries] on this pattern, as a sparse tensor [..., K, J, I]."""
+    *outer, entry = torch.ones_like(values).nonzero(as_tuple=True)
+    where = torch.stack([*outer, *(end[entry] for end in matrix.ends())])
+    return sparse_tensor(where, values.flatten(), (*values.shape[:-1], *matrix.shape))

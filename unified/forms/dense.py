@@ -12,6 +12,8 @@ from unified.planner import MIX_FIRST, PROPAGATE_FIRST, Shapes, Work
 class Dense(VertexMajor):
     """S as it stands: [K, J, I], or [..., K, J, I] with the batch axes of x."""
 
+    sparse = False
+
     def __init__(self, allocation: Tensor) -> None:
         self.allocation, self.slices = allocation, allocation.shape[-3]
 

@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from unified.forms.base import Signal, VertexMajor, densify, mix, project, sparse_tensor
+from unified.forms.base import (
+    Form,
+    Signal,
+    VertexMajor,
+    as_operator,
+    densify,
+    mix,
+    project,
+    sparse_tensor,
+)
 from unified.forms.spectral import Spectral, weights_first_work
 from unified.kernels import modes
 from unified.kernels.dense import affine
@@ -17,6 +27,7 @@ from unified.planner import MIX_FIRST, PROPAGATE_FIRST, WEIGHTS_FIRST, Shapes, W
 from unified.sparse import Sparse
 
 T = TypeVar("T")
+Rule = tuple[float, float, float]
 
 # The eigenbasis costs N³ once and N² per signal.
 MAX_EIGENBASIS = 1024
@@ -27,47 +38,69 @@ NARROW = 16
 
 
 class Recurrence(VertexMajor):
-    """S_k = P_k(M) for k < terms: the powers of M, or its Chebyshev polynomials.
+    """S_k = P_k(M) for k < terms: the powers of M, or its Chebyshev polynomials. Any other `basis`
+    is a row (a, b, c) for each P_{k+1} = (a · M + b) · P_k + c · P_{k−1}.
 
     With `coefficients` (numbers, or a tensor that may be learned) there is a single slice,
-    S = Σ coefficients[k] · P_k(M).
+    S = Σ coefficients[k] · P_k(M). They may be [terms, Q], a column for each output channel, with
+    `shared` [Q, P, 1] in place of Θ. The slices are then the P_k, and Θ_k is their product.
     """
+
+    sparse = False
 
     def __init__(
         self,
-        operator: Sparse,
+        operator: Sparse | Tensor,
         terms: int,
         *,
-        basis: Literal["powers", "chebyshev"] = "powers",
+        basis: Literal["powers", "chebyshev"] | Sequence[Rule] = "powers",
         coefficients: Sequence[float] | Tensor | None = None,
+        shared: Tensor | None = None,
     ) -> None:
-        if basis not in ("powers", "chebyshev"):
-            raise ValueError(f"basis must be 'powers' or 'chebyshev', got {basis!r}")
+        if (
+            basis not in ("powers", "chebyshev")
+            if isinstance(basis, str)
+            else len(basis) < terms - 1
+        ):
+            raise ValueError(
+                f"basis must be 'powers' or 'chebyshev', or {terms - 1} rules, got {basis!r}"
+            )
         if coefficients is not None and len(coefficients) != terms:
             raise ValueError(f"{terms} terms need {terms} coefficients, got {len(coefficients)}")
-        self.operator, self.terms, self.coefficients = operator, terms, coefficients
-        self.chebyshev = basis == "chebyshev"
-        self.slices = terms if coefficients is None else 1
+        self.operator, self.terms, self.coefficients = as_operator(operator), terms, coefficients
+        self.basis, self.chebyshev, self.theta = basis, basis == "chebyshev", shared
+        self.slices = terms if coefficients is None or shared is not None else 1
 
-    def _rule(self, k: int) -> tuple[float, float]:
-        """(a, c) in P_{k+1} = a · M · P_k + c · P_{k−1}."""
-        return (2.0, -1.0) if self.chebyshev and k else (1.0, 0.0)
+    def untied(self) -> Form:
+        if self.theta is None:
+            return self
+        return Recurrence(self.operator, self.terms, basis=self.basis)
 
-    def _unroll(self, start: T, step: Callable[[float, T, float, T], T], most: int = 0) -> list[T]:
+    def _rule(self, k: int) -> Rule:
+        if not isinstance(self.basis, str):
+            return self.basis[k] if k < self.terms - 1 else (0.0, 0.0, 0.0)
+        return (2.0, 0.0, -1.0) if self.chebyshev and k else (1.0, 0.0, 0.0)
+
+    def _unroll(self, start: Any, step: Callable[..., T], most: int = 0) -> list[T]:
         """[P_k(M) · start], where step(a, now, c, before) is a · M · now + c · before."""
         terms = [start]
         for k in range((most or self.terms) - 1):
-            a, c = self._rule(k)
-            terms.append(step(a, terms[k], c, terms[k - 1]))
+            a, b, c = self._rule(k)
+            c, before = (1.0, b * terms[k] + c * terms[k - 1]) if b else (c, terms[k - 1])
+            terms.append(step(a, terms[k], c, before))
         return terms
 
+    def _absent(self, k: int) -> bool:
+        """Whether term k has a coefficient of 0, and a later term is yet to come."""
+        weights: Any = self.coefficients
+        fixed = isinstance(weights, Sequence) and isinstance(weights[k], float)
+        return fixed and k < self.terms - 1 and not weights[k]
+
     def _combined(self, terms: list[Tensor]) -> list[Tensor]:
-        if self.coefficients is None:
+        if (weights := self.coefficients) is None:
             return terms
-        total = terms[0] * self.coefficients[0]
-        for k in range(1, self.terms):
-            total = total + terms[k] * self.coefficients[k]
-        return [total]
+        used = (terms[k] * weights[k] for k in range(self.terms) if not self._absent(k))
+        return [functools.reduce(torch.add, used)]
 
     def work(self, shapes: Shapes) -> dict[str, Work]:
         s, rows, hops = shapes, shapes.batch * shapes.sources, self.terms - 1
@@ -82,6 +115,8 @@ class Recurrence(VertexMajor):
             MIX_FIRST: through(s.q, s.after, (s.q >= NARROW) * self.slices * s.p * s.x_gradient),
             PROPAGATE_FIRST: through(s.p, s.before, (s.p >= NARROW) * self.slices * s.q),
         }
+        if self.theta is not None:
+            return {MIX_FIRST: options[MIX_FIRST]}
         if self.operator.symmetric and s.sources <= MAX_EIGENBASIS:
             small = rows * max(s.p, s.q) < EIGENBASIS_FROM
             work = weights_first_work(s, self.slices)
@@ -116,7 +151,7 @@ class Recurrence(VertexMajor):
         matrices = theta.permute(2, 1, 0).contiguous()
         if p < NARROW:
             stacked = torch.cat([term.T for term in terms]).T
-            return affine(stacked, matrices.view(-1, q), bias).view(n, b, q)
+            return affine(stacked, matrices.flatten(0, 1), bias).view(n, b, q)
         y = affine(terms[0], matrices[0], bias)
         accumulate = Tensor.addmm if modes.transformed() else Tensor.addmm_
         for k in range(1, self.slices):
@@ -128,16 +163,18 @@ class Recurrence(VertexMajor):
         term = self._terms(theta, x, backend)
         now, later = term(self.terms - 1, bias if self.terms == 1 else None, 1.0), None
         for k in range(self.terms - 2, -1, -1):
-            c = self._rule(k + 1)[1]
+            (a, b, _), c = self._rule(k), self._rule(k + 1)[2]
             extra = later if c else None
+            if b:
+                extra, c = (now, b) if extra is None else (torch.add(b * now, extra, alpha=c), 1.0)
             if k == 0 and bias is not None:
                 extra, c = (bias, 1.0) if extra is None else (torch.add(bias, extra, alpha=c), 1.0)
-            now, later = self._hop(self._rule(k)[0], now, 1.0, term(k, extra, c), backend), now
+            now, later = self._hop(a, now, 1.0, term(k, extra, c), backend), now
         return now
 
     def _terms(
         self, theta: Tensor, x: Signal, backend: str
-    ) -> Callable[[int, Tensor | None, float], Tensor]:
+    ) -> Callable[[int, Tensor | None, float], Any]:
         """A function that gives z_k + c · extra, where z_k is what P_k(M) multiplies."""
         q, coefficients = theta.shape[0], self.coefficients
         if isinstance(x, Tensor) and q >= NARROW and coefficients is None:
@@ -154,16 +191,18 @@ class Recurrence(VertexMajor):
         else:
             parts = (project(x, theta[:, :, 0].T, backend),)
 
-        def narrow(k: int, extra: Tensor | None, c: float) -> Tensor:
+        def narrow(k: int, extra: Tensor | None, c: float) -> Tensor | None:
+            if extra is None and self._absent(k):
+                return None
             z = parts[k] if coefficients is None else parts[0] * coefficients[k]
             return z if extra is None else torch.add(z, extra, alpha=c)
 
         return narrow
 
     def select(self, slices: Tensor) -> Tensor:
-        matrix, like = self.operator, self.operator.values.detach()
-        parts = (like[:, 0].double(), matrix.rows.index, matrix.rows.starts)
-        m = sp.csr_array(tuple(part.cpu().numpy() for part in parts), shape=matrix.shape)
+        if self.theta is not None:
+            return self.untied().select(slices)
+        m, like = self.operator.to_scipy(), self.operator.values.detach()
         identity = sp.eye_array(m.shape[0], format="csr")
         # Powers fill in quickly, so none is built past the last one asked for.
         terms, most = [], int(slices.max()) + 1 if self.coefficients is None else self.terms

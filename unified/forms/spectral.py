@@ -23,6 +23,8 @@ class Spectral(VertexMajor):
     Without a response, slice k is frequency k alone: S_k = u_k u_kᵀ.
     """
 
+    sparse = False
+
     def __init__(self, basis: Tensor, response: Tensor | None = None) -> None:
         self.basis, self.response = basis, response
         self.slices = len(basis if response is None else response)

@@ -7,7 +7,16 @@ import math
 import torch
 from torch import Tensor
 
-from unified.forms.base import Signal, VertexMajor, add_bias, densify, mix, project, sparse_tensor
+from unified.forms.base import (
+    Signal,
+    VertexMajor,
+    add_bias,
+    as_operator,
+    densify,
+    mix,
+    on_entries,
+    project,
+)
 from unified.kernels.dropout import dropout
 from unified.planner import MIX_FIRST, PROPAGATE_FIRST, Shapes, Work
 from unified.sparse import Sparse
@@ -19,22 +28,23 @@ class Weighted(VertexMajor):
     Where S differs across the `batch` axes of x, the values are [entries, K · batch size], batch
     innermost; an empty batch hides K, so `slices` may state it. With `blocks` [C, P, K] in place
     of Θ, slice k writes only its own C output channels. `drop` is the rate of dropout between Θ
-    and S.
+    and S. `shift` is the layer's `_bias_by_slice`, with the rows of `blocks` if there are any.
     """
 
     def __init__(
         self,
-        matrix: Sparse,
+        matrix: Sparse | Tensor,
         *,
         batch: tuple[int, ...] = (),
         slices: int | None = None,
         scale: float = 1.0,
         blocks: Tensor | None = None,
         drop: float = 0.0,
+        shift: Tensor | None = None,
     ) -> None:
-        self.matrix, self.batch, self.scale = matrix, batch, scale
-        self.theta, self.drop = blocks, drop
-        self.slices = slices or matrix.values.shape[1] // math.prod(batch)
+        self.matrix, self.batch, self.scale = as_operator(matrix), batch, scale
+        self.theta, self.drop, self.shift = blocks, drop, shift
+        self.slices = slices or self.matrix.values.shape[1] // math.prod(batch)
 
     def work(self, shapes: Shapes) -> dict[str, Work]:
         s, learned = shapes, self.matrix.values.requires_grad
@@ -48,7 +58,7 @@ class Weighted(VertexMajor):
             )
 
         mixed = {MIX_FIRST: through(s.q, s.after, 2)}
-        if self.drop:
+        if self.drop or self.shift is not None:
             return mixed
         return {**mixed, PROPAGATE_FIRST: through(s.p, s.before, 2 + (self.slices > 1))}
 
@@ -62,7 +72,7 @@ class Weighted(VertexMajor):
             matrix = theta.permute(2, 1, 0)
             matrix = torch.block_diag(*matrix) if separate else matrix.reshape(k * p, q)
             return project(spread.transpose(1, 2).flatten(2), matrix, bias=bias)
-        z = mix(x, theta, backend).transpose(1, 2)
+        z = mix(x, theta, backend, self.shift).transpose(1, 2)
         z = dropout(z, self.drop) if self.drop else z
         if separate or self.slices == 1:
             return self._times(z, bias, backend).transpose(1, 2).flatten(2)
@@ -78,7 +88,4 @@ class Weighted(VertexMajor):
 
     def select(self, slices: Tensor) -> Tensor:
         values = self.matrix.values.unflatten(1, (self.slices, *self.batch))[:, slices]
-        values = values.movedim((1, 0), (-2, -1)) * self.scale
-        *outer, entry = torch.ones_like(values).nonzero(as_tuple=True)
-        where = torch.stack([*outer, *(end[entry] for end in self.matrix.ends())])
-        return sparse_tensor(where, values.flatten(), (*values.shape[:-1], *self.matrix.shape))
+        return on_entries(values.movedim((1, 0), (-2, -1)) * self.scale, self.matrix)

@@ -1,4 +1,4 @@
-"""The kernels for the CPU, threaded and vectorised. `ops` says what each one computes.
+"""The kernels for the CPU, threaded and vectorised. `ops` and `pairs` define them.
 
 Workers take blocks of pieces in turn. Each piece is summed by one worker in a fixed order, so a
 result doesn't depend on the number of threads. Numba compiles on first use and keeps the code.
@@ -157,8 +157,8 @@ def attention(rows: Rows, source: Tensor, target: Tensor, slope: float) -> Tenso
     out = pages.empty(source, len(rows.index), heads)
     top = source.new_full((len(rows.pieces), heads), -math.inf)
     total = torch.zeros_like(top)
-    slopes = source.new_tensor([slope, 1.0])
-    _run(_exponentials, rows, source, target, slopes, out, top, total, heads)
+    both = source.new_tensor([slope, 1.0])
+    _run(_exponentials, rows, source, target, both, out, top, total, heads)
     _run(_rescale, rows, out, rows.softmax_factors(top, total), heads)
     return out
 
@@ -205,8 +205,8 @@ def score_gradient_(
     rows: Rows, out: Tensor, alpha: Tensor, mean: Tensor, source: Tensor, target: Tensor,
     slope: float,
 ) -> None:
-    slopes = source.new_tensor([slope, 1.0])
-    _run(_score_gradient, rows, out, alpha, mean, source, target, slopes, source.shape[1])
+    both = source.new_tensor([slope, 1.0])
+    _run(_score_gradient, rows, out, alpha, mean, source, target, both, source.shape[1])
 
 
 @kernel
@@ -225,6 +225,70 @@ def _score_gradient(
                     for h in range(n):
                         slope = slopes[np.uint64(source[i + h] + target[j + h] > 0)]
                         out[at + h] = slope * (out[at + h] - alpha[at + h] * mean[j + h])
+
+
+def rectified(rows: Rows, here: Tensor, there: Tensor, probe: Tensor, slope: float) -> Tensor:
+    out = pages.empty(here, len(rows.index), here.shape[1])
+    _run(_rectified, rows, here, there, probe, here.new_tensor([slope]), out, *here.shape[1:])
+    return out
+
+
+@kernel
+def _rectified(
+    workers: int, block: int, pieces: Array, index: Array, here: Array, there: Array, probe: Array,
+    slope: Array, out: Array, heads: int, channels: int,
+) -> None:
+    width, last = heads * channels, len(index) - 1
+    for worker in prange(workers):
+        for start in range(worker * block, len(pieces), workers * block):
+            for piece in range(start, min(start + block, len(pieces))):
+                j = pieces[piece, 0] * width
+                for e in range(pieces[piece, 1], pieces[piece, 2]):
+                    i, later = index[e] * width, index[min(e + 4, last)] * width
+                    for c in range(0, min(width, 256), 16):
+                        simd.prefetch(there, later + c)
+                    for h in range(heads):
+                        out[e * heads + h] = simd.rectified_dot(
+                            probe, h * channels, here, j, there, i, channels, slope[0])
+
+
+def slopes(rows: Rows, values: Tensor, here: Tensor, there: Tensor, slope: float) -> Tensor:
+    out = pages.empty(here, len(rows.pieces), *here.shape[1:])
+    _run(_slopes, rows, values, here, there, here.new_tensor([slope]), out, *here.shape[1:])
+    return rows.gather_pieces(out)
+
+
+@kernel
+def _slopes(
+    workers: int, block: int, pieces: Array, index: Array, values: Array, here: Array,
+    there: Array, slope: Array, out: Array, heads: int, channels: int,
+) -> None:
+    width, last = heads * channels, len(index) - 1
+    for worker in prange(workers):
+        for start in range(worker * block, len(pieces), workers * block):
+            for piece in range(start, min(start + block, len(pieces))):
+                j, first, end = pieces[piece, 0] * width, pieces[piece, 1], pieces[piece, 2]
+                for h in range(heads):
+                    simd.sum_slopes(out, piece * width, here, j, there, width, values, h, heads,
+                                    index, first, end, last, channels, slope[0])
+
+
+def gated(rows: Rows, here: Tensor, there: Tensor, x: Tensor) -> Tensor:
+    out = pages.empty(here, len(rows.pieces), 2, *here.shape[1:])
+    _run(_gated, rows, here, there, x, out, here.shape[1] * here.shape[2])
+    return rows.gather_pieces(out)
+
+
+@kernel
+def _gated(
+    workers: int, block: int, pieces: Array, index: Array, here: Array, there: Array, x: Array,
+    out: Array, width: int,
+) -> None:
+    for worker in prange(workers):
+        for start in range(worker * block, len(pieces), workers * block):
+            for piece in range(start, min(start + block, len(pieces))):
+                simd.sum_gates(out, 2 * piece * width, here, pieces[piece, 0] * width, there, x,
+                               index, pieces[piece, 1], pieces[piece, 2], len(index) - 1, width)
 # fmt: on
 
 

@@ -179,6 +179,11 @@ def attend(source: Tensor, target: Tensor, *rest: Any) -> Tensor:
     return attention(source, target, *rest)
 
 
+def sample(left: Tensor, right: Tensor, *rest: Any) -> Tensor:
+    """`sampled`, under any transform."""
+    return (_plain_sampled if modes.transformed() else sampled)(left, right, *rest)
+
+
 def _scaled(tensor: Tensor, scale: float) -> Tensor:
     return tensor if scale == 1.0 else tensor * scale
 

@@ -1,4 +1,4 @@
-"""The operators in torch's own differentiable steps. `ops` says what each one computes.
+"""The operators in torch's own differentiable steps. `ops` and `pairs` define them.
 
 Every transform of `torch.func`, and every order of derivative, follows from torch's rules for
 these steps. The price is PyG's: a tensor of entries × channels.
@@ -40,6 +40,11 @@ def softmax(scores: Tensor, rows: Rows) -> Tensor:
     return weights / _at(_sums(weights, owners, rows.count), owners)
 
 
+def softmax_gradient(rows: Rows, gradient: Tensor, alpha: Tensor) -> Tensor:
+    owners = rows.owners()
+    return alpha * (gradient - _at(_sums(alpha * gradient, owners, rows.count), owners))
+
+
 def attention(rows: Rows, source: Tensor, target: Tensor, slope: float) -> Tensor:
     return softmax(leaky_relu(_at(source, rows.index) + _at(target, rows.owners()), slope), rows)
 
@@ -48,7 +53,27 @@ def attention_gradient(
     rows: Rows, gradient: Tensor, alpha: Tensor, source: Tensor, target: Tensor, slope: float
 ) -> tuple[Tensor, Tensor]:
     owners = rows.owners()
-    centred = alpha * (gradient - _at(_sums(alpha * gradient, owners, rows.count), owners))
+    centred = softmax_gradient(rows, gradient, alpha)
     rising = _at(source, rows.index) + _at(target, owners) > 0
     scores = torch.where(rising, centred, centred * slope)
     return _sums(scores, rows.index, len(source)), _sums(scores, owners, rows.count)
+
+
+def _paired(rows: Rows, here: Tensor, there: Tensor) -> Tensor:
+    return _at(here, rows.owners()) + _at(there, rows.index)
+
+
+def rectified(rows: Rows, here: Tensor, there: Tensor, probe: Tensor, slope: float) -> Tensor:
+    return (leaky_relu(_paired(rows, here, there), slope) * probe).sum(2)
+
+
+def slopes(rows: Rows, values: Tensor, here: Tensor, there: Tensor, slope: float) -> Tensor:
+    values = values.unsqueeze(2)
+    terms = torch.where(_paired(rows, here, there) > 0, values, values * slope)
+    return _sums(terms, rows.owners(), rows.count)
+
+
+def gated(rows: Rows, here: Tensor, there: Tensor, x: Tensor) -> Tensor:
+    gates = _paired(rows, here, there).sigmoid()
+    terms = gates * _at(x, rows.index)
+    return _sums(torch.stack([terms, terms * (1 - gates)], 1), rows.owners(), rows.count)

@@ -25,6 +25,9 @@ class Rows(NamedTuple):
     def count(self) -> int:  # type: ignore[override]
         return self.starts.shape[0] - 1
 
+    def to(self, device: torch.device) -> Rows:
+        return Rows(*(part.to(device) for part in self))
+
     def owners(self) -> Tensor:
         """The row of each entry."""
         return torch.repeat_interleave(self.starts.diff(), output_size=self.index.shape[0])
@@ -32,6 +35,11 @@ class Rows(NamedTuple):
     def gather_spare(self, out: Tensor, spare: Tensor) -> Tensor:
         """Add the sums of the spare pieces to their rows, in place."""
         return out.index_add_(0, self.pieces[self.count :, 0], spare) if len(spare) else out
+
+    def gather_pieces(self, sums: Tensor) -> Tensor:
+        """From a sum for each piece to one for each row, in the same memory."""
+        self.gather_spare(sums[: self.count], sums[self.count :])
+        return sums.resize_(self.count, *sums.shape[1:])
 
     def softmax_factors(self, top: Tensor, total: Tensor) -> Tensor:
         """What turns exp(score − top) into its row's softmax, from each piece's max and sum."""

@@ -7,6 +7,7 @@ the strips onto whatever vectors the processor has. All arrays are flat, and off
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,6 +19,8 @@ from numba.extending import intrinsic
 # How many entries ahead the gathered rows are fetched into the cache.
 AHEAD = 16
 CACHE_LINE = 64
+# log 2 in two parts, of which the first has few enough digits to multiply exactly.
+LOG_2 = 0.693359375, -2.1219444005469058e-4
 FUSE = ("contract",)
 I32, I64 = ir.IntType(32), ir.IntType(64)
 
@@ -68,6 +71,53 @@ class _Code:
         b = self.builder
         b.store(b.fadd(b.load(total), b.fmul(left, right, flags=FUSE), flags=FUSE), total)
 
+    def constant(self, value: float, lanes: int) -> Any:
+        return ir.Constant(ir.VectorType(self.item, lanes), [value] * lanes)
+
+    def store(self, vector: Any, array: Any, offset: Any) -> None:
+        pointer = self.pointer(array, offset, vector.type.count)
+        self.builder.store(vector, pointer, align=self.bytes)
+
+    def row(self, index: Any, entry: Any, step: Any, at: Any) -> Any:
+        """The offset of item `at` in the row that an entry points to."""
+        b = self.builder
+        return b.add(b.mul(b.sext(b.load(b.gep(index, [entry])), I64), step), at)
+
+    def ahead(self, entry: Any, last: Any) -> Any:
+        later = self.builder.add(entry, I64(AHEAD))
+        return self.builder.select(self.builder.icmp_signed("<", later, last), later, last)
+
+    def leaky(self, sums: Any, values: Any, slope: Any) -> Any:
+        """The values where the sums are positive, and else the values times the slope."""
+        b, lanes = self.builder, sums.type.count
+        rising = b.fcmp_ordered(">", sums, self.constant(0.0, lanes))
+        return b.select(rising, values, b.fmul(values, self.splat(slope, lanes)))
+
+    def sigmoid(self, z: Any) -> Any:
+        """1 / (1 + e^−z). LLVM would call libm for each lane, so this is 2^n times a series."""
+        b, lanes = self.builder, z.type.count
+        bits, bias, terms, most = (23, 127, 8, 87.0) if self.bytes == 4 else (52, 1023, 14, 708.0)
+
+        def number(value: float) -> Any:
+            return self.constant(value, lanes)
+
+        t = b.fneg(z)
+        for side, limit in ((">", most), ("<", -most)):
+            t = b.select(b.fcmp_ordered(side, t, number(limit)), number(limit), t)
+        # Adding this much rounds to an integer, and leaves it in the lowest bits.
+        lift = 1.5 * 2**bits + bias
+        lifted = b.fadd(b.fmul(t, number(1 / math.log(2))), number(lift))
+        n = b.fsub(lifted, number(lift))
+        for part in LOG_2:
+            t = b.fsub(t, b.fmul(n, number(part), flags=FUSE), flags=FUSE)
+        series = number(1 / math.factorial(terms - 1))
+        for k in range(terms - 2, -1, -1):
+            series = b.fmul(series, t, flags=FUSE)
+            series = b.fadd(series, number(1 / math.factorial(k)), flags=FUSE)
+        whole = ir.VectorType(ir.IntType(8 * self.bytes), lanes)
+        power = b.bitcast(b.shl(b.bitcast(lifted, whole), whole([bits] * lanes)), z.type)
+        return b.fdiv(number(1.0), b.fadd(b.fmul(series, power), number(1.0)))
+
     def prefetch(self, array: Any, offset: Any, lanes: int) -> None:
         b = self.builder
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
@@ -85,24 +135,20 @@ def _row_sum(shared: bool) -> Callable[..., Any]:
         )
 
         def source(entry: Any, at: Any) -> Any:
-            row = b.sext(b.load(b.gep(index, [entry])), I64)
-            return b.add(b.mul(row, x_step), b.add(x_at, at))
+            return code.row(index, entry, x_step, b.add(x_at, at))
 
         for at, lanes in code.strips(width, (64, 16, 8, 4, 2, 1)):
             total = code.total(lanes)
             with cgutils.for_range_slice(b, first, end, I64(1)) as (entry, _):
                 if lanes >= 8:
-                    later = b.add(entry, I64(AHEAD))
-                    later = b.select(b.icmp_signed("<", later, last), later, last)
-                    code.prefetch(x, source(later, at), lanes)
+                    code.prefetch(x, source(code.ahead(entry, last), at), lanes)
                 value_at = b.add(b.mul(entry, heads), head)
                 if shared:
                     weight = code.splat(b.load(b.gep(values, [value_at])), lanes)
                 else:
                     weight = code.load(values, b.add(value_at, at), lanes)
                 code.add_product(total, weight, code.load(x, source(entry, at), lanes))
-            result = b.fmul(b.load(total), code.splat(scale, lanes))
-            b.store(result, code.pointer(out, b.add(out_at, at), lanes), align=code.bytes)
+            code.store(b.fmul(b.load(total), code.splat(scale, lanes)), out, b.add(out_at, at))
 
     # fmt: off
     def row_sum(
@@ -122,6 +168,21 @@ sum_channels = _row_sum(shared=True)
 sum_heads = _row_sum(shared=False)
 
 
+def _summed(code: _Code, width: Any, factors: Callable[[Any, int], tuple[Any, Any]]) -> Any:
+    """The sum over `width` items of the products of `factors(offset, lanes)`."""
+    b, totals = code.builder, {lanes: code.total(lanes) for lanes in (8, 1)}
+    for at, lanes in code.strips(width, (8, 1)):
+        code.add_product(totals[lanes], *factors(at, lanes))
+    vector = b.load(totals[8])
+    for lanes in (4, 2, 1):
+        low, high = (
+            b.shuffle_vector(vector, vector, ir.VectorType(I32, lanes)([*range(s, s + lanes)]))
+            for s in (0, lanes)
+        )
+        vector = b.fadd(low, high)
+    return b.extract_element(b.fadd(vector, b.load(totals[1])), I32(0))
+
+
 @intrinsic
 def dot(typing: Any, left: Any, left_at: Any, right: Any, right_at: Any, width: Any) -> Any:
     """Σ left[left_at + c] · right[right_at + c], for c < width."""
@@ -129,20 +190,91 @@ def dot(typing: Any, left: Any, left_at: Any, right: Any, right_at: Any, width: 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
         code = _Code(context, b, signature, arguments)
         left, left_at, right, right_at, width = code.arguments
-        totals = {lanes: code.total(lanes) for lanes in (8, 1)}
-        for at, lanes in code.strips(width, (8, 1)):
+
+        def factors(at: Any, lanes: int) -> tuple[Any, Any]:
             one = code.load(left, b.add(left_at, at), lanes)
-            code.add_product(totals[lanes], one, code.load(right, b.add(right_at, at), lanes))
-        vector = b.load(totals[8])
-        for lanes in (4, 2, 1):
-            low, high = (
-                b.shuffle_vector(vector, vector, ir.VectorType(I32, lanes)([*range(s, s + lanes)]))
-                for s in (0, lanes)
-            )
-            vector = b.fadd(low, high)
-        return b.extract_element(b.fadd(vector, b.load(totals[1])), I32(0))
+            return one, code.load(right, b.add(right_at, at), lanes)
+
+        return _summed(code, width, factors)
 
     return left.dtype(left, types.int64, right, types.int64, types.int64), emit
+
+
+# fmt: off
+@intrinsic
+def rectified_dot(
+    typing: Any, probe: Any, at: Any, here: Any, j: Any, there: Any, i: Any, width: Any, slope: Any
+) -> Any:
+    """Σ probe[c] · LeakyReLU(here[j + c] + there[i + c]), for at ≤ c < at + width."""
+
+    def emit(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
+        code = _Code(context, b, signature, arguments)
+        probe, start, here, j, there, i, width, slope = code.arguments
+
+        def factors(at: Any, lanes: int) -> tuple[Any, Any]:
+            c = b.add(start, at)
+            sums = b.fadd(code.load(here, b.add(j, c), lanes), code.load(there, b.add(i, c), lanes))
+            return code.load(probe, c, lanes), code.leaky(sums, sums, slope)
+
+        return _summed(code, width, factors)
+
+    n = types.int64
+    return here.dtype(probe, n, here, n, there, n, n, here.dtype), emit
+
+
+@intrinsic
+def sum_slopes(
+    typing: Any, out: Any, out_at: Any, here: Any, j: Any, there: Any, step: Any, values: Any,
+    head: Any, heads: Any, index: Any, first: Any, end: Any, last: Any, width: Any, slope: Any,
+) -> Any:
+    """One head of a row of `pairs.slopes`. Rows hold `step` items, and a head `width`."""
+
+    def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
+        code = _Code(context, b, signature, arguments)
+        out, out_at, here, j, there, step, values, head, heads = code.arguments[:9]
+        index, first, end, last, width, slope = code.arguments[9:]
+        for at, lanes in code.strips(width, (64, 16, 8, 4, 1)):
+            c, total = b.add(b.mul(head, width), at), code.total(lanes)
+            near = code.load(here, b.add(j, c), lanes)
+            with cgutils.for_range_slice(b, first, end, I64(1)) as (entry, _):
+                code.prefetch(there, code.row(index, code.ahead(entry, last), step, c), lanes)
+                sums = b.fadd(near, code.load(there, code.row(index, entry, step, c), lanes))
+                value = b.load(b.gep(values, [b.add(b.mul(entry, heads), head)]))
+                term = code.leaky(sums, code.splat(value, lanes), slope)
+                b.store(b.fadd(b.load(total), term), total)
+            code.store(b.load(total), out, b.add(out_at, c))
+
+    n = types.int64
+    return types.void(out, n, here, n, there, n, values, n, n, index, n, n, n, n, out.dtype), emit
+
+
+@intrinsic
+def sum_gates(
+    typing: Any, out: Any, out_at: Any, here: Any, j: Any, there: Any, x: Any,
+    index: Any, first: Any, end: Any, last: Any, width: Any,
+) -> Any:
+    """A row of `pairs.gated`: two runs of `width` items."""
+
+    def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
+        code = _Code(context, b, signature, arguments)
+        out, out_at, here, j, there, x, index, first, end, last, width = code.arguments
+        for at, lanes in code.strips(width, (32, 8, 1)):
+            total, slope = code.total(lanes), code.total(lanes)
+            near = code.load(here, b.add(j, at), lanes)
+            with cgutils.for_range_slice(b, first, end, I64(1)) as (entry, _):
+                i, later = (code.row(index, e, width, at) for e in (entry, code.ahead(entry, last)))
+                code.prefetch(there, later, lanes)
+                code.prefetch(x, later, lanes)
+                gate = code.sigmoid(b.fadd(near, code.load(there, i, lanes)))
+                term = b.fmul(gate, code.load(x, i, lanes))
+                b.store(b.fadd(b.load(total), term), total)
+                code.add_product(slope, term, b.fsub(code.constant(1.0, lanes), gate))
+            code.store(b.load(total), out, b.add(out_at, at))
+            code.store(b.load(slope), out, b.add(b.add(out_at, width), at))
+
+    n = types.int64
+    return types.void(out, n, here, n, there, x, index, n, n, n, n), emit
+# fmt: on
 
 
 @intrinsic

@@ -1,4 +1,4 @@
-"""The kernels in plain torch, for any device. `ops` says what each one computes."""
+"""The kernels in plain torch, for any device. `ops` and `pairs` define them."""
 
 from __future__ import annotations
 
@@ -74,6 +74,37 @@ def score_gradient_(
     owners = rows.owners()
     out.addcmul_(alpha, mean[owners], value=-1)
     torch.where(source[rows.index] + target[owners] > 0, out, out * slope, out=out)
+
+
+def _paired(rows: Rows, here: Tensor, there: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
+    """Some entries at a time: which, their rows, and the sum of what their two ends hold."""
+    owners = rows.owners()
+    for part in _chunks(rows, here):
+        near, far = here.index_select(0, owners[part]), there.index_select(0, rows.index[part])
+        yield part, owners[part], near.add_(far)
+
+
+def rectified(rows: Rows, here: Tensor, there: Tensor, probe: Tensor, slope: float) -> Tensor:
+    out = here.new_empty(len(rows.index), here.shape[1])
+    for part, _, sums in _paired(rows, here, there):
+        torch.sum(torch.nn.functional.leaky_relu_(sums, slope).mul_(probe), 2, out=out[part])
+    return out
+
+
+def slopes(rows: Rows, values: Tensor, here: Tensor, there: Tensor, slope: float) -> Tensor:
+    out = torch.zeros_like(here)
+    for part, owners, sums in _paired(rows, here, there):
+        some = values[part, :, None]
+        out.index_add_(0, owners, torch.where(sums > 0, some, some * slope))
+    return out
+
+
+def gated(rows: Rows, here: Tensor, there: Tensor, x: Tensor) -> Tensor:
+    out = here.new_zeros(rows.count, 2, *here.shape[1:])
+    for part, owners, sums in _paired(rows, here, there):
+        terms = x.index_select(0, rows.index[part]).mul_(sums.sigmoid_())
+        out.index_add_(0, owners, torch.stack([terms, terms * (1 - sums)], 1))
+    return out
 
 
 def dropout_mask(size: int, dtype: torch.dtype, rate: float, seed: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""The kernels for CUDA devices: one program per piece. `ops` says what each one computes.
+"""The kernels for CUDA devices: one program per piece. `ops` and `pairs` define them.
 
 Scalars are compile-time constants, because Triton would pass them at run time as float32.
 Triton reads annotations, so only those constants carry one.
@@ -197,4 +197,81 @@ def _score_gradient(
         centred -= tl.load(alpha + where, mask=live, other=0) * mean
         tl.store(out + where, centred * slope, mask=live)
         at += ENTRIES
+
+
+def rectified(rows: Rows, here: Tensor, there: Tensor, probe: Tensor, slope: float) -> Tensor:
+    _, heads, channels = here.shape
+    out, depth = here.new_empty(len(rows.index), heads), _block(channels, 128)
+    _run(_rectified, rows, heads, 128 // depth, here, there, probe, out,
+         SLOPE=slope, CHANNELS=channels, DEPTH=depth)
+    return out
+
+
+@triton.jit
+def _rectified(
+    pieces, index, here, there, probe, out, heads, SLOPE: tl.constexpr,
+    CHANNELS: tl.constexpr, DEPTH: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+):
+    _piece, row, at, end, head = _locate(pieces, BLOCK)
+    while at < end:
+        entry, column, live = _entries(index, at, end, head, heads, ENTRIES)
+        total = tl.zeros([ENTRIES, BLOCK], here.dtype.element_ty)
+        for start in range(0, CHANNELS, DEPTH):
+            channel = start + tl.arange(0, DEPTH)
+            lane = head[:, None] * CHANNELS + channel[None, :]
+            inside = (head < heads)[:, None] & (channel < CHANNELS)[None, :]
+            sums = tl.load(there + column[:, :, None] * heads * CHANNELS + lane[None, :, :],
+                           mask=live[:, :, None] & inside[None, :, :], other=0)
+            sums += tl.load(here + row * heads * CHANNELS + lane, mask=inside, other=0)[None, :, :]
+            sums *= tl.where(sums > 0, 1, tl.full([1, 1, 1], SLOPE, sums.dtype))
+            total += tl.sum(sums * tl.load(probe + lane, mask=inside, other=0)[None, :, :], 2)
+        tl.store(out + entry * heads + head[None, :], total, mask=live)
+        at += ENTRIES
+
+
+def slopes(rows: Rows, values: Tensor, here: Tensor, there: Tensor, slope: float) -> Tensor:
+    _, heads, channels = here.shape
+    out = here.new_empty(len(rows.pieces), heads, channels)
+    _run(_slopes, rows, heads * channels, 128, values, here, there, out,
+         HEADS=heads, CHANNELS=channels, SLOPE=slope)
+    return rows.gather_pieces(out)
+
+
+@triton.jit
+def _slopes(
+    pieces, index, values, here, there, out, width, HEADS: tl.constexpr, CHANNELS: tl.constexpr,
+    SLOPE: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+):
+    piece, row, at, end, lane = _locate(pieces, BLOCK)
+    terms = tl.zeros([ENTRIES, BLOCK], here.dtype.element_ty)
+    while at < end:
+        entry, column, live = _entries(index, at, end, lane, width, ENTRIES)
+        _sums, slope = _scores(there, here, row, column, lane, width, live, SLOPE)
+        terms += slope * tl.load(values + entry * HEADS + lane[None, :] // CHANNELS, live, other=0)
+        at += ENTRIES
+    tl.store(out + piece * width + lane, tl.sum(terms, 0), mask=lane < width)
+
+
+def gated(rows: Rows, here: Tensor, there: Tensor, x: Tensor) -> Tensor:
+    out = here.new_empty(len(rows.pieces), 2, *here.shape[1:])
+    _run(_gated, rows, here.shape[1] * here.shape[2], 128, here, there, x, out)
+    return rows.gather_pieces(out)
+
+
+@triton.jit
+def _gated(pieces, index, here, there, x, out, width, ENTRIES: tl.constexpr, BLOCK: tl.constexpr):
+    piece, row, at, end, lane = _locate(pieces, BLOCK)
+    terms = tl.zeros([ENTRIES, BLOCK], x.dtype.element_ty)
+    slopes = tl.zeros([ENTRIES, BLOCK], x.dtype.element_ty)
+    while at < end:
+        _entry, column, live = _entries(index, at, end, lane, width, ENTRIES)
+        sums, _slope = _scores(there, here, row, column, lane, width, live, 1.0)
+        small = tl.exp(-tl.abs(sums))
+        gate = tl.where(sums > 0, 1, small) / (1 + small)
+        term = gate * tl.load(x + column * width + lane[None, :], mask=live, other=0)
+        terms += term
+        slopes += term * (1 - gate)
+        at += ENTRIES
+    tl.store(out + 2 * piece * width + lane, tl.sum(terms, 0), mask=lane < width)
+    tl.store(out + (2 * piece + 1) * width + lane, tl.sum(slopes, 0), mask=lane < width)
 # fmt: on

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from torch import Tensor
 
-import torch
-from torch import Tensor, nn
-
-from unified import forms
+from unified import forms, weighting
 from unified.graph import Graph
 from unified.layer import Layer, check_sizes
 from unified.layers.attention import check_rates
 from unified.layers.definitions import identity, normalised, with_loops
-from unified.operators import normalised_adjacency
-from unified.pyg import Reference
+from unified.pyg import Joined, Reference, after_linear
 
 
 class APPNP(Layer):
@@ -45,12 +41,13 @@ class APPNP(Layer):
         return s[None]
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        g = graph.operator(normalised_adjacency, True, like=x)
+        g = graph.operator(weighting.normalised, True, like=x)
         return forms.Recurrence(g, self.hops + 1, coefficients=pagerank(self.hops, self.alpha))
 
     def reference(self) -> Reference:
-        weights = {"lin.weight": self.weight[:, :, 0], "bias": self.bias}
-        return Reference(_LinearThenAPPNP(self), weights, takes_adjacency=True)
+        from torch_geometric import nn as pyg
+
+        return after_linear(self, pyg.APPNP(self.hops, self.alpha))
 
 
 def pagerank(hops: int, alpha: float) -> list[float]:
@@ -58,17 +55,4 @@ def pagerank(hops: int, alpha: float) -> list[float]:
     return [alpha * (1 - alpha) ** k for k in range(hops)] + [(1 - alpha) ** hops]
 
 
-class _LinearThenAPPNP(nn.Module):
-    """PyG's APPNP has no weights: this puts it between PyG's `Linear` and a bias."""
-
-    def __init__(self, layer: APPNP) -> None:
-        from torch_geometric import nn as pyg
-
-        super().__init__()
-        self.lin = pyg.Linear(layer.in_channels, layer.out_channels, bias=False)
-        self.propagation = pyg.APPNP(layer.hops, layer.alpha)
-        self.bias = None if layer.bias is None else nn.Parameter(torch.zeros(layer.out_channels))
-
-    def forward(self, x: Tensor, edge_index: Any, edge_weight: Tensor | None = None) -> Tensor:
-        y: Tensor = self.propagation(self.lin(x), edge_index, edge_weight)
-        return y if self.bias is None else y + self.bias
+_LinearThenAPPNP = Joined  # the name that older pickles of its twin have

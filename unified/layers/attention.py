@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,12 +11,13 @@ from torch import Tensor, nn
 from unified import forms
 from unified.contraction import contract
 from unified.forms.base import Signal
-from unified.kernels.dropout import dropout
 from unified.layer import Layer, check_sizes
-from unified.sparse import Sparse
+from unified.pattern import Arcs
+from unified.pyg import require
 
 # Past this many numbers, Θ's zeros would outweigh a network: the dense route leaves them out.
 WHOLE_THETA = 1 << 20
+SHARED = ("heads", "concat", "dropout", "negative_slope", "edge_dim")
 
 
 class Attention(Layer):
@@ -23,6 +25,10 @@ class Attention(Layer):
 
     fixed = False
     smooth = False
+    form_takes_sparse = True
+    # Whether each vertex attends to itself, whether or not the graph gives it a loop.
+    loops = True
+    edge_dim: int | None = None
 
     def __init__(
         self,
@@ -48,45 +54,73 @@ class Attention(Layer):
 
     @property
     def heads(self) -> int:
-        return self.slices
+        return len(self.weight)
 
     @property
     def theta(self) -> Tensor:
         """Concatenated, head k writes only its own channels: the zeros are not parameters."""
         if not self.concat:
             return self.weight.permute(1, 2, 0)
-        return self.weight.permute(1, 2, 0).diag_embed().permute(2, 0, 1, 3).flatten(0, 1)
+        return in_blocks(self.weight)
 
     def _contracted(self, s: Tensor, x: Tensor) -> Tensor:
-        if not self.concat or self.heads * self.weight.numel() <= WHOLE_THETA:
+        if not self.concat or self.slices > self.heads or has_small_theta(self):
             return super()._contracted(s, x)
         heads = zip(self.weight.unbind(), s.split(1, -3), strict=True)
         return torch.cat([contract(block[:, :, None], one, x) for block, one in heads], -1)
 
     def _options(self) -> dict[str, object]:
         """The options that PyG spells as we do."""
-        names = ("heads", "concat", "dropout", "negative_slope")
-        return {"bias": self.bias is not None, **{name: getattr(self, name) for name in names}}
+        return {"bias": self.bias is not None, **{name: getattr(self, name) for name in SHARED}}
 
-    def _weighted(self, pattern: Sparse, alpha: Tensor, x: Signal, drop: float = 0.0) -> forms.Form:
+    @staticmethod
+    def _held_by(module: Any) -> dict[str, Any]:
+        """The same options, of GATConv or GATv2Conv."""
+        if module.edge_dim is None:
+            return {name: getattr(module, name) for name in SHARED}
+        require(module, fill_value="mean")
+        return {name: getattr(module, name) for name in SHARED[:-1]} | {
+            "edge_dim": module.lin_edge.weight.shape[1]
+        }
+
+    def _read_features(self, edge_dim: int | None) -> None:
+        """Give it E, `edge_map` [heads · C, edge_dim], which maps an arc's features."""
+        self.edge_dim = edge_dim
+        if edge_dim is not None:
+            check_sizes(edge_dim=edge_dim)
+            self.arc_input = "features"
+            self.edge_map = nn.Parameter(torch.empty(self.weight[..., 0].numel(), edge_dim))
+
+    def _weighted(
+        self, arcs: Arcs, alpha: Tensor, x: Signal, drop: float = 0.0, shift: Tensor | None = None
+    ) -> forms.Weighted:
         """The form of the coefficients alpha [entries, heads · batch]."""
-        alpha = dropout(alpha, self.dropout, self.training)
         return forms.Weighted(
-            pattern.with_values(alpha),
+            arcs.matrix(arcs.dropout(alpha, self.dropout, self.training)),
             batch=tuple(x.shape[:-2]),
             slices=self.heads,
             scale=1.0 if self.concat else 1 / self.heads,
             blocks=self.weight.permute(1, 2, 0) if self.concat else None,
             drop=drop if self.training else 0.0,
+            shift=None if shift is None else shift.view(self.heads, -1).T,
         )
+
+
+def has_small_theta(layer: Layer) -> bool:
+    return layer.out_channels * layer.in_channels * layer.slices <= WHOLE_THETA
+
+
+def by_head(signal: Tensor, heads: int) -> Tensor:
+    """[I, B, heads · C] as [I, heads · B, C], the order in which a form takes coefficients."""
+    return signal.unflatten(2, (heads, signal.shape[2] // heads)).transpose(1, 2).flatten(1, 2)
+
+
+def in_blocks(heads: Tensor) -> Tensor:
+    """From [heads, C, ...] to [heads · C, ..., heads], where head k writes its own channels."""
+    return heads.movedim(0, -1).diag_embed().movedim(-2, 0).flatten(0, 1)
 
 
 def check_rates(**rates: float) -> None:
     for name, rate in rates.items():
         if not 0 <= rate <= 1:
             raise ValueError(f"{name} must be between 0 and 1, got {rate!r}")
-
-
-def vertex_major(x: Signal) -> Signal:
-    """x as [I, B, P]."""
-    return x if isinstance(x, Sparse) else x.reshape(-1, *x.shape[-2:]).transpose(0, 1)

@@ -7,15 +7,15 @@ import numbers
 from collections.abc import Callable
 from typing import Any
 
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from unified import forms, operators, spectra
+from unified import forms, operators, spectra, weighting
 from unified.graph import Graph
 from unified.layer import Layer, check_sizes
-from unified.layers.definitions import identity, laplacian
+from unified.layers.definitions import chebyshev_terms, identity, laplacian
 from unified.pyg import Reference, require, slice_weights
+from unified.sparse import Sparse
 
 
 class ChebNet(Layer):
@@ -23,6 +23,7 @@ class ChebNet(Layer):
 
     `normalization` picks L, as in `unified.laplacian`. λ is `lambda_max`: a number, "exact"
     (undirected graphs), or None for PyG's bound: 2, or twice the largest degree for D − A.
+    Each graph of a batch has its own.
     """
 
     replaces = ("torch_geometric.nn.ChebConv",)
@@ -54,32 +55,36 @@ class ChebNet(Layer):
 
     def allocation(self, x: None, graph: Graph) -> Tensor:
         big_l = laplacian(graph, self.normalization)
-        if self.lambda_max == "exact":
+        if exact := self.lambda_max == "exact":
             spectra.require_undirected(graph, "the exact λmax")
-            symmetric = laplacian(graph, self.normalization and "sym")
-            bound = float(torch.linalg.eigvalsh(symmetric)[-1])
-        else:
-            bound = float(self.lambda_max or 2 * big_l.diagonal().max())
-        scaled = 2 * big_l / (bound or 2.0) - identity(big_l)
-        t = [identity(scaled), scaled]
-        while len(t) < self.terms:
-            t.append(2 * scaled @ t[-1] - t[-2])
-        return torch.stack(t[: self.terms])
+        symmetric = laplacian(graph, self.normalization and "sym") if exact else big_l
+        bound = torch.full_like(big_l[0], 0 if exact else self.lambda_max or 0)  # type: ignore[arg-type]
+        for part in spectra.members(graph) if exact or not self.lambda_max else ():
+            block = symmetric[part][:, part]
+            top = torch.linalg.eigvalsh(block)[-1] if exact else 2 * block.diagonal().max()
+            bound = bound.index_put((part.to(bound.device),), top)
+        scaled = 2 * big_l / bound.masked_fill(bound == 0, 2)[:, None] - identity(big_l)
+        return chebyshev_terms(scaled, self.terms)
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        scaled = graph.operator(_scaled_laplacian, self.normalization, self.lambda_max, like=x)
+        scaled = graph.operator(scaled_laplacian, self.normalization, self.lambda_max, like=x)
         return forms.Recurrence(scaled, self.terms, basis="chebyshev")
 
-    def bound(self, graph: Graph) -> float:
-        """The λ that this layer uses on this graph."""
-        return graph.cached(_bound, self.normalization, self.lambda_max)
+    def bound(self, graph: Graph) -> Any:
+        """The λ that this layer uses on this graph; a tensor, if a batch's graphs differ in it."""
+        bounds, parts = graph.cached(_bounds, self.normalization, self.lambda_max), graph.parts
+        if parts is None or (bounds == bounds[0]).all():
+            return float(bounds[0].detach())
+        return bounds.new_ones(int(parts.max()) + 1).index_put((parts.to(bounds.device),), bounds)
 
     def reference(self) -> Reference:
         from torch_geometric.nn import ChebConv
 
         def call(module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Tensor:
-            weight = graph.weight.to(x.dtype)
-            return module(x, graph.edge_index, weight, lambda_max=self.bound(graph))
+            given, bound = (x, graph.edge_index, graph.weight.to(x.dtype)), self.bound(graph)
+            if isinstance(bound, Tensor):
+                return module(*given, batch=graph.parts, lambda_max=bound.to(x))
+            return module(*given, lambda_max=bound)
 
         sizes = self.in_channels, self.out_channels, self.terms
         module = ChebConv(*sizes, self.normalization, self.bias is not None)
@@ -95,17 +100,31 @@ class ChebNet(Layer):
         return cls(p, q, bias=module.bias is not None, **held, **options)
 
 
-def _bound(graph: Graph, normalization: str | None, lambda_max: float | str | None) -> float:
+def _bounds(graph: Graph, normalization: str | None, lambda_max: float | str | None) -> Tensor:
+    """λ at each vertex."""
+    arcs, n = graph.arcs(loops=True), graph.num_vertices
     if lambda_max == "exact":
-        lambda_max = spectra.lambda_max(graph, normalization)
-    elif lambda_max is None:
-        lambda_max = 2 * operators.laplacian(graph, normalization).diagonal().max()
+        bounds = spectra.lambda_max_by_vertex(graph, normalization).to(arcs.weight.device)
+    elif isinstance(lambda_max, float | int):
+        bounds = arcs.weight.new_full((n,), lambda_max)
+    else:
+        values, parts = weighting.laplacian_values(arcs, normalization), graph.parts
+        parts = arcs.target.new_zeros(n).long() if parts is None else parts.unique(False, True)[1]
+        tops = values.new_zeros(n).scatter_reduce(0, arcs.at_targets(parts), values, "amax")
+        bounds = 2 * tops[parts]
     # Without edges D − A is 0, and every λ gives the same S.
-    return float(lambda_max or 2.0)
+    return bounds.masked_fill(bounds == 0, 2)
 
 
-def _scaled_laplacian(
+def scaled_by(graph: Graph, normalization: str | None, bounds: Tensor) -> Sparse:
+    """2L/λ − I, for a λ at each vertex."""
+    arcs = graph.arcs(loops=True)
+    scale = arcs.at_targets(2 / bounds.to(arcs.weight))
+    values = weighting.laplacian_values(arcs, normalization) * scale
+    return arcs.matrix(torch.where(arcs.source == arcs.target, values - 1, values))
+
+
+def scaled_laplacian(
     graph: Graph, normalization: str | None, lambda_max: float | str | None
-) -> sp.csr_array:
-    scale = 2 / graph.cached(_bound, normalization, lambda_max)
-    return operators.laplacian(graph, normalization) * scale - sp.eye_array(graph.num_vertices)
+) -> Sparse:
+    return scaled_by(graph, normalization, graph.cached(_bounds, normalization, lambda_max))

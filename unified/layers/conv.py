@@ -27,6 +27,7 @@ class Conv(Layer):
     """
 
     replaces = ("torch.nn.Conv1d", "torch.nn.Conv2d")
+    _on_graph = False
 
     def __init__(
         self,

@@ -9,12 +9,12 @@ from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
 from unified import forms
-from unified.forms.base import project
+from unified.forms.base import project, vertex_major
 from unified.graph import Graph
 from unified.layer import Layer
-from unified.layers.attention import Attention, check_rates, vertex_major
-from unified.layers.definitions import masked_softmax
-from unified.operators import neighbourhoods
+from unified.layers.attention import Attention, check_rates
+from unified.layers.definitions import looped_arcs, masked_softmax, softmax_on_arcs
+from unified.layers.features import call_with_features, features_of, with_mean_loops
 from unified.pyg import Reference, call_each, require
 
 
@@ -23,7 +23,8 @@ class GAT(Attention):
 
     i runs over j's in-neighbours and j itself; weights are ignored. Averaged heads divide S by
     their number. `out_channels` counts one head's. In training, `dropout` acts on S, and
-    `feature_dropout` on Θx once it has been scored.
+    `feature_dropout` on Θx once it has been scored. With `edge_dim`, the score gains a_edge·E_k e
+    for the arc's features e.
     """
 
     replaces = ("torch_geometric.nn.GATConv",)
@@ -38,6 +39,7 @@ class GAT(Attention):
         dropout: float = 0.0,
         feature_dropout: float = 0.0,
         negative_slope: float = 0.2,
+        edge_dim: int | None = None,
         bias: bool = True,
     ) -> None:
         check_rates(feature_dropout=feature_dropout)
@@ -48,28 +50,48 @@ class GAT(Attention):
         self.feature_dropout = feature_dropout
         self.att_src = nn.Parameter(torch.empty(heads, out_channels))
         self.att_dst = nn.Parameter(torch.empty(heads, out_channels))
+        self._read_features(edge_dim)
+        if edge_dim:
+            self.att_edge = nn.Parameter(torch.empty(heads, out_channels))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
         nn.init.xavier_uniform_(self.att_src)
         nn.init.xavier_uniform_(self.att_dst)
+        if self.edge_dim:
+            nn.init.xavier_uniform_(self.edge_map)
+            nn.init.xavier_uniform_(self.att_edge)
 
     def allocation(self, x: Tensor, graph: Graph) -> Tensor:
         h = torch.einsum("kcp,...ip->...kic", self.weight, x)
         source = torch.einsum("kc,...kic->...ki", self.att_src, h)
         target = torch.einsum("kc,...kjc->...kj", self.att_dst, h)
-        scores = leaky_relu(source[..., None, :] + target[..., :, None], self.negative_slope)
-        return masked_softmax(scores, graph) / (1 if self.concat else self.heads)
+        if self.edge_dim:
+            ends, e = looped_arcs(graph, features_of(graph, self.edge_dim).to(x.dtype))
+            own = ((e @ self.edge_map.T).unflatten(1, self.att_edge.shape) * self.att_edge).sum(2)
+            scores = (source[..., ends[0]] + target[..., ends[1]]).mT + own
+            s = softmax_on_arcs(ends, leaky_relu(scores, self.negative_slope), x.shape[-2])
+        else:
+            scores = source[..., None, :] + target[..., :, None]
+            s = masked_softmax(leaky_relu(scores, self.negative_slope), graph)
+        return s / (1 if self.concat else self.heads)
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        pattern = graph.operator(neighbourhoods, like=x)
+        arcs, slope = graph.arcs(loops=True, like=x), self.negative_slope
         # a·Θ first, so that scoring costs the same in either order of contraction.
         probes = torch.stack([self.att_src, self.att_dst], 1) @ self.weight
         scores = project(vertex_major(x), probes.permute(2, 1, 0).flatten(1), self.backend)
         source, target = scores.transpose(1, 2).flatten(1).chunk(2, 1)
-        alpha = pattern.attention(source, target, self.negative_slope, self.backend)
-        return self._weighted(pattern, alpha, x, self.feature_dropout)
+        if self.edge_dim:
+            probe = self.att_edge[:, None] @ self.edge_map.unflatten(0, self.att_edge.shape)
+            own = with_mean_loops(graph, self.edge_dim, x) @ probe[:, 0].T
+            own = own.repeat_interleave(scores.shape[1], 1)
+            scores = leaky_relu(arcs.at_sources(source) + arcs.at_targets(target) + own, slope)
+            alpha = arcs.pattern.softmax(scores, self.backend)
+        else:
+            alpha = arcs.pattern.attention(source, target, slope, self.backend)
+        return self._weighted(arcs, alpha, x, self.feature_dropout)
 
     def reference(self) -> Reference:
         from torch_geometric.nn import GATConv
@@ -82,15 +104,16 @@ class GAT(Attention):
         }
         module = GATConv(self.in_channels, self.weight.shape[1], **self._options())
         caveat = "GATConv has no feature_dropout: it is the same function in eval mode only"
-        return Reference(module, weights, call_each, caveat if self.feature_dropout else "", True)
+        caveat = caveat if self.feature_dropout else ""
+        if not self.edge_dim:
+            return Reference(module, weights, call_each, caveat, True)
+        weights |= {"lin_edge.weight": self.edge_map, "att_edge": self.att_edge[None]}
+        return Reference(module, weights, call_with_features(self.edge_dim), caveat)
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
-        require(module, add_self_loops=True, edge_dim=None, residual=False, aggr="add")
+        require(module, add_self_loops=True, residual=False, aggr="add")
         if module.lin is None:
             raise ValueError("GATConv with a pair of in_channels (bipartite) is not supported")
-        held = {
-            name: getattr(module, name) for name in ("heads", "concat", "dropout", "negative_slope")
-        }
-        p = module.lin.weight.shape[1]
+        p, held = module.lin.weight.shape[1], cls._held_by(module)
         return cls(p, module.out_channels, bias=module.bias is not None, **held, **options)

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
+from torch.utils.checkpoint import checkpoint
 
 from unified import forms
-from unified.forms.base import project
+from unified.forms.base import project, vertex_major
 from unified.graph import Graph
+from unified.kernels import modes
 from unified.layer import Layer
-from unified.layers.attention import Attention, vertex_major
-from unified.layers.definitions import masked_softmax
-from unified.operators import neighbourhoods
+from unified.layers.attention import Attention, by_head
+from unified.layers.definitions import looped_arcs, masked_softmax, softmax_on_arcs
+from unified.layers.features import call_with_features, features_of, with_mean_loops
+from unified.pattern import Arcs
 from unified.pyg import Reference, call_each, require
+
+FEWEST_ARCS = 4096  # in a chunk
 
 
 class GATv2(Attention):
@@ -24,9 +30,11 @@ class GATv2(Attention):
     Neighbourhoods, heads and `dropout` are GAT's. W is `target_weight`; c is `score_bias`, which
     PyG has and the paper's equation doesn't. PyG also adds a bias to Θx. The rows of S sum to 1,
     so that one only shifts c and `bias`: `from_pyg` folds it into them, and `to_pyg` fixes it at 0.
+    With `edge_dim`, the sum inside LeakyReLU gains E_k e for the arc's features e.
     """
 
     replaces = ("torch_geometric.nn.GATv2Conv",)
+    _value_bias: Tensor | None = None  # PyG's bias on Θx, which `accelerate` leaves where it is
 
     def __init__(
         self,
@@ -37,6 +45,7 @@ class GATv2(Attention):
         concat: bool = True,
         dropout: float = 0.0,
         negative_slope: float = 0.2,
+        edge_dim: int | None = None,
         bias: bool = True,
     ) -> None:
         super().__init__(
@@ -46,6 +55,7 @@ class GATv2(Attention):
         self.target_weight = nn.Parameter(torch.empty_like(self.weight))
         self.att = nn.Parameter(torch.empty(heads, out_channels))
         self.score_bias = nn.Parameter(torch.empty(heads * out_channels)) if bias else None
+        self._read_features(edge_dim)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -54,24 +64,56 @@ class GATv2(Attention):
         nn.init.xavier_uniform_(self.att)
         if self.score_bias is not None:
             nn.init.uniform_(self.score_bias, -(self.in_channels**-0.5), self.in_channels**-0.5)
+        if self.edge_dim:
+            nn.init.xavier_uniform_(self.edge_map)
 
     def allocation(self, x: Tensor, graph: Graph) -> Tensor:
+        slope = self.negative_slope
         source = torch.einsum("kcp,...ip->...kic", self.weight, x)
         target = torch.einsum("kcp,...jp->...kjc", self.target_weight, x)
         if self.score_bias is not None:
             target = target + self.score_bias.view(self.heads, 1, -1)
-        pairs = leaky_relu(source[..., None, :, :] + target[..., :, None, :], self.negative_slope)
-        scores = torch.einsum("kc,...kjic->...kji", self.att, pairs)
-        return masked_softmax(scores, graph) / (1 if self.concat else self.heads)
+        if self.edge_dim:
+            ends, e = looped_arcs(graph, features_of(graph, self.edge_dim).to(x.dtype))
+            own = (e @ self.edge_map.T).unflatten(1, self.att.shape).transpose(0, 1)
+            sums = source[..., ends[0], :] + target[..., ends[1], :] + own
+            scores = torch.einsum("kc,...kec->...ek", self.att, leaky_relu(sums, slope))
+            s = softmax_on_arcs(ends, scores, x.shape[-2])
+        else:
+            pairs = leaky_relu(source[..., None, :, :] + target[..., :, None, :], slope)
+            s = masked_softmax(torch.einsum("kc,...kjic->...kji", self.att, pairs), graph)
+        return s / (1 if self.concat else self.heads)
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        pattern, signal = graph.operator(neighbourhoods, like=x), vertex_major(x)
-        source = project(signal, self.weight.flatten(0, 1).T, self.backend)
-        target = project(signal, self.target_weight.flatten(0, 1).T, self.backend, self.score_bias)
-        j, i = pattern.ends()
-        pairs = source.index_select(0, i) + target.index_select(0, j)
-        scores = leaky_relu(pairs, self.negative_slope) @ torch.block_diag(*self.att).T
-        return self._weighted(pattern, pattern.softmax(scores.mT.flatten(1)), x)
+        arcs, signal, backend = graph.arcs(loops=True, like=x), vertex_major(x), self.backend
+        source = project(signal, self.weight.flatten(0, 1).T, backend, self._value_bias)
+        target = project(signal, self.target_weight.flatten(0, 1).T, backend, self.score_bias)
+        if self.edge_dim:
+            scores = self._in_chunks(arcs, target, source, with_mean_loops(graph, self.edge_dim, x))
+        else:
+            ends = by_head(target, self.heads), by_head(source, self.heads)
+            probe = self.att.repeat_interleave(source.shape[1], 0)
+            scores = arcs.pattern.rectified(*ends, probe, self.negative_slope, backend)
+        alpha = arcs.pattern.softmax(scores, backend)
+        return self._weighted(arcs, alpha, x, shift=self._value_bias)
+
+    def _in_chunks(self, arcs: Arcs, target: Tensor, source: Tensor, features: Tensor) -> Tensor:
+        """The scores of as many arcs at a time as there are vertices, each made again on the way
+        back."""
+
+        def scores(j: Tensor, i: Tensor, e: Tensor, *held: Tensor) -> Tensor:
+            target, source, edge_map, att = held
+            sums = target.index_select(0, j) + source.index_select(0, i) + (e @ edge_map.T)[:, None]
+            terms = leaky_relu(sums, self.negative_slope).unflatten(2, att.shape) * att
+            return terms.sum(3).mT.flatten(1)
+
+        given, size = (arcs.target, arcs.source, features), max(len(source), FEWEST_ARCS)
+        held = target, source, self.edge_map, self.att
+        if modes.transformed():
+            return scores(*given, *held)
+        chunks = zip(*(one.split(size) for one in given), strict=True)
+        again = functools.partial(checkpoint, use_reentrant=False, preserve_rng_state=False)
+        return torch.cat([again(scores, *chunk, *held) for chunk in chunks])
 
     def reference(self) -> Reference:
         from torch_geometric.nn import GATv2Conv
@@ -87,17 +129,17 @@ class GATv2(Attention):
                 weights |= {"lin_r.bias": self.score_bias.clone(), "bias": self.bias.clone()}
             weights["lin_l.bias"] = torch.zeros_like(self.score_bias)
         module = GATv2Conv(self.in_channels, self.weight.shape[1], **self._options())
+        if self.edge_dim:
+            weights["lin_edge.weight"] = self.edge_map
+            return Reference(module, weights, call_with_features(self.edge_dim))
         return Reference(module, weights, call_each, takes_adjacency=True)
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
-        require(module, add_self_loops=True, edge_dim=None, residual=False, aggr="add")
-        require(module, share_weights=False)
+        require(module, add_self_loops=True, residual=False, aggr="add", share_weights=False)
         if module.lin_l.weight.shape != module.lin_r.weight.shape:
             raise ValueError("GATv2Conv with two different in_channels is not supported")
-        names = ("heads", "concat", "dropout", "negative_slope")
-        held = {name: getattr(module, name) for name in names}
-        p = module.lin_l.weight.shape[1]
+        p, held = module.lin_l.weight.shape[1], cls._held_by(module)
         layer = cls(p, module.out_channels, bias=module.bias is not None, **held, **options)
         if module.bias is not None:
             inner, own = module.lin_l.bias.detach(), module.lin_r.bias

@@ -6,11 +6,10 @@ from typing import Any
 
 from torch import Tensor
 
-from unified import forms
+from unified import forms, weighting
 from unified.graph import Graph
 from unified.layer import Layer
 from unified.layers.definitions import normalised, with_loops
-from unified.operators import normalised_adjacency
 from unified.pyg import Reference, require
 
 
@@ -27,7 +26,7 @@ class GCN(Layer):
         return normalised(a, a.sum(1))[None]
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        return forms.Weighted(graph.operator(normalised_adjacency, True, like=x))
+        return forms.Weighted(graph.operator(weighting.normalised, True, like=x))
 
     def reference(self) -> Reference:
         from torch_geometric.nn import GCNConv
@@ -41,3 +40,13 @@ class GCN(Layer):
         require(module, improved=False, normalize=True, add_self_loops=True, aggr="add")
         q, p = module.lin.weight.shape
         return cls(p, q, bias=module.bias is not None, **options)
+
+
+def plain_gcn(module: Any) -> Layer:
+    """The counterpart of a GCNConv that another of PyG's layers holds."""
+    from torch_geometric.nn import GCNConv
+
+    if type(module) is not GCNConv:
+        raise ValueError(f"the inner layer must be a GCNConv, and is a {type(module).__name__}")
+    require(module, flow="source_to_target")
+    return GCN.like(module)

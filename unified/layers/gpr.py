@@ -5,13 +5,12 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from unified import forms
+from unified import forms, weighting
 from unified.graph import Graph
 from unified.layer import Layer, check_sizes
 from unified.layers.appnp import pagerank
 from unified.layers.attention import check_rates
 from unified.layers.definitions import normalised, powers, with_loops
-from unified.operators import normalised_adjacency
 
 
 class GPR(Layer):
@@ -23,6 +22,7 @@ class GPR(Layer):
     """
 
     fixed = False
+    form_takes_sparse = True
 
     def __init__(
         self,
@@ -50,5 +50,5 @@ class GPR(Layer):
         return torch.einsum("k,kji->ji", self.coefficients.to(a), hops)[None]
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        g = graph.operator(normalised_adjacency, True, like=x)
+        g = graph.operator(weighting.normalised, True, like=x)
         return forms.Recurrence(g, self.hops + 1, coefficients=self.coefficients)

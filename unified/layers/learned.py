@@ -18,6 +18,7 @@ class LearnedArcs(GraphBound):
     or their sum. They belong to this graph, so the layer refuses any other.
     """
 
+    form_takes_sparse = True
     start: Tensor
 
     def __init__(

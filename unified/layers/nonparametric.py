@@ -16,6 +16,7 @@ class NonParametric(GraphBound):
     With repeated eigenvalues that basis isn't unique, so it is saved with the weights.
     """
 
+    form_takes_sparse = True
     basis: Tensor
 
     def __init__(

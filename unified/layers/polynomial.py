@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from unified import forms, operators
+from unified import forms, operators, weighting
 from unified.graph import Graph
 from unified.layer import Layer, check_sizes
 from unified.layers.definitions import laplacian, powers
@@ -31,5 +31,5 @@ class Polynomial(Layer):
         return powers(laplacian(graph, self.normalization), self.slices)
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        operator = graph.operator(operators.laplacian, self.normalization, like=x)
+        operator = graph.operator(weighting.laplacian, self.normalization, like=x)
         return forms.Recurrence(operator, self.slices)

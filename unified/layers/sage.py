@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from unified import forms
+from unified import forms, weighting
 from unified.graph import Graph
 from unified.layer import Layer
 from unified.layers.definitions import identity, inverse
@@ -33,7 +31,7 @@ class SAGE(Layer):
         return torch.stack([identity(a), inverse(a.sum(1))[:, None] * a])
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        return forms.Recurrence(graph.operator(_mean, like=x), 2)
+        return forms.Recurrence(graph.operator(weighting.mean, like=x), 2)
 
     def reference(self) -> Reference:
         from torch_geometric.nn import SAGEConv
@@ -53,10 +51,3 @@ class SAGE(Layer):
             raise ValueError("SAGEConv with two different in_channels (bipartite) is not supported")
         q, p = module.lin_l.weight.shape
         return cls(p, q, bias=module.lin_l.bias is not None, **options)
-
-
-def _mean(graph: Graph) -> sp.csr_array:
-    a = graph.adjacency(weighted=False)
-    neighbours = np.diff(a.indptr)
-    a.data /= np.repeat(neighbours, neighbours)
-    return a

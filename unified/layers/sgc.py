@@ -6,11 +6,10 @@ from typing import Any
 
 from torch import Tensor
 
-from unified import forms
+from unified import forms, weighting
 from unified.graph import Graph
 from unified.layer import Layer, check_sizes
 from unified.layers.definitions import normalised, with_loops
-from unified.operators import normalised_adjacency
 from unified.pyg import Reference, require
 
 
@@ -35,7 +34,7 @@ class SGC(Layer):
         return normalised(a, a.sum(1)).matrix_power(self.hops)[None]
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        g = graph.operator(normalised_adjacency, True, like=x)
+        g = graph.operator(weighting.normalised, True, like=x)
         return forms.Recurrence(g, self.hops + 1, coefficients=[0.0] * self.hops + [1.0])
 
     def reference(self) -> Reference:

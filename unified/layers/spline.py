@@ -34,7 +34,14 @@ class Spline(Layer):
 
     def allocation(self, x: None, graph: Graph) -> Tensor:
         spectra.require_fourier(graph, self.normalization)
-        eigenvalues, u = torch.linalg.eigh(laplacian(graph, self.normalization))
+        big_l = laplacian(graph, self.normalization)
+        s = big_l.new_zeros(self.slices, *big_l.shape)
+        for part in spectra.members(graph):
+            s[:, part[:, None], part] = self._of_one_graph(big_l[part][:, part])
+        return s
+
+    def _of_one_graph(self, big_l: Tensor) -> Tensor:
+        eigenvalues, u = torch.linalg.eigh(big_l)
         spans = self.slices - DEGREE
         t = (spans * eigenvalues * inverse(eigenvalues[-1])).clamp(0, spans)
         knots = torch.arange(-DEGREE, self.slices + 1).clamp(0, spans).to(t)[:, None]
@@ -54,7 +61,11 @@ def _form(
 ) -> forms.Form:
     fourier = spectra.fourier(graph, normalization)
     frequencies = fourier.frequencies.numpy()
+    # Each vector of the basis lies in one graph of a batch, which has its own λmax.
+    parts = np.zeros(len(frequencies), int) if graph._parts is None else graph._parts.numpy()
+    owners = np.unique(parts, return_inverse=True)[1][fourier.basis.abs().argmax(0).numpy()]
+    np.maximum.at(tops := np.zeros(len(frequencies)), owners, frequencies)
     knots = np.pad(np.linspace(0, 1, terms - DEGREE + 1), DEGREE, mode="edge")
-    design = BSpline.design_matrix(frequencies / (frequencies[-1] or 1.0), knots, DEGREE)
+    design = BSpline.design_matrix(frequencies / np.where(tops, tops, 1)[owners], knots, DEGREE)
     response = torch.tensor(design.toarray().T, dtype=dtype, device=device)
     return forms.Spectral(fourier.basis.to(device, dtype), response)

@@ -6,11 +6,10 @@ from typing import Any
 
 from torch import Tensor
 
-from unified import forms
+from unified import forms, weighting
 from unified.graph import Graph
 from unified.layer import Layer, check_sizes
 from unified.layers.definitions import normalised, powers
-from unified.operators import normalised_adjacency
 from unified.pyg import Reference, require, slice_weights
 
 
@@ -34,7 +33,7 @@ class TAGCN(Layer):
         return powers(normalised(a, a.sum(1)), self.hops + 1)
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        return forms.Recurrence(graph.operator(normalised_adjacency, False, like=x), self.slices)
+        return forms.Recurrence(graph.operator(weighting.normalised, False, like=x), self.slices)
 
     def reference(self) -> Reference:
         from torch_geometric.nn import TAGConv

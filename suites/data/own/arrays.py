@@ -22,6 +22,7 @@ from unified import Graph
 from unified.arcs import sparse_to_scipy
 
 NPZ_MASKS = ("train_masks", "val_masks", "test_masks")
+MAX_ARC_TYPES = 256
 PYG_MASKS = ("train_mask", "val_mask", "test_mask")
 
 
@@ -68,7 +69,7 @@ def read_npz(
 
 def from_pyg(data: Any, name: str = "data") -> Dataset:
     """From one graph with `edge_index` or `adj_t`, and any of `x`, `y`, `edge_weight`,
-    `edge_attr` and masks.
+    `edge_attr` or `edge_type`, and masks.
 
     The arcs are PyG's: direction is kept, and the weights of a repeated arc add up.
     """
@@ -83,26 +84,31 @@ def from_pyg(data: Any, name: str = "data") -> Dataset:
         data = data.clone().update({"num_nodes": len(y)})
     limits.check(name, data.num_nodes or 0, "vertices")
     limits.check(name, data.num_edges // 2, "edges")
-    graph = Graph.from_pyg(data).to("cpu")  # a data set is on the host, wherever it came from
+    # On the host, wherever it came from, and with nothing that a kept data set would lose.
+    graph = Graph.from_scipy(Graph.from_pyg(data).adjacency(), rows="targets")
     if data.edge_index is not None and (repeats := data.edge_index.shape[1] - graph.num_arcs):
         notes.append(f"merged {counted(repeats, 'repeat')} of arcs, adding up their weights")
     read = {"x", "y", "edge_index", "adj_t", "edge_weight", "num_nodes", *PYG_MASKS}
-    edge_attr = _arc_features(data)
-    if edge_attr is not None:
-        read.add("edge_attr")
-        notes.append("edge_attr goes only to the modules that take it")
+    source = "edge_type" if data.edge_attr is None else "edge_attr"
+    if (edge_attr := _arc_features(data, source)) is not None:
+        read.add(source)
+        notes.append(f"{source} goes only to the layers that take it")
     if others := sorted(set(data.keys()) - read):
         notes.append(f"left out the attributes {listed(others)}")
     masks = {key: _array(getattr(data, key, None)) for key in PYG_MASKS}
     return replace(_dataset(name, name, graph, x, y, masks, 0, notes), edge_attr=edge_attr)
 
 
-def _arc_features(data: Any) -> np.ndarray | None:
-    """If `edge_attr` is finite numbers, with a row for each arc."""
-    values, ends = data.edge_attr, data.edge_index
+def _arc_features(data: Any, source: str) -> np.ndarray | None:
+    """If that attribute is finite numbers, with a row for each arc. Each type becomes a column."""
+    values, ends = getattr(data, source, None), data.edge_index
     if not isinstance(values, torch.Tensor) or ends is None or values.layout != torch.strided:
         return None
     fits = values.numel() and values.shape[:1] == ends.shape[1:] and values.isfinite().all()
+    if fits and source == "edge_type":
+        kinds, values = values.unique(return_inverse=True)
+        fits = values.dim() == 1 and len(kinds) <= MAX_ARC_TYPES
+        values = torch.nn.functional.one_hot(values) if fits else values
     return on_arcs(_array(ends), _array(values)) if fits else None
 
 

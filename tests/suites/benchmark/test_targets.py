@@ -14,11 +14,27 @@ def result(group, model, label="", facts=None, **costs):
 
 
 def test_every_target_names_one_case_and_its_peers():
-    every = cases.every_case(["fc", "conv", *cases.OPTIONS], gpu=True)
+    every = cases.every_case(["fc", "conv", *cases.OPTIONS, *cases.ATLAS], gpu=True)
     assert len({case.name for case in every}) == len(every)
     for target in targets.TARGETS:
-        (case,) = (case for case in every if case.name.startswith(target.case))
-        assert set(target.peers) <= set(case.peers)
+        found = [case for case in every if case.name.startswith(target.case)]
+        assert len(found) == 1 + (target.case == "atlas/gatv2/")  # with features, and without
+        assert all(set(target.peers) <= set(case.peers) for case in found)
+
+
+def test_the_atlas_is_held_to_its_worst_and_its_median_and_gps_may_tie():
+    def timed(**theirs):
+        return [result("atlas", name, ours=(10, 1), csr=(ms, 1)) for name, ms in theirs.items()]
+
+    worst, median = targets.verdicts(timed(le=30, mf=21, gps=9.5), "cpu")
+    assert (worst.measured, worst.met, median.measured, median.met) == (
+        "0.95×",
+        True,
+        "2.10×",
+        True,
+    )
+    worst, median = targets.verdicts(timed(le=9.9, mf=19, gps=30), "cpu")
+    assert (worst.work[-2:], worst.met, median.met) == ("le", False, False)
 
 
 @pytest.mark.parametrize(("device", "met"), [("cpu", False), ("cuda", True)])

@@ -17,6 +17,7 @@ from unified import Graph, Layer, Sparse, layers
 
 STEPS = 20
 ON_GRAPHS = ["linear", "chebnet", "gcn", "gat", "gatv2", "tagcn", "sage", "sgc", "appnp"]
+ON_GRAPHS += ["graphconv", "ssg", "lg", "clustergcn"]
 LAYERS = ["fc", "conv", *ON_GRAPHS]
 PLAIN = {"dropout": 0, "width": 4, "heads": 2, "hops": 2, "weight_decay": 1e-3}
 

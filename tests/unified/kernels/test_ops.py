@@ -8,7 +8,7 @@ from torch.nn.functional import leaky_relu
 
 from tests.unified.cases import assert_same, every_backend
 from unified import Sparse
-from unified.kernels import backends, ops, torch_backend
+from unified.kernels import backends, ops, pairs, plain, torch_backend
 from unified.kernels.rows import PIECE
 
 both_types = pytest.mark.parametrize("dtype", [torch.float64, torch.float32], ids=str)
@@ -83,6 +83,9 @@ def test_rows_cut_into_pieces_give_the_whole_row(backend, device):
         expected = 2 * torch.einsum("jih,ihc->jhc", scatter(matrix, values), x) - add
         assert_same(kernels.product(rows, values, x, add, 2.0, -1.0), expected)
         assert_same(kernels.sampled(rows, add, x), (add[row] * x[column]).sum(2))
+        given = {"rectified": (add, x, add[0], 0.2), "slopes": (values, add, x, 0.2)}
+        for name, arguments in (given | {"gated": (add, x, x.cos())}).items():
+            assert_same(*(getattr(one, name)(rows, *arguments) for one in (kernels, plain)))
         # Scores this large overflow unless the pieces agree on their row's maximum.
         source, target = 400 * randn(matrix, i, 2), randn(matrix, j, 2)
         alpha = kernels.attention(rows, source, target, 0.2)
@@ -124,12 +127,58 @@ def test_the_product_has_second_derivatives():
     assert torch.autograd.gradgradcheck(lambda v, x: matrix.with_values(v).times(x), inputs)
 
 
-def test_softmax_of_given_scores():
-    matrix = pattern([3, 1, 4], 4)
-    scores = randn(matrix, 8, 2)
-    absent = (matrix.to_dense() == 0)[:, :, None]
+@every_backend
+def test_softmax_of_given_scores(backend, device):
+    matrix = pattern([3, 1, 0, 4], 4, device=device)
+    scores, filled = randn(matrix, 8, 2), matrix.to_dense() != 0
+    absent = (~filled & filled.any(1, keepdim=True))[:, :, None]
     expected = scatter(matrix, scores).masked_fill(absent, -torch.inf).softmax(1)[matrix.ends()]
-    assert_same_function(matrix.softmax(scores + 1000), expected, [scores])
+    assert_same_function(matrix.softmax(scores + 1000, backend), expected, [scores])
+
+
+@every_backend
+@both_types
+# 93 = 64 + 16 + 8 + 4 + 1 takes every vector width; 131 is more than one Triton block.
+@pytest.mark.parametrize(("heads", "channels"), [(1, 1), (1, 93), (1, 131), (3, 7)])
+def test_scores_and_gates_from_the_two_ends(backend, device, dtype, heads, channels):
+    matrix = pattern([3, 0, 2], 4, dtype, device)
+    here, there, x = (randn(matrix, rows, heads, channels) for rows in (3, 4, 4))
+    probe, (j, i) = randn(matrix, heads, channels), matrix.ends()
+    expected = (leaky_relu(here[j] + there[i], 0.3) * probe).sum(2)
+    scores = matrix.rectified(here, there, probe, 0.3, backend)
+    assert_same_function(scores, expected, [here, there, probe])
+    gates = matrix.to_dense()[:, :, None, None] * (here[:, None] + there).sigmoid()
+    assert_same_function(
+        matrix.gated(here, there, x, backend), (gates * x).sum(1), [here, there, x]
+    )
+
+
+@every_backend
+@both_types
+def test_a_gate_is_a_sigmoid_from_end_to_end_of_the_range(backend, device, dtype):
+    z = torch.tensor([-1e30, -800, -100, -60, -1e-9, 0, 17, 100, 1e30, torch.inf, torch.nan])
+    z = torch.cat([z, torch.linspace(-20, 20, 201)]).to(device, dtype).view(1, 1, -1)
+    gates = pattern([1], 1, dtype, device).gated(
+        z, torch.zeros_like(z), torch.ones_like(z), backend
+    )
+    limit = 32 * torch.finfo(dtype).eps
+    torch.testing.assert_close(gates, z.sigmoid(), rtol=limit, atol=1e-37, equal_nan=True)
+
+
+@every_backend
+def test_pair_operators_pass_opcheck(backend, device):
+    m = pattern([2, 1], 3, device=device)
+    rows, columns = list(m.rows), list(m.columns)
+    here, there, probe, scores = (
+        randn(m, 2, 2, 4),
+        randn(m, 3, 2, 4),
+        randn(m, 2, 4),
+        randn(m, 3, 2),
+    )
+    torch.library.opcheck(pairs.softmax, (scores, rows, backend))
+    torch.library.opcheck(pairs.rectified, (here, there, probe, rows, columns, 0.2, backend))
+    here, there = here.detach(), there.detach()
+    torch.library.opcheck(pairs.gated, (here, there, there, rows, columns, backend))
 
 
 @every_backend

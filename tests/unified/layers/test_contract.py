@@ -60,7 +60,8 @@ def test_routes_agree_in_every_order_on_every_kind_of_graph(name, backend, devic
 def test_routes_agree_on_a_real_graph_with_wide_and_narrow_signals(name, p, q, bias):
     graph = Graph.from_networkx(nx.karate_club_graph())
     layer, x = build(name, graph, p, q, bias=bias)
-    assert (layer.bias is not None) == bias
+    own = {"mf": "degree_bias", "gatedgraph": "cell.bias_ih"}.get(name, "bias")
+    assert (own in dict(layer.named_parameters())) == bias
     verify_every_order(layer, x, graph)
 
 

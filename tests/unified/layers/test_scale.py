@@ -12,9 +12,10 @@ from tests.unified.cases import (
     random_graph,
     star,
 )
-from unified import verify
+from unified import Graph, verify
 from unified.kernels import pages
 from unified.kernels.rows import PIECE
+from unified.layers import gatv2
 
 N = PIECE + 44
 
@@ -41,3 +42,32 @@ def test_results_on_huge_pages(name, monkeypatch):
     layer, x = build(name, graph, 16, 17, batch=(2,), **({"terms": 4} if name == "chebnet" else {}))
     for _ in each_order(layer, x, graph):
         assert_passes(verify(layer, x, graph, dtypes=[torch.float64]))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((name, {}) for name in ("gat", "gatv2", "transformer", "agnn", "fagcn", "resgated")),
+        *((name, {"edge_dim": 1}) for name in ("gat", "gatv2")),
+    ],
+)
+def test_attention_keeps_no_tensor_of_arcs_by_channels(name, options):
+    graph, kept = random_graph(60, 1500), []
+    layer, x = build(name, graph, 32, 32, **options)
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda t: kept.append(t.numel()) or t, lambda t: t
+    ):
+        layer(x.requires_grad_(), graph)
+    assert max(kept) <= 4 * graph.num_arcs
+
+
+def test_attention_within_large_graphs_runs_on_the_fused_kernel():
+    graph = Graph([[0, 200], [1, 201]], 330, parts=[0] * 200 + [1] * 130)
+    for one in (graph, Graph(graph.edge_index, 330)):
+        assert_passes(verify(*build("gps", one, 8, 8), one))
+
+
+def test_scores_from_features_are_the_same_in_chunks(monkeypatch):
+    monkeypatch.setattr(gatv2, "FEWEST_ARCS", 1)
+    graph = random_graph(9, 30)
+    assert_passes(verify(*build("gatv2", graph, batch=(2,), edge_dim=1), graph))

@@ -1,0 +1,282 @@
+"""The contract, continued: PyG's arguments, values on the arcs, and batches of graphs."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from scipy.interpolate import BSpline
+from torch_geometric.data import Batch, Data
+
+from tests.unified.cases import (
+    NAMES,
+    NEED_UNDIRECTED,
+    Heat,
+    assert_passes,
+    assert_same,
+    build,
+    by_definition,
+    each_order,
+    every_backend,
+    path,
+    random_graph,
+    star,
+    undirected,
+)
+from unified import Graph, fourier, layers, seen, verify
+from unified.pattern import Arcs
+from unified.pyg import reference_of
+from unified.spectra import UnsuitableGraph
+
+# A repeated arc, a repeated loop, a vertex with no arc into it and one with none at all.
+ENDS = torch.tensor([[0, 1, 2, 0, 3, 0, 1, 1, 2], [1, 2, 0, 2, 0, 1, 1, 1, 1]])
+BOTH_WAYS = torch.cat([ENDS, ENDS.flip(0)], 1)
+N = 5
+ON_GRAPHS = [name for name in NAMES if name not in ("fc", "conv")]
+FREE = [name for name in ON_GRAPHS if name not in ("learned", "nonparametric")]
+ON_ARCS = [
+    *((name, {"edge_dim": 2}) for name in ("monet", "nnconv", "pdn", "splinecnn", "gat", "gatv2")),
+    ("nnconv", {"edge_dim": 2, "average": True}),
+    ("splinecnn", {"edge_dim": 2, "degree": 3, "closed": True}),
+    ("gat", {"edge_dim": 2, "concat": False}),
+    *(("rgcn", {"relations": 3, **more}) for more in ({}, {"bases": 2}, {"blocks": 2})),
+]
+
+
+def drawn(*shape):
+    return torch.rand(*shape, generator=torch.Generator().manual_seed(0)).double() * 0.8 + 0.1
+
+
+def on_arcs(options, count):
+    return drawn(count, 2) if "edge_dim" in options else torch.arange(count) % 3
+
+
+def listed(ends, values):
+    return Graph(ends, N, **{"features" if values.is_floating_point() else "types": values})
+
+
+@pytest.mark.parametrize("name", FREE)
+def test_repeated_arcs_count_as_they_do_in_pyg(name):
+    ends = BOTH_WAYS if name in NEED_UNDIRECTED else ENDS
+    weight = drawn(9).repeat(ends.shape[1] // 9)
+    graph = Graph(ends, N, weight, merge=False)
+    layer, x = build(name, graph, batch=(2,))
+    for _ in each_order(layer, x, graph):
+        assert_passes(verify(layer, x, graph))
+    if layer.arc_input == "weight":
+        assert_same(layer(x, ends, weight), layer(x, graph))
+    assert_same(layer(x, edge_index=ends.int()), layer(x, Graph(ends, N, merge=False)))
+
+
+@pytest.mark.parametrize("name", ON_GRAPHS)
+def test_an_edge_index_with_no_repeats_is_its_graph(name):
+    graph = random_graph(6, 9)
+    layer, x = build(name, graph)
+    shuffled = torch.randperm(graph.num_arcs)
+    given = {"edge_attr": graph.weight[shuffled]} if name == "splinecnn" else {}
+    graph = Graph(graph.edge_index, 6, features=graph.weight / 2) if given else graph
+    weight = None if name == "rgcn" else graph.weight[shuffled]
+    given = {key: values / 2 for key, values in given.items()}
+    assert_same(layer(x, graph.edge_index[:, shuffled], weight, **given), layer(x, graph))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((name, {}) for name in FREE if name not in ("spline", "rgcn")),
+        ("chebnet", {"normalization": None}),
+        ("chebnet", {"normalization": "rw"}),
+    ],
+)
+def test_the_weights_get_their_gradient_on_every_call(name, options):
+    ends = ENDS[:, ENDS[0] != ENDS[1]]
+    ends = torch.cat([ends, torch.tensor([[1], [1]])], 1)
+    layer, x = build(name, Graph(ends, N), **options)
+    weight, direction = drawn(8).requires_grad_(), drawn(8).cos()
+
+    def loss(weight):
+        return layer(x, ends, weight).square().sum()
+
+    for _ in range(2):
+        (gradient,) = torch.autograd.grad(loss(weight), weight, materialize_grads=True)
+        with torch.no_grad():
+            slope = (loss(weight + 1e-6 * direction) - loss(weight - 1e-6 * direction)) / 2e-6
+            torch.testing.assert_close(gradient @ direction, slope, rtol=1e-5, atol=1e-7)
+            weight *= 0.9
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: Heat(3, 2),
+        lambda: layers.Spline(3, 2),
+        lambda: layers.ChebNet(3, 2, lambda_max="exact"),
+    ],
+)
+def test_so_do_those_of_a_layer_with_no_form_or_with_one_from_scipy(make):
+    layer, x, ends = make().double(), drawn(4, 3), path(4).edge_index
+    edge = torch.minimum(*ends)
+    assert torch.autograd.gradcheck(lambda w: layer(x, ends, w[edge]), drawn(3).requires_grad_())
+
+
+@every_backend
+@pytest.mark.parametrize(("name", "options"), ON_ARCS)
+def test_layers_read_the_features_or_types_of_each_arc(name, options, backend, device):
+    values = on_arcs(options, 9)
+    layer, x = build(name, graph := listed(ENDS, values), 4, 2, batch=(2,), **options)
+    expected = layer(x, graph)
+    assert_same(layer(x, ENDS, values), expected)
+    assert not torch.allclose(layer(x, ENDS, values.roll(1, 0)), expected)
+    layer.to(device).backend = backend
+    assert_passes(verify(layer, x.to(device), graph, dtypes=[torch.float64]))
+
+
+@pytest.mark.parametrize(("name", "options"), [one for one in ON_ARCS if "edge_dim" in one[1]])
+def test_features_get_their_gradient(name, options):
+    ends = ENDS[:, :7]  # PyG gives a gradient to a loop that a later one replaces, and so do we
+    layer, x = build(name, listed(ends, features := drawn(7, 2)), **options)
+    assert torch.autograd.gradcheck(lambda e: layer(x, ends, e), features.requires_grad_())
+
+
+@pytest.mark.parametrize("closed", [False, True])
+@pytest.mark.parametrize("degree", [1, 2, 3])
+def test_the_splines_are_scipys(degree, closed):
+    ends, size = torch.stack([torch.arange(9), torch.arange(1, 10)]), 5
+    e = torch.cat([drawn(6, 2), torch.tensor([[0, 1], [1, 0.5], [0.25, 0]])])
+    graph = Graph(ends, 10, features=e)
+    options = {"edge_dim": 2, "kernel_size": size, "degree": degree, "closed": closed}
+    layer, x = build("splinecnn", graph, **options)
+    spans = size if closed else size - degree
+    knots, axes = np.arange(-degree, spans + degree + 1) / spans, []
+    for at in e.T.numpy():
+        splines = BSpline.design_matrix(at, knots, degree).toarray()
+        axes.append(splines @ np.eye(size)[np.arange(splines.shape[1]) % size])
+    expected = torch.tensor(np.einsum("ea,eb->bae", *axes)).flatten(0, 1)
+    for s in (layer.materialize(x, graph), layer.materialize(x, graph, sparse=True).to_dense()):
+        assert_same(s[:-1, ends[1], ends[0]], expected)
+
+
+PARTS = [star(5), random_graph(6, 12), undirected([], 1), path(3), undirected([(0, 1)], 3)]
+
+
+def batch_of(graphs):
+    return Batch.from_data_list([
+        Data(edge_index=g.edge_index, edge_weight=g.weight, num_nodes=g.num_vertices)
+        for g in graphs
+    ])  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((name, {}) for name in FREE),
+        *(("chebnet", {"lambda_max": "exact", "normalization": n}) for n in ("sym", "rw", None)),
+        ("chebnet", {"normalization": None}),
+        ("spline", {"normalization": None}),
+    ],
+)
+def test_on_a_batch_a_layer_equals_its_graphs_alone(name, options):
+    batch = batch_of(PARTS)
+    layer, x = build(name, graph := Graph.from_pyg(batch), batch=(2,), **options)
+    alone = zip(x.split([one.num_vertices for one in PARTS], 1), PARTS, strict=True)
+    expected = torch.cat([layer(*one) for one in alone], 1)
+    assert_same(layer(x, graph), expected)
+    assert_same(by_definition(layer, x, graph), expected)
+    order = torch.randperm(graph.num_vertices)
+    mixed = pickle.loads(pickle.dumps(graph.subgraph(order)))
+    assert_same(layer(x[:, order], mixed), expected[:, order])
+    assert_passes(verify(layer, x[:, order], mixed, dtypes=[torch.float64]))
+    if layer.arc_input == "weight":
+        assert_same(layer(x, batch.edge_index, batch.edge_weight, batch=batch.batch), expected)
+
+
+def test_no_vector_of_a_batchs_fourier_basis_lies_in_two_graphs():
+    graph = Graph.from_pyg(batch_of([path(4)] * 3))
+    assert (fourier(graph).basis.view(3, 4, 12).any(1).sum(0) == 1).all()
+
+
+def test_from_pyg_hands_features_to_the_layers_that_read_them_and_merges_for_the_others():
+    data = Data(edge_index=ENDS, edge_attr=drawn(9, 2), edge_type=torch.arange(9) % 3, num_nodes=N)
+    graph = Graph.from_pyg(data)
+    assert (graph.num_arcs, graph.fingerprint) == (7, Graph(ENDS, N).fingerprint)
+    for name, options in (("nnconv", {"edge_dim": 2}), ("rgcn", {"relations": 3})):
+        layer, x = build(name, graph, **options)
+        assert_same(layer(x, graph), layer(x, ENDS, on_arcs(options, 9)))
+    odd = Data(edge_index=ENDS, edge_attr=["a"] * 9, batch=torch.arange(N), num_nodes=N)
+    assert Graph.from_pyg(odd).parts is None
+
+
+def test_a_graph_keeps_its_own_copy_of_the_values():
+    features, layer = drawn(9, 2), layers.MoNet(3, 2, edge_dim=2).double()
+    graph, x = listed(ends := ENDS.clone(), features), drawn(N, 3)
+    expected = layer(x, listed(ENDS, drawn(9, 2)))
+    for values in (features, ends, graph.features):
+        values.zero_()
+    assert torch.equal(layer(x, copy.deepcopy(graph)), expected)
+    assert graph.fingerprint != listed(ENDS, features).fingerprint
+
+
+@pytest.fixture
+def indexings(monkeypatch):
+    found, index = [], Arcs.index
+    monkeypatch.setattr(Arcs, "index", lambda *given: found.append(1) or index(*given))
+    seen._recent.clear()
+    return found
+
+
+def test_an_edge_index_is_indexed_once_and_never_served_stale(indexings):
+    (layer, x), ends, weight = build("gcn", Graph(ENDS, N)), ENDS.clone(), drawn(9)
+    module = reference_of(layer).module
+    module.load_state_dict(reference_of(layer).state)
+    for given in (ends, ends, ends.clone()):
+        for values in (None, weight, weight.clone().requires_grad_()):
+            assert_same(layer(x, given, values), module(x, given, values))
+    assert len(indexings) == 1
+    for change in (ends.numpy()[0].sort, weight.numpy().sort, ends.data[1, :3].zero_):
+        change()
+        assert_same(layer(x, ends, weight), module(x, ends, weight))
+    assert_same(layer(more := x.repeat(2, 1), ends), module(more, ends))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: layers.GCN(3, 2)(x[:3], ENDS), r"edge 4 \(3 -> 0\) is out of range"),
+        (lambda x: layers.GCN(3, 2)(x, ENDS.T), r"shape \[2, arcs\]"),
+        (lambda x: layers.GCN(3, 2)(x, ENDS.float()), "integers"),
+        (lambda x: layers.GCN(3, 2)(x, ENDS, drawn(8)), r"weight must have shape \[9\]"),
+        (lambda x: layers.GCN(3, 2)(x, ENDS, drawn(9) / 0), "weight of edge 0 must be finite"),
+        (lambda x: layers.GCN(3, 2)(x, Graph(ENDS, N), drawn(9)), "holds its own"),
+        (lambda x: layers.GCN(3, 2)(x, ENDS, batch=torch.arange(N)), "joins two graphs"),
+        (lambda x: layers.RGCN(3, 2)(x, ENDS, drawn(9)), "types must be 9 integers"),
+        (lambda x: layers.GCNII(3, 3)(x, ENDS, x_0=x[None]), "x_0 must have the shape"),
+    ],
+)
+def test_bad_arguments_are_refused_by_name(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(drawn(N, 3).float())
+
+
+@pytest.mark.parametrize(
+    ("layer", "values", "message"),
+    [
+        (layers.PDN(3, 2, edge_dim=2), None, "edge_dim=2, and the arcs have only weights"),
+        (layers.PDN(3, 2), drawn(9, 2), "edge_dim=1, and the arcs have 2"),
+        (layers.RGCN(3, 2, relations=2), torch.arange(9), "an arc has type 8"),
+        (layers.SplineCNN(3, 2), 2 * drawn(9), r"in \[0, 1\]"),
+    ],
+)
+def test_arcs_that_do_not_suit_a_layer_are_refused(layer, values, message):
+    with pytest.raises(UnsuitableGraph, match=message):
+        layer(drawn(N, 3).float(), ENDS, values)
+
+
+@pytest.mark.parametrize("name", ["gcnii", "fagcn"])
+@pytest.mark.parametrize("p", [2, 3])
+def test_a_block_reads_the_first_signal(name, p):
+    layer, x = build(name, Graph(ENDS, N), p, 2)
+    reference, start = reference_of(layer), torch.randn_like(x)
+    reference.module.load_state_dict(reference.state)
+    assert_same(layer(x, ENDS, x_0=start), reference.module(x, ENDS, x_0=start))
+    assert not torch.allclose(layer(x, ENDS, x_0=start), layer(x, ENDS))

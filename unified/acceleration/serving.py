@@ -1,0 +1,163 @@
+"""Whether one call of one of PyG's layers can be served, and what it then means."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from unified.acceleration import calls
+from unified.graph import Graph
+from unified.kernels import forks
+from unified.kernels.precision import autocasting
+from unified.seen import graph_of
+
+# The parts of a layer that a user supplies, and that we call as PyG does.
+USERS = ("nn", "mlp")
+STEPS = ("propagate", "message", "aggregate", "message_and_aggregate", "edge_update")
+ON_ARCS = ("edge_weight", "edge_attr", "edge_type")
+# What a call may hold besides, for the layers that take it.
+EXTRA = ("x_0", "batch", "lambda_max")
+
+
+def is_layer(module: nn.Module) -> bool:
+    from torch_geometric.nn import DirGNNConv, MessagePassing
+
+    return isinstance(module, MessagePassing | DirGNNConv)
+
+
+class Server:
+    """Every refusal in here is a `ValueError`, whose text is the reason."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module, self._refused = module, ""
+        self._state: Any = None
+        self._class: Any = type(module)
+        self._call: calls.Call | str = ""
+
+    def reason(self) -> str:
+        return found if isinstance(found := self._current(), str) else self._refused
+
+    @torch.compiler.disable
+    def run(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Tensor | None:
+        """The layer's output, or None if it is PyG's to compute."""
+        try:
+            if getattr(self.module, "explain", None):
+                raise ValueError("an explainer has set a mask on its edges")
+            if isinstance(call := self._current(), str):
+                return None
+            _require_no_hooks(self.module)
+            try:
+                given = _signature(self._class).bind(None, *arguments, **options).arguments
+            except TypeError as error:
+                raise ValueError(str(error)) from error
+            x, graph, extra = _read(self.module, given)
+            forks.expect_threads()
+            return call(x, graph, **extra)
+        except ValueError as error:
+            self._refused = str(error)
+            return None
+
+    def _current(self) -> calls.Call | str:
+        """How to serve the module as it now is, or why it can't be."""
+        if (state := _state_of(self.module)) != self._state:
+            try:
+                call: calls.Call | str = calls.for_module(self.module)
+                _require_usual_parts(self.module)
+            except ValueError as error:
+                call = str(error).partition("; supported: ")[0]
+            except AttributeError as error:
+                call = f"one of its parts is not what PyG gave it: {error}"
+            self._call, self._state = call, state
+        return self._call
+
+
+@functools.cache
+def _signature(cls: Any) -> inspect.Signature:
+    return inspect.signature(cls.forward)
+
+
+def _state_of(module: nn.Module) -> list[Any]:
+    """Its options, its parts and the shapes of its parameters."""
+    state: list[Any] = []
+    for part in module.modules():
+        shapes = [
+            (name, p is None or nn.parameter.is_lazy(p) or p.shape)
+            for name, p in part._parameters.items()
+        ]
+        options = [
+            value
+            for name, value in vars(part).items()
+            if name[0] != "_" and name != "training" and isinstance(value, int | float | str)
+        ]
+        state.append((id(part), type(part), shapes, options))
+    return state
+
+
+def _own_parts(module: nn.Module) -> list[tuple[str, nn.Module]]:
+    parts = module.named_modules()
+    return [(name, part) for name, part in parts if name.partition(".")[0] not in USERS]
+
+
+def _require_usual_parts(module: nn.Module) -> None:
+    """A part that was swapped, say for a quantised or a low-rank map, may compute anything."""
+    for name, part in _own_parts(module):
+        home = type(part).__module__
+        if not home.startswith(("torch_geometric.nn", "torch.nn.modules")):
+            raise ValueError(f"its {name} is a {type(part).__name__}, and not PyG's own")
+        linear = name.rpartition(".")[2].startswith("lin") and not isinstance(part, nn.ModuleList)
+        if (linear or (name and hasattr(part, "weight"))) and type(part).__name__ != "Linear":
+            raise ValueError(f"its {name} is a {type(part).__name__}, and not a Linear")
+
+
+def _require_no_hooks(module: Any) -> None:
+    """A form has no messages, and calls none of the layer's parts."""
+    parts = _own_parts(module)
+    for name, part in [*parts, *(("nn", one) for one in calls.absorbed(module))]:
+        held = vars(part)
+        hooks = [f"_{step}_forward{when}_hooks" for step in STEPS for when in ("", "_pre")]
+        if name:
+            hooks += ["_forward_hooks", "_forward_pre_hooks", "_backward_hooks"]
+        if any(map(held.get, hooks)) or any(step in held for step in STEPS[1:]):
+            raise ValueError(f"{f'its {name}' if name else 'its message passing'} has a hook")
+
+
+def _read(module: Any, given: dict[str, Any]) -> tuple[Tensor, Graph, dict[str, Any]]:
+    given = {name: value for name, value in given.items() if value is not None}
+    x, edge_index = given.pop("x", None), given.pop("edge_index", None)
+    if not isinstance(x, Tensor):
+        raise ValueError("x is a pair (a bipartite input), or is no tensor")
+    if x.layout != torch.strided or x.dtype not in (torch.float32, torch.float64):
+        raise ValueError(f"x is {x.dtype} in {x.layout}, and not dense float32 or float64")
+    if autocasting(x.device.type):
+        raise ValueError("it was called under autocast")
+    if x.dim() < 2 or getattr(module, "node_dim", -2) not in (-2, x.dim() - 2):
+        raise ValueError("the vertices are not on the last axis but one of x")
+    if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided:
+        raise ValueError("the graph is a sparse matrix, and not an edge_index")
+    vertices = x.shape[-2]
+    if tuple(given.pop("size", (vertices,) * 2)) != (vertices,) * 2:
+        raise ValueError("size makes the input bipartite")
+    if other := given.keys() - {*ON_ARCS, *EXTRA}:
+        raise ValueError(f"it was called with {', '.join(sorted(other))}")
+    weight, features, types = (given.pop(name, None) for name in ON_ARCS)
+    for values in (weight, features):
+        if values is not None and values.dtype != x.dtype:
+            raise ValueError(f"x is {x.dtype}, and the values on its arcs are {values.dtype}")
+    if getattr(module, "cached", False) and getattr(module, "normalize", True):
+        return x, _first_graph(module, x, edge_index, weight), given
+    return x, graph_of(edge_index, vertices, weight, features, types), given
+
+
+def _first_graph(module: Any, x: Tensor, edge_index: Tensor, weight: Tensor | None) -> Graph:
+    """With `cached=True`. It is kept where PyG keeps it, so either of us may have met it first."""
+    from torch_geometric.nn.conv.gcn_conv import gcn_norm
+
+    if module._cached_edge_index is None:
+        options = {"add_self_loops": module.add_self_loops, "dtype": x.dtype}
+        module._cached_edge_index = gcn_norm(edge_index, weight, x.shape[-2], **options)
+    ends, normalised = module._cached_edge_index
+    return calls.Normalised.of(graph_of(ends, x.shape[-2], normalised))

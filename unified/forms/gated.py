@@ -1,0 +1,48 @@
+"""S has a slice for each output channel, gated by what the ends of each arc hold."""
+
+from __future__ import annotations
+
+from torch import Tensor
+
+from unified.forms.base import Signal, VertexMajor, add_bias, on_entries, project
+from unified.planner import MIX_FIRST, Shapes, Work
+from unified.sparse import Sparse
+
+
+class Gated(VertexMajor):
+    """S_q[j, i] = σ(target[j, b, q] + source[i, b, q]) on the entries of `pattern`.
+
+    Slice q writes channel q alone, so Θ is `rows` [Q, P, 1] and `shift` is [Q]. b runs over the
+    `batch` axes of x. The gates are never held: the kernel computes them as it sums.
+    """
+
+    def __init__(
+        self,
+        pattern: Sparse,
+        target: Tensor,
+        source: Tensor,
+        rows: Tensor,
+        *,
+        batch: tuple[int, ...] = (),
+        shift: Tensor | None = None,
+    ) -> None:
+        self.pattern, self.target, self.source = pattern, target, source
+        self.theta, self.slices, self.batch, self.shift = rows, len(rows), batch, shift
+
+    def work(self, shapes: Shapes) -> dict[str, Work]:
+        s, numbers = shapes, shapes.batch * shapes.sources * shapes.q
+        gates = s.batch * len(self.pattern.values) * s.q
+        return {MIX_FIRST: Work(numbers * s.p * s.passes, 4 * gates * s.after, 4 * numbers, 2)}
+
+    def contract(
+        self, theta: Tensor, x: Signal, bias: Tensor | None, order: str, backend: str
+    ) -> Tensor:
+        values = project(x, theta[:, :, 0].T, backend, self.shift)
+        return add_bias(self.pattern.gated(self.target, self.source, values, backend), bias)
+
+    def select(self, slices: Tensor) -> Tensor:
+        j, i = self.pattern.ends()
+        gates = (self.target[..., slices][j] + self.source[..., slices][i]).sigmoid()
+        return on_entries(
+            gates.permute(1, 2, 0).reshape(*self.batch, len(slices), -1), self.pattern
+        )

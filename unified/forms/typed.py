@@ -1,0 +1,74 @@
+"""S has many slices, and each arc lies in few of them."""
+
+from __future__ import annotations
+
+import copy
+
+import torch
+from torch import Tensor
+
+from unified.forms.base import Signal, VertexMajor, densify, sparse_tensor
+from unified.kernels.dense import affine
+from unified.planner import PROPAGATE_FIRST, Shapes, Work
+from unified.sparse import Sparse
+
+
+class Typed(VertexMajor):
+    """S[k[e], j[e], i[e]] = values[e], for S of this `shape`. Repeated entries add up.
+
+    Only the rows (k, j) that hold an entry are summed and mixed, so the cost doesn't grow with
+    K. Making one sorts the entries: keep it with `graph.cached`.
+    """
+
+    shift: Tensor | None = None
+
+    def __init__(
+        self, k: Tensor, j: Tensor, i: Tensor, values: Tensor, shape: tuple[int, int, int]
+    ) -> None:
+        self.slices, targets, sources = self.shape = shape
+        self.rows, row = (k.long() * targets + j).unique(return_inverse=True)
+        self.sizes = torch.bincount(self.rows // targets, minlength=self.slices).tolist()
+        pattern, place = Sparse.indexing(row, i, (len(self.rows), sources))
+        self.gather = pattern.with_values(values.index_select(0, place)[:, None])
+        each = torch.arange(len(self.rows), device=row.device)
+        pattern, _ = Sparse.indexing(self.rows % targets, each, (targets, len(each)))
+        self.scatter = pattern.with_values(values.new_ones(len(each), 1))
+
+    def shifted(self, shift: Tensor | None) -> Typed:
+        """With a layer's `_bias_by_slice`."""
+        other = copy.copy(self)
+        other.shift = shift
+        return other
+
+    def work(self, shapes: Shapes) -> dict[str, Work]:
+        s, rows = shapes, shapes.batch * len(self.rows)
+        gathered = s.batch * len(self.gather.values) * s.p * s.before + rows * s.q * s.after
+        moved = rows * (s.p + 2 * s.q) * s.after
+        return {PROPAGATE_FIRST: Work(rows * s.p * s.q * s.passes, gathered, moved, self.slices)}
+
+    def contract(
+        self, theta: Tensor, x: Signal, bias: Tensor | None, order: str, backend: str
+    ) -> Tensor:
+        (n, b, p), q = (x := densify(x)).shape, theta.shape[0]
+        sums = self.gather.times(x.reshape(n, 1, b * p), backend).view(len(self.rows), b, p)
+        matrices = theta.permute(2, 1, 0).contiguous()
+        parts = [
+            affine(rows.flatten(0, 1), matrix).view(len(rows), b, q)
+            for rows, matrix in zip(sums.split(self.sizes), matrices.unbind(), strict=True)
+        ]
+        y = self.scatter.times(
+            torch.cat(parts).view(len(self.rows), 1, b * q),
+            backend,
+            add=None if bias is None else bias.repeat(b).view(1, 1, b * q),
+        ).view(self.shape[1], b, q)
+        if self.shift is None:
+            return y
+        totals = self.gather.times(x.new_ones(n, 1, 1), backend).flatten()
+        by_slice = totals.new_zeros(self.slices * self.shape[1]).index_put((self.rows,), totals)
+        return y + affine(by_slice.view(self.slices, -1).T, self.shift.T)[:, None]
+
+    def select(self, slices: Tensor) -> Tensor:
+        row, i = self.gather.ends()
+        where = torch.stack([*torch.unravel_index(self.rows[row], self.shape[:2]), i])
+        whole = sparse_tensor(where, self.gather.values[:, 0], self.shape)
+        return whole.index_select(0, slices).coalesce()

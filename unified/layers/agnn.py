@@ -1,0 +1,55 @@
+"""AGNN (Thekumparampil et al., 2018)."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from unified import forms
+from unified.forms.base import Signal, densify, vertex_major
+from unified.graph import Graph
+from unified.layers.attention import Attention
+from unified.layers.definitions import masked_softmax
+from unified.pattern import Arcs
+from unified.pyg import Each, Reference, joined
+
+
+class AGNN(Attention):
+    """S[j, i] = softmax_i β·cos(x_j, x_i), one slice. β is `sharpness`, and starts at 1.
+
+    i runs over j's in-neighbours and j itself; weights are ignored. The paper's Θ is the
+    identity. Here it is a linear map.
+    """
+
+    smooth, _in_the_middle = True, True
+
+    def __init__(self, in_channels: int, out_channels: int, *, bias: bool = True) -> None:
+        super().__init__(
+            in_channels, out_channels, heads=1, concat=False,
+            dropout=0, negative_slope=0, bias=bias,
+        )  # fmt: skip
+        self.sharpness = nn.Parameter(torch.ones(1))
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        nn.init.ones_(self.sharpness)
+
+    def allocation(self, x: Tensor, graph: Graph) -> Tensor:
+        unit = normalize(x, dim=-1)
+        return masked_softmax(self.sharpness * unit @ unit.mT, graph)[..., None, :, :]
+
+    def form(self, x: Tensor, graph: Graph) -> forms.Form:
+        arcs = graph.arcs(loops=True, like=x)
+        return self._weighted(arcs, coefficients(arcs, x, self.sharpness, self.backend), x)
+
+    def reference(self) -> Reference:
+        from torch_geometric.nn import AGNNConv
+
+        inner = Reference(AGNNConv(), {"beta": self.sharpness}, Each())
+        return joined(inner, after=self.weight[0], bias=self.bias)
+
+
+def coefficients(arcs: Arcs, x: Signal, sharpness: Tensor, backend: str) -> Tensor:
+    unit = normalize(densify(vertex_major(x)), dim=-1)
+    return arcs.pattern.softmax(sharpness * arcs.pattern.dots(unit, unit, backend), backend)

@@ -1,0 +1,102 @@
+"""GIN (Xu et al., 2019)."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from unified import forms, weighting
+from unified.block import Block, Route
+from unified.graph import Graph
+from unified.layer import Layer, check_sizes
+from unified.layers.definitions import identity
+from unified.pyg import Reference, call_each, linear_maps, one_input, prefixed, require
+
+
+class GIN(Block):
+    """S = A + (1 + ε)I, and y = `rest`(Θ·S·x + bias): Θ is the first map of a perceptron.
+
+    `rest` is a ReLU and a linear map, from a width of `hidden` or else of the output. Weights are
+    ignored. ε is learned with `train_eps`.
+    """
+
+    replaces = ("torch_geometric.nn.GINConv",)
+    smooth = False
+    form_takes_sparse = True
+    eps: Tensor
+
+    def __init__(
+        self, in_channels: int, out_channels: int, *,
+        hidden: int | None = None, eps: float = 0.0, train_eps: bool = False, bias: bool = True,
+    ) -> None:  # fmt: skip
+        check_sizes(out_channels=out_channels)
+        super().__init__(in_channels, out_channels if hidden is None else hidden, bias=bias)
+        last = nn.Linear(self.out_channels, out_channels, bias)
+        self.rest: nn.Module = nn.Sequential(nn.Identity(), nn.ReLU(), last)
+        self.out_channels, self.fixed, self._first, self._start = (
+            out_channels,
+            not train_eps,
+            "0",
+            eps,
+        )
+        start = torch.tensor([float(eps)])
+        if train_eps:
+            self.eps = nn.Parameter(start)
+        else:
+            self.register_buffer("eps", start)
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        nn.init.constant_(self.eps, self._start)
+
+    def allocation(self, x: Any, graph: Graph) -> Tensor:
+        a = graph.dense(weighted=False)
+        return (a + (1 + self.eps) * identity(a))[None]
+
+    def form(self, x: Tensor, graph: Graph) -> forms.Form:
+        a = graph.operator(weighting.counts, like=x)
+        return forms.Recurrence(a, 2, coefficients=[1 + self.eps[0], 1.0])  # type: ignore[list-item]
+
+    def compose(self, route: Route, x: Tensor, start: Tensor) -> Tensor:
+        h = route.step(x, self.bias)
+        return self.rest(h.flatten(0, -2)).view(*h.shape[:-1], self.out_channels)
+
+    def reference(self) -> Reference:
+        from torch_geometric.nn import GINConv
+
+        network, (q, p, _) = copy.deepcopy(self.rest), self.weight.shape
+        network.set_submodule(self._first, nn.Linear(p, q, self.bias is not None))
+        weights = prefixed("nn", self.rest) | {"eps": self.eps, f"nn.{self._first}.bias": self.bias}
+        weights[f"nn.{self._first}.weight"] = self.weight[:, :, 0]
+        module = GINConv(network, self._start, train_eps=not self.fixed)
+        return Reference(module, weights, call_each, takes_adjacency=True)
+
+    @classmethod
+    def like(cls, module: Any, **options: Any) -> Layer:
+        from torch_geometric.nn import MLP
+
+        require(module, aggr="add")
+        maps, first = (
+            linear_maps(module.nn),
+            {nn.Sequential: "0", MLP: "lins.0"}.get(type(module.nn)),
+        )
+        if not (first and maps and module.nn.get_submodule(first) is maps[0]):
+            raise ValueError(
+                "GINConv is supported on an MLP, or a Sequential that starts in a Linear"
+            )
+        (p, hidden), (_, q) = one_input(maps[0]), one_input(maps[-1])
+        held = {"eps": module.initial_eps, "train_eps": isinstance(module.eps, nn.Parameter)}
+        layer = cls(p, q, hidden=hidden, bias=maps[0].bias is not None, **held, **options)
+        layer.rest, layer._first = copy.deepcopy(module.nn), first
+        layer.rest.set_submodule(first, _Skipped())
+        return layer
+
+
+class _Skipped(nn.Identity):
+    """In the place of the first linear map, which PyG's MLP asks to reset itself."""
+
+    def reset_parameters(self) -> None:
+        pass

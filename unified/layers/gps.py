@@ -1,0 +1,137 @@
+"""GraphGPS (Rampášek et al., 2022)."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from unified import forms
+from unified.block import Block, Route
+from unified.forms.base import linear, project, vertex_major
+from unified.graph import Graph
+from unified.layer import Layer, check_sizes
+from unified.layers.attention import check_rates, in_blocks
+from unified.layers.gcn import GCN, plain_gcn
+from unified.pyg import Reference, call_each, joined, prefixed, require
+from unified.spectra import UnsuitableGraph
+
+NORMS = {"layer": nn.LayerNorm, "batch": nn.BatchNorm1d, None: nn.Identity}
+
+
+class GPS(Block):
+    """S_k[j, i] = softmax_i (q_k(x_j) · k_k(x_i) / √C) over all the i of j's graph, for each head.
+
+    With h = norm(x + `local`(x)) + norm(x + `out`(Θ·S·x)), y = norm(h + `mlp`(h)). `local` is a
+    GCN. The heads share the width. `weight` and `bias` stack those of the queries, keys and Θ.
+    `normalization` is "layer" (of each vertex), "batch" or None. No positions are encoded.
+    """
+
+    replaces = ("torch_geometric.nn.GPSConv",)
+    fixed, smooth, concat = False, False, False
+    form_takes_sparse = True
+
+    def __init__(
+        self, in_channels: int, out_channels: int, *,
+        heads: int = 1, dropout: float = 0.0, normalization: str | None = "layer",
+        bias: bool = True,
+    ) -> None:  # fmt: skip
+        check_rates(dropout=dropout)
+        check_sizes(heads=heads)
+        super().__init__(in_channels, q := out_channels, slices=heads, bias=False)
+        if q % heads:
+            raise UnsuitableGraph(f"{heads} heads can't share a width of {q}")
+        if normalization not in NORMS:
+            raise ValueError(f"normalization must be one of {[*NORMS]}, got {normalization!r}")
+        self.bias = nn.Parameter(torch.empty(3 * q)) if bias else None
+        self.keep_width(3 * q, q)
+        self.dropout, self.normalization = dropout, normalization
+        self.local, self.out = GCN(q, q, bias=bias), nn.Linear(q, q, bias)
+        drop = nn.Dropout(dropout)
+        self.mlp = nn.Sequential(nn.Linear(q, 2 * q), nn.ReLU(), drop, nn.Linear(2 * q, q), drop)
+        self.norms = nn.ModuleList(NORMS[normalization](q) for _ in range(3))
+
+    @property
+    def _blocks(self) -> Tensor:
+        return self.weight.view(3, self.slices, -1, self.out_channels)[2]
+
+    @property
+    def theta(self) -> Tensor:
+        return in_blocks(self._blocks)
+
+    def allocation(self, x: Tensor, graph: Graph) -> Tensor:
+        mapped = nn.functional.linear(self.enter(x), self.weight, self.bias)
+        q, k, _ = mapped.unflatten(-1, (3, *self._blocks.shape[:2])).unbind(-3)
+        scores = torch.einsum("...jkc,...ikc->...kji", q, k) / math.sqrt(q.shape[-1])
+        if (parts := graph.parts) is not None:
+            scores = scores.masked_fill(parts[:, None] != parts, -math.inf)
+        return scores.softmax(-1)
+
+    def form(self, x: Tensor, graph: Graph) -> forms.Form:
+        two, blocks = 2 * self.out_channels, self._blocks
+        bias = None if self.bias is None else self.bias[:two]
+        mapped = project(vertex_major(self.enter(x)), self.weight[:two].T, self.backend, bias)
+        q, k = mapped.unflatten(2, (2, *blocks.shape[:2])).unbind(2)
+        return forms.Within(graph, q, k, blocks.permute(1, 2, 0), tuple(x.shape[:-2]))
+
+    def compose(self, route: Route, x: Tensor, start: Tensor) -> Tensor:
+        # The rows of S sum to 1, so the bias of Θx may come after it.
+        bias = None if self.bias is None else self.bias[2 * self.out_channels :]
+        both = route.through(self.local, x), linear(route.step(x, bias), self.out)
+        first, second = (
+            norm((x + nn.functional.dropout(y, self.dropout, self.training)).flatten(0, -2))
+            for y, norm in zip(both, self.norms, strict=False)
+        )
+        return self.norms[2]((h := first + second) + self.mlp(h)).view(x.shape)
+
+    def reference(self) -> Reference:
+        from torch_geometric.nn import GCNConv, GPSConv
+
+        q, bias, kind = self.out_channels, self.bias is not None, self.normalization
+        module = GPSConv(
+            q, GCNConv(q, q, bias=bias), self.slices, self.dropout, norm=kind and f"{kind}_norm",
+            norm_kwargs={"mode": "node"} if kind == "layer" else None, attn_kwargs={"bias": bias},
+        )  # fmt: skip
+        weights: dict[str, Tensor | None] = {
+            "attn.in_proj_weight": self.weight,
+            "attn.in_proj_bias": self.bias,
+        }
+        weights |= {"conv.lin.weight": self.local.weight[:, :, 0], "conv.bias": self.local.bias}
+        named = weights | prefixed("attn.out_proj", self.out) | prefixed("mlp", self.mlp)
+        for number, norm in enumerate(self.norms, 1):
+            named |= prefixed(f"norm{number}" + ".module" * (kind == "batch"), norm)
+        return joined(Reference(module, named, _call), before=self.entry)
+
+    @classmethod
+    def like(cls, module: Any, **options: Any) -> Layer:
+        require(module, attn_type="multihead")
+        require(module.attn, dropout=0.0, add_zero_attn=False)
+        local, norm, q = plain_gcn(module.conv), module.norm1, module.channels
+        kind = {"BatchNorm": "batch", "LayerNorm": "layer"}.get(type(norm).__name__)
+        if type(module.mlp[1]) is not nn.ReLU or (norm is not None and not kind):
+            raise ValueError("GPSConv is supported with ReLU, and with batch_norm or layer_norm")
+        if kind:
+            usual = {"mode": "node"} if kind == "layer" else {"momentum": 0.1}
+            require(getattr(norm, "module", norm), eps=1e-5, **usual)
+        held = {"heads": module.heads, "dropout": module.dropout, "normalization": kind}
+        layer = cls(q, q, bias=module.attn.in_proj_bias is not None, **held, **options)
+        layer.local = local  # type: ignore[assignment]
+        return layer
+
+
+def _call(module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Tensor:
+    """PyG needs each graph's vertices together."""
+    parts, weight = graph.parts, graph.weight.to(x.dtype)
+    if parts is None:
+        return call_each(functools.partial(module, edge_weight=weight), x, graph)
+    back = (order := parts.argsort(stable=True)).argsort()
+    batch = parts[order].unique(return_inverse=True)[1]
+
+    def one(signal: Tensor, edge_index: Tensor) -> Tensor:
+        return module(signal[order], back[edge_index], batch, edge_weight=weight)[back]
+
+    return call_each(one, x, graph)

@@ -1,0 +1,76 @@
+"""The layer of neural molecular fingerprints (Duvenaud et al., 2015)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from unified import forms
+from unified.graph import Graph
+from unified.layer import Layer, check_sizes
+from unified.pyg import Reference, call_each, one_input, require
+
+
+class MF(Layer):
+    """S = [P_d·A for each d, then P_d for each d], where P_d picks the vertices of in-degree d.
+
+    Degrees above `max_degree` count as that, and weights are ignored. The bias is `degree_bias`,
+    one for each degree.
+    """
+
+    replaces = ("torch_geometric.nn.MFConv",)
+
+    def __init__(
+        self, in_channels: int, out_channels: int, *, max_degree: int = 10, bias: bool = True
+    ) -> None:
+        check_sizes(0, max_degree=max_degree)
+        super().__init__(in_channels, out_channels, slices=2 * (max_degree + 1), bias=False)
+        self.max_degree = max_degree
+        self.degree_bias = nn.Parameter(torch.zeros(out_channels, max_degree + 1)) if bias else None
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        if self.degree_bias is not None:
+            nn.init.zeros_(self.degree_bias)
+
+    @property
+    def _bias_by_slice(self) -> Tensor | None:
+        return None if self.degree_bias is None else pad(self.degree_bias, (self.slices // 2, 0))
+
+    def allocation(self, x: None, graph: Graph) -> Tensor:
+        a = graph.dense(weighted=False)
+        degree = a.sum(1).clamp(max=self.max_degree)
+        picks = torch.stack([(degree == d).to(a).diag() for d in range(self.max_degree + 1)])
+        return torch.cat([picks @ a, picks])
+
+    def form(self, x: Tensor, graph: Graph) -> forms.Form:
+        by_degree = graph._shape.cached(_by_degree, self.max_degree, x.dtype, x.device)
+        return by_degree.shifted(self._bias_by_slice)
+
+    def reference(self) -> Reference:
+        from torch_geometric.nn import MFConv
+
+        count, bias, weights = self.max_degree + 1, self.degree_bias, dict[str, Tensor | None]()
+        for d in range(count):
+            weights[f"lins_l.{d}.weight"] = self.weight[:, :, d]
+            weights[f"lins_r.{d}.weight"] = self.weight[:, :, count + d]
+            weights[f"lins_l.{d}.bias"] = None if bias is None else bias[:, d]
+        module = MFConv(self.in_channels, self.out_channels, self.max_degree, bias is not None)
+        return Reference(module, weights, call_each)
+
+    @classmethod
+    def like(cls, module: Any, **options: Any) -> Layer:
+        require(module, aggr="add")
+        (p, q), bias = one_input(module.lins_l[0], module.lins_r[0]), module.lins_l[0].bias
+        return cls(p, q, max_degree=module.max_degree, bias=bias is not None, **options)
+
+
+def _by_degree(graph: Graph, most: int, dtype: torch.dtype, device: torch.device) -> forms.Typed:
+    n, (source, target) = graph.num_vertices, graph.to(device).edge_index
+    degree, every = target.bincount(minlength=n).clamp(max=most), torch.arange(n, device=device)
+    k = torch.cat([degree[target], most + 1 + degree])
+    ends, ones = (torch.cat([end, every]) for end in (target, source)), torch.ones_like(k).to(dtype)
+    return forms.Typed(k, next(ends), next(ends), ones, (2 * (most + 1), n, n))

@@ -1,0 +1,84 @@
+"""MixHop (Abu-El-Haija et al., 2019)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import pad
+
+from unified import forms, weighting
+from unified.graph import Graph
+from unified.layer import Layer, check_sizes
+from unified.layers.definitions import normalised, with_loops
+from unified.pyg import Reference, one_input, require
+
+
+class MixHop(Layer):
+    """S_k = G^powers[k], where G is GCN's S. Each slice writes its own output channels.
+
+    `out_channels` counts them all, where PyG's counts one power's. They are shared out evenly,
+    and the first powers take what is left over.
+    """
+
+    replaces = ("torch_geometric.nn.MixHopConv",)
+    _in_the_middle = True
+
+    def __init__(
+        self, in_channels: int, out_channels: int, *,
+        powers: Sequence[int] = (0, 1, 2), bias: bool = True,
+    ) -> None:  # fmt: skip
+        if not isinstance(powers, Sequence) or not 0 < len(set(powers)) == len(powers):
+            raise ValueError(f"powers must be a list of distinct integers, got {powers!r}")
+        for power in powers:
+            check_sizes(0, powers=power)
+        super().__init__(in_channels, out_channels, slices=len(powers), bias=bias)
+        self.powers, self.weight = (
+            tuple(powers),
+            nn.Parameter(torch.empty(out_channels, in_channels)),
+        )
+        self._glorot(in_channels, out_channels)
+
+    @property
+    def theta(self) -> Tensor:
+        blocks = torch.block_diag(*self.weight.tensor_split(self.slices))
+        return blocks.unflatten(1, (self.slices, -1)).mT
+
+    def allocation(self, x: None, graph: Graph) -> Tensor:
+        g = normalised(a := with_loops(graph), a.sum(1))
+        return torch.stack([g.matrix_power(power) for power in self.powers])
+
+    def form(self, x: Tensor, graph: Graph) -> forms.Form:
+        g = graph.operator(weighting.normalised, True, like=x)
+        parts = [forms.Recurrence(g, k + 1, coefficients=[0.0] * k + [1.0]) for k in self.powers]
+        thetas = self.weight[:, :, None].tensor_split(self.slices)
+        return forms.Sum(*parts, thetas=thetas, side_by_side=True)
+
+    def reference(self) -> Reference:
+        from torch_geometric.nn import MixHopConv
+
+        blocks = self.weight.tensor_split(self.slices)
+        width, weights = len(blocks[0]), dict[str, Tensor | None]()
+        module = MixHopConv(self.in_channels, width, list(self.powers), bias=self.bias is not None)
+        for power, block in zip(self.powers, blocks, strict=True):
+            short = width - len(block)
+            weights[f"lins.{power}.weight"] = pad(block, (0, 0, 0, short)) if short else block
+        if not self.out_channels % self.slices:
+            return Reference(module, weights | {"bias": self.bias}, takes_adjacency=True)
+        kept = [k * width + c for k, block in enumerate(blocks) for c in range(len(block))]
+        if self.bias is not None:
+            parts = self.bias.tensor_split(self.slices)
+            weights["bias"] = torch.cat([pad(part, (0, width - len(part))) for part in parts])
+
+        def call(module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Tensor:
+            return module(x, graph.edge_index, graph.weight.to(x.dtype))[..., kept]
+
+        return Reference(module, weights, call, f"of MixHopConv's channels, these are ours: {kept}")
+
+    @classmethod
+    def like(cls, module: Any, **options: Any) -> Layer:
+        require(module, add_self_loops=True, aggr="add")
+        (p, q), chosen = one_input(module.lins[module.powers[0]]), module.powers
+        return cls(p, q * len(chosen), powers=chosen, bias=module.bias is not None, **options)

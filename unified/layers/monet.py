@@ -1,0 +1,80 @@
+"""MoNet (Monti et al., 2017)."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from unified import forms
+from unified.graph import Graph
+from unified.layer import Layer, check_sizes
+from unified.layers.definitions import inverse, spread, with_root
+from unified.layers.features import call_with_features, features_of, placed
+from unified.pyg import Reference, one_input, require
+
+# PyG adds this to each variance.
+FLOOR = 1e-15
+
+
+class MoNet(Layer):
+    """S_k[j, i] = exp(−½ ‖(e − μ_k) / σ_k‖²) / d_j for each of the `kernels`, and then I.
+
+    e is the arc's features, and d_j counts the arcs into j. μ and σ are learned, and start at
+    random in [0, 1] and at 1.
+    """
+
+    replaces = ("torch_geometric.nn.GMMConv",)
+    fixed, arc_input = False, "features"
+    form_takes_sparse = True
+
+    def __init__(
+        self, in_channels: int, out_channels: int, *,
+        edge_dim: int = 1, kernels: int = 3, bias: bool = True,
+    ) -> None:  # fmt: skip
+        check_sizes(edge_dim=edge_dim, kernels=kernels)
+        super().__init__(in_channels, out_channels, slices=kernels + 1, bias=bias)
+        self.edge_dim = edge_dim
+        self.weight = nn.Parameter(torch.empty(in_channels, kernels + 1, out_channels))
+        self.mu, self.sigma = (nn.Parameter(torch.empty(kernels, edge_dim)) for _ in range(2))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        nn.init.uniform_(self.mu)
+        nn.init.ones_(self.sigma)
+
+    @property
+    def theta(self) -> Tensor:
+        return self.weight.permute(2, 0, 1)
+
+    def allocation(self, x: Tensor, graph: Graph) -> Tensor:
+        gaps = features_of(graph, self.edge_dim)[:, None] - self.mu
+        bells = (-gaps.square() / (2 * (self.sigma.square() + FLOOR))).exp().prod(2)
+        degree = graph.dense(weighted=False).sum(1, keepdim=True)
+        return with_root(inverse(degree) * spread(graph.edge_index, bells, graph.num_vertices))
+
+    def form(self, x: Tensor, graph: Graph) -> forms.Form:
+        arcs = graph.arcs(like=x)
+        gaps = arcs.ordered(placed(graph, self.edge_dim, x))[:, None] - self.mu
+        bells = (gaps.square() * (-0.5 / (self.sigma.square() + FLOOR))).sum(2).exp()
+        values = bells * arcs.shares(x.dtype)[:, None]
+        return forms.Sum(forms.Weighted(arcs.matrix(values)), root=True)
+
+    def reference(self) -> Reference:
+        from torch_geometric.nn import GMMConv
+
+        sizes = self.in_channels, self.out_channels, self.edge_dim, self.slices - 1
+        weights = {"g": self.weight[:, :-1].flatten(1), "root.weight": self.weight[:, -1].T}
+        others = {"mu": self.mu, "sigma": self.sigma, "bias": self.bias}
+        module = GMMConv(*sizes, bias=self.bias is not None)
+        return Reference(module, weights | others, call_with_features(self.edge_dim))
+
+    @classmethod
+    def like(cls, module: Any, **options: Any) -> Layer:
+        require(module, separate_gaussians=False, root_weight=True, aggr="mean")
+        (p, q), held = one_input(module.root), {"kernels": module.kernel_size}
+        if len(module.g) != p:
+            raise ValueError("two different in_channels (a bipartite layer) are not supported")
+        return cls(p, q, edge_dim=module.dim, bias=module.bias is not None, **held, **options)

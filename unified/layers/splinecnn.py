@@ -1,0 +1,93 @@
+"""SplineCNN (Fey et al., 2018)."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+
+from unified import forms
+from unified.graph import Graph
+from unified.layer import Layer, check_sizes
+from unified.layers.definitions import inverse, spread, with_root
+from unified.layers.features import features_of
+from unified.spectra import UnsuitableGraph
+
+# By degree: the pieces of a uniform B-spline from its last to its first, as polynomials in t.
+PIECES = {
+    1: [[1, -1], [0, 1]],
+    2: [[1, -2, 1], [1, 2, -2], [0, 0, 1]],
+    3: [[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]],
+}
+MAX_SLICES = 4096
+
+
+class SplineCNN(Layer):
+    """S_k[j, i] = B_k(e) / d_j for each product B_k of uniform B-splines, and then I.
+
+    e is the arc's features, in [0, 1], and d_j counts the arcs into j. Each feature has
+    `kernel_size` splines of this `degree`, the first varying fastest with k; `closed` wraps them
+    round. Where arcs have only a weight w, their feature is w / (1 + w).
+    """
+
+    arc_input = "features"
+
+    def __init__(
+        self, in_channels: int, out_channels: int, *,
+        edge_dim: int = 1, kernel_size: int = 5, degree: int = 1, closed: bool = False,
+        bias: bool = True,
+    ) -> None:  # fmt: skip
+        if degree not in PIECES:
+            raise ValueError(f"degree must be 1, 2 or 3, got {degree!r}")
+        check_sizes(edge_dim=edge_dim)
+        check_sizes(degree + 1, kernel_size=kernel_size)
+        if edge_dim * math.log(kernel_size) > math.log(MAX_SLICES + 0.5):
+            raise UnsuitableGraph(f"{kernel_size}^{edge_dim} splines are over {MAX_SLICES:,}")
+        super().__init__(in_channels, out_channels, slices=kernel_size**edge_dim + 1, bias=bias)
+        self.edge_dim, self.kernel_size = edge_dim, kernel_size
+        self.degree, self.closed = degree, closed
+
+    def allocation(self, x: None, graph: Graph) -> Tensor:
+        size, m = self.kernel_size, self.degree
+        spans, e = size if self.closed else size - m, _coordinates(graph, self.edge_dim)
+        k = torch.arange(spans + m, device=e.device)
+        t = (e * spans)[:, :, None] + m - k
+        # The uniform B-spline on [0, m + 1], as a sum of truncated powers.
+        terms = [(-1) ** n * math.comb(m + 1, n) * (t - n).relu() ** m for n in range(m + 2)]
+        splines = torch.stack(terms).sum(0) * (t < m + 1) / math.factorial(m)
+        products = e.new_ones(len(e), 1)
+        for one in e.new_zeros(*e.shape, size).index_add(2, k % size, splines).unbind(1):
+            products = (one[:, :, None] * products[:, None, :]).flatten(1)
+        degree = graph.dense(weighted=False).sum(1, keepdim=True)
+        return with_root(inverse(degree) * spread(graph.edge_index, products, graph.num_vertices))
+
+    def form(self, x: Tensor, graph: Graph) -> forms.Form:
+        options = self.edge_dim, self.kernel_size, self.degree, self.closed
+        return forms.Sum(graph.cached(_splines, *options, x.dtype, x.device), root=True)
+
+
+def _coordinates(graph: Graph, size: int) -> Tensor:
+    e = features_of(graph, size)
+    e = e / (1 + e) if graph.features is None else e
+    if ((e < 0) | (e > 1)).any():
+        raise UnsuitableGraph("SplineCNN needs the arcs' features in [0, 1]: scale them")
+    return e
+
+
+def _splines(
+    graph: Graph, axes: int, size: int, degree: int, closed: bool,
+    dtype: torch.dtype, device: torch.device,
+) -> forms.Typed:  # fmt: skip
+    """On each arc, only degree + 1 splines of each feature are not 0."""
+    n, graph, spans = graph.num_vertices, graph.to(device), size if closed else size - degree
+    (source, target), steps = graph.edge_index, torch.arange(degree + 1, device=device)
+    values, k = 1 / target.bincount(minlength=n)[target, None].double(), 0 * target[:, None]
+    pieces = values.new_tensor(PIECES[degree]).T / math.factorial(degree)
+    for axis, at in enumerate((_coordinates(graph, axes) * spans).T[:, :, None]):
+        span = at.detach().floor().clamp(max=spans - 1)
+        splines = torch.cat([(at - span) ** power for power in range(degree + 1)], 1) @ pieces
+        values = (splines[:, :, None] * values[:, None]).flatten(1)
+        k = (((span.long() + steps) % size)[:, :, None] * size**axis + k[:, None]).flatten(1)
+    j, i = (end.repeat_interleave(k.shape[1]) for end in (target, source))
+    return forms.Typed(k.flatten(), j, i, values.flatten().to(dtype), (size**axes, n, n))

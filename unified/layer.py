@@ -208,6 +208,11 @@ class Layer(nn.Module):
     def _has_form(self) -> bool:
         return type(self).form is not Layer.form
 
+    @property
+    def _reference_per_arc(self) -> int:
+        """About how many numbers one of the reference's tensors holds for each arc."""
+        return max(self.in_channels, self.out_channels)
+
     def _has(self, k: int) -> bool:
         return 0 <= k < self.slices and k == int(k)
 

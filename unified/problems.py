@@ -52,7 +52,7 @@ class Problem(NamedTuple):
         layer, rows = self.layer, math.prod(self.x.shape[:-1])
         terms = layer.slices if self.graph and layer.slices <= MOST_TERMS else 1
         width = max(layer.in_channels, layer.out_channels * (1 if layer.fixed else terms))
-        return width * (4 * self.arcs + (3 * terms + 4) * rows)
+        return 4 * self.arcs * max(width, layer._reference_per_arc) + width * (3 * terms + 4) * rows
 
     @property
     def parameters(self) -> int:

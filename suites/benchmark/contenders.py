@@ -144,7 +144,8 @@ def _layers(case: Case, device: str) -> Field:
         if name == OURS or name not in case.peers:
             return 4 * signals + graph.num_arcs * (100 + 20 * slices * attention)
         gathers = attention or name in ("edge_index", "compiled")
-        return 4 * signals + graph.num_arcs * (200 + 4 * numbers * gathers * (3 + 2 * attention))
+        per_arc = max(numbers * (3 + 2 * attention), 3 * layer._reference_per_arc)
+        return 4 * signals + graph.num_arcs * (200 + 4 * per_arc * gathers)
 
     builders: dict[str, Callable[[], Contender]] = {OURS: ours}
     for peer in case.peers:

@@ -46,6 +46,11 @@ class Constructor:
         return getattr(self.make, attribute, otherwise) if self.verified else otherwise
 
     @property
+    def in_the_middle(self) -> bool:
+        """Whether, on vertices, it stands between a linear input and a linear output."""
+        return bool(self.says("_in_the_middle", self.built_in))
+
+    @property
     def concatenates(self) -> bool:
         """Whether a layer's heads stand side by side."""
         return bool(self.options.get("concat", self.says("concat", True)))

@@ -81,8 +81,8 @@ def _on_vertices(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) -
 
     def make(p: int, q: int) -> nn.Module:
         one = kinds.pop(0)
-        last = not (kinds or recipe.residual or kind.says("_in_the_middle"))
-        position = {"position": recipe.depth - len(kinds)} if one.says("_in_the_middle") else {}
+        last = not (kinds or recipe.residual or kind.in_the_middle)
+        position = {"position": recipe.depth - len(kinds)} if one.in_the_middle else {}
         return one.place(one.layer(p, q, layout.graph, None, keywords | position, last), q, whole)
 
     encoder: list[nn.Module] = [Dropout(recipe.input_dropout)]
@@ -92,7 +92,7 @@ def _on_vertices(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) -
         return encoder, blocks, [Head(width, layout.outputs), Rows()]
     if not recipe.depth:
         raise ValueError("depth must be at least 1 on a vertex task")
-    if kind.says("_in_the_middle"):
+    if kind.in_the_middle:
         encoder.append(OnGraph(layers.Linear(inputs, width), None))
         encoder.append(skeletons.ACTIVATIONS[recipe.activation]())
         blocks = skeletons.inner(make, width, recipe.depth, *between)

@@ -16,7 +16,7 @@ _PLAIN = bool | int | float | str
 def idle(kind: Constructor, recipe: Recipe, readout: str, implementation: str) -> dict[str, str]:
     """The reason for each setting, or option of the layer, that changes nothing."""
     signals, stages = readout == "flatten", [stage.kind for stage in stages_of(recipe)]
-    stacked = not signals and not recipe.residual and not kind.says("_in_the_middle")
+    stacked = not signals and not recipe.residual and not kind.in_the_middle
     filters = stages.count("GC") + stages.count("C")
     used = filter_of(kind, stages_of(recipe))
     keywords = {*FOR_LAYER, *(OPTION + keyword for keyword in kind.options)}

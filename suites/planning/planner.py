@@ -53,8 +53,10 @@ def plan(asked: Experiment, own: Dataset | None = None) -> Plan:
     for recipe, (dataset, suite) in itertools.product(asked.recipe, homes.items()):
         if recipe not in (choices := ["paper", "matched", *suite.variants]):
             raise unknown("recipe" + f" for {dataset}" * (name == MIXED), recipe, choices)
+    vertices = own.graph.num_vertices if own else None
     tables = {
-        key: rows.entries(asked.models, suite, homes.values()) for key, suite in homes.items()
+        key: rows.entries(asked.models, suite, homes.values(), vertices)
+        for key, suite in homes.items()
     }
     every = [entry for entries in tables.values() for entry in entries]
     experiment = dataclasses.replace(

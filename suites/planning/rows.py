@@ -17,6 +17,9 @@ from suites.planning.definitions import Row, Suite
 from suites.planning.experiments import KEYS
 from unified.layers import REGISTRY
 
+# That filter has a whole matrix of Θ for each vertex: 250 million parameters on Cora.
+MAX_NONPARAMETRIC = 512
+
 
 class Entry(NamedTuple):
     """`asked` is how it was asked for, `key` how the settings name it, and `name` its row's."""
@@ -28,16 +31,22 @@ class Entry(NamedTuple):
     code: Code
 
 
-def entries(asked: Iterable[str], suite: Suite, elsewhere: Iterable[Suite] = ()) -> list[Entry]:
+def atlas(suite: Suite, vertices: int | None) -> list[str]:
+    """Every built-in layer that suits the data. `vertices` is None for a built-in data set."""
+    unsuited = set()
+    if "fc" in suite.rows and suite.rows["fc"].layer == "linear":  # as it is on vertex tasks
+        few = vertices is not None and vertices <= MAX_NONPARAMETRIC
+        unsuited = {"linear"} if few else {"linear", "nonparametric"}
+    return [name for name in (*REGISTRY, *outside.READY) if name not in unsuited]
+
+
+def entries(
+    asked: Iterable[str], suite: Suite, elsewhere: Iterable[Suite] = (), vertices: int | None = None
+) -> list[Entry]:
     """A row that only the suites `elsewhere` have is left out."""
     found, theirs = [], {model for other in elsewhere for model in other.rows}
-    # On vertices the row fc is already the layer linear.
-    atlas = [
-        name
-        for name in (*REGISTRY, *outside.READY)
-        if name != "linear" or suite.rows.get("fc", Row("fc")).layer != name
-    ]
-    for entry in dict.fromkeys(map(names.absolute, names.expand(asked, suite.rows, atlas))):
+    expanded = names.expand(asked, suite.rows, atlas(suite, vertices))
+    for entry in dict.fromkeys(map(names.absolute, expanded)):
         name, target = names.split(entry)
         if name in (*SETTINGS, *KEYS, "settings", "format", *names.GROUPS):
             raise ValueError(f"{name!r} can't name a row, since it has another meaning: rename it")

@@ -47,7 +47,7 @@ def _twin_ms(setup: Setup, ours: Network, task: Task) -> float:
     device, batch = setup.spec.device, task.batch(task.pieces(task.rows["train"])[0])
     copies = math.prod(batch.x.shape[: ours.vertex_axis])
     messages = [
-        copies * graph.num_arcs * max(part.layer.in_channels, part.layer.out_channels)
+        copies * graph.num_arcs * part.layer._reference_per_arc
         for part in parts.graph_layers(ours)
         if (graph := part.graph(batch))
     ]

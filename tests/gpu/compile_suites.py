@@ -14,8 +14,8 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from tests.gpu import steps
-from unified import Sparse
-from unified.kernels import backends, ops
+from unified import Graph, Sparse, layers
+from unified.kernels import backends, ops, pairs
 
 compiled = collections.defaultdict(set)
 
@@ -36,7 +36,17 @@ def prepare():
     triton.JITFunction.run = lambda *given, **options: compile_only(launch, *given, **options)
     backends.FASTEST["meta"], backends.obstacle = "triton", lambda name, device_type: None
     # On meta tensors an operator would only work out its shapes.
-    for operator in (ops.product, ops.sampled, ops.attention, ops.attention_gradient):
+    for operator in (
+        ops.product,
+        ops.sampled,
+        ops.attention,
+        ops.attention_gradient,
+        pairs.softmax,
+        pairs.softmax_gradient,
+        pairs.rectified,
+        pairs.slopes,
+        pairs.gated,
+    ):
         operator.register_fake(operator._init_fn)
 
 
@@ -64,6 +74,10 @@ def main(suites):
                 for used in steps.layer_inputs(network, task):
                     as_in_the_check(*used, not network.vertex_axis)
                 assert not use.notes, f"{spec.model} on {spec.dataset}: {use.notes}"
+        # No suite's rows have this one, whose kernel no other layer launches.
+        gated, x = layers.ResGated(16, 16).to("meta"), torch.empty(9, 16, device="meta")
+        as_in_the_check(gated, Graph.grid(3, 3), x, True)
+        assert not use.notes, use.notes
     print(json.dumps({name: len(variants) for name, variants in compiled.items()}))
 
 

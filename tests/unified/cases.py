@@ -76,9 +76,7 @@ def build(name, graph, p=3, q=2, *, batch=(), dtype=torch.float64, **options):
     usual = {"graph": graph, "shape": n, "padding": 1, "heads": 2, "hops": 2}
     options = {**{key: value for key, value in usual.items() if key in takes}, **options}
     if name == "gps":  # its heads share the width, and a norm of few numbers magnifies rounding
-        options = {**options, "heads": 1 + (q % 2 == 0)} | (
-            {} if q > 7 else {"normalization": None}
-        )
+        options = {**options, "heads": 1 + (q % 2 == 0)} | ({} if q > 7 else {"norm_type": None})
     layer = cls(n if "in_neurons" in takes else p, q, **options).to(dtype)
     for key, parameter in layer.named_parameters():
         if key == "bias" or (key.endswith("bias") and not parameter.any()):

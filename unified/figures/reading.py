@@ -97,8 +97,9 @@ class Reader:
     def in_view(self, targets: np.ndarray, sources: np.ndarray) -> Sequence[int]:
         """The slices worth drawing on these vertices: most of FC's, for one, serve others."""
         if self.listed:
-            k, j, i, _ = self._entries
-            if used := np.unique(k[np.isin(j, targets) & np.isin(i, sources)]).tolist():
+            k, j, i, values = self._entries
+            seen = np.isin(j, targets) & np.isin(i, sources) & (values != 0)
+            if used := np.unique(k[seen]).tolist():
                 return used
         return range(self.slices)
 

@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
-from torch.utils.checkpoint import checkpoint
 
 from unified import forms
 from unified.forms.base import project, vertex_major
 from unified.graph import Graph
-from unified.kernels import modes
+from unified.kernels import featured
 from unified.layer import Layer
 from unified.layers.attention import Attention, by_head
 from unified.layers.definitions import looped_arcs, masked_softmax, softmax_on_arcs
 from unified.layers.features import call_with_features, features_of, with_mean_loops
-from unified.pattern import Arcs
 from unified.pyg import Reference, call_each, require
-
-FEWEST_ARCS = 4096  # in a chunk
 
 
 class GATv2(Attention):
@@ -88,32 +83,17 @@ class GATv2(Attention):
         arcs, signal, backend = graph.arcs(loops=True, like=x), vertex_major(x), self.backend
         source = project(signal, self.weight.flatten(0, 1).T, backend, self._value_bias)
         target = project(signal, self.target_weight.flatten(0, 1).T, backend, self.score_bias)
+        ends, batch = (by_head(target, self.heads), by_head(source, self.heads)), source.shape[1]
+        probe, slope = self.att.repeat_interleave(batch, 0), self.negative_slope
         if self.edge_dim:
-            scores = self._in_chunks(arcs, target, source, with_mean_loops(graph, self.edge_dim, x))
+            lift = by_head(self.edge_map.T[:, None].expand(-1, batch, -1), self.heads).flatten(1)
+            here, there = (end.flatten(1) for end in ends)
+            given = here, there, with_mean_loops(graph, self.edge_dim, x), lift, probe
+            scores = featured.rectified(arcs.target, arcs.source, slope, *given)
         else:
-            ends = by_head(target, self.heads), by_head(source, self.heads)
-            probe = self.att.repeat_interleave(source.shape[1], 0)
-            scores = arcs.pattern.rectified(*ends, probe, self.negative_slope, backend)
+            scores = arcs.pattern.rectified(*ends, probe, slope, backend)
         alpha = arcs.pattern.softmax(scores, backend)
         return self._weighted(arcs, alpha, x, shift=self._value_bias)
-
-    def _in_chunks(self, arcs: Arcs, target: Tensor, source: Tensor, features: Tensor) -> Tensor:
-        """The scores of as many arcs at a time as there are vertices, each made again on the way
-        back."""
-
-        def scores(j: Tensor, i: Tensor, e: Tensor, *held: Tensor) -> Tensor:
-            target, source, edge_map, att = held
-            sums = target.index_select(0, j) + source.index_select(0, i) + (e @ edge_map.T)[:, None]
-            terms = leaky_relu(sums, self.negative_slope).unflatten(2, att.shape) * att
-            return terms.sum(3).mT.flatten(1)
-
-        given, size = (arcs.target, arcs.source, features), max(len(source), FEWEST_ARCS)
-        held = target, source, self.edge_map, self.att
-        if modes.transformed():
-            return scores(*given, *held)
-        chunks = zip(*(one.split(size) for one in given), strict=True)
-        again = functools.partial(checkpoint, use_reentrant=False, preserve_rng_state=False)
-        return torch.cat([again(scores, *chunk, *held) for chunk in chunks])
 
     def reference(self) -> Reference:
         from torch_geometric.nn import GATv2Conv

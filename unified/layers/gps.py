@@ -28,7 +28,7 @@ class GPS(Block):
 
     With h = norm(x + `local`(x)) + norm(x + `out`(Θ·S·x)), y = norm(h + `mlp`(h)). `local` is a
     GCN. The heads share the width. `weight` and `bias` stack those of the queries, keys and Θ.
-    `normalization` is "layer" (of each vertex), "batch" or None. No positions are encoded.
+    `norm_type` is "layer" (of each vertex), "batch" or None. No positions are encoded.
     """
 
     replaces = ("torch_geometric.nn.GPSConv",)
@@ -37,7 +37,7 @@ class GPS(Block):
 
     def __init__(
         self, in_channels: int, out_channels: int, *,
-        heads: int = 1, dropout: float = 0.0, normalization: str | None = "layer",
+        heads: int = 1, dropout: float = 0.0, norm_type: str | None = "layer",
         bias: bool = True,
     ) -> None:  # fmt: skip
         check_rates(dropout=dropout)
@@ -45,15 +45,15 @@ class GPS(Block):
         super().__init__(in_channels, q := out_channels, slices=heads, bias=False)
         if q % heads:
             raise UnsuitableGraph(f"{heads} heads can't share a width of {q}")
-        if normalization not in NORMS:
-            raise ValueError(f"normalization must be one of {[*NORMS]}, got {normalization!r}")
+        if norm_type not in NORMS:
+            raise ValueError(f"norm_type must be one of {[*NORMS]}, got {norm_type!r}")
         self.bias = nn.Parameter(torch.empty(3 * q)) if bias else None
         self.keep_width(3 * q, q)
-        self.dropout, self.normalization = dropout, normalization
+        self.dropout, self.norm_type = dropout, norm_type
         self.local, self.out = GCN(q, q, bias=bias), nn.Linear(q, q, bias)
         drop = nn.Dropout(dropout)
         self.mlp = nn.Sequential(nn.Linear(q, 2 * q), nn.ReLU(), drop, nn.Linear(2 * q, q), drop)
-        self.norms = nn.ModuleList(NORMS[normalization](q) for _ in range(3))
+        self.norms = nn.ModuleList(NORMS[norm_type](q) for _ in range(3))
 
     @property
     def _blocks(self) -> Tensor:
@@ -91,7 +91,7 @@ class GPS(Block):
     def reference(self) -> Reference:
         from torch_geometric.nn import GCNConv, GPSConv
 
-        q, bias, kind = self.out_channels, self.bias is not None, self.normalization
+        q, bias, kind = self.out_channels, self.bias is not None, self.norm_type
         module = GPSConv(
             q, GCNConv(q, q, bias=bias), self.slices, self.dropout, norm=kind and f"{kind}_norm",
             norm_kwargs={"mode": "node"} if kind == "layer" else None, attn_kwargs={"bias": bias},
@@ -117,7 +117,7 @@ class GPS(Block):
         if kind:
             usual = {"mode": "node"} if kind == "layer" else {"momentum": 0.1}
             require(getattr(norm, "module", norm), eps=1e-5, **usual)
-        held = {"heads": module.heads, "dropout": module.dropout, "normalization": kind}
+        held = {"heads": module.heads, "dropout": module.dropout, "norm_type": kind}
         layer = cls(q, q, bias=module.attn.in_proj_bias is not None, **held, **options)
         layer.local = local  # type: ignore[assignment]
         return layer

@@ -22,6 +22,7 @@ class MF(Layer):
     """
 
     replaces = ("torch_geometric.nn.MFConv",)
+    _in_the_middle = True
 
     def __init__(
         self, in_channels: int, out_channels: int, *, max_degree: int = 10, bias: bool = True

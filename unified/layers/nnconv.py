@@ -26,7 +26,7 @@ class NNConv(Layer):
 
     replaces = ("torch_geometric.nn.NNConv",)
     fixed, smooth, arc_input = False, False, "features"
-    form_takes_sparse = True
+    form_takes_sparse = _in_the_middle = True
 
     def __init__(
         self, in_channels: int, out_channels: int, *,
@@ -46,6 +46,10 @@ class NNConv(Layer):
     @property
     def theta(self) -> Tensor:
         return self.weight.transpose(0, 1)
+
+    @property
+    def _reference_per_arc(self) -> int:
+        return self.in_channels * self.out_channels
 
     def allocation(self, x: Tensor, graph: Graph) -> Tensor:
         a, e = graph.dense(weighted=False), features_of(graph, self.edge_dim).to(x.dtype)

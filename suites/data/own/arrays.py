@@ -105,11 +105,13 @@ def _arc_features(data: Any, source: str) -> np.ndarray | None:
     if not isinstance(values, torch.Tensor) or ends is None or values.layout != torch.strided:
         return None
     fits = values.numel() and values.shape[:1] == ends.shape[1:] and values.isfinite().all()
-    if fits and source == "edge_type":
-        kinds, values = values.unique(return_inverse=True)
-        fits = values.dim() == 1 and len(kinds) <= MAX_ARC_TYPES
-        values = torch.nn.functional.one_hot(values) if fits else values
-    return on_arcs(_array(ends), _array(values)) if fits else None
+    if not fits or source == "edge_attr":
+        return on_arcs(_array(ends), _array(values)) if fits else None
+    kinds, types = np.unique(_array(values), return_inverse=True)
+    if values.dim() > 1 or len(kinds) > MAX_ARC_TYPES:
+        return None
+    marks = np.sign(on_arcs(_array(ends), np.eye(len(kinds), dtype=np.float32)[types]))
+    return marks / marks.sum(1, keepdims=True)
 
 
 def _arrays(path: Path) -> dict[str, np.ndarray]:

@@ -1,6 +1,7 @@
 """A network of our layers and its twin in PyG are the same thing to an optimiser."""
 
 import copy
+import dataclasses
 
 import numpy as np
 import pytest
@@ -19,6 +20,9 @@ STEPS = 20
 ON_GRAPHS = ["linear", "chebnet", "gcn", "gat", "gatv2", "tagcn", "sage", "sgc", "appnp"]
 ON_GRAPHS += ["graphconv", "ssg", "lg", "clustergcn"]
 LAYERS = ["fc", "conv", *ON_GRAPHS]
+ATLAS = ["mixhop", "le", "mf", "dirgnn", "gcnii", "transformer", "agnn", "fagcn", "feast", "eg"]
+ATLAS += ["resgated", "rgcn", "monet", "nnconv", "pdn", "gin", "arma", "gatedgraph"]
+ATLAS += ["antisymmetric", "gps"]
 PLAIN = {"dropout": 0, "width": 4, "heads": 2, "hops": 2, "weight_decay": 1e-3}
 
 
@@ -72,7 +76,7 @@ def test_every_layer_with_a_reference_has_a_twin():
         name: Constructor(cls).layer(2, 2, graph, (2, 2), {})
         for name, cls in layers.REGISTRY.items()
     }
-    assert {name for name, layer in made.items() if layer.reference()} == set(LAYERS)
+    assert {name for name, layer in made.items() if layer.reference()} == {*LAYERS, *ATLAS}
 
 
 @pytest.mark.parametrize("model", ON_GRAPHS)
@@ -87,6 +91,16 @@ def test_every_layer_with_a_reference_has_a_twin():
 )
 def test_same_losses_on_vertices(model, filled, settings):
     assert_twins(model, vertices(filled), **settings)
+
+
+@pytest.mark.parametrize("model", ATLAS)
+def test_same_losses_across_the_atlas(model):
+    """Without Adam, which would blow up the rounding in a gradient that is 0."""
+    settings = {"optimiser": "sgd", "rate": 0.05, "momentum": 0.5, "width": 6}
+    data = vertices(0.08)
+    marks = np.eye(3, dtype=np.float32)[np.arange(data.graph.num_arcs) % 3]
+    assert_twins(model, dataclasses.replace(data, edge_attr=marks), **settings)
+    assert_twins(model, signals(), depth=1, **settings)
 
 
 @pytest.mark.parametrize("model", LAYERS)

@@ -136,7 +136,9 @@ def test_layers_read_the_features_or_types_of_each_arc(name, options, backend, d
 def test_features_get_their_gradient(name, options):
     ends = ENDS[:, :7]  # PyG gives a gradient to a loop that a later one replaces, and so do we
     layer, x = build(name, listed(ends, features := drawn(7, 2)), **options)
-    assert torch.autograd.gradcheck(lambda e: layer(x, ends, e), features.requires_grad_())
+    inputs = x.requires_grad_(), features.requires_grad_()
+    assert torch.autograd.gradcheck(lambda x, e: layer(x, ends, e), inputs, check_batched_grad=True)
+    assert torch.autograd.gradgradcheck(lambda x, e: layer(x, ends, e), inputs, fast_mode=True)
 
 
 @pytest.mark.parametrize("closed", [False, True])

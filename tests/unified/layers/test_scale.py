@@ -13,9 +13,8 @@ from tests.unified.cases import (
     star,
 )
 from unified import Graph, verify
-from unified.kernels import pages
+from unified.kernels import featured, pages
 from unified.kernels.rows import PIECE
-from unified.layers import gatv2
 
 N = PIECE + 44
 
@@ -68,6 +67,6 @@ def test_attention_within_large_graphs_runs_on_the_fused_kernel():
 
 
 def test_scores_from_features_are_the_same_in_chunks(monkeypatch):
-    monkeypatch.setattr(gatv2, "FEWEST_ARCS", 1)
+    monkeypatch.setitem(featured.CHUNK, "cpu", 50)
     graph = random_graph(9, 30)
     assert_passes(verify(*build("gatv2", graph, batch=(2,), edge_dim=1), graph))

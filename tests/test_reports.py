@@ -22,7 +22,7 @@ SCRIPTS = {
     "memory.measure": ("--out OUT", SIZES, "| gat | pyg |"),
     "mnist.coarsenings": ("--seeds 1 --epochs 1", {}, "\n| 0 | "),
     "mnist.dead_maps": ("--seeds 1", {"STEPS": 1, "IMAGES": 10}, "| Quiet start | 2.3"),
-    "relations.make": ("--out OUT", {"graphs": lambda: {"A": Graph.grid(3, 5)}}, "| `gcn` | 1 |"),
+    "relations.make": ("--out OUT", {"graphs": lambda: {"A": Graph.grid(3, 5)}}, "`gcn` | 1 |"),
     "sweeps.measure": ("--out OUT --seeds 1 --epochs 1", {}, "losses in 6 of 6 trials"),
 }
 # tests/system/test_gpu_node.py runs these.

@@ -49,6 +49,8 @@ class Graph:
     _bare: Graph | None = None
     # For the layers that read the arcs' features, where the arcs here are merged.
     _described: Graph | None = None
+    # Why such features or types could not be taken. Only a layer that reads them is told.
+    _faults: dict[str, str] | None = None
     _live = False
 
     def __init__(
@@ -267,10 +269,16 @@ class Graph:
         # These names may hold anything: a neighbour sampler's `batch` is no division, for one.
         with contextlib.suppress(ValueError, TypeError):
             graph._divide(getattr(data, "batch", None))
-        features, types = (getattr(data, key, None) for key in ("edge_attr", "edge_type"))
-        with contextlib.suppress(ValueError, TypeError):
-            if given and (features is not None or types is not None):
-                graph._described = cls(*given, features=features, types=types, parts=graph._parts)
+        values, graph._faults = {}, {}
+        for name, key in (("features", "edge_attr"), ("types", "edge_type")):
+            if given and (found := getattr(data, key, None)) is not None:
+                try:
+                    cls(*given[:2], **{name: found})
+                    values[name] = found
+                except (ValueError, TypeError) as error:
+                    graph._faults[name] = f"the graph's {key} can't be read: {error}"
+        if given and values:
+            graph._described = cls(*given, parts=graph._parts, **values)
         return graph
 
     @classmethod

@@ -289,6 +289,8 @@ class Layer(nn.Module):
         if isinstance(graph, Graph):
             if any(one is not None for one in (values, edge_attr, edge_type, batch)):
                 raise ValueError("a Graph holds its own weights, features, types and parts")
+            if fault := (graph._faults or {}).get(self.arc_input):
+                raise ValueError(fault)
             return graph if self.arc_input == "weight" else graph._described or graph
         listed = isinstance(graph, Tensor) and graph.layout == torch.strided
         if not (listed and self._on_graph and isinstance(x, Tensor | Sparse) and len(x.shape) > 1):

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import itertools
+import inspect
 import math
 from pathlib import Path
 
 import numpy as np
+from torch import Tensor
 
-from unified import Graph, Layer, layers, relate
+from unified import Graph, layers, recover
+from unified.analysis.relations import between
+from unified.spectra import UnsuitableGraph
 
 SHAPE = (3, 5)
 SIGNS = {"equal": "=", "within": "⊂", "contains": "⊃"}
@@ -30,11 +33,13 @@ measured on, so the map is given for three graphs of 15 vertices.
 Read a cell as "row … column": **=** the same span, **⊂** within, **⊃** contains. Any other pair
 shows its largest principal angle in degrees. "Dim." is the dimension of the span.
 
-ChebNet and the polynomial filter have 3 terms, the spline 5, TAGCN and SGC 2 hops, APPNP and
-GPR-GNN 10 hops, and the convolution 3 × 3 taps. Spans leave out the bias, and treat one pair of
-channels: `gpr` and `learned` use one operator of their span for every pair, while the other models
-choose one for each. GAT and GATv2 are not linear in x, so they have no span. Where eigenvalues
-repeat, the span of `nonparametric` depends on the eigensolver's choice of basis.
+Columns go by the rows' numbers. Each layer has its default options, but TAGCN has 2 hops, the
+convolution keeps its size, and R-GCN has 2 relations. Each edge has a random feature and a random
+type. Spans leave out the bias, and treat one pair of channels: a layer whose S is learned uses one
+operator of its span for every pair, while the others choose one for each. Where eigenvalues repeat,
+the span of `nonparametric` depends on the eigensolver's choice of basis. A layer that is not linear
+in x has no span, and is listed under each map. MoNet's Gaussians are nearly dependent, so its
+dimension counts only the directions above 1e-9 of the strongest.
 """
 
 
@@ -52,33 +57,45 @@ def graphs() -> dict[str, Graph]:
     }
 
 
-def models(graph: Graph) -> dict[str, Layer]:
-    """The linear models that are defined on this graph."""
-    n = graph.num_vertices
-    found: dict[str, Layer] = {"linear": layers.Linear(1, 1), "gcn": layers.GCN(1, 1)}
-    found |= {name: layers.REGISTRY[name](1, 1) for name in ("sgc", "appnp", "gpr", "sage")}
-    found |= {"chebnet": layers.ChebNet(1, 1), "polynomial": layers.Polynomial(1, 1)}
-    found["tagcn"] = layers.TAGCN(1, 1, hops=2)
-    if graph.is_undirected:
-        found["spline"] = layers.Spline(1, 1)
-        found["nonparametric"] = layers.NonParametric(1, 1, graph=graph)
-    if graph.fingerprint == Graph.grid(*SHAPE).fingerprint:
-        found["conv"] = layers.Conv(1, 1, shape=SHAPE, padding="same")
-    return found | {"learned": layers.LearnedArcs(1, 1, graph=graph), "fc": layers.FC(n, n)}
+def spans(graph: Graph) -> tuple[dict[str, Tensor], list[str]]:
+    """Those of the layers that are defined on this graph; and the layers that are not linear."""
+    (source, target), n = (ends := graph.edge_index), graph.num_vertices
+    draws = np.random.default_rng(0).random((2, n, n))
+    feature, kind = draws[:, source.minimum(target), source.maximum(target)]
+    described = Graph(ends, n, graph.weight, features=feature, types=kind.round().astype(int))
+    is_grid = graph.fingerprint == Graph.grid(*SHAPE).fingerprint
+    given = {"graph": graph, "shape": SHAPE, "padding": "same", "relations": 2}
+    found, others = {}, []
+    for name, cls in layers.REGISTRY.items():
+        takes = inspect.signature(cls).parameters
+        options = {key: value for key, value in given.items() if key in takes}
+        options |= {"hops": 2} if name == "tagcn" else {}
+        if name == "conv" and not is_grid:
+            continue
+        try:
+            layer = cls(n, n) if name == "fc" else cls(3, 3, **options)
+            on = graph if layer.arc_input == "weight" else described
+            found[name] = recover(layer, on, layer.in_channels)
+        except UnsuitableGraph:
+            continue
+        except ValueError as error:
+            if "not linear" not in str(error):
+                raise
+            others.append(name)
+    return dict(sorted(found.items(), key=lambda item: len(item[1]))), others
 
 
 def table(graph: Graph) -> str:
-    found = models(graph)
-    cells: dict[str, list[str]] = {name: [] for name in found}
-    dimensions = {}
-    for row, column in itertools.product(found, repeat=2):
-        relation = relate(found[row], found[column], graph)
-        dimensions[row] = relation.dimensions[0]
-        angle = f"{math.degrees(relation.angles[-1]):.2g}°"
-        cells[row].append(f"**{SIGNS[relation.kind]}**" if relation.kind in SIGNS else angle)
-    rows = [["", "Dim.", *found], ["---"] * (len(found) + 2)]
-    rows += [[f"`{name}`", str(dimensions[name]), *cells[name]] for name in found]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    found, others = spans(graph)
+    rows = [["", "Dim.", *(str(n + 1) for n in range(len(found)))], ["---"] * (len(found) + 2)]
+    for number, (name, span) in enumerate(found.items(), 1):
+        cells = [
+            f"**{SIGNS[kind]}**" if kind in SIGNS else f"{math.degrees(angles[-1]):.2g}"
+            for kind, angles in (between(span, other) for other in found.values())
+        ]
+        rows.append([f"{number}&nbsp;`{name}`", str(len(span)), *cells])
+    lines = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return f"{lines}\n\nNot linear: {', '.join(f'`{name}`' for name in others)}."
 
 
 def main() -> None:

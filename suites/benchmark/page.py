@@ -19,7 +19,8 @@ from suites.reporting.tables import CAPTURE_LEGEND, CAPTURED
 METHOD = f"""\
 All contenders get the same float32 weights and inputs. Each one's output must match ours to
 {race.TOLERANCE:g} of its size before it is timed. They then take turns, for at least
-{race.FEWEST_ROUNDS} rounds. A time is the median in milliseconds, with the quartiles in brackets.
+{race.FEWEST_ROUNDS} rounds unless a table says otherwise. A time is the median in milliseconds,
+with the quartiles in brackets.
 **Ratio** is that median over ours, so above 1 ours is faster. **Peak** is the most tensor memory
 that one call holds, beyond its inputs, weights and cached operators. **Set-up** runs from the list
 of arcs to the end of the first training call, and holds all compiling."""

@@ -65,7 +65,7 @@ def offered(kind: Constructor, recipe: Recipe, layout: Layout) -> dict[str, Any]
         # Only to a layer that can't go without: GAT, for one, reads features only if it is told to.
         needs = {"features": {"edge_dim": sizes["edge_dim"]}}
         needs["types"] = {"relations": layout.arc_types or None}
-        sizes = needs.get(kind.says("arc_input"), {})
+        sizes = needs.get(kind.says("arc_input"), {HIDDEN: recipe.width} if kind.built_in else {})
     return for_layer(recipe) | sizes
 
 

@@ -7,6 +7,7 @@ import torch_geometric.nn as gnn
 from torch import nn
 from torch_geometric import EdgeIndex
 from torch_geometric.explain import Explainer, GNNExplainer
+from torch_geometric.explain.algorithm.utils import set_masks
 
 from unified import accelerate, left_to_pyg, seen
 from unified.acceleration.calls import BY_NAME
@@ -218,6 +219,11 @@ def hooked(register):
     return layer
 
 
+def masked(layer):
+    set_masks(layer, torch.linspace(-2, 2, E).double(), ENDS)
+    return layer
+
+
 class Mine(gnn.GCNConv):
     def message(self, x_j, edge_weight):
         return x_j.square()
@@ -241,6 +247,13 @@ LEFT = {
         (X, ENDS),
         {},
     ),
+    "aggr_module is a Max": (
+        lambda: hooked(lambda m: setattr(m, "aggr_module", gnn.MaxAggregation())),
+        (X, ENDS),
+        {},
+    ),
+    "alpha is a tensor": (lambda: gnn.APPNP(2, nn.Parameter(torch.tensor(0.1))), (X, ENDS), {}),
+    "an explainer": (lambda: masked(gnn.DirGNNConv(gnn.SAGEConv(4, 2))), (X, ENDS), {}),
     "its lin has a hook": (
         lambda: hooked(lambda m: m.lin.register_forward_hook(lambda m, i, y: 2 * y)),
         (X, ENDS),
@@ -323,3 +336,29 @@ def test_it_runs_in_inference_mode_under_autocast_and_compiled():
     torch.testing.assert_close(torch.compile(fast, backend="eager")(x, ends), model(x, ends))
     with torch.autocast("cpu"):
         assert torch.equal(fast(x, ends), model(x, ends))
+
+
+class Choosy(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = gnn.SAGEConv(4, 4)
+
+    def forward(self, x, edge_index):
+        return self.conv(x, edge_index) if type(self.conv) in {gnn.SAGEConv} else x
+
+
+def test_a_model_may_ask_a_layers_type_and_view_its_output():
+    x = torch.randn(N, 3, 4).transpose(0, 1)
+    fast = accelerate(model := Choosy())
+    torch.testing.assert_close(fast(x, ENDS).view(3, -1), model(x, ENDS).view(3, -1))
+    assert left_to_pyg(fast) == {}
+    assert type(fast).forward is Choosy.forward
+    compiled = accelerate(torch.compile(model, backend="eager"))
+    assert "compiled first" in left_to_pyg(compiled)["_orig_mod.conv"]
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+def test_a_trace_takes_another_graph():
+    fast, other = accelerate(model := Choosy().double()), ENDS.roll(1, 0)
+    traced = torch.jit.trace(fast, (X, ENDS), check_trace=False)
+    torch.testing.assert_close(traced(X, other), model(X, other))

@@ -123,6 +123,8 @@ def _appnp(module: Any) -> Call:
     require(module, aggr="add")
 
     def call(x: Tensor, graph: Graph) -> Tensor:
+        if isinstance(module.alpha, Tensor):
+            raise ValueError("its alpha is a tensor")
         if module.training and module.dropout:
             raise ValueError("in training, it drops other arcs on each hop")
         g, y, start = _operator(module, x, graph), x, module.alpha * x

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from unified.acceleration import calls
 from unified.graph import Graph
@@ -18,6 +19,7 @@ from unified.seen import graph_of
 # The parts of a layer that a user supplies, and that we call as PyG does.
 USERS = ("nn", "mlp")
 STEPS = ("propagate", "message", "aggregate", "message_and_aggregate", "edge_update")
+AGGREGATIONS = {"add": "SumAggregation", "sum": "SumAggregation", "mean": "MeanAggregation"}
 ON_ARCS = ("edge_weight", "edge_attr", "edge_type")
 # What a call may hold besides, for the layers that take it.
 EXTRA = ("x_0", "batch", "lambda_max")
@@ -45,8 +47,7 @@ class Server:
     def run(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Tensor | None:
         """The layer's output, or None if it is PyG's to compute."""
         try:
-            if getattr(self.module, "explain", None):
-                raise ValueError("an explainer has set a mask on its edges")
+            _require_servable(self.module, arguments[0] if arguments else options.get("x"))
             if isinstance(call := self._current(), str):
                 return None
             _require_no_hooks(self.module)
@@ -56,7 +57,7 @@ class Server:
                 raise ValueError(str(error)) from error
             x, graph, extra = _read(self.module, given)
             forks.expect_threads()
-            return call(x, graph, **extra)
+            return call(x, graph, **extra).contiguous()
         except ValueError as error:
             self._refused = str(error)
             return None
@@ -97,6 +98,21 @@ def _state_of(module: nn.Module) -> list[Any]:
     return state
 
 
+def _require_servable(module: nn.Module, x: Any) -> None:
+    """What can be told before anything is built for the layer."""
+    if any(getattr(part, "_explain", None) for _, part in _own_parts(module)):
+        raise ValueError("an explainer has set a mask on its edges")
+    if not isinstance(x, Tensor):
+        raise ValueError("x is a pair (a bipartite input), or is no tensor")
+    if x.layout != torch.strided or x.dtype not in (torch.float32, torch.float64):
+        raise ValueError(f"x is {x.dtype} in {x.layout}, and not dense float32 or float64")
+    if autocasting(x.device.type):
+        raise ValueError("it was called under autocast")
+    captured = x.is_cuda and torch.cuda.is_current_stream_capturing()
+    if captured or x.is_meta or torch.jit.is_tracing() or get_proxy_mode() is not None:
+        raise ValueError("it was being traced or captured, which would fix its graph for good")
+
+
 def _own_parts(module: nn.Module) -> list[tuple[str, nn.Module]]:
     parts = module.named_modules()
     return [(name, part) for name, part in parts if name.partition(".")[0] not in USERS]
@@ -105,7 +121,12 @@ def _own_parts(module: nn.Module) -> list[tuple[str, nn.Module]]:
 def _require_usual_parts(module: nn.Module) -> None:
     """A part that was swapped, say for a quantised or a low-rank map, may compute anything."""
     for name, part in _own_parts(module):
-        home = type(part).__module__
+        home, sums = type(part).__module__, getattr(part, "aggr_module", None)
+        if (usual := AGGREGATIONS.get(str(getattr(part, "aggr", "")))) not in (
+            None,
+            type(sums).__name__,
+        ):
+            raise ValueError(f"its aggr_module is a {type(sums).__name__}, and not a {usual}")
         if not home.startswith(("torch_geometric.nn", "torch.nn.modules")):
             raise ValueError(f"its {name} is a {type(part).__name__}, and not PyG's own")
         linear = name.rpartition(".")[2].startswith("lin") and not isinstance(part, nn.ModuleList)
@@ -127,13 +148,7 @@ def _require_no_hooks(module: Any) -> None:
 
 def _read(module: Any, given: dict[str, Any]) -> tuple[Tensor, Graph, dict[str, Any]]:
     given = {name: value for name, value in given.items() if value is not None}
-    x, edge_index = given.pop("x", None), given.pop("edge_index", None)
-    if not isinstance(x, Tensor):
-        raise ValueError("x is a pair (a bipartite input), or is no tensor")
-    if x.layout != torch.strided or x.dtype not in (torch.float32, torch.float64):
-        raise ValueError(f"x is {x.dtype} in {x.layout}, and not dense float32 or float64")
-    if autocasting(x.device.type):
-        raise ValueError("it was called under autocast")
+    x, edge_index = given.pop("x"), given.pop("edge_index", None)
     if x.dim() < 2 or getattr(module, "node_dim", -2) not in (-2, x.dim() - 2):
         raise ValueError("the vertices are not on the last axis but one of x")
     if not isinstance(edge_index, Tensor) or edge_index.layout != torch.strided:

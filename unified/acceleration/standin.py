@@ -35,6 +35,8 @@ class StandIn:
             if owner and view is not theirs[name]:
                 views[owner][name] = view
         self._plans = {owner: _Plan(ours[owner].shape, some) for owner, some in views.items()}
+        for owner in views:  # never read, so it need take no room
+            ours[owner].data = ours[owner].new_empty(0)
 
     def __call__(
         self, x: Tensor, graph: Graph, held: dict[str, Any] | None = None, **given: Any

@@ -18,6 +18,7 @@ from torch import nn
 from unified.acceleration.serving import Server, is_layer
 
 M = TypeVar("M", bound=nn.Module)
+COMPILED = "it is inside a module that was compiled first: compile what accelerate returns"
 
 
 def accelerate(model: M) -> M:
@@ -40,7 +41,7 @@ def left_to_pyg(fast: nn.Module) -> dict[str, str]:
     found, served = {}, set[nn.Module]()
     for name, part in fast.named_modules():
         if isinstance(part, _View) and part._server and part not in served:
-            if why := part._server.reason():
+            if why := COMPILED * ("_orig_mod" in name) or part._server.reason():
                 found[name] = why
             else:
                 served.update(part.modules())  # the layers inside it are never called
@@ -117,19 +118,36 @@ class _View:
         return self._original._replicate_for_data_parallel()
 
 
-@functools.cache
-def _view_class(cls: type[nn.Module]) -> Any:
-    @functools.wraps(cls.forward)
-    def served(view: Any, *arguments: Any, **options: Any) -> Any:
-        y = view._server.run(arguments, options)
-        return cls.forward(view, *arguments, **options) if y is None else y
+class _Forward:
+    def __init__(self, cls: type[nn.Module]) -> None:
+        @functools.wraps(cls.forward)
+        def served(view: Any, *arguments: Any, **options: Any) -> Any:
+            y = view._server.run(arguments, options)
+            return cls.forward(view, *arguments, **options) if y is None else y
 
-    def forward(view: Any) -> Any:
+        self._class, self._served = cls, served
+
+    def __get__(self, view: Any, owner: type | None = None) -> Any:
+        if view is None:  # torch.fx reads it from the class
+            return self._class.forward
         own = vars(view).get("forward")  # PyG's Sequential writes one for each instance
         if own is None:
-            return MethodType(served if view._server else cls.forward, view)
+            return MethodType(self._served if view._server else self._class.forward, view)
         bound = inspect.ismethod(own) and own.__self__ is view._original
         return MethodType(own.__func__, view) if bound else own
 
-    held = {"__slots__": ("_original", "_known", "_server"), "forward": property(forward)}
-    return type(cls.__name__, (_View, cls), held | {"__module__": cls.__module__})
+    def __set__(self, view: Any, value: Any) -> None:
+        """Having this puts it ahead of the instance's own."""
+        vars(view)["forward"] = value
+
+
+@functools.cache
+def _view_class(cls: Any) -> Any:
+    """It equals the module's own class, for a model that asks `type(layer) == GCNConv`."""
+    same = {
+        "__eq__": lambda own, other: other is own or other is cls,
+        "__hash__": lambda _: hash(cls),
+    }
+    held = {"__slots__": ("_original", "_known", "_server"), "forward": _Forward(cls)}
+    meta = type("ViewOf", (type(cls),), same)
+    return meta(cls.__name__, (_View, cls), held | {"__module__": cls.__module__})

@@ -68,17 +68,7 @@ def relate(a: nn.Module, b: nn.Module, graph: Graph, *, in_channels: int | None 
             f"{type(a).__name__} has {first.shape[1]} output vertices and {type(b).__name__} has "
             f"{second.shape[1]}: their operators can't be compared"
         )
-    angles = _principal_angles(first.flatten(1), second.flatten(1))
-    dimensions = len(first), len(second)
-    kind: Kind = "neither"
-    if (angles <= SAME_ANGLE).all():
-        kind = (
-            "equal"
-            if len(first) == len(second)
-            else "within"
-            if len(first) < len(second)
-            else "contains"
-        )
+    (kind, angles), dimensions = between(first, second), (len(first), len(second))
     try:
         if kind not in ("equal", "within"):
             raise _NoWeights("a does not lie within b")
@@ -90,6 +80,16 @@ def relate(a: nn.Module, b: nn.Module, graph: Graph, *, in_channels: int | None 
     except _NoWeights as reason:
         return Relation(kind, dimensions, angles, None, str(reason))
     return Relation(kind, dimensions, angles, copy.deepcopy(b.state_dict()) | solved, "")
+
+
+def between(first: Tensor, second: Tensor) -> tuple[Kind, Tensor]:
+    """The kind of relation and the principal angles, for two results of `recover`."""
+    angles = _principal_angles(first.flatten(1), second.flatten(1))
+    if not (angles <= SAME_ANGLE).all():
+        return "neither", angles
+    if len(first) == len(second):
+        return "equal", angles
+    return "within" if len(first) < len(second) else "contains", angles
 
 
 def _in_channels(module: nn.Module) -> int:

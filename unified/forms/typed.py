@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 
 import torch
 from torch import Tensor
@@ -17,7 +18,8 @@ class Typed(VertexMajor):
     """S[k[e], j[e], i[e]] = values[e], for S of this `shape`. Repeated entries add up.
 
     Only the rows (k, j) that hold an entry are summed and mixed, so the cost doesn't grow with
-    K. Making one sorts the entries: keep it with `graph.cached`.
+    K. Making one sorts the entries: keep it with `graph.cached`. A Θ with blocks on its
+    diagonal may be given as those: [Q / blocks, blocks, P / blocks, K].
     """
 
     shift: Tensor | None = None
@@ -49,11 +51,11 @@ class Typed(VertexMajor):
     def contract(
         self, theta: Tensor, x: Signal, bias: Tensor | None, order: str, backend: str
     ) -> Tensor:
-        (n, b, p), q = (x := densify(x)).shape, theta.shape[0]
+        (n, b, p), q = (x := densify(x)).shape, theta.shape[0] * math.prod(theta.shape[1:-2])
         sums = self.gather.times(x.reshape(n, 1, b * p), backend).view(len(self.rows), b, p)
-        matrices = theta.permute(2, 1, 0).contiguous()
+        matrices = theta.transpose(0, -1).contiguous()
         parts = [
-            affine(rows.flatten(0, 1), matrix).view(len(rows), b, q)
+            _mixed(rows.flatten(0, 1), matrix).reshape(len(rows), b, q)
             for rows, matrix in zip(sums.split(self.sizes), matrices.unbind(), strict=True)
         ]
         y = self.scatter.times(
@@ -72,3 +74,9 @@ class Typed(VertexMajor):
         where = torch.stack([*torch.unravel_index(self.rows[row], self.shape[:2]), i])
         whole = sparse_tensor(where, self.gather.values[:, 0], self.shape)
         return whole.index_select(0, slices).coalesce()
+
+
+def _mixed(rows: Tensor, matrix: Tensor) -> Tensor:
+    if matrix.dim() == 2:
+        return affine(rows, matrix)
+    return torch.einsum("nbp,bpq->nbq", rows.unflatten(1, matrix.shape[:2]), matrix)

@@ -196,8 +196,9 @@ def _save_sampled(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 def _sampled_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
     left, right, *pattern = ctx.saved_tensors
     multiply = _plain_product if modes.transformed(gradient) else product
-    of_left = multiply(gradient, right, None, None, *pattern, 1.0, 1.0, ctx.backend)
+    # This one first, while there is room for its transposed copy of the gradient.
     of_right = multiply(*_transposed(gradient, None, left, pattern, 1.0, ctx.backend))
+    of_left = multiply(gradient, right, None, None, *pattern, 1.0, 1.0, ctx.backend)
     return of_left, of_right, *[None] * 9
 
 

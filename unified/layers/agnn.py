@@ -51,5 +51,8 @@ class AGNN(Attention):
 
 
 def coefficients(arcs: Arcs, x: Signal, sharpness: Tensor, backend: str) -> Tensor:
-    unit = normalize(densify(vertex_major(x)), dim=-1)
-    return arcs.pattern.softmax(sharpness * arcs.pattern.dots(unit, unit, backend), backend)
+    # The lengths are divided out on the arcs, which spares a copy of x. The floor is torch's.
+    signal = densify(vertex_major(x))
+    scale = signal.norm(dim=2).clamp(min=1e-12).reciprocal()
+    scores = arcs.pattern.dots(signal, signal, backend) * arcs.at_sources(scale)
+    return arcs.pattern.softmax(scores * arcs.at_targets(sharpness * scale), backend)

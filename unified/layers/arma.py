@@ -27,7 +27,7 @@ class ARMA(Block):
     """
 
     replaces = ("torch_geometric.nn.ARMAConv",)
-    smooth = False
+    smooth = _in_the_middle = False
 
     def __init__(
         self, in_channels: int, out_channels: int, *,

@@ -11,9 +11,12 @@ from torch import Tensor, nn
 from unified import forms
 from unified.contraction import contract
 from unified.forms.base import Signal
+from unified.forms.base import vertex_major as vertex_major  # copies of gat.py import it from here
+from unified.kernels.dropout import dropout
 from unified.layer import Layer, check_sizes
 from unified.pattern import Arcs
 from unified.pyg import require
+from unified.sparse import Sparse
 
 # Past this many numbers, Θ's zeros would outweigh a network: the dense route leaves them out.
 WHOLE_THETA = 1 << 20
@@ -92,11 +95,21 @@ class Attention(Layer):
             self.edge_map = nn.Parameter(torch.empty(self.weight[..., 0].numel(), edge_dim))
 
     def _weighted(
-        self, arcs: Arcs, alpha: Tensor, x: Signal, drop: float = 0.0, shift: Tensor | None = None
+        self,
+        arcs: Arcs | Sparse,
+        alpha: Tensor,
+        x: Signal,
+        drop: float = 0.0,
+        shift: Tensor | None = None,
     ) -> forms.Weighted:
         """The form of the coefficients alpha [entries, heads · batch]."""
+        rate = self.dropout, self.training
+        if isinstance(arcs, Sparse):
+            matrix = arcs.with_values(dropout(alpha, *rate))
+        else:
+            matrix = arcs.matrix(arcs.dropout(alpha, *rate))
         return forms.Weighted(
-            arcs.matrix(arcs.dropout(alpha, self.dropout, self.training)),
+            matrix,
             batch=tuple(x.shape[:-2]),
             slices=self.heads,
             scale=1.0 if self.concat else 1 / self.heads,

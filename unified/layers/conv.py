@@ -24,6 +24,7 @@ class Conv(Layer):
 
     In 2-D, S is the Kronecker product of the two axes'. Like torch's, this is a cross-correlation
     with zero padding. Vertices are the pixels of `shape`, row by row; y has those of `out_shape`.
+    `padding` may also be "same" or "valid".
     """
 
     replaces = ("torch.nn.Conv1d", "torch.nn.Conv2d")

@@ -23,12 +23,12 @@ class FAGCN(Block):
     `probes`. The paper's Θ is the identity. Here it is a linear map.
     """
 
-    fixed = False
+    fixed = _in_the_middle = False
     reads_start = form_takes_sparse = True
 
     def __init__(
         self, in_channels: int, out_channels: int, *,
-        eps: float = 0.1, dropout: float = 0.0, bias: bool = True,
+        eps: float = 0.3, dropout: float = 0.0, bias: bool = True,
     ) -> None:  # fmt: skip
         check_rates(dropout=dropout)
         super().__init__(in_channels, out_channels, bias=bias)

@@ -19,21 +19,23 @@ from unified.pyg import Reference, call_each, linear_maps, one_input, prefixed, 
 class GIN(Block):
     """S = A + (1 + ε)I, and y = `rest`(Θ·S·x + bias): Θ is the first map of a perceptron.
 
-    `rest` is a ReLU and a linear map, from a width of `hidden` or else of the output. Weights are
-    ignored. ε is learned with `train_eps`.
+    `rest` is a ReLU and a linear map, from a width of `hidden_channels` or else of the output.
+    Weights are ignored. ε is learned with `train_eps`.
     """
 
     replaces = ("torch_geometric.nn.GINConv",)
-    smooth = False
+    smooth = _in_the_middle = False
     form_takes_sparse = True
     eps: Tensor
 
     def __init__(
         self, in_channels: int, out_channels: int, *,
-        hidden: int | None = None, eps: float = 0.0, train_eps: bool = False, bias: bool = True,
+        hidden_channels: int | None = None, eps: float = 0.0, train_eps: bool = False,
+        bias: bool = True,
     ) -> None:  # fmt: skip
         check_sizes(out_channels=out_channels)
-        super().__init__(in_channels, out_channels if hidden is None else hidden, bias=bias)
+        hidden = out_channels if hidden_channels is None else hidden_channels
+        super().__init__(in_channels, hidden, bias=bias)
         last = nn.Linear(self.out_channels, out_channels, bias)
         self.rest: nn.Module = nn.Sequential(nn.Identity(), nn.ReLU(), last)
         self.out_channels, self.fixed, self._first, self._start = (
@@ -89,7 +91,7 @@ class GIN(Block):
             )
         (p, hidden), (_, q) = one_input(maps[0]), one_input(maps[-1])
         held = {"eps": module.initial_eps, "train_eps": isinstance(module.eps, nn.Parameter)}
-        layer = cls(p, q, hidden=hidden, bias=maps[0].bias is not None, **held, **options)
+        layer = cls(p, q, hidden_channels=hidden, bias=maps[0].bias is not None, **held, **options)
         layer.rest, layer._first = copy.deepcopy(module.nn), first
         layer.rest.set_submodule(first, _Skipped())
         return layer

@@ -12,6 +12,7 @@ from torch.nn.functional import pad
 from unified import forms, weighting
 from unified.graph import Graph
 from unified.layer import Layer, check_sizes
+from unified.layers.attention import has_small_theta
 from unified.layers.definitions import normalised, with_loops
 from unified.pyg import Reference, one_input, require
 
@@ -24,7 +25,6 @@ class MixHop(Layer):
     """
 
     replaces = ("torch_geometric.nn.MixHopConv",)
-    _in_the_middle = True
 
     def __init__(
         self, in_channels: int, out_channels: int, *,
@@ -49,6 +49,12 @@ class MixHop(Layer):
     def allocation(self, x: None, graph: Graph) -> Tensor:
         g = normalised(a := with_loops(graph), a.sum(1))
         return torch.stack([g.matrix_power(power) for power in self.powers])
+
+    def _contracted(self, s: Tensor, x: Tensor) -> Tensor:
+        if has_small_theta(self):
+            return super()._contracted(s, x)
+        pairs = zip(s, self.weight.tensor_split(self.slices), strict=True)
+        return torch.cat([one @ (x @ block.T) for one, block in pairs], -1)
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
         g = graph.operator(weighting.normalised, True, like=x)

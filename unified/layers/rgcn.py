@@ -50,11 +50,16 @@ class RGCN(Layer):
                 nn.init.xavier_uniform_(other)
 
     @property
+    def _maps(self) -> Tensor:
+        """Θ_r for each relation, as [P, Q] or as its blocks."""
+        return (
+            self.weight if self.mixture is None else torch.tensordot(self.mixture, self.weight, 1)
+        )
+
+    @property
     def theta(self) -> Tensor:
-        maps: Tensor = self.weight
-        if self.mixture is not None:
-            maps = torch.tensordot(self.mixture, maps, 1)
-        elif self.blocks:
+        maps = self._maps
+        if self.blocks:
             maps = torch.einsum("rbpq,bc->rbpcq", maps, identity(maps[0]))
         return torch.cat([maps.reshape(-1, *self.root.shape), self.root[None]]).permute(2, 1, 0)
 
@@ -63,7 +68,10 @@ class RGCN(Layer):
         return with_root(mean(spread(graph.edge_index, kinds.double(), graph.num_vertices)))
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        return forms.Sum(graph.cached(_means, self.slices - 1, x.dtype, x.device), root=True)
+        means = graph.cached(_means, self.slices - 1, x.dtype, x.device)
+        return forms.Sum(
+            means, root=True, thetas=[self._maps.transpose(0, -1), self.root.T[..., None]]
+        )
 
     def reference(self) -> Reference:
         from torch_geometric.nn import RGCNConv

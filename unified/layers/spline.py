@@ -16,7 +16,10 @@ DEGREE = 3
 
 
 class Spline(Layer):
-    """S_k = U diag(B_k(λ)) Uᵀ, for `terms` clamped cubic B-splines spread evenly on [0, λmax]."""
+    """S_k = U diag(B_k(λ)) Uᵀ, for `terms` clamped cubic B-splines spread evenly on [0, λmax].
+
+    It needs an undirected graph, at least 4 terms, and a `normalization` of "sym" or None.
+    """
 
     def __init__(
         self,

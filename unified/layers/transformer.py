@@ -74,7 +74,7 @@ class Transformer(Attention):
         alpha = arcs.pattern.softmax(scores, self.backend)
         thetas = [self.weight.permute(1, 2, 0), self.root.weight[:, :, None]]
         heads = self._weighted(arcs, alpha, x, shift=self.value_bias)
-        return forms.Sum(heads, root=True, thetas=thetas)
+        return forms.Sum(heads, root=True, thetas=thetas, root_first=True)
 
     def reference(self) -> Reference:
         from torch_geometric.nn import TransformerConv

@@ -207,6 +207,10 @@ def test_from_pyg_hands_features_to_the_layers_that_read_them_and_merges_for_the
         assert_same(layer(x, graph), layer(x, ENDS, on_arcs(options, 9)))
     odd = Data(edge_index=ENDS, edge_attr=["a"] * 9, batch=torch.arange(N), num_nodes=N)
     assert Graph.from_pyg(odd).parts is None
+    graph = Graph.from_pyg(data.update({"edge_attr": drawn(9, 2, 2)}))
+    assert_same(layer(x, graph), layer(x, ENDS, data.edge_type))
+    with pytest.raises(ValueError, match=r"edge_attr can't be read.*\[9, 2, 2\]"):
+        layers.PDN(3, 2).double()(x, graph)
 
 
 def test_a_graph_keeps_its_own_copy_of_the_values():

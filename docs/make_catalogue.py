@@ -1,0 +1,164 @@
+"""Write catalogue.md beside this file, from the registry. A test holds the page to it."""
+
+from __future__ import annotations
+
+import inspect
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from suites.models import outside
+from unified import Block, Graph, Layer, layers
+from unified.acceleration.calls import BY_NAME
+from unified.pyg import Joined
+
+PAGE = Path(__file__).with_name("catalogue.md")
+GRAPH = Graph.grid(2, 3)
+LEAD = """\
+# The catalogue
+
+Every built-in layer, by the name that `--models` takes. `python -m docs.make_catalogue` writes this
+page from `layers.REGISTRY`. [The formalism](formalism.md#notation) gives the notation: A is the
+adjacency matrix [target j, source i], D its degrees, L the Laplacian and I the identity.
+
+K is the number of slices under the default options, with whatever else changes it. The reference
+is what `verify` holds the layer to, besides its dense S. The last column says which of `from_pyg`
+and [`accelerate`](accelerate.md) take that class."""
+# For the layers that `verify` has no reference for, what the tests hold them to.
+IN_TESTS = {
+    "splinecnn": "SciPy's B-splines",
+    "bernnet": "SciPy's Bernstein polynomials",
+    "chebnetii": "SciPy's interpolation",
+    "jacobiconv": "SciPy's Jacobi polynomials",
+}
+KINDS = (
+    "S is fixed by the graph",
+    "S is learned",
+    "S depends on x",
+    "S depends on the arcs' features or types",
+    "Blocks",
+)
+# PyG's other layers, by the reason for their absence.
+ABSENT = {
+    "The same S as a layer above, on NVIDIA's or dgNN's CUDA kernels":
+        "CuGraphSAGEConv CuGraphGATConv CuGraphRGCNConv FusedGATConv",
+    "It is `splinecnn`. PyG's class needs pyg-lib, so nothing here is tested against it":
+        "SplineConv",
+    "Within `graphconv` or `sage`, with Θ fixed or with a bias on each arc":
+        "SimpleConv WLConvContinuous GeneralConv",
+    "`rgcn` on two types, with a pattern of blocks in Θ": "SignedConv",
+    "Under the formalism, and not written: it needs torch-sparse": "PANConv",
+    "Under the formalism, and not written: it has a loss of its own": "SuperGATConv",
+    "Under the formalism, and not written: attention within and across types": "RGATConv",
+    "Under the formalism, and not written: a softmax for each channel": "GENConv",
+    "Under the formalism, but it reads every earlier layer's output": "DNAConv",
+    "Under the formalism, but on points in space or on a mesh":
+        "PointTransformerConv XConv MeshCNNConv",
+    "Outside the formalism: a non-linearity on each arc": "GINEConv CGConv FiLMConv",
+    "Outside the formalism: a maximum or a minimum over neighbours":
+        "PNAConv EdgeConv DynamicEdgeConv GravNetConv PointNetConv PPFConv PointGNNConv",
+    "Outside the formalism: it hashes colours, and has no gradient": "WLConv",
+    "Not a layer on one graph with one kind of vertex":
+        "HypergraphConv HeteroConv HGTConv HANConv HEATConv",
+}  # fmt: skip
+
+
+def made(cls: type[Layer], q: int = 4, graph: Graph = GRAPH, **options: Any) -> Layer:
+    needed = {"graph": graph, "shape": graph.num_vertices}
+    takes = inspect.signature(cls).parameters
+    return cls(4, q, **{key: value for key, value in needed.items() if key in takes}, **options)
+
+
+def kind(layer: Layer) -> str:
+    if isinstance(layer, Block) or layer.arc_input != "weight":
+        return KINDS[4 if isinstance(layer, Block) else 3]
+    if layer.fixed:
+        return KINDS[0]
+    first, second = (layer.materialize(x, GRAPH) for x in torch.randn(2, 6, layer.in_channels))
+    if not torch.equal(first, second):
+        return KINDS[2]
+    return KINDS[1] if first.requires_grad else KINDS[0]
+
+
+def slices(cls: type[Layer]) -> str:
+    """Found by changing one size at a time."""
+    changes: dict[str, dict[str, Any]] = {"q": {"q": 8}, "vertices": {"graph": Graph.grid(3, 3)}}
+    for name, option in inspect.signature(cls).parameters.items():
+        if type(option.default) is int:
+            changes[f"`{name}`"] = {name: option.default + 1}
+        elif isinstance(option.default, tuple):
+            changes[f"`{name}`"] = {name: option.default[1:]}
+    usual = made(cls).slices
+    movers = [name for name, change in changes.items() if made(cls, **change).slices != usual]
+    if "vertices" in movers:
+        return "the vertices"
+    if "q" in movers:
+        return "p · q" if cls is layers.FC else f"q + {usual - 4}"
+    return f"{usual}, by {' and '.join(movers)}" if movers else str(usual)
+
+
+def references(layer: Layer) -> list[str]:
+    if (reference := layer.reference()) is None:
+        return []
+    module = reference.module
+    own = type(module.propagation if isinstance(module, Joined) else module).__name__
+    return list(dict.fromkeys([own, *(name.rpartition(".")[2] for name in layer.replaces)]))
+
+
+def row(name: str, layer: Layer) -> str:
+    theirs = references(layer)
+    tested = f"in the tests, {IN_TESTS[name]}" if name in IN_TESTS else "none"
+    converts = any("torch_geometric.nn." in one for one in layer.replaces)
+    served = bool(theirs) and (theirs[0] in BY_NAME or (converts and theirs[0] != "Linear"))
+    takers = ["from_pyg"] * bool(layer.replaces or name == "linear") + ["accelerate"] * served
+    reference = ", ".join(f"`{one}`" for one in theirs) or tested
+    return f"| [`{name}`](#{name}) | {slices(type(layer))} | {reference} | {', '.join(takers)} |"
+
+
+def call(make: Any) -> str:
+    options = [
+        option.name + ("" if option.default is option.empty else f"={option.default!r}")
+        for option in list(inspect.signature(make).parameters.values())[2:]
+    ]
+    return f"`{make.__name__}({', '.join(['p', 'q', *options])})`".replace("'", '"')
+
+
+def entry(name: str, cls: type[Layer]) -> str:
+    source = inspect.getdoc(inspect.getmodule(cls))
+    return f"### {name}\n\n{call(cls)}. {source}\n\n{inspect.getdoc(cls)}"
+
+
+def page() -> str:
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        found = {name: made(cls) for name, cls in layers.REGISTRY.items()}
+        kinds = {name: kind(layer) for name, layer in found.items()}
+        names = sorted(found, key=lambda name: KINDS.index(kinds[name]))
+        table = [row(name, found[name]) for name in names]
+    parts = [LEAD, "\n".join(["| Name | K | Reference | Taken by |", "|---|---|---|---|", *table])]
+    for title in KINDS:
+        parts.append(f"## {title}")
+        parts += [entry(name, type(found[name])) for name in names if kinds[name] == title]
+    parts += ["## Outside the formalism", "These rows train on PyG's own layers, and have no S."]
+    for name, make in outside.READY.items():
+        parts += [f"### {name}", f"{call(make)}. It is outside for {outside.WHY[name]}."]
+        parts.append(str(inspect.getdoc(make)))
+    absent = [
+        f"| {', '.join(f'`{one}`' for one in classes.split())} | {why} |"
+        for why, classes in ABSENT.items()
+    ]
+    parts += [
+        "## PyG's other layers",
+        "Many of them train as they are, [as `pyg:CLASS`](own-module.md).",
+    ]
+    return (
+        "\n\n".join(
+            [*parts, "\n".join(["| Classes | Why they are absent |", "|---|---|", *absent])]
+        )
+        + "\n"
+    )
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8")

@@ -18,8 +18,8 @@ class Sum(VertexMajor):
     """The slices of each part in turn and then, with `root`, one more that is I.
 
     `thetas` gives each of those its own Θ, where the layer's is mostly zeros. With `side_by_side`,
-    each part then writes its own output channels. `root_first` costs one more addition, and spares
-    a gradient of x while the parts' are computed.
+    each part then writes its own output channels. `of_root` [J, B, Q] is the root's term, if the
+    layer has computed it already.
     """
 
     def __init__(
@@ -28,10 +28,10 @@ class Sum(VertexMajor):
         root: bool = False,
         thetas: Sequence[Tensor] | None = None,
         side_by_side: bool = False,
-        root_first: bool = False,
+        of_root: Tensor | None = None,
     ) -> None:
         self.parts, self.root, self.thetas, self.side_by_side = parts, root, thetas, side_by_side
-        self.root_first = root_first
+        self.of_root = of_root
         self.sizes = [part.slices for part in parts] + [1] * root
         self.slices, self.theta = sum(self.sizes), thetas[-1] if thetas else None
         self._orders: dict[str, list[str]] = {}
@@ -52,18 +52,19 @@ class Sum(VertexMajor):
     ) -> Tensor:
         thetas = self.thetas or theta.split(self.sizes, 2)
         orders = self._orders.get(order, [order] * len(self.parts))
-        matrix = thetas[-1][:, :, 0].T.contiguous() if self.root else None
-        early = None
-        if matrix is not None and (self.root_first or isinstance(x, Sparse)):
-            early = project(x, matrix, backend)
         outputs = [
             part.contract(own, x, None if n or self.side_by_side else bias, orders[n], backend)
             for n, (part, own) in enumerate(zip(self.parts, thetas, strict=False))
         ]
         y = add_bias(torch.cat(outputs, 2), bias) if self.side_by_side else outputs[0]
         y = y if self.side_by_side else sum(outputs[1:], y)
-        if matrix is None or isinstance(x, Sparse) or early is not None:
-            return y if early is None else y + early
+        if not self.root:
+            return y
+        if self.of_root is not None:
+            return y + self.of_root
+        matrix = thetas[-1][:, :, 0].T.contiguous()
+        if isinstance(x, Sparse):
+            return y + project(x, matrix, backend)
         return affine(x.flatten(0, 1), matrix, y.flatten(0, 1)).view(y.shape)
 
     def select(self, slices: Tensor) -> Tensor:

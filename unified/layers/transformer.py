@@ -70,11 +70,13 @@ class Transformer(Attention):
             bias = None if part.bias is None else part.bias * by
             return by_head(project(signal, part.weight.T * by, self.backend, bias), self.heads)
 
+        # First, so that its gradient comes last, once the attention's tensors have been freed.
+        own = project(signal, self.root.weight.T, self.backend)
         scores = arcs.pattern.dots(mapped(self.query, scale), mapped(self.key, 1), self.backend)
         alpha = arcs.pattern.softmax(scores, self.backend)
         thetas = [self.weight.permute(1, 2, 0), self.root.weight[:, :, None]]
         heads = self._weighted(arcs, alpha, x, shift=self.value_bias)
-        return forms.Sum(heads, root=True, thetas=thetas, root_first=True)
+        return forms.Sum(heads, root=True, thetas=thetas, of_root=own)
 
     def reference(self) -> Reference:
         from torch_geometric.nn import TransformerConv

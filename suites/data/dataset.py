@@ -18,7 +18,7 @@ HELD_OUT = (0.2, 0.2)
 
 
 class Split(NamedTuple):
-    """Row numbers of `Dataset.features`."""
+    """Row numbers of `Dataset.labels`."""
 
     train: np.ndarray
     validation: np.ndarray
@@ -27,13 +27,24 @@ class Split(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """A graph, and labelled rows of float32 features.
+    """A graph, float32 features, and rows of which something is predicted.
 
-    In a "vertex" task the rows are the vertices. In a "signal" task they are samples, with one
-    column for each vertex. `labels` index `classes`, or are NO_LABEL. `shape` is set where the
-    vertices are an image's pixels. `notes` say what was done to the data on the way in.
-    `ids` are the user's own names for the rows. `edge_attr` has a row for each arc of the graph.
-    `scaling` is [2, features]: what was taken from the user's values, and their divisor.
+    | `task` | A row is | `features` are |
+    | "vertex" | a vertex | [vertices, F] |
+    | "signal" | a sample | [samples, vertices] |
+    | "graph" | a graph: `parts` has each vertex's row, in rising order | [vertices, F] |
+    | "link" | one of the `pairs` [rows, 2], which `links.held_out` draws | [vertices, F] |
+
+    `classes` names a network's outputs. Where the `target` is "classes", `labels` index them, or
+    are NO_LABEL. For "numbers" and "labels", they are float64 [rows, outputs], with NaN for a gap.
+
+    `shape` is set where the vertices are an image's pixels. `notes` say what was done to the data
+    on the way in. `ids` are the user's own names for the rows or, with links, for the vertices.
+    `edge_attr` has a row for each arc of the graph. `scaling` is [2, features]: what was taken from
+    the user's values, and their divisor. `structural` features were made from the graph.
+
+    In a "graph" task, `categories` and `arc_categories` may give each column of `features` and of
+    `edge_attr` its number of categories, which it then counts from 0. A column of numbers has 0.
     """
 
     name: str
@@ -49,22 +60,30 @@ class Dataset:
     ids: np.ndarray | None = None
     edge_attr: np.ndarray | None = None
     scaling: np.ndarray | None = None
+    structural: bool = False
+    parts: np.ndarray | None = None
+    pairs: np.ndarray | None = None
+    categories: tuple[int, ...] = ()
+    arc_categories: tuple[int, ...] = ()
 
     def split(self, number: int) -> Split:
-        """The data's own split of that number or, if it has none, a seeded and stratified one."""
+        """The data's own split of that number or, if it has none, a seeded and stratified one.
+
+        Only a stored split may lack test rows.
+        """
         if not self.classes:
             raise ValueError(f"{self.name} has no labels: --label names the column to predict")
-        if len(self.classes) < 2:
+        if self.target == "classes" and len(self.classes) < 2:
             raise ValueError(f"{self.name} has one class, {self.classes[0]!r}: training needs two")
         if not self.stored_splits:
-            split = stratified(self.labels, number)
+            split = stratified(strata(self.labels), number)
         elif number < len(self.stored_splits):
             split = self.stored_splits[number]
         else:
             count = len(self.stored_splits)
             raise ValueError(f"{self.name} comes with {count} split(s): --splits can't exceed that")
         for part, rows in split._asdict().items():
-            if not len(rows):
+            if not len(rows) and not (part == "test" and self.stored_splits):
                 raise ValueError(f"{self.name} has too few labelled rows: its {part} part is empty")
         return split
 
@@ -74,11 +93,14 @@ class Dataset:
         x = self.features
         arrays = [x] if isinstance(x, np.ndarray) else [x.indptr, x.indices, x.data]
         arrays += [self.labels, *(rows for split in self.stored_splits for rows in split)]
+        arrays += [] if self.parts is None else [self.parts]
         head = (self.task, self.graph.fingerprint, x.shape, self.shape, len(self.classes))
         digest = hashlib.sha256(repr(head).encode())
+        if self.target != "classes" or self.categories or self.arc_categories:
+            digest.update(repr((self.target, self.categories, self.arc_categories)).encode())
         for array in arrays:
             digest.update(repr(array.shape).encode())
-            kind = "<f4" if array.dtype.kind == "f" else "<i8"
+            kind = "<i8" if array.dtype.kind != "f" else "<f8" if array is self.labels else "<f4"
             digest.update(np.ascontiguousarray(array, kind).data)
         return digest.hexdigest()
 
@@ -102,6 +124,11 @@ def on_arcs(edge_index: Any, values: Any) -> np.ndarray:
     given = np.asarray(values).reshape(arc.size, -1)
     np.add.at(total := np.zeros((len(repeats), given.shape[1])), arc.ravel(), given)
     return (total / repeats[:, None]).astype(np.float32)
+
+
+def strata(labels: np.ndarray) -> np.ndarray:
+    """What a seeded split keeps in proportion: the classes, or else just who has a label."""
+    return labels if labels.ndim == 1 else np.where(np.isnan(labels).all(1), NO_LABEL, 0)
 
 
 def stratified(labels: np.ndarray, seed: int, held_out: tuple[float, float] = HELD_OUT) -> Split:

@@ -13,8 +13,9 @@ import pandas as pd
 import scipy.sparse as sp
 import torch
 
+from suites.data import structure
 from suites.data.dataset import Dataset, Split, on_arcs
-from suites.data.own import features, labels, limits
+from suites.data.own import labels, limits
 from suites.data.own.edges import Edges
 from suites.data.own.table import Text, clean
 from suites.data.own.wording import counted, listed
@@ -154,14 +155,16 @@ def _dataset(
 ) -> Dataset:
     count = graph.num_vertices
     empty = x is None or 0 in x.shape
-    x = features.default(graph, notes) if empty else checked_features(x, count, holder)
+    x = structure.of_one_graph(graph, notes) if empty else checked_features(x, count, holder)
     numbers, classes = (
         labels.unlabelled(count, notes) if y is None else _labels(y, count, holder, notes)
     )
     splits: tuple[Split, ...] = ()
     if any(mask is not None for mask in masks.values()):
         splits = labels.stored(_masks(masks, count, vertex_axis, holder), numbers, holder, notes)
-    return Dataset(name, "vertex", graph, x, numbers, classes, splits, notes=tuple(notes))
+    return Dataset(
+        name, "vertex", graph, x, numbers, classes, splits, notes=tuple(notes), structural=empty
+    )
 
 
 def checked_features(x: Any, count: int, holder: str) -> np.ndarray | sp.csr_array:

@@ -1,4 +1,4 @@
-"""Features from a table's columns, or from the graph where there are none. No label is used."""
+"""Features from a table's columns. No label is used."""
 
 from __future__ import annotations
 
@@ -6,17 +6,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.sparse as sp
 
 from suites.data.own import limits
 from suites.data.own.labels import one_spelling
 from suites.data.own.numerals import MISSING
 from suites.data.own.table import Table
 from suites.data.own.wording import counted, listed
-from unified import Graph
 
 MOST_CATEGORIES = 64
-MOST_INDICATORS = 5000
 NOT_A_NUMBER = "is not a number: mend it, or leave the column out with --ignore"
 AS_IT_IS = 0.0, 1.0
 # The features, and their `Dataset.scaling`.
@@ -76,20 +73,6 @@ def of_signals(table: Table, columns: Sequence[int], pixels: bool, notes: list[s
     else:
         notes.append("scaled each column to mean 0 and variance 1")
     return np.ascontiguousarray(x), scaling
-
-
-def default(graph: Graph, notes: list[str]) -> sp.csr_array:
-    """Degree tells a vertex's role, and its own indicator lets a model learn communities."""
-    count = graph.num_vertices
-    degree = np.diff(graph.adjacency().indptr)
-    _, bins = np.unique(np.floor(np.log2(degree + 1)), return_inverse=True)
-    blocks = [sp.csr_array((np.ones(count), (np.arange(count), bins)))]
-    note = "there are no features: each vertex gets ⌊log₂(1 + degree)⌋, one-hot"
-    if count <= MOST_INDICATORS:
-        blocks.append(sp.eye_array(count, format="csr"))
-        note += ", and an indicator of its own"
-    notes.append(note)
-    return sp.csr_array(sp.hstack(blocks), dtype=np.float32)
 
 
 def _standard(values: np.ndarray) -> tuple[float, float]:

@@ -6,6 +6,7 @@ LIMITS = {
     "bytes of text": 2**30,
     "bytes of GraphML or GML": 2**28,
     "bytes of arrays": 2**32,
+    "graphs": 1_000_000,
     "vertices": 10_000_000,
     "edges": 50_000_000,
     "cells": 150_000_000,

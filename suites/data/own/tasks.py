@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from suites.data import structure
 from suites.data.dataset import Dataset, Split
 from suites.data.own import edge_table, features, gml, graphml, labels, matrix_market, roles
 from suites.data.own.arrays import read_npz
@@ -54,10 +55,10 @@ def read(request: Request) -> Dataset:
     else:
         numbers, classes, splits = columns.targets(notes)
         found = features.of_vertices(columns.table, columns.features, notes)
-    x, scaling = found or (features.default(graph, notes), None)
+    x, scaling = found or (structure.of_one_graph(graph, notes), None)
     return Dataset(
         _name(path), "vertex", graph, x, numbers, classes, splits, notes=tuple(notes),
-        ids=edges.ids, scaling=scaling,
+        ids=edges.ids, scaling=scaling, structural=found is None,
     )  # fmt: skip
 
 

@@ -1,0 +1,27 @@
+"""Features made from the graph, for data that has none."""
+
+from __future__ import annotations
+
+import numpy as np
+import scipy.sparse as sp
+
+from unified import Graph
+
+MOST_INDICATORS = 5000
+
+
+def of_one_graph(graph: Graph, notes: list[str]) -> sp.csr_array:
+    """Degree tells a vertex's role, and its own indicator lets a model learn communities."""
+    count = graph.num_vertices
+    _, bins = np.unique(np.floor(np.log2(degrees(graph) + 1)), return_inverse=True)
+    blocks = [sp.csr_array((np.ones(count), (np.arange(count), bins)))]
+    note = "there are no features: each vertex gets ⌊log₂(1 + degree)⌋, one-hot"
+    if count <= MOST_INDICATORS:
+        blocks.append(sp.eye_array(count, format="csr"))
+        note += ", and an indicator of its own"
+    notes.append(note)
+    return sp.csr_array(sp.hstack(blocks), dtype=np.float32)
+
+
+def degrees(graph: Graph) -> np.ndarray:
+    return np.diff(graph.adjacency().indptr)

@@ -75,7 +75,7 @@ def test_default_features(load, monkeypatch):
     star = "0,1\n0,2\n0,3\n"
     degree = [[0, 1], [1, 0], [1, 0], [1, 0]]
     assert load(edges=star).features.toarray().tolist() == np.hstack([degree, np.eye(4)]).tolist()
-    monkeypatch.setattr(features, "MOST_INDICATORS", 3)
+    monkeypatch.setattr(structure, "MOST_INDICATORS", 3)
     assert load(edges=star).features.toarray().tolist() == degree
 
 

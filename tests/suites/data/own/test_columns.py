@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from suites.data.own import features
+from suites.data import structure
 
 
 @pytest.fixture

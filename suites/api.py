@@ -14,7 +14,7 @@ import torch
 from suites.core.recipes import FOR_LAYER, OPTION
 from suites.core.records import Results
 from suites.data import kept
-from suites.data.own import from_pyg
+from suites.data.own import collection
 from suites.execution import sweep
 from suites.inspection.trained import load
 from suites.models import held, names, registry
@@ -37,31 +37,34 @@ def compare(
     out: Path | str | None = None,
     **settings: Any,
 ) -> pd.DataFrame:
-    """Check and train the models on a PyG `Data`, or on built-in data sets given by their names.
+    """Check and train the models on a PyG `Data`, on a list or a `Dataset` of graphs, or on
+    built-in data sets given by their names.
 
     The result has one row for each trial, with the columns of `results.csv`. A model is anything
     that `--models` takes, a class, or a function that returns a module. A dict names the rows.
     `settings` are the keys of an experiment file, as in `seeds=5, width=[16, 64],
-    mine={"eps": [0.1, 0.5]}`. The records and the report are kept only if `out` names a folder,
-    and `thetasx sync` logs them to MLflow.
+    task="link", mine={"eps": [0.1, 0.5]}`. The records and the report are kept only if `out` names
+    a folder, and `thetasx sync` logs them to MLflow.
     """
     listed = isinstance(data, list | tuple) and data and all(isinstance(d, str) for d in data)
-    own = None if listed or isinstance(data, str) else from_pyg(data)
+    named = listed or isinstance(data, str)
     entries, presets = _entries(models)
-    asked = {**_plain(settings), "models": entries, **({} if own else {"datasets": data})}
-    plan = planner.plan(_with_presets(Experiment().changed(asked, _option), presets), own)
+    asked = {**_plain(settings), "models": entries, **({"datasets": data} if named else {})}
+    experiment = _with_presets(Experiment().changed(asked, _option), presets)
+    own = None if named else collection.either(data, experiment.task, experiment.target or None)
+    plan = planner.plan(experiment, own)
     with contextlib.ExitStack() as stack:
         results = Results(Path(out or stack.enter_context(tempfile.TemporaryDirectory())))
         results.folder.mkdir(parents=True, exist_ok=True)
         for fingerprint in {spec.data for spec in plan.specs} if out and own else ():
-            kept.copy(results.folder / "data", fingerprint, own)  # type: ignore[arg-type]
+            kept.copy(results.folder / "data", fingerprint, *plan.datasets.values())
         driver = sweep.Sweep(plan, results)
         records = driver.run("suites.compare")
         if out:
             with driver.reporting():
                 output.write(results)
     table = trials.frame(records, driver.manifest.tuned)
-    table.attrs["notes"] = plan.notes
+    table.attrs |= {"notes": plan.notes, "trivial": plan.trivial}
     return table
 
 

@@ -10,16 +10,24 @@ from typing import TYPE_CHECKING, Any
 
 from suites import cli, flags
 from suites.data import catalogue, requests
+from suites.planning.experiments import TASKS
 
 if TYPE_CHECKING:
     from suites.data.dataset import Dataset
 
 MOST_CLASSES_SHOWN = 20
+TITLES = {
+    "classes": "{} classification",
+    "numbers": "{} regression",
+    "labels": "several labels for each {}",
+    "links": "link prediction",
+}
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--datasets", type=cli.names, metavar="NAME,…", help="built-in data sets")
     parser.add_argument("--data-dir", type=Path, metavar="DIR", help="where their files are kept")
+    parser.add_argument("--task", choices=TASKS, help="as for run (default: told from the data)")
     parser.add_argument("--json", action="store_true", help="print a line of JSON per data set")
     flags.add(parser)
 
@@ -27,13 +35,15 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     own = flags.given(options)
     if bool(own) == bool(options.datasets):
-        raise ValueError("give either --datasets, or your own --edges, --graph or --signals")
-    if own:
-        found = [facts(requests.load(own))]
-    else:
-        found = [facts(catalogue.load(name, options.data_dir)) for name in options.datasets]
-    text = "\n".join(map(json.dumps, found)) if options.json else "\n\n".join(map(_page, found))
-    print(text)
+        raise ValueError("give either --datasets, or your own files, such as --edges or --graphs")
+    from suites.data.kept import as_task
+
+    named = (catalogue.load(name, options.data_dir) for name in options.datasets or ())
+    found = [
+        facts(as_task(data, options.task)) for data in ([requests.load(own)] if own else named)
+    ]
+    pages = (_page(one, bool(own)) for one in found)
+    print("\n".join(map(json.dumps, found)) if options.json else "\n\n".join(pages))
     return 0
 
 
@@ -43,7 +53,7 @@ def facts(data: Dataset) -> dict[str, Any]:
     import scipy.sparse as sp
     from scipy.sparse.csgraph import connected_components
 
-    from suites.data.dataset import NO_LABEL
+    from suites.data.dataset import NO_LABEL, strata
 
     graph, labels = data.graph, data.labels
     count = graph.num_vertices
@@ -55,11 +65,14 @@ def facts(data: Dataset) -> dict[str, Any]:
     pairs = sp.coo_array((np.ones(len(keys), bool), np.divmod(keys, count)), shape=(count, count))
     del ends, keys
     degree = sum(np.bincount(end, minlength=count) for end in pairs.coords)
-    labelled = labels != NO_LABEL
+    labelled, of_classes = strata(labels) != NO_LABEL, data.target == "classes"
     homophily = None
-    if data.task == "vertex" and (both := labelled[pairs.row] & labelled[pairs.col]).any():
-        homophily = float((labels[pairs.row[both]] == labels[pairs.col[both]]).mean())
-    sizes = np.bincount(labels[labelled], minlength=len(data.classes))
+    if data.task == "vertex" and of_classes:
+        both = labelled[pairs.row] & labelled[pairs.col]
+        alike = labels[pairs.row[both]] == labels[pairs.col[both]]
+        homophily = float(alike.mean()) if both.any() else None
+    classes = data.classes if of_classes else ()
+    sizes = np.bincount(labels[labelled], minlength=len(classes)).tolist() if classes else []
     return {
         "name": data.name,
         "task": data.task,
@@ -74,35 +87,68 @@ def facts(data: Dataset) -> dict[str, Any]:
         "samples": len(labels) if data.task == "signal" else None,
         "shape": data.shape,
         "features": int(data.features.shape[1]),
-        "classes": len(data.classes),
-        "class_sizes": dict(zip(data.classes, sizes.tolist(), strict=True)),
+        "classes": len(classes),
+        "class_sizes": dict(zip(classes, sizes, strict=True)),
         "unlabelled": int(np.sum(~labelled)),
         "homophily": homophily,
         "splits": [
             {part: len(rows) for part, rows in split._asdict().items()}
             for split in data.stored_splits
         ],
-        "notes": list(data.notes),
+        "notes": [*data.notes, *_doubts(data)],
+        "target": data.target,
+        "graphs": len(labels) if data.task == "graph" else None,
+        "edge_features": None if data.edge_attr is None else data.edge_attr.shape[1],
+        "outputs": _outputs(data) if data.target in ("numbers", "labels") else {},
     }
 
 
-def _page(found: dict[str, Any]) -> str:
-    counts = ("vertices", "edges", "arcs", "loops", "isolated", "components", "samples", "features")
-    rows = {key: f"{found[key]:,}" for key in counts if found[key] is not None}
+def _outputs(data: Dataset) -> dict[str, dict[str, float]]:
+    import pandas as pd
+
+    found = pd.DataFrame(data.labels).agg(["count", "min", "mean", "max"])
+    return {name: found[n].dropna().to_dict() for n, name in enumerate(data.classes)}
+
+
+def _doubts(data: Dataset) -> list[str]:
+    """Those that a run would have of the first split."""
+    from suites.planning.trivial import survey
+
+    try:
+        return survey(data, 1, test=True).doubts if data.classes else []
+    except ValueError as error:
+        return [f"warning: {error}"]
+
+
+def _page(found: dict[str, Any], own: bool) -> str:
+    counts = ("graphs", "vertices", "edges", "arcs", "loops", "isolated", "components", "samples")
+    rows = {
+        key.replace("_", " "): f"{found[key]:,}"
+        for key in (*counts, "features", "edge_features")
+        if found[key] is not None
+    }
     rows["arcs"] += ", directed" if found["directed"] else ", undirected"
     if found["weights"] not in (None, [1, 1]):
         rows["arcs"] += ", of weight {:g} to {:g}".format(*found["weights"])
     if found["shape"]:
         rows["vertices"] += f" ({' × '.join(map(str, found['shape']))} pixels)"
-    rows["classes"] = f"{found['classes']:,}"
+    if (target := found["target"]) == "classes":
+        rows["classes"] = f"{found['classes']:,}"
     if found["classes"]:
         rows["class sizes"] = _sizes(found["class_sizes"])
+    if found["outputs"]:
+        rows[target] = _ranges(found["outputs"], target)
+    if found["classes"] or found["outputs"]:
         rows["unlabelled"] = f"{found['unlabelled']:,}"
-        rows["splits"] = _splits(found["splits"])
+        rows["splits"] = _splits(found["splits"], target)
     if found["homophily"] is not None:
         rows["homophily"] = f"{found['homophily']:.3f} (the share of edges within a class)"
-    lines = [f"{found['name']}: {found['task']} classification"]
-    lines += [f"  {key:12} {value}" for key, value in rows.items()]
+    others = ["--target classes, numbers or labels"] * (own and target != "links")
+    others += ["--task link"] * (found["task"] in ("vertex", "signal"))
+    if others:
+        rows["other tasks"] = "; ".join(others)
+    lines = [f"{found['name']}: {TITLES[target].format(found['task'])}"]
+    lines += [f"  {key:{max(12, *map(len, rows))}} {value}" for key, value in rows.items()]
     if found["notes"]:
         lines += ["", "What was done:", *(f"  - {note}" for note in found["notes"])]
     return "\n".join(lines)
@@ -117,12 +163,23 @@ def _sizes(sizes: dict[str, int]) -> str:
     )
 
 
-def _splits(splits: list[dict[str, int]]) -> str:
+def _ranges(outputs: dict[str, dict[str, float]], target: str) -> str:
+    known = "{min:g} to {max:g}, mean {mean:g}" if target == "numbers" else "{mean:.1%} are 1"
+    shown = [
+        f"{name!r}: {known.format(**one) if one['count'] else 'no value'}"
+        for name, one in list(outputs.items())[:MOST_CLASSES_SHOWN]
+    ]
+    rest = len(outputs) - len(shown)
+    return "; ".join(shown) + f"; and {rest:,} more" * (rest > 0)
+
+
+def _splits(splits: list[dict[str, int]], target: str) -> str:
     from suites.data.dataset import HELD_OUT
 
     if not splits:
         validation, test = HELD_OUT
-        return f"seeded and stratified: {validation:.0%} validation, {test:.0%} test"
+        how = "seeded and stratified" if target == "classes" else "seeded"
+        return f"{how}: {validation:.0%} validation, {test:.0%} test"
     first = ", ".join(f"{size:,} {part}" for part, size in splits[0].items())
     return f"{len(splits)} stored; the first has {first}"
 

@@ -37,7 +37,9 @@ def execute(options: argparse.Namespace) -> int:
     storage.write(path, trials.csv(table))
     row = f"{record.spec['model']} ({record.spec['recipe']}) on {record.spec['dataset']}"
     print(f"{len(table):,} predictions of {row}, trial {record.trial_id}: {path}")
-    if changed := [text for text in (*trained.classes, *table.id) if text != trials.inert(text)]:
+    ids = table.filter(["id", "source", "target"]).to_numpy().ravel()
+    named = dict.fromkeys([*trained.classes, *ids])
+    if changed := [text for text in named if text != trials.inert(text)]:
         print(f"Names that begin like a formula have a leading ': {listed(changed)}")
     return 0
 

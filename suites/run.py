@@ -37,6 +37,11 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--datasets", type=cli.names, metavar="NAME,…", help="data sets, of one suite or of several"
     )
+    add(
+        "--task",
+        choices=experiments.TASKS,
+        help="link predicts the edges of any one graph (default: told from the data)",
+    )
     add("--seeds", type=cli.count, metavar="N", help="seeds for each split (default: the suite's)")
     add("--splits", type=cli.count, metavar="N", help="splits of the data (default: the suite's)")
     add("--epochs", type=cli.count, metavar="N", help="in place of the recipe's")
@@ -100,7 +105,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def _experiment(options: argparse.Namespace) -> experiments.Experiment:
     experiment = experiments.read(options.config) if options.config else experiments.Experiment()
     given = {key: getattr(options, key, None) for key in (*experiments.KEYS, "epochs")}
-    given["data"] = experiment.data | flags.given(options)
+    given["data"] = experiment.data | {
+        k: v for k, v in flags.given(options).items() if k not in given
+    }
     experiment = experiment.changed({key: v for key, v in given.items() if v is not None})
     for text in options.set:
         experiment = experiment.changed(experiments.assignment(text))
@@ -156,7 +163,8 @@ def _sweep(options: argparse.Namespace, plan: Plan, runner: Runner) -> int:
 
     for note in plan.notes:
         print(note, file=sys.stderr)
-    results = Results(options.out or Path("runs", plan.experiment.suite))
+    name = plan.experiment.suite + "-links" * (plan.experiment.task == "link")
+    results = Results(options.out or Path("runs", name))
     results.folder.mkdir(parents=True, exist_ok=True)
     uri = stores.chosen_uri(options.tracking_uri)
     command = shlex.join(["python", "-m", "suites.run", *map(stores.shareable, options.words)])

@@ -14,7 +14,7 @@ class Layout(NamedTuple):
 
     A network keeps no graph. Building reads this one only for what is sized by it: a pooling, a
     flat readout, or a layer with parameters on the arcs. Where arcs have weights and no features,
-    the weight is their one feature.
+    the weight is their one feature. `arc_features` counts a column of categories once for each.
     """
 
     name: str
@@ -25,11 +25,15 @@ class Layout(NamedTuple):
     shape: tuple[int, ...] | None = None
     arc_features: int = 0
     arc_types: int = 0
+    target: str = "classes"
+    categories: tuple[int, ...] = ()
+    arc_categories: tuple[int, ...] = ()
 
 
 class Batch(NamedTuple):
     """`rows` picks the outputs that are scored, where not all are. `target` matches them.
 
+    They are the numbers of vertices or of the graph's parts, or pairs of vertices [rows, 2].
     `edge_attr` has a row for each of the graph's arcs.
     """
 

@@ -25,6 +25,8 @@ class Metric:
     sign: int = 1
     share: bool = True
     each_epoch: bool = True
+    # Of a score in the target's units: about how large it is.
+    size: float = 1.0
 
     @property
     def scale(self) -> int:
@@ -41,7 +43,7 @@ class Metric:
     @property
     def digits(self) -> int:
         """After the point, in a table."""
-        return 2 if self.share else 3
+        return 2 if self.share else min(max(3 - math.floor(math.log10(3 * self.size)), 0), 12)
 
     def shown(self, value: float) -> str:
         return f"{value:.{self.digits}f}"
@@ -60,42 +62,83 @@ def _accuracy(outputs: Tensor, target: Tensor) -> Tensor:
     return (outputs.argmax(1) == target).double().mean()
 
 
-def _auc(outputs: Tensor, target: Tensor) -> Tensor:
-    """The Mann–Whitney form, with ties counted half. It is NaN where a class is missing."""
+def _balanced_accuracy(outputs: Tensor, target: Tensor) -> Tensor:
+    """The mean recall of the classes that occur."""
+    right = target[outputs.argmax(1) == target].bincount(minlength=outputs.shape[1])
+    return (right.double() / target.bincount(minlength=outputs.shape[1])).nanmean()
+
+
+def _by_label(outputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """Scores and truths [labels, rows]. Two classes are one label. A gap is NaN in both."""
+    if not target.is_floating_point():
+        return margin(outputs)[None], target[None].double()
+    truth = target.reshape(outputs.shape).T.double()
+    return outputs.T.masked_fill(truth.isnan(), math.nan).contiguous(), truth
+
+
+def _below(scores: Tensor, among: Tensor) -> Tensor:
+    """For each score, how many of its label's that `among` marks are lower. Ties count half."""
     from torch import searchsorted
 
-    ordered = (score := margin(outputs)).sort().values
-    below, through = (searchsorted(ordered, score, right=side) for side in (False, True))
-    ranks, positive = (below + through + 1).double() / 2, target.double()
-    n = positive.sum()
-    return ((ranks * positive).sum() - n * (n + 1) / 2) / (n * (len(target) - n))
+    ordered = scores.masked_fill(~among, math.inf).sort().values
+    ends = (searchsorted(ordered, scores, right=side) for side in (False, True))
+    return sum(end.minimum(among.sum(1, keepdim=True)) for end in ends).double() / 2  # type: ignore[union-attr]
+
+
+def _auc(outputs: Tensor, target: Tensor) -> Tensor:
+    """The Mann–Whitney form, averaged over the labels that have both values; NaN if none has."""
+    scores, truth = _by_label(outputs, target)
+    yes, no = truth == 1, truth == 0
+    return ((_below(scores, no) * yes).sum(1) / (yes.sum(1) * no.sum(1))).nanmean()
 
 
 def _average_precision(outputs: Tensor, target: Tensor) -> Tensor:
     from sklearn.metrics import average_precision_score
 
-    score = margin(outputs).cpu()
-    defined = target.any() and score.isfinite().all()
-    found = average_precision_score(target.cpu(), score) if defined else math.nan
-    return score.double().new_tensor(found)
+    found = []
+    for score, truth in zip(*(one.cpu() for one in _by_label(outputs, target)), strict=True):
+        score, truth = score[~truth.isnan()], truth[~truth.isnan()]
+        if truth.any() and not truth.all():
+            finite = score.isfinite().all()
+            found.append(average_precision_score(truth, score) if finite else math.nan)
+    return outputs.double().new_tensor(found).mean()
 
 
 def _reciprocal_rank(outputs: Tensor, target: Tensor) -> Tensor:
-    """Of the target's column in each row, with ties counted half."""
-    own = outputs.gather(1, target[:, None])
-    return (2 / ((outputs > own).sum(1) + (outputs >= own).sum(1) + 1).double()).mean()
+    """Each positive row is ranked among all the negative ones, with ties counted half."""
+    scores, truth = _by_label(outputs, target)
+    yes, no = truth == 1, truth == 0
+    ranks = 1 + no.sum(1, keepdim=True) - _below(scores, no)
+    return ((yes / ranks).sum(1) / yes.sum(1)).nanmean()
 
 
-# Of the metrics that a trial has, the first here ranks it.
+def errors(outputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """[rows, outputs], with 0 for a gap, which so gets no gradient; and which are no gap."""
+    known = ~(target := target.reshape(outputs.shape)).isnan()
+    return (outputs - target.nan_to_num()) * known, known
+
+
+def _rmse(outputs: Tensor, target: Tensor) -> Tensor:
+    error, known = errors(outputs, target)
+    return (error.square().sum(0) / known.sum(0)).sqrt().nanmean()
+
+
+def _mae(outputs: Tensor, target: Tensor) -> Tensor:
+    error, known = errors(outputs, target)
+    return (error.abs().sum(0) / known.sum(0)).nanmean()
+
+
+# Of the metrics that a trial has, the first here ranks it. Over several outputs, each is a mean.
 METRICS = {
     metric.name: metric
     for metric in (
         Metric("auc", "ROC AUC", _auc),
         Metric("accuracy", "accuracy", _accuracy),
-        Metric("rmse", "RMSE", lambda y, t: (y - t).square().mean().sqrt(), sign=-1, share=False),
-        Metric("mae", "MAE", lambda y, t: (y - t).abs().mean(), sign=-1, share=False),
-        Metric("ap", "average precision", _average_precision, each_epoch=False),
-        Metric("mrr", "MRR", _reciprocal_rank),
+        Metric("rmse", "RMSE", _rmse, sign=-1, share=False),
+        Metric("mae", "MAE", _mae, sign=-1, share=False),
+        Metric("ap", "AP", _average_precision, each_epoch=False),
+        Metric("mrr", "MRR", _reciprocal_rank, each_epoch=False),
+        Metric("balanced_accuracy", "balanced", _balanced_accuracy, each_epoch=False),
     )
 }
 
@@ -107,5 +150,6 @@ def present(scores: Container[str], part: str) -> list[Metric]:
 
 def merit(scores: Mapping[str, float]) -> float:
     """How good a trial is on validation data, with higher as better."""
-    found = present(scores, "validation")
-    return found[0].sign * scores[f"validation_{found[0].name}"] if found else -math.inf
+    if found := present(scores, "validation"):
+        return found[0].sign * scores[f"validation_{found[0].name}"]
+    return -scores.get("validation_loss", math.inf)

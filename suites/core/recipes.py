@@ -28,6 +28,7 @@ class Recipe:
     input_dropout: float = 0.0
     graph_layers: Literal["all", "last"] = "all"
     start: Literal["glorot", "normal", "quiet"] = "glorot"
+    pool: Literal["sum", "mean", "max"] = "mean"
     # The layer. It gets those that it takes; None leaves its own default.
     bias: bool = True
     terms: int | None = None

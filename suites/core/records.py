@@ -17,6 +17,7 @@ FORMAT = 2
 # The note of a trial whose layer has no S.
 OUTSIDE = "outside the formalism"
 UNVERIFIED = "not verified: it is no unified.Layer, so there is no S to check it against"
+NO_ARC_FEATURES = "it ignores the edge features"
 
 
 class Damaged(ValueError):
@@ -63,7 +64,11 @@ class Record:
 
 @dataclass(frozen=True)
 class Manifest:
-    """What the last command asked for. `published` maps "dataset/model" to [figure, source]."""
+    """What the last command asked for. `published` maps "dataset/model" to [figure, source].
+
+    By data set, `trivial` has each trivial row's metrics on each split, and `beside` the metrics
+    that a table shows beside the ranking one.
+    """
 
     suite: str
     command: str
@@ -72,6 +77,8 @@ class Manifest:
     notes: list[str] = field(default_factory=list)
     tracking_uri: str = ""
     tuned: list[str] = field(default_factory=list)
+    trivial: dict[str, dict[str, list[dict[str, float]]]] = field(default_factory=dict)
+    beside: dict[str, list[str]] = field(default_factory=dict)
 
 
 def _write(path: Path, content: Record | Manifest) -> None:

@@ -19,6 +19,17 @@ HETEROPHILOUS = (
     "actor",
     "texas",
 )
+TU = ("nci1", "proteins", "enzymes", "imdb-binary")
+MOLECULES = ("molesol", "molbace", "molbbbp")
+# Each with its task.
+GENERATED = {
+    "warmth": "vertex",
+    "tags": "vertex",
+    "waves": "signal",
+    "colourings": "graph",
+    "compounds": "graph",
+    "friends": "link",
+}
 LOADERS = {
     "digits": "digits:signals",
     "digits_knn": "digits:samples",
@@ -27,6 +38,9 @@ LOADERS = {
     "mnist": "mnist:load",
     "20news": "news:load",
     **dict.fromkeys(HETEROPHILOUS, "heterophilous:load"),
+    **dict.fromkeys(TU, "benchmarks:tu"),
+    **dict.fromkeys(MOLECULES, "benchmarks:ogb"),
+    **{name: f"generated:{name}" for name in GENERATED},
 }
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import random
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -13,30 +15,38 @@ from unified import Graph
 Edges = tuple[np.ndarray, np.ndarray]
 
 
-def _no_edges(graph: Graph, seed: int) -> Graph:
+def _no_edges(graph: Graph, seed: int, parts: np.ndarray | None) -> Graph:
     return Graph([[], []], graph.num_vertices)
 
 
-def _shuffled(graph: Graph, seed: int) -> Graph:
+def _shuffled(graph: Graph, seed: int, parts: np.ndarray | None) -> Graph:
     """The same graph, with its vertices dealt to other rows of the data."""
-    return graph.subgraph(np.random.default_rng(seed).permutation(graph.num_vertices))
+    order = np.random.default_rng(seed).permutation(graph.num_vertices)
+    return graph.subgraph(order if parts is None else order[parts[order].argsort(kind="stable")])
 
 
-def _rewired(graph: Graph, seed: int) -> Graph:
+def _rewired(graph: Graph, seed: int, parts: np.ndarray | None) -> Graph:
     """Edges swap ends, so every vertex keeps its number of neighbours."""
     import igraph
 
     ends, weight = _edges(graph)
-    other = igraph.Graph(graph.num_vertices, ends.T.tolist(), directed=not graph.is_undirected)
+    cuts: Any = [] if parts is None else np.flatnonzero(np.diff(parts[ends[0]])) + 1
+    found = []
     igraph.set_random_number_generator(random.Random(seed))
     try:
-        other.rewire(10 * len(weight))
+        for edges in np.split(ends.T, cuts):
+            first = 0 if parts is None or not len(edges) else edges.min()
+            size = graph.num_vertices if parts is None else 0  # igraph then counts them
+            other = igraph.Graph(size, (edges - first).tolist(), directed=not graph.is_undirected)
+            if parts is None or other.vcount() > 3:  # fewer can't swap
+                other.rewire(10 * len(edges))
+            found.append(np.array(other.get_edgelist(), np.int64).reshape(-1, 2) + first)
     finally:
         igraph.set_random_number_generator(random)
-    return _replaced(graph, np.array(other.get_edgelist(), np.int64).reshape(-1, 2).T, weight)
+    return _replaced(graph, np.concatenate(found).T, weight)
 
 
-def _random(graph: Graph, seed: int) -> Graph:
+def _random(graph: Graph, seed: int, parts: None) -> Graph:
     """As many edges, with the same weights, between pairs drawn uniformly."""
     generator, n, (_, weight) = np.random.default_rng(seed), graph.num_vertices, _edges(graph)
     pairs = n * (n - 1) // (2 if graph.is_undirected else 1)
@@ -63,7 +73,13 @@ def _replaced(graph: Graph, ends: np.ndarray, weight: np.ndarray) -> Graph:
     return Graph(arcs, graph.num_vertices, weights)
 
 
-CONTROLS = {"no-edges": _no_edges, "rewired": _rewired, "shuffled": _shuffled, "random": _random}
+# Given `parts`, each of many graphs keeps to its own vertices.
+CONTROLS: dict[str, Callable[[Graph, int, Any], Graph]] = {
+    "no-edges": _no_edges,
+    "rewired": _rewired,
+    "shuffled": _shuffled,
+    "random": _random,
+}
 # Those that --controls adds.
 STANDARD = ("no-edges", "rewired", "shuffled")
 # Those that depend on a seed.
@@ -71,11 +87,20 @@ DRAWN = ("rewired", "shuffled", "random")
 
 
 def applied(data: Dataset, control: str, seed: int) -> Dataset:
-    """The features of the old arcs are dealt to the new ones, in order."""
+    """An edge takes its features along, as it does its weight."""
     if not control:
         return data
-    graph = CONTROLS[control](data.graph, seed)
-    edge_attr = None if data.edge_attr is None else data.edge_attr[: graph.num_arcs]
-    if edge_attr is None and is_weighted(data.graph) and not is_weighted(graph):
-        edge_attr = graph.weight.float().numpy()[:, None]  # a module still expects its one feature
-    return dataclasses.replace(data, graph=graph, edge_attr=edge_attr)
+    old = data.graph
+    if data.edge_attr is None:
+        graph, edge_attr = CONTROLS[control](old, seed, data.parts), None
+        if is_weighted(old) and not is_weighted(graph):  # a module still expects its one feature
+            edge_attr = graph.weight.float().numpy()[:, None]
+        return dataclasses.replace(data, graph=graph, edge_attr=edge_attr)
+    # So for a moment its weight is its number: that of its first arc, if it has two.
+    ends, n, arc = old.edge_index.numpy(), old.num_vertices, np.arange(old.num_arcs)
+    if old.is_undirected:
+        arc = np.minimum(arc, np.lexsort(ends))
+    moved = CONTROLS[control](Graph(ends, n, arc), seed, data.parts)
+    arc = moved.weight.long().numpy()
+    graph = Graph(moved.edge_index, n, old.weight[arc])
+    return dataclasses.replace(data, graph=graph, edge_attr=data.edge_attr[arc])

@@ -65,6 +65,8 @@ class Dataset:
     pairs: np.ndarray | None = None
     categories: tuple[int, ...] = ()
     arc_categories: tuple[int, ...] = ()
+    # Two classes are ranked by ROC AUC, unless the data's own protocol has accuracy.
+    by_accuracy: bool = False
 
     def split(self, number: int) -> Split:
         """The data's own split of that number or, if it has none, a seeded and stratified one.
@@ -96,8 +98,9 @@ class Dataset:
         arrays += [] if self.parts is None else [self.parts]
         head = (self.task, self.graph.fingerprint, x.shape, self.shape, len(self.classes))
         digest = hashlib.sha256(repr(head).encode())
-        if self.target != "classes" or self.categories or self.arc_categories:
-            digest.update(repr((self.target, self.categories, self.arc_categories)).encode())
+        more = self.categories, self.arc_categories, self.by_accuracy
+        if self.target != "classes" or any(more):  # the fingerprints of format 1 have none of it
+            digest.update(repr((self.target, *more)).encode())
         for array in arrays:
             digest.update(repr(array.shape).encode())
             kind = "<i8" if array.dtype.kind != "f" else "<f8" if array is self.labels else "<f4"

@@ -24,6 +24,8 @@ AS_PUBLISHED = {
     )
 }
 DAMAGE = (EOFError, gzip.BadGzipFile, tarfile.TarError, zlib.error)
+# Whether a path holds the file of that name.
+Check = Callable[[Path, str], bool]
 
 
 def cache() -> Path:
@@ -56,20 +58,20 @@ def _intact(path: Path, name: str) -> bool:
         ):
             return True
         return hashlib.sha256(contents(path)).hexdigest() == CHECKSUMS[name]
-    except (*DAMAGE, FileNotFoundError):
+    except (*DAMAGE, FileNotFoundError, IsADirectoryError):
         return False
 
 
-def fetch(urls: Mapping[str, str], data_dir: Path | None) -> list[Path]:
+def fetch(urls: Mapping[str, str], data_dir: Path | None, intact: Check = _intact) -> list[Path]:
     """The checked path of each file, which is named relative to a data folder."""
     if data_dir is None:
-        return [_downloaded(name, urls) for name in urls]
+        return [_downloaded(name, urls, intact) for name in urls]
     if not data_dir.is_dir():
         raise ValueError(f"--data-dir {data_dir} is not a folder")
-    if missing := [name for name in urls if not (data_dir / name).is_file()]:
+    if missing := [name for name in urls if not (data_dir / name).exists()]:
         raise ValueError(f"{_where(missing, urls, data_dir)}, or leave out --data-dir to download")
     for name in urls:
-        if not _intact(data_dir / name, name):
+        if not intact(data_dir / name, name):
             raise ValueError(f"{data_dir / name} is not the published file: get {urls[name]}")
     return [data_dir / name for name in urls]
 
@@ -80,21 +82,21 @@ def _where(names: Sequence[str], urls: Mapping[str, str], root: Path) -> str:
     return f"missing {files}: get from {source} and put in {(root / names[0]).parent}"
 
 
-def _downloaded(name: str, urls: Mapping[str, str]) -> Path:
+def _downloaded(name: str, urls: Mapping[str, str], intact: Check) -> Path:
     import pooch
 
     path = cache() / name
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{path}.lock"):
-        if _intact(path, name):
+        if intact(path, name):
             return path
         try:
             with storage.replacing(path) as partial:
                 pooch.HTTPDownloader(timeout=20)(urls[name], str(partial), None)
-                if not _intact(partial, name):
+                if not intact(partial, name):
                     raise ValueError(f"{urls[name]} did not send the published file")
         except OSError as error:
-            missing = [other for other in urls if not _intact(cache() / other, other)]
+            missing = [other for other in urls if not intact(cache() / other, other)]
             cause = f"could not download ({error.strerror or type(error).__name__})"
             raise ValueError(f"{cause}; {_where(missing, urls, cache())}") from error
     return path

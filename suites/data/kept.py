@@ -13,16 +13,33 @@ import numpy as np
 import scipy.sparse as sp
 
 from suites.core import storage
-from suites.data import catalogue, requests
+from suites.data import catalogue, links, requests
 from suites.data.dataset import Dataset, Split
 from unified import Graph
 
 FORMAT = 1
+_SPARSE = ("data", "indices", "indptr")
+_ARRAYS = ("labels", "edge_attr", "parts")
+_FACTS = (
+    "name", "task", "target", "classes", "shape", "structural", "categories", "arc_categories",
+)  # fmt: skip
 
 
 def load(name: str, request: dict[str, Any], data_dir: str | None) -> Dataset:
     """The user's files if `request` names some, or else the built-in set."""
     return requests.load(request) if request else catalogue.load(name, data_dir or None)
+
+
+def as_task(data: Dataset, task: str | None) -> Dataset:
+    """What `--task` makes of the data. Only links can be asked of data that is for another."""
+    if task == "link":
+        return links.of(data)
+    if task and task != data.task:
+        raise ValueError(
+            f"--task {task}: {data.name} was read as a {data.task} task; --nodes gives vertices, "
+            "--signals gives signals, and --graphs, --smiles or --graph-id give graphs"
+        )
+    return data
 
 
 def point(folder: Path, fingerprint: str, request: dict[str, Any], data_dir: str) -> None:
@@ -45,16 +62,13 @@ def copy(folder: Path, fingerprint: str, data: Dataset) -> None:
     x: Any = data.features
     arrays = {"x": x} if isinstance(x, np.ndarray) else {k: getattr(x, k) for k in _SPARSE}
     arrays |= {"edge_index": data.graph.edge_index, "weight": data.graph.weight}
-    arrays |= {"labels": data.labels} | ({} if data.edge_attr is None else {"on": data.edge_attr})
+    arrays |= {key: value for key in _ARRAYS if (value := getattr(data, key)) is not None}
     for number, split in enumerate(data.stored_splits):
         arrays |= {f"{part}_{number}": rows for part, rows in split._asdict().items()}
-    facts = {key: getattr(data, key) for key in ("name", "task", "target", "classes", "shape")}
+    facts = {key: getattr(data, key) for key in _FACTS}
     facts |= {"format": FORMAT, "vertices": data.graph.num_vertices, "size": x.shape}
     with storage.replacing(path) as partial:
         np.savez_compressed(partial, allow_pickle=False, facts=json.dumps(facts), **arrays)
-
-
-_SPARSE = ("data", "indices", "indptr")
 
 
 def copied(folder: Path, fingerprint: str) -> Dataset | None:
@@ -68,8 +82,6 @@ def copied(folder: Path, fingerprint: str) -> Dataset | None:
     count = sum(key.startswith("train_") for key in arrays)
     splits = tuple(Split(*(arrays[f"{part}_{n}"] for part in Split._fields)) for n in range(count))
     graph = Graph(arrays["edge_index"], facts["vertices"], arrays["weight"])
-    return Dataset(
-        facts["name"], facts["task"], graph, x, arrays["labels"], tuple(facts["classes"]), splits,
-        facts["shape"] and tuple(facts["shape"]),
-        target=facts["target"], edge_attr=arrays.get("on"),
-    )  # fmt: skip
+    fields: dict[str, Any] = {key: arrays.get(key) for key in _ARRAYS}
+    fields |= {key: tuple(v) if isinstance(v := facts[key], list) else v for key in _FACTS}
+    return Dataset(graph=graph, features=x, stored_splits=splits, **fields)

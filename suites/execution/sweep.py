@@ -103,8 +103,9 @@ class Sweep:
         trials = [spec.trial_id for spec in specs]
         asked, tuned = plan.experiment, list(TUNED) if plan.experiment.tune else []
         self.manifest = Manifest(
-            asked.suite, command, trials, plan.published, plan.notes, tracking_uri, tuned
-        )
+            asked.suite, command, trials, plan.published, plan.notes, tracking_uri, tuned,
+            plan.trivial, plan.beside,
+        )  # fmt: skip
         for fingerprint in {spec.data for spec in specs} if asked.data or asked.datasets else ():
             kept.point(self.results.folder / "data", fingerprint, asked.data, asked.data_dir)
         for spec in specs:

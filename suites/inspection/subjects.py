@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -57,7 +58,10 @@ def untrained(names: Sequence[str], source: Source, say: Say) -> list[Subject]:
     if not (source.own or source.dataset):
         return built(kinds, *small_grid(), say)
     data = kept.load(source.dataset or "", source.own, source.data_dir)
-    return built(kinds, data.graph, data.shape, say)
+    if data.parts is None:
+        return built(kinds, data.graph, data.shape, say)
+    say(f"drawing on the first graph of {data.name}")
+    return built(kinds, data.graph.subgraph(np.flatnonzero(data.parts == data.parts[0])), None, say)
 
 
 def small_grid() -> tuple[Graph, tuple[int, ...]]:
@@ -152,7 +156,7 @@ def _firsts(
 
 
 def _layers_of(trained: Trained) -> list[Subject]:
-    """In a signal task, the inputs are those of the first sample."""
+    """Of signals and of graphs, the inputs are those of the first."""
     record, network, data = trained.record, trained.network, trained.data
     inputs: dict[torch.nn.Module, Any] = {}
     with contextlib.ExitStack() as hooks:

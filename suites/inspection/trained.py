@@ -17,19 +17,23 @@ from suites.core import storage
 from suites.core.batch import Layout
 from suites.core.records import Record, Results
 from suites.core.spec import Spec
-from suites.data import kept
+from suites.data import kept, links
 from suites.data.catalogue import LOADERS
 from suites.data.dataset import NO_LABEL, Dataset
-from suites.data.own import from_pyg
+from suites.data.own import collection
 from suites.data.own.arrays import checked_features
 from suites.models import held, registry, twins
 from suites.models.parts import Network, placed
 from suites.planning import experiments
 from suites.tasks import TASKS, Task
+from suites.tasks.targets import TARGETS, Target
 from suites.tasks.task import tensor
 from suites.trials import checkpoints, trial
 from suites.trials.setup import Setup, seeded
 from unified import Graph
+
+# What `predict` takes, by the network's readout.
+WANTED = {"flatten": "an array [signals, vertices]", "pool": "a list of PyG's Data"}
 
 
 def load(out: Path | str, trial_id: str, trust: bool = False) -> Trained:
@@ -87,11 +91,16 @@ class Trained:
         spec, missing = self._spec, f"the data of trial {self.record.trial_id} is missing"
         try:
             data = self._stand_in or self._found()
+            data = links.of(data) if self._of_links else data
         except (ValueError, OSError) as error:
             raise ValueError(f"{missing}: {error}") from error
         if not data.matches(spec.data):
             raise ValueError(f"{missing}: {data.name} has changed since it was trained on")
         return Setup(spec, data).data
+
+    @property
+    def _of_links(self) -> bool:
+        return self._saved.get("layout", {}).get("readout") == "pair"
 
     def _found(self) -> Dataset:
         spec, folder = self._spec, self._results.folder
@@ -118,7 +127,8 @@ class Trained:
     @cached_property
     def _layout(self) -> Layout:
         """From the weights' file where that is enough, so that the data need not be at hand."""
-        if (saved := self._saved.get("layout")) and not self._model.tied(self._spec.settings):
+        saved = self._saved.get("layout")
+        if saved and not self._model.tied(self._spec.settings, saved["readout"]):
             return Layout(**saved | {"graph": Graph([[], []], saved["graph"])})
         return TASKS[self.data.task].layout(self.data)
 
@@ -143,12 +153,13 @@ class Trained:
         network.load_state_dict(state)
         return network.eval()
 
-    def predict(self, data: Any = None) -> Tensor:
-        """The network's scores [rows, outputs], for every row of the trial's data or of `data`.
+    def predict(self, data: Any = None, pairs: Any = None) -> Tensor:
+        """The network's outputs [rows, outputs], for every row of the trial's data or of `data`.
 
-        That is a PyG `Data`, a built-in data set's name or, for a network that classifies
-        signals, an array [signals, vertices]. Values that the trial read from a table are given
-        in that table's units, and are scaled as they were.
+        That is a built-in data set's name, or what the network was trained on: a PyG `Data`, a
+        list of graphs or of SMILES, or an array [signals, vertices]. Values that the trial read
+        from a table are given in that table's units, and are scaled as they were. A network for
+        links scores `pairs` [rows, 2] of vertices, or else those of the trial's split.
         """
         given = None if data is None else self._read(data)
         if given and given.matches(self._spec.data):
@@ -157,16 +168,23 @@ class Trained:
         network = self._built(self.network.state_dict()) if given else self.network
         given = given and self._suited(given)
         given = given if given is None or isinstance(data, str | Dataset) else self._scaled(given)
-        task, rows = self.task(used := given or self.data), torch.arange(len(used.labels))
+        used = given or self.data
+        if pairs is not None or (given and self._of_links):
+            used = links.with_pairs(used, pairs)
         with seeded(self._spec):
-            outputs = task.predict(network, rows)
-        if given is None:
-            self._compare(task, outputs)
+            outputs = self.task(used).predict(network, torch.arange(len(used.labels)))
+        if given is None and pairs is None:
+            self._compare(outputs)
         return outputs
 
-    def _compare(self, task: Task, outputs: Tensor) -> None:
-        rows = self.data.split(self._spec.split).test
-        loss = float(task.target.loss(outputs[rows], torch.tensor(self.data.labels[rows])))
+    @cached_property
+    def target(self) -> Target:
+        return TARGETS[self.data.target](self.data, self.data.split(self._spec.split).train)
+
+    def _compare(self, outputs: Tensor) -> None:
+        if not len(rows := self.data.split(self._spec.split).test):
+            return
+        loss = float(self.target.loss(outputs[rows], torch.tensor(self.data.labels[rows])))
         recorded = self.record.metrics.get("test_loss", loss)
         if not math.isclose(loss, recorded, rel_tol=1e-3, abs_tol=1e-5):
             warnings.warn(
@@ -194,25 +212,34 @@ class Trained:
 
     def _read(self, data: Any) -> Dataset:
         if isinstance(data, str | Dataset):
-            return kept.load(data, {}, self._moved[1]) if isinstance(data, str) else data
-        if not hasattr(data, "shape") or self._layout.readout != "flatten":
-            return from_pyg(data)
+            found = kept.load(data, {}, self._moved[1]) if isinstance(data, str) else data
+            return links.of(found) if self._of_links else found
+        if self._of_links:
+            return links.of(collection.either(data, "link"))
+        if (readout := self._layout.readout) == "pool":
+            return collection.either(data, "graph")
+        if not hasattr(data, "shape") or readout != "flatten":
+            return collection.either(data)
         if len(data.shape) != 2:
             raise ValueError(f"expected signals [rows, vertices], got {list(data.shape)}")
         x = checked_features(data, data.shape[0], "the signals")
-        return dataclasses.replace(self.data, features=x, labels=np.full(x.shape[0], NO_LABEL))
+        unknown = np.full((x.shape[0], *self.data.labels.shape[1:]), NO_LABEL)
+        return dataclasses.replace(self.data, features=x, labels=unknown)
 
     def _suited(self, data: Dataset) -> Dataset:
-        ours, theirs = self._layout, TASKS[data.task].layout(data)
+        ours = self._layout
+        columns = 0 if data.edge_attr is None else data.edge_attr.shape[1]
+        if len(ours.arc_categories) in (0, columns):
+            # A few graphs don't show every category, so the network's own count stands.
+            data = dataclasses.replace(data, arc_categories=ours.arc_categories)
+        theirs = TASKS[data.task].layout(data)
         if ours.readout != theirs.readout:
-            wanted = "an array [signals, vertices]" if ours.readout == "flatten" else "a PyG Data"
+            wanted = WANTED.get(ours.readout, "a PyG Data")
             raise ValueError(f"this network can't predict for {data.task} data: give {wanted}")
         if ours.inputs != theirs.inputs:
             raise ValueError(f"this network takes {ours.inputs} features, got {theirs.inputs}")
-        if (
-            self._model.tied(self._spec.settings)
-            and ours.graph.fingerprint != data.graph.fingerprint
-        ):
+        tied = self._model.tied(self._spec.settings, ours.readout)
+        if tied and ours.graph.fingerprint != data.graph.fingerprint:
             raise ValueError(
                 f"{self._spec.model} has parameters for its own graph, and for no other"
             )

@@ -12,9 +12,11 @@ import torch
 from torch import Tensor, nn
 
 from suites.core.batch import Layout
+from suites.core.faults import Unsuited
 from suites.core.recipes import SETTINGS, Recipe
 from suites.models.model import Model
-from suites.models.parts import Network, Rows
+from suites.models.parts import Network
+from suites.models.readouts import Rows
 from unified import Sparse, layers
 
 
@@ -41,6 +43,8 @@ class Classical(Model):
     stepped = False
 
     def network(self, recipe: Recipe, layout: Layout, seed: int = 0) -> Network:
+        if layout.target != "classes" or layout.readout == "pool":
+            raise Unsuited("it only gives classes to vertices or to signals")
         return Network(Fitted(layout.inputs, layout.outputs), Rows())
 
     def idle(self, recipe: Recipe, readout: str, implementation: str) -> dict[str, str]:

@@ -55,7 +55,7 @@ class Model(abc.ABC):
     def settings(self, recipe: Recipe, readout: str, implementation: str) -> dict[str, Any]:
         """Those that take effect."""
 
-    def tied(self, recipe: Recipe) -> bool:
+    def tied(self, recipe: Recipe, readout: str) -> bool:
         """Whether the network's parameters belong to the graph that it was built for."""
         return False
 
@@ -83,6 +83,6 @@ class Neural(Model):
     def settings(self, recipe: Recipe, readout: str, implementation: str) -> dict[str, Any]:
         return settings.effective(self.layer, recipe, readout, implementation)
 
-    def tied(self, recipe: Recipe) -> bool:
+    def tied(self, recipe: Recipe, readout: str) -> bool:
         pools = any(stage.kind == "P" for stage in networks.stages_of(recipe))
-        return pools or self.layer.flat or self.layer.takes("graph")
+        return readout != "pool" and (pools or self.layer.flat or self.layer.takes("graph"))

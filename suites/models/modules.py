@@ -17,27 +17,29 @@ from suites.models.constructors import EXPECTED, Constructor
 from suites.models.parts import OnArcs, Placed, View, whole
 from unified import Graph, Layer
 
-CALLED = "called as module(x, edge_index), perhaps with edge_weight or edge_attr"
+CALLED = "called as module(x, edge_index), perhaps with edge_weight, edge_attr or batch"
 # PyG's names for the number of features on an arc.
 ARC_SIZES = ("edge_dim", "in_edge_channels")
 _PROBE = Graph([[0, 1, 2], [1, 2, 0]], 3)
 
 
 class Foreign(OnArcs):
-    """A module with no S. It gets the arcs' weights and features where `forward` names them."""
+    """A module with no S. It gets `edge_weight`, `edge_attr` and `batch` if it names them."""
 
     def __init__(self, module: nn.Module, width: int | None, view: View | None) -> None:
         super().__init__(module, view)
         self.width, signature = width, inspect.signature(module.forward)
         takes = signature.parameters
+        self.takes_batch = "batch" in takes
         self.on_arcs = [name for name in ("edge_weight", "edge_attr") if name in takes]
         try:
-            signature.bind(None, None, **dict.fromkeys(self.on_arcs))
+            signature.bind(None, None, **dict.fromkeys(self.on_arcs + ["batch"] * self.takes_batch))
         except TypeError as error:
             found = f"{type(module).__name__}.forward takes ({', '.join(takes)})"
             raise ValueError(f"a layer must be {CALLED}, but {found}") from error
         sizes = [getattr(module, name) for name in ARC_SIZES if hasattr(module, name)]
         required = "edge_attr" in takes and takes["edge_attr"].default is inspect.Parameter.empty
+        self._needs_batch = self.takes_batch and takes["batch"].default is inspect.Parameter.empty
         self._needs_features = required or any(sizes)
         if sizes and not self._needs_features and "edge_attr" in takes:
             self.on_arcs.remove("edge_attr")  # it was built to go without
@@ -62,6 +64,10 @@ class Foreign(OnArcs):
         given = {
             name: value.to(like) for name in self.on_arcs if (value := known[name]) is not None
         }
+        if self.takes_batch:
+            parts, alone = graph.parts, graph.edge_index.new_zeros(graph.num_vertices)
+            if parts is not None or self._needs_batch:
+                given["batch"] = alone if parts is None else parts
         return Copies(self.module, graph.edge_index, **given)
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:

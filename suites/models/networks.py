@@ -17,8 +17,9 @@ from suites.core.recipes import Recipe, for_layer
 from suites.models import skeletons
 from suites.models.constructors import HIDDEN, Constructor
 from suites.models.modules import ARC_SIZES, Foreign
-from suites.models.parts import Head, Network, OnGraph, Rows, View, whole
-from suites.models.skeletons import Dropout, Reshape
+from suites.models.parts import Head, Network, OnGraph, View, whole
+from suites.models.readouts import InUnits, Pairs, Pool, Rows
+from suites.models.skeletons import Dropout, Embedded, Reshape
 from unified import Graph, Layer, coarsen, layers
 
 # In one tensor.
@@ -38,7 +39,9 @@ def build(kind: Constructor, recipe: Recipe, layout: Layout, seed: int = 0) -> N
     assemble, vertex_axis = READOUTS[layout.readout]
     with _bounded():
         encoder, blocks, readout = assemble(kind, recipe, layout, seed)
+    readout += [InUnits(layout.outputs)] if layout.target == "numbers" else []
     network = Network(*encoder, *blocks, *readout)
+    network.arc_categories = layout.arc_categories
     network.encoder, network.vertex_axis = len(encoder), vertex_axis
     if recipe.start != "glorot":
         _start_normal(network, quiet=recipe.start == "quiet")
@@ -69,22 +72,29 @@ def offered(kind: Constructor, recipe: Recipe, layout: Layout) -> dict[str, Any]
     return for_layer(recipe) | sizes
 
 
-def _on_vertices(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) -> Parts:
+def _maker(kind: Constructor, recipe: Recipe, layout: Layout, ends: bool) -> skeletons.Make:
+    """It gives the layers in their order. The last one `ends` the network, or a head does."""
     if recipe.network:
         raise ValueError(
             f"network {recipe.network!r} classifies signals, and {layout.name} has none"
         )
-    inputs, width, keywords = layout.inputs, recipe.width, offered(kind, recipe, layout)
-    between = recipe.activation, recipe.norm, lambda: Dropout(recipe.dropout)
+    keywords = offered(kind, recipe, layout)
     earlier = kind if recipe.graph_layers == "all" else Constructor(layers.Linear)
     kinds = [earlier] * (recipe.depth - 1) + [kind]
 
     def make(p: int, q: int) -> nn.Module:
         one = kinds.pop(0)
-        last = not (kinds or recipe.residual or kind.in_the_middle)
+        last = ends and not kinds
         position = {"position": recipe.depth - len(kinds)} if one.in_the_middle else {}
         return one.place(one.layer(p, q, layout.graph, None, keywords | position, last), q, whole)
 
+    return make
+
+
+def _on_vertices(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) -> Parts:
+    make = _maker(kind, recipe, layout, not (recipe.residual or kind.in_the_middle))
+    inputs, width = layout.inputs, recipe.width
+    between = recipe.activation, recipe.norm, lambda: Dropout(recipe.dropout)
     encoder: list[nn.Module] = [Dropout(recipe.input_dropout)]
     if recipe.residual:
         encoder.append(OnGraph(layers.Linear(inputs, width), None))
@@ -95,10 +105,28 @@ def _on_vertices(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) -
     if kind.in_the_middle:
         encoder.append(OnGraph(layers.Linear(inputs, width), None))
         encoder.append(skeletons.ACTIVATIONS[recipe.activation]())
-        blocks = skeletons.inner(make, width, recipe.depth, *between)
+        blocks = [between[2](), *skeletons.layered(make, width, recipe.depth, *between)]
         return encoder, blocks, [Head(width, layout.outputs), Rows()]
     sizes = [inputs, *[width] * (recipe.depth - 1), layout.outputs]
     return encoder, skeletons.stack(make, sizes, *between), [Rows()]
+
+
+def _on_pairs(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) -> Parts:
+    """A network for vertices, whose outputs are half as wide as its layers, as in Kipf's."""
+    codes = layout._replace(outputs=(recipe.width + 1) // 2)
+    encoder, blocks, (*head, _) = _on_vertices(kind, recipe, codes, seed)
+    return encoder, blocks, [*head, Pairs()]
+
+
+def _on_graphs(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) -> Parts:
+    if kind.flat or (kind.verified and kind.takes("graph")):
+        raise Unsuited("its parameters belong to one graph, and this task has many")
+    make, width = _maker(kind, recipe, layout, ends=False), recipe.width
+    encoder = [Embedded(layout.inputs, layout.categories, width), Dropout(recipe.input_dropout)]
+    body = skeletons.residual if recipe.residual else skeletons.layered
+    between = recipe.activation, recipe.norm, lambda: Dropout(recipe.dropout)
+    blocks = body(make, width, recipe.depth, *between)
+    return encoder, blocks, [Pool(recipe.pool), Head(width, layout.outputs)]
 
 
 def stages_of(recipe: Recipe) -> list[Stage]:
@@ -166,7 +194,12 @@ def _on_signals(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) ->
 
 
 # By `Task.readout`, each with the axis of the input on which the vertices lie.
-READOUTS = {"vertex": (_on_vertices, 0), "flatten": (_on_signals, 1)}
+READOUTS = {
+    "vertex": (_on_vertices, 0),
+    "flatten": (_on_signals, 1),
+    "pool": (_on_graphs, 0),
+    "pair": (_on_pairs, 0),
+}
 
 
 def _coarsened(graph: Graph, halvings: int, seed: int) -> Any:

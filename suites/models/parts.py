@@ -39,6 +39,16 @@ def _last_described(graph: Graph, reads: str) -> list[Any]:
     return []
 
 
+def _one_hot(codes: Tensor, sizes: tuple[int, ...]) -> Tensor:
+    """A code that is out of range has no 1. A column of size 0 stays as it is."""
+    columns = codes.reshape(len(codes), len(sizes)).split(1, 1)
+    blocks = [
+        column == torch.arange(size, device=codes.device) if size else column
+        for column, size in zip(columns, sizes, strict=True)
+    ]
+    return torch.cat([block.float() for block in blocks], 1)
+
+
 class OnBatch(nn.Module):
     """A part that is called as `part(x, batch)`. Any other is called on x alone."""
 
@@ -53,10 +63,12 @@ class Network(nn.Sequential):
     """An encoder, blocks and a readout, numbered as one sequence in the state dict.
 
     After the first `encoder` parts, `batch.x` is their output: the x₀ that a block may read.
-    `vertex_axis` is that of the input.
+    `vertex_axis` is that of the input. Where the arcs have `arc_categories`, the layers get those
+    columns one-hot, so that each layer's own linear map of them is an embedding.
     """
 
     encoder, vertex_axis = 0, 0
+    arc_categories: tuple[int, ...] = ()
 
     def forward(  # type: ignore[override]
         self,
@@ -64,10 +76,14 @@ class Network(nn.Sequential):
         graph: Graph | Tensor,
         edge_attr: Tensor | None = None,
         rows: Tensor | None = None,
+        *,
+        batch: Tensor | None = None,
     ) -> Tensor:
-        """The outputs for `rows`, or for all. `graph` may be PyG's `edge_index`."""
+        """The outputs for `rows`, or for all. `graph` may be PyG's `edge_index`, with `batch`."""
+        if self.arc_categories and edge_attr is not None:
+            edge_attr = _one_hot(edge_attr, self.arc_categories)
         if isinstance(graph, Tensor):
-            edge_index, graph = graph, Graph(graph, x.shape[self.vertex_axis])
+            edge_index, graph = graph, Graph(graph, x.shape[self.vertex_axis], parts=batch)
             if edge_attr is not None:
                 edge_attr = edge_attr.new_tensor(on_arcs(edge_index.cpu(), edge_attr.cpu()))
         parts = list(self)
@@ -78,13 +94,6 @@ class Network(nn.Sequential):
 class Skip(nn.Sequential, OnBatch):
     def forward(self, x: Tensor, batch: Batch) -> Tensor:  # type: ignore[override]
         return x + _through(self, x, batch)
-
-
-class Rows(OnBatch):
-    """The readout of a vertex task."""
-
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
-        return x if batch.rows is None else x.index_select(0, batch.rows)
 
 
 class Head(nn.Linear):
@@ -115,6 +124,9 @@ class Placed(OnBatch):
     def decayed(self, which: str) -> Iterable[Any]:
         """Its parameters that `decay_on` means by "theta" or by "dense"."""
         raise NotImplementedError
+
+    def forget(self) -> None:
+        """Drop what it keeps of the last batch."""
 
 
 class OnGraph(Placed):
@@ -155,6 +167,9 @@ class OnArcs(Placed):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_last": ()}
+
+    def forget(self) -> None:
+        self._last = ()
 
     def bound(self, graph: Graph | None, edge_attr: Tensor | None, like: Tensor) -> nn.Module:
         """The module, to be called on x alone."""

@@ -16,7 +16,8 @@ _PLAIN = bool | int | float | str
 def idle(kind: Constructor, recipe: Recipe, readout: str, implementation: str) -> dict[str, str]:
     """The reason for each setting, or option of the layer, that changes nothing."""
     signals, stages = readout == "flatten", [stage.kind for stage in stages_of(recipe)]
-    stacked = not signals and not recipe.residual and not kind.in_the_middle
+    whole = readout in ("vertex", "pair")
+    stacked = whole and not recipe.residual and not kind.in_the_middle
     filters = stages.count("GC") + stages.count("C")
     used = filter_of(kind, stages_of(recipe))
     keywords = {*FOR_LAYER, *(OPTION + keyword for keyword in kind.options)}
@@ -26,9 +27,12 @@ def idle(kind: Constructor, recipe: Recipe, readout: str, implementation: str) -
         (signals and not stages, "the network is its head alone", "width activation"),
         (signals and "FC" not in stages, "on signals it follows FC stages, and there is none",
          "dropout"),
-        (not signals, "on vertices each step takes every training row", "batch"),
+        (whole, "on vertices each step takes every training row", "batch"),
+        (readout != "pool", "it is for whole graphs", "pool"),
+        (readout == "pool" and not recipe.depth and not recipe.residual,
+         "the network has no layer", "norm activation dropout"),
         (stacked and recipe.depth == 1, "the network has one layer",
-         "norm activation dropout" + " width" * (not kind.follows_width)),
+         "norm activation dropout" + " width" * (not kind.follows_width and readout != "pair")),
         (recipe.depth < 2, "no layer comes before the last", "graph_layers"),
         (stacked and (recipe.depth == 1 or recipe.graph_layers == "last") and kind.verified
          and kind.concatenates, "the last layer has one head", "heads"),

@@ -10,8 +10,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
-from torch.nn.functional import max_pool2d
+from torch.nn.functional import batch_norm, max_pool2d
 
 from suites.models.parts import Skip
 from unified import Sparse
@@ -19,10 +20,21 @@ from unified.kernels.dropout import dropout
 
 Make = Callable[[int, int], nn.Module]
 ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "gelu": nn.GELU}
+
+
+class BatchNorm(nn.BatchNorm1d):
+    """A batch of one vertex, which has no variance, is normalised as in evaluation."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if len(input) > 1:
+            return super().forward(input)
+        return batch_norm(input, self.running_mean, self.running_var, self.weight, self.bias)
+
+
 NORMS: dict[str, Callable[[int], nn.Module]] = {
     "none": nn.Identity,
     "layer": nn.LayerNorm,
-    "batch": nn.BatchNorm1d,
+    "batch": BatchNorm,
 }
 
 
@@ -36,7 +48,7 @@ def stack(
     return network
 
 
-def inner(
+def layered(
     make: Make,
     width: int,
     blocks: int,
@@ -44,8 +56,8 @@ def inner(
     norm: str,
     dropout: Callable[[], nn.Module],
 ) -> list[nn.Module]:
-    """Layers of one width, to stand between a linear input and a linear output."""
-    network = [dropout()]
+    """Layers of one width, to stand between an input of that width and a linear output."""
+    network = []
     for _ in range(blocks):
         network += [make(width, width), NORMS[norm](width), ACTIVATIONS[activation](), dropout()]
     return network
@@ -66,6 +78,41 @@ def residual(
         mixing = [normalise(width), make(width, width), dropout(), act()]
         network.append(Skip(*mixing, nn.Linear(width, width), dropout()))
     return [*network, normalise(width)]
+
+
+class Embedded(nn.Module):
+    """The sum of an embedding of each column of categories, and of a linear map of the others.
+
+    A category past those that it was built for adds nothing.
+    """
+
+    coded: Tensor
+    plain: Tensor
+    sizes: Tensor
+    starts: Tensor
+
+    def __init__(self, inputs: int, categories: Sequence[int], width: int) -> None:
+        super().__init__()
+        sizes = torch.tensor(list(categories) or [0] * inputs)
+        found = {"coded": sizes.nonzero()[:, 0], "plain": (sizes == 0).nonzero()[:, 0]}
+        sizes = sizes[found["coded"]]
+        for name, value in (found | {"sizes": sizes, "starts": sizes.cumsum(0) - sizes}).items():
+            self.register_buffer(name, value, persistent=False)
+        self.linear = nn.Linear(len(self.plain), width) if len(self.plain) else None
+        self.table = nn.EmbeddingBag(int(sizes.sum()), width, mode="sum") if len(sizes) else None
+        if self.table is not None:
+            nn.init.xavier_uniform_(self.table.weight)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x, terms = x.reshape(len(x), -1), []
+        if self.linear is not None:
+            terms.append(self.linear(x[:, self.plain].to(self.linear.weight.dtype)))
+        if self.table is not None:
+            codes = x[:, self.coded].long()
+            known = (codes >= 0) & (codes < self.sizes)
+            shares = known.to(self.table.weight.dtype)
+            terms.append(self.table(codes * known + self.starts, per_sample_weights=shares))
+        return sum(terms[1:], terms[0])
 
 
 class VertexMajor(nn.Module):

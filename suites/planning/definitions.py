@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from suites.data.catalogue import HETEROPHILOUS
+from suites.data.catalogue import GENERATED, HETEROPHILOUS, MOLECULES, TU
 
 Settings = dict[str, Any]
 
@@ -15,7 +15,7 @@ class Row:
     """A model in a suite.
 
     `options` say what the model is, and hold under every recipe. `paper` is how its authors
-    trained it, with `by_dataset` on top. `published` gives percentages by source and data set.
+    trained it, with `by_dataset` on top. `published` gives scores by source and data set.
     """
 
     layer: str
@@ -193,6 +193,56 @@ HETEROPHILY = Suite(
     ),
 )  # fmt: skip
 
+ERRICA, HU = "Errica et al. 2020", "Hu et al. 2020"
+
+
+def _errica(layer: str, *figures: float, source: str = ERRICA) -> Row:
+    sets = ("nci1", "proteins", "imdb-binary", "enzymes")
+    return Row(layer, published={source: dict(zip(sets, figures, strict=False))})
+
+
+GRAPH_ROWS = {
+    "fc": Row("linear"),
+    **_plain("conv", "chebnet", "gcn", "gat", "tagcn", "sage", "gin"),
+}
+GRAPH = {
+    "depth": 3, "norm": "batch", "dropout": 0, "heads": 4, "batch": 32, "rate": 0.003,
+    "rate_decay": 0.96, "epochs": 60, "keep": "score",
+}  # fmt: skip
+GRAPHS = Suite(
+    TU,
+    {**GRAPH, "depth": 4, "pool": "sum", "batch": 128, "rate": 0.01, "rate_decay": 0.95},
+    {
+        **GRAPH_ROWS,
+        "fc": _errica("linear", 69.8, 75.8, 70.8, source=f"{ERRICA}, without edges"),
+        "sage": _errica("sage", 76.0, 73.0, 68.8, 58.2),
+        "gin": _errica("gin", 80.0, 73.3, 71.2, 59.6),
+    },
+    seeds=1,
+    splits=10,
+    notes=(
+        "The published figures are accuracies, after a grid search in each fold and up to 1,000 "
+        "epochs. Here one recipe serves every fold and model. The row fc has no edges.",
+    ),
+)
+OGB = Suite(
+    MOLECULES,
+    {
+        "depth": 5, "width": 300, "norm": "batch", "dropout": 0.5, "heads": 4, "batch": 32,
+        "rate": 0.001, "epochs": 100, "keep": "score",
+    },
+    {**GRAPH_ROWS, "gine": Row("gine", published={HU: {"molesol": 1.173, "molbace": 72.97}})},
+    notes=(
+        "OGB's GIN adds a bond's embedding to each message, so it is the row gine. Its GCN does "
+        "too, and is not the row gcn.",
+    ),
+)  # fmt: skip
+LINKS = Suite(
+    (),
+    {"width": 32, "dropout": 0, "heads": 4, "keep": "score"},
+    {**VERTEX_ROWS, "gcn": Row("gcn", published={"Kipf and Welling 2016": {"cora": 91.0}})},
+)
+
 SUITES = {
     # The rate was chosen on validation data: see reports/digits.
     "digits": Suite(("digits",), {**SIGNAL, "rate": 0.03}, SIGNAL_ROWS),
@@ -201,6 +251,14 @@ SUITES = {
     "mnist": MNIST,
     "20news": NEWS,
     "heterophilous": HETEROPHILY,
+    "graphs": GRAPHS,
+    "molecules": OGB,
+    "generated": Suite(tuple(GENERATED), {}, {}),
 }
-# For a user's own data, by task.
-OWN = {"vertex": Suite((), VERTEX, VERTEX_ROWS), "signal": Suite((), SIGNAL, SIGNAL_ROWS)}
+# By task: for a user's own data, for the generated sets, and for the links of any graph.
+OWN = {
+    "vertex": Suite((), VERTEX, VERTEX_ROWS),
+    "signal": Suite((), SIGNAL, SIGNAL_ROWS),
+    "graph": Suite((), GRAPH, {**GRAPH_ROWS, **_plain("gine")}),
+    "link": LINKS,
+}

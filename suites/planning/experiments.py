@@ -21,6 +21,12 @@ from suites.models import names
 
 FORMAT = 1
 IMPLEMENTATIONS = ("unified", "pyg")
+TASKS = ("vertex", "signal", "graph", "link")
+CHOICES = {
+    "implementation": IMPLEMENTATIONS,
+    "task": TASKS,
+    "target": ("classes", "numbers", "labels"),
+}
 # Whole numbers for which 0 means "not asked for", or "the suite's own".
 Count = int
 
@@ -43,6 +49,8 @@ class Experiment:
     device: str = "auto"
     threads: Count = 0
     data_dir: str = ""
+    task: str = ""
+    target: str = ""
     data: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
 
@@ -128,8 +136,8 @@ def _checked(key: str, value: Any) -> Any:
         raise ValueError(f"{key} must be {words.get(kind, 'a table')}, got {value!r}")
     if key in ("models", "recipe") and not value:
         raise ValueError(f"{key} is an empty list, which leaves nothing to run")
-    if key == "implementation" and value not in IMPLEMENTATIONS:
-        raise unknown(key, value, IMPLEMENTATIONS)
+    if key in CHOICES and value not in (*CHOICES[key], getattr(Experiment, key)):
+        raise unknown(key, value, CHOICES[key])
     return value
 
 
@@ -161,7 +169,8 @@ def write(path: Path, experiment: Experiment) -> None:
         return
     import tomli_w
 
-    values = {key: value for key, value in dataclasses.asdict(experiment).items() if value != {}}
+    unset = {"data": {}, "settings": {}, "task": "", "target": ""}
+    values = {k: v for k, v in dataclasses.asdict(experiment).items() if v != unset.get(k)}
     storage.write(path, tomli_w.dumps({"format": FORMAT, **values}))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,9 @@ from suites.core.recipes import OPTION, TUNED, Recipe, shown
 from suites.core.spec import Spec
 from suites.data import catalogue, controls, requests
 from suites.data.dataset import Dataset
+from suites.data.kept import as_task
 from suites.models import names, parts, registry
-from suites.planning import budgets, idle, rows
+from suites.planning import budgets, idle, rows, trivial
 from suites.planning.definitions import OWN, SUITES, Suite
 from suites.planning.experiments import Experiment
 from suites.planning.rows import Entry
@@ -31,13 +32,15 @@ MIXED = "mixed"
 
 @dataclass(frozen=True)
 class Plan:
-    """`experiment` has every default filled in. `published` and `notes` go beside the results."""
+    """`experiment` has every default filled in. What follows `specs` goes to the manifest."""
 
     experiment: Experiment
     datasets: dict[str, Dataset]
     specs: list[Spec]
     published: dict[str, list[list[Any]]]
     notes: list[str]
+    trivial: dict[str, trivial.Scores] = field(default_factory=dict)
+    beside: dict[str, list[str]] = field(default_factory=dict)
 
 
 def plan(asked: Experiment, own: Dataset | None = None) -> Plan:
@@ -46,7 +49,9 @@ def plan(asked: Experiment, own: Dataset | None = None) -> Plan:
     if asked.data or own:
         if asked.datasets or asked.suite not in ("", "own"):
             raise ValueError("name either your own data, or a suite and its data sets; not both")
-        own = own or requests.load(asked.data)
+        if asked.data and asked.target:
+            asked = dataclasses.replace(asked, data=asked.data | {"target": asked.target})
+        own = as_task(own or requests.load(asked.data), asked.task)
         name, homes = "own", {own.name: OWN[own.task]}
     else:
         name, homes = _homes(asked)
@@ -73,12 +78,12 @@ def plan(asked: Experiment, own: Dataset | None = None) -> Plan:
         },
         settings=rows.settings(asked.settings, every, homes.values()),
     )
-    if name != MIXED:
+    if name != MIXED and all(one is suite for one in homes.values()):
         repeats = {key: getattr(asked, key) or getattr(suite, key) for key in ("seeds", "splits")}
         models = list(dict.fromkeys(entry.asked for entry in every))
         experiment = dataclasses.replace(experiment, models=models, **repeats)
 
-    loaded = {key: own or catalogue.load(key, asked.data_dir or None) for key in homes}
+    loaded = {key: own or _built_in(key, asked) for key in homes}
     found = Plan(experiment, loaded, [], {}, [] if name == MIXED else list(suite.notes))
     for dataset, suite in homes.items():
         _extend(found, suite, tables[dataset], loaded[dataset])
@@ -86,6 +91,13 @@ def plan(asked: Experiment, own: Dataset | None = None) -> Plan:
     absent = [k for k, v in experiment.settings.items() if isinstance(v, dict) and k not in keys]
     found.notes.extend(f"the settings of {key} do nothing: no row has that name" for key in absent)
     return found
+
+
+def _built_in(name: str, asked: Experiment) -> Dataset:
+    data = as_task(catalogue.load(name, asked.data_dir or None), asked.task)
+    if asked.target not in ("", data.target):
+        raise ValueError(f"{name} has {data.target} to predict: --target is for your own data")
+    return data
 
 
 def _homes(asked: Experiment) -> tuple[str, dict[str, Suite]]:
@@ -107,7 +119,9 @@ def _homes(asked: Experiment) -> tuple[str, dict[str, Suite]]:
             raise unknown("data set", data, homes)
     found = {data: homes[data] for data in wanted or SUITES[name or "digits"].datasets}
     first, *others = dict.fromkeys(found.values())
-    return MIXED if others else first, {data: SUITES[home] for data, home in found.items()}
+    tasks = dict.fromkeys(found, "link") if asked.task == "link" else catalogue.GENERATED
+    suites = {data: OWN[tasks[data]] if data in tasks else SUITES[found[data]] for data in found}
+    return MIXED if others else first, suites
 
 
 def _extend(found: Plan, suite: Suite, entries: list[Entry], data: Dataset) -> None:
@@ -118,7 +132,9 @@ def _extend(found: Plan, suite: Suite, entries: list[Entry], data: Dataset) -> N
         notes += suite.notes
         if splits > len(data.stored_splits) > 0:
             notes.append(f"it comes with {(splits := len(data.stored_splits))} split(s), all used")
-    data.split(splits - 1)
+    known = trivial.survey(data, splits, experiment.test)
+    found.trivial[data.name], found.beside[data.name] = known.scores, known.beside
+    notes += known.doubts
     trying, vain = _Trying(data, experiment.budget), []
     for entry in entries:
         unused = []

@@ -30,6 +30,9 @@ def overview(comparisons: Sequence[Comparison]) -> Table | None:
                 f" ({tables.count(row, False)})" if 0 < len(row.scores) < len(row.records) else ""
             )
             cells[row.label][comparison] = tables.score(row, comparison.metric) + lost
+    for comparison in comparisons:
+        for name, floor in comparison.floors.items():
+            cells[f"({name})"][comparison] = tables.spread(floor, comparison.metric)
     columns = [
         Column(one.dataset, f"{one.recipe}, {one.metric.title} {one.metric.unit}".strip())
         for one in comparisons
@@ -39,8 +42,9 @@ def overview(comparisons: Sequence[Comparison]) -> Table | None:
         for label, scores in cells.items()
     ]
     parts = findings.listed(dict.fromkeys(one.part for one in comparisons))
-    note = f"Mean ± sd on {parts} data. Brackets give the trials that count, where some were lost."
-    return Table("All results", [MODEL, *columns], lines, [note])
+    note = f"Mean ± sd on {parts} data. Where trials were lost, it says how many count."
+    notes = [note, *[tables.TRIVIAL] * any(one.floors for one in comparisons)]
+    return Table("All results", [MODEL, *columns], lines, notes)
 
 
 def recipes(comparisons: Sequence[Comparison]) -> Iterator[Table]:

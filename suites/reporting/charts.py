@@ -127,6 +127,9 @@ def _scores(comparison: Comparison) -> Chart | None:
         keys.append(("control", {"marker": "o", "color": GREY}))
     if any(map(comparison.published, rows)):
         keys.append(("published", published))
+    for (name, floor), dashes in zip(comparison.floors.items(), ("--", ":"), strict=False):
+        keys.append((name, {"color": "black", "linewidth": 0.8, "linestyle": dashes}))
+        ax.axvline(floor.mean, **keys[-1][1])
     _legend(figure, keys)
     caption = f"Mean {comparison.score}, best first. {findings.interval(comparison)}"
     return Chart("scores", figure, caption + _cut(len(rows), len(every)))

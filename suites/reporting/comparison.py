@@ -7,7 +7,7 @@ import importlib.util
 import itertools
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -108,6 +108,7 @@ class Comparison:
     """`part` is "test" or "validation", and `metric` is the one that ranks the rows.
 
     `figures` and `notes` are the manifest's published figures, and its notes for this data set.
+    `trivial` has the metrics of each row that is no trial, on each split.
     """
 
     dataset: str
@@ -118,6 +119,8 @@ class Comparison:
     rows: list[Row]
     figures: dict[str, list[list[Any]]]
     notes: list[str]
+    trivial: dict[str, list[dict[str, float]]] = field(default_factory=dict)
+    beside: tuple[Metric, ...] = ()
 
     @property
     def title(self) -> str:
@@ -150,6 +153,19 @@ class Comparison:
         """The rows on the real graph that have a score, best first."""
         scored = [row for row in self.rows if row.estimate and not row.control]
         return sorted(scored, key=lambda row: -self.metric.sign * row.mean)
+
+    def floor(self, name: str, metric: Metric) -> Estimate | None:
+        """A trivial row's score."""
+        key = f"{self.part}_{metric.name}"
+        splits = enumerate(self.trivial[name])
+        scores = {(split, 0): metric.scale * one[key] for split, one in splits if key in one}
+        return statistics.estimate(scores, self.design) if scores else None
+
+    @cached_property
+    def floors(self) -> dict[str, Estimate]:
+        """The trivial rows that have a score by the ranking metric, best first."""
+        found = [(name, one) for name in self.trivial if (one := self.floor(name, self.metric))]
+        return dict(sorted(found, key=lambda item: -self.metric.sign * item[1].mean))
 
     @cached_property
     def pairs(self) -> list[Difference]:
@@ -222,13 +238,29 @@ def compare(records: Iterable[Record], manifest: Manifest) -> list[Comparison]:
         others = tuple(f"{other}: " for other in datasets - {dataset})
         notes = [note for note in manifest.notes if not note.startswith(others)]
         part = "test" if test else "validation"
-        scores = {name for record in some for name in record.metrics}
+        trivial = manifest.trivial.get(dataset, {})
+        measured = [*(record.metrics for record in some), *itertools.chain(*trivial.values())]
+        scores = {name for one in measured for name in one}
         metric, *_ = *metrics.present(scores, part), metrics.METRICS["accuracy"]
+        beside = [metrics.METRICS[name] for name in manifest.beside.get(dataset, ())]
+        metric = _sized(metric, measured, part)
         rows = _rows(some, part, metric, design := _design(some, part, metric))
-        found.append(
-            Comparison(dataset, recipe, part, metric, design, rows, manifest.published, notes)
+        others_shown = tuple(
+            replace(one, size=metric.size) for one in beside if one.name != metric.name
         )
+        found.append(
+            Comparison(
+                dataset, recipe, part, metric, design, rows, manifest.published, notes, trivial,
+                others_shown,
+            )
+        )  # fmt: skip
     return found
+
+
+def _sized(metric: Metric, measured: list[dict[str, float]], part: str) -> Metric:
+    """An error is shown with the digits that the smallest needs, in whatever units it has."""
+    errors = [size for one in measured if (size := one.get(f"{part}_{metric.name}", 0)) > 0]
+    return metric if metric.share or not errors else replace(metric, size=min(errors))
 
 
 def slugs(comparisons: Sequence[Comparison]) -> dict[Comparison, str]:

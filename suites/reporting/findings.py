@@ -46,7 +46,19 @@ def unfinished(records: Iterable[Record], manifest: Manifest) -> str:
 
 
 def finding(comparison: Comparison) -> str:
-    return " ".join(filter(None, [_models(comparison), _controls(comparison)]))
+    return " ".join(filter(None, [_models(comparison), _floor(comparison), _controls(comparison)]))
+
+
+def _floor(comparison: Comparison) -> str:
+    """Who does no better, on average, than the best row that needs no training."""
+    if not (comparison.floors and (rows := comparison.ranked)):
+        return ""
+    (name, floor), metric = next(iter(comparison.floors.items())), comparison.metric
+    behind = [row.label for row in rows if metric.sign * (row.mean - floor.mean) < 1e-9]
+    trivial = f"the trivial score ({name}: {metric.shown(floor.mean)}{metric.unit})"
+    if len(behind) == len(rows):
+        return f"No model beats {trivial}."
+    return f"Not better than {trivial}: {_some(behind, len(rows), 'models')}." if behind else ""
 
 
 def _models(comparison: Comparison) -> str:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from suites.core import metrics
 from suites.core.metrics import Metric
-from suites.core.records import OUTSIDE, UNVERIFIED, Record
+from suites.core.records import NO_ARC_FEATURES, OUTSIDE, UNVERIFIED, Record
 from suites.reporting import findings
 from suites.reporting.comparison import Comparison, Difference, Row
 from suites.reporting.statistics import Estimate
@@ -62,12 +62,15 @@ INTERVAL = Column(findings.CONFIDENCE, "interval", spare=2)
 OURS = Column("ours −", "publ.")
 LAYERS, HEAD = Column("layer", "params"), Column("head", "params")
 ERROR = Column("equiv.", "error")
+ARCS = Column("edge", "features", text=True)
+TRIVIAL = "A row in brackets is no trial: it is the score to beat, and needs no training."
 
 
 def results(comparison: Comparison) -> Table:
     """The main table. A column that would be empty is left out."""
     rows, metric = comparison.rows, comparison.metric
     scored = Column(comparison.part, f"{metric.title} {metric.unit}".strip())
+    beside = {Column(one.title, one.unit): one for one in comparison.beside}
     gap, cited = _gap_column(metric), Column("published", metric.unit)
     sources = list(dict.fromkeys(by for row in rows for _, by in comparison.published(row)))
     gaps = {pair.second: pair for pair in [*comparison.against_best, *comparison.controls]}
@@ -96,6 +99,8 @@ def results(comparison: Comparison) -> Table:
         cells = {
             MODEL: row.label,
             scored: score(row, metric),
+            **{column: _mean(row, one, comparison.part) for column, one in beside.items()},
+            ARCS: "ignored" * (NO_ARC_FEATURES in notes),
             repeats: count(row, comparison.design.across_splits),
             INTERVAL: _interval(row.estimate, metric.shown, *metric.bounds),
             gap: _gap(gaps[row], metric) if row in gaps else "",
@@ -105,9 +110,14 @@ def results(comparison: Comparison) -> Table:
             ERROR: f"{max(errors):.0e}" if errors else unchecked,
         }
         found += [(one, "") for one in (cells, *published[1:])]
+    for name, floor in comparison.floors.items():
+        others = {column: comparison.floor(name, one) for column, one in beside.items()}
+        cells = {column: beside[column].shown(one.mean) for column, one in others.items() if one}
+        found.append(({MODEL: f"({name})", scored: spread(floor, metric), **cells}, ""))
 
-    order = [MODEL, scored, repeats, INTERVAL, gap, cited, OURS, LAYERS, HEAD, Column("K")]
-    columns = [c for c in (*order, *times, ERROR) if any(cells.get(c) for cells, _ in found)]
+    order = [MODEL, scored, *beside, repeats, INTERVAL, gap, cited, OURS, ARCS, LAYERS, HEAD]
+    order += [Column("K"), *times, ERROR]
+    columns = [column for column in order if any(cells.get(column) for cells, _ in found)]
     lines = [
         Line([cells.get(column, "") for column in columns[: 2 if reason else None]], reason)
         for cells, reason in found
@@ -132,7 +142,16 @@ def score(row: Row, metric: Metric) -> str:
     """Mean ± sd, or else what became of the trials."""
     if (estimate := row.estimate) is None:
         return ", ".join(dict.fromkeys(r.status.replace("ok", "none") for r in row.records))
+    return spread(estimate, metric)
+
+
+def spread(estimate: Estimate, metric: Metric) -> str:
     return " ± ".join(metric.shown(one) for one in (estimate.mean, estimate.sd) if one is not None)
+
+
+def _mean(row: Row, metric: Metric, part: str) -> str:
+    values = row.values(f"{part}_{metric.name}")
+    return metric.shown(metric.scale * statistics.fmean(values)) if values else ""
 
 
 def _interval(
@@ -211,6 +230,10 @@ def _legend(comparison: Comparison, columns: list[Column], sources: list[str]) -
         )
     if any(row.estimate for row in comparison.rows):
         yield findings.coverage(comparison)
+    if comparison.floors:
+        yield TRIVIAL
+    if any(one.name == "balanced_accuracy" for one in comparison.beside):
+        yield "Balanced: the mean of each class's accuracy, since one class has most of the rows."
     if _gap_column(comparison.metric) in columns:
         yield _gap_legend(comparison)
     if comparison.recipes_differ:
@@ -256,6 +279,7 @@ def _remarks(comparison: Comparison) -> Iterator[str]:
             checked = [note for check in record.equivalence for note in check["notes"]]
             for note in [*record.notes, *checked]:
                 said[note][row.model] = None
+    said.pop(NO_ARC_FEATURES, None)  # it has a column
     yield from (f"{findings.listed(models)}: {_sentence(note)}" for note, models in said.items())
     yield from map(_sentence, comparison.notes)
 
@@ -263,9 +287,8 @@ def _remarks(comparison: Comparison) -> Iterator[str]:
 def _other_score(row: Row, comparison: Comparison) -> str:
     part = comparison.part
     for metric in metrics.present({name for r in row.records for name in r.metrics}, part):
-        if metric is not comparison.metric:
-            mean = metric.scale * statistics.fmean(row.values(f"{part}_{metric.name}"))
-            return f"; mean {metric.title} {metric.shown(mean)}{metric.unit}"
+        if metric.name != comparison.metric.name:
+            return f"; mean {metric.title} {_mean(row, metric, part)}{metric.unit}"
     return ""
 
 

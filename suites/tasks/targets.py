@@ -2,43 +2,105 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+import abc
+from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
+import pandas as pd
+import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from suites.core.metrics import METRICS, Metric, margin
+from suites.core.metrics import METRICS, Metric, errors, margin
 from suites.data.dataset import NO_LABEL, Dataset
+from suites.data.own.wording import listed
+
+# Where one class has more of the rows than this, accuracy alone would flatter.
+SKEWED = 0.6
 
 
-class Target(Protocol):
-    """Made from a data set. `names` has one for each of a network's outputs."""
+class Target(abc.ABC):
+    """Made from a data set and its training rows, whose labels alone it may learn from.
 
-    names: tuple[str, ...]
+    `names` has one for each of a network's outputs. Of the `metrics`, a table shows the first and
+    those `beside` it. `units` is [2, outputs]: each one's centre and spread, if it has any.
+    """
+
+    # The name of the row that knows nothing but the training labels.
+    trivial: ClassVar[str]
     metrics: list[Metric]
+    units: Tensor | None = None
 
-    def __init__(self, data: Dataset) -> None: ...
+    def __init__(self, data: Dataset, train: np.ndarray) -> None:
+        self.names, self.seen = data.classes, data.labels[train]
 
+    @property
+    def beside(self) -> list[Metric]:
+        return self.metrics[1:]
+
+    @abc.abstractmethod
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor: ...
+
+    @abc.abstractmethod
+    def guess(self) -> np.ndarray:
+        """The trivial row's outputs, which are the same for every row."""
 
     def compact(self, outputs: Tensor, target: Tensor) -> dict[str, np.ndarray]:
         """As little as scores these rows again, by every metric."""
+        return {"target": target.cpu().numpy(), "outputs": outputs.cpu().numpy()}
 
     def fault(self, outputs: Tensor, target: Tensor) -> str:
         """If the network has learnt nothing, what it gave every row."""
+        return "the same output" * (len(outputs) > 1 and bool((outputs == outputs[0]).all()))
 
+    def doubts(self, target: np.ndarray, part: str) -> Iterator[str]:
+        """What would make a score on these rows mislead."""
+        if unseen := self._named(np.isnan(self.seen).all(0) & ~np.isnan(target).all(0)):
+            yield f"no training row has a value of {unseen}"
+
+    @abc.abstractmethod
     def columns(self, outputs: Tensor, target: np.ndarray, fitted: bool) -> dict[str, np.ndarray]:
         """For a table of predictions. The outputs were `fitted` to `loss`, or else are scores."""
 
+    def _named(self, marked: np.ndarray) -> str:
+        return listed(name for name, mark in zip(self.names, marked, strict=True) if mark)
 
-class Classes:
+    def _each(self, **tables: np.ndarray) -> dict[str, np.ndarray]:
+        """A column for each output of each of these [rows, outputs]."""
+        return {
+            f"{kind}_{name}": column
+            for kind, table in tables.items()
+            for name, column in zip(self.names, table.T, strict=True)
+        }
+
+
+class Classes(Target):
     """One class for each row."""
 
-    def __init__(self, data: Dataset) -> None:
-        self.names = data.classes
-        wanted = ("auc", "accuracy", "ap") if len(self.names) == 2 else ("accuracy",)
-        self.metrics = [METRICS[name] for name in wanted]
+    trivial = "majority class"
+
+    def __init__(self, data: Dataset, train: np.ndarray) -> None:
+        super().__init__(data, train)
+        self._by_auc = len(self.names) == 2 and not data.by_accuracy
+        wanted = ("auc", "accuracy", "ap") if self._by_auc else ("accuracy",)
+        self.metrics = [METRICS[name] for name in (*wanted, "balanced_accuracy")]
+
+    @property
+    def beside(self) -> list[Metric]:
+        if self._by_auc:
+            return [METRICS["accuracy"]]
+        return self.metrics[1:] if self.guess().max() > SKEWED else []
+
+    def guess(self) -> np.ndarray:
+        return np.bincount(self.seen, minlength=len(self.names)) / len(self.seen)
+
+    def doubts(self, target: np.ndarray, part: str) -> Iterator[str]:
+        here = np.bincount(target, minlength=len(self.names)) > 0
+        if here.sum() == 1:
+            yield f"every {part} row has the class {self._named(here)}, so its score says little"
+        if unseen := self._named(here & (self.guess() == 0)):
+            yield f"no training row has the class {unseen}, so those {part} rows can't be right"
 
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
         return cross_entropy(outputs, target)
@@ -58,9 +120,76 @@ class Classes:
         return {
             "label": np.where(target == NO_LABEL, "", names[target]),
             "predicted": names[outputs.argmax(1).numpy()],
-            **{f"{kind}_{name}": v for name, v in zip(self.names, values.numpy().T, strict=True)},
+            **self._each(**{kind: values.numpy()}),
         }
 
 
+class Numbers(Target):
+    """A network's last part puts its outputs in the target's units. The loss takes them out."""
+
+    trivial = "mean"
+    units: Tensor
+
+    def __init__(self, data: Dataset, train: np.ndarray) -> None:
+        super().__init__(data, train)
+        self.metrics, seen = [METRICS["rmse"], METRICS["mae"]], pd.DataFrame(self.seen)
+        spread = seen.std(ddof=0).where(seen.max() > seen.min(), 1.0)
+        self.units = torch.tensor(np.stack([seen.mean().fillna(0), spread]))
+
+    def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
+        self.units = self.units.to(outputs.device)
+        error, known = errors(outputs, target)
+        return (error / self.units[1]).square().sum() / known.sum()
+
+    def guess(self) -> np.ndarray:
+        return self.units[0].cpu().numpy()
+
+    def columns(self, outputs: Tensor, target: np.ndarray, fitted: bool) -> dict[str, np.ndarray]:
+        return self._each(value=target, predicted=outputs.numpy())
+
+
+class Labels(Target):
+    """Several for each row, each of them 0, 1 or a gap. An output is a logit."""
+
+    trivial = "label frequency"
+
+    def __init__(self, data: Dataset, train: np.ndarray) -> None:
+        super().__init__(data, train)
+        self.metrics = [METRICS["auc"], METRICS["ap"]]
+
+    def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
+        known, truth = ~target.isnan(), target.nan_to_num().to(outputs.dtype)
+        each = binary_cross_entropy_with_logits(outputs, truth, reduction="none")
+        return (each * known).sum() / known.sum()
+
+    def guess(self) -> np.ndarray:
+        return pd.DataFrame(self.seen).mean().fillna(0).to_numpy()
+
+    def compact(self, outputs: Tensor, target: Tensor) -> dict[str, np.ndarray]:
+        return super().compact(outputs, target.half())
+
+    def doubts(self, target: np.ndarray, part: str) -> Iterator[str]:
+        yield from super().doubts(target, part)
+        if flat := self._named(~((target == 0).any(0) & (target == 1).any(0))):
+            yield f"the {part} rows lack a 0 or a 1 of {flat}, which the scores so leave out"
+
+    def columns(self, outputs: Tensor, target: np.ndarray, fitted: bool) -> dict[str, np.ndarray]:
+        given = np.where(np.isnan(target), "", np.where(target == 1, "1", "0")).astype(object)
+        return self._each(label=given, probability=outputs.sigmoid().numpy())
+
+
+class Linked(Labels):
+    """The one label of a pair of vertices."""
+
+    def __init__(self, data: Dataset, train: np.ndarray) -> None:
+        super().__init__(data, train)
+        self.metrics.append(METRICS["mrr"])
+
+
 # By `Dataset.target`.
-TARGETS: dict[str, type[Target]] = {"classes": Classes}
+TARGETS: dict[str, type[Target]] = {
+    "classes": Classes,
+    "numbers": Numbers,
+    "labels": Labels,
+    "links": Linked,
+}

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from suites.core.batch import Batch, Layout
 from suites.data.dataset import Dataset, arc_types, is_weighted
-from suites.tasks.targets import TARGETS
+from suites.tasks.targets import TARGETS, Target
 
 
 class Task(abc.ABC):
@@ -39,27 +39,42 @@ class Task(abc.ABC):
     ) -> None:
         none = np.empty(0, np.int64)
         train, validation, test = (none, none, none) if split is None else data.split(split)
+        self.target, self.graph = TARGETS[data.target](data, train), data.graph
         if refit:
             train, validation = np.concatenate([train, validation]), none
         parts = {"train": train, "validation": validation, "test": test}
         self.rows = {part: torch.tensor(rows, device=device) for part, rows in parts.items()}
-        self.target, self.graph = TARGETS[data.target](data), data.graph
         known, labels = np.concatenate([train, validation]), np.full_like(data.labels, -1)
         labels[known] = data.labels[known]
         self.labels = torch.tensor(labels, device=device)
         self.size = min(batch, len(train)) or batch
         self.x = self._features(data, device, dense)
         self.edge_attr = None if data.edge_attr is None else tensor(data.edge_attr, device)
+        self._index(data, device)
+
+    def _index(self, data: Dataset, device: str) -> None:  # noqa: B027
+        """Keep whatever else `batch` needs of the data."""
+
+    @classmethod
+    def at(cls, data: Dataset, split: int) -> Dataset:
+        """The data as the trials of that split may see it."""
+        return data
+
+    @classmethod
+    def trivial(cls, data: Dataset, target: Target, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """The outputs for these rows of what needs no training, by its name in a table."""
+        return {target.trivial: np.tile(target.guess(), (len(rows), 1))}
 
     @classmethod
     def layout(cls, data: Dataset) -> Layout:
-        outputs = len(TARGETS[data.target](data).names)
-        on_arcs = (
-            int(is_weighted(data.graph)) if data.edge_attr is None else data.edge_attr.shape[1]
-        )
-        inputs = data.features.shape[1]
-        sizes = inputs, outputs, data.graph, data.shape, on_arcs, arc_types(data.edge_attr)
-        return Layout(data.name, cls.readout, *sizes)
+        if kinds := data.arc_categories:
+            on_arcs = sum(max(size, 1) for size in kinds), kinds[0] * (len(kinds) == 1)
+        elif data.edge_attr is not None:
+            on_arcs = data.edge_attr.shape[1], arc_types(data.edge_attr)
+        else:
+            on_arcs = int(is_weighted(data.graph)), 0
+        sizes = data.features.shape[1], len(data.classes), data.graph, data.shape, *on_arcs
+        return Layout(data.name, cls.readout, *sizes, data.target, data.categories, kinds)
 
     def _features(self, data: Dataset, device: str, dense: bool) -> Any:
         return tensor(data.features, device)

@@ -22,8 +22,13 @@ def measure(
     """The figures, and a note for each that could not be had. This goes on training the network."""
     rows, device = task.batches("train")[0], setup.spec.device
 
+    def release() -> None:
+        network.train().zero_grad()
+        for part in () if task.static else parts.placed(network):
+            part.forget()
+
     def held() -> float:
-        return peak_mib(partial(step.eager, rows), device, network.train().zero_grad)
+        return peak_mib(partial(step.eager, rows), device, release)
 
     wanted: dict[str, tuple[str, Callable[[], float]]] = {
         "inference_ms": (
@@ -52,7 +57,7 @@ def _twin_ms(setup: Setup, ours: Network, task: Task) -> float:
         if (graph := part.graph(batch))
     ]
     # A timing is not worth filling the host's memory for. Dense features pass through it.
-    features = math.prod(setup.data.features.shape)
+    features = math.prod((setup.data.features if task.static else batch.x).shape)
     needed = 4 * (4 * max(messages, default=0) + 3 * features if device == "cpu" else features)
     if needed > memory.spare() / 2:
         raise faults.Unsuited(f"it would need about {needed / 1e9:.0f} GB")

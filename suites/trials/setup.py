@@ -15,7 +15,9 @@ from suites.data import controls
 from suites.data.dataset import Dataset
 from suites.models import registry, twins
 from suites.models.parts import Network
+from suites.models.readouts import InUnits
 from suites.tasks import TASKS, Task
+from suites.tasks.targets import TARGETS, Target
 from suites.trials import randomness
 from suites.trials.step import Step, make_optimiser
 from unified.kernels.precision import true_float32
@@ -42,9 +44,14 @@ class Setup:
 
     @cached_property
     def data(self) -> Dataset:
-        """Under the trial's control."""
-        spec = self.spec
-        return controls.applied(self._given, spec.control, spec.draw << 20 | spec.seed)
+        """As the trial's split may see it, and under its control."""
+        spec, given = self.spec, self._given
+        seen = TASKS[given.task].at(given, spec.split)
+        return controls.applied(seen, spec.control, spec.draw << 20 | spec.seed)
+
+    @cached_property
+    def target(self) -> Target:
+        return TARGETS[self.data.target](self.data, self.data.split(self.spec.split).train)
 
     @property
     def layout(self) -> Layout:
@@ -59,7 +66,10 @@ class Setup:
     def network(self) -> Network:
         """Of our layers, whichever implementation trains."""
         spec = self.spec
-        return self.model.network(spec.settings, self.layout, spec.seed).to(spec.device)
+        network = self.model.network(spec.settings, self.layout, spec.seed)
+        if isinstance(last := network[-1], InUnits):
+            last.units = self.target.units
+        return network.to(spec.device)
 
     def implemented(self, ours: Network) -> Network:
         """The network that trains."""

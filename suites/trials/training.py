@@ -20,7 +20,8 @@ from suites.trials.step import Step, set_rate
 GPU_LOOK = 200
 # Steps that are timed; a longer run adds nothing to their median.
 TIMED = 2000
-# A cross-entropy this high means logits thousands apart. Adam can stay finite there for ever.
+# A loss this high means logits, or errors in units of the target's spread, in the thousands. Adam
+# can stay finite there for ever.
 RUNAWAY = 1e6
 
 Progress = Callable[[float], None]
@@ -143,9 +144,9 @@ class Training:
 
 
 def _merit(values: dict[str, Tensor]) -> Tensor:
-    """By the ranking metric or, where that is undefined, by the next."""
+    """By the ranking metric or, where that is undefined, by the next, and last by the loss."""
     found = metrics.present(values, "validation")
     best, *others = (metric.sign * values[f"validation_{metric.name}"] for metric in found)
-    for other in others:
+    for other in (*others, -values["validation_loss"]):
         best = torch.where(best.isnan(), other, best)
     return best

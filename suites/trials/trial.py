@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from suites.core import faults, machine, memory
-from suites.core.records import Record
+from suites.core.records import NO_ARC_FEATURES, Record
 from suites.core.spec import Spec
 from suites.data.dataset import Dataset
 from suites.models import parts
@@ -94,7 +94,8 @@ def run_trial(
         raise
     except faults.ANY as error:
         return Outcome(_raised(spec, error))
-    sizes = {f"{part}_rows": len(rows) for part, rows in data.split(spec.split)._asdict().items()}
+    split = setup.data.split(spec.split)
+    sizes = {f"{part}_rows": len(rows) for part, rows in split._asdict().items()}
     found.metrics = {k: v for k, v in (found.metrics | sizes).items() if _finite(v) is not None}
     found.environment = machine.environment(spec.device) | found.environment
     fields: dict[str, Any] = vars(found) | {"settings": setup.settings}
@@ -134,6 +135,8 @@ def _train(
         notes=[*sorted(use.notes), *filter(None, [step.note, setup.model.caveat, *slow])],
         environment={"backend": use.name, "captured": "yes" if step.captured else "no"},
     )
+    if _ignores_arc_features(setup, ours):
+        found.notes.append(NO_ARC_FEATURES)
     if run.diverged:
         reason = f"the loss was not finite, or over {training.RUNAWAY:g}, in epoch {run.epochs}"
         return dataclasses.replace(found, status="diverged", reason=reason)
@@ -148,6 +151,13 @@ def _train(
         if in_pyg and spec.settings.feature_dropout:
             found.notes.append("PyG's layer has no feature_dropout, and trained without it")
     return found
+
+
+def _ignores_arc_features(setup: Setup, network: Network) -> bool:
+    if setup.data.edge_attr is None or setup.spec.control:
+        return False
+    usable = {"features", *["types"] * bool(setup.layout.arc_types)}
+    return not any(p.reads_arc_features and p.arc_input in usable for p in parts.placed(network))
 
 
 def solved(setup: Setup) -> tuple[Network, Task, int]:

@@ -9,15 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 import torch
 
 from suites.data import structure
-from suites.data.dataset import Dataset, Split, on_arcs
-from suites.data.own import labels, limits
+from suites.data.dataset import Dataset, Split, on_arcs, strata
+from suites.data.own import labels, limits, targets
 from suites.data.own.edges import Edges
-from suites.data.own.table import Text, clean
 from suites.data.own.wording import counted, listed
 from unified import Graph
 from unified.arcs import sparse_to_scipy
@@ -33,6 +31,7 @@ def read_npz(
     directed: bool = False,
     *,
     label: str | None = None,
+    target: str | None = None,
 ) -> Dataset:
     """`edges` [E, 2], and any of `node_features`, `node_labels` and masks [splits, N].
 
@@ -65,10 +64,10 @@ def read_npz(
             f"but the vertices are 0 to {count - 1}"
         )
     graph = Edges(str(path), ends.astype(np.int32), None, count).graph(directed, notes)
-    return _dataset(name or path.stem, str(path), graph, x, y, masks, 1, notes)
+    return _dataset(name or path.stem, str(path), graph, x, y, masks, 1, notes, target)
 
 
-def from_pyg(data: Any, name: str = "data") -> Dataset:
+def from_pyg(data: Any, name: str = "data", *, target: str | None = None) -> Dataset:
     """From one graph with `edge_index` or `adj_t`, and any of `x`, `y`, `edge_weight`,
     `edge_attr` or `edge_type`, and masks.
 
@@ -77,7 +76,7 @@ def from_pyg(data: Any, name: str = "data") -> Dataset:
     from torch_geometric.data import Data
 
     if not isinstance(data, Data):
-        raise ValueError(f"expected a PyG Data of one graph, got {type(data).__name__}")
+        raise ValueError(f"expected a PyG Data, or a list of them, got {type(data).__name__}")
     notes: list[str] = []
     x, y = _array(data.x), _array(data.y)
     if x is None and "num_nodes" not in data and y is not None and y.ndim and len(y) > 1:
@@ -97,7 +96,7 @@ def from_pyg(data: Any, name: str = "data") -> Dataset:
     if others := sorted(set(data.keys()) - read):
         notes.append(f"left out the attributes {listed(others)}")
     masks = {key: _array(getattr(data, key, None)) for key in PYG_MASKS}
-    return replace(_dataset(name, name, graph, x, y, masks, 0, notes), edge_attr=edge_attr)
+    return replace(_dataset(name, name, graph, x, y, masks, 0, notes, target), edge_attr=edge_attr)
 
 
 def _arc_features(data: Any, source: str) -> np.ndarray | None:
@@ -152,19 +151,20 @@ def _dataset(
     masks: dict[str, np.ndarray | None],
     vertex_axis: int,
     notes: list[str],
+    target: str | None,
 ) -> Dataset:
     count = graph.num_vertices
     empty = x is None or 0 in x.shape
     x = structure.of_one_graph(graph, notes) if empty else checked_features(x, count, holder)
-    numbers, classes = (
-        labels.unlabelled(count, notes) if y is None else _labels(y, count, holder, notes)
-    )
+    found = targets.of_array(y, count, holder, notes, target)
     splits: tuple[Split, ...] = ()
     if any(mask is not None for mask in masks.values()):
-        splits = labels.stored(_masks(masks, count, vertex_axis, holder), numbers, holder, notes)
+        marked = _masks(masks, count, vertex_axis, holder)
+        splits = labels.stored(marked, strata(found.labels), holder, notes)
     return Dataset(
-        name, "vertex", graph, x, numbers, classes, splits, notes=tuple(notes), structural=empty
-    )
+        name, "vertex", graph, x, **found._asdict(), stored_splits=splits, notes=tuple(notes),
+        structural=empty,
+    )  # fmt: skip
 
 
 def checked_features(x: Any, count: int, holder: str) -> np.ndarray | sp.csr_array:
@@ -184,22 +184,6 @@ def checked_features(x: Any, count: int, holder: str) -> np.ndarray | sp.csr_arr
     if len(bad):
         raise ValueError(f"{holder}: vertex {bad[0]} has a feature that is not a finite float32")
     return x
-
-
-def _labels(y: np.ndarray, count: int, holder: str, notes: list[str]) -> labels.Labels:
-    """A negative number or NaN is no label."""
-    if y.shape not in ((count,), (count, 1)):
-        raise ValueError(
-            f"{holder}: the labels must be one class for each of the {count:,} vertices, "
-            f"got shape {list(y.shape)}"
-        )
-    y = y.ravel()
-    if y.dtype.kind in "if":
-        if (bad := np.isinf(y) | (y > np.floor(y))).any():
-            raise ValueError(f"{holder}: vertex {bad.argmax()} has {y[bad][0]}, which is no class")
-        y = np.where(y >= 0, y, np.nan)
-    codes, values = pd.factorize(y.astype(str) if y.dtype.kind == "S" else y, use_na_sentinel=False)
-    return labels.encode(Text(codes, values.astype(object)).map(clean), holder, notes)
 
 
 def _masks(

@@ -109,14 +109,14 @@ def stored(
     """Splits from masks [splits, 3, rows]. Training rows stand in for missing validation rows."""
     if len(shared := np.argwhere(masks.sum(1) > 1)):
         number, row = shared[0]
-        raise ValueError(f"{holder}: vertex {row} is in two parts of split {number}")
+        raise ValueError(f"{holder}: row {row} is in two parts of split {number}")
     labelled = labels != NO_LABEL
     if not labelled.any():
         return ()
     splits, carved = [], False
     for number, parts in enumerate(masks & labelled):
         split = Split(*map(np.flatnonzero, parts))
-        if not len(split.train) or not len(split.test):
+        if not len(split.train) or not len(split.test) + len(split.validation):
             raise ValueError(f"{holder}: split {number} needs labelled rows to train and to test")
         if not len(split.validation):
             inner = stratified(np.where(parts[0], labels, NO_LABEL), number, (HELD_OUT[0], 0))

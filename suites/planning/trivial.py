@@ -1,0 +1,48 @@
+"""What is known of a data set before any trial: the scores to beat, and what would mislead."""
+
+from __future__ import annotations
+
+import collections
+import math
+from typing import NamedTuple
+
+import torch
+
+from suites.data.dataset import Dataset
+from suites.tasks import TASKS
+from suites.tasks.targets import TARGETS
+
+# By trivial row, the metrics on each split.
+Scores = dict[str, list[dict[str, float]]]
+
+
+class Survey(NamedTuple):
+    scores: Scores
+    beside: list[str]
+    doubts: list[str]
+
+
+def survey(whole: Dataset, splits: int, test: bool) -> Survey:
+    """Of the part that the run scores. Without `test`, no test label is read."""
+    kind, part = TASKS[whole.task], "test" if test else "validation"
+    scores: Scores = collections.defaultdict(list)
+    doubts = collections.defaultdict(list)
+    for number in reversed(range(splits)):  # too many are refused at once
+        split = (data := kind.at(whole, number)).split(number)
+        if not len(rows := getattr(split, part)):
+            raise ValueError(f"{data.name} has no test rows: --no-test scores on validation rows")
+        target, truth = TARGETS[data.target](data, split.train), data.labels[rows]
+        for name, outputs in kind.trivial(data, target, rows).items():
+            given = torch.tensor(outputs), torch.tensor(truth)
+            found = {f"{part}_{one.name}": float(one.score(*given)) for one in target.metrics}
+            scores[name].insert(0, {key: v for key, v in found.items() if math.isfinite(v)})
+        for doubt in target.doubts(truth, part):
+            doubts[doubt].append(number)
+    said = [f"warning: {doubt}{_which(numbers, splits)}" for doubt, numbers in doubts.items()]
+    return Survey(dict(scores), [metric.name for metric in target.beside], said)
+
+
+def _which(numbers: list[int], splits: int) -> str:
+    if len(numbers) == splits:
+        return ""
+    return f" (split {numbers[0]})" if len(numbers) == 1 else f" ({len(numbers)} of the splits)"

@@ -1,0 +1,64 @@
+"""The rows are pairs of vertices, and the graph has the training edges alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from suites.core.batch import Batch
+from suites.data import links
+from suites.data.dataset import Dataset
+from suites.tasks.targets import Target
+from suites.tasks.vertices import Vertices
+
+# Pairs whose neighbours are compared at once.
+CHUNK = 1 << 14
+
+
+class Links(Vertices):
+    readout = "pair"
+
+    @classmethod
+    def at(cls, data: Dataset, split: int) -> Dataset:
+        return data if data.pairs is not None else links.held_out(data, split)
+
+    @classmethod
+    def trivial(cls, data: Dataset, target: Target, rows: np.ndarray) -> dict[str, np.ndarray]:
+        assert data.pairs is not None
+        a = data.graph.adjacency(weighted=False)
+        a = sp.csr_array(sp.triu(a + a.T, 1) > 0, dtype=np.float64)
+        degree = (a := a + a.T).sum(1)
+        # A common neighbour has two neighbours at least.
+        worth = np.stack([np.ones(len(degree)), 1 / np.log(degree.clip(2))], 1)
+        chunks = np.split(data.pairs[rows], range(CHUNK, len(rows), CHUNK))
+        scores = np.concatenate([(a[some[:, 0]] * a[some[:, 1]]) @ worth for some in chunks])
+        return {"common neighbours": scores[:, :1], "Adamic–Adar": scores[:, 1:]}
+
+    def _index(self, data: Dataset, device: str) -> None:
+        assert data.pairs is not None
+        self.pairs, train = torch.tensor(data.pairs, device=device), self.rows["train"]
+        self._negative = train[self.labels[train, 0] == 0]
+        self._first = self.pairs[self._negative]
+        # Held-out pairs of both kinds are kept from training alike, which so can't tell them apart.
+        others = np.delete(data.pairs, self._negative.cpu().numpy(), 0)
+        taken = np.sort(links.keys_of(others.T, data.graph.num_vertices))
+        self._taken = torch.tensor(taken, device=device)
+
+    def batches(self, part: str, generator: torch.Generator | None = None) -> Sequence[Tensor]:
+        """Each epoch has new pairs that are no edge. Where a draw is taken, the split's stands."""
+        if part == "train":
+            n, first = self.graph.num_vertices, self._first
+            drawn = torch.randint(n, first.shape, generator=generator, device=first.device)
+            keys = drawn.amin(1) * n + drawn.amax(1)
+            place = torch.searchsorted(self._taken, keys).clamp(max=len(self._taken) - 1)
+            free = (self._taken[place] != keys) & (drawn[:, 0] != drawn[:, 1])
+            # In place, where a replayed step reads them.
+            self.pairs.index_copy_(0, self._negative, torch.where(free[:, None], drawn, first))
+        return super().batches(part)
+
+    def batch(self, rows: Tensor) -> Batch:
+        return Batch(self.x, self.graph, self.edge_attr, self.pairs[rows], self.labels[rows])

@@ -17,6 +17,7 @@ SIZES = {"MORE_ARCS": ((300, 2_000), (300, 4_000)), "MORE_VERTICES": ((300, 600)
 SIZES |= {"BOTH": (400, 2_000), "SPARSE": (400, 2_000, 500), "SMALL": (100, 300)}
 # Each with its flags, the constants that are made smaller, and a piece of what it must say.
 SCRIPTS = {
+    "batches.measure": ("--out OUT", {"COUNTS": (50,), "EPOCHS": 2}, "| gine | 50 |"),
     "coarsening.measure": ("--out OUT", {"VERTICES": 400, "PAIRS": 2_000}, "µs per arc"),
     "loading.measure": ("--out OUT --edges 2000", {}, "| Matrix Market, weights |"),
     "memory.measure": ("--out OUT", SIZES, "| gat | pyg |"),

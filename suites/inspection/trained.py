@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 import warnings
@@ -112,7 +113,11 @@ class Trained:
                 f"the results say nothing of {spec.dataset!r}, which may have been in memory "
                 "alone: pass it to predict"
             )
-        return kept.load(spec.dataset, request, data_dir)
+        found = kept.load(spec.dataset, request, data_dir)
+        if request and not self._of_links and not found.matches(spec.data):
+            with contextlib.suppress(ValueError):  # it may be of a reading since corrected
+                return kept.load(spec.dataset, request | {"literal": True}, data_dir)
+        return found
 
     @cached_property
     def _origin(self) -> tuple[dict[str, Any], str]:
@@ -162,12 +167,14 @@ class Trained:
         links scores `pairs` [rows, 2] of vertices, or else those of the trial's split.
         """
         given = None if data is None else self._read(data)
-        if given and given.matches(self._spec.data):
-            self._stand_in, given = given, None
+        if known := given and given.matches(self._spec.data):
+            # With pairs it stands as it is: the trial's graph lacks the held-out edges.
+            self._stand_in, given = given, None if pairs is None else given
         # A user's module may keep something of the first graph that it met.
         network = self._built(self.network.state_dict()) if given else self.network
         given = given and self._suited(given)
-        given = given if given is None or isinstance(data, str | Dataset) else self._scaled(given)
+        if given and not (known or isinstance(data, str | Dataset)):
+            given = self._scaled(given)
         used = given or self.data
         if pairs is not None or (given and self._of_links):
             used = links.with_pairs(used, pairs)

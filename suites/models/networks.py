@@ -142,7 +142,9 @@ def filter_of(kind: Constructor, stages: list[Stage]) -> Constructor:
 
 def _on_signals(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) -> Parts:
     if recipe.residual or recipe.norm != "none" or recipe.graph_layers != "all":
-        raise ValueError(f"residual, norm and graph_layers are for vertex tasks, not {layout.name}")
+        raise ValueError(
+            f"residual, norm and graph_layers are not for signals, as {layout.name} has"
+        )
     kind = filter_of(kind, stages := stages_of(recipe))
     on_image, activation = kind.takes("shape"), skeletons.ACTIVATIONS[recipe.activation]
     shape, vertices, level, channels = layout.shape, layout.inputs, 0, 1

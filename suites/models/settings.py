@@ -23,7 +23,7 @@ def idle(kind: Constructor, recipe: Recipe, readout: str, implementation: str) -
     keywords = {*FOR_LAYER, *(OPTION + keyword for keyword in kind.options)}
     rules = [
         (recipe.network, "network sets the sizes", "depth width"),
-        (signals, "it is for vertex tasks", "residual norm graph_layers"),
+        (signals, "a network for signals has none", "residual norm graph_layers"),
         (signals and not stages, "the network is its head alone", "width activation"),
         (signals and "FC" not in stages, "on signals it follows FC stages, and there is none",
          "dropout"),

@@ -209,6 +209,7 @@ GRAPH = {
     "depth": 3, "norm": "batch", "dropout": 0, "heads": 4, "batch": 32, "rate": 0.003,
     "rate_decay": 0.96, "epochs": 60, "keep": "score",
 }  # fmt: skip
+# The pool was chosen on validation data: see reports/graphs.
 GRAPHS = Suite(
     TU,
     {**GRAPH, "depth": 4, "pool": "sum", "batch": 128, "rate": 0.01, "rate_decay": 0.95},

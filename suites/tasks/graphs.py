@@ -18,7 +18,7 @@ class Graphs(Task):
     readout = "pool"
     static = False
 
-    def _index(self, data: Dataset, device: str) -> None:
+    def _index(self, data: Dataset, train: np.ndarray, device: str) -> None:
         """Vertices and arcs both lie graph by graph, so a batch costs only its own size."""
         assert data.parts is not None
         self._ends, self._weight = data.graph.edge_index.numpy(), data.graph.weight.numpy()

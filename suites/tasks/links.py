@@ -38,13 +38,14 @@ class Links(Vertices):
         scores = np.concatenate([(a[some[:, 0]] * a[some[:, 1]]) @ worth for some in chunks])
         return {"common neighbours": scores[:, :1], "Adamic–Adar": scores[:, 1:]}
 
-    def _index(self, data: Dataset, device: str) -> None:
+    def _index(self, data: Dataset, train: np.ndarray, device: str) -> None:
         assert data.pairs is not None
-        self.pairs, train = torch.tensor(data.pairs, device=device), self.rows["train"]
-        self._negative = train[self.labels[train, 0] == 0]
+        negative = train[data.labels[train, 0] == 0]
+        self.pairs = torch.tensor(data.pairs, device=device)
+        self._negative = torch.tensor(negative, device=device)
         self._first = self.pairs[self._negative]
         # Held-out pairs of both kinds are kept from training alike, which so can't tell them apart.
-        others = np.delete(data.pairs, self._negative.cpu().numpy(), 0)
+        others = np.delete(data.pairs, negative, 0)
         taken = np.sort(links.keys_of(others.T, data.graph.num_vertices))
         self._taken = torch.tensor(taken, device=device)
 

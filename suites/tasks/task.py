@@ -50,9 +50,9 @@ class Task(abc.ABC):
         self.size = min(batch, len(train)) or batch
         self.x = self._features(data, device, dense)
         self.edge_attr = None if data.edge_attr is None else tensor(data.edge_attr, device)
-        self._index(data, device)
+        self._index(data, train, device)
 
-    def _index(self, data: Dataset, device: str) -> None:  # noqa: B027
+    def _index(self, data: Dataset, train: np.ndarray, device: str) -> None:  # noqa: B027
         """Keep whatever else `batch` needs of the data."""
 
     @classmethod

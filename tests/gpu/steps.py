@@ -63,10 +63,17 @@ def stand_in(name):
     return Dataset(name, "vertex", _graph(vertices, edges), x.tocsr(), labels, names)
 
 
+def captured(suite):
+    """Its data sets, but for those of many graphs, whose batches are cut on the host."""
+    many = [*catalogue.TU, *catalogue.MOLECULES]
+    many += [name for name, task in catalogue.GENERATED.items() if task == "graph"]
+    return [name for name in SUITES[suite].datasets if name not in many]
+
+
 def networks_of(suite, datasets=None):
     """(spec, data, network, task), once for each distinct network of the suite's recipes."""
     recipes = ["paper", "matched", *SUITES[suite].variants]
-    for name in datasets or SUITES[suite].datasets:
+    for name in datasets or captured(suite):
         data, seen = stand_in(name), set()
         asked = {"datasets": [name], "recipe": recipes, "seeds": 1, "splits": 1, "device": "cpu"}
         asked["start"] = "glorot"  # the others take seconds to draw

@@ -32,10 +32,14 @@ def strays(work):
     return watch.strays
 
 
-@pytest.mark.parametrize("suite", SUITES)
-def test_each_step_and_its_scoring_stay_on_the_device(suite):
+CASES = [(suite, name) for suite in SUITES for name in steps.captured(suite)[:1]]
+CASES += [("generated", name) for name in steps.captured("generated")[1:]]
+
+
+@pytest.mark.parametrize(("suite", "dataset"), CASES)
+def test_each_step_and_its_scoring_stay_on_the_device(suite, dataset):
     ran = 0
-    for spec, _, network, task in steps.networks_of(suite, SUITES[suite].datasets[:1]):
+    for spec, _, network, task in steps.networks_of(suite, [dataset]):
         with steps.fused_on_meta():
             assert strays(steps.step_of(spec, network, task)) == [], spec.model
 

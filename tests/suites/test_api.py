@@ -106,7 +106,7 @@ def test_what_was_done_to_the_data_comes_with_the_table(data):
         ({"models": [powers(1), powers(2)]}, "two models are called Powers"),
         ({"seed": 1}, "did you mean 'seeds'"),
         ({"suite": "citation"}, "not both"),
-        ({"data": [1, 2]}, "expected a PyG Data of one graph, got list"),
+        ({"data": [1, 2]}, "expected a PyG Data for each graph"),
     ],
 )
 def test_bad_input_is_a_value_error(data, asked, message):

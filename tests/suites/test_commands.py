@@ -139,7 +139,7 @@ def test_the_saved_experiment_reruns_from_another_folder(tmp_path, monkeypatch):
         ("--config edges.csv", ["edges.csv", "line 1"]),
         ("--set widht=3", ["unknown key 'widht'", "did you mean 'width'"]),
         ("--set gta.heads=2", ["unknown model in the settings 'gta'"]),
-        ("--set residual=true", ["for vertex tasks"]),
+        ("--set residual=true", ["not for signals"]),
         ("--models lost.py:Heat", ["no such layer file", "lost.py"]),
         ("--models my_layers.py", ["name the class too"]),
         ("--models my_layers.py:Heta", ["did you mean 'Heat'"]),

@@ -92,3 +92,19 @@ def test_help_imports_nothing_heavy():
     imported = {line.split()[-1] for line in done.stderr.splitlines()}
     assert b"suites.data.requests" in imported
     assert not imported & {b"torch", b"numpy", b"pandas", b"duckdb"}
+
+
+@pytest.mark.parametrize(
+    ("words", "title", "line"),
+    [
+        ("compounds", "graph regression", "edge features 1"),
+        ("tags", "several labels for each vertex", "other tasks --task link"),
+        ("waves", "signal regression", "samples 300"),
+        ("warmth --task link", "link prediction", "vertices 400"),
+    ],
+)
+def test_it_says_which_task_it_found(words, title, line, capsys):
+    assert cli.main(["describe", "--datasets", *words.split()]) == 0
+    first, *rest = (" ".join(one.split()) for one in capsys.readouterr().out.splitlines())
+    assert first.endswith(title)
+    assert line in rest

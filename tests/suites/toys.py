@@ -9,6 +9,7 @@ import torch
 
 from suites import cli
 from suites.core.records import Results
+from suites.data import generated
 from suites.data.dataset import Dataset
 from suites.models import networks
 from suites.models.constructors import Constructor
@@ -100,3 +101,16 @@ def pyg_data(data=None, **more):
     data = data or communities()
     x, y = torch.from_numpy(data.features), torch.from_numpy(data.labels)
     return Data(x=x, y=y, edge_index=data.graph.edge_index, **more)
+
+
+def pyg_graphs(count):
+    """With categories on their vertices and edges, and a number to predict."""
+    from torch_geometric.data import Data
+
+    data = generated.compounds("toy", None, count)
+    x, edge_attr = (torch.tensor(values).long() for values in (data.features, data.edge_attr))
+    whole = Data(x=x, edge_index=data.graph.edge_index, edge_attr=edge_attr)
+    return [
+        whole.subgraph(torch.tensor(data.parts == row)).update({"y": torch.tensor(y)})
+        for row, y in enumerate(data.labels)
+    ]

@@ -31,8 +31,8 @@ class NoGraph(Linear):
         return self.linear(x)
 
 
-class NeedsBatch(Linear):
-    def forward(self, x, edge_index, batch):
+class NeedsPositions(Linear):
+    def forward(self, x, edge_index, pos):
         return self.linear(x)
 
 

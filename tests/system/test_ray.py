@@ -125,6 +125,13 @@ def test_two_nodes_of_which_one_is_killed(shell):
     assert "needs 1 CPU(s) and a GPU" in said
 
 
+def test_graphs_and_links_on_workers_give_the_serial_results(shell):
+    line = "run --datasets compounds,friends --models gcn,gine --seeds 1 --epochs 3 --threads 1"
+    shell.thetasx(f"{line} --device cpu --no-tracking --out serial").ends()
+    shell.thetasx(f"{line} --device cpu --workers 2 --out ray").ends()
+    assert_whole(Results(shell.folder / "ray"), Results(shell.folder / "serial"))
+
+
 def assert_all_end(processes):
     # After kill -9, Ray's two agents spend 60 s trying to report it to the dead head.
     deadline = time.monotonic() + 120

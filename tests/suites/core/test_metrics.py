@@ -1,8 +1,7 @@
-import math
-
 import numpy as np
 import pytest
 import torch
+from scipy.stats import rankdata
 from sklearn import metrics as reference
 
 from suites.core.metrics import METRICS, merit
@@ -12,18 +11,20 @@ LABELS = RANDOM.integers(2, size=200)
 MARGIN = (RANDOM.normal(size=200) + LABELS).round()  # with ties
 TWO = np.stack([np.zeros(200), MARGIN], 1)
 MANY, NUMBERS = RANDOM.normal(size=(200, 5)), RANDOM.normal(size=(200, 5))
+NEGATIVE, POSITIVE = MARGIN[LABELS == 0], MARGIN[LABELS == 1]
 CASES = {
     "auc": (TWO, LABELS, reference.roc_auc_score(LABELS, MARGIN)),
     "ap": (TWO, LABELS, reference.average_precision_score(LABELS, MARGIN)),
     "accuracy": (MANY, LABELS, reference.accuracy_score(LABELS, MANY.argmax(1))),
-    "rmse": (MANY, NUMBERS, math.sqrt(reference.mean_squared_error(NUMBERS, MANY))),
+    "balanced_accuracy": (TWO, LABELS, reference.balanced_accuracy_score(LABELS, MARGIN > 0)),
+    "rmse": (MANY, NUMBERS, reference.root_mean_squared_error(NUMBERS, MANY)),
     "mae": (MANY, NUMBERS, reference.mean_absolute_error(NUMBERS, MANY)),
-    "mrr": (MANY, LABELS, reference.label_ranking_average_precision_score(np.eye(5)[LABELS], MANY)),
+    "mrr": (TWO, LABELS, np.mean([1 / rankdata(-np.r_[one, NEGATIVE])[0] for one in POSITIVE])),
 }
 
 
 @pytest.mark.parametrize("name", METRICS)
-def test_each_is_scikit_learns(name):
+def test_each_is_scikit_learns_or_scipys(name):
     outputs, target, expected = CASES[name]
     found = METRICS[name].score(torch.tensor(outputs), torch.tensor(target))
     assert float(found) == pytest.approx(expected, abs=1e-12)
@@ -32,6 +33,23 @@ def test_each_is_scikit_learns(name):
 @pytest.mark.parametrize("name", ["auc", "ap"])
 def test_a_ranking_without_positives_has_no_score(name):
     assert METRICS[name].score(torch.tensor(TWO), torch.zeros(200, dtype=torch.long)).isnan()
+
+
+def test_a_tie_is_never_a_hit():
+    given = torch.full((5, 1), 0.5), torch.tensor([[1.0], [0], [0], [0], [0]])
+    found = {name: float(METRICS[name].score(*given)) for name in ("mrr", "auc", "ap")}
+    assert found == pytest.approx({"mrr": 1 / 3, "auc": 0.5, "ap": 0.2})
+
+
+@pytest.mark.parametrize(
+    ("name", "peer"), [("auc", reference.roc_auc_score), ("ap", reference.average_precision_score)]
+)
+def test_several_labels_are_averaged_over_those_with_both_values_and_without_the_gaps(name, peer):
+    truth = np.where(np.random.default_rng(1).random((200, 5)) < 0.3, np.nan, NUMBERS > 0)
+    truth[:, 3], truth[:, 4] = 1, np.nan
+    known = ~np.isnan(truth)
+    expected = np.mean([peer(truth[known[:, k], k], MANY[known[:, k], k]) for k in range(3)])
+    assert METRICS[name].score(torch.tensor(MANY), torch.tensor(truth)) == pytest.approx(expected)
 
 
 def test_merit_follows_the_first_metric_and_its_direction():

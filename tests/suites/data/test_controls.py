@@ -24,7 +24,7 @@ def graph(request):
 
 
 def control(name, graph, seed=0):
-    return controls.CONTROLS[name](graph, seed)
+    return controls.CONTROLS[name](graph, seed, None)
 
 
 def test_no_edges_keeps_the_vertices(graph):

@@ -89,7 +89,7 @@ def test_edge_features_enter_the_id_of_those_that_read_them():
     ("model", "said"),
     [
         (module("NoGraph"), r"called as module\(x, edge_index\).*NoGraph.forward takes \(x\)"),
-        (module("NeedsBatch"), r"forward takes \(x, edge_index, batch\)"),
+        (module("NeedsPositions"), r"forward takes \(x, edge_index, pos\)"),
         (module("OneSize"), r"built as Class\(in_channels, out_channels, \*\*options\)"),
         ("pyg:GINConv", r"GINConv starts with \(nn, eps\): give a function"),
         ("pyg:ChebConv", r"'K'; --set NAME.K=… gives it"),

@@ -7,6 +7,7 @@ import pytest
 
 import suites
 from suites.core.recipes import SETTINGS
+from suites.data import generated, links
 from suites.trials import trial
 from suites.trials.setup import Setup
 from tests.suites.toys import communities, images, module, plan
@@ -17,7 +18,7 @@ OTHER = {
     "hops": 1, "heads": 4, "kernel_size": 2, "alpha": 0.6, "lambda_max": 1.3,
     "attention_dropout": 0.5, "feature_dropout": 0.5, "optimiser": "sgd", "rate": 0.1,
     "momentum": 0.5, "rate_decay": 0.5, "weight_decay": 0.3, "decay_on": "first", "epochs": 4,
-    "batch": 7,
+    "batch": 7, "pool": "max",
 }  # fmt: skip
 # These choose the skeleton, or which epoch's weights count.
 UNTRIED = {"network", "residual", "keep", "patience", "refit"}
@@ -40,6 +41,10 @@ def test_every_setting_is_tried():
         (images(), "conv", {"network": "C2-P4-FC4"}),
         (images(), "fc", {}),
         (images(), "head", {}),
+        (generated.compounds("toy", None, 20), "gat", {"depth": 2}),
+        (generated.colourings("toy", None, 20), "gcn", {"depth": 1, "norm": "none"}),
+        (links.of(communities()), "gat", {}),
+        (links.of(communities()), "gcn", {"depth": 1}),
     ],
 )
 def test_a_setting_is_listed_where_it_changes_the_losses(data, model, settings):

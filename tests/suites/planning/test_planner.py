@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from suites.core.recipes import Recipe
-from suites.data import catalogue
+from suites.data import catalogue, generated
 from suites.models import parts
 from suites.planning import planner
 from suites.planning.definitions import SUITES
@@ -20,13 +20,14 @@ def suite(monkeypatch):
 
     def planned(name, **asked):
         toy = images() if name in ("digits", "mnist", "20news") else communities(splits=10)
+        toy = generated.compounds("toy", None, 20) if name in ("graphs", "molecules") else toy
         monkeypatch.setattr(catalogue, "load", lambda name, _: dataclasses.replace(toy, name=name))
         return plan(suite=name, **asked)
 
     return planned
 
 
-@pytest.mark.parametrize("name", SUITES)
+@pytest.mark.parametrize("name", [name for name in SUITES if SUITES[name].rows])
 def test_every_row_of_every_suite_can_be_built(suite, name):
     made = suite(name, datasets=SUITES[name].datasets[:1], splits=1)
     assert [spec.model for spec in made.specs] == list(SUITES[name].rows)

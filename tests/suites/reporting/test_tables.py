@@ -1,7 +1,10 @@
 import dataclasses
 
+import pytest
+
 from suites.core.recipes import Recipe
-from suites.reporting import appendix, tables
+from suites.core.records import NO_ARC_FEATURES
+from suites.reporting import appendix, findings, tables
 from suites.reporting.comparison import compare
 from suites.tracking import views
 from tests.suites.reporting.made_up import CHECK, compared, manifest, seeds, sweep, trial
@@ -177,3 +180,33 @@ def test_a_reference_is_listed_only_if_every_layer_met_one():
         [compared([dataclasses.replace(trial("gpr"), equivalence=checks)])]
     ).lines
     assert line.cells[1] == "dense, optimised"
+
+
+def test_the_trivial_row_is_no_trial_and_the_finding_names_who_fails_to_beat_it():
+    balanced = {"metrics": {"test_balanced_accuracy": 0.4}}
+    records = [*seeds("gcn", [96, 97], **balanced), *seeds("sgc", [95, 95], **balanced)]
+    trivial = {"majority class": [{"test_accuracy": 0.95, "test_balanced_accuracy": 1 / 3}]}
+    known = {"trivial": {"cora": trivial}, "beside": {"cora": ["balanced_accuracy"]}}
+    table = tables.results(comparison := compared(records, **known))
+    assert [line.cells[:4] for line in table.lines[1:]] == [
+        ["sgc", "95.00 ± 0.00", "40.00", "2"],
+        ["(majority class)", "95.00", "33.33", ""],
+    ]
+    assert len(comparison.pairs) == 1
+    assert findings.finding(comparison).endswith("score (majority class: 95.00%): sgc.")
+    assert "No model beats the trivial" in findings.finding(compared(records[2:], **known))
+
+
+@pytest.mark.parametrize(
+    ("error", "shown"), [(1.23456, "1.235"), (123456.7, "123457"), (1.23456e-5, "0.00001235")]
+)
+def test_an_error_has_the_digits_that_its_units_need(error, shown):
+    scores = {"test_accuracy": None, "validation_accuracy": None, "test_rmse": error}
+    assert tables.results(compared(seeds("gcn", [0], metrics=scores))).lines[0].cells[1] == shown
+
+
+def test_a_row_that_ignores_edge_features_says_so():
+    blind = dataclasses.replace(trial("gcn"), notes=[NO_ARC_FEATURES])
+    table = tables.results(compared([blind, trial("gine")]))
+    column = table.columns.index(tables.ARCS)
+    assert [line.cells[column] for line in table.lines] == ["ignored", ""]

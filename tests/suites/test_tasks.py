@@ -1,0 +1,167 @@
+"""All that the harness does, on each task and target."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch_geometric.data import Batch
+
+import suites
+from suites import cli
+from suites.core.metrics import METRICS
+from suites.core.records import Results
+from suites.data import catalogue
+from suites.reporting import output
+from suites.tracking import stores, summary
+from suites.trials import checkpoints
+from suites.trials.trial import run_trial
+from tests.suites import toys
+from tests.suites.sweeping import layer, result
+
+RANKED = {
+    "warmth": "rmse", "tags": "auc", "waves": "rmse", "colourings": "auc", "compounds": "rmse",
+    "friends": "auc",
+}  # fmt: skip
+SMALL = {"seeds": 1, "epochs": 3, "depth": 2, "threads": 1, "device": "cpu"}
+each = pytest.mark.parametrize("name", catalogue.GENERATED)
+pytestmark = pytest.mark.usefixtures("scratch")
+
+
+@each
+def test_a_graph_layer_beats_the_trivial_row_and_the_model_without_edges(name):
+    model, blind = {"waves": "gat", "compounds": "gine"}.get(name, "sage"), name != "waves"
+    epochs = {"colourings": 15, "compounds": 10, "waves": 20}.get(name, 100)
+    models = [model, "fc"] if blind else [model]
+    table = suites.compare(name, models, seeds=1, epochs=epochs, threads=1, test=False)
+    (metric,) = set(table.metric)
+    assert metric == RANKED[name]
+    trivial = [one[0][f"validation_{metric}"] for one in table.attrs["trivial"][name].values()]
+    ours, *others = METRICS[metric].sign * np.array([*table.validation_score, *trivial])
+    assert ours > max(others) + 0.02 * abs(ours)
+
+
+@each
+def test_pygs_twin_follows_the_same_curve_and_both_are_checked(name):
+    asked = SMALL | {"width": 8, "dropout": 0, "input_dropout": 0, "test": False}
+    ours, theirs = (
+        suites.compare(name, "gcn,gat", implementation=one, **asked) for one in ("unified", "pyg")
+    )
+    assert list(ours.validation_loss) == pytest.approx(list(theirs.validation_loss), rel=5e-3)
+    assert ours.verified.all()
+    assert (ours.equivalence_error < 1e-5).all()
+
+
+@pytest.mark.parametrize("name", ["compounds", "friends"])
+def test_a_wrong_layer_stops_the_run(name, capsys):
+    Path("wrong.py").write_text(
+        "import unified\nclass Wrong(unified.layers.GCN):\n"
+        "    def allocation(self, x, graph):\n        return 2 * super().allocation(x, graph)\n"
+    )
+    assert cli.main(["run", "--datasets", name, "--models", "wrong.py:Wrong", *toys.QUICK]) == 1
+    assert "Nothing was trained" in capsys.readouterr().err
+
+
+@each
+def test_a_resumed_trial_equals_an_unbroken_one(name):
+    planned = toys.plan(datasets=[name], models=["gat"], width=8, dropout=0.2, **SMALL)
+    spec, data, saved = planned.specs[0], planned.datasets[name], []
+    unbroken = run_trial(spec, data, checkpoints.Checkpoint(bytes, saved.append, 0))
+    resumed = run_trial(spec, data, checkpoints.Checkpoint(lambda: saved[0], len, 60))
+    assert unbroken.record.status == "ok"
+    assert result(resumed.record) == result(unbroken.record)
+
+
+@each
+@pytest.mark.needs("optuna", "igraph", "statsmodels", "mlflow")
+def test_a_budget_tuning_controls_the_report_and_mlflow(name):
+    asked = SMALL | {"budget": 3000, "tune": 2, "controls": True, "seeds": 2, "epochs": 1}
+    table, metric = suites.compare(name, "gcn", out="out", **asked), METRICS[RANKED[name]]
+    assert list(table.status) == ["ok"] * 8
+    assert (abs(table.parameters - 3000) <= 150).all()
+    assert table.groupby("control").test_loss.first().nunique() == 4
+    assert len(Results(Path("out/tuning")).trial_ids()) == 2
+
+    page = Path("out/report.html").read_text("utf-8")
+    assert "each control against the real graph" in page
+    assert all(f"({trivial})" in page for trivial in table.attrs["trivial"][name])
+    results = Results(Path("out"))
+    assert f"test {metric.title}" in output.write(results)
+
+    if name in ("compounds", "friends"):  # a store takes seconds to make
+        tracker = stores.Tracker("", results.folder, "generated")
+        assert all(map(tracker.log, results.asked()))
+        summary.log(tracker, results)
+        runs = list(tracker.runs("tags.kind = 'trial'"))
+        assert {run.data.metrics[f"test_{metric.name}"] for run in runs} == set(table.test_score)
+
+
+@each
+@pytest.mark.parametrize("model", ["gcn", "pyg:SAGEConv"])
+def test_a_loaded_trial_and_its_stored_predictions_score_as_its_record(name, model):
+    row = suites.compare(name, model, out="out", width=8, splits=2, **SMALL).iloc[1]
+    trained, score = suites.load("out", row.trial_id), METRICS[row.metric].score
+    rows = trained.data.split(1).test
+    truth = torch.tensor(trained.data.labels[rows])
+    assert score(trained.predict()[rows], truth) == pytest.approx(row.test_score, rel=1e-5)
+    with np.load(f"out/predictions/{row.trial_id}.npz") as stored:
+        assert stored["test_rows"].tolist() == rows.tolist()
+        if "test_outputs" in stored:
+            given = (torch.tensor(stored[f"test_{key}"]) for key in ("outputs", "target"))
+            assert score(*given) == pytest.approx(row.test_score)
+
+
+@pytest.mark.parametrize(
+    ("name", "columns"),
+    [
+        ("compounds", ["id", "split", "value_energy", "predicted_energy"]),
+        ("friends", ["source", "target", "split", "label_link", "probability_link"]),
+        ("tags", ["id", "split", "label_red", "label_green", "label_blue", "probability_red"]),
+    ],
+)
+def test_predictions_as_a_table_and_pictures_of_the_trained_layers(name, columns):
+    toys.run("--datasets", name, "--models", "gcn", "--set", "depth=1")
+    assert cli.main(["predict", "--results", "out", "--out", "found.csv"]) == 0
+    table = pd.read_csv("found.csv")
+    assert list(table)[: len(columns)] == columns
+    assert {"train", "validation", "test"} <= set(table.split)
+    assert cli.main(["show", "--results", "out", "--figures", "slices", "--out", "shown"]) == 0
+    assert list(Path("shown").glob("*.png"))
+
+
+def test_a_network_of_graphs_takes_new_ones_as_a_list_or_as_pygs_batch():
+    graphs = toys.pyg_graphs(20)
+    table = suites.compare(graphs, "gine", out="out", width=8, **SMALL)
+    trained = suites.load("out", table.trial_id[0])
+    expected = trained.predict()
+    assert expected.shape == (20, 1)
+    assert 100 < expected.mean() < 400, "in the target's units"
+    torch.testing.assert_close(trained.predict(graphs[5:8]), expected[5:8])
+    torch.testing.assert_close(trained.predict(graphs[3]), expected[3:4])
+    batch = Batch.from_data_list(graphs[:4])
+    found = trained.network(batch.x, batch.edge_index, batch.edge_attr, batch=batch.batch)
+    torch.testing.assert_close(found.detach(), expected[:4])
+
+    plain = graphs[0].clone().update({"edge_attr": torch.zeros_like(graphs[0].edge_attr)})
+    torch.testing.assert_close(trained.predict([plain]), trained.predict([plain, graphs[1]])[:1])
+    with pytest.raises(ValueError, match="give a list of PyG's Data"):
+        trained.predict("warmth")
+
+
+def test_a_network_of_links_scores_any_pairs():
+    data = toys.pyg_data()
+    table = suites.compare(data, "gcn", task="link", out="out", **SMALL)
+    trained = suites.load("out", table.trial_id[0])
+    pairs = trained.data.pairs[[4, 0, 9]]
+    torch.testing.assert_close(trained.predict(pairs=pairs[:, ::-1]), trained.predict()[[4, 0, 9]])
+    codes = trained.network(data.x, data.edge_index).detach()
+    with_every_edge = (codes[pairs[:, 0]] * codes[pairs[:, 1]]).sum(1, keepdim=True)
+    torch.testing.assert_close(trained.predict(data, pairs), with_every_edge)
+    with pytest.raises(ValueError, match="vertices 0 to 59"):
+        trained.predict(pairs=[[0, 60]])
+
+
+@pytest.mark.parametrize("name", ["compounds", "friends"])
+def test_a_users_layer_with_only_a_dense_s_trains(name):
+    assert list(suites.compare(name, layer("Plain"), width=8, **SMALL).status) == ["ok"]

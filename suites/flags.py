@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from suites import cli
-from suites.data.requests import FILES, MARKS, TABLES, Request
+from suites.data.requests import FILES, MARKS, TABLES, TARGETS, Request
 
 
 def add(parser: argparse.ArgumentParser, title: str = "your own data") -> None:
@@ -17,9 +17,21 @@ def add(parser: argparse.ArgumentParser, title: str = "your own data") -> None:
     ).add_argument
     flag("--edges", metavar="FILE", help="a table of source, target and perhaps weight, or .mtx")
     flag("--nodes", metavar="FILE", help="a table with a row per vertex: id, label, features")
-    flag("--graph", metavar="FILE", help="a whole graph: GraphML, GML or .npz")
+    flag("--graph", metavar="FILE", help="a whole graph: GraphML, GEXF, GML, Pajek or .npz")
     flag("--signals", metavar="FILE", help="a table with a row per sample, a column per vertex")
-    flag("--label", metavar="COLUMN", help="the column or attribute to predict")
+    flag("--graphs", metavar="PATH", help="many graphs: a TU or OGB folder, or its zip")
+    flag("--smiles", metavar="FILE", help="a table with a row per molecule")
+    flag("--graph-id", metavar="COLUMN", help="--edges and --nodes hold many graphs, named here")
+    flag("--graph-labels", metavar="FILE", help="for --graph-id, a table with a row per graph")
+    flag("--features", metavar="FILE", help="JSON with a list of feature ids for each vertex")
+    flag("--label", metavar="COLUMN,…", help="the columns or attributes to predict")
+    flag("--target", choices=TARGETS, help="what they hold (default: told from the values)")
+    flag(
+        "--missing",
+        type=cli.names,
+        metavar="WORD,…",
+        help="what means no label, in place of NA, -1 and the like; 'empty' for empty cells alone",
+    )
     flag("--directed", action="store_true", help="keep the direction of the edges")
     flag("--id", metavar="COLUMN", help="the column that names the vertices, or the samples")
     flag(
@@ -28,6 +40,13 @@ def add(parser: argparse.ArgumentParser, title: str = "your own data") -> None:
         metavar="SOURCE,TARGET[,WEIGHT]",
         help="the columns of --edges to read",
     )
+    flag(
+        "--edge-features",
+        type=cli.names,
+        metavar="COLUMN,…",
+        help="the columns or attributes of the edges that are features",
+    )
+    flag("--adjacency", action="store_true", help="a row of --edges is a vertex and its neighbours")
     flag("--ignore", type=cli.names, metavar="COLUMN,…", help="columns to leave out")
     flag(
         "--header",
@@ -36,6 +55,7 @@ def add(parser: argparse.ArgumentParser, title: str = "your own data") -> None:
         help=f"the tables that have a header: any of {', '.join(TABLES)}; or none",
     )
     flag("--decimal", choices=MARKS, help="the decimal mark of the tables")
+    flag("--literal", action="store_true", help="correct nothing that version 0.1 did not")
     flag("--shape", type=_sizes, metavar="HxW", help="the columns of --signals are these pixels")
     flag(
         "--neighbours",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +13,14 @@ from suites.core import messages
 if TYPE_CHECKING:
     from suites.data.dataset import Dataset
 
-FILES = ("edges", "nodes", "graph", "signals")
-TABLES = ("edges", "nodes", "signals")
+FILES = ("edges", "nodes", "graph", "signals", "graphs", "smiles", "features", "graph_labels")
+TABLES = ("edges", "nodes", "signals", "smiles", "graph-labels")
 MARKS = ("point", "comma")
+TARGETS = ("classes", "numbers", "labels")
+_LABELLED = ("nodes", "graph", "signals", "smiles", "graph_labels")
+_SINCE_0_1 = (
+    "target", "missing", "adjacency", "edge_features", "features", "graphs", "graph_id", "smiles",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -34,10 +40,36 @@ class Request:
     decimal: str | None = None
     shape: tuple[int, ...] = ()
     neighbours: int | None = None
+    target: str | None = None
+    missing: tuple[str, ...] = ()
+    literal: bool = False
+    adjacency: bool = False
+    edge_features: tuple[str, ...] = ()
+    features: Path | None = None
+    graphs: Path | None = None
+    graph_id: str | None = None
+    graph_labels: Path | None = None
+    smiles: Path | None = None
 
     def has_header(self, table: str) -> bool | None:
         """What --header says of one of TABLES; None if it was not given."""
         return table in self.header if self.header else None
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether a file is named that --label and --missing apply to."""
+        return any(getattr(self, key) for key in _LABELLED)
+
+    @property
+    def fits_0_1(self) -> bool:
+        """Whether an experiment of version 0.1 could hold these flags."""
+        files = self.edges or self.graph or self.signals
+        return bool(files) and not any(getattr(self, key) for key in _SINCE_0_1)
+
+    def correction(self, note: str) -> str:
+        """The note for a reading that `literal` turns off."""
+        old = "; version 0.1 trained on another reading, which --literal gives"
+        return note + old * self.fits_0_1
 
 
 def load(given: Mapping[str, Any]) -> Dataset:
@@ -62,10 +94,16 @@ def _is_list(value: object, each: Any, lengths: range = range(1, 2**31)) -> bool
 
 _EXPECTED: dict[str, tuple[str, Any]] = {
     **dict.fromkeys(FILES, ("a path", lambda v: _is_text(v) or isinstance(v, Path))),
-    **dict.fromkeys(("label", "id"), ("a column, as text", _is_text)),
-    "directed": ("true or false", lambda v: isinstance(v, bool)),
+    **dict.fromkeys(("label", "id", "graph_id"), ("a column, as text", _is_text)),
+    **dict.fromkeys(
+        ("directed", "literal", "adjacency"), ("true or false", lambda v: isinstance(v, bool))
+    ),
     "edge_columns": ("a list of 2 or 3 columns", lambda v: _is_list(v, _is_text, range(2, 4))),
-    "ignore": ("a list of columns", lambda v: _is_list(v, _is_text)),
+    **dict.fromkeys(
+        ("ignore", "edge_features"), ("a list of columns", lambda v: _is_list(v, _is_text))
+    ),
+    "missing": ("a list of words, as text", lambda v: _is_list(v, _is_text)),
+    "target": (" or ".join(TARGETS), TARGETS.__contains__),
     "header": (
         f"a list of any of {', '.join(TABLES)}, or of none alone",
         lambda v: _is_list(v, TABLES.__contains__) or v in (["none"], ("none",)),
@@ -77,9 +115,13 @@ _EXPECTED: dict[str, tuple[str, Any]] = {
 # A flag is refused where it would do nothing, and where another says the opposite.
 _NEEDS = {
     "nodes": ("edges", "graph"),
-    "label": ("nodes", "graph", "signals"),
-    "directed": ("edges", "graph"),
-    "id": ("nodes", "signals"),
+    "graph_labels": ("graph_id",),
+    "graph_id": ("edges",),
+    **dict.fromkeys(("label", "missing"), _LABELLED),
+    "directed": ("edges", "graph", "graphs"),
+    "id": ("nodes", "signals", "smiles"),
+    "adjacency": ("edges",),
+    **dict.fromkeys(("edge_features", "features"), ("edges", "graph")),
     "edge_columns": ("edges",),
     "shape": ("signals",),
     "neighbours": ("signals",),
@@ -89,6 +131,11 @@ _CLASHES = (
     ("signals", "nodes"),
     ("neighbours", "edges"),
     ("neighbours", "graph"),
+    ("graphs", "smiles"),
+    *itertools.product(("graphs", "smiles"), ("edges", "graph", "signals")),
+    *itertools.product(("graphs",), ("ignore", "header", "decimal")),
+    *itertools.product(("adjacency",), ("edge_columns", "edge_features", "graph_id")),
+    *itertools.combinations(("signals", "features", "graph_id"), 2),
 )
 
 
@@ -116,9 +163,12 @@ def _checked(given: Mapping[str, Any]) -> Request:
         if first in values and second in values:
             raise ValueError(f"give {_flag(first)} or {_flag(second)}, not both")
     if values.keys().isdisjoint(FILES):
-        raise ValueError("no file is named: give --edges, --graph or --signals")
+        raise ValueError("no file is named: give --edges, --graph, --signals, --graphs or --smiles")
     for key in FILES:
-        if key in values and not values[key].is_file():
-            fault = "is not a file" if values[key].exists() else "does not exist"
-            raise ValueError(f"{_flag(key)}: {values[key]} {fault}")
+        if (path := values.get(key)) and not (
+            path.is_file() or (key == "graphs" and path.is_dir())
+        ):
+            fault = "is not a file" if path.exists() else "does not exist"
+            hint = "; a folder of graphs goes to --graphs" * path.is_dir()
+            raise ValueError(f"{_flag(key)}: {path} {fault}{hint}")
     return Request(**values)

@@ -1,11 +1,9 @@
-"""Data in arrays: an `.npz` file, or a PyG `Data`. Features are left as they are."""
+"""One graph in arrays, such as those of a PyG `Data`. Features are left as they are."""
 
 from __future__ import annotations
 
-import zipfile
-import zlib
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,57 +12,14 @@ import torch
 
 from suites.data import structure
 from suites.data.dataset import Dataset, Split, on_arcs, strata
-from suites.data.own import labels, limits, targets
-from suites.data.own.edges import Edges
+from suites.data.own import doubts, labels, limits, targets
 from suites.data.own.wording import counted, listed
+from suites.data.requests import Request
 from unified import Graph
 from unified.arcs import sparse_to_scipy
 
-NPZ_MASKS = ("train_masks", "val_masks", "test_masks")
 MAX_ARC_TYPES = 256
 PYG_MASKS = ("train_mask", "val_mask", "test_mask")
-
-
-def read_npz(
-    path: Path | str,
-    name: str | None = None,
-    directed: bool = False,
-    *,
-    label: str | None = None,
-    target: str | None = None,
-) -> Dataset:
-    """`edges` [E, 2], and any of `node_features`, `node_labels` and masks [splits, N].
-
-    `label` names another array to take the labels from.
-    """
-    path, notes = Path(path), list[str]()
-    arrays = _arrays(path)
-    if label is None or (label not in arrays and label.lower() in ("label", "labels", "y")):
-        label = "node_labels"
-    elif label not in arrays:
-        raise ValueError(f"--label: {path} has no array {label!r}; it has {listed(arrays)}")
-    if "edges" not in arrays:
-        raise ValueError(f"{path} has no array 'edges'; it has {listed(arrays) or 'none'}")
-    ends, x, y = arrays.pop("edges"), arrays.pop("node_features", None), arrays.pop(label, None)
-    masks = {key: arrays.pop(key, None) for key in NPZ_MASKS}
-    if arrays:
-        notes.append(f"left out the arrays {listed(arrays)}")
-    if ends.ndim != 2 or 2 not in ends.shape or (ends.size and ends.dtype.kind not in "iu"):
-        shape = list(ends.shape)
-        raise ValueError(f"{path}: 'edges' must be integers [edges, 2], got {ends.dtype} {shape}")
-    ends = ends.T if ends.shape[1] == 2 else ends
-    sizes = [len(array) for array in (x, y) if array is not None and array.ndim]
-    count = sizes[0] if sizes else int(ends.max(initial=-1)) + 1
-    if count < 1:
-        raise ValueError(f"{path} has no vertices")
-    limits.check(path, count, "vertices")
-    if (bad := ((ends < 0) | (ends >= count)).any(0)).any():
-        raise ValueError(
-            f"{path}: edges[{bad.argmax()}] is {ends[:, bad.argmax()].tolist()}, "
-            f"but the vertices are 0 to {count - 1}"
-        )
-    graph = Edges(str(path), ends.astype(np.int32), None, count).graph(directed, notes)
-    return _dataset(name or path.stem, str(path), graph, x, y, masks, 1, notes, target)
 
 
 def from_pyg(data: Any, name: str = "data", *, target: str | None = None) -> Dataset:
@@ -96,7 +51,8 @@ def from_pyg(data: Any, name: str = "data", *, target: str | None = None) -> Dat
     if others := sorted(set(data.keys()) - read):
         notes.append(f"left out the attributes {listed(others)}")
     masks = {key: _array(getattr(data, key, None)) for key in PYG_MASKS}
-    return replace(_dataset(name, name, graph, x, y, masks, 0, notes, target), edge_attr=edge_attr)
+    found = dataset(name, name, graph, x, y, masks, 0, notes, Request(target=target))
+    return replace(found, edge_attr=edge_attr)
 
 
 def _arc_features(data: Any, source: str) -> np.ndarray | None:
@@ -114,22 +70,6 @@ def _arc_features(data: Any, source: str) -> np.ndarray | None:
     return marks / marks.sum(1, keepdims=True)
 
 
-def _arrays(path: Path) -> dict[str, np.ndarray]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-    except zipfile.BadZipFile as error:
-        raise ValueError(f"{path} is not a whole .npz file") from error
-    limits.check(path, size, "bytes of arrays")
-    try:
-        with np.load(path, allow_pickle=False) as stored:
-            return {key: np.asarray(stored[key]) for key in stored.files}
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(
-            f"{path} must hold plain arrays; pickles are never read: {error}"
-        ) from error
-
-
 def _array(value: Any) -> Any:
     if value is None:
         return None
@@ -142,7 +82,7 @@ def _array(value: Any) -> Any:
     return value if sp.issparse(value) else np.asarray(value)
 
 
-def _dataset(
+def dataset(
     name: str,
     holder: str,
     graph: Graph,
@@ -151,12 +91,14 @@ def _dataset(
     masks: dict[str, np.ndarray | None],
     vertex_axis: int,
     notes: list[str],
-    target: str | None,
+    request: Request,
+    names: Sequence[str] = (),
 ) -> Dataset:
     count = graph.num_vertices
     empty = x is None or 0 in x.shape
     x = structure.of_one_graph(graph, notes) if empty else checked_features(x, count, holder)
-    found = targets.of_array(y, count, holder, notes, target)
+    found = targets.of_array(y, count, holder, notes, request, names)
+    doubts.of_copies(x, found.labels, None, notes)
     splits: tuple[Split, ...] = ()
     if any(mask is not None for mask in masks.values()):
         marked = _masks(masks, count, vertex_axis, holder)

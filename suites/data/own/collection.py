@@ -7,18 +7,26 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from suites.data.dataset import Dataset, on_arcs
-from suites.data.own import arrays, limits, targets, union
+from suites.data.own import arrays, limits, smiles, targets, union
 from suites.data.own.wording import counted, listed
+from suites.data.requests import Request
 from unified import Graph
 
 READ = ("x", "y", "edge_index", "edge_weight", "edge_attr", "edge_type", "num_nodes")
 
 
 def either(data: Any, task: str = "", target: str | None = None) -> Dataset:
-    """One graph or many, as `data` has. A data set of one graph, such as PyG's Cora, is that."""
+    """One graph or many, as `data` has. A data set of one graph, such as PyG's Cora, is that.
+
+    For the task "graph", they may be SMILES.
+    """
+    listing = isinstance(data, list | tuple | np.ndarray | pd.Series)
+    if task == "graph" and listing and any(isinstance(one, str) for one in data):
+        return smiles.of_list(list(data))
     graphs = _graphs_of(data)
     if task == "graph" or (graphs is not None and len(graphs) != 1):
         return read([data] if graphs is None else graphs, target=target)
@@ -41,29 +49,20 @@ def _graphs_of(data: Any) -> Sequence[Any] | None:
 
 def read(given: Sequence[Any], name: str = "data", target: str | None = None) -> Dataset:
     """The arcs are PyG's, as in `from_pyg`. Columns of whole numbers are categories."""
-    from torch_geometric.data import Data
-
     limits.check(name, len(given), "graphs")
     graphs, vertices, arcs = list[dict[str, Any]](), 0, 0
     for number in range(len(given)):  # a data set may read each from disk
-        if not isinstance(graph := given[number], Data) or graph.edge_index is None:
-            found = (
-                "has no edge_index" if isinstance(graph, Data) else f"is a {type(graph).__name__}"
-            )
-            raise ValueError(f"expected a PyG Data for each graph, and graph {number} {found}")
-        graphs.append(dict(graph.to_dict(), num_nodes=graph.num_nodes or 0))
-        limits.check(name, vertices := vertices + graphs[-1]["num_nodes"], "vertices")
-        limits.check(name, (arcs := arcs + graph.edge_index.shape[-1]) // 2, "edges")
+        graphs.append(graph := _fields(given[number], number))
+        limits.check(name, vertices := vertices + graph["num_nodes"], "vertices")
+        limits.check(name, (arcs := arcs + len(graph["edge_index"])) // 2, "edges")
     if not vertices:
         raise ValueError(f"{name} has no vertex: it holds {counted(len(graphs), 'graph')}")
 
     notes: list[str] = []
     sizes = np.array([graph["num_nodes"] for graph in graphs])
-    links = np.array([graph["edge_index"].shape[-1] for graph in graphs])
-    for graph in graphs:
-        graph["edge_index"] = graph["edge_index"].T
+    links = np.array([len(graph["edge_index"]) for graph in graphs])
     ends = _joined(graphs, "edge_index", links) if arcs else np.empty((0, 2), np.int64)
-    if ends.shape[1] != 2 or ends.dtype.kind not in "iu":
+    if ends.dtype.kind not in "iu":
         raise ValueError(f"edge_index must be whole numbers [2, arcs], got {ends.dtype}")
     if (bad := ((ends < 0) | (ends >= sizes.repeat(links)[:, None])).any(1)).any():
         number = np.arange(len(links)).repeat(links)[bad.argmax()]
@@ -85,11 +84,26 @@ def read(given: Sequence[Any], name: str = "data", target: str | None = None) ->
     if others := sorted({key for graph in graphs for key in graph} - {*READ}):
         notes.append(f"left out the attributes {listed(others)}")
     y = _joined(graphs, "y", np.ones_like(sizes))
-    fields = targets.of_array(y, len(sizes), name, notes, target)._asdict()
+    fields = targets.of_array(y, len(sizes), name, notes, Request(target=target))._asdict()
     return union.dataset(
         name, whole, np.arange(len(sizes)).repeat(sizes), x, values, notes, **fields,
         categories=union.categories(x), arc_categories=kinds,
     )  # fmt: skip
+
+
+def _fields(graph: Any, number: int) -> dict[str, Any]:
+    """Its attributes, with `edge_index` as [arcs, 2]."""
+    from torch_geometric.data import Data
+
+    if not isinstance(graph, Data):
+        kind = type(graph).__name__
+        raise ValueError(f"expected a PyG Data for each graph, and graph {number} is a {kind}")
+    if graph.edge_index is None and "adj_t" in graph:
+        raise ValueError(f"graph {number} has adj_t: many graphs need an edge_index each")
+    ends = torch.as_tensor([] if graph.edge_index is None else graph.edge_index)
+    if ends.numel() and (ends.dim() != 2 or len(ends) != 2):
+        raise ValueError(f"graph {number}'s edge_index must be [2, arcs], got {list(ends.shape)}")
+    return dict(graph.to_dict(), num_nodes=graph.num_nodes or 0, edge_index=ends.reshape(2, -1).T)
 
 
 def _joined(graphs: list[dict[str, Any]], key: str, rows: np.ndarray) -> Any:

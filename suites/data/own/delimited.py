@@ -17,8 +17,10 @@ from suites.data.own.cells import Lines, parse
 from suites.data.own.layout import SEPARATORS, SPACES, Knows, Row
 from suites.data.own.table import UNCLEAR_MARK, Sheet, Table
 from suites.data.own.wording import counted, listed, quoted
+from suites.data.requests import Request
 
 SAMPLE_LINES, SAMPLE_CHARACTERS = 1000, 500_000
+ROWS_ARE = {"edges": "edges", "smiles": "graphs", "graph-labels": "graphs"}
 # A sign directly before a word may begin an id, such as a hashtag: see `_without_comments`.
 _COMMENT = r"[#%](?![^\W_])|//\s|```|sep=.$"
 _NETWORKX = re.compile(r" \{(?:.*'weight': (?:np\.\w+\()?([^,})]+))?.*\}$", re.MULTILINE)
@@ -29,17 +31,21 @@ def suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def read_text(path: Path) -> str:
-    limits.check(path, path.stat().st_size, "bytes of text")
+def name_of(path: Path) -> str:
+    return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).stem
+
+
+def read_text(path: Path, limit: str = "bytes of text") -> str:
+    limits.check(path, path.stat().st_size, limit)
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig") as stream:
-            text = stream.read(limits.LIMITS["bytes of text"] + 1)
+            text = stream.read(limits.LIMITS[limit] + 1)
     except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text: save it as UTF-8") from error
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path} is not a whole gzip file: {error}") from error
-    limits.check(path, len(text), "bytes of text")
+    limits.check(path, len(text), limit)
     # pandas would end a cell there.
     if (at := text.find("\0")) >= 0:
         row = text.count("\n", 0, at) + 1
@@ -56,18 +62,19 @@ def blank(text: str, line: str) -> tuple[str, int]:
     return (text[first.end() :], count + 1) if first else (text, count)
 
 
-def open_sheet(
-    path: Path, role: str, header: bool | None, decimal: str | None, knows: Knows, notes: list[str]
-) -> Sheet:
+def open_sheet(path: Path, role: str, request: Request, knows: Knows, notes: list[str]) -> Sheet:
     """`role` is the table's name for --header. Only rows of edges may be shorter than others."""
-    text = read_text(path)
-    if role == "edges":
-        limits.check(path, text.count("\n") - SAMPLE_LINES, "edges")
+    text, header = read_text(path), request.has_header(role)
+    if role in ROWS_ARE:
+        limits.check(path, text.count("\n") - SAMPLE_LINES, ROWS_ARE[role])
     original = _top(text)
     text, comments = blank(text, _COMMENT)
     if role == "edges" and re.search(r"^\S+ \S+ \{('.*)?\}$", "\n".join(_top(text)), re.MULTILINE):
         text = _NETWORKX.sub(r" \1", text)
         notes.append(f"{path.name}: of the attributes in braces, only 'weight' is read")
+    if not request.literal and (end := layout.terminator(_top(text), suffix(path))):
+        text = re.sub(rf"{end}[ \t]*$", "", text, flags=re.MULTILINE)
+        notes.append(request.correction(f"{path.name}: dropped the {end!r} that ends each row"))
     sign = layout.separator(_top(text), suffix(path))
     text, more = _without_comments(text, sign)
     if sign not in (SPACES, "\t") and "\t" in text:
@@ -106,8 +113,9 @@ def open_sheet(
     )
     sample = found[1:] if headed else found
     lines = Lines(str(path), text, start, above, sign)
-    reader = _Body(lines, columns, sample, decimal, role == "edges", notes)
-    return Sheet(str(path), columns, reader.read, bool(headed), doubt if headed is None else "")
+    reader = _Body(lines, columns, sample, request.decimal, role == "edges", notes)
+    doubt = doubt if headed is None else ""
+    return Sheet(str(path), columns, reader.read, bool(headed), doubt, reader.rows)
 
 
 def _top(text: str) -> list[str]:
@@ -151,6 +159,15 @@ class _Body:
     ragged: bool
     notes: list[str]
 
+    def rows(self, every: bool) -> dict[int, list[str]]:
+        if not every:
+            return {row.first_line: row.cells for row in self.sample}
+        try:
+            found = layout.rows(self.lines.text[self.lines.start :].split("\n"), self.lines.sign)
+        except csv.Error as error:
+            raise ValueError(f"{self.lines.name}: {error}: is a quote left open?") from error
+        return {row.first_line + self.lines.skipped: row.cells for row in found}
+
     def read(self, text: Collection[int]) -> Table:
         width = len(self.columns)
         widest = max([width, *(len(row.cells) for row in self.sample)])
@@ -173,7 +190,8 @@ class _Body:
             )
         if not self.ragged and cells[width - 1].isna().any():
             self._refuse_short_rows()
-        table = Table(self.lines.name, self.columns, cells.iloc[:, :width], mark)
+        cells, semicolons = cells.iloc[:, :width], self.lines.sign == ";"
+        table = Table(self.lines.name, self.columns, cells, mark, semicolons=semicolons)
         if len(text) > 1 and not self.columns[0].isdecimal():
             again = np.all([cells[i] == self.columns[i] for i in text], axis=0)
             table.refuse(again, min(text), "repeats the header: delete the row")
@@ -204,10 +222,10 @@ class _Body:
         width = len(self.columns)
         if self.lines.sign == SPACES and width == 2:
             return
-        for row in layout.rows(self.lines.text[self.lines.start :].split("\n"), self.lines.sign):
-            if len(row.cells) < width:
+        for line, cells in self.rows(every=True).items():
+            if len(cells) < width:
                 raise ValueError(
-                    f"{self.lines.name}, row {row.first_line + self.lines.skipped}: "
-                    f"{counted(len(row.cells), 'cell')}, where the table has {width} columns; "
+                    f"{self.lines.name}, row {line}: "
+                    f"{counted(len(cells), 'cell')}, where the table has {width} columns; "
                     "write NA for a missing value, and # before a comment"
                 )

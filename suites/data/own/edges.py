@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from suites.data.own import limits
-from suites.data.own.table import Table
+from suites.data.own.table import Table, Text, whole
 from suites.data.own.wording import counted, quoted
 from unified import Graph
 
@@ -20,6 +21,8 @@ class Edges:
 
     `ids` is None where the file only numbers its vertices. `aliases` are second names for them.
     `doubt` is the message to give if nothing shows that the first edge is not a header.
+    `values` are features [edges, F]. `graphs` names the graph of each edge, where there are many.
+    `numbered` says that the first row is 0, 1, …, as pandas' default header is.
     """
 
     name: str
@@ -30,20 +33,33 @@ class Edges:
     where: Callable[[int], str] | None = None
     aliases: np.ndarray | None = None
     doubt: str = ""
+    values: np.ndarray | None = None
+    graphs: Text | None = None
+    numbered: bool = False
+
+    @classmethod
+    def between(cls, name: str, source: Text, target: Text, rows: Any) -> Edges:
+        # Sorted, so that the order of the rows doesn't matter; shorter first puts 9 before 10.
+        ids = pd.Index(sorted(sorted({*source.values, *target.values}), key=len), dtype=object)
+        ends = np.stack([places(ids, end.values)[end.codes] for end in (source, target)])
+        return cls(name, ends, None, len(ids), ids.to_numpy(), lambda e: f"{name}, row {rows[e]}")
 
     def onto(self, ids: Sequence[str] | np.ndarray, owner: str, notes: list[str]) -> Edges:
         """The same edges, between the vertices that `owner` lists."""
         known = pd.Index(ids, dtype=object)
         if self.ids is None:
-            places = self._by_number(known, owner, notes)
+            found = self._by_number(known, owner, notes)
         else:
-            places = known.get_indexer(pd.Index(self.ids, dtype=object))
-            if (places < 0).any() and self.aliases is not None:
-                others = known.get_indexer(pd.Index(self.aliases, dtype=object))
-                places = others if (others >= 0).all() else places
-            if (places < 0).any():
-                raise self._unknown(self.ids, places < 0, owner)
-        ends = places.astype(np.int32)[self.ends]
+            found = places(known, self.ids)
+            if (found < 0).any() and self.aliases is not None:
+                others = places(known, self.aliases)
+                found = others if (others >= 0).all() else found
+            if (found < 0).any() and (plain := known.map(whole)).is_unique:
+                found = places(plain, list(map(whole, self.ids)))
+                notes.append(f"matched ids such as 2.0 and 2 between the edges and {owner}")
+            if (found < 0).any():
+                raise self._unknown(self.ids, found < 0, owner)
+        ends = found.astype(np.int32)[self.ends]
         return replace(self, ends=ends, count=len(known), ids=known.to_numpy(), doubt="")
 
     def _by_number(self, known: pd.Index, owner: str, notes: list[str]) -> np.ndarray:
@@ -51,9 +67,9 @@ class Edges:
             raise ValueError(f"{self.name} has {self.count:,} vertices, but {owner} {len(known):,}")
         for first in (1, 0):
             numbers = pd.Index(map(str, range(first, first + self.count)), dtype=object)
-            if ((places := known.get_indexer(numbers)) >= 0).all():
+            if ((found := known.get_indexer(numbers)) >= 0).all():
                 notes.append(f"the first vertex of the matrix is the one with id {first}")
-                return places
+                return found
         notes.append("the ids are not the numbers of the matrix's rows: they are matched by order")
         return np.arange(self.count)
 
@@ -83,6 +99,26 @@ class Edges:
             ends = np.concatenate([ends, ends[::-1, back]], axis=1)
             weight = None if weight is None else np.concatenate([weight, weight[back]])
         return Graph(ends, self.count, weight)
+
+    def on_arcs(self, directed: bool, notes: list[str]) -> np.ndarray | None:
+        """`values` in the order of the graph's arcs. An edge that is listed again has the mean."""
+        if self.values is None:
+            return None
+        back = np.flatnonzero((self.ends[0] != self.ends[1]) & (not directed))
+        source, target = np.hstack([self.ends, self.ends[::-1, back]]).astype(np.int64)
+        _, arc, repeats = np.unique(
+            source * self.count + target, return_inverse=True, return_counts=True
+        )
+        values = np.vstack([self.values, self.values[back]])
+        means = np.column_stack([np.bincount(arc, column) / repeats for column in values.T])
+        if not np.allclose(means[arc], values):
+            notes.append("an edge that is listed with different features has their mean")
+        return means.astype(np.float32)
+
+
+def places(known: pd.Index, ids: Sequence[str] | np.ndarray) -> np.ndarray:
+    """Of each id among the `known`, or −1."""
+    return known.get_indexer(pd.Index(ids, dtype=object)).astype(np.int32)
 
 
 def weights(table: Table, column: int) -> np.ndarray:

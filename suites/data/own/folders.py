@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import codecs
 import contextlib
 import gzip
 import io
+import itertools
 import re
 import zipfile
 import zlib
@@ -20,7 +22,8 @@ import pandas as pd
 from suites.core.messages import first_line
 from suites.data.dataset import Dataset, Split, strata
 from suites.data.own import labels, limits, targets, union
-from suites.data.own.wording import listed
+from suites.data.own.wording import listed, quoted
+from suites.data.requests import Request
 
 # How many values each of OGB's codes for an atom and for a bond can take.
 ATOMS, BONDS = (119, 5, 12, 12, 10, 6, 6, 2, 2), (5, 6, 2)
@@ -39,33 +42,61 @@ class _Files:
     def name(self, key: str) -> str:
         return f"{self.root}/{self.members[key][0]}"
 
+    def text(self, key: str) -> bytes:
+        name, limit = self.name(key), limits.LIMITS["bytes of text"]
+        unpacked: Any = gzip.open if name.lower().endswith(".gz") else contextlib.nullcontext
+        try:
+            with self.members[key][1]() as stored, unpacked(stored) as stream:
+                text: bytes = stream.read(limit + 1)
+        except _DAMAGE as error:
+            raise ValueError(f"{name} can't be read: {first_line(error)}") from error
+        limits.check(name, len(text), "bytes of text")
+        if b"\0" in text:  # pandas would end a cell there
+            raise ValueError(f"{name} has a NUL character: save it as plain UTF-8 text")
+        text = text.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        return re.sub(rb"(?m)^[ \t]*#.*|^[ \t]+$", b"", text)
+
+    def where(self, key: str, row: int) -> str:
+        """The line of a row, of which empty lines are none."""
+        lines = (n for n, line in enumerate(io.BytesIO(self.text(key)), 1) if line.strip())
+        return f"{self.name(key)}, row {next(itertools.islice(lines, row, None), row + 1)}"
+
     def numbers(self, key: str, rows: int | None = None, of: str = "") -> Any:
-        """[rows, columns], or None if there is no such file. An empty line is a row of gaps."""
+        """[rows, columns], or None if there is no such file.
+
+        Where rows would be too few without them, the empty lines of one column are its gaps.
+        """
         if key not in self.members:
             return None
-        name, limit = self.name(key), limits.LIMITS["bytes of text"]
-        try:
-            unpacked: Any = gzip.open if name.lower().endswith(".gz") else contextlib.nullcontext
-            with self.members[key][1]() as stored, unpacked(stored) as stream:
-                text = stream.read(limit + 1)
-            limits.check(name, len(text), "bytes of text")
-            limits.check(name, text.count(b",") + text.count(b"\n"), "cells")
-            table = np.empty((0, 2), np.int64)
-            if text.strip():
-                width = range(text.strip().partition(b"\n")[0].count(b",") + 1)
-                table = pd.read_csv(
-                    io.BytesIO(text.rstrip()), names=width, index_col=False, on_bad_lines="error",
-                    skipinitialspace=True, skip_blank_lines=False, low_memory=False,
-                )  # fmt: skip
-                table = _numeric(table, name)
-        except (*_DAMAGE, UnicodeError, pd.errors.ParserError) as error:
-            raise ValueError(f"{name} can't be read: {first_line(error)}") from error
-        # A last row that is one gap looks like the blank lines that editors leave.
-        if rows is not None and 0 < rows - len(table) < text.count(b"\n", len(text.rstrip())):
-            table = np.vstack([table, np.full((rows - len(table), table.shape[1]), np.nan)])
+        name, text = self.name(key), self.text(key)
+        table = self._parsed(key, text) if text.strip() else np.empty((0, 2), np.int64)
+        if rows is not None and len(table) < rows and table.shape[1] == 1:
+            filled = np.array([bool(line) for line in text.splitlines()[:rows]])
+            if len(filled) == rows and filled.sum() == len(table):
+                table = np.where(filled[:, None], table[filled.cumsum() - 1], np.nan)
         if rows is not None and len(table) != rows:
             raise ValueError(f"{name} has {len(table):,} rows, and there are {rows:,} {of}")
         return table
+
+    def _parsed(self, key: str, text: bytes) -> np.ndarray:
+        name, top = self.name(key), text.lstrip()[: 10**6].partition(b"\n")[0]
+        sign = next((sign for sign in ";," if sign.encode() in top), r"\s+")
+        lines = text.count(b"\n")
+        limits.check(name, lines * len(re.split(sign.encode(), top)), "cells")
+        try:
+            table = pd.read_csv(
+                io.BytesIO(text), sep=sign, header=None, skipinitialspace=True, low_memory=False
+            )
+        except (UnicodeError, pd.errors.ParserError) as error:
+            raise ValueError(f"{name} can't be read: {first_line(error)}") from error
+        if table.shape[1] > 1 and table.iloc[:, -1].isna().all():  # a separator ends each row
+            table = table.iloc[:, :-1]
+        values = table.apply(pd.to_numeric, errors="coerce")
+        for row, column in np.argwhere((values.isna() & table.notna()).to_numpy())[:1]:
+            raise ValueError(
+                f"{self.where(key, row)}: {quoted(table.iat[row, column])} is not a number"
+            )
+        return values.to_numpy()
 
     def whole(self, key: str, width: int, low: int, high: Any, rows: int | None = None) -> Any:
         """A file that must be there, of whole numbers from `low` to `high`."""
@@ -79,19 +110,10 @@ class _Files:
             row = good.argmin()
             top = np.broadcast_to(high, values.shape)[row, 0]
             raise ValueError(
-                f"{self.name(key)}, row {row + 1}: expected whole numbers from {low} to {top:,}, "
+                f"{self.where(key, row)}: expected whole numbers from {low} to {top:,}, "
                 f"got {', '.join(f'{value:g}' for value in values[row])}"
             )
         return values.astype(np.int64)
-
-
-def _numeric(table: pd.DataFrame, name: str) -> np.ndarray:
-    values = table.apply(pd.to_numeric, errors="coerce")
-    if len(words := np.argwhere((values.isna() & table.notna()).to_numpy())):
-        row, column = words[0]
-        found = listed([table.iat[row, column]])
-        raise ValueError(f"{name}, row {row + 1}: {found} is not a number; commas separate cells")
-    return values.to_numpy()
 
 
 @contextlib.contextmanager
@@ -147,23 +169,22 @@ def _tu(
     source = next((one for one in sources if file(one) in files.members), None)
     if source is None:
         raise ValueError(f"{files.root} lacks the file {file('graph_labels')}")
-    y = files.numbers(file(source))
-    limits.check(files.root, len(y), "graphs")
-    parts = files.whole(file("graph_indicator"), 1, 1, len(y))[:, 0] - 1
+    parts = files.whole(file("graph_indicator"), 1, 1, 2**31)[:, 0] - 1
     limits.check(files.root, count := len(parts), "vertices")
     if not count:
         raise ValueError(f"{files.name(file('graph_indicator'))} lists no vertex")
+    limits.check(files.root, graphs := int(parts.max()) + 1, "graphs")
+    y = files.numbers(file(source), graphs, "graphs")
     ends = files.whole(file("a"), 2, 1, count).T - 1
     limits.check(files.root, ends.shape[1] // 2, "edges")
     if (apart := parts[ends[0]] != parts[ends[1]]).any():
-        raise ValueError(f"{files.name(file('a'))}, row {apart.argmax() + 1}: it joins two graphs")
+        raise ValueError(f"{files.where(file('a'), apart.argmax())}: it joins two graphs")
 
     notes.append(f"the target is from {Path(files.name(file(source))).name}")
     if source == "graph_attributes":
         target = target or "numbers"
-    elif y.shape[1] == 1 and y.dtype.kind == "i" and target in (None, "classes"):
-        y = y.astype(str)  # here −1 is always a class
-    found = targets.of_array(y, len(y), files.name(file(source)), notes, target)
+    asked = Request(target=target, missing=("nan",))  # here −1 is always a class
+    found = targets.of_array(y, len(y), files.name(file(source)), notes, asked)
 
     x, kinds, scaling = _tu_features(files, file("node_{}"), count, "vertices", attributes)
     on_edges, arc_kinds, _ = _tu_features(files, file("edge_{}"), ends.shape[1], "edges", True)
@@ -211,7 +232,8 @@ def _ogb(files: _Files, stem: str, name: str, target: str | None, directed: bool
     ends = ends + (sizes.cumsum() - sizes).repeat(links)
     if (y := files.numbers(f"{raw}graph-label.csv", len(sizes), "graphs")) is None:
         raise ValueError(f"{files.root} lacks the file {raw}graph-label.csv")
-    found = targets.of_array(y, len(y), files.name(f"{raw}graph-label.csv"), notes, target)
+    holder = files.name(f"{raw}graph-label.csv")
+    found = targets.of_array(y, len(y), holder, notes, Request(target=target))
 
     x = files.numbers(f"{raw}node-feat.csv", count, "vertices")
     on_edges = files.numbers(f"{raw}edge-feat.csv", edges, "edges") if edges else None

@@ -10,12 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from xml.parsers import expat
 
-import numpy as np
-
 from suites.data.own import attributed, limits
-from suites.data.own.edges import Edges
-from suites.data.own.table import Table, clean
-from suites.data.own.wording import listed, quoted
+from suites.data.own.table import Table
+from suites.data.own.wording import listed
 
 
 @dataclass
@@ -25,30 +22,16 @@ class _Element:
     data: dict[str, str] = field(default_factory=dict)
 
 
-def read(path: Path, notes: list[str]) -> tuple[Edges, Table, bool]:
-    """The edges, the attributes of the vertices, and whether the file calls itself directed."""
-    limits.check(path, path.stat().st_size, "bytes of GraphML or GML")
+def read(path: Path, notes: list[str]) -> attributed.Attributed:
+    limits.check(path, path.stat().st_size, limits.MARKUP)
     found = _elements(path)
     if not found["node"]:
         raise ValueError(f"{path} has no GraphML vertices")
-    places: dict[str, int] = {}
-    for node in found["node"]:
-        name = clean(node.attributes.get("id", ""))
-        if not name or name in places:
-            raise ValueError(f"{path}, line {node.line}: the id {quoted(name)} is empty or taken")
-        places[name] = len(places)
-
-    def place(edge: _Element, end: str) -> int:
-        if (name := clean(edge.attributes.get(end, ""))) not in places:
-            raise ValueError(f"{path}, line {edge.line}: no node has the id {quoted(name)}")
-        return places[name]
-
-    ends = [[place(edge, end) for edge in found["edge"]] for end in ("source", "target")]
-    ids = np.array(list(places), dtype=object)
-    edges = Edges(str(path), np.array(ends, np.int32), None, len(ids), ids)
+    ids = [node.attributes.get("id", "") for node in found["node"]]
+    ends = [[one.attributes.get(end, "") for one in found["edge"]] for end in ("source", "target")]
     directed = found["graph"][0].attributes.get("edgedefault") == "directed"
-    on_edges, on_vertices = (_table(path, found, kind, notes) for kind in ("edge", "node"))
-    return attributed.weighted(edges, on_edges, notes), on_vertices, directed
+    tables = _table(path, found, "edge", notes), _table(path, found, "node", notes)
+    return attributed.Attributed(attributed.by_name(ids, ends, *tables), *tables, directed)
 
 
 def _elements(path: Path) -> dict[str, list[_Element]]:

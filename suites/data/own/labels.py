@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -27,17 +27,24 @@ def unlabelled(count: int, notes: list[str]) -> Labels:
     return np.full(count, NO_LABEL), ()
 
 
-def encode(text: Text, holder: str, notes: list[str]) -> Labels:
-    """Each row's class, and the names of the classes: numbers in their order, then words."""
-    limits.check(holder, sum(value.lower() not in MISSING for value in text.values), "classes")
-    # pandas saves whole numbers as 1.0 once a column has a gap.
-    text = one_spelling(text.map(lambda value: re.sub(r"^(-?\d+)[.,]0+$", r"\1", value)), notes)
-    classes = sorted((value for value in text.values if value.lower() not in MISSING), key=_order)
+def encode(
+    text: Text, holder: str, notes: list[str], missing: Collection[str], advice: str
+) -> Labels:
+    """Each row's class, and the names of the classes: numbers in their order, then words.
+
+    `advice` is given where a word, and not just an empty cell, was read as no label.
+    """
+    count = sum(value.lower() not in missing for value in text.values)
+    limits.check(holder, count, "classes", "; --target numbers reads amounts")
+    text = one_spelling(text.map(without_zeros), notes)
+    classes = sorted((value for value in text.values if value.lower() not in missing), key=order)
     number = {name: place for place, name in enumerate(classes)}
     labels = np.array([number.get(value, NO_LABEL) for value in text.values], np.int64)[text.codes]
     if gaps := int((labels == NO_LABEL).sum()):
         written = listed(value for value in text.values if value not in number)
-        notes.append(f"no label in {counted(gaps, 'row')} ({written}): kept, but in no split")
+        note = f"no label in {counted(gaps, 'row')} ({written}): kept, but in no split"
+        words = any(value and value not in number for value in text.values)
+        notes.append(note + advice * words)
     sizes = np.bincount(labels[labels != NO_LABEL], minlength=len(classes))
     if single := [name for name, size in zip(classes, sizes, strict=True) if size == 1]:
         notes.append(
@@ -45,6 +52,11 @@ def encode(text: Text, holder: str, notes: list[str]) -> Labels:
             "a seeded split trains on such a class and never tests it"
         )
     return labels, tuple(classes)
+
+
+def without_zeros(value: str) -> str:
+    """pandas saves whole numbers as 1.0 once a column has a gap."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", value)
 
 
 def one_spelling(text: Text, notes: list[str]) -> Text:
@@ -68,7 +80,7 @@ def _plain(value: str) -> str:
     return unicodedata.normalize("NFKC", value).casefold().removesuffix(".")
 
 
-def _order(name: str) -> tuple[float, str, str]:
+def order(name: str) -> tuple[float, str, str]:
     number = float(name) if re.fullmatch(r"-?\d+(\.\d+)?", name) else np.inf
     return number, name.casefold(), name
 

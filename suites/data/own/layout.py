@@ -51,6 +51,20 @@ def separator(lines: Sequence[str], suffix: str) -> str:
     return best
 
 
+def terminator(lines: Sequence[str], suffix: str) -> str:
+    """A sign that ends the rows and separates no cells, as `;` in MATLAB; or ""."""
+    lines = [line.strip() for line in lines if line.strip()]
+    for end in ";,":
+        ended = [line[:-1] for line in lines if line.endswith(end)]
+        # A title, a header and the last row may lack it.
+        if len(ended) >= max(len(lines) - 3, len(lines) / 2, 1):
+            sign = separator(ended, suffix)
+            split = all(len(line.split(None if sign == SPACES else sign)) > 1 for line in ended)
+            if split and not any(end in line.removesuffix(end) for line in lines):
+                return end
+    return ""
+
+
 def rows(lines: Sequence[str], sign: str) -> list[Row]:
     """The rows that hold something."""
     if sign == SPACES:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 LIMITS = {
     "bytes of text": 2**30,
-    "bytes of GraphML or GML": 2**28,
+    "bytes of GraphML, GEXF, GML, Pajek or JSON": 2**28,
     "bytes of arrays": 2**32,
     "graphs": 1_000_000,
     "vertices": 10_000_000,
@@ -12,9 +12,11 @@ LIMITS = {
     "cells": 150_000_000,
     "columns": 50_000,
     "classes": 10_000,
+    "characters in a SMILES": 5_000,
 }
+MARKUP = "bytes of GraphML, GEXF, GML, Pajek or JSON"
 
 
-def check(holder: object, count: int, what: str) -> None:
+def check(holder: object, count: int, what: str, advice: str = "") -> None:
     if count > LIMITS[what]:
-        raise ValueError(f"{holder} has over {LIMITS[what]:,} {what}, which is the limit")
+        raise ValueError(f"{holder} has over {LIMITS[what]:,} {what}, which is the limit{advice}")

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import glob
+import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from suites.data.own import limits
-from suites.data.own.table import Table, clean
+from suites.data.own.delimited import ROWS_ARE
+from suites.data.own.table import Sheet, Table, clean
 from suites.data.own.wording import quoted
 
 OFFLINE: dict[str, str | bool | int | float | list[str]] = {
@@ -21,7 +24,7 @@ _FILE = "read_parquet($path, hive_partitioning = false)"
 _NUMBERS = ("FLOAT", "DOUBLE", "DECIMAL", "BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT")
 
 
-def read(path: Path, role: str) -> Table:
+def read(path: Path, role: str) -> Sheet:
     """A column of lists of numbers, such as an embedding, becomes one column for each place."""
     import duckdb
 
@@ -37,8 +40,8 @@ def read(path: Path, role: str) -> Table:
             ).fetchall()
             if not rows:
                 raise ValueError(f"{path} has no rows")
-            if role == "edges":
-                limits.check(path, rows, "edges")
+            if role in ROWS_ARE:
+                limits.check(path, rows, ROWS_ARE[role])
             limits.check(path, len(schema), "columns")
             limits.check(path, values, "cells")
             chosen = ", ".join(
@@ -47,6 +50,9 @@ def read(path: Path, role: str) -> Table:
                 for place, (_, kind, *_) in enumerate(schema, 1)
             )
             frame = database.execute(f"SELECT {chosen} FROM {_FILE}", bound).df()
+            described = database.execute(
+                "SELECT value FROM parquet_kv_metadata($path) WHERE key = 'pandas'", bound
+            ).fetchall()
     except duckdb.Error as error:
         raise ValueError(f"{path} can't be read as Parquet: {error}".split("\n")[0]) from error
     columns, parts = [], []
@@ -57,9 +63,27 @@ def read(path: Path, role: str) -> Table:
         else:
             parts.append(cells.to_frame())
             columns.append(clean(name))
+    name, steps = _index(described, rows)
+    if steps:
+        parts.append(pd.DataFrame(steps))
+        columns.append(name or "")
     frame = pd.concat(parts, axis=1, ignore_index=True)
     frame.index += 1
-    return Table(str(path), columns, frame)
+    index = max((i for i, column in enumerate(columns) if column == name), default=None)
+    sheet = Sheet.of(Table(str(path), columns, frame))
+    return replace(sheet, index=index, restored=bool(steps))
+
+
+def _index(described: list[tuple[bytes]], rows: int) -> tuple[str | None, range | None]:
+    """The name of pandas' index, and its values if they are evenly spaced and so in no column."""
+    try:
+        [index] = json.loads(described[0][0])["index_columns"]
+        if isinstance(index, str):
+            return clean(index), None
+        steps = range(index["start"], index["stop"], index["step"])
+    except (LookupError, ValueError, TypeError):
+        return None, None
+    return (clean(index["name"] or ""), steps) if len(steps) == rows else (None, None)
 
 
 def _spread(path: Path, name: str, lists: pd.Series) -> pd.DataFrame:

@@ -1,98 +1,159 @@
-"""From the files of a request to a data set: vertices or signals to classify."""
+"""From the files of a request to a data set."""
 
 from __future__ import annotations
 
 import math
+import shlex
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from suites.data import structure
 from suites.data.dataset import Dataset, Split
-from suites.data.own import edge_table, features, gml, graphml, labels, matrix_market, roles
-from suites.data.own.arrays import read_npz
-from suites.data.own.delimited import suffix
+from suites.data.own import (
+    attributed,
+    doubts,
+    edge_table,
+    feature_lists,
+    features,
+    folders,
+    gexf,
+    graphml,
+    grouped,
+    igraph_formats,
+    labels,
+    matrix_market,
+    mending,
+    npz,
+    roles,
+    smiles,
+)  # fmt: skip
+from suites.data.own.delimited import name_of, suffix
 from suites.data.own.edges import Edges
 from suites.data.own.sheets import PICKLES, open_sheet
 from suites.data.own.table import Sheet, Table, fold
+from suites.data.own.targets import Found
 from suites.data.own.wording import listed, quoted
 from suites.data.requests import Request
 from unified import Graph
 
-WHOLE_GRAPHS = {".graphml": graphml.read, ".xml": graphml.read, ".gml": gml.read}
+WHOLE_GRAPHS: dict[str, Callable[[Path, list[str]], attributed.Attributed]] = {
+    **dict.fromkeys((".graphml", ".xml"), graphml.read),
+    ".gexf": gexf.read,
+    ".gml": igraph_formats.gml,
+    **dict.fromkeys((".net", ".paj", ".pajek"), igraph_formats.pajek),
+}
 NEIGHBOURS = 8
 
 
 def read(request: Request) -> Dataset:
-    notes: list[str] = []
-    path = request.graph or request.edges
-    if path and suffix(path) == ".npz":
-        if request.nodes or request.signals or request.ignore or request.edge_columns:
-            raise ValueError(f"{path} is a whole data set: only --label and --directed go with it")
-        return read_npz(path, _name(path), request.directed, label=request.label)
-    edges, attributes = _edges(path, request, notes) if path else (None, None)
-    if attributes is not None and attributes.columns and (request.nodes or request.signals):
-        notes.append(f"left out the graph's vertex attributes {listed(attributes.columns)}")
+    """A correction never costs a run: where only the literal reading works, that is taken."""
+    if request.literal or not request.fits_0_1:
+        return _read(request, [])
+    try:
+        data = _read(request, [])
+    except ValueError as error:
+        if (plain := _literally(request, str(error))) is None:
+            raise
+        return plain
+    if any("--literal" in note for note in data.notes) and (fault := _untrainable(data)):
+        plain = _literally(request, fault)
+        return data if plain is None or _untrainable(plain) else plain
+    return data
+
+
+def _literally(request: Request, fault: str) -> Dataset | None:
+    note = f"warning: read as with --literal, because a corrected reading fails: {fault}"
+    try:
+        return _read(replace(request, literal=True), [note])
+    except ValueError:
+        return None
+
+
+def _untrainable(data: Dataset) -> str:
+    try:
+        return "" if len(data.split(0).test) else "no test row has a label (see --missing)"
+    except ValueError as error:
+        return str(error)
+
+
+def _read(request: Request, notes: list[str]) -> Dataset:
+    if request.graphs:
+        return folders.read(request.graphs, request.target, request.directed)
+    if request.smiles:
+        return smiles.read(request.smiles, request, notes)
+    if (path := request.graph or request.edges) and suffix(path) in (".npz", ".mtx", *WHOLE_GRAPHS):
+        kind = suffix(path)
+        unfit = ["edge_columns", "adjacency", "graph_id", *["edge_features"] * (kind == ".mtx")]
+        unfit += ["nodes", "signals", "ignore", "features"] * (kind == ".npz")
+        for key in filter(vars(request).get, unfit):
+            what = "a whole data set" if kind == ".npz" else "not a table"
+            raise ValueError(f"{path} is {what}: --{key.replace('_', '-')} does not go with it")
+        if kind == ".npz":
+            return npz.read(path, name_of(path), request, notes)
     if request.signals:
-        return _signals(request.signals, request, edges, notes)
+        return _signals(request.signals, request, notes)
     assert path is not None
-    assert edges is not None
+    return (grouped.read if request.graph_id else _vertices)(path, request, notes)
+
+
+def _vertices(path: Path, request: Request, notes: list[str]) -> Dataset:
+    edges, attributes = _edges(path, request, notes)
     columns = None
     if request.nodes:
-        columns, ids = _nodes(request, edges, notes)
-        edges = edges.onto(ids, str(request.nodes), notes)
+        columns, edges = _nodes(request, edges, notes)
     elif attributes is not None:
         columns = roles.assign(_without_names(attributes, request, notes), request, "graph", notes)
     elif request.label or request.ignore:
         raise ValueError(f"{path} holds only edges: give the columns of the vertices with --nodes")
-    graph = edges.graph(request.directed, notes)
+    else:
+        edges = mending.mended(edges, None, request, notes)
+    graph, edge_attr = edges.graph(request.directed, notes), edges.on_arcs(request.directed, notes)
     splits: tuple[Split, ...] = ()
     if columns is None:
-        found, (numbers, classes) = None, labels.unlabelled(edges.count, notes)
+        inputs, found = None, Found(*labels.unlabelled(edges.count, notes))
     else:
-        numbers, classes, splits = columns.targets(notes)
-        found = features.of_vertices(columns.table, columns.features, notes)
-    x, scaling = found or (structure.of_one_graph(graph, notes), None)
+        found, splits = columns.targets(request, notes)
+        inputs = features.of_vertices(*columns.inputs(request, notes), request, notes)
+    if inputs:
+        doubts.of_copies(inputs.x, found.labels, inputs.names, notes)
+    if request.features:
+        listing = feature_lists.read(request.features, edges.ids, edges.count, notes)
+        inputs = features.joined([inputs, listing])
+    x, scaling = inputs[:2] if inputs else (structure.of_one_graph(graph, notes), None)
     return Dataset(
-        _name(path), "vertex", graph, x, numbers, classes, splits, notes=tuple(notes),
-        ids=edges.ids, scaling=scaling, structural=found is None,
+        name_of(path), "vertex", graph, x, **found._asdict(), stored_splits=splits,
+        notes=tuple(notes), ids=edges.ids, edge_attr=edge_attr, scaling=scaling,
+        structural=not inputs,
     )  # fmt: skip
-
-
-def _name(path: Path) -> str:
-    return (path.with_suffix("") if path.suffix.lower() == ".gz" else path).stem
 
 
 def _edges(path: Path, request: Request, notes: list[str]) -> tuple[Edges, Table | None]:
     """The edges and, where the format has them, the attributes of the vertices."""
-    kind = suffix(path)
-    if request.edge_columns and kind in (".mtx", *WHOLE_GRAPHS):
-        raise ValueError(f"--edge-columns is for tables, which {path} is not")
-    if kind == ".mtx":
+    if (kind := suffix(path)) == ".mtx":
         return matrix_market.read(path, request.directed, request.decimal, notes), None
     if kind in WHOLE_GRAPHS:
-        edges, attributes, directed = WHOLE_GRAPHS[kind](path, notes)
-        if directed and not request.directed:
-            notes.append("the file is directed, but is read as undirected without --directed")
-        elif request.directed and not directed:
-            notes.append("the file is undirected, but --directed reads each edge one way only")
-        return edges, attributes
+        found = WHOLE_GRAPHS[kind](path, notes)
+        if (names := found.on_vertices.columns) and (request.nodes or request.signals):
+            notes.append(f"left out the graph's vertex attributes {listed(names)}")
+        return attributed.edges(found, request, notes), found.on_vertices
     if request.graph:
         advice = (
             "pickles are never read; pass a Data to suites.compare in Python"
             if kind in PICKLES
-            else "a table of edges goes to --edges"
+            else "a table of edges goes to --edges, and a zip of graphs to --graphs"
         )
-        raise ValueError(f"--graph: {path} is not .graphml, .xml, .gml, .mtx or .npz: {advice}")
+        formats = ", ".join([*WHOLE_GRAPHS, ".mtx or .npz"])
+        raise ValueError(f"--graph: {path} is not {formats}: {advice}")
     return edge_table.read(request, notes), None
 
 
 def _without_names(attributes: Table, request: Request, notes: list[str]) -> Sheet:
     """Graph editors keep a vertex's name in `label`: that is neither its class nor a feature."""
-    asked = {fold(name) for name in (request.label or "", *request.ignore)}
+    asked = {fold(name) for name in (*(request.label or "").split(","), *request.ignore)}
     names = [
         column
         for column, name in enumerate(attributes.columns)
@@ -106,29 +167,48 @@ def _without_names(attributes: Table, request: Request, notes: list[str]) -> She
     return Sheet.of(replace(attributes, columns=[attributes.columns[i] for i in kept], cells=cells))
 
 
-def _nodes(request: Request, edges: Edges, notes: list[str]) -> tuple[roles.Roles, np.ndarray]:
+def _nodes(request: Request, edges: Edges, notes: list[str]) -> tuple[roles.Roles, Edges]:
+    """The vertex table, and the edges between its rows."""
     sheet = open_sheet(request, "nodes", roles.knows(request, "nodes"), notes)
-    columns = roles.assign(sheet, request, "nodes", notes)
-    assert columns.id is not None
-    ids = columns.table.ids(columns.id)
-    # A row whose id is in an edge is a vertex, not a header or a footer.
     in_edges = () if edges.ids is None else edges.ids
-    if sheet.doubt and ids.at(0) not in in_edges:
+    columns = roles.assign(sheet, request, "nodes", notes, in_edges=in_edges)
+    id_ = columns.id
+    assert id_ is not None
+    ids, numbered = columns.table.ids(id_), sheet.numbered and not request.header
+    # pandas' default header gives the id 0 twice, or with no id 1 to follow it.
+    header = numbered and (ids.among({"0"}).sum() > 1 or not ids.among({"1"}).any())
+    if header and not request.literal and len(columns.table) > 1:
+        notes.append(request.correction(f"{columns.table.where(0)} is pandas' default header"))
+        columns = replace(columns, table=columns.table.rows(slice(1, None)))
+        ids = columns.table.ids(id_)
+    # A row whose id is in an edge is a vertex, not a header or a footer.
+    elif sheet.doubt and ids.at(0) not in in_edges:
         raise ValueError(sheet.doubt)
     if ids.at(-1) not in in_edges:
         columns.refuse_totals()
-    again = pd.Series(ids.codes).duplicated().to_numpy()
-    columns.table.refuse(again, columns.id, "is an id for the second time (--id names the column)")
-    return columns, ids.values[ids.codes]
+    table, again = columns.table, pd.Series(ids.codes).duplicated().to_numpy()
+    edges = mending.mended(edges, ids.values, request, notes)
+    try:
+        table.refuse(again, id_, "is an id for the second time (--id names the column)")
+        return columns, edges.onto(ids.values[ids.codes], str(request.nodes), notes)
+    except ValueError as error:
+        others = (i for i in range(len(table.columns)) if i != id_ and len(in_edges))
+        for name in (table.columns[i] for i in others if roles.could_be_ids(table, i, in_edges)):
+            hint = f"column {quoted(name)} has every id of the edges: pass --id {shlex.quote(name)}"
+            raise ValueError(f"{error}; {hint}") from error
+        raise
 
 
-def _signals(path: Path, request: Request, edges: Edges | None, notes: list[str]) -> Dataset:
+def _signals(path: Path, request: Request, notes: list[str]) -> Dataset:
+    source = request.graph or request.edges
+    edges, edge_attr = _edges(source, request, notes)[0] if source else None, None
     sheet = open_sheet(request, "signals", roles.knows(request, "signals"), notes)
     if sheet.doubt:
         raise ValueError(sheet.doubt)
     columns = roles.assign(sheet, request, "signals", notes)
     columns.refuse_totals()
-    count, shape = len(columns.features), request.shape
+    table, values = columns.inputs(request, notes)
+    count, shape = len(values), request.shape
     if count < 2:
         raise ValueError(f"{path} needs at least two columns of values, one for each vertex")
     if shape and math.prod(shape) != count:
@@ -136,16 +216,18 @@ def _signals(path: Path, request: Request, edges: Edges | None, notes: list[str]
             f"--shape {'x'.join(map(str, shape))} is {math.prod(shape):,} pixels, "
             f"but {path} has {count:,} columns of values (see --label and --ignore)"
         )
-    numbers, classes, splits = columns.targets(notes)
-    x, scaling = features.of_signals(columns.table, columns.features, bool(shape), notes)
+    found, splits = columns.targets(request, notes)
+    x, scaling, names = features.of_signals(table, values, bool(shape), notes)
+    doubts.of_copies(x, found.labels, names, notes)
     if edges is not None:
-        names = [
-            sheet.columns[i] if sheet.headed else str(n) for n, i in enumerate(columns.features)
-        ]
+        named = sheet.headed and values == columns.features
+        names = names if named else [str(n) for n in range(count)]
         if (commonest := Counter(names).most_common(1)[0])[1] > 1:
             raise ValueError(f"{path} has two columns called {quoted(commonest[0])}: rename one")
-        owner = f"the columns of {path}" + ("" if sheet.headed else f" (0 to {count - 1})")
-        graph = edges.onto(names, owner, notes).graph(request.directed, notes)
+        owner = f"the columns of {path}" + ("" if named else f" (0 to {count - 1})")
+        edges = mending.mended(edges, names, request, notes).onto(names, owner, notes)
+        graph = edges.graph(request.directed, notes)
+        edge_attr = edges.on_arcs(request.directed, notes)
     elif shape and not request.neighbours:
         graph = Graph.grid(*(1, *shape)[-2:], neighbours=8)
         notes.append("the graph joins each pixel to the pixels around it")
@@ -155,8 +237,9 @@ def _signals(path: Path, request: Request, edges: Edges | None, notes: list[str]
             raise ValueError(f"--neighbours must be under {count}, the number of vertices")
         graph = Graph.knn(x.T, k)
         notes.append(f"the graph joins each column to its {k} nearest, by their scaled values")
-    named = None if columns.id is None else columns.table.text(columns.id)
+    ids = None if columns.id is None else columns.table.text(columns.id)
     return Dataset(
-        _name(path), "signal", graph, x, numbers, classes, splits, shape or None, tuple(notes),
-        ids=None if named is None else named.values[named.codes], scaling=scaling,
+        name_of(path), "signal", graph, x, **found._asdict(), stored_splits=splits,
+        shape=shape or None, notes=tuple(notes), edge_attr=edge_attr, scaling=scaling,
+        ids=None if ids is None else ids.values[ids.codes],
     )  # fmt: skip

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from suites.data.own.wording import listed, quoted
 
 # What pandas calls the row numbers that it saves with a table.
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+_FLOAT = re.compile(r"-?(0|[1-9]\d{0,17})([.,]0+|(\.\d{1,20})?[eE]\+[01]\d)")
 
 
 def clean(value: object) -> str:
@@ -25,6 +27,17 @@ def clean(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return str(value)
+
+
+def whole(text: str) -> str:
+    """A whole number that was saved as a float, as pandas, NumPy and R do, without that.
+
+    >>> whole("2.0"), whole("2.000e+00"), whole("1e+05"), whole("2.5"), whole("007")
+    ('2', '2', '100000', '2.5', '007')
+    """
+    if not _FLOAT.fullmatch(text) or (value := Decimal(text.replace(",", "."))) != int(value):
+        return text
+    return str(int(value))
 
 
 def fold(name: str) -> str:
@@ -58,6 +71,7 @@ class Table:
     """`cells` has the columns 0, 1, …, and as its index the number of each row in the file.
 
     `decimal` is None where neither the user nor the file's first rows have settled the mark.
+    Then 1,234 is in doubt, and with `semicolons` between the cells so is 1.234.
     """
 
     name: str
@@ -65,12 +79,19 @@ class Table:
     cells: pd.DataFrame
     decimal: str | None = "point"
     unit: str = "row"
+    semicolons: bool = False
 
     def __len__(self) -> int:
         return len(self.cells)
 
     def where(self, row: int) -> str:
         return f"{self.name}, {self.unit} {self.cells.index[row]}"
+
+    def rows(self, kept: np.ndarray | slice) -> Table:
+        cells = self.cells.iloc[kept].copy()
+        for column in cells.select_dtypes("category"):
+            cells[column] = cells[column].cat.remove_unused_categories()
+        return replace(self, cells=cells)
 
     def refuse(self, bad: np.ndarray, column: int, fault: str) -> None:
         """Raise for the first row that `bad` marks, if there is one."""
@@ -109,8 +130,10 @@ class Table:
         if mark is None:
             shown = numerals.marks_shown(values)
             if not shown:
-                unclear = np.array([numerals.is_ambiguous(value) for value in values], bool)
-                self.refuse(unclear[codes], column, UNCLEAR_MARK)
+                unclear = [
+                    (self.semicolons or "," in v) and numerals.is_ambiguous(v) for v in values
+                ]
+                self.refuse(np.array(unclear, bool)[codes], column, UNCLEAR_MARK)
             mark = "comma" if shown == {"comma"} else "point"
         parsed = [numerals.parse(value, mark) for value in values]
         words = np.array([value is None for value in parsed], bool)
@@ -126,6 +149,8 @@ class Sheet:
 
     Without a header the columns are called 1, 2, …. `doubt` is set where the first row was
     taken as data but might be a header: it is the message for a reader that can't settle that.
+    `rows` gives the cells of a text file's first rows or, if asked, of all, by line.
+    `index` is the column that pandas saved as the index; it is `restored` if only a range was.
     """
 
     name: str
@@ -133,10 +158,19 @@ class Sheet:
     read: Callable[[Collection[int]], Table]
     headed: bool = True
     doubt: str = ""
+    rows: Callable[[bool], dict[int, list[str]]] = lambda every: {}
+    index: int | None = None
+    restored: bool = False
 
     @classmethod
     def of(cls, table: Table) -> Sheet:
         return cls(table.name, table.columns, lambda text: table)
+
+    @property
+    def numbered(self) -> bool:
+        """Whether the first row was taken as data, and is pandas' default header: 0, 1, …."""
+        first = next(iter(self.rows(False).values()), None)
+        return not self.headed and first == [str(i) for i in range(len(self.columns))]
 
     def is_unnamed(self, column: int) -> bool:
         return bool(_UNNAMED.fullmatch(self.columns[column]))
@@ -160,6 +194,22 @@ class Sheet:
             else f"no header was found, so give a position from 1 to {len(self.columns)}"
         )
         raise ValueError(f"{flag}: {self.name} has no column {quoted(wanted)}; {there}")
+
+    def find_all(self, wanted: str, flag: str) -> list[int]:
+        """The columns that are listed between commas. A name may hold commas too."""
+        words, found = wanted.split(","), list[int]()
+        names = {tuple(map(fold, column.split(","))) for column in self.columns}
+        try:
+            while words:
+                ends = range(len(words), 1, -1)
+                end = next((end for end in ends if tuple(map(fold, words[:end])) in names), 1)
+                name, words = ",".join(words[:end]).strip(), words[end:]
+                found.append(self.find(name, flag))
+        except ValueError:
+            if fold(wanted) not in map(fold, self.columns):
+                raise
+            return [self.find(wanted, flag)]
+        return list(dict.fromkeys(found))
 
     def _only(self, names: list[str], name: str) -> int:
         places = [place for place, other in enumerate(names) if other == name]

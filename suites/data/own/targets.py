@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from suites.data.own import labels, limits
+from suites.data.own import labels, limits, numerals
 from suites.data.own.table import Text, clean
+from suites.data.requests import Request
 
-# With more classes than this, whole numbers may well be amounts.
-MANY_CLASSES = 50
+# With more classes than these, whole numbers may well be amounts; the second, if few repeat.
+MANY_CLASSES, SEVERAL_CLASSES = 50, 10
 
 
 class Found(NamedTuple):
@@ -23,15 +25,36 @@ class Found(NamedTuple):
     target: str = "classes"
 
 
+def missing(request: Request) -> frozenset[str]:
+    """The words that mean no label, in lower case."""
+    asked = {labels.without_zeros(clean(word)).lower() for word in request.missing}
+    floats = {word + zeros for word in asked if word[-1].isdecimal() for zeros in (".0", ",0")}
+    return frozenset({"", *asked, *floats}) if asked else numerals.MISSING
+
+
+def classes(
+    text: Text, holder: str, notes: list[str], absent: Collection[str], request: Request
+) -> Found:
+    advice = "; --missing empty keeps every word as a class" * request.has_labels
+    found = Found(*labels.encode(text, holder, notes, absent, advice))
+    count, rows = len(found.classes), (found.labels >= 0).sum()
+    many = count > MANY_CLASSES or (count > SEVERAL_CLASSES and 2 * count > rows)
+    if many and 2 * sum(bool(re.match(r"\W*\d", name)) for name in found.classes) > count:
+        notes.append(
+            f"read {count:,} values as classes: if they are amounts, pass --target numbers"
+        )
+    return found
+
+
 def of_array(
     y: np.ndarray | None,
     count: int,
     holder: str,
     notes: list[str],
-    target: str | None = None,
+    request: Request,
     names: Sequence[str] = (),
 ) -> Found:
-    """From [count] or [count, outputs]. The values tell the `target`, unless it is given."""
+    """From [count] or [count, outputs]. The values tell the target, unless the request does."""
     if y is None:
         return Found(*labels.unlabelled(count, notes))
     if y.ndim not in (1, 2) or len(y) != count or not y.size:
@@ -41,15 +64,25 @@ def of_array(
         )
     y = y.reshape(count, -1)
     limits.check(holder, width := y.shape[1], "columns")
+    target = request.target
     if y.dtype.kind not in "biuf":
         if width > 1 or target not in (None, "classes"):
             raise ValueError(f"{holder}: text can only be one class for each row")
-        return _classes(y[:, 0], holder, notes)
+        return classes(_text(y[:, 0]), holder, notes, missing(request), request)
+    if gone := [n for word in request.missing if (n := numerals.parse(word, "point")) is not None]:
+        y = np.where(np.isin(y, gone), np.nan, y)
     if (bad := np.isinf(y).any(1)).any():
         raise ValueError(f"{holder}: row {bad.argmax()} has a label that is not finite")
     target = target or _told(y, notes)
+    if target == "classes" and width > 1:
+        if not _one_hot(y):
+            raise ValueError(f"{holder}: classes need one column, or a single 1 in each row")
+        found = classes(_text(y.argmax(1)), holder, notes, (), request)
+        return (
+            found._replace(classes=tuple(names[int(n)] for n in found.classes)) if names else found
+        )
     if target == "classes":
-        return _classes(_one_column(y, holder, notes), holder, notes)
+        return _whole_numbers(y[:, 0], holder, request, notes)
     values = y.astype(np.float64)
     if target == "labels":
         values = _marks(values, holder, notes)
@@ -81,25 +114,23 @@ def _told(y: np.ndarray, notes: list[str]) -> str:
     return "numbers"
 
 
-def _one_column(y: np.ndarray, holder: str, notes: list[str]) -> np.ndarray:
-    """A negative number is no label, but for −1 beside +1 alone."""
-    if y.shape[1] > 1:
-        if not _one_hot(y):
-            raise ValueError(f"{holder}: classes need one column, or a single 1 in each row")
-        return y.argmax(1)
-    if (y := y[:, 0]).dtype.kind not in "if":
-        return y
-    if (bad := y > np.floor(y)).any():
+def _whole_numbers(y: np.ndarray, holder: str, request: Request, notes: list[str]) -> Found:
+    """A negative number is no label, but for −1 beside +1 alone, or with --missing."""
+    if y.dtype.kind == "f" and (bad := y > np.floor(y)).any():
         raise ValueError(f"{holder}: row {bad.argmax()} has {y[bad][0]}, which is no class")
-    values = np.unique(y[y == y])
-    if len(values) > MANY_CLASSES:
-        notes.append(f"read {len(values):,} whole numbers as classes: --target numbers fits them")
-    return y if values.tolist() == [-1, 1] else np.where(y >= 0, y, np.nan)
+    text, absent = _text(y), {"", "nan"}
+    if not request.literal and set(text.values) - absent == {"-1", "1"}:
+        notes.append(request.correction("−1 and 1 are two classes"))
+    elif not request.missing:
+        absent |= {value for value in text.values if value.startswith("-")}
+    return classes(
+        text.map(lambda value: "" if value == "nan" else value), holder, notes, absent, request
+    )
 
 
-def _classes(y: np.ndarray, holder: str, notes: list[str]) -> Found:
+def _text(y: np.ndarray) -> Text:
     codes, values = pd.factorize(y.astype(str) if y.dtype.kind == "S" else y, use_na_sentinel=False)
-    return Found(*labels.encode(Text(codes, values.astype(object)).map(clean), holder, notes))
+    return Text(codes, values.astype(object)).map(clean)
 
 
 def _marks(y: np.ndarray, holder: str, notes: list[str]) -> np.ndarray:

@@ -2,7 +2,7 @@ import pytest
 
 from suites.data import requests
 
-SUFFIXES = {"edges": "csv", "nodes": "csv", "signals": "csv", "graph": "graphml"}
+SUFFIXES = dict.fromkeys(requests.FILES, "csv") | {"graph": "graphml", "features": "json"}
 
 
 @pytest.fixture
@@ -31,3 +31,22 @@ def arcs():
         return dict(zip(ends, data.graph.weight.tolist(), strict=True))
 
     return arcs
+
+
+@pytest.fixture
+def said():
+    """Whether one note holds all of these pieces."""
+    return lambda data, *pieces: any(all(p in note for p in pieces) for note in data.notes)
+
+
+@pytest.fixture
+def nodes(load):
+    """Load a vertex table given by its columns."""
+
+    def nodes(flags=None, sign=",", **columns):
+        count = len(next(iter(columns.values())))
+        rows = [["id", *columns], *zip(range(count), *columns.values(), strict=True)]
+        table = "".join(sign.join(map(str, row)) + "\n" for row in rows)
+        return load(edges="from,to\n0,1\n", nodes=table, **flags or {})
+
+    return nodes

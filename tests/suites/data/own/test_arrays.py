@@ -65,10 +65,10 @@ def test_npz_is_never_unpickled(npz, tmp_path):
         ({"edges": None}, "no array 'edges'"),
         ({"edges": [[0.5, 1]]}, "must be integers"),
         ({"edges": [[0, 1], [1, 4], [0, 2]]}, r"edges\[1\] is \[1, 4\]"),
-        ({"node_labels": [0, 1]}, "one class for each of the 4 vertices"),
-        ({"node_labels": [0, 1, 0.5, 1]}, "vertex 2 has 0.5"),
+        ({"node_labels": [0, 1]}, r"must be \[4\] or \[4, outputs\], got shape \[2\]"),
+        ({"node_labels": [0, 1, np.inf, 1]}, "row 2 has a label that is not finite"),
         ({"node_features": np.where(X == 300, np.nan, X)}, "vertex 1 has a feature"),
-        ({"test_masks": MASKS[:, 0]}, "vertex 0 is in two parts of split 0"),
+        ({"test_masks": MASKS[:, 0]}, "row 0 is in two parts of split 0"),
         ({"test_masks": [3]}, "test_masks must be true or false"),
         ({"test_masks": np.zeros((3, 4), bool)}, "disagree on the number of splits"),
     ],
@@ -120,5 +120,103 @@ def test_pyg_features_are_copied():
 def test_pyg_refusals():
     with pytest.raises(ValueError, match="got HeteroData"):
         from_pyg(HeteroData())
-    with pytest.raises(ValueError, match=r"one class for each .* \[3, 2\]"):
-        from_pyg(pyg(x=torch.ones(3, 1), y=torch.ones(3, 2)))
+    with pytest.raises(ValueError, match="classes need one column"):
+        from_pyg(pyg(x=torch.ones(3, 1), y=torch.ones(3, 2)), target="classes")
+    with pytest.raises(ValueError, match=r"row 2 has 0\.5, which is no class"):
+        from_pyg(pyg(y=torch.tensor([0, 1, 0.5])), target="classes")
+
+
+@pytest.mark.parametrize(
+    ("y", "classes", "labels"),
+    [([-1, 1, -1], ("-1", "1"), [0, 1, 0]), ([-1, 1, 0], ("0", "1"), [-1, 1, 0])],
+)
+@pytest.mark.parametrize("kind", [torch.int64, torch.float32])
+def test_pyg_minus_one_is_a_class_only_beside_one_alone(y, classes, labels, kind):
+    data = from_pyg(pyg(y=torch.tensor(y, dtype=kind)))
+    assert (data.classes, data.labels.tolist()) == (classes, labels)
+    assert not any("--" in note for note in data.notes)
+
+
+@pytest.mark.parametrize(
+    ("y", "given", "target", "classes", "labels"),
+    [
+        ([0, 1, 0.5, np.nan], {}, "numbers", ("y",), [[0], [1], [0.5], [np.nan]]),
+        ([3, 1, -9, 2], {"target": "numbers", "missing": ["-9"]}, "numbers", ("y",),
+         [[3], [1], [np.nan], [2]]),
+        ([0, 1, -1, 1], {"missing": ["empty"]}, "classes", ("-1", "0", "1"), [1, 2, 0, 2]),
+        ([1, -1, -1, 1], {"literal": True}, "classes", ("1",), [0, -1, -1, 0]),
+        ([[1, 1], [0, 1], [0, -1], [0, 0]], {}, "labels", ("y0", "y1"),
+         [[1, 1], [0, 1], [0, np.nan], [0, 0]]),
+        (None, {"label": "cost, size"}, "numbers", ("cost", "size"),
+         [[7, 1], [8, 2], [9, 3], [6, 4]]),
+    ],
+)  # fmt: skip
+def test_npz_targets(npz, load, y, given, target, classes, labels):
+    data = load(graph=npz(node_labels=y, cost=[7, 8, 9, 6], size=[1, 2, 3, 4]), **given)
+    assert (data.target, data.classes) == (target, classes)
+    np.testing.assert_array_equal(data.labels, labels)
+    assert len(data.stored_splits) == 2
+
+
+def test_npz_edge_features(npz, load):
+    data = load(graph=npz(edges=[[2, 1], [0, 1], [3, 3]], km=[20, 10, 5]), edge_features=["km"])
+    assert data.edge_attr.tolist() == [[10], [10], [20], [20], [5]]
+
+
+ADJACENCY = np.array([[0, 2, 0], [0, 0, 1], [0, 0, 0.0]])
+
+
+@pytest.fixture
+def csr(tmp_path):
+    def csr(stems=("adj_", "attr_"), **changes):
+        matrices = map(sp.csr_array, (ADJACENCY, X[:3]))
+        arrays = {
+            stem + part: getattr(matrix, part)
+            for stem, matrix in zip(stems, matrices, strict=True)
+            for part in ("data", "indices", "indptr", "shape")
+        }
+        arrays |= {"labels": [1, 0, 1], "class_names": ["AI", "DB"], "node_names": list("abc")}
+        arrays |= changes
+        np.savez(tmp_path / "c.npz", **{k: v for k, v in arrays.items() if v is not None})
+        return tmp_path / "c.npz"
+
+    return csr
+
+
+@pytest.mark.parametrize("stems", [("adj_", "attr_"), ("adj_matrix.", "attr_matrix.")])
+def test_npz_of_csr_parts(csr, load, arcs, stems):
+    data = load(graph=csr(stems, metadata=np.array({"a": 1})), directed=True)
+    assert arcs(data) == {(0, 1): 2, (1, 2): 1}
+    assert data.features.toarray().tolist() == X[:3].tolist()
+    assert [data.classes[i] for i in data.labels] == ["DB", "AI", "DB"]
+    assert list(data.ids) == [*"abc"]
+    assert "left out the arrays 'metadata'" in data.notes
+
+
+def test_pickled_names_are_left_out(csr, load):
+    data = load(graph=csr(class_names=np.array(["AI", "DB"], object)))
+    assert data.classes == ("0", "1")
+    assert "left out the arrays 'class_names'" in data.notes
+
+
+@pytest.mark.parametrize("kind", [sp.csr_array, sp.csc_array, sp.coo_array])
+def test_a_matrix_as_scipy_saves_it(tmp_path, load, arcs, kind):
+    sp.save_npz(tmp_path / "a.npz", kind(ADJACENCY))
+    assert arcs(load(graph=tmp_path / "a.npz", directed=True)) == {(0, 1): 2, (1, 2): 1}
+
+
+@pytest.mark.parametrize(
+    ("changes", "fault"),
+    [
+        ({"adj_indices": [1, 7]}, r"adj_\* is no sparse matrix"),
+        ({"adj_indptr": [0, 5, 2, 2]}, "is no sparse matrix"),
+        ({"adj_indptr": None}, "needs the arrays"),
+        ({"adj_shape": [3, 4]}, "must be square"),
+        ({"adj_shape": [10**12] * 2}, "over 10,000,000 vertices"),
+        ({"adj_data": [1, -2]}, r"entry \[1, 2\] is -2"),
+        ({"labels": [0, 1]}, r"must be \[3\]"),
+    ],
+)
+def test_bad_csr_parts(csr, load, changes, fault):
+    with pytest.raises(ValueError, match=fault):
+        load(graph=csr(**changes))

@@ -6,18 +6,6 @@ import pytest
 from suites.data import structure
 
 
-@pytest.fixture
-def nodes(load):
-    def nodes(**columns):
-        given = {key: columns.pop(key) for key in ("ignore",) if key in columns}
-        count = len(next(iter(columns.values())))
-        rows = [["id", *columns], *zip(range(count), *columns.values(), strict=True)]
-        table = "".join(",".join(map(str, row)) + "\n" for row in rows)
-        return load(edges="0,1\n", nodes=table, **given)
-
-    return nodes
-
-
 def test_classes_are_ordered_and_missing_labels_join_no_split(nodes):
     data = nodes(label=["10", "9.0", "", "NA", "?", "None", *["9", "10"] * 5])
     assert data.classes == ("9", "10", "None")
@@ -43,7 +31,7 @@ def test_each_kind_of_column(nodes):
         void=[""] * 4,
         secret=[1, 2, 3, 4],
         label=list("abab"),
-        ignore=["SECRET"],
+        flags={"ignore": ["SECRET"]},
     )
     root = 2**0.5
     expected = [[-root, 1, 0, 1], [0, 0, 1, 0], [root, 1, 0, 0], [0, 1, 0, 1]]

@@ -1,4 +1,4 @@
-"""Parquet, Matrix Market, GraphML and GML."""
+"""Parquet, Matrix Market, GraphML, GEXF, GML and Pajek."""
 
 import networkx as nx
 import numpy as np
@@ -101,7 +101,10 @@ def test_bad_matrix_market(load, text, fault):
         load(edges=("a.mtx", text))
 
 
-@pytest.mark.parametrize(("name", "write"), [("g.xml", nx.write_graphml), ("g.gml", nx.write_gml)])
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [("g.xml", nx.write_graphml), ("g.gml", nx.write_gml), ("g.gexf", nx.write_gexf)],
+)
 @pytest.mark.needs("igraph")
 def test_a_directed_multigraph_as_networkx_writes_it(load, arcs, tmp_path, name, write):
     graph = nx.MultiDiGraph()
@@ -152,3 +155,95 @@ def test_gml_with_repeats_that_it_does_not_declare(load, arcs):
         load(graph=("g.gml", f"graph [ {nodes} {edge.format(2)} {edge.format(-3)} ]"))
     with pytest.raises(ValueError, match=r"can't be read as GML: .*line 2"):
         load(graph=("g.gml", f"graph [ {nodes}\nedge [ source 4 target 5 ] ]"))
+
+
+GEXF = """<gexf xmlns="http://gexf.net/1.3" xmlns:viz="http://gexf.net/1.3/viz">
+<graph defaultedgetype="undirected">
+<attributes class="node"><attribute id="t" title="team"><default>red</default></attribute>
+</attributes>
+<attributes class="edge"><attribute id="t" title="km"/></attributes>
+<nodes><node id="0" label="ann"><viz:size value="3"/></node>
+<node id="1" label="bob"><attvalues><attvalue for="t" value="blue"/></attvalues></node>
+<node id="2" label="cid"/></nodes>
+<edges><edge source="2" target="1" weight="2.5"><attvalues><attvalue for="t" value="20"/>
+</attvalues></edge>
+<edge source="0" target="1"><attvalues><attvalue for="t" value="10"/></attvalues></edge></edges>
+</graph></gexf>"""
+PAJEK = """% made by hand
+*Vertices 4
+1 "ann lee" 0.1 0.2 0.5 ic Red
+2 "bob"
+
+3 cid
+4 dee
+*Arcs :1 "likes"
+3 2 2.5
+
+*Arcs :2 "knows"
+1 2
+*Edges
+"""
+
+
+def test_gexf_as_gephi_writes_it(load, arcs):
+    data = load(graph=("g.gexf", GEXF), label="team", edge_features=["km"])
+    assert arcs(data) == {(0, 1): 1, (1, 0): 1, (1, 2): 2.5, (2, 1): 2.5}
+    assert data.edge_attr[:, 0].tolist() == [10, 10, 20, 20]
+    assert ([data.classes[i] for i in data.labels], data.structural) == (
+        ["red", "blue", "red"],
+        True,
+    )
+    joined = load(graph=("g.gexf", GEXF), nodes="id,label\nbob,a\nann,b\ncid,a\n", directed=True)
+    assert arcs(joined) == {(1, 0): 1, (2, 0): 2.5}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "fault"),
+    [
+        ('source="0"', 'source="x"', "edge 2: no node has the id 'x'"),
+        ('id="2"', 'id="1"', "node 3: the id '1' is empty or taken"),
+        ("2.5", "-1", "edge 1: '-1' in column 'weight'"),
+        ("</graph>", "</graph><graph/>", "not GEXF with one graph"),
+        ("</gexf>", "", "can't be read as GEXF"),
+    ],
+)
+def test_bad_gexf(load, old, new, fault):
+    with pytest.raises(ValueError, match=fault):
+        load(graph=("g.gexf", GEXF.replace(old, new)))
+
+
+@pytest.mark.needs("igraph")
+@pytest.mark.parametrize("ids", [["dee", "cid", "bob", "ann lee"], "4321"])
+def test_pajek_by_hand(load, arcs, said, ids):
+    nodes = "id,label\n" + "".join(f"{name},a\n" for name in ids)
+    data = load(graph=("g.net", PAJEK), nodes=nodes, directed=True)
+    assert (arcs(data), data.structural) == ({(1, 2): 2.5, (3, 2): 1}, True)
+    assert not said(data, "undirected")
+    assert said(load(graph=("g.net", PAJEK + "3 4\n")), "has directed and undirected edges")
+
+
+@pytest.mark.needs("igraph")
+def test_pajek_as_networkx_writes_it(load, arcs, tmp_path):
+    graph = nx.Graph([("Zoë B", "b", {"weight": 2.0})])
+    nx.set_node_attributes(graph, {"Zoë B": "red team", "b": "blue"}, "team")
+    nx.write_pajek(graph, tmp_path / "g.net")
+    data = load(graph=tmp_path / "g.net", label="team")
+    assert (arcs(data), list(data.ids)) == ({(0, 1): 2, (1, 0): 2}, ["Zoë B", "b"])
+    assert ([data.classes[i] for i in data.labels], data.structural) == (["red team", "blue"], True)
+
+
+@pytest.mark.needs("igraph")
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        (PAJEK + "1 9\n", r"Invalid vertex ID \(9\)"),
+        (PAJEK + "1 2 heavy\n", "can't be read as Pajek: .*line 1[45]"),
+        (PAJEK + "1 2 -1\n", "edge 3: '-1' in column 'weight'"),
+        (PAJEK + PAJEK, "more than one graph"),
+        ("*Vertices 99999999999\n", "over 10,000,000 vertices"),
+        ("", "can't be read as Pajek"),
+    ],
+)
+def test_bad_pajek(load, text, fault):
+    with pytest.raises(ValueError, match=fault):
+        load(graph=("g.net", text))

@@ -26,6 +26,13 @@ def test_flags_become_plain_data_with_absolute_paths(tmp_path, monkeypatch):
         "ignore": ["a", "b"],
         "directed": True,
     }
+    assert given("--graphs tu --target numbers --missing -1 --literal --edge-features a,b") == {
+        "graphs": str(tmp_path / "tu"),
+        "target": "numbers",
+        "missing": ["-1"],
+        "literal": True,
+        "edge_features": ["a", "b"],
+    }
 
 
 @pytest.mark.parametrize(
@@ -44,6 +51,12 @@ def test_flags_become_plain_data_with_absolute_paths(tmp_path, monkeypatch):
         ({"edges": "e.csv", "graph": "g.gml"}, "not both"),
         ({"edges": "nowhere.csv"}, "--edges: nowhere.csv does not exist"),
         ({"edges": "."}, "is not a file"),
+        ({"edges": "e.csv", "graph_labels": "g.csv"}, "--graph-labels needs --graph-id"),
+        ({"graphs": ".", "label": "y"}, "--label needs --nodes"),
+        ({"graphs": ".", "edges": "e.csv"}, "give --graphs or --edges, not both"),
+        ({"smiles": "m.csv", "directed": True}, "--directed needs"),
+        ({"signals": "s.csv", "target": "prices"}, "--target must be classes or numbers or labels"),
+        ({"graph": "."}, "a folder of graphs goes to --graphs"),
         ({}, "no file is named"),
     ],
 )
@@ -63,7 +76,15 @@ def test_a_graph_of_another_format(load, name, fault):
     [
         ("bytes of text", 99, {"edges": "1,2\n" * 25}),
         ("bytes of text", 99, {"edges": ("e.gz", gzip.compress(b"1,2\n" * 25))}),
-        ("bytes of GraphML or GML", 5, {"graph": "<graphml/>"}),
+        (limits.MARKUP, 5, {"graph": "<graphml/>"}),
+        (limits.MARKUP, 5, {"graph": ("g.gexf", "<gexf/>")}),
+        (limits.MARKUP, 5, {"edges": "1,2\n", "features": '{"1": [1]}'}),
+        ("edges", 2, {"edges": "1 2 3 4\n", "adjacency": True}),
+        ("graphs", 1, {"edges": "from,to\na,a\n", "nodes": "g,id\n1,a\n2,b\n", "graph_id": "g"}),
+        ("graphs", 1, {"smiles": "smiles,label\nC,1\nN,0\n"}),
+        ("vertices", 3, {"smiles": "smiles,label\nCCl,1\n[Na+].[Cl-],0\n"}),
+        ("characters in a SMILES", 3, {"smiles": "smiles,label\nCCCC,1\n"}),
+        ("classes", 2, {"edges": "1,2\n", "nodes": "id,label\n1,a|b\n2,c\n", "target": "labels"}),
         ("vertices", 2, {"edges": "1,2\n2,3\n"}),
         ("edges", 1, {"edges": "1,2\n2,3\n"}),
         ("cells", 3, {"edges": "1,2\n2,3\n"}),

@@ -1,0 +1,150 @@
+"""Lists as features, features of edges, and features that would mislead."""
+
+import json
+
+import numpy as np
+import pytest
+
+BITS = [[0, 1, 0, 0, 1], [1, 1, 0, 0, 0], [0, 0, 1, 1, 0]]
+RING = "from,to\na,b\nb,c\n"
+
+
+@pytest.mark.parametrize("form", ["{}", "[{}]", "({})"])
+@pytest.mark.parametrize("sign", [",", ", ", " ", ";", "|"])
+def test_a_vector_in_one_cell(nodes, said, form, sign):
+    columns = {"feature": [form.format(sign.join(map(str, row))) for row in BITS], "label": "aba"}
+    data = nodes(sign="\t", **columns)
+    assert data.features.tolist() == BITS
+    assert said(data, "'feature' holds 5 numbers", "--literal")
+    assert nodes({"literal": True}, "\t", **columns).structural
+
+
+def test_a_vector_is_scaled_and_filled_as_columns_are(nodes):
+    data = nodes(sign=";", v=["[1.5 -2e1]", "", "[2.5 nan]", "[2 20.]"], age=[1, 2, 3, 4])
+    plain = nodes(a=[1.5, "", 2.5, 2], b=[-20, "", "", 20], age=[1, 2, 3, 4])
+    assert data.fingerprint == plain.fingerprint
+
+
+def test_pixels_in_one_cell(load):
+    data = load(signals="label,pixels\na,0 1 2 4\nb,4 2 1 0\n", shape=[2, 2])
+    assert data.features.tolist() == [[0, 0.25, 0.5, 1], [1, 0.5, 0.25, 0]]
+
+
+@pytest.mark.parametrize(
+    "cells", [["06 12 34", "07 11 35"], ["1,5", "2,5"], ["1 200", "1 300"], ["1-2-3", "4-5-6"]]
+)
+def test_what_is_no_vector(nodes, cells):
+    assert (
+        nodes(sign=";", v=cells).fingerprint == nodes({"literal": True}, ";", v=cells).fingerprint
+    )
+
+
+def test_lists_of_ids_in_a_column(nodes):
+    data = nodes(sign="\t", words=["7,30,9", "30", "", "9,7,7,30"], flag=[1, 0, 1, 1])
+    assert data.features.toarray().tolist() == [[1, 1, 1, 1], [0, 0, 1, 0], [0, 0, 0, 1], [1] * 4]
+
+
+def test_a_slip_among_numbers_is_no_list(nodes):
+    with pytest.raises(ValueError, match="row 4: '3 4 5' in column 'age' is not a number"):
+        nodes(age=[1, 2, "3 4 5"])
+
+
+def test_json_lists_of_ids(load, said):
+    lists = json.dumps({"c": [17, 4, 4], "a": [9], "z": [1]})
+    data = load(edges=RING, nodes="id,label,old\na,x,1\nb,y,0\nc,x,1\n", features=lists)
+    assert data.features.toarray().tolist() == [[1, 0, 1, 0], [0, 0, 0, 0], [1, 1, 0, 1]]
+    assert (data.features.dtype, data.scaling.shape, data.structural) == (np.float32, (2, 4), False)
+    assert said(data, "warning", "no features for the vertices 'b'")
+    assert said(data, "warning", "left out the features of 'z'")
+
+
+def test_json_words_and_vectors(load):
+    words = load(edges=RING, features='{"a": ["x"], "b": ["y"], "c": ["x"]}')
+    assert words.features.toarray().tolist() == [[1, 0], [0, 1], [1, 0]]
+    assert load(edges="1,0\n2,1\n", features=json.dumps(BITS)).features.tolist() == BITS
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ('{"a": [1],', "can't be read as JSON: .*line 1"),
+        ("3", "must hold a list for each vertex"),
+        ('{"a": [1], "a": [2]}', "the id 'a' twice"),
+        ('{"a": {"x": 1}}', "'a' must have a plain list"),
+        ('{"a": [1], "b": [0.5, 2]}', "'b' has no list of ids"),
+        ('{"0": [1]}', "has the ids '0', and the vertices 'a'"),
+        ('{"a": [1e99], "b": [1]}', "vertex a: .* too large"),
+    ],
+)
+def test_bad_json(load, text, fault):
+    with pytest.raises(ValueError, match=fault):
+        load(edges=RING, features=text)
+
+
+def on_arcs(data):
+    ends = map(tuple, data.graph.edge_index.T.tolist())
+    return dict(zip(ends, data.edge_attr.tolist(), strict=True))
+
+
+def test_each_reverse_arc_has_its_own_edges_features(load):
+    edges = "source,target,km\n2,1,20\n0,1,10\n"
+    assert on_arcs(load(edges=edges, edge_features=["km"])) == {
+        (0, 1): [10], (1, 0): [10], (1, 2): [20], (2, 1): [20],
+    }  # fmt: skip
+    one_way = load(edges=edges, edge_features=["km"], directed=True)
+    assert on_arcs(one_way) == {(0, 1): [10], (2, 1): [20]}
+    assert load(edges=edges).edge_attr is None
+
+
+def test_edge_features_follow_the_vertex_table(load, arcs, said):
+    edges = "from,to,kind,weight,v\na,b,road,2,-1\nb,c,rail,3,4\nc,b,rail,1,6\nc,c,road,1,0\n"
+    data = load(edges=edges, nodes="id,label\nc,x\nb,y\na,x\n", edge_features=["kind", "v"])
+    rail, road = [1, 0, 5], [0, 1, -1]
+    assert on_arcs(data) == {
+        (0, 0): [0, 1, 0], (0, 1): rail, (1, 0): rail, (1, 2): road, (2, 1): road,
+    }  # fmt: skip
+    assert arcs(data)[0, 1] == 3
+    assert said(data, "different features has their mean")
+
+
+def test_a_feature_is_not_also_the_weight(load, arcs):
+    data = load(edges="1 2 -5\n", edge_features=["3"], directed=True)
+    assert (arcs(data), on_arcs(data)) == ({(0, 1): 1}, {(0, 1): [-5]})
+
+
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [("km", "no column 'km'"), ("remark", "text that never repeats"), ("to", "ends of the edges")],
+)
+def test_bad_edge_features(load, name, fault):
+    with pytest.raises(ValueError, match=fault):
+        load(edges="from,to,remark\na,b,x\nb,c,y\n", edge_features=[name])
+
+
+NOISE = np.random.default_rng(0).normal(size=60).round(3)
+
+
+@pytest.mark.parametrize(
+    ("label", "copy"),
+    [
+        ("abc" * 20, "abc" * 20),
+        ("abc" * 20, [2, 0, 1] * 20),
+        ([0, 1] * 30, ["no", "yes"] * 30),
+        (NOISE[::-1], 1000 - 3 * NOISE[::-1]),
+    ],
+)
+def test_a_column_that_copies_the_label(nodes, said, label, copy):
+    data = nodes(label=label, age=NOISE, outcome=copy)
+    assert said(data, "warning", "the feature 'outcome',", "--ignore")
+    assert not said(nodes({"ignore": ["outcome"]}, label=label, age=NOISE, outcome=copy), "warning")
+
+
+def test_a_feature_that_only_helps_is_no_copy(nodes, said):
+    assert not said(nodes(label=[0, 1] * 30, size=NOISE + [0, 4] * 30), "warning")
+
+
+def test_an_id_as_a_feature(nodes, said):
+    assert said(nodes(label="ab" * 6, code=range(100, 184, 7)), "warning", "only feature 'code'")
+    assert said(nodes(age=NOISE[:12], row=range(1, 13)), "warning", "'row' looks like an id")
+    assert said(nodes(age=NOISE[:4], userId=[5, 9, 2, 70]), "warning", "'userId'")
+    assert not said(nodes(paid=[5, 9, 2, 70], age=[31, 45, 22, 58]), "warning")

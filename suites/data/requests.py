@@ -68,7 +68,7 @@ class Request:
 
     def correction(self, note: str) -> str:
         """The note for a reading that `literal` turns off."""
-        old = "; version 0.1 trained on another reading, which --literal gives"
+        old = "; this may change an experiment of version 0.1, and --literal gives its reading"
         return note + old * self.fits_0_1
 
 

@@ -47,11 +47,11 @@ def _filled(rows: dict[int, list[str]]) -> dict[int, list[str]]:
 
 
 def _is_sure(rows: list[list[str]]) -> bool:
-    """Every neighbour has one row, and some row is no edge or every edge is listed both ways."""
+    """Every neighbour has one row, and the rows are unlike edges or list each of them both ways."""
     heads = {row[0] for row in rows}
     if len(heads) < len(rows) or not all(map(heads.issuperset, rows)):
         return False
-    if any(len(row) not in (2, 3) for row in rows):
+    if 1 in (lengths := set(map(len, rows))) or len(lengths) > 2:
         return True
     arcs = {(row[0], cell) for row in rows for cell in row[1:]}
     return all(arc[::-1] in arcs for arc in arcs)

@@ -98,6 +98,8 @@ def dataset(
     empty = x is None or 0 in x.shape
     x = structure.of_one_graph(graph, notes) if empty else checked_features(x, count, holder)
     found = targets.of_array(y, count, holder, notes, request, names)
+    if x.shape[1] == 1 and isinstance(x, np.ndarray):
+        doubts.of_id(x[:, 0], None, True, notes)
     doubts.of_copies(x, found.labels, None, notes)
     splits: tuple[Split, ...] = ()
     if any(mask is not None for mask in masks.values()):

@@ -19,14 +19,17 @@ FEWEST_ROWS, SAMPLE_ROWS, SAMPLE_CELLS = 10, 5000, 5_000_000
 _ID = re.compile(r"(^|[\W_])(?i:id|idx|index|key)$|[a-z]I[dD]$")
 
 
-def of_id(values: np.ndarray, name: str, alone: bool, notes: list[str]) -> None:
-    """Whole numbers that never repeat, and that count the rows, are named so, or stand `alone`."""
-    count, named = len(values), bool(_ID.search(name))
+def of_id(values: np.ndarray, name: str | None, alone: bool, notes: list[str]) -> None:
+    """Whole numbers that never repeat, and that count the rows, are named so, or stand `alone`.
+
+    An array has no `name`.
+    """
+    count, named = len(values), bool(_ID.search(name or ""))
     likely = named or (count >= FEWEST_ROWS and (alone or np.ptp(values) == count - 1))
     if likely and count > 2 and not (values % 1).any() and len(np.unique(values)) == count:
         notes.append(
-            f"warning: the {'only ' * alone}feature {quoted(name)} looks like an id, "
-            "which tells nothing of a new row: --ignore leaves it out"
+            f"warning: the {'only ' * alone}feature {quoted(name or 0)} looks like an id, "
+            f"which tells nothing of a new row{': --ignore leaves it out' * bool(name)}"
         )
 
 

@@ -40,7 +40,7 @@ def read(path: Path, ids: np.ndarray | None, count: int, notes: list[str]) -> Fe
         return features.of_vertices(table, range(width), Request(), notes)
     for name, one in given.items():
         if not all(isinstance(item, str) or (item is not None and item % 1 == 0) for item in one):
-            raise ValueError(f"{path}: {quoted(name)} has no list of ids, and the lengths differ")
+            raise ValueError(f"{path}: {quoted(name)} has no list of ids, nor have all one length")
     x, found = lists.marks([list(map(clean, given.get(name, ()))) for name in names], str(path))
     notes.append(f"{path.name} lists {counted(len(found), 'id')}: each is a feature of 0 and 1")
     return Features.of(x, path.name)
@@ -58,11 +58,11 @@ def _lists(path: Path) -> dict[str, list[Any]]:
         raise ValueError(f"{path} can't be read as JSON: {error}") from error
     if not found or not isinstance(found, tuple | list):
         raise ValueError(f'{path} must hold a list for each vertex, as in {{"ann": [4, 17]}}')
-    given: dict[str, list[Any]] = {}
+    given: dict[str, list[Any] | None] = {}
     for key, one in found if isinstance(found, tuple) else enumerate(found):
         if (name := whole(clean(key))) in given:
             raise ValueError(f"{path} has the id {quoted(name)} twice")
         if not isinstance(one, list | None) or any(isinstance(i, list | tuple) for i in one or ()):
             raise ValueError(f"{path}: {quoted(name)} must have a plain list, as in [4, 17]")
-        given[name] = one or []
-    return given
+        given[name] = one
+    return {name: one for name, one in given.items() if one is not None}

@@ -54,7 +54,8 @@ class _Files:
         if b"\0" in text:  # pandas would end a cell there
             raise ValueError(f"{name} has a NUL character: save it as plain UTF-8 text")
         text = text.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        return re.sub(rb"(?m)^[ \t]*#.*|^[ \t]+$", b"", text)
+        bare = rb"[ \t]+" if "label" in Path(key).name else rb"[ \t,;]+"  # labels may all be gaps
+        return re.sub(rb"(?m)^(?:[ \t]*(?:#(?!\w)|```).*|%b)$" % bare, b"", text)
 
     def where(self, key: str, row: int) -> str:
         """The line of a row, of which empty lines are none."""
@@ -100,7 +101,7 @@ class _Files:
 
     def whole(self, key: str, width: int, low: int, high: Any, rows: int | None = None) -> Any:
         """A file that must be there, of whole numbers from `low` to `high`."""
-        if (values := self.numbers(key, rows, "in the files beside it")) is None:
+        if (values := self.numbers(key, rows, "by the files beside it")) is None:
             raise ValueError(f"{self.root} lacks the file {key}")
         if values.size and values.shape[1] != width:
             raise ValueError(f"{self.name(key)} has {values.shape[1]} columns, and needs {width}")

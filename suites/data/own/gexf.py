@@ -42,13 +42,14 @@ def read(path: Path, notes: list[str]) -> attributed.Attributed:
 def _table(
     path: Path, graph: Element, elements: list[Element], kind: str, own: tuple[str, ...]
 ) -> Table:
-    """`own` are the attributes that stand in an element's tag. A declared one takes their name."""
+    """`own` are the attributes that stand in an element's tag. A declared one comes first."""
     columns = {key: [one.get(key) for one in elements] for key in own}
     columns = {key: cells for key, cells in columns.items() if any(cells)}
     titles = {}
     for one in graph.findall(f"{{*}}attributes[@class='{kind}']/{{*}}attribute"):
         titles[one.get("id")] = title = one.get("title") or one.get("id", "")
-        columns[title] = [one.findtext("{*}default")] * len(elements)
+        if title != "weight" or title not in columns:
+            columns[title] = [one.findtext("{*}default")] * len(elements)
     for row, element in enumerate(elements):
         for one in element.findall("{*}attvalues/{*}attvalue"):
             code = one.get("for", one.get("id", ""))

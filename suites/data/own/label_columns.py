@@ -59,7 +59,8 @@ def _told(table: Table, column: int, request: Request, notes: list[str]) -> str:
         return "numbers"
     cells = _present(text, request)
     if _are_sets(cells):
-        notes.append(request.correction(f"the cells of {name} are read as lists of labels"))
+        note = f"the cells of {name} are read as lists of labels, not as --target classes"
+        notes.append(request.correction(note))
         return "labels"
     if any(re.search("[;|]", cell) for cell in cells):
         notes.append(f"each cell of {name} is one class: --target labels reads lists of labels")

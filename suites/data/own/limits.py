@@ -12,7 +12,7 @@ LIMITS = {
     "cells": 150_000_000,
     "columns": 50_000,
     "classes": 10_000,
-    "characters in a SMILES": 5_000,
+    "characters in a SMILES": 2_000,
 }
 MARKUP = "bytes of GraphML, GEXF, GML, Pajek or JSON"
 

@@ -11,8 +11,8 @@ import pandas as pd
 import scipy.sparse as sp
 
 from suites.data.own import labels, limits, numerals
-from suites.data.own.table import Table
-from suites.data.own.wording import counted, quoted
+from suites.data.own.table import Table, clean
+from suites.data.own.wording import counted, listed, quoted
 from suites.data.requests import Request
 
 # With a leading 0 or +, it is more likely part of a date or of a telephone number.
@@ -20,6 +20,7 @@ _NUMBER = r"(?:-?(?:(?:0|[1-9]\d*+)(?:\.\d*+)?|\.\d++)(?:[eE][-+]?\d++)?|nan)"
 _LIST = re.compile(
     rf"[\[({{]?\s*+(?:{_NUMBER}(?:(?:\s*+[,;|]\s*+|\s++){_NUMBER})*+,?)?\s*+[\])}}]?"
 )
+SAMPLE_ROWS = 10
 _SIGNS = str.maketrans("[](){},;|", " " * 9)
 
 
@@ -27,14 +28,22 @@ def _split(
     table: Table, column: int, request: Request
 ) -> tuple[np.ndarray, list[list[str]]] | None:
     """Each row's place among the distinct lists, or −1; and those. None for any other column."""
-    if request.literal or pd.api.types.is_numeric_dtype(table.cells[column]):
+    if request.literal or pd.api.types.is_numeric_dtype(cells := table.cells[column]):
+        return None
+    top = (clean(cell) for cell in cells[:SAMPLE_ROWS].dropna())
+    if not all(_LIST.fullmatch(cell) or cell.lower() in numerals.MISSING for cell in top):
         return None
     codes, values = table.text(column)
     present = np.array([value.lower() not in numerals.MISSING for value in values], bool)
-    marks = [request.decimal] if request.decimal else numerals.SIGNS
+    limits.check(table.name, sum(max(map(value.count, ",;| ")) for value in values), "cells")
+    signs = [request.decimal] if request.decimal else numerals.SIGNS
     if not all(map(_LIST.fullmatch, values := values[present])):
         return None
-    if all(any(numerals.parse(value, mark) is not None for mark in marks) for value in values):
+    if all(any(numerals.parse(value, mark) is not None for mark in signs) for value in values):
+        return None
+    # Accounts put a negative amount in brackets, and not the others.
+    opening = {value[0] if value[0] in "[({" else "" for value in values}
+    if len(opening) > 1 or (opening == {"("} and all(numerals.is_number(v[1:-1]) for v in values)):
         return None
     places = np.where(present, present.cumsum() - 1, -1)[codes]
     return places, [value.translate(_SIGNS).split() for value in values]
@@ -69,7 +78,7 @@ def of_ids(table: Table, column: int, words: np.ndarray, request: Request) -> sp
     places, found = _split(table, column, request) or (None, [])
     if not any(found) or not all(item.isdecimal() for items in found for item in items):
         return None
-    return marks([*found, []], table.name)[0][places]
+    return marks([*found, []], f"column {quoted(table.columns[column])} of {table.name}")[0][places]
 
 
 def marks(lists: Sequence[Sequence[str]], holder: str) -> tuple[sp.csr_array, list[str]]:
@@ -79,6 +88,11 @@ def marks(lists: Sequence[Sequence[str]], holder: str) -> tuple[sp.csr_array, li
     number = {item: place for place, item in enumerate(items)}
     rows = [sorted({number[item] for item in one}) for one in lists]
     starts = np.cumsum([0, *map(len, rows)])
+    if sum(map(len, lists)) > 2 * starts[-1]:
+        lengths = listed(sorted(set(map(len, lists)) - {0}))
+        raise ValueError(
+            f"{holder}: the lists repeat as vectors do, but have the lengths {lengths}"
+        )
     columns = np.array([place for row in rows for place in row], np.int64)
     parts = np.ones(len(columns), np.float32), columns, starts
     return sp.csr_array(parts, (len(lists), len(items))), items

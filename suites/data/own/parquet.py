@@ -12,7 +12,7 @@ import pandas as pd
 
 from suites.data.own import limits
 from suites.data.own.delimited import ROWS_ARE
-from suites.data.own.table import Sheet, Table, clean
+from suites.data.own.table import Sheet, Table, clean, fold
 from suites.data.own.wording import quoted
 
 OFFLINE: dict[str, str | bool | int | float | list[str]] = {
@@ -24,7 +24,7 @@ _FILE = "read_parquet($path, hive_partitioning = false)"
 _NUMBERS = ("FLOAT", "DOUBLE", "DECIMAL", "BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT")
 
 
-def read(path: Path, role: str) -> Sheet:
+def read(path: Path, role: str, literal: bool) -> Sheet:
     """A column of lists of numbers, such as an embedding, becomes one column for each place."""
     import duckdb
 
@@ -63,7 +63,9 @@ def read(path: Path, role: str) -> Sheet:
         else:
             parts.append(cells.to_frame())
             columns.append(clean(name))
-    name, steps = _index(described, rows)
+    name, steps = (None, None) if literal else _index(described, rows)
+    if steps and fold(name or "") in map(fold, columns):
+        name, steps = None, None
     if steps:
         parts.append(pd.DataFrame(steps))
         columns.append(name or "")

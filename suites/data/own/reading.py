@@ -44,7 +44,7 @@ WHOLE_GRAPHS: dict[str, Callable[[Path, list[str]], attributed.Attributed]] = {
     **dict.fromkeys((".graphml", ".xml"), graphml.read),
     ".gexf": gexf.read,
     ".gml": igraph_formats.gml,
-    **dict.fromkeys((".net", ".paj", ".pajek"), igraph_formats.pajek),
+    **dict.fromkeys((".net", ".paj"), igraph_formats.pajek),
 }
 NEIGHBOURS = 8
 
@@ -192,8 +192,9 @@ def _nodes(request: Request, edges: Edges, notes: list[str]) -> tuple[roles.Role
         table.refuse(again, id_, "is an id for the second time (--id names the column)")
         return columns, edges.onto(ids.values[ids.codes], str(request.nodes), notes)
     except ValueError as error:
-        others = (i for i in range(len(table.columns)) if i != id_ and len(in_edges))
-        for name in (table.columns[i] for i in others if roles.could_be_ids(table, i, in_edges)):
+        others = [i for i in range(len(sheet.columns) - sheet.restored) if i != id_]
+        for i in (i for i in others if len(in_edges) and roles.could_be_ids(table, i, in_edges)):
+            name = table.columns[i] or str(i + 1)
             hint = f"column {quoted(name)} has every id of the edges: pass --id {shlex.quote(name)}"
             raise ValueError(f"{error}; {hint}") from error
         raise

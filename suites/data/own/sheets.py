@@ -8,7 +8,7 @@ from suites.data.own.table import Sheet
 from suites.data.requests import Request
 
 PARQUET = (".parquet", ".pq")
-NO_TABLES = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip", ".mat", ".npy", ".sdf")
+NO_TABLES = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".zip", ".mat", ".npy", ".gexf", ".net")
 PICKLES = (".pt", ".pth", ".pkl", ".pickle", ".gpickle")
 ELSEWHERE = {".json": "lists of features go to --features", ".zip": "TU or OGB goes to --graphs"}
 
@@ -18,7 +18,7 @@ def open_sheet(request: Request, role: str, knows: Knows, notes: list[str]) -> S
     path = getattr(request, role.replace("-", "_"))
     suffix = delimited.suffix(path)
     if suffix in PARQUET:
-        return parquet.read(path, role)
+        return parquet.read(path, role, request.literal)
     if suffix in NO_TABLES + PICKLES:
         hint = f" ({ELSEWHERE[suffix]})" if suffix in ELSEWHERE else ""
         raise ValueError(

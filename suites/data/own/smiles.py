@@ -159,9 +159,14 @@ def _bond(bond: Any) -> tuple[int, ...]:
 
 def _scaffold(molecule: Any) -> str:
     """Bemis and Murcko's: the rings, and the chains between them."""
-    from rdkit.Chem.Scaffolds import MurckoScaffold
+    from rdkit import Chem
+    from rdkit.Chem.Scaffolds.MurckoScaffold import MurckoScaffoldSmiles
 
-    return str(MurckoScaffold.MurckoScaffoldSmiles(mol=molecule, includeChirality=True))
+    try:
+        return str(MurckoScaffoldSmiles(mol=molecule, includeChirality=True))
+    except RuntimeError:  # a double bond has lost an atom that its stereo refers to
+        Chem.RemoveStereochemistry(molecule)
+        return str(MurckoScaffoldSmiles(mol=molecule))
 
 
 def _by_scaffold(scaffolds: list[str], y: np.ndarray, notes: list[str]) -> tuple[Split, ...]:

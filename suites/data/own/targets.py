@@ -39,10 +39,9 @@ def classes(
     found = Found(*labels.encode(text, holder, notes, absent, advice))
     count, rows = len(found.classes), (found.labels >= 0).sum()
     many = count > MANY_CLASSES or (count > SEVERAL_CLASSES and 2 * count > rows)
-    if many and 2 * sum(bool(re.match(r"\W*\d", name)) for name in found.classes) > count:
-        notes.append(
-            f"read {count:,} values as classes: if they are amounts, pass --target numbers"
-        )
+    amount = re.compile(r"\W*\d" if many else r"\W*\d+[.,]\d")
+    if not request.target and 2 * sum(bool(amount.match(name)) for name in found.classes) > count:
+        notes.append(f"read {count:,} values as classes: for amounts, pass --target numbers")
     return found
 
 

@@ -131,6 +131,15 @@ def test_row_numbers_do_not_replace_a_column_of_ids(load, tmp_path, name):
     assert (list(data.ids), data.features.shape) == (["2", "1", "7"], (3, 1))
 
 
+@pytest.mark.needs("duckdb", "pyarrow")
+def test_parquet_whose_index_is_also_a_column_or_an_end(load, arcs, tmp_path):
+    index = pd.RangeIndex(2, name="id")
+    pd.DataFrame({"id": [0, 1], "label": ["a", "b"]}, index).to_parquet(tmp_path / "n.parquet")
+    pd.DataFrame({"target": [1, 1]}, index.rename("source")).to_parquet(tmp_path / "e.parquet")
+    data = load(edges=tmp_path / "e.parquet", nodes=tmp_path / "n.parquet", directed=True)
+    assert (set(arcs(data)), data.classes) == ({(0, 1), (1, 1)}, ("a", "b"))
+
+
 @pytest.mark.parametrize("first", [("ann", "bob"), ("ann", "ann")])
 def test_ids_in_another_column_are_suggested(load, first):
     nodes = "name,number,label\n{},0,a\n{},1,b\n".format(*first)

@@ -117,6 +117,14 @@ def test_pyg_features_are_copied():
     assert (data.features.sum(), data.classes) == (6, ())
 
 
+def test_pyg_features_that_would_mislead(said):
+    y, count = torch.tensor([0, 1] * 10), torch.arange(20.0)
+    assert said(
+        from_pyg(pyg(x=count[:, None], y=y)), "warning", "only feature '0' looks like an id"
+    )
+    assert said(from_pyg(pyg(x=torch.stack([count, y], 1), y=y)), "warning", "the feature '1',")
+
+
 def test_pyg_refusals():
     with pytest.raises(ValueError, match="got HeteroData"):
         from_pyg(HeteroData())

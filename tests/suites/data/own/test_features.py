@@ -31,7 +31,14 @@ def test_pixels_in_one_cell(load):
 
 
 @pytest.mark.parametrize(
-    "cells", [["06 12 34", "07 11 35"], ["1,5", "2,5"], ["1 200", "1 300"], ["1-2-3", "4-5-6"]]
+    "cells",
+    [
+        ["06 12 34", "07 11 35"],
+        ["1,5", "2,5"],
+        ["1 200", "1 300"],
+        ["1-2-3", "4-5-6"],
+        ["(5)", "(1,200)"],
+    ],
 )
 def test_what_is_no_vector(nodes, cells):
     assert (
@@ -47,6 +54,15 @@ def test_lists_of_ids_in_a_column(nodes):
 def test_a_slip_among_numbers_is_no_list(nodes):
     with pytest.raises(ValueError, match="row 4: '3 4 5' in column 'age' is not a number"):
         nodes(age=[1, 2, "3 4 5"])
+
+
+def test_a_vector_that_is_cut_short_is_no_list_of_ids(nodes, load, said):
+    data = nodes(sign="\t", v=["0,1,0,0,1,0", "1,1,0,0,0,0", "0,0,1,1,0"])
+    assert (data.structural, said(data, "warning", "'v'", "lengths '5', '6'")) == (True, True)
+    with pytest.raises(ValueError, match="lengths '5', '6'"):
+        load(edges=RING, features='{"a": [0, 1, 0, 0, 1, 0], "b": [0, 0, 1, 1, 0]}')
+    gap = load(edges=RING, features='{"a": [0, 1, 1], "b": null, "c": [1, 1, 0]}')
+    assert gap.features[1].tolist() == [0.5, 1, 0.5]
 
 
 def test_json_lists_of_ids(load, said):

@@ -50,6 +50,7 @@ def test_whole_numbers_stay_classes(nodes, said):
     many = nodes(label=[f"{7 * n}.0" for n in range(60)])
     assert (many.target, len(many.classes), said(many, "--target numbers")) == ("classes", 60, True)
     assert not said(nodes(label=[1, 2, 3] * 20), "--target")
+    assert said(nodes(label=["$12.50", "$3.25"]), "--target numbers")
     assert nodes({"target": "numbers"}, label=[-1, 0, 7]).labels.tolist() == [[-1], [0], [7]]
 
 

@@ -69,7 +69,7 @@ def namespace(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-@pytest.mark.needs("mlflow", "igraph")
+@pytest.mark.needs("mlflow", "igraph", "rdkit")
 def test_the_examples_run(page, namespace):
     run_page(page, namespace)
 

@@ -11,6 +11,7 @@ from tests.system.processes import PATIENCE, ROOT
 
 pytestmark = pytest.mark.system
 ABSENT = "mlflow ray duckdb igraph optuna pooch gensim torch_sparse platformdirs pygsp playwright"
+ABSENT += " rdkit pyarrow"
 BARE = """
 import hashlib, pathlib, numpy as np, suites
 from suites.data import files

@@ -79,6 +79,7 @@ class Manifest:
     tuned: list[str] = field(default_factory=list)
     trivial: dict[str, dict[str, list[dict[str, float]]]] = field(default_factory=dict)
     beside: dict[str, list[str]] = field(default_factory=dict)
+    tasks: dict[str, str] = field(default_factory=dict)
 
 
 def _write(path: Path, content: Record | Manifest) -> None:

@@ -128,7 +128,7 @@ def _scores(comparison: Comparison) -> Chart | None:
     if any(map(comparison.published, rows)):
         keys.append(("published", published))
     for (name, floor), dashes in zip(comparison.floors.items(), ("--", ":"), strict=False):
-        keys.append((name, {"color": "black", "linewidth": 0.8, "linestyle": dashes}))
+        keys.append((f"trivial: {name}", {"color": "black", "linewidth": 0.8, "linestyle": dashes}))
         ax.axvline(floor.mean, **keys[-1][1])
     _legend(figure, keys)
     caption = f"Mean {comparison.score}, best first. {findings.interval(comparison)}"

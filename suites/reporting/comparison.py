@@ -121,11 +121,12 @@ class Comparison:
     notes: list[str]
     trivial: dict[str, list[dict[str, float]]] = field(default_factory=dict)
     beside: tuple[Metric, ...] = ()
+    task: str = ""
 
     @property
     def title(self) -> str:
         pyg = ", on PyG's layers" if self.rows[0].spec["implementation"] == "pyg" else ""
-        return f"{self.dataset}, {self.recipe} recipe{pyg}"
+        return f"{'links of ' * (self.task == 'link')}{self.dataset}, {self.recipe} recipe{pyg}"
 
     @property
     def score(self) -> str:
@@ -251,7 +252,7 @@ def compare(records: Iterable[Record], manifest: Manifest) -> list[Comparison]:
         found.append(
             Comparison(
                 dataset, recipe, part, metric, design, rows, manifest.published, notes, trivial,
-                others_shown,
+                others_shown, manifest.tasks.get(dataset, ""),
             )
         )  # fmt: skip
     return found

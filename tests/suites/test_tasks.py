@@ -85,6 +85,7 @@ def test_a_budget_tuning_controls_the_report_and_mlflow(name):
 
     page = Path("out/report.html").read_text("utf-8")
     assert "each control against the real graph" in page
+    assert ("links of" in page) == (name == "friends")
     assert all(f"({trivial})" in page for trivial in table.attrs["trivial"][name])
     results = Results(Path("out"))
     assert f"test {metric.title}" in output.write(results)

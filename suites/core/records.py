@@ -66,8 +66,8 @@ class Record:
 class Manifest:
     """What the last command asked for. `published` maps "dataset/model" to [figure, source].
 
-    By data set, `trivial` has each trivial row's metrics on each split, and `beside` the metrics
-    that a table shows beside the ranking one.
+    By data set, `trivial` has each trivial row's metrics on each split, and `shown` the metrics
+    of its table, the ranking one first.
     """
 
     suite: str
@@ -78,7 +78,7 @@ class Manifest:
     tracking_uri: str = ""
     tuned: list[str] = field(default_factory=list)
     trivial: dict[str, dict[str, list[dict[str, float]]]] = field(default_factory=dict)
-    beside: dict[str, list[str]] = field(default_factory=dict)
+    shown: dict[str, list[str]] = field(default_factory=dict)
     tasks: dict[str, str] = field(default_factory=dict)
 
 

@@ -86,7 +86,12 @@ class Dataset:
             raise ValueError(f"{self.name} comes with {count} split(s): --splits can't exceed that")
         for part, rows in split._asdict().items():
             if not len(rows) and not (part == "test" and self.stored_splits):
-                raise ValueError(f"{self.name} has too few labelled rows: its {part} part is empty")
+                fault = f"{self.name} has too few labelled rows: its {part} part is empty"
+                if self.target == "classes" and len(self.classes) > max(2, len(self.labels) / 3):
+                    fault += (
+                        f"; if its {len(self.classes):,} classes are amounts, pass --target numbers"
+                    )
+                raise ValueError(fault)
         return split
 
     @cached_property

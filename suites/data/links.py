@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from suites.data import structure
 from suites.data.dataset import Dataset, Split
@@ -27,8 +28,10 @@ def of(data: Dataset) -> Dataset:
         raise ValueError(f"--task link needs one graph, and {data.name} has {len(data.labels):,}")
     notes = [note for note in data.notes if not note.startswith("there are no labels")]
     if data.task == "signal":
-        x = structure.of_one_graph(data.graph, notes)
-        data = replace(data, features=x, structural=True, ids=None, scaling=None)
+        data = replace(data, structural=True, ids=None, scaling=None)
+    if data.structural:
+        x = structure.of_one_graph(data.graph, notes if data.task == "signal" else [], True)
+        data = replace(data, features=x)
     validation, test = HELD_OUT
     notes.append(
         f"predicting links, so no label is used: {validation:.0%} of the edges are held out for "
@@ -48,11 +51,14 @@ def with_pairs(data: Dataset, pairs: Any) -> Dataset:
     if data.task != "link":
         raise ValueError(f"pairs are for a network of links, and this one is of a {data.task} task")
     given, n = np.asarray([] if pairs is None else pairs), data.graph.num_vertices
-    if given.shape[1:] != (2,) or given.dtype.kind not in "iu" or not given.size:
-        raise ValueError("give the pairs to score, as whole numbers [rows, 2]")
-    if given.min() < 0 or given.max() >= n:
-        raise ValueError(f"the pairs must be of the vertices 0 to {n - 1}")
-    return replace(data, pairs=given.astype(np.int64), labels=np.full((len(given), 1), np.nan))
+    if given.shape[1:] != (2,) or not given.size:
+        raise ValueError("give the pairs of vertices to score, as [rows, 2]")
+    ids = np.arange(n) if data.ids is None else data.ids
+    places = pd.Index(ids.astype(str)).get_indexer(given.astype(str).ravel()).reshape(-1, 2)
+    if (places < 0).any():
+        known = f"those are 0 to {n - 1}" if data.ids is None else "give ids from the data's files"
+        raise ValueError(f"{str(given[places < 0][0])!r} is no vertex: {known}")
+    return replace(data, pairs=places, labels=np.full((len(given), 1), np.nan))
 
 
 def keys_of(ends: np.ndarray, vertices: int) -> np.ndarray:
@@ -101,7 +107,7 @@ def held_out(data: Dataset, number: int) -> Dataset:
     return replace(
         data,
         graph=graph,
-        features=structure.of_one_graph(graph, []) if data.structural else data.features,
+        features=structure.of_one_graph(graph, [], True) if data.structural else data.features,
         edge_attr=None if data.edge_attr is None else data.edge_attr[kept],
         labels=labels[:, None],
         pairs=np.stack(np.divmod(np.concatenate(sides), n), 1),

@@ -10,11 +10,16 @@ from unified import Graph
 MOST_INDICATORS = 5000
 
 
-def of_one_graph(graph: Graph, notes: list[str]) -> sp.csr_array:
-    """Degree tells a vertex's role, and its own indicator lets a model learn communities."""
+def of_one_graph(graph: Graph, notes: list[str], any_edges: bool = False) -> sp.csr_array:
+    """Degree tells a vertex's role, and its own indicator lets a model learn communities.
+
+    With `any_edges`, each degree that the vertices could have keeps its column.
+    """
     count = graph.num_vertices
-    _, bins = np.unique(np.floor(np.log2(degrees(graph) + 1)), return_inverse=True)
-    blocks = [sp.csr_array((np.ones(count), (np.arange(count), bins)))]
+    bins = np.log2(degrees(graph) + 1).astype(np.int64)
+    bins = bins if any_edges else np.unique(bins, return_inverse=True)[1]
+    shape = (count, (count + 1).bit_length()) if any_edges else None
+    blocks = [sp.csr_array((np.ones(count), (np.arange(count), bins)), shape)]
     note = "there are no features: each vertex gets ⌊log₂(1 + degree)⌋, one-hot"
     if count <= MOST_INDICATORS:
         blocks.append(sp.eye_array(count, format="csr"))

@@ -104,7 +104,7 @@ class Sweep:
         asked, tuned = plan.experiment, list(TUNED) if plan.experiment.tune else []
         self.manifest = Manifest(
             asked.suite, command, trials, plan.published, plan.notes, tracking_uri, tuned,
-            plan.trivial, plan.beside, {name: data.task for name, data in plan.datasets.items()},
+            plan.trivial, plan.shown, {name: data.task for name, data in plan.datasets.items()},
         )  # fmt: skip
         for fingerprint in {spec.data for spec in specs} if asked.data or asked.datasets else ():
             kept.point(self.results.folder / "data", fingerprint, asked.data, asked.data_dir)

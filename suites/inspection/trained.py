@@ -23,6 +23,7 @@ from suites.data.catalogue import LOADERS
 from suites.data.dataset import NO_LABEL, Dataset
 from suites.data.own import collection
 from suites.data.own.arrays import checked_features
+from suites.data.own.folders import ATOMS
 from suites.models import held, registry, twins
 from suites.models.parts import Network, placed
 from suites.planning import experiments
@@ -164,7 +165,8 @@ class Trained:
         That is a built-in data set's name, or what the network was trained on: a PyG `Data`, a
         list of graphs or of SMILES, or an array [signals, vertices]. Values that the trial read
         from a table are given in that table's units, and are scaled as they were. A network for
-        links scores `pairs` [rows, 2] of vertices, or else those of the trial's split.
+        links scores `pairs` [rows, 2], or else those of the trial's split. Where the data has ids,
+        a pair is two of those; else it is two vertices' numbers.
         """
         given = None if data is None else self._read(data)
         if known := given and given.matches(self._spec.data):
@@ -175,7 +177,7 @@ class Trained:
         given = given and self._suited(given)
         if given and not (known or isinstance(data, str | Dataset)):
             given = self._scaled(given)
-        used = given or self.data
+        self._warn_of_categories(used := given or self.data)
         if pairs is not None or (given and self._of_links):
             used = links.with_pairs(used, pairs)
         with seeded(self._spec):
@@ -234,24 +236,35 @@ class Trained:
         return dataclasses.replace(self.data, features=x, labels=unknown)
 
     def _suited(self, data: Dataset) -> Dataset:
-        ours = self._layout
-        columns = 0 if data.edge_attr is None else data.edge_attr.shape[1]
-        if len(ours.arc_categories) in (0, columns):
-            # A few graphs don't show every category, so the network's own count stands.
-            data = dataclasses.replace(data, arc_categories=ours.arc_categories)
-        theirs = TASKS[data.task].layout(data)
+        ours, theirs = self._layout, TASKS[data.task].layout(data)
         if ours.readout != theirs.readout:
             wanted = WANTED.get(ours.readout, "a PyG Data")
             raise ValueError(f"this network can't predict for {data.task} data: give {wanted}")
         if ours.inputs != theirs.inputs:
             raise ValueError(f"this network takes {ours.inputs} features, got {theirs.inputs}")
+        if theirs.categories == ATOMS != ours.categories:
+            raise ValueError(
+                "these molecules have OGB's codes, and this network was not trained on --smiles or "
+                "on OGB's files: give graphs that are coded as its own were"
+            )
         tied = self._model.tied(self._spec.settings, ours.readout)
         if tied and ours.graph.fingerprint != data.graph.fingerprint:
             raise ValueError(
                 f"{self._spec.model} has parameters for its own graph, and for no other"
             )
-        needed, got = ours.arc_features, theirs.arc_features
-        reads = any(part.reads_arc_features for part in placed(self.network))
-        if reads and max(needed, 1) != max(got, 1):
+        if not any(part.reads_arc_features for part in placed(self.network)):
+            return dataclasses.replace(data, edge_attr=None)
+        needed = len(ours.arc_categories) or ours.arc_features
+        if needed and not data.graph.num_arcs:
+            return dataclasses.replace(data, edge_attr=np.empty((0, needed), np.float32))
+        got = theirs.arc_features if data.edge_attr is None else data.edge_attr.shape[1]
+        if max(needed, 1) != max(got, 1) or (ours.arc_categories and data.edge_attr is None):
             raise ValueError(f"this network takes {needed} features on each arc, got {got}")
         return data
+
+    def _warn_of_categories(self, data: Dataset) -> None:
+        ours = self._layout
+        for x, sizes in ((data.features, ours.categories), (data.edge_attr, ours.arc_categories)):
+            codes = np.asarray(x)[:, np.flatnonzero(sizes)] if sizes and x is not None else None
+            if codes is not None and ((codes < 0) | (codes >= [*filter(None, sizes)])).any():
+                warnings.warn(f"{self} never saw some of these categories", stacklevel=3)

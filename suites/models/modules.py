@@ -26,6 +26,9 @@ _PROBE = Graph([[0, 1, 2], [1, 2, 0]], 3)
 class Foreign(OnArcs):
     """A module with no S. It gets `edge_weight`, `edge_attr` and `batch` if it names them."""
 
+    # Whether `edge_attr` has columns of categories, which are not one-hot.
+    gets_codes = False
+
     def __init__(self, module: nn.Module, width: int | None, view: View | None) -> None:
         super().__init__(module, view)
         self.width, signature = width, inspect.signature(module.forward)
@@ -64,6 +67,10 @@ class Foreign(OnArcs):
         given = {
             name: value.to(like) for name in self.on_arcs if (value := known[name]) is not None
         }
+        of_pyg = type(self.module).__module__.startswith("torch_geometric")  # they take floats
+        codes = given.get("edge_attr") if self.gets_codes and not of_pyg else None
+        if codes is not None and not (codes % 1).any():
+            given["edge_attr"] = codes.long()
         if self.takes_batch:
             parts, alone = graph.parts, graph.edge_index.new_zeros(graph.num_vertices)
             if parts is not None or self._needs_batch:

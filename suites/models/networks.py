@@ -17,7 +17,7 @@ from suites.core.recipes import Recipe, for_layer
 from suites.models import skeletons
 from suites.models.constructors import HIDDEN, Constructor
 from suites.models.modules import ARC_SIZES, Foreign
-from suites.models.parts import Head, Network, OnGraph, View, whole
+from suites.models.parts import Head, Network, OnGraph, View, placed, whole
 from suites.models.readouts import InUnits, Pairs, Pool, Rows
 from suites.models.skeletons import Dropout, Embedded, Reshape
 from unified import Graph, Layer, coarsen, layers
@@ -41,7 +41,11 @@ def build(kind: Constructor, recipe: Recipe, layout: Layout, seed: int = 0) -> N
         encoder, blocks, readout = assemble(kind, recipe, layout, seed)
     readout += [InUnits(layout.outputs)] if layout.target == "numbers" else []
     network = Network(*encoder, *blocks, *readout)
-    network.arc_categories = layout.arc_categories
+    if kind.verified or any(map(kind.takes, ARC_SIZES)):
+        network.arc_categories = layout.arc_categories
+    else:  # it isn't told their number, so it expects the data's own columns
+        for part in (part for part in placed(network) if isinstance(part, Foreign)):
+            part.gets_codes = bool(layout.arc_categories)
     network.encoder, network.vertex_axis = len(encoder), vertex_axis
     if recipe.start != "glorot":
         _start_normal(network, quiet=recipe.start == "quiet")

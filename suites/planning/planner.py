@@ -40,7 +40,7 @@ class Plan:
     published: dict[str, list[list[Any]]]
     notes: list[str]
     trivial: dict[str, trivial.Scores] = field(default_factory=dict)
-    beside: dict[str, list[str]] = field(default_factory=dict)
+    shown: dict[str, list[str]] = field(default_factory=dict)
 
 
 def plan(asked: Experiment, own: Dataset | None = None) -> Plan:
@@ -133,7 +133,7 @@ def _extend(found: Plan, suite: Suite, entries: list[Entry], data: Dataset) -> N
         if splits > len(data.stored_splits) > 0:
             notes.append(f"it comes with {(splits := len(data.stored_splits))} split(s), all used")
     known = trivial.survey(data, splits, experiment.test)
-    found.trivial[data.name], found.beside[data.name] = known.scores, known.beside
+    found.trivial[data.name], found.shown[data.name] = known.scores, known.shown
     notes += known.doubts
     trying, vain = _Trying(data, experiment.budget), []
     for entry in entries:

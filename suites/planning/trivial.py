@@ -18,7 +18,7 @@ Scores = dict[str, list[dict[str, float]]]
 
 class Survey(NamedTuple):
     scores: Scores
-    beside: list[str]
+    shown: list[str]
     doubts: list[str]
 
 
@@ -39,7 +39,7 @@ def survey(whole: Dataset, splits: int, test: bool) -> Survey:
         for doubt in target.doubts(truth, part):
             doubts[doubt].append(number)
     said = [f"warning: {doubt}{_which(numbers, splits)}" for doubt, numbers in doubts.items()]
-    return Survey(dict(scores), [metric.name for metric in target.beside], said)
+    return Survey(dict(scores), [one.name for one in (target.metrics[0], *target.beside)], said)
 
 
 def _which(numbers: list[int], splits: int) -> str:

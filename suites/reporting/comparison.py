@@ -242,17 +242,15 @@ def compare(records: Iterable[Record], manifest: Manifest) -> list[Comparison]:
         trivial = manifest.trivial.get(dataset, {})
         measured = [*(record.metrics for record in some), *itertools.chain(*trivial.values())]
         scores = {name for one in measured for name in one}
-        metric, *_ = *metrics.present(scores, part), metrics.METRICS["accuracy"]
-        beside = [metrics.METRICS[name] for name in manifest.beside.get(dataset, ())]
+        shown = [metrics.METRICS[name] for name in manifest.shown.get(dataset, ["accuracy"])]
+        metric, *_ = *metrics.present(scores, part), *shown
         metric = _sized(metric, measured, part)
         rows = _rows(some, part, metric, design := _design(some, part, metric))
-        others_shown = tuple(
-            replace(one, size=metric.size) for one in beside if one.name != metric.name
-        )
+        beside = tuple(replace(m, size=metric.size) for m in shown[1:] if m.name != metric.name)
         found.append(
             Comparison(
                 dataset, recipe, part, metric, design, rows, manifest.published, notes, trivial,
-                others_shown, manifest.tasks.get(dataset, ""),
+                beside, manifest.tasks.get(dataset, ""),
             )
         )  # fmt: skip
     return found

@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from torch_geometric.data import Batch
+from torch_geometric.data import Batch, Data
+from torch_geometric.utils import from_smiles
 
 import suites
 from suites import cli
 from suites.core.metrics import METRICS
 from suites.core.records import Results
-from suites.data import catalogue
-from suites.reporting import output
+from suites.data import catalogue, structure
+from suites.reporting import output, predictions
 from suites.tracking import stores, summary
 from suites.trials import checkpoints
 from suites.trials.trial import run_trial
@@ -159,10 +160,91 @@ def test_a_network_of_links_scores_any_pairs():
     codes = trained.network(data.x, data.edge_index).detach()
     with_every_edge = (codes[pairs[:, 0]] * codes[pairs[:, 1]]).sum(1, keepdim=True)
     torch.testing.assert_close(trained.predict(data, pairs), with_every_edge)
-    with pytest.raises(ValueError, match="vertices 0 to 59"):
+    with pytest.raises(ValueError, match="'60' is no vertex: those are 0 to 59"):
         trained.predict(pairs=[[0, 60]])
 
 
 @pytest.mark.parametrize("name", ["compounds", "friends"])
 def test_a_users_layer_with_only_a_dense_s_trains(name):
     assert list(suites.compare(name, layer("Plain"), width=8, **SMALL).status) == ["ok"]
+
+
+def test_pairs_are_the_files_ids_and_degrees_keep_their_columns_on_the_whole_graph():
+    ends = [(0, leaf) for leaf in range(1, 16)] + [(15, 16), (16, 17)]
+    Path("star.csv").write_text("source,target\n" + "".join(f"{a + 1},{b + 1}\n" for a, b in ends))
+    table = toys.run("--edges", "star.csv", "--task", "link", "--models", "fc")
+    trained = suites.load("out", table.trial_id[0])
+    listed = predictions.frame(trained)
+    pairs = listed[["source", "target"]].astype(int).to_numpy()
+    assert trained.predict(pairs=pairs).sigmoid().ravel().tolist() == [*listed.probability_link]
+
+    # Without edges in its network, a pair whose degrees are as in training scores as it did.
+    whole = trained._found().graph
+    same = np.flatnonzero(structure.degrees(whole) == structure.degrees(trained.data.graph))[:2]
+    assert structure.degrees(trained.data.graph).min() == 0, "a bin that the whole graph lacks"
+    found = trained.predict(Data(edge_index=whole.edge_index, num_nodes=18), [same])
+    torch.testing.assert_close(found, trained.predict(pairs=[trained.data.ids[same]]))
+
+
+@pytest.mark.parametrize("model", ["gcn", "gine"])
+def test_new_graphs_whose_edges_or_categories_differ(model):
+    graphs = toys.pyg_graphs(20)
+    trained = suites.load("out", suites.compare(graphs, model, out="out", **SMALL).trial_id[0])
+    atom = graphs[0].subgraph(torch.tensor([0]))
+    torch.testing.assert_close(trained.predict([atom]), trained.predict([atom, graphs[1]])[:1])
+    with pytest.warns(UserWarning, match="never saw some of these categories"):
+        trained.predict([atom.update({"x": atom.x + 9})])
+    wide = graphs[0].clone().update({"edge_attr": graphs[0].edge_attr.repeat(1, 2)})
+    if model == "gcn":
+        torch.testing.assert_close(trained.predict([wide]), trained.predict(graphs[:1]))
+    else:
+        with pytest.raises(ValueError, match="takes 1 features on each arc, got 2"):
+            trained.predict([wide])
+
+
+@pytest.mark.needs("rdkit")
+def test_smiles_are_refused_by_a_network_that_learnt_other_codes():
+    graphs = [from_smiles("C" * n + "O").update({"y": torch.tensor([n / 3])}) for n in range(1, 11)]
+    trained = suites.load("out", suites.compare(graphs, "gine", out="out", **SMALL).trial_id[0])
+    with pytest.raises(ValueError, match="OGB's codes"):
+        trained.predict(["CCO"])
+
+
+def test_a_module_gets_the_edges_codes_unless_it_takes_their_number():
+    seen = set()
+
+    class Coded(torch.nn.Linear):
+        def forward(self, x, edge_index, edge_attr):
+            seen.add((type(self).__name__, edge_attr.dtype, edge_attr.shape[1]))
+            return super().forward(x)
+
+    class Sized(Coded):
+        def __init__(self, in_channels, out_channels, edge_dim):
+            super().__init__(in_channels, out_channels)
+
+    suites.compare("compounds", [Coded, Sized], **SMALL | {"epochs": 1})
+    assert seen == {("Coded", torch.int64, 1), ("Sized", torch.float32, 3)}
+
+
+def test_graphs_bring_their_own_split():
+    graphs = toys.pyg_graphs(20)
+    parts = {"test": graphs[:3], "train": graphs[3:15], "val": graphs[15:]}
+    trained = suites.load("out", suites.compare(parts, "gcn", out="out", **SMALL).trial_id[0])
+    assert [*map(list, trained.data.split(0))] == [[*range(3, 15)], [*range(15, 20)], [0, 1, 2]]
+    with pytest.raises(ValueError, match="train, validation and test: 'all'"):
+        suites.compare({"all": graphs})
+
+
+def test_whole_amounts_that_are_taken_for_classes_name_the_target():
+    data = toys.pyg_data()
+    with pytest.raises(ValueError, match="60 classes are amounts, pass --target numbers"):
+        suites.compare(data.update({"y": torch.arange(60.0)}), "gcn")
+    notes = suites.compare(data.update({"y": data.y % 6 - 3}), "gcn", **SMALL).attrs["notes"]
+    assert any("--target numbers" in note for note in notes)
+    assert suites.compare(data, "gcn", target="numbers", **SMALL).metric[0] == "rmse"
+
+
+def test_labels_that_no_score_is_defined_on_are_not_said_to_lack_an_accuracy():
+    data = toys.pyg_data().update({"y": torch.zeros(60, 2)})
+    suites.compare(data, "gcn", out="out", **SMALL)
+    assert "No model has a test ROC AUC" in Path("out/tables.md").read_text("utf-8")

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from suites.data.dataset import Dataset, on_arcs
-from suites.data.own import arrays, limits, smiles, targets, union
+from suites.data.dataset import Dataset, on_arcs, strata
+from suites.data.own import arrays, labels, limits, smiles, targets, union
 from suites.data.own.wording import counted, listed
 from suites.data.requests import Request
 from unified import Graph
@@ -24,6 +25,8 @@ def either(data: Any, task: str = "", target: str | None = None) -> Dataset:
 
     For the task "graph", they may be SMILES.
     """
+    if isinstance(data, Mapping):
+        return _in_parts(data, target)
     listing = isinstance(data, list | tuple | np.ndarray | pd.Series)
     if task == "graph" and listing and any(isinstance(one, str) for one in data):
         return smiles.of_list(list(data))
@@ -34,6 +37,22 @@ def either(data: Any, task: str = "", target: str | None = None) -> Dataset:
     if task == "link" and getattr(one, "y", None) is not None:
         del (one := copy.copy(one)).y
     return arrays.from_pyg(one, target=target)
+
+
+def _in_parts(parts: Mapping[Any, Any], target: str | None) -> Dataset:
+    """The graphs of each part of a split, by its name."""
+    graphs, sides = list[Any](), list[int]()
+    for name, given in parts.items():
+        side = next((n for n, words in enumerate(labels.PARTS) if name in words), None)
+        if side is None or (some := _graphs_of(given)) is None:
+            raise ValueError(f"a split is lists of graphs for train, validation and test: {name!r}")
+        limits.check("data", len(graphs) + len(some), "graphs")
+        graphs += [some[number] for number in range(len(some))]
+        sides += [side] * len(some)
+    data = read(graphs, target=target)
+    masks, notes = np.equal.outer(range(3), sides)[None], list(data.notes)
+    splits = labels.stored(masks, strata(data.labels), data.name, notes)
+    return replace(data, stored_splits=splits, notes=tuple(notes))
 
 
 def _graphs_of(data: Any) -> Sequence[Any] | None:
@@ -83,6 +102,8 @@ def read(given: Sequence[Any], name: str = "data", target: str | None = None) ->
         values = values[first] if kinds else on_arcs(ends, values)
     if others := sorted({key for graph in graphs for key in graph} - {*READ}):
         notes.append(f"left out the attributes {listed(others)}")
+    if {*others} & {*arrays.PYG_MASKS}:
+        notes.append("warning: masks are not read: a split is {'train': graphs, 'test': graphs}")
     y = _joined(graphs, "y", np.ones_like(sizes))
     fields = targets.of_array(y, len(sizes), name, notes, Request(target=target))._asdict()
     return union.dataset(

@@ -121,7 +121,11 @@ def _whole_numbers(y: np.ndarray, holder: str, request: Request, notes: list[str
     if not request.literal and set(text.values) - absent == {"-1", "1"}:
         notes.append(request.correction("−1 and 1 are two classes"))
     elif not request.missing:
-        absent |= {value for value in text.values if value.startswith("-")}
+        absent |= (negative := {value for value in text.values if value.startswith("-")})
+        if len(negative) > 1:
+            notes.append(
+                "warning: a negative class is no label: for amounts, pass --target numbers"
+            )
     return classes(
         text.map(lambda value: "" if value == "nan" else value), holder, notes, absent, request
     )

@@ -186,7 +186,7 @@ def test_the_trivial_row_is_no_trial_and_the_finding_names_who_fails_to_beat_it(
     balanced = {"metrics": {"test_balanced_accuracy": 0.4}}
     records = [*seeds("gcn", [96, 97], **balanced), *seeds("sgc", [95, 95], **balanced)]
     trivial = {"majority class": [{"test_accuracy": 0.95, "test_balanced_accuracy": 1 / 3}]}
-    known = {"trivial": {"cora": trivial}, "beside": {"cora": ["balanced_accuracy"]}}
+    known = {"trivial": {"cora": trivial}, "shown": {"cora": ["accuracy", "balanced_accuracy"]}}
     table = tables.results(comparison := compared(records, **known))
     assert [line.cells[:4] for line in table.lines[1:]] == [
         ["sgc", "95.00 ± 0.00", "40.00", "2"],

@@ -64,7 +64,7 @@ def test_features_made_from_the_graph_and_those_of_the_edges_lack_the_held_out_o
     whole = of_edges(edges, 40)
     names = links.keys_of(whole.graph.edge_index.numpy(), 40)[:, None].astype(np.float32)
     data = links.held_out(dataclasses.replace(whole, edge_attr=names), 0)
-    assert (data.features != structure.of_one_graph(data.graph, [])).nnz == 0
+    assert (data.features != structure.of_one_graph(data.graph, [], True)).nnz == 0
     assert not np.array_equal(data.features.toarray(), whole.features.toarray())
     assert (
         data.edge_attr[:, 0].tolist() == links.keys_of(data.graph.edge_index.numpy(), 40).tolist()

@@ -85,9 +85,9 @@ def test_the_trivial_row_knows_the_training_rows_alone():
 
     labels = np.r_[[0] * 38, 1, 2, [0] * 10, [0] * 2, [1] * 4, [2] * 4]
     classes = dataclasses.replace(communities(), labels=labels, stored_splits=(FIRST_ROWS,))
-    scores, beside, doubts = survey(classes, 1, True)
+    scores, shown, doubts = survey(classes, 1, True)
     assert scores["majority class"] == [{"test_accuracy": 0.2, "test_balanced_accuracy": 1 / 3}]
-    assert (beside, doubts) == (["balanced_accuracy"], [])
+    assert (shown, doubts) == (["accuracy", "balanced_accuracy"], [])
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,8 @@ DENSE_BUDGET = 32 << 20
 MEMORY = 4 << 30
 # Past this many arcs, some float32 score rounds to the other side of a kink on one route.
 KINK_LIMIT = 5000
+# Below it that is a matter of chance, up to this width, so these many nearby inputs are tried.
+KINK_WIDTH, KINK_TRIES = 256, 8
 
 # The routes that our float32 is held against.
 PEERS = {"reference", "torch-sparse", "optimised on torch"}
@@ -73,7 +75,7 @@ def verify(
     ):
         torch.default_generator.manual_seed(0)
         for problem, dtype, reach in _planned(whole, dtypes, memory, notes):
-            comparisons += (found := _compare(problem, dtype, reach, memory, notes))
+            comparisons += (found := _off_the_kinks(problem, dtype, reach, memory, notes))
             if not cause and not all(math.isfinite(one.error) for one in found):
                 cause = _not_finite(problem, dtype, reach)
                 if cause and problem is not whole:
@@ -176,6 +178,28 @@ def _inputs(problem: Problem) -> dict[str, Tensor]:
     return {k: v for k, v in named.items() if isinstance(v, Tensor) and v.requires_grad}
 
 
+def _off_the_kinks(
+    problem: Problem, dtype: torch.dtype, reach: Reach, memory: int, notes: list[str]
+) -> list[Comparison]:
+    """A number that rounds across a kink spoils the gradients at one input, and a fault at all."""
+    found = _compare(problem, dtype, reach, memory, notes)
+    failed = [one for one in found if not one.passed]
+    by_chance = all(one.quantity != "output" and math.isfinite(one.error) for one in failed)
+    if dtype == torch.float64 or problem.layer.smooth or not (failed and by_chance):
+        return found
+    x = problem.x
+    values = (x.values if isinstance(x, Sparse) else x).detach()
+    for _ in range(KINK_TRIES):
+        moved = values * (1 + torch.randn(values.shape).to(values) / 100)
+        moved.requires_grad_(isinstance(x, Tensor) and x.requires_grad)
+        near = problem._replace(x=x.with_values(moved) if isinstance(x, Sparse) else moved)
+        again = _compare(near, dtype, reach, memory, notes)
+        if all(one.passed for one in again):
+            notes.append("x lay on a kink in float32, so the gradients met at an input 1% from it")
+            return again
+    return found
+
+
 def _compare(
     given: Problem, dtype: torch.dtype, reach: Reach, memory: int, notes: list[str]
 ) -> list[Comparison]:
@@ -196,7 +220,8 @@ def _compare(
         del routes["torch-sparse"]
         notes.append("torch-sparse is left out on a graph with loops, whose weights it overwrites")
 
-    gradients = dtype == torch.float64 or layer.smooth or problem.arcs <= KINK_LIMIT
+    kinks = problem.arcs * max(1, layer.out_channels / KINK_WIDTH)
+    gradients = dtype == torch.float64 or layer.smooth or kinks <= KINK_LIMIT
     if not gradients:
         notes.append("the gradient has kinks, so on a large graph it is compared in float64 only")
 

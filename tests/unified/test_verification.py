@@ -338,6 +338,24 @@ def test_kinks_leave_large_gradients_to_float64(monkeypatch):
     assert "float64 only" in str(report)
 
 
+def test_an_input_on_a_kink_is_no_mismatch_and_a_fault_beside_it_still_is(monkeypatch):
+    complete = Graph(torch.ones(9, 9).fill_diagonal_(0).nonzero().T, 9)
+
+    def on_kinks(seed):
+        """What goes into each ReLU is a sum of 0, but for rounding."""
+        torch.manual_seed(seed)
+        layer, x = layers.GIN(8, 4, bias=False), torch.randn(9, 8)
+        return verify(layer, x - x.mean(0), complete)
+
+    reports = [*map(on_kinks, range(3))]
+    assert all(report.passed for report in reports)
+    assert any("lay on a kink" in str(report) for report in reports)
+    wrong = verify(Detached(3, 2), torch.randn(4, 3), GRAPH, dtypes=[torch.float32])
+    assert not wrong.passed
+    monkeypatch.setattr(verification, "KINK_TRIES", 0)
+    assert not all(on_kinks(seed).passed for seed in range(3))
+
+
 def test_bad_input_is_refused():
     layer, x = build("gcn", GRAPH)
     for arguments, options, message in [

@@ -4,25 +4,49 @@ from __future__ import annotations
 
 import argparse
 import time
+from functools import partial
 from pathlib import Path
+from timeit import timeit
 
+import numpy as np
 import psutil
 
 from suites.core import machine
+from suites.core.spec import Spec
 from suites.data import generated
+from suites.data.dataset import Dataset
 from suites.planning import planner
 from suites.planning.experiments import Experiment
 from suites.trials import trial
+from suites.trials.setup import Setup, seeded
 
 HERE = Path(__file__).resolve().parent
 COUNTS, MODELS, EPOCHS = (10_000, 100_000), ("gcn", "gine"), 3
 MIB = 2**20
 
 
-def row(model: str, count: int) -> str:
-    start, data = time.process_time(), generated.compounds("trees", None, count)
+def planned(model: str, count: int) -> tuple[Spec, Dataset]:
+    data = generated.compounds("trees", None, count)
     asked = {"models": [model], "seeds": 1, "epochs": EPOCHS, "test": False, "threads": 1}
-    (spec,) = planner.plan(Experiment().changed(asked | {"device": "cpu"}), data).specs
+    return planner.plan(Experiment().changed(asked | {"device": "cpu"}), data).specs[0], data
+
+
+def in_turns(model: str) -> str:
+    """The machine's drift then falls on every size alike."""
+    sides = []
+    for setup in (Setup(*planned(model, count)) for count in COUNTS):
+        task = setup.task(in_pyg=False)
+        step = setup.step(setup.network(), task, in_pyg=False)
+        sides.append([partial(step, rows) for rows in task.batches("train")])
+    with seeded(setup.spec):
+        turns = zip(*sides, strict=False)
+        times = [[timeit(step, timer=time.process_time, number=1) for step in one] for one in turns]
+    return f"| {model} | {' | '.join(f'{1e3 * one:.2f}' for one in np.median(times, 0))} |"
+
+
+def row(model: str, count: int) -> str:
+    start = time.process_time()
+    spec, data = planned(model, count)
     assert isinstance(trial.check(spec, data), list)
     process, steps = psutil.Process(), list[tuple[float, int]]()
 
@@ -48,6 +72,7 @@ def main() -> None:
     for model in MODELS:  # imports and compiles
         row(model, 200)
     rows = "\n".join(row(model, count) for count in COUNTS for model in MODELS)
+    turns = "\n".join(map(in_turns, MODELS))
     where = machine.environment("cpu")
     out.write_text(
         f"""# Many graphs
@@ -58,6 +83,13 @@ of graphs, and its memory flat in the number of steps.
 | Model | Graphs | Before training, s | Steps in an epoch | An epoch, s | For each graph, µs | Peak MiB, by epoch |
 |---|--:|--:|--:|--:|--:|--:|
 {rows}
+
+The machine is virtual, and its speed drifts by a quarter from minute to minute. So here the sizes
+take turns, a step each, for an epoch of the smaller. A figure is the median step in ms.
+
+| Model | {" | ".join(f"{count:,} graphs" for count in COUNTS)} |
+|---|{"--:|" * len(COUNTS)}
+{turns}
 
 ## Method
 

@@ -86,7 +86,7 @@ def networks_of(suite, datasets=None):
             seen.add(shape)
             settings = spec.settings.changed({"refit": False})
             setup = Setup(dataclasses.replace(spec, device="meta", settings=settings), data)
-            yield spec, data, setup.network(), setup.task(in_pyg=False)
+            yield spec, setup.data, setup.network(), setup.task(in_pyg=False)
 
 
 def step_of(spec, network, task):

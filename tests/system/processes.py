@@ -152,7 +152,7 @@ def mlflow_runs(store):
             status, run_uuid, lifecycle_stage
         FROM runs r
     """
-    scores = "SELECT value FROM metrics WHERE key = 'test_accuracy' AND run_uuid = ?"
+    scores = "SELECT value FROM metrics WHERE key = 'test_loss' AND run_uuid = ?"
     with contextlib.closing(sqlite3.connect(store, timeout=60)) as database:
         return [
             (trial, status, [value for (value,) in database.execute(scores, [run])])
@@ -169,7 +169,7 @@ def assert_logged_once(records, store):
         if trial:
             logged[trial].append(scores)
     assert logged == {
-        record.trial_id: [[record.metrics["test_accuracy"]] if record.status == "ok" else []]
+        record.trial_id: [[record.metrics["test_loss"]] if record.status == "ok" else []]
         for record in records
     }
 

@@ -6,14 +6,17 @@ status. It imports torch inside `execute`, so that `--help` answers at once.
 
 from __future__ import annotations
 
+import _thread
 import argparse
 import codecs
+import contextlib
 import importlib
 import io
 import os
 import sys
-from collections.abc import Sequence
-from typing import NoReturn
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any, NoReturn
 
 from suites import VERSION
 
@@ -51,7 +54,8 @@ def command(name: str, argv: Sequence[str] | None = None) -> int:
     # Large tensors on huge pages, for our layers and PyG's alike. torch reads this when imported.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
-        return int(module.execute(options))
+        with _no_interrupt_lost():
+            return int(module.execute(options))
     except (ValueError, OSError) as error:
         print(f"{parser.prog}: {error}", file=sys.stderr)
         return BAD_INPUT
@@ -68,6 +72,27 @@ def command(name: str, argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print(f"\n{parser.prog}: interrupted", file=sys.stderr)
         return INTERRUPTED
+
+
+@contextlib.contextmanager
+def _no_interrupt_lost() -> Iterator[None]:
+    """Python drops a Ctrl-C that lands in a finaliser, so that one is sent again just after."""
+    usual, timers = sys.unraisablehook, list[threading.Timer]()
+
+    def again(lost: Any) -> None:
+        if lost.exc_type is KeyboardInterrupt:
+            timers.append(threading.Timer(0.05, _thread.interrupt_main))
+            timers[-1].start()
+        else:
+            usual(lost)
+
+    sys.unraisablehook = again
+    try:
+        yield
+    finally:
+        sys.unraisablehook = usual
+        for timer in timers:
+            timer.cancel()
 
 
 def _lenient_output() -> None:

@@ -3,6 +3,7 @@
 import io
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -231,3 +232,18 @@ def test_data_sets_of_two_suites_keep_their_own_trials_and_share_a_table(scratch
     assert Results(Path("runs/mixed")).manifest().trials == [spec.trial_id for spec in alone]
     assert cli.main(["run", "--config", "runs/mixed/experiment.toml", "--no-tracking"]) == 0
     assert "3 of 3 trials are already" in capsys.readouterr().err
+
+
+def test_a_ctrl_c_that_lands_in_a_finaliser_still_interrupts(monkeypatch):
+    class Hit:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    def execute(options):
+        Hit()
+        for _ in range(1000):
+            time.sleep(0.01)
+        return 0
+
+    monkeypatch.setattr("suites.report.execute", execute)
+    assert cli.main(["report"]) == cli.INTERRUPTED

@@ -17,7 +17,7 @@ from suites.planning.definitions import SUITES
 
 if TYPE_CHECKING:
     from suites.core.records import Record
-    from suites.execution.sweep import Runner
+    from suites.execution.runner import Runner
     from suites.planning.planner import Plan
 
 MISMATCH = UNFINISHED = 1
@@ -85,6 +85,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("where").add_argument
     add("--device", help="auto (the default), cpu, cuda or cuda:N")
     add("--threads", type=cli.count, metavar="N", help="CPU threads for each trial")
+    add("--stack", type=cli.count, metavar="N", help="train up to N seeds as one network")
     add("--workers", type=cli.count, metavar="N", help="trials at once, on Ray")
     add("--ray", metavar="ADDRESS", help="run the trials on this Ray cluster: HOST:PORT or auto")
     add("--data-dir", metavar="DIR", help="read public data here instead of downloading it")
@@ -127,10 +128,10 @@ def _planned(options: argparse.Namespace) -> Iterator[tuple[Plan, Runner]]:
         with cluster.planned(experiment, options.workers, options.ray) as placed:
             yield placed
     else:
-        from suites.execution import sweep
+        from suites.execution.runner import InProcess
         from suites.planning import planner
 
-        yield planner.plan(experiment), sweep.InProcess()
+        yield planner.plan(experiment), InProcess()
 
 
 def _summary(records: list[Record]) -> str:

@@ -18,7 +18,7 @@ from unified.contraction import contract, on_sparse
 from unified.forms import Dense, Form, Weighted
 from unified.forms.base import Signal
 from unified.graph import Graph, OffTape
-from unified.kernels import backends, forks, modes
+from unified.kernels import backends, forks, modes, stacks
 from unified.kernels.precision import autocasting, without_autocast
 from unified.seen import graph_of
 from unified.settings import Settings, every_attribute, reads_of
@@ -357,6 +357,8 @@ class Layer(nn.Module):
         """The form of a fixed S. The graph keeps it, until the layer dies or a setting changes."""
         kept = graph.cached(_forms_by_layer, x.dtype, x.device)
         before, form = kept.get(self, (None, None))
+        if form is not None and stacks.running():  # whose maker has seen that the members agree
+            return form
         if modes.transformed() and Settings(self, every_attribute(self)).tracked:
             return Dense(self._whole(x, graph, BUDGET))  # it may differ along the transform
         if before is None or form is None or Settings(self, before.read) != before:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from unified.kernels.modes import wants_gradient
 from unified.sparse import Sparse
 
 PROPAGATE_FIRST, MIX_FIRST, WEIGHTS_FIRST = ORDERS = (
@@ -55,8 +56,8 @@ def shapes_of(x: Tensor | Sparse, theta: Tensor) -> Shapes:
         p=theta.shape[1],
         q=theta.shape[0],
         sparse=isinstance(x, Sparse),
-        x_gradient=recording and isinstance(x, Tensor) and x.requires_grad,
-        theta_gradient=recording and theta.requires_grad,
+        x_gradient=recording and isinstance(x, Tensor) and wants_gradient(x),
+        theta_gradient=recording and wants_gradient(theta),
         device=x.device.type,
     )
 

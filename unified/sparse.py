@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,7 +11,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from unified.kernels import modes, ops, pairs
+from unified.kernels import modes, ops, pairs, stacks
 from unified.kernels.rows import Rows, both_ways
 
 
@@ -136,10 +137,26 @@ class Sparse:
             raise ValueError(f"can't add shape {list(add.shape)} to this product")
         if x.dtype != self.dtype:
             raise ValueError(f"the matrix is {self.dtype} and x is {x.dtype}")
+        if stack := stacks.running():
+            rest = stack, self.rows, self.columns, scale, add_scale, backend
+            return modes.beneath_vmap(
+                lambda *own: stacks.products(*own, *rest), self.values, x, add
+            )
         return ops.times(
             self.values, x, add, self.transposed_values, *self.rows, *self.columns,
             scale, add_scale, backend,
         )  # fmt: skip
+
+    def _stacked(self, stack: stacks.Stack, work: Callable[..., Tensor], *tensors: Any) -> Tensor:
+        """`work(pattern, *tensors)` for all members at once, on a copy of the pattern for each."""
+
+        def rule(*given: Tensor) -> Tensor:
+            rows, columns = stack.repeated(self.rows, self.columns)
+            pattern = Sparse(given[0].new_ones(()).expand(len(rows.index), 1), rows, columns)
+            y = work(pattern, *(one.flatten(0, 1) for one in given))
+            return y.unflatten(0, (len(stack), len(y) // len(stack)))
+
+        return modes.beneath_vmap(rule, *tensors)
 
     def attention(
         self, source: Tensor, target: Tensor, slope: float, backend: str = "auto"
@@ -151,17 +168,25 @@ class Sparse:
                 f"scores {list(source.shape)} and {list(target.shape)} "
                 f"don't fit a pattern of shape {list(self.shape)}"
             )
+        if stack := stacks.running():
+            return self._stacked(
+                stack, lambda m, *s: m.attention(*s, slope, backend), source, target
+            )
         return ops.attend(source, target, *self.rows, *self.columns, slope, backend)
 
     def softmax(self, scores: Tensor, backend: str = "auto") -> Tensor:
         """Each row's softmax of any scores [entries, H]."""
         if scores.dim() != 2 or len(scores) != len(self.values):
             raise ValueError(f"scores must be [{len(self.values)}, H], got {list(scores.shape)}")
+        if stack := stacks.running():
+            return self._stacked(stack, lambda m, scores: m.softmax(scores, backend), scores)
         return pairs.softmax_of(scores, self.rows, backend)
 
     def dots(self, target: Tensor, source: Tensor, backend: str = "auto") -> Tensor:
         """target[j, h] · source[i, h] at each entry: [J, H, C], [I, H, C] → [entries, H]."""
         self._fit(target, source)
+        if stack := stacks.running():
+            return self._stacked(stack, lambda m, *ends: m.dots(*ends, backend), target, source)
         return ops.sample(target, source, *self.rows, *self.columns, backend)
 
     def rectified(
@@ -171,12 +196,22 @@ class Sparse:
         self._fit(target, source)
         if probe.shape != source.shape[1:] or probe.dtype != source.dtype:
             raise ValueError(f"the probe must be {list(source.shape[1:])}, in the signals' type")
+        if stacks.running():
+            # The kernel has one probe for each head, so here the members are further heads.
+            def rule(target: Tensor, source: Tensor, probe: Tensor) -> Tensor:
+                here, there = (end.transpose(0, 1).flatten(1, 2) for end in (target, source))
+                scores = self.rectified(here, there, probe.flatten(0, 1), slope, backend)
+                return scores.unflatten(1, probe.shape[:2]).transpose(0, 1)
+
+            return modes.beneath_vmap(rule, target, source, probe)
         return pairs.rectify(target, source, probe, self.rows, self.columns, slope, backend)
 
     def gated(self, target: Tensor, source: Tensor, x: Tensor, backend: str = "auto") -> Tensor:
         """Each row's sum of σ(target[j] + source[i]) ⊙ x[i]: [J or I, H, C] → [J, H, C]."""
         self._fit(target, source)
         self._fit(target, x)
+        if stack := stacks.running():
+            return self._stacked(stack, lambda m, *ends: m.gated(*ends, backend), target, source, x)
         return pairs.gate(target, source, x, self.rows, self.columns, backend)
 
     def _fit(self, target: Tensor, source: Tensor) -> None:

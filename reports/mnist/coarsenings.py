@@ -22,7 +22,8 @@ def validation(network: torch.nn.Module, recipe: Recipe, task: Task) -> tuple[fl
     step = Step(lambda rows: task.loss(network, rows), optimiser, capture=False)
     training = Training(network, task, recipe, step)
     training.run(None, lambda done: None)
-    loss, accuracy = (training.curves[f"validation_{name}"][-1] for name in ("loss", "accuracy"))
+    curves = training.ledger.curves
+    loss, accuracy = (curves[f"validation_{name}"][-1] for name in ("loss", "accuracy"))
     return float(loss), float(accuracy)
 
 

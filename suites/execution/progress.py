@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
+from collections.abc import Sequence
 
 from tqdm import tqdm
 
@@ -24,9 +25,14 @@ def bar(total: int, title: str) -> tqdm:
     )  # fmt: skip
 
 
-def follow(shown: tqdm, spec: Spec) -> Progress:
-    """Moves the bar through one trial, and says once how long the trial will take if it is long."""
-    name, base = f"{spec.dataset} {spec.model} seed {spec.seed}", round(shown.n)
+def named(stack: Sequence[Spec]) -> str:
+    which = f"seed {stack[0].seed}" if len(stack) == 1 else f"stack of {len(stack)}"
+    return f"{stack[0].dataset} {stack[0].model} {which}"
+
+
+def follow(shown: tqdm, *stack: Spec) -> Progress:
+    """Moves the bar through these trials, and says once how long they will take if that is long."""
+    name, base = named(stack), round(shown.n)
     shown.set_postfix_str(name, refresh=False)
     first: tuple[float, float] | None = None
     judged = False
@@ -35,7 +41,7 @@ def follow(shown: tqdm, spec: Spec) -> Progress:
         nonlocal first, judged
         now = time.monotonic()
         first = first or (now, done)
-        shown.update(base + 0.999 * done - shown.n)
+        shown.update(base + (len(stack) - 0.001) * done - shown.n)
         if not judged and now - first[0] > SAMPLE_SECONDS and done > first[1]:
             judged, left = True, (now - first[0]) / (done - first[1]) * (1 - done)
             if left > LONG_SECONDS:

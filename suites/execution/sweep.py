@@ -2,68 +2,35 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
+import itertools
+import math
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol
 
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from suites.core import machine, storage
+from suites.core import storage
 from suites.core.recipes import TUNED
 from suites.core.records import Damaged, Manifest, Record, Results
 from suites.core.spec import Spec
 from suites.data import kept
-from suites.data.dataset import Dataset
 from suites.execution import progress, tuning
-from suites.execution.apart import Apart
+from suites.execution.runner import InProcess, Runner, Stack
 from suites.models import held
 from suites.planning import experiments
 from suites.planning.planner import Plan
-from suites.trials import checkpoints, trial
+from suites.trials.stacked.admission import kin
+from suites.trials.stacked.run import Smaller
 from suites.trials.trial import Check, Outcome
 
-Datasets = dict[str, Dataset]
 WAIT_SECONDS = 0.5
-
-
-class Runner(Protocol):
-    """Where the work is done. It draws specs as it has room, and answers in any order."""
-
-    def check(self, specs: Iterable[Spec], datasets: Datasets) -> Iterator[tuple[Spec, Check]]: ...
-
-    def run(
-        self, specs: Iterable[Spec], datasets: Datasets, results: Results, bar: tqdm
-    ) -> Iterator[tuple[Spec, Outcome | Record]]: ...
-
-
-class InProcess:
-    """Here, unless a trial has cost this process its GPU: the later ones then run apart."""
-
-    def __init__(self) -> None:
-        self._gpu = machine.gpu_in_use()
-
-    def check(self, specs: Iterable[Spec], datasets: Datasets) -> Iterator[tuple[Spec, Check]]:
-        with contextlib.closing(Apart(self._gpu)) as apart:
-            for spec in specs:
-                given = spec, datasets[spec.dataset]
-                lost = machine.lost(spec.device)
-                yield spec, apart.call(trial.check, *given) if lost else trial.check(*given)
-
-    def run(
-        self, specs: Iterable[Spec], datasets: Datasets, results: Results, bar: tqdm
-    ) -> Iterator[tuple[Spec, Outcome | Record]]:
-        with contextlib.closing(Apart(self._gpu)) as apart:
-            for spec in specs:
-                checkpoint = checkpoints.in_file(results.checkpoint_path(spec.trial_id))
-                given = spec, datasets[spec.dataset], checkpoint
-                if machine.lost(spec.device):
-                    yield spec, apart.call(trial.run_trial, *given)
-                else:
-                    yield spec, trial.run_trial(*given, progress.follow(bar, spec))
+# Each member holds a lock, which is an open file. A larger stack is no faster for each of them.
+MAX_STACK = 128
 
 
 def _network(spec: Spec) -> Spec:
@@ -88,6 +55,7 @@ class Sweep:
         self.plan, self.results, self.log = plan, results, log
         self.runner = runner or InProcess()
         self._checks: dict[Spec, Check] = {}
+        self._smaller: dict[Spec, Smaller] = {}
 
     def run(self, command: str = "", tracking_uri: str = "") -> list[Record]:
         plan, specs = self.plan, self.plan.specs
@@ -149,8 +117,8 @@ class Sweep:
             if lock := locks.pop(spec, None):
                 lock.release()
 
-        def claimed() -> Iterator[Spec]:
-            for spec in (spec for spec in before if spec not in done):
+        def claimed(stack: Stack) -> Iterator[Spec]:
+            for spec in stack:
                 try:
                     (lock := results.lock(spec.trial_id)).acquire(timeout=0)
                 except Timeout:
@@ -176,11 +144,17 @@ class Sweep:
         try:
             with progress.bar(len(before) - reused, title) as bar:
                 while True:
-                    for spec, outcome in self.runner.run(
-                        claimed(), self.plan.datasets, results, bar
-                    ):
-                        finish(spec, self._save(results, spec, outcome))
+                    stacks = self._stacks(spec for spec in before if spec not in done)
+                    ours, again = filter(None, (tuple(claimed(one)) for one in stacks)), False
+                    for spec, answer in self.runner.run(ours, self.plan.datasets, results, bar):
+                        if isinstance(answer, Smaller):
+                            self._smaller[spec], again = answer, True
+                            locks.pop(spec).release()
+                        else:
+                            finish(spec, self._save(results, spec, answer))
                         bar.update(len(done) - reused - bar.n)
+                    if again:
+                        continue
                     if len(done) == len(before):
                         return [done[spec] for spec in specs]
                     bar.set_postfix_str("waiting for another run on this folder", refresh=False)
@@ -190,9 +164,22 @@ class Sweep:
             for lock in locks.values():
                 lock.release()
 
+    def _stacks(self, specs: Iterable[Spec]) -> Iterator[Stack]:
+        """As few as `--stack` allows, and of about one size."""
+        asked, groups = min(self.plan.experiment.stack, MAX_STACK), collections.defaultdict(list)
+        for spec in specs:
+            most = self._smaller[spec].size if spec in self._smaller else asked
+            groups[(kin(spec), most) if most > 1 else (spec, 1)].append(spec)
+        for (_, most), alike in groups.items():
+            count = math.ceil(len(alike) / most)
+            cuts = [len(alike) * number // count for number in range(count + 1)]
+            yield from (tuple(alike[start:end]) for start, end in itertools.pairwise(cuts))
+
     def _save(self, results: Results, spec: Spec, answer: Outcome | Record) -> Record:
         outcome = Outcome(answer) if isinstance(answer, Record) else answer
         record, checks = outcome.record, self._checks[_network(spec)]
+        if spec in self._smaller and record.status in ("ok", "diverged"):
+            record = dataclasses.replace(record, notes=[*record.notes, self._smaller[spec].note])
         if isinstance(checks, list) and checks:
             largest = max(max(one["float32"], one["float64"]) for one in checks)
             metrics = {**record.metrics, "equivalence_error": largest, "equivalence_passed": 1}

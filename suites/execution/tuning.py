@@ -12,6 +12,9 @@ from suites.core.records import Record
 from suites.core.spec import Spec
 from suites.models import registry
 
+# A study's first trials are drawn without regard to any score, so they can run together.
+BLIND = 10
+
 
 def _subject(spec: Spec) -> Spec:
     """What one study tunes. Splits are tuned apart: one's validation rows are another's test."""
@@ -28,7 +31,7 @@ def _study(subject: Spec) -> Any:
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    sampler = optuna.samplers.TPESampler(seed=subject.split)
+    sampler = optuna.samplers.TPESampler(n_startup_trials=BLIND, seed=subject.split)
     study = optuna.create_study(direction="maximize", sampler=sampler)
     study.enqueue_trial(
         {
@@ -55,10 +58,11 @@ def tuned(specs: list[Spec], trials: int, run: Callable[[list[Spec]], list[Recor
     """The specs with their best settings. `run` is only ever given specs that score no test."""
     subjects = [_subject(s) for s in specs if not s.skip and registry.stepped(s.layer)]
     studies = {subject: _study(subject) for subject in dict.fromkeys(subjects)}
-    for _ in range(trials):
-        asked = {subject: study.ask() for subject, study in studies.items()}
-        records = run([_proposal(subject, trial) for subject, trial in asked.items()])
-        for (subject, trial), record in zip(asked.items(), records, strict=True):
+    blind = min(trials, BLIND)
+    for count in [blind, *[1] * (trials - blind)]:
+        asked = [(one, study.ask()) for one, study in studies.items() for _ in range(count)]
+        records = run([_proposal(subject, trial) for subject, trial in asked])
+        for (subject, trial), record in zip(asked, records, strict=True):
             studies[subject].tell(trial, _score(record))
 
     def best(spec: Spec) -> Spec:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -20,9 +19,12 @@ from suites import VERSION
 from suites.core.records import Record, Results
 from suites.core.spec import Spec
 from suites.data.dataset import Dataset
+from suites.execution import progress
+from suites.execution.runner import Stack
 from suites.models import held
-from suites.trials import checkpoints, trial
+from suites.trials import checkpoints, costs, trial
 from suites.trials.equivalence import Mismatch
+from suites.trials.stacked.run import Answer, Smaller, run_stack
 from suites.trials.trial import Check, Outcome
 
 ATTEMPTS = 3
@@ -31,6 +33,7 @@ POLL_SECONDS = 0.5
 
 # A worker's latest data set, kept between tasks with the operators that its graph has built.
 _latest: dict[str, Dataset] = {}
+_timings: costs.Timings = {}
 
 
 def _data(spec: Spec, pickled: bytes, objects: dict[str, bytes]) -> Dataset:
@@ -43,19 +46,28 @@ def _data(spec: Spec, pickled: bytes, objects: dict[str, bytes]) -> Dataset:
     return _latest[spec.data]
 
 
-def _check(spec: Spec, data: bytes, objects: dict[str, bytes]) -> Check:
-    return trial.check(spec, _data(spec, data, objects))
+def _check(spec: Spec, data: bytes, objects: dict[str, bytes]) -> list[Check]:
+    return [trial.check(spec, _data(spec, data, objects))]
 
 
 def _train(
-    spec: Spec, data: bytes, objects: dict[str, bytes], saved: bytes, post: Queue, seconds: float
-) -> Outcome:
-    def send(content: bytes) -> None:
-        # Not `post.put`, which waits: Ray lends a waiting task's CPUs to another.
-        post.actor.put.remote((spec.trial_id, content))  # type: ignore[attr-defined]
+    spec: Spec, data: bytes, objects: dict[str, bytes],
+    saved: dict[Spec, bytes], post: Queue, seconds: float,
+) -> list[Answer]:  # fmt: skip
+    """`saved` has the checkpoint of each trial of the stack that begins with `spec`."""
 
-    checkpoint = checkpoints.Checkpoint(lambda: saved, send, seconds)
-    return trial.run_trial(spec, _data(spec, data, objects), checkpoint)
+    def checkpoint(own: Spec) -> checkpoints.Checkpoint:
+        def send(content: bytes) -> None:
+            # Not `post.put`, which waits: Ray lends a waiting task's CPUs to another.
+            post.actor.put.remote((own.trial_id, content))  # type: ignore[attr-defined]
+
+        return checkpoints.Checkpoint(lambda: saved[own], send, seconds)
+
+    given, files = _data(spec, data, objects), list(map(checkpoint, saved))
+    if len(saved) == 1:
+        return [trial.run_trial(spec, given, *files, timings=_timings)]  # type: ignore[misc, arg-type]
+    answers = dict(run_stack(list(saved), given, files, timings=_timings))
+    return [answers[own] for own in saved]
 
 
 @functools.cache
@@ -90,14 +102,18 @@ class Workers:
     def check(
         self, specs: Iterable[Spec], datasets: dict[str, Dataset]
     ) -> Iterator[tuple[Spec, Check]]:
-        return self._each(specs, lambda spec: self._submit(_check, spec, datasets), lambda _: None)
+        def submit(stack: Stack) -> Any:
+            return self._submit(_check, stack[0], datasets)
+
+        return self._each(((spec,) for spec in specs), submit, lambda _: None)
 
     def run(
-        self, specs: Iterable[Spec], datasets: dict[str, Dataset], results: Results, bar: tqdm
-    ) -> Iterator[tuple[Spec, Outcome | Record]]:
-        def submit(spec: Spec) -> Any:
-            file = checkpoints.in_file(results.checkpoint_path(spec.trial_id))
-            return self._submit(_train, spec, datasets, file.load(), self._post, file.seconds)
+        self, stacks: Iterable[Stack], datasets: dict[str, Dataset], results: Results, bar: tqdm
+    ) -> Iterator[tuple[Spec, Answer | Record]]:
+        def submit(stack: Stack) -> Any:
+            files = [checkpoints.in_file(results.checkpoint_path(s.trial_id)) for s in stack]
+            saved = {spec: file.load() for spec, file in zip(stack, files, strict=True)}
+            return self._submit(_train, stack[0], datasets, saved, self._post, files[0].seconds)
 
         def collect(running: list[Spec]) -> None:
             try:
@@ -108,7 +124,7 @@ class Workers:
                 checkpoints.in_file(results.checkpoint_path(trial_id)).save(latest[trial_id])
             bar.update(0)
 
-        for spec, answer in self._each(specs, submit, collect):
+        for spec, answer in self._each(stacks, submit, collect):
             if isinstance(answer, Outcome) and not self.alone:
                 shared = dataclasses.replace(answer.record, shared_hardware=True)
                 answer = answer._replace(record=shared)
@@ -126,39 +142,49 @@ class Workers:
 
     def _each(
         self,
-        specs: Iterable[Spec],
-        submit: Callable[[Spec], Any],
+        stacks: Iterable[Stack],
+        submit: Callable[[Stack], Any],
         collect: Callable[[list[Spec]], None],
     ) -> Iterator[tuple[Spec, Any]]:
-        """Each spec with its task's answer, or with the record of why there is none."""
-        waiting, stalled = iter(specs), False
-        running: dict[Any, tuple[Spec, int]] = {}
+        """Each spec with its answer, or with the record of why there is none."""
+        waiting, stalled = iter(stacks), False
+        running: dict[Any, tuple[Stack, int]] = {}
         width = 1
         while True:
-            for spec in itertools.islice(waiting, max(0, width - len(running))):
-                running[submit(spec)] = spec, 1
+            while len(running) < width and (stack := next(waiting, None)):
+                running[submit(stack)] = stack, 1
             if not running:
                 return
-            room = min(self.room(spec.threads, spec.device) for spec, _ in running.values())
+            room = min(self.room(s[0].threads, s[0].device) for s, _ in running.values())
             if not room and not stalled:
                 tqdm.write("No node has room for a trial: waiting for one to join", sys.stderr)
-            # Some are queued ahead, so that no worker waits while the driver writes.
-            stalled, width = not room, self.limit or 2 * room + 1
+            # Some trials are queued ahead, so that no worker waits while the driver writes. Stacks
+            # are not: each of their members holds a lock.
+            ahead = (room + 1) * all(len(stack) == 1 for stack, _ in running.values())
+            stalled, width = not room, self.limit or max(1, room + ahead)
             ready, _ = ray.wait(list(running), timeout=POLL_SECONDS)
-            collect([spec for spec, _ in running.values()])
+            collect([spec for stack, _ in running.values() for spec in stack])
             for task in ready:
-                spec, attempt = running.pop(task)
+                stack, attempt = running.pop(task)
                 try:
-                    answer = ray.get(task)
+                    answers = ray.get(task)
                 except RayError as error:
-                    if isinstance(error, RayTaskError) or attempt == ATTEMPTS:
-                        answer = _failure(spec, error)
-                    else:
-                        name = f"{spec.dataset} {spec.model} seed {spec.seed}"
-                        tqdm.write(f"{name}: its worker was lost, so it runs again", sys.stderr)
-                        running[submit(spec)] = spec, attempt + 1
+                    too_large = len(stack) > 1 and isinstance(error, OutOfMemoryError)
+                    if not (too_large or isinstance(error, RayTaskError) or attempt == ATTEMPTS):
+                        lost = "its worker was lost, so it runs again"
+                        tqdm.write(f"{progress.named(stack)}: {lost}", sys.stderr)
+                        running[submit(stack)] = stack, attempt + 1
                         continue
-                yield spec, answer
+                    answers = [_in_place_of(stack, error)] * len(stack)
+                yield from zip(stack, answers, strict=True)
+
+
+def _in_place_of(stack: Stack, error: RayError) -> Record | Smaller:
+    record = _failure(stack[0], error)
+    if len(stack) == 1:
+        return record
+    too_large = isinstance(error, OutOfMemoryError)
+    return Smaller.halved(len(stack)) if too_large else Smaller.singly(record.reason)
 
 
 def _failure(spec: Spec, error: RayError) -> Record:

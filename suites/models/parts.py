@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -198,6 +199,15 @@ def placed(network: nn.Module) -> list[Placed]:
 
 def graph_layers(network: nn.Module) -> list[OnGraph]:
     return [part for part in network.modules() if isinstance(part, OnGraph)]
+
+
+def rebuilt(part: nn.Module, replaced: Callable[[nn.Module], nn.Module]) -> Any:
+    """The same sequences, with each of their other parts `replaced`."""
+    if not isinstance(part, nn.Sequential):
+        return replaced(part)
+    other = copy.copy(part)
+    other._modules = {key: rebuilt(child, replaced) for key, child in part.named_children()}
+    return other
 
 
 def count(network: nn.Module) -> int:

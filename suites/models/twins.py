@@ -13,7 +13,7 @@ from baselines.bound import Arcs, Bound, Copies, bind, keep_operators
 from suites.core.batch import Batch
 from suites.core.faults import Unsuited
 from suites.models import skeletons
-from suites.models.parts import OnArcs, OnGraph, start_of
+from suites.models.parts import OnArcs, OnGraph, rebuilt, start_of
 from unified import Graph, layers
 from unified.pyg import Each, Joined, call_each, joined, reference_of
 
@@ -95,14 +95,6 @@ def _passed(call: Callable[..., Any], graph: Graph, like: Tensor) -> Any:
     return (arguments, options) if plain else None
 
 
-def _rebuilt(part: nn.Module, replaced: Callable[[nn.Module], nn.Module]) -> Any:
-    if not isinstance(part, nn.Sequential):
-        return replaced(part)
-    twin = copy.copy(part)
-    twin._modules = {key: _rebuilt(child, replaced) for key, child in part.named_children()}
-    return twin
-
-
 def in_pyg(network: nn.Module, form: str = "edge_index") -> Any:
     """The same network, with a copy of the same weights, and no layer or kernel of ours."""
 
@@ -113,7 +105,7 @@ def in_pyg(network: nn.Module, form: str = "edge_index") -> Any:
             return skeletons.Reshape(-1, 1)
         return nn.Dropout(part.p) if isinstance(part, skeletons.Dropout) else copy.deepcopy(part)
 
-    return _rebuilt(network, replaced)
+    return rebuilt(network, replaced)
 
 
 def tied(twin: nn.Module, graph: Graph) -> Any:
@@ -127,4 +119,4 @@ def tied(twin: nn.Module, graph: Graph) -> Any:
     def replaced(part: nn.Module) -> nn.Module:
         return part.bound(part.graph(batch), None, like) if isinstance(part, Twin) else part
 
-    return _rebuilt(twin, replaced)
+    return rebuilt(twin, replaced)

@@ -25,7 +25,7 @@ TASKS = ("vertex", "signal", "graph", "link")
 CHOICES = {
     "implementation": IMPLEMENTATIONS,
     "task": TASKS,
-    "target": ("classes", "numbers", "labels"),
+    "target": requests.TARGETS,
 }
 # Whole numbers for which 0 means "not asked for", or "the suite's own".
 Count = int
@@ -53,6 +53,7 @@ class Experiment:
     target: str = ""
     data: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
+    stack: Count = 0
 
     def changed(
         self, values: Mapping[str, Any], spell: Callable[[Any], str] | None = None
@@ -169,7 +170,7 @@ def write(path: Path, experiment: Experiment) -> None:
         return
     import tomli_w
 
-    unset = {"data": {}, "settings": {}, "task": "", "target": ""}
+    unset = {"data": {}, "settings": {}, "task": "", "target": "", "stack": 0}
     values = {k: v for k, v in dataclasses.asdict(experiment).items() if v != unset.get(k)}
     storage.write(path, tomli_w.dumps({"format": FORMAT, **values}))
 

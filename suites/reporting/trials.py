@@ -58,6 +58,7 @@ def _row(record: Record) -> dict[str, Any]:
         "metric": metric,
         **{key: record.metrics.get(key.replace("score", metric)) for key in SCORES},
         **{key: record.metrics.get(key) for key in LATER},
+        "stack": int(record.environment.get("stack", 1)),
     }
 
 

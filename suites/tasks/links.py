@@ -21,6 +21,7 @@ CHUNK = 1 << 14
 
 class Links(Vertices):
     readout = "pair"
+    drawn = True
 
     @classmethod
     def at(cls, data: Dataset, split: int) -> Dataset:
@@ -40,26 +41,30 @@ class Links(Vertices):
 
     def _index(self, data: Dataset, train: np.ndarray, device: str) -> None:
         assert data.pairs is not None
-        negative = train[data.labels[train, 0] == 0]
-        self.pairs = torch.tensor(data.pairs, device=device)
-        self._negative = torch.tensor(negative, device=device)
-        self._first = self.pairs[self._negative]
+        places = np.flatnonzero(data.labels[train, 0] == 0)
+        self.pairs, negative = torch.tensor(data.pairs, device=device), train[places]
+        self._negative = torch.tensor(places, device=device)
+        self._first = torch.tensor(data.pairs[negative], device=device)
         # Held-out pairs of both kinds are kept from training alike, which so can't tell them apart.
         others = np.delete(data.pairs, negative, 0)
         taken = np.sort(links.keys_of(others.T, data.graph.num_vertices))
         self._taken = torch.tensor(taken, device=device)
 
     def batches(self, part: str, generator: torch.Generator | None = None) -> Sequence[Tensor]:
-        """Each epoch has new pairs that are no edge. Where a draw is taken, the split's stands."""
-        if part == "train":
-            n, first = self.graph.num_vertices, self._first
-            drawn = torch.randint(n, first.shape, generator=generator, device=first.device)
-            keys = drawn.amin(1) * n + drawn.amax(1)
-            place = torch.searchsorted(self._taken, keys).clamp(max=len(self._taken) - 1)
-            free = (self._taken[place] != keys) & (drawn[:, 0] != drawn[:, 1])
-            # In place, where a replayed step reads them.
-            self.pairs.index_copy_(0, self._negative, torch.where(free[:, None], drawn, first))
-        return super().batches(part)
+        """Each epoch has new pairs that are no edge. Where a draw is taken, the split's stands.
+
+        So a training row comes with its pair: [rows, 3].
+        """
+        if part != "train":
+            return super().batches(part)
+        n, first, rows = self.graph.num_vertices, self._first, self.rows[part]
+        drawn = torch.randint(n, first.shape, generator=generator, device=first.device)
+        keys = drawn.amin(1) * n + drawn.amax(1)
+        place = torch.searchsorted(self._taken, keys).clamp(max=len(self._taken) - 1)
+        free = (self._taken[place] != keys) & (drawn[:, 0] != drawn[:, 1])
+        pairs = self.pairs[rows].index_copy_(0, self._negative, drawn.where(free[:, None], first))
+        return [torch.cat([rows[:, None], pairs], 1)]
 
     def batch(self, rows: Tensor) -> Batch:
-        return Batch(self.x, self.graph, self.edge_attr, self.pairs[rows], self.labels[rows])
+        rows, pairs = (rows, self.pairs[rows]) if rows.dim() == 1 else (rows[:, 0], rows[:, 1:])
+        return Batch(self.x, self.graph, self.edge_attr, pairs, self.labels[rows])

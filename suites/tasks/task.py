@@ -26,6 +26,8 @@ class Task(abc.ABC):
     readout: ClassVar[str]
     # Whether every training batch has the same shapes, so that a step can be replayed.
     static: ClassVar[bool] = True
+    # Whether an epoch's batches are drawn at random, and so differ between seeds.
+    drawn: ClassVar[bool] = True
 
     def __init__(
         self,

@@ -21,6 +21,7 @@ SPARSE_BELOW = 0.1
 
 class Vertices(Task):
     readout = "vertex"
+    drawn = False
 
     def _features(self, data: Dataset, device: str, dense: bool) -> Any:
         x: Any = data.features

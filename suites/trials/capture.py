@@ -6,7 +6,7 @@ import contextlib
 import functools
 import gc
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -66,36 +66,47 @@ def _without_collection() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def obstacles(network: nn.Module) -> Iterator[list[str]]:
-    """After the block, the list says what the step in it did that a replay would not do again.
+def on_host(network: nn.Module) -> Iterator[list[str]]:
+    """After the block, the list says what the network's Python did in it that left a trace."""
 
-    A replay runs no Python. So a draw on the host, or a count of steps, would stand still.
-    """
-
-    def on_host() -> tuple[Any, Settings]:
+    def traces() -> tuple[Any, Settings]:
         drawn = randomness.state("cpu")
         settings = Settings(network, every_attribute(network), host=True)
         return drawn | {"random": drawn["random"].tolist()}, settings
 
     found: list[str] = []
-    before = on_host()
-    with warnings.catch_warnings(record=True) as caught, _on_waits("warn"):
-        warnings.filterwarnings("always", WAITED)
-        yield found
-    after = on_host()
-    if any(WAITED in str(one.message) for one in caught):
-        found.append("it waits for the GPU")
+    before = traces()
+    yield found
+    after = traces()
     if after[0] != before[0]:
         found.append("it draws random numbers on the host")
     if after[1] != before[1]:
         found.append("it changes an attribute of a module")
 
 
+@contextlib.contextmanager
+def obstacles(network: nn.Module) -> Iterator[list[str]]:
+    """After the block, the list says what the step in it did that a replay would not do again.
+
+    A replay runs no Python. So a draw on the host, or a count of steps, would stand still.
+    """
+    with on_host(network) as found:
+        with warnings.catch_warnings(record=True) as caught, _on_waits("warn"):
+            warnings.filterwarnings("always", WAITED)
+            yield found
+        if any(WAITED in str(one.message) for one in caught):
+            found.append("it waits for the GPU")
+
+
 class Replay:
     """`step(rows)`, recorded. Recording runs nothing."""
 
-    def __init__(self, step: Callable[[Tensor], Tensor], rows: Tensor) -> None:
+    def __init__(
+        self, step: Callable[[Tensor], Tensor], rows: Tensor, generators: Sequence[Any] = ()
+    ) -> None:
         self._graph, self._rows = torch.cuda.CUDAGraph(), rows.clone()
+        for generator in generators:
+            self._graph.register_generator_state(generator)
         pool, faults = torch.cuda.graph_pool_handle(), []
         # `aside` puts the stream back, which `graph` doesn't do when a capture can't be ended.
         with aside() as stream, _without_collection():

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import math
 from collections.abc import Callable
 from functools import partial
 
 from suites.core import faults, memory
-from suites.core.measure import median_ms, peak_mib
+from suites.core.measure import WARM_UP, median_ms, peak_mib
+from suites.core.spec import Spec
 from suites.models import parts, twins
 from suites.models.parts import Network
 from suites.tasks import Task
@@ -15,12 +18,44 @@ from suites.trials.setup import Setup
 from suites.trials.step import Step
 from unified import Sparse
 
+# By row and metric, what is measured once a row: the figure, or why there is none.
+Timings = dict[tuple[Spec, str], float | str]
+ABSENT = {
+    "step_ms": "the step was not timed",
+    "inference_ms": "inference was not timed",
+    "peak_mib": "memory was not measured",
+    "pyg_step_ms": "PyG's step was not timed",
+}
+
+
+def _row(spec: Spec) -> Spec:
+    """Without what leaves the cost as it is."""
+    alike = {"rate": 1.0, "weight_decay": 0.0, "dropout": 0.5 * bool(spec.settings.dropout)}
+    settings = dataclasses.replace(spec.settings, **alike)  # type: ignore[arg-type]
+    return dataclasses.replace(spec, settings=settings, recipe="", split=0, seed=0, draw=0)
+
 
 def measure(
-    setup: Setup, network: Network, task: Task, step: Step
+    setup: Setup, network: Network, task: Task, step: Step, timings: Timings, stacked: bool
 ) -> tuple[dict[str, float], list[str]]:
-    """The figures, and a note for each that could not be had. This goes on training the network."""
-    rows, device = task.batches("train")[0], setup.spec.device
+    """The figures, and a note for each that could not be had. This goes on training the network.
+
+    PyG's step is timed once a row. So is everything of a `stacked` trial, whose network has not
+    yet taken a step on its own. Its "captured" says whether that step was.
+    """
+    spec, device, row = setup.spec, setup.spec.device, _row(setup.spec)
+
+    def own_step() -> float:
+        rows = task.batches("train")[0]
+        with contextlib.closing(step):
+            for _ in range(WARM_UP):
+                network.train()
+                step(rows)
+            timings[row, "captured"] = step.captured
+            return median_ms(partial(step, rows), device)
+
+    def inference() -> float:
+        return median_ms(partial(task.predict, network, task.batches("train")[0]), device, 0.02)
 
     def release() -> None:
         network.train().zero_grad()
@@ -28,23 +63,26 @@ def measure(
             part.forget()
 
     def held() -> float:
-        return peak_mib(partial(step.eager, rows), device, release)
+        return peak_mib(partial(step.eager, task.batches("train")[0]), device, release)
 
-    wanted: dict[str, tuple[str, Callable[[], float]]] = {
-        "inference_ms": (
-            "inference was not timed",
-            partial(median_ms, partial(task.predict, network, rows), device, 0.02),
-        ),
-        "peak_mib": ("memory was not measured", held),
-    }
-    if setup.spec.implementation == "unified" and setup.model.verified:
-        wanted["pyg_step_ms"] = "PyG's step was not timed", partial(_twin_ms, setup, network, task)
+    wanted: dict[str, Callable[[], float]] = {"step_ms": own_step} if stacked else {}
+    if spec.test:
+        wanted |= {"inference_ms": inference, "peak_mib": held}
+    if spec.test and spec.implementation == "unified" and setup.model.verified:
+        wanted["pyg_step_ms"] = partial(_twin_ms, setup, network, task)
     found, notes = {}, []
-    for metric, (absent, work) in wanted.items():
-        try:
-            found[metric] = work()
-        except faults.ANY as error:  # the trial is finished, and stays so
-            notes.append(f"{absent}: {faults.reason(error)}")
+    for metric, work in wanted.items():
+        known = timings if stacked or metric == "pyg_step_ms" else {}
+        if (row, metric) not in known:
+            try:
+                known[row, metric] = work()
+            except faults.ANY as error:  # the trial is finished, and stays so
+                known[row, metric] = f"{ABSENT[metric]}: {faults.reason(error)}"
+        if isinstance(figure := known[row, metric], str):
+            notes.append(figure)
+        else:
+            found[metric] = figure
+    found["captured"] = bool(timings.get((row, "captured")) if stacked else step.captured)
     return found, notes
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -41,6 +42,12 @@ class Setup:
     def __init__(self, spec: Spec, data: Dataset) -> None:
         self.spec, self._given = spec, data
         self.model = registry.resolve(spec.code, spec.options)
+
+    def beside(self, spec: Spec) -> Setup:
+        """Of another trial with this model and this data."""
+        other = copy.copy(self)
+        other.spec, other.data = spec, self.data
+        return other
 
     @cached_property
     def data(self) -> Dataset:

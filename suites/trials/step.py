@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -34,8 +35,9 @@ def make_optimiser(network: nn.Module, recipe: Recipe, fused: bool) -> torch.opt
     return optimiser
 
 
-def set_rate(optimiser: torch.optim.Optimizer, rate: float) -> None:
-    for group in optimiser.param_groups:
+def set_rate(groups: Iterable[dict[str, Any]], recipe: Recipe, epoch: int) -> None:
+    rate = recipe.rate * recipe.rate_decay**epoch
+    for group in groups:
         if isinstance(group["lr"], Tensor):
             group["lr"].fill_(rate)
         else:
@@ -59,7 +61,8 @@ class Step:
     """`step(rows)` trains on those rows and returns the loss, without waiting for the device.
 
     With `capture`, its third call is recorded if it can be; if not, `note` says why. The
-    `network` is watched for changes that a replay would leave out.
+    `network` is watched for changes that a replay would leave out. A stack has a loss for each
+    member, and their `generators`.
     """
 
     def __init__(
@@ -68,8 +71,10 @@ class Step:
         optimiser: torch.optim.Optimizer,
         capture: bool,
         network: nn.Module | None = None,
+        *,
+        generators: Sequence[torch.Generator] = (),
     ) -> None:
-        self.loss, self.optimiser = loss, optimiser
+        self.loss, self.optimiser, self._generators = loss, optimiser, generators
         self._capture, self._network = capture, nn.Module() if network is None else network
         self.captured, self.note = False, ""
         self._replay: Replay | None = None
@@ -78,7 +83,7 @@ class Step:
     def eager(self, rows: Tensor) -> Tensor:
         self.optimiser.zero_grad()
         loss = self.loss(rows)
-        loss.backward()
+        loss.backward(torch.ones_like(loss))
         self.optimiser.step()
         return loss.detach()
 
@@ -101,7 +106,7 @@ class Step:
         self.optimiser.zero_grad()
         try:
             with _capturable(self.optimiser):
-                self._replay, self.captured = Replay(self.eager, rows), True
+                self._replay, self.captured = Replay(self.eager, rows, self._generators), True
         except Uncapturable as reason:
             self._stay_eager(str(reason))
         return self(rows)

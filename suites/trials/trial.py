@@ -21,6 +21,7 @@ from suites.models import parts
 from suites.models.parts import Network
 from suites.tasks import Task
 from suites.trials import checkpoints, costs, equivalence, training
+from suites.trials.ledger import RUNAWAY
 from suites.trials.setup import Setup, seeded
 from unified.kernels import backends
 
@@ -35,7 +36,7 @@ class Outcome(NamedTuple):
 
 
 @dataclasses.dataclass
-class _Found:
+class Found:
     """A record's fields and the trial's files, as they come in."""
 
     status: str = "ok"
@@ -59,7 +60,7 @@ def check(spec: Spec, data: Dataset) -> Check:
     except equivalence.Mismatch:
         raise
     except faults.ANY as error:
-        return _raised(spec, error)
+        return raised(spec, error)
 
 
 def unfinished(spec: Spec, reason: str, status: Any = "failed", **more: Any) -> Record:
@@ -68,7 +69,7 @@ def unfinished(spec: Spec, reason: str, status: Any = "failed", **more: Any) -> 
     return Record(spec.trial_id, spec.plain(), status, reason, started=now, ended=now, **more)
 
 
-def _raised(spec: Spec, error: BaseException) -> Record:
+def raised(spec: Spec, error: BaseException) -> Record:
     where = machine.environment(spec.device if torch.cuda.is_available() else "cpu")
     if isinstance(error, faults.UNSUITED):
         return unfinished(spec, faults.reason(error), "skipped", environment=where)
@@ -81,19 +82,26 @@ def run_trial(
     data: Dataset,
     checkpoint: checkpoints.Checkpoint | None = None,
     progress: training.Progress = lambda done: None,
+    timings: costs.Timings | None = None,
 ) -> Outcome:
     """Train and score. Whatever goes wrong is in the record, unless it is the checkpoint's disk."""
     started, neighbours = time.time(), machine.Neighbours(spec.device)
     try:
         if spec.skip:
             raise faults.Unsuited(spec.skip)
-        setup = Setup(spec, data)
+        setup, timings = Setup(spec, data), {} if timings is None else timings
         with seeded(spec), memory.bounded(spec.device):
-            found = _train(setup, checkpoint, progress) if setup.model.stepped else _solve(setup)
+            stepped = setup.model.stepped
+            found = _train(setup, checkpoint, progress, timings) if stepped else _solve(setup)
     except checkpoints.Unsaved:
         raise
     except faults.ANY as error:
-        return Outcome(_raised(spec, error))
+        return Outcome(raised(spec, error))
+    return outcome(setup, found, started, neighbours.busy())
+
+
+def outcome(setup: Setup, found: Found, started: float, shared: bool) -> Outcome:
+    spec = setup.spec
     split = setup.data.split(spec.split)
     sizes = {f"{part}_rows": len(rows) for part, rows in split._asdict().items()}
     found.metrics = {k: v for k, v in (found.metrics | sizes).items() if _finite(v) is not None}
@@ -101,7 +109,7 @@ def run_trial(
     fields: dict[str, Any] = vars(found) | {"settings": setup.settings}
     fields |= {"started": started, "ended": time.time()}
     files = fields.pop("weights"), fields.pop("predictions")
-    record = Record(spec.trial_id, spec.plain(), shared_hardware=neighbours.busy(), **fields)
+    record = Record(spec.trial_id, spec.plain(), shared_hardware=shared, **fields)
     return Outcome(record, *files)
 
 
@@ -110,18 +118,35 @@ def _finite(value: float | None) -> float | None:
 
 
 def _train(
-    setup: Setup, checkpoint: checkpoints.Checkpoint | None, progress: training.Progress
-) -> _Found:
-    spec, in_pyg, kind = setup.spec, setup.spec.implementation == "pyg", setup.model.kind
+    setup: Setup,
+    checkpoint: checkpoints.Checkpoint | None,
+    progress: training.Progress,
+    timings: costs.Timings,
+) -> Found:
+    spec, in_pyg = setup.spec, setup.spec.implementation == "pyg"
     ours, task = setup.network(), setup.task(in_pyg)
     step = setup.step(network := setup.implemented(ours), task, in_pyg)
     run = training.Training(network, task, spec.settings, step)
     with backends.watched() as use, contextlib.closing(step):
         run.run(checkpoint, progress)
+    return concluded(setup, ours, run, use, timings)
 
+
+def concluded(
+    setup: Setup,
+    ours: Network,
+    run: training.Training,
+    use: backends.Use,
+    timings: costs.Timings,
+    stack: int = 0,
+) -> Found:
+    """Of a network that holds its kept weights, and trained alone or in a `stack` of that size."""
+    spec, in_pyg, kind = setup.spec, setup.spec.implementation == "pyg", setup.model.kind
+    network: Any = run.network
+    task, step, curves = run.task, run.step, run.ledger.curves
     own = [p.layer for p in parts.graph_layers(ours) if kind and type(p.layer) is kind.make]
     slow = [layer._told_slow for layer in own[:1]]
-    found = _Found(
+    found = Found(
         metrics={
             "parameters": parts.count(network),
             "layer_parameters": sum(map(parts.count, parts.placed(ours))),
@@ -129,26 +154,27 @@ def _train(
             "epochs": run.epochs,
             "step_ms": run.step_ms(),
         },
-        curves={
-            name: list(map(_finite, c[: run.epochs].tolist())) for name, c in run.curves.items()
-        },
+        curves={name: list(map(_finite, c[: run.epochs].tolist())) for name, c in curves.items()},
         notes=[*sorted(use.notes), *filter(None, [step.note, setup.model.caveat, *slow])],
         environment={"backend": use.name, "captured": "yes" if step.captured else "no"},
     )
+    found.environment["stack"] = str(stack or 1)
     if _ignores_arc_features(setup, ours):
         found.notes.append(NO_ARC_FEATURES)
-    if run.diverged:
-        reason = f"the loss was not finite, or over {training.RUNAWAY:g}, in epoch {run.epochs}"
+    if run.ledger.diverged:
+        reason = f"the loss was not finite, or over {RUNAWAY:g}, in epoch {run.epochs}"
         return dataclasses.replace(found, status="diverged", reason=reason)
 
     _score(setup, network, task, found)
     kept = {n: c[run.kept_epoch - 1] for n, c in found.curves.items() if n.startswith("validation")}
     found.metrics |= {"kept_epoch": run.kept_epoch, **kept}
-    if spec.test:
-        figures, notes = costs.measure(setup, network, task, step)
-        found.metrics |= figures | ({"pyg_step_ms": run.step_ms()} if in_pyg else {})
-        found.notes += notes
-        if in_pyg and spec.settings.feature_dropout:
+    figures, notes = costs.measure(setup, network, task, step, timings, stacked=bool(stack))
+    found.environment["captured"] = "yes" if figures.pop("captured") else "no"
+    found.metrics |= figures
+    found.notes += notes
+    if spec.test and in_pyg:
+        found.metrics["pyg_step_ms"] = run.step_ms()
+        if spec.settings.feature_dropout:
             found.notes.append("PyG's layer has no feature_dropout, and trained without it")
     return found
 
@@ -168,15 +194,15 @@ def solved(setup: Setup) -> tuple[Network, Task, int]:
     return network, task, setup.model.solve(network, data.features[rows], data.labels[rows])
 
 
-def _solve(setup: Setup) -> _Found:
+def _solve(setup: Setup) -> Found:
     network, task, size = solved(setup)
-    _score(setup, network, task, found := _Found(metrics={"parameters": size}))
+    _score(setup, network, task, found := Found(metrics={"parameters": size}))
     # It was not fitted to the task's loss.
     found.metrics = {k: v for k, v in found.metrics.items() if not k.endswith("_loss")}
     return found
 
 
-def _score(setup: Setup, network: Network, task: Task, found: _Found) -> None:
+def _score(setup: Setup, network: Network, task: Task, found: Found) -> None:
     """Add the scores and predictions of the kept weights and, if the test was scored, those."""
     spec, arrays = setup.spec, dict[str, np.ndarray]()
     held_out = ["test", "validation"] if spec.test else ["validation"]

@@ -48,7 +48,7 @@ def trained(network, data, recipe, device, capturing):
     step = Step(lambda rows: task.loss(network, rows), optimiser, capturing, network)
     losses = []
     for number in range(7):
-        set_rate(optimiser, recipe.rate / (1 + number))
+        set_rate(optimiser.param_groups, recipe.changed({"rate_decay": 0.8}), number)
         rows = task.pieces(task.rows["train"].roll(3 * number))[0]
         losses.append(step(rows[: max(len(rows) - 5, 6)]))
     return step, [torch.stack(losses), *network.parameters()]

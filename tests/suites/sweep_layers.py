@@ -34,6 +34,37 @@ class Noisy(Plain):
         return y * (1 + 0.1 * np.random.rand() + 0.1 * random.random())
 
 
+class Jittery(Plain):
+    def in_training(self, y):
+        return y + torch.randn_like(y)
+
+
+class Counting(Plain):
+    steps = 0
+
+    def in_training(self, y):
+        self.steps += 1
+        return y * (self.steps < 5)
+
+
+class Drawn(Plain):
+    """Its gain is too near 1 to show in a comparison of outputs."""
+
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels)
+        self.gain = 1 + 1e-6 * random.random()
+
+    def in_training(self, y):
+        return y * self.gain
+
+
+class Hidden(Plain):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels)
+        gain = random.random()
+        self.in_training = lambda y: y * gain
+
+
 class Raises(Plain):
     def in_training(self, y):
         if "MENDED" not in os.environ:

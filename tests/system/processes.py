@@ -14,6 +14,7 @@ from pathlib import Path
 
 import matplotlib
 import psutil
+import pytest
 
 from suites.core.records import Results
 from tests.suites.sweeping import result
@@ -183,3 +184,16 @@ def assert_whole(results: Results, reference: Results, store=None):
     assert not files(results, "checkpoints")
     assert not list(results.folder.rglob(".partial-*"))
     assert_logged_once(records, store or results.folder / "mlflow.db")
+
+
+def assert_near(results: Results, reference: Results):
+    """The same trials from stacks, with the same start of each curve: later, rounding has grown."""
+    records = results.asked()
+    for record, alone in zip(records, reference.asked(), strict=True):
+        assert (record.trial_id, record.status) == (alone.trial_id, "ok")
+        assert record.curves["train_loss"][:30] == pytest.approx(
+            alone.curves["train_loss"][:30], 1e-3
+        )
+    assert {record.environment["stack"] for record in records} != {"1"}
+    assert not files(results, "checkpoints")
+    assert_logged_once(records, results.folder / "mlflow.db")

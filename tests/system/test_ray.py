@@ -17,7 +17,16 @@ from suites import cli
 from suites.core.records import Results
 from suites.execution import cluster
 from tests.suites.sweeping import layer
-from tests.system.processes import SWEEP, alive, assert_whole, can_mount, family, files, kill
+from tests.system.processes import (
+    SWEEP,
+    alive,
+    assert_near,
+    assert_whole,
+    can_mount,
+    family,
+    files,
+    kill,
+)
 
 pytestmark = pytest.mark.system
 EPOCHS = 300
@@ -180,3 +189,11 @@ def test_a_dead_address_is_refused(shell):
         address = f"127.0.0.1:{unanswered.getsockname()[1]}"
         said = shell.thetasx(f"run {SWEEP} --ray {address}").ends(cli.BAD_INPUT)
     assert f"can't join the Ray cluster at '{address}'" in said
+
+
+def test_stacks_on_two_workers_of_which_one_is_killed(shell, results, reference):
+    run = shell.thetasx(f"run {SWEEP} --out out --workers 2 --stack 5")
+    run.until(lambda: len(files(results, "checkpoints")) >= 5)
+    kill([next(one for one in family(run.pid) if "ray::_train" in " ".join(one.cmdline()))])
+    assert "stack of 5: its worker was lost" in run.ends()
+    assert_near(results, reference)

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 import signal
 import time
@@ -10,13 +11,20 @@ import pytest
 
 from suites import cli
 from suites.core.records import Results
-from tests.system.processes import SWEEP, assert_whole, can_mount, files, mlflow_runs
+from tests.system.processes import SWEEP, assert_near, assert_whole, can_mount, files, mlflow_runs
 
 pytestmark = pytest.mark.system
 RUN = f"run {SWEEP} --out out"
 DIE_BEFORE_THE_RUN_IS_CLOSED = """
 import mlflow, os
 mlflow.MlflowClient.set_terminated = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
+"""
+SAY_WHERE_A_STACK_BEGINS = """
+from suites.trials.stacked.leg import Leg
+def run(self, *given, real=Leg.run):
+    print(f"begins at {self.ledger.epoch}")
+    real(self, *given)
+Leg.run = run
 """
 
 
@@ -133,3 +141,13 @@ def test_a_damaged_cache_file(shell, results, reference):
     said = shell.thetasx(line, prelude=CACHED_DATA).ends()
     assert "preparing" in said
     assert "10 of 10 trials are already" in said
+
+
+def test_a_killed_stack_resumes(shell, results, reference):
+    run = shell.thetasx(f"{RUN} --stack 5")
+    run.until(lambda: len(files(results, "checkpoints")) == 5)
+    run.kill()
+    run.ends(-signal.SIGKILL)
+    said = shell.thetasx(f"{RUN} --stack 5", prelude=SAY_WHERE_A_STACK_BEGINS).ends()
+    assert int(re.search(r"begins at (\d+)", said)[1]) > 0
+    assert_near(results, reference)

@@ -18,6 +18,7 @@ from unified.forms.base import (
     project,
 )
 from unified.kernels.dropout import dropout
+from unified.kernels.modes import wants_gradient
 from unified.planner import MIX_FIRST, PROPAGATE_FIRST, Shapes, Work
 from unified.sparse import Sparse
 
@@ -47,7 +48,7 @@ class Weighted(VertexMajor):
         self.slices = slices or self.matrix.values.shape[1] // math.prod(batch)
 
     def work(self, shapes: Shapes) -> dict[str, Work]:
-        s, learned = shapes, self.matrix.values.requires_grad
+        s, learned = shapes, wants_gradient(self.matrix.values)
         rows = s.batch * s.sources * self.slices
         entries = s.batch * self.matrix.values.shape[0] * self.slices
 

@@ -109,8 +109,8 @@ def run(kernel: str, backend: str, device_type: str, *arguments: Any) -> Any:
 
 
 @contextlib.contextmanager
-def watched() -> Iterator[Use]:
-    _watching.append(use := Use())
+def watched(use: Use | None = None) -> Iterator[Use]:
+    _watching.append(use := use or Use())
     try:
         yield use
     finally:

@@ -6,11 +6,13 @@ torch has no public way to ask most of this, so every private call is kept in th
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch._C import _functorch
+from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
 from torch.autograd import forward_ad
 
 from unified.kernels.precision import without_autocast
@@ -39,6 +41,28 @@ def tracked(tensor: Tensor) -> bool:
     return _functorch.is_functorch_wrapped_tensor(tensor) or (
         tensor.layout == torch.strided and forward_ad.unpack_dual(tensor).tangent is not None
     )
+
+
+def wants_gradient(tensor: Tensor) -> bool:
+    """`requires_grad`, which a tensor under vmap never says of itself."""
+    return tensor.requires_grad or (transformed() and torch.func.debug_unwrap(tensor).requires_grad)
+
+
+def beneath_vmap(rule: Callable[..., Tensor], *tensors: Tensor | None) -> Tensor:
+    """`rule` gets each tensor with vmap's axis first, and gives one such, outside the transform.
+
+    It is an `autograd.Function`'s `vmap`, without that one's 0.3 ms for each call.
+    """
+    transform: Any = retrieve_current_functorch_interpreter()
+    level, size = transform.level(), transform.batch_size()
+    found = [one if one is None else _functorch._unwrap_batched(one, level) for one in tensors]
+    with transform.lower():
+        y = rule(*(one if one is None else _leading(*one, size) for one in found))
+    return _functorch._add_batch_dim(y, 0, level)
+
+
+def _leading(tensor: Tensor, axis: int | None, size: int) -> Tensor:
+    return tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
 
 
 def outside_transforms() -> contextlib.AbstractContextManager[None]:

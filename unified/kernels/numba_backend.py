@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -55,17 +55,24 @@ def _call(function: Any, *arguments: Any) -> None:
         raise Uncompiled from error
 
 
-def _run(function: Kernel, rows: Rows, *arguments: Any) -> None:
-    workers = min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
-    block = min(max(len(rows.pieces) // (8 * workers), 1), 256)
-    flat = [a.detach().numpy().reshape(-1) if isinstance(a, Tensor) else a for a in arguments]
-    given = workers, block, rows.pieces.numpy(), rows.index.numpy(), *flat
+def _workers() -> int:
+    return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+
+
+def _start(function: Kernel, *arguments: Any) -> None:
     if forks.threads_lost:
-        return _call(function.serial, *given)
+        return _call(function.serial, *arguments)
     forks.expect_threads()
     with _launch:
-        numba.set_num_threads(workers)
-        return _call(function.threaded, *given)
+        numba.set_num_threads(_workers())
+        return _call(function.threaded, *arguments)
+
+
+def _run(function: Kernel, rows: Rows, *arguments: Any) -> None:
+    workers = _workers()
+    block = min(max(len(rows.pieces) // (8 * workers), 1), 256)
+    flat = [a.detach().numpy().reshape(-1) if isinstance(a, Tensor) else a for a in arguments]
+    _start(function, workers, block, rows.pieces.numpy(), rows.index.numpy(), *flat)
 
 
 def product(
@@ -105,6 +112,55 @@ def _product(
                     row, extra, factor = out[at : at + width], add[piece * add_step :], scales[1]
                     for c in range(width):
                         row[c] += factor * extra[c]
+
+
+def products(
+    rows: Rows, values: Tensor, x: Tensor, add: Tensor | None, scale: float, add_scale: float,
+    transposed: bool,
+) -> Tensor:
+    members, _, heads, channels = x.shape
+    out = pages.empty(x, members, rows.count, heads, channels)
+    given = [out, x, values, values if add is None else add]
+    # Of a member, a row and a head. An axis of length 1 serves all.
+    strides = np.array([[t.stride(a) * (t.shape[a] > 1) for a in range(3)] for t in given])
+    flat = [_flat(t) for t in given[:3]] + [None if add is None else _flat(add)]
+    number = out.numpy().dtype.type
+    _start(
+        _products, _workers(), rows.starts.numpy(), rows.index.numpy(),
+        rows.order.numpy() if transposed else None, *flat, strides,
+        (number(scale), number(add_scale)), members, heads, channels,
+    )
+    return out
+
+
+def _flat(tensor: Tensor) -> Array:
+    """Of a tensor whose members are each contiguous, and may all be the same one."""
+    return (tensor if tensor.stride(0) else tensor[0]).detach().numpy().reshape(-1)
+
+
+@kernel
+def _products(
+    workers: int, starts: Array, index: Array, order: Any, out: Array, x: Array, values: Array,
+    add: Any, strides: Array, scales: Any, members: int, heads: int, channels: int,
+) -> None:
+    count, axis = len(starts) - 1, 2 if heads >= simd.ABREAST else 0
+    across, along = (heads, members) if axis else (members, heads)
+    groups = (across + simd.ABREAST - 1) // simd.ABREAST
+    # Heads lie side by side, so all their groups take a row before the next. Members lie apart.
+    inner, outer = (groups, along) if axis else (along, groups)
+    s = strides
+    gaps = s[0, axis], s[1, axis], s[2, axis], s[3, axis]
+    for worker in prange(workers):
+        low, high = worker * outer * count // workers, (worker + 1) * outer * count // workers
+        for part in range(low // count, (high + count - 1) // count):
+            for j in range(max(low - part * count, 0), min(high - part * count, count)):
+                for other in range(inner):
+                    m, h = (part, other * simd.ABREAST) if axis else (part * simd.ABREAST, other)
+                    at = (m * s[0, 0] + h * s[0, 2] + j * s[0, 1], m * s[1, 0] + h * s[1, 2],
+                          m * s[2, 0] + h * s[2, 2], m * s[3, 0] + h * s[3, 2] + j * s[3, 1])
+                    simd.sum_abreast(out, x, values, add, at, gaps, across - (h if axis else m),
+                                     (s[1, 1], s[2, 1]), index, order, starts[j], starts[j + 1],
+                                     channels, scales)
 
 
 def reordered(rows: Rows, values: Tensor) -> Tensor:
@@ -299,11 +355,39 @@ def dropout_mask(size: int, dtype: torch.dtype, rate: float, seed: int) -> Tenso
     return mask
 
 
+@njit(inline="always")
+def _draw(seed: Any, position: Any) -> Any:
+    """SplitMix64 (Steele et al., 2014). A draw depends on its position alone, so it vectorises."""
+    z = seed + np.uint64(position + 1) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
 @njit(cache=True, nogil=True)
 def _fill_mask(out: Array, seed: Any, threshold: Any, scale: float) -> None:
-    """SplitMix64 (Steele et al., 2014). A draw depends on its position alone, so it vectorises."""
     for i in range(len(out)):
-        z = seed + np.uint64(i + 1) * np.uint64(0x9E3779B97F4A7C15)
-        z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        out[i] = scale if (z ^ (z >> np.uint64(31))) >= threshold else 0.0
+        out[i] = scale if _draw(seed, i) >= threshold else 0.0
+
+
+def dropped(x: Tensor, rates: Sequence[float], seeds: Sequence[int]) -> Tensor:
+    """Each row of x, or its only one, under the `dropout_mask` of that row's rate and seed."""
+    out, rate = pages.empty(x, len(rates), x.shape[1]), np.array(rates, np.float64)
+    factors = np.stack([0 * rate, 1 / (1 - rate)], 1).astype(out.numpy().dtype)
+    draws = np.array(seeds, np.uint64), (rate * 2.0**64).astype(np.uint64)
+    _start(_dropped, x.detach().numpy(), *draws, factors, out.numpy())
+    return out
+
+
+@kernel
+def _dropped(x: Array, seeds: Array, thresholds: Array, factors: Array, out: Array) -> None:
+    for row in prange(len(out)):
+        given, into, seed, threshold = (
+            x[np.int64(row) % len(x)],
+            out[row],
+            seeds[row],
+            thresholds[row],
+        )
+        zero, scale = factors[row, 0], factors[row, 1]
+        for i in range(len(into)):
+            into[i] = given[i] * (scale if _draw(seed, i) >= threshold else zero)

@@ -146,9 +146,9 @@ def _product_backward(ctx: Any, gradient: Tensor, multiply: Any = product) -> tu
         of_x = multiply(*_transposed(values, transposed, gradient, pattern, ctx.scale, ctx.backend))
         del transposed
     if ctx.needs_input_grad[0]:
-        of_values = _scaled(sample(gradient, x, *pattern, ctx.backend), ctx.scale)
+        of_values = scaled(sample(gradient, x, *pattern, ctx.backend), ctx.scale)
     if ctx.needs_input_grad[2]:
-        of_add = _scaled(gradient.sum_to_size(ctx.add_shape), ctx.add_scale)
+        of_add = scaled(gradient.sum_to_size(ctx.add_shape), ctx.add_scale)
     return of_values, of_x, of_add, *[None] * 12
 
 
@@ -184,7 +184,7 @@ def sample(left: Tensor, right: Tensor, *rest: Any) -> Tensor:
     return (_plain_sampled if modes.transformed() else sampled)(left, right, *rest)
 
 
-def _scaled(tensor: Tensor, scale: float) -> Tensor:
+def scaled(tensor: Tensor, scale: float) -> Tensor:
     return tensor if scale == 1.0 else tensor * scale
 
 

@@ -32,6 +32,18 @@ class Rows(NamedTuple):
         """The row of each entry."""
         return torch.repeat_interleave(self.starts.diff(), output_size=self.index.shape[0])
 
+    def repeated(self, copies: int, columns: int) -> Rows:
+        """That many copies along the diagonal, of a pattern with so many `columns`."""
+        copy = torch.arange(copies, dtype=torch.int32, device=self.index.device)[:, None]
+        entries = len(self.index) * copy
+        pieces = self.pieces + torch.stack([self.count * copy, entries, entries], 2)
+        return Rows(
+            torch.cat([self.starts[:1], (self.starts[1:] + entries).flatten()]),
+            (self.index + columns * copy).flatten(),
+            torch.cat([some.flatten(0, 1) for some in pieces.tensor_split([self.count], 1)]),
+            (self.order + entries).flatten(),
+        )
+
     def gather_spare(self, out: Tensor, spare: Tensor) -> Tensor:
         """Add the sums of the spare pieces to their rows, in place."""
         return out.index_add_(0, self.pieces[self.count :, 0], spare) if len(spare) else out

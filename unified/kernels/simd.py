@@ -168,6 +168,88 @@ sum_channels = _row_sum(shared=True)
 sum_heads = _row_sum(shared=False)
 
 
+# Sums that `sum_abreast` makes in one walk along a row.
+ABREAST = 4
+
+
+def _masked(code: _Code, what: str, pointer: Any, mask: Any, vector: Any) -> Any:
+    """LLVM's masked "load", into `vector`, or its "store"."""
+    given = [pointer, I32(code.bytes), mask]
+    given, result = (
+        ([*given, vector], vector.type) if what == "load" else ([vector, *given], ir.VoidType())
+    )
+    kind = ir.FunctionType(result, [one.type for one in given])
+    name = f"llvm.masked.{what}.v{vector.type.count}f{8 * code.bytes}.p0"
+    return code.builder.call(cgutils.get_or_insert_function(code.builder.module, kind, name), given)
+
+
+# fmt: off
+@intrinsic
+def sum_abreast(
+    typing: Any, out: Any, x: Any, values: Any, add: Any, at: Any, gaps: Any, count: Any,
+    steps: Any, index: Any, order: Any, first: Any, end: Any, width: Any, scales: Any,
+) -> Any:
+    """`sum_channels` for `count` ≤ ABREAST members or heads at once, plus scales[1] · add.
+
+    A short row costs little more than its last, mispredicted branch, which they so share. `at` has
+    the first one's offsets in out, x, values and add, and `gaps` how much further each next one's
+    are. `steps` are those of a row of x and of an entry's values. With an `order`, entry e has the
+    values of entry order[e].
+    """
+
+    def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
+        code = _Code(context, b, signature, arguments)
+        out, x, values, add, at, gaps, count, steps, index, order, first, end, width, scales = (
+            code.arguments
+        )
+        at, gaps, (x_step, value_step), scales = (
+            cgutils.unpack_tuple(b, one) for one in (at, gaps, steps, scales)
+        )
+        # Those past `count` do the last one's work again.
+        ranks = [b.select(b.icmp_signed("<", I64(k), count), I64(k), b.sub(count, I64(1)))
+                 for k in range(ABREAST)]
+        outs, xs, weights, adds = (
+            [b.add(start, b.mul(rank, gap)) for rank in ranks]
+            for start, gap in zip(at, gaps, strict=True)
+        )
+
+        def strip(c: Any, lanes: int, mask: Any = None) -> None:
+            def load(array: Any, offset: Any) -> Any:
+                if mask is None:
+                    return code.load(array, b.add(offset, c), lanes)
+                pointer = code.pointer(array, b.add(offset, c), lanes)
+                return _masked(code, "load", pointer, mask, code.constant(0.0, lanes))
+
+            totals = [code.total(lanes) for _ in ranks]
+            with cgutils.for_range_slice(b, first, end, I64(1)) as (entry, _):
+                row, place = code.row(index, entry, x_step, I64(0)), b.mul(entry, value_step)
+                if isinstance(signature.args[9], types.Array):
+                    place = code.row(order, entry, value_step, I64(0))
+                for total, own, weight in zip(totals, xs, weights, strict=True):
+                    value = code.splat(b.load(b.gep(values, [b.add(place, weight)])), lanes)
+                    code.add_product(total, value, load(x, b.add(row, own)))
+            for total, into, extra in zip(totals, outs, adds, strict=True):
+                y = b.fmul(b.load(total), code.splat(scales[0], lanes))
+                if isinstance(signature.args[3], types.Array):
+                    y = b.fadd(y, b.fmul(code.splat(scales[1], lanes), load(add, extra)))
+                if mask is None:
+                    code.store(y, out, b.add(into, c))
+                else:
+                    _masked(code, "store", code.pointer(out, b.add(into, c), lanes), mask, y)
+
+        for c, lanes in code.strips(width, (16, 8)):
+            strip(c, lanes)
+        left = b.and_(width, I64(7))
+        with b.if_then(b.icmp_signed(">", left, I64(0))):
+            ones = b.sub(b.shl(I64(1), left), I64(1))
+            mask = b.bitcast(b.trunc(ones, ir.IntType(8)), ir.VectorType(ir.IntType(1), 8))
+            strip(b.sub(width, left), 8, mask)
+
+    n, four, two = types.int64, types.UniTuple(types.int64, 4), types.UniTuple(types.int64, 2)
+    return types.void(out, x, values, add, four, four, n, two, index, order, n, n, n, scales), emit
+# fmt: on
+
+
 def _summed(code: _Code, width: Any, factors: Callable[[Any, int], tuple[Any, Any]]) -> Any:
     """The sum over `width` items of the products of `factors(offset, lanes)`."""
     b, totals = code.builder, {lanes: code.total(lanes) for lanes in (8, 1)}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -45,6 +45,29 @@ def product(
             terms = x.index_select(0, rows.index[part]).mul_(values[part, :, None])
             out.index_add_(0, owners[part], terms, alpha=scale)
     return out if add is None else out.add_(add, alpha=add_scale)
+
+
+def as_heads(product: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`stacks.products` from a back end's `product`: the members are further heads or channels."""
+
+    def products(
+        rows: Rows, values: Tensor, x: Tensor, add: Tensor | None, scale: float, add_scale: float,
+        transposed: bool,
+    ) -> Tensor:  # fmt: skip
+        axis = 1 if values.stride(0) else 2
+        values = values.transpose(0, 1).flatten(1) if axis == 1 else values[0]
+        values = values.index_select(0, rows.order) if transposed else values.contiguous()
+
+        def folded(one: Tensor) -> Tensor:
+            return one.movedim(0, axis).contiguous().flatten(axis, axis + 1)
+
+        y = product(rows, values, folded(x), None if add is None else folded(add), scale, add_scale)
+        return y.unflatten(axis, (len(x), x.shape[axis + 1])).movedim(axis, 0).contiguous()
+
+    return products
+
+
+products = as_heads(product)
 
 
 def reordered(rows: Rows, values: Tensor) -> Tensor:
@@ -111,3 +134,9 @@ def dropout_mask(size: int, dtype: torch.dtype, rate: float, seed: int) -> Tenso
     """Each number is 0 with probability `rate`, and else 1 / (1 − rate)."""
     mask, generator = torch.empty(size, dtype=dtype, device="cpu"), torch.Generator()
     return mask.bernoulli_(1 - rate, generator=generator.manual_seed(seed)).div_(1 - rate)
+
+
+def dropped(x: Tensor, rates: Sequence[float], seeds: Sequence[int]) -> Tensor:
+    """Each row of x, or its only one, under the `dropout_mask` of that row's rate and seed."""
+    draws = zip(rates, seeds, strict=True)
+    return x * torch.stack([dropout_mask(x.shape[1], x.dtype, *draw) for draw in draws])

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from unified.kernels.backends import Uncompiled
 from unified.kernels.rows import Rows
+from unified.kernels.torch_backend import as_heads
 from unified.kernels.torch_backend import reordered as reordered
 
 ENTRIES = 16  # handled at a time by one program
@@ -65,6 +66,9 @@ def product(
          values, x, out if add is None else add, out, spare, add_step, rows.count,
          HEADS=heads, CHANNELS=channels, SCALE=scale, ADD_SCALE=add_scale, ADD=add is not None)
     return rows.gather_spare(out, spare)
+
+
+products = as_heads(product)
 
 
 @triton.jit

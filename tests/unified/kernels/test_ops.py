@@ -10,6 +10,7 @@ from tests.unified.cases import assert_same, every_backend
 from unified import Sparse
 from unified.kernels import backends, ops, pairs, plain, torch_backend
 from unified.kernels.rows import PIECE
+from unified.kernels.stacks import Stack
 
 both_types = pytest.mark.parametrize("dtype", [torch.float64, torch.float32], ids=str)
 
@@ -58,6 +59,39 @@ def test_product(backend, device, dtype, heads, channels, add_rows):
     y = matrix.with_values(values).times(x, backend, scale=1 / 3, add=add, add_scale=-0.7)
     expected = torch.einsum("jih,ihc->jhc", scatter(matrix, values), x) / 3 - 0.7 * add
     assert_same_function(y, expected, [values, x, add])
+
+
+@every_backend
+@both_types
+@pytest.mark.parametrize(
+    ("members", "heads", "channels", "add_rows", "shared"),
+    # Four members or heads are summed abreast, and 27 = 16 + 8 + 3 takes every width.
+    [(5, 1, 27, 1, "values"), (2, 6, 7, 3, "x"), (4, 2, 1, 3, "add"), (1, 1, 8, 1, "")],
+)
+def test_a_stacks_products(backend, device, dtype, members, heads, channels, add_rows, shared):
+    matrix = pattern([3, 0, 2], 4, dtype, device)
+    shapes = {"values": (5, heads), "x": (4, heads, channels), "add": (add_rows, heads, channels)}
+    given = {k: randn(matrix, *[members] * (k != shared), *shape) for k, shape in shapes.items()}
+
+    def ours(own):
+        values, x, add = (given | own).values()
+        return matrix.with_values(values).times(x, backend, scale=1 / 3, add=add, add_scale=-0.7)
+
+    def dense(own):
+        values, x, add = (given | own).values()
+        return torch.einsum("jih,ihc->jhc", scatter(matrix, values), x) / 3 - 0.7 * add
+
+    own = {name: tensor for name, tensor in given.items() if name != shared}
+    y = Stack([torch.Generator()] * members).map(ours, own)
+    expected = torch.stack([dense({k: v[m] for k, v in own.items()}) for m in range(members)])
+    assert_same_function(y, expected, list(given.values()))
+
+
+def test_the_copies_of_a_pattern_keep_its_long_rows_in_pieces():
+    matrix = pattern([2, 2 * PIECE + 1, 0, PIECE + 1], 3 * PIECE)
+    copies = Sparse.from_scipy(sp.block_diag([matrix.to_scipy()] * 3), torch.float64, matrix.device)
+    found = Stack([torch.Generator()] * 3).repeated(matrix.rows, matrix.columns)
+    torch.testing.assert_close(found, (copies.rows, copies.columns))
 
 
 @every_backend

@@ -5,12 +5,13 @@ They share no code with the harness, so a fault in one of its skeletons shows as
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout, gelu, max_pool2d, relu
-from torch_geometric.nn import GCNConv, SAGEConv
+from torch_geometric.nn import GCNConv, SAGEConv, global_add_pool, global_mean_pool
 
 
 class KipfWelling(nn.Module):
@@ -53,6 +54,35 @@ class LeNet(nn.Module):
         x = max_pool2d(relu(self.conv(x.view(-1, 1, self.side, self.side))), 2)
         x = relu(self.dense(x.movedim(1, -1).flatten(1)))
         return self.output(dropout(x, self.rate, self.training))
+
+
+class OnGraphs(nn.Module):
+    """A linear map, these layers with a batch norm and a ReLU after each, a pool and a head."""
+
+    def __init__(
+        self, features: int, width: int, classes: int, convs: list[nn.Module], pool: str
+    ) -> None:
+        super().__init__()
+        self.input, self.convs = nn.Linear(features, width), nn.ModuleList(convs)
+        self.norms = nn.ModuleList(nn.BatchNorm1d(width) for _ in convs)
+        self.pool = {"sum": global_add_pool, "mean": global_mean_pool}[pool]
+        self.output = nn.Linear(width, classes)
+
+    def forward(self, batch: Any) -> Tensor:
+        x = self.input(batch.x)
+        for conv, norm in zip(self.convs, self.norms, strict=True):
+            x = relu(norm(conv(x, batch.edge_index)))
+        return self.output(self.pool(x, batch.batch, batch.num_graphs))
+
+
+def epoch(
+    network: nn.Module, optimiser: torch.optim.Optimizer, loader: Iterable[Any], device: str
+) -> None:
+    network.train()
+    for batch in loader:
+        optimiser.zero_grad()
+        cross_entropy(network(batch := batch.to(device)), batch.y).backward()
+        optimiser.step()
 
 
 def train(

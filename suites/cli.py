@@ -19,6 +19,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from suites import VERSION
+from suites.core import collector
 
 COMMANDS = {
     "run": "check equivalence, train, time, log and report",
@@ -46,6 +47,8 @@ class _Parser(argparse.ArgumentParser):
 def command(name: str, argv: Sequence[str] | None = None) -> int:
     """Run one command. Bad input is one line on stderr and status 2."""
     _lenient_output()
+    if argv is None:
+        collector.own_process()
     module = importlib.import_module(f"suites.{name}")
     parser = _Parser(prog=f"thetasx {name}", description=module.__doc__, allow_abbrev=False)
     module.arguments(parser)
@@ -122,6 +125,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=VERSION)
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND")
     words = list(sys.argv[1:] if argv is None else argv)
+    if argv is None:
+        collector.own_process()
     return command(parser.parse_args(words[:1]).command, words[1:])
 
 

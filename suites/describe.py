@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from suites import cli, flags
+from suites.core import collector
 from suites.data import catalogue, requests
 from suites.planning.experiments import TASKS
 
@@ -36,7 +37,9 @@ def execute(options: argparse.Namespace) -> int:
     own = flags.given(options)
     if bool(own) == bool(options.datasets):
         raise ValueError("give either --datasets, or your own files, such as --edges or --graphs")
-    from suites.data.kept import as_task
+    flags.checked(options, options.datasets)
+    with collector.paused():
+        from suites.data.kept import as_task
 
     named = (catalogue.load(name, options.data_dir) for name in options.datasets or ())
     found = [

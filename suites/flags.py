@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from suites import cli
+from suites.data import catalogue, requests
 from suites.data.requests import FILES, MARKS, TABLES, TARGETS, Request
 
 
@@ -73,6 +75,15 @@ def given(options: argparse.Namespace) -> dict[str, Any]:
         for key, value in values.items()
         if value is not None and value is not False
     }
+
+
+def checked(options: argparse.Namespace, datasets: Iterable[str] | None) -> dict[str, Any]:
+    """`given`, once its files and these data sets are known to be there. It imports no torch."""
+    for name in datasets or ():
+        catalogue.require(name, options.data_dir)
+    if own := given(options):
+        requests.checked(own)
+    return own
 
 
 def _sizes(text: str) -> list[int]:

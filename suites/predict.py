@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from suites import cli, flags
-from suites.core import records, storage
+from suites.core import collector, records, storage
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,9 +27,10 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     results = records.Results(options.results or records.latest())
     record = results.finished(options.trial) if options.trial else _best(results)
-    from suites.data.own.wording import listed
-    from suites.inspection.trained import Trained
-    from suites.reporting import predictions, trials
+    with collector.paused():
+        from suites.data.own.wording import listed
+        from suites.inspection.trained import Trained
+        from suites.reporting import predictions, trials
 
     trained = Trained(results, record, options.trust, flags.given(options), options.data_dir)
     table = predictions.frame(trained)

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from suites import cli, flags
-from suites.planning import experiments
+from suites.core import collector
+from suites.planning import experiments, homes
 from suites.planning.definitions import SUITES
 
 if TYPE_CHECKING:
@@ -117,7 +118,12 @@ def _experiment(options: argparse.Namespace) -> experiments.Experiment:
 
 @contextlib.contextmanager
 def _planned(options: argparse.Namespace) -> Iterator[tuple[Plan, Runner]]:
-    experiment = _experiment(options)
+    homes.check(experiment := _experiment(options))
+    if options.out and options.out.exists() and not options.out.is_dir():
+        raise ValueError(f"--out: {options.out} is a file, and the results need a folder")
+    with collector.paused():
+        from suites.execution.runner import InProcess
+        from suites.planning import planner
     if options.config:  # it may be that of a call to suites.compare
         from suites.models import held
 
@@ -128,9 +134,6 @@ def _planned(options: argparse.Namespace) -> Iterator[tuple[Plan, Runner]]:
         with cluster.planned(experiment, options.workers, options.ray) as placed:
             yield placed
     else:
-        from suites.execution.runner import InProcess
-        from suites.planning import planner
-
         yield planner.plan(experiment), InProcess()
 
 
@@ -172,7 +175,8 @@ def _sweep(options: argparse.Namespace, plan: Plan, runner: Runner) -> int:
     driver = sweep.Sweep(plan, results, runner=runner)
     patient = None
     if not options.no_tracking:
-        patient = Patient(uri, results.folder, plan.experiment.suite)
+        with collector.paused():
+            patient = Patient(uri, results.folder, plan.experiment.suite)
         driver.log = patient.log
     try:
         records = driver.run(command, stores.shareable(uri))
@@ -186,7 +190,7 @@ def _sweep(options: argparse.Namespace, plan: Plan, runner: Runner) -> int:
         )
         raise
 
-    with driver.reporting():
+    with driver.reporting(), collector.paused():
         print(output.write(results))
         if patient:
             patient.summarise(results)

@@ -7,8 +7,10 @@ import sys
 from pathlib import Path
 
 from suites import cli, flags
+from suites.core import collector, records
 from suites.core.messages import unknown
 from suites.data import catalogue
+from suites.models import names
 
 KINDS = ("allocations", "slices", "sharing", "receives", "response", "filters", "attention")
 
@@ -68,12 +70,17 @@ def execute(options: argparse.Namespace) -> int:
             raise unknown("figure", kind, KINDS)
     if own and options.dataset:
         raise ValueError("name either your own data or a built-in data set, not both")
-    from suites.core import records
-    from suites.inspection import pictures, subjects
+    flags.checked(options, options.dataset and [options.dataset])
+    if trained := options.results or options.trial:
+        results = records.Results(options.results or records.latest())
+        results.require_some()
+    else:
+        names.require_layers(options.models or ())
+    with collector.paused():
+        from suites.inspection import pictures, subjects
 
     source = subjects.Source(options.dataset, own, options.data_dir)
-    if options.results or options.trial:
-        results = records.Results(options.results or records.latest())
+    if trained:
         chosen = subjects.trained(results, options.trial, options.models, source, _say)
     else:
         chosen = subjects.untrained(options.models or ["core"], source, _say)

@@ -9,9 +9,10 @@ import sys
 from pathlib import Path
 
 from suites import cli
-from suites.benchmark.cases import GROUPS, every_case
+from suites.benchmark.cases import GROUPS, LABELS, OURS, every_case
+from suites.core import devices
 from suites.core.messages import unknown
-from suites.models.names import expand
+from suites.models.names import expand, require_layers
 
 FAULT = 1
 
@@ -27,41 +28,43 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--models",
         type=cli.names,
-        default=["core"],
+        default=["core", "gin", "sage"],
         metavar="NAME,…",
-        help="core (the default), all, names such as gcn, or FILE.py:CLASS",
+        help="core, all, names such as gcn, or FILE.py:CLASS (default: core,gin,sage)",
     )
     add(
         "--cases",
         type=cli.names,
         default=[group for group in GROUPS if group != "atlas"],
         metavar="NAME,…",
-        help=f"some of {', '.join(GROUPS)} (default: all but atlas; half an hour on 2 cores)",
+        help=f"some of {', '.join(GROUPS)} (default: all but atlas; an hour on 2 cores)",
     )
     add("--skip", type=cli.names, default=[], metavar="PEER,…", help="leave out, as in compiled")
-    add("--scale", type=_positive, default=1.0, help="of the random graphs' sizes (default: 1)")
+    add("--scale", type=_positive, default=1.0, help="of the random graphs and the tables of seeds")
     add("--seconds", type=_positive, default=2.0, help="to time each case for, at least")
     add("--device", default="auto", help="auto (the default), cpu or cuda")
     add("--threads", type=cli.count, metavar="N", help="CPU threads")
-    add("--data-dir", default="", metavar="DIR", help="read Cora and MNIST here")
+    add("--data-dir", default="", metavar="DIR", help="read Cora, MNIST and NCI1 here")
     add("--out", type=Path, default=Path("runs/speed"), metavar="DIR", help="for the results")
     add("--tracking-uri", metavar="URI", help="the MLflow store (default: OUT/mlflow.db)")
     add("--no-tracking", action="store_true", help="don't import MLflow")
 
 
 def execute(options: argparse.Namespace) -> int:
+    peers = [name for name in LABELS if name != OURS]
+    for kind, given, choices in (("case", options.cases, GROUPS), ("peer", options.skip, peers)):
+        for name in (name for name in given if name not in choices):
+            raise unknown(kind, name, choices)
+    require_layers(options.models)
+    devices.require_name(options.device)
     import torch
 
-    from suites.benchmark import contenders, page, race, store
+    from suites.benchmark import page, race, store
     from suites.core import machine
     from suites.models import registry
     from suites.tracking import stores, timings
     from unified.layers import REGISTRY
 
-    peers = [name for name in contenders.LABELS if name != contenders.OURS]
-    for kind, given, choices in (("case", options.cases, GROUPS), ("peer", options.skip, peers)):
-        for name in (name for name in given if name not in choices):
-            raise unknown(kind, name, choices)
     names = expand(options.models, REGISTRY)
     registry.layers_named(names)
     device = machine.choose_device(options.device)

@@ -6,7 +6,9 @@ import argparse
 import sys
 
 from suites import cli, flags
-from suites.data import requests
+from suites.core import collector, devices
+from suites.data import catalogue, requests
+from suites.models import names
 
 MISMATCH = 1
 
@@ -33,16 +35,18 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    from suites.core import machine
-    from suites.data import catalogue
-    from suites.inspection import matrix
-    from suites.models import registry
-    from unified.kernels import backends
+    names.require_layers(options.models)
+    devices.require_name(options.device)
+    own = flags.checked(options, options.datasets)
+    with collector.paused():
+        from suites.core import machine
+        from suites.inspection import matrix
+        from suites.models import registry
+        from unified.kernels import backends
 
     kinds = registry.layers_named(options.models)
     device = machine.choose_device(options.device)
     backends.load(options.backend, device)
-    own = flags.given(options)
     real = [requests.load(own)] if own else []
     for name in options.datasets or ([] if own else ["digits_knn"]):
         real.append(catalogue.load(name.lower(), options.data_dir))

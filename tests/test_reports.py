@@ -24,12 +24,17 @@ SCRIPTS = {
     "mnist.coarsenings": ("--seeds 1 --epochs 1", {}, "\n| 0 | "),
     "mnist.dead_maps": ("--seeds 1", {"STEPS": 1, "IMAGES": 10}, "| Quiet start | 2.3"),
     "relations.make": ("--out OUT", {"graphs": lambda: {"A": Graph.grid(3, 5)}}, "`gcn` | 1 |"),
+    "start.measure": (
+        f"{ROOT} --rounds 1",
+        {"COMMANDS": {"A refusal": ("--models gnc", 2, True)}},
+        "| A refusal | ",
+    ),
     "sweeps.measure": ("--out OUT --seeds 1 --epochs 1", {}, "losses in 6 of 6 trials"),
 }
 # tests/system/test_gpu_node.py runs these.
 OF_THE_GPU_CHECK = {"gpu.check", "gpu.races", "gpu.own_layer"}
 # These start other processes, or change how this one allocates.
-SYSTEM = ("loading.measure", "memory.measure", "sweeps.measure")
+SYSTEM = ("loading.measure", "memory.measure", "start.measure", "sweeps.measure")
 
 
 def test_no_script_is_left_out():

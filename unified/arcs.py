@@ -55,7 +55,8 @@ def ends_of(edge_index: Any, num_vertices: int) -> np.ndarray:
         raise ValueError(f"edge_index must hold integers, got {ends.dtype}")
     if (count := ends.shape[1]) + int(num_vertices) > MAX_ENTRIES:
         raise ValueError(f"{num_vertices:,} vertices + {count:,} arcs is over {MAX_ENTRIES:,}")
-    if (bad := ((ends < 0) | (ends >= num_vertices)).any(0)).any():
+    if count and not 0 <= ends.min() <= ends.max() < num_vertices:
+        bad = ((ends < 0) | (ends >= num_vertices)).any(0)
         raise ValueError(f"{name(ends, bad)} is out of range: vertices are 0 to {num_vertices - 1}")
     return ends
 

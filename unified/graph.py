@@ -23,6 +23,7 @@ from unified.sparse import Sparse
 
 T = TypeVar("T")
 Rows = Literal["sources", "targets"]
+BRIEF = 1 << 18  # arcs
 
 
 class OffTape(ValueError):
@@ -328,6 +329,8 @@ def _parts(graph: Any, device: torch.device) -> Tensor:
 
 
 def _index(graph: Graph, loops: bool, device: torch.device) -> Arcs:
+    if graph._listing and graph._listing.ends.device == device:
+        return Arcs.index(graph._listing.ends, graph.num_vertices, loops, True)
     if device.type != "cpu":
         return graph.cached(_index, loops, torch.device("cpu")).to(device)
     return Arcs.index(_ends(graph, device), graph.num_vertices, loops, bool(graph._listing))
@@ -337,6 +340,8 @@ def _arcs(graph: Graph, loops: bool, dtype: torch.dtype, device: torch.device) -
     index = graph._shape.cached(_index, loops, device)
     if graph._has("weight") or (not graph._listing and (graph._matrix.data != 1).any()):
         weight = index.ordered(_weights(graph, device).to(dtype))
+    elif dtype == index.weight.dtype:
+        return index
     else:
         weight = torch.ones((), dtype=dtype, device=device).expand(len(index.place))
     return dataclasses.replace(index, weight=weight)
@@ -349,12 +354,17 @@ def _operator(
     dtype: torch.dtype,
     device: torch.device,
 ) -> Sparse:
-    # A constant is made on the CPU, whose sums have one order.
-    matrix = build(graph.to(device if graph._live else "cpu"), *args)
+    # A small listed graph is most likely one batch of many, and has its operators made where it is.
+    brief = graph._listing and graph.num_arcs <= BRIEF and graph._listing.ends.device == device
+    # Any other constant is made on the CPU, whose sums have one order.
+    where = device if graph._live or brief else torch.device("cpu")
+    matrix = build(graph if graph._device == where else graph.to(where), *args)
     if not isinstance(matrix, Sparse):
         matrix = Sparse.from_scipy(matrix, dtype, device)
     elif graph._live:
         return matrix.with_values(matrix.values.to(dtype))
+    elif brief:
+        return matrix.passing(dtype)
     else:
         matrix = matrix.constant(dtype, device)
     # These graphs come and go, and would not repay the eigenbasis of a symmetric operator.

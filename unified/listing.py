@@ -25,7 +25,7 @@ class Listing(NamedTuple):
         device = edge_index.device if isinstance(edge_index, Tensor) else "cpu"
         with modes.lasting():
             ends = arcs.ends_of(edge_index, num_vertices)
-            return cls(torch.tensor(ends, dtype=torch.long, device=device))
+            return cls(torch.from_numpy(ends.astype(np.int64, order="C")).to(device))
 
     def carrying(self, weight: Any, features: Any, types: Any) -> Listing:
         """The same arcs, with these values in place of any that they had."""

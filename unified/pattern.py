@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,36 +26,54 @@ class Loops(NamedTuple):
 class Arcs:
     """One entry for each arc, by target and then by source. See `Graph.arcs`.
 
-    `target`, `source` and `weight` are [entries]. `place` is where each entry stands in PyG's
-    list: that of the graph or, with `loops`, its other arcs and then one loop for each vertex.
+    `target`, `source` and `weight` are [entries]. `listed` gives `place` and `loops`.
     """
 
     pattern: Sparse
-    target: Tensor
-    place: Tensor
-    loops: Loops | None
     weight: Tensor
     as_listed: bool
+    listed: Callable[[], tuple[Tensor, Loops | None]]
 
     @classmethod
     def index(cls, ends: Tensor, vertices: int, loops: bool, as_listed: bool) -> Arcs:
         """With weights of 1."""
-        (source, target), found = ends, None
+        found = None
         if loops:
-            others, given = (source != target).nonzero()[:, 0], (source == target).nonzero()[:, 0]
-            found = Loops(others.int(), given, source[given])
-            every = torch.arange(vertices, device=ends.device)
-            source, target = torch.cat([source[others], every]), torch.cat([target[others], every])
+            source, target = ends.unbind()
+            every, looped = torch.arange(vertices, device=ends.device), source == target
+            given, others = looped.nonzero().view(-1), torch.arange(len(source), device=ends.device)
+            if given.shape[0]:
+                ends = ends.index_select(1, others := others[~looped])
+            found = Loops(others, given, source.index_select(0, given))
+            ends = torch.cat([ends, every.expand(2, -1)], 1)
+        source, target = ends.unbind()
         pattern, place = Sparse.indexing(target, source, (vertices, vertices))
-        return cls(pattern, target[place].int(), place, found, pattern.values[:, 0], as_listed)
+        return cls(pattern, pattern.values[:, 0], as_listed, lambda: (place, found))
 
     def to(self, device: torch.device) -> Arcs:
         """Of what `index` gave."""
-        rows, columns = self.pattern.rows.to(device), self.pattern.columns.to(device)
-        ones = torch.ones((), dtype=torch.float64, device=device).expand(len(self.place), 1)
-        loops = self.loops and Loops(*(part.to(device) for part in self.loops))
-        target, place = self.target.to(device), self.place.to(device)
-        return Arcs(Sparse(ones, rows, columns), target, place, loops, ones[:, 0], self.as_listed)
+        pattern = Sparse.ones(self.pattern.rows.to(device), self.pattern.columns.to(device))
+        place, loops = self.place.to(device), self.loops
+        loops = loops and Loops(*(part.to(device) for part in loops))
+        return Arcs(pattern, pattern.values[:, 0], self.as_listed, lambda: (place, loops))
+
+    @functools.cached_property
+    def _listed(self) -> tuple[Tensor, Loops | None]:
+        return self.listed()
+
+    @property
+    def place(self) -> Tensor:
+        """Where each entry stands in PyG's list: that of the graph or, with `loops`, its other
+        arcs and then one loop for each vertex."""
+        return self._listed[0]
+
+    @property
+    def loops(self) -> Loops | None:
+        return self._listed[1]
+
+    @property
+    def target(self) -> Tensor:
+        return self.pattern.targets
 
     @property
     def source(self) -> Tensor:
@@ -90,7 +110,7 @@ class Arcs:
 
     def shares(self, dtype: torch.dtype) -> Tensor:
         """For each entry, 1 over the number of entries that end where it does."""
-        return self.at_targets(self.pattern.rows.starts.diff().to(dtype).reciprocal())
+        return self.at_targets(self.pattern.rows.starts.diff().to(dtype).reciprocal_())
 
     def dropout(self, values: Tensor, rate: float, training: bool) -> Tensor:
         """On arcs as PyG lists them, it draws the mask that PyG's layer would."""

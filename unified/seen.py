@@ -43,7 +43,7 @@ def _same(a: Tensor | None, b: Tensor | None) -> bool:
 def _find(edge_index: Tensor, vertices: int) -> _Seen:
     ends = getattr(edge_index, "as_tensor", lambda: edge_index)()  # PyG's EdgeIndex
     ends = ends.long() if ends.dtype == torch.int32 else ends
-    for seen in (_by_tensor.get(edge_index), *_recent):
+    for seen in (known := _by_tensor.get(edge_index), *_recent):
         listing = seen and seen.bare._listing
         if listing and seen.bare.num_vertices == vertices and _same(listing.ends, ends):
             break
@@ -51,7 +51,8 @@ def _find(edge_index: Tensor, vertices: int) -> _Seen:
         seen = _Seen(Graph(ends, vertices, merge=False))
         if seen.bare.num_arcs <= RECENT_ARCS:
             _recent.appendleft(seen)
-    _by_tensor[edge_index] = seen
+    if seen is not known:
+        _by_tensor[edge_index] = seen
     return seen
 
 

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from unified.kernels import modes, ops, pairs, stacks
+from unified.kernels import backends, modes, ops, pairs, stacks
 from unified.kernels.rows import Rows, both_ways
 
 
@@ -48,11 +48,13 @@ class Sparse:
     @classmethod
     def indexing(cls, row: Tensor, column: Tensor, shape: tuple[int, int]) -> tuple[Sparse, Tensor]:
         """1 at these entries, which may repeat; and for each of its own, which of these it is."""
-        place = (row.long() * shape[1] + column).argsort(stable=True)
-        starts = np.pad(np.bincount(row.numpy(force=True), minlength=shape[0]).cumsum(), (1, 0))
-        indexed = both_ways(starts, column[place].numpy(force=True), shape, row.device)
-        ones = torch.ones((), dtype=torch.float64, device=row.device).expand(len(row), 1)
-        return cls(ones, *indexed), place.int()
+        *both, place = backends.run("indexed", "auto", row.device.type, row, column, *shape)
+        return cls.ones(*both), place
+
+    @classmethod
+    def ones(cls, rows: Rows, columns: Rows) -> Sparse:
+        one = torch.ones((), dtype=torch.float64, device=rows.index.device)
+        return cls(one.expand(len(rows.index), 1), rows, columns)
 
     def constant(self, dtype: torch.dtype, device: torch.device) -> Sparse:
         """One matrix on the CPU, without its zeros and ready for many products."""
@@ -60,6 +62,12 @@ class Sparse:
             (matrix := self.to_scipy()).eliminate_zeros()
             return Sparse.from_scipy(matrix, dtype, device)
         return self.with_values(self.values.to(dtype).contiguous())._placed(device)
+
+    def passing(self, dtype: torch.dtype) -> Sparse:
+        """One matrix where it is, ready for the few products of one batch."""
+        values = self.values.to(dtype).contiguous()
+        transposed = values.view(-1).index_select(0, self.columns.order)[:, None]
+        return Sparse(values, self.rows, self.columns, transposed)
 
     def _placed(self, device: torch.device) -> Sparse:
         rows, columns, values = self.rows, self.columns, self.values
@@ -103,6 +111,18 @@ class Sparse:
             raise ValueError(f"values must be [{len(self.values)}, H], got {list(values.shape)}")
         return Sparse(values, self.rows, self.columns)
 
+    @property
+    def targets(self) -> Tensor:
+        """The row of each entry, as int32. It is kept."""
+        if "targets" not in self._cache:
+            self._find_targets()
+        return self._cache["targets"]
+
+    @torch.compiler.disable
+    def _find_targets(self) -> None:
+        with modes.lasting():
+            self._cache["targets"] = self.columns.index.index_select(0, self.rows.order)
+
     def ends(self) -> tuple[Tensor, Tensor]:
         """The row (target) and the column (source) of each entry."""
         return self.rows.owners().long(), self.rows.index.long()
@@ -135,24 +155,33 @@ class Sparse:
             )
         if add is not None and (add.shape[1:] != x.shape[1:] or len(add) not in (1, self.shape[0])):
             raise ValueError(f"can't add shape {list(add.shape)} to this product")
-        if x.dtype != self.dtype:
+        return self.spread(x, backend, scale, add, add_scale)
+
+    def spread(
+        self, x: Tensor, backend: str, scale: float, add: Tensor | None, add_scale: float = 1.0
+    ) -> Tensor:
+        """`times`, where a row has any shape of H · C numbers, and `add` may be a vector."""
+        values, rows, columns = self.values, self.rows, self.columns
+        if x.shape[0] != columns.count:
+            raise ValueError(
+                f"a matrix of shape {list(self.shape)} can't multiply x of shape {list(x.shape)}"
+            )
+        if x.dtype != values.dtype:
             raise ValueError(f"the matrix is {self.dtype} and x is {x.dtype}")
         if stack := stacks.running():
-            rest = stack, self.rows, self.columns, scale, add_scale, backend
-            return modes.beneath_vmap(
-                lambda *own: stacks.products(*own, *rest), self.values, x, add
-            )
+            rest = stack, rows, columns, scale, add_scale, backend
+            given = values, *ops.in_heads(values, x, add)
+            y = modes.beneath_vmap(lambda *own: stacks.products(*own, *rest), *given)
+            return y.view(rows.count, *x.shape[1:])
         return ops.times(
-            self.values, x, add, self.transposed_values, *self.rows, *self.columns,
-            scale, add_scale, backend,
-        )  # fmt: skip
+            values, x, add, self.transposed_values, *rows, *columns, scale, add_scale, backend
+        )
 
     def _stacked(self, stack: stacks.Stack, work: Callable[..., Tensor], *tensors: Any) -> Tensor:
         """`work(pattern, *tensors)` for all members at once, on a copy of the pattern for each."""
 
         def rule(*given: Tensor) -> Tensor:
-            rows, columns = stack.repeated(self.rows, self.columns)
-            pattern = Sparse(given[0].new_ones(()).expand(len(rows.index), 1), rows, columns)
+            pattern = Sparse.ones(*stack.repeated(self.rows, self.columns))
             y = work(pattern, *(one.flatten(0, 1) for one in given))
             return y.unflatten(0, (len(stack), len(y) // len(stack)))
 

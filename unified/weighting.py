@@ -15,8 +15,8 @@ from unified.sparse import Sparse
 
 def _inverse(degree: Tensor, root: bool) -> Tensor:
     """0 where the degree is 0, and so is its gradient."""
-    safe = degree.masked_fill(degree == 0, 1)
-    return (safe.sqrt() if root else safe).reciprocal() * (degree != 0)
+    safe = degree.masked_fill(none := degree == 0, 1)
+    return (safe.sqrt() if root else safe).reciprocal().masked_fill(none, 0)
 
 
 def balanced(arcs: Arcs, weight: Tensor, outwards: bool = False) -> Tensor:

@@ -25,8 +25,8 @@ from xml.etree import ElementTree
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-# Seconds from the start at which each part is stopped, so that all ends within 9 minutes.
-DEADLINES = {"Tests": 200, "Training": 340, "Benchmark": 510}
+# Seconds from the start at which each part is stopped, so that all ends within 10 minutes.
+DEADLINES = {"Tests": 200, "Training": 340, "Benchmark": 510, "Seeds and small graphs": 575}
 GRACE = 8
 FAULT, BAD_INPUT = 1, 2
 REHEARSAL = "**This is a rehearsal on the CPU, at a small size. No figure here is a GPU's.**"
@@ -144,11 +144,13 @@ def training(part: Part) -> None:
     part.text = "\n\n".join(filter(None, [lead, table(head, rows), "\n".join(notes)]))
 
 
-def benchmark(part: Part) -> None:
+def benchmark(part: Part, *flags: str) -> None:
     options, out = part.options, part.folder / "speed.md"
     data = ["--data-dir", options.data_dir.absolute()] if options.data_dir else []
     scale = 1 if part.on_gpu else 0.005
-    part.python("reports.gpu.races", out, "--device", options.device, "--scale", scale, *data)
+    part.python(
+        "reports.gpu.races", out, "--device", options.device, "--scale", scale, *data, *flags
+    )
     part.text = re.sub("^#", "##", out.read_text("utf-8"), flags=re.M) if out.exists() else ""
 
 
@@ -156,6 +158,7 @@ PARTS: dict[str, Callable[[Part], None]] = {
     "Tests": tests,
     "Training": training,
     "Benchmark": benchmark,
+    "Seeds and small graphs": lambda part: benchmark(part, "--many"),
 }
 
 
@@ -174,7 +177,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="make gpu-check FLAGS=", description=__doc__)
     add = parser.add_argument
     add("--device", choices=("cuda", "cpu"), default="cuda", help="cpu rehearses the same path")
-    add("--data-dir", type=Path, help="time steps on Cora and MNIST, not on the bundled digits")
+    add("--data-dir", type=Path, help="time Cora, MNIST and NCI1, and not the bundled data")
     add("--out", type=Path, metavar="FILE", help="the page (default: README.md beside this file)")
     options = parser.parse_args()
     if reason := refusal(options):

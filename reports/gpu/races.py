@@ -6,14 +6,30 @@ import argparse
 import dataclasses
 import sys
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from suites.benchmark import cases, page, race
-from suites.benchmark.cases import Case
-from suites.benchmark.contenders import OURS
+from suites.benchmark.cases import OURS, Case
 from suites.core import machine, storage
+
+# By data set: its label, and the name and label of the one that stands in for it.
+BUNDLED = {"cora": ("Cora", "digits_knn", "digits"), "nci1": ("NCI1", "colourings", "colourings")}
+
+
+def on_many(options: argparse.Namespace) -> list[Case]:
+    """Tables of seeds, and epochs on small graphs."""
+    models = [*cases.OPTIONS, "gin", "sage"]
+    every = cases.every_case(
+        models, options.scale, ["tuned csr"] * (options.device == "cuda"), True
+    )
+    found = [case for case in every if case.group in ("seeds", "epochs", "loops")]
+    return found if options.data_dir else list(map(_bundled, found))
+
+
+def _bundled(case: Case) -> Case:
+    public, name, label = BUNDLED[case.dataset]
+    return dataclasses.replace(case, dataset=name, label=case.label.replace(public, label))
 
 
 def chosen(options: argparse.Namespace) -> list[Case]:
@@ -21,8 +37,7 @@ def chosen(options: argparse.Namespace) -> list[Case]:
     every = cases.every_case(list(cases.OPTIONS), options.scale, ["compiled"], gpu=True)
     steps = [case for case in every if case.group == "steps"]
     if not options.data_dir:
-        bundled: dict[str, Any] = {"dataset": "digits_knn", "label": "digits"}
-        steps = [dataclasses.replace(c, **bundled) for c in steps if c.dataset == "cora"]
+        steps = [_bundled(case) for case in steps if case.dataset in BUNDLED]
     skip = ["compiled"] * (options.device == "cpu")
     every = cases.every_case(list(cases.OPTIONS), options.scale, skip, gpu=True)
     return [*steps, *(case for case in every if case.group == "large")]
@@ -34,11 +49,12 @@ def main() -> int:
     parser.add_argument("--device", required=True)
     parser.add_argument("--scale", type=float, required=True)
     parser.add_argument("--data-dir", default="")
+    parser.add_argument("--many", action="store_true", help="the seeds and the small graphs")
     options = parser.parse_args()
     device = machine.choose_device(options.device)
     conditions = race.Conditions(device, torch.get_num_threads(), 0.3, options.data_dir)
     results, faults = [], []
-    for case in chosen(options):
+    for case in (on_many if options.many else chosen)(options):
         results.append(result := race.race(case, conditions))
         print(page.line(result), flush=True)
         storage.write(options.out, page.body(options.out.parent, results, {"device": device}))

@@ -9,6 +9,9 @@ from typing import Any
 
 GROUPS = {
     "steps": "Whole training steps",
+    "seeds": "A table of seeds",
+    "epochs": "An epoch on small graphs",
+    "loops": "A user's own loop on small graphs",
     "large": "One layer on the large graph",
     "atlas": "The atlas on the large graph",
     "small": "One layer on a small graph",
@@ -16,6 +19,25 @@ GROUPS = {
     "arcs": "Cost against arcs",
     "terms": "Cost against terms",
     "planner": "The planner",
+}
+OURS = "ours"
+LABELS = {
+    OURS: "thetasx",
+    "edge_index": "PyG, edge_index",
+    "csr": "PyG, torch CSR",
+    "sparse_tensor": "PyG, torch-sparse",
+    "compiled": "PyG, torch.compile",
+    "tuned csr": "PyG tuned, torch CSR",
+    "tuned sparse_tensor": "PyG tuned, torch-sparse",
+    "tuned cusparse": "PyG tuned, dense x",
+    "tuned batches": "PyG tuned, prepared batches",
+    "loader": "PyG, DataLoader",
+    "singly": "thetasx, one at a time",
+    "command": "thetasx, the whole command",
+    "products": "the products alone",
+    "cusparse": "cuSPARSE",
+    "einsum": "dense einsum",
+    "torch": "torch's own",
 }
 # The options of each graph layer, unless a case changes them.
 OPTIONS: dict[str, dict[str, Any]] = {
@@ -42,6 +64,7 @@ ATLAS: dict[str, dict[str, Any]] = {
 }
 # PyG's NNConv holds a matrix for each arc, and GPS attends to every pair of vertices.
 FEWER_PAIRS = {"nnconv": 30_000, "gps": 100_000}
+SEEDS = 100
 PYG_FORMS = ("edge_index", "csr", "sparse_tensor", "compiled")
 
 
@@ -49,7 +72,9 @@ PYG_FORMS = ("edge_index", "csr", "sparse_tensor", "compiled")
 class Case:
     """One layer on a random graph; or, with `dataset`, a training step of that suite's model.
 
-    `peers` are the contenders beside ours. `shape` makes the vertices an image's pixels.
+    `peers` are the contenders beside ours. `shape` makes the vertices an image's pixels. With a
+    `dataset`, `options` are settings of its experiment. In a table of seeds, `batch` is how many
+    of them PyG runs.
     """
 
     group: str
@@ -79,7 +104,7 @@ def every_case(
     A model outside the core six, a user's among them, is timed on the small graph, and one of
     `ATLAS` on the large one too. For a `gpu`, cuSPARSE is a peer too.
     """
-    cases = [*_steps(), *_dense()]
+    cases = [*_steps(), *_seeds(), *_small_graphs(), *_dense()]
     for model in models:
         if model in OPTIONS:
             cases += _graph_layer(model)
@@ -101,6 +126,9 @@ def _with_cusparse(case: Case) -> Case:
 
 def _adjusted(case: Case, scale: float, skip: Sequence[str]) -> Case:
     case = dataclasses.replace(case, peers=tuple(p for p in case.peers if p not in skip))
+    if case.group == "seeds" and scale < 1:
+        sizes = {"seeds": max(2, round(SEEDS * scale)), "epochs": max(4, round(200 * scale))}
+        return dataclasses.replace(case, options=sizes)
     if not case.pairs:
         return case
     vertices, pairs = (max(16, round(size * scale)) for size in (case.vertices, case.pairs))
@@ -112,6 +140,30 @@ def _steps() -> list[Case]:
     return [
         *(Case("steps", model, "Cora", peers, "cora") for model in OPTIONS),
         Case("steps", "chebnet", "MNIST", ("edge_index", "csr", "compiled"), "mnist"),
+    ]
+
+
+def _seeds() -> list[Case]:
+    """PyG's loop takes minutes, so it runs five seeds only where a target rests on it."""
+    peers, options = ("singly", "edge_index", "tuned csr", "products"), {"seeds": SEEDS}
+    return [
+        Case("seeds", "gcn", "Cora", (*peers, "command"), "cora", batch=5, options=options),
+        *(
+            Case("seeds", m, "Cora", peers, "cora", batch=1, options=options)
+            for m in list(OPTIONS)[1:]
+        ),
+    ]
+
+
+def _small_graphs() -> list[Case]:
+    def case(group: str, model: str, batch: int, *peers: str) -> Case:
+        label, options = f"NCI1, batch {batch}", {"depth": 4, "width": 64}
+        return Case(group, model, label, ("loader", *peers), "nci1", batch=batch, options=options)
+
+    beside = "tuned batches", "products"
+    return [
+        *(case("epochs", m, batch, *beside) for batch in (128, 32) for m in ("gcn", "gin", "gat")),
+        *(case("loops", model, 32) for model in ("gcn", "gat", "sage", "chebnet")),
     ]
 
 

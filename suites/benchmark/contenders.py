@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from baselines import tuned
-from suites.benchmark.cases import Case
+from suites.benchmark.cases import OURS, Case
 from suites.core.faults import Unsuited
 from suites.models import parts, registry, twins
 from suites.planning import planner
@@ -22,21 +22,6 @@ from suites.planning.experiments import Experiment
 from suites.trials.setup import Setup
 from suites.trials.step import Step, make_optimiser
 from unified import Block, Graph, contract, layers
-
-OURS = "ours"
-LABELS = {
-    OURS: "thetasx",
-    "edge_index": "PyG, edge_index",
-    "csr": "PyG, torch CSR",
-    "sparse_tensor": "PyG, torch-sparse",
-    "compiled": "PyG, torch.compile",
-    "tuned csr": "PyG tuned, torch CSR",
-    "tuned sparse_tensor": "PyG tuned, torch-sparse",
-    "tuned cusparse": "PyG tuned, dense x",
-    "cusparse": "cuSPARSE",
-    "einsum": "dense einsum",
-    "torch": "torch's own",
-}
 
 
 @dataclass(frozen=True)
@@ -62,7 +47,6 @@ class Field:
 
 
 def field(case: Case, device: str, data_dir: str) -> Field:
-    torch.manual_seed(0)
     return _steps(case, device, data_dir) if case.dataset else _layers(case, device)
 
 

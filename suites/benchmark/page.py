@@ -8,10 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from suites.benchmark import plots, race, store, targets
-from suites.benchmark.cases import GROUPS
-from suites.benchmark.contenders import LABELS, OURS
-from suites.benchmark.race import Entry, Result
+from suites.benchmark import plots, race, seeds, store, targets
+from suites.benchmark.cases import GROUPS, LABELS, OURS
+from suites.benchmark.results import Entry, Result
 from suites.core import storage
 from suites.reporting.formats import in_markdown
 from suites.reporting.tables import CAPTURE_LEGEND, CAPTURED
@@ -32,6 +31,18 @@ LEADS = {
     "steps": "Forward, backward and optimiser, under the suite's recipe. `edge_index` is PyG as "
     "its examples write it. Tuned PyG has sparse features, a cached operator with 32-bit indices, "
     "fused Adam and, for ChebNet and TAGCN, channels mixed before they are propagated.",
+    "seeds": "Whole sweeps under the suite's recipe, with each seed's validation, record and "
+    "timings, and without MLflow. Ours is one stack, less the time of a sweep of one seed. Our "
+    f"seeds also run one at a time, {seeds.SINGLY} before the stack and as many after. PyG's loop "
+    "is a step and an evaluation for each epoch, over 5 seeds of GCN and 1 of the others. Those "
+    "are scaled to the table's mean number of epochs, and a table that was not run whole is "
+    "marked ≈. **The products alone** repeats the sparse and dense products of our epoch, and "
+    "nothing else. **The whole command** is `thetasx run --stack` in a new process.",
+    "epochs": "The training steps of one epoch: 4 layers of 64 channels with batch norm. PyG's "
+    "script has a `DataLoader` over a list of graphs. Tuned PyG has its layers on our batches, "
+    "which are normalised once and cut on the device, with fused Adam. **The products alone** "
+    "repeats the sparse and dense products of our first step. **Peak** is that of one step.",
+    "loops": "PyG's script above, after `unified.accelerate` and before. Each batch is new to it.",
     "large": "Degrees are heavy-tailed, and x needs a gradient. ChebNet has 3 terms, TAGCN 3 hops "
     "and GAT 8 heads.",
     "atlas": "128 → 128 channels, forward and backward, on the large graph or on one with as many "
@@ -100,6 +111,9 @@ def line(result: Result) -> str:
 def _section(folder: Path, group: str, some: list[Result], setting: Any) -> Iterator[str]:
     if group == "planner":
         yield _table(["Layer", "Shape", "Orders", "Choice over best"], [*map(_orders, some)], 3)
+    elif group == "seeds":
+        head = ["Case", "Contender", "A further seed, s", "Ratio", "The table, s"]
+        yield _table(head, [_of_a_table(one, entry) for one in some for entry in one.entries], 2)
     elif group == "atlas":
         head = ["Case", "PyG's fastest", "Arcs", "Ours", "PyG's", "Ratio", "Our MiB", "PyG's least"]
         yield _table(head, [*map(_against_the_best, some)], 2)
@@ -109,7 +123,8 @@ def _section(folder: Path, group: str, some: list[Result], setting: Any) -> Iter
     else:
         if sizes := next((one.facts for one in some if group in ("large", "small")), None):
             yield f"{sizes['vertices']:,} vertices and {sizes['arcs']:,} arcs."
-        work = ["Step"] if group == "steps" else ["Forward", "Forward and backward"]
+        whole = {"steps": ["Step"], "epochs": ["Epoch"], "loops": ["Epoch"]}
+        work = whole.get(group, ["Forward", "Forward and backward"])
         head = ["Case", "Contender", *work, "Ratio", "Peak MiB", "Set-up s"]
         rows = [_row(one, entry, len(head)) for one in some for entry in one.entries]
         yield _table(head, rows, 2)
@@ -139,6 +154,16 @@ def _row(result: Result, entry: Entry, width: int) -> list[str]:
     cells.append(f"{entry.train_ms[1] / ours.train_ms[1]:.2f}" if ours else "")
     setup = (entry.setup_ms or 0) + (entry.first_ms or 0)
     return [*cells, _number(entry.peak_mib or 0), _number(setup / 1e3)]
+
+
+def _of_a_table(result: Result, entry: Entry) -> list[str]:
+    cells = [_named(result) if entry is result.entries[0] else "", LABELS[entry.contender]]
+    whole = _number(entry.setup_ms / 1e3) if entry.setup_ms else ""
+    if not entry.train_ms:
+        return [*cells, "" if entry.status == "ok" else entry.status, "", whole]
+    each, ours = entry.train_ms[1] / 1e3, result.entries[0].train_ms[1] / 1e3
+    whole = whole or f"≈ {_number(each * result.facts['seeds'])}"
+    return [*cells, _number(each) + CAPTURED * entry.captured, f"{each / ours:.2f}", whole]
 
 
 def _against_the_best(result: Result) -> list[str]:

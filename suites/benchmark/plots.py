@@ -7,8 +7,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from suites.benchmark import targets
-from suites.benchmark.contenders import LABELS, OURS
-from suites.benchmark.race import Result
+from suites.benchmark.cases import LABELS, OURS
+from suites.benchmark.results import Result
 from suites.core import storage
 
 STYLES = {OURS: ("#0072b2", "o"), "edge_index": ("#d55e00", "s"), "csr": ("#009e73", "^")}

@@ -6,19 +6,16 @@ import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import dataclass, field
-from typing import Any
 
-import numpy as np
 import psutil
 import torch
 
-from suites.benchmark import contenders
-from suites.benchmark.cases import Case
+from suites.benchmark import batches, contenders, seeds
+from suites.benchmark.cases import OURS, Case
 from suites.benchmark.contenders import Contender
+from suites.benchmark.results import Conditions, Entry, Result, cause, quartiles
 from suites.core import machine, measure
 from suites.core.faults import UNSUITED
-from suites.core.messages import first_line
 from unified.kernels import backends
 from unified.kernels.precision import true_float32
 from unified.kernels.torch_backend import quiet_sparse
@@ -35,50 +32,6 @@ TURN_MS, MOST_IN_A_TURN = 20.0, 20
 ISOLATED_FROM = 1_000_000
 
 
-@dataclass(frozen=True)
-class Conditions:
-    device: str
-    threads: int
-    seconds: float
-    data_dir: str = ""
-    gpu: int | None = field(default_factory=machine.gpu_in_use)
-
-
-@dataclass
-class Entry:
-    """One contender's figures. Times are the three quartiles, in milliseconds.
-
-    `setup_ms` runs from the list of arcs to the first output, and `first_ms` is the first
-    training call: between them they hold all compiling. `reason` says why a contender was not
-    timed, or why it ran otherwise than it would have.
-    """
-
-    contender: str
-    status: str = "ok"
-    reason: str = ""
-    error: float | None = None
-    setup_ms: float | None = None
-    first_ms: float | None = None
-    peak_mib: float | None = None
-    forward_ms: list[float] = field(default_factory=list)
-    train_ms: list[float] = field(default_factory=list)
-    calls: int = 0
-    backend: str = ""
-    captured: bool = False
-
-
-@dataclass(frozen=True)
-class Result:
-    case: Case
-    entries: list[Entry]
-    facts: dict[str, Any] = field(default_factory=dict)
-    shared_hardware: bool = False
-
-    @property
-    def timed(self) -> dict[str, Entry]:
-        return {entry.contender: entry for entry in self.entries if entry.status == "ok"}
-
-
 def run(case: Case, conditions: Conditions) -> Result:
     if case.pairs < ISOLATED_FROM and not machine.lost(conditions.device):
         return race(case, conditions)
@@ -87,7 +40,7 @@ def run(case: Case, conditions: Conditions) -> Result:
             return pool.submit(race, case, conditions).result()
         except BrokenProcessPool:
             reason = "the case's process died, most likely for want of memory"
-            return Result(case, [Entry(contenders.OURS, "failed", reason)])
+            return Result(case, [Entry(OURS, "failed", reason)])
 
 
 @true_float32()
@@ -96,10 +49,15 @@ def race(case: Case, conditions: Conditions) -> Result:
     device = conditions.device
     torch.set_num_threads(conditions.threads)
     machine.use_gpu(conditions.gpu)
+    if case.group == "seeds":
+        return seeds.race(case, conditions)
     try:
-        runners = contenders.field(case, device, conditions.data_dir)
+        torch.manual_seed(0)
+        runners = (batches if case.group in ("epochs", "loops") else contenders).field(
+            case, device, conditions.data_dir
+        )
     except (ValueError, OSError) as error:  # no data, or a model that doesn't suit the graph
-        return Result(case, [Entry(contenders.OURS, "skipped", _cause(error))])
+        return Result(case, [Entry(OURS, "skipped", cause(error))])
 
     entries, ready, expected = {name: Entry(name) for name in runners.builders}, {}, None
     for name, entry in entries.items():
@@ -129,15 +87,15 @@ def race(case: Case, conditions: Conditions) -> Result:
         except Exception as error:
             refusal = ValueError if name in case.peers else UNSUITED
             entry.status = "skipped" if isinstance(error, refusal) else "failed"
-            entry.reason = _cause(error)
+            entry.reason = cause(error)
     del expected
 
     neighbours = machine.Neighbours(device)
     for name, times in _rounds(ready, entries, "train", conditions, case.group == "atlas").items():
-        entries[name].train_ms, entries[name].calls = _quartiles(times), len(times)
+        entries[name].train_ms, entries[name].calls = quartiles(times), len(times)
     if case.group in ("large", "small", "dense"):
         for name, times in _rounds(ready, entries, "forward", conditions).items():
-            entries[name].forward_ms = _quartiles(times)
+            entries[name].forward_ms = quartiles(times)
     return Result(case, list(entries.values()), runners.facts, neighbours.busy())
 
 
@@ -169,8 +127,8 @@ def _rounds(
         if done >= (ATLAS_ROUNDS if brief else FEWEST_ROUNDS) and time.perf_counter() > end:
             break
         for name, contender in list(ready.items()):
-            peers = [one[0] for other, one in times.items() if one and other != contenders.OURS]
-            if brief and done and name != contenders.OURS and times[name][0] > OUTRUN * min(peers):
+            peers = [one[0] for other, one in times.items() if one and other != OURS]
+            if brief and done and name != OURS and times[name][0] > OUTRUN * min(peers):
                 continue
             turn: list[float] = []
             try:
@@ -178,14 +136,10 @@ def _rounds(
                     turn.append(measure.once_ms(getattr(contender, work), given.device))
                 times[name] += turn
             except Exception as error:
-                entries[name].status, entries[name].reason = "failed", _cause(error)
+                entries[name].status, entries[name].reason = "failed", cause(error)
                 entries[name].train_ms = []
                 del ready[name], times[name]
     return times
-
-
-def _quartiles(times: list[float]) -> list[float]:
-    return np.percentile(times, [25, 50, 75]).tolist()
 
 
 def _free_bytes(device: str) -> int:
@@ -193,12 +147,3 @@ def _free_bytes(device: str) -> int:
         return psutil.virtual_memory().available
     torch.cuda.empty_cache()
     return torch.cuda.mem_get_info()[0]
-
-
-def _cause(error: Exception) -> str:
-    line = first_line(error)
-    return (
-        line
-        if isinstance(error, ValueError)
-        else f"{type(error).__name__}: {line.partition('. ')[0]}"
-    )

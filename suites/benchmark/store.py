@@ -7,9 +7,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from suites.benchmark.cases import Case
-from suites.benchmark.contenders import OURS
-from suites.benchmark.race import Entry, Result
+from suites.benchmark.cases import OURS, Case
+from suites.benchmark.results import Entry, Result
 from suites.core import storage
 from suites.core.identity import digest
 
@@ -38,7 +37,7 @@ def load(folder: Path, case: Case, setting: dict[str, Any]) -> Result | None:
     if plain["format"] > FORMAT:
         raise ValueError(f"{path} has format {plain['format']}, newer than {FORMAT}: upgrade")
     # An entry that doesn't say is from 0.1.0, which captured our own steps alone.
-    replayed = OURS if case.dataset and setting["device"] == "cuda" else None
+    replayed = OURS if case.group == "steps" and setting["device"] == "cuda" else None
     entries = [Entry(**{"captured": e["contender"] == replayed} | e) for e in plain["entries"]]
     return Result(case, entries, plain["facts"], plain["shared_hardware"])
 

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from suites.benchmark.cases import PYG_FORMS
-from suites.benchmark.contenders import LABELS, OURS
-from suites.benchmark.race import Result
+from suites.benchmark.cases import LABELS, OURS, PYG_FORMS
+from suites.benchmark.results import Result
 
 
 class Target(NamedTuple):
@@ -37,6 +36,15 @@ TARGETS = (
     Target("steps/gat/Cora", EXAMPLES, 6, 15),
     *(Target(f"steps/{model}/Cora", TUNED, 1, 1) for model in GRAPH_LAYERS),
     Target("steps/chebnet/MNIST", EXAMPLES, 15, 40),
+    Target("seeds/gcn/", EXAMPLES, 40, 100),
+    Target("seeds/gcn/", ("singly",), 3, 10),
+    *(Target(f"seeds/{model}/", ("singly",), 2, 8) for model in GRAPH_LAYERS[1:]),
+    *(
+        Target(f"epochs/{model}/NCI1, batch {batch}", ("loader",), cpu, 5)
+        for batch, cpu in ((128, 1.5), (32, 1.3))
+        for model in ("gcn", "gin", "gat")
+    ),
+    *(Target(f"loops/{model}/", ("loader",), 1, 1) for model in ("gcn", "gat", "sage", "chebnet")),
     Target("large/gcn/", PYG_FORMS, 1.3, 2),
     Target("large/chebnet/", PYG_FORMS, 5, 2),
     Target("large/tagcn/", PYG_FORMS, 1.5, 1.5),
@@ -49,6 +57,7 @@ TARGETS = (
         for model in ("gat", "gatv2", "transformer", "agnn")
     ),
 )
+WORK = {"steps": "step", "seeds": "a further seed", "epochs": "epoch", "loops": "accelerate"}
 # No layer of the atlas is to be behind PyG's fastest form, and the median is to be this far ahead.
 ATLAS_MEDIAN = 2.0
 # GPS spends its time in the same kernel of torch's as PyG's does, and may tie to within this.
@@ -73,7 +82,7 @@ def _ratios(results: list[Result], device: str) -> Iterator[Verdict]:
                 continue
             best, wanted = min(peers, key=costs.__getitem__), getattr(target, device)
             ratio, case = costs[best] / costs[OURS], result.case
-            what = "peak memory" if target.memory else "step" if case.dataset else "time"
+            what = "peak memory" if target.memory else WORK.get(case.group, "time")
             where = "large graph" if case.group == "large" else case.label
             ours, theirs = (result.timed[name].captured for name in (OURS, best))
             how = {True: ", captured", False: ", eager"} if ours or theirs else {False: ""}

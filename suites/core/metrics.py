@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,7 @@ class Metric:
     """`score(outputs, target)` gives one number. `sign` is 1 where higher is better, else −1.
 
     A `share` is shown in percent, and any other in the target's units. One that is scored
-    `each_epoch` must not wait for a GPU, which rules out scikit-learn's.
+    `each_epoch` must not wait for a GPU.
     """
 
     name: str
@@ -76,13 +76,16 @@ def _by_label(outputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     return outputs.T.masked_fill(truth.isnan(), math.nan).contiguous(), truth
 
 
-def _below(scores: Tensor, among: Tensor) -> Tensor:
-    """For each score, how many of its label's that `among` marks are lower. Ties count half."""
+def _below(scores: Tensor, among: Tensor, ties: Sequence[bool] = (False, True)) -> Tensor:
+    """For each score, how many of its label's that `among` marks are lower.
+
+    It is the mean of the counts with and without `ties`, so by default they count half.
+    """
     from torch import searchsorted
 
     ordered = scores.masked_fill(~among, math.inf).sort().values
-    ends = (searchsorted(ordered, scores, right=side) for side in (False, True))
-    return sum(end.minimum(among.sum(1, keepdim=True)) for end in ends).double() / 2  # type: ignore[union-attr]
+    ends = (searchsorted(ordered, scores, right=side) for side in ties)
+    return sum(end.minimum(among.sum(1, keepdim=True)) for end in ends).double() / len(ties)  # type: ignore[union-attr]
 
 
 def _auc(outputs: Tensor, target: Tensor) -> Tensor:
@@ -93,15 +96,13 @@ def _auc(outputs: Tensor, target: Tensor) -> Tensor:
 
 
 def _average_precision(outputs: Tensor, target: Tensor) -> Tensor:
-    from sklearn.metrics import average_precision_score
-
-    found = []
-    for score, truth in zip(*(one.cpu() for one in _by_label(outputs, target)), strict=True):
-        score, truth = score[~truth.isnan()], truth[~truth.isnan()]
-        if truth.any() and not truth.all():
-            finite = score.isfinite().all()
-            found.append(average_precision_score(truth, score) if finite else math.nan)
-    return outputs.double().new_tensor(found).mean()
+    """The mean, over the positive rows, of the precision among the rows that score as high."""
+    scores, truth = _by_label(outputs, target)
+    yes, known = truth == 1, ~truth.isnan()
+    hits, tries = (one.sum(1, keepdim=True) - _below(scores, one, [False]) for one in (yes, known))
+    found = (hits / tries).where(yes, 0).sum(1) / yes.sum(1)
+    found = found.where((scores.isfinite() | ~known).all(1), math.nan)
+    return found[yes.any(1) & (truth == 0).any(1)].mean()
 
 
 def _reciprocal_rank(outputs: Tensor, target: Tensor) -> Tensor:

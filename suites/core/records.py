@@ -144,9 +144,7 @@ class Results:
 
     def finished(self, start: str) -> Record:
         """The one trial whose id begins so, if it has a result."""
-        if not (every := self.trial_ids()):
-            raise ValueError(f"{self.folder} holds no results: name a run's folder")
-        matches = [one for one in every if one.startswith(str(start))]
+        matches = [one for one in self.require_some() if one.startswith(str(start))]
         if len(matches) != 1 or (record := self.load(matches[0])) is None:
             raise ValueError(
                 f"{len(matches)} trials in {self.folder} begin with {start!r}: "
@@ -156,6 +154,11 @@ class Results:
             lack = f"trial {record.trial_id} is {record.status}, so it has no weights"
             raise ValueError(f"{lack}: {record.reason}")
         return record
+
+    def require_some(self) -> list[str]:
+        if not (every := self.trial_ids()):
+            raise ValueError(f"{self.folder} holds no results: name a run's folder")
+        return every
 
     def trial_ids(self) -> list[str]:
         """Of every record, whichever command asked for it."""

@@ -18,6 +18,14 @@ HOST = f"{zlib.crc32(platform.node().encode()):08x}"
 ABANDONED_SECONDS = 24 * 3600
 
 
+def cache() -> Path:
+    if chosen := os.environ.get("THETASX_CACHE"):
+        return Path(chosen)
+    import platformdirs
+
+    return platformdirs.user_cache_path("thetasx")
+
+
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A name to write to. It becomes `path` only if the block succeeds."""

@@ -44,8 +44,15 @@ LOADERS = {
 }
 
 
-def load(name: str, data_dir: Path | str | None = None) -> Dataset:
+def require(name: str, data_dir: Path | str | None) -> None:
     if (name := name.lower()) not in LOADERS:
         raise unknown("data set", name, LOADERS)
+    bundled = LOADERS[name].startswith(("digits:", "generated:"))
+    if not (bundled or data_dir is None or Path(data_dir).is_dir()):
+        raise ValueError(f"--data-dir {data_dir} is not a folder")
+
+
+def load(name: str, data_dir: Path | str | None = None) -> Dataset:
+    require(name := name.lower(), data_dir)
     loader = pkgutil.resolve_name(f"suites.data.{LOADERS[name]}")
     return loader(name, None if data_dir is None else Path(data_dir))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gzip
 import hashlib
-import os
 import tarfile
 import zlib
 from collections.abc import Callable, Mapping, Sequence
@@ -26,14 +25,6 @@ AS_PUBLISHED = {
 DAMAGE = (EOFError, gzip.BadGzipFile, tarfile.TarError, zlib.error)
 # Whether a path holds the file of that name.
 Check = Callable[[Path, str], bool]
-
-
-def cache() -> Path:
-    if chosen := os.environ.get("THETASX_CACHE"):
-        return Path(chosen)
-    import platformdirs
-
-    return platformdirs.user_cache_path("thetasx")
 
 
 def contents(path: Path) -> bytes:
@@ -66,8 +57,6 @@ def fetch(urls: Mapping[str, str], data_dir: Path | None, intact: Check = _intac
     """The checked path of each file, which is named relative to a data folder."""
     if data_dir is None:
         return [_downloaded(name, urls, intact) for name in urls]
-    if not data_dir.is_dir():
-        raise ValueError(f"--data-dir {data_dir} is not a folder")
     if missing := [name for name in urls if not (data_dir / name).exists()]:
         raise ValueError(f"{_where(missing, urls, data_dir)}, or leave out --data-dir to download")
     for name in urls:
@@ -85,7 +74,7 @@ def _where(names: Sequence[str], urls: Mapping[str, str], root: Path) -> str:
 def _downloaded(name: str, urls: Mapping[str, str], intact: Check) -> Path:
     import pooch
 
-    path = cache() / name
+    path = storage.cache() / name
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{path}.lock"):
         if intact(path, name):
@@ -96,15 +85,19 @@ def _downloaded(name: str, urls: Mapping[str, str], intact: Check) -> Path:
                 if not intact(partial, name):
                     raise ValueError(f"{urls[name]} did not send the published file")
         except OSError as error:
-            missing = [other for other in urls if not intact(cache() / other, other)]
+            missing = [other for other in urls if not intact(storage.cache() / other, other)]
             cause = f"could not download ({error.strerror or type(error).__name__})"
-            raise ValueError(f"{cause}; {_where(missing, urls, cache())}") from error
+            raise ValueError(f"{cause}; {_where(missing, urls, storage.cache())}") from error
     return path
 
 
 def prepared(settings: object, make: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     """The arrays of `make()`, kept in the cache under their settings. A damaged file is remade."""
-    path = cache() / "prepared" / f"{hashlib.sha256(repr(settings).encode()).hexdigest()[:24]}.npz"
+    path = (
+        storage.cache()
+        / "prepared"
+        / f"{hashlib.sha256(repr(settings).encode()).hexdigest()[:24]}.npz"
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{path}.lock"):
         if storage.sound_zip(path):

@@ -74,7 +74,7 @@ class Request:
 
 def load(given: Mapping[str, Any]) -> Dataset:
     """Read the files that `given` names."""
-    request = _checked(given)
+    request = checked(given)
     from suites.data.own import read
 
     return read(request)
@@ -143,7 +143,7 @@ def _flag(key: str) -> str:
     return "--" + key.replace("_", "-")
 
 
-def _checked(given: Mapping[str, Any]) -> Request:
+def checked(given: Mapping[str, Any]) -> Request:
     if not isinstance(given, Mapping):
         raise ValueError(f"own data must be a table of settings, got {given!r}")
     values: dict[str, Any] = {}

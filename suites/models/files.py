@@ -21,15 +21,12 @@ from typing import Any
 from suites.core.faults import OURS, blamed
 from suites.core.identity import digest
 from suites.core.spec import Code
+from suites.models import names
 
 
 def read(target: str) -> Code:
     """Of FILE.py:CLASS."""
-    if target.endswith(".py"):
-        raise ValueError(f"name the class too, as in {target}:MyLayer")
-    path = Path(target.rpartition(":")[0]).absolute()
-    if not path.is_file():
-        raise ValueError(f"no such layer file: {path}")
+    path = names.file_of(target)
     source, modules = _text(path), {}
     waiting = list(_imports(source, ()))
     while waiting:

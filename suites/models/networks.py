@@ -129,7 +129,7 @@ def _on_graphs(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) -> 
     encoder = [Embedded(layout.inputs, layout.categories, width), Dropout(recipe.input_dropout)]
     body = skeletons.residual if recipe.residual else skeletons.layered
     between = recipe.activation, recipe.norm, lambda: Dropout(recipe.dropout)
-    blocks = body(make, width, recipe.depth, *between)
+    blocks = skeletons.fused(body(make, width, recipe.depth, *between))
     return encoder, blocks, [Pool(recipe.pool), Head(width, layout.outputs)]
 
 

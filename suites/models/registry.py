@@ -22,7 +22,6 @@ BUILT_IN: dict[str, Model] = {
     **{name: Neural(ModuleConstructor(make)) for name, make in outside.READY.items()},
     **classical.MODELS,
 }
-OTHERS = ("FILE.py:CLASS", "pyg:CLASS")
 
 
 def code_of(target: str) -> Code:
@@ -60,7 +59,7 @@ def _maker(code: Code) -> Any:
             raise unknown("layer of PyG", wanted, pyg.conv.__all__)
         return found
     if not where:
-        raise unknown("model", code.layer, [*BUILT_IN, *OTHERS])
+        raise unknown("model", code.layer, [*BUILT_IN, *names.FORMS])
     module = files.run(code)
     if callable(found := getattr(module, wanted, None)) and found is not Layer:
         return found
@@ -98,13 +97,12 @@ def target_of(model: Any) -> str:
 
 def layers_named(entries: Iterable[str]) -> dict[str, Constructor]:
     """For the commands that look at S, by each row's name or else its target."""
-    found = {}
-    for name, target in map(names.split, names.expand(entries, layers.REGISTRY)):
+    found, every = {}, names.expand(entries, layers.REGISTRY)
+    names.require_layers(every)
+    for name, target in map(names.split, every):
         if target in outside.WHY:
             why = f"it is outside the formalism ({outside.WHY[target]})"
             raise ValueError(f"{target} has no S: {why}, and only `run` takes it")
-        if ":" not in target and not names.is_file(target) and target not in layers.REGISTRY:
-            raise unknown("model", target, [*layers.REGISTRY, OTHERS[0]])
         if (kind := resolve(code_of(target)).kind) is None or not kind.verified:
             raise ValueError(
                 f"{target} is no subclass of unified.Layer, so it has no S: only `run` takes it"

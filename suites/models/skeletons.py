@@ -14,21 +14,65 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import batch_norm, max_pool2d
 
-from suites.models.parts import Skip
+from suites.core.batch import Batch
+from suites.models.parts import OnBatch, Skip
 from unified import Sparse
+from unified.cuts import Cut
+from unified.kernels import modes
 from unified.kernels.dropout import dropout
+from unified.kernels.norms import rectified_norm
 
 Make = Callable[[int, int], nn.Module]
 ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "gelu": nn.GELU}
 
 
-class BatchNorm(nn.BatchNorm1d):
-    """A batch of one vertex, which has no variance, is normalised as in evaluation."""
+class BatchNorm(nn.BatchNorm1d, OnBatch):
+    """Padding is left out. A batch of one vertex, with no variance, is normalised as in evaluation.
 
-    def forward(self, input: Tensor) -> Tensor:
-        if len(input) > 1:
-            return super().forward(input)
-        return batch_norm(input, self.running_mean, self.running_var, self.weight, self.bias)
+    One that `rectifies` has taken over the ReLU after it, and may run `on_kernel`.
+    """
+
+    rectifies = on_kernel = False
+
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:  # type: ignore[override]
+        if (
+            self.training
+            and isinstance(batch.graph, Cut)
+            and (real := batch.graph.real) is not None
+        ):
+            y = self._without_padding(x, real[:, None])
+        elif len(x) <= 1:
+            y = batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias)
+        elif self.on_kernel and self.training and x.is_cpu and not modes.traced():
+            return rectified_norm(x, self)
+        else:
+            y = super().forward(x)
+        return y.relu() if self.rectifies else y
+
+    def _without_padding(self, x: Tensor, real: Tensor) -> Tensor:
+        kept: Any = self.running_mean, self.running_var
+        count = real.sum()
+        mean = x.where(real, 0).sum(0) / count.clamp(min=1)
+        variance = (x - mean).where(real, 0).square().sum(0) / count.clamp(min=1)
+        with torch.no_grad():
+            for old, new in zip(
+                kept, (mean, variance * count / (count - 1).clamp(min=1)), strict=True
+            ):
+                old.lerp_(new.where(count > 1, old), self.momentum)
+            self.get_buffer("num_batches_tracked").add_(count > 1)
+        mean, variance = (
+            new.where(count > 1, old) for old, new in zip(kept, (mean, variance), strict=True)
+        )
+        return (x - mean) * ((variance + self.eps).rsqrt() * self.weight) + self.bias
+
+
+def fused(parts: list[nn.Module]) -> list[nn.Module]:
+    """With each ReLU that follows a batch norm moved into it. The parts keep their numbers."""
+    for number, (norm, after) in enumerate(itertools.pairwise(parts), 1):
+        if isinstance(norm, BatchNorm) and isinstance(after, nn.ReLU):
+            norm.rectifies = norm.on_kernel = True
+            parts[number] = nn.Identity()
+    return parts
 
 
 NORMS: dict[str, Callable[[int], nn.Module]] = {
@@ -108,7 +152,7 @@ class Embedded(nn.Module):
         if self.linear is not None:
             terms.append(self.linear(x[:, self.plain].to(self.linear.weight.dtype)))
         if self.table is not None:
-            codes = x[:, self.coded].long()
+            codes = (x if self.linear is None else x[:, self.coded]).long()
             known = (codes >= 0) & (codes < self.sizes)
             shares = known.to(self.table.weight.dtype)
             terms.append(self.table(codes * known + self.starts, per_sample_weights=shares))

@@ -103,7 +103,9 @@ def in_pyg(network: nn.Module, form: str = "edge_index") -> Any:
             return Twin(part, form)
         if isinstance(part, skeletons.VertexMajor):
             return skeletons.Reshape(-1, 1)
-        return nn.Dropout(part.p) if isinstance(part, skeletons.Dropout) else copy.deepcopy(part)
+        if isinstance(part := copy.deepcopy(part), skeletons.BatchNorm):
+            part.on_kernel = False
+        return nn.Dropout(part.p) if isinstance(part, skeletons.Dropout) else part
 
     return rebuilt(network, replaced)
 

@@ -12,7 +12,6 @@ from typing import Any
 import torch
 
 from suites.core import faults, machine, memory
-from suites.core.messages import unknown
 from suites.core.recipes import OPTION, TUNED, Recipe, shown
 from suites.core.spec import Spec
 from suites.data import catalogue, controls, requests
@@ -20,14 +19,13 @@ from suites.data.dataset import Dataset
 from suites.data.kept import as_task
 from suites.models import names, parts, registry
 from suites.planning import budgets, idle, rows, trivial
-from suites.planning.definitions import OWN, SUITES, Suite
+from suites.planning.definitions import OWN, Suite
 from suites.planning.experiments import Experiment
+from suites.planning.homes import MIXED, homes_of, require_one_source, require_recipes
 from suites.planning.rows import Entry
 from suites.trials.setup import Setup
 
 MAX_TRIALS = 100_000
-# The suite of a run whose data sets belong to several.
-MIXED = "mixed"
 
 
 @dataclass(frozen=True)
@@ -47,17 +45,15 @@ def plan(asked: Experiment, own: Dataset | None = None) -> Plan:
     """Names are checked before any built-in data is loaded. `own` is data that is in memory."""
     device = machine.choose_device(asked.device)
     if asked.data or own:
-        if asked.datasets or asked.suite not in ("", "own"):
-            raise ValueError("name either your own data, or a suite and its data sets; not both")
+        require_one_source(asked)
         if asked.data and asked.target:
             asked = dataclasses.replace(asked, data=asked.data | {"target": asked.target})
         own = as_task(own or requests.load(asked.data), asked.task)
         name, homes = "own", {own.name: OWN[own.task]}
     else:
-        name, homes = _homes(asked)
-    for recipe, (dataset, suite) in itertools.product(asked.recipe, homes.items()):
-        if recipe not in (choices := ["paper", "matched", *suite.variants]):
-            raise unknown("recipe" + f" for {dataset}" * (name == MIXED), recipe, choices)
+        name, homes = homes_of(asked)
+    require_recipes(asked.recipe, homes, name == MIXED)
+    *_, suite = homes.values()
     vertices = own.graph.num_vertices if own else None
     tables = {
         key: rows.entries(asked.models, suite, homes.values(), vertices)
@@ -98,30 +94,6 @@ def _built_in(name: str, asked: Experiment) -> Dataset:
     if asked.target not in ("", data.target):
         raise ValueError(f"{name} has {data.target} to predict: --target is for your own data")
     return data
-
-
-def _homes(asked: Experiment) -> tuple[str, dict[str, Suite]]:
-    """The run's suite, and that of each of its data sets."""
-    homes = {data: name for name, suite in SUITES.items() for data in suite.datasets}
-    name, wanted = asked.suite.lower(), [data.lower() for data in asked.datasets]
-    if name == "own":
-        raise ValueError(
-            "the suite 'own' needs data: give --edges, --graph or --signals, or pass a Data to "
-            "suites.compare"
-        )
-    if name and name not in SUITES and not (name == MIXED and wanted):
-        raise unknown("suite", name, SUITES)
-    for data in wanted:
-        if name in SUITES and homes.get(data) != name:
-            error = unknown(f"data set of the {name} suite", data, SUITES[name].datasets)
-            raise ValueError(f"{error}{'; leave the suite out to mix several' * (data in homes)}")
-        if data not in homes:
-            raise unknown("data set", data, homes)
-    found = {data: homes[data] for data in wanted or SUITES[name or "digits"].datasets}
-    first, *others = dict.fromkeys(found.values())
-    tasks = dict.fromkeys(found, "link") if asked.task == "link" else catalogue.GENERATED
-    suites = {data: OWN[tasks[data]] if data in tasks else SUITES[found[data]] for data in found}
-    return MIXED if others else first, suites
 
 
 def _extend(found: Plan, suite: Suite, entries: list[Entry], data: Dataset) -> None:

@@ -50,12 +50,10 @@ def entries(
         name, target = names.split(entry)
         if name in (*SETTINGS, *KEYS, "settings", "format", *names.GROUPS):
             raise ValueError(f"{name!r} can't name a row, since it has another meaning: rename it")
-        known = ":" in target or names.is_file(target) or target in registry.BUILT_IN
-        if target not in suite.rows and not known:
-            if target in theirs:
-                continue
-            choices = [*names.GROUPS, *suite.rows, *registry.BUILT_IN, *registry.OTHERS]
-            raise unknown("model", target, dict.fromkeys(choices))
+        choices = [*names.GROUPS, *suite.rows, *registry.BUILT_IN]
+        if target in theirs and target not in choices:
+            continue
+        names.require(target, choices)
         row = suite.rows.get(target, Row(target))
         code = registry.code_of(row.layer)
         with contextlib.suppress(Broken):  # its trials fail, and say why

@@ -6,8 +6,10 @@ import importlib.util
 import io
 import warnings
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+from unittest import mock
 
 from suites import VERSION
 from suites.core import storage
@@ -72,13 +74,21 @@ def _charts(folder: Path, stem: str, comparison: Comparison) -> dict[str, Saved]
         }
 
 
+def _without_layout_tables() -> AbstractContextManager[object]:
+    """A PDF has its glyphs placed already. To cut these tables down is half of writing one."""
+    from fontTools.subset import Options
+
+    dropped = [*Options().drop_tables, "GDEF", "GPOS", "GSUB", "MATH"]
+    return mock.patch.object(Options, "_drop_tables_default", dropped, create=True)
+
+
 def _save(folder: Path, stem: str, figure: Figure, key: str | None = None) -> bytes:
     kinds: dict[str, dict[str, str | None]] = {
         "pdf": {"CreationDate": None},
         "svg": {"Date": None, "Identifier": key},
     }
     for kind, metadata in kinds.items():
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _without_layout_tables():
             # A browser finds a font for any script in the SVG.
             warnings.filterwarnings("ignore", "Glyph .* missing from")
             figure.savefig(

@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 LEVEL = 0.05
 
@@ -79,8 +79,10 @@ def _estimate(scores: Scores, design: Design, rounded: int) -> Estimate:
     share = 1 / count + (design.overlap if design.across_splits else 0)
     error = math.sqrt(share * max(variance, floor))
     t = abs(mean) / error if error else math.inf if mean else 0.0
-    margin = float(stats.t.isf(LEVEL / 2, count - 1)) * error
-    return Estimate(mean, count, math.sqrt(variance), margin, 2 * float(stats.t.sf(t, count - 1)))
+    margin = -float(special.stdtrit(count - 1, LEVEL / 2)) * error
+    return Estimate(
+        mean, count, math.sqrt(variance), margin, 2 * float(special.stdtr(count - 1, -t))
+    )
 
 
 def holm(differences: Sequence[Estimate]) -> list[float | None]:

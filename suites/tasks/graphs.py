@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,18 +13,25 @@ from suites.core.batch import Batch
 from suites.data.dataset import Dataset
 from suites.tasks.task import Task
 from unified import Graph
+from unified.cuts import Union
+
+# A padded batch has a power of this for its number of vertices, so that few sizes occur.
+GROWTH = 1.125
 
 
 class Graphs(Task):
+    """Its rows stay on the host, which so knows the size of a batch without asking the device."""
+
     readout = "pool"
     static = False
+    rows_on_host = True
 
     def _index(self, data: Dataset, train: np.ndarray, device: str) -> None:
-        """Vertices and arcs both lie graph by graph, so a batch costs only its own size."""
-        assert data.parts is not None
-        self._ends, self._weight = data.graph.edge_index.numpy(), data.graph.weight.numpy()
-        self._vertices = np.searchsorted(data.parts, np.arange(len(data.labels) + 1))
-        self._arcs = np.searchsorted(self._ends[0], self._vertices)
+        if device not in (kept := data.graph.cached(_unions)):
+            ends, count = data.graph.edge_index, data.graph.num_vertices
+            divided = Graph(ends, count, data.graph.weight, parts=data.parts)
+            kept[device] = Union(divided, len(data.labels), torch.device(device))
+        self._union = kept[device]
 
     @property
     def steps(self) -> int:
@@ -43,23 +51,23 @@ class Graphs(Task):
             rows = rows[torch.randperm(len(rows), generator=generator, device=rows.device)]
         return self.pieces(rows)
 
-    def batch(self, rows: Tensor) -> Batch:
-        chosen, device = rows.cpu().numpy(), rows.device
-        vertices, parts, shift = _spans(self._vertices, chosen)
-        arcs, owners, _ = _spans(self._arcs, chosen)
-        if not len(vertices):  # a Graph needs one; it is in no row's part
-            vertices, parts = np.zeros(1, np.int64), np.array([len(rows)])
-        ends = self._ends[:, arcs] - shift[owners]
-        graph = Graph(ends, len(vertices), self._weight[arcs], parts=parts)
-        x = self.x.index_select(0, torch.from_numpy(vertices).to(device))
-        edge_attr = self.edge_attr
-        if edge_attr is not None:
-            edge_attr = edge_attr.index_select(0, torch.from_numpy(arcs).to(device))
-        return Batch(x, graph, edge_attr, torch.arange(len(rows), device=device), self.labels[rows])
+    def room(self, rows: Tensor) -> int:
+        """The size to which this batch would be padded."""
+        return math.ceil(GROWTH ** math.ceil(math.log(self._union.least_room(rows), GROWTH)))
+
+    def batch(self, rows: Tensor, room: int = 0) -> Batch:
+        """With `room` it is padded, and the rows lie on the device."""
+        graph, edge_attr = self._union.cut(rows, room), self.edge_attr
+        scored = torch.arange(len(rows), device=self.labels.device)
+        labels = self.labels.index_select(0, graph.chosen)
+        if edge_attr is not None:  # a layer that reads them is refused the arcs of a padded batch
+            edge_attr = edge_attr[:0] if room else edge_attr.index_select(0, graph.arcs_taken.which)
+        if not graph.num_vertices:  # a Graph needs one; it is in no row's part
+            return Batch(
+                self.x[:1], Graph([[], []], 1, parts=[len(rows)]), edge_attr, scored, labels
+            )
+        return Batch(self.x.index_select(0, graph.vertices.which), graph, edge_attr, scored, labels)
 
 
-def _spans(starts: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The chosen spans, end to end; each item's place in `chosen`; and how far each span moved."""
-    sizes = starts[chosen + 1] - starts[chosen]
-    owners, shift = np.arange(len(chosen)).repeat(sizes), starts[chosen] - (sizes.cumsum() - sizes)
-    return np.arange(len(owners)) + shift[owners], owners, shift
+def _unions(graph: Graph) -> dict[str, Union]:
+    return {}

@@ -28,6 +28,7 @@ class Task(abc.ABC):
     static: ClassVar[bool] = True
     # Whether an epoch's batches are drawn at random, and so differ between seeds.
     drawn: ClassVar[bool] = True
+    rows_on_host: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -45,7 +46,8 @@ class Task(abc.ABC):
         if refit:
             train, validation = np.concatenate([train, validation]), none
         parts = {"train": train, "validation": validation, "test": test}
-        self.rows = {part: torch.tensor(rows, device=device) for part, rows in parts.items()}
+        home = "cpu" if self.rows_on_host else device
+        self.rows = {part: torch.tensor(rows, device=home) for part, rows in parts.items()}
         known, labels = np.concatenate([train, validation]), np.full_like(data.labels, -1)
         labels[known] = data.labels[known]
         self.labels = torch.tensor(labels, device=device)
@@ -99,7 +101,10 @@ class Task(abc.ABC):
         return len(self.pieces(self.rows["train"]))
 
     def loss(self, network: nn.Module, rows: Tensor) -> Tensor:
-        *given, target = self.batch(rows)
+        return self.loss_on(network, self.batch(rows))
+
+    def loss_on(self, network: nn.Module, batch: Batch) -> Tensor:
+        *given, target = batch
         assert isinstance(target, Tensor)
         return self.target.loss(network(*given), target)
 

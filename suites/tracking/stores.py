@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import shutil
 import sqlite3
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -125,10 +126,25 @@ class Tracker:
 
 
 def _create(store: Path) -> None:
-    """It is left closed, since Windows renames no open file."""
+    """It is left closed, since Windows renames no open file.
+
+    MLflow takes a second to run its migrations, so the empty store that they give is kept.
+    """
+    import mlflow
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    SqlAlchemyStore(SQLITE + _escaped(store), _artifacts(store)).engine.dispose()
+    empty = storage.cache() / f"mlflow-{mlflow.__version__}.db"
+    try:
+        shutil.copyfile(empty, store)
+        with contextlib.closing(sqlite3.connect(store)) as database, database:
+            database.execute(
+                "UPDATE experiments SET artifact_location = ?", [f"{_artifacts(store)}/0"]
+            )
+    except (OSError, sqlite3.DatabaseError):
+        store.unlink(missing_ok=True)
+        SqlAlchemyStore(SQLITE + _escaped(store), _artifacts(store)).engine.dispose()
+        with contextlib.suppress(OSError):
+            storage.write(empty, store.read_bytes())
 
 
 def _artifacts(store: Path) -> str:

@@ -18,8 +18,10 @@ from suites.models import registry, twins
 from suites.models.parts import Network
 from suites.models.readouts import InUnits
 from suites.tasks import TASKS, Task
+from suites.tasks.graphs import Graphs
 from suites.tasks.targets import TARGETS, Target
 from suites.trials import randomness
+from suites.trials.padding import PaddedSteps
 from suites.trials.step import Step, make_optimiser
 from unified.kernels.precision import true_float32
 
@@ -90,6 +92,8 @@ class Setup:
         return kind(self.data, spec.split, spec.device, batch=batch, refit=refit, dense=dense)
 
     def step(self, network: Network, task: Task, in_pyg: bool) -> Step:
-        capture = not in_pyg and task.static and self.spec.device == "cuda"
+        capture = not in_pyg and self.spec.device == "cuda"
         optimiser = make_optimiser(network, self.spec.settings, fused=not in_pyg)
+        if capture and isinstance(task, Graphs):
+            return PaddedSteps(network, task, optimiser)
         return Step(lambda rows: task.loss(network, rows), optimiser, capture, network)

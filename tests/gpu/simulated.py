@@ -13,6 +13,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from unified.kernels import modes
+
 
 def tensors(values):
     return [one for one in tree_leaves(values) if isinstance(one, torch.Tensor)]
@@ -34,7 +36,10 @@ class Waits(TorchDispatchMode):
 class Graph(TorchDispatchMode):
     def __init__(self):
         super().__init__()
-        self.calls, self.overwritten = [], []
+        self.calls, self.overwritten, self.generators = [], [], []
+
+    def register_generator_state(self, generator):
+        self.generators.append(generator)
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         kwargs = kwargs or {}
@@ -69,6 +74,8 @@ class Cuda:
         }  # fmt: skip
         for name, value in replaced.items():
             monkeypatch.setattr(torch.cuda, name, value)
+        # A GPU's tensor is never read as a constant.
+        monkeypatch.setattr(modes, "readable", lambda tensor: False)
         monkeypatch.setattr(torch._C, "_cuda_endAllocateToPool", self.end_pool, raising=False)
         monkeypatch.setattr(torch._C, "_cuda_releasePool", mock.Mock(), raising=False)
 

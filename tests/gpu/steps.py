@@ -64,10 +64,10 @@ def stand_in(name):
 
 
 def captured(suite):
-    """Its data sets, but for those of many graphs, whose batches are cut on the host."""
-    many = [*catalogue.TU, *catalogue.MOLECULES]
-    many += [name for name, task in catalogue.GENERATED.items() if task == "graph"]
-    return [name for name in SUITES[suite].datasets if name not in many]
+    """Its data sets, but for the public ones of many graphs, which the generated ones stand for."""
+    return [
+        name for name in SUITES[suite].datasets if name not in (*catalogue.TU, *catalogue.MOLECULES)
+    ]
 
 
 def networks_of(suite, datasets=None):
@@ -92,8 +92,10 @@ def networks_of(suite, datasets=None):
 def step_of(spec, network, task):
     """As on a GPU: fused, with its rate on the device."""
     optimiser = make_optimiser(network.train(), spec.settings, fused=True)
-    step = Step(lambda rows: task.loss(network, rows), optimiser, False)
-    rows = task.batches("train")[0]
+    rows, room = task.batches("train")[0], []
+    if not task.static:
+        rows, room = rows.to("meta"), [task.room(rows)]
+    step = Step(lambda rows: task.loss_on(network, task.batch(rows, *room)), optimiser, False)
     return lambda: step(rows)
 
 

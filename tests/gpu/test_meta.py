@@ -47,7 +47,8 @@ def test_each_step_and_its_scoring_stay_on_the_device(suite, dataset):
             rows = task.rows["validation"]
             task.scores(task.predict(network, rows), task.labels[rows])
 
-        assert strays(score) == [], spec.model
+        # Batches of graphs are scored unpadded, from rows on the host.
+        assert not task.static or strays(score) == [], spec.model
         ran += 1
     assert ran >= 5
 

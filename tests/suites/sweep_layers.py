@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import torch
 
-from unified import Layer, forms
+from unified import Layer, forms, layers
 
 # As many users' files do. It must not reach the trial that happens to load the file.
 torch.manual_seed(0)
@@ -63,6 +63,11 @@ class Hidden(Plain):
         super().__init__(in_channels, out_channels)
         gain = random.random()
         self.in_training = lambda y: y * gain
+
+
+class Centred(layers.GCN):
+    def forward(self, x, graph):
+        return super().forward(x - x.mean(0), graph)
 
 
 class Raises(Plain):

@@ -1,6 +1,7 @@
 """The run command, as a user meets it."""
 
 import io
+import signal
 import subprocess
 import sys
 import time
@@ -246,4 +247,8 @@ def test_a_ctrl_c_that_lands_in_a_finaliser_still_interrupts(monkeypatch):
         return 0
 
     monkeypatch.setattr("suites.report.execute", execute)
-    assert cli.main(["report"]) == cli.INTERRUPTED
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    try:
+        assert cli.main(["report"]) == cli.INTERRUPTED
+    finally:
+        signal.signal(signal.SIGINT, usual)

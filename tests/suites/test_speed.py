@@ -72,7 +72,7 @@ def test_a_mismatch_sets_the_exit_status(speed, monkeypatch):
 @pytest.mark.parametrize("model", cases.OPTIONS)
 def test_every_training_step_starts_from_the_same_network(model, monkeypatch):
     monkeypatch.setattr(catalogue, "load", lambda *_: toys.communities())
-    (case,) = (c for c in cases.every_case([model]) if c.dataset == "cora")
+    (case,) = (c for c in cases.every_case([model]) if c.name == f"steps/{model}/Cora")
     case = dataclasses.replace(case, peers=("edge_index", "tuned csr"))
     result = race.run(case, race.Conditions("cpu", 1, 1e-6))
     assert list(result.timed) == ["ours", "edge_index", "tuned csr"]

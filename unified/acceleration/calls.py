@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from unified import forms, planner, weighting
 from unified.acceleration.standin import StandIn
 from unified.conversion import counterpart
-from unified.forms.base import vertex_major
 from unified.graph import Graph
 from unified.kernels import modes
+from unified.kernels.dense import affine
 from unified.layers import agnn, chebnet, dirgnn, fagcn
 from unified.pyg import require
 from unified.sparse import Sparse
@@ -70,9 +70,10 @@ def _applied(form: forms.Form, theta: Tensor, x: Tensor, bias: Tensor | None) ->
 
 def _times(matrix: Sparse, x: Tensor, scale: float = 1.0, add: Tensor | None = None) -> Tensor:
     """scale · M·x + add, for signals [..., vertices, channels]."""
-    flat, extra = (v if v is None else vertex_major(v).flatten(1)[:, None] for v in (x, add))  # type: ignore[union-attr]
-    y = matrix.times(flat, scale=scale, add=extra)  # type: ignore[arg-type]
-    return y.view(x.movedim(-2, 0).shape).movedim(0, -2).contiguous()
+    if x.dim() == 2:
+        return matrix.spread(x, "auto", scale, add)
+    extra = None if add is None else add.movedim(-2, 0)
+    return matrix.spread(x.movedim(-2, 0), "auto", scale, extra).movedim(0, -2).contiguous()
 
 
 def _operator(module: Any, x: Tensor, graph: Graph) -> Sparse:
@@ -110,6 +111,22 @@ def _chebnet(module: Any) -> Call:
         return _applied(
             forms.Recurrence(m, len(module.lins), basis="chebyshev"), theta, x, module.bias
         )
+
+    return call
+
+
+def _sage(module: Any) -> Call:
+    """PyG's is so lean that on a small graph, joining its two maps into Θ would lose to it."""
+    stand_in = _stand_in(module)
+
+    def call(x: Tensor, graph: Graph) -> Tensor:
+        around, own = module.lin_l, module.lin_r.weight
+        if x.dim() > 2 or (x.shape[1], x.dtype, x.device) != (own.shape[1], own.dtype, own.device):
+            return stand_in(x, graph)
+        mean = graph.operator(weighting.mean, like=x)
+        if own.shape[0] <= own.shape[1]:
+            return _times(mean, affine(x, around.weight.T), add=affine(x, own.T, around.bias))
+        return affine(_times(mean, x), around.weight.T, affine(x, own.T, around.bias))
 
     return call
 
@@ -211,6 +228,7 @@ def _uncached(module: Any) -> Call:
 BY_NAME: dict[str, Callable[[Any], Call]] = {
     "GCNConv": _gcn,
     "ChebConv": _chebnet,
+    "SAGEConv": _sage,
     "LGConv": _lg,
     "APPNP": _appnp,
     "GINConv": _gin,

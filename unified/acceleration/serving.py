@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -15,6 +17,7 @@ from unified.graph import Graph
 from unified.kernels import forks
 from unified.kernels.precision import autocasting
 from unified.seen import graph_of
+from unified.settings import STORES
 
 # The parts of a layer that a user supplies, and that we call as PyG does.
 USERS = ("nn", "mlp")
@@ -23,6 +26,11 @@ AGGREGATIONS = {"add": "SumAggregation", "sum": "SumAggregation", "mean": "MeanA
 ON_ARCS = ("edge_weight", "edge_attr", "edge_type")
 # What a call may hold besides, for the layers that take it.
 EXTRA = ("x_0", "batch", "lambda_max")
+ON_STEPS = {f"_{step}_forward{when}_hooks" for step in STEPS for when in ("", "_pre")}
+ON_PARTS = {*ON_STEPS, "_forward_hooks", "_forward_pre_hooks", "_backward_hooks"}
+
+# A layer and all that it holds, by name.
+Parts = list[tuple[str, nn.Module]]
 
 
 def is_layer(module: nn.Module) -> bool:
@@ -31,14 +39,39 @@ def is_layer(module: nn.Module) -> bool:
     return isinstance(module, MessagePassing | DirGNNConv)
 
 
+class _Glance:
+    """Tells in a few microseconds that a module holds the very objects that it held."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.parts: Parts = list(module.named_modules())
+        held = [vars(part) for _, part in self.parts]
+        self._stores = [*held, *(one[store] for one in held for store in STORES)]
+        # Kept, so that no later object gets the id of one.
+        self._objects = [value for store in self._stores for value in store.values()]
+        self._lazy = any(map(nn.parameter.is_lazy, module.parameters()))
+        self._parameters = [] if self._lazy else list(module.parameters())
+        self._classes = [type(part) for _, part in self.parts]
+        self._marks = self._now()
+
+    def _now(self) -> tuple[list[int], list[torch.Size]]:
+        objects = itertools.chain.from_iterable([store.values() for store in self._stores])
+        return list(map(id, objects)), [one.shape for one in self._parameters]
+
+    def holds(self) -> bool:
+        same = not self._lazy and self._now() == self._marks
+        return same and [type(part) for _, part in self.parts] == self._classes
+
+
 class Server:
     """Every refusal in here is a `ValueError`, whose text is the reason."""
 
     def __init__(self, module: nn.Module) -> None:
         self.module, self._refused = module, ""
         self._state: Any = None
+        self._glance: _Glance | None = None
         self._class: Any = type(module)
         self._call: calls.Call | str = ""
+        self._hooks: list[tuple[str, Any]] = []
 
     def reason(self) -> str:
         return found if isinstance(found := self._current(), str) else self._refused
@@ -47,15 +80,14 @@ class Server:
     def run(self, arguments: tuple[Any, ...], options: dict[str, Any]) -> Tensor | None:
         """The layer's output, or None if it is PyG's to compute."""
         try:
-            _require_servable(self.module, arguments[0] if arguments else options.get("x"))
-            if isinstance(call := self._current(), str):
+            _require_servable(arguments[0] if arguments else options.get("x"))
+            call = self._current()
+            for why, there in self._hooks:
+                if there:
+                    raise ValueError(why)
+            if isinstance(call, str):
                 return None
-            _require_no_hooks(self.module)
-            try:
-                given = _signature(self._class).bind(None, *arguments, **options).arguments
-            except TypeError as error:
-                raise ValueError(str(error)) from error
-            x, graph, extra = _read(self.module, given)
+            x, graph, extra = _read(self.module, _bound(self._class, arguments, options))
             forks.expect_threads()
             return call(x, graph, **extra).contiguous()
         except ValueError as error:
@@ -64,27 +96,41 @@ class Server:
 
     def _current(self) -> calls.Call | str:
         """How to serve the module as it now is, or why it can't be."""
-        if (state := _state_of(self.module)) != self._state:
+        if self._glance and self._glance.holds():
+            return self._call
+        glance = _Glance(self.module)
+        if (state := _state_of(glance.parts)) != self._state:
             try:
                 call: calls.Call | str = calls.for_module(self.module)
-                _require_usual_parts(self.module)
+                _require_usual_parts(glance.parts)
             except ValueError as error:
                 call = str(error).partition("; supported: ")[0]
             except AttributeError as error:
                 call = f"one of its parts is not what PyG gave it: {error}"
             self._call, self._state = call, state
+        self._hooks, self._glance = list(_hooks_of(self.module, glance.parts)), glance
         return self._call
 
 
+def _bound(cls: Any, arguments: tuple[Any, ...], options: dict[str, Any]) -> dict[str, Any]:
+    names = _names(cls, len(arguments), tuple(options))
+    return dict(zip(names, arguments, strict=False)) | options
+
+
 @functools.cache
-def _signature(cls: Any) -> inspect.Signature:
-    return inspect.signature(cls.forward)
+def _names(cls: Any, count: int, keywords: tuple[str, ...]) -> list[str]:
+    """Of the positional arguments of such a call."""
+    try:
+        given = inspect.signature(cls.forward).bind(*range(count + 1), **dict.fromkeys(keywords))
+    except TypeError as error:
+        raise ValueError(str(error)) from error
+    return list(given.arguments)[1:]
 
 
-def _state_of(module: nn.Module) -> list[Any]:
+def _state_of(parts: Parts) -> list[Any]:
     """Its options, its parts and the shapes of its parameters."""
     state: list[Any] = []
-    for part in module.modules():
+    for _, part in parts:
         shapes = [
             (name, p is None or nn.parameter.is_lazy(p) or p.shape)
             for name, p in part._parameters.items()
@@ -98,10 +144,8 @@ def _state_of(module: nn.Module) -> list[Any]:
     return state
 
 
-def _require_servable(module: nn.Module, x: Any) -> None:
+def _require_servable(x: Any) -> None:
     """What can be told before anything is built for the layer."""
-    if any(getattr(part, "_explain", None) for _, part in _own_parts(module)):
-        raise ValueError("an explainer has set a mask on its edges")
     if not isinstance(x, Tensor):
         raise ValueError("x is a pair (a bipartite input), or is no tensor")
     if x.layout != torch.strided or x.dtype not in (torch.float32, torch.float64):
@@ -113,14 +157,13 @@ def _require_servable(module: nn.Module, x: Any) -> None:
         raise ValueError("it was being traced or captured, which would fix its graph for good")
 
 
-def _own_parts(module: nn.Module) -> list[tuple[str, nn.Module]]:
-    parts = module.named_modules()
+def _own(parts: Parts) -> Parts:
     return [(name, part) for name, part in parts if name.partition(".")[0] not in USERS]
 
 
-def _require_usual_parts(module: nn.Module) -> None:
+def _require_usual_parts(parts: Parts) -> None:
     """A part that was swapped, say for a quantised or a low-rank map, may compute anything."""
-    for name, part in _own_parts(module):
+    for name, part in _own(parts):
         home, sums = type(part).__module__, getattr(part, "aggr_module", None)
         if (usual := AGGREGATIONS.get(str(getattr(part, "aggr", "")))) not in (
             None,
@@ -134,16 +177,14 @@ def _require_usual_parts(module: nn.Module) -> None:
             raise ValueError(f"its {name} is a {type(part).__name__}, and not a Linear")
 
 
-def _require_no_hooks(module: Any) -> None:
-    """A form has no messages, and calls none of the layer's parts."""
-    parts = _own_parts(module)
-    for name, part in [*parts, *(("nn", one) for one in calls.absorbed(module))]:
-        held = vars(part)
-        hooks = [f"_{step}_forward{when}_hooks" for step in STEPS for when in ("", "_pre")]
-        if name:
-            hooks += ["_forward_hooks", "_forward_pre_hooks", "_backward_hooks"]
-        if any(map(held.get, hooks)) or any(step in held for step in STEPS[1:]):
-            raise ValueError(f"{f'its {name}' if name else 'its message passing'} has a hook")
+def _hooks_of(module: Any, parts: Parts) -> Iterator[tuple[str, Any]]:
+    """A form has no messages, and calls none of the layer's parts. So these must all be empty."""
+    for name, part in [*_own(parts), *(("nn", one) for one in calls.absorbed(module))]:
+        held, why = vars(part), f"{f'its {name}' if name else 'its message passing'} has a hook"
+        if held.get("_explain"):
+            yield "an explainer has set a mask on its edges", True
+        yield from ((why, held[hook]) for hook in (ON_PARTS if name else ON_STEPS) if hook in held)
+        yield from ((why, True) for step in STEPS[1:] if step in held)
 
 
 def _read(module: Any, given: dict[str, Any]) -> tuple[Tensor, Graph, dict[str, Any]]:

@@ -55,12 +55,18 @@ class VertexMajor(Form):
             raise ValueError(f"Θ has {theta.shape[2]} slices, and the form has {self.slices}")
         if isinstance(x, Sparse):
             return self.contract(theta, x, bias, order, backend).squeeze(1)
+        if x.dim() == 2 and self._needs_no_batch(order):
+            return self.contract(theta, x.contiguous(), bias, order, backend)
         *batch, vertices, channels = x.shape
         signal = x.reshape(math.prod(batch), vertices, channels).transpose(0, 1)
         y = self.contract(theta, signal.contiguous(), bias, order, backend).transpose(0, 1)
         y = y.reshape(*batch, *y.shape[1:])
         # Like torch's memory formats: a batch that came vertex-major leaves so, without a copy.
         return y.contiguous() if x.is_contiguous() else y
+
+    def _needs_no_batch(self, order: str) -> bool:
+        """Whether `contract` takes [I, P] too. On a small graph, views are much of its cost."""
+        return False
 
     @abstractmethod
     def contract(
@@ -78,16 +84,24 @@ def project(x: Signal, matrix: Tensor, backend: str = "auto", bias: Tensor | Non
     """x · matrix + bias over the channels: [I, B, P] and [P, R] → [I, B, R]."""
     if isinstance(x, Sparse):
         return x.times(matrix[:, None], backend, add=None if bias is None else bias.view(1, 1, -1))
-    return affine(x.flatten(0, 1), matrix, bias).view(*x.shape[:2], matrix.shape[1])
+    return unflattened(affine(x.flatten(0, -2), matrix, bias), x)
+
+
+def unflattened(rows: Tensor, like: Tensor) -> Tensor:
+    """[rows, R] with the leading axes of `like`."""
+    return rows if like.dim() == 2 else rows.view(*like.shape[:-1], rows.shape[1])
 
 
 def mix(x: Signal, theta: Tensor, backend: str, shift: Tensor | None = None) -> Tensor:
     """x · Θ_k + shift[:, k] for every k, in one product: [I, B, K, Q]."""
+    return side_by_side(x, theta, backend, shift).unflatten(-1, (theta.shape[2], theta.shape[0]))
+
+
+def side_by_side(x: Signal, theta: Tensor, backend: str, shift: Tensor | None) -> Tensor:
+    """The same, as [I, B, K · Q]."""
     q, p, k = theta.shape
-    matrix, bias = theta.permute(1, 2, 0).reshape(p, k * q), None if shift is None else shift.T
-    return project(x, matrix, backend, bias if bias is None else bias.flatten()).unflatten(
-        2, (k, q)
-    )
+    matrix = theta.permute(1, 2, 0).reshape(p, k * q)
+    return project(x, matrix, backend, None if shift is None else shift.T.flatten())
 
 
 def vertex_major(x: Signal) -> Signal:
@@ -99,8 +113,7 @@ def vertex_major(x: Signal) -> Signal:
 
 def linear(x: Tensor, module: nn.Linear) -> Tensor:
     """`module(x)`, on the library's dense product."""
-    y = affine(x.flatten(0, -2), module.weight.T, module.bias)
-    return y.view(*x.shape[:-1], module.out_features)
+    return unflattened(affine(x.flatten(0, -2), module.weight.T, module.bias), x)
 
 
 def as_operator(matrix: Any) -> Sparse:

@@ -19,6 +19,7 @@ from unified.forms.base import (
     mix,
     project,
     sparse_tensor,
+    unflattened,
 )
 from unified.forms.spectral import Spectral, weights_first_work
 from unified.kernels import modes
@@ -35,6 +36,10 @@ MAX_EIGENBASIS = 1024
 EIGENBASIS_FROM = 1 << 16
 # Below this many channels, K thin products are slower than stacking for one.
 NARROW = 16
+
+
+def _weighed(term: Tensor, weight: Any) -> Tensor:
+    return term if isinstance(weight, float) and weight == 1 else term * weight
 
 
 class Recurrence(VertexMajor):
@@ -99,7 +104,7 @@ class Recurrence(VertexMajor):
     def _combined(self, terms: list[Tensor]) -> list[Tensor]:
         if (weights := self.coefficients) is None:
             return terms
-        used = (terms[k] * weights[k] for k in range(self.terms) if not self._absent(k))
+        used = (_weighed(terms[k], weights[k]) for k in range(self.terms) if not self._absent(k))
         return [functools.reduce(torch.add, used)]
 
     def work(self, shapes: Shapes) -> dict[str, Work]:
@@ -123,6 +128,9 @@ class Recurrence(VertexMajor):
             options[WEIGHTS_FIRST] = Work(*work[:3], work.calls + 1000 * self.terms * small)
         return options
 
+    def _needs_no_batch(self, order: str) -> bool:
+        return order != WEIGHTS_FIRST
+
     def contract(
         self, theta: Tensor, x: Signal, bias: Tensor | None, order: str, backend: str
     ) -> Tensor:
@@ -137,26 +145,24 @@ class Recurrence(VertexMajor):
         return self._mix_first(theta, x, bias, backend)
 
     def _hop(self, a: float, x: Tensor, c: float, add: Tensor | None, backend: str) -> Tensor:
-        """a · M · x + c · add, for [N, B, C]."""
-        flat = None if add is None or not c else add.flatten(1)[:, None]
-        y = self.operator.times(x.flatten(1)[:, None], backend, scale=a, add=flat, add_scale=c)
-        return y.view(x.shape)
+        """a · M · x + c · add, for [N, B, C] or [N, C]."""
+        return self.operator.spread(x, backend, a, add if c else None, c)
 
     def _propagate_first(
         self, theta: Tensor, x: Tensor, bias: Tensor | None, backend: str
     ) -> Tensor:
-        (n, b, p), q = x.shape, theta.shape[0]
         hops = self._unroll(x, lambda a, now, c, old: self._hop(a, now, c, old, backend))
-        terms = [term.view(n * b, p) for term in self._combined(hops)]
+        terms = [term.flatten(0, -2) for term in self._combined(hops)]
         matrices = theta.permute(2, 1, 0).contiguous()
-        if p < NARROW:
+        if x.shape[-1] < NARROW:
             stacked = torch.cat([term.T for term in terms]).T
-            return affine(stacked, matrices.flatten(0, 1), bias).view(n, b, q)
-        y = affine(terms[0], matrices[0], bias)
+            return unflattened(affine(stacked, matrices.flatten(0, 1), bias), x)
+        first, *later = matrices.unbind()
+        y = affine(terms[0], first, bias)
         accumulate = Tensor.addmm if modes.transformed() else Tensor.addmm_
-        for k in range(1, self.slices):
-            y = accumulate(y, terms[k], matrices[k])
-        return y.view(n, b, q)
+        for term, matrix in zip(terms[1:], later, strict=True):
+            y = accumulate(y, term, matrix)
+        return unflattened(y, x)
 
     def _mix_first(self, theta: Tensor, x: Signal, bias: Tensor | None, backend: str) -> Tensor:
         """Clenshaw's rule, which for powers is Horner's: b_k = z_k + a·M·b_{k+1} + c·b_{k+2}."""
@@ -179,22 +185,22 @@ class Recurrence(VertexMajor):
         q, coefficients = theta.shape[0], self.coefficients
         if isinstance(x, Tensor) and q >= NARROW and coefficients is None:
             # One slice at a time: K wide results are never alive together.
-            rows, matrices = x.flatten(0, 1), theta.permute(2, 1, 0).contiguous().unbind()
+            rows, matrices = x.flatten(0, -2), theta.permute(2, 1, 0).contiguous().unbind()
 
             def wide(k: int, extra: Tensor | None, c: float) -> Tensor:
-                add = extra.flatten(0, 1) if extra is not None and extra.dim() > 1 else extra
-                return affine(rows, matrices[k], add, c).view(*x.shape[:2], q)
+                add = extra.flatten(0, -2) if extra is not None and extra.dim() > 1 else extra
+                return unflattened(affine(rows, matrices[k], add, c), x)
 
             return wide
         if coefficients is None:
-            parts = mix(x, theta, backend).unbind(2)
+            parts = mix(x, theta, backend).unbind(-2)
         else:
             parts = (project(x, theta[:, :, 0].T, backend),)
 
         def narrow(k: int, extra: Tensor | None, c: float) -> Tensor | None:
             if extra is None and self._absent(k):
                 return None
-            z = parts[k] if coefficients is None else parts[0] * coefficients[k]
+            z = parts[k] if coefficients is None else _weighed(parts[0], coefficients[k])
             return z if extra is None else torch.add(z, extra, alpha=c)
 
         return narrow

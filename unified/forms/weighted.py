@@ -16,6 +16,7 @@ from unified.forms.base import (
     mix,
     on_entries,
     project,
+    side_by_side,
 )
 from unified.kernels.dropout import dropout
 from unified.kernels.modes import wants_gradient
@@ -63,9 +64,27 @@ class Weighted(VertexMajor):
             return mixed
         return {**mixed, PROPAGATE_FIRST: through(s.p, s.before, 2 + (self.slices > 1))}
 
+    def _needs_no_batch(self, order: str) -> bool:
+        if self.theta is None:
+            return not self.batch and self.slices == 1
+        return not self.batch and order == MIX_FIRST
+
+    def _of_one_signal(
+        self, theta: Tensor, x: Tensor, bias: Tensor | None, order: str, backend: str
+    ) -> Tensor:
+        if order == PROPAGATE_FIRST:
+            spread = self.matrix.spread(x, backend, self.scale, None)
+            return project(spread, theta.squeeze(2).T, bias=bias)
+        z = side_by_side(x, theta, backend, self.shift)
+        return self.matrix.spread(
+            dropout(z, self.drop) if self.drop else z, backend, self.scale, bias
+        )
+
     def contract(
         self, theta: Tensor, x: Signal, bias: Tensor | None, order: str, backend: str
     ) -> Tensor:
+        if isinstance(x, Tensor) and x.dim() == 2:
+            return self._of_one_signal(theta, x, bias, order, backend)
         separate = self.theta is not None
         if order == PROPAGATE_FIRST:
             spread = self._times(densify(x)[:, None].expand(-1, self.slices, -1, -1), None, backend)

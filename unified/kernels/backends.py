@@ -8,7 +8,7 @@ import importlib
 import importlib.util
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
@@ -27,6 +27,8 @@ class Use:
 
     names: set[str] = field(default_factory=set)
     notes: set[str] = field(default_factory=set)
+    # It gets the arguments of each `run`.
+    told: Callable[..., None] | None = None
 
     @property
     def name(self) -> str:
@@ -76,6 +78,10 @@ def _automatic(device_type: str) -> tuple[str, str]:
 _chosen = functools.cache(_automatic)
 
 
+def named(backend: str, device_type: str) -> str:
+    return _chosen(device_type)[0] if backend == "auto" else backend
+
+
 @functools.cache
 def load(name: str, device_type: str) -> ModuleType:
     if name == "auto":
@@ -105,6 +111,8 @@ def run(kernel: str, backend: str, device_type: str, *arguments: Any) -> Any:
         use.names.add(name)
         if note:
             use.notes.add(note)
+        if use.told:
+            use.told(kernel, backend, device_type, *arguments)
     return result
 
 

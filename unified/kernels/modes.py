@@ -23,7 +23,7 @@ def transformed(*gradients: Tensor) -> bool:
     return (
         torch._C._are_functorch_transforms_active()
         or forward_ad._current_level >= 0
-        or any(_functorch.is_legacy_batchedtensor(one) for one in gradients)
+        or any(map(_functorch.is_legacy_batchedtensor, gradients))
     )
 
 
@@ -41,6 +41,11 @@ def tracked(tensor: Tensor) -> bool:
     return _functorch.is_functorch_wrapped_tensor(tensor) or (
         tensor.layout == torch.strided and forward_ad.unpack_dual(tensor).tangent is not None
     )
+
+
+def readable(tensor: Tensor) -> bool:
+    """Whether its value may be taken as a constant, without a wait or a lost gradient."""
+    return tensor.is_cpu and not (tensor.requires_grad or transformed() or traced())
 
 
 def wants_gradient(tensor: Tensor) -> bool:
@@ -72,6 +77,12 @@ def outside_transforms() -> contextlib.AbstractContextManager[None]:
 @contextlib.contextmanager
 def lasting() -> Iterator[None]:
     """For making what is kept between calls: no mode of the first caller may stick to it."""
+    if not (
+        torch.is_inference_mode_enabled() or transformed() or torch._C._is_any_autocast_enabled()
+    ):
+        with torch.enable_grad():  # as leaving inference mode does
+            yield
+        return
     with (
         torch.inference_mode(False),
         outside_transforms(),

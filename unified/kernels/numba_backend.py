@@ -9,82 +9,42 @@ result doesn't depend on the number of threads. Numba compiles on first use and 
 from __future__ import annotations
 
 import math
-import threading
-from collections.abc import Callable, Sequence
-from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
-import numba
 import numpy as np
 import torch
-from numba import njit, prange
-from numba.core.errors import NumbaError
+from numba import prange
 from torch import Tensor
 
-from unified.kernels import forks, pages, simd
-from unified.kernels.backends import Uncompiled
+from unified.kernels import pages, simd
+from unified.kernels.numba_batches import blocks as blocks
+from unified.kernels.numba_batches import indexed as indexed
+from unified.kernels.numba_batches import spans as spans
+from unified.kernels.numba_dense import dropout_mask as dropout_mask
+from unified.kernels.numba_dense import dropped as dropped
+from unified.kernels.numba_dense import norm_gradient as norm_gradient
+from unified.kernels.numba_dense import normalised as normalised
+from unified.kernels.numba_launch import Array, Kernel, array, kernel, launch, numbers, threads
 from unified.kernels.rows import Rows
-
-Array = np.ndarray
-
-# Starting Numba's pool resets the thread count of the OpenMP runtime that it shares with torch.
-_threads = torch.get_num_threads()
-numba.get_num_threads()
-torch.set_num_threads(_threads)
-# Numba's fallback pool aborts the process when two threads enter it at once.
-_launch = threading.Lock()
-
-
-class Kernel(NamedTuple):
-    threaded: Any
-    serial: Any  # for a forked process
-
-
-def kernel(function: Callable[..., None]) -> Kernel:
-    # Numba's cache goes by a function's name, whatever its options.
-    twin = FunctionType(function.__code__, function.__globals__)
-    twin.__qualname__ = f"{function.__qualname__}_serial"
-    options: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
-    return Kernel(njit(parallel=True, **options)(function), njit(**options)(twin))
-
-
-def _call(function: Any, *arguments: Any) -> None:
-    try:
-        function(*arguments)
-    except (NumbaError, RuntimeError) as error:  # LLVM raises the second; the kernels raise none
-        raise Uncompiled from error
-
-
-def _workers() -> int:
-    return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
-
-
-def _start(function: Kernel, *arguments: Any) -> None:
-    if forks.threads_lost:
-        return _call(function.serial, *arguments)
-    forks.expect_threads()
-    with _launch:
-        numba.set_num_threads(_workers())
-        return _call(function.threaded, *arguments)
 
 
 def _run(function: Kernel, rows: Rows, *arguments: Any) -> None:
-    workers = _workers()
-    block = min(max(len(rows.pieces) // (8 * workers), 1), 256)
-    flat = [a.detach().numpy().reshape(-1) if isinstance(a, Tensor) else a for a in arguments]
-    _start(function, workers, block, rows.pieces.numpy(), rows.index.numpy(), *flat)
+    workers = threads()
+    block = min(max(rows.pieces.shape[0] // (8 * workers), 1), 256)
+    flat = [array(a) if isinstance(a, Tensor) else a for a in arguments]
+    launch(function, workers, block, rows.pieces.numpy(), rows.index.numpy(), *flat)
 
 
 def product(
     rows: Rows, values: Tensor, x: Tensor, add: Tensor | None, scale: float, add_scale: float
 ) -> Tensor:
-    _, heads, channels = x.shape
-    out = pages.empty(x, rows.count, heads, channels)
-    spare = x.new_empty(len(rows.pieces) - rows.count, heads, channels)
-    add_step = heads * channels if add is not None and len(add) > 1 else 0
-    scales = x.new_tensor([scale, add_scale])
-    add = x[:0] if add is None else add
-    _run(_product, rows, values, x, add, add_step, scales, out, spare, rows.count, heads, channels)
+    (_, heads, channels), count, signal = x.shape, rows.count, array(x)
+    out, none = pages.empty(x, count, heads, channels), signal[:0]
+    longer = rows.pieces.shape[0] - count
+    spare: Any = x.new_empty(longer, heads, channels) if longer else none
+    add_step = heads * channels if add is not None and add.shape[0] > 1 else 0
+    extra = none if add is None else add, add_step, numbers(x, scale, add_scale)
+    _run(_product, rows, values, signal, *extra, out, spare, count, heads, channels)
     return rows.gather_spare(out, spare)
 
 
@@ -124,18 +84,17 @@ def products(
     # Of a member, a row and a head. An axis of length 1 serves all.
     strides = np.array([[t.stride(a) * (t.shape[a] > 1) for a in range(3)] for t in given])
     flat = [_flat(t) for t in given[:3]] + [None if add is None else _flat(add)]
-    number = out.numpy().dtype.type
-    _start(
-        _products, _workers(), rows.starts.numpy(), rows.index.numpy(),
+    launch(
+        _products, threads(), rows.starts.numpy(), rows.index.numpy(),
         rows.order.numpy() if transposed else None, *flat, strides,
-        (number(scale), number(add_scale)), members, heads, channels,
+        tuple(numbers(x, scale, add_scale)), members, heads, channels,
     )
     return out
 
 
 def _flat(tensor: Tensor) -> Array:
     """Of a tensor whose members are each contiguous, and may all be the same one."""
-    return (tensor if tensor.stride(0) else tensor[0]).detach().numpy().reshape(-1)
+    return array(tensor if tensor.stride(0) else tensor[0])
 
 
 @kernel
@@ -209,26 +168,27 @@ def _sampled(
 
 
 def attention(rows: Rows, source: Tensor, target: Tensor, slope: float) -> Tensor:
-    heads = source.shape[1]
-    out = pages.empty(source, len(rows.index), heads)
-    top = source.new_full((len(rows.pieces), heads), -math.inf)
-    total = torch.zeros_like(top)
-    both = source.new_tensor([slope, 1.0])
-    _run(_exponentials, rows, source, target, both, out, top, total, heads)
-    _run(_rescale, rows, out, rows.softmax_factors(top, total), heads)
+    heads, whole = source.shape[1], rows.whole
+    out, both = pages.empty(source, rows.index.shape[0], heads), numbers(source, slope, 1.0)
+    top, total = (np.empty((rows.pieces.shape[0], heads), both.dtype) for _ in range(2))
+    _run(_exponentials, rows, source, target, both, out, top.ravel(), total.ravel(), heads, whole)
+    if not whole:
+        _run(_rescale, rows, out, rows.softmax_factors(*map(torch.from_numpy, (top, total))), heads)
     return out
 
 
 @kernel
 def _exponentials(
     workers: int, block: int, pieces: Array, index: Array, source: Array, target: Array,
-    slopes: Array, out: Array, top: Array, total: Array, heads: int,
+    slopes: Array, out: Array, top: Array, total: Array, heads: int, whole: bool,
 ) -> None:
     n, last = np.uint64(heads), len(index) - 1
     for worker in prange(workers):
         for start in range(worker * block, len(pieces), workers * block):
             for piece in range(start, min(start + block, len(pieces))):
                 j, p = np.uint64(pieces[piece, 0]) * n, np.uint64(piece) * n
+                for h in range(n):
+                    top[p + h], total[p + h] = -math.inf, 0
                 for e in range(pieces[piece, 1], pieces[piece, 2]):
                     simd.prefetch(source, index[min(e + 8, last)] * heads)
                     i, at = np.uint64(index[e]) * n, np.uint64(e) * n
@@ -242,6 +202,11 @@ def _exponentials(
                     for h in range(n):
                         out[at + h] = math.exp(out[at + h] - top[p + h])
                         total[p + h] += out[at + h]
+                if whole:
+                    for h in range(n):
+                        factor = slopes[1] / total[p + h]
+                        for e in range(pieces[piece, 1], pieces[piece, 2]):
+                            out[np.uint64(e) * n + h] *= factor
 
 
 @kernel
@@ -257,11 +222,50 @@ def _rescale(
                         out[np.uint64(e) * n + h] *= factor[np.uint64(piece) * n + h]
 
 
+def attention_gradient(
+    rows: Rows, columns: Rows, gradient: Tensor, alpha: Tensor, source: Tensor, target: Tensor,
+    slope: float,
+) -> tuple[Tensor, Tensor]:
+    found = source.new_empty(source.shape), target.new_empty(target.shape)
+    given = gradient, alpha, source, target, pages.empty(alpha, *alpha.shape), *found
+    indices = rows.starts, rows.index, columns.starts, columns.order
+    launch(_attention_gradient, *map(array, (*indices, *given)), numbers(source, slope, 1.0, 0.0),
+           source.shape[1])
+    return found
+
+
+@kernel
+def _attention_gradient(
+    starts: Array, index: Array, t_starts: Array, t_order: Array, gradient: Array, alpha: Array,
+    source: Array, target: Array, scores: Array, of_source: Array, of_target: Array, slopes: Array,
+    heads: int,
+) -> None:
+    n = np.uint64(heads)
+    for row in prange(len(starts) - 1):
+        j = np.uint64(row) * n
+        for h in range(n):
+            mean = total = slopes[2]
+            for e in range(starts[row], starts[row + 1]):
+                mean += alpha[np.uint64(e) * n + h] * gradient[np.uint64(e) * n + h]
+            for e in range(starts[row], starts[row + 1]):
+                i, at = np.uint64(index[e]) * n, np.uint64(e) * n + h
+                slope = slopes[np.uint64(source[i + h] + target[j + h] > 0)]
+                scores[at] = slope * (alpha[at] * gradient[at] - alpha[at] * mean)
+                total += scores[at]
+            of_target[j + h] = total
+    for column in prange(len(t_starts) - 1):
+        for h in range(n):
+            total = slopes[2]
+            for e in range(t_starts[column], t_starts[column + 1]):
+                total += scores[np.uint64(t_order[e]) * n + h]
+            of_source[np.uint64(column) * n + h] = total
+
+
 def score_gradient_(
     rows: Rows, out: Tensor, alpha: Tensor, mean: Tensor, source: Tensor, target: Tensor,
     slope: float,
 ) -> None:
-    both = source.new_tensor([slope, 1.0])
+    both = numbers(source, slope, 1.0)
     _run(_score_gradient, rows, out, alpha, mean, source, target, both, source.shape[1])
 
 
@@ -285,7 +289,7 @@ def _score_gradient(
 
 def rectified(rows: Rows, here: Tensor, there: Tensor, probe: Tensor, slope: float) -> Tensor:
     out = pages.empty(here, len(rows.index), here.shape[1])
-    _run(_rectified, rows, here, there, probe, here.new_tensor([slope]), out, *here.shape[1:])
+    _run(_rectified, rows, here, there, probe, numbers(here, slope), out, *here.shape[1:])
     return out
 
 
@@ -310,7 +314,7 @@ def _rectified(
 
 def slopes(rows: Rows, values: Tensor, here: Tensor, there: Tensor, slope: float) -> Tensor:
     out = pages.empty(here, len(rows.pieces), *here.shape[1:])
-    _run(_slopes, rows, values, here, there, here.new_tensor([slope]), out, *here.shape[1:])
+    _run(_slopes, rows, values, here, there, numbers(here, slope), out, *here.shape[1:])
     return rows.gather_pieces(out)
 
 
@@ -346,48 +350,3 @@ def _gated(
                 simd.sum_gates(out, 2 * piece * width, here, pieces[piece, 0] * width, there, x,
                                index, pieces[piece, 1], pieces[piece, 2], len(index) - 1, width)
 # fmt: on
-
-
-def dropout_mask(size: int, dtype: torch.dtype, rate: float, seed: int) -> Tensor:
-    """Each number is 0 with probability `rate`, and else 1 / (1 − rate)."""
-    mask = torch.empty(size, dtype=dtype, device="cpu")
-    _call(_fill_mask, mask.numpy(), np.uint64(seed), np.uint64(rate * 2**64), 1 / (1 - rate))
-    return mask
-
-
-@njit(inline="always")
-def _draw(seed: Any, position: Any) -> Any:
-    """SplitMix64 (Steele et al., 2014). A draw depends on its position alone, so it vectorises."""
-    z = seed + np.uint64(position + 1) * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
-
-
-@njit(cache=True, nogil=True)
-def _fill_mask(out: Array, seed: Any, threshold: Any, scale: float) -> None:
-    for i in range(len(out)):
-        out[i] = scale if _draw(seed, i) >= threshold else 0.0
-
-
-def dropped(x: Tensor, rates: Sequence[float], seeds: Sequence[int]) -> Tensor:
-    """Each row of x, or its only one, under the `dropout_mask` of that row's rate and seed."""
-    out, rate = pages.empty(x, len(rates), x.shape[1]), np.array(rates, np.float64)
-    factors = np.stack([0 * rate, 1 / (1 - rate)], 1).astype(out.numpy().dtype)
-    draws = np.array(seeds, np.uint64), (rate * 2.0**64).astype(np.uint64)
-    _start(_dropped, x.detach().numpy(), *draws, factors, out.numpy())
-    return out
-
-
-@kernel
-def _dropped(x: Array, seeds: Array, thresholds: Array, factors: Array, out: Array) -> None:
-    for row in prange(len(out)):
-        given, into, seed, threshold = (
-            x[np.int64(row) % len(x)],
-            out[row],
-            seeds[row],
-            thresholds[row],
-        )
-        zero, scale = factors[row, 0], factors[row, 1]
-        for i in range(len(into)):
-            into[i] = given[i] * (scale if _draw(seed, i) >= threshold else zero)

@@ -1,10 +1,12 @@
 """The `torch.library` operators and their gradients.
 
 An operator's schema can't hold a `Rows`, so each pattern travels as its four tensors: first
-the rows, then the columns (the transposed pattern, which the gradient walks). Callers use `times`
-and `attend`, which turn to `plain` under the transforms that the operators have no rules for.
+the rows, then the columns (the transposed pattern, which the gradient walks). Callers use `times`,
+`attend` and `sample`, which turn to `plain` under the transforms that the operators have no rules
+for. Unless traced they go past the dispatcher, which on a small graph costs more than the kernel.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -12,7 +14,7 @@ from torch import Tensor
 from torch.library import custom_op
 
 from unified.kernels import modes, plain
-from unified.kernels.backends import run
+from unified.kernels.backends import named, run
 from unified.kernels.rows import Rows
 from unified.kernels.torch_backend import reordered
 
@@ -32,11 +34,7 @@ def _product(
     )
 
 
-product = custom_op("thetasx::product", _product, mutates_args=())
-
-
-@custom_op("thetasx::sampled", mutates_args=())
-def sampled(
+def _sampled(
     left: Tensor, right: Tensor,
     starts: Tensor, index: Tensor, pieces: Tensor, order: Tensor,
     t_starts: Tensor, t_index: Tensor, t_pieces: Tensor, t_order: Tensor,
@@ -47,8 +45,7 @@ def sampled(
     return run("sampled", backend, left.device.type, rows, left.contiguous(), right.contiguous())
 
 
-@custom_op("thetasx::attention", mutates_args=())
-def attention(
+def _attention(
     source: Tensor, target: Tensor,
     starts: Tensor, index: Tensor, pieces: Tensor, order: Tensor,
     t_starts: Tensor, t_index: Tensor, t_pieces: Tensor, t_order: Tensor,
@@ -61,8 +58,7 @@ def attention(
     )
 
 
-@custom_op("thetasx::attention_gradient", mutates_args=())
-def attention_gradient(
+def _attention_gradient(
     gradient: Tensor, alpha: Tensor, source: Tensor, target: Tensor,
     starts: Tensor, index: Tensor, pieces: Tensor, order: Tensor,
     t_starts: Tensor, t_index: Tensor, t_pieces: Tensor, t_order: Tensor,
@@ -72,9 +68,14 @@ def attention_gradient(
     where = backend, source.device.type
     rows, columns = Rows(starts, index, pieces, order), Rows(t_starts, t_index, t_pieces, t_order)
 
+    if rows.whole and columns.whole and named(*where) == "numba":  # the same sums, in one launch
+        given = (one.contiguous() for one in (gradient, alpha, source, target))
+        return run("attention_gradient", *where, rows, columns, *given, slope)
+    ones = source.new_ones(max(len(source), len(target)), source.shape[1], 1)
+
     def sums(pattern: Rows, values: Tensor, across: Tensor) -> Tensor:
-        ones = across.new_ones(*across.shape, 1)
-        return run("product", *where, pattern, values, ones, None, 1.0, 1.0).squeeze(2)
+        given = values, ones[: len(across)], None, 1.0, 1.0
+        return run("product", *where, pattern, *given).squeeze(2)
 
     scores = (alpha * gradient).contiguous()
     run(
@@ -84,6 +85,12 @@ def attention_gradient(
     of_source = sums(columns, run("reordered", *where, columns, scores), target)
     return of_source, sums(rows, scores, source)
 # fmt: on
+
+
+product = custom_op("thetasx::product", _product, mutates_args=())
+sampled = custom_op("thetasx::sampled", _sampled, mutates_args=())
+attention = custom_op("thetasx::attention", _attention, mutates_args=())
+attention_gradient = custom_op("thetasx::attention_gradient", _attention_gradient, mutates_args=())
 
 
 @product.register_fake
@@ -131,16 +138,22 @@ def _plain_sampled(left: Tensor, right: Tensor, *rest: Any) -> Tensor:
     return plain.sampled(Rows(*rest[:4]), left, right)
 
 
-def _product_backward(ctx: Any, gradient: Tensor, multiply: Any = product) -> tuple[Any, ...]:
-    values, transposed, x, *pattern = ctx.saved_tensors
-    gradient = gradient.contiguous()
-    sample: Any = sampled
+def _product_backward(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
+    return *_gradients(ctx, gradient.contiguous(), product, sampled, *ctx.saved_tensors), *[
+        None
+    ] * 12
+
+
+def _gradients(
+    ctx: Any, gradient: Tensor, multiply: Any, sample: Any,
+    values: Tensor, transposed: Tensor | None, x: Any, *pattern: Tensor,
+) -> tuple[Tensor | None, ...]:  # fmt: skip
+    """Of a product's values, x and add."""
     if modes.transformed(gradient):
         multiply, sample = _plain_product, _plain_sampled
     of_values = of_x = of_add = None
     if ctx.needs_input_grad[1]:
-        if transposed is None and multiply is times and not torch.is_grad_enabled():
-            # Nothing is tracing this or will differentiate it, so a bare kernel may do it.
+        if transposed is None and multiply is _product:
             where = ctx.backend, values.device.type
             transposed = run("reordered", *where, Rows(*pattern[4:]), values.contiguous())
         of_x = multiply(*_transposed(values, transposed, gradient, pattern, ctx.scale, ctx.backend))
@@ -149,38 +162,88 @@ def _product_backward(ctx: Any, gradient: Tensor, multiply: Any = product) -> tu
         of_values = scaled(sample(gradient, x, *pattern, ctx.backend), ctx.scale)
     if ctx.needs_input_grad[2]:
         of_add = scaled(gradient.sum_to_size(ctx.add_shape), ctx.add_scale)
-    return of_values, of_x, of_add, *[None] * 12
+    return of_values, of_x, of_add
+
+
+def _bare() -> bool:
+    """On the way back: whether nothing is tracing this or will differentiate it."""
+    return not (torch.is_grad_enabled() or modes.traced())
+
+
+def in_heads(values: Tensor, x: Tensor, add: Tensor | None) -> tuple[Tensor, Tensor | None]:
+    """x as [I, H, C], and add as [J or 1, H, C]."""
+    heads = values.shape[1]
+    if x.dim() != 3 or x.shape[1] != heads:
+        x = x.reshape(x.shape[0], heads, math.prod(x.shape[1:]) // (heads or 1))
+    if add is not None and add.shape[1:] != x.shape[1:]:
+        add = add.reshape(add.shape[0] if add.dim() > 1 else 1, *x.shape[1:])
+    return x, add
 
 
 class _Product(torch.autograd.Function):
+    """It takes any shapes, since each view that autograd sees costs a third of a small product."""
+
     @staticmethod
-    def forward(ctx: Any, *inputs: Any) -> Tensor:
-        _save_product(ctx, inputs, None)
-        return _product(*inputs)
+    def forward(ctx: Any, values: Tensor, x: Tensor, add: Tensor | None, rest: Any) -> Tensor:
+        ctx.transposed, *ctx.pattern, ctx.scale, ctx.add_scale, ctx.backend = rest
+        ctx.shapes = x.shape, None if add is None else add.shape
+        ctx.save_for_backward(values, x if values.requires_grad else None)
+        signal, add = in_heads(values, x, add)
+        ctx.add_shape, y = None if add is None else add.shape, _product(values, signal, add, *rest)
+        # A view would refuse to be changed in place.
+        return y if signal is x else y.resize_(y.shape[0], *x.shape[1:])
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
-        return _product_backward(ctx, gradient, product if modes.traced() else times)
+        (values, x), (shape, add_shape) = ctx.saved_tensors, ctx.shapes
+        gradient, x = in_heads(values, gradient.contiguous(), x)
+        kernels = (_product, _sampled) if _bare() else (times, sampled)
+        of_values, of_x, of_add = _gradients(
+            ctx,
+            gradient,
+            *kernels,
+            values,
+            ctx.transposed,
+            x,
+            *ctx.pattern,
+        )
+        of_add = of_add if of_add is None else of_add.reshape(add_shape)
+        return of_values, of_x if of_x is None else of_x.reshape(shape), of_add, None
 
 
-def times(*inputs: Any) -> Tensor:
-    """`product`, past the dispatcher unless traced: on a small graph that costs more than it."""
-    if modes.transformed():
-        return _plain_product(*inputs)
-    if modes.traced():
-        return product(*inputs)
-    return _Product.apply(*inputs) if torch.is_grad_enabled() else _product(*inputs)
+def times(values: Tensor, x: Tensor, add: Tensor | None, *rest: Any) -> Tensor:
+    """`product`, where a row of x or of add may have any shape. A single one may stand as it is."""
+    if not (modes.transformed() or modes.traced()):
+        return _Product.apply(values, x, add, rest)
+    multiply = _plain_product if modes.transformed() else product
+    y = multiply(values, *in_heads(values, x, add), *rest)
+    return y.reshape(y.shape[0], *x.shape[1:])
+
+
+class _Attention(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, source: Tensor, target: Tensor, rest: Any) -> Tensor:
+        ctx.rest = rest
+        ctx.save_for_backward(alpha := _attention(source, target, *rest), source, target)
+        return alpha
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
+        kernel = _attention_gradient if _bare() else attention_gradient
+        return *_score_gradients(kernel, gradient, *ctx.saved_tensors, *ctx.rest), None
 
 
 def attend(source: Tensor, target: Tensor, *rest: Any) -> Tensor:
-    """`attention`, under any transform."""
     if modes.transformed():
         return plain.attention(Rows(*rest[:4]), source, target, rest[8])
-    return attention(source, target, *rest)
+    return (
+        attention(source, target, *rest)
+        if modes.traced()
+        else _Attention.apply(source, target, rest)
+    )
 
 
 def sample(left: Tensor, right: Tensor, *rest: Any) -> Tensor:
-    """`sampled`, under any transform."""
     return (_plain_sampled if modes.transformed() else sampled)(left, right, *rest)
 
 
@@ -208,11 +271,16 @@ def _save_attention(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _attention_backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    alpha, source, target, *pattern = ctx.saved_tensors
-    given = gradient, alpha, source, target
-    if torch.is_grad_enabled() or modes.transformed(gradient):  # for a second derivative too
-        return *plain.attention_gradient(Rows(*pattern[:4]), *given, ctx.slope), *[None] * 10
-    return *attention_gradient(*given, *pattern, ctx.slope, ctx.backend), *[None] * 10
+    given = gradient, *ctx.saved_tensors, ctx.slope, ctx.backend
+    return *_score_gradients(attention_gradient, *given), *[None] * 10
+
+
+def _score_gradients(kernel: Any, *given: Any) -> tuple[Tensor, Tensor]:
+    """From the arguments of `attention_gradient`."""
+    if torch.is_grad_enabled() or modes.transformed(given[0]):  # for a second derivative too
+        gradient, alpha, source, target, *rest = given
+        return plain.attention_gradient(Rows(*rest[:4]), gradient, alpha, source, target, rest[8])
+    return kernel(*given)
 
 
 torch.library.register_autograd(product, _product_backward, setup_context=_save_product)

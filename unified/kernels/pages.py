@@ -21,7 +21,7 @@ BY_DEFAULT = os.environ.get("THP_MEM_ALLOC_ENABLE") == "1"
 def empty(like: Tensor, *shape: int) -> Tensor:
     """`like.new_empty(shape)`, with a hint that Linux is free to ignore."""
     out = like.new_empty(shape)
-    if out.is_cpu and out.nbytes >= LARGE and hasattr(mmap, "MADV_HUGEPAGE"):
+    if out.nbytes >= LARGE and out.is_cpu and hasattr(mmap, "MADV_HUGEPAGE"):
         skip = -out.data_ptr() % HUGE_PAGE
         ctypes.CDLL(None).madvise(
             ctypes.c_void_p(out.data_ptr() + skip),

@@ -21,9 +21,20 @@ class Rows(NamedTuple):
     pieces: Tensor  # [pieces, 3]: row, first entry, end. Piece r opens row r; the rest are spare
     order: Tensor  # [entries]: where each entry lies in the transposed pattern
 
+    @classmethod
+    def of(cls, starts: Tensor, index: Tensor, order: Tensor) -> Rows:
+        """With its pieces."""
+        pieces = torch.from_numpy(_cut(starts.numpy(force=True))).to(starts.device)
+        return cls(starts, index, pieces, order)
+
     @property
     def count(self) -> int:  # type: ignore[override]
         return self.starts.shape[0] - 1
+
+    @property
+    def whole(self) -> bool:
+        """Whether no row is cut into pieces."""
+        return self.pieces.shape[0] < self.starts.shape[0]
 
     def to(self, device: torch.device) -> Rows:
         return Rows(*(part.to(device) for part in self))
@@ -46,7 +57,7 @@ class Rows(NamedTuple):
 
     def gather_spare(self, out: Tensor, spare: Tensor) -> Tensor:
         """Add the sums of the spare pieces to their rows, in place."""
-        return out.index_add_(0, self.pieces[self.count :, 0], spare) if len(spare) else out
+        return out if self.whole else out.index_add_(0, self.pieces[self.count :, 0], spare)
 
     def gather_pieces(self, sums: Tensor) -> Tensor:
         """From a sum for each piece to one for each row, in the same memory."""
@@ -72,17 +83,25 @@ def both_ways(
     back = np.empty_like(position)
     back[transpose.data] = position
 
-    def rows(starts: np.ndarray, index: np.ndarray, order: np.ndarray) -> Rows:
-        parts = starts, index, _cut(starts.astype(np.int64)), order
-        return Rows(*(torch.tensor(part, dtype=torch.int32, device=device) for part in parts))
+    def rows(*parts: np.ndarray) -> Rows:
+        return Rows.of(*(torch.tensor(part, dtype=torch.int32, device="cpu") for part in parts)).to(
+            device
+        )
 
     return rows(starts, index, back), rows(transpose.indptr, transpose.indices, transpose.data)
 
 
 def _cut(starts: np.ndarray) -> np.ndarray:
-    rows = np.arange(len(starts) - 1)
-    spare = np.maximum(np.diff(starts) - 1, 0) // PIECE
-    row = np.concatenate([rows, np.repeat(rows, spare)])
-    rank = np.arange(spare.sum()) - np.repeat(spare.cumsum() - spare, spare) + 1
-    first = starts[row] + PIECE * np.concatenate([np.zeros_like(rows), rank])
-    return np.stack([row, first, np.minimum(first + PIECE, starts[row + 1])], axis=1)
+    lengths = starts[1:] - starts[:-1]
+    pieces = np.empty((len(lengths), 3), np.int32)
+    pieces[:, 0], pieces[:, 1], pieces[:, 2] = np.arange(len(lengths)), starts[:-1], starts[1:]
+    if not len(long := np.flatnonzero(lengths > PIECE)):
+        return pieces
+    pieces[long, 2] = pieces[long, 1] + PIECE
+    spare = (lengths[long] - 1) // PIECE
+    row = np.repeat(long, spare)
+    first = starts[row] + PIECE * (
+        np.arange(len(row)) - np.repeat(spare.cumsum() - spare, spare) + 1
+    )
+    rest = np.stack([row, first, np.minimum(first + PIECE, starts[row + 1])], axis=1)
+    return np.concatenate([pieces, rest], dtype=np.int32, casting="same_kind")

@@ -5,10 +5,12 @@ from __future__ import annotations
 import contextlib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from unified.kernels import plain
 from unified.kernels.plain import attention as attention
 from unified.kernels.rows import Rows
 
@@ -70,6 +72,21 @@ def as_heads(product: Callable[..., Tensor]) -> Callable[..., Tensor]:
 products = as_heads(product)
 
 
+def indexed(row: Tensor, column: Tensor, rows: int, columns: int) -> tuple[Rows, Rows, Tensor]:
+    """These entries by row and by column; and for each in the first, which of these it is."""
+
+    def starts(ordered: Tensor, count: int) -> Tensor:
+        return torch.searchsorted(ordered, torch.arange(count + 1, device=row.device))
+
+    place = (row.long() * columns + column).argsort(stable=True)
+    row, column = row[place].long(), column[place].long()
+    across, back = column.sort(stable=True)
+    order = torch.empty_like(back).scatter_(0, back, torch.arange(len(back), device=row.device))
+    both = (starts(row, rows), column, order), (starts(across, columns), row[back], back)
+    own, transposed = (Rows.of(*(part.int() for part in one)) for one in both)
+    return own, transposed, place.int()
+
+
 def reordered(rows: Rows, values: Tensor) -> Tensor:
     """The values [entries, H] of the transposed pattern, in the order of these rows."""
     # torch picks single numbers several times faster than rows of one.
@@ -82,6 +99,10 @@ def sampled(rows: Rows, left: Tensor, right: Tensor) -> Tensor:
         terms = left.index_select(0, owners[part]).mul_(right.index_select(0, rows.index[part]))
         torch.sum(terms, 2, out=out[part])
     return out
+
+
+def attention_gradient(rows: Rows, columns: Rows, *given: Any) -> tuple[Tensor, Tensor]:
+    return plain.attention_gradient(rows, *given)
 
 
 def score_gradient_(
@@ -140,3 +161,59 @@ def dropped(x: Tensor, rates: Sequence[float], seeds: Sequence[int]) -> Tensor:
     """Each row of x, or its only one, under the `dropout_mask` of that row's rate and seed."""
     draws = zip(rates, seeds, strict=True)
     return x * torch.stack([dropout_mask(x.shape[1], x.dtype, *draw) for draw in draws])
+
+
+def normalised(
+    x: Tensor, weight: Tensor, bias: Tensor, eps: float,
+    mean: Tensor, variance: Tensor, count: Tensor, momentum: float,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    """The ReLU of a batch norm in training; and each channel's mean and inverse spread."""
+    y, *moments = torch.native_batch_norm(x, weight, bias, mean, variance, True, momentum, eps)
+    count.add_(1)
+    return y.relu_(), torch.stack(moments)
+
+
+def norm_gradient(
+    gradient: Tensor, x: Tensor, weight: Tensor, bias: Tensor, moments: Tensor
+) -> tuple[Tensor, ...]:
+    """Of `normalised`'s x, weight and bias."""
+    unit = (x - moments[0]) * moments[1]
+    passed = gradient * (unit * weight + bias > 0)
+    of_weight, of_bias = (passed * unit).sum(0), passed.sum(0)
+    return (
+        (passed - (of_bias + unit * of_weight) / len(x)) * moments[1] * weight,
+        of_weight,
+        of_bias,
+    )
+
+
+def spans(table: Tensor, chosen: Tensor, total: int) -> tuple[Tensor, ...]:
+    """`cuts.Taken` of the chosen columns of `table`: each graph's first item and count."""
+    first, sizes = table.index_select(1, chosen)
+    ends, every = sizes.cumsum(0), torch.arange(total, device=table.device)
+    owner, shift = torch.searchsorted(ends, every, right=True), first + sizes - ends
+    shift = torch.cat([shift, shift[:1]])
+    return (every + shift[owner]) * (owner < len(chosen)), owner, shift
+
+
+def blocks(starts: Tensor, ends: Tensor, *taken: Tensor) -> tuple[Tensor, ...]:
+    """The `Rows` of a batch and of its transpose, from the `spans` of its vertices and entries.
+
+    `starts` [vertices, 2] and `ends` [entries, 4] are the union's, the latter with both `index`
+    and then both `order`. Entries past the batch's own are loops, dealt to the vertices past them.
+    """
+    vertex, vertex_owner, vertex_shift, entry, entry_owner, entry_shift = taken
+    shifts = torch.stack([vertex_shift] * 2 + [entry_shift] * 2)
+    starts, ends = (
+        starts[vertex].T - shifts[2:, vertex_owner],
+        ends[entry].T - shifts[:, entry_owner],
+    )
+    j, e = (torch.arange(len(one), device=one.device) for one in (vertex, entry))
+    vertices, entries = ((one < shifts.shape[1] - 1).sum() for one in (vertex_owner, entry_owner))
+    each = (len(e) - entries) // (len(j) - vertices).clamp(min=1) + 1
+    loop, first = vertices + (e - entries) // each, entries + (j - vertices) * each
+    ends = ends.where(e < entries, torch.stack([loop, loop, e, e])).int().contiguous()
+    starts = starts.where(j < vertices, first.clamp(max=len(e)))
+    starts = torch.nn.functional.pad(starts, (0, 1), value=len(e)).int().contiguous()
+    pieces = torch.stack([j.int().expand(2, -1), starts[:, :-1], starts[:, 1:]], 2)
+    return tuple(part for k in (0, 1) for part in (starts[k], ends[k], pieces[k], ends[2 + k]))

@@ -16,7 +16,10 @@ from torch import Tensor
 from unified.kernels.backends import Uncompiled
 from unified.kernels.rows import Rows
 from unified.kernels.torch_backend import as_heads
+from unified.kernels.torch_backend import blocks as blocks
+from unified.kernels.torch_backend import indexed as indexed
 from unified.kernels.torch_backend import reordered as reordered
+from unified.kernels.torch_backend import spans as spans
 
 ENTRIES = 16  # handled at a time by one program
 

@@ -81,12 +81,13 @@ class GAT(Attention):
         arcs, slope = graph.arcs(loops=True, like=x), self.negative_slope
         # a·Θ first, so that scoring costs the same in either order of contraction.
         probes = torch.stack([self.att_src, self.att_dst], 1) @ self.weight
-        scores = project(vertex_major(x), probes.permute(2, 1, 0).flatten(1), self.backend)
-        source, target = scores.transpose(1, 2).flatten(1).chunk(2, 1)
+        signal = x if len(x.shape) == 2 else vertex_major(x)
+        scores = project(signal, probes.permute(2, 1, 0).flatten(1), self.backend)
+        source, target = (scores if scores.dim() == 2 else scores.mT.flatten(1)).chunk(2, 1)
         if self.edge_dim:
             probe = self.att_edge[:, None] @ self.edge_map.unflatten(0, self.att_edge.shape)
             own = with_mean_loops(graph, self.edge_dim, x) @ probe[:, 0].T
-            own = own.repeat_interleave(scores.shape[1], 1)
+            own = own.repeat_interleave(source.shape[1] // self.heads, 1)
             scores = leaky_relu(arcs.at_sources(source) + arcs.at_targets(target) + own, slope)
             alpha = arcs.pattern.softmax(scores, self.backend)
         else:

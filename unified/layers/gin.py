@@ -10,10 +10,14 @@ from torch import Tensor, nn
 
 from unified import forms, weighting
 from unified.block import Block, Route
+from unified.cuts import Cut
+from unified.forms.base import unflattened
 from unified.graph import Graph
+from unified.kernels import modes
 from unified.layer import Layer, check_sizes
 from unified.layers.definitions import identity
 from unified.pyg import Reference, call_each, linear_maps, one_input, prefixed, require
+from unified.sparse import Sparse
 
 
 class GIN(Block):
@@ -59,12 +63,14 @@ class GIN(Block):
         return (a + (1 + self.eps) * identity(a))[None]
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
+        if isinstance(graph, Cut) and modes.readable(self.eps):  # S is prepared whole, and once
+            return forms.Weighted(graph.operator(_counts_and_own, 1 + float(self.eps), like=x))
         a = graph.operator(weighting.counts, like=x)
         return forms.Recurrence(a, 2, coefficients=[1 + self.eps[0], 1.0])  # type: ignore[list-item]
 
     def compose(self, route: Route, x: Tensor, start: Tensor) -> Tensor:
         h = route.step(x, self.bias)
-        return self.rest(h.flatten(0, -2)).view(*h.shape[:-1], self.out_channels)
+        return unflattened(self.rest(h.flatten(0, -2)), h)
 
     def reference(self) -> Reference:
         from torch_geometric.nn import GINConv
@@ -95,6 +101,14 @@ class GIN(Block):
         layer.rest, layer._first = copy.deepcopy(module.nn), first
         layer.rest.set_submodule(first, _Skipped())
         return layer
+
+
+def _counts_and_own(graph: Graph, own: float) -> Sparse:
+    """A + own · I, whatever the weights."""
+    arcs = graph.arcs(loops=True)
+    assert arcs.loops is not None
+    given = arcs.loops.vertices.bincount(minlength=graph.num_vertices).double()
+    return arcs.matrix(arcs.ordered(given.new_ones(graph.num_arcs), given + own))
 
 
 class _Skipped(nn.Identity):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 import torch
-from scipy.interpolate import BSpline
 from torch import Tensor
 
 from unified import forms, spectra
@@ -62,6 +61,8 @@ class Spline(Layer):
 def _form(
     graph: Graph, terms: int, normalization: str | None, dtype: torch.dtype, device: torch.device
 ) -> forms.Form:
+    from scipy.interpolate import BSpline  # a slow import, which no other layer needs
+
     fourier = spectra.fourier(graph, normalization)
     frequencies = fourier.frequencies.numpy()
     # Each vector of the basis lies in one graph of a batch, which has its own λmax.

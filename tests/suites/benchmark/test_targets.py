@@ -14,7 +14,7 @@ def result(group, model, label="", facts=None, **costs):
 
 
 def test_every_target_names_one_case_and_its_peers():
-    every = cases.every_case(["fc", "conv", *cases.OPTIONS, *cases.ATLAS], gpu=True)
+    every = cases.every_case(["fc", "conv", "sage", *cases.OPTIONS, *cases.ATLAS], gpu=True)
     assert len({case.name for case in every}) == len(every)
     for target in targets.TARGETS:
         found = [case for case in every if case.name.startswith(target.case)]

@@ -1,6 +1,9 @@
+import contextlib
 import dataclasses
+import re
 import shutil
 import socket
+import sqlite3
 from pathlib import Path
 
 import psutil
@@ -192,3 +195,26 @@ def test_a_run_has_the_rows_name_and_only_the_settings_that_took_effect(tmp_path
     (run,) = tracker.runs("")
     assert run.info.run_name.startswith("wide · toy")
     assert (run.data.params["hops"], "dropout" in run.data.params) == ("3", False)
+
+
+@pytest.mark.parametrize("damage", [None, b"", b"no database" * 99])
+def test_a_store_from_the_kept_empty_one_is_what_mlflow_would_make(damage, tmp_path, monkeypatch):
+    monkeypatch.setenv("THETASX_CACHE", str(tmp_path / "cache"))
+
+    def made(name):
+        (folder := tmp_path / name).mkdir()
+        stores._create(folder / "mlflow.db")
+        with contextlib.closing(sqlite3.connect(folder / "mlflow.db")) as database:
+            lines = "\n".join(database.iterdump()).replace(folder.as_uri(), "HERE")
+        return re.sub(r"\d{13}", "WHEN", lines).splitlines()
+
+    first = made("first")
+    (empty,) = (tmp_path / "cache").iterdir()
+    if damage is None:
+        monkeypatch.setattr("mlflow.store.tracking.sqlalchemy_store.SqlAlchemyStore", None)
+    else:
+        empty.write_bytes(damage)
+    # MLflow's migrations order a table's constraints anew each time.
+    assert sorted(line.rstrip(", ") for line in made("second")) == sorted(
+        line.rstrip(", ") for line in first
+    )

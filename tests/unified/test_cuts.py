@@ -1,0 +1,135 @@
+"""A batch that is cut from a union is the graph that would be built from its arcs."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+
+from tests.unified.cases import DEVICES
+from unified import Graph, Sparse, weighting
+from unified.cuts import Union, Unpadded
+from unified.kernels import backends, numba_backend, torch_backend
+from unified.kernels.rows import PIECE
+from unified.layers.chebnet import scaled_laplacian
+
+SIZES = [4, 0, 1, 7, 3, 5, 2]
+OPERATORS = [
+    (weighting.normalised, True),
+    (weighting.normalised, False),
+    (weighting.mean,),
+    (scaled_laplacian, None, None),
+]
+CHOICES = [[3, 0, 6], [1, 2], [5, 5, 1, 4], list(range(7))]
+
+
+def joined(chosen):
+    """Directed and weighted, with loops and lone vertices."""
+    blocks = [sp.random_array((SIZES[k],) * 2, density=0.4, rng=k) for k in chosen]
+    whole = Graph.from_scipy(sp.block_diag(blocks))
+    parts = np.arange(len(chosen)).repeat([SIZES[k] for k in chosen])
+    return Graph(whole.edge_index, whole.num_vertices, whole.weight, parts=parts)
+
+
+def union(device="cpu"):
+    return Union(joined(range(len(SIZES))), len(SIZES), torch.device(device))
+
+
+def assert_sound(matrix):
+    """Its index is the one that its own entries would be given."""
+    fresh, place = Sparse.indexing(*matrix.ends(), matrix.shape)
+    assert place.tolist() == list(range(len(place)))
+    for ours, theirs in ((matrix.rows, fresh.rows), (matrix.columns, fresh.columns)):
+        torch.testing.assert_close(ours, theirs)
+    if matrix.transposed_values is not None:
+        assert torch.equal(matrix.transposed_values, matrix.values[matrix.columns.order])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("chosen", CHOICES, ids=str)
+def test_a_cut_has_the_arcs_and_operators_of_its_graphs(device, chosen):
+    cut, built = union(device).cut(torch.tensor(chosen)), joined(chosen).to(device)
+    like = torch.empty(0, dtype=torch.float64, device=device)
+    assert (cut.num_vertices, cut.num_arcs) == (built.num_vertices, built.num_arcs)
+    assert cut.fingerprint == built.fingerprint
+    for name in ("edge_index", "weight", "parts"):
+        assert torch.equal(getattr(cut, name), getattr(built, name))
+    for build, *options in OPERATORS:
+        ours, theirs = (graph.operator(build, *options, like=like) for graph in (cut, built))
+        assert torch.equal(ours.to_dense(), theirs.to_dense())
+        assert_sound(ours)
+    for loops in (False, True):
+        ours, theirs = (graph.arcs(loops=loops, like=like) for graph in (cut, built))
+        for name in ("source", "target", "weight", "place"):
+            assert torch.equal(getattr(ours, name), getattr(theirs, name))
+        assert torch.equal(ours.ordered(cut.weight), theirs.weight)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("spare", [0, 1, 40])
+def test_padding_adds_vertices_that_touch_no_other(device, spare):
+    whole, like, shapes = union(device), torch.empty(0, dtype=torch.float64, device=device), set()
+    room = max(whole.least_room(torch.tensor(chosen)) for chosen in CHOICES) + spare
+    for chosen in CHOICES:
+        cut, n = whole.cut(torch.tensor(chosen, device=device), room), joined(chosen).num_vertices
+        assert cut.real.tolist() == [True] * n + [False] * (room - n)
+        assert cut.parts[n:].unique().tolist() == [len(chosen)]
+        for build, *options in OPERATORS:
+            matrix = cut.operator(build, *options, like=like)
+            expected = joined(chosen).operator(build, *options, like=like).to_dense()
+            assert torch.equal(
+                matrix.to_dense(), torch.block_diag(expected, like.new_zeros([room - n] * 2))
+            )
+            assert_sound(matrix)
+        shapes.add(len(cut.arcs(loops=True, like=like).source))
+        with pytest.raises(Unpadded, match="reads the arcs themselves"):
+            cut.dense()
+    assert len(shapes) == 1
+
+
+def test_an_operator_is_built_once_for_the_union_and_needs_no_scipy_after(monkeypatch):
+    whole, like = union(), torch.empty(0)
+    whole.cut(torch.tensor([0])).operator(weighting.normalised, True, like=like)
+    for owner, name in ((weighting, "balanced"), (sp, "csr_array"), (sp, "coo_array")):
+        monkeypatch.delattr(owner, name)
+    assert whole.cut(torch.tensor([3, 4])).operator(
+        weighting.normalised, True, like=like
+    ).shape == (10, 10)
+
+
+def over_size(graph):
+    return graph.adjacency() / graph.num_vertices
+
+
+def test_a_users_operator_is_built_on_the_batch():
+    cut, like = union().cut(torch.tensor([3, 0])), torch.empty(0, dtype=torch.float64)
+    torch.testing.assert_close(cut.operator(over_size, like=like).to_dense(), cut.dense() / 11)
+
+
+@pytest.mark.parametrize("chosen", CHOICES, ids=str)
+def test_torchs_kernels_cut_what_numbas_do(chosen, monkeypatch):
+    def cut():
+        matrix = union().cut(torch.tensor(chosen)).operator(weighting.mean, like=torch.empty(0))
+        return matrix.rows, matrix.columns, matrix.values, matrix.transposed_values
+
+    expected = cut()
+    monkeypatch.setattr(backends, "_chosen", lambda device: ("torch", ""))
+    torch.testing.assert_close(cut(), expected)
+
+
+@pytest.mark.parametrize("backend", [numba_backend, torch_backend])
+@pytest.mark.parametrize("count", [0, 30, 5 * PIECE])
+def test_indexing_keeps_repeats_in_their_order_and_cuts_long_rows(backend, count):
+    generator = torch.Generator().manual_seed(0)
+    row, column = (torch.randint(size, (count,), generator=generator) for size in (3, 4))
+    rows, columns, place = backend.indexed(row, column, 4, 5)
+    assert place.tolist() == sorted(range(count), key=lambda e: (row[e], column[e]))
+    assert (rows.owners().tolist(), rows.index.tolist()) == (
+        row[place].tolist(),
+        column[place].tolist(),
+    )
+    assert torch.equal(columns.owners()[rows.order], rows.index)
+    assert torch.equal(rows.owners()[columns.order], columns.index)
+    for one in (rows, columns):
+        lengths = (one.pieces[:, 2] - one.pieces[:, 1]).long()
+        assert lengths.max() <= PIECE
+        assert one.pieces[:, 0].bincount(lengths).tolist() == one.starts.diff().tolist()

@@ -1,0 +1,74 @@
+"""Compiling a kernel with Numba, and starting it on torch's threads."""
+
+# Numba fills `config` at run time.
+# mypy: disable-error-code="attr-defined"
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+import torch
+from numba import njit
+from numba.core.errors import NumbaError
+from torch import Tensor
+
+from unified.kernels import forks
+from unified.kernels.backends import Uncompiled
+
+Array = np.ndarray
+
+# Starting Numba's pool resets the thread count of the OpenMP runtime that it shares with torch.
+_threads = torch.get_num_threads()
+numba.get_num_threads()
+torch.set_num_threads(_threads)
+# Numba's fallback pool aborts the process when two threads enter it at once.
+_pool = threading.Lock()
+_asked = threading.local()
+
+
+class Kernel(NamedTuple):
+    threaded: Any
+    serial: Any  # for a forked process
+
+
+def kernel(function: Callable[..., None]) -> Kernel:
+    # Numba's cache goes by a function's name, whatever its options.
+    twin = FunctionType(function.__code__, function.__globals__)
+    twin.__qualname__ = f"{function.__qualname__}_serial"
+    options: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
+    return Kernel(njit(parallel=True, **options)(function), njit(**options)(twin))
+
+
+def call(function: Any, *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except (NumbaError, RuntimeError) as error:  # LLVM raises the second; the kernels raise none
+        raise Uncompiled from error
+
+
+def threads() -> int:
+    return min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)
+
+
+def launch(function: Kernel, *arguments: Any) -> None:
+    if forks.threads_lost:
+        return call(function.serial, *arguments)
+    forks.expect_threads()
+    with _pool:
+        # Numba keeps a count for each thread. To set it takes longer than a small kernel.
+        if getattr(_asked, "threads", 0) != (count := threads()):
+            numba.set_num_threads(count)
+            _asked.threads = count
+        return call(function.threaded, *arguments)
+
+
+def array(tensor: Tensor) -> Array:
+    return (tensor.detach() if torch.is_grad_enabled() else tensor).numpy().ravel()
+
+
+def numbers(like: Tensor, *values: float) -> Array:
+    return np.array(values, np.float32 if like.dtype == torch.float32 else np.float64)

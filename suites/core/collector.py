@@ -9,6 +9,8 @@ from __future__ import annotations
 import atexit
 import contextlib
 import gc
+import os
+import sys
 from collections.abc import Iterator
 
 _ours = False
@@ -18,7 +20,16 @@ def own_process() -> None:
     """Say that this process is one command. A program that calls us keeps its collector."""
     global _ours
     _ours = True
-    atexit.register(gc.freeze)
+    atexit.register(_leave)
+
+
+def _leave() -> None:
+    """Triton's bindings would list all that is left as leaks, after Python has said its last."""
+    gc.collect()
+    gc.freeze()
+    with contextlib.suppress(OSError, ValueError, AttributeError):  # it is closed, or there is none
+        sys.stderr.flush()
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
 @contextlib.contextmanager

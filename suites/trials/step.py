@@ -79,11 +79,13 @@ class Step:
         self.captured, self.note = False, ""
         self._replay: Replay | None = None
         self._calls = 0
+        self._parameters = [one for group in optimiser.param_groups for one in group["params"]]
 
     def eager(self, rows: Tensor) -> Tensor:
-        self.optimiser.zero_grad()
+        for parameter in self._parameters:  # `zero_grad` takes ten times as long
+            parameter.grad = None
         loss = self.loss(rows)
-        loss.backward(torch.ones_like(loss))
+        loss.backward(torch.ones_like(loss) if loss.dim() else None)
         self.optimiser.step()
         return loss.detach()
 

@@ -78,16 +78,16 @@ def products(
     rows: Rows, values: Tensor, x: Tensor, add: Tensor | None, scale: float, add_scale: float,
     transposed: bool,
 ) -> Tensor:
-    members, _, heads, channels = x.shape
-    out = pages.empty(x, members, rows.count, heads, channels)
-    given = [out, x, values, values if add is None else add]
-    # Of a member, a row and a head. An axis of length 1 serves all.
-    strides = np.array([[t.stride(a) * (t.shape[a] > 1) for a in range(3)] for t in given])
-    flat = [_flat(t) for t in given[:3]] + [None if add is None else _flat(add)]
+    (members, _, heads, channels), count = x.shape, rows.count
+    out, width = pages.empty(x, members, count, heads, channels), heads * channels
+    extra = (0, 0) if add is None else (add.stride(0), width * (add.shape[1] > 1))
+    # From one member to the next, in out, x, values and add; and from a row of add to the next.
+    apart = count * width, x.stride(0), values.stride(0), *extra
     launch(
         _products, threads(), rows.starts.numpy(), rows.index.numpy(),
-        rows.order.numpy() if transposed else None, *flat, strides,
-        tuple(numbers(x, scale, add_scale)), members, heads, channels,
+        rows.order.numpy() if transposed else None, array(out), _flat(x), _flat(values),
+        None if add is None else _flat(add), apart, numbers(x, scale, add_scale),
+        members, heads, channels,
     )
     return out
 
@@ -100,26 +100,27 @@ def _flat(tensor: Tensor) -> Array:
 @kernel
 def _products(
     workers: int, starts: Array, index: Array, order: Any, out: Array, x: Array, values: Array,
-    add: Any, strides: Array, scales: Any, members: int, heads: int, channels: int,
+    add: Any, apart: Any, scales: Array, members: int, heads: int, channels: int,
 ) -> None:
-    count, axis = len(starts) - 1, 2 if heads >= simd.ABREAST else 0
-    across, along = (heads, members) if axis else (members, heads)
+    count, by_heads, width = len(starts) - 1, heads >= simd.ABREAST, heads * channels
+    across, along = (heads, members) if by_heads else (members, heads)
     groups = (across + simd.ABREAST - 1) // simd.ABREAST
     # Heads lie side by side, so all their groups take a row before the next. Members lie apart.
-    inner, outer = (groups, along) if axis else (along, groups)
-    s = strides
-    gaps = s[0, axis], s[1, axis], s[2, axis], s[3, axis]
+    inner, outer = (groups, along) if by_heads else (along, groups)
+    gaps = (channels, channels, 1, channels) if by_heads else apart[:4]
     for worker in prange(workers):
         low, high = worker * outer * count // workers, (worker + 1) * outer * count // workers
         for part in range(low // count, (high + count - 1) // count):
             for j in range(max(low - part * count, 0), min(high - part * count, count)):
                 for other in range(inner):
-                    m, h = (part, other * simd.ABREAST) if axis else (part * simd.ABREAST, other)
-                    at = (m * s[0, 0] + h * s[0, 2] + j * s[0, 1], m * s[1, 0] + h * s[1, 2],
-                          m * s[2, 0] + h * s[2, 2], m * s[3, 0] + h * s[3, 2] + j * s[3, 1])
-                    simd.sum_abreast(out, x, values, add, at, gaps, across - (h if axis else m),
-                                     (s[1, 1], s[2, 1]), index, order, starts[j], starts[j + 1],
-                                     channels, scales)
+                    m = part if by_heads else part * simd.ABREAST
+                    h = other * simd.ABREAST if by_heads else other
+                    c, left = h * channels, across - (h if by_heads else m)
+                    at = (m * apart[0] + j * width + c, m * apart[1] + c, m * apart[2] + h,
+                          m * apart[3] + j * apart[4] + c)
+                    simd.sum_abreast(out, x, values, add, at, gaps, left, (width, heads), index,
+                                     order, starts[j], starts[j + 1], channels,
+                                     (scales[0], scales[1]))
 
 
 def reordered(rows: Rows, values: Tensor) -> Tensor:

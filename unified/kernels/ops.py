@@ -7,6 +7,7 @@ for. Unless traced they go past the dispatcher, which on a small graph costs mor
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -17,6 +18,8 @@ from unified.kernels import modes, plain
 from unified.kernels.backends import named, run
 from unified.kernels.rows import Rows
 from unified.kernels.torch_backend import reordered
+
+CACHED = 2 << 20  # bytes
 
 
 # fmt: off
@@ -152,7 +155,14 @@ def _gradients(
     if modes.transformed(gradient):
         multiply, sample = _plain_product, _plain_sampled
     of_values = of_x = of_add = None
-    if ctx.needs_input_grad[1]:
+    if (
+        ctx.needs_input_grad[1]
+        and multiply is _product
+        and _abreast(gradient, pattern, ctx.backend)
+    ):
+        given = values.contiguous()[None], gradient[None], None, ctx.scale, 1.0, True
+        of_x = run("products", ctx.backend, "cpu", Rows(*pattern[4:]), *given)[0]
+    elif ctx.needs_input_grad[1]:
         if transposed is None and multiply is _product:
             where = ctx.backend, values.device.type
             transposed = run("reordered", *where, Rows(*pattern[4:]), values.contiguous())
@@ -163,6 +173,16 @@ def _gradients(
     if ctx.needs_input_grad[2]:
         of_add = scaled(gradient.sum_to_size(ctx.add_shape), ctx.add_scale)
     return of_values, of_x, of_add
+
+
+def _abreast(x: Tensor, pattern: Sequence[Tensor], backend: str) -> bool:
+    """Whether the kernel of a stack is the faster, as it is for several heads in the cache.
+
+    It makes the same sums, needs no reordered values, and takes no row in pieces.
+    """
+    suits = x.shape[1] >= 4 and x.shape[2] > 1 and x.is_cpu and x.nbytes < CACHED
+    whole = suits and Rows(*pattern[:4]).whole and Rows(*pattern[4:8]).whole
+    return whole and named(backend, "cpu") == "numba"
 
 
 def _bare() -> bool:
@@ -189,9 +209,16 @@ class _Product(torch.autograd.Function):
         ctx.shapes = x.shape, None if add is None else add.shape
         ctx.save_for_backward(values, x if values.requires_grad else None)
         signal, add = in_heads(values, x, add)
-        ctx.add_shape, y = None if add is None else add.shape, _product(values, signal, add, *rest)
+        ctx.add_shape = None if add is None else add.shape
+        if _abreast(signal, ctx.pattern, ctx.backend):
+            given = (
+                one if one is None else one.contiguous()[None] for one in (values, signal, add)
+            )
+            y = run("products", ctx.backend, "cpu", Rows(*rest[1:5]), *given, *rest[9:11], False)
+        else:
+            y = _product(values, signal, add, *rest)
         # A view would refuse to be changed in place.
-        return y if signal is x else y.resize_(y.shape[0], *x.shape[1:])
+        return y.resize_(y.shape[-3], *x.shape[1:])
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:

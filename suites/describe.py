@@ -57,13 +57,14 @@ def facts(data: Dataset) -> dict[str, Any]:
     from scipy.sparse.csgraph import connected_components
 
     from suites.data.dataset import NO_LABEL, strata
+    from suites.data.links import keys_of
 
     graph, labels = data.graph, data.labels
     count = graph.num_vertices
     weights = [float(end) for end in graph.weight.aminmax()] if graph.num_arcs else None
     ends = graph.edge_index.cpu().numpy().astype(np.int32)
     apart = ends[0] != ends[1]
-    keys = np.sort((ends.min(0).astype(np.int64) * count + ends.max(0))[apart])
+    keys = np.sort(keys_of(ends, count)[apart])
     keys = keys[np.diff(keys, prepend=-1) > 0]
     pairs = sp.coo_array((np.ones(len(keys), bool), np.divmod(keys, count)), shape=(count, count))
     del ends, keys

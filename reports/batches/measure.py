@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 
 from suites.core import machine
+from suites.core.measure import MIB
 from suites.core.spec import Spec
 from suites.data import generated
 from suites.data.dataset import Dataset
@@ -22,7 +23,6 @@ from suites.trials.setup import Setup, seeded
 
 HERE = Path(__file__).resolve().parent
 COUNTS, MODELS, EPOCHS = (10_000, 100_000), ("gcn", "gine"), 3
-MIB = 2**20
 
 
 def planned(model: str, count: int) -> tuple[Spec, Dataset]:

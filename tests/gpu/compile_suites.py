@@ -68,6 +68,10 @@ def main(suites):
         for suite in suites:
             for spec, data, network, task in steps.networks_of(suite):
                 network.train()
+                if not task.static:
+                    with steps.fused_on_meta(), mock.patch.object(torch.optim.Adam, "step"):
+                        steps.step_of(spec, network, task)()
+                    continue
                 task.loss(network, task.batches("train")[0]).backward()
                 for rows in data.split(0)[1:]:
                     task.predict(network, torch.tensor(rows, device="meta"))

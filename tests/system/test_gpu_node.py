@@ -62,9 +62,16 @@ def test_without_a_gpu_the_check_says_so_and_writes_nothing(shell):
 def test_the_checks_whole_path_runs_on_the_cpu(shell):
     gpu_check(shell, f"--device cpu --out {shell.folder / 'page.md'}").ends()
     page = (shell.folder / "page.md").read_text()
-    assert page.count("| rehearsed |") == 3
+    assert page.count("| rehearsed |") == 4
     assert "No figure here is a GPU's" in page
     for words in ("test_capture.py", "test_ops.py", "layer.py:Mean | ok |", "PyG tuned, dense x"):
+        assert words in page
+    for words in (
+        "digits: a further seed",
+        "one at a time",
+        "gin, colourings, batch 32",
+        "own loop",
+    ):
         assert words in page
     assert page.count("| cuSPARSE ") == 3
     assert "Fault" not in page

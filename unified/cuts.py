@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 
 from unified import arcs as checked
-from unified.graph import Graph
+from unified.graph import Graph, is_built_in
 from unified.kernels import backends, modes
 from unified.kernels.rows import Rows
 from unified.pattern import Arcs
@@ -162,8 +162,7 @@ class Cut(Graph):
         return self._union.kept[key]
 
     def operator(self, build: Callable[..., Any], *args: Hashable, like: Tensor | Sparse) -> Sparse:
-        # The library's own treat each graph of a batch as if it were alone. A user's need not.
-        if build.__module__.startswith("unified.") and like.device.type == self._device_type:
+        if is_built_in(build) and like.device.type == self._device_type:
             return self.cached(_operator, build, args, like.dtype)
         return super().operator(build, *args, like=like)
 
@@ -208,9 +207,10 @@ def _arcs(cut: Any, loops: bool, dtype: torch.dtype) -> Arcs:
 
     blocks, weight = cut._kept((loops, dtype), prepare)
     rows, columns, entries = cut._pattern(blocks)
-    # Not the batch itself, which its own cache would then keep from being freed.
-    again = functools.partial(Cut, cut._union, cut._given, cut._room)
-    return Arcs(
-        Sparse.ones(rows, columns), cut._values(weight, entries), False,
-        lambda: Graph.arcs(again(), loops=loops).listed(),
-    )  # fmt: skip
+    # Not of the batch itself, which its own cache would then keep from being freed.
+    listed = functools.partial(_listed, cut._union, cut._given, cut._room, loops)
+    return Arcs(Sparse.ones(rows, columns), cut._values(weight, entries), False, listed)
+
+
+def _listed(union: Union, chosen: Tensor, room: int, loops: bool) -> Any:
+    return Graph.arcs(Cut(union, chosen, room), loops=loops).listed()

@@ -347,6 +347,11 @@ def _arcs(graph: Graph, loops: bool, dtype: torch.dtype, device: torch.device) -
     return dataclasses.replace(index, weight=weight)
 
 
+def is_built_in(build: Callable[..., Any]) -> bool:
+    """The library's operators run on any device, and treat each graph of a batch as if alone."""
+    return str(getattr(build, "__module__", "")).startswith("unified.")
+
+
 def _operator(
     graph: Graph,
     build: Callable[..., Any],
@@ -356,6 +361,7 @@ def _operator(
 ) -> Sparse:
     # A small listed graph is most likely one batch of many, and has its operators made where it is.
     brief = graph._listing and graph.num_arcs <= BRIEF and graph._listing.ends.device == device
+    brief = brief and is_built_in(build)
     # Any other constant is made on the CPU, whose sums have one order.
     where = device if graph._live or brief else torch.device("cpu")
     matrix = build(graph if graph._device == where else graph.to(where), *args)

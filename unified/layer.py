@@ -357,7 +357,8 @@ class Layer(nn.Module):
         """The form of a fixed S. The graph keeps it, until the layer dies or a setting changes."""
         kept = graph.cached(_forms_by_layer, x.dtype, x.device)
         before, form = kept.get(self, (None, None))
-        if form is not None and stacks.running():  # whose maker has seen that the members agree
+        # Whoever made the stack has seen that its members agree, and that only their mode changes.
+        if before and form and stacks.running() and all(n != "training" for _, n in before.read):
             return form
         if modes.transformed() and Settings(self, every_attribute(self)).tracked:
             return Dense(self._whole(x, graph, BUDGET))  # it may differ along the transform

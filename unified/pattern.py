@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -20,6 +20,11 @@ class Loops(NamedTuple):
     others: Tensor
     given: Tensor
     vertices: Tensor
+
+
+def _giving(*values: Any) -> Callable[[], Any]:
+    """Unlike a lambda, it can be pickled."""
+    return functools.partial(tuple, values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,14 +53,14 @@ class Arcs:
             ends = torch.cat([ends, every.expand(2, -1)], 1)
         source, target = ends.unbind()
         pattern, place = Sparse.indexing(target, source, (vertices, vertices))
-        return cls(pattern, pattern.values[:, 0], as_listed, lambda: (place, found))
+        return cls(pattern, pattern.values[:, 0], as_listed, _giving(place, found))
 
     def to(self, device: torch.device) -> Arcs:
         """Of what `index` gave."""
         pattern = Sparse.ones(self.pattern.rows.to(device), self.pattern.columns.to(device))
         place, loops = self.place.to(device), self.loops
         loops = loops and Loops(*(part.to(device) for part in loops))
-        return Arcs(pattern, pattern.values[:, 0], self.as_listed, lambda: (place, loops))
+        return Arcs(pattern, pattern.values[:, 0], self.as_listed, _giving(place, loops))
 
     @functools.cached_property
     def _listed(self) -> tuple[Tensor, Loops | None]:

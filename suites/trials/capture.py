@@ -120,19 +120,22 @@ class Replay:
                         faults.append(f"{type(error).__name__}: {first_line(error)}")
             except RuntimeError as error:
                 faults.append(first_line(error))
-                self._recover(pool, stream)
+                self._recover(pool, stream, generators)
         if faults:
             del self._graph
             raise Uncapturable(faults[0])
 
-    def _recover(self, pool: Any, stream: Any) -> None:
+    def _recover(self, pool: Any, stream: Any, generators: Sequence[Any]) -> None:
         """When CUDA ends a capture, torch 2.11 leaves the allocator and the generator inside it."""
         with contextlib.suppress(RuntimeError):  # a later torch has seen to it
             torch._C._cuda_endAllocateToPool(torch.cuda.current_device(), pool)
             torch._C._cuda_releasePool(torch.cuda.current_device(), pool)
             _abandoned.append(self._graph)
         # Only the end of a capture frees the generator's state, which earlier graphs share.
-        with torch.cuda.graph(torch.cuda.CUDAGraph(), None, stream):
+        empty = torch.cuda.CUDAGraph()
+        for generator in generators:
+            empty.register_generator_state(generator)
+        with torch.cuda.graph(empty, None, stream):
             self._rows.add_(0)
 
     def __call__(self, rows: Tensor) -> Tensor:

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import copy
+from typing import Any
+
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from suites.core import faults
 from suites.tasks.graphs import Graphs
+from suites.trials import randomness
 from suites.trials.step import Step
 from unified.cuts import Unpadded
 
@@ -49,26 +54,27 @@ class PaddedSteps(Step):
         self._steps.clear()
 
 
+class _WithoutDropout(TorchFunctionMode):
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        return args[0] if function is nn.functional.dropout else function(*args, **(kwargs or {}))
+
+
 @torch.no_grad()
 def obstacle(network: nn.Module, task: Graphs, rows: Tensor) -> str:
-    """Why padding would change what the network computes. It leaves the network as it was."""
+    """Why padding would change what the network computes in training. A copy of it is tried."""
+    device = task.labels.device
 
     def outputs(rows: Tensor, room: int) -> Tensor:
-        buffers = {name: buffer.clone() for name, buffer in network.named_buffers()}
-        return torch.func.functional_call(network, buffers, task.batch(rows, room)[:-1])
+        with randomness.seeded(0, device.type), _WithoutDropout():
+            return copy.deepcopy(network).train()(*task.batch(rows, room)[:-1])
 
-    modes = {part: part.training for part in network.modules()}
     try:
-        for part in modes:  # with each norm's statistics of the batch, and with no dropout
-            part.training = bool(getattr(part, "track_running_stats", False))
-        plain = outputs(rows, 0)
-        padded = outputs(rows.to(task.labels.device), 2 * task.room(rows))
+        plain, padded = outputs(rows, 0), outputs(rows.to(device), 2 * task.room(rows))
     except Unpadded as error:
         return str(error)
     except faults.ANY as error:
         return f"a padded batch raised {faults.reason(error)}"
-    finally:
-        for part, mode in modes.items():
-            part.training = mode
     near = (padded - plain).abs().max() <= TOLERANCE * plain.abs().max()
     return "" if near else "padding a batch would change its outputs"

@@ -77,6 +77,7 @@ def test_arcs_features_that_no_layer_reads_are_no_obstacle(device):
     ("model", "why"),
     [
         ("pyg:GCNConv", "it reads the arcs themselves"),
+        (layer("Thinned"), "it reads the arcs themselves"),
         (layer("Centred"), "padding a batch would change its outputs"),
     ],
 )

@@ -65,9 +65,51 @@ class Hidden(Plain):
         self.in_training = lambda y: y * gain
 
 
+class Annealed(Plain):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels)
+        self.register_buffer("time", torch.zeros(()))
+
+    def allocation(self, x, graph):
+        return super().allocation(x, graph) + self.time * graph.dense()
+
+    def in_training(self, y):
+        self.time.add_(0.1)
+        return y
+
+
+class Averaged(Annealed):
+    def in_training(self, y):
+        self.time = (self.time + 1) / 2
+        return y
+
+
+class Moody(Plain):
+    def allocation(self, x, graph):
+        return super().allocation(x, graph) + self.training * graph.dense()
+
+
+class Clipped(Plain):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels)
+        self.weight.register_hook(lambda gradient: gradient.clamp(-100, 100))
+
+
+class Reversed(Plain):
+    def in_training(self, y):
+        if y.requires_grad:
+            y.register_hook(torch.neg)
+        return y
+
+
+class Thinned(layers.GCN):
+    def forward(self, x, graph):
+        return super().forward(x, graph.edge_index[:, ::2] if self.training else graph)
+
+
 class Centred(layers.GCN):
     def forward(self, x, graph):
-        return super().forward(x - x.mean(0), graph)
+        return super().forward(x - x.mean(0) if self.training else x, graph)
 
 
 class Raises(Plain):

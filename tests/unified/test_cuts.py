@@ -1,5 +1,7 @@
 """A batch that is cut from a union is the graph that would be built from its arcs."""
 
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -133,3 +135,9 @@ def test_indexing_keeps_repeats_in_their_order_and_cuts_long_rows(backend, count
         lengths = (one.pieces[:, 2] - one.pieces[:, 1]).long()
         assert lengths.max() <= PIECE
         assert one.pieces[:, 0].bincount(lengths).tolist() == one.starts.diff().tolist()
+
+
+def test_arcs_can_be_pickled():
+    for graph in (joined([0, 3]), union().cut(torch.tensor([0, 3]))):
+        arcs = graph.arcs(loops=True)
+        assert torch.equal(pickle.loads(pickle.dumps(arcs)).place, arcs.place)

@@ -28,6 +28,9 @@ class Typed(VertexMajor):
         self, k: Tensor, j: Tensor, i: Tensor, values: Tensor, shape: tuple[int, int, int]
     ) -> None:
         self.slices, targets, sources = self.shape = shape
+        for name, at, size in zip("kji", (k, j, i), shape, strict=True):  # no kernel checks these
+            if at.numel() and not 0 <= at.min() <= at.max() < size:
+                raise ValueError(f"{name} must be from 0 to {size - 1}, for S of shape {[*shape]}")
         self.rows, row = (k.long() * targets + j).unique(return_inverse=True)
         self.sizes = torch.bincount(self.rows // targets, minlength=self.slices).tolist()
         pattern, place = Sparse.indexing(row, i, (len(self.rows), sources))

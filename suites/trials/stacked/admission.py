@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from suites.core.faults import Unsuited
 from suites.core.spec import Spec
@@ -22,9 +22,10 @@ from suites.trials.stacked.members import Member, Together
 from unified.kernels.stacks import drawing_from
 from unified.settings import STORES, TORCHS
 
-# Of a member's outputs in the stack, relative to the largest that it gives alone. Rounding stays
-# far below this, and another mask or another S far above.
-TOLERANCE = 1e-3
+# For a member in the stack, relative to what it gives alone. Rounding stays far below these, and
+# another mask or another S far above. A gradient jumps where rounding crosses a ReLU's kink.
+TOLERANCES = {"predictions": 1e-3, "outputs": 1e-3, "gradients": 3e-2}
+HOOKS = ("_backward_hooks", "_backward_pre_hooks", "_post_accumulate_grad_hooks")
 
 
 def kin(spec: Spec) -> Spec:
@@ -43,28 +44,35 @@ def obstacle(setup: Setup) -> str:
     return ""
 
 
-@torch.no_grad()
 def disagreement(members: Sequence[Member], task: Task) -> str:
     """Why the stack would not do what its members do alone. It leaves them as they were."""
+    first = members[0].network
     for other in members[1:]:
-        pairs = zip(members[0].network.modules(), other.network.modules(), strict=True)
+        pairs = zip(first.modules(), other.network.modules(), strict=True)
         if differing := next((name for pair in pairs for name in _differing(*pair)), ""):
             return f"its {differing} differs between the seeds, and is no parameter or buffer"
+    if any(
+        getattr(one, hook, None)
+        for one in (*first.parameters(), *first.modules())
+        for hook in HOOKS
+    ):
+        return "it has a hook on a gradient"
     rows, states = task.pieces(task.rows["train"])[0], [m.generator.get_state() for m in members]
-    alone = torch.stack([_alone(member, task, rows) for member in members])
+    alone = map(torch.stack, zip(*(_alone(member, task, rows) for member in members), strict=True))
     together = Together(members)
-    with on_host(members[0].network) as found, _draws_named():
-        stacked = together.each(lambda: task.outputs(together.train(), rows))
-        drawn = [member.generator.get_state() for member in members]
-        together.each(lambda: task.predict(together, rows))
-        members[0].network.train()
-    if not all(map(torch.equal, drawn, (member.generator.get_state() for member in members))):
-        found.append("it draws random numbers when it predicts")
+    trained = [together.weights[name].requires_grad_() for name in _trained(first)]
+    with on_host(first) as found, _draws_named():
+        predicted = together.each(lambda: task.predict(together, rows))
+        if not all(map(torch.equal, states, (member.generator.get_state() for member in members))):
+            found.append("it draws random numbers when it predicts")
+        outputs = together.each(lambda: task.outputs(together.train(), rows))
     for member, state in zip(members, states, strict=True):
         member.generator.set_state(state)
-    error, size = ((one.flatten(1).abs().amax(1)) for one in (stacked - alone, alone))
-    if not found and not (error <= TOLERANCE * size)[size.isfinite()].all():
-        found.append("its outputs in a stack are not those that it gives alone")
+    stacked = predicted, outputs.detach(), _gradient(outputs, trained, 1)
+    for what, ours, own in zip(TOLERANCES, stacked, alone, strict=True):
+        error, size = (one.flatten(1).double().norm(dim=1) for one in (ours - own, own))
+        if not found and not (error <= TOLERANCES[what] * size)[size.isfinite()].all():
+            found.append(f"its {what} in a stack are not those that it gives alone")
     return " and ".join(found)
 
 
@@ -78,20 +86,45 @@ def _draws_named() -> Iterator[None]:
         raise
 
 
-def _alone(member: Member, task: Task, rows: Tensor) -> Tensor:
-    network, generator = member.network.train(), member.generator
-    spare = torch.Generator(generator.device).set_state(generator.get_state())
-    buffers = {name: buffer.clone() for name, buffer in network.named_buffers()}
-    with drawing_from(spare):
-        return torch.func.functional_call(network, buffers, task.batch(rows)[:-1])
+def _trained(network: nn.Module) -> dict[str, Tensor]:
+    return {name: one for name, one in network.named_parameters() if one.requires_grad}
 
 
-def _differing(one: torch.nn.Module, other: torch.nn.Module) -> list[str]:
+def _gradient(outputs: Tensor, parameters: Sequence[Tensor], axis: int) -> Tensor:
+    """End to end along this axis, which is 1 in a stack."""
+    shape = outputs.shape[axis:]
+    direction = torch.arange(shape.numel()).cos().view(shape).to(outputs).expand_as(outputs)
+    found = torch.autograd.grad(outputs, parameters, direction, materialize_grads=True)
+    return torch.cat([one.reshape(*one.shape[:axis], -1) for one in found], axis)
+
+
+def _alone(member: Member, task: Task, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """What `TOLERANCES` names. Only torch's norms are known to keep their state in a stack."""
+    network, generator = member.network, member.generator
+    norms = [part for part in network.modules() if isinstance(part, nn.BatchNorm1d)]
+    free = {buffer: buffer.clone() for norm in norms for buffer in norm.buffers()}
+
+    def marks() -> dict[str, tuple[int, int]]:
+        every = [*network.named_parameters(), *network.named_buffers()]
+        return {name: (id(one), one._version) for name, one in every if one not in free}
+
+    before = marks()
+    with drawing_from(torch.Generator(generator.device).set_state(generator.get_state())):
+        predicted, outputs = task.predict(network, rows), task.outputs(network.train(), rows)
+    if changed := [name for name, mark in marks().items() if before.get(name) != mark]:
+        raise Unsuited(f"it changes its own {changed[0].rpartition('.')[2]} as it runs")
+    gradient = _gradient(outputs, list(_trained(network).values()), 0)
+    for buffer, values in free.items():
+        buffer.copy_(values)
+    return predicted, outputs.detach(), gradient
+
+
+def _differing(one: nn.Module, other: nn.Module) -> list[str]:
     """A stack has the first member's attributes for all. Only a dropout's rate may differ."""
     return [
         f"{type(one).__name__}.{name}"
         for name, value in vars(one).items()
-        if name not in (*TORCHS, *STORES, "training", *["p"] * isinstance(one, torch.nn.Dropout))
+        if name not in (*TORCHS, *STORES, "training", *["p"] * isinstance(one, nn.Dropout))
         and not _same(value, vars(other).get(name))
     ]
 

@@ -103,6 +103,11 @@ class Leg:
                 break
         self._hand_back()
 
+    def close(self) -> None:
+        """Its step refers back to it, so its memory would wait for the garbage collector."""
+        self.step.close()
+        del self.step
+
     @torch.no_grad()
     def _hand_back(self) -> None:
         """As copies, since a view would be saved with the whole stack."""

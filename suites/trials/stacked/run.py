@@ -105,21 +105,26 @@ class _Run:
         def progress(done: float) -> None:
             self.progress((self.finished + done * len(members)) / len(self.specs))
 
-        while members:
-            with self._working(), backends.watched(self.use):
-                leg = leg or Leg(members, task)
-                leg.run(progress, due)
-            self.notes.update(filter(None, [leg.step.note]))
-            if ended := [member for member in members if member.run.finished]:
-                members, leg = [member for member in members if member not in ended], None
-            if time.monotonic() >= due:
-                for member in members:
-                    member.save()
-                due = time.monotonic() + seconds
-            shared = self.neighbours.busy()
-            for member in ended:
-                self.finished += 1
-                yield member.spec, self._outcome(member, size, shared)
+        try:
+            while members:
+                with self._working(), backends.watched(self.use):
+                    leg = leg or Leg(members, task)
+                    leg.run(progress, due)
+                self.notes.update(filter(None, [leg.step.note]))
+                if ended := [member for member in members if member.run.finished]:
+                    leg.close()
+                    members, leg = [member for member in members if member not in ended], None
+                if time.monotonic() >= due:
+                    for member in members:
+                        member.save()
+                    due = time.monotonic() + seconds
+                shared = self.neighbours.busy()
+                for member in ended:
+                    self.finished += 1
+                    yield member.spec, self._outcome(member, size, shared)
+        finally:
+            if leg:
+                leg.close()
 
     def _outcome(self, member: Member, size: int, shared: bool) -> trial.Outcome:
         try:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import weakref
 
 import numpy as np
 import pytest
@@ -106,8 +107,23 @@ def test_each_task_and_skeleton_follows_its_run_alone(device, model, data, asked
 
 
 @pytest.mark.usefixtures("float64")
-def test_a_users_layer_without_a_form_is_stacked_too():
-    assert_all_follow(toy(), models=[layer("Plain")])
+@pytest.mark.parametrize("name", ["Plain", "Moody"])
+def test_a_users_layer_without_a_form_is_stacked_too(name):
+    assert_all_follow(toy(), models=[layer(name)])
+
+
+def test_a_stack_that_a_member_has_left_is_freed_at_once(monkeypatch):
+    alive, counts, made = weakref.WeakSet(), [], leg.Leg.__init__
+
+    def counted(self, *given):
+        counts.append(len(alive))
+        made(self, *given)
+        alive.add(self)
+
+    monkeypatch.setattr(leg.Leg, "__init__", counted)
+    stacked(plan(communities(), seeds=5, epochs=80, patience=3, rate=0.1).specs, communities())
+    assert len(counts) > 2
+    assert {*counts, len(alive)} == {0}
 
 
 @pytest.mark.usefixtures("float64")
@@ -176,7 +192,11 @@ def test_a_checkpoint_goes_on_in_any_company(task):
         (toy, {"models": [layer("Jittery")]}, "random numbers of its own"),
         (toy, {"models": [layer("Counting")]}, "changes an attribute"),
         (toy, {"models": [layer("Drawn")]}, "its Drawn.gain differs between the seeds"),
-        (toy, {"models": [layer("Hidden")]}, "not those that it gives alone"),
+        (toy, {"models": [layer("Hidden")]}, "its outputs in a stack are not"),
+        (toy, {"models": [layer("Reversed")]}, "its gradients in a stack are not"),
+        (toy, {"models": [layer("Clipped")]}, "a hook on a gradient"),
+        (toy, {"models": [layer("Annealed")]}, "it changes its own time"),
+        (toy, {"models": [layer("Averaged")]}, "it changes its own time"),
     ],
 )
 def test_what_would_not_follow_is_refused_with_its_cause(data, asked, why):

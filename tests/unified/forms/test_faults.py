@@ -98,3 +98,12 @@ def test_a_fault_in_a_blocks_pointwise_maps_is_caught_by_its_reference(monkeypat
     sound = type(layer).compose
     monkeypatch.setattr(type(layer), "compose", lambda *given: sound(*given) + 1e-3)
     assert {"reference"} == {one.routes[1] for one in verify(layer, x, BATCH).failures}
+
+
+@pytest.mark.parametrize("bad", [-1, 3])
+@pytest.mark.parametrize("axis", range(3))
+def test_an_entry_outside_s_is_refused(axis, bad):
+    places = torch.tensor([[0, 1]] * 3)
+    places[axis, 1] = bad
+    with pytest.raises(ValueError, match=f"{'kji'[axis]} must be from 0 to 2"):
+        forms.Typed(*places, torch.ones(2), (3, 3, 3))

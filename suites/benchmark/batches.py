@@ -36,7 +36,7 @@ def field(case: Case, device: str, data_dir: str) -> Field:
     original, task = (setup := Setup(spec, data)).network(), setup.task(in_pyg=False)
     first = task.pieces(task.rows["train"])[0]
 
-    def harness(network: nn.Module) -> Contender:
+    def harness(network: Any) -> Contender:
         step = setup.step(network, task, in_pyg=False)
 
         def forward() -> Tensor:
@@ -105,12 +105,13 @@ def _script(ours: Any, pool: str) -> nn.Module:
     encoder, twin = ours[0], twins.in_pyg(ours)
     maps = [encoder.linear.weight] if encoder.linear else []
     weight = torch.cat([*maps, *([encoder.table.weight.T] if encoder.table else [])], 1)
+    width, features = weight.shape
     convs = [part.module for part in twin if isinstance(part, twins.Twin)]
-    network = scripts.OnGraphs(*weight.T.shape, ours[-1].out_features, convs, pool).to(
+    network = scripts.OnGraphs(features, width, ours[-1].out_features, convs, pool).to(
         weight.device
     )
     network.input.weight.copy_(weight)
-    network.input.bias.copy_(encoder.linear.bias if encoder.linear else 0)
+    network.input.bias.copy_(encoder.linear.bias if encoder.linear else torch.zeros(width))
     network.output.load_state_dict(ours[-1].state_dict())
     return network
 

@@ -49,7 +49,7 @@ def race(case: Case, conditions: Conditions) -> Result:
     epochs = statistics.mean(record.metrics["epochs"] for record in records)
     first = (before[1][0] + after[1][0]) / 2
     further = [
-        span / record.metrics["epochs"] * epochs
+        float(span) / record.metrics["epochs"] * epochs
         for some, ends in (before, after)
         for record, span in zip(some[1:], np.diff(ends), strict=True)
     ]

@@ -225,15 +225,8 @@ class _Product(torch.autograd.Function):
         (values, x), (shape, add_shape) = ctx.saved_tensors, ctx.shapes
         gradient, x = in_heads(values, gradient.contiguous(), x)
         kernels = (_product, _sampled) if _bare() else (times, sampled)
-        of_values, of_x, of_add = _gradients(
-            ctx,
-            gradient,
-            *kernels,
-            values,
-            ctx.transposed,
-            x,
-            *ctx.pattern,
-        )
+        saved: list[Any] = [values, ctx.transposed, x, *ctx.pattern]
+        of_values, of_x, of_add = _gradients(ctx, gradient, *kernels, *saved)
         of_add = of_add if of_add is None else of_add.reshape(add_shape)
         return of_values, of_x if of_x is None else of_x.reshape(shape), of_add, None
 

@@ -15,6 +15,7 @@ from suites.core.messages import unknown
 from suites.models.names import expand, require_layers
 
 FAULT = 1
+ON_REQUEST = ("seeds", "epochs", "loops", "atlas")
 
 
 def _positive(text: str) -> float:
@@ -28,16 +29,17 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--models",
         type=cli.names,
-        default=["core", "gin", "sage"],
+        default=["core"],
         metavar="NAME,…",
-        help="core, all, names such as gcn, or FILE.py:CLASS (default: core,gin,sage)",
+        help="core (the default), all, names such as gcn, or FILE.py:CLASS",
     )
     add(
         "--cases",
         type=cli.names,
-        default=[group for group in GROUPS if group != "atlas"],
+        default=[group for group in GROUPS if group not in ON_REQUEST],
         metavar="NAME,…",
-        help=f"some of {', '.join(GROUPS)} (default: all but atlas; an hour on 2 cores)",
+        help=f"some of {', '.join(GROUPS)} "
+        f"(default: all but {', '.join(ON_REQUEST)}; half an hour on 2 cores)",
     )
     add("--skip", type=cli.names, default=[], metavar="PEER,…", help="leave out, as in compiled")
     add("--scale", type=_positive, default=1.0, help="of the random graphs and the tables of seeds")

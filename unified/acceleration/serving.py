@@ -72,6 +72,7 @@ class Server:
         self._class: Any = type(module)
         self._call: calls.Call | str = ""
         self._hooks: list[tuple[str, Any]] = []
+        self._explained = False
 
     def reason(self) -> str:
         return found if isinstance(found := self._current(), str) else self._refused
@@ -82,11 +83,13 @@ class Server:
         try:
             _require_servable(arguments[0] if arguments else options.get("x"))
             call = self._current()
+            if self._explained:
+                raise ValueError("an explainer has set a mask on its edges")
+            if isinstance(call, str):
+                return None
             for why, there in self._hooks:
                 if there:
                     raise ValueError(why)
-            if isinstance(call, str):
-                return None
             x, graph, extra = _read(self.module, _bound(self._class, arguments, options))
             forks.expect_threads()
             return call(x, graph, **extra).contiguous()
@@ -108,6 +111,7 @@ class Server:
             except AttributeError as error:
                 call = f"one of its parts is not what PyG gave it: {error}"
             self._call, self._state = call, state
+        self._explained = any(vars(part).get("_explain") for _, part in _own(glance.parts))
         self._hooks, self._glance = list(_hooks_of(self.module, glance.parts)), glance
         return self._call
 
@@ -181,8 +185,6 @@ def _hooks_of(module: Any, parts: Parts) -> Iterator[tuple[str, Any]]:
     """A form has no messages, and calls none of the layer's parts. So these must all be empty."""
     for name, part in [*_own(parts), *(("nn", one) for one in calls.absorbed(module))]:
         held, why = vars(part), f"{f'its {name}' if name else 'its message passing'} has a hook"
-        if held.get("_explain"):
-            yield "an explainer has set a mask on its edges", True
         yield from ((why, held[hook]) for hook in (ON_PARTS if name else ON_STEPS) if hook in held)
         yield from ((why, True) for step in STEPS[1:] if step in held)
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout, gelu, max_pool2d, relu
 from torch_geometric.nn import GCNConv, SAGEConv, global_add_pool, global_mean_pool
+from torch_geometric.utils import add_remaining_self_loops
 
 
 class KipfWelling(nn.Module):
@@ -39,6 +40,22 @@ class Platonov(nn.Module):
         for norm, conv, linear in (block.children() for block in self.blocks):
             x = x + self.dropout(linear(gelu(self.dropout(conv(norm(x), edge_index)))))
         return self.output(self.norm(x))
+
+
+class Luo(nn.Module):
+    def __init__(self, features: int, width: int, classes: int, blocks: int, rate: float) -> None:
+        super().__init__()
+        self.blocks = nn.ModuleList(
+            nn.ModuleList([SAGEConv(size, width), nn.Linear(size, width), nn.BatchNorm1d(width)])
+            for size in [features, *[width] * (blocks - 1)]
+        )
+        self.output, self.rate = nn.Linear(width, classes), rate
+
+    def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
+        edge_index, _ = add_remaining_self_loops(edge_index, num_nodes=len(x))
+        for conv, skip, norm in (block.children() for block in self.blocks):
+            x = dropout(relu(norm(conv(x, edge_index) + skip(x))), self.rate, self.training)
+        return self.output(x)
 
 
 class LeNet(nn.Module):

@@ -29,6 +29,12 @@ class Recipe:
     graph_layers: Literal["all", "last"] = "all"
     start: Literal["glorot", "normal", "quiet"] = "glorot"
     pool: Literal["sum", "mean", "max"] = "mean"
+    block: Literal["plain", "classic"] = "plain"
+    skip: bool = False
+    linear_input: bool = False
+    # The data.
+    loops: bool = False
+    raw_features: bool = False
     # The layer. It gets those that it takes; None leaves its own default.
     bias: bool = True
     terms: int | None = None

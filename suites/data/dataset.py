@@ -67,6 +67,8 @@ class Dataset:
     arc_categories: tuple[int, ...] = ()
     # Two classes are ranked by ROC AUC, unless the data's own protocol has accuracy.
     by_accuracy: bool = False
+    # As published, where a built-in set's `features` were scaled. They follow from those.
+    raw_features: np.ndarray | sp.csr_array | None = None
 
     def split(self, number: int) -> Split:
         """The data's own split of that number or, if it has none, a seeded and stratified one.

@@ -47,9 +47,12 @@ def load(name: str, data_dir: Path | None) -> Dataset:
     graph = Graph(np.unique(np.concatenate([pairs, pairs[:, ::-1]]), axis=0).T, count)
 
     split = Split(np.arange(len(y)), np.arange(len(y), len(y) + VALIDATION), np.sort(test))
-    notes = ["each row of features is scaled to sum to 1"]
+    notes = ["each row of features is scaled to sum to 1, unless raw_features is set"]
     if count > len(rows):
         notes.append(f"{count - len(rows)} vertices have no features or label, and join no split")
-    features = sp.csr_array(normalize(features, "l1"), dtype=np.float32)
+    scaled, raw = (sp.csr_array(x, dtype=np.float32) for x in (normalize(features, "l1"), features))
     classes = tuple(map(str, range(y.shape[1])))
-    return Dataset(name, "vertex", graph, features, labels, classes, (split,), notes=tuple(notes))
+    return Dataset(
+        name, "vertex", graph, scaled, labels, classes, (split,), notes=tuple(notes),
+        raw_features=raw,
+    )  # fmt: skip

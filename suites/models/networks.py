@@ -17,7 +17,7 @@ from suites.core.recipes import Recipe, for_layer
 from suites.models import skeletons
 from suites.models.constructors import HIDDEN, Constructor
 from suites.models.modules import ARC_SIZES, Foreign
-from suites.models.parts import Head, Network, OnGraph, View, placed, whole
+from suites.models.parts import Head, Network, OnGraph, View, looped, placed, whole
 from suites.models.readouts import InUnits, Pairs, Pool, Rows
 from suites.models.skeletons import Dropout, Embedded, Reshape
 from unified import Graph, Layer, coarsen, layers
@@ -85,21 +85,32 @@ def _maker(kind: Constructor, recipe: Recipe, layout: Layout, ends: bool) -> ske
     keywords = offered(kind, recipe, layout)
     earlier = kind if recipe.graph_layers == "all" else Constructor(layers.Linear)
     kinds = [earlier] * (recipe.depth - 1) + [kind]
+    view = looped if recipe.loops and layout.readout != "pool" else whole
 
     def make(p: int, q: int) -> nn.Module:
         one = kinds.pop(0)
         last = ends and not kinds
         position = {"position": recipe.depth - len(kinds)} if one.in_the_middle else {}
-        return one.place(one.layer(p, q, layout.graph, None, keywords | position, last), q, whole)
+        layer = one.layer(p, q, view(layout.graph), None, keywords | position, last)
+        if (part := one.place(layer, q, view)).reads_arc_features and view is looped:
+            raise Unsuited("it reads the arcs' features, and the added loops have none")
+        return part
 
-    return make
+    return skeletons.skipped(make) if recipe.block == "classic" and recipe.skip else make
 
 
 def _on_vertices(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) -> Parts:
-    make = _maker(kind, recipe, layout, not (recipe.residual or kind.in_the_middle))
+    classic = recipe.block == "classic"
+    make = _maker(kind, recipe, layout, not (classic or recipe.residual or kind.in_the_middle))
     inputs, width = layout.inputs, recipe.width
     between = recipe.activation, recipe.norm, lambda: Dropout(recipe.dropout)
     encoder: list[nn.Module] = [Dropout(recipe.input_dropout)]
+    if classic:
+        if recipe.linear_input or kind.in_the_middle or not recipe.depth:
+            encoder += [skeletons.Linear(inputs, width), Dropout(recipe.dropout)]
+            inputs = width
+        blocks = skeletons.layered(make, [inputs, *[width] * recipe.depth], *between)
+        return encoder, skeletons.fused(blocks), [Head(width, layout.outputs), Rows()]
     if recipe.residual:
         encoder.append(OnGraph(layers.Linear(inputs, width), None))
         blocks = skeletons.residual(make, width, recipe.depth, *between)
@@ -109,7 +120,7 @@ def _on_vertices(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) -
     if kind.in_the_middle:
         encoder.append(OnGraph(layers.Linear(inputs, width), None))
         encoder.append(skeletons.ACTIVATIONS[recipe.activation]())
-        blocks = [between[2](), *skeletons.layered(make, width, recipe.depth, *between)]
+        blocks = [between[2](), *skeletons.layered(make, [width] * (recipe.depth + 1), *between)]
         return encoder, blocks, [Head(width, layout.outputs), Rows()]
     sizes = [inputs, *[width] * (recipe.depth - 1), layout.outputs]
     return encoder, skeletons.stack(make, sizes, *between), [Rows()]
@@ -127,10 +138,12 @@ def _on_graphs(kind: Constructor, recipe: Recipe, layout: Layout, seed: int) -> 
         raise Unsuited("its parameters belong to one graph, and this task has many")
     make, width = _maker(kind, recipe, layout, ends=False), recipe.width
     encoder = [Embedded(layout.inputs, layout.categories, width), Dropout(recipe.input_dropout)]
-    body = skeletons.residual if recipe.residual else skeletons.layered
     between = recipe.activation, recipe.norm, lambda: Dropout(recipe.dropout)
-    blocks = skeletons.fused(body(make, width, recipe.depth, *between))
-    return encoder, blocks, [Pool(recipe.pool), Head(width, layout.outputs)]
+    if recipe.residual and recipe.block != "classic":
+        blocks = skeletons.residual(make, width, recipe.depth, *between)
+    else:
+        blocks = skeletons.layered(make, [width] * (recipe.depth + 1), *between)
+    return encoder, skeletons.fused(blocks), [Pool(recipe.pool), Head(width, layout.outputs)]
 
 
 def stages_of(recipe: Recipe) -> list[Stage]:

@@ -6,6 +6,7 @@ import copy
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 
@@ -19,6 +20,16 @@ View = Callable[[Graph], Graph]
 
 def whole(graph: Graph) -> Graph:
     return graph
+
+
+def looped(graph: Graph) -> Graph:
+    """With a loop of weight 1 at each vertex that has none."""
+    return graph.cached(_with_loops)
+
+
+def _with_loops(graph: Graph) -> Graph:
+    arcs = graph.adjacency()
+    return Graph.from_scipy(arcs + sp.diags_array(1.0 * (arcs.diagonal() == 0)), rows="targets")
 
 
 def _described(graph: Graph, edge_attr: Tensor, reads: str) -> Graph:
@@ -95,6 +106,14 @@ class Network(nn.Sequential):
 class Skip(nn.Sequential, OnBatch):
     def forward(self, x: Tensor, batch: Batch) -> Tensor:  # type: ignore[override]
         return x + _through(self, x, batch)
+
+
+class Beside(nn.Sequential, OnBatch):
+    """The sum of its parts, which all get the same input."""
+
+    def forward(self, x: Any, batch: Batch) -> Tensor:  # type: ignore[override]
+        first, *others = (_through([part], x, batch) for part in self)
+        return sum(others, first)
 
 
 class Head(nn.Linear):

@@ -11,25 +11,34 @@ from suites.models.constructors import HIDDEN, Constructor
 from suites.models.networks import filter_of, stages_of
 
 _PLAIN = bool | int | float | str
+# Listed only where a recipe turns them on.
+_OPT_IN = ("block", "loops", "raw_features")
 
 
 def idle(kind: Constructor, recipe: Recipe, readout: str, implementation: str) -> dict[str, str]:
     """The reason for each setting, or option of the layer, that changes nothing."""
     signals, stages = readout == "flatten", [stage.kind for stage in stages_of(recipe)]
     whole = readout in ("vertex", "pair")
-    stacked = whole and not recipe.residual and not kind.in_the_middle
+    classic = recipe.block == "classic"
+    stacked = whole and not (classic or recipe.residual or kind.in_the_middle)
     filters = stages.count("GC") + stages.count("C")
     used = filter_of(kind, stages_of(recipe))
     keywords = {*FOR_LAYER, *(OPTION + keyword for keyword in kind.options)}
     rules = [
         (recipe.network, "network sets the sizes", "depth width"),
-        (signals, "a network for signals has none", "residual norm graph_layers"),
+        (classic, "block='classic' replaces it", "residual"),
+        (not classic, "it is for block='classic'", "skip linear_input"),
+        (classic and (kind.in_the_middle or not whole), "the network always has one",
+         "linear_input"),
+        (not whole, "it is for vertices and links", "loops raw_features"),
+        (signals, "a network for signals has none",
+         "residual norm graph_layers block skip linear_input"),
         (signals and not stages, "the network is its head alone", "width activation"),
         (signals and "FC" not in stages, "on signals it follows FC stages, and there is none",
          "dropout"),
         (whole, "on vertices each step takes every training row", "batch"),
         (readout != "pool", "it is for whole graphs", "pool"),
-        (readout == "pool" and not recipe.depth and not recipe.residual,
+        (readout == "pool" and not recipe.depth and (classic or not recipe.residual),
          "the network has no layer", "norm activation dropout"),
         (stacked and recipe.depth == 1, "the network has one layer",
          "norm activation dropout" + " width" * (not kind.follows_width and readout != "pair")),
@@ -75,7 +84,8 @@ def effective(
         values |= {key: None for key, word in FOR_LAYER.items() if word in defaults}
         own = {k: v for k, v in defaults.items() if isinstance(v, _PLAIN)} | dict(own)
         own = {**own, HIDDEN: recipe.width} if used.follows_width else own
-    found = {key: value for key, value in values.items() if key not in unused}
+    unasked = [key for key in _OPT_IN if values[key] == getattr(Recipe, key)]
+    found = {key: value for key, value in values.items() if key not in (*unused, *unasked)}
     if any(stage.kind in ("GC", "C") for stage in stages):
         found |= {shown(keyword): value for keyword, value in own.items()}
     return {

@@ -15,9 +15,10 @@ from torch import Tensor, nn
 from torch.nn.functional import batch_norm, max_pool2d
 
 from suites.core.batch import Batch
-from suites.models.parts import OnBatch, Skip
+from suites.models.parts import Beside, OnBatch, Skip
 from unified import Sparse
 from unified.cuts import Cut
+from unified.forms.base import project
 from unified.kernels import modes
 from unified.kernels.dropout import dropout
 from unified.kernels.norms import rectified_norm
@@ -43,7 +44,12 @@ class BatchNorm(nn.BatchNorm1d, OnBatch):
             y = self._without_padding(x, real[:, None])
         elif len(x) <= 1:
             y = batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias)
-        elif self.on_kernel and self.training and x.is_cpu and not modes.traced():
+        elif (
+            self.on_kernel
+            and self.training
+            and x.is_cpu
+            and not (modes.traced() or modes.transformed())
+        ):
             return rectified_norm(x, self)
         else:
             y = super().forward(x)
@@ -93,18 +99,18 @@ def stack(
 
 
 def layered(
-    make: Make,
-    width: int,
-    blocks: int,
-    activation: str,
-    norm: str,
-    dropout: Callable[[], nn.Module],
+    make: Make, sizes: Sequence[int], activation: str, norm: str, dropout: Callable[[], nn.Module]
 ) -> list[nn.Module]:
-    """Layers of one width, to stand between an input of that width and a linear output."""
+    """Layers from one size to the next, each with norm, activation and dropout after it."""
     network = []
-    for _ in range(blocks):
-        network += [make(width, width), NORMS[norm](width), ACTIVATIONS[activation](), dropout()]
+    for p, q in itertools.pairwise(sizes):
+        network += [make(p, q), NORMS[norm](q), ACTIVATIONS[activation](), dropout()]
     return network
+
+
+def skipped(make: Make) -> Make:
+    """Each layer with a learned map of its input added to its output."""
+    return lambda p, q: Beside(make(p, q), Linear(p, q))
 
 
 def residual(
@@ -122,6 +128,15 @@ def residual(
         mixing = [normalise(width), make(width, width), dropout(), act()]
         network.append(Skip(*mixing, nn.Linear(width, width), dropout()))
     return [*network, normalise(width)]
+
+
+class Linear(nn.Linear):
+    """It takes sparse features too. Unlike `layers.Linear`, it is not among the layers compared."""
+
+    def forward(self, input: Any) -> Tensor:
+        if isinstance(input, Sparse):
+            return project(input, self.weight.T, "auto", self.bias).squeeze(1)
+        return super().forward(input)
 
 
 class Embedded(nn.Module):

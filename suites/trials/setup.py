@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import dataclasses
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -18,7 +19,6 @@ from suites.models import registry, twins
 from suites.models.parts import Network
 from suites.models.readouts import InUnits
 from suites.tasks import TASKS, Task
-from suites.tasks.graphs import Graphs
 from suites.tasks.targets import TARGETS, Target
 from suites.trials import randomness
 from suites.trials.padding import PaddedSteps
@@ -56,6 +56,8 @@ class Setup:
         """As the trial's split may see it, and under its control."""
         spec, given = self.spec, self._given
         seen = TASKS[given.task].at(given, spec.split)
+        if spec.settings.raw_features and given.raw_features is not None:
+            seen = dataclasses.replace(seen, features=given.raw_features)
         return controls.applied(seen, spec.control, spec.draw << 20 | spec.seed)
 
     @cached_property
@@ -94,6 +96,6 @@ class Setup:
     def step(self, network: Network, task: Task, in_pyg: bool) -> Step:
         capture = not in_pyg and self.spec.device == "cuda"
         optimiser = make_optimiser(network, self.spec.settings, fused=not in_pyg)
-        if capture and isinstance(task, Graphs):
+        if capture and not task.static:
             return PaddedSteps(network, task, optimiser)
         return Step(lambda rows: task.loss(network, rows), optimiser, capture, network)

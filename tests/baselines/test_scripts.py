@@ -12,6 +12,11 @@ RESIDUAL = {"residual": True, "norm": "layer", "activation": "gelu", "depth": 3,
 CASES = {
     "stack": ("gcn", {"input_dropout": 0.3}, lambda: scripts.KipfWelling(6, 4, 3, 0.3)),
     "residual": ("sage", RESIDUAL, lambda: scripts.Platonov(6, 4, 3, 3, 0.3)),
+    "classic": (
+        "sage",
+        {"block": "classic", "skip": True, "norm": "batch", "loops": True, "input_dropout": 0},
+        lambda: scripts.Luo(6, 4, 3, 2, 0.3),
+    ),
     "signals": (
         "conv",
         {"network": "C2-P4-FC5", "kernel_size": 3, "input_dropout": 0},

@@ -5,7 +5,7 @@ from suites.core.faults import Unsuited
 from suites.core.recipes import Recipe
 from suites.models import parts, skeletons, twins
 from tests.suites.toys import communities, images, network_of
-from unified import Layer, Sparse, coarsen, layers
+from unified import Graph, Layer, Sparse, coarsen, layers
 
 
 def built(cls, data, **settings):
@@ -109,3 +109,23 @@ def test_decay_goes_by_a_parameters_role_and_not_its_name():
     network = built(layers.GCN, images(), network="GC3-FC4")
     dense = {*layers_of(network)[1].parameters(), *network[-1].parameters()}
     assert parts.decayed(network, "dense") == dense
+
+
+@pytest.mark.parametrize("linear_input", [False, True])
+@pytest.mark.parametrize("wrap", [torch.clone, Sparse.from_tensor])
+def test_a_classic_network_trains_as_its_twin_in_pyg(wrap, linear_input):
+    data = communities()
+    classic = {"block": "classic", "skip": True, "norm": "batch", "loops": True, "dropout": 0}
+    ours = built(layers.SAGE, data, width=5, depth=3, linear_input=linear_input, **classic).train()
+    twin, x = twins.in_pyg(ours).train(), torch.from_numpy(data.features)
+    torch.testing.assert_close(ours(wrap(x), data.graph), twin(x, data.graph), atol=1e-4, rtol=0)
+    first = 5 if linear_input else 6
+    compared = sum(map(parts.count, parts.placed(ours)))
+    assert compared == (2 * first * 5 + 5) + 2 * (2 * 25 + 5)
+    around = linear_input * (6 * 5 + 5) + (first * 5 + 5) + 2 * 30 + 3 * 10 + (5 * 3 + 3)
+    assert parts.count(ours) - compared == around
+
+
+def test_loops_are_added_only_where_there_are_none():
+    graph = Graph([[0, 0, 1], [0, 1, 2]], 3, torch.tensor([5.0, 2.0, 3.0]))
+    assert parts.looped(graph).dense().tolist() == [[5, 0, 0], [2, 1, 0], [0, 3, 1]]

@@ -18,10 +18,10 @@ OTHER = {
     "hops": 1, "heads": 4, "kernel_size": 2, "alpha": 0.6, "lambda_max": 1.3,
     "attention_dropout": 0.5, "feature_dropout": 0.5, "optimiser": "sgd", "rate": 0.1,
     "momentum": 0.5, "rate_decay": 0.5, "weight_decay": 0.3, "decay_on": "first", "epochs": 4,
-    "batch": 7, "pool": "max",
+    "batch": 7, "pool": "max", "skip": True, "linear_input": True,
 }  # fmt: skip
-# These choose the skeleton, or which epoch's weights count.
-UNTRIED = {"network", "residual", "keep", "patience", "refit"}
+# These choose the skeleton, the data, or which epoch's weights count.
+UNTRIED = {"network", "residual", "block", "loops", "raw_features", "keep", "patience", "refit"}
 
 
 def test_every_setting_is_tried():
@@ -37,6 +37,10 @@ def test_every_setting_is_tried():
         (communities(), "chebnet", {"decay_on": "dense"}),
         (communities(), "gat", {"implementation": "pyg"}),
         (communities(), module("Blend"), {"weight_decay": 0}),
+        (communities(), "gat", {"block": "classic", "residual": True, "depth": 1}),
+        (communities(), "agnn", {"block": "classic"}),
+        (generated.colourings("toy", None, 20), "gcn", {"block": "classic"}),
+        (images(), "tagcn", {"block": "classic"}),
         (images(), "tagcn", {}),
         (images(), "conv", {"network": "C2-P4-FC4"}),
         (images(), "fc", {}),

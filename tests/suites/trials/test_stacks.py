@@ -216,3 +216,13 @@ def test_the_costs_are_those_of_one_network_and_are_measured_once_a_row(monkeypa
     assert all(one.metrics[key] == first.metrics[key] > 0 for one in others for key in TIMINGS)
     assert first.metrics["peak_mib"] == pytest.approx(alone.metrics["peak_mib"], rel=0.05)
     assert (len(twins), alone.metrics["pyg_step_ms"]) == (1, first.metrics["pyg_step_ms"])
+
+
+@pytest.mark.parametrize("make", [toy, sparse])
+def test_a_classic_network_follows(float64, make):
+    classic = {"block": "classic", "skip": True, "norm": "layer", "linear_input": make is toy}
+    assert_all_follow(make(), loops=True, **classic)
+
+
+def test_a_fused_batch_norm_follows(float64):
+    assert_all_follow(toy(), block="classic", norm="batch", bias=False)

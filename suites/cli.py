@@ -15,7 +15,7 @@ import io
 import os
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from suites import VERSION
@@ -128,6 +128,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         collector.own_process()
     return command(parser.parse_args(words[:1]).command, words[1:])
+
+
+def add_experiment(add: Callable[..., object], default: str) -> None:
+    words = f"the name of MLflow's experiment (default: {default})"
+    add("--experiment", type=str.strip, default="", metavar="NAME", help=words)
 
 
 def count(text: str) -> int:

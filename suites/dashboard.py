@@ -1,4 +1,4 @@
-"""Start MLflow on a folder's results, and print links to ready-made views."""
+"""Start MLflow on a folder's results, and print links to the report, the charts and the runs."""
 
 from __future__ import annotations
 
@@ -12,10 +12,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from importlib import metadata
 from pathlib import Path
 
 from suites import cli, sync
-from suites.tracking import stores
+from suites.tracking import app, stores
 
 # MLflow has no log-in, so it listens to this machine only.
 HOST, USUAL_PORT = "127.0.0.1", 5000
@@ -36,12 +37,16 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     port = _free_port(options.port)
-    uri, links = sync.synced(options)
+    uri, logged = sync.synced(options)
+    runs = {"MLflow's list of the runs, for a wide window": logged.runs}
     if uri.startswith(("http://", "https://")):  # it has a server of its own
-        _print(stores.shareable(uri).rstrip("/"), links)
+        _print(stores.shareable(uri).rstrip("/"), logged.attached | runs)
         return 0
-    with _server(uri, port) as server:
-        _print(f"http://{HOST}:{port}", links)
+    from suites.tracking.summary import unpacked
+
+    served = {title: f"/{app.NAME}/{path}" for title, path in logged.pages.items()}
+    with unpacked(logged.files) as pages, _server(uri, port, pages) as server:
+        _print(f"http://{HOST}:{port}", (served if _installed() else logged.attached) | runs)
         print("\nCtrl-C stops MLflow.", flush=True)
         with contextlib.suppress(KeyboardInterrupt):
             raise OSError(f"MLflow stopped by itself, with status {server.wait()}")
@@ -51,7 +56,7 @@ def execute(options: argparse.Namespace) -> int:
 def _print(address: str, links: dict[str, str]) -> None:
     from suites.reporting.formats import printable
 
-    print(f"\nMLflow is at {address}\n")
+    print()
     for title, path in links.items():
         print(f"{printable(title)}\n  {address}{path}")
 
@@ -69,17 +74,23 @@ def _free_port(asked: int | None) -> int:
     raise ValueError(f"can't listen on port {asked or USUAL_PORT} ({cause}): try another --port")
 
 
-def _launch(uri: str, port: int) -> tuple[list[str], dict[str, str]]:
+def _installed() -> bool:
+    """MLflow finds our pages' server through the package's metadata, which a bare clone lacks."""
+    return app.NAME in metadata.entry_points(group="mlflow.app").names
+
+
+def _launch(uri: str, port: int, pages: str) -> tuple[list[str], dict[str, str]]:
     """The server's command and environment. The URI may hold a password, so it is no argument."""
     flags = ["--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
-    environment = {**os.environ, **QUIET, "MLFLOW_BACKEND_STORE_URI": uri}
+    flags += ["--app-name", app.NAME] * _installed()
+    environment = {**os.environ, **QUIET, "MLFLOW_BACKEND_STORE_URI": uri, app.FOLDER: pages}
     return [sys.executable, "-m", "mlflow", "server", *flags], environment
 
 
 @contextlib.contextmanager
-def _server(uri: str, port: int) -> Iterator[subprocess.Popen[bytes]]:
+def _server(uri: str, port: int, pages: str) -> Iterator[subprocess.Popen[bytes]]:
     """A server that answers. It and its worker end with the block, also on `kill` or a hang-up."""
-    command, environment = _launch(uri, port)
+    command, environment = _launch(uri, port, pages)
     with contextlib.ExitStack() as stack:
         for name in {"SIGINT", "SIGTERM", "SIGHUP"} & set(dir(signal)):
             number = getattr(signal, name)

@@ -19,6 +19,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="to draw a user's layer afresh, run its code from the records",
     )
+    add("--against", metavar="NAME", help="test every row against this one; '' for the best")
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -26,7 +27,7 @@ def execute(options: argparse.Namespace) -> int:
     results.manifest()  # a wrong folder is refused before the slow imports
     from suites.reporting import output
 
-    print(output.write(results, trusted=options.trust_layers))
+    print(output.write(results, trusted=options.trust_layers, against=options.against))
     print(f"\nReport: {results.folder / 'report.html'}")
     return 0
 

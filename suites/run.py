@@ -52,7 +52,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "--recipe",
         type=cli.names,
         metavar="NAME,…",
-        help="paper (each model's own; the default) or matched (one for all)",
+        help="paper (each model's own; the default), matched (one for all) or tuned (strong "
+        "settings for vertices)",
     )
     add("--budget", type=cli.count, metavar="N", help="set each width for N parameters, within 5%%")
     add(
@@ -61,6 +62,20 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="Optuna trials for each model, on validation data",
     )
+    add(
+        "--search",
+        type=cli.count,
+        metavar="N",
+        help="try N architectures for each model, on validation data, and prune the poor ones",
+    )
+    add(
+        "--range",
+        action="append",
+        default=[],
+        metavar="KEY=RANGE",
+        help="for --search, as in depth=2..8, norm=[none,batch] or mine.eps=0.0..1.0",
+    )
+    add("--against", metavar="NAME", help="test every row against this one, and not for the best")
     add(
         "--controls",
         action="store_true",
@@ -96,6 +111,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         metavar="URI",
         help="the MLflow store (default: MLFLOW_TRACKING_URI, or OUT/mlflow.db)",
     )
+    cli.add_experiment(add, "thetasx/SUITE")
     add(
         "--no-tracking",
         action="store_true",
@@ -113,6 +129,8 @@ def _experiment(options: argparse.Namespace) -> experiments.Experiment:
     experiment = experiment.changed({key: v for key, v in given.items() if v is not None})
     for text in options.set:
         experiment = experiment.changed(experiments.assignment(text))
+    for text in options.range:
+        experiment = experiment.changed({"ranges": experiments.assignment(text, "--range")})
     return experiment
 
 
@@ -176,10 +194,10 @@ def _sweep(options: argparse.Namespace, plan: Plan, runner: Runner) -> int:
     patient = None
     if not options.no_tracking:
         with collector.paused():
-            patient = Patient(uri, results.folder, plan.experiment.suite)
+            patient = Patient(uri, results.folder, plan.experiment.suite, options.experiment)
         driver.log = patient.log
     try:
-        records = driver.run(command, stores.shareable(uri))
+        records = driver.run(command, stores.shareable(uri), options.experiment)
     except Mismatch as error:
         print(f"Nothing was trained, because {error}", file=sys.stderr)
         return MISMATCH

@@ -49,6 +49,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add("--data-dir", default="", metavar="DIR", help="read Cora, MNIST and NCI1 here")
     add("--out", type=Path, default=Path("runs/speed"), metavar="DIR", help="for the results")
     add("--tracking-uri", metavar="URI", help="the MLflow store (default: OUT/mlflow.db)")
+    cli.add_experiment(add, "thetasx/speed")
     add("--no-tracking", action="store_true", help="don't import MLflow")
 
 
@@ -102,7 +103,7 @@ def execute(options: argparse.Namespace) -> int:
             for entry in one.entries
         ]  # fmt: skip
         try:
-            timings.log(uri, folder, runs)
+            timings.log(uri, folder, runs, options.experiment)
         except Exception as error:
             raise stores.refusal(uri or str(folder / "mlflow.db"), error) from error
     entries = [(one.case, entry) for one in results for entry in one.entries]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
@@ -12,12 +13,16 @@ from suites import cli
 from suites.core import records
 from suites.tracking import stores
 
+if TYPE_CHECKING:
+    from suites.tracking.summary import Logged
+
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", nargs="?", type=Path, metavar="DIR", help="the same as --out")
     add("--out", type=Path, metavar="DIR", help="the results (default: the latest under runs/)")
     add("--tracking-uri", metavar="URI", help="the MLflow store (default: the one the run named)")
+    cli.add_experiment(add, "the one the run named, or thetasx/SUITE")
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -25,8 +30,8 @@ def execute(options: argparse.Namespace) -> int:
     return 0
 
 
-def synced(options: argparse.Namespace) -> tuple[str, dict[str, str]]:
-    """Log what the store lacks. Returns its URI, and the paths of the sweep's links by title."""
+def synced(options: argparse.Namespace) -> tuple[str, Logged]:
+    """Log what the store lacks. Returns its URI, and what it has of the sweep."""
     results = records.Results(options.folder or options.out or records.latest())
     manifest = results.manifest()
     found = [record for trial in results.trial_ids() if (record := results.load(trial))]
@@ -38,18 +43,22 @@ def synced(options: argparse.Namespace) -> tuple[str, dict[str, str]]:
 
     uri = stores.chosen_uri(options.tracking_uri, manifest.tracking_uri)
     try:
-        tracker = stores.Tracker(uri, results.folder, manifest.suite)
+        name = options.experiment or manifest.experiment
+        tracker = stores.Tracker(uri, results.folder, manifest.suite, name)
         logged = sum(map(tracker.log, tqdm(found, "logging", leave=False, disable=None)))
-        links = summary.log(tracker, results)
+        found_there = summary.log(tracker, results)
     except Exception as error:
         raise stores.refusal(uri or str(results.folder / "mlflow.db"), error) from error
     print(f"Logged {logged} of {len(found)} records to {stores.shareable(tracker.uri)}.")
-    return tracker.uri, links
+    return tracker.uri, found_there
 
 
 def _report_is_stale(results: records.Results) -> bool:
-    """A sweep that was cut short has no report, or has that of the command before it."""
+    """A sweep that was cut short has no report, or has that of the command before it. That
+    of version 0.1 has no summary, nor the figures that the links show."""
     report = results.folder / "report.html"
+    if not (results.folder / "summary.csv").exists():
+        return True
     sources = [results.folder / "manifest.json", *map(results.record_path, results.trial_ids())]
     return not report.exists() or report.stat().st_mtime < max(p.stat().st_mtime for p in sources)
 

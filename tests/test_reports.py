@@ -29,6 +29,7 @@ SCRIPTS = {
         {"COMMANDS": {"A refusal": ("--models gnc", 2, True)}},
         "| A refusal | ",
     ),
+    "statistics.simulate": ("--out OUT --experiments 2", {"MODELS": (5,)}, "| a noisy best | "),
     "sweeps.measure": ("--out OUT --seeds 1 --epochs 1", {}, "losses in 6 of 6 trials"),
 }
 # tests/system/test_gpu_node.py runs these.

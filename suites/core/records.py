@@ -67,7 +67,9 @@ class Manifest:
     """What the last command asked for. `published` maps "dataset/model" to [figure, source].
 
     By data set, `trivial` has each trivial row's metrics on each split, and `shown` the metrics
-    of its table, the ranking one first.
+    of its table, the ranking one first. `origins` says where the settings came from, by data set,
+    recipe and model. `against` is the model that the others are tested against. `about` describes
+    each data set, and `experiment` is MLflow's, if the user named it.
     """
 
     suite: str
@@ -80,6 +82,10 @@ class Manifest:
     trivial: dict[str, dict[str, list[dict[str, float]]]] = field(default_factory=dict)
     shown: dict[str, list[str]] = field(default_factory=dict)
     tasks: dict[str, str] = field(default_factory=dict)
+    origins: dict[str, dict[str, dict[str, str]]] = field(default_factory=dict)
+    against: str = ""
+    about: dict[str, str] = field(default_factory=dict)
+    experiment: str = ""
 
 
 def _write(path: Path, content: Record | Manifest) -> None:

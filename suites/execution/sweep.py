@@ -19,11 +19,12 @@ from suites.core.recipes import TUNED
 from suites.core.records import Damaged, Manifest, Record, Results
 from suites.core.spec import Spec
 from suites.data import kept
-from suites.execution import progress, tuning
+from suites.execution import progress, search, tuning
 from suites.execution.runner import InProcess, Runner, Stack
 from suites.models import held
 from suites.planning import experiments
 from suites.planning.planner import Plan
+from suites.planning.specs import named
 from suites.trials.stacked.admission import kin
 from suites.trials.stacked.run import Smaller
 from suites.trials.trial import Check, Outcome
@@ -57,22 +58,22 @@ class Sweep:
         self._checks: dict[Spec, Check] = {}
         self._smaller: dict[Spec, Smaller] = {}
 
-    def run(self, command: str = "", tracking_uri: str = "") -> list[Record]:
+    def run(self, command: str = "", tracking_uri: str = "", experiment: str = "") -> list[Record]:
         plan, specs = self.plan, self.plan.specs
         self.results.tidy()
+        if plan.candidates:
+            specs = search.searched(specs, plan.candidates, self._study("search"))
         if plan.experiment.tune:
-            studies = Results(self.results.folder / "tuning")
-            studies.tidy()
-            specs = tuning.tuned(
-                specs, plan.experiment.tune, lambda some: self._complete(some, studies, "tuning")
-            )
+            specs = tuning.tuned(specs, plan.experiment.tune, self._study("tuning"))
         # Before the manifest, so that a mismatch leaves the folder's last results as they were.
         self._check(spec for spec in specs if not _settled(_stored(self.results, spec)))
         trials = [spec.trial_id for spec in specs]
-        asked, tuned = plan.experiment, list(TUNED) if plan.experiment.tune else []
+        asked = plan.experiment
+        tuned = list(dict.fromkeys([*map(named, plan.searched), *TUNED * bool(asked.tune)]))
         self.manifest = Manifest(
             asked.suite, command, trials, plan.published, plan.notes, tracking_uri, tuned,
             plan.trivial, plan.shown, {name: data.task for name, data in plan.datasets.items()},
+            plan.origins, asked.against, plan.about, experiment,
         )  # fmt: skip
         for fingerprint in {spec.data for spec in specs} if asked.data or asked.datasets else ():
             kept.point(self.results.folder / "data", fingerprint, asked.data, asked.data_dir)
@@ -81,6 +82,11 @@ class Sweep:
         with self.results.lock("manifest"):
             self._declare()
         return self._complete(specs, self.results, "training")
+
+    def _study(self, name: str) -> Callable[[list[Spec]], list[Record]]:
+        """It runs trials that score no test, and keeps their records in a folder of that name."""
+        (results := Results(self.results.folder / name)).tidy()
+        return lambda specs: self._complete(specs, results, name)
 
     @contextlib.contextmanager
     def reporting(self) -> Iterator[None]:

@@ -16,7 +16,7 @@ from suites.models import registry
 BLIND = 10
 
 
-def _subject(spec: Spec) -> Spec:
+def subject_of(spec: Spec) -> Spec:
     """What one study tunes. Splits are tuned apart: one's validation rows are another's test."""
     return dataclasses.replace(spec, seed=0, control="", draw=0, test=False)
 
@@ -50,23 +50,23 @@ def _proposal(spec: Spec, trial: Any) -> Spec:
     return dataclasses.replace(spec, settings=spec.settings.changed(changes, {"refit": False}))
 
 
-def _score(record: Record) -> float:
+def score(record: Record) -> float:
     return metrics.merit(record.metrics if record.status == "ok" else {})
 
 
 def tuned(specs: list[Spec], trials: int, run: Callable[[list[Spec]], list[Record]]) -> list[Spec]:
     """The specs with their best settings. `run` is only ever given specs that score no test."""
-    subjects = [_subject(s) for s in specs if not s.skip and registry.stepped(s.layer)]
+    subjects = [subject_of(s) for s in specs if not s.skip and registry.stepped(s.layer)]
     studies = {subject: _study(subject) for subject in dict.fromkeys(subjects)}
     blind = min(trials, BLIND)
     for count in [blind, *[1] * (trials - blind)]:
         asked = [(one, study.ask()) for one, study in studies.items() for _ in range(count)]
         records = run([_proposal(subject, trial) for subject, trial in asked])
         for (subject, trial), record in zip(asked, records, strict=True):
-            studies[subject].tell(trial, _score(record))
+            studies[subject].tell(trial, score(record))
 
     def best(spec: Spec) -> Spec:
-        if (study := studies.get(_subject(spec))) is None:
+        if (study := studies.get(subject_of(spec))) is None:
             return spec
         return dataclasses.replace(spec, settings=spec.settings.changed(study.best_params))
 

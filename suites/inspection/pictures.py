@@ -1,9 +1,9 @@
-"""Drawing layers to PNG files for `show`, and side by side for the report."""
+"""Drawing layers to PNG files for `show`, and one at a time for the report."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from suites.core.faults import UNSUITED
 from suites.inspection.subjects import Say, Subject, built, small_grid
 from suites.models.constructors import Constructor
 from unified import figures
+from unified.figures import matrices
 from unified.figures.matrices import MAX_LAYERS
 from unified.layers.attention import Attention
 
@@ -23,10 +24,12 @@ WHOLE_GRAPH = ("response", "filters")
 ON_THE_GRAPH = ("receives", "attention")
 
 
-def side_by_side(kinds: Mapping[str, Constructor]) -> Figure | None:
-    """The allocation tensors of these layers on a small grid; None if none of them suits it."""
-    subjects = built(kinds, *small_grid(), say=lambda note: None)
-    return _together(subjects[:MAX_LAYERS], None) if subjects else None
+def card(name: str, kind: Constructor) -> Figure | None:
+    """A layer's allocation tensor on a small grid; None if it doesn't suit one."""
+    subjects = built({name: kind}, *small_grid(), say=lambda note: None)
+    return (
+        matrices.card(subjects[0].layer, subjects[0].graph, subjects[0].name) if subjects else None
+    )
 
 
 def write(

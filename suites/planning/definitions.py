@@ -31,7 +31,8 @@ class Suite:
     """`rows` are what `--models all` runs. Every recipe starts from `base`.
 
     "matched" adds nothing to it. "paper" adds each row's own settings, and each of `variants`
-    changes those further.
+    changes those further. A data set that has no "tuned" settings borrows those of `tuned_like`.
+    `ranges` replace those of the search's own space.
     """
 
     datasets: tuple[str, ...]
@@ -41,6 +42,8 @@ class Suite:
     splits: int = 1
     variants: dict[str, Settings] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    tuned_like: str = ""
+    ranges: Settings = field(default_factory=dict)
 
 
 def _plain(*names: str) -> dict[str, Row]:
@@ -102,6 +105,8 @@ CITATION = Suite(
         "gatv2": Row("gatv2", paper={**_AS_GAT, "feature_dropout": 0}),
     },
     seeds=10,
+    tuned_like="cora",
+    ranges={"depth": "1..4"},
 )
 
 
@@ -191,6 +196,8 @@ HETEROPHILY = Suite(
         "The published figures are at width 512, with the best of 1 to 5 blocks. The default here "
         "is width 64 and 2 blocks, with the rate chosen on validation data.",
     ),
+    tuned_like="minesweeper",
+    ranges={"depth": "2..15", "width": [32, 64, 128]},
 )  # fmt: skip
 
 ERRICA, HU = "Errica et al. 2020", "Hu et al. 2020"
@@ -247,7 +254,7 @@ LINKS = Suite(
 SUITES = {
     # The rate was chosen on validation data: see reports/digits.
     "digits": Suite(("digits",), {**SIGNAL, "rate": 0.03}, SIGNAL_ROWS),
-    "semi-supervised": Suite(("digits_knn",), VERTEX, VERTEX_ROWS),
+    "semi-supervised": Suite(("digits_knn",), VERTEX, VERTEX_ROWS, tuned_like="cora"),
     "citation": CITATION,
     "mnist": MNIST,
     "20news": NEWS,
@@ -258,7 +265,7 @@ SUITES = {
 }
 # By task: for a user's own data, for the generated sets, and for the links of any graph.
 OWN = {
-    "vertex": Suite((), VERTEX, VERTEX_ROWS),
+    "vertex": Suite((), VERTEX, VERTEX_ROWS, tuned_like="cora"),
     "signal": Suite((), SIGNAL, SIGNAL_ROWS),
     "graph": Suite((), GRAPH, {**GRAPH_ROWS, **_plain("gine")}),
     "link": LINKS,

@@ -18,8 +18,10 @@ from suites.core.messages import unknown
 from suites.core.recipes import OPTION
 from suites.data import requests
 from suites.models import names
+from suites.planning import spaces
 
 FORMAT = 1
+RANGES = "ranges."
 IMPLEMENTATIONS = ("unified", "pyg")
 TASKS = ("vertex", "signal", "graph", "link")
 CHOICES = {
@@ -54,6 +56,10 @@ class Experiment:
     data: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
     stack: Count = 0
+    search: Count = 0
+    # As `settings`, with a range of `spaces` for each key.
+    ranges: dict[str, Any] = field(default_factory=dict)
+    against: str = ""
 
     def changed(
         self, values: Mapping[str, Any], spell: Callable[[Any], str] | None = None
@@ -73,6 +79,10 @@ class Experiment:
         for key, value in given.items():
             if key in KEYS:
                 fields[key] = _checked(key, value)
+                continue
+            if key.startswith(RANGES):
+                ranges = fields.get("ranges", self.ranges)
+                fields["ranges"] = _with_range(ranges, key.removeprefix(RANGES), value, spell)
                 continue
             model, _, name = key.rpartition(".")
             if model == "data":
@@ -100,11 +110,35 @@ class Experiment:
         return dataclasses.replace(self, **fields, settings=settings)
 
     def settings_for(self, model: str) -> dict[str, list[Any]]:
-        shared = {key: value for key, value in self.settings.items() if not isinstance(value, dict)}
-        return {key: _as_list(v) for key, v in (shared | self.settings.get(model, {})).items()}
+        return {key: _as_list(value) for key, value in _of(model, self.settings).items()}
+
+    def ranges_for(self, model: str) -> dict[str, spaces.Range]:
+        return _of(model, self.ranges)
 
 
-KEYS = {key: kind for key, kind in typing.get_type_hints(Experiment).items() if key != "settings"}
+TABLES = ("settings", "ranges")
+KEYS = {key: kind for key, kind in typing.get_type_hints(Experiment).items() if key not in TABLES}
+
+
+def _of(model: str, table: Mapping[str, Any]) -> dict[str, Any]:
+    shared = {key: value for key, value in table.items() if not isinstance(value, dict)}
+    return shared | table.get(model, {})
+
+
+def _with_range(
+    ranges: dict[str, Any], key: str, span: Any, spell: Callable[[Any], str] | None
+) -> dict[str, Any]:
+    """Its key and its values are checked as those of a sweep are."""
+    if not isinstance(span, str | list | tuple):
+        raise ValueError(f"the range of {key} is a list, or LOW..HIGH; got {span!r}")
+    values = spaces.values(span) if isinstance(span, str) else span
+    if key in KEYS or not (found := Experiment().changed({key: values}, spell).settings):
+        raise ValueError(f"{key} is no setting or option of a layer, so it can't have a range")
+    ((name, inner),) = found.items()
+    model, ((name, listed),) = (name, inner.items()) if type(inner) is dict else ("", found.items())
+    ends = _as_list(listed)
+    entry = {name: f"{ends[0]}..{ends[-1]}" if isinstance(span, str) else ends}
+    return ranges | ({model: ranges.get(model, {}) | entry} if model else entry)
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -115,6 +149,8 @@ def _flattened(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
         if key == "settings" and isinstance(value, Mapping):
             yield from _flattened(value)
+        elif key == "ranges" and isinstance(value, Mapping):
+            yield from ((RANGES + name, span) for name, span in _flattened(value))
         elif key != "data" and isinstance(value, Mapping):
             for name, inner in value.items():
                 if f"{name}." == OPTION and isinstance(inner, Mapping):
@@ -170,8 +206,8 @@ def write(path: Path, experiment: Experiment) -> None:
         return
     import tomli_w
 
-    unset = {"data": {}, "settings": {}, "task": "", "target": "", "stack": 0}
-    values = {k: v for k, v in dataclasses.asdict(experiment).items() if v != unset.get(k)}
+    optional = ("data", *TABLES, "task", "target", "stack", "search", "against")
+    values = {k: v for k, v in dataclasses.asdict(experiment).items() if v or k not in optional}
     storage.write(path, tomli_w.dumps({"format": FORMAT, **values}))
 
 
@@ -193,6 +229,7 @@ def _beside(experiment: Experiment, folder: Path) -> Experiment:
         data_dir=placed(experiment.data_dir),
         data={k: placed(v) if k in requests.FILES else v for k, v in experiment.data.items()},
         settings={model(key): value for key, value in experiment.settings.items()},
+        ranges={model(key): value for key, value in experiment.ranges.items()},
     )
 
 
@@ -212,7 +249,7 @@ def read(path: Path) -> Experiment:
         raise ValueError(f"{path}: {error}") from error
 
 
-def assignment(text: str) -> dict[str, Any]:
+def assignment(text: str, flag: str = "--set") -> dict[str, Any]:
     """KEY=VALUE, where the value is TOML or else a bare word.
 
     >>> assignment("gat.heads=[2, 4]"), assignment("norm=layer")
@@ -220,7 +257,7 @@ def assignment(text: str) -> dict[str, Any]:
     """
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
-        raise ValueError(f"--set needs KEY=VALUE, got {text!r}")
+        raise ValueError(f"{flag} needs KEY=VALUE, got {text!r}")
     try:
         found = tomllib.loads(f"value = {value}")["value"]
         # A table is one value of an option, and else the settings of a model.

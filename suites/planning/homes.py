@@ -10,9 +10,11 @@ from suites.data import catalogue, requests
 from suites.models import names
 from suites.planning.definitions import OWN, SUITES, Suite
 from suites.planning.experiments import Experiment
+from suites.planning.tuned import TUNED
 
 # The suite of a run whose data sets belong to several.
 MIXED = "mixed"
+MAX_SEARCH = 1_000
 
 
 def homes_of(asked: Experiment) -> tuple[str, dict[str, Suite]]:
@@ -42,7 +44,13 @@ def homes_of(asked: Experiment) -> tuple[str, dict[str, Suite]]:
 def require_recipes(asked: Iterable[str], homes: Mapping[str, Suite], mixed: bool) -> None:
     for recipe in asked:
         for dataset, suite in homes.items():
-            if recipe not in (choices := ["paper", "matched", *suite.variants]):
+            choices = ["paper", "matched", *suite.variants, *[TUNED] * bool(suite.tuned_like)]
+            if recipe == TUNED and not suite.tuned_like and dataset not in OWN:
+                raise ValueError(
+                    f"the recipe {TUNED} is for vertices, and {dataset} has another task: "
+                    "--search N finds settings for any"
+                )
+            if recipe not in choices and recipe != TUNED:
                 raise unknown("recipe" + f" for {dataset}" * mixed, recipe, choices)
 
 
@@ -52,9 +60,17 @@ def require_one_source(asked: Experiment) -> None:
         raise ValueError("name either your own data, or a suite and its data sets; not both")
 
 
+def require_search(asked: Experiment) -> None:
+    if asked.ranges and not asked.search:
+        raise ValueError("ranges are for a search: add --search N, or sweep a list with --set")
+    if asked.search > MAX_SEARCH:
+        raise ValueError(f"--search is {asked.search:,} trials, and the limit is {MAX_SEARCH:,}")
+
+
 def check(asked: Experiment) -> None:
     """The planner refuses the same, and more, but takes seconds to import."""
     devices.require_name(asked.device)
+    require_search(asked)
     if asked.data:
         require_one_source(asked)
         requests.checked(asked.data)

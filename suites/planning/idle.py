@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from suites.core.recipes import FOR_LAYER, OPTION, SETTINGS, TUNED, for_layer
 from suites.core.spec import Spec
 from suites.models import registry
 from suites.planning.experiments import Experiment
+from suites.planning.rows import Entry
 
 BUDGET = {"width": "--budget sets it"}
 
@@ -17,6 +18,20 @@ BUDGET = {"width": "--budget sets it"}
 def asked(experiment: Experiment, key: str) -> list[str]:
     """The settings and options that the user set or tunes for this row."""
     return [*experiment.settings_for(key), *(TUNED if experiment.tune else ())]
+
+
+def unsearched(experiment: Experiment, entry: Entry, searched: Container[str]) -> Iterator[str]:
+    """The user's ranges that a row's search leaves out."""
+    own = experiment.ranges.get(entry.key, {})
+    for key in experiment.ranges_for(entry.key):
+        if key in searched:
+            continue
+        if key in experiment.settings_for(entry.key):
+            yield f"{entry.name} has {key} set, so its range is not searched"
+        elif key == "width" and experiment.budget:
+            yield "the range of width is not searched: --budget sets it"
+        elif key in own or key not in FOR_LAYER:
+            yield f"{key} does nothing for {entry.name}, so its range is not searched"
 
 
 def overlaps(spec: Spec, own: Mapping[str, Any]) -> Iterator[str]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,16 +11,22 @@ from typing import Any
 import torch
 
 from suites.core import faults, machine, memory
-from suites.core.recipes import OPTION, TUNED, Recipe, shown
+from suites.core.messages import unknown
 from suites.core.spec import Spec
-from suites.data import catalogue, controls, requests
+from suites.data import catalogue, requests
 from suites.data.dataset import Dataset
 from suites.data.kept import as_task
 from suites.models import names, parts, registry
-from suites.planning import budgets, idle, rows, trivial
+from suites.planning import about, budgets, candidates, idle, rows, specs, trivial, tuned
 from suites.planning.definitions import OWN, Suite
 from suites.planning.experiments import Experiment
-from suites.planning.homes import MIXED, homes_of, require_one_source, require_recipes
+from suites.planning.homes import (
+    MIXED,
+    homes_of,
+    require_one_source,
+    require_recipes,
+    require_search,
+)
 from suites.planning.rows import Entry
 from suites.trials.setup import Setup
 
@@ -30,7 +35,8 @@ MAX_TRIALS = 100_000
 
 @dataclass(frozen=True)
 class Plan:
-    """`experiment` has every default filled in. What follows `specs` goes to the manifest."""
+    """`experiment` has every default filled in. `candidates` are those of each spec's search, and
+    `searched` the keys that it covers. The rest goes to the manifest."""
 
     experiment: Experiment
     datasets: dict[str, Dataset]
@@ -39,11 +45,16 @@ class Plan:
     notes: list[str]
     trivial: dict[str, trivial.Scores] = field(default_factory=dict)
     shown: dict[str, list[str]] = field(default_factory=dict)
+    origins: dict[str, dict[str, dict[str, str]]] = field(default_factory=dict)
+    about: dict[str, str] = field(default_factory=dict)
+    candidates: dict[Spec, list[Spec]] = field(default_factory=dict)
+    searched: list[str] = field(default_factory=list)
 
 
 def plan(asked: Experiment, own: Dataset | None = None) -> Plan:
     """Names are checked before any built-in data is loaded. `own` is data that is in memory."""
     device = machine.choose_device(asked.device)
+    require_search(asked)
     if asked.data or own:
         require_one_source(asked)
         if asked.data and asked.target:
@@ -73,6 +84,7 @@ def plan(asked: Experiment, own: Dataset | None = None) -> Plan:
             k: str(Path(v).absolute()) if k in requests.FILES else v for k, v in asked.data.items()
         },
         settings=rows.settings(asked.settings, every, homes.values()),
+        ranges=rows.settings(asked.ranges, every, homes.values()),
     )
     if name != MIXED and all(one is suite for one in homes.values()):
         repeats = {key: getattr(asked, key) or getattr(suite, key) for key in ("seeds", "splits")}
@@ -80,13 +92,21 @@ def plan(asked: Experiment, own: Dataset | None = None) -> Plan:
         experiment = dataclasses.replace(experiment, models=models, **repeats)
 
     loaded = {key: own or _built_in(key, asked) for key in homes}
-    found = Plan(experiment, loaded, [], {}, [] if name == MIXED else list(suite.notes))
+    found = Plan(experiment, loaded, [], {}, [] if name == MIXED else _notes(asked, suite))
     for dataset, suite in homes.items():
         _extend(found, suite, tables[dataset], loaded[dataset])
+    labels = {" ".join([one.model, *one.recipe.split(" ")[1:]]) for one in found.specs}
+    if asked.against and asked.against not in (choices := {one.name for one in every} | labels):
+        raise unknown("row for --against", asked.against, sorted(choices))
     keys = {entry.key for entry in every}
     absent = [k for k, v in experiment.settings.items() if isinstance(v, dict) and k not in keys]
     found.notes.extend(f"the settings of {key} do nothing: no row has that name" for key in absent)
     return found
+
+
+def _notes(experiment: Experiment, suite: Suite) -> list[str]:
+    """A suite's are on its own recipes."""
+    return [] if experiment.recipe == [tuned.TUNED] else list(suite.notes)
 
 
 def _built_in(name: str, asked: Experiment) -> Dataset:
@@ -101,73 +121,78 @@ def _extend(found: Plan, suite: Suite, entries: list[Entry], data: Dataset) -> N
     experiment, notes = found.experiment, list(data.notes)
     seeds, splits = experiment.seeds or suite.seeds, experiment.splits or suite.splits
     if experiment.suite == MIXED:
-        notes += suite.notes
+        notes += _notes(experiment, suite)
         if splits > len(data.stored_splits) > 0:
             notes.append(f"it comes with {(splits := len(data.stored_splits))} split(s), all used")
     known = trivial.survey(data, splits, experiment.test)
     found.trivial[data.name], found.shown[data.name] = known.scores, known.shown
+    found.about[data.name] = about.sentence(data, built_in=experiment.suite != "own")
     notes += known.doubts
+    if tuned.TUNED in experiment.recipe and data.name not in tuned.SETTINGS:
+        notes.append(
+            f"no settings were tuned for it, so every row has GCN's on {suite.tuned_like}: "
+            "--search N tunes them here"
+        )
     trying, vain = _Trying(data, experiment.budget), []
     for entry in entries:
-        unused = []
-        for spec in _specs(experiment, suite, entry, data):
-            spec, uses_edges, idle_here = trying(spec)
+        unused, searched = [], set[str]()
+        for asked, origin in specs.specs(experiment, suite, entry, data):
+            spec, uses_edges, idle_here = trying(asked)
+            others, keys = _searched(found, suite, entry, asked, data)
+            if spec.skip and others:  # the recipe's own network misses the budget, and these don't
+                spec, uses_edges, idle_here = trying(others[0])
             if idle_here is not None:
-                unused.append(idle_here)
+                unused.append({key: why for key, why in idle_here.items() if key not in keys})
                 notes += idle.overlaps(spec, experiment.settings.get(entry.key, {}))
-            each = _repeats(spec, seeds, splits, experiment.controls and uses_edges)
-            found.specs.extend(itertools.islice(each, MAX_TRIALS + 1))
+            each = specs.repeats(spec, seeds, splits, experiment.controls and uses_edges)
+            found.specs.extend(trials := list(itertools.islice(each, MAX_TRIALS + 1)))
             if len(found.specs) > MAX_TRIALS:
                 raise ValueError(f"this experiment has over {MAX_TRIALS:,} trials: split it up")
+            if others:
+                found.candidates.update(dict.fromkeys(trials, others))
+                searched.update(keys)
+                found.searched.extend(key for key in keys if key not in found.searched)
+            origins = found.origins.setdefault(data.name, {}).setdefault(spec.recipe, {})
+            origins[entry.name] = _origin(experiment, spec, origin, len(others))
         vain.append((entry.name, idle.asked(experiment, entry.key), unused))
-        published = entry.row.published.items()
-        if figures := [[by[data.name], who] for who, by in published if data.name in by]:
+        if searched:
+            notes += idle.unsearched(experiment, entry, searched)
+        if figures := _published(experiment, entry, data.name):
             found.published[f"{data.name}/{entry.name}"] = figures
     with torch.random.fork_rng([]):
         notes += [*idle.notes(vain), *budgets.advice(experiment.budget, trying.sizers)]
     found.notes.extend(f"{data.name}: {note}" for note in dict.fromkeys(notes))
 
 
-def _specs(experiment: Experiment, suite: Suite, entry: Entry, data: Dataset) -> Iterator[Spec]:
-    """One for each recipe and each point of the sweep, with a label such as "matched width=16"."""
-    sweep, row = experiment.settings_for(entry.key), entry.row
-    for flag, keys in (("budget", ["width"]), ("tune", TUNED)):
-        for key in keys:
-            if getattr(experiment, flag) and len(sweep.get(key, [])) > 1:
-                raise ValueError(f"--{flag} chooses {key}, so {key} can't also be swept")
-    for name, values in itertools.product(experiment.recipe, itertools.product(*sweep.values())):
-        own = [row.paper, row.by_dataset.get(data.name, {}), suite.variants.get(name, {})]
-        chosen, options, label = {}, {}, [name]
-        for key, value in zip(sweep, values, strict=True):
-            if (option := key.removeprefix(OPTION)) == key:
-                chosen[key] = value
-            else:
-                options[option] = value
-            label += [f"{key if option == key else shown(option)}={value}"] * (len(sweep[key]) > 1)
-        if not row.options.get("depth", 1):  # the row is the head alone
-            chosen |= {"depth": 0, "network": ""}
-        if not experiment.test:  # a refit would leave nothing to score on
-            chosen["refit"] = False
-        changes = [suite.base, row.options, *([] if name == "matched" else own), chosen]
-        yield Spec(
-            data.name, data.fingerprint, entry.name, recipe=" ".join(label),
-            settings=Recipe().changed(*changes), options=options, control=row.control,
-            implementation=experiment.implementation, test=experiment.test,
-            device=experiment.device if registry.stepped(row.layer) else "cpu",
-            threads=experiment.threads, **entry.code._asdict(),
-        )  # fmt: skip
+def _searched(
+    found: Plan, suite: Suite, entry: Entry, spec: Spec, data: Dataset
+) -> tuple[list[Spec], list[str]]:
+    """The row's candidates, and the keys in which they differ."""
+    experiment = found.experiment
+    if not (experiment.search and registry.stepped(spec.layer)):
+        return [], []
+    try:
+        ranges = candidates.space(experiment, suite, entry, spec, data)
+    except faults.Broken:  # its trials fail, and say why
+        return [], []
+    trying = _Trying(data, experiment.budget)
+    every = candidates.draw(spec, ranges, experiment.search, lambda one: trying(one)[0])
+    return every, list(ranges)
 
 
-def _repeats(spec: Spec, seeds: int, splits: int, controlled: bool) -> Iterator[Spec]:
-    """Over controls, splits and seeds. A skipped row stands once; a classical one has no seed."""
-    if spec.skip:
-        yield spec
-        return
-    for control in (spec.control, *(controls.STANDARD if controlled and not spec.control else ())):
-        for split in range(splits):
-            draw = split if control in controls.DRAWN else 0
-            for seed in range(seeds if registry.stepped(spec.layer) else 1):
-                yield dataclasses.replace(spec, control=control, split=split, seed=seed, draw=draw)
+def _origin(experiment: Experiment, spec: Spec, recipe: str, candidates: int) -> str:
+    """Where a row's settings come from, for its table."""
+    tunes = experiment.tune if registry.stepped(spec.layer) else 0
+    search = f"a search of {candidates} trials" if candidates else recipe
+    return search + f", then {tunes} trials of tuning" * bool(tunes)
+
+
+def _published(experiment: Experiment, entry: Entry, dataset: str) -> list[list[Any]]:
+    figures = [[by[dataset], who] for who, by in entry.row.published.items() if dataset in by]
+    strong = tuned.SETTINGS.get(dataset, {}).get(entry.name)
+    if tuned.TUNED not in experiment.recipe or not (strong and strong.figure):
+        return figures
+    return [[strong.figure, strong.source], *figures * (len(experiment.recipe) > 1)]
 
 
 class _Trying:

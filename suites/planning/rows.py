@@ -14,7 +14,7 @@ from suites.core.recipes import OPTION, SETTINGS
 from suites.core.spec import Code
 from suites.models import names, outside, registry
 from suites.planning.definitions import Row, Suite
-from suites.planning.experiments import KEYS
+from suites.planning.experiments import KEYS, TABLES
 from unified.layers import REGISTRY
 
 # That filter has a whole matrix of Θ for each vertex: 250 million parameters on Cora.
@@ -48,7 +48,7 @@ def entries(
     expanded = names.expand(asked, suite.rows, atlas(suite, vertices))
     for entry in dict.fromkeys(map(names.absolute, expanded)):
         name, target = names.split(entry)
-        if name in (*SETTINGS, *KEYS, "settings", "format", *names.GROUPS):
+        if name in (*SETTINGS, *KEYS, *TABLES, "format", *names.GROUPS):
             raise ValueError(f"{name!r} can't name a row, since it has another meaning: rename it")
         choices = [*names.GROUPS, *suite.rows, *registry.BUILT_IN]
         if target in theirs and target not in choices:

@@ -1,80 +1,29 @@
-"""The tables beside the main one: across comparisons, and on how the results were made."""
+"""The tables on how the results were made."""
 
 from __future__ import annotations
 
 import collections
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from suites.core.recipes import SETTINGS
 from suites.core.records import Record
 from suites.reporting import findings, tables
-from suites.reporting.comparison import Comparison, family
+from suites.reporting.comparison import Comparison
 from suites.reporting.settings import effective
 from suites.reporting.tables import MODEL, Column, Line, Table
 
+# A record of format 1 does not say. Its float32 limit was wider where a sum was long.
+LIMITS = {"float64": "1e-10", "float32": "≥ 1e-05"}
 # The keys of an environment that are listed before the versions.
 MACHINE = ("system", "cpu", "gpu", "memory")
 
 
-def overview(comparisons: Sequence[Comparison]) -> Table | None:
-    """Every model's score on every data set and recipe, if there are several."""
-    if len(comparisons) < 2:
-        return None
-    cells: dict[str, dict[Comparison, str]] = collections.defaultdict(dict)
-    for comparison in comparisons:
-        for row in comparison.rows:
-            lost = (
-                f" ({tables.count(row, False)})" if 0 < len(row.scores) < len(row.records) else ""
-            )
-            cells[row.label][comparison] = tables.score(row, comparison.metric) + lost
-    for comparison in comparisons:
-        for name, floor in comparison.floors.items():
-            cells[f"({name})"][comparison] = tables.spread(floor, comparison.metric)
-    columns = [
-        Column(one.dataset, f"{one.recipe}, {one.metric.title} {one.metric.unit}".strip())
-        for one in comparisons
-    ]
-    lines = [
-        Line([label, *(scores.get(one, "") for one in comparisons)])
-        for label, scores in cells.items()
-    ]
-    parts = findings.listed(dict.fromkeys(one.part for one in comparisons))
-    note = f"Mean ± sd on {parts} data. Where trials were lost, it says how many count."
-    notes = [note, *[tables.TRIVIAL] * any(one.floors for one in comparisons)]
-    return Table("All results", [MODEL, *columns], lines, notes)
-
-
-def recipes(comparisons: Sequence[Comparison]) -> Iterator[Table]:
-    """What the recipe alone changes: each model under one against itself under another."""
-    for one, other in itertools.combinations(comparisons, 2):
-        if (one.dataset, one.score) != (other.dataset, other.score):
-            continue
-        twins = {row.label: row for row in other.ranked}
-        both = [(row, twins[row.label]) for row in one.ranked if row.label in twins]
-        pairs = family(both, one)
-        if not (tested := sum(pair.p is not None for pair in pairs)):
-            continue
-        lines = [
-            Line(
-                [
-                    pair.first.label,
-                    *tables.paired_cells(pair, one.metric),
-                    findings.verdict(pair, one.recipe, other.recipe),
-                ]
-            )
-            for pair in pairs
-        ]
-        columns = [MODEL, *tables.paired_columns(one, f"{other.recipe} − {one.recipe}")]
-        note = f"Verdict: {findings.TEST} over {findings.counted(tested, 'model')}."
-        yield Table(f"{one.dataset}: the effect of the recipe", columns, lines, [note])
-
-
 def settings(comparison: Comparison) -> Table | None:
     """Those that took effect: a column for each that differs between rows, then the rest."""
-    rows = [row for row in comparison.rows if not row.control and row.values("epochs")]
+    rows = [row for row in comparison.ordered if not row.control and row.values("epochs")]
     if not rows:
         return None
     used = [list(map(effective, row.records)) for row in rows]
@@ -105,32 +54,57 @@ def _setting(trials: list[dict[str, Any]], key: str) -> str:
 
 
 def equivalence(comparisons: Sequence[Comparison]) -> Table | None:
-    """Models × data sets: the largest error between any two routes, over a network's layers."""
-    checks: dict[str, dict[str, list[dict[str, Any]]]] = collections.defaultdict(dict)
-    for comparison in comparisons:
-        for row in comparison.rows:
-            if made := [check for record in row.records for check in record.equivalence]:
-                checks[row.name].setdefault(comparison.dataset, []).extend(made)
-    datasets = dict.fromkeys(dataset for found in checks.values() for dataset in found)
-    keys = list(itertools.product(datasets, ("float64", "float32")))
+    """For each model, the largest error between any two routes, over its layers and data sets."""
+    checks: dict[str, list[dict[str, Any]]] = collections.defaultdict(list)
+    unchecked, said = {}, collections.defaultdict(list)
+    for row in (row for comparison in comparisons for row in comparison.rows):
+        if made := [check for record in row.records for check in record.equivalence]:
+            checks[row.name] += made
+        elif why := tables.unchecked(row):
+            unchecked[row.name] = why
     lines = []
     for name, found in checks.items():
-        taken = [one["routes"] for some in found.values() for one in some]
-        routes = dict.fromkeys(itertools.chain(*taken))
-        if not all("reference" in some for some in taken):  # a dense layer beside it had one
+        routes = dict.fromkeys(itertools.chain(*(one["routes"] for one in found)))
+        classes = dict.fromkeys(one.get("reference", "not recorded") for one in found)
+        if not all(
+            "reference" in one["routes"] for one in found
+        ):  # a dense layer beside it had one
             routes.pop("reference", None)
-        errors = [
-            f"{max(one[kind] for one in found[dataset]):.0e}" if dataset in found else ""
-            for dataset, kind in keys
-        ]
-        lines.append(Line([name, ", ".join(routes), *errors]))
-    note = (
-        "The largest relative error between two routes to a layer, over its outputs and gradients, "
-        "checked before training. Dense is S from the definition, optimised is the form that never "
-        "builds S, and the reference is PyG's or torch's own layer. A mismatch stops the run."
-    )
-    columns = [MODEL, Column("routes", text=True), *(Column(*key) for key in keys)]
-    return Table("Equivalence", columns, lines, [note]) if lines else None
+            classes = {"none": None}
+        errors = [cell for kind in LIMITS for cell in _worst(found, kind)]
+        lines.append(Line([name, "pass", *errors, ", ".join(classes), ", ".join(routes)]))
+        for note in dict.fromkeys(note for one in found for note in one["notes"]):
+            said[note].append(name)
+    lines += [Line([name, why], "it has no S to check") for name, why in unchecked.items()]
+    notes = [
+        "An error is the largest relative difference between two routes to a layer, over its "
+        "outputs and gradients. Dense is S from the definition, optimised is the form that never "
+        "builds S, and the reference is PyG's or torch's own class. The check comes before "
+        "training, and an error over its limit stops the run.",
+        *["The sizes below are those of the check alone. Training used all the data."] * bool(said),
+        *(f"{findings.listed(names)}: {tables.sentence(note)}" for note, names in said.items()),
+    ]
+    figures = itertools.starmap(Column, itertools.product(LIMITS, ("error", "limit")))
+    columns = [MODEL, Column("result", text=True), *figures]
+    columns += [Column("reference", "class", text=True), Column("routes", text=True)]
+    return Table("Equivalence", columns, lines, notes) if lines else None
+
+
+def _worst(checks: list[dict[str, Any]], kind: str) -> list[str]:
+    worst = max(checks, key=lambda check: check[kind])
+    limit = worst.get("limits", {}).get(kind)
+    return [f"{worst[kind]:.1e}", f"{limit:.1e}" if limit else LIMITS[kind]]
+
+
+def checked(comparisons: Sequence[Comparison]) -> str:
+    """The table of equivalence in one sentence."""
+    rows = [row for comparison in comparisons for row in comparison.rows]
+    errors = {row.name: error for row in rows for error in row.values("equivalence_error")}
+    if not errors:
+        return ""
+    largest = max(error for row in rows for error in row.values("equivalence_error"))
+    models = findings.counted(len(errors), "model")
+    return f"Equivalence: {models} checked, and all pass. The largest error is {largest:.1e}."
 
 
 def provenance(records: Sequence[Record]) -> dict[str, list[str]]:

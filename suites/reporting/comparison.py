@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import collections
-import importlib.util
+import contextlib
 import itertools
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,92 +16,15 @@ import numpy as np
 
 from suites.core import metrics
 from suites.core.metrics import Metric
-from suites.core.records import Manifest, Record
+from suites.core.records import Manifest, Record, Results
 from suites.data.catalogue import LOADERS
-from suites.reporting import statistics
+from suites.reporting import influence, statistics, verdicts
+from suites.reporting.rows import Row
 from suites.reporting.statistics import Design, Estimate
+from suites.reporting.verdicts import Gap
 
-# Rows whose name alone would mislead, by (model, layer).
-LABELS = {("fc", "linear"): "fc (per-vertex MLP)", ("head", "linear"): "head (linear alone)"}
 TRAINING = ("optimiser", "rate", "weight_decay", "decay_on", "dropout", "epochs", "keep")
 DEVICES = {"cpu": "CPU", "cuda": "GPU"}
-
-
-@dataclass(frozen=True, eq=False)
-class Row:
-    """One model's trials. `swept` is its part of a sweep, such as "width=16".
-
-    Scores are as they are shown, so a share is in percent.
-    """
-
-    model: str
-    swept: str
-    control: str
-    records: list[Record]
-    scores: statistics.Scores
-    estimate: Estimate | None
-
-    @property
-    def spec(self) -> dict[str, Any]:
-        return self.records[0].spec
-
-    @property
-    def name(self) -> str:
-        return LABELS.get((self.model, self.spec["layer"]), self.model)
-
-    @property
-    def label(self) -> str:
-        name = f"{self.name} {self.swept}" if self.swept else self.name
-        named = not self.control or self.model.endswith(f"-{self.control}")
-        return name if named else f"{name}, {self.control}"
-
-    @property
-    def mean(self) -> float:
-        return self.estimate.mean if self.estimate else np.nan
-
-    def values(self, metric: str) -> list[float]:
-        return [record.metrics[metric] for record in self.records if metric in record.metrics]
-
-    def median(self, metric: str) -> float | None:
-        return float(np.median(values)) if (values := self.values(metric)) else None
-
-    def step_times(self) -> dict[bool, float]:
-        """The median step by whether it was captured: no median mixes the two kinds."""
-        found = collections.defaultdict(list)
-        for record in self.records:
-            if "step_ms" in record.metrics:
-                found[record.captured].append(record.metrics["step_ms"])
-        return {kind: float(np.median(found[kind])) for kind in sorted(found, reverse=True)}
-
-    def curve(self, name: str) -> np.ndarray:
-        """The mean over finished trials, until the first stops: later epochs would be biased."""
-        curves = [r.curves[name] for r in self.records if r.status == "ok" and name in r.curves]
-        epochs = min(map(len, curves), default=0)
-        return np.array([c[:epochs] for c in curves], float).mean(0) if curves else np.empty(0)
-
-    def shared(self, metric: str) -> bool:
-        """Whether any such time was taken while other work ran on the machine."""
-        return any(one.shared_hardware and metric in one.metrics for one in self.records)
-
-
-@dataclass(frozen=True)
-class Difference:
-    """`first` minus `second`. `p` is corrected by Holm's method, or None if there is no test."""
-
-    first: Row
-    second: Row
-    estimate: Estimate
-    p: float | None
-    sign: int = 1
-
-    @property
-    def lead(self) -> float:
-        """By how much the first is better."""
-        return self.sign * self.estimate.mean
-
-    @property
-    def detected(self) -> bool:
-        return self.p is not None and self.p < statistics.LEVEL
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +32,8 @@ class Comparison:
     """`part` is "test" or "validation", and `metric` is the one that ranks the rows.
 
     `figures` and `notes` are the manifest's published figures, and its notes for this data set.
-    `trivial` has the metrics of each row that is no trial, on each split.
+    `trivial` has the metrics of each row that is no trial, on each split. `about`, `origins` and
+    `against` are the manifest's too.
     """
 
     dataset: str
@@ -122,6 +47,9 @@ class Comparison:
     trivial: dict[str, list[dict[str, float]]] = field(default_factory=dict)
     beside: tuple[Metric, ...] = ()
     task: str = ""
+    about: str = ""
+    origins: dict[str, dict[str, str]] = field(default_factory=dict)
+    against: str = ""
 
     @property
     def title(self) -> str:
@@ -145,15 +73,59 @@ class Comparison:
     @property
     def recipes_differ(self) -> bool:
         """Whether the papers' recipes train these models in different ways."""
-        specs = [row.spec for row in self.ranked if row.values("epochs")]
+        specs = [row.spec for row in self.scored if row.values("epochs")]
         ways = {(spec["recipe"], *map(spec["settings"].get, TRAINING)) for spec in specs}
-        return self.recipe != "matched" and len(ways) > len({spec["recipe"] for spec in specs})
+        return self.recipe == "paper" and len(ways) > len({spec["recipe"] for spec in specs})
+
+    @property
+    def predicted(self) -> bool:
+        """Whether the intervals know the scored rows. Without, they are those of format 1."""
+        return all(row.sample for row in self.rows if row.estimate)
+
+    @property
+    def unit(self) -> str:
+        """What a score is repeated over."""
+        return "splits" if self.design.across_splits else "seeds"
+
+    def _best_first(self, rows: Iterable[Row]) -> list[Row]:
+        return sorted(rows, key=lambda row: -self.metric.sign * row.mean)
+
+    @cached_property
+    def scored(self) -> list[Row]:
+        """The rows on the real graph that have a score, best first."""
+        return self._best_first(row for row in self.rows if row.estimate and not row.control)
+
+    def validated(self, row: Row) -> float:
+        """Its mean score on validation data, or NaN."""
+        values = row.values(f"validation_{self.metric.name}")
+        return self.metric.scale * float(np.mean(values)) if values else math.nan
+
+    @cached_property
+    def chosen(self) -> dict[Row, Row]:
+        """For each point of a model's sweep, the one that is best on validation data."""
+        points, found = collections.defaultdict(list), dict[Row, Row]()
+        for row in self.rows:  # not by test score, which would then settle a tie
+            if row.estimate and not row.control:
+                points[row.model].append(row)
+        for rows in points.values():
+            merits = [self.metric.sign * self.validated(row) for row in rows]
+            if len(rows) > 1 and not np.isnan(merits).any():
+                found |= dict.fromkeys(rows, rows[int(np.argmax(merits))])
+        return found
 
     @cached_property
     def ranked(self) -> list[Row]:
-        """The rows on the real graph that have a score, best first."""
-        scored = [row for row in self.rows if row.estimate and not row.control]
-        return sorted(scored, key=lambda row: -self.metric.sign * row.mean)
+        """The `scored` rows that compete: of a sweep, only the chosen point."""
+        return [row for row in self.scored if self.chosen.get(row, row) is row]
+
+    @cached_property
+    def ordered(self) -> list[Row]:
+        """Every row: the best first, each with the rest of its sweep and its controls below it."""
+        found = []
+        for top in self.ranked:
+            for row in (top, *(r for r in self.rows if r is not top is self.chosen.get(r))):
+                found += [row, *(control for control, real in self._reals.items() if real is row)]
+        return list(dict.fromkeys([*found, *self.rows]))
 
     def floor(self, name: str, metric: Metric) -> Estimate | None:
         """A trivial row's score."""
@@ -168,20 +140,68 @@ class Comparison:
         found = [(name, one) for name in self.trivial if (one := self.floor(name, self.metric))]
         return dict(sorted(found, key=lambda item: -self.metric.sign * item[1].mean))
 
+    def family(self, pairs: Iterable[tuple[Row, Row]]) -> dict[Row, Gap]:
+        """Each first row's gap from its second, corrected together."""
+        return verdicts.family(list(pairs), self.design, self.metric.sign)
+
     @cached_property
-    def pairs(self) -> list[Difference]:
-        """The best model is picked after the fact, so the correction must cover every pair."""
-        return family(itertools.combinations(self.ranked, 2), self)
+    def contest(self) -> dict[Row, Gap]:
+        """Each ranked row's gap from the best of the others."""
+        return verdicts.contest(self.ranked, self.design, self.metric.sign)
 
     @property
-    def against_best(self) -> list[Difference]:
-        return [pair for pair in self.pairs if pair.first is self.ranked[0]]
+    def tested(self) -> bool:
+        return any(gap.tested for gap in self.contest.values())
 
     @cached_property
-    def controls(self) -> list[Difference]:
-        """The real graph minus each control."""
+    def best(self) -> list[Row]:
+        """Those that can't be ruled out as the best."""
+        return [
+            row for row in self.ranked if not (row in self.contest and self.contest[row].behind)
+        ]
+
+    @cached_property
+    def reference(self) -> Row | None:
+        """The row that `--against` names. A model's name means its chosen point."""
+        rows = [*self.ranked, *(row for row in self.rows if row.estimate)]
+        named = (row for row in rows if self.against in (row.label, row.model, row.key))
+        return next(named, None) if self.against else None
+
+    @cached_property
+    def controls(self) -> dict[Row, Gap]:
+        return self.family(self._reals.items())
+
+    @cached_property
+    def gaps(self) -> dict[Row, Gap]:
+        """Those of the table: each row's from the row that it is held against."""
+        if (one := self.reference) is not None:
+            others = self.family((row, one) for row in self.scored if row is not one)
+            return others | {row: gap for row, gap in self.controls.items() if row is not one}
+        points = self.family(pair for pair in self.chosen.items() if pair[0] is not pair[1])
+        return self.contest | points | self.controls
+
+    @cached_property
+    def _reals(self) -> dict[Row, Row]:
         controlled = [row for row in self.rows if row.control]
-        return family([(real, row) for row in controlled if (real := self._real(row))], self)
+        return {row: real for row in controlled if (real := self._real(row))}
+
+    def entrant(self, row: Row) -> str:
+        """A row's name across data sets, on each of which another point may have been chosen."""
+        return row.name if row in self.chosen else row.label
+
+    def ends(self, estimate: Estimate | None) -> list[float]:
+        """Of a mean's interval, if it has one."""
+        if estimate is None or estimate.margin is None:
+            return []
+        least, most = self.metric.bounds
+        return [
+            max(estimate.mean - estimate.margin, least),
+            min(estimate.mean + estimate.margin, most),
+        ]
+
+    def origin(self, row: Row) -> str:
+        """Where its settings came from."""
+        return self.origins.get(row.spec["recipe"], {}).get(row.model, "")
 
     def _real(self, control: Row) -> Row | None:
         """The same model or, for a control with a name of its own, the same network."""
@@ -201,33 +221,10 @@ class Comparison:
         return self.figures.get(f"{self.dataset}/{row.model}", [])
 
 
-def can_test() -> bool:
-    """A machine that only trains may lack statsmodels. It still gets its tables."""
-    return importlib.util.find_spec("statsmodels") is not None
-
-
-def family(pairs: Iterable[tuple[Row, Row]], like: Comparison) -> list[Difference]:
-    """The differences of those pairs that have trials in common, corrected together."""
-    found = [
-        (a, b, one)
-        for a, b in pairs
-        if (one := statistics.difference(_paired(a, b), _paired(b, a), like.design))
-    ]
-    estimates = [one for _, _, one in found]
-    corrected = statistics.holm(estimates) if can_test() else [None] * len(found)
-    return [
-        Difference(*pair, p, like.metric.sign) for pair, p in zip(found, corrected, strict=True)
-    ]
-
-
-def _paired(row: Row, other: Row) -> statistics.Scores:
-    """A classical model has no seed: its score on a split stands against each of the other's."""
-    if row.values("epochs"):
-        return row.scores
-    return {key: row.scores[key[0], 0] for key in other.scores if (key[0], 0) in row.scores}
-
-
-def compare(records: Iterable[Record], manifest: Manifest) -> list[Comparison]:
+def compare(
+    records: Iterable[Record], manifest: Manifest, results: Results | None = None
+) -> list[Comparison]:
+    """`results` is the folder that holds the predictions."""
     groups = collections.defaultdict(list)
     for record in {record.trial_id: record for record in records}.values():
         spec = record.spec
@@ -246,11 +243,14 @@ def compare(records: Iterable[Record], manifest: Manifest) -> list[Comparison]:
         metric, *_ = *metrics.present(scores, part), *shown
         metric = _sized(metric, measured, part)
         rows = _rows(some, part, metric, design := _design(some, part, metric))
+        with contextlib.suppress(influence.Missing):
+            rows = _with_samples(rows, results, part, metric, design) if results else rows
         beside = tuple(replace(m, size=metric.size) for m in shown[1:] if m.name != metric.name)
         found.append(
             Comparison(
                 dataset, recipe, part, metric, design, rows, manifest.published, notes, trivial,
-                beside, manifest.tasks.get(dataset, ""),
+                beside, manifest.tasks.get(dataset, ""), manifest.about.get(dataset, ""),
+                manifest.origins.get(dataset, {}), manifest.against,
             )
         )  # fmt: skip
     return found
@@ -262,13 +262,24 @@ def _sized(metric: Metric, measured: list[dict[str, float]], part: str) -> Metri
     return metric if metric.share or not errors else replace(metric, size=min(errors))
 
 
-def slugs(comparisons: Sequence[Comparison]) -> dict[Comparison, str]:
-    """A distinct name for each, such as "cora-paper", that is safe in a path and in a link."""
-    found: dict[Comparison, str] = {}
-    for one in comparisons:
-        slug = "-".join(re.findall(r"[a-z0-9_]+", f"{one.dataset[:60]} {one.recipe}".lower()))
-        found[one] = f"{slug}-{len(found) + 1}" if slug in found.values() else slug
+def slug(text: str) -> str:
+    """A name that is safe in a path and in a link."""
+    return "-".join(re.findall(r"[a-z0-9_]+", text[:60].lower()))
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    found: list[str] = []
+    for name in names:
+        while name in found:
+            name = f"{name}-{len(found) + 1}"
+        found.append(name)
     return found
+
+
+def slugs(comparisons: Sequence[Comparison]) -> dict[Comparison, str]:
+    """A name for each, such as "cora-paper"."""
+    names = (f"{slug(one.dataset)}-{slug(one.recipe)}".strip("-") for one in comparisons)
+    return dict(zip(comparisons, distinct(names), strict=True))
 
 
 def _rows(records: list[Record], part: str, metric: Metric, design: Design) -> list[Row]:
@@ -288,6 +299,24 @@ def _rows(records: list[Record], part: str, metric: Metric, design: Design) -> l
     return rows
 
 
+def _with_samples(
+    rows: list[Row], results: Results, part: str, metric: Metric, design: Design
+) -> list[Row]:
+    scored = {}
+    for row in (row for row in rows if row.scores):
+        trials = {(one.spec["split"], one.spec["seed"]): one for one in row.records}
+        scored[row] = row.scores, [trials[key] for key in row.scores]
+    samples = influence.samples(results, list(scored.values()), part, metric)
+    found = {
+        row: replace(
+            row, sample=one, estimate=replace(row.estimate, margin=statistics.margin(one, design))
+        )
+        for row, one in zip(scored, samples, strict=True)
+        if row.estimate
+    }
+    return [found.get(row, row) for row in rows]
+
+
 def _design(records: list[Record], part: str, metric: Metric) -> Design:
     across = len({record.spec["split"] for record in records}) > 1
     sizes = [record.metrics for record in records if "train_rows" in record.metrics]
@@ -299,4 +328,4 @@ def _design(records: list[Record], part: str, metric: Metric) -> Design:
     )
     # Validation rows choose the epoch, so a test score depends on them as on the training rows.
     scored, fitted = (test, train + validation) if part == "test" else (validation, train)
-    return Design(across, scored / fitted, 100 / scored if metric.share else 0)
+    return Design(across, scored / fitted, 100 / scored if metric.share else 0, round(scored))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.util
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,16 +15,16 @@ from suites import VERSION
 from suites.core import storage
 from suites.core.identity import digest
 from suites.core.spec import Spec
-from suites.reporting.comparison import Comparison, slugs
+from suites.reporting.comparison import Comparison, distinct, slug, slugs
+from suites.reporting.ranks import Ranking
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from suites.reporting.plotting import Chart
+
 CREATOR = "thetasx report"
-ALLOCATIONS = (
-    "The allocation tensor S of each layer, untrained and on a 4 × 4 grid. Options that are not "
-    "named have their defaults. The table's K can differ, since it follows the recipe and the data."
-)
+UNTRUSTED = "{} is left out: --trust-layers runs its code, from the records."
 
 
 class Saved(NamedTuple):
@@ -36,22 +36,34 @@ class Saved(NamedTuple):
 
 
 class Figures(NamedTuple):
-    """`charts` are by comparison, and then by name."""
+    """`charts` are by comparison or ranking, and then by name. Each layer has an allocation."""
 
-    charts: dict[Comparison, dict[str, Saved]]
-    allocations: Saved | None
+    charts: dict[Comparison | Ranking, dict[str, Saved]]
+    allocations: list[Saved]
 
 
-def write(folder: Path, comparisons: Sequence[Comparison], trusted: bool) -> Figures:
+def write(
+    folder: Path, comparisons: Sequence[Comparison], rankings: Sequence[Ranking], trusted: bool
+) -> Figures:
     """Unless `trusted`, the text of a user's layer in the records is not run."""
     if importlib.util.find_spec("matplotlib") is None:
         missing = Saved("", b"", "No figures: pip install matplotlib, and rebuild the report.")
-        found = Figures({one: {"scores": missing} for one in comparisons}, missing)
+        found = Figures({one: {"scores": missing} for one in comparisons}, [])
     else:
-        drawn = {one: _charts(folder, stem, one) for one, stem in slugs(comparisons).items()}
-        found = Figures(drawn, _allocations(folder, comparisons, trusted))
-    every = [found.allocations, *(one for some in found.charts.values() for one in some.values())]
-    current = {one.stem for one in every if one}
+        from suites.reporting import charts, critical, plotting
+
+        with plotting.styled():
+            found = Figures({}, [])
+            for one, stem in slugs(comparisons).items():
+                found.charts[one] = _saved(folder, stem, charts.charts(one))
+            for ranking in rankings:
+                found.charts[ranking] = _saved(
+                    folder, slug(ranking.recipe), [critical.chart(ranking)]
+                )
+        with plotting.styled(plain=True):
+            found.allocations.extend(_allocations(folder, comparisons, trusted))
+    every = [*found.allocations, *(one for some in found.charts.values() for one in some.values())]
+    current = {one.stem for one in every}
     for path in ours(folder):
         if path.stem not in current:
             path.unlink(missing_ok=True)  # it is of an earlier command
@@ -64,14 +76,11 @@ def ours(folder: Path) -> list[Path]:
     return [path for path in paths if CREATOR.encode() in path.read_bytes()]
 
 
-def _charts(folder: Path, stem: str, comparison: Comparison) -> dict[str, Saved]:
-    from suites.reporting import charts
-
-    with charts.styled():
-        return {
-            name: Saved(f"{stem}-{name}", _save(folder, f"{stem}-{name}", figure), caption)
-            for name, figure, caption in charts.charts(comparison)
-        }
+def _saved(folder: Path, stem: str, drawn: Iterable[Chart]) -> dict[str, Saved]:
+    return {
+        name: Saved(f"{stem}-{name}", _save(folder, f"{stem}-{name}", figure), caption)
+        for name, figure, caption in drawn
+    }
 
 
 def _without_layout_tables() -> AbstractContextManager[object]:
@@ -105,43 +114,40 @@ def _label(spec: Spec) -> str:
     return " ".join([spec.model if spec.source or options else spec.layer, *options])
 
 
-def _allocations(folder: Path, comparisons: Sequence[Comparison], trusted: bool) -> Saved | None:
+def _allocations(folder: Path, comparisons: Sequence[Comparison], trusted: bool) -> Iterator[Saved]:
     specs = {
         _label(spec := Spec.from_plain(row.spec)): spec
         for comparison in comparisons
-        for row in comparison.rows
+        for row in comparison.ordered
         if row.values("slices")
     }
-    if not specs:
-        return None
-    # This figure needs torch and takes the longest, and it depends on the layers alone.
-    key = digest([VERSION, *([name, *spec.code] for name, spec in specs.items())])
-    path = folder / "allocations.svg"
-    kept = path.read_bytes() if path.exists() else b""
-    if key.encode() in kept and path.with_suffix(".pdf").exists():
-        return Saved(path.stem, kept, ALLOCATIONS)
+    stems = distinct([f"allocation-{slug(name)}" for name in specs])
+    for (name, spec), stem in zip(specs.items(), stems, strict=True):
+        # This figure needs torch and takes the longest, and it depends on the layer alone.
+        key, path = digest([VERSION, name, *spec.code]), folder / f"{stem}.svg"
+        svg = path.read_bytes() if path.exists() else b""
+        if key.encode() in svg and path.with_suffix(".pdf").exists():
+            yield Saved(stem, svg, f"The S of {name}.")
+        elif drawn := _allocation(path, name, spec, key, trusted):
+            yield drawn
 
+
+def _allocation(path: Path, name: str, spec: Spec, key: str, trusted: bool) -> Saved | None:
     from suites.core import faults
     from suites.inspection import pictures
     from suites.models import held, registry
-    from suites.reporting import charts
 
-    allowed = {name: spec for name, spec in specs.items() if trusted or not held.is_users(spec)}
-    whole, kinds = allowed == specs, {}
-    note = "Your own layers are left out: --trust-layers runs their code, from the records."
+    if held.is_users(spec) and not trusted:
+        return Saved("", b"", UNTRUSTED.format(name))
     try:
-        held.recall(folder.parent / "code")
-        for name, spec in allowed.items():
-            if kind := registry.resolve(spec.code, spec.options).kind:
-                kinds[name] = kind
-        with charts.styled(plain=True):
-            if (figure := pictures.side_by_side(kinds)) is None:
-                return None if whole else Saved("", b"", note)
-            for image in (image for ax in figure.axes for image in ax.images):
-                image.set_interpolation("none")  # one square for each entry, at any zoom
-            svg = _save(folder, path.stem, figure, key if whole else None)
+        held.recall(path.parents[1] / "code")
+        kind = registry.resolve(spec.code, spec.options).kind
+        if kind is None or (figure := pictures.card(name, kind)) is None:
+            return None
+        for image in (image for ax in figure.axes for image in ax.images):
+            image.set_interpolation("none")  # one square for each entry, at any zoom
+        return Saved(path.stem, _save(path.parent, path.stem, figure, key), f"The S of {name}.")
     except OSError:
         raise
     except faults.ANY as error:  # a user's layer may raise anything on a graph it wasn't made for
-        return Saved("", b"", f"S could not be drawn: {faults.reason(error)}")
-    return Saved(path.stem, svg, ALLOCATIONS if whole else f"{ALLOCATIONS} {note}")
+        return Saved("", b"", f"{name}: S could not be drawn: {faults.reason(error)}")

@@ -1,19 +1,21 @@
-"""What a comparison shows and what its intervals cover, in words."""
+"""What a comparison shows, in words."""
 
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from suites.core.records import Manifest, Record
-from suites.reporting.comparison import Comparison, Difference, can_test
-from suites.reporting.statistics import LEVEL
+from suites.reporting.comparison import Comparison
+from suites.reporting.ranks import Ranking
+from suites.reporting.rows import Row
+from suites.reporting.verdicts import Gap
 
-CONFIDENCE = f"{1 - LEVEL:.0%}"
 UNDETECTED = "no detectable difference"
-TEST = f"paired t-test at the {LEVEL:.0%} level, with Holm's correction"
 # A sentence names this many models, and counts any more.
-NAMED = 5
+NAMED = 12
+# More seeds are said to help if they could take this share of an interval's width away.
+WORTHWHILE = 0.25
 
 
 def listed(names: Iterable[str]) -> str:
@@ -29,12 +31,14 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def verdict(difference: Difference, first: str, second: str) -> str:
-    if difference.p is None:
-        return "not tested"
-    if not difference.detected:
-        return UNDETECTED
-    return f"{first if difference.lead > 0 else second} is ahead"
+def _some(names: Iterable[str]) -> str:
+    if len(every := list(names)) <= NAMED:
+        return listed(every)
+    return listed([*every[: NAMED - 2], f"{len(every) - NAMED + 2:,} others"])
+
+
+def _named(rows: Iterable[Row]) -> str:
+    return _some(row.label for row in rows)
 
 
 def unfinished(records: Iterable[Record], manifest: Manifest) -> str:
@@ -45,20 +49,33 @@ def unfinished(records: Iterable[Record], manifest: Manifest) -> str:
     return f"The sweep is unfinished: no record yet for {missing:,} of its {len(asked):,} trials."
 
 
+def setting(comparison: Comparison) -> str:
+    """The task, the data and the trials."""
+    counts = [row.estimate.count for row in comparison.rows if row.estimate]
+    if not (counts and comparison.design.rows):
+        return comparison.about
+    repeats = counted(max(counts), comparison.unit.removesuffix("s"))
+    rows = counted(comparison.design.rows, f"{comparison.part} row")
+    scored = f"The score is {comparison.metric.title} on {rows}, over {repeats}."
+    return f"{comparison.about} {scored}".strip()
+
+
+def points(comparison: Comparison) -> list[str]:
+    """The finding, one answer at a time."""
+    said = (_models, _against, _hidden, _swept, _floor, _edgeless, _controls)
+    return [text for say in said if (text := say(comparison))]
+
+
 def finding(comparison: Comparison) -> str:
-    return " ".join(filter(None, [_models(comparison), _floor(comparison), _controls(comparison)]))
+    return " ".join(points(comparison))
 
 
-def _floor(comparison: Comparison) -> str:
-    """Who does no better, on average, than the best row that needs no training."""
-    if not (comparison.floors and (rows := comparison.ranked)):
-        return ""
-    (name, floor), metric = next(iter(comparison.floors.items())), comparison.metric
-    behind = [row.label for row in rows if metric.sign * (row.mean - floor.mean) < 1e-9]
-    trivial = f"the trivial score ({name}: {metric.shown(floor.mean)}{metric.unit})"
-    if len(behind) == len(rows):
-        return f"No model beats {trivial}."
-    return f"Not better than {trivial}: {_some(behind, len(rows), 'models')}." if behind else ""
+def _amount(comparison: Comparison, size: float) -> str:
+    return f"{comparison.metric.shown(abs(size))} {comparison.metric.gap_unit}"
+
+
+def _score(comparison: Comparison, mean: float) -> str:
+    return f"{comparison.metric.shown(mean)}{comparison.metric.unit}"
 
 
 def _models(comparison: Comparison) -> str:
@@ -66,119 +83,166 @@ def _models(comparison: Comparison) -> str:
         counts = collections.Counter(record.status for record in comparison.records)
         states = listed(f"{count} {status}" for status, count in counts.items())
         return f"No model has a {comparison.score} on the real graph (trials: {states})."
-    best, *others = comparison.ranked
-    lost = sum(record.status in ("failed", "diverged") for record in best.records)
-    metric, points = comparison.metric, comparison.metric.gap_unit
-    score = f"{metric.shown(best.mean)}{metric.unit}"
+    first, *others = comparison.ranked
+    lost = sum(record.status in ("failed", "diverged") for record in first.records)
+    score = _score(comparison, first.mean)
     score += f", leaving out {counted(lost, 'lost trial')}" if lost else ""
     if not others:
-        return f"{best.label} has a {comparison.score} of {score}."
-    lead = f"{best.label} has the {'highest' if metric.sign > 0 else 'lowest'} {comparison.score}"
-    lead += f" ({score})"
-    tested = [pair for pair in comparison.against_best if pair.p is not None]
-    if not tested:
+        return f"{first.label} has a {comparison.score} of {score}."
+    most = "highest" if comparison.metric.sign > 0 else "lowest"
+    margin = first.mean - others[0].mean
+    by = "level with" if abs(margin) < 1e-9 else f"{_amount(comparison, margin)} ahead of"
+    lead = f"{first.label} has the {most} {comparison.score} ({score}), {by} {others[0].label}"
+    if not comparison.tested:
         return f"{lead}, but {_why_untested(comparison)}."
-    beaten = [pair for pair in tested if pair.detected and pair.lead > 0]
-    if len(beaten) == len(others):
-        least = metric.shown(min(pair.lead for pair in beaten))
-        ahead = f"and {'' if comparison.design.across_splits else 'on this split '}is ahead of"
-        if len(others) == 1:
-            return f"{lead}, {ahead} {others[0].label} by {least} {points}."
-        return f"{lead}, {ahead} every other model, by {least} {points} or more."
-    seen = [pair.second for pair in tested]
+    if not (rest := [row for row in others if row in comparison.best]):
+        return f"{lead}. Every other model is ruled out as the best."
+    gaps = {row: gap for row in others if (gap := comparison.contest.get(row)) and gap.tested}
     kinds = {
-        f"there is {UNDETECTED} from": [pair.second for pair in tested if not pair.detected],
-        "it is ahead of": [pair.second for pair in beaten],
-        "on the trials that both finished, it is behind": [
-            pair.second for pair in tested if pair.detected and pair.lead < 0
+        f"Within noise, with {UNDETECTED} from the best": [
+            row for row in rest if row in gaps and not gaps[row].ahead
         ],
-        "too few trials pair up to test it against": [row for row in others if row not in seen],
+        "Ahead of it on the trials that both finished": [r for r in gaps if gaps[r].ahead],
+        "With too few trials for a test": [row for row in rest if row not in gaps],
+        "Ruled out as the best": [row for row in others if row not in rest],
     }
-    clauses = [
-        f"{words} {_some([row.label for row in rows], len(others), 'other models')}"
-        for words, rows in kinds.items()
-        if rows
-    ]
-    return f"{lead}: {'; '.join(clauses)}."
-
-
-def _some(names: list[str], total: int, noun: str) -> str:
-    if len(names) <= NAMED:
-        return listed(names)
-    return f"the {total} {noun}" if len(names) == total else f"{len(names)} of the {total} {noun}"
+    return ". ".join([lead, *(f"{k}: {_named(rows)}" for k, rows in kinds.items() if rows)]) + "."
 
 
 def _why_untested(comparison: Comparison) -> str:
-    if not can_test():
-        return "no difference was tested: pip install statsmodels, and rebuild the report"
-    unit = "splits" if comparison.design.across_splits else "seeds"
-    return f"no difference can be tested with fewer than two {unit} in common"
+    return f"no difference can be tested with fewer than two {comparison.unit}"
+
+
+def _asked(comparison: Comparison) -> dict[Row, Gap]:
+    """The tested gaps that answer the reader's question."""
+    gaps = comparison.gaps if comparison.reference else comparison.contest
+    return {row: gap for row, gap in gaps.items() if gap.tested and not row.control}
+
+
+def _against(comparison: Comparison) -> str:
+    if (one := comparison.reference) is None:
+        absent = comparison.against and comparison.ranked
+        return f"{comparison.against} has no score here, so nothing is held against it." * bool(
+            absent
+        )
+    if not (gaps := _asked(comparison)):
+        return ""
+    kinds = {
+        "ahead of it": [row for row, gap in gaps.items() if gap.ahead],
+        "behind it": [row for row, gap in gaps.items() if gap.behind],
+        UNDETECTED: [row for row, gap in gaps.items() if not gap.detected],
+    }
+    clauses = "; ".join(f"{words}: {_named(rows)}" for words, rows in kinds.items() if rows)
+    return f"Against {one.label} ({_score(comparison, one.mean)}), {clauses}."
+
+
+def _hidden(comparison: Comparison) -> str:
+    """How large a gap could hide where none is detected, and what would show it."""
+    if not (open_ := {row: gap for row, gap in _asked(comparison).items() if not gap.detected}):
+        return ""
+    size = max(max(-gap.low, gap.high) for gap in open_.values())
+    said = f"A gap of up to {_amount(comparison, size)} could hide in the noise."
+    if not comparison.predicted:
+        return f"{said} More {comparison.unit} would narrow that."
+    share = sorted(gap.reducible for gap in open_.values())[len(open_) // 2]
+    rows = counted(comparison.design.rows, f"{comparison.part} row")
+    if share < WORTHWHILE:
+        return f"{said} More {comparison.unit} would hardly help: the {rows} set the limit."
+    return (
+        f"{said} More {comparison.unit} would help, but narrow the intervals by about "
+        f"{share:.0%} at most: the rest is due to the {rows}."
+    )
+
+
+def _swept(comparison: Comparison) -> str:
+    if chosen := [row for row in comparison.ranked if row in comparison.chosen]:
+        return f"Chosen from the sweep on validation scores: {_named(chosen)}."
+    if len({row.model for row in comparison.ranked}) < len(comparison.ranked):
+        return "The sweep has no validation scores to choose by, so each point competes."
+    return ""
+
+
+def _no_better(comparison: Comparison, rows: Iterable[Row], mean: float) -> list[Row]:
+    return [row for row in rows if comparison.metric.sign * (row.mean - mean) < 1e-9]
+
+
+def _floor(comparison: Comparison) -> str:
+    """Who does no better, on average, than the best row that needs no training."""
+    if not (comparison.floors and (rows := comparison.ranked)):
+        return ""
+    name, floor = next(iter(comparison.floors.items()))
+    trivial = f"the trivial score ({name}: {_score(comparison, floor.mean)})"
+    if not (behind := _no_better(comparison, rows, floor.mean)):
+        return f"{'Every model' if len(rows) > 1 else 'It'} beats {trivial}."
+    if len(behind) == len(rows):
+        return f"No model beats {trivial}."
+    return f"Not better than {trivial}: {_named(behind)}."
+
+
+def _edgeless(comparison: Comparison) -> str:
+    """Who gains nothing from the edges, beside the smallest model that sees none."""
+    blind = [row for row in comparison.ranked if row.edgeless]
+    if not (blind and (rows := [row for row in comparison.ranked if not row.edgeless])):
+        return ""
+    plain = min(blind, key=lambda row: row.median("parameters") or 0)
+    model = f"the model without edges, {plain.label}, at {_score(comparison, plain.mean)}"
+    gaps = {r: gap for r, gap in comparison.family((r, plain) for r in rows).items() if gap.tested}
+    if not (behind := _no_better(comparison, rows, plain.mean)):
+        close = [row for row, gap in gaps.items() if not gap.ahead]
+        doubt = f", though not detectably for {_named(close)}" if close else ""
+        return f"Each model that uses the edges has a better mean than {model}{doubt}."
+    said = f"No better on average than {model}: {_named(behind)}"
+    if worse := [row for row in behind if row in gaps and gaps[row].behind]:
+        said += f"; detectably worse: {_named(worse)}"
+    blurring = [row for row in rows if row.blurs]
+    if len(blurring) < 2 or not set(blurring) <= set(behind):
+        return f"{said}."
+    kind = "a linear classifier" if plain.spec["settings"]["depth"] == 0 else "that model"
+    return (
+        f"{said}. So each layer here that blurs a vertex into its neighbours "
+        f"({_named(blurring)}) loses to {kind}."
+    )
 
 
 def _controls(comparison: Comparison) -> str:
     if not comparison.controls:
         return ""
-    by_model = collections.defaultdict(list)
-    for pair in comparison.controls:
-        if pair.p is not None:
-            by_model[pair.first.label].append(pair)
+    by_model: dict[str, dict[str, Gap]] = collections.defaultdict(dict)
+    for row, gap in comparison.controls.items():
+        if gap.tested:
+            by_model[gap.against.label][row.control] = gap
     if not by_model:
         return f"Against the controls, {_why_untested(comparison)}."
     outcomes = collections.defaultdict(list)
-    for model, pairs in by_model.items():
-        outcomes[_outcome(pairs)].append(model)
-    clauses = [
-        f"{outcome} for {_some(models, len(by_model), 'models')}"
-        for outcome, models in outcomes.items()
-    ]
+    for model, gaps in by_model.items():
+        outcomes[_outcome(gaps)].append(model)
+    clauses = [f"{outcome} for {_some(models)}" for outcome, models in outcomes.items()]
     return f"The real graph {'; it '.join(clauses)}."
 
 
-def _outcome(pairs: list[Difference]) -> str:
-    detected = [pair for pair in pairs if pair.detected]
-    ahead = [pair.second.control for pair in detected if pair.lead > 0]
-    behind = [pair.second.control for pair in detected if pair.lead < 0]
-    if not detected:
-        return f"shows {UNDETECTED} from {'any' if len(pairs) > 1 else 'the'} control"
+def _outcome(gaps: Mapping[str, Gap]) -> str:
+    ahead = [control for control, gap in gaps.items() if gap.behind]
+    behind = [control for control, gap in gaps.items() if gap.ahead]
+    if not (ahead or behind):
+        return f"shows {UNDETECTED} from {'any' if len(gaps) > 1 else 'the'} control"
     sides = [
-        f"{side} {'every control' if len(names) == len(pairs) > 1 else listed(names)}"
+        f"{side} {'every control' if len(names) == len(gaps) > 1 else listed(names)}"
         for side, names in (("ahead of", ahead), ("behind", behind))
         if names
     ]
     return f"is {' but '.join(sides)}"
 
 
-def _repeated(comparison: Comparison) -> bool:
-    return any(row.estimate and row.estimate.count > 1 for row in comparison.rows)
-
-
-def coverage(comparison: Comparison) -> str:
-    """What the ± and the intervals of this comparison do and don't account for."""
-    if not _repeated(comparison):
-        return interval(comparison)
-    across = comparison.design.across_splits
-    over = "splits, with seeds averaged within each" if across else "seeds"
-    return f"± is the sd over {over}. {interval(comparison)}"
-
-
-def interval(comparison: Comparison) -> str:
-    across = comparison.design.across_splits
-    if not _repeated(comparison):
-        return f"One {'split' if across else 'seed'} gives no interval."
-    if not across:
-        return (
-            f"A {CONFIDENCE} interval covers the randomness of training on this one split: seeds "
-            "are not independent samples of the data."
-        )
-    return (
-        f"A {CONFIDENCE} interval covers the choice of split and the training, on this data set; "
-        "splits overlap, so it has the Nadeau–Bengio correction."
+def ranked(ranking: Ranking) -> str:
+    (first, rank), critical = next(iter(ranking.means.items())), ranking.critical
+    said = (
+        f"Over {ranking.datasets} data sets under the {ranking.recipe} recipe, {first} has the "
+        f"best mean rank ({rank:.2f} of {len(ranking.means)})."
     )
-
-
-def correction(comparison: Comparison) -> str:
-    """Which tests were corrected together."""
-    families = {"pair": comparison.pairs, "control": comparison.controls}
-    sizes = {noun: sum(one.p is not None for one in family) for noun, family in families.items()}
-    over = " and, apart, over ".join(counted(size, noun) for noun, size in sizes.items() if size)
-    return over and f"{TEST} over {over}"
+    if ranking.behind:
+        return (
+            f"{said} More than {critical:.2f} behind, and so detectably: {_some(ranking.behind)}."
+        )
+    if critical >= len(ranking.means) - 1:
+        return f"{said} So few data sets can't show a difference in rank."
+    return f"{said} No other is behind by the critical difference of {critical:.2f}."

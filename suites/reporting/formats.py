@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import re
 import textwrap
+from collections.abc import Callable
 
 from suites.reporting.tables import CAPTURED, DETECTED, SHARED, Column, Line, Table
 
-WIDTH = 118
+WIDTH = 120
 GUTTER = "  "
+# More lines than these need smaller type to fit on a page with their caption.
+LONG = 30
 PREAMBLE = r"% Needs \usepackage{booktabs,graphicx}."
 
 LATEX = {
@@ -18,7 +21,7 @@ LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}",
     '"': "''", "±": r"$\pm$", "−": "$-$", "×": r"$\times$", "†": r"$\dagger$", "–": "--",
-    "‡": r"$\ddagger$",
+    "‡": r"$\ddagger$", "≥": r"$\geq$",
     "·": r"$\cdot$", "Θ": r"$\Theta$", "λ": r"$\lambda$", "α": r"$\alpha$", "σ": r"$\sigma$",
 }  # fmt: skip
 
@@ -33,39 +36,72 @@ def wrapped(text: str, indent: str = "") -> str:
 
 
 def terminal(table: Table, said: set[str]) -> str:
-    """Notes that are in `said` are left out, and the others join it."""
+    """One that is too wide is folded. Notes that are in `said` are left out; the others join it."""
+    blocks = (
+        [table] if _fits(table) else [part for half in table.halves() for part in _folded(half)]
+    )
+    notes = [note for note in table.notes if note not in said]
+    said.update(notes)
+    parts = [
+        printable(table.title),
+        *map(_grid, blocks),
+        "\n".join(wrapped(n, GUTTER) for n in notes),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _cells(table: Table) -> list[list[str]]:
+    """The two lines of the heading, and then those that have numbers."""
     whole = [line for line in table.lines if not line.reason]
-    names = max(len(line.cells[0]) for line in table.lines)
-    widths, marked = {}, set()
-    for n, column in enumerate(table.columns):
-        if not column.text and any(_has_mark(line.cells[n]) for line in whole):
-            marked.add(n)
-        cells = [_hung(line.cells[n], n in marked) for line in whole]
-        widths[n] = max(len(column.top), len(column.bottom), *map(len, cells), 0 if n else names)
-    for n in sorted(widths, key=lambda n: -table.columns[n].spare):
-        if table.columns[n].spare and len(GUTTER.join(" " * w for w in widths.values())) > WIDTH:
-            del widths[n]
+    marked = [
+        not column.text and any(_has_mark(line.cells[n]) for line in whole)
+        for n, column in enumerate(table.columns)
+    ]
+    rows = [[_name(line), *map(_hung, line.cells[1:], marked[1:])] for line in whole]
+    return [[c.top for c in table.columns], [c.bottom for c in table.columns], *rows]
+
+
+def _name(line: Line) -> str:
+    return GUTTER * line.minor + line.cells[0]
+
+
+def _widths(table: Table) -> list[int]:
+    first, *others = (max(map(len, column)) for column in zip(*_cells(table), strict=True))
+    return [max([first, *(len(_name(line)) for line in table.lines)]), *others]
+
+
+def _fits(table: Table) -> bool:
+    return sum(widths := _widths(table)) + len(GUTTER) * (len(widths) - 1) <= WIDTH
+
+
+def _folded(table: Table) -> list[Table]:
+    groups: list[list[int]] = []
+    for n in range(1, len(table.columns)):
+        if groups and _fits(table.part([*groups[-1], n])):
+            groups[-1].append(n)
+        else:
+            groups.append([n])
+    return list(map(table.part, groups)) or [table]
+
+
+def _grid(table: Table) -> str:
+    widths, rows = _widths(table), iter(_cells(table))
 
     def laid(cells: list[str]) -> str:
         return GUTTER.join(
-            format(printable(cells[n]), f"{'<' if table.columns[n].text else '>'}{width}")
-            for n, width in widths.items()
+            format(printable(cell), f"{'<' if column.text else '>'}{width}")
+            for cell, column, width in zip(cells, table.columns, widths, strict=True)
         ).rstrip()
 
-    text = [printable(table.title), ""]
-    text += [laid([c.top for c in table.columns]), laid([c.bottom for c in table.columns])]
-    text.append(GUTTER.join("-" * width for width in widths.values()))
+    text = [laid(next(rows)), laid(next(rows)), GUTTER.join("-" * width for width in widths)]
     for line in table.lines:
+        name = line.cells[0].ljust(widths[0]) + GUTTER
         if line.reason:
-            name = line.cells[0].ljust(widths[0]) + GUTTER
             hang = " " * min(len(name), WIDTH // 2)
             text.append(wrapped(f"{name}{line.cells[1]}: {line.reason}", hang))
         else:
-            text.append(laid([_hung(cell, n in marked) for n, cell in enumerate(line.cells)]))
-    shown = [None, *(table.columns[n] for n in widths)]
-    notes = [note for note in table.notes if note not in said and table.explains.get(note) in shown]
-    said.update(notes)
-    return "\n".join([*text, *([""] if notes else []), *(wrapped(one, GUTTER) for one in notes)])
+            text.append(laid(next(rows)))
+    return "\n".join(text)
 
 
 def _has_mark(cell: str) -> bool:
@@ -77,10 +113,17 @@ def _hung(cell: str, marked: bool) -> str:
     return f"{cell} " if marked and not _has_mark(cell) else cell
 
 
-def _squared(table: Table) -> tuple[list[list[str]], list[str]]:
+def _squared(
+    table: Table, spell: Callable[[str], str], bold: str
+) -> tuple[list[list[str]], list[str]]:
     """Full rows of cells, and the notes with the reasons first: a long reason won't fit a cell."""
-    rows = [line.cells + [""] * (len(table.columns) - len(line.cells)) for line in table.lines]
-    return rows, [*(_reason(line) for line in table.lines if line.reason), *table.notes]
+    rows = [
+        [bold % spell(cell) if n in line.bold else spell(cell) for n, cell in enumerate(line.cells)]
+        + [""] * (len(table.columns) - len(line.cells))
+        for line in table.lines
+    ]
+    notes = [*(_reason(line) for line in table.lines if line.reason), *table.notes]
+    return rows, list(map(spell, notes))
 
 
 def _reason(line: Line) -> str:
@@ -97,12 +140,12 @@ def in_markdown(text: str) -> str:
 
 
 def markdown(table: Table, level: int, lead: str = "") -> str:
-    rows, notes = _squared(table)
-    grid = [[column.heading for column in table.columns], *rows]
-    lines = [f"| {' | '.join(map(in_markdown, row))} |" for row in grid]
+    rows, notes = _squared(table, in_markdown, "**%s**")
+    grid = [[in_markdown(column.heading) for column in table.columns], *rows]
+    lines = [f"| {' | '.join(row)} |" for row in grid]
     lines.insert(1, f"|{'|'.join(':--' if c.text else '--:' for c in table.columns)}|")
     parts = [f"{'#' * level} {in_markdown(table.title)}", in_markdown(lead), "\n".join(lines)]
-    parts.append("\n".join(f"- {in_markdown(note)}" for note in notes))
+    parts.append("\n".join(f"- {note}" for note in notes))
     return "\n\n".join(filter(None, parts))
 
 
@@ -117,10 +160,15 @@ def in_latex(text: str) -> str:
 
 def latex(table: Table, lead: str = "") -> str:
     """It needs booktabs and graphicx. A table that is wider than the text is scaled to fit."""
-    rows, notes = _squared(table)
+    rows, notes = _squared(table, in_latex, r"\textbf{\boldmath %s}")
+    caption, below = in_latex(f"{table.title}. {lead}".strip()), []
+    if table.label:
+        caption = " ".join([in_latex(lead), *notes]).strip()
+    else:
+        below = [r"\par\smallskip\parbox{\linewidth}{\footnotesize", *notes, "}"]
 
     def laid(cells: list[str]) -> str:
-        return " & ".join(map(in_latex, cells)) + r" \\"
+        return " & ".join(cells) + r" \\"
 
     def aligned(column: Column) -> str:
         return "l" if column.text else "r"
@@ -129,19 +177,19 @@ def latex(table: Table, lead: str = "") -> str:
         [
             r"\begin{table}[htbp]",
             r"\centering",
-            rf"\caption{{{in_latex(f'{table.title}. {lead}'.strip())}}}",
+            rf"\caption{{{caption}}}",
+            *[rf"\label{{{table.label}}}"] * bool(table.label),
+            *[r"\footnotesize"] * (len(rows) > LONG),
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{''.join(map(aligned, table.columns))}}}",
             r"\toprule",
-            laid([column.top for column in table.columns]),
-            laid([column.bottom for column in table.columns]),
+            laid([in_latex(column.top) for column in table.columns]),
+            laid([in_latex(column.bottom) for column in table.columns]),
             r"\midrule",
             *map(laid, rows),
             r"\bottomrule",
             r"\end{tabular}}",
-            r"\par\smallskip\parbox{\linewidth}{\footnotesize",
-            *map(in_latex, notes),
-            "}",
+            *below,
             r"\end{table}",
         ]
     )

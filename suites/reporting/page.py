@@ -1,47 +1,101 @@
-"""`report.html`: one file, with no script and no link that it needs in order to show."""
+"""`report.html`: one file, with no link that it needs in order to show."""
 
 from __future__ import annotations
 
 import base64
 import collections
+import hashlib
 from collections.abc import Sequence
-from importlib import resources
 
 import jinja2
 
 from suites.core.records import Manifest
-from suites.reporting import appendix, findings, tables
+from suites.reporting import appendix, findings, overview, tables
 from suites.reporting.comparison import Comparison
 from suites.reporting.figures import Figures
+from suites.reporting.ranks import Ranking
+
+# Beside the page, each with what it holds.
+FILES = {
+    "summary.csv": "the tables' rows",
+    "results.csv": "every trial",
+    "paper.tex": "the table for a paper",
+    "tables.tex": "every table",
+    "tables.md": "every table",
+}
+HEADINGS = {
+    "differences": "Gaps with intervals",
+    "sweep": "The sweep",
+    "scores": "Scores with intervals",
+    "costs": "Against parameters and time",
+    "curves": "Learning curves",
+}
+# MLflow shows a page from a blob in a sandbox, where no link leads anywhere. So there a section is
+# scrolled to, and a file's link becomes its name in MLflow's own list.
+IN_MLFLOW = """
+if (location.protocol === "blob:") {
+  for (const link of document.querySelectorAll("a[href]")) {
+    const to = link.getAttribute("href");
+    if (to[0] !== "#") link.removeAttribute("href");
+    else link.addEventListener("click", event => {
+      event.preventDefault();
+      document.getElementById(to.slice(1)).scrollIntoView();
+    });
+  }
+  for (const hint of document.querySelectorAll(".in-mlflow")) hint.hidden = false;
+}
+"""
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+def render(template: str, **values: object) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "templates"), autoescape=True,
+        undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True,
+    )  # fmt: skip
+    environment.filters["base64"] = _base64
+    script = {"script": IN_MLFLOW, "digest": _base64(hashlib.sha256(IN_MLFLOW.encode()).digest())}
+    return environment.get_template(template).render(**script, **values)
 
 
 def html(
-    manifest: Manifest, comparisons: Sequence[Comparison], figures: Figures, experiment: str
+    manifest: Manifest,
+    comparisons: Sequence[Comparison],
+    rankings: Sequence[Ranking],
+    figures: Figures,
+    experiment: str,
 ) -> str:
     """`experiment` is the text of the resolved TOML file."""
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    template = resources.files(__package__).joinpath("report.html").read_text("utf-8")
     records = [record for comparison in comparisons for record in comparison.records]
     sections = [
         {
             "title": comparison.title,
-            "finding": findings.finding(comparison),
+            "setting": findings.setting(comparison),
+            "points": findings.points(comparison),
             "results": tables.results(comparison),
-            "differences": tables.differences(comparison),
             "settings": appendix.settings(comparison),
-            "figures": figures.charts[comparison],
+            "figures": figures.charts.get(comparison, {}),
         }
         for comparison in comparisons
     ]
-    return environment.from_string(template).render(
+    ranks = [
+        (findings.ranked(one), overview.ranks(one), figures.charts.get(one, {}).values())
+        for one in rankings
+    ]
+    return render(
+        "report.html",
         manifest=manifest,
         warning=findings.unfinished(records, manifest),
         statuses=collections.Counter(record.status for record in records),
-        overview=appendix.overview(comparisons),
-        recipes=list(appendix.recipes(comparisons)),
+        checked=appendix.checked(comparisons),
+        files=FILES,
+        headings=HEADINGS,
+        overview=overview.paper(comparisons) if len(comparisons) > 1 else None,
+        ranks=ranks,
+        recipes=list(overview.recipes(comparisons)),
         sections=sections,
         equivalence=appendix.equivalence(comparisons),
         allocations=figures.allocations,

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import collections
-import dataclasses
-import functools
-import math
+import re
 import statistics
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 from suites.core import metrics
 from suites.core.metrics import Metric
 from suites.core.records import NO_ARC_FEATURES, OUTSIDE, UNVERIFIED, Record
-from suites.reporting import findings
-from suites.reporting.comparison import Comparison, Difference, Row
+from suites.reporting import findings, methods
+from suites.reporting.comparison import Comparison
+from suites.reporting.rows import Row
 from suites.reporting.statistics import Estimate
+from suites.reporting.verdicts import Gap
 
 DETECTED, SHARED, CAPTURED = "*", "†", "‡"
 CAPTURE_LEGEND = (
@@ -26,12 +26,12 @@ CAPTURE_LEGEND = (
 
 @dataclass(frozen=True)
 class Column:
-    """A heading in two lines. A narrow terminal drops the column with the highest `spare` first."""
+    """A heading in two lines. Where one table would be too wide, those of `cost` stand apart."""
 
     top: str
     bottom: str = ""
     text: bool = False
-    spare: int = 0
+    cost: bool = False
 
     @property
     def heading(self) -> str:
@@ -40,50 +40,77 @@ class Column:
 
 @dataclass(frozen=True)
 class Line:
-    """A line with a `reason` has two cells, its name and its status, and no numbers."""
+    """A line with a `reason` has two cells, its name and its status, and no numbers.
+
+    `bold` are positions of cells. A `minor` line belongs to the one above it, and a `link` leads
+    from its name.
+    """
 
     cells: list[str]
     reason: str = ""
+    bold: frozenset[int] = frozenset()
+    minor: bool = False
+    link: str = ""
 
 
 @dataclass(frozen=True)
 class Table:
-    """`explains` gives the column of each note that is only about one."""
+    """One with a `label` is for a paper, and its notes are its caption."""
 
     title: str
     columns: list[Column]
     lines: list[Line]
     notes: list[str] = field(default_factory=list)
-    explains: dict[str, Column] = field(default_factory=dict)
+    label: str = ""
+
+    def part(self, kept: list[int]) -> Table:
+        """These columns after the first, without the notes and the lines that it leaves empty."""
+        places = [0, *kept]
+        lines = [
+            line if line.reason else replace(
+                line, cells=[line.cells[n] for n in places],
+                bold=frozenset(new for new, old in enumerate(places) if old in line.bold),
+            )
+            for line in self.lines
+            if (1 in kept if line.reason else any(line.cells[n] for n in kept))
+        ]  # fmt: skip
+        return Table(self.title, [self.columns[n] for n in places], lines)
+
+    def halves(self) -> list[Table]:
+        """The scores, and then the costs if it has any."""
+        places = range(1, len(self.columns))
+        split = [[n for n in places if self.columns[n].cost is cost] for cost in (False, True)]
+        return [self.part(kept) for kept in split if kept] or [self]
 
 
 MODEL = Column("model", text=True)
-INTERVAL = Column(findings.CONFIDENCE, "interval", spare=2)
-OURS = Column("ours −", "publ.")
-LAYERS, HEAD = Column("layer", "params"), Column("head", "params")
-ERROR = Column("equiv.", "error")
-ARCS = Column("edge", "features", text=True)
+INTERVAL, P = Column(methods.CONFIDENCE, "interval"), Column("corrected", "p")
+BEST, OURS = Column("among", "best", text=True), Column("ours −", "publ.")
+ORIGIN = Column("settings", "from", text=True)
+LAYERS, HEAD = Column("layer", "params", cost=True), Column("head", "params", cost=True)
+SLICES, ERROR = Column("K", cost=True), Column("equiv.", "error", cost=True)
+ARCS = Column("edge", "features", text=True, cost=True)
 TRIVIAL = "A row in brackets is no trial: it is the score to beat, and needs no training."
 
 
 def results(comparison: Comparison) -> Table:
-    """The main table. A column that would be empty is left out."""
-    rows, metric = comparison.rows, comparison.metric
+    """The main table, best first. A column that would be empty is left out."""
+    rows, metric = comparison.ordered, comparison.metric
     scored = Column(comparison.part, f"{metric.title} {metric.unit}".strip())
+    validated = Column("validation", scored.bottom)
     beside = {Column(one.title, one.unit): one for one in comparison.beside}
-    gap, cited = _gap_column(metric), Column("published", metric.unit)
+    gap, cited = Column("gap", metric.gap_unit), Column("published", metric.unit)
     sources = list(dict.fromkeys(by for row in rows for _, by in comparison.published(row)))
-    gaps = {pair.second: pair for pair in [*comparison.against_best, *comparison.controls]}
     repeats = Column("splits", "× seeds") if comparison.design.across_splits else Column("seeds")
-    unit = f"{comparison.device} ms"
-    times = {Column("step", unit): "step_ms", Column("PyG", unit): "pyg_step_ms"}
+    ours, theirs = (Column(top, f"{comparison.device} ms", cost=True) for top in ("step", "PyG"))
+    times = {ours: "step_ms", theirs: "pyg_step_ms"}
     if rows[0].spec["implementation"] == "pyg":
-        times = {Column("PyG", unit): "step_ms"}
+        times = {theirs: "step_ms"}
 
-    found: list[tuple[dict[Column, str], str]] = []
+    found: list[tuple[dict[Column, str], Row | None]] = []
     for row in rows:
-        if not row.estimate and all(record.status != "ok" for record in row.records):
-            found.append(({MODEL: row.label, scored: score(row, metric)}, _losses(row)))
+        if _lost(row):
+            found.append(({MODEL: row.label, scored: score(row, metric)}, row))
             continue
         published = [
             {
@@ -93,41 +120,90 @@ def results(comparison: Comparison) -> Table:
             for figure, source in comparison.published(row)
         ]
         errors = row.values("equivalence_error")
-        notes = [note for record in row.records for note in record.notes]
-        unchecked = OUTSIDE * any(note.startswith(OUTSIDE) for note in notes)
-        unchecked = unchecked or "not verified" * (UNVERIFIED in notes)
         cells = {
             MODEL: row.label,
             scored: score(row, metric),
             **{column: _mean(row, one, comparison.part) for column, one in beside.items()},
-            ARCS: "ignored" * (NO_ARC_FEATURES in notes),
+            ARCS: "ignored" * any(NO_ARC_FEATURES in record.notes for record in row.records),
             repeats: count(row, comparison.design.across_splits),
-            INTERVAL: _interval(row.estimate, metric.shown, *metric.bounds),
-            gap: _gap(gaps[row], metric) if row in gaps else "",
+            **_verdict(comparison, row, gap),
             **(published[0] if published else {}),
+            ORIGIN: comparison.origin(row) * (len(_origins(comparison)) > 1 and not row.control),
             **_sizes(row),
             **{column: _time(row, name) for column, name in times.items()},
-            ERROR: f"{max(errors):.0e}" if errors else unchecked,
+            ERROR: f"{max(errors):.0e}" if errors else unchecked(row),
         }
-        found += [(one, "") for one in (cells, *published[1:])]
+        if row in comparison.chosen and comparison.part == "test":
+            cells[validated] = metric.shown(comparison.validated(row))
+        found += [(cells, row), *((one, None) for one in published[1:])]
     for name, floor in comparison.floors.items():
         others = {column: comparison.floor(name, one) for column, one in beside.items()}
         cells = {column: beside[column].shown(one.mean) for column, one in others.items() if one}
-        found.append(({MODEL: f"({name})", scored: spread(floor, metric), **cells}, ""))
+        found.append(({MODEL: f"({name})", scored: spread(floor, metric), **cells}, None))
 
-    order = [MODEL, scored, *beside, repeats, INTERVAL, gap, cited, OURS, ARCS, LAYERS, HEAD]
-    order += [Column("K"), *times, ERROR]
-    columns = [column for column in order if any(cells.get(column) for cells, _ in found)]
-    lines = [
-        Line([cells.get(column, "") for column in columns[: 2 if reason else None]], reason)
-        for cells, reason in found
+    order = [
+        MODEL,
+        scored,
+        *beside,
+        validated,
+        repeats,
+        gap,
+        INTERVAL,
+        P,
+        BEST,
+        cited,
+        OURS,
+        ORIGIN,
     ]
+    order += [ARCS, LAYERS, HEAD, SLICES, *times, ERROR]
+    columns = [c for c in dict.fromkeys(order) if any(cells.get(c) for cells, _ in found)]
+    lines = [_line(comparison, row, [cells.get(c, "") for c in columns]) for cells, row in found]
     notes = [*_legend(comparison, columns, sources), *_remarks(comparison)]
-    return Table(comparison.title, columns, lines, notes, {_gap_legend(comparison): gap})
+    return Table(comparison.title, columns, lines, notes)
 
 
-def _gap_column(metric: Metric) -> Column:
-    return Column("gap", metric.gap_unit, spare=1)
+def _lost(row: Row) -> bool:
+    return all(record.status != "ok" for record in row.records)
+
+
+def _line(comparison: Comparison, row: Row | None, cells: list[str]) -> Line:
+    if row is None:
+        return Line(cells)
+    if _lost(row):
+        return Line(cells[:2], _losses(row))
+    bold = frozenset([1] if comparison.tested and row in comparison.best else [])
+    return Line(cells, bold=bold, minor=bool(row.estimate) and row not in comparison.ranked)
+
+
+def unchecked(row: Row) -> str:
+    """Why its layer has no equivalence check, if it is a module."""
+    notes = [note for record in row.records for note in record.notes]
+    outside = OUTSIDE * any(note.startswith(OUTSIDE) for note in notes)
+    return outside or "not verified" * (UNVERIFIED in notes)
+
+
+def _origins(comparison: Comparison) -> list[str]:
+    trained = (row for row in comparison.rows if row.values("epochs"))
+    return list(dict.fromkeys(filter(None, map(comparison.origin, trained))))
+
+
+def _verdict(comparison: Comparison, row: Row, column: Column) -> dict[Column, str]:
+    cells = {}
+    if gap := comparison.gaps.get(row):
+        cells[column], cells[INTERVAL] = gap_cells(gap, comparison.metric)
+        cells[P] = "" if gap.p is None else "< 0.001" if gap.p < 0.001 else f"{gap.p:.3f}"
+    if comparison.tested and row in comparison.ranked:
+        cells[BEST] = "yes" if row in comparison.best else "no"
+    return cells
+
+
+def gap_cells(gap: Gap, metric: Metric) -> list[str]:
+    """The gap and its interval. An end that rounds to 0 keeps its sign, which is the verdict."""
+    ends = (f"{end:+.{metric.digits}f}".replace("-", "−") for end in (gap.low, gap.high))
+    return [
+        signed(gap.mean, metric.digits) + DETECTED * gap.detected,
+        " to ".join(ends) * gap.tested,
+    ]
 
 
 def signed(value: float, digits: int = 2) -> str:
@@ -154,18 +230,6 @@ def _mean(row: Row, metric: Metric, part: str) -> str:
     return metric.shown(metric.scale * statistics.fmean(values)) if values else ""
 
 
-def _interval(
-    estimate: Estimate | None,
-    spell: Callable[[float], str],
-    least: float = -math.inf,
-    most: float = math.inf,
-) -> str:
-    if estimate is None or estimate.margin is None:
-        return ""
-    ends = max(estimate.mean - estimate.margin, least), min(estimate.mean + estimate.margin, most)
-    return " to ".join(map(spell, ends)).replace("-", "−")
-
-
 def count(row: Row, across_splits: bool) -> str:
     if not across_splits or not row.scores:
         lost = len(row.scores) < len(row.records)
@@ -179,15 +243,11 @@ def _span(values: Iterable[float]) -> str:
     return "–".join(f"{end:,}" for end in dict.fromkeys(ordered[:1] + ordered[-1:]))
 
 
-def _gap(pair: Difference, metric: Metric) -> str:
-    return signed(-pair.estimate.mean, metric.digits) + (DETECTED if pair.detected else "")
-
-
 def _sizes(row: Row) -> dict[Column, str]:
     counted = [record.metrics for record in row.records if "parameters" in record.metrics]
     inside = [one.get("layer_parameters", 0) for one in counted]
     outside = [one["parameters"] - part for one, part in zip(counted, inside, strict=True)]
-    return {LAYERS: _span(inside), HEAD: _span(outside), Column("K"): _span(row.values("slices"))}
+    return {LAYERS: _span(inside), HEAD: _span(outside), SLICES: _span(row.values("slices"))}
 
 
 def _time(row: Row, metric: str) -> str:
@@ -229,13 +289,17 @@ def _legend(comparison: Comparison, columns: list[Column], sources: list[str]) -
             "chose the epoch or the settings, these scores are optimistic."
         )
     if any(row.estimate for row in comparison.rows):
-        yield findings.coverage(comparison)
+        yield methods.coverage(comparison)
     if comparison.floors:
         yield TRIVIAL
     if any(one.name == "balanced_accuracy" for one in comparison.beside):
         yield "Balanced: the mean of each class's accuracy, since one class has most of the rows."
-    if _gap_column(comparison.metric) in columns:
-        yield _gap_legend(comparison)
+    if comparison.gaps:
+        yield methods.gaps(comparison)
+    if BEST in columns:
+        yield "Among best: it can't be ruled out as the best model. That is no proof of a tie."
+    if len(origins := _origins(comparison)) == 1:
+        yield f"Every network's settings are from {origins[0]}."
     if comparison.recipes_differ:
         yield (
             "The models have recipes of their own, so a difference need not be due to S: "
@@ -257,13 +321,6 @@ def _legend(comparison: Comparison, columns: list[Column], sources: list[str]) -
         yield f"A time marked {SHARED} was taken while other work ran on the machine."
 
 
-def _gap_legend(comparison: Comparison) -> str:
-    controls = ", or for a control from the same model on the real graph"
-    text = f"Gap: the difference from the best model{controls if comparison.controls else ''}."
-    tests = findings.correction(comparison)
-    return f"{text} One marked {DETECTED} is detectable: {tests}." if tests else text
-
-
 def _remarks(comparison: Comparison) -> Iterator[str]:
     """What went wrong, then the records' notes, each once, and the manifest's."""
     said: dict[str, dict[str, None]] = collections.defaultdict(dict)
@@ -276,12 +333,12 @@ def _remarks(comparison: Comparison) -> Iterator[str]:
             trials = findings.counted(unscored, "trial")
             said[f"{trials} finished without a {comparison.score}{instead}"][row.label] = None
         for record in row.records:
-            checked = [note for check in record.equivalence for note in check["notes"]]
-            for note in [*record.notes, *checked]:
-                said[note][row.model] = None
+            for note in record.notes:
+                # Without the layer's name, it is the same note for each of them.
+                said[re.sub(r"(?<=PyG has no counterpart) of \w+$", "", note)][row.model] = None
     said.pop(NO_ARC_FEATURES, None)  # it has a column
-    yield from (f"{findings.listed(models)}: {_sentence(note)}" for note, models in said.items())
-    yield from map(_sentence, comparison.notes)
+    yield from (f"{findings.listed(models)}: {sentence(note)}" for note, models in said.items())
+    yield from map(sentence, comparison.notes)
 
 
 def _other_score(row: Row, comparison: Comparison) -> str:
@@ -292,44 +349,5 @@ def _other_score(row: Row, comparison: Comparison) -> str:
     return ""
 
 
-def _sentence(text: str) -> str:
+def sentence(text: str) -> str:
     return text if text.endswith(".") else f"{text}."
-
-
-def differences(comparison: Comparison) -> list[Table]:
-    """Each model against the best one, and each control against the real graph."""
-    families = {
-        "each model against the best": comparison.against_best,
-        "each control against the real graph": comparison.controls,
-    }
-    names = [MODEL, Column("against", text=True)]
-    columns = [*names, *paired_columns(comparison, "gap")]
-    notes = [
-        f"Verdict: {findings.correction(comparison)}. Each interval is for its pair alone, "
-        "uncorrected. No detectable difference is not evidence that two rows are equal."
-    ]
-
-    def line(pair: Difference) -> Line:
-        both, cells = (pair.first.label, pair.second.label), paired_cells(pair, comparison.metric)
-        return Line([*reversed(both), *cells, findings.verdict(pair, *both)])
-
-    return [
-        Table(f"{comparison.title}: {name}", columns, [*map(line, pairs)], notes)
-        for name, pairs in families.items()
-        if any(pair.p is not None for pair in pairs)
-    ]
-
-
-def paired_columns(comparison: Comparison, subtraction: str) -> list[Column]:
-    """Those of `paired_cells`, and one for the verdict."""
-    unit = "splits" if comparison.design.across_splits else "seeds"
-    numbers = [Column(subtraction, comparison.metric.gap_unit), INTERVAL, Column("paired", unit)]
-    return [*numbers, Column("corrected", "p"), Column("verdict", text=True)]
-
-
-def paired_cells(pair: Difference, metric: Metric) -> list[str]:
-    """Second minus first, as the gap in the main table is."""
-    found = dataclasses.replace(pair.estimate, mean=-pair.estimate.mean)
-    p = "" if pair.p is None else "< 0.001" if pair.p < 0.001 else f"{pair.p:.3f}"
-    spell = functools.partial(signed, digits=metric.digits)
-    return [spell(found.mean), _interval(found, spell), str(found.count), p]

@@ -15,11 +15,11 @@ from suites.tracking.stores import Tracker, cause, refusal
 class Patient:
     """A tracker for a sweep. When its store fails, it says so once and the work goes on."""
 
-    def __init__(self, uri: str, folder: Path, suite: str) -> None:
+    def __init__(self, uri: str, folder: Path, suite: str, name: str = "") -> None:
         self.folder = folder
         self.tracker: Tracker | None = None
         try:
-            self.tracker = Tracker(uri, folder, suite)
+            self.tracker = Tracker(uri, folder, suite, name)
         except ModuleNotFoundError as error:
             raise ValueError(f"{error}: pip install mlflow, or pass --no-tracking") from error
         except Exception as error:

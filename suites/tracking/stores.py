@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import sqlite3
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -61,15 +62,15 @@ def shareable(text: str) -> str:
 
 
 class Tracker:
-    """One suite's experiment in one store."""
+    """One experiment in one store: the one of that `name`, or else the suite's."""
 
-    def __init__(self, uri: str, folder: Path, suite: str) -> None:
+    def __init__(self, uri: str, folder: Path, suite: str, name: str = "") -> None:
         self.uri = uri or SQLITE + _escaped((folder / "mlflow.db").absolute())
         path = unquote(self.uri.removeprefix(SQLITE).partition("?")[0])
         self.file = Path(path) if self.uri.startswith(SQLITE) else None
         self.lock = FileLock(f"{self.file}.lock" if self.file else folder / "locks" / "mlflow")
-        for name, value in DEFAULTS.items():
-            os.environ.setdefault(name, value)
+        for key, value in DEFAULTS.items():
+            os.environ.setdefault(key, value)
         from mlflow import MlflowClient
 
         with self.lock:
@@ -80,12 +81,17 @@ class Tracker:
             if self.file and not uri:
                 _rehome(self.file)
             self.client: Any = MlflowClient(self.uri)
-            self.experiment_id = self._experiment(f"thetasx/{suite}")
+            self.experiment_id = self._experiment(name or f"thetasx/{suite}")
 
     def _experiment(self, name: str) -> str:
         if found := self.client.get_experiment_by_name(name):
             if found.lifecycle_stage == "deleted":  # it keeps its name, and takes no runs
                 self.client.restore_experiment(found.experiment_id)
+                print(
+                    f"MLflow's experiment {name!r} had been deleted, and is now restored with its "
+                    "runs. To keep apart from those, name another with --experiment.",
+                    file=sys.stderr,
+                )
             return str(found.experiment_id)
         artifacts = _artifacts(self.file) if self.file else None
         return str(self.client.create_experiment(name, artifacts, KIND))
@@ -156,10 +162,11 @@ def _rehome(store: Path) -> None:
     here = _artifacts(store)
     with contextlib.closing(sqlite3.connect(store, timeout=60)) as database, database:
         ours = (
-            "SELECT experiment_id, artifact_location FROM experiments WHERE name LIKE 'thetasx/%'"
+            "SELECT experiment_id, artifact_location FROM experiments "
+            "WHERE artifact_location LIKE 'file:%/mlartifacts'"
         )
         for number, old in database.execute(ours).fetchall():
-            if old == here or not old.startswith("file:"):
+            if old == here:
                 continue
             for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
                 change = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"

@@ -3,51 +3,89 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import hashlib
 import re
+import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from suites.core.identity import digest
 from suites.core.records import Manifest, Record, Results
-from suites.reporting import figures, findings, formats
-from suites.reporting.comparison import Comparison, compare
+from suites.reporting import figures, findings, formats, page
+from suites.reporting.comparison import Comparison, compare, slugs
 from suites.tracking import views
 from suites.tracking.stores import Tracker
 
-ATTACHED = ("report.html", "tables.md", "tables.tex", "results.csv", "experiment.toml")
+ATTACHED = ("report.html", *page.FILES, "experiment.toml")
+# The tag of the one trial of each row that carries the row's figures.
+LEADS = "leads"
 
 
-def log(tracker: Tracker, results: Results) -> dict[str, str]:
-    """Bring the store up to date, and return the paths of its links by their titles."""
-    manifest, records = results.manifest(), results.asked()
-    comparisons, sweep = compare(records, manifest), digest(sorted(set(manifest.trials)))[:12]
-    links = {}
+class Logged(NamedTuple):
+    """A sweep in a store. `files` are those of its summary run, by path, and `pages` the paths of
+    those to look at, by title. `attached` has MLflow's own address of each, and `runs` that of its
+    list of the trials."""
+
+    files: dict[str, bytes]
+    pages: dict[str, str]
+    attached: dict[str, str]
+    runs: str
+
+
+def log(tracker: Tracker, results: Results) -> Logged:
+    """Bring the store up to date."""
+    manifest, records, experiment = results.manifest(), results.asked(), tracker.experiment_id
+    comparisons, folder = compare(records, manifest, results), results.folder
+    sweep = digest(sorted(set(manifest.trials)))[:12]
+    paths = [*(folder / name for name in ATTACHED), *figures.ours(folder / "figures")]
+    files = {
+        path.relative_to(folder).as_posix(): path.read_bytes() for path in paths if path.exists()
+    }
     with tracker.lock:
-        _mark_trials(tracker, comparisons, sweep)
-        for view in views.views(comparisons, sweep):
-            tracker.client.set_experiment_tag(tracker.experiment_id, *view.tag)
-            links[view.title] = view.path(tracker.experiment_id)
-        run = _summary(tracker, results.folder, manifest, comparisons, sweep)
-    page = f"/#/experiments/{tracker.experiment_id}/runs/{run}/artifacts/report.html"
-    return links | {"the report": f"{page}?workflowType=machine_learning"}
+        runs = _mark_trials(tracker, comparisons, sweep)
+        made = [*views.charts(folder, comparisons), views.trials(comparisons, experiment, runs)]
+        files |= {one.path: one.html.encode() for one in made}
+        run = _summary(tracker, files, manifest, comparisons, sweep)
+    pages = {"the report": "report.html"} | {one.title: one.path for one in made}
+    attached = {t: views.address(experiment, f"/{run}/artifacts/{p}") for t, p in pages.items()}
+    listed = views.address(
+        experiment, searchFilter=f"tags.sweep = '{sweep}'", orderByKey="tags.`mlflow.runName`",
+        orderByAsc="true",
+    )  # fmt: skip
+    return Logged(files, pages, attached, listed)
 
 
-def _mark_trials(tracker: Tracker, comparisons: Sequence[Comparison], sweep: str) -> None:
-    """A trial can belong to several sweeps. Its marks are those of the one summarised last."""
+@contextlib.contextmanager
+def unpacked(files: Mapping[str, bytes]) -> Iterator[str]:
+    """A folder that holds these files."""
+    with tempfile.TemporaryDirectory(prefix="thetasx-") as folder:
+        for name, content in files.items():
+            (path := Path(folder, name)).parent.mkdir(exist_ok=True)
+            path.write_bytes(content)
+        yield folder
+
+
+def _mark_trials(tracker: Tracker, comparisons: Sequence[Comparison], sweep: str) -> dict[str, str]:
+    """A trial can belong to several sweeps. Its marks are those of the one summarised last.
+
+    Returns the id of each trial's run.
+    """
     from mlflow.entities import Metric, RunTag
 
     runs = {run.data.tags["trial_id"]: run for run in tracker.runs("tags.kind = 'trial'")}
     now = int(1e3 * time.time())
-    for comparison, mark in views.marks(comparisons, sweep).items():
+    for comparison, slug in slugs(comparisons).items():
         for row in comparison.rows:
             logged = [record for record in row.records if record.trial_id in runs]
             lead = next((record for record in logged if record.status == "ok"), None)
             for record in logged:
                 run, leads = runs[record.trial_id], record is lead
-                tags = {"sweep": sweep, "row": row.label, views.LEADS: mark if leads else ""}
+                tags = {"sweep": sweep, "row": row.label, LEADS: f"{slug}-{sweep}" * leads}
+                if record.equivalence:  # as text, since MLflow's table cuts an exponent off
+                    tags["equivalence"] = f"{record.metrics['equivalence_error']:.1e} pass"
                 values = views.by_model(comparison, row) if leads else {}
                 new_tags = [RunTag(k, v) for k, v in tags.items() if run.data.tags.get(k, "") != v]
                 new_metrics = [
@@ -57,17 +95,21 @@ def _mark_trials(tracker: Tracker, comparisons: Sequence[Comparison], sweep: str
                 ]
                 if new_tags or new_metrics:
                     tracker.client.log_batch(run.info.run_id, new_metrics, tags=new_tags)
+    return {trial: run.info.run_id for trial, run in runs.items()}
 
 
 def _summary(
-    tracker: Tracker, folder: Path, manifest: Manifest, comparisons: list[Comparison], sweep: str
+    tracker: Tracker,
+    files: dict[str, bytes],
+    manifest: Manifest,
+    comparisons: list[Comparison],
+    sweep: str,
 ) -> str:
     """A sweep keeps its run, whose links and tags a user may rely on, when its report changes."""
     from mlflow.entities import Metric, Param, RunTag
 
     records = [record for comparison in comparisons for record in comparison.records]
-    files = [folder / name for name in ATTACHED if (folder / name).exists()]
-    contents = [hashlib.sha256(path.read_bytes()).hexdigest() for path in files]
+    contents = [hashlib.sha256(content).hexdigest() for content in files.values()]
     checksum = digest([*contents, *(record.checksum for record in records)])
     values = dict(_metrics(comparisons, records))
     # A metric can't be taken back, so a run that counts a failure since mended has to go.
@@ -95,10 +137,8 @@ def _summary(
         [Param(key, value) for key, value in params.items() if key not in run.data.params],
         [RunTag("mlflow.note.content", note), RunTag("mlflow.runName", _name(manifest, records))],
     )
-    for path in files:
-        client.log_artifact(run.info.run_id, str(path))
-    for path in figures.ours(folder / "figures"):
-        client.log_artifact(run.info.run_id, str(path), "figures")
+    with unpacked(files) as folder:
+        client.log_artifacts(run.info.run_id, folder)
     client.set_tag(run.info.run_id, "checksum", checksum)
     client.set_terminated(run.info.run_id)
     return str(run.info.run_id)

@@ -17,8 +17,8 @@ class Timing(NamedTuple):
     figures: dict[str, float]
 
 
-def log(uri: str, folder: Path, timings: Iterable[Timing]) -> None:
-    tracker = Tracker(uri, folder, "speed")
+def log(uri: str, folder: Path, timings: Iterable[Timing], experiment_name: str = "") -> None:
+    tracker = Tracker(uri, folder, "speed", experiment_name)
     from mlflow.entities import Metric, Param
 
     client, experiment = tracker.client, tracker.experiment_id

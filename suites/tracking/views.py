@@ -1,121 +1,99 @@
-"""Ready-made views for MLflow's interface, in the form that its own Share button saves."""
+"""What the dashboard's links show.
+
+MLflow forgets a saved view on a reload, its bars have no names, and its table cuts exponents off.
+So these are pages of our own, which are also attached to the summary run.
+"""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote, urlencode
 
-from suites.reporting.comparison import Comparison, Row, slugs
+from suites.core.records import Record
+from suites.reporting import findings, page
+from suites.reporting.comparison import Comparison, slugs
+from suites.reporting.rows import Row
+from suites.reporting.tables import Column, Line, Table
+from suites.tracking.stores import run_name
 
-TAG = "mlflow.sharedViewState."
-# MLflow's page loads 100 runs, so an average that it took itself would leave trials out. Instead,
-# one trial of each row has this tag, and carries the row's figures from the table.
-LEADS = "leads"
-# A view has to fit in a tag.
-MAX_ROWS = 50
-NAME = "attributes.`Run Name`"
+MAX_TRIALS = 5_000
+# Without it, MLflow's pages take an experiment for one of language models, and hide its runs.
+WORKFLOW = {"workflowType": "machine_learning"}
+# By the name of a chart, its page's title and its caption.
+CHARTS = {
+    "models": ("by model", "Mean scores, best first. Grey is ruled out as the best."),
+    "curves": ("curves", "The mean of a model's finished trials, until the first one stops."),
+}
 
 
-@dataclass(frozen=True)
-class View:
-    key: str
+class View(NamedTuple):
     title: str
-    state: dict[str, Any]
-    mode: str = "CHART"
-
-    @property
-    def tag(self) -> tuple[str, str]:
-        return TAG + self.key, json.dumps(self.state)
-
-    def path(self, experiment_id: str) -> str:
-        query = f"workflowType=machine_learning&compareRunsMode={self.mode}"
-        return f"/#/experiments/{experiment_id}/runs?{query}&viewStateShareKey={self.key}"
+    path: str
+    html: str
 
 
-def marks(comparisons: Sequence[Comparison], sweep: str) -> dict[Comparison, str]:
-    """The value of LEADS for each comparison."""
-    return {comparison: f"{slug}-{sweep}" for comparison, slug in slugs(comparisons).items()}
+def charts(folder: Path, comparisons: Sequence[Comparison]) -> Iterator[View]:
+    """Of the figures that the report has drawn."""
+    for one, stem in slugs(comparisons).items():
+        for name, (title, caption) in CHARTS.items():
+            if (drawn := folder / "figures" / f"{stem}-{name}.svg").exists():
+                title, points = f"{one.title}: {title}", findings.points(one)
+                html = page.render(
+                    "view.html", title=title, svg=drawn.read_bytes(), caption=caption, points=points
+                )
+                yield View(title, f"{stem}-{name}.html", html)
+
+
+def trials(comparisons: Sequence[Comparison], experiment: str, runs: Mapping[str, str]) -> View:
+    """Each name leads to MLflow's run, whose id `runs` has by the trial's."""
+    every = [(one, record) for one in comparisons for row in one.ordered for record in row.records]
+    lines = []
+    for one, record in every[:MAX_TRIALS]:
+        link = address(experiment, f"/{runs[record.trial_id]}") if record.trial_id in runs else ""
+        cells, reason = _figures(one, record), record.reason or "no reason was recorded"
+        if record.status == "ok":
+            lines.append(Line([run_name(record), *cells], link=link))
+        else:
+            lines.append(Line([run_name(record), record.status], reason, link=link))
+    columns = [Column("trial", text=True), Column("score")]
+    columns += [Column("parameters"), Column("step", "ms"), Column("PyG's", "step, ms")]
+    columns += [Column("equivalence", "error"), Column("the score", "is", text=True)]
+    notes = [f"The first {MAX_TRIALS:,} of {len(every):,}: results.csv has them all."]
+    table = Table("Every trial", columns, lines, notes * (len(every) > MAX_TRIALS))
+    return View("every trial", "trials.html", page.render("trials.html", table=table))
+
+
+def _figures(comparison: Comparison, record: Record) -> list[str]:
+    metric, measured = comparison.metric, record.metrics
+    score = measured.get(f"{comparison.part}_{metric.name}")
+    forms = {
+        "parameters": ",",
+        "step_ms": ",.2f",
+        "pyg_step_ms": ",.2f",
+        "equivalence_error": ".1e",
+    }
+    return [
+        "" if score is None else metric.shown(metric.scale * score),
+        *(format(measured[name], form) if name in measured else "" for name, form in forms.items()),
+        f"{comparison.score} {metric.unit}".strip(),
+    ]
+
+
+def address(experiment: str, within: str = "", **state: str) -> str:
+    """Of one of MLflow's pages of runs. What is in the address outlasts a reload."""
+    return (
+        f"/#/experiments/{experiment}/runs{within}?{urlencode(WORKFLOW | state, quote_via=quote)}"
+    )
 
 
 def by_model(comparison: Comparison, row: Row) -> dict[str, float]:
-    """The metrics that the row's leading trial carries. A chart's title is its metric's name."""
-    found = {
-        _score(comparison): row.mean if row.estimate else None,
-        "parameters_by_model": row.median("parameters"),
-    }
-    for captured, time in row.step_times().items():
-        found[f"{row.spec['device']}{'_captured' * captured}_step_ms_by_model"] = time
-    return {name: value for name, value in found.items() if value is not None}
-
-
-def _score(comparison: Comparison) -> str:
+    """The row's figures, for a user's own charts. MLflow's page loads only 100 runs, so an average
+    that it took itself would leave trials out."""
     metric = comparison.metric
-    return f"{comparison.part}_{metric.name}{'_percent' * metric.share}_by_model"
-
-
-def views(comparisons: Sequence[Comparison], sweep: str) -> Iterator[View]:
-    names = slugs(comparisons)
-    for one, mark in marks(comparisons, sweep).items():
-        if not any(row.estimate for row in one.rows):
-            continue
-        grouped = {
-            "searchFilter": f"tags.{LEADS} = '{mark}'",
-            "orderByKey": f"metrics.`{_score(one)}`",
-            "orderByAsc": one.metric.sign < 0,
-            "groupBy": {
-                "aggregateFunction": "average",
-                "groupByKeys": [{"mode": "tag", "groupByData": "row"}],
-            },
-            "groupsExpanded": {f"tag.row.{row.label}": False for row in one.rows[:MAX_ROWS]},
-            "runsHiddenMode": "SHOW_ALL",
-        }
-        yield View(f"{names[one]}-models", f"{one.title}: by model", grouped | _bars(one))
-        if any(record.curves for record in one.records):
-            yield View(f"{names[one]}-curves", f"{one.title}: curves", grouped | _lines(one))
-    scores = dict.fromkeys(f"{one.part}_{one.metric.name}" for one in comparisons)
-    metrics = [*scores, "parameters", "step_ms", "pyg_step_ms", "equivalence_error"]
-    columns = [*(f"metrics.`{name}`" for name in metrics), "tags.`status`", "tags.`reason`"]
-    if any(record.captured for one in comparisons for record in one.records):
-        columns.insert(metrics.index("step_ms") + 1, "params.`captured`")
-    trials = {
-        "searchFilter": f"tags.sweep = '{sweep}' and tags.kind = 'trial'",
-        "orderByKey": "tags.`mlflow.runName`",
-        "orderByAsc": True,
-        "selectedColumns": columns,
-        "columnOrder": [NAME, *columns],
-        "columnWidths": dict.fromkeys(columns, 130) | {NAME: 360},
-    }
-    yield View("trials", "every trial", trials, "TABLE")
-
-
-def _bars(comparison: Comparison) -> dict[str, Any]:
-    names = dict.fromkeys(name for row in comparison.rows for name in by_model(comparison, row))
-    shared = any(row.shared("step_ms") for row in comparison.rows)
-    title = "On shared hardware" if shared else "By model"
-    height = min(900, max(360, 200 + 22 * len(comparison.rows)))
-    return _section(title, {"type": "BAR"}, list(names), columns=3, cardHeight=height)
-
-
-def _lines(comparison: Comparison) -> dict[str, Any]:
-    names = [
-        f"curve/{name}"
-        for name in (f"validation_{comparison.metric.name}", "validation_loss", "train_loss")
-        if any(name in record.curves for record in comparison.records)
-    ]
-    look = {
-        "type": "LINE", "xAxisKey": "step", "scaleType": "linear", "xAxisScaleType": "linear",
-        "lineSmoothness": 0, "yAxisKey": "metric", "yAxisExpressions": [], "displayPoints": False,
-    }  # fmt: skip
-    return _section("First trial, by epoch", look, names, columns=1, cardHeight=440)
-
-
-def _section(title: str, look: dict[str, Any], metrics: list[str], **size: int) -> dict[str, Any]:
-    card = {**look, "metricSectionId": "main", "runsCountToCompare": 100, "deleted": False}
-    section = {"uuid": "main", "name": title, "display": True, "isReordered": True, **size}
-    return {
-        "compareRunCharts": [{**card, "uuid": name, "metricKey": name} for name in metrics],
-        "compareRunSections": [section],
-        "isAccordionReordered": True,
-    }
+    score = f"{comparison.part}_{metric.name}{'_percent' * metric.share}"
+    found = {score: row.mean if row.estimate else None, "parameters": row.median("parameters")}
+    for captured, time in row.step_times().items():
+        found[f"{row.spec['device']}{'_captured' * captured}_step_ms"] = time
+    return {f"{name}_by_model": value for name, value in found.items() if value is not None}

@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 import torch
+from torch import nn
 
 from suites.models import parts
 from suites.models.parts import Network
 from suites.tasks.task import Task
-from unified import verify
+from unified import Layer, verify
+from unified.pyg import reference_of
 from unified.verification import Comparison, Report
 
 # Bytes for PyG's tensors of arcs × channels, for dense features and for float64. A trial holds
@@ -21,15 +23,27 @@ class Mismatch(Exception):
     """Two routes to one layer disagree, or what they start from is not finite."""
 
 
-def summary(report: Report) -> dict[str, Any]:
+def summary(report: Report, layer: Layer) -> dict[str, Any]:
+    """The `limits` are the tolerances of the largest errors."""
     routes = dict.fromkeys(route for one in report.comparisons for route in one.routes)
+    rising = sorted(report.comparisons, key=lambda one: one.error)
+    reference = reference_of(layer) if "reference" in routes else None
     return {
         "layer": report.layer,
         "routes": list(routes),
         "float64": report.largest_error(torch.float64),
         "float32": report.largest_error(torch.float32),
         "notes": list(report.notes),
+        "limits": {str(one.dtype).removeprefix("torch."): one.tolerance for one in rising},
+        "reference": _class_of(reference.module) if reference else "",
     }
+
+
+def _class_of(module: nn.Module) -> str:
+    """The outermost class of PyG's in it, since a wrapper of ours may hold that."""
+    kinds = [type(part) for part in module.modules()]
+    theirs = [kind for kind in kinds if kind.__module__.startswith("torch_geometric")]
+    return (theirs or kinds)[0].__name__
 
 
 def check(network: Network, task: Task, name: str = "the network") -> list[dict[str, Any]]:
@@ -46,7 +60,7 @@ def check(network: Network, task: Task, name: str = "the network") -> list[dict[
                 fault = "the check failed" if report.cause else "routes disagree"
                 raise Mismatch(f"{fault} for {name}: {report}")
             comparisons += report.comparisons
-        found.append(summary(Report(report.layer, tuple(comparisons), report.notes)))
+        found.append(summary(Report(report.layer, tuple(comparisons), report.notes), layer))
     return found
 
 

@@ -82,7 +82,7 @@ class Step:
         self._parameters = [one for group in optimiser.param_groups for one in group["params"]]
 
     def eager(self, rows: Tensor) -> Tensor:
-        for parameter in self._parameters:  # `zero_grad` takes ten times as long
+        for parameter in self._parameters:  # as `zero_grad` does, without its profiler scope
             parameter.grad = None
         loss = self.loss(rows)
         loss.backward(torch.ones_like(loss) if loss.dim() else None)

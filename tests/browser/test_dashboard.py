@@ -1,5 +1,7 @@
+import base64
 import re
 import signal
+from xml.etree import ElementTree
 
 import pytest
 
@@ -8,10 +10,10 @@ from tests.system.processes import Shell, alive, family, free_port
 
 pytestmark = pytest.mark.browser
 
-# More trials than MLflow's page loads at once. No trial has its model's mean.
-SEEDS = 36
-MEANS = {"gcn": 81.25, "gat": 83.75, "a_b & <b>": 55.5}
-SIZES = {"gcn": 1100, "gat": 9000, "a_b & <b>": 4000}
+# More trials than MLflow's page loads at once, and more models than it shows.
+SEEDS = 8
+RUNS = "MLflow's list of the runs, for a wide window"
+MEANS = {"gat": 83.75, "a_b & <b>": 55.5, **{f"m{n}": 60 + n for n in range(15)}}
 
 
 def started(shell, port):
@@ -29,63 +31,100 @@ def links(tmp_path_factory):
             model,
             [mean - 1, mean + 1] * (SEEDS // 2),
             layer="gcn",
-            metrics={"parameters": SIZES[model], "step_ms": SIZES[model] / 200},
+            metrics={"equivalence_error": 2.8e-7},
         )
     ]
     with Shell(tmp_path_factory.mktemp("dashboard")) as shell:
         made_up.saved(shell.folder / "out", records)
         said = started(shell, free_port()).said
-        yield dict(re.findall(r"^(?:.*: )?(.+)\n  (http://127\.0\.0\.1:\S+)$", said, re.MULTILINE))
+        found = re.findall(r"^(?:.*: )?(.+)\n  (http://127\.0\.0\.1:\S+)$", said, re.MULTILINE)
+        assert [link for _, link in found] == re.findall(r"http://\S+", said)
+        yield dict(found)
 
 
-def chart(page, title):
-    card = page.get_by_test_id("experiment-view-compare-runs-card").filter(has_text=title)
-    card.scroll_into_view_if_needed()
-    card.locator(".main-svg .trace").first.wait_for(state="attached")
-    return card.locator(".js-plotly-plot")
+def words(page):
+    """Those of the page, and those in its charts."""
+    images = [one.get_attribute("src") for one in page.locator("img").all()]
+    charts = (ElementTree.fromstring(base64.b64decode(src.partition(",")[2])) for src in images)
+    return page.inner_text("body"), {text for chart in charts for text in chart.itertext()}
 
 
-def test_a_new_user_lands_on_bars_of_each_models_figures(page, links, tmp_path):
-    page.goto(links["by model"])
-    expected = {
-        "test_accuracy_percent_by_model": MEANS,
-        "parameters_by_model": SIZES,
-        "cpu_step_ms_by_model": {model: size / 200 for model, size in SIZES.items()},
-    }
-    for title, values in expected.items():
-        bars = chart(page, title).evaluate("plot => plot.data.flatMap(trace => trace.x)")
-        assert sorted(bars) == pytest.approx(sorted(values.values()))
-    page.screenshot(path=tmp_path / "models.png")
-    for model in MEANS:
-        assert page.get_by_text(model).first.is_visible()
+def test_the_first_link_is_the_report(links):
+    assert list(links) == ["the report", "by model", "curves", "every trial", RUNS]
 
 
-def test_the_curves_have_a_line_for_each_model(page, links, tmp_path):
-    page.goto(links["curves"])
-    plot = chart(page, "curve/validation_accuracy")
-    page.wait_for_function("plot => plot.data.some(t => t.y?.length)", arg=plot.element_handle())
-    page.screenshot(path=tmp_path / "curves.png")
-    # MLflow draws a group's range too, which for one trial is its line again.
-    lines = set(map(tuple, plot.evaluate("plot => plot.data.filter(t => !t.fill).map(t => t.y)")))
-    assert [len(line) for line in lines] == [20] * len(MEANS)
-    ends = sorted(100 * line[-1] for line in lines)
-    assert ends == pytest.approx(sorted(MEANS.values()), abs=3)
+@pytest.mark.parametrize("width", [1500, 390])
+@pytest.mark.parametrize(
+    ("title", "written", "drawn"),
+    [
+        ("the report", ["gat has the highest test accuracy (83.75%)"], MEANS),
+        ("by model", ["by model"], [*MEANS, "83.75", "55.50", "1,100", "2.00"]),
+        ("curves", ["curves"], [*MEANS, "validation accuracy (%)"]),
+        (
+            "every trial",
+            [f"{m} · cora · paper · split 0 · seed 7" for m in MEANS] + ["2.8e-07"],
+            [],
+        ),
+    ],
+)
+def test_a_link_shows_what_it_promises_also_after_a_reload_and_back(
+    page, links, tmp_path, width, title, written, drawn
+):
+    def back():
+        page.goto(links[RUNS], wait_until="commit")
+        page.go_back()
+
+    page.set_viewport_size({"width": width, "height": 800})
+    for move in (lambda: page.goto(links[title]), page.reload, back):
+        move()
+        text, labels = words(page)
+        assert [part for part in written if part not in text] == []
+        assert set(drawn) <= labels
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert page.locator("h1").bounding_box()["width"] > 300
+    page.screenshot(path=tmp_path / "page.png")
 
 
-def test_trials_have_readable_names_and_their_scores(page, links, tmp_path):
-    page.goto(links["every trial"])
-    page.get_by_text("a_b & <b> · cora · paper · split 0 · seed 0").wait_for()
-    page.get_by_text("0.545", exact=True).first.wait_for()
-    page.screenshot(path=tmp_path / "trials.png")
-    assert page.get_by_role("columnheader").filter(has_text="test_accuracy").first.is_visible()
-
-
-def test_the_summary_run_shows_the_report(page, links, tmp_path):
+def test_the_reports_files_are_served_beside_it(page, links):
     page.goto(links["the report"])
-    finding = page.frame_locator("iframe").locator(".finding")
-    assert "gat has the highest test accuracy (83.75%)" in finding.inner_text()
-    page.screenshot(path=tmp_path / "summary.png")
-    assert page.get_by_text("summary · citation · 3 models · 108 trials").first.is_visible()
+    files = page.locator("a:not([href^='#'])").evaluate_all("all => all.map(one => one.href)")
+    assert len(files) > 5
+    assert all(page.request.get(file).ok for file in files)
+
+
+def test_a_trial_leads_to_its_run(page, links):
+    page.goto(links["every trial"])
+    page.get_by_text(name := "gat · cora · paper · split 0 · seed 3").click()
+    page.get_by_text("2.8e-07 pass").first.wait_for()
+    assert page.get_by_text(name).first.is_visible()
+
+
+def test_mlflows_list_has_the_names_after_a_reload_and_back(page, links, tmp_path):
+    def back():
+        first.click()
+        page.get_by_text("2.8e-07 pass").first.wait_for()
+        page.go_back()
+
+    first = page.get_by_role("link", name="a_b & <b> · cora · paper · split 0 · seed 0")
+    for move in (lambda: page.goto(links[RUNS]), page.reload, back):
+        move()
+        first.wait_for()
+        assert "tags.sweep" in page.url
+    page.screenshot(path=tmp_path / "runs.png")
+
+
+def test_inside_mlflow_the_reports_links_scroll_and_none_is_dead(page, links, tmp_path):
+    root, _, state = links[RUNS].partition("?")
+    page.goto(f"{root}?workflowType=machine_learning&searchFilter=tags.kind%3D'summary'")
+    page.get_by_role("link", name="summary · citation · 17 models · 136 trials").click()
+    page.wait_for_url(re.compile("/runs/."))
+    page.goto(f"{page.url.partition('?')[0]}/artifacts/report.html?{state}")
+    report = page.frame_locator("iframe")
+    report.get_by_role("link", name="Equivalence").click()
+    page.screenshot(path=tmp_path / "attached.png")
+    assert abs(report.locator("#equivalence").evaluate("e => e.getBoundingClientRect().top")) < 50
+    assert report.locator("a[href]:not([href^='#'])").count() == 0
+    assert "in MLflow's list of artifacts" in report.locator("header").inner_text()
 
 
 def test_the_server_listens_on_loopback_only_and_ends_with_ctrl_c(tmp_path):

@@ -75,7 +75,7 @@ def test_a_resumed_trial_equals_an_unbroken_one(name):
 
 
 @each
-@pytest.mark.needs("optuna", "igraph", "statsmodels", "mlflow")
+@pytest.mark.needs("optuna", "igraph", "mlflow")
 def test_a_budget_tuning_controls_the_report_and_mlflow(name):
     asked = SMALL | {"budget": 3000, "tune": 2, "controls": True, "seeds": 2, "epochs": 1}
     table, metric = suites.compare(name, "gcn", out="out", **asked), METRICS[RANKED[name]]
@@ -85,7 +85,8 @@ def test_a_budget_tuning_controls_the_report_and_mlflow(name):
     assert len(Results(Path("out/tuning")).trial_ids()) == 2
 
     page = Path("out/report.html").read_text("utf-8")
-    assert "each control against the real graph" in page
+    assert "for a control, from the same model on the real graph" in page
+    assert "the seeds and the sample of test rows" in page
     assert ("links of" in page) == (name == "friends")
     assert all(f"({trivial})" in page for trivial in table.attrs["trivial"][name])
     results = Results(Path("out"))

@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from matplotlib import colormaps
 from matplotlib.text import Text
 
 import unified
 from unified import Graph, Layer, figures, fourier, layers
+from unified.figures import matrices
 from unified.figures.reading import Reader
 
 GRID = Graph.grid(3, 3)
@@ -213,3 +215,22 @@ def test_matplotlib_is_imported_on_first_use_and_pyplot_never():
     subprocess.run(
         [sys.executable, "-c", script], check=True, cwd=Path(unified.__file__).parents[1]
     )
+
+
+@pytest.mark.parametrize("count", [1, 9, 10, 300])
+def test_no_sharing_colour_is_one_of_the_scales(count):
+    scale = colormaps["RdBu_r"](np.r_[0:0.3:30j, 0.7:1:30j])[:, :3]
+    colours = matrices._palette(count)
+    assert len(np.unique(colours, axis=0)) == count
+    assert np.linalg.norm(colours[:, None] - scale, axis=2).min() > 0.15
+
+
+def test_a_card_has_axes_and_a_key_for_each_colour():
+    figure = matrices.card(layers.ChebNet(1, 1, terms=2), Graph.grid(4, 4), "$mine")
+    *panels, bar = figure.axes
+    assert [ax.get_title() for ax in panels] == ["sharing", "S₀", "S₁"]
+    assert {(ax.get_xlabel(), ax.get_ylabel()) for ax in panels} == {("source i", "target j")}
+    assert len(bar.get_xticks()) == 3
+    drawn = np.unique(panels[0].images[0].get_array().reshape(-1, 3), axis=0)
+    keyed = {tuple(one.get_facecolor()[:3]) for one in figure.legends[0].legend_handles}
+    assert set(map(tuple, drawn.tolist())) == keyed | {(1, 1, 1)}

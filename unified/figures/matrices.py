@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import hsv_to_rgb
+from matplotlib.colors import hsv_to_rgb, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -25,6 +24,11 @@ MAX_LAYERS = 24
 SIDE_BY_SIDE = 6
 # Where slices are not sparse, each costs one pass through the layer.
 MAX_PROBED = 128
+# For sharing. Red and blue are left to the values of S.
+COLOURS = (
+    "#2a9d3f", "#f2b705", "#8e44ad", "#3d3d3d", "#a6d854", "#8c6d31", "#d9a6ec", "#14594a",
+    "#a0a0a0",
+)  # fmt: skip
 
 
 def slices(
@@ -125,6 +129,58 @@ def allocations(
     )
 
 
+def card(layer: Layer, graph: Graph, name: str) -> Figure:
+    """One layer's sharing and three of its slices, with axes and key, as wide as a phone.
+
+    It is laid out in inches, since a report draws dozens and Matplotlib's layout is slow.
+    """
+    reader, window = Reader(layer, graph, None), Window(graph, None, None, MAX_VERTICES)
+    (image, legend, _), chosen = _shared(reader, window), _three(reader, window)
+    block = reader.block(chosen, _targets(reader, window), window.vertices)
+    scale, keyed = canvas.signed_scale([block]), len(legend) <= len(COLOURS)
+    keys = {_listed(used): colour for used, colour in legend.items()} if keyed else {}
+    across = min(max(34 // (4 + max(map(len, keys), default=0)), 1), 5)
+    side, step, rows = 1.3, 1.9, 1 + (len(chosen) > 1)
+    bar = 0.42 + step * rows
+    figure = canvas.page(3.7, height := bar + 0.85 + 0.19 * -(-len(keys) // across))
+    figure.set_layout_engine("none")
+
+    def placed(left: float, top: float, width: float, tall: float) -> Axes:
+        return figure.add_axes((left / 3.7, 1 - (top + tall) / height, width / 3.7, tall / height))
+
+    panels = {"sharing": image}
+    panels |= {canvas.subscript(k): _coloured(s, scale) for k, s in zip(chosen, block, strict=True)}
+    for n, (title, picture) in enumerate(panels.items()):
+        _draw(ax := placed(0.5 + 1.83 * (n % 2), 0.55 + step * (n // 2), side, side), picture)
+        ax.set_title(title, fontsize=10, pad=3, y=1)
+        for axis, size, label in zip(
+            (ax.yaxis, ax.xaxis), picture.shape, ("target j", "source i"), strict=False
+        ):
+            axis.set_ticks(range(0, size, max(1, (size - 1) // 3)))
+            axis.set_label_text(label, fontsize=9)
+            axis.labelpad = 1
+        ax.tick_params(length=2, pad=1, labelsize=9)
+    top = scale.get_clim()[1]
+    drawn = figure.colorbar(scale, placed(1.15, bar + 0.08, 2.25, 0.11), orientation="horizontal")
+    drawn.set_ticks([-top, 0, top], labels=[f"{-top:.2g}", "0", f"{top:.2g}"], fontsize=9)
+    figure.text(0.04, 1 - (bar + 0.18) / height, "S[k, j, i]", fontsize=9)
+    words = (
+        "the slices k that a link uses"
+        if keyed
+        else f"a colour for each of {len(legend):,} sets of slices"
+    )
+    figure.text(0.04, 1 - (bar + 0.62) / height, f"Sharing: {words}", fontsize=9)
+    if keys:
+        figure.legend(
+            [Patch(color=tuple(colour)) for colour in keys.values()], keys, loc="upper left",
+            bbox_to_anchor=(0.02, 1 - (bar + 0.63) / height), ncols=across, frameon=False,
+            fontsize=9, handlelength=1, handletextpad=0.4, columnspacing=1, labelspacing=0.3,
+        )  # fmt: skip
+    title = f"{name if len(name) <= 26 else name[:25] + '…'}, K = {reader.slices:,}"
+    figure.text(0.04, 1 - 0.22 / height, title, fontsize=11, fontweight="bold", parse_math=False)
+    return figure
+
+
 def _three(reader: Reader, window: Window) -> list[int]:
     among = reader.in_view(_targets(reader, window), window.vertices)
     return sorted({among[0], among[len(among) // 2], among[-1]})
@@ -154,11 +210,13 @@ def _shared(
 
 
 def _palette(count: int) -> np.ndarray:
-    if count <= colormaps["tab10"].N:
-        return colormaps["tab10"](np.arange(count))[:, :3]
+    if count <= len(COLOURS):
+        return to_rgba_array(COLOURS)[:count, :3]
     # Irrational steps never repeat a colour, and keep consecutive ones far apart.
     steps = np.arange(count)[:, None] * np.sqrt([5 / 4, 2, 3]) * [0.342, 1, 1] % 1
-    return hsv_to_rgb([0, 0.45, 0.65] + steps * [1, 0.45, 0.35])
+    hsv = [0.11, 0.45, 0.45] + steps * [0.4, 0.5, 0.5]
+    hsv[hsv[:, 0] > 0.43, 0] += 0.32  # from the greens over the blues, to the purples
+    return hsv_to_rgb(hsv)
 
 
 def _listed(used: tuple[int, ...]) -> str:

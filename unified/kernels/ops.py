@@ -3,7 +3,8 @@
 An operator's schema can't hold a `Rows`, so each pattern travels as its four tensors: first
 the rows, then the columns (the transposed pattern, which the gradient walks). Callers use `times`,
 `attend` and `sample`, which turn to `plain` under the transforms that the operators have no rules
-for. Unless traced they go past the dispatcher, which on a small graph costs more than the kernel.
+for. Unless traced, the first two go past the dispatcher, which on a small graph costs more than the
+kernel.
 """
 
 import math

@@ -1,6 +1,8 @@
 """Records with chosen scores, so that reporting is tested without training."""
 
 import dataclasses
+import tempfile
+from pathlib import Path
 
 import numpy as np
 
@@ -17,6 +19,8 @@ CHECK = {
     "float64": 3e-16,
     "float32": 2e-7,
     "notes": [],
+    "limits": {"float64": 1e-10, "float32": 1e-5},
+    "reference": "GCNConv",
 }
 
 
@@ -56,15 +60,38 @@ def manifest(records, **fields):
     return dataclasses.replace(Manifest("citation", "python -m suites.run", trials), **fields)
 
 
-def compared(records, **fields):
-    (comparison,) = compare(records, manifest(records, **fields))
+def compared(records, predicted=True, **fields):
+    (comparison,) = every(records, predicted, **fields)
     return comparison
 
 
-def saved(folder, records, **fields):
+def every(records, predicted=True, **fields):
+    with tempfile.TemporaryDirectory() as folder:
+        results = saved(Path(folder), records, predicted, **fields)
+        return compare(records, results.manifest(), results)
+
+
+def store_predictions(results, record):
+    """With the record's accuracy. Each model finds the rows hard in about the same order."""
+    arrays, spec = {}, record.spec
+    for part in ("test", "validation"):
+        if (accuracy := record.metrics.get(f"{part}_accuracy")) is None:
+            continue
+        rows = record.metrics[f"{part}_rows"]
+        own = np.random.default_rng([spec["split"], *spec["model"].encode()]).normal(0, 0.1, rows)
+        right = (np.linspace(0, 1, rows) + own).argsort().argsort() < round(accuracy * rows)
+        found = {"rows": np.arange(rows), "target": np.ones(rows, int), "predicted": 1 * right}
+        arrays |= {f"{part}_{name}": values for name, values in found.items()}
+    (path := results.predictions_path(record.trial_id)).parent.mkdir(exist_ok=True)
+    np.savez(path, **arrays)
+
+
+def saved(folder, records, predicted=True, **fields):
     results = Results(folder)
     for record in records:
         results.save(record)
+        if predicted and record.status == "ok":
+            store_predictions(results, record)
     results.save_manifest(manifest(records, **fields))
     return results
 
@@ -80,6 +107,18 @@ def sweep():
         *seeds("gat", [82, 81, 82.4], metrics=sizes),
         trial("gat", seed=3, status="diverged", reason="the loss was not finite"),
     ]
+
+
+def widths():
+    """A sweep whose best point on the test is not its best on validation data."""
+    return [
+        trial(
+            "gcn", test + seed / 2 - 0.5, seed=seed, recipe=f"paper width={width}",
+            settings=Recipe(width=width), metrics={"validation_accuracy": validation},
+        )
+        for width, test, validation in ((8, 70, 0.7), (16, 78, 0.8), (128, 85, 0.75))
+        for seed in range(3)
+    ]  # fmt: skip
 
 
 def awkward():

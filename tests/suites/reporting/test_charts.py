@@ -5,12 +5,13 @@ from xml.etree import ElementTree
 import matplotlib
 import pytest
 
-from suites.reporting import charts
-from tests.suites.reporting.made_up import AWKWARD, awkward, compared, seeds, sweep, trial
+from suites.reporting import charts, critical, plotting
+from suites.reporting.ranks import Ranking
+from tests.suites.reporting.made_up import AWKWARD, awkward, compared, seeds, sweep, trial, widths
 
 
 def drawn(records, **fields):
-    with charts.styled():
+    with plotting.styled():
         return {chart.name: chart for chart in charts.charts(compared(records, **fields))}
 
 
@@ -46,12 +47,12 @@ def test_a_mean_curve_ends_with_its_shortest_trial_and_leaves_out_the_diverged()
 
 def test_only_charts_with_data_are_drawn():
     classical = dataclasses.replace(trial("svm", metrics={"step_ms": None}), curves={})
-    assert list(drawn([classical])) == ["scores", "costs"]
+    assert list(drawn([classical])) == ["scores", "models", "costs"]
     assert not drawn([trial("gcn", status="failed")])
 
 
 def test_names_stay_text_whatever_the_users_style():
-    with matplotlib.rc_context({"text.usetex": True}), charts.styled():
+    with matplotlib.rc_context({"text.usetex": True}), plotting.styled():
         for chart in charts.charts(compared(awkward())):
             chart.figure.savefig(buffer := io.BytesIO(), format="svg")
             text = "\n".join(ElementTree.fromstring(buffer.getvalue()).itertext())
@@ -59,5 +60,31 @@ def test_names_stay_text_whatever_the_users_style():
 
 
 def test_a_large_sweep_says_what_is_left_out():
-    found = drawn([trial(f"m{n}", 50 + n) for n in range(charts.MAX_LINES + 2)])
+    found = drawn([trial(f"m{n}", 50 + n) for n in range(plotting.MAX_LINES + 2)])
     assert "first 20 of 22" in found["curves"].caption
+
+
+def test_a_sweep_is_drawn_against_its_value_with_a_ring_on_the_chosen_point():
+    (ax,) = drawn(widths())["sweep"].figure.axes
+    test, validation, *others = (line.get_xydata().round(6).tolist() for line in ax.lines)
+    assert (ax.get_xlabel(), test) == ("width", [[8, 70], [16, 78], [128, 85]])
+    assert validation == [[8, 70], [16, 80], [128, 75]]
+    assert [line for line in others if len(line) == 1] == [[[16, 78]]]
+
+
+def test_bars_have_names_and_no_two_curves_share_a_colour():
+    found = drawn([trial(f"m{n}", 50 + n) for n in range(17)])
+    ax = found["models"].figure.axes[0]
+    bars = zip(ax.get_yticklabels(), ax.patches, strict=True)
+    assert [(name.get_text(), round(bar.get_width())) for name, bar in bars] == [
+        (f"m{n}", 50 + n) for n in reversed(range(17))
+    ]
+    assert len({line.get_color() for line in found["curves"].figure.axes[0].lines}) == 17
+
+
+def test_the_critical_difference_diagram_joins_those_that_do_not_differ():
+    ranking = Ranking("paper", 9, {"a": 1.2, "b": 2.0, "c": 2.9, "d": 3.95}, 1.0, [])
+    (ax,) = critical.chart(ranking).figure.axes
+    bars = [tuple(line.get_xdata()) for line in ax.lines if line.get_color() == "black"]
+    assert bars == [(1.2, 2.0), (2.0, 2.9)]
+    assert ax.get_yticklabels()[0].get_text() == "a (1.20)"

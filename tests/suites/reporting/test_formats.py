@@ -5,20 +5,19 @@ import subprocess
 import pytest
 from markdown_it import MarkdownIt
 
-from suites.reporting import formats, tables
-from tests.suites.reporting.made_up import AWKWARD, awkward, compared, seeds, sweep, trial
+from suites.reporting import formats, output, tables
+from tests.suites.reporting.made_up import AWKWARD, awkward, compared, saved, seeds, sweep, trial
 
 PUBLISHED = {"cora/gcn": [[81.5, "Veličković et al."]]}
 
 
-def test_a_wide_table_gives_up_spare_columns_and_their_notes():
+def test_a_wide_table_is_folded_and_loses_no_cell():
     long = seeds("a_model_with_a_name_this_long", [70, 71, 72])
     table = tables.results(compared(sweep() + long, published=PUBLISHED))
     text = formats.terminal(table, set())
-    assert max(map(len, text.splitlines())) <= formats.WIDTH + 10
-    assert "81.50 [1]" in text
-    assert "skipped: this graph has no grid" in text
-    assert "gap" not in text.lower()
+    assert max(map(len, text.splitlines())) <= formats.WIDTH
+    assert [cell for line in table.lines for cell in line.cells if cell not in text] == []
+    assert text.count("skipped: this graph has no grid") == 1
 
 
 def test_the_terminal_says_a_note_once():
@@ -46,17 +45,24 @@ def test_latex_rows_keep_their_number_of_cells():
     source = formats.latex(table)
     body = source.partition("\\midrule\n")[2].partition("\\bottomrule")[0].splitlines()
     assert [row.count(" & ") + 1 for row in body] == [len(table.columns)] * len(table.lines)
-    assert body[1].startswith(r"a\_b \& c & ")
+    assert body[4].startswith(r"a\_b \& c & ")
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_latex_compiles(tmp_path):
-    found = [compared(awkward()), compared(sweep(), published=PUBLISHED)]
-    every = [table for one in found for table in (tables.results(one), *tables.differences(one))]
+@pytest.mark.parametrize("name", ["paper.tex", "tables.tex"])
+def test_latex_compiles_and_the_papers_table_can_be_cited(tmp_path, scratch, name):
+    atlas = [seeds(f"m{n}", [n + 50, n + 51], dataset=d) for n in range(45) for d in ("a", "b")]
+    small = awkward() + sweep()
+    records = [record for some in atlas for record in some] if name == "paper.tex" else small
+    output.write(saved(tmp_path, records, published=PUBLISHED))
     start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
-    source = "\n".join([start, *map(formats.latex, every), r"\end{document}"])
-    (tmp_path / "paper.tex").write_text(source, "utf-8")
-    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
-    assert done.returncode == 0, done.stdout
-    assert "Overfull" not in done.stdout
+    source = rf"{start}Table \ref{{tab:thetasx-citation}}.\input{{{name}}}\end{{document}}"
+    (tmp_path / "main.tex").write_text(source, "utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "main.tex"]
+    for _ in range(2):
+        done = subprocess.run(
+            command, cwd=tmp_path, capture_output=True, text=True, errors="replace"
+        )
+        assert done.returncode == 0, done.stdout
+    assert [w for w in ("Overfull", "too large", "undefined") if w in done.stdout] == []
+    assert r"\textbf{" in (tmp_path / name).read_text("utf-8")

@@ -48,12 +48,26 @@ def test_the_page_has_every_part_and_needs_no_other_file(written):
     parts = [
         "gat has the highest test accuracy", "81.10 ± 0.85", "skipped: this graph has no grid",
         "Scores with intervals", "Against parameters and time", "Learning curves",
-        "Paired differences", "3e-16", "Pictures of S", "run --seeds 3", "abc123", "Abacus",
+        "Gaps with intervals", "3.0e-16", "Pictures of S", "run --seeds 3", "abc123", "Abacus",
         "12 ok, 1 skipped, 1 diverged",
     ]  # fmt: skip
     assert [part for part in parts if part not in page(written)] == []
-    assert page(written).count("<img ") == 5
-    assert set(re.findall(r'(?:src|href)="(data:|#|)', page(written))) == {"data:", "#"}
+    assert page(written).count("<img ") == 4 + 3  # the charts, and each layer's S
+    assert set(re.findall(r'src="(data:|)', page(written))) == {"data:"}
+
+
+def test_the_page_links_its_files(written):
+    linked = set(re.findall(r'href="(?!#|data:)(.*?)"', page(written)))
+    assert linked >= {"tables.tex", "paper.tex", "results.csv", "summary.csv"}
+    assert all((written / name).exists() for name in linked)
+
+
+def test_the_command_tests_against_any_row_without_training(written, tmp_path, no_charts, capsys):
+    shutil.copytree(written, tmp_path, dirs_exist_ok=True)
+    assert cli.command("report", [str(tmp_path), "--against", "fc"]) == 0
+    assert "Against fc (per-vertex MLP) (55.10%), ahead of it: gat and gcn." in page(tmp_path)
+    assert cli.command("report", [str(tmp_path), "--against", "gnc"]) == 2
+    assert "unknown row for --against 'gnc' (did you mean 'gcn'?)" in capsys.readouterr().err
 
 
 def test_figures_are_vector_files_with_embedded_truetype(written):
@@ -65,7 +79,8 @@ def test_figures_are_vector_files_with_embedded_truetype(written):
 
 
 def test_the_command_rebuilds_the_same_bytes_from_the_records_alone(written, tmp_path, capsys):
-    shutil.copytree(written / "records", tmp_path / "records")
+    for name in ("records", "predictions"):
+        shutil.copytree(written / name, tmp_path / name)
     shutil.copy(written / "manifest.json", tmp_path)
     assert cli.command("report", [str(tmp_path)]) == 0
     assert "81.10 ± 0.85" in capsys.readouterr().out
@@ -82,14 +97,14 @@ def test_a_new_command_replaces_our_figures_and_leaves_the_users(written, tmp_pa
 
 def test_the_picture_of_s_is_drawn_once(written, tmp_path, no_charts, monkeypatch):
     shutil.copytree(written, tmp_path, dirs_exist_ok=True)
-    monkeypatch.delattr(pictures, "side_by_side")
+    monkeypatch.delattr(pictures, "card")
     output.write(saved(tmp_path, sweep()))
-    assert "figures/allocations.pdf" in page(tmp_path)
+    assert "figures/allocation-gcn.pdf" in page(tmp_path)
 
 
 def test_names_stay_text_in_the_page_and_the_csv(tmp_path, no_charts):
     output.write(saved(tmp_path, awkward(), command="<u>"))
-    assert not re.search(r"<(b|i|u|script)>|<img src", page(tmp_path))
+    assert not re.search(r"<(b|i|u)>|<script>alert|<img src", page(tmp_path))
     assert "a_b &amp; c" in page(tmp_path)
     with (tmp_path / "results.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
@@ -119,7 +134,7 @@ def test_a_rebuild_runs_code_from_the_records_only_when_told_to(tmp_path, no_cha
     assert not (tmp_path / "ran").exists()
     assert "--trust-layers" in page(tmp_path)
     assert cli.command("report", ["--out", str(tmp_path), "--trust-layers"]) == 0
-    assert b"Mine" in (tmp_path / "figures" / "allocations.svg").read_bytes()
+    assert b"Mine" in (tmp_path / "figures" / "allocation-mine-py-mine.svg").read_bytes()
 
 
 def test_a_layer_that_cannot_be_drawn_costs_only_its_picture(tmp_path, no_charts):

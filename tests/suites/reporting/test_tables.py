@@ -4,10 +4,9 @@ import pytest
 
 from suites.core.recipes import Recipe
 from suites.core.records import NO_ARC_FEATURES
-from suites.reporting import appendix, findings, tables
-from suites.reporting.comparison import compare
+from suites.reporting import appendix, findings, overview, tables
 from suites.tracking import views
-from tests.suites.reporting.made_up import CHECK, compared, manifest, seeds, sweep, trial
+from tests.suites.reporting.made_up import CHECK, compared, every, seeds, sweep, trial, widths
 
 PUBLISHED = {"cora/gcn": [[81.5, "Kipf"], [80.0, "A rerun"]]}
 
@@ -24,9 +23,13 @@ def results(records, **fields):
 
 def test_a_row_in_full():
     rows, notes = results(sweep(), published=PUBLISHED)
+    low, high = (
+        float(end.replace("−", "-")) for end in rows["gcn"].pop("95% interval").split(" to ")
+    )
+    assert low < -0.7 < 0 < high
     assert rows["gcn"] == {
         "model": "gcn", "test accuracy %": "81.10 ± 0.85", "seeds": "3",
-        "95% interval": "78.98 to 83.22", "gap points": "−0.70",
+        "gap points": "−0.70", "among best": "yes",
         "published %": "81.50 [1]", "ours − publ.": "−0.40",
         "layer params": "1,000", "head params": "100", "K": "1",
         "step CPU ms": "2.00", "PyG CPU ms": "6.00", "equiv. error": "2e-07",
@@ -99,24 +102,76 @@ def test_notes_on_other_data_sets_are_left_out():
     assert notes.endswith("cora: scaled. Widths differ.")
 
 
-def test_paired_differences_have_the_sign_of_the_gap():
-    models, controls = map(cells, tables.differences(compared(sweep())))
-    assert (models["gcn"]["against"], models["gcn"]["gap points"]) == ("gat", "−0.70")
-    assert models["gcn"]["verdict"] == "no detectable difference"
-    assert controls["gcn, no-edges"]["verdict"] == "gcn is ahead"
+def test_the_best_come_first_and_are_bold_with_their_controls_below_them():
+    lines = tables.results(compared(sweep())).lines
+    assert [(line.cells[0], bool(line.bold), line.minor) for line in lines] == [
+        ("gat", True, False), ("gcn", True, False), ("gcn, no-edges", False, True),
+        ("fc (per-vertex MLP)", False, False), ("conv", False, False),
+    ]  # fmt: skip
+
+
+def test_a_sweep_shows_the_validation_scores_that_chose():
+    rows, _ = results(widths())
+    assert [row["validation accuracy %"] for row in rows.values()] == ["80.00", "70.00", "75.00"]
+
+
+def test_without_predictions_the_table_has_its_corrected_p():
+    assert results(sweep(), predicted=False)[0]["gcn, no-edges"]["corrected p"] == "< 0.001"
+
+
+def test_the_table_says_where_settings_came_from():
+    records = [trial("gcn"), trial("sgc")]
+    rows, _ = results(records, origins={"cora": {"paper": {"gcn": "Luo", "sgc": "a search"}}})
+    assert [row["settings from"] for row in rows.values()] == ["Luo", "a search"]
+    _, notes = results(records, origins={"cora": {"paper": {"gcn": "Luo", "sgc": "Luo"}}})
+    assert "Every network's settings are from Luo." in notes
+
+
+def test_one_note_serves_every_layer_that_pyg_lacks():
+    lacking = "PyG's step was not timed: PyG has no counterpart of {}"
+    records = [dataclasses.replace(trial(n), notes=[lacking.format(n.title())]) for n in "ab"]
+    assert results(records)[1].endswith(
+        "a and b: PyG's step was not timed: PyG has no counterpart."
+    )
+
+
+def test_the_papers_table_is_models_by_data_sets_with_its_protocol():
+    records = [
+        *sweep(),
+        *(
+            dataclasses.replace(r, trial_id=f"{r.trial_id}!", spec=r.spec | {"dataset": "toy"})
+            for r in widths()
+        ),
+    ]
+    origins = {"cora": {"paper": dict.fromkeys(("gcn", "gat", "fc"), "a search of 9 trials")}}
+    table = overview.paper(every(records, origins=origins))
+    assert [(line.cells, set(line.bold)) for line in table.lines] == [
+        (["gat", "81.80 ± 0.72 (3 of 4)", ""], {1}),
+        (["gcn", "81.10 ± 0.85", "78.00 ± 0.50"], {1}),
+        (["fc (per-vertex MLP)", "55.10 ± 1.05", ""], set()),
+        (["conv", "skipped", ""], set()),
+    ]
+    caption = " ".join(table.notes)
+    parts = [
+        "3 seeds on one split",
+        "lowest validation loss",
+        "a search of 9 trials (cora)",
+        "Hsu's",
+    ]
+    assert [part for part in parts if part not in caption] == []
 
 
 def test_two_recipes_are_set_side_by_side_and_tested():
-    records = seeds("gcn", [80, 81, 82]) + seeds("gcn", [83, 84.1, 85], recipe="matched")
+    records = seeds("gcn", [80, 81, 82]) + seeds("gcn", [90, 91.1, 92], recipe="matched")
     records.append(trial("gcn", seed=3, status="diverged"))
-    both = compare(records, manifest(records))
-    assert cells(appendix.overview(both))["gcn"] == {
+    both = every(records)
+    assert cells(overview.paper(both))["gcn"] == {
         "model": "gcn",
         "cora paper, accuracy %": "81.00 ± 1.00 (3 of 4)",
-        "cora matched, accuracy %": "84.03 ± 1.00",
+        "cora matched, accuracy %": "91.03 ± 1.00",
     }
-    (effect,) = map(cells, appendix.recipes(both))
-    assert effect["gcn"]["matched − paper points"] == "+3.03"
+    (effect,) = map(cells, overview.recipes(both))
+    assert effect["gcn"]["gain of matched over paper, points"] == "+10.03*"
     assert effect["gcn"]["verdict"] == "matched is ahead"
 
 
@@ -130,12 +185,24 @@ def test_settings_show_what_differs_and_tuned_ranges():
     assert "width 64" in table.notes[0]
 
 
-def test_the_equivalence_matrix_has_the_worst_layer_of_each_network():
-    worse = dataclasses.replace(trial("gcn"), equivalence=[CHECK, CHECK | {"float32": 4e-6}])
-    records = [worse, trial("gat", dataset="citeseer")]
-    rows = cells(appendix.equivalence(compare(records, manifest(records))))
-    assert list(rows["gcn"].values())[2:] == ["3e-16", "4e-06", "", ""]
-    assert rows["gat"]["citeseer float32"] == "2e-07"
+def test_equivalence_has_the_worst_layer_with_its_limit_and_keeps_its_notes_to_itself():
+    wide = CHECK | {
+        "float32": 4e-6,
+        "limits": {"float32": 3e-5},
+        "notes": ["it ran on 32 vertices"],
+    }
+    old = {key: value for key, value in CHECK.items() if key not in ("limits", "reference")}
+    records = [
+        dataclasses.replace(trial(n), equivalence=c)
+        for n, c in (("a", [CHECK, wide]), ("b", [old]))
+    ]
+    table = appendix.equivalence([compared(records)])
+    assert [line.cells[1:7] for line in table.lines] == [
+        ["pass", "3.0e-16", "1.0e-10", "4.0e-06", "3.0e-05", "GCNConv"],
+        ["pass", "3.0e-16", "1e-10", "2.0e-07", "≥ 1e-05", "not recorded"],
+    ]
+    assert table.notes[-1] == "a: it ran on 32 vertices."
+    assert "32 vertices" not in results(records)[1]
 
 
 def test_provenance_lists_every_version_that_took_part():
@@ -179,7 +246,7 @@ def test_a_reference_is_listed_only_if_every_layer_met_one():
     (line,) = appendix.equivalence(
         [compared([dataclasses.replace(trial("gpr"), equivalence=checks)])]
     ).lines
-    assert line.cells[1] == "dense, optimised"
+    assert line.cells[-2:] == ["none", "dense, optimised"]
 
 
 def test_the_trivial_row_is_no_trial_and_the_finding_names_who_fails_to_beat_it():
@@ -192,7 +259,7 @@ def test_the_trivial_row_is_no_trial_and_the_finding_names_who_fails_to_beat_it(
         ["sgc", "95.00 ± 0.00", "40.00", "2"],
         ["(majority class)", "95.00", "33.33", ""],
     ]
-    assert len(comparison.pairs) == 1
+    assert len(comparison.contest) == 2
     assert findings.finding(comparison).endswith("score (majority class: 95.00%): sgc.")
     assert "No model beats the trivial" in findings.finding(compared(records[2:], **known))
 

@@ -111,7 +111,7 @@ def test_data_without_test_rows_runs_only_without_a_test():
     assert "validation_accuracy" in run_trial(spec, data).record.metrics
 
 
-@pytest.mark.needs("optuna", "statsmodels")
+@pytest.mark.needs("optuna")
 def test_a_score_that_should_be_low_is_kept_tuned_and_ranked_so(tmp_path):
     data = with_targets(communities().features[:, :1] * 3, "numbers")
     asked = {"seeds": 3, "epochs": 40, "keep": "score", "tune": 3, "depth": 1, "rate": 0.1}
@@ -126,6 +126,6 @@ def test_a_score_that_should_be_low_is_kept_tuned_and_ranked_so(tmp_path):
 
     said = " ".join(output.write(results).split())
     assert "fc (per-vertex MLP) has the lowest test RMSE" in said
-    assert "is ahead of gcn by" in said
+    assert "units ahead of gcn" in said
     assert "accuracy" not in said + Path(tmp_path, "tables.md").read_text("utf-8")
     assert "test RMSE</text>" in next(tmp_path.glob("figures/*-scores.svg")).read_text("utf-8")

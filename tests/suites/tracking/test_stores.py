@@ -84,11 +84,28 @@ def test_a_run_that_was_cut_short_is_completed(tracker):
     assert len(tracker.client.get_metric_history(run_id, "test_accuracy")) == 1
 
 
-def test_a_deleted_experiment_takes_runs_again(tracker, folder):
+def test_a_deleted_experiment_takes_runs_again_and_says_so(tracker, folder, capsys):
     tracker.client.delete_experiment(tracker.experiment_id)
     again = stores.Tracker("", folder, "citation")
     assert again.log(made_up.trial("gcn"))
     assert len(runs(again)) == 1
+    stores.Tracker("", folder, "citation")
+    assert capsys.readouterr().err.count("'thetasx/citation' had been deleted, and is now") == 1
+
+
+def test_a_named_experiment_is_remembered_and_moves_with_its_folder(folder, tmp_path, scratch):
+    words = ["--datasets", "warmth", "--models", "gcn", "--seeds", "1", "--epochs", "1"]
+    assert cli.main(["run", *words, "--out", str(folder), "--experiment", "/Users/ada/it's"]) == 0
+    moved = folder.rename(tmp_path / "moved")
+    assert cli.main(["sync", str(moved)]) == 0
+    assert cli.main(["sync", str(moved), "--experiment", "again"]) == 0
+    for name in ("/Users/ada/it's", "again"):
+        tracker = stores.Tracker("", moved, "generated", name)
+        assert tracker.client.get_experiment(tracker.experiment_id).name == name
+        (run,) = runs(tracker, "summary")
+        assert tracker.client.download_artifacts(run.info.run_id, "summary.csv", tmp_path)
+        assert re.fullmatch(r"\d\.\de-\d\d pass", runs(tracker)[0].data.tags["equivalence"])
+    assert tracker.client.get_experiment_by_name("thetasx/generated") is None
 
 
 def test_sync_logs_once_and_attaches_the_report_also_after_a_move(folder, tmp_path, capsys):

@@ -1,0 +1,61 @@
+"""`--search`: successive halving (Jamieson and Talwalkar, 2016) on validation scores."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+from suites.core.records import Record
+from suites.core.spec import Spec
+from suites.execution.tuning import score, subject_of
+
+# Each round keeps one candidate in so many, and trains those so many times as long.
+KEPT, ROUNDS = 3, 3
+# Fewer epochs say too little to prune by.
+MIN_EPOCHS = 10
+
+
+def searched(
+    specs: list[Spec],
+    candidates: Mapping[Spec, Sequence[Spec]],
+    run: Callable[[list[Spec]], list[Record]],
+) -> list[Spec]:
+    """The specs with their best settings. `run` is only ever given specs that score no test.
+
+    The first candidate is the recipe's own. It is never pruned, so no search ends below it.
+    """
+    alive = {subject_of(spec): list(candidates[spec]) for spec in specs if spec in candidates}
+    scores: dict[tuple[Spec, Spec], float] = {}
+    stopped: set[tuple[Spec, Spec]] = set()
+    for left in reversed(range(ROUNDS)):
+        spared = 1 if left else 0
+        trials = {
+            (subject, one): _trial(subject, one, left)
+            for subject, every in alive.items()
+            for one in every[spared:]
+            if (subject, one) not in stopped
+        }
+        for (key, trial), record in zip(trials.items(), run(list(trials.values())), strict=True):
+            scores[key] = score(record)
+            if record.metrics.get("epochs", math.inf) < trial.settings.epochs:
+                stopped.add(key)  # a longer trial would stop there too
+        for subject, every in alive.items():
+            ranked = sorted(every[spared:], key=lambda one: -scores[subject, one])
+            every[spared:] = ranked[: math.ceil(len(ranked) / KEPT)]
+
+    def best(spec: Spec) -> Spec:
+        if spec not in candidates:
+            return spec
+        won = alive[subject_of(spec)][0]
+        return dataclasses.replace(spec, settings=won.settings, options=won.options, data=won.data)
+
+    return [best(spec) for spec in specs]
+
+
+def _trial(subject: Spec, candidate: Spec, left: int) -> Spec:
+    """With `left` rounds to come. A short trial is the beginning of the long one, to the bit."""
+    epochs = candidate.settings.epochs
+    short = min(epochs, max(MIN_EPOCHS, math.ceil(epochs / KEPT**left)))
+    settings = candidate.settings.changed({"epochs": short, "refit": False})
+    return dataclasses.replace(subject_of(candidate), settings=settings, split=subject.split)

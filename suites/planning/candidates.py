@@ -1,0 +1,60 @@
+"""The networks that `--search` tries for one row."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+
+from suites.core.recipes import FOR_LAYER, OPTION
+from suites.core.spec import Spec
+from suites.data.dataset import Dataset
+from suites.models import registry
+from suites.planning import spaces
+from suites.planning.definitions import Suite
+from suites.planning.experiments import Experiment
+from suites.planning.rows import Entry
+from suites.planning.spaces import Range
+from suites.planning.specs import parted
+from suites.tasks import TASKS
+
+# Draws for each candidate that is wanted: some repeat, can't be built or miss the budget.
+DRAWS = 10
+
+
+def space(
+    experiment: Experiment, suite: Suite, entry: Entry, spec: Spec, data: Dataset
+) -> dict[str, Range]:
+    """Without what the user has set or sweeps, what `--budget` sets and what would do nothing."""
+    found = spaces.SKELETON | spaces.BY_TASK.get(data.task, {}) | suite.ranges
+    found |= spaces.LAYERS.get(entry.row.layer, {}) | experiment.ranges_for(entry.key)
+    fixed = {*experiment.settings_for(entry.key), *["width"] * bool(experiment.budget)}
+    fixed |= {key for key, word in FOR_LAYER.items() if OPTION + word in fixed}
+    fixed |= set() if entry.row.options.get("depth", 1) else {"depth"}
+    fixed |= {"block"} if "residual" in fixed else set()
+    found = {"block": ["classic"], **found}
+    found = {key: span for key, span in found.items() if key not in fixed}
+    # A setting may act only at some points, as the width does beyond one layer.
+    model, readout = registry.resolve(spec.code, spec.options), TASKS[data.task].readout
+    some = itertools.islice(spaces.points(found), spaces.STRATA)
+    recipes = [spec.settings.changed(parted(point)[0]) for point in some]
+    idle = [model.idle(recipe, readout, spec.implementation) for recipe in recipes]
+    return {key: span for key, span in found.items() if not all(key in one for one in idle)}
+
+
+def draw(
+    own: Spec, ranges: dict[str, Range], count: int, tried: Callable[[Spec], Spec]
+) -> list[Spec]:
+    """So many that can run, the recipe's `own` first. `tried` gives a spec as it would run."""
+    found, seen = dict[Spec, None](), set()
+    for point in itertools.chain([{}], itertools.islice(spaces.points(ranges), DRAWS * count)):
+        settings, options = parted(point)
+        spec = dataclasses.replace(
+            own, settings=own.settings.changed(settings), options=own.options | options
+        )
+        if spec not in seen and not (built := tried(spec)).skip:
+            found[built] = None
+        seen.add(spec)
+        if len(found) == count:
+            break
+    return list(found)

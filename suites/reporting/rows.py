@@ -1,0 +1,94 @@
+"""A row of a table: one model's trials."""
+
+from __future__ import annotations
+
+import collections
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from suites.core.records import Record
+from suites.reporting.statistics import Estimate, Sample, Scores
+
+# Rows whose name alone would mislead, by (model, layer).
+LABELS = {("fc", "linear"): "fc (per-vertex MLP)", ("head", "linear"): "head (linear alone)"}
+EDGELESS = ("linear", "fc", "svm", "naive_bayes")
+# No sum of their slices is the identity: a vertex is always mixed with its neighbours.
+BLURRING = ("gcn", "gat", "gatv2", "sgc", "appnp", "ssg", "lg", "agnn", "feast")
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """One model's trials. `swept` is its part of a sweep, such as "width=16".
+
+    Scores are as they are shown, so a share is in percent. The `sample` needs stored predictions.
+    """
+
+    model: str
+    swept: str
+    control: str
+    records: list[Record]
+    scores: Scores
+    estimate: Estimate | None
+    sample: Sample | None = None
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        return self.records[0].spec
+
+    @property
+    def name(self) -> str:
+        return LABELS.get((self.model, self.spec["layer"]), self.model)
+
+    @property
+    def key(self) -> str:
+        """As a user would type it."""
+        return " ".join(filter(None, [self.model, self.swept, self.control]))
+
+    @property
+    def label(self) -> str:
+        name = f"{self.name} {self.swept}" if self.swept else self.name
+        named = not self.control or self.model.endswith(f"-{self.control}")
+        return name if named else f"{name}, {self.control}"
+
+    @property
+    def mean(self) -> float:
+        return self.estimate.mean if self.estimate else np.nan
+
+    @property
+    def edgeless(self) -> bool:
+        """Whether it would score the same on any graph. A pool is drawn from the graph."""
+        return (
+            self.spec["layer"] in EDGELESS and "P" not in self.spec["settings"]["network"].upper()
+        )
+
+    @property
+    def blurs(self) -> bool:
+        settings = self.spec["settings"]
+        skips = settings.get("skip") if settings.get("block") == "classic" else settings["residual"]
+        return self.spec["layer"] in BLURRING and not skips
+
+    def values(self, metric: str) -> list[float]:
+        return [record.metrics[metric] for record in self.records if metric in record.metrics]
+
+    def median(self, metric: str) -> float | None:
+        return float(np.median(values)) if (values := self.values(metric)) else None
+
+    def step_times(self) -> dict[bool, float]:
+        """The median step by whether it was captured: no median mixes the two kinds."""
+        found = collections.defaultdict(list)
+        for record in self.records:
+            if "step_ms" in record.metrics:
+                found[record.captured].append(record.metrics["step_ms"])
+        return {kind: float(np.median(found[kind])) for kind in sorted(found, reverse=True)}
+
+    def curve(self, name: str) -> np.ndarray:
+        """The mean over finished trials, until the first stops: later epochs would be biased."""
+        curves = [r.curves[name] for r in self.records if r.status == "ok" and name in r.curves]
+        epochs = min(map(len, curves), default=0)
+        return np.array([c[:epochs] for c in curves], float).mean(0) if curves else np.empty(0)
+
+    def shared(self, metric: str) -> bool:
+        """Whether any such time was taken while other work ran on the machine."""
+        return any(one.shared_hardware and metric in one.metrics for one in self.records)

@@ -1,0 +1,149 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from suites.core.recipes import Recipe
+from suites.reporting import ranks, summary, trials
+from suites.reporting.comparison import compare
+from tests.suites.reporting.made_up import compared, every, saved, seeds, sweep, trial, widths
+
+HIGH, CLOSE, LOW = [82, 83, 82.4], [83, 81.5, 82], [60, 61.5, 60.2]
+
+
+def sheet(records, **fields):
+    text = trials.csv(summary.frame(every(records, **fields)))
+    return pd.read_csv(io.StringIO(text), keep_default_na=False, na_values=[""])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_model_is_ruled_out_exactly_where_its_interval_lies_below_zero(seed):
+    scores = np.random.default_rng(seed).normal(np.linspace(74, 82, 8)[:, None], 0.4, (8, 4))
+    table = sheet([one for n, row in enumerate(scores) for one in seeds(f"m{n}", row)])
+    assert 0 < table.among_best.sum() < 8
+    assert (table.among_best == (table.gap_high >= 0)).all()
+    assert ((table.gap_low <= table.gap) & (table.gap <= table.gap_high)).all()
+    assert list(table.gap[1:]) == pytest.approx(list(table["mean"][1:] - table["mean"][0]))
+
+
+def test_the_summary_has_every_row_of_the_table_in_the_units_of_the_results():
+    trivial = {"cora": {"majority class": [{"test_accuracy": 0.3}]}}
+    table = sheet(sweep(), trivial=trivial).fillna({"control": ""}).set_index(["model", "control"])
+    assert list(table.index) == [
+        ("gat", ""), ("gcn", ""), ("gcn", "no-edges"), ("fc", ""), ("conv", ""),
+        ("majority class", ""),
+    ]  # fmt: skip
+    assert list(table.among_best) == [True, True, False, False, False, False]
+    assert list(table.gap.fillna(9)) == pytest.approx(
+        [0.007, -0.007, -0.26267, -0.267, 9, -0.518], abs=1e-5
+    )
+    assert list(table.against.fillna("")) == ["gcn", "gat", "gcn", "gat", "", "gat"]
+    assert list(table.method[:3]) == ["hsu", "hsu", "bonferroni"]
+
+
+@pytest.mark.parametrize("predicted", [True, False])
+def test_a_larger_error_is_a_negative_gap(tmp_path, predicted):
+    noise, blank = np.random.default_rng(0).normal(size=(1000, 1)), {"test_accuracy": None}
+    records = [
+        trial(model, seed=seed, metrics=blank | {"test_rmse": size + 0.01 * seed * size})
+        for model, size in {"rough": 2.0, "fine": 1.0}.items()
+        for seed in range(3)
+    ]
+    results = saved(tmp_path, records, predicted)
+    for record in records if predicted else ():
+        outputs = noise * record.metrics["test_rmse"]
+        arrays = {"test_rows": np.arange(1000), "test_target": 0 * noise, "test_outputs": outputs}
+        np.savez(results.predictions_path(record.trial_id), **arrays)
+    table = summary.frame(compare(records, results.manifest(), results))
+    assert list(table.model) == ["fine", "rough"]
+    assert list(table.gap) == pytest.approx([1.01, -1.01])
+    assert list(table.among_best) == [True, False]
+    assert table.gap_low[1] < -1.01 < table.gap_high[1] < 0
+    assert set(table.method) == {"hsu" if predicted else "holm"}
+
+
+def test_a_classical_model_needs_no_second_seed():
+    found = compared([trial("svm", 60, metrics={"epochs": None}), *seeds("gcn", HIGH)])
+    assert [row.model for row in found.best] == ["gcn"]
+
+
+def test_one_seed_rules_nothing_out():
+    found = compared(seeds("gat", [90]) + seeds("gcn", [50]))
+    assert (found.tested, len(found.best)) == (False, 2)
+
+
+def test_a_sweeps_point_is_chosen_on_validation_scores_and_alone_competes():
+    found = compared(widths() + seeds("gat", [80, 80.5, 79.5]))
+    assert [row.label for row in found.ranked] == ["gat", "gcn width=16"]
+    assert [row.label for row in found.ordered][1:] == [f"gcn width={w}" for w in (16, 8, 128)]
+    lucky = found.ordered[-1]
+    assert lucky.mean > found.ranked[0].mean
+    assert lucky not in found.best
+    assert found.gaps[lucky].against.label == "gcn width=16"
+
+
+def test_a_tie_on_validation_scores_is_not_settled_by_the_test():
+    level = {"validation_accuracy": 0.5}
+    records = [trial("gcn", s, recipe=f"paper width={s}", metrics=level) for s in (70, 90)]
+    assert [row.mean for row in compared(records).ranked] == [70]
+
+
+@pytest.mark.parametrize("name", ["gcn", "gcn width=16"])
+def test_against_holds_every_row_against_one(name):
+    table = sheet(widths() + seeds("gat", [95, 95.5, 94.5]), against=name)
+    assert set(table.against) == {"gcn width=16"}
+    assert list(table.gap) == pytest.approx([0.17, 0, -0.08, 0.07])
+    assert list(table.among_best) == [True, False, False, False]
+    assert (table.detected == (table.gap_low * table.gap_high > 0)).all()
+
+
+def test_more_rows_against_one_widen_each_interval():
+    def width(others):
+        records = seeds("a", HIGH) + [one for name in others for one in seeds(name, CLOSE)]
+        gap = sheet(records, against="a").set_index("model").loc["b"]
+        return gap.gap_high - gap.gap_low
+
+    assert width("bcd") > 1.3 * width("b")
+
+
+def test_a_control_with_its_own_name_is_held_against_the_same_network():
+    deep, shallow = Recipe(network="GC32-FC512"), Recipe(network="GC32")
+    found = compared(
+        seeds("deep", HIGH, layer="chebnet", settings=deep)
+        + seeds("shallow", CLOSE, layer="chebnet", settings=shallow)
+        + seeds("shallow-random", LOW, layer="chebnet", settings=shallow, control="random")
+    )
+    assert [(gap.against.label, row.label) for row, gap in found.controls.items()] == [
+        ("shallow", "shallow-random")
+    ]
+
+
+def test_without_predictions_the_correction_covers_every_pair():
+    def p(*others):
+        records = seeds("a", HIGH) + seeds("z", [60, 61.1, 60.3]) + [r for o in others for r in o]
+        found = compared(records, predicted=False)
+        return found.contest[found.ranked[-1]].p
+
+    assert p(seeds("b", CLOSE)) == pytest.approx(3 * p())
+
+
+def ranking(scores):
+    records = [
+        trial(model, score, dataset=f"d{n}")
+        for model, row in scores.items()
+        for n, score in enumerate(row)
+    ]
+    return list(ranks.rankings(every(records, predicted=False)))
+
+
+def test_mean_ranks_share_ties_and_leave_out_a_model_that_lacks_a_data_set():
+    (found,) = ranking({"a": [9] * 12, "b": [9] + [8] * 11, "c": [7] * 12, "d": [99]})
+    assert found.means == pytest.approx({"a": 12.5 / 12, "b": 23.5 / 12, "c": 3})
+    # Demšar's table has q = 2.343 for three.
+    assert found.critical == pytest.approx(2.343 * (3 * 4 / (6 * 12)) ** 0.5, abs=1e-3)
+    assert (found.groups, found.behind, found.left_out) == ([["a", "b"]], ["c"], ["d"])
+
+
+def test_one_data_set_has_no_ranks():
+    assert not ranking({"a": [9], "b": [8]})

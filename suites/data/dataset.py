@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -121,6 +121,10 @@ class Dataset:
             return self.fingerprint
         values = np.ascontiguousarray(self.edge_attr, "<f4").tobytes()
         return hashlib.sha256(self.fingerprint.encode() + values).hexdigest()
+
+    def unscaled(self) -> Dataset:
+        """With its `raw_features`, if it has any."""
+        return self if self.raw_features is None else replace(self, features=self.raw_features)
 
     def matches(self, fingerprint: str) -> bool:
         return fingerprint in (self.fingerprint, self.fingerprint_with_arcs)

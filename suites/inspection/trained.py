@@ -174,7 +174,9 @@ class Trained:
             self._stand_in, given = given, None if pairs is None else given
         # A user's module may keep something of the first graph that it met.
         network = self._built(self.network.state_dict()) if given else self.network
-        given = given and self._suited(given)
+        given = given and self._suited(
+            given.unscaled() if self._spec.settings.raw_features else given
+        )
         if given and not (known or isinstance(data, str | Dataset)):
             given = self._scaled(given)
         self._warn_of_categories(used := given or self.data)

@@ -6,13 +6,11 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from suites.core.recipes import FOR_LAYER, OPTION, Recipe, for_layer, shown
+from suites.core.recipes import FOR_LAYER, OPT_IN, OPTION, Recipe, for_layer, shown
 from suites.models.constructors import HIDDEN, Constructor
 from suites.models.networks import filter_of, stages_of
 
 _PLAIN = bool | int | float | str
-# Listed only where a recipe turns them on.
-_OPT_IN = ("block", "loops", "raw_features")
 
 
 def idle(kind: Constructor, recipe: Recipe, readout: str, implementation: str) -> dict[str, str]:
@@ -84,7 +82,7 @@ def effective(
         values |= {key: None for key, word in FOR_LAYER.items() if word in defaults}
         own = {k: v for k, v in defaults.items() if isinstance(v, _PLAIN)} | dict(own)
         own = {**own, HIDDEN: recipe.width} if used.follows_width else own
-    unasked = [key for key in _OPT_IN if values[key] == getattr(Recipe, key)]
+    unasked = [key for key in OPT_IN if values[key] == getattr(Recipe, key)]
     found = {key: value for key, value in values.items() if key not in (*unused, *unasked)}
     if any(stage.kind in ("GC", "C") for stage in stages):
         found |= {shown(keyword): value for keyword, value in own.items()}

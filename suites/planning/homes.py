@@ -45,12 +45,12 @@ def require_recipes(asked: Iterable[str], homes: Mapping[str, Suite], mixed: boo
     for recipe in asked:
         for dataset, suite in homes.items():
             choices = ["paper", "matched", *suite.variants, *[TUNED] * bool(suite.tuned_like)]
-            if recipe == TUNED and not suite.tuned_like and dataset not in OWN:
+            if recipe == TUNED and not suite.tuned_like:
                 raise ValueError(
                     f"the recipe {TUNED} is for vertices, and {dataset} has another task: "
                     "--search N finds settings for any"
                 )
-            if recipe not in choices and recipe != TUNED:
+            if recipe not in choices:
                 raise unknown("recipe" + f" for {dataset}" * mixed, recipe, choices)
 
 
@@ -75,7 +75,8 @@ def check(asked: Experiment) -> None:
         require_one_source(asked)
         requests.checked(asked.data)
     name, homes = ("own", OWN) if asked.data else homes_of(asked)
-    require_recipes(asked.recipe, homes, name == MIXED)
+    # The task of a user's data is not known yet, and that of vertices has the most recipes.
+    require_recipes(asked.recipe, {name: OWN["vertex"]} if asked.data else homes, name == MIXED)
     rows = [row for suite in homes.values() for row in suite.rows]
     for entry in names.expand(asked.models, ()):
         names.require(names.split(entry)[1], [*names.GROUPS, *rows, *names.built_in()])

@@ -39,9 +39,13 @@ def specs(
         if not experiment.test:  # a refit would leave nothing to score on
             chosen["refit"] = False
         changes, origin = _recipe(name, suite, entry, data.name)
+        own = Recipe().changed(*changes)
+        changed = [named(key) for key, value in point.items() if getattr(own, key, None) != value]
+        if changed := list(dict.fromkeys(changed + ["width"] * bool(experiment.budget))):
+            origin += f" ({', '.join(changed)} changed)"
         spec = Spec(
             data.name, data.fingerprint, entry.name, recipe=" ".join([name, *label]),
-            settings=Recipe().changed(*changes, chosen), options=options, control=row.control,
+            settings=own.changed(chosen), options=options, control=row.control,
             implementation=experiment.implementation, test=experiment.test,
             device=experiment.device if registry.stepped(row.layer) else "cpu",
             threads=experiment.threads, **entry.code._asdict(),

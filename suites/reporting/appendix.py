@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from suites.core.recipes import SETTINGS
+from suites.core.recipes import OPT_IN, SETTINGS, Recipe
 from suites.core.records import Record
 from suites.reporting import findings, tables
 from suites.reporting.comparison import Comparison
@@ -28,6 +28,8 @@ def settings(comparison: Comparison) -> Table | None:
         return None
     used = [list(map(effective, row.records)) for row in rows]
     keys = dict.fromkeys(key for some in used for one in some for key in one)
+    unasked = {key: getattr(Recipe, key) for key in OPT_IN}
+    used = [[unasked | one for one in some] for some in used]
     ordered = [*(key for key in SETTINGS if key in keys), *(k for k in keys if k not in SETTINGS)]
     values = {key: [_setting(some, key) for some in used] for key in ordered}
     varied = {key: cells for key, cells in values.items() if len(set(cells)) > 1}
@@ -44,13 +46,15 @@ def settings(comparison: Comparison) -> Table | None:
 
 
 def _setting(trials: list[dict[str, Any]], key: str) -> str:
-    """Tuning gives each split its own value, so this may be a range."""
+    """Tuning gives each split its own value, so this may be a range or a list."""
 
     def spelled(value: Any) -> str:
         return f"{value:.3g}" if isinstance(value, float) else str(value)
 
-    values = sorted({one[key] for one in trials if key in one})
-    return " to ".join(dict.fromkeys(map(spelled, values[:1] + values[-1:])))
+    values = list(dict.fromkeys(one[key] for one in trials if key in one))
+    if all(type(value) in (int, float) for value in values):
+        return " to ".join(dict.fromkeys(map(spelled, sorted(values)[:1] + sorted(values)[-1:])))
+    return ", ".join(map(spelled, values))
 
 
 def equivalence(comparisons: Sequence[Comparison]) -> Table | None:

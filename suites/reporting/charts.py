@@ -126,7 +126,7 @@ def _models(comparison: Comparison) -> Chart | None:
     figure = Figure((WIDTH, 0.5 + 0.22 * len(rows)), layout="constrained")
     axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
     axes[0].set_yticks(range(len(rows)), [plotting.short(row.label) for row in rows])
-    colours = [INK if row in comparison.best else "#b4b4b4" for row in rows]
+    colours = [INK if comparison.upheld(row) else "#b4b4b4" for row in rows]
     for ax, (title, values, spell) in zip(axes, panels, strict=True):
         bars = ax.barh(range(len(rows)), [value or 0 for value in values], 0.7, color=colours)
         ax.bar_label(bars, ["" if value is None else spell(value) for value in values], padding=2)

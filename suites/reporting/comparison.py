@@ -160,6 +160,10 @@ class Comparison:
             row for row in self.ranked if not (row in self.contest and self.contest[row].behind)
         ]
 
+    def upheld(self, row: Row) -> bool:
+        """Whether it is among the best by a test, and not for want of one."""
+        return row in self.best and row in self.contest and self.contest[row].tested
+
     @cached_property
     def reference(self) -> Row | None:
         """The row that `--against` names. A model's name means its chosen point."""

@@ -14,8 +14,8 @@ from suites.reporting.verdicts import Gap
 UNDETECTED = "no detectable difference"
 # A sentence names this many models, and counts any more.
 NAMED = 12
-# More seeds are said to help if they could take this share of an interval's width away.
-WORTHWHILE = 0.25
+# More seeds are said to help if they could take the first share of an interval's width away.
+WORTHWHILE, ALMOST_ALL = 0.25, 0.9
 
 
 def listed(names: Iterable[str]) -> str:
@@ -95,6 +95,8 @@ def _models(comparison: Comparison) -> str:
     lead = f"{first.label} has the {most} {comparison.score} ({score}), {by} {others[0].label}"
     if not comparison.tested:
         return f"{lead}, but {_why_untested(comparison)}."
+    if first not in comparison.best:
+        lead += f". But on the {comparison.unit} that both finished, it is behind another"
     if not (rest := [row for row in others if row in comparison.best]):
         return f"{lead}. Every other model is ruled out as the best."
     gaps = {row: gap for row in others if (gap := comparison.contest.get(row)) and gap.tested}
@@ -148,6 +150,8 @@ def _hidden(comparison: Comparison) -> str:
     rows = counted(comparison.design.rows, f"{comparison.part} row")
     if share < WORTHWHILE:
         return f"{said} More {comparison.unit} would hardly help: the {rows} set the limit."
+    if share > ALMOST_ALL:
+        return f"{said} More {comparison.unit} would help."
     return (
         f"{said} More {comparison.unit} would help, but narrow the intervals by about "
         f"{share:.0%} at most: the rest is due to the {rows}."
@@ -195,9 +199,13 @@ def _edgeless(comparison: Comparison) -> str:
     if worse := [row for row in behind if row in gaps and gaps[row].behind]:
         said += f"; detectably worse: {_named(worse)}"
     blurring = [row for row in rows if row.blurs]
-    if len(blurring) < 2 or not set(blurring) <= set(behind):
+    # The first is the best of them.
+    if len(blurring) < 2 or _no_better(comparison, [plain], blurring[0].mean):
         return f"{said}."
-    kind = "a linear classifier" if plain.spec["settings"]["depth"] == 0 else "that model"
+    if not set(blurring) & set(worse):
+        return f"{said}."
+    linear = f"a linear {'classifier' if comparison.metric.share else 'model'}"
+    kind = linear if plain.spec["settings"]["depth"] == 0 else "that model"
     return (
         f"{said}. So each layer here that blurs a vertex into its neighbours "
         f"({_named(blurring)}) loses to {kind}."

@@ -179,6 +179,7 @@ def latex(table: Table, lead: str = "") -> str:
             r"\centering",
             rf"\caption{{{caption}}}",
             *[rf"\label{{{table.label}}}"] * bool(table.label),
+            r"\smallskip",
             *[r"\footnotesize"] * (len(rows) > LONG),
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{''.join(map(aligned, table.columns))}}}",

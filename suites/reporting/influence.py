@@ -70,7 +70,7 @@ class Missing(Exception):
 def samples(
     results: Results, groups: Sequence[tuple[Scores, Sequence[Record]]], part: str, metric: Metric
 ) -> list[Sample]:
-    """From each model's scores and trials, with all splits' rows in one order."""
+    """From each model's scores, and its trials in their order."""
 
     def read(record: Record) -> tuple[np.ndarray, np.ndarray]:
         try:
@@ -83,17 +83,16 @@ def samples(
 
     first = {record.spec["split"]: record for _, records in groups for record in records}
     rows = {split: read(record)[0] for split, record in first.items()}
-    every = np.unique(np.concatenate([np.empty(0, int), *rows.values()]))
-    places = {split: every.searchsorted(some) for split, some in rows.items()}
+    size = 1 + max((int(some.max()) for some in rows.values()), default=0)
 
     def placed(record: Record) -> tuple[np.ndarray, np.ndarray]:
         split, (scored, shifts) = record.spec["split"], read(record)
         if not (np.array_equal(scored, rows[split]) and np.isfinite(shifts).all()):
             raise Missing
-        return places[split], shifts
+        return scored, shifts
 
     return [
-        sample(scores, map(placed, records), len(every), "epochs" in records[0].metrics)
+        sample(scores, map(placed, records), size, "epochs" in records[0].metrics)
         for scores, records in groups
     ]
 
@@ -101,7 +100,7 @@ def samples(
 def sample(
     scores: Scores, trials: Iterable[tuple[Any, np.ndarray]], rows: int, seeded: bool = True
 ) -> Sample:
-    """For each of the `scores`, `trials` gives its rows' places among all, and their shifts."""
+    """For each of the `scores`, `trials` gives the numbers of its rows, and their shifts."""
     seeds = collections.Counter(split for split, _ in scores)
     mean, squares = np.zeros(rows), 0.0
     for (split, _), (places, shifts) in zip(scores, trials, strict=True):

@@ -105,7 +105,7 @@ def protocol(comparisons: Sequence[Comparison]) -> str:
     searched = any(" trials" in text for text in origins)
     if any(one.chosen for one in comparisons):
         said.append("Of a sweep, the point with the best validation score is shown.")
-    elif not searched and all(one.recipe != "tuned" for one in comparisons):
+    elif not searched and all(one.origins and one.recipe != "tuned" for one in comparisons):
         said.append("No model was tuned on its own.")
     return " ".join([*said, *["Searches and tuning saw validation data only."] * searched])
 

@@ -27,7 +27,7 @@ def paper(comparisons: Sequence[Comparison], label: str = "") -> Table | None:
                 count, lost = f" ({tables.count(row, False)})" * short, lost or short
                 cells[name][one] = tables.score(row, one.metric) + count
                 places[name] += [one.ranked.index(row) / len(one.ranked)] if row.estimate else []
-                bold[name] |= {n} if one.tested and row in one.best else set()
+                bold[name] |= {n} if one.upheld(row) else set()
     if not cells:
         return None
     order = sorted(cells, key=lambda name: sum(at := places[name] or [1]) / len(at))

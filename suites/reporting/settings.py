@@ -29,6 +29,6 @@ def swept(record: Record) -> dict[str, Any]:
     """The values that its row's label names."""
     spec = record.spec
     options = {shown(key): value for key, value in spec.get("options", {}).items()}
-    values, label = spec["settings"] | options, spec["recipe"]
+    values, label = vars(Recipe(**spec["settings"])) | options, spec["recipe"]
     found = sorted((label.find(f" {key}="), key) for key in values if f" {key}=" in label)
     return {key: values[key] for _, key in found}

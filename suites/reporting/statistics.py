@@ -13,8 +13,9 @@ from scipy import special
 
 LEVEL = 0.05
 # Among so many samples, each variance over seeds or splits borrows so many degrees of freedom from
-# that quantile of them all. reports/statistics shows that the level still holds.
-MANY, BORROWED, QUANTILE = 5, 2, 0.75
+# that quantile of them all, unless it does better alone at a level so many times stricter.
+# reports/statistics shows that the level still holds.
+MANY, BORROWED, QUANTILE, STRICTER = 5, 2, 0.75, 5
 
 # By (split, seed).
 Scores = Mapping[tuple[int, int], float]
@@ -50,7 +51,7 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """One model's scores, and how far each scored row moves their mean.
+    """One model's scores, and how far each row of the data, by its number, moves their mean.
 
     The squares of `shifts` sum to the variance over samples of rows. Of that, `noise` is due to the
     seeds, and so is in their variance too. A model that is not `seeded` has one score on a split.
@@ -94,7 +95,8 @@ def _critical(freedom: np.ndarray | float, tail: float) -> np.ndarray:
 
 def gaps(samples: Sequence[Sample], design: Design, tail: float) -> Gaps:
     """A true gap lies above `mean + margin` with a chance of `tail` at most, and so below."""
-    shifts = np.stack([sample.shifts for sample in samples])
+    rows = max(len(sample.shifts) for sample in samples)
+    shifts = np.stack([np.pad(one.shifts, (0, rows - len(one.shifts))) for one in samples])
     products, noise = shifts @ shifts.T, np.array([sample.noise for sample in samples])
     own = products.diagonal() - noise
     variance = (own[:, None] + own - 2 * products).clip(0)
@@ -110,14 +112,19 @@ def gaps(samples: Sequence[Sample], design: Design, tail: float) -> Gaps:
     return Gaps(means[:, None] - means, margin, by_rows)
 
 
-def _moderated(variances: np.ndarray, freedom: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """With what they borrow from one another, which never lowers one. NaN stays so."""
+def _reach(variances: np.ndarray, freedom: np.ndarray, samples: int, tail: float) -> np.ndarray:
+    """The critical value times each sd, of which so many `samples` have one. NaN stays so."""
+    if samples < MANY:
+        return _critical(freedom, tail) * np.sqrt(variances)
     known = freedom > 0
     usual = special.chdtri(freedom[known], 1 - QUANTILE) / freedom[known]
     prior = np.quantile(variances[known] / usual, QUANTILE)
-    freedom = np.where(known, freedom, np.nan)
-    moderated = (BORROWED * prior + freedom * variances) / (BORROWED + freedom)
-    return np.maximum(variances, moderated), freedom + BORROWED
+    moderated = np.maximum(
+        variances, (BORROWED * prior + freedom * variances) / (BORROWED + freedom.clip(0))
+    )
+    # Or some wild models would hide every gap between the steady ones.
+    alone = _critical(freedom, tail / STRICTER) * np.sqrt(variances)
+    return np.minimum(alone, _critical(freedom + BORROWED, tail) * np.sqrt(moderated))
 
 
 def _over_seeds(
@@ -127,10 +134,8 @@ def _over_seeds(
     values = [np.array(list(one.values())) for one in units]
     counts = np.array([len(one) for one in values])
     variances = np.array([one.var(ddof=1) if len(one) > 1 else np.nan for one in values])
-    variances, freedom = np.maximum(variances, _floor(design)), counts - 1
-    if (counts > 1).sum() >= MANY:
-        variances, freedom = _moderated(variances, freedom)
-    margins = _critical(freedom, tail) * np.sqrt(variances / counts)
+    reach = _reach(np.maximum(variances, _floor(design)), counts - 1, (counts > 1).sum(), tail)
+    margins = reach / np.sqrt(counts)
     return np.array([one.mean() for one in values]), np.where(seeded, margins, 0.0)
 
 
@@ -142,9 +147,8 @@ def _over_splits(units: list[dict[int, float]], design: Design, tail: float) -> 
     counts = paired.count(2)
     variance = np.maximum(paired.var(2, ddof=1).filled(np.nan), 2 * _floor(design))
     np.fill_diagonal(freedom := counts - 1, 0)
-    if (freedom > 0).any(1).sum() >= MANY:
-        variance, freedom = _moderated(variance, freedom)
-    margin = _critical(freedom, tail) * np.sqrt(variance * (1 / counts.clip(1) + design.overlap))
+    reach = _reach(variance, freedom, (freedom > 0).any(1).sum(), tail)
+    margin = reach * np.sqrt(1 / counts.clip(1) + design.overlap)
     limit = -special.ndtri(tail) * np.sqrt(variance * design.overlap)
     return Gaps(paired.mean(2).filled(np.nan), margin, limit)
 

@@ -171,7 +171,7 @@ def _line(comparison: Comparison, row: Row | None, cells: list[str]) -> Line:
         return Line(cells)
     if _lost(row):
         return Line(cells[:2], _losses(row))
-    bold = frozenset([1] if comparison.tested and row in comparison.best else [])
+    bold = frozenset([1] * comparison.upheld(row))
     return Line(cells, bold=bold, minor=bool(row.estimate) and row not in comparison.ranked)
 
 
@@ -193,7 +193,9 @@ def _verdict(comparison: Comparison, row: Row, column: Column) -> dict[Column, s
         cells[column], cells[INTERVAL] = gap_cells(gap, comparison.metric)
         cells[P] = "" if gap.p is None else "< 0.001" if gap.p < 0.001 else f"{gap.p:.3f}"
     if comparison.tested and row in comparison.ranked:
-        cells[BEST] = "yes" if row in comparison.best else "no"
+        cells[BEST] = (
+            "yes" if comparison.upheld(row) else "untested" if row in comparison.best else "no"
+        )
     return cells
 
 

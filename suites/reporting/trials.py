@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from suites.core import metrics
-from suites.core.recipes import OPTION, SETTINGS
+from suites.core.recipes import OPT_IN, OPTION, SETTINGS, Recipe
 from suites.core.records import Record
 from suites.reporting import settings
 
@@ -34,8 +34,9 @@ def frame(records: list[Record], tuned: Sequence[str] = ()) -> pd.DataFrame:
     for key in dict.fromkeys([*(key for one in swept for key in one), *tuned]):
         if key != "width":
             name = key if key not in table else f"recipe.{key}" if key in SETTINGS else OPTION + key
+            unasked = getattr(Recipe, key) if key in OPT_IN else None
             both = zip(swept, map(settings.effective, records), strict=True)
-            table[name] = [own.get(key, used.get(key)) for own, used in both]
+            table[name] = [own.get(key, used.get(key, unasked)) for own, used in both]
     return table
 
 

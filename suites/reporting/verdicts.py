@@ -59,27 +59,33 @@ def _reducible(found: statistics.Gaps, at: tuple[int, int]) -> float:
 
 
 def contest(ranked: Sequence[Row], design: Design, sign: int) -> dict[Row, Gap]:
-    """Each row against the best of the others: the first, or for the first the second."""
+    """Each row against the best of the others. One with too few trials takes no part."""
     if len(ranked) < 2:
         return {}
-    rivals = [1, *[0] * (len(ranked) - 1)]
-    if (samples := _samples(ranked, sign)) is None:
-        # The best is picked after the fact, so the correction must cover every pair.
-        every = _paired([pair[::-1] for pair in itertools.combinations(ranked, 2)], design, sign)
-        gaps = {row: gap for (row, other), gap in every.items() if other is ranked[0]}
-        if (second := gaps.get(ranked[1])) is None:
-            return gaps
-        return {
-            ranked[0]: Gap(ranked[1], -second.mean, -second.high, -second.low, p=second.p)
-        } | gaps
-    low, high, found = statistics.against_best(samples, design)
-    return {
-        row: Gap(
-            ranked[rival], sign * (row.mean - ranked[rival].mean), float(low[n]), float(high[n]),
-            _reducible(found, (n, rival)),
-        )
-        for n, (row, rival) in enumerate(zip(ranked, rivals, strict=True))
-    }  # fmt: skip
+    if not all(row.sample for row in ranked):
+        return _every_pair(ranked, design, sign)
+    rivals = zip(ranked, [ranked[1], *[ranked[0]] * len(ranked)], strict=False)
+    gaps = {row: Gap(rival, sign * (row.mean - rival.mean)) for row, rival in rivals}
+    rows = [row for row in ranked if row.estimate and row.estimate.margin is not None]
+    if len(rows) < 2 or rows[0] is not ranked[0]:
+        return gaps
+    low, high, found = statistics.against_best(_samples(rows, sign) or [], design)
+    # Where splits were lost, the means of the pairs need not follow the order of the rows.
+    means = np.where(np.isnan(found.margin), np.inf, found.mean)
+    for n, (row, rival) in enumerate(zip(rows, means.argmin(1), strict=True)):
+        if np.isfinite(mean := means[n, rival]):
+            share = _reducible(found, (n, rival))
+            gaps[row] = Gap(rows[rival], float(mean), float(low[n]), float(high[n]), share)
+    return gaps
+
+
+def _every_pair(ranked: Sequence[Row], design: Design, sign: int) -> dict[Row, Gap]:
+    """The best is picked after the fact, so Holm's correction must cover every pair."""
+    every = _paired([pair[::-1] for pair in itertools.combinations(ranked, 2)], design, sign)
+    gaps = {row: gap for (row, other), gap in every.items() if other is ranked[0]}
+    if (second := gaps.get(ranked[1])) is None:
+        return gaps
+    return {ranked[0]: Gap(ranked[1], -second.mean, -second.high, -second.low, p=second.p)} | gaps
 
 
 def family(pairs: Sequence[tuple[Row, Row]], design: Design, sign: int) -> dict[Row, Gap]:

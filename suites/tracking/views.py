@@ -23,7 +23,10 @@ MAX_TRIALS = 5_000
 WORKFLOW = {"workflowType": "machine_learning"}
 # By the name of a chart, its page's title and its caption.
 CHARTS = {
-    "models": ("by model", "Mean scores, best first. Grey is ruled out as the best."),
+    "models": (
+        "by model",
+        "Mean scores, best first. Blue was tested, and can't be ruled out as the best.",
+    ),
     "curves": ("curves", "The mean of a model's finished trials, until the first one stops."),
 }
 

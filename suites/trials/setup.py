@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import dataclasses
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -19,6 +18,7 @@ from suites.models import registry, twins
 from suites.models.parts import Network
 from suites.models.readouts import InUnits
 from suites.tasks import TASKS, Task
+from suites.tasks.graphs import Graphs
 from suites.tasks.targets import TARGETS, Target
 from suites.trials import randomness
 from suites.trials.padding import PaddedSteps
@@ -56,8 +56,7 @@ class Setup:
         """As the trial's split may see it, and under its control."""
         spec, given = self.spec, self._given
         seen = TASKS[given.task].at(given, spec.split)
-        if spec.settings.raw_features and given.raw_features is not None:
-            seen = dataclasses.replace(seen, features=given.raw_features)
+        seen = seen.unscaled() if spec.settings.raw_features else seen
         return controls.applied(seen, spec.control, spec.draw << 20 | spec.seed)
 
     @cached_property
@@ -96,6 +95,6 @@ class Setup:
     def step(self, network: Network, task: Task, in_pyg: bool) -> Step:
         capture = not in_pyg and self.spec.device == "cuda"
         optimiser = make_optimiser(network, self.spec.settings, fused=not in_pyg)
-        if capture and not task.static:
+        if capture and isinstance(task, Graphs):
             return PaddedSteps(network, task, optimiser)
         return Step(lambda rows: task.loss(network, rows), optimiser, capture, network)

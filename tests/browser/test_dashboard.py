@@ -71,7 +71,7 @@ def test_a_link_shows_what_it_promises_also_after_a_reload_and_back(
     page, links, tmp_path, width, title, written, drawn
 ):
     def back():
-        page.goto(links[RUNS], wait_until="commit")
+        page.goto(links[RUNS])
         page.go_back()
 
     page.set_viewport_size({"width": width, "height": 800})

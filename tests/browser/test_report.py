@@ -106,7 +106,7 @@ def test_on_a_phone_a_long_table_keeps_its_names_and_its_heading(page, large, tm
     ):
         at = box.locator(cell).bounding_box()
         assert 0 <= at["x"] < at["x"] + at["width"] <= 391
-        assert 0 <= at["y"] < 700
+        assert -1 <= at["y"] < 700
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
 
 

@@ -214,7 +214,7 @@ def _palette(count: int) -> np.ndarray:
         return to_rgba_array(COLOURS)[:count, :3]
     # Irrational steps never repeat a colour, and keep consecutive ones far apart.
     steps = np.arange(count)[:, None] * np.sqrt([5 / 4, 2, 3]) * [0.342, 1, 1] % 1
-    hsv = [0.11, 0.45, 0.45] + steps * [0.4, 0.5, 0.5]
+    hsv = [0.13, 0.55, 0.45] + steps * [0.39, 0.4, 0.5]
     hsv[hsv[:, 0] > 0.43, 0] += 0.32  # from the greens over the blues, to the purples
     return hsv_to_rgb(hsv)
 

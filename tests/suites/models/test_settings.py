@@ -39,7 +39,7 @@ def test_every_setting_is_tried():
         (communities(), module("Blend"), {"weight_decay": 0}),
         (communities(), "gat", {"block": "classic", "residual": True, "depth": 1}),
         (communities(), "agnn", {"block": "classic"}),
-        (generated.colourings("toy", None, 20), "gcn", {"block": "classic"}),
+        (generated.colourings("toy", None, 20), "gcn", {"block": "classic", "norm": "none"}),
         (images(), "tagcn", {"block": "classic"}),
         (images(), "tagcn", {}),
         (images(), "conv", {"network": "C2-P4-FC4"}),

@@ -3,6 +3,7 @@ import dataclasses
 import pytest
 import scipy.sparse as sp
 
+import suites
 from suites.data import catalogue
 from suites.planning import tuned
 from suites.trials.setup import Setup
@@ -56,6 +57,11 @@ def test_other_rows_inherit_gcns_skeleton_and_say_so(planned):
     ]  # fmt: skip
 
 
+def test_settings_that_were_changed_are_not_laid_to_their_source(planned):
+    made = planned("cora", "gcn", depth=3, epochs=2, budget=2000)
+    assert made.origins["cora"]["tuned"] == {"gcn": f"{tuned.LUO} (epochs, width changed)"}
+
+
 def test_data_without_settings_borrows_them_with_a_note(planned):
     made = planned("texas", "sage")
     assert made.origins["texas"]["tuned"] == {"sage": "GCN's skeleton on minesweeper"}
@@ -72,7 +78,7 @@ def test_their_figures_stand_beside_ours_only_where_the_split_is_the_same(planne
 
 def test_other_tasks_are_sent_to_the_search():
     with pytest.raises(ValueError, match="is for vertices"):
-        plan(images(), models="gcn", recipe="tuned")
+        plan(dataclasses.replace(images(), name="signal"), models="gcn", recipe="tuned")
 
 
 def test_raw_features_reach_only_the_trials_that_ask():
@@ -82,3 +88,13 @@ def test_raw_features_reach_only_the_trials_that_ask():
     plain, strong = plan(both, models="gcn", recipe="paper,tuned").specs
     assert Setup(plain, both).data.features is data.features
     assert Setup(strong, both).data.features is both.raw_features
+
+
+def test_a_loaded_trial_gets_raw_features_by_the_data_sets_name_too(scratch, monkeypatch):
+    data = dataclasses.replace(communities(), name="cora")
+    both = dataclasses.replace(data, raw_features=7 * data.features)
+    monkeypatch.setattr(catalogue, "load", lambda *_: both)
+    asked = {"task": "link", "raw_features": True, "seeds": 1, "epochs": 1}
+    (trial,) = suites.compare("cora", "fc", out="out", **asked).trial_id
+    trained, pairs = suites.load("out", trial), [[0, 1], [2, 5]]
+    assert trained.predict("cora", pairs).equal(trained.predict(pairs=pairs))

@@ -80,7 +80,11 @@ def store_predictions(results, record):
         rows = record.metrics[f"{part}_rows"]
         own = np.random.default_rng([spec["split"], *spec["model"].encode()]).normal(0, 0.1, rows)
         right = (np.linspace(0, 1, rows) + own).argsort().argsort() < round(accuracy * rows)
-        found = {"rows": np.arange(rows), "target": np.ones(rows, int), "predicted": 1 * right}
+        found = {
+            "rows": np.arange(rows) + rows // 2 * spec["split"],
+            "target": np.ones(rows, int),
+            "predicted": 1 * right,
+        }
         arrays |= {f"{part}_{name}": values for name, values in found.items()}
     (path := results.predictions_path(record.trial_id)).parent.mkdir(exist_ok=True)
     np.savez(path, **arrays)

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 import matplotlib
 import pytest
 
+from suites.core.recipes import Recipe
 from suites.reporting import charts, critical, plotting
 from suites.reporting.ranks import Ranking
 from tests.suites.reporting.made_up import AWKWARD, awkward, compared, seeds, sweep, trial, widths
@@ -88,3 +89,12 @@ def test_the_critical_difference_diagram_joins_those_that_do_not_differ():
     bars = [tuple(line.get_xdata()) for line in ax.lines if line.get_color() == "black"]
     assert bars == [(1.2, 2.0), (2.0, 2.9)]
     assert ax.get_yticklabels()[0].get_text() == "a (1.20)"
+
+
+def test_a_sweep_has_the_point_at_a_later_settings_default():
+    records = [
+        trial("gcn", 70 + skip, recipe=f"paper skip={skip}", settings=Recipe(skip=skip))
+        for skip in (False, True)
+    ]
+    (ax,) = drawn(records)["sweep"].figure.axes
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["False", "True"]

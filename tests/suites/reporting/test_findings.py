@@ -145,3 +145,7 @@ def test_data_sets_and_recipes_are_never_pooled_but_a_sweep_is_one_table():
         "citeseer, paper recipe": ["gcn"],
         "cora, matched recipe": ["gcn width=8", "gcn width=16"],
     }
+
+
+def test_a_tie_is_no_loss():
+    assert "loses" not in finding(seeds("fc", HIGH), seeds("gcn", HIGH), seeds("gat", LOW))

@@ -277,3 +277,15 @@ def test_a_row_that_ignores_edge_features_says_so():
     table = tables.results(compared([blind, trial("gine")]))
     column = table.columns.index(tables.ARCS)
     assert [line.cells[column] for line in table.lines] == ["ignored", ""]
+
+
+def test_winners_of_any_kind_are_listed_across_splits():
+    won = [{"block": "classic", "lambda_max": "exact"}, {"lambda_max": 2.0}]
+    records = [dataclasses.replace(trial("a", split=n), settings=one) for n, one in enumerate(won)]
+    assert appendix.settings(compared(records)).notes == [
+        "For every model: block classic, plain, lambda_max exact, 2."
+    ]
+
+
+def test_a_manifest_that_does_not_say_how_it_was_tuned_makes_no_claim():
+    assert "tuned" not in " ".join(overview.paper([compared(sweep())]).notes)

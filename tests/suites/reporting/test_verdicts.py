@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from suites.core.recipes import Recipe
-from suites.reporting import ranks, summary, trials
+from suites.reporting import findings, overview, ranks, summary, trials
 from suites.reporting.comparison import compare
 from tests.suites.reporting.made_up import compared, every, saved, seeds, sweep, trial, widths
 
@@ -61,6 +61,12 @@ def test_a_larger_error_is_a_negative_gap(tmp_path, predicted):
     assert list(table.among_best) == [True, False]
     assert table.gap_low[1] < -1.01 < table.gap_high[1] < 0
     assert set(table.method) == {"hsu" if predicted else "holm"}
+
+
+def test_wild_models_do_not_hide_a_gap_between_steady_ones():
+    wild = [one for name in "wxyz" for one in seeds(name, [10, 40, 70])]
+    found = compared(seeds("a", [90, 90.1, 90.2]) + seeds("b", [80, 80.1, 80.2]) + wild)
+    assert found.contest[found.ranked[1]].behind
 
 
 def test_a_classical_model_needs_no_second_seed():
@@ -147,3 +153,28 @@ def test_mean_ranks_share_ties_and_leave_out_a_model_that_lacks_a_data_set():
 
 def test_one_data_set_has_no_ranks():
     assert not ranking({"a": [9], "b": [8]})
+
+
+@pytest.mark.parametrize("network", [30, 90])
+def test_a_row_with_one_seed_takes_no_part_in_the_test(network):
+    solved = [trial(n, s, metrics={"epochs": None}) for n, s in (("svm", 70), ("naive_bayes", 60))]
+    found = compared([*solved, trial("gcn", network)])
+    assert [row.model for row in found.rows if found.upheld(row)] == ["svm"] * (network < 70)
+    tested = [gap for gap in found.contest.values() if gap.tested]
+    assert len(tested) == 2 * (network < 70)
+    assert all(gap.low < gap.mean < gap.high for gap in tested)
+
+
+def test_a_lost_split_leaves_each_gap_inside_its_interval():
+    scores = {"a": [76, 76.2, 75.9, 76.1], "b": [90, 90.1, 90.3, 89.8, 10]}
+    found = compared([trial(m, s, split=n) for m in scores for n, s in enumerate(scores[m])])
+    assert all(gap.low < gap.mean < gap.high for gap in found.contest.values())
+    assert [row.model for row in (found.ranked[0], *found.best)] == ["a", "b"]
+    assert "on the splits that both finished, it is behind" in findings.finding(found)
+
+
+def test_recipes_that_scored_different_splits_are_compared_on_those_they_share():
+    records = [trial("gcn", 80, split=n) for n in range(3)]
+    records += [trial("gcn", 81 + n, split=n, recipe="matched") for n in range(2)]
+    (table,) = overview.recipes(every(records))
+    assert table.lines[0].cells[1] == "+1.50"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable
 
+from suites.core.faults import Broken
 from suites.core.recipes import FOR_LAYER, OPTION
 from suites.core.spec import Spec
 from suites.data.dataset import Dataset
@@ -16,13 +16,27 @@ from suites.planning.experiments import Experiment
 from suites.planning.rows import Entry
 from suites.planning.spaces import Range
 from suites.planning.specs import parted
+from suites.planning.trying import Trying
 from suites.tasks import TASKS
 
 # Draws for each candidate that is wanted: some repeat, can't be built or miss the budget.
 DRAWS = 10
 
 
-def space(
+def of(
+    experiment: Experiment, suite: Suite, entry: Entry, spec: Spec, data: Dataset
+) -> tuple[list[Spec], list[str]]:
+    """The row's candidates, if it is searched, and the keys in which they differ."""
+    if not (experiment.search and registry.stepped(spec.layer)):
+        return [], []
+    try:
+        ranges = _space(experiment, suite, entry, spec, data)
+    except Broken:  # its trials fail, and say why
+        return [], []
+    return _drawn(spec, ranges, experiment.search, Trying(data, experiment.budget)), list(ranges)
+
+
+def _space(
     experiment: Experiment, suite: Suite, entry: Entry, spec: Spec, data: Dataset
 ) -> dict[str, Range]:
     """Without what the user has set or sweeps, what `--budget` sets and what would do nothing."""
@@ -42,17 +56,15 @@ def space(
     return {key: span for key, span in found.items() if not all(key in one for one in idle)}
 
 
-def draw(
-    own: Spec, ranges: dict[str, Range], count: int, tried: Callable[[Spec], Spec]
-) -> list[Spec]:
-    """So many that can run, the recipe's `own` first. `tried` gives a spec as it would run."""
+def _drawn(own: Spec, ranges: dict[str, Range], count: int, trying: Trying) -> list[Spec]:
+    """So many that can run, the recipe's `own` first."""
     found, seen = dict[Spec, None](), set()
     for point in itertools.chain([{}], itertools.islice(spaces.points(ranges), DRAWS * count)):
         settings, options = parted(point)
         spec = dataclasses.replace(
             own, settings=own.settings.changed(settings), options=own.options | options
         )
-        if spec not in seen and not (built := tried(spec)).skip:
+        if spec not in seen and not (built := trying(spec)[0]).skip:
             found[built] = None
         seen.add(spec)
         if len(found) == count:

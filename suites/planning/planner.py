@@ -10,13 +10,13 @@ from typing import Any
 
 import torch
 
-from suites.core import faults, machine, memory
+from suites.core import machine
 from suites.core.messages import unknown
 from suites.core.spec import Spec
 from suites.data import catalogue, requests
 from suites.data.dataset import Dataset
 from suites.data.kept import as_task
-from suites.models import names, parts, registry
+from suites.models import names, registry
 from suites.planning import about, budgets, candidates, idle, rows, specs, trivial, tuned
 from suites.planning.definitions import OWN, Suite
 from suites.planning.experiments import Experiment
@@ -28,7 +28,7 @@ from suites.planning.homes import (
     require_search,
 )
 from suites.planning.rows import Entry
-from suites.trials.setup import Setup
+from suites.planning.trying import Trying
 
 MAX_TRIALS = 100_000
 
@@ -133,12 +133,12 @@ def _extend(found: Plan, suite: Suite, entries: list[Entry], data: Dataset) -> N
             f"no settings were tuned for it, so every row has GCN's on {suite.tuned_like}: "
             "--search N tunes them here"
         )
-    trying, vain = _Trying(data, experiment.budget), []
+    trying, vain = Trying(data, experiment.budget), []
     for entry in entries:
         unused, searched = [], set[str]()
         for asked, origin in specs.specs(experiment, suite, entry, data):
             spec, uses_edges, idle_here = trying(asked)
-            others, keys = _searched(found, suite, entry, asked, data)
+            others, keys = candidates.of(experiment, suite, entry, asked, data)
             if spec.skip and others:  # the recipe's own network misses the budget, and these don't
                 spec, uses_edges, idle_here = trying(others[0])
             if idle_here is not None:
@@ -164,22 +164,6 @@ def _extend(found: Plan, suite: Suite, entries: list[Entry], data: Dataset) -> N
     found.notes.extend(f"{data.name}: {note}" for note in dict.fromkeys(notes))
 
 
-def _searched(
-    found: Plan, suite: Suite, entry: Entry, spec: Spec, data: Dataset
-) -> tuple[list[Spec], list[str]]:
-    """The row's candidates, and the keys in which they differ."""
-    experiment = found.experiment
-    if not (experiment.search and registry.stepped(spec.layer)):
-        return [], []
-    try:
-        ranges = candidates.space(experiment, suite, entry, spec, data)
-    except faults.Broken:  # its trials fail, and say why
-        return [], []
-    trying = _Trying(data, experiment.budget)
-    every = candidates.draw(spec, ranges, experiment.search, lambda one: trying(one)[0])
-    return every, list(ranges)
-
-
 def _origin(experiment: Experiment, spec: Spec, recipe: str, candidates: int) -> str:
     """Where a row's settings come from, for its table."""
     tunes = experiment.tune if registry.stepped(spec.layer) else 0
@@ -193,36 +177,3 @@ def _published(experiment: Experiment, entry: Entry, dataset: str) -> list[list[
     if tuned.TUNED not in experiment.recipe or not (strong and strong.figure):
         return figures
     return [[strong.figure, strong.source], *figures * (len(experiment.recipe) > 1)]
-
-
-class _Trying:
-    """Builds each spec's network once, so that what can't work is known before any trial runs."""
-
-    def __init__(self, data: Dataset, budget: int) -> None:
-        self.data, self.budget = data, budget
-        self.sizers: list[budgets.Sizer] = []
-
-    def __call__(self, spec: Spec) -> tuple[Spec, bool, dict[str, str] | None]:
-        """The spec as it will run, whether it uses the edges, and its idle settings if it runs."""
-        sizer = budgets.Sizer(spec, self.data)
-        try:
-            with torch.random.fork_rng([]), memory.bounded(spec.device):
-                model = Setup(spec, self.data).model
-                if sized := self.budget and model.stepped:
-                    spec = sizer.within(self.budget)
-                setup = Setup(spec, self.data)
-                setup.implemented(network := setup.network())
-        except faults.UNSUITED as error:
-            self.sizers += [sizer] * sizer.missed
-            return dataclasses.replace(spec, skip=str(error)), False, None
-        except faults.ANY as error:
-            if isinstance(error, ValueError) and not isinstance(error, faults.Broken):
-                raise ValueError(f"{spec.model}: {error}") from error
-            # Its trials meet this again, at the same width, and record it.
-            return sizer.spec, True, None
-        self.sizers += [sizer] * bool(sized)
-        unused = model.idle(spec.settings, setup.layout.readout, spec.implementation)
-        if any(part.reads_arc_features for part in parts.placed(network)):
-            spec = dataclasses.replace(spec, data=self.data.fingerprint_with_arcs)
-        uses_edges = any(part.uses_edges for part in parts.placed(network))
-        return spec, uses_edges, unused | (idle.BUDGET if sized else {})

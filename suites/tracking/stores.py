@@ -191,6 +191,8 @@ def _entries(record: Record) -> tuple[list[Any], list[Any]]:
         points = points[:: -1 - (len(points) - 1) // CURVE_POINTS] if points else []
         metrics += [Metric(f"curve/{name}", value, when, epoch) for epoch, value in points]
     values = {key: value for key, value in record.spec.items() if key not in UNLOGGED}
+    if not values["skip"]:  # the reason for skipping a trial; a setting has that name too
+        del values["skip"]
     values |= record.environment | {"shared_hardware": record.shared_hardware}
     used = settings.swept(record) | settings.effective(record)
     values |= {OPTION * (key in values) + key: value for key, value in used.items()}

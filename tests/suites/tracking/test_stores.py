@@ -67,6 +67,11 @@ def test_a_long_curve_is_thinned_and_keeps_its_last_point(tracker, epochs):
     assert max(point.step for point in history) == epochs
 
 
+def test_the_setting_skip_is_logged_under_its_own_name(tracker):
+    tracker.log(dataclasses.replace(made_up.trial("gcn"), settings={"skip": True}))
+    assert runs(tracker)[0].data.params["skip"] == "True"
+
+
 def test_a_failure_is_shown_until_its_retry_replaces_it(tracker):
     tracker.log(made_up.trial("gcn", status="failed", reason="out of memory"))
     (run,) = runs(tracker)

@@ -130,10 +130,9 @@ def test_the_reports_picture_passes_over_a_layer_that_does_not_suit_its_grid():
         def form(self, x, graph):
             raise Unsuited("not on a grid")
 
-    kinds = {"gcn": Constructor(layers.GCN), "fussy": Constructor(Fussy)}
-    kinds["gone.py:Mean"] = registry.resolve(Code("gone.py:Mean", LAYER)).kind
-    assert titles(pictures.side_by_side(kinds)) == ["gcn", "Mean"]
-    assert pictures.side_by_side({"fussy": kinds["fussy"]}) is None
+    mean = registry.resolve(Code("gone.py:Mean", LAYER)).kind
+    assert "Mean, K = 1" in [text.get_text() for text in pictures.card("gone.py:Mean", mean).texts]
+    assert pictures.card("fussy", Constructor(Fussy)) is None
 
 
 def test_fixed_slices_are_not_drawn_as_heads(capsys):

@@ -75,7 +75,7 @@ def test_a_search_stacks_its_first_trials_and_tries_what_it_would_one_by_one(tmp
     study = tuning._study(subject := dataclasses.replace(plan(epochs=2).specs[0], test=False))
     for _ in records:
         proposal = tuning._proposal(subject, trial := study.ask())
-        study.tell(trial, tuning._score(by_id.pop(proposal.trial_id)))
+        study.tell(trial, tuning.score(by_id.pop(proposal.trial_id)))
 
 
 def test_the_flag(scratch):

@@ -40,9 +40,9 @@ def summary(report: Report, layer: Layer) -> dict[str, Any]:
 
 
 def _class_of(module: nn.Module) -> str:
-    """The outermost class of PyG's in it, since a wrapper of ours may hold that."""
+    """The outermost graph layer of PyG's in it, since it may stand beside a linear map."""
     kinds = [type(part) for part in module.modules()]
-    theirs = [kind for kind in kinds if kind.__module__.startswith("torch_geometric")]
+    theirs = [kind for kind in kinds if kind.__module__.startswith("torch_geometric.nn.conv")]
     return (theirs or kinds)[0].__name__
 
 

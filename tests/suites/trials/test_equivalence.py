@@ -2,7 +2,8 @@ import pytest
 import torch
 
 from suites.core.recipes import Recipe
-from suites.trials import equivalence
+from suites.trials import equivalence, trial
+from tests.suites import toys
 from tests.suites.toys import communities, images, network_of, task_of
 from unified import layers, planner
 from unified.forms import Recurrence
@@ -73,3 +74,13 @@ def test_convolutions_are_checked_without_tf32():
 
     check(Watched, communities(), depth=1)
     assert (set(seen), torch.backends.cudnn.allow_tf32) == ({False}, True)
+
+
+@pytest.mark.parametrize(
+    ("model", "reference"), [("gcn", "GCNConv"), ("appnp", "APPNP"), ("fc", "Linear"), ("gpr", "")]
+)
+def test_a_summary_names_the_reference_and_the_limits(model, reference):
+    data = toys.communities()
+    first, _ = trial.check(toys.plan(data, models=model).specs[0], data)
+    assert first["reference"] == reference
+    assert first["limits"] == {"float64": 1e-10, "float32": 1e-5}

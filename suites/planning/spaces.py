@@ -5,7 +5,6 @@ Stored searches are replayed from these, so a released range or draw must never 
 
 from __future__ import annotations
 
-import itertools
 import math
 import random
 from collections.abc import Iterator, Mapping
@@ -103,6 +102,6 @@ def points(space: Mapping[str, Range]) -> Iterator[dict[str, Any]]:
 def _shares(key: str) -> Iterator[float]:
     # Of Python's generator, only `random()` is promised to stay the same in every version.
     draw = random.Random(key).random
-    for _ in itertools.count():
+    while True:
         for stratum in sorted(range(STRATA), key=lambda _: draw()):
             yield (stratum + draw()) / STRATA

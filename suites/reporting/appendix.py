@@ -103,11 +103,11 @@ def _worst(checks: list[dict[str, Any]], kind: str) -> list[str]:
 def checked(comparisons: Sequence[Comparison]) -> str:
     """The table of equivalence in one sentence."""
     rows = [row for comparison in comparisons for row in comparison.rows]
-    errors = {row.name: error for row in rows for error in row.values("equivalence_error")}
+    errors = [(row.name, error) for row in rows for error in row.values("equivalence_error")]
     if not errors:
         return ""
-    largest = max(error for row in rows for error in row.values("equivalence_error"))
-    models = findings.counted(len(errors), "model")
+    names, sizes = zip(*errors, strict=True)
+    models, largest = findings.counted(len(set(names)), "model"), max(sizes)
     return f"Equivalence: {models} checked, and all pass. The largest error is {largest:.1e}."
 
 

@@ -87,13 +87,11 @@ class Comparison:
         """What a score is repeated over."""
         return "splits" if self.design.across_splits else "seeds"
 
-    def _best_first(self, rows: Iterable[Row]) -> list[Row]:
-        return sorted(rows, key=lambda row: -self.metric.sign * row.mean)
-
     @cached_property
     def scored(self) -> list[Row]:
         """The rows on the real graph that have a score, best first."""
-        return self._best_first(row for row in self.rows if row.estimate and not row.control)
+        rows = [row for row in self.rows if row.estimate and not row.control]
+        return sorted(rows, key=lambda row: -self.metric.sign * row.mean)
 
     def validated(self, row: Row) -> float:
         """Its mean score on validation data, or NaN."""

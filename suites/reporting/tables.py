@@ -107,6 +107,7 @@ def results(comparison: Comparison) -> Table:
     if rows[0].spec["implementation"] == "pyg":
         times = {theirs: "step_ms"}
 
+    origins_differ = len(_origins(comparison)) > 1
     found: list[tuple[dict[Column, str], Row | None]] = []
     for row in rows:
         if _lost(row):
@@ -128,7 +129,7 @@ def results(comparison: Comparison) -> Table:
             repeats: count(row, comparison.design.across_splits),
             **_verdict(comparison, row, gap),
             **(published[0] if published else {}),
-            ORIGIN: comparison.origin(row) * (len(_origins(comparison)) > 1 and not row.control),
+            ORIGIN: comparison.origin(row) * (origins_differ and not row.control),
             **_sizes(row),
             **{column: _time(row, name) for column, name in times.items()},
             ERROR: f"{max(errors):.0e}" if errors else unchecked(row),

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unified import renumbering
 from unified.comparisons import Comparison, Report, difference, magnitude
 from unified.forms.base import Signal
 from unified.graph import Graph
@@ -30,6 +31,8 @@ MEMORY = 4 << 30
 KINK_LIMIT = 5000
 # Below it that is a matter of chance, up to this width, so these many nearby inputs are tried.
 KINK_WIDTH, KINK_TRIES = 256, 8
+# Vertices on which the layer is tried under another numbering.
+RENUMBERED = 64
 
 # The routes that our float32 is held against.
 PEERS = {"reference", "torch-sparse", "optimised on torch"}
@@ -49,7 +52,8 @@ def verify(
     """Compare every pair of routes, on the output and on the gradients of x and each parameter.
 
     It works on a copy in eval mode, with a random bias, and leaves the random generator alone.
-    What would take more than about `memory` bytes is done on a part of the problem.
+    What would take more than about `memory` bytes is done on a part of the problem. The notes warn
+    of a graph layer that is not equivariant.
     """
     if not dtypes or not set(dtypes) <= TOLERANCE.keys():
         raise ValueError(f"dtypes must be among float64 and float32, got {list(dtypes)}")
@@ -80,6 +84,8 @@ def verify(
                 cause = _not_finite(problem, dtype, reach)
                 if cause and problem is not whole:
                     cause += f", on a part of {problem.x.shape[-2]} vertices"
+        if all(one.passed for one in comparisons) and _follows_numbering(problem):
+            notes.insert(0, renumbering.WARNING)
     return Report(type(layer).__name__, tuple(comparisons), tuple(dict.fromkeys(notes)), cause)
 
 
@@ -138,6 +144,22 @@ def _defined(part: Problem) -> bool:
             return all(route(copied.x).isfinite().all() for route in routes)
     except Exception:
         return False
+
+
+def _follows_numbering(problem: Problem) -> bool:
+    """Of a graph layer, on a small part. One that refuses any other graph says so itself."""
+    if not (problem.graph and problem.layer._on_graph):
+        return False
+    try:
+        part = problem.part(lambda one: one.x.shape[-2] <= RENUMBERED)
+        layer, x, graph = _copied(part, torch.float64, Reach.ALL)
+        assert graph is not None
+        layer.backend = "torch"
+        with torch.no_grad():  # on noise, since the user's x may be the same at every vertex
+            found = renumbering.departure(layer, torch.randn(x.shape).to(layer.weight), graph)
+    except Exception:
+        return False
+    return found > renumbering.TOLERANCE
 
 
 def _cast(x: Signal, dtype: torch.dtype) -> Signal:

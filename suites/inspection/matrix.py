@@ -10,7 +10,7 @@ import torch
 
 from suites.core.faults import UNSUITED
 from suites.models.constructors import Constructor
-from unified import Graph, layers, verify
+from unified import Graph, layers, renumbering, verify
 from unified.problems import LARGEST_PART
 from unified.verification import TOLERANCE, Report
 
@@ -55,6 +55,10 @@ class Cell:
             for order, report in self.reports.items()
             for failure in ([report.cause] if report.cause else report.failures)
         ]
+
+    @property
+    def follows_numbering(self) -> bool:
+        return any(renumbering.WARNING in report.notes for report in self.reports.values())
 
     def text(self, dtype: torch.dtype) -> str:
         if not self.reports:
@@ -118,6 +122,8 @@ def page(cells: list[Cell], columns: int) -> str:
     failures = [failure for cell in cells for failure in cell.failures]
     checked, failed = sum(bool(c.reports) for c in cells), sum(bool(c.failures) for c in cells)
     verdict = f"MISMATCH in {failed} of {checked} cells." if failed else f"All {checked} agree."
+    if ordered := dict.fromkeys(cell.model for cell in cells if cell.follows_numbering):
+        verdict += f" Warning, not equivariant: {', '.join(ordered)}."
     return "\n".join([*lines, *failures, "", verdict])
 
 

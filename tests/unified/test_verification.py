@@ -384,3 +384,16 @@ def test_torch_sparse_is_a_further_reference(name):
         assert ("optimised", "torch-sparse") in {one.routes for one in report.comparisons}
     layer, x = build(name, KINDS["loops"])
     assert "torch-sparse is left out" in str(verify(layer, x, KINDS["loops"]))
+
+
+@pytest.mark.parametrize("side", [3, 30])
+def test_the_notes_warn_of_a_layer_that_follows_the_numbering(side):
+    class Lower(Layer):
+        def allocation(self, x, graph):
+            return graph.dense().tril()[None]
+
+    graph, x = Graph.grid(side, side), torch.ones(side * side, 2)
+    report = verify(Lower(2, 3), x, graph)
+    assert report.passed
+    assert "not equivariant" in report.notes[0]
+    assert "not equivariant" not in str(verify(layers.GCN(2, 3), x, graph))

@@ -72,10 +72,10 @@ class Comparison:
 
     @property
     def recipes_differ(self) -> bool:
-        """Whether the papers' recipes train these models in different ways."""
+        """Whether the recipe trains these models in different ways."""
         specs = [row.spec for row in self.scored if row.values("epochs")]
         ways = {(spec["recipe"], *map(spec["settings"].get, TRAINING)) for spec in specs}
-        return self.recipe == "paper" and len(ways) > len({spec["recipe"] for spec in specs})
+        return self.recipe != "matched" and len(ways) > len({spec["recipe"] for spec in specs})
 
     @property
     def predicted(self) -> bool:

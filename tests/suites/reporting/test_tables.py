@@ -95,6 +95,9 @@ def test_a_time_on_pygs_layers_is_not_shown_as_ours():
 def test_unlike_recipes_are_pointed_out():
     assert "need not be due to S" in results([trial("a"), trial("b", settings=Recipe(rate=1))])[1]
     assert "need not be due to S" not in results([trial("a"), trial("b")])[1]
+    for recipe, said in (("tuned", True), ("wide", True), ("matched", False)):
+        pair = [trial("a", recipe=recipe), trial("b", recipe=recipe, settings=Recipe(rate=1))]
+        assert ("need not be due to S" in results(pair)[1]) == said
 
 
 def test_notes_on_other_data_sets_are_left_out():

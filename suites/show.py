@@ -12,7 +12,18 @@ from suites.core.messages import unknown
 from suites.data import catalogue
 from suites.models import names
 
-KINDS = ("allocations", "slices", "sharing", "receives", "response", "filters", "attention")
+KINDS = (
+    "allocations",
+    "slices",
+    "sharing",
+    "receives",
+    "response",
+    "filters",
+    "attention",
+    "class",
+)
+# What the figure for a class shows, unless it is told.
+CLASS = ["gcn", "gat", "conv"]
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +46,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "--figures",
         type=cli.names,
         metavar="KIND,…",
-        help=f"any of {', '.join(KINDS)} (default: those that suit)",
+        help=f"any of {', '.join(KINDS)} (default: those that suit, but for class)",
     )
     add(
         "--vertex",
@@ -83,7 +94,9 @@ def execute(options: argparse.Namespace) -> int:
     if trained:
         chosen = subjects.trained(results, options.trial, options.models, source, _say)
     else:
-        chosen = subjects.untrained(options.models or ["core"], source, _say)
+        alone = kinds == ["class"]
+        usual = CLASS if alone else ["core"]
+        chosen = subjects.untrained(options.models or usual, source, _say, alone)
     for path in pictures.write(chosen, kinds, options.vertex, options.out, _say):
         print(path, flush=True)
     return 0

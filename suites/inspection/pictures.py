@@ -18,6 +18,7 @@ from suites.models.constructors import Constructor
 from unified import figures
 from unified.figures import matrices
 from unified.figures.matrices import MAX_LAYERS
+from unified.layers import REGISTRY
 from unified.layers.attention import Attention
 
 WHOLE_GRAPH = ("response", "filters")
@@ -66,6 +67,10 @@ def _planned(
             yield "allocations" + f"-{page + 1}" * (page > 0), partial(_together, some, vertex)
     elif subjects and "allocations" in kinds:
         raise ValueError("allocations compares new layers: for trained ones, draw slices")
+    if "class" in kinds:
+        if subjects and not new:
+            raise ValueError("class compares new layers: for trained ones, draw receives")
+        yield from [("class", partial(_for_a_class, new, vertex))] if new else []
     stems: set[str] = set()
     for subject in subjects:
         stem = re.sub(r"\W+", "-", subject.name.lower()).strip("-")
@@ -75,7 +80,7 @@ def _planned(
         for kind in kinds or _usual(subject):
             if kind == "attention" and subject.layer.fixed and subject.layer.slices > 1:
                 say(f"{stem}-{kind} is left out: its slices are fixed, and are not heads")
-            elif kind != "allocations":
+            elif kind not in ("allocations", "class"):
                 yield f"{stem}-{kind}", partial(_alone, subject, kind, vertex)
 
 
@@ -93,11 +98,23 @@ def _together(subjects: Sequence[Subject], vertex: int | None) -> Figure:
     return figures.allocations(named, subjects[0].graph, vertex=vertex)
 
 
+def _for_a_class(subjects: Sequence[Subject], vertex: int | None) -> Figure:
+    first, titles = subjects[0], {name: cls.__name__ for name, cls in REGISTRY.items()}
+    named = {titles.get(subject.name, subject.name): subject.layer for subject in subjects}
+    return figures.side_by_side(named, first.graph, vertex=vertex, positions=_positions(first))
+
+
+def _positions(subject: Subject) -> np.ndarray | None:
+    if not subject.shape:
+        return None
+    rows, columns = np.divmod(np.arange(subject.graph.num_vertices), subject.shape[-1])
+    return np.stack([columns, -rows], 1)
+
+
 def _alone(subject: Subject, kind: str, vertex: int | None) -> Figure:
     options: dict[str, Any] = {} if kind in WHOLE_GRAPH else {"vertex": vertex}
-    if kind in ON_THE_GRAPH and subject.shape:
-        rows, columns = np.divmod(np.arange(subject.graph.num_vertices), subject.shape[-1])
-        options["positions"] = np.stack([columns, -rows], 1)
+    if kind in ON_THE_GRAPH:
+        options["positions"] = _positions(subject)
     figure: Figure = getattr(figures, kind)(subject.layer, subject.graph, subject.x, **options)
     if subject.trial:
         title = f"{figure.get_suptitle()}\n{subject.name}, trial {subject.trial}"

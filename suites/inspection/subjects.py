@@ -52,16 +52,20 @@ class Source:
     data_dir: str | None = None
 
 
-def untrained(names: Sequence[str], source: Source, say: Say) -> list[Subject]:
-    """One seeded layer of each model that suits the graph."""
-    kinds = registry.layers_named(names)
+def untrained(
+    names: Sequence[str], source: Source, say: Say, for_a_class: bool = False
+) -> list[Subject]:
+    """One seeded layer of each model that suits the graph. A class gets one head, and a grid whose
+    neighbours are those of a 3 × 3 convolution."""
+    kinds, heads = registry.layers_named(names), None if for_a_class else HEADS
     if not (source.own or source.dataset):
-        return built(kinds, *small_grid(), say)
+        return built(kinds, Graph.grid(*GRID, neighbours=8 if for_a_class else 4), GRID, say, heads)
     data = kept.load(source.dataset or "", source.own, source.data_dir)
     if data.parts is None:
-        return built(kinds, data.graph, data.shape, say)
+        return built(kinds, data.graph, data.shape, say, heads)
     say(f"drawing on the first graph of {data.name}")
-    return built(kinds, data.graph.subgraph(np.flatnonzero(data.parts == data.parts[0])), None, say)
+    first = data.graph.subgraph(np.flatnonzero(data.parts == data.parts[0]))
+    return built(kinds, first, None, say, heads)
 
 
 def small_grid() -> tuple[Graph, tuple[int, ...]]:
@@ -70,20 +74,26 @@ def small_grid() -> tuple[Graph, tuple[int, ...]]:
 
 
 def built(
-    kinds: Mapping[str, Constructor], graph: Graph, shape: tuple[int, ...] | None, say: Say
+    kinds: Mapping[str, Constructor],
+    graph: Graph,
+    shape: tuple[int, ...] | None,
+    say: Say,
+    heads: int | None = HEADS,
 ) -> list[Subject]:
     short = {name: name.rpartition(":")[2] for name in kinds}
     subjects = []
     for name, kind in kinds.items():
         label = short[name] if list(short.values()).count(short[name]) == 1 else name
         try:
-            subjects.append(Subject(label, _layer(kind, graph, shape), graph, shape=shape))
+            subjects.append(Subject(label, _layer(kind, graph, shape, heads), graph, shape=shape))
         except UNSUITED as reason:
             say(f"{label} is left out: {reason}")
     return subjects
 
 
-def _layer(kind: Constructor, graph: Graph, shape: tuple[int, ...] | None) -> Layer:
+def _layer(
+    kind: Constructor, graph: Graph, shape: tuple[int, ...] | None, heads: int | None
+) -> Layer:
     if kind.flat and graph.num_vertices > MAX_FC_VERTICES:
         raise Unsuited(
             f"it joins every pair of vertices, and is drawn on at most {MAX_FC_VERTICES:,}; "
@@ -92,7 +102,7 @@ def _layer(kind: Constructor, graph: Graph, shape: tuple[int, ...] | None) -> La
     channels = 1 if kind.flat else CHANNELS
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
-        layer: Layer = kind.layer(channels, channels, graph, shape, {"heads": HEADS})
+        layer: Layer = kind.layer(channels, channels, graph, shape, {"heads": heads})
     # Some layers refuse a graph only when they meet it.
     with torch.no_grad():
         layer.form(torch.zeros(graph.num_vertices, layer.in_channels), graph)

@@ -148,3 +148,8 @@ def test_help_does_not_import_torch():
     root = Path(cli.__file__).parents[1]
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True, cwd=root)
     assert b"--models" in done.stdout
+
+
+def test_the_figure_for_a_class_needs_no_models(tmp_path):
+    assert cli.command("show", ["--figures", "class", "--out", str(tmp_path)]) == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["class.png"]

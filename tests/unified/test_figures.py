@@ -234,3 +234,26 @@ def test_a_card_has_axes_and_a_key_for_each_colour():
     drawn = np.unique(panels[0].images[0].get_array().reshape(-1, 3), axis=0)
     keyed = {tuple(one.get_facecolor()[:3]) for one in figure.legends[0].legend_handles}
     assert set(map(tuple, drawn.tolist())) == keyed | {(1, 1, 1)}
+
+
+def test_the_figure_for_a_class_has_the_numbers_of_s_on_one_scale():
+    graph, inputs = Graph.grid(4, 4, neighbours=8), torch.randn(2, 16, 3)
+    gat, conv = layers.GAT(3, 3), layers.Conv(3, 3, shape=(4, 4), padding="same")
+    named = {"GCN": layers.GCN(3, 3), "GAT": gat, "Conv": conv}
+    *panels, bar = figures.side_by_side(named, graph, list(inputs), vertex=5).axes
+    titles = [ax.get_title().partition("\n")[0] for ax in panels]
+    assert titles == ["GCN", "GAT, first input", "GAT, second input", "Conv"]
+    assert bar.get_ylim() == (0, 1)
+
+    def numbers(ax):
+        return [text.get_text().split("\n")[-1] for text in ax.texts if "Θ" in text.get_text()]
+
+    # 1 / √(9 · 4) from the corner, and 1 / 9 from itself.
+    assert numbers(panels[0])[::4] == ["0.17 Θ", "0.11 Θ", "0.11 Θ"]
+    for ax, x in zip(panels[1:3], inputs, strict=True):
+        row = gat.materialize(x, graph)[0, 5].detach()
+        shown = [float(text.split()[0]) for text in numbers(ax)]
+        assert shown == pytest.approx(row[row > 0].tolist(), abs=0.0051)
+    assert numbers(panels[3]) == [f"1 Θ{k}" for k in "₀₁₂₃₄₅₆₇₈"]
+    with pytest.raises(ValueError, match="two signals"):
+        figures.side_by_side(named, graph, [inputs[0]])

@@ -7,6 +7,16 @@ S of the whole graph. `names` label the vertices.
 
 from unified.figures.arcs import attention, receives
 from unified.figures.frequencies import filters, response
+from unified.figures.lesson import side_by_side
 from unified.figures.matrices import allocations, sharing, slices
 
-__all__ = ["allocations", "attention", "filters", "receives", "response", "sharing", "slices"]
+__all__ = [
+    "allocations",
+    "attention",
+    "filters",
+    "receives",
+    "response",
+    "sharing",
+    "side_by_side",
+    "slices",
+]

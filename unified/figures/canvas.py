@@ -53,8 +53,8 @@ def finish(figure: Figure, title: str, *notes: str) -> Figure:
     return figure
 
 
-def subscript(k: int) -> str:
-    return "S" + str(k).translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
+def subscript(k: int, letter: str = "S") -> str:
+    return letter + str(k).translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
 
 
 def some_slices(shown: int, total: int) -> str:

@@ -22,8 +22,10 @@ from suites import VERSION
 from suites.core import collector
 
 COMMANDS = {
+    "assess": "say whether a layer is correct, new, able and better, on one page",
     "run": "check equivalence, train, time, log and report",
     "verify": "print the equivalence matrix",
+    "relate": "hold a layer against the atlas, and measure what it sees",
     "speed": "time layers and training steps beside every form of PyG",
     "show": "draw S for a model on a graph",
     "describe": "say what was read from a data set",
@@ -35,7 +37,7 @@ COMMANDS = {
 BAD_INPUT, INTERRUPTED = 2, 130
 PLAIN = str.maketrans(
     {"−": "-", "–": "-", "±": "+/-", "×": "x", "·": ".", "…": "...", "†": "+", "‡": "#"}
-    | {"Θ": "Theta", "λ": "lambda", "σ": "sigma"}
+    | {"Θ": "Theta", "λ": "lambda", "σ": "sigma", "°": " degrees", "π": "pi", "²": "^2"}
 )
 
 

@@ -22,6 +22,7 @@ TITLES = {
     "numbers": "{} regression",
     "labels": "several labels for each {}",
     "links": "link prediction",
+    "identities": "telling graphs apart",
 }
 
 
@@ -88,7 +89,7 @@ def facts(data: Dataset) -> dict[str, Any]:
         "loops": int(np.sum(~apart)),
         "isolated": int(np.sum(degree == 0)),
         "components": int(connected_components(pairs, directed=False, return_labels=False)),
-        "samples": len(labels) if data.task == "signal" else None,
+        "samples": {"signal": len(labels), "draw": len(labels) // count}.get(data.task),
         "shape": data.shape,
         "features": int(data.features.shape[1]),
         "classes": len(classes),
@@ -151,7 +152,7 @@ def _page(found: dict[str, Any], own: bool) -> str:
     others += ["--task link"] * (found["task"] in ("vertex", "signal"))
     if others:
         rows["other tasks"] = "; ".join(others)
-    lines = [f"{found['name']}: {TITLES[target].format(found['task'])}"]
+    lines = [f"{found['name']}: {TITLES[target].format(found['task'].replace('draw', 'vertex'))}"]
     lines += [f"  {key:{max(12, *map(len, rows))}} {value}" for key, value in rows.items()]
     if found["notes"]:
         lines += ["", "What was done:", *(f"  - {note}" for note in found["notes"])]

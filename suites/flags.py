@@ -1,9 +1,9 @@
-"""The flags that name a user's own data, for every command that takes some."""
+"""The flags that several commands share: for a user's own data, for options, and for places."""
 
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,8 @@ from typing import Any
 from suites import cli
 from suites.data import catalogue, requests
 from suites.data.requests import FILES, MARKS, TABLES, TARGETS, Request
+from suites.planning import experiments
+from suites.planning.experiments import Experiment
 
 
 def add(parser: argparse.ArgumentParser, title: str = "your own data") -> None:
@@ -65,6 +67,43 @@ def add(parser: argparse.ArgumentParser, title: str = "your own data") -> None:
         metavar="K",
         help="join each column of --signals to its K nearest (default: 8)",
     )
+
+
+def add_options(add: Callable[..., object]) -> None:
+    words = "an option of the layer, as in tagcn.hops=2 or Mine.eps=0.1"
+    add("--set", action="append", default=[], metavar="MODEL.OPTION=VALUE", help=words)
+
+
+def add_places(add: Callable[..., object], experiment: str) -> None:
+    """Of a command that trains."""
+    add("--device", help="auto (the default), cpu, cuda or cuda:N")
+    add("--threads", type=cli.count, metavar="N", help="CPU threads for each trial")
+    add("--data-dir", metavar="DIR", help="read public data here instead of downloading it")
+    add(
+        "--tracking-uri",
+        metavar="URI",
+        help="the MLflow store (default: MLFLOW_TRACKING_URI, or OUT/mlflow.db)",
+    )
+    cli.add_experiment(add, experiment)
+    add(
+        "--no-tracking",
+        action="store_true",
+        help="don't import MLflow; sync can log the records later",
+    )
+
+
+def experiment(start: Experiment, options: argparse.Namespace) -> Experiment:
+    """With the flags that were given, and then those of --set."""
+    found = {key: getattr(options, key, None) for key in (*experiments.KEYS, "epochs")}
+    found["data"] = start.data | {k: v for k, v in given(options).items() if k not in found}
+    start = start.changed({key: value for key, value in found.items() if value is not None})
+    return with_settings(start, options)
+
+
+def with_settings(start: Experiment, options: argparse.Namespace) -> Experiment:
+    for text in options.set:
+        start = start.changed(experiments.assignment(text))
+    return start
 
 
 def given(options: argparse.Namespace) -> dict[str, Any]:

@@ -3,26 +3,20 @@
 from __future__ import annotations
 
 import argparse
-import collections
 import contextlib
-import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from suites import cli, flags
+from suites import cli, flags, training
 from suites.core import collector
 from suites.planning import experiments, homes
 from suites.planning.definitions import SUITES
 
 if TYPE_CHECKING:
-    from suites.core.records import Record
     from suites.execution.runner import Runner
     from suites.planning.planner import Plan
-
-MISMATCH = UNFINISHED = 1
-LISTED_FAILURES = 10
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -99,36 +93,17 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "an option with a setting's name is as in mine.layer.dropout=0.1",
     )
     add = parser.add_argument_group("where").add_argument
-    add("--device", help="auto (the default), cpu, cuda or cuda:N")
-    add("--threads", type=cli.count, metavar="N", help="CPU threads for each trial")
     add("--stack", type=cli.count, metavar="N", help="train up to N seeds as one network")
     add("--workers", type=cli.count, metavar="N", help="trials at once, on Ray")
     add("--ray", metavar="ADDRESS", help="run the trials on this Ray cluster: HOST:PORT or auto")
-    add("--data-dir", metavar="DIR", help="read public data here instead of downloading it")
     add("--out", type=Path, metavar="DIR", help="for the results (default: runs/SUITE)")
-    add(
-        "--tracking-uri",
-        metavar="URI",
-        help="the MLflow store (default: MLFLOW_TRACKING_URI, or OUT/mlflow.db)",
-    )
-    cli.add_experiment(add, "thetasx/SUITE")
-    add(
-        "--no-tracking",
-        action="store_true",
-        help="don't import MLflow; sync can log the records later",
-    )
+    flags.add_places(add, "thetasx/SUITE")
     flags.add(parser)
 
 
 def _experiment(options: argparse.Namespace) -> experiments.Experiment:
-    experiment = experiments.read(options.config) if options.config else experiments.Experiment()
-    given = {key: getattr(options, key, None) for key in (*experiments.KEYS, "epochs")}
-    given["data"] = experiment.data | {
-        k: v for k, v in flags.given(options).items() if k not in given
-    }
-    experiment = experiment.changed({key: v for key, v in given.items() if v is not None})
-    for text in options.set:
-        experiment = experiment.changed(experiments.assignment(text))
+    start = experiments.read(options.config) if options.config else experiments.Experiment()
+    experiment = flags.experiment(start, options)
     for text in options.range:
         experiment = experiment.changed({"ranges": experiments.assignment(text, "--range")})
     return experiment
@@ -137,8 +112,7 @@ def _experiment(options: argparse.Namespace) -> experiments.Experiment:
 @contextlib.contextmanager
 def _planned(options: argparse.Namespace) -> Iterator[tuple[Plan, Runner]]:
     homes.check(experiment := _experiment(options))
-    if options.out and options.out.exists() and not options.out.is_dir():
-        raise ValueError(f"--out: {options.out} is a file, and the results need a folder")
+    training.require_folder(options.out)
     with collector.paused():
         from suites.execution.runner import InProcess
         from suites.planning import planner
@@ -155,21 +129,6 @@ def _planned(options: argparse.Namespace) -> Iterator[tuple[Plan, Runner]]:
         yield planner.plan(experiment), InProcess()
 
 
-def _summary(records: list[Record]) -> str:
-    counts = collections.Counter(record.status for record in records)
-    causes = collections.Counter(
-        f"{record.spec['model']} on {record.spec['dataset']}: {record.reason}"
-        for record in records
-        if record.status == "failed"
-    )
-    lines = [f"Trials: {', '.join(f'{count} {status}' for status, count in counts.items())}."]
-    lines += [f"  {n} failed, {cause}" for cause, n in causes.most_common(LISTED_FAILURES)]
-    if causes:
-        lines.append("  The same command tries the failed ones again; results.csv has each reason,")
-        lines.append("  and each trial's file in records/ has its traceback.")
-    return "\n".join(lines)
-
-
 def execute(options: argparse.Namespace) -> int:
     with _planned(options) as (plan, runner):
         return _sweep(options, plan, runner)
@@ -178,48 +137,19 @@ def execute(options: argparse.Namespace) -> int:
 def _sweep(options: argparse.Namespace, plan: Plan, runner: Runner) -> int:
     from suites.core.records import Results
     from suites.execution import sweep
-    from suites.reporting import output
-    from suites.tracking import stores
-    from suites.tracking.patient import Patient
     from suites.trials.equivalence import Mismatch
 
-    for note in plan.notes:
-        print(note, file=sys.stderr)
     name = plan.experiment.suite + "-links" * (plan.experiment.task == "link")
     results = Results(options.out or Path("runs", name))
-    results.folder.mkdir(parents=True, exist_ok=True)
-    uri = stores.chosen_uri(options.tracking_uri)
-    command = shlex.join(["python", "-m", "suites.run", *map(stores.shareable, options.words)])
-    driver = sweep.Sweep(plan, results, runner=runner)
-    patient = None
-    if not options.no_tracking:
-        with collector.paused():
-            patient = Patient(uri, results.folder, plan.experiment.suite, options.experiment)
-        driver.log = patient.log
+    job = training.Job("run", options, results, plan.experiment.suite)
     try:
-        records = driver.run(command, stores.shareable(uri), options.experiment)
+        job.train(driver := sweep.Sweep(plan, results, runner=runner))
     except Mismatch as error:
         print(f"Nothing was trained, because {error}", file=sys.stderr)
-        return MISMATCH
-    except (KeyboardInterrupt, OSError):
-        print(
-            f"\nFinished trials are kept in {results.folder}: the same command resumes.",
-            file=sys.stderr,
-        )
-        raise
-
-    with driver.reporting(), collector.paused():
-        print(output.write(results))
-        if patient:
-            patient.summarise(results)
-    print(f"\n{_summary(records)}")
-    folder = shlex.quote(str(results.folder))
-    if not (options.models or options.config) or options.models == ["all"]:
-        print("These are the suite's models. --models atlas trains every built-in layer.")
-    print(f"Report: {results.folder / 'report.html'}")
-    then = "dashboard" if patient and patient.tracker else "sync"
-    print(f"MLflow: python -m suites.{then} --out {folder}")
-    return UNFINISHED if any(record.status in ("failed", "diverged") for record in records) else 0
+        return training.MISMATCH
+    usual = not (options.models or options.config) or options.models == ["all"]
+    hint = "These are the suite's models. --models atlas trains every built-in layer."
+    return job.report(driver, hint * usual)
 
 
 if __name__ == "__main__":

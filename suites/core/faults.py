@@ -70,6 +70,15 @@ def _place(frames: list[tuple[FrameType, int]]) -> str:
 
 
 @contextlib.contextmanager
+def ignored() -> Iterator[None]:
+    """For trying a layer where it need not work. An order to stop still gets through."""
+    try:
+        yield
+    except ANY as error:
+        reason(error)
+
+
+@contextlib.contextmanager
 def blamed(what: str) -> Iterator[None]:
     """An error in the block becomes `Broken`, with `what` ahead of its reason."""
     try:

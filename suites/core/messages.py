@@ -1,4 +1,4 @@
-"""Refusals that several parts of the harness word alike."""
+"""What several parts of the harness word alike."""
 
 from __future__ import annotations
 
@@ -14,6 +14,19 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> ValueError:
     nearest = difflib.get_close_matches(name.lower(), folded, n=1)
     hint = f" (did you mean {folded[nearest[0]]!r}?)" if nearest else ""
     return ValueError(f"unknown {kind} {name!r}{hint}; the choices are {', '.join(listed)}")
+
+
+def listed(names: Iterable[str], word: str = "and") -> str:
+    """
+    >>> listed(["gcn"]), listed(["gcn", "gat", "sgc"])
+    ('gcn', 'gcn, gat and sgc')
+    """
+    *most, last = names
+    return f"{', '.join(most)} {word} {last}" if most else last
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def first_line(problem: object) -> str:

@@ -68,6 +68,11 @@ def _balanced_accuracy(outputs: Tensor, target: Tensor) -> Tensor:
     return (right.double() / target.bincount(minlength=outputs.shape[1])).nanmean()
 
 
+def _above_chance(outputs: Tensor, target: Tensor) -> Tensor:
+    chance = 1 / outputs.shape[1]
+    return ((_balanced_accuracy(outputs, target) - chance) / (1 - chance)).clamp(min=0)
+
+
 def _by_label(outputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     """Scores and truths [labels, rows]. Two classes are one label. A gap is NaN in both."""
     if not target.is_floating_point():
@@ -133,6 +138,8 @@ def _mae(outputs: Tensor, target: Tensor) -> Tensor:
 METRICS = {
     metric.name: metric
     for metric in (
+        # From 0 to 1. The skills that have no classes put a function of their own here.
+        Metric("skill", "skill", _above_chance, each_epoch=False),
         Metric("auc", "ROC AUC", _auc),
         Metric("accuracy", "accuracy", _accuracy),
         Metric("rmse", "RMSE", _rmse, sign=-1, share=False),

@@ -69,7 +69,8 @@ class Manifest:
     By data set, `trivial` has each trivial row's metrics on each split, and `shown` the metrics
     of its table, the ranking one first. `origins` says where the settings came from, by data set,
     recipe and model. `against` is the model that the others are tested against. `about` describes
-    each data set, and `experiment` is MLflow's, if the user named it.
+    each data set, and `experiment` is MLflow's, if the user named it. `assessed` has what `assess`
+    found of its layer apart from the trials.
     """
 
     suite: str
@@ -86,10 +87,17 @@ class Manifest:
     against: str = ""
     about: dict[str, str] = field(default_factory=dict)
     experiment: str = ""
+    assessed: dict[str, Any] = field(default_factory=dict)
+
+    def joined(self, other: Manifest) -> Manifest:
+        """With the trials and data sets of the other too."""
+        ours, theirs = vars(self), vars(other)
+        lists = {key: ours[key] + theirs[key] for key in ours if isinstance(ours[key], list)}
+        tables = {key: ours[key] | theirs[key] for key in ours if isinstance(ours[key], dict)}
+        return dataclasses.replace(self, **lists, **tables)
 
 
-def _write(path: Path, content: Record | Manifest) -> None:
-    body = dataclasses.asdict(content)
+def _write(path: Path, body: dict[str, Any]) -> None:
     sealed = {"format": FORMAT, "checksum": digest(body), **body}
     storage.write(path, json.dumps(sealed, allow_nan=False) + "\n")
 
@@ -136,7 +144,7 @@ class Results:
             storage.tidy(folder)
 
     def save(self, record: Record) -> None:
-        _write(self.record_path(record.trial_id), record)
+        _write(self.record_path(record.trial_id), dataclasses.asdict(record))
 
     def load(self, trial_id: str) -> Record | None:
         path = self.record_path(trial_id)
@@ -171,7 +179,16 @@ class Results:
         return sorted(path.stem for path in self.folder.glob("records/[!.]*.json"))
 
     def save_manifest(self, manifest: Manifest) -> None:
-        _write(self.folder / "manifest.json", manifest)
+        _write(self.folder / "manifest.json", dataclasses.asdict(manifest))
+
+    def save_inspection(self, key: str, found: dict[str, Any]) -> None:
+        _write(self.folder / "inspections" / f"{key}.json", found)
+
+    def inspection(self, key: str) -> dict[str, Any] | None:
+        try:
+            return _read(self.folder / "inspections" / f"{key}.json")
+        except (FileNotFoundError, Damaged):
+            return None
 
     def manifest(self) -> Manifest:
         if not (path := self.folder / "manifest.json").exists():

@@ -30,9 +30,14 @@ GENERATED = {
     "compounds": "graph",
     "friends": "link",
 }
+# Each with its function.
+SKILLS = {
+    **{name: name for name in ("smooth", "contrast", "degree", "lookup")},
+    **{"range": "far", "filter": "filtered", "shift": "shift", "isomorphism": "isomorphism"},
+}
 LOADERS = {
     "digits": "digits:signals",
-    "digits_knn": "digits:samples",
+    **dict.fromkeys(("digits_knn", "digits_500"), "digits:samples"),
     "cora": "planetoid:load",
     "citeseer": "planetoid:load",
     "mnist": "mnist:load",
@@ -41,13 +46,14 @@ LOADERS = {
     **dict.fromkeys(TU, "benchmarks:tu"),
     **dict.fromkeys(MOLECULES, "benchmarks:ogb"),
     **{name: f"generated:{name}" for name in GENERATED},
+    **{name: f"skills:{function}" for name, function in SKILLS.items()},
 }
 
 
 def require(name: str, data_dir: Path | str | None) -> None:
     if (name := name.lower()) not in LOADERS:
         raise unknown("data set", name, LOADERS)
-    bundled = LOADERS[name].startswith(("digits:", "generated:"))
+    bundled = LOADERS[name].startswith(("digits:", "generated:", "skills:"))
     if not (bundled or data_dir is None or Path(data_dir).is_dir()):
         raise ValueError(f"--data-dir {data_dir} is not a folder")
 

@@ -34,6 +34,7 @@ class Dataset:
     | "signal" | a sample | [samples, vertices] |
     | "graph" | a graph: `parts` has each vertex's row, in rising order | [vertices, F] |
     | "link" | one of the `pairs` [rows, 2], which `links.held_out` draws | [vertices, F] |
+    | "draw" | a vertex, in one of several draws of its features | [draws · vertices, F] |
 
     `classes` names a network's outputs. Where the `target` is "classes", `labels` index them, or
     are NO_LABEL. For "numbers" and "labels", they are float64 [rows, outputs], with NaN for a gap.

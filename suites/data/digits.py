@@ -11,6 +11,8 @@ from suites.data.dataset import Dataset, stratified
 from unified import Graph
 
 CLASSES = tuple("0123456789")
+# The images that are used, and the shares of them for validation and for test.
+SAMPLES = {"digits_knn": (None, (0.15, 0.8)), "digits_500": (500, (0.15, 0.75))}
 
 
 def _images() -> tuple[np.ndarray, np.ndarray]:
@@ -25,8 +27,9 @@ def signals(name: str, data_dir: Path | None) -> Dataset:
 
 
 def samples(name: str, data_dir: Path | None) -> Dataset:
-    """Each image is a vertex, joined to its 10 nearest. A split trains on 5% of the labels."""
-    pixels, labels = _images()
-    splits = tuple(stratified(labels, seed, (0.15, 0.8)) for seed in range(10))
+    """Each image is a vertex, joined to its 10 nearest."""
+    count, held_out = SAMPLES[name]
+    pixels, labels = (values[:count] for values in _images())
+    splits = tuple(stratified(labels, seed, held_out) for seed in range(10))
     graph = Graph.knn(pixels, 10)
     return Dataset(name, "vertex", graph, pixels, labels, CLASSES, splits)

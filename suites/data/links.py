@@ -27,10 +27,10 @@ def of(data: Dataset) -> Dataset:
     if data.task == "graph":
         raise ValueError(f"--task link needs one graph, and {data.name} has {len(data.labels):,}")
     notes = [note for note in data.notes if not note.startswith("there are no labels")]
-    if data.task == "signal":
+    if data.task in ("signal", "draw"):
         data = replace(data, structural=True, ids=None, scaling=None)
     if data.structural:
-        x = structure.of_one_graph(data.graph, notes if data.task == "signal" else [], True)
+        x = structure.of_one_graph(data.graph, [] if data.task == "vertex" else notes, True)
         data = replace(data, features=x)
     validation, test = HELD_OUT
     notes.append(

@@ -28,7 +28,7 @@ from suites.models import held, registry, twins
 from suites.models.parts import Network, placed
 from suites.planning import experiments
 from suites.tasks import TASKS, Task
-from suites.tasks.targets import TARGETS, Target
+from suites.tasks.targets import Target
 from suites.tasks.task import tensor
 from suites.trials import checkpoints, trial
 from suites.trials.setup import Setup, seeded
@@ -85,6 +85,8 @@ class Trained:
         why = f"{path} is {'damaged' if path.exists() else 'gone'}"
         if not self._spec.test:
             why = "it ran with --no-test, which keeps none"
+        elif "epochs" not in self.record.metrics:
+            why = f"nothing is trained on {self._spec.dataset}"
         raise ValueError(f"the weights of trial {self.record.trial_id} are missing: {why}")
 
     @cached_property
@@ -190,7 +192,7 @@ class Trained:
 
     @cached_property
     def target(self) -> Target:
-        return TARGETS[self.data.target](self.data, self.data.split(self._spec.split).train)
+        return TASKS[self.data.task].target_of(self.data, self.data.split(self._spec.split).train)
 
     def _compare(self, outputs: Tensor) -> None:
         if not len(rows := self.data.split(self._spec.split).test):

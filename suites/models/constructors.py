@@ -91,6 +91,12 @@ class Constructor:
     def has_heads(self) -> bool:
         return self.takes("heads") or "heads" in self.options
 
+    @property
+    def heads(self) -> int:
+        """Unless a recipe gives another number."""
+        heads = self.options.get("heads", self.keywords.get("heads"))
+        return heads if isinstance(heads, int) and heads > 0 else 1
+
     def takes(self, keyword: str) -> bool:
         return keyword in self.keywords
 
@@ -124,7 +130,7 @@ class Constructor:
         given = self.given({**offered, "graph": graph})
         if self.has_heads and self._side_by_side(p, given):
             given |= {"heads": 1} if last else {}
-            if q % (heads := given.get("heads", 1)):
+            if q % (heads := given.get("heads", self.heads)):
                 raise Unsuited(f"{heads} heads can't share a width of {q}")
             q //= heads
         return self._made(p, q, given)

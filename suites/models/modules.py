@@ -118,7 +118,7 @@ class ModuleConstructor(Constructor):
 
     def _side_by_side(self, p: int, given: dict[str, Any]) -> bool:
         """Found by trying: some of PyG's layers average their heads, and have no `concat`."""
-        if (width := given.get("heads", self.keywords.get("heads", 1))) == 1:
+        if (width := given.get("heads", self.heads)) == 1:
             return True
         with torch.random.fork_rng([]):
             return self._tried(self._made(p, width, dict(given)), p, _PROBE).shape[-1] != width

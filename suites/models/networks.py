@@ -91,7 +91,7 @@ def _maker(kind: Constructor, recipe: Recipe, layout: Layout, ends: bool) -> ske
         one = kinds.pop(0)
         last = ends and not kinds
         position = {"position": recipe.depth - len(kinds)} if one.in_the_middle else {}
-        layer = one.layer(p, q, view(layout.graph), None, keywords | position, last)
+        layer = one.layer(p, q, view(layout.graph), layout.shape, keywords | position, last)
         if (part := one.place(layer, q, view)).reads_arc_features and view is looped:
             raise Unsuited("it reads the arcs' features, and the added loops have none")
         return part

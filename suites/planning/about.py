@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from suites.data.dataset import Dataset
+from suites.planning.skills import SKILLS
 
 _PAPERS = "papers with their words, joined by citations"
 _WIKIPEDIA = "Wikipedia pages, joined by links"
 CONTENTS = {
     "digits": "8 × 8 images of handwritten digits, as signals on the grid of pixels",
     "digits_knn": "images of handwritten digits, each joined to its 10 nearest",
+    "digits_500": "500 images of handwritten digits, each joined to its 10 nearest",
     "cora": _PAPERS,
     "citeseer": _PAPERS,
     "mnist": "28 × 28 images of handwritten digits, as signals on the grid of pixels",
@@ -26,6 +28,8 @@ CONTENTS = {
 
 
 def sentence(data: Dataset, built_in: bool) -> str:
+    if built_in and data.name in SKILLS and data.task != "link":
+        return SKILLS[data.name].task
     count, rows = len(data.classes), len(data.labels)
     graph = f"{data.graph.num_vertices:,} vertices and {data.graph.num_arcs:,} arcs"
     what = {

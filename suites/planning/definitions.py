@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from suites.data.catalogue import GENERATED, HETEROPHILOUS, MOLECULES, TU
+from suites.planning import skills
 
 Settings = dict[str, Any]
 
@@ -32,7 +33,8 @@ class Suite:
 
     "matched" adds nothing to it. "paper" adds each row's own settings, and each of `variants`
     changes those further. A data set that has no "tuned" settings borrows those of `tuned_like`.
-    `ranges` replace those of the search's own space.
+    `ranges` replace those of the search's own space. A data set that is `apart` follows another
+    suite in all of this.
     """
 
     datasets: tuple[str, ...]
@@ -44,6 +46,7 @@ class Suite:
     notes: tuple[str, ...] = ()
     tuned_like: str = ""
     ranges: Settings = field(default_factory=dict)
+    apart: dict[str, Suite] = field(default_factory=dict)
 
 
 def _plain(*names: str) -> dict[str, Row]:
@@ -250,23 +253,35 @@ LINKS = Suite(
     {"width": 32, "dropout": 0, "heads": 4, "keep": "score"},
     {**VERTEX_ROWS, "gcn": Row("gcn", published={"Kipf and Welling 2016": {"cora": 91.0}})},
 )
-
-SUITES = {
-    # The rate was chosen on validation data: see reports/digits.
-    "digits": Suite(("digits",), {**SIGNAL, "rate": 0.03}, SIGNAL_ROWS),
-    "semi-supervised": Suite(("digits_knn",), VERTEX, VERTEX_ROWS, tuned_like="cora"),
-    "citation": CITATION,
-    "mnist": MNIST,
-    "20news": NEWS,
-    "heterophilous": HETEROPHILY,
-    "graphs": GRAPHS,
-    "molecules": OGB,
-    "generated": Suite(tuple(GENERATED), {}, {}),
-}
 # By task: for a user's own data, for the generated sets, and for the links of any graph.
 OWN = {
     "vertex": Suite((), VERTEX, VERTEX_ROWS, tuned_like="cora"),
     "signal": Suite((), SIGNAL, SIGNAL_ROWS),
     "graph": Suite((), GRAPH, {**GRAPH_ROWS, **_plain("gine")}),
     "link": LINKS,
+}
+# Those that theory has a word on.
+SKILL_ROWS = {
+    "fc": Row("linear"),
+    **_plain("conv", "gcn", "sage", "gat", "gatv2", "gin", "tagcn", "chebnet", "bernnet"),
+    "chebnet-10": Row("chebnet", {"terms": 11}),
+}
+SKILLS = {
+    name: Suite((), skills.RECIPE | skill.settings, SKILL_ROWS, seeds=1, splits=skill.splits)
+    for name, skill in skills.SKILLS.items()
+}
+
+SUITES = {
+    # The rate was chosen on validation data: see reports/digits.
+    "digits": Suite(("digits",), {**SIGNAL, "rate": 0.03}, SIGNAL_ROWS),
+    "semi-supervised": Suite(("digits_knn",), VERTEX, VERTEX_ROWS, tuned_like="cora"),
+    "small": Suite(("digits_500",), VERTEX, VERTEX_ROWS, tuned_like="cora"),
+    "citation": CITATION,
+    "mnist": MNIST,
+    "20news": NEWS,
+    "heterophilous": HETEROPHILY,
+    "graphs": GRAPHS,
+    "molecules": OGB,
+    "generated": Suite(tuple(GENERATED), {}, {}, apart={n: OWN[t] for n, t in GENERATED.items()}),
+    "skills": Suite(tuple(SKILLS), {}, {}, apart=SKILLS),
 }

@@ -36,8 +36,8 @@ def homes_of(asked: Experiment) -> tuple[str, dict[str, Suite]]:
             raise unknown("data set", data, homes)
     found = {data: homes[data] for data in wanted or SUITES[name or "digits"].datasets}
     first, *others = dict.fromkeys(found.values())
-    tasks = dict.fromkeys(found, "link") if asked.task == "link" else catalogue.GENERATED
-    suites = {data: OWN[tasks[data]] if data in tasks else SUITES[found[data]] for data in found}
+    suites = {data: SUITES[home].apart.get(data, SUITES[home]) for data, home in found.items()}
+    suites = dict.fromkeys(found, OWN["link"]) if asked.task == "link" else suites
     return MIXED if others else first, suites
 
 

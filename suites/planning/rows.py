@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 from suites.core.faults import Broken
 from suites.core.messages import unknown
-from suites.core.recipes import OPTION, SETTINGS
+from suites.core.recipes import FOR_LAYER, OPTION, SETTINGS
 from suites.core.spec import Code
 from suites.models import names, outside, registry
+from suites.models.constructors import Constructor
 from suites.planning.definitions import Row, Suite
-from suites.planning.experiments import KEYS, TABLES
+from suites.planning.experiments import KEYS, TABLES, Experiment
 from unified.layers import REGISTRY
 
 # That filter has a whole matrix of Θ for each vertex: 250 million parameters on Cora.
@@ -67,6 +68,34 @@ def entries(
         raise ValueError(f"two models are called {name}: rename one, as in NAME=MODEL")
     # A user's layer goes by its file's name, unless two such names collide.
     return [one._replace(name=one.key) if short.count(one.name) > 1 else one for one in found]
+
+
+def constructors(asked: Iterable[str], given: Mapping[str, Any]) -> dict[str, Constructor]:
+    """By each model as it was asked for, its layer with the options that are `given`.
+
+    Here `fc` is the fully connected layer, and a setting of a layer is simply its option.
+    """
+    suite, found = Suite((), {}, {name: Row(name) for name in REGISTRY}), {}
+    listed = names.expand(asked, REGISTRY)
+    every = entries(listed, suite)
+    chosen = Experiment(settings=settings(given, every, [suite]))
+    typed = {names.absolute(text): names.split(text)[0] or text for text in listed}
+    for entry in every:
+        if (kind := registry.resolve(entry.code).kind) is None:
+            raise ValueError(f"{entry.name} is a classical model, and has no layer to look at")
+        options = {}
+        for key, (value, *more) in chosen.settings_for(entry.key).items():
+            keyword = (
+                key.removeprefix(OPTION) if key.startswith(OPTION) else FOR_LAYER.get(key, key)
+            )
+            if more:
+                raise ValueError(f"{keyword} has {len(more) + 1} values, and this takes one layer")
+            if key.startswith(OPTION) or (key in FOR_LAYER and kind.takes(keyword)):
+                options[keyword] = value
+            elif key in FOR_LAYER and key in chosen.settings.get(entry.key, {}):
+                raise unknown(f"option of {entry.name}", key, kind.keywords)
+        found[typed[entry.asked]] = registry.resolve(entry.code, options).kind or kind
+    return found
 
 
 def settings(

@@ -10,7 +10,6 @@ import torch
 
 from suites.data.dataset import Dataset
 from suites.tasks import TASKS
-from suites.tasks.targets import TARGETS
 
 # By trivial row, the metrics on each split.
 Scores = dict[str, list[dict[str, float]]]
@@ -31,7 +30,7 @@ def survey(whole: Dataset, splits: int, test: bool) -> Survey:
         split = (data := kind.at(whole, number)).split(number)
         if not len(rows := getattr(split, part)):
             raise ValueError(f"{data.name} has no test rows: --no-test scores on validation rows")
-        target, truth = TARGETS[data.target](data, split.train), data.labels[rows]
+        target, truth = kind.target_of(data, split.train), data.labels[rows]
         for name, outputs in kind.trivial(data, target, rows).items():
             given = torch.tensor(outputs), torch.tensor(truth)
             found = {f"{part}_{one.name}": float(one.score(*given)) for one in target.metrics}

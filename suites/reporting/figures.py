@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from unittest import mock
 
 from suites import VERSION
@@ -17,6 +17,8 @@ from suites.core.identity import digest
 from suites.core.spec import Spec
 from suites.reporting.comparison import Comparison, distinct, slug, slugs
 from suites.reporting.ranks import Ranking
+from suites.reporting.rows import Row
+from suites.reporting.skills import Map
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -36,24 +38,33 @@ class Saved(NamedTuple):
 
 
 class Figures(NamedTuple):
-    """`charts` are by comparison or ranking, and then by name. Each layer has an allocation."""
+    """`charts` are by comparison or ranking, or under "abilities", and then by name. Each layer has
+    an allocation."""
 
-    charts: dict[Comparison | Ranking, dict[str, Saved]]
+    charts: dict[Comparison | Ranking | str, dict[str, Saved]]
     allocations: list[Saved]
 
 
 def write(
-    folder: Path, comparisons: Sequence[Comparison], rankings: Sequence[Ranking], trusted: bool
+    folder: Path,
+    comparisons: Sequence[Comparison],
+    rankings: Sequence[Ranking],
+    trusted: bool,
+    assessed: dict[str, Any],
 ) -> Figures:
     """Unless `trusted`, the text of a user's layer in the records is not run."""
+    skills, comparisons = Map.among(comparisons)
     if importlib.util.find_spec("matplotlib") is None:
         missing = Saved("", b"", "No figures: pip install matplotlib, and rebuild the report.")
         found = Figures({one: {"scores": missing} for one in comparisons}, [])
     else:
-        from suites.reporting import charts, critical, plotting
+        from suites.reporting import abilities, charts, critical, plotting
 
         with plotting.styled():
-            found = Figures({}, [])
+            response = assessed.get("portrait", {}).get("response")
+            drawn = [abilities.heat_map(skills)] if skills else []
+            drawn += [abilities.response(response)] if response else []
+            found = Figures({"abilities": _saved(folder, "skills", drawn)}, [])
             for one, stem in slugs(comparisons).items():
                 found.charts[one] = _saved(folder, stem, charts.charts(one))
             for ranking in rankings:
@@ -61,7 +72,11 @@ def write(
                     folder, slug(ranking.recipe), [critical.chart(ranking)]
                 )
         with plotting.styled(plain=True):
-            found.allocations.extend(_allocations(folder, comparisons, trusted))
+            rows = [row for one in comparisons for row in one.ordered if row.values("slices")]
+            if assessed:  # the layer, and then its nearest relative
+                pair = assessed["model"], (assessed["portrait"]["nearest"] or {}).get("model")
+                rows = [row for name in pair for row in rows if row.model == name]
+            found.allocations.extend(_allocations(folder, rows, trusted))
     every = [*found.allocations, *(one for some in found.charts.values() for one in some.values())]
     current = {one.stem for one in every}
     for path in ours(folder):
@@ -114,13 +129,8 @@ def _label(spec: Spec) -> str:
     return " ".join([spec.model if spec.source or options else spec.layer, *options])
 
 
-def _allocations(folder: Path, comparisons: Sequence[Comparison], trusted: bool) -> Iterator[Saved]:
-    specs = {
-        _label(spec := Spec.from_plain(row.spec)): spec
-        for comparison in comparisons
-        for row in comparison.ordered
-        if row.values("slices")
-    }
+def _allocations(folder: Path, rows: Sequence[Row], trusted: bool) -> Iterator[Saved]:
+    specs = {_label(spec := Spec.from_plain(row.spec)): spec for row in rows}
     stems = distinct([f"allocation-{slug(name)}" for name in specs])
     for (name, spec), stem in zip(specs.items(), stems, strict=True):
         # This figure needs torch and takes the longest, and it depends on the layer alone.

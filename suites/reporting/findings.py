@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterable, Mapping
 
+from suites.core.messages import counted, listed
 from suites.core.records import Manifest, Record
 from suites.reporting.comparison import Comparison
 from suites.reporting.ranks import Ranking
@@ -16,19 +17,6 @@ UNDETECTED = "no detectable difference"
 NAMED = 12
 # More seeds are said to help if they could take the first share of an interval's width away.
 WORTHWHILE, ALMOST_ALL = 0.25, 0.9
-
-
-def listed(names: Iterable[str]) -> str:
-    """
-    >>> listed(["gcn"]), listed(["gcn", "gat", "sgc"])
-    ('gcn', 'gcn, gat and sgc')
-    """
-    *most, last = names
-    return f"{', '.join(most)} and {last}" if most else last
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _some(names: Iterable[str]) -> str:
@@ -62,7 +50,7 @@ def setting(comparison: Comparison) -> str:
 
 def points(comparison: Comparison) -> list[str]:
     """The finding, one answer at a time."""
-    said = (_models, _against, _hidden, _swept, _floor, _edgeless, _controls)
+    said = (_models, _against, hidden, _swept, floor, _edgeless, _controls)
     return [text for say in said if (text := say(comparison))]
 
 
@@ -138,7 +126,7 @@ def _against(comparison: Comparison) -> str:
     return f"Against {one.label} ({_score(comparison, one.mean)}), {clauses}."
 
 
-def _hidden(comparison: Comparison) -> str:
+def hidden(comparison: Comparison) -> str:
     """How large a gap could hide where none is detected, and what would show it."""
     if not (open_ := {row: gap for row, gap in _asked(comparison).items() if not gap.detected}):
         return ""
@@ -170,13 +158,13 @@ def _no_better(comparison: Comparison, rows: Iterable[Row], mean: float) -> list
     return [row for row in rows if comparison.metric.sign * (row.mean - mean) < 1e-9]
 
 
-def _floor(comparison: Comparison) -> str:
+def floor(comparison: Comparison) -> str:
     """Who does no better, on average, than the best row that needs no training."""
     if not (comparison.floors and (rows := comparison.ranked)):
         return ""
-    name, floor = next(iter(comparison.floors.items()))
-    trivial = f"the trivial score ({name}: {_score(comparison, floor.mean)})"
-    if not (behind := _no_better(comparison, rows, floor.mean)):
+    name, best = next(iter(comparison.floors.items()))
+    trivial = f"the trivial score ({name}: {_score(comparison, best.mean)})"
+    if not (behind := _no_better(comparison, rows, best.mean)):
         return f"{'Every model' if len(rows) > 1 else 'It'} beats {trivial}."
     if len(behind) == len(rows):
         return f"No model beats {trivial}."

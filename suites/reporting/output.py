@@ -10,6 +10,7 @@ from suites.core import storage
 from suites.core.messages import unknown
 from suites.core.records import Results
 from suites.reporting import (
+    answers,
     appendix,
     figures,
     findings,
@@ -23,6 +24,7 @@ from suites.reporting import (
 )
 from suites.reporting.comparison import Comparison, compare
 from suites.reporting.ranks import Ranking
+from suites.reporting.skills import Map
 from suites.reporting.tables import Table
 
 
@@ -39,26 +41,33 @@ def write(results: Results, *, trusted: bool = True, against: str | None = None)
     if against and not any(one.reference for one in comparisons):
         names = dict.fromkeys(row.key for one in comparisons for row in one.scored)
         raise unknown("row for --against", against, names)
-    warning, rankings = findings.unfinished(records, manifest), list(ranks.rankings(comparisons))
     storage.write(folder / "results.csv", trials.csv(trials.frame(records, manifest.tuned)))
     storage.write(folder / "summary.csv", trials.csv(summary.frame(comparisons)))
+    skills, others = Map.among(comparisons)
+    warning, rankings = findings.unfinished(records, manifest), list(ranks.rankings(others))
 
     label = "tab:" + "-".join(re.findall(r"[a-z0-9]+", f"thetasx {manifest.suite}".lower()))
-    paper = overview.paper(comparisons, label)
-    every = list(_tables(comparisons, rankings))
-    first = [(paper, 2, "")] if paper else []
-    markdown = [formats.markdown(*one) for one in first * (len(comparisons) > 1) + every]
+    first = [(table, 2, "") for table in [overview.paper(others, label)] if table]
+    maps = [(skills.table("tab:thetasx-skills"), 2, "")] if skills else []
+    every = [*maps, *_tables(others, rankings)]
+    every += [(table, 2, "") for table in [appendix.equivalence(comparisons)] if table]
+    markdown = [formats.markdown(*one) for one in first * (len(others) > 1) + every]
     storage.write(folder / "tables.md", "\n\n".join(filter(None, [warning, *markdown])) + "\n")
-    for name, some in {"paper.tex": first, "tables.tex": first + every}.items():
+    for name, some in {"paper.tex": first + maps, "tables.tex": first + every}.items():
         latex = [formats.latex(table, f"{lead} {warning}".strip()) for table, _, lead in some]
         storage.write(folder / name, "\n\n".join([formats.PREAMBLE, *latex]) + "\n")
 
-    drawn = figures.write(folder / "figures", comparisons, rankings, trusted)
+    drawn = figures.write(folder / "figures", comparisons, rankings, trusted, manifest.assessed)
     toml = folder / "experiment.toml"
     experiment = toml.read_text("utf-8", "replace") if toml.exists() else ""
     html = page.html(manifest, comparisons, rankings, drawn, experiment)
     storage.write(folder / "report.html", html)
-    return _terminal(comparisons, rankings, warning)
+    if manifest.assessed:
+        said = answers.answers(manifest.assessed, comparisons)
+        parts = [formats.wrapped(f"{one.question} {one.short}", "  ") for one in said]
+    else:
+        parts = [*_terminal(skills, others, rankings), appendix.checked(comparisons)]
+    return "\n\n".join(filter(None, [*parts, warning]))
 
 
 def _tables(
@@ -71,17 +80,16 @@ def _tables(
         yield tables.results(comparison), 2, findings.finding(comparison)
         if settings := appendix.settings(comparison):
             yield settings, 3, ""
-    if equivalence := appendix.equivalence(comparisons):
-        yield equivalence, 2, ""
 
 
-def _terminal(comparisons: list[Comparison], rankings: list[Ranking], warning: str) -> str:
+def _terminal(
+    skills: Map | None, comparisons: list[Comparison], rankings: list[Ranking]
+) -> list[str]:
     said: set[str] = set()
-    parts = []
+    parts = [formats.terminal(skills.table(), said)] if skills else []
     for comparison in comparisons:
         parts.append(formats.terminal(tables.results(comparison), said))
         parts.append("\n".join(map(formats.wrapped, findings.points(comparison))))
     if len({one.dataset for one in comparisons}) > 1 and (both := overview.paper(comparisons)):
         parts.append(formats.terminal(dataclasses.replace(both, notes=[]), said))
-    parts += [formats.wrapped(findings.ranked(one)) for one in rankings]
-    return "\n\n".join(filter(None, [*parts, appendix.checked(comparisons), warning]))
+    return parts + [formats.wrapped(findings.ranked(one)) for one in rankings]

@@ -10,10 +10,11 @@ from collections.abc import Sequence
 import jinja2
 
 from suites.core.records import Manifest
-from suites.reporting import appendix, findings, overview, tables
+from suites.reporting import answers, appendix, findings, overview, tables
 from suites.reporting.comparison import Comparison
 from suites.reporting.figures import Figures
 from suites.reporting.ranks import Ranking
+from suites.reporting.skills import Map
 
 # Beside the page, each with what it holds.
 FILES = {
@@ -70,6 +71,7 @@ def html(
 ) -> str:
     """`experiment` is the text of the resolved TOML file."""
     records = [record for comparison in comparisons for record in comparison.records]
+    (skills, others), abilities = Map.among(comparisons), figures.charts.get("abilities", {})
     sections = [
         {
             "title": comparison.title,
@@ -79,23 +81,26 @@ def html(
             "settings": appendix.settings(comparison),
             "figures": figures.charts.get(comparison, {}),
         }
-        for comparison in comparisons
+        for comparison in others
     ]
     ranks = [
         (findings.ranked(one), overview.ranks(one), figures.charts.get(one, {}).values())
         for one in rankings
     ]
     return render(
-        "report.html",
+        "assessment.html" if manifest.assessed else "report.html",
+        answers=manifest.assessed and answers.answers(manifest.assessed, comparisons),
+        skills=skills and {"map": skills, "figure": abilities.get("map")},
+        response=abilities.get("response"),
         manifest=manifest,
         warning=findings.unfinished(records, manifest),
         statuses=collections.Counter(record.status for record in records),
         checked=appendix.checked(comparisons),
         files=FILES,
-        headings=HEADINGS,
-        overview=overview.paper(comparisons) if len(comparisons) > 1 else None,
+        headings=dict([*HEADINGS.items()][: 1 if manifest.assessed else None]),
+        overview=overview.paper(others) if len(others) > 1 else None,
         ranks=ranks,
-        recipes=list(overview.recipes(comparisons)),
+        recipes=list(overview.recipes(others)),
         sections=sections,
         equivalence=appendix.equivalence(comparisons),
         allocations=figures.allocations,

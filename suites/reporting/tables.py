@@ -171,7 +171,7 @@ def _line(comparison: Comparison, row: Row | None, cells: list[str]) -> Line:
     if row is None:
         return Line(cells)
     if _lost(row):
-        return Line(cells[:2], _losses(row))
+        return Line(cells[:2], losses(row))
     bold = frozenset([1] * comparison.upheld(row))
     return Line(cells, bold=bold, minor=bool(row.estimate) and row not in comparison.ranked)
 
@@ -271,7 +271,7 @@ def hardware(record: Record) -> str:
     return f"CPU: {record.environment.get('cpu', 'unnamed')}, using {threads}"
 
 
-def _losses(row: Row) -> str:
+def losses(row: Row) -> str:
     """Why trials of this row have no score, with a count for each status and its first reason."""
     lost = collections.defaultdict(list)
     for record in row.records:
@@ -330,7 +330,7 @@ def _remarks(comparison: Comparison) -> Iterator[str]:
     for row in comparison.rows:
         finished = [record for record in row.records if record.status == "ok"]
         if 0 < len(finished) < len(row.records):
-            yield f"{row.label}: {_losses(row)}. Its score leaves those out."
+            yield f"{row.label}: {losses(row)}. Its score leaves those out."
         if unscored := len(finished) - len(row.scores):
             instead = _other_score(row, comparison)
             trials = findings.counted(unscored, "trial")

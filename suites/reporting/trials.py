@@ -21,7 +21,7 @@ MEASURED = (
 COUNTED = ("parameters", "layer_parameters", "slices", "epochs", "kept_epoch")
 # A new column goes after those above, whose order is released.
 SCORES = ("test_score", "validation_score")
-LATER = tuple(key for name in metrics.METRICS if (key := f"test_{name}") not in MEASURED)
+LATER = ("test_rmse", "test_mae", "test_ap", "test_mrr", "test_balanced_accuracy")
 
 
 def frame(records: list[Record], tuned: Sequence[str] = ()) -> pd.DataFrame:

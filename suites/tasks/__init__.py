@@ -1,5 +1,6 @@
 """What is predicted. A task says where, and its target says what."""
 
+from suites.tasks.draws import Draws
 from suites.tasks.graphs import Graphs
 from suites.tasks.links import Links
 from suites.tasks.signals import Signals
@@ -12,4 +13,5 @@ TASKS: dict[str, type[Task]] = {
     "signal": Signals,
     "graph": Graphs,
     "link": Links,
+    "draw": Draws,
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import dataclasses
 from collections.abc import Iterator
 from typing import ClassVar
 
@@ -29,6 +30,8 @@ class Target(abc.ABC):
 
     # The name of the row that knows nothing but the training labels.
     trivial: ClassVar[str]
+    # False where networks are scored as they are drawn.
+    trained: ClassVar[bool] = True
     metrics: list[Metric]
     units: Tensor | None = None
 
@@ -39,8 +42,9 @@ class Target(abc.ABC):
     def beside(self) -> list[Metric]:
         return self.metrics[1:]
 
-    @abc.abstractmethod
-    def loss(self, outputs: Tensor, target: Tensor) -> Tensor: ...
+    def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
+        """One that is `trained` has this, and `columns`."""
+        raise NotImplementedError
 
     @abc.abstractmethod
     def guess(self) -> np.ndarray:
@@ -59,9 +63,9 @@ class Target(abc.ABC):
         if unseen := self._named(np.isnan(self.seen).all(0) & ~np.isnan(target).all(0)):
             yield f"no training row has a value of {unseen}"
 
-    @abc.abstractmethod
     def columns(self, outputs: Tensor, target: np.ndarray, fitted: bool) -> dict[str, np.ndarray]:
         """For a table of predictions. The outputs were `fitted` to `loss`, or else are scores."""
+        raise NotImplementedError
 
     def _named(self, marked: np.ndarray) -> str:
         return listed(name for name, mark in zip(self.names, marked, strict=True) if mark)
@@ -186,10 +190,43 @@ class Linked(Labels):
         self.metrics.append(METRICS["mrr"])
 
 
+class Identities(Target):
+    """Each graph should have outputs of its own. The rows are a graph, its renumbered copy, and so
+    on; the score counts the pairs of graphs that have the same label."""
+
+    trivial = "one output for all"
+    trained = False
+    # Of outputs that are at most 1, in float64.
+    ROUNDING = 1e-11
+
+    def __init__(self, data: Dataset, train: np.ndarray) -> None:
+        super().__init__(data, train)
+        self.metrics = [dataclasses.replace(METRICS["skill"], score=self._told_apart)]
+
+    @classmethod
+    def confused(cls, outputs: Tensor) -> Tensor:
+        """[graphs, graphs], above the diagonal. Outputs that follow the numbering tell nothing."""
+        graphs, copies = outputs[::2], outputs[1::2]
+        unsteady = (graphs - copies).abs().amax(1) > cls.ROUNDING
+        same = torch.cdist(graphs, graphs, torch.inf) <= cls.ROUNDING
+        return (same | unsteady | unsteady[:, None]).triu(1)
+
+    def _told_apart(self, outputs: Tensor, target: Tensor) -> Tensor:
+        alike = (target[::2] == target[::2, None]).triu(1)
+        return 1 - self.confused(outputs)[alike].double().mean()
+
+    def guess(self) -> np.ndarray:
+        return np.zeros(len(self.names))
+
+    def doubts(self, target: np.ndarray, part: str) -> Iterator[str]:
+        return iter(())
+
+
 # By `Dataset.target`.
 TARGETS: dict[str, type[Target]] = {
     "classes": Classes,
     "numbers": Numbers,
     "labels": Labels,
     "links": Linked,
+    "identities": Identities,
 }

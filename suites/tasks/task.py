@@ -42,7 +42,7 @@ class Task(abc.ABC):
     ) -> None:
         none = np.empty(0, np.int64)
         train, validation, test = (none, none, none) if split is None else data.split(split)
-        self.target, self.graph = TARGETS[data.target](data, train), data.graph
+        self.target, self.graph = self.target_of(data, train), data.graph
         if refit:
             train, validation = np.concatenate([train, validation]), none
         parts = {"train": train, "validation": validation, "test": test}
@@ -63,6 +63,10 @@ class Task(abc.ABC):
     def at(cls, data: Dataset, split: int) -> Dataset:
         """The data as the trials of that split may see it."""
         return data
+
+    @classmethod
+    def target_of(cls, data: Dataset, train: np.ndarray) -> Target:
+        return TARGETS[data.target](data, train)
 
     @classmethod
     def trivial(cls, data: Dataset, target: Target, rows: np.ndarray) -> dict[str, np.ndarray]:

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 
 from suites.core.identity import digest
 from suites.core.records import Manifest, Record, Results
-from suites.reporting import figures, findings, formats, page
+from suites.reporting import answers, figures, findings, formats, page
 from suites.reporting.comparison import Comparison, compare, slugs
+from suites.reporting.skills import Map
 from suites.tracking import views
 from suites.tracking.stores import Tracker
 
@@ -46,7 +47,10 @@ def log(tracker: Tracker, results: Results) -> Logged:
     }
     with tracker.lock:
         runs = _mark_trials(tracker, comparisons, sweep)
-        made = [*views.charts(folder, comparisons), views.trials(comparisons, experiment, runs)]
+        made = [
+            *views.charts(folder, Map.among(comparisons)[1]),
+            views.trials(comparisons, experiment, runs),
+        ]
         files |= {one.path: one.html.encode() for one in made}
         run = _summary(tracker, files, manifest, comparisons, sweep)
     pages = {"the report": "report.html"} | {one.title: one.path for one in made}
@@ -123,8 +127,7 @@ def _summary(
     client: Any = tracker.client
     if run is None:
         run = client.create_run(tracker.experiment_id, None, {"kind": "summary", "sweep": sweep})
-    said = [f"{one.title}: {findings.finding(one)}" for one in comparisons]
-    said = [findings.unfinished(records, manifest), *said]
+    said = [findings.unfinished(records, manifest), *_findings(manifest, comparisons)]
     note = "\n\n".join(map(formats.in_markdown, filter(None, said)))[:5000]
     params, now = {"suite": manifest.suite, "command": manifest.command[:5000]}, time.time()
     client.log_batch(
@@ -142,6 +145,14 @@ def _summary(
     client.set_tag(run.info.run_id, "checksum", checksum)
     client.set_terminated(run.info.run_id)
     return str(run.info.run_id)
+
+
+def _findings(manifest: Manifest, comparisons: list[Comparison]) -> list[str]:
+    if manifest.assessed:
+        return [f"{a.question} {a.short}" for a in answers.answers(manifest.assessed, comparisons)]
+    skills, others = Map.among(comparisons)
+    said = [f"{one.title}: {findings.finding(one)}" for one in others]
+    return said + ([f"{name} {skills.abilities(name)}." for name in skills.rows] if skills else [])
 
 
 def _name(manifest: Manifest, records: list[Record]) -> str:

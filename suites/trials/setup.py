@@ -19,7 +19,7 @@ from suites.models.parts import Network
 from suites.models.readouts import InUnits
 from suites.tasks import TASKS, Task
 from suites.tasks.graphs import Graphs
-from suites.tasks.targets import TARGETS, Target
+from suites.tasks.targets import Target
 from suites.trials import randomness
 from suites.trials.padding import PaddedSteps
 from suites.trials.step import Step, make_optimiser
@@ -61,7 +61,7 @@ class Setup:
 
     @cached_property
     def target(self) -> Target:
-        return TARGETS[self.data.target](self.data, self.data.split(self.spec.split).train)
+        return TASKS[self.data.task].target_of(self.data, self.data.split(self.spec.split).train)
 
     @property
     def layout(self) -> Layout:

@@ -20,7 +20,7 @@ from suites.data.dataset import Dataset
 from suites.models import parts
 from suites.models.parts import Network
 from suites.tasks import Task
-from suites.trials import checkpoints, costs, equivalence, training
+from suites.trials import checkpoints, costs, equivalence, training, untrained
 from suites.trials.ledger import RUNAWAY
 from suites.trials.setup import Setup, seeded
 from unified.kernels import backends
@@ -91,8 +91,12 @@ def run_trial(
             raise faults.Unsuited(spec.skip)
         setup, timings = Setup(spec, data), {} if timings is None else timings
         with seeded(spec), memory.bounded(spec.device):
-            stepped = setup.model.stepped
-            found = _train(setup, checkpoint, progress, timings) if stepped else _solve(setup)
+            if not setup.model.stepped:
+                found = _solve(setup)
+            elif setup.target.trained:
+                found = _train(setup, checkpoint, progress, timings)
+            else:
+                found = Found(metrics=untrained.measure(setup, progress))
     except checkpoints.Unsaved:
         raise
     except faults.ANY as error:

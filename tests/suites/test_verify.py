@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from suites import cli
@@ -73,3 +75,9 @@ def test_an_unknown_model_is_one_line(capsys):
     (line,) = capsys.readouterr().err.splitlines()
     assert "'gnc'" in line
     assert "gcn" in line
+
+
+def test_a_graph_layer_that_is_not_equivariant_gets_a_warning(capsys, own_graph):
+    lower = f"{Path(__file__).with_name('related_layers.py')}:Lower"
+    assert cli.command("verify", ["--models", f"{lower},gcn,conv,fc,learned", *own_graph]) == 0
+    assert capsys.readouterr().out.rstrip().endswith(f"agree. Warning, not equivariant: {lower}.")

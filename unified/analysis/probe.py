@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import inspect
 
 import torch
@@ -58,32 +59,47 @@ class Probe:
         return self(torch.zeros(self.shape, dtype=torch.float64))
 
     def responses(self, vertices: Tensor, channels: Tensor) -> Tensor:
-        """The Jacobian times x_b = vertices[b] ⊗ channels: [B, I] and [P] → [B, J, Q]."""
+        """The Jacobian times each vertices[b] ⊗ channels[b]: [B, I], [B, P] or [P] → [B, J, Q]."""
+        # With a last input of 0, whose output is the offset.
+        vertices = torch.cat([vertices, torch.zeros_like(vertices[:1])])
+        channels = channels.expand(len(vertices) - 1, -1)
+        channels = torch.cat([channels, channels[:1]])
         if isinstance(self.module, Layer):
-            parts = vertices.split(max(1, BATCH // (self.shape[0] * self.shape[1])))
-            y = torch.cat([self(part[:, :, None] * channels) for part in parts])
+            size = max(1, BATCH // (self.shape[0] * self.shape[1]))
+            parts = zip(vertices.split(size), channels.split(size), strict=True)
+            y = torch.cat([self(v[:, :, None] * c[:, None]) for v, c in parts])
         else:  # PyG's layers may refuse a batch, or misread it
-            y = torch.stack([self(torch.outer(one, channels)) for one in vertices])
-        return y - self.offset()
+            y = torch.stack(list(map(self, map(torch.outer, vertices, channels))))
+        return y[:-1] - y[-1]
 
     def randomise(self) -> None:
-        for parameter in self.module.parameters():
-            if parameter.is_floating_point() and not nn.parameter.is_lazy(parameter):
-                parameter.normal_()
+        """Normal parameters, or positive ones if some must be, as one under a root must."""
+        positive = self._needs_positive
+        for parameter in floats_of(self.module):
+            parameter.normal_()
+            if positive:
+                parameter.abs_()
 
-    def require_linear(self) -> None:
-        """Refuse unless f keeps affine combinations, at scales that reach a kink or a plateau."""
+    @functools.cached_property
+    def _needs_positive(self) -> bool:
+        for parameter in floats_of(self.module):
+            parameter.fill_(-0.5)
+        return not self(torch.ones(self.shape, dtype=torch.float64)).isfinite().all()
+
+    def nonlinearity(self) -> str:
+        """Empty if f keeps affine combinations, at scales that reach a kink or a plateau."""
         for scale in (1.0, 1e-2, 1e2, 1e4):
             x, z = scale * torch.randn(2, *self.shape, dtype=torch.float64)
             y = torch.stack([self(2 * z - 3 * x), self(x), self(z), self.offset()])
             if not y.isfinite().all():
-                raise ValueError(f"{self.name} is not linear in x: its output is not finite")
+                return f"{self.name} is not linear in x: its output is not finite"
             gap, size = (y[0] + 3 * y[1] - 2 * y[2] - 2 * y[3]).abs().max(), y.abs().max()
             if gap > ROUNDING * size:
-                raise ValueError(
+                return (
                     f"{self.name} is not linear in x (superposition is off by {gap / size:.1e} of "
                     "the output), so no single S describes it"
                 )
+        return ""
 
     def free_slices(self, budget: int) -> Tensor | None:
         """S [K, J, I], if the module is one of ours whose only parameters are Θ and a bias."""
@@ -97,6 +113,10 @@ class Probe:
         if layer._dense_bytes(x, layer.slices) > budget:
             raise too_large(self.name, budget)
         return layer.materialize(x, self.graph)
+
+
+def floats_of(module: nn.Module) -> list[nn.Parameter]:
+    return [p for p in module.parameters() if p.is_floating_point() and not nn.parameter.is_lazy(p)]
 
 
 def too_large(name: str, budget: int) -> ValueError:

@@ -15,6 +15,8 @@ BUDGET = 256 << 20  # bytes of slices
 RANK, NOISE = 1e-9, 1e-13
 # Jacobian blocks taken from one draw of the parameters.
 BLOCKS = 4
+# Draws that must add nothing. A coefficient behind a ReLU shows in only half of them.
+PATIENCE = 16
 
 
 def recover(module: nn.Module, graph: Graph, in_channels: int) -> Tensor:
@@ -36,16 +38,22 @@ def recover(module: nn.Module, graph: Graph, in_channels: int) -> Tensor:
         probe = Probe(module, graph, in_channels)
         for _ in range(3):
             probe.randomise()
-            probe.require_linear()
-        slices = probe.free_slices(BUDGET)
-        slices = _sample(probe) if slices is None else _equalised(slices)
-        _, strengths, directions = torch.linalg.svd(slices.flatten(1), full_matrices=False)
+            if fault := probe.nonlinearity():
+                raise ValueError(fault)
+        return basis_of(probe)
+
+
+def basis_of(probe: Probe) -> Tensor:
+    """Of a module that is known to be linear. It draws from torch's generator."""
+    slices = probe.free_slices(BUDGET)
+    slices = _sample(probe) if slices is None else _equalised(slices)
+    _, strengths, directions = torch.linalg.svd(slices.flatten(1), full_matrices=False)
     rank = _count(strengths, RANK)
     if _count(strengths, NOISE) > rank:
         warnings.warn(
             f"the slices of {probe.name} are nearly dependent on this graph: {rank} directions "
             f"are kept, and those under {RANK:g} of the strongest are left out",
-            stacklevel=2,
+            stacklevel=3,
         )
     return directions[:rank].unflatten(1, slices.shape[1:])
 
@@ -68,7 +76,7 @@ def _sample(probe: Probe) -> Tensor:
         before, rank = rank, _count(torch.linalg.svdvals(blocks.flatten(1)), RANK)
         if rank == before:
             return blocks
-        more = min(max(2, len(draws) // 2), BUDGET // draws[0].nbytes - len(draws))
+        more = min(max(PATIENCE, len(draws) // 2), BUDGET // draws[0].nbytes - len(draws))
         if more < 1:
             raise too_large(probe.name, BUDGET)
         draws += [_draw(probe) for _ in range(more)]

@@ -1,0 +1,142 @@
+"""Say on one page whether a layer is correct, whether it is new, what it can do, and whether it is
+better than GCN, GAT, SAGE and its nearest relative."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from suites import VERSION, cli, flags, training
+from suites.core import collector
+from suites.core.identity import digest
+from suites.models import names
+from suites.planning import experiments, homes
+from suites.planning.definitions import SKILLS
+
+if TYPE_CHECKING:
+    from suites.core.records import Results
+    from suites.core.spec import Spec
+    from suites.models.constructors import Constructor
+
+# The second is for a layer that builds a dense S, which on the first would take many minutes.
+DATA, SMALL = "digits_knn", "digits_500"
+SEEDS, TUNE = 5, 4
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    words = "FILE.py:CLASS, pyg:CLASS or a built-in name; NAME=MODEL names it"
+    parser.add_argument("model", type=str.strip, metavar="MODEL", help=words)
+    flags.add_options(parser.add_argument)
+    add = parser.add_argument_group("the comparison").add_argument
+    add(
+        "--datasets",
+        type=cli.names,
+        metavar="NAME,…",
+        help=f"default: the bundled {DATA}, or {SMALL} for a layer with a dense S and no form",
+    )
+    add("--task", choices=experiments.TASKS, help="as for run (default: told from the data)")
+    add("--seeds", type=cli.count, default=SEEDS, metavar="N", help=f"default: {SEEDS}")
+    add("--splits", type=cli.count, default=1, metavar="N", help="of the data (default: 1)")
+    add(
+        "--tune",
+        type=cli.count,
+        default=TUNE,
+        metavar="N",
+        help=f"Optuna trials for each model and split (default: {TUNE}; 1 tunes nothing)",
+    )
+    add("--epochs", type=cli.count, metavar="N", help="in place of the recipe's")
+    add = parser.add_argument_group("where").add_argument
+    add("--out", type=Path, metavar="DIR", help="for the results (default: runs/assess-NAME)")
+    flags.add_places(add, "thetasx/assess")
+    flags.add(parser)
+
+
+def _experiment(options: argparse.Namespace) -> experiments.Experiment:
+    if names.split(options.model)[1].lower() in names.GROUPS or (
+        "," in options.model and not names.is_file(options.model)
+    ):
+        raise ValueError(f"name one layer, not {options.model!r}: relate and run take several")
+    if skills := [name for name in options.datasets or () if name.lower() in SKILLS]:
+        raise ValueError(
+            f"{skills[0]} is a skill, and those always run: --datasets is for real data"
+        )
+    start = experiments.Experiment(models=[options.model], recipe=["matched"])
+    asked = flags.experiment(start, options)
+    if asked.models != start.models or asked.recipe != start.recipe or asked.controls:
+        raise ValueError("assess chooses the models and the recipe: run takes any")
+    if swept := [key for key, values in _values(asked.settings) if len(values) > 1]:
+        raise ValueError(f"{swept[0]} has several values, and this takes one layer: run can sweep")
+    datasets = asked.datasets or ([] if asked.data else [DATA])
+    homes.check(
+        asked := dataclasses.replace(asked, datasets=datasets, tune=asked.tune * (asked.tune > 1))
+    )
+    return asked
+
+
+def _values(settings: dict[str, Any]) -> list[tuple[str, list[Any]]]:
+    tables = [settings, *(one for one in settings.values() if isinstance(one, dict))]
+    return [(key, one) for table in tables for key, one in table.items() if isinstance(one, list)]
+
+
+def _step(number: int, words: str) -> None:
+    print(f"[{number}/3] {words}", file=sys.stderr, flush=True)
+
+
+def _inspected(results: Results, spec: Spec, kind: Constructor) -> dict[str, Any]:
+    """It is kept, and made again only for other code or options."""
+    from suites.inspection import portrait, soundness
+
+    key = digest([VERSION, spec.layer, spec.source, spec.modules, repr(kind.options)])[:16]
+    if (found := results.inspection(key)) is None:
+        _step(1, "Is it correct, and is it new? Checking it, and holding it against the atlas.")
+        drawn = portrait.portrait(kind)
+        found = {"portrait": drawn, "soundness": soundness.soundness(kind, drawn)}
+        results.save_inspection(key, found)
+    return found
+
+
+def execute(options: argparse.Namespace) -> int:
+    asked = _experiment(options)
+    training.require_folder(options.out)
+    with collector.paused():
+        from suites.core.records import Manifest, Results
+        from suites.execution import sweep
+        from suites.planning import assessment, planner, rows
+        from suites.reporting.comparison import slug
+        from suites.trials.equivalence import Mismatch
+
+    ((row, kind),) = rows.constructors(asked.models, asked.settings).items()
+    first = planner.plan(asked)
+    name = first.specs[0].model
+    results = Results(options.out or Path("runs", f"assess-{slug(name.rpartition(':')[2])}"))
+    found = _inspected(results, first.specs[0], kind)
+    nearest = found["portrait"]["nearest"]
+    if found["soundness"]["dense"] and not (options.datasets or asked.data):
+        first = planner.plan(asked := dataclasses.replace(asked, datasets=[SMALL]))
+    compared, fairness = assessment.comparison(first, asked, nearest)
+    plans = {
+        "What can it do? Training on the skills.": assessment.skills(
+            asked, row, kind.options, nearest
+        ),
+        "Is it better? Tuning and training beside the others.": compared,
+    }
+    options.experiment = options.experiment or "thetasx/assess"
+    job, mismatch = training.Job("assess", options, results, "assess"), ""
+    manifest = Manifest("assess", job.command, [], tracking_uri=job.uri, experiment=job.experiment)
+    for number, (words, plan) in enumerate(plans.items(), 2):
+        _step(number, words)
+        try:
+            manifest = manifest.joined(job.train(driver := sweep.Sweep(plan, results)))
+        except Mismatch as error:
+            mismatch = mismatch or str(error)
+    assessed = found | {"model": name, "fairness": fairness, "mismatch": mismatch}
+    driver.manifest = dataclasses.replace(manifest, against=name, assessed=assessed)
+    status = job.report(driver)
+    return training.MISMATCH if mismatch or found["soundness"]["failed"] else status
+
+
+if __name__ == "__main__":
+    sys.exit(cli.command("assess"))

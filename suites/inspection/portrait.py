@@ -1,0 +1,146 @@
+"""All that `relate` finds of one layer, as plain data with its words."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from suites.core.messages import listed
+from suites.execution import progress
+from suites.inspection import fits, kin, properties, spans, specimens
+from suites.inspection.kin import Match
+from suites.inspection.specimens import Specimen
+from suites.models import names
+from suites.models.constructors import Constructor
+
+# How a sentence begins: plainly, and where only the spans are so related.
+RELATIONS = {
+    "equal": ("It equals", "Its span equals that of"),
+    "within": ("It lies within", "Its span lies within that of"),
+    "contains": ("It contains", "Its span contains that of"),
+}
+# Of the fits whose errors are within this factor of the least, the smallest layer is the nearest.
+AS_NEAR = 1.25
+# A sentence names this many layers, and counts any more.
+NAMED = 6
+METHODS = {
+    True: (
+        "Linear layers are compared by the operators that they span, in float64, on three plain "
+        "graphs of 24 vertices: undirected, with no weights or loops. Five more graphs each add "
+        "one of weights, direction, loops, isolated vertices and edge features."
+    ),
+    False: (
+        "It is not linear, so each known layer was fitted to it by least squares, at a width of a "
+        "few channels, and the nearest also the other way round. A fit counts if it is exact on "
+        "new graphs. One that fails may have been unlucky, so it does not prove a layer new."
+    ),
+}
+
+
+def portrait(kind: Constructor) -> dict[str, Any]:
+    one = Specimen.of(kind)
+    found = properties.measured(one)
+    linear = bool(found["linear"].value)
+    search = spans.matches if linear else fits.matches
+    with progress.bar(len(names.LAYERS), f"relating {kind.name}") as bar, specimens.probing():
+        every = list(search(one, found["reach"].value, bar.update))
+    kept = {relation: _tightest(every, relation) for relation in RELATIONS}
+    nearest = next(iter(kept["equal"]), None) or _nearest(every, linear)
+    left_out = f"{listed(kin.LEFT_OUT)} contain nearly everything, and are left out."
+    return {
+        **{relation: [match.known.plain() for match in some] for relation, some in kept.items()},
+        "nearest": nearest and nearest.known.plain() | {"distance": round(nearest.distance, 6)},
+        "caveats": [
+            match.known.plain() | {"fails_with": list(match.differs), "hides": match.hides}
+            for some in kept.values()
+            for match in some
+            if match.differs or match.hides
+        ],
+        **{key: finding.value for key, finding in found.items()},
+        "new": _novelty(kept, kind),
+        "verdict": [
+            *_relations(kept),
+            *_approximated(every),
+            *_distance(nearest, linear, kind) * (not kept["equal"]),
+        ],
+        "words": {properties.MEASURES[key][0]: finding.words for key, finding in found.items()},
+        "method": f"{METHODS[linear]} {left_out}",
+    }
+
+
+def _doubts(match: Match) -> tuple[bool, int]:
+    return bool(match.hides), len(match.differs)
+
+
+def _tightest(every: Sequence[Match], relation: str) -> list[Match]:
+    """Those without a caveat come first."""
+    sign, found = -1 if relation == "contains" else 1, dict[str, Match]()
+    for match in sorted(every, key=lambda m: (_doubts(m), sign * m.size)):
+        if match.relation == relation:
+            found.setdefault(match.known.model, match)
+    return list(found.values())
+
+
+def _nearest(every: Sequence[Match], linear: bool) -> Match | None:
+    least = min((match.distance for match in every), default=0.0)
+    bound = least + 1e-4 if linear else max(least * AS_NEAR, fits.EXACT)
+    near = (match for match in every if match.distance <= bound)
+    return min(near, key=lambda m: (m.relation == "neither", m.size, _doubts(m)), default=None)
+
+
+def _novelty(kept: dict[str, list[Match]], kind: Constructor) -> str:
+    """The short answer to "is it new?"."""
+    if kind.built_in:
+        return f"No: {kind.name} is in the atlas."
+    for match in (*kept["equal"], *kept["within"]):
+        known = match.known.title + ", on plain graphs" * bool(match.differs)
+        if not match.hides:
+            return (
+                f"No: it {'equals' if match in kept['equal'] else 'is a special case of'} {known}."
+            )
+        if not match.ties[1]:
+            return f"No: it is a special case of {known}, in which {match.ties[0]}."
+    if some := kept["equal"] or kept["within"]:
+        known = some[0].known.title
+        return f"At most in how its channels share operators: {known} spans those too."
+    return "As far as tested, yes: no layer of the atlas was found to equal or contain it."
+
+
+def _relations(kept: dict[str, list[Match]]) -> Iterator[str]:
+    """A sentence for each relation and caveat."""
+    for relation, some in kept.items():
+        alike = collections.defaultdict(list)
+        for match in some:
+            alike[match.differs, match.parts, match.hides].append(match.known.title)
+        for (differs, parts, hides), titles in alike.items():
+            said = (RELATIONS[relation][bool(hides)], _titles(titles))
+            where = f", except on graphs with {listed(differs, 'or')}" if differs else ""
+            why = f", and would equal it but for {listed(parts)}" if parts else ""
+            why = why.replace("equal it", "equal them") if len(titles) > 1 else why
+            yield f"{' '.join(said)}{where}{why}{f'; but {hides}' * bool(hides)}."
+
+
+def _titles(titles: list[str]) -> str:
+    if len(titles) > NAMED:
+        titles = [*titles[: NAMED - 1], f"{len(titles) - NAMED + 1} others"]
+    return listed(titles)
+
+
+def _approximated(every: Sequence[Match]) -> Iterator[str]:
+    if first := min((m for m in every if m.nearly), key=lambda m: m.size, default=None):
+        yield f"{first.known.title} approximates it to six digits, though it reaches less far."
+
+
+def _distance(nearest: Match | None, linear: bool, kind: Constructor) -> list[str]:
+    other = "other " * kind.built_in
+    if nearest is None:
+        return [f"No {other}layer of the atlas could be held against it."]
+    if linear:
+        far = f"{nearest.distance:.2g}° away, where 0° is equal and 90° is nothing in common"
+        how = far if nearest.distance > 1e-4 else "which matches it to rounding on plain graphs"
+    else:
+        far = f"whose best fit is off by {nearest.distance:.1%} of the spread of the outputs"
+        how = far if nearest.distance > fits.EXACT else "which reproduces it"
+    lead = f"No {other}layer of the atlas was found to equal it."
+    return [f"{lead} The nearest is {nearest.known.title}, {how}."]

@@ -1,0 +1,177 @@
+"""What `relate` measures: a small layer of any model, and the graphs that it is held on."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from suites.core import faults
+from suites.core.batch import Batch
+from suites.models.constructors import HIDDEN, REQUIRED, Constructor
+from suites.models.modules import ARC_SIZES
+from suites.models.parts import Placed, whole
+from unified import Graph, Layer
+from unified.analysis.probe import floats_of
+
+SHAPE = (4, 6)
+VERTICES = math.prod(SHAPE)
+# It has many divisors, for layers that share their channels out.
+WIDTH = 12
+
+
+def both_ways(ends: Any, vertices: int = VERTICES) -> Graph:
+    a = np.zeros((vertices, vertices))
+    a[tuple(np.asarray(ends))] = 1
+    return Graph.from_scipy(np.maximum(a, a.T))
+
+
+def ring(vertices: int = VERTICES, steps: tuple[int, ...] = (1,)) -> Graph:
+    places = np.arange(vertices)
+    ends = [np.stack([places, np.roll(places, step)]) for step in steps]
+    return both_ways(np.concatenate(ends, 1), vertices)
+
+
+def irregular(vertices: int = VERTICES, seed: int = 0, hub: int = 0) -> Graph:
+    """A random tree with more edges, some of which close triangles. Vertex 0 gains `hub` more."""
+    generator, child = np.random.default_rng(seed), np.arange(1, vertices)
+    parent = np.r_[0, generator.integers(0, child)]
+    closing = generator.choice(child, vertices // 4, replace=False)
+    spokes = generator.choice(child, hub, replace=False)
+    more = generator.integers(vertices, size=(2, vertices // 3))
+    parts: Any = [
+        [child, parent[1:]],
+        [closing, parent[parent[closing]]],
+        [spokes, 0 * spokes],
+        more,
+    ]
+    ends = np.concatenate(parts, 1)
+    return both_ways(ends[:, ends[0] != ends[1]], vertices)
+
+
+@functools.cache
+def plain_graphs() -> tuple[Graph, ...]:
+    """Undirected, with no weights, loops or isolated vertices, as most benchmarks are. None is
+    regular, since most normalisations coincide on one that is."""
+    return irregular(), Graph.grid(*SHAPE), irregular(seed=1, hub=12)
+
+
+@functools.cache
+def other_graphs() -> dict[str, Graph]:
+    """The first plain graph, by what it gains."""
+    generator, (source, target) = np.random.default_rng(0), irregular().edge_index.numpy()
+    ends, edge = (
+        np.stack([source, target]),
+        (np.minimum(source, target), np.maximum(source, target)),
+    )
+    weight, feature, kind = generator.random((3, VERTICES, VERTICES))[:, *edge]
+    around = np.stack([np.arange(VERTICES), np.roll(np.arange(VERTICES), 1)])
+    one_way = np.unique(np.concatenate([ends[:, source < target], around], 1), axis=1)
+    return {
+        "weights": Graph(ends, VERTICES, 0.25 + 2 * weight),
+        "direction": Graph(one_way, VERTICES),
+        "loops": Graph(np.concatenate([ends, [[1, 4, 9]] * 2], 1), VERTICES),
+        "isolated vertices": Graph(ends[:, (ends < VERTICES - 2).all(0)], VERTICES),
+        "edge features": Graph(ends, VERTICES, features=feature, types=kind.round().astype(int)),
+    }
+
+
+@contextlib.contextmanager
+def probing(seed: int = 0) -> Iterator[None]:
+    """Seeded, without gradients, and on one thread, which is the fastest at these sizes."""
+    threads = torch.get_num_threads()
+    with torch.random.fork_rng([]), torch.no_grad(), warnings.catch_warnings(action="ignore"):
+        torch.default_generator.manual_seed(seed)
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+
+
+class Adapted(nn.Module):
+    """Any placed module, called as a `Layer` is. The arcs get as many features as it was told."""
+
+    def __init__(self, part: Placed, features: int) -> None:
+        super().__init__()
+        self.part, self.features = part, features
+
+    def forward(self, x: Tensor, graph: Graph) -> Tensor:
+        values = graph.features
+        if self.features > 1:
+            first = graph.weight[:, None] if values is None else values
+            values = first ** torch.arange(1, self.features + 1)
+        return self.part(x, Batch(x, graph, values))
+
+
+@dataclass(frozen=True)
+class Specimen:
+    """A model's layer from `width` channels to as many."""
+
+    kind: Constructor
+    width: int = WIDTH
+
+    @classmethod
+    def of(cls, kind: Constructor, widths: tuple[int, ...] = (WIDTH, 16, 32)) -> Specimen:
+        """At the first of these widths at which it runs, rounded up for its heads."""
+        errors = []
+        for width in (1,) if kind.flat else widths:
+            found = cls(kind, math.ceil(width / kind.heads) * kind.heads)
+            try:
+                with probing(), faults.blamed(f"{kind.name} can't run on a small graph in float64"):
+                    module = found.built(graph := plain_graphs()[0])
+                    found.output(module, found.noise(), graph)
+            except ValueError as error:
+                errors.append(error)
+                continue
+            if all(parameter.numel() for parameter in module.parameters()):
+                return found
+        raise errors[0] if errors else ValueError(f"{kind.name} has a parameter of size 0")
+
+    def built(self, graph: Graph) -> nn.Module:
+        """In float64 and eval mode, with its own first weights. It is called with (x, graph)."""
+        kind, count = self.kind, graph.num_vertices
+        needed = [key for key in (*ARC_SIZES, "heads") if kind.keywords.get(key) is REQUIRED]
+        offered = dict.fromkeys(needed, 1) | {HIDDEN: None if kind.verified else self.width}
+        offered |= {"features": {"edge_dim": 1}, "types": {"relations": 2}}.get(
+            kind.says("arc_input"), {}
+        )
+        shape = SHAPE if count == VERTICES else (count,)
+        layer = kind.layer(self.width, self.width, graph, shape, offered)
+        given = kind.keywords | kind.given(offered)
+        features = max(given.get(key) or 1 for key in ARC_SIZES)
+        if isinstance(layer, Layer):
+            layer.backend = "torch"  # nothing is worth compiling for
+        if not (kind.verified and features == 1):
+            layer = Adapted(kind.place(layer, self.width, whole), features)
+        module: nn.Module = layer.double().eval()
+        return module
+
+    def drawn(self, graph: Graph, spread: float = 0.5) -> nn.Module:
+        """With noise on every parameter, since many start at a value that hides part of a layer."""
+        module, x = self.built(graph), self.noise(graph.num_vertices)
+        for parameter in floats_of(module):
+            parameter.add_(torch.randn_like(parameter), alpha=spread)
+        for parameter in () if module(x, graph).isfinite().all() else floats_of(module):
+            parameter.abs_()  # one may stand under a root
+        return module
+
+    def noise(self, vertices: int = VERTICES) -> Tensor:
+        return torch.randn(vertices, self.width, dtype=torch.float64)
+
+    def output(self, module: nn.Module, x: Tensor, graph: Graph) -> Tensor:
+        """`Unsuited` if it is not finite, or does not lie on the vertices."""
+        y = module(x.clone(), graph)
+        if len(y) != len(x):
+            raise faults.Unsuited(f"it maps {len(x)} vertices to {len(y)}, so it is no graph layer")
+        if not y.isfinite().all():
+            raise faults.Unsuited(f"the output of {self.kind.name} is not finite")
+        return y

@@ -1,0 +1,72 @@
+"""The skills as plain data: what each needs, what it asks, and how its network differs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+# Each layer is followed by its activation, and a linear head ends the network. Nothing else mixes
+# vertices or carries a vertex's own features past a layer. It was chosen on validation draws.
+RECIPE = {
+    "block": "classic", "width": 32, "activation": "elu", "dropout": 0, "epochs": 6,
+    "rate": 0.02, "rate_decay": 0.6,
+}  # fmt: skip
+SUCCEEDS, FAILS = 0.9, 0.5
+
+
+@dataclass(frozen=True)
+class Skill:
+    needs: str
+    task: str
+    theory: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    splits: int = 1
+
+
+SKILLS = {
+    "smooth": Skill(
+        "averaging over like neighbours",
+        "Name a vertex's class from features that are mostly noise. Its neighbours share it.",
+        "the MLP fails",
+    ),
+    "contrast": Skill(
+        "a vertex kept apart from unlike neighbours",
+        "Give a vertex's value less the mean of its neighbours', which are independent of it.",
+        "GCN trails SAGE",
+    ),
+    "degree": Skill(
+        "counting neighbours",
+        "Name the degree, from 2 to 5, of held-out vertices. All have the same features.",
+        "GAT fails, and GIN succeeds",
+    ),
+    "lookup": Skill(
+        "attention that depends on the target",
+        "Fetch the value of the one neighbour in six that has the vertex's key, with one layer.",
+        "GATv2 succeeds, GCN fails, and one-head GAT trails",
+        {"depth": 1},
+    ),
+    "range": Skill(
+        "a signal from several hops away",
+        "Name the colour at the other end of a path of 3 to 6 hops, with two layers.",
+        "one-hop layers fail at this depth",
+    ),
+    "filter": Skill(
+        "fitting band-pass and comb responses",
+        "Filter white noise on a grid by exp(−10(λ − 1)²), and in a second network by |sin πλ|. "
+        "The score is the mean of the two.",
+        "GCN fails; ChebNet and BernNet of degree 10 succeed",
+        splits=2,
+    ),
+    "shift": Skill(
+        "telling the left neighbour from the right",
+        "Give the left neighbour's value less the right one's, at each vertex of a grid.",
+        "Conv succeeds, and isotropic layers fail",
+    ),
+    "isomorphism": Skill(
+        "telling graphs with equal degrees apart",
+        "Give different outputs for the connected graphs on 7 vertices, with five untrained "
+        "layers. The score is the share of the pairs with equal degrees that are told apart.",
+        "GIN leaves just the 17 pairs that 1-WL does",
+        {"depth": 5, "pool": "sum", "batch": 128},
+    ),
+}

@@ -1,0 +1,64 @@
+"""Say which known layers a layer equals, lies within or contains, and measure what it sees."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from typing import Any
+
+from suites import cli, flags
+from suites.core import collector
+from suites.core.recipes import FOR_LAYER
+from suites.models import names
+from suites.planning import experiments
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--models",
+        type=cli.names,
+        required=True,
+        metavar="NAME,…",
+        help="names such as gcn, FILE.py:CLASS or pyg:CLASS; or core, or all",
+    )
+    flags.add_options(add)
+    add("--json", action="store_true", help="print one JSON object, with a key for each model")
+
+
+def execute(options: argparse.Namespace) -> int:
+    for _, target in map(names.split, names.expand(options.models, ())):
+        names.require(target, names.built_in())
+    asked = flags.with_settings(experiments.Experiment(), options)
+    if idle := [k for k, v in asked.settings.items() if type(v) is not dict and k not in FOR_LAYER]:
+        raise ValueError(f"{idle[0]} is no option of a layer, and relate builds no network")
+    with collector.paused():
+        from suites.inspection import portrait
+        from suites.planning import rows
+
+    found = {}
+    for name, kind in rows.constructors(options.models, asked.settings).items():
+        found[name] = portrait.portrait(kind)
+        if not options.json:
+            print("\n" * (len(found) > 1) + _page(name, found[name]), flush=True)
+    methods = dict.fromkeys(one["method"] for one in found.values())
+    print(json.dumps(found) if options.json else "\n" + "\n".join(map(_wrapped, methods)))
+    return 0
+
+
+def _wrapped(text: str, indent: str = "") -> str:
+    from suites.reporting.formats import wrapped
+
+    return wrapped(text, indent)
+
+
+def _page(name: str, found: dict[str, Any]) -> str:
+    width = max(map(len, found["words"]))
+    verdict = [_wrapped(f"  {sentence}", "    ") for sentence in found["verdict"]]
+    words = [_wrapped(f"  {k:{width}}  {v}", " " * (width + 4)) for k, v in found["words"].items()]
+    return "\n".join([_wrapped(name), *verdict, "", *words])
+
+
+if __name__ == "__main__":
+    sys.exit(cli.command("relate"))

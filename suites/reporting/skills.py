@@ -1,0 +1,106 @@
+"""The comparisons of the skills, as one map of models by skills."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from suites.core.messages import counted, listed
+from suites.planning.skills import FAILS, SKILLS, SUCCEEDS
+from suites.reporting import tables
+from suites.reporting.comparison import Comparison
+from suites.reporting.rows import Row
+from suites.reporting.tables import MODEL, Column, Line, Table
+
+ABSENT = "–"
+SCALE = (
+    f"A score runs from 0, for chance or what a vertex can do on its own, to 1. Above {SUCCEEDS} a "
+    f"model succeeds, and below {FAILS} it fails. Each has the same small network and training, so "
+    "a failure is one of this layer, with these options, in that network."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    comparisons: Sequence[Comparison]
+
+    @classmethod
+    def among(cls, comparisons: Sequence[Comparison]) -> tuple[Map | None, list[Comparison]]:
+        """The map of those that are of skills, and the others."""
+        ours = [one for one in comparisons if one.metric.name == "skill"]
+        return cls(ours) if ours else None, [one for one in comparisons if one not in ours]
+
+    @cached_property
+    def skills(self) -> list[str]:
+        return [name for name in SKILLS if any(one.dataset == name for one in self.comparisons)]
+
+    @cached_property
+    def rows(self) -> dict[str, dict[str, Row]]:
+        """By the model's label, in the order that they were asked for, and then by skill."""
+        found: dict[str, dict[str, Row]] = collections.defaultdict(dict)
+        several = len({one.recipe for one in self.comparisons}) > 1
+        for one in self.comparisons:
+            for row in one.rows:
+                found[row.label + f", {one.recipe}" * several][one.dataset] = row
+        return found
+
+    def scores(self, label: str) -> dict[str, float]:
+        return {name: row.mean / 100 for name, row in self.rows[label].items() if row.estimate}
+
+    def abilities(self, label: str) -> str:
+        # As they are shown, so that no 0.90 succeeds.
+        scores = {name: round(score, 2) for name, score in self.scores(label).items()}
+        kinds = {
+            "succeeds at": [name for name, score in scores.items() if score > SUCCEEDS],
+            "gets part of": [name for name, score in scores.items() if FAILS <= score <= SUCCEEDS],
+            "fails at": [name for name, score in scores.items() if score < FAILS],
+            "has no score for": [name for name in self.skills if name not in scores],
+        }
+        return "; ".join(f"{words} {listed(names)}" for words, names in kinds.items() if names)
+
+    def table(self, label: str = "") -> Table:
+        lines = []
+        for name in self.rows:
+            scores = self.scores(name)
+            cells = [f"{scores[skill]:.2f}" if skill in scores else ABSENT for skill in self.skills]
+            won = (
+                n for n, cell in enumerate(cells, 1) if cell != ABSENT and float(cell) > SUCCEEDS
+            )
+            lines.append(Line([name, *cells], bold=frozenset(won)))
+        needs = [f"{name} needs {SKILLS[name].needs}." for name in self.skills]
+        columns = [MODEL, *map(Column, self.skills)]
+        return Table("Skills", columns, lines, [*needs, SCALE, *self.notes()], label)
+
+    def legend(self) -> Table:
+        lines = [
+            Line([name, SKILLS[name].needs, SKILLS[name].task, SKILLS[name].theory])
+            for name in self.skills
+        ]
+        headings = ("skill", "needs", "task", "theory says")
+        return Table("What each skill needs", [Column(one, text=True) for one in headings], lines)
+
+    def notes(self) -> Iterator[str]:
+        """On the trials, and on each cell without a score."""
+        cells = [(name, *cell) for name, some in self.rows.items() for cell in some.items()]
+        seeds = max((len({seed for _, seed in row.scores}) for *_, row in cells), default=0)
+        data = f"Scored on {self.comparisons[0].part} data"
+        if seeds:
+            yield f"{data}, with {counted(seeds, 'seed')}{' averaged' * (seeds > 1)}."
+        left = collections.defaultdict(list)
+        for name, _, row in cells:
+            if counts := row.values("pairs_left"):
+                left[round(max(counts))].append(name)
+        if left and (least := min(left)) <= 17:
+            yield (
+                f"Of all pairs of the 853 graphs, {least} are not told apart by "
+                f"{listed(left[least])}. The 1-WL test leaves 17."
+            )
+        lost: dict[tuple[str, str], list[str]] = collections.defaultdict(list)
+        for name, skill, row in cells:
+            if any(record.status != "ok" for record in row.records):
+                lost[name, tables.losses(row)].append(skill)
+        for (name, reason), skills in lost.items():
+            yield f"{name}, at {listed(skills)}: {tables.sentence(reason)}"
+        yield from map(tables.sentence, dict.fromkeys(n for c in self.comparisons for n in c.notes))

@@ -1,0 +1,165 @@
+import dataclasses
+import html
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from suites import cli
+from suites.core.records import Manifest, Results
+from suites.data import skills
+from suites.inspection import portrait, soundness
+from suites.planning import rows
+from suites.reporting import answers
+from suites.reporting.comparison import compare
+from suites.trials import trial
+from tests.suites.reporting import made_up
+
+FILE = Path(__file__).with_name("related_layers.py")
+QUICK = ["--epochs", "2", "--seeds", "2", "--tune", "1"]
+QUESTIONS = ["Is it correct?", "Is it new?", "What can it do?", "Is it better, and at what cost?"]
+pytestmark = pytest.mark.needs("igraph")
+
+
+@pytest.fixture(autouse=True)
+def few_draws(monkeypatch):
+    monkeypatch.setattr(skills, "DRAWS", (2, 1, 1))
+
+
+def assess(name, *flags):
+    return cli.command("assess", [f"{FILE}:{name}", *QUICK, *flags])
+
+
+@pytest.mark.needs("mlflow", "optuna")
+def test_one_page_has_four_answers_and_a_rerun_repeats_nothing(scratch, capsys, monkeypatch):
+    from mlflow import MlflowClient
+
+    flags = ["--datasets", "digits_500", "--tune", "2"]
+    assert assess("Legendre", *flags) == 0
+    printed, folder = capsys.readouterr(), Path("runs", "assess-legendre")
+    assert re.findall(r"\[\d/3]", printed.err) == ["[1/3]", "[2/3]", "[3/3]"]
+    assert "Is it new? No: it equals TAGCN with hops=2." in printed.out
+    assert [path.name for path in folder.glob("*.html")] == ["report.html"]
+    page = html.unescape((folder / "report.html").read_text())
+    assert re.findall("<h2>(.*)</h2>", page)[:4] == QUESTIONS
+    assert "the same number of parameters, within 5%, and 2 trials of tuning" in page
+
+    records = Results(folder).asked()
+    compared = {r.spec["model"]: r for r in records if r.spec["dataset"] == "digits_500"}
+    assert list(compared) == ["related_layers.py:Legendre", "gcn", "gat", "sage", "tagcn"]
+    assert compared["tagcn"].settings["hops"] == 2
+    own, *others = (record.metrics["parameters"] for record in compared.values())
+    assert others == pytest.approx([own] * 4, rel=0.05)
+    assert {record.spec["dataset"] for record in records} > {"lookup", "isomorphism"}
+
+    client = MlflowClient(f"sqlite:///{folder.absolute()}/mlflow.db")
+    runs = client.search_runs([client.get_experiment_by_name("thetasx/assess").experiment_id])
+    (summary,) = (run for run in runs if run.data.tags["kind"] == "summary")
+    assert len(runs) == len(records) + 1
+    assert "equals TAGCN" in summary.data.tags["mlflow.note.content"]
+    assert "report.html" in [one.path for one in client.list_artifacts(summary.info.run_id)]
+
+    monkeypatch.setattr(portrait, "portrait", None)
+    monkeypatch.setattr(trial, "run_trial", None)
+    assert assess("Legendre", *flags) == 0
+    assert capsys.readouterr().out == printed.out
+    (folder / "report.html").unlink()
+    assert cli.command("report", []) == 0
+    assert html.unescape((folder / "report.html").read_text()) == page
+
+
+def test_a_wrong_form_is_not_trained_and_nothing_is_claimed_for_it(scratch, capsys):
+    assert assess("WrongForm", "--no-tracking", "--out", "out") == 1
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "Is it correct? No: it fails on" in printed
+    assert printed.count("Not tested: it failed the check.") == 2
+    assert Results(Path("out")).trial_ids() == []
+    assert "dense vs optimised" in Path("out", "report.html").read_text()
+
+
+def test_a_module_on_the_users_data_is_not_called_verified(scratch, capsys):
+    Path("e.csv").write_text("a,b\n" + "".join(f"{n},{(n + 2) % 60}\n" for n in range(60)))
+    Path("n.csv").write_text(
+        "id,f,label\n" + "".join(f"{n},{n % 7},{'xy'[n % 2]}\n" for n in range(60))
+    )
+    flags = ["--edges", "e.csv", "--nodes", "n.csv", "--set", "<i>.K=2", "--out", "out"]
+    assert cli.command("assess", ["<i>=pyg:TAGConv", *QUICK, "--no-tracking", *flags]) == 0
+    assert "Is it correct? Not verified" in capsys.readouterr().out
+    assert "<i>" not in Path("out", "report.html").read_text()
+    ours = [r for r in Results(Path("out")).asked() if r.spec["model"] == "<i>"]
+    assert {json.dumps(record.spec["options"]) for record in ours} == {'{"K": 2}'}
+    assert len({record.spec["dataset"] for record in ours}) == 9
+
+
+@pytest.mark.parametrize(
+    ("name", "short", "failing", "dense"),
+    [
+        ("gcn", "Yes: its dense S, its form and its outside reference agree", [], False),
+        ("gpr", "Yes, against its own definition", [], False),
+        ("Legendre", "No fault was found, but nothing independent", [], False),
+        ("DenseGAT", "No fault was found", [], True),
+        ("Summed", "Not verified", [], False),
+        (
+            "Careless",
+            "No: it fails on 4 of 8",
+            ["directed", "isolated", "no edges", "one vertex"],
+            False,
+        ),
+        ("Lower", "In doubt", ["equivariant"], False),
+        ("Leaky", "In doubt", ["finite differences", "parameter is used", "stay apart"], False),
+    ],
+)
+def test_correct_says_no_more_than_was_checked(name, short, failing, dense):
+    (kind,) = rows.constructors([f"{FILE}:{name}" if name[0].isupper() else name], {}).values()
+    drawn = {"equivariant": name != "Lower", "words": {"equivariant": "no"}, "reach": 1}
+    found = soundness.soundness(kind, drawn | {"equal": [], "caveats": []})
+    assert found["short"].startswith(short)
+    failed = [check for check, result in found["checks"].items() if not result.startswith("pass")]
+    assert len(failed) == len(failing)
+    assert all(map(str.endswith, failed, failing))
+    assert found["dense"] == dense
+
+
+@pytest.mark.parametrize(
+    ("means", "seeds", "short"),
+    [
+        ((0.7, 0.6), 4, "Yes: on cora it is ahead of a and b."),
+        (
+            (0.8, 0.6),
+            4,
+            "In part: on cora it is ahead of b; it shows no detectable difference from a.",
+        ),
+        ((0.8, 0.8), 4, "Not detectably"),
+        ((0.9, 0.8), 4, "No: on cora it is behind a; it shows no"),
+        ((0.9, 0.6), 4, "Mixed: on cora it is ahead of b; it is behind a."),
+        ((0.7, 0.6), 1, "Not tested: on cora it has too few trials"),
+    ],
+)
+def test_better_is_said_only_of_a_gap_that_is_detected(means, seeds, short):
+    records = [
+        made_up.trial(model, 100 * mean + 0.2 * (seed * (n + 1) % 3), seed=seed, dataset="cora")
+        for n, (model, mean) in enumerate(zip(("mine", "a", "b"), (0.8, *means), strict=True))
+        for seed in range(seeds)
+    ]
+    manifest = dataclasses.replace(Manifest("assess", "", []), against="mine")
+    found = answers._better({"model": "mine", "fairness": ""}, compare(records, manifest))
+    assert found.short.startswith(short)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("tagnc", "did you mean 'tagcn'"),
+        ("all", "name one layer"),
+        ("gcn,gat", "name one layer"),
+        ("svm", "classical model"),
+        ("gcn --datasets degree", "is a skill"),
+        ("gcn --set width=[8,16]", "several values"),
+        ("gcn --edges lost.csv", "does not exist"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(scratch, flags, cause, capsys):
+    assert cli.command("assess", flags.split()) == 2
+    assert cause in capsys.readouterr().err
+    assert not list(scratch.iterdir())

@@ -1,4 +1,4 @@
-"""Write catalogue.md beside this file, from the registry. A test holds the page to it."""
+"""The text of catalogue.md, from the registry. make_reference.py writes it."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ GRAPH = Graph.grid(2, 3)
 LEAD = """\
 # The catalogue
 
-Every built-in layer, by the name that `--models` takes. `python -m docs.make_catalogue` writes this
-page from `layers.REGISTRY`. [The formalism](formalism.md#notation) gives the notation: A is the
+Every built-in layer, by the name that `--models` takes. `python -m docs.make_reference` writes this
+page from the code. [The formalism](formalism.md#notation) gives the notation: A is the
 adjacency matrix [target j, source i], D its degrees, L the Laplacian and I the identity.
 
 K is the number of slices under the default options, with whatever else changes it. The reference
@@ -150,7 +150,7 @@ def page() -> str:
     ]
     parts += [
         "## PyG's other layers",
-        "Many of them train as they are, [as `pyg:CLASS`](own-module.md).",
+        "Many of them train as they are, [as `pyg:CLASS`](own-layer.md#any-pyg-module).",
     ]
     return (
         "\n\n".join(
@@ -158,7 +158,3 @@ def page() -> str:
         )
         + "\n"
     )
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page(), "utf-8")

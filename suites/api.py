@@ -45,6 +45,14 @@ def compare(
     `settings` are the keys of an experiment file, as in `seeds=5, width=[16, 64],
     task="link", mine={"eps": [0.1, 0.5]}`. The records and the report are kept only if `out` names
     a folder, and `thetasx sync` logs them to MLflow.
+
+    A `Data` has `edge_index` or `adj_t`, `y`, and perhaps `x`, `edge_weight`, `edge_attr`,
+    `edge_type` (of up to 256 types) and masks. Arcs keep their direction, repeated ones add their
+    weights, and x is not scaled. Many graphs may come as a dict with `train`, `validation` and
+    `test`. The result's `attrs` have the `notes` and the `trivial` scores.
+
+    With `out`, a class or function is pickled with the code that it refers to, and its trials are
+    reused while that stays the same. One that can't be pickled trains, but is never reused.
     """
     listed = isinstance(data, list | tuple) and data and all(isinstance(d, str) for d in data)
     named = listed or isinstance(data, str)

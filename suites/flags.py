@@ -28,21 +28,36 @@ def add(parser: argparse.ArgumentParser, title: str = "your own data") -> None:
     flag("--graph-id", metavar="COLUMN", help="--edges and --nodes hold many graphs, named here")
     flag("--graph-labels", metavar="FILE", help="for --graph-id, a table with a row per graph")
     flag("--features", metavar="FILE", help="JSON with a list of feature ids for each vertex")
-    flag("--label", metavar="COLUMN,…", help="the columns or attributes to predict")
+    flag(
+        "--label",
+        metavar="COLUMN,…",
+        help="the columns or attributes to predict (default: one called label or class, or the "
+        "second of two without a header)",
+    )
     flag("--target", choices=TARGETS, help="what they hold (default: told from the values)")
     flag(
         "--missing",
         type=cli.names,
         metavar="WORD,…",
-        help="what means no label, in place of NA, -1 and the like; 'empty' for empty cells alone",
+        help="what means no label, in place of NA, -1 and the like; 'empty' for empty cells alone. "
+        "Write a leading minus as --missing=-1,NA",
     )
-    flag("--directed", action="store_true", help="keep the direction of the edges")
-    flag("--id", metavar="COLUMN", help="the column that names the vertices, or the samples")
+    flag(
+        "--directed",
+        action="store_true",
+        help="keep the direction of the edges, which is else dropped, whatever the file says",
+    )
+    flag(
+        "--id",
+        metavar="COLUMN",
+        help="the column that names the vertices, samples or molecules (default: one such as id or "
+        "node; in a table of vertices, else the first)",
+    )
     flag(
         "--edge-columns",
         type=cli.names,
         metavar="SOURCE,TARGET[,WEIGHT]",
-        help="the columns of --edges to read",
+        help="the columns of --edges to read (default: such as source and target, or from and to)",
     )
     flag(
         "--edge-features",
@@ -51,7 +66,7 @@ def add(parser: argparse.ArgumentParser, title: str = "your own data") -> None:
         help="the columns or attributes of the edges that are features",
     )
     flag("--adjacency", action="store_true", help="a row of --edges is a vertex and its neighbours")
-    flag("--ignore", type=cli.names, metavar="COLUMN,…", help="columns to leave out")
+    flag("--ignore", type=cli.names, metavar="COLUMN,…", help="columns that are not features")
     flag(
         "--header",
         type=cli.names,

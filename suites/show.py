@@ -1,4 +1,9 @@
-"""Draw the allocation tensor S of models on a graph, or of a trained trial's layers."""
+"""Draw the allocation tensor S of models on a graph, or of a trained trial's layers.
+
+New layers have their default options, and attention has two heads. A trained layer is drawn on the
+input that it really gets. A trial of your own layer holds its code, which this runs: draw only
+results that you trust.
+"""
 
 from __future__ import annotations
 

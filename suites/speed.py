@@ -1,4 +1,15 @@
-"""Time layers and whole training steps beside every form of PyG."""
+"""Time layers and whole training steps beside every form of PyG.
+
+The cases are steps (training steps on Cora and MNIST), large (one layer on a large graph, with peak
+memory), small (a graph that the dense einsum can take), dense (FC and Conv beside torch's), arcs
+and terms (how the costs grow), planner (each order of contraction), seeds (tables of 100 on Cora),
+epochs and loops (NCI1 beside PyG's DataLoader, and after accelerate) and atlas (with --models all,
+the other layers on the large graph; about an hour). Keep the machine otherwise idle.
+
+It writes README.md, results.csv and the plots. A later command with other cases or models adds to
+them. A missed target is marked; only a fault of our own layer gives exit status 1. PyG on
+torch-sparse is timed if that is installed, which `make torch-sparse` does.
+"""
 
 from __future__ import annotations
 

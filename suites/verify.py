@@ -1,4 +1,9 @@
-"""Check each model's dense S, optimised form and reference against each other, on many graphs."""
+"""Check each model's dense S, optimised form and reference against each other, on many graphs.
+
+A cell has the largest relative error of any output or gradient. The graphs are a directed one, a
+weighted one, some with loops, isolated vertices, no edges or one vertex, a star, a disconnected one
+and a real one. A graph layer that is not equivariant gets a warning.
+"""
 
 from __future__ import annotations
 
@@ -30,7 +35,12 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--data-dir", metavar="DIR", help="read public data here instead of downloading it")
     add("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
-    add("--backend", default="auto", choices=("auto", "torch", "numba", "triton"))
+    add(
+        "--backend",
+        default="auto",
+        choices=("auto", "torch", "numba", "triton"),
+        help="the kernels under test",
+    )
     flags.add(parser)
 
 

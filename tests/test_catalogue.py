@@ -1,16 +1,10 @@
-"""The catalogue is what the registry gives, and accounts for every layer of PyG's."""
+"""The catalogue accounts for every layer of PyG's."""
 
 import pytest
 from torch_geometric.nn import conv
 
 from docs import make_catalogue as catalogue
 from unified import layers
-
-
-def test_the_page_is_up_to_date():
-    assert catalogue.PAGE.read_text("utf-8") == catalogue.page(), (
-        "run python -m docs.make_catalogue"
-    )
 
 
 def test_each_of_pygs_layers_is_a_reference_or_has_one_reason_to_be_absent():

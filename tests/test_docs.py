@@ -20,6 +20,7 @@ from unittest import mock
 import pytest
 import torch
 
+from docs import make_reference
 from suites import cli
 
 ROOT = Path(__file__).parents[1]
@@ -86,6 +87,23 @@ def test_a_broken_example_fails(namespace, language, example, said):
     Path("page.md").write_text(f'```csv title="a.csv"\nx,y\n```\n```{language}\n{example}\n```\n')
     with pytest.raises(AssertionError, match=said):
         run_page(Path("page.md"), namespace)
+
+
+def test_the_reference_is_what_the_code_gives():
+    stale = [p.name for p, text in make_reference.pages().items() if p.read_text("utf-8") != text]
+    assert stale == [], "run python -m docs.make_reference"
+
+
+def test_the_pages_that_are_written_by_hand_stay_short():
+    generated = make_reference.pages()
+    assert sum(len(p.read_text("utf-8").split()) for p in PAGES if p not in generated) < 12_500
+
+
+def test_no_example_stands_on_two_pages():
+    blocks = [block[4] for page in PAGES for block in FENCE.finditer(page.read_text("utf-8"))]
+    classes = re.findall(r"^class (\w+)", "\n".join(blocks), re.MULTILINE)
+    assert len(set(blocks)) == len(blocks)
+    assert len(set(classes)) == len(classes)
 
 
 def prose(page):

@@ -77,6 +77,10 @@ def coarsen(graph: Graph, levels: int = 1, *, seed: int = 0, method: str = "grac
     """Pair vertices `levels` times, by "graclus" or "metis". The result has levels + 1 graphs.
 
     Merged edges sum their weights, and the coarser graphs have no loops.
+
+    METIS, which needs the extra `metis`, cuts the graph into parts of about 2^levels vertices, and
+    Graclus pairs within each. Only neighbours are paired, so hubs and isolated vertices cause much
+    padding. Over 2²⁷ padded vertices are refused.
     """
     check_sizes(0, levels=levels, seed=seed)
     require_undirected(graph, "coarsening")

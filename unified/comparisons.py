@@ -39,6 +39,10 @@ class Report:
     """What `verify` found. `notes` say what was not checked at full size, or not at all.
 
     `cause` is set where the routes can't be compared, because something is not finite.
+
+    It also has `passed`, `failures` and `largest_error(dtype=None)`. Each comparison has its
+    `routes`, `quantity`, `dtype`, `error` and `tolerance`, `where` it is largest, and the two
+    `values` there.
     """
 
     layer: str

@@ -17,7 +17,11 @@ from unified.pyg import reference_of, require, require_same_parts
 
 
 def to_pyg(layer: Layer) -> nn.Module:
-    """PyG's (or torch's) own layer, with a copy of these weights."""
+    """PyG's (or torch's) own layer, with a copy of these weights.
+
+    A linear map or a bias that PyG's layer lacks is put around it. It warns if the module can't
+    hold a setting, such as a custom λ.
+    """
     reference = reference_of(layer) if isinstance(layer, Layer) else None
     if reference is None:
         raise ValueError(f"{type(layer).__name__} has no counterpart in PyG")
@@ -61,6 +65,15 @@ def from_pyg(module: nn.Module, **options: Any) -> Layer:
 
     `options` give what the module doesn't hold: `shape=` for a convolution, `lambda_max=` for
     `ChebConv`. A linear module becomes `FC`, or the per-vertex `Linear` with `per_vertex=True`.
+
+    It refuses, by name, any option that our layer lacks, such as `improved=True`,
+    `root_weight=False` or another `aggr`. It also refuses subclasses, a pair of `in_channels`, lazy
+    modules that haven't run, and a module with only some of its slices frozen. GATv2 differs under
+    attention dropout.
+
+    `GINConv` must hold an `MLP` or a `Sequential` that starts with a `Linear`, and `NNConv` one
+    that ends with it. `DirGNNConv` must hold a `SAGEConv`, and `GPSConv` and `AntiSymmetricConv` a
+    `GCNConv`.
     """
     layer = copy.deepcopy(counterpart(module, **options))  # it may hold the module's own parts
     theirs = module.state_dict(keep_vars=True)

@@ -40,6 +40,10 @@ class Graph:
     do in PyG, and weights and features get their gradient. `parts` makes it a batch: it gives
     each vertex the number of its graph.
 
+    A listed arc that is repeated is two neighbours, and of several loops the last stands for all.
+    Listed weights may be negative. Otherwise a negative or non-finite weight is refused, and one
+    that carries a gradient gets a warning, since none will reach it.
+
     >>> Graph([[1, 0, 0], [0, 1, 1]], 2).weight.tolist()
     [2.0, 1.0]
     """

@@ -56,6 +56,11 @@ class Layer(nn.Module):
 
     A subclass gives `allocation`, the dense S. It may also give `form`, for speed and scale.
     Setting `order` or `backend` on a layer overrides the automatic choice.
+
+    A fixed S is built once for each graph, and again when a public attribute, a buffer or anything
+    that `allocation` read from the layer changes. Not seen are a global variable, a write through
+    `.data` on a GPU or to over 1 MiB, and a change inside a private array of that size or inside an
+    object of over 128 items.
     """
 
     # Whether S depends on the graph alone. If so it is built once per graph, without x.

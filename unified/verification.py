@@ -54,6 +54,16 @@ def verify(
     It works on a copy in eval mode, with a random bias, and leaves the random generator alone.
     What would take more than about `memory` bytes is done on a part of the problem. The notes warn
     of a graph layer that is not equivariant.
+
+    It uses the layer's `order` and `backend`, and turns off TF32 and autocast while it runs. Past
+    32 MiB of S, the dense route runs on a part of at most 512 vertices, grown from a seeded arc,
+    the largest hub, a loop and an isolated vertex. The form still meets the reference at full size
+    or, without one, itself in a second order. Past `memory`, all routes meet on such a part; at
+    full size there is then float32 alone, and at worst the form against itself on torch's kernels.
+
+    In float32, a number may round across a ReLU's kink on one route. So past 5,000 arcs, such a
+    layer's gradients are compared in float64 only. Below that, if only those disagree, up to 8
+    inputs within 1% of x are tried at the same tolerance.
     """
     if not dtypes or not set(dtypes) <= TOLERANCE.keys():
         raise ValueError(f"dtypes must be among float64 and float32, got {list(dtypes)}")

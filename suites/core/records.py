@@ -1,4 +1,4 @@
-"""Trial records, the source of truth: one JSON file each. docs/results.md gives the format."""
+"""Trial records, the source of truth: one JSON file each. docs/sweeps.md gives the format."""
 
 from __future__ import annotations
 

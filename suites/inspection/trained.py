@@ -51,6 +51,10 @@ class Trained:
     """`network` is on the CPU and in eval mode, and is called as `network(x, edge_index)`.
 
     `request` and `data_dir` say where the trial's data is now, if it has moved.
+
+    `classes` names the columns of `predict`, and `data` and `record` are the trial's. `network`
+    never scales its input. One that pools, or has parameters on the vertices or arcs, takes no
+    other graph.
     """
 
     def __init__(

@@ -48,17 +48,19 @@ class Experiment:
     budget: Count = 0
     tune: Count = 0
     test: bool = True
+    """`false` for `--no-test`."""
     device: str = "auto"
     threads: Count = 0
     data_dir: str = ""
     task: str = ""
     target: str = ""
     data: dict[str, Any] = field(default_factory=dict)
+    """A table of the flags for your own data, with `_` for `-`."""
     settings: dict[str, Any] = field(default_factory=dict)
     stack: Count = 0
     search: Count = 0
-    # As `settings`, with a range of `spaces` for each key.
     ranges: dict[str, Any] = field(default_factory=dict)
+    """A table of the keys of `--range`, each with a list or the text `"LOW..HIGH"`."""
     against: str = ""
 
     def changed(

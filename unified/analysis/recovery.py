@@ -29,6 +29,10 @@ def recover(module: nn.Module, graph: Graph, in_channels: int) -> Tensor:
     takes one. It may add a bias. It is left as it was, and so is the random generator. The limits
     are 512 vertices and 256 MiB of slices.
 
+    Linearity is tested on random inputs of scale 0.01 to 10,000. Directions under 1e-9 of the
+    strongest are left out, with a warning if they are more than rounding, as they are with high
+    powers of one operator.
+
     >>> from unified import layers
     >>> list(recover(layers.TAGCN(4, 8, hops=2), Graph.grid(2, 3), 4).shape)
     [3, 6, 6]

@@ -26,6 +26,9 @@ class Relation:
 
     `dimensions` are the two spans', and `angles` their principal angles in radians, rising.
     `weights` is a state dict that makes b compute a, or None; then `note` says why.
+
+    There are weights if a lies within b, b is one of our layers with a free Θ, their channels
+    match, and b's bias can hold a's. An angle of up to 1e-6 counts as 0.
     """
 
     kind: Kind

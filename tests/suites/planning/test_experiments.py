@@ -113,6 +113,6 @@ def test_a_refit_cannot_choose_its_epoch():
 
 
 def test_the_manual_explains_every_key():
-    manual = (Path(__file__).parents[3] / "docs" / "experiments.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs" / "settings.md").read_text(encoding="utf-8")
     keys = [*experiments.KEYS, *(field.name for field in dataclasses.fields(recipes.Recipe))]
     assert [key for key in keys if f"`{key}`" not in manual] == []

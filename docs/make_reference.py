@@ -1,0 +1,183 @@
+"""Write the reference pages beside this file, from the code. A test holds the pages to it."""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import dataclasses
+import importlib
+import inspect
+import itertools
+import re
+import textwrap
+import typing
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import suites
+import unified
+from docs import make_catalogue
+from suites import cli, flags
+from suites.core.recipes import SETTINGS, Recipe
+from suites.data.own.limits import LIMITS
+from suites.inspection.trained import Trained
+from suites.planning import experiments, spaces
+from suites.planning.about import CONTENTS
+from suites.planning.definitions import SUITES
+from suites.planning.skills import SKILLS
+from unified import figures
+from unified.analysis import Relation
+from unified.coarsening import Levels
+from unified.comparisons import Report
+from unified.pattern import Arcs
+
+FOLDER = Path(__file__).parent
+MARK = "`python -m docs.make_reference` writes this page from the code."
+OWN_DATA = "Flags for your own data"
+# The classes that a user is handed, and doesn't make.
+RESULTS = {"unified": [Arcs, Levels, Relation, Report], "suites": [Trained]}
+# Of each class, the members that are public.
+MEMBERS: dict[type, str] = {
+    unified.Graph: "from_pyg from_scipy from_sparse from_networkx grid knn dense adjacency arcs "
+    "operator subgraph",
+    unified.Layer: "allocation form reference forward materialize explain",
+    unified.Block: "compose",
+    unified.Sparse: "from_tensor",
+    Arcs: "at_sources at_targets sums ordered matrix",
+    Levels: "arrange pool unpadded children",
+    Trained: "predict",
+}
+
+
+def table(headings: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    cells = [list(headings), *([cell.replace("|", "\\|") for cell in row] for row in rows)]
+    lines = [f"| {' | '.join(row)} |" for row in cells]
+    return "\n".join([lines[0], "|---" * len(cells[0]) + "|", *lines[1:]])
+
+
+def coded(names: Iterable[object]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def flag_table(actions: Iterable[argparse.Action]) -> str:
+    rows = []
+    for action in actions:
+        value = action.metavar or (
+            "|".join(action.choices) if action.choices else action.dest.upper()
+        )
+        name = " ".join([*action.option_strings[:1], *[str(value)] * (action.nargs != 0)])
+        rows.append([f"`{name}`", (action.help or "").replace("%%", "%")])
+    return table(["Flag", "Means"], rows)
+
+
+def commands() -> Iterator[str]:
+    yield "# Commands"
+    yield (
+        f"Each runs as `thetasx NAME` or as `python -m suites.NAME`. {MARK} Prefer `thetasx` in a "
+        "folder that has its own `suites/`, `baselines/` or `unified/`, which `python -m` would "
+        "import."
+    )
+    yield table(["Command", "Does"], ([f"[`{n}`](#{n})", job] for n, job in cli.COMMANDS.items()))
+    flags.add(shared := argparse.ArgumentParser(add_help=False))
+    own = {action.dest for action in shared._actions}
+    for name in cli.COMMANDS:
+        module = importlib.import_module(f"suites.{name}")
+        module.arguments(parser := argparse.ArgumentParser(add_help=False))
+        yield from (f"## {name}", str(inspect.getdoc(module)))
+        yield flag_table(action for action in parser._actions if action.dest not in own)
+        if own <= {action.dest for action in parser._actions}:
+            yield f"It also takes the [{OWN_DATA.lower()}](#{OWN_DATA.lower().replace(' ', '-')})."
+    yield from (f"## {OWN_DATA}", str(shared._action_groups[-1].description))
+    yield flag_table(shared._actions)
+    yield "Data past these limits is refused. Sizes are those unpacked, and of all graphs together."
+    yield table(["Of", "At most"], ([what, f"{most:,}"] for what, most in LIMITS.items()))
+
+
+def described(cls: type) -> dict[str, str]:
+    """The docstring under each field."""
+    (definition,) = ast.parse(inspect.getsource(cls)).body
+    return {
+        field.target.id: " ".join(text.value.value.split())
+        for field, text in itertools.pairwise(definition.body)
+        if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr)
+    }
+
+
+def settings() -> Iterator[str]:
+    yield from ("# Settings, suites and skills", MARK, "## Settings")
+    yield "`--set KEY=VALUE` or an experiment file gives these. Their defaults are the suite's."
+    words, rows = described(Recipe), []
+    for field in dataclasses.fields(Recipe):
+        literal = typing.get_origin(kind := SETTINGS[field.name]) is typing.Literal
+        rows.append([f"`{field.name}`", coded(typing.get_args(kind)) * literal, words[field.name]])
+    yield table(["Key", "Choices", "Sets"], rows)
+    yield "## The other keys of an experiment file"
+    special = described(experiments.Experiment)
+    plain = [key for key in experiments.KEYS if key not in special]
+    rows = [[coded(plain), "The flag of that name."], *([f"`{k}`", v] for k, v in special.items())]
+    yield table(["Key", "Is"], rows)
+    yield "## What `--search` covers"
+    by_task = {"any task": spaces.SKELETON, **spaces.BY_TASK}
+    by_task |= {f"the suite {name}": suite.ranges for name, suite in SUITES.items() if suite.ranges}
+    by_task |= {f"`{name}`": ranges for name, ranges in spaces.LAYERS.items()}
+    rows = [[name, coded(f"{k}={v}" for k, v in by.items())] for name, by in by_task.items()]
+    yield table(["For", "Ranges, over those above"], rows)
+    yield "## Suites"
+    rows = []
+    for name, suite in SUITES.items():
+        first = suite.apart.get(suite.datasets[0], suite)
+        sets = (
+            f"`{one}`" + (f" ({CONTENTS[one]})" if one in CONTENTS else "")
+            for one in suite.datasets
+        )
+        repeats = f"{first.seeds} × {first.splits}"
+        rows.append(
+            [f"`{name}`", "; ".join(sets), repeats, coded(first.rows), coded(suite.variants)]
+        )
+    yield table(["Suite", "Data sets", "Seeds × splits", "`--models all`", "Own recipes"], rows)
+    yield "## Skills"
+    rows = [[f"`{name}`", one.needs, one.task, one.theory] for name, one in SKILLS.items()]
+    yield table(["Skill", "Needs", "Task", "Theory says"], rows)
+
+
+def call(thing: Any) -> str:
+    options = inspect.signature(thing).parameters.values()
+    bare = [one.replace(annotation=one.empty) for one in options if one.name != "self"]
+    return f"`{thing.__name__}{inspect.Signature(bare)}`".replace("'", '"')
+
+
+def told(thing: Any) -> str:
+    """Its docstring, up to any example."""
+    return re.split(r"\n*>>> ", inspect.cleandoc(thing.__doc__ or ""))[0]
+
+
+def entry(thing: Any) -> Iterator[str]:
+    yield f"### {thing.__name__}"
+    if thing not in (unified.Sparse, *itertools.chain(*RESULTS.values())):
+        yield call(thing)
+    yield told(thing)
+    for member in (getattr(thing, name) for name in MEMBERS.get(thing, "").split()):
+        yield "- " + textwrap.indent(f"{call(member)} {told(member)}", "  ").strip()
+
+
+def api() -> Iterator[str]:
+    yield from ("# Functions and classes", f"{MARK} [The catalogue](catalogue.md) has the layers.")
+    for module in (unified, figures, suites):
+        yield from (f"## {module.__name__}", str(inspect.getdoc(module)))
+        public = [getattr(module, name) for name in module.__all__]
+        for thing in filter(callable, public + RESULTS.get(module.__name__, [])):
+            yield from entry(thing)
+
+
+def pages() -> dict[Path, str]:
+    found = {
+        FOLDER / f"{page.__name__}.md": "\n\n".join(page()) + "\n"
+        for page in (commands, settings, api)
+    }
+    return found | {make_catalogue.PAGE: make_catalogue.page()}
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, "utf-8")

@@ -109,7 +109,11 @@ def execute(options: argparse.Namespace) -> int:
         from suites.trials.equivalence import Mismatch
 
     ((row, kind),) = rows.constructors(asked.models, asked.settings).items()
-    first = planner.plan(asked)
+    if row.lower() in assessment.RIVALS and row.lower() != options.model.lower():
+        raise ValueError(f"{row} names one of the rivals: give the layer another name")
+    own = assessment.own_options(kind)
+    pinned = {key: value for key, value in own.items() if key not in kind.options}
+    first = planner.plan(asked := assessment.with_options(asked, row, pinned))
     name = first.specs[0].model
     results = Results(options.out or Path("runs", f"assess-{slug(name.rpartition(':')[2])}"))
     found = _inspected(results, first.specs[0], kind)
@@ -118,9 +122,7 @@ def execute(options: argparse.Namespace) -> int:
         first = planner.plan(asked := dataclasses.replace(asked, datasets=[SMALL]))
     compared, fairness = assessment.comparison(first, asked, nearest)
     plans = {
-        "What can it do? Training on the skills.": assessment.skills(
-            asked, row, kind.options, nearest
-        ),
+        "What can it do? Training on the skills.": assessment.skills(asked, row, own, nearest),
         "Is it better? Tuning and training beside the others.": compared,
     }
     options.experiment = options.experiment or "thetasx/assess"
@@ -133,6 +135,7 @@ def execute(options: argparse.Namespace) -> int:
         except Mismatch as error:
             mismatch = mismatch or str(error)
     assessed = found | {"model": name, "fairness": fairness, "mismatch": mismatch}
+    assessed["relative"] = assessment.relative(asked, nearest)
     driver.manifest = dataclasses.replace(manifest, against=name, assessed=assessed)
     status = job.report(driver)
     return training.MISMATCH if mismatch or found["soundness"]["failed"] else status

@@ -53,7 +53,7 @@ def verify(
 
     It works on a copy in eval mode, with a random bias, and leaves the random generator alone.
     What would take more than about `memory` bytes is done on a part of the problem. The notes warn
-    of a graph layer that is not equivariant.
+    of a graph layer that is not equivariant on a part of up to 64 vertices.
 
     It uses the layer's `order` and `backend`, and turns off TF32 and autocast while it runs. Past
     32 MiB of S, the dense route runs on a part of at most 512 vertices, grown from a seeded arc,

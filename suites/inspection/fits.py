@@ -11,6 +11,7 @@ import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,14 +21,18 @@ from torch import Tensor, nn
 from suites.core import faults
 from suites.inspection import kin
 from suites.inspection.kin import NOT_LINEAR, Known, Match
-from suites.inspection.specimens import Adapted, Specimen, irregular, other_graphs, plain_graphs
+from suites.inspection.specimens import Activated, Specimen, irregular, other_graphs, plain_graphs
 from suites.models import parts
 from suites.models.constructors import Constructor
-from unified import Graph, from_pyg, layers
+from unified import Graph, from_pyg
 from unified.analysis.relations import Kind
+from unified.conversion import replaced
 
 # Of the linear layers, which can't contain this one, only those that stand for a family.
 LINEAR = ("linear", "gcn", "sage", "graphconv", "lg", "tagcn", "sgc", "appnp")
+ACTIVATIONS = ("ReLU", "ELU", "GELU", "SiLU", "Tanh", "Sigmoid")
+# The options that are read from a layer's parts.
+WRAPPED = ("heads", "concat", "negative_slope")
 # Calls of the fitted layer: for every known one, and then for the `FINALISTS` nearest.
 GLANCE, EFFORT, FINALISTS = 300, 1500, 4
 # Of one descent. A Jacobian that is taken in one batch counts as `BATCHED` calls.
@@ -36,7 +41,7 @@ STEPS, BATCHED, NUDGE = 40, 8, 1e-7
 WIDTHS = (3, 4, 8)
 MOST_PARAMETERS = 400
 # The error over the spread of the outputs, below which a layer is reproduced.
-EXACT = 1e-6
+EXACT, NEAR_MISS = 1e-6, 0.15
 
 
 @functools.cache
@@ -124,43 +129,66 @@ def _descend(student: nn.Module, x: Tensor, y: Tensor, calls: int) -> int:
 
 
 def _twin(module: nn.Module, known: Known, built: nn.Module) -> nn.Module | None:
-    """The known layer with these very weights, if the module is PyG's own or a subclass of it."""
-    inner = next(module.part.children()) if isinstance(module, Adapted) else module
-    with faults.ignored():
-        if isinstance(inner, known.kind.make):
-            built.load_state_dict(inner.state_dict())
-            return built
-        if type(twin := from_pyg(inner)) is known.kind.make:
-            return twin
+    """The known layer with these very weights, if the module holds PyG's or a subclass of ours."""
+    for inner in module.modules():
+        with faults.ignored():
+            if isinstance(inner, known.kind.make) and not known.then:
+                built.load_state_dict(inner.state_dict())
+                return built
+            if replaced().get(type(inner)) is known.kind.make:
+                return Activated(from_pyg(inner), known.then) if known.then else from_pyg(inner)
     return None
 
 
-def _candidates(one: Specimen, reach: int | None) -> Iterator[Known]:
-    """Each takes the layer's own value of any option that both have."""
-    ours = one.kind.keywords | dict(one.kind.options)
+def _activation(one: Specimen, module: nn.Module) -> str:
+    """The one whose bounds the outputs have, if any."""
+    y, line = module(30 * one.noise(_graph().num_vertices), _graph()), torch.linspace(-50, 50, 2001)
+    for name in ACTIVATIONS:
+        low, high = getattr(nn, name)()(line).aminmax()
+        if abs(y.min() - low) < 0.02 and (y.max() > 1.02) == (high > 1.02):
+            return name
+    return ""
+
+
+def _candidates(one: Specimen, module: nn.Module, reach: int | None) -> Iterator[Known]:
+    """Each takes any of its options that the layer, or a part of it, has a value for."""
+    parts_of = (vars(part) for part in reversed(list(module.modules())))
+    ours = {key: value for own in parts_of for key, value in own.items() if key in WRAPPED}
+    ours |= one.kind.keywords | dict(one.kind.options)
     hops = {"hops": min(reach, kin.MOST_HOPS), "steps": min(reach, 4)} if reach else {}
+    then = _activation(one, module)
     for known in kin.atlas(one.kind):
-        if known.model not in (*NOT_LINEAR, *LINEAR):
-            continue
         theirs = known.kind.keywords
-        shared = {
-            k: ours[k] for k, v in theirs.items() if type(ours.get(k)) is type(v) and k in ours
-        }
-        options = {k: v for k, v in shared.items() if v != theirs[k] and "dropout" not in k}
-        options = {k: v for k, v in options.items() if (k, v) != ("heads", 1)}
+        options = {k: ours[k] for k, v in theirs.items() if k in ours and type(ours[k]) is type(v)}
+        usual = [*theirs.items(), ("heads", 1)]
+        options = {k: v for k, v in options.items() if (k, v) not in usual and "dropout" not in k}
         options |= {key: value for key, value in hops.items() if key in theirs}
-        if known.model not in ("tagcn", "sgc", "appnp") or options.get("hops") != 1:
-            yield Known(known.model, options)
-        if known.kind.make is layers.GIN and "train_eps" not in options:
-            yield Known(known.model, options | {"train_eps": True})
+        # With one hop, SGC is GCN.
+        if known.model not in (*NOT_LINEAR, *LINEAR) or (known.model, reach) == ("sgc", 1):
+            continue
+        more: list[dict[str, Any]] = [{"train_eps": True}] * ("train_eps" in theirs)
+        # A layer that needs an even width may have heads that it doesn't name.
+        if "heads" in theirs and "heads" not in options:
+            more += [{"heads": heads} for heads in (2, 4, 8) if not one.width % heads]
+        for extra in ({}, *more):
+            yield from (
+                Known(known.model, options | extra, last) for last in dict.fromkeys(["", then])
+            )
 
 
 def _holds(inner: Specimen, outer: Specimen, first: Fit | None = None) -> Fit | None:
-    """A fit, if `outer` reproduces `inner` under two draws of its weights."""
-    first = first or Fit(outer, inner.drawn(_graph())).improve(EFFORT)
-    if first.error > EXACT:
-        return None
-    return first if Fit(outer, inner.drawn(_graph())).improve(2 * EFFORT).error <= EXACT else None
+    """A fit, if `outer` reproduces `inner` under two draws of its weights. One near miss is
+    forgiven, since a draw may leave a ReLU almost never on."""
+    exact, missed = list[Fit](), False
+    while len(exact) < 2:
+        fit, first = first or Fit(outer, inner.drawn(_graph())).improve(EFFORT), None
+        if fit.error <= EXACT:
+            exact.append(fit)
+        elif missed or not (exact or fit.error < NEAR_MISS):
+            return None
+        else:
+            missed = True
+    return exact[0]
 
 
 def reproduces(outer: Constructor, inner: Constructor) -> bool:
@@ -178,7 +206,7 @@ def matches(subject: Specimen, reach: int | None, step: Callable[[], object]) ->
     """The distance is the error of the best fit, over the spread of the layer's outputs."""
     one = Specimen.of(subject.kind, WIDTHS)
     teacher, fits, twins = one.drawn(_graph()), dict[Known, Fit](), set[Known]()
-    for known in _candidates(one, reach):
+    for known in _candidates(one, teacher, reach):
         with faults.ignored():
             fit = Fit(known.specimen(one.width), teacher)
             built = fit.one.built(_graph())
@@ -194,7 +222,7 @@ def matches(subject: Specimen, reach: int | None, step: Callable[[], object]) ->
         around = inside
         if known in finalists and not twins:
             with faults.ignored():
-                if known.model in NOT_LINEAR:
+                if known.model in NOT_LINEAR or known.then:
                     inside = _holds(one, fit.one, fit.improve(EFFORT))
                 if parts.count(teacher) <= MOST_PARAMETERS:
                     around = _holds(fit.one, one)

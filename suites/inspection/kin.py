@@ -28,6 +28,8 @@ class Known:
 
     model: str
     options: dict[str, Any] = field(default_factory=dict, hash=False)
+    # The name of a class of torch's, if an activation follows.
+    then: str = ""
 
     @property
     def kind(self) -> Constructor:
@@ -36,13 +38,19 @@ class Known:
     @property
     def title(self) -> str:
         options = " ".join(f"{key}={value}" for key, value in self.options.items())
-        return self.kind.name + f" with {options}" * bool(options)
+        return (
+            self.kind.name
+            + f" with {options}" * bool(options)
+            + f" followed by {self.then}" * bool(self.then)
+        )
 
     def specimen(self, width: int = WIDTH) -> Specimen:
-        return Specimen(self.kind, width)
+        return Specimen(self.kind, width, self.then)
 
     def plain(self) -> dict[str, Any]:
-        return {"model": self.model, "options": self.options}
+        return {"model": self.model, "options": self.options} | (
+            {"then": self.then} if self.then else {}
+        )
 
 
 @dataclass(frozen=True)

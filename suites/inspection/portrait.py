@@ -22,6 +22,8 @@ RELATIONS = {
 }
 # Of the fits whose errors are within this factor of the least, the smallest layer is the nearest.
 AS_NEAR = 1.25
+# Degrees.
+HARDLY = 0.01
 # A sentence names this many layers, and counts any more.
 NAMED = 6
 METHODS = {
@@ -46,8 +48,11 @@ def portrait(kind: Constructor) -> dict[str, Any]:
     with progress.bar(len(names.LAYERS), f"relating {kind.name}") as bar, specimens.probing():
         every = list(search(one, found["reach"].value, bar.update))
     kept = {relation: _tightest(every, relation) for relation in RELATIONS}
-    nearest = next(iter(kept["equal"]), None) or _nearest(every, linear)
-    left_out = f"{listed(kin.LEFT_OUT)} contain nearly everything, and are left out."
+    around = [*kept["equal"], *(match for match in kept["within"] if not match.hides)]
+    nearest = around[0] if around else _nearest(every, linear, found["reach"].value)
+    left_out = (
+        f"Only eval mode was tested. The layers {listed(kin.LEFT_OUT)} contain nearly everything"
+    )
     return {
         **{relation: [match.known.plain() for match in some] for relation, some in kept.items()},
         "nearest": nearest and nearest.known.plain() | {"distance": round(nearest.distance, 6)},
@@ -58,14 +63,14 @@ def portrait(kind: Constructor) -> dict[str, Any]:
             if match.differs or match.hides
         ],
         **{key: finding.value for key, finding in found.items()},
-        "new": _novelty(kept, kind),
+        "new": _novelty(kept, kind, nearest if linear else None),
         "verdict": [
             *_relations(kept),
             *_approximated(every),
             *_distance(nearest, linear, kind) * (not kept["equal"]),
         ],
         "words": {properties.MEASURES[key][0]: finding.words for key, finding in found.items()},
-        "method": f"{METHODS[linear]} {left_out}",
+        "method": f"{METHODS[linear]} {left_out}, and are left out.",
     }
 
 
@@ -82,14 +87,16 @@ def _tightest(every: Sequence[Match], relation: str) -> list[Match]:
     return list(found.values())
 
 
-def _nearest(every: Sequence[Match], linear: bool) -> Match | None:
+def _nearest(every: Sequence[Match], linear: bool, reach: int | None) -> Match | None:
+    """A layer that ignores the graph is no relative of one that uses it."""
+    every = [match for match in every if match.known.model != "linear" or reach == 0]
     least = min((match.distance for match in every), default=0.0)
     bound = least + 1e-4 if linear else max(least * AS_NEAR, fits.EXACT)
     near = (match for match in every if match.distance <= bound)
     return min(near, key=lambda m: (m.relation == "neither", m.size, _doubts(m)), default=None)
 
 
-def _novelty(kept: dict[str, list[Match]], kind: Constructor) -> str:
+def _novelty(kept: dict[str, list[Match]], kind: Constructor, nearest: Match | None) -> str:
     """The short answer to "is it new?"."""
     if kind.built_in:
         return f"No: {kind.name} is in the atlas."
@@ -101,6 +108,8 @@ def _novelty(kept: dict[str, list[Match]], kind: Constructor) -> str:
             )
         if not match.ties[1]:
             return f"No: it is a special case of {known}, in which {match.ties[0]}."
+    if nearest and nearest.relation == "neither" and 0 < round(nearest.distance, 6) < HARDLY:
+        return f"Hardly: it is within {HARDLY}° of {nearest.known.title}."
     if some := kept["equal"] or kept["within"]:
         known = some[0].known.title
         return f"At most in how its channels share operators: {known} spans those too."
@@ -138,7 +147,7 @@ def _distance(nearest: Match | None, linear: bool, kind: Constructor) -> list[st
         return [f"No {other}layer of the atlas could be held against it."]
     if linear:
         far = f"{nearest.distance:.2g}° away, where 0° is equal and 90° is nothing in common"
-        how = far if nearest.distance > 1e-4 else "which matches it to rounding on plain graphs"
+        how = far if nearest.distance > 1e-4 else "which has the same span on plain graphs"
     else:
         far = f"whose best fit is off by {nearest.distance:.1%} of the spread of the outputs"
         how = far if nearest.distance > fits.EXACT else "which reproduces it"

@@ -22,6 +22,7 @@ DRAWS = 6
 # A change of less than this, relative to the output, is none.
 SAME = 1e-6
 LONGEST = 40
+TERM = "a term that depends on the graph and not on x"
 # Relative to the largest response: what is rounding, and what a last hop is well above.
 NOISE, CLIFF = 1e-13, 1e-11
 
@@ -59,15 +60,15 @@ def _moved(one: Specimen, graph: Graph, vertex: int) -> np.ndarray:
 
 
 def equivariant(one: Specimen) -> Finding:
-    worst = 0.0
+    gaps = []
     for graph in (*plain_graphs(), *other_graphs().values()):
         with faults.ignored():  # it need not be defined there
             one.output(module := one.drawn(graph), x := one.noise(), graph)
             try:
-                worst = max(worst, renumbering.departure(module, x, graph))
+                gaps.append(renumbering.departure(module, x, graph))
             except ValueError:
                 return Finding(False, "no: it refuses its graph under another numbering")
-    if worst > renumbering.TOLERANCE:
+    if (worst := max(gaps)) > renumbering.TOLERANCE:
         return Finding(False, f"no: renumbering the vertices moves an output by {worst:.0%}")
     return Finding(True, "yes: renumbering the vertices only renumbers the output")
 
@@ -120,6 +121,15 @@ def degree(one: Specimen) -> Finding:
         return Finding(True, "yes: it counts neighbours")
     if _tells(one, ring(), Graph.grid(*specimens.SHAPE), constant=True):
         return Finding(True, "only against the neighbours' degrees: regular graphs all look alike")
+    # Odd steps lead from each vertex to those of the other of two kinds.
+    rings = [ring(steps=steps) for steps in ((1,), (1, 5), (1, 3, 5, 7))]
+    gains = torch.zeros(2, dtype=torch.float64)
+    for _ in range(DRAWS):
+        module, x = one.drawn(rings[0]), one.noise(2).repeat(VERTICES // 2, 1)
+        y = torch.stack([one.output(module, x, graph) for graph in rings])
+        gains += y.diff(dim=0).flatten(1).norm(dim=1) / (y.norm() or 1.0)
+    if gains[1] > 1.9 * gains[0] > SAME:  # twice as many more neighbours do twice as much
+        return Finding(True, "yes: it sums over neighbours, though equal features cancel")
     return Finding(False, "no")
 
 
@@ -144,7 +154,23 @@ def linear(one: Specimen) -> Finding:
         (probe := Probe(one.built(graph), graph, one.width)).randomise()
         if probe.nonlinearity():
             return Finding(False, "no")
-    return Finding(True, "yes, apart from a bias")
+    return Finding(True, f"yes, apart from {TERM if adds_a_term(one) else 'a bias'}")
+
+
+def adds_a_term(one: Specimen) -> bool:
+    """Whether a linear layer's output at x = 0 is more than a bias, after S or before it."""
+    for graph in (plain_graphs()[0], *other_graphs().values()):
+        with faults.ignored():
+            (probe := Probe(one.built(graph), graph, one.width)).randomise()
+            ones = torch.ones(1, VERTICES, dtype=torch.float64)
+            if not _differ(offset := probe.offset(), offset[:1]):
+                continue
+            biases = torch.cat([ones, basis_of(probe).sum(2)]).T
+            if _differ(
+                offset, biases @ torch.linalg.lstsq(biases, offset, driver="gelsd").solution
+            ):
+                return True
+    return False
 
 
 def response(one: Specimen) -> Finding:
@@ -157,7 +183,8 @@ def response(one: Specimen) -> Finding:
     graph = ring(size := 2 * VERTICES + 16)
     probe = Probe(one.built(graph), graph, one.width)
     probe.randomise()
-    span = basis_of(probe)
+    if not len(span := basis_of(probe)):
+        return Finding(None, "none: it is zero on a ring")
     rows = torch.stack([span[:, n].roll(-n, 1) for n in range(size)])
     if _differ(rows, rows[:1].expand_as(rows)) or _differ(span, span.mT):
         return Finding(None, "none: it is no function of the Laplacian, even on a ring")

@@ -28,9 +28,13 @@ def soundness(kind: Constructor, portrait: dict[str, Any]) -> dict[str, Any]:
     one, graphs = Specimen.of(kind), matrix.awkward_graphs()
     check = _routes if kind.verified else _runs
     on_graphs = {name: _tried(functools.partial(check, one, name, g)) for name, g in graphs.items()}
-    others = {name: _tried(functools.partial(test, one)) for name, test in DOUBTS.items()}
-    equivariant = PASS if portrait["equivariant"] else portrait["words"]["equivariant"]
-    others = {"it is equivariant": equivariant} | others
+    words = portrait["words"]["equivariant"]
+    others = {
+        "it is equivariant": {True: PASS, False: words}.get(
+            portrait["equivariant"], f"n/a: {words}"
+        )
+    }
+    others |= {name: _tried(functools.partial(test, one)) for name, (test, _) in DOUBTS.items()}
     failed = [name for name, result in on_graphs.items() if not result.startswith((PASS, "n/a"))]
     doubts = [name for name, result in others.items() if not result.startswith((PASS, "n/a"))]
     with specimens.probing():
@@ -41,7 +45,8 @@ def soundness(kind: Constructor, portrait: dict[str, Any]) -> dict[str, Any]:
     if failed:
         lead = f"No: it fails on {len(failed)} of {len(graphs)} small graphs ({', '.join(failed)})."
     elif doubts:
-        lead = f"In doubt: it is not so that {listed(doubts, 'or that')}."
+        said = (DOUBTS[name][1] if name in DOUBTS else "it is not equivariant" for name in doubts)
+        lead = f"In doubt: {'; '.join(said)}."
     what = "its routes agree" if kind.verified else "it runs, and is finite"
     return {
         "failed": bool(failed),
@@ -58,8 +63,8 @@ def soundness(kind: Constructor, portrait: dict[str, Any]) -> dict[str, Any]:
 def _standing(layer: Layer | None, portrait: dict[str, Any]) -> tuple[str, str]:
     """What it means if every check passes, and what was compared."""
     if layer is None:
-        twin = " It does compute what a verified layer of the atlas does." * any(
-            all(c["model"] != known["model"] for c in portrait["caveats"])
+        twin = " In eval mode, it equals a verified layer of the atlas." * any(
+            all(c["model"] != known["model"] for c in portrait["caveats"]) and "then" not in known
             for known in portrait["equal"]
         )
         return (
@@ -170,8 +175,9 @@ def _apart(one: Specimen) -> str:
     return PASS if gap <= AGREE else f"no: a second graph moves an output by {gap:.0%}"
 
 
+# By what should hold, its test and what is said if that fails.
 DOUBTS = {
-    "its gradients match finite differences": _differences,
-    "every parameter is used": _used,
-    "the graphs of a batch stay apart": _apart,
+    "its gradients match finite differences": (_differences, "its gradients are not its output's"),
+    "every parameter is used": (_used, "a parameter is unused"),
+    "the graphs of a batch stay apart": (_apart, "it mixes the graphs of a batch"),
 }

@@ -53,7 +53,7 @@ def matches(one: Specimen, reach: int | None, step: Callable[[], object]) -> Ite
     ours = spans_of(one)
     if (first := ours(plain_graphs()[0])) is None or not len(first):
         raise ValueError(f"the output of {one.kind.name} does not depend on x")
-    sharing = _sharing(one)
+    sharing, term = _sharing(one), properties.adds_a_term(one)
     for model in kin.atlas(one.kind):
         settings = kin.varied(model, reach) if model.model not in kin.NOT_LINEAR else ()
         rough = [m for known in settings if (m := _glance(first, _tuned(known, first)))]
@@ -66,9 +66,13 @@ def matches(one: Specimen, reach: int | None, step: Callable[[], object]) -> Ite
             wanted = not found & {"equal", match.relation}
             if wanted and (held := _held(ours, match, reach)) and held.relation not in found:
                 found.add(held.relation)
-                yield dataclasses.replace(held, ties=_ties(one, held, sharing, len(first) == 1))
+                if not term:
+                    yield dataclasses.replace(held, ties=_ties(one, held, sharing, len(first) == 1))
+                elif held.relation != "within":  # no known layer has such a term
+                    added = f"there is also {properties.TERM}", ""
+                    yield dataclasses.replace(held, relation="contains", ties=added)
         for match in rough:
-            nearly = reach is None and not found and match.relation in ("equal", "within")
+            nearly = reach is None and not (found or term) and match.relation in ("equal", "within")
             yield dataclasses.replace(match, relation="neither", nearly=nearly)
         step()
 

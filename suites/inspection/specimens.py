@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from suites.core import faults
 from suites.core.batch import Batch
 from suites.models.constructors import HIDDEN, REQUIRED, Constructor
-from suites.models.modules import ARC_SIZES
+from suites.models.modules import ARC_SIZES, Foreign
 from suites.models.parts import Placed, whole
 from unified import Graph, Layer
 from unified.analysis.probe import floats_of
@@ -97,6 +98,28 @@ def probing(seed: int = 0) -> Iterator[None]:
             torch.set_num_threads(threads)
 
 
+class Doubled(TorchFunctionMode):
+    """Float64 wherever code asks for float32, or for no type, as most modules' code does."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        def widened(value: Any) -> Any:
+            return torch.float64 if value is torch.float32 else value
+
+        func = Tensor.double if func is Tensor.float else func
+        return func(*map(widened, args), **{k: widened(v) for k, v in (kwargs or {}).items()})
+
+    @classmethod
+    @contextlib.contextmanager
+    def block(cls) -> Iterator[None]:
+        usual = torch.get_default_dtype()
+        torch.set_default_dtype(torch.float64)
+        try:
+            with cls():
+                yield
+        finally:
+            torch.set_default_dtype(usual)
+
+
 class Adapted(nn.Module):
     """Any placed module, called as a `Layer` is. The arcs get as many features as it was told."""
 
@@ -109,32 +132,52 @@ class Adapted(nn.Module):
         if self.features > 1:
             first = graph.weight[:, None] if values is None else values
             values = first ** torch.arange(1, self.features + 1)
-        return self.part(x, Batch(x, graph, values))
+        with Doubled.block():
+            return self.part(x, Batch(x, graph, values))
+
+
+class Activated(nn.Module):
+    def __init__(self, layer: nn.Module, activation: str) -> None:
+        super().__init__()
+        self.layer, self.activation = layer, getattr(nn, activation)()
+
+    def forward(self, x: Tensor, graph: Graph) -> Tensor:
+        return self.activation(self.layer(x, graph))
 
 
 @dataclass(frozen=True)
 class Specimen:
-    """A model's layer from `width` channels to as many."""
+    """A model's layer from `width` channels to as many, `then` perhaps an activation."""
 
     kind: Constructor
     width: int = WIDTH
+    then: str = ""
 
     @classmethod
     def of(cls, kind: Constructor, widths: tuple[int, ...] = (WIDTH, 16, 32)) -> Specimen:
         """At the first of these widths at which it runs, rounded up for its heads."""
         errors = []
         for width in (1,) if kind.flat else widths:
-            found = cls(kind, math.ceil(width / kind.heads) * kind.heads)
             try:
-                with probing(), faults.blamed(f"{kind.name} can't run on a small graph in float64"):
-                    module = found.built(graph := plain_graphs()[0])
-                    found.output(module, found.noise(), graph)
+                (found := cls(kind, math.ceil(width / kind.heads) * kind.heads))._require_running()
+                return found
             except ValueError as error:
                 errors.append(error)
-                continue
-            if all(parameter.numel() for parameter in module.parameters()):
-                return found
-        raise errors[0] if errors else ValueError(f"{kind.name} has a parameter of size 0")
+        raise errors[0]
+
+    def _require_running(self) -> None:
+        name, graph = self.kind.name, plain_graphs()[0]
+        with probing():
+            module, x = self.built(graph), self.noise()
+            with faults.blamed(f"{name} fails on a small graph"):
+                first, second = (self.output(module, x, graph) for _ in range(2))
+        if not all(parameter.numel() for parameter in module.parameters()):
+            raise ValueError(f"{name} has a parameter of size 0, at a width of {self.width}")
+        if not first.allclose(second):
+            raise ValueError(
+                f"{name} gives two outputs for one input in eval mode, so it can't be measured: "
+                "does a dropout lack training=self.training?"
+            )
 
     def built(self, graph: Graph) -> nn.Module:
         """In float64 and eval mode, with its own first weights. It is called with (x, graph)."""
@@ -145,15 +188,18 @@ class Specimen:
             kind.says("arc_input"), {}
         )
         shape = SHAPE if count == VERTICES else (count,)
-        layer = kind.layer(self.width, self.width, graph, shape, offered)
+        with contextlib.nullcontext() if kind.verified else Doubled.block():
+            layer = kind.layer(self.width, self.width, graph, shape, offered)
         given = kind.keywords | kind.given(offered)
-        features = max(given.get(key) or 1 for key in ARC_SIZES)
+        features = max(given.get(key) or 0 for key in ARC_SIZES)
         if isinstance(layer, Layer):
             layer.backend = "torch"  # nothing is worth compiling for
-        if not (kind.verified and features == 1):
-            layer = Adapted(kind.place(layer, self.width, whole), features)
-        module: nn.Module = layer.double().eval()
-        return module
+        if not kind.verified or features > 1:
+            layer = Adapted(part := kind.place(layer, self.width, whole), features)
+            if isinstance(part, Foreign) and not features and any(map(kind.takes, ARC_SIZES)):
+                part.on_arcs = [name for name in part.on_arcs if name != "edge_attr"]
+        module: nn.Module = Activated(layer, self.then) if self.then else layer
+        return module.double().eval()
 
     def drawn(self, graph: Graph, spread: float = 0.5) -> nn.Module:
         """With noise on every parameter, since many start at a value that hides part of a layer."""

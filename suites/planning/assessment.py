@@ -6,28 +6,50 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from suites.core.recipes import OPTION
+from suites.core.recipes import FOR_LAYER, OPTION
 from suites.data.dataset import Dataset
 from suites.models import parts
+from suites.models.constructors import Constructor
 from suites.planning import planner
 from suites.planning.experiments import Experiment
 from suites.planning.planner import Plan
 from suites.trials.setup import Setup
 
 RIVALS = ("gcn", "gat", "sage")
+# What a recipe would give the layer in place of its own default.
+PINNED = {"heads": None, "bias": True}
+
+
+def own_options(kind: Constructor) -> dict[str, Any]:
+    """With the defaults that a recipe would replace, so that all four answers are of one layer."""
+    defaults = {key: kind.keywords.get(key) for key in PINNED}
+    return {k: v for k, v in defaults.items() if isinstance(v, int) and v is not PINNED[k]} | dict(
+        kind.options
+    )
+
+
+def relative(asked: Experiment, nearest: Mapping[str, Any] | None) -> str:
+    """The name of its row. With options of its own, it stands beside the rival of its class."""
+    if not nearest:
+        return ""
+    taken = nearest["model"] == _name(asked) or (nearest["model"] in RIVALS and nearest["options"])
+    return str(nearest["model"]) + "-nearest" * bool(taken)
+
+
+def _name(asked: Experiment) -> str:
+    """The layer is the one model that was asked for."""
+    return asked.models[0].partition("=")[0].lower()
 
 
 def _with_rivals(asked: Experiment, nearest: Mapping[str, Any] | None) -> Experiment:
-    """The layer is the one model that was `asked` for."""
-    taken = {asked.models[0].partition("=")[0].lower(), *RIVALS}
-    rivals = [name for name in RIVALS if name != asked.models[0].partition("=")[0].lower()]
-    if nearest and nearest["model"] not in taken:
-        rivals.append(nearest["model"])
-        asked = _with_options(asked, nearest["model"], nearest["options"])
+    rivals = [name for name in RIVALS if name != _name(asked)]
+    if nearest and (row := relative(asked, nearest)) not in RIVALS:
+        rivals.append(f"{row}={nearest['model']}")
+        asked = with_options(asked, row, nearest["options"])
     return dataclasses.replace(asked, models=[*asked.models, *rivals])
 
 
-def _with_options(asked: Experiment, row: str, options: Mapping[str, Any]) -> Experiment:
+def with_options(asked: Experiment, row: str, options: Mapping[str, Any]) -> Experiment:
     spelled = {key: "None" if value is None else value for key, value in options.items()}
     return asked.changed({f"{row}.{OPTION}{key}": [value] for key, value in spelled.items()})
 
@@ -37,7 +59,7 @@ def skills(
 ) -> Plan:
     """Their recipe is fixed, so only the layer's own options carry over."""
     own = Experiment("skills", models=asked.models, device=asked.device, threads=asked.threads)
-    return planner.plan(_with_rivals(_with_options(own, row, options), nearest))
+    return planner.plan(_with_rivals(with_options(own, row, options), nearest))
 
 
 def comparison(
@@ -55,7 +77,7 @@ def comparison(
         if sum(bool(one.skip) for one in sized.specs) == sum(bool(one.skip) for one in plan.specs):
             plan, size = sized, "number of parameters, within 5%"
     tuning = f", and {asked.tune} trials of tuning on validation data" * (asked.tune > 1)
-    changed = any(isinstance(one, dict) and any(OPTION not in key for key in one)
+    changed = any(isinstance(one, dict) and any(OPTION not in k and k not in FOR_LAYER for k in one)
                   for one in asked.settings.values())  # fmt: skip
     but = " But --set gave single models settings of their own." * changed
     return plan, f"Every model has the same network and training, the same {size}{tuning}.{but}"

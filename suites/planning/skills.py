@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 # Each layer is followed by its activation, and a linear head ends the network. Nothing else mixes
-# vertices or carries a vertex's own features past a layer. It was chosen on validation draws.
+# vertices or carries a vertex's own features past a layer. It is tuned for no model.
 RECIPE = {
     "block": "classic", "width": 32, "activation": "elu", "dropout": 0, "epochs": 6,
     "rate": 0.02, "rate_decay": 0.6,

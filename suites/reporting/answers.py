@@ -152,7 +152,7 @@ def _cost(comparison: Comparison, row: Row) -> str:
     said = f"It has {size or 0:,.0f} parameters"
     timed = [one for one in comparison.rows if one is not row and one.median("step_ms")]
     if not (time and timed):
-        return f"{said}."
+        return f"{said}. Too few steps ran to be timed."
     ratio = time / (timed[0].median("step_ms") or time)
     busy = " (while other work ran)" * (row.shared("step_ms") or timed[0].shared("step_ms"))
     return f"{said}, and a step takes {time:,.1f} ms, {ratio:,.1f} times {timed[0].label}'s{busy}."

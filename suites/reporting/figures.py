@@ -74,7 +74,7 @@ def write(
         with plotting.styled(plain=True):
             rows = [row for one in comparisons for row in one.ordered if row.values("slices")]
             if assessed:  # the layer, and then its nearest relative
-                pair = assessed["model"], (assessed["portrait"]["nearest"] or {}).get("model")
+                pair = assessed["model"], assessed["relative"]
                 rows = [row for name in pair for row in rows if row.model == name]
             found.allocations.extend(_allocations(folder, rows, trusted))
     every = [*found.allocations, *(one for some in found.charts.values() for one in some.values())]

@@ -131,7 +131,10 @@ def hidden(comparison: Comparison) -> str:
     if not (open_ := {row: gap for row, gap in _asked(comparison).items() if not gap.detected}):
         return ""
     size = max(max(-gap.low, gap.high) for gap in open_.values())
-    said = f"A gap of up to {_amount(comparison, size)} could hide in the noise."
+    some = (
+        "any size" if size >= comparison.metric.bounds[1] else f"up to {_amount(comparison, size)}"
+    )
+    said = f"A gap of {some} could hide in the noise."
     if not comparison.predicted:
         return f"{said} More {comparison.unit} would narrow that."
     share = sorted(gap.reducible for gap in open_.values())[len(open_) // 2]

@@ -93,7 +93,8 @@ def _grid(table: Table) -> str:
             for cell, column, width in zip(cells, table.columns, widths, strict=True)
         ).rstrip()
 
-    text = [laid(next(rows)), laid(next(rows)), GUTTER.join("-" * width for width in widths)]
+    heading = filter(None, [laid(next(rows)), laid(next(rows))])
+    text = [*heading, GUTTER.join("-" * width for width in widths)]
     for line in table.lines:
         name = line.cells[0].ljust(widths[0]) + GUTTER
         if line.reason:

@@ -7,18 +7,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from suites.core.messages import counted, listed
-from suites.planning.skills import FAILS, SKILLS, SUCCEEDS
+from suites.core.messages import listed
+from suites.core.recipes import FOR_LAYER, Recipe
+from suites.planning.skills import FAILS, RECIPE, SKILLS, SUCCEEDS
 from suites.reporting import tables
 from suites.reporting.comparison import Comparison
 from suites.reporting.rows import Row
 from suites.reporting.tables import MODEL, Column, Line, Table
 
 ABSENT = "–"
+# Up to this many, the pairs that a model leaves hardly show in its score.
+FEW_PAIRS = 100
 SCALE = (
     f"A score runs from 0, for chance or what a vertex can do on its own, to 1. Above {SUCCEEDS} a "
-    f"model succeeds, and below {FAILS} it fails. Each has the same small network and training, so "
-    "a failure is one of this layer, with these options, in that network."
+    f"model succeeds, and below {FAILS} it fails. A failure is one of this layer, with these "
+    "options, in this small network."
 )
 
 
@@ -81,22 +84,41 @@ class Map:
         headings = ("skill", "needs", "task", "theory says")
         return Table("What each skill needs", [Column(one, text=True) for one in headings], lines)
 
+    def _departures(self, cells: list[tuple[str, str, Row]]) -> Iterator[str]:
+        """From the skills' own recipe, apart from the layers' options."""
+        changed: dict[str, dict[str, None]] = collections.defaultdict(dict)
+        for name, skill, row in cells:
+            usual = vars(Recipe().changed(RECIPE, SKILLS[skill].settings))
+            for settings in (record.spec["settings"] for record in row.records):
+                for key in usual.keys() - FOR_LAYER.keys():
+                    if settings.get(key, getattr(Recipe, key)) != usual[key]:
+                        changed[key][name] = None
+        said = [f"{key} for {listed(changed[key])}" for key in sorted(changed)]
+        if said:
+            yield f"These settings are not the skills' own: {'; '.join(said)}."
+        else:
+            yield "Every model has the same network and training."
+        if any(
+            skill == "filter" and len({s for s, _ in row.scores}) == 1 for _, skill, row in cells
+        ):
+            yield "Where filter has one split, its score is of one response alone."
+
     def notes(self) -> Iterator[str]:
         """On the trials, and on each cell without a score."""
         cells = [(name, *cell) for name, some in self.rows.items() for cell in some.items()]
         seeds = max((len({seed for _, seed in row.scores}) for *_, row in cells), default=0)
         data = f"Scored on {self.comparisons[0].part} data"
-        if seeds:
-            yield f"{data}, with {counted(seeds, 'seed')}{' averaged' * (seeds > 1)}."
+        if seeds > 1:
+            yield f"{data}, as the mean of {seeds} seeds."
+        elif seeds:
+            yield f"{data}, with one seed, so a low score may be a failure of training."
+        yield from self._departures(cells)
         left = collections.defaultdict(list)
         for name, _, row in cells:
             if counts := row.values("pairs_left"):
                 left[round(max(counts))].append(name)
-        if left and (least := min(left)) <= 17:
-            yield (
-                f"Of all pairs of the 853 graphs, {least} are not told apart by "
-                f"{listed(left[least])}. The 1-WL test leaves 17."
-            )
+        if few := [f"{n} by {listed(left[n])}" for n in sorted(left) if n < FEW_PAIRS]:
+            yield f"Pairs of graphs that are not told apart: {'; '.join(few)}. 1-WL leaves 17."
         lost: dict[tuple[str, str], list[str]] = collections.defaultdict(list)
         for name, skill, row in cells:
             if any(record.status != "ok" for record in row.records):

@@ -185,3 +185,60 @@ class Leaky(nn.Module):
 
     def forward(self, x, edge_index):
         return self.gcn(x + x.mean(0).detach(), edge_index)
+
+
+class Wrapped(nn.Module):
+    def __init__(self, in_channels, out_channels):
+        super().__init__()
+        self.inner = GATConv(in_channels, out_channels // 2, heads=2)
+
+    def forward(self, x, edge_index):
+        return self.inner(x, edge_index)
+
+
+class Rectified(GCNConv):
+    def forward(self, x, edge_index, edge_weight=None):
+        return super().forward(x, edge_index, edge_weight).relu()
+
+
+class Noisy(SAGEConv):
+    def forward(self, x, edge_index):
+        return nn.functional.dropout(super().forward(x, edge_index), 0.2)
+
+
+class InFloat32(nn.Module):
+    """GraphConv, with tensors of its own making."""
+
+    def __init__(self, in_channels, out_channels):
+        super().__init__()
+        self.own, self.other = (
+            nn.Linear(in_channels, out_channels),
+            nn.Linear(in_channels, out_channels, False),
+        )
+
+    def forward(self, x, edge_index, edge_weight):
+        a = torch.zeros(len(x), len(x)).index_put_(tuple(edge_index), edge_weight.float(), True)
+        return self.own(x) + a.T @ self.other(x)
+
+
+class Central(nn.Module):
+    """SAGE, and an embedding of the degree."""
+
+    def __init__(self, in_channels, out_channels):
+        super().__init__()
+        self.sage, self.table = SAGEConv(in_channels, out_channels), nn.Embedding(64, out_channels)
+
+    def forward(self, x, edge_index):
+        return self.sage(x, edge_index) + self.table(edge_index[1].bincount(minlength=len(x)))
+
+
+class Differences(Layer):
+    def allocation(self, x, graph):
+        a = graph.dense()
+        return (a.sum(1).diag() - a)[None]
+
+
+class OnTriangles(Layer):
+    def allocation(self, x, graph):
+        a = graph.dense()
+        return (a * (a @ a))[None]

@@ -92,6 +92,15 @@ def test_a_module_on_the_users_data_is_not_called_verified(scratch, capsys):
     assert len({record.spec["dataset"] for record in ours}) == 9
 
 
+def test_every_answer_is_of_the_layer_with_its_own_heads_and_so_is_its_relative(scratch):
+    assert assess("FourHeads", "--set", "FourHeads.heads=2", "--no-tracking", "--out", "a") == 0
+    assert cli.command("assess", ["pyg:GATv2Conv", *QUICK, "--no-tracking", "--out", "b"]) == 0
+    for folder, model, heads in (("a", "gat-nearest", 2), ("b", "pyg:GATv2Conv", 1)):
+        own = [r for r in Results(Path(folder)).asked() if r.spec["model"] == model]
+        assert [record.spec["options"] for record in own] == [{"heads": heads}] * 11
+    assert "settings of their own" not in Results(Path("a")).manifest().assessed["fairness"]
+
+
 @pytest.mark.parametrize(
     ("name", "short", "failing", "dense"),
     [
@@ -99,6 +108,7 @@ def test_a_module_on_the_users_data_is_not_called_verified(scratch, capsys):
         ("gpr", "Yes, against its own definition", [], False),
         ("Legendre", "No fault was found, but nothing independent", [], False),
         ("DenseGAT", "No fault was found", [], True),
+        ("pyg:GENConv", "Not verified", [], False),
         ("Summed", "Not verified", [], False),
         (
             "Careless",
@@ -153,6 +163,7 @@ def test_better_is_said_only_of_a_gap_that_is_detected(means, seeds, short):
         ("tagnc", "did you mean 'tagcn'"),
         ("all", "name one layer"),
         ("gcn,gat", "name one layer"),
+        ("gcn=sage", "names one of the rivals"),
         ("svm", "classical model"),
         ("gcn --datasets degree", "is a skill"),
         ("gcn --set width=[8,16]", "several values"),

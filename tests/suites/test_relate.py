@@ -48,11 +48,14 @@ def said(name):
         ("Bernstein", known("bernnet", hops=2)),
         ("pyg:GCNConv", known("gcn")),
         ("gcn", known("sgc", hops=1)),
-        # None of these is linear, and only the last is of a class that we know.
+        # None of these is linear, and the first three hold no class that we know.
         ("DenseGAT", known("gat")),
         ("Summed", known("gin")),
         ("DotAttention", known("transformer")),
         ("FourHeads", known("gat", heads=4)),
+        ("Wrapped", known("gat", heads=2)),
+        ("Rectified", known("gcn") | {"then": "ReLU"}),
+        ("InFloat32", known("graphconv")),
     ],
 )
 def test_a_known_layer_is_found_under_any_disguise_with_its_options(name, twin):
@@ -97,6 +100,18 @@ def test_a_new_layer_gets_its_nearest_and_how_far(name, far):
     assert far in said(name)
 
 
+def test_a_term_of_the_graph_alone_is_more_than_a_bias():
+    assert found("Central")["equal"] == found("Central")["within"] == []
+    assert found("Central")["nearest"]["model"] == "sage"
+    assert "a term that depends on the graph and not on x" in said("Central")
+    with specimens.probing():  # these have a bias before S, or one for each degree's slice
+        assert not any(properties.adds_a_term(Specimen.of(kind_of(n))) for n in ("le", "mf"))
+
+
+def test_the_nearest_is_one_that_the_layer_lies_within_if_there_is_one():
+    assert found("Differences")["nearest"]["model"] == models("Differences", "within")[0]
+
+
 def test_an_endless_filter_is_no_polynomial_however_close_it_comes():
     assert found("Heat")["reach"] is None
     assert found("Heat")["within"] == []
@@ -122,6 +137,7 @@ def test_an_endless_filter_is_no_polynomial_however_close_it_comes():
         ("Lower", (False, 1, False, True, True, True, True)),
         ("Largest", (True, 1, True, False, True, False, False)),
         ("Triangles", (True, 1, True, False, True, False, True)),
+        ("Differences", (True, 1, False, True, True, True, True)),
         ("Rooted", (True, 1, True, True, True, True, True)),
     ],
 )
@@ -144,6 +160,7 @@ def test_the_properties_are_measured(name, expected):
         ("lg", "response", "band-stop"),
         ("chebnet", "response", "polynomials of degree 2"),
         ("conv", "response", "none: it is no function of the Laplacian"),
+        ("OnTriangles", "response", "none: it is zero on a ring"),
         ("gat", "response", "none: it is not linear"),
     ],
 )
@@ -185,6 +202,7 @@ def test_the_command_prints_the_verdict_above_the_properties(capsys):
     ("flags", "cause"),
     [
         ("--models tagnc", "did you mean 'tagcn'"),
+        (f"--models {FILE}:Noisy", "two outputs for one input in eval mode"),
         ("--models svm", "classical model"),
         ("--models lost.py:A", "no such layer file"),
         ("--models pyg:ChebConv", "--set NAME.K="),

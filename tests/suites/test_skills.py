@@ -135,6 +135,7 @@ def test_the_report_has_one_map_and_says_what_each_skill_needs(tmp_path, capsys)
         assert "counting neighbours" in text
         assert "at degree: a convolution needs vertices on a regular grid" in text
     assert "<b>" not in page
+    assert "not the skills' own: epochs for gin and <b>" in printed
     with (tmp_path / "summary.csv").open() as file:
         means = {(row["dataset"], row["model"]): row["mean"] for row in csv.DictReader(file)}
     line = next(line for line in printed.splitlines() if line.startswith("gin "))

@@ -123,7 +123,7 @@ def _draw(
         edge = {"mec": colour, "mew": 5, "ms": 50} if own else {"mec": "0.4", "mew": 1, "ms": 22}
         ax.plot(*places[i], "o", mfc="white", zorder=3, **edge)
         name = f"j = {window.labels[i]}\n{_label(weights)}".strip() if own else window.labels[i]
-        ax.annotate(name, places[i], **text | {"fontsize": 10 if name.count("\n") < 2 else 7})
+        ax.annotate(name, places[i], **text).set_fontsize(10 if name.count("\n") < 2 else 7)
         if weights.any() and not own:
             ax.add_patch(FancyArrowPatch(
                 places[i], target, arrowstyle="-|>", mutation_scale=16, lw=3.5, color=colour,

@@ -73,7 +73,10 @@ class GPS(Block):
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
         two, blocks = 2 * self.out_channels, self._blocks
-        bias = None if self.bias is None else self.bias[:two]
+        # The keys' bias cancels in the softmax. Left in, its gradient would be rounding errors,
+        # which Adam would blow up.
+        pad, width = nn.functional.pad, self.out_channels
+        bias = None if self.bias is None else pad(self.bias[:width], (0, width))
         mapped = project(vertex_major(self.enter(x)), self.weight[:two].T, self.backend, bias)
         q, k = mapped.unflatten(2, (2, *blocks.shape[:2])).unbind(2)
         return forms.Within(graph, q, k, blocks.permute(1, 2, 0), tuple(x.shape[:-2]))

@@ -67,6 +67,7 @@ SKILLS = {
         "Give different outputs for the connected graphs on 7 vertices, with five untrained "
         "layers. The score is the share of the pairs with equal degrees that are told apart.",
         "GIN leaves just the 17 pairs that 1-WL does",
-        {"depth": 5, "pool": "sum", "batch": 128},
+        # A dense S may cost the cube of a batch.
+        {"depth": 5, "pool": "sum", "batch": 32},
     ),
 }

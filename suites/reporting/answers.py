@@ -56,7 +56,13 @@ def _correct(assessed: dict[str, Any], comparisons: Sequence[Comparison]) -> Ans
 
 def _new(assessed: dict[str, Any]) -> Answer:
     found = assessed["portrait"]
-    return Answer("new", "Is it new?", found["new"], [*found["verdict"], found["method"]])
+    points = [*found["verdict"], found["method"]]
+    if row := assessed["relative"]:
+        options = ", ".join(f"{key}={value}" for key, value in found["nearest"]["options"].items())
+        points.append(
+            f"Below, its nearest relative is the row {row}{f' ({options})' * bool(options)}."
+        )
+    return Answer("new", "Is it new?", found["new"], points)
 
 
 def _untested(assessed: dict[str, Any]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -36,14 +37,15 @@ class Draws(Task):
     def _index(self, data: Dataset, train: np.ndarray, device: str) -> None:
         self._draws = self.x.view(-1, self.graph.num_vertices, self.x.shape[1])
         # So that an epoch need not ask the device where a draw ends.
-        self._pieces = {id(rows): self._cut(rows) for rows in self.rows.values()}
+        self._sizes = {id(self.rows[part]): self._counts(on) for part, on in self._parts.items()}
 
-    def _cut(self, rows: Tensor) -> Sequence[Tensor]:
-        draws = rows.cpu() // self.graph.num_vertices
-        return rows.split(draws.unique_consecutive(return_counts=True)[1].tolist())
+    def _counts(self, rows: np.ndarray) -> list[int]:
+        """Of each run of rows that are of one draw."""
+        draws = rows // self.graph.num_vertices
+        return [len(list(run)) for _, run in itertools.groupby(draws.tolist())]
 
     def pieces(self, rows: Tensor) -> Sequence[Tensor]:
-        return self._pieces.get(id(rows)) or self._cut(rows)
+        return rows.split(self._sizes.get(id(rows)) or self._counts(rows.cpu().numpy()))
 
     def batch(self, rows: Tensor) -> Batch:
         count = self.graph.num_vertices

@@ -45,7 +45,7 @@ class Task(abc.ABC):
         self.target, self.graph = self.target_of(data, train), data.graph
         if refit:
             train, validation = np.concatenate([train, validation]), none
-        parts = {"train": train, "validation": validation, "test": test}
+        self._parts = parts = {"train": train, "validation": validation, "test": test}
         home = "cpu" if self.rows_on_host else device
         self.rows = {part: torch.tensor(rows, device=home) for part, rows in parts.items()}
         known, labels = np.concatenate([train, validation]), np.full_like(data.labels, -1)

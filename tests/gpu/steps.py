@@ -64,10 +64,10 @@ def stand_in(name):
 
 
 def captured(suite):
-    """Its data sets, but for the public ones of many graphs, which the generated ones stand for."""
-    return [
-        name for name in SUITES[suite].datasets if name not in (*catalogue.TU, *catalogue.MOLECULES)
-    ]
+    """Its data sets that take steps, but for the public ones of many graphs, which the generated
+    ones stand for."""
+    others = (*catalogue.TU, *catalogue.MOLECULES, "isomorphism")
+    return [name for name in SUITES[suite].datasets if name not in others]
 
 
 def networks_of(suite, datasets=None):

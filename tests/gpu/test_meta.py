@@ -34,6 +34,7 @@ def strays(work):
 
 CASES = [(suite, name) for suite in SUITES for name in steps.captured(suite)[:1]]
 CASES += [("generated", name) for name in steps.captured("generated")[1:]]
+CASES += [("skills", "shift")]
 
 
 @pytest.mark.parametrize(("suite", "dataset"), CASES)

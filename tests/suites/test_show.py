@@ -151,5 +151,5 @@ def test_help_does_not_import_torch():
 
 
 def test_the_figure_for_a_class_needs_no_models(tmp_path):
-    assert cli.command("show", ["--figures", "class", "--out", str(tmp_path)]) == 0
-    assert [path.name for path in tmp_path.iterdir()] == ["class.png"]
+    assert cli.command("show", ["--figures", "class", "--out", str(tmp_path / "out")]) == 0
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["class.png"]

@@ -17,6 +17,7 @@ CASES = {
     "ap": (TWO, LABELS, reference.average_precision_score(LABELS, MARGIN)),
     "accuracy": (MANY, LABELS, reference.accuracy_score(LABELS, MANY.argmax(1))),
     "balanced_accuracy": (TWO, LABELS, reference.balanced_accuracy_score(LABELS, MARGIN > 0)),
+    "skill": (TWO, LABELS, reference.balanced_accuracy_score(LABELS, MARGIN > 0, adjusted=True)),
     "rmse": (MANY, NUMBERS, reference.root_mean_squared_error(NUMBERS, MANY)),
     "mae": (MANY, NUMBERS, reference.mean_absolute_error(NUMBERS, MANY)),
     "mrr": (TWO, LABELS, np.mean([1 / rankdata(-np.r_[one, NEGATIVE])[0] for one in POSITIVE])),

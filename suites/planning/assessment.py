@@ -41,9 +41,11 @@ def _name(asked: Experiment) -> str:
     return asked.models[0].partition("=")[0].lower()
 
 
-def _with_rivals(asked: Experiment, nearest: Mapping[str, Any] | None) -> Experiment:
-    rivals = [name for name in RIVALS if name != _name(asked)]
-    if nearest and (row := relative(asked, nearest)) not in RIVALS:
+def _with_rivals(
+    asked: Experiment, nearest: Mapping[str, Any] | None, usual: tuple[str, ...] = RIVALS
+) -> Experiment:
+    rivals = [name for name in usual if name != _name(asked)]
+    if nearest and (row := relative(asked, nearest)) not in rivals:
         rivals.append(f"{row}={nearest['model']}")
         asked = with_options(asked, row, nearest["options"])
     return dataclasses.replace(asked, models=[*asked.models, *rivals])
@@ -57,9 +59,10 @@ def with_options(asked: Experiment, row: str, options: Mapping[str, Any]) -> Exp
 def skills(
     asked: Experiment, row: str, options: Mapping[str, Any], nearest: Mapping[str, Any] | None
 ) -> Plan:
-    """Their recipe is fixed, so only the layer's own options carry over."""
+    """Their recipe is fixed, so only the layer's own options carry over. One rival is enough to
+    read the map by."""
     own = Experiment("skills", models=asked.models, device=asked.device, threads=asked.threads)
-    return planner.plan(_with_rivals(with_options(own, row, options), nearest))
+    return planner.plan(_with_rivals(with_options(own, row, options), nearest, RIVALS[:1]))
 
 
 def comparison(

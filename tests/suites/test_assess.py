@@ -51,7 +51,8 @@ def test_one_page_has_four_answers_and_a_rerun_repeats_nothing(scratch, capsys, 
     assert compared["tagcn"].settings["hops"] == 2
     own, *others = (record.metrics["parameters"] for record in compared.values())
     assert others == pytest.approx([own] * 4, rel=0.05)
-    assert {record.spec["dataset"] for record in records} > {"lookup", "isomorphism"}
+    skilled = [record.spec["model"] for record in records if record.spec["dataset"] == "lookup"]
+    assert skilled == ["related_layers.py:Legendre", "gcn", "tagcn"]
 
     client = MlflowClient(f"sqlite:///{folder.absolute()}/mlflow.db")
     runs = client.search_runs([client.get_experiment_by_name("thetasx/assess").experiment_id])

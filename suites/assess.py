@@ -111,6 +111,8 @@ def execute(options: argparse.Namespace) -> int:
     ((row, kind),) = rows.constructors(asked.models, asked.settings).items()
     if row.lower() in assessment.RIVALS and row.lower() != options.model.lower():
         raise ValueError(f"{row} names one of the rivals: give the layer another name")
+    if kind.flat:
+        raise ValueError("on vertices fc stands for the per-vertex layer: assess that as linear")
     own = assessment.own_options(kind)
     pinned = {key: value for key, value in own.items() if key not in kind.options}
     first = planner.plan(asked := assessment.with_options(asked, row, pinned))

@@ -38,6 +38,10 @@ METHODS = {
         "new graphs. One that fails may have been unlucky, so it does not prove a layer new."
     ),
 }
+LIMITS = (
+    f"Only eval mode was tested. The layers {listed(kin.LEFT_OUT)} contain nearly everything, and "
+    "are left out."
+)
 
 
 def portrait(kind: Constructor) -> dict[str, Any]:
@@ -50,9 +54,6 @@ def portrait(kind: Constructor) -> dict[str, Any]:
     kept = {relation: _tightest(every, relation) for relation in RELATIONS}
     around = [*kept["equal"], *(match for match in kept["within"] if not match.hides)]
     nearest = around[0] if around else _nearest(every, linear, found["reach"].value)
-    left_out = (
-        f"Only eval mode was tested. The layers {listed(kin.LEFT_OUT)} contain nearly everything"
-    )
     return {
         **{relation: [match.known.plain() for match in some] for relation, some in kept.items()},
         "nearest": nearest and nearest.known.plain() | {"distance": round(nearest.distance, 6)},
@@ -70,7 +71,7 @@ def portrait(kind: Constructor) -> dict[str, Any]:
             *_distance(nearest, linear, kind) * (not kept["equal"]),
         ],
         "words": {properties.MEASURES[key][0]: finding.words for key, finding in found.items()},
-        "method": f"{METHODS[linear]} {left_out}, and are left out.",
+        "method": f"{METHODS[linear]} {LIMITS}",
     }
 
 
@@ -113,6 +114,8 @@ def _novelty(kept: dict[str, list[Match]], kind: Constructor, nearest: Match | N
     if some := kept["equal"] or kept["within"]:
         known = some[0].known.title
         return f"At most in how its channels share operators: {known} spans those too."
+    if getattr(kind.make, "__module__", "").startswith("torch_geometric."):
+        return "No: it is one of PyG's, though no layer of the atlas was found to equal it."
     return "As far as tested, yes: no layer of the atlas was found to equal or contain it."
 
 

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from suites.core.recipes import FOR_LAYER, OPTION
-from suites.data.dataset import Dataset
 from suites.models import parts
 from suites.models.constructors import Constructor
 from suites.planning import planner
@@ -23,9 +22,8 @@ PINNED = {"heads": None, "bias": True}
 def own_options(kind: Constructor) -> dict[str, Any]:
     """With the defaults that a recipe would replace, so that all four answers are of one layer."""
     defaults = {key: kind.keywords.get(key) for key in PINNED}
-    return {k: v for k, v in defaults.items() if isinstance(v, int) and v is not PINNED[k]} | dict(
-        kind.options
-    )
+    pinned = {k: v for k, v in defaults.items() if isinstance(v, int) and v is not PINNED[k]}
+    return pinned | dict(kind.options)
 
 
 def relative(asked: Experiment, nearest: Mapping[str, Any] | None) -> str:
@@ -71,11 +69,10 @@ def comparison(
     """The plan, and in what way it is fair. Every row gets the layer's number of parameters or, if
     the widths of one are too coarse for that, its width."""
     spec = first.specs[0]
-    data: Dataset = first.datasets[spec.dataset]
     asked = dataclasses.replace(_with_rivals(asked, nearest), against=spec.model)
     plan, size = planner.plan(asked), "width"
     if not spec.skip and "width" not in asked.settings:
-        budget = parts.count(Setup(spec, data).network())
+        budget = parts.count(Setup(spec, first.datasets[spec.dataset]).network())
         sized = planner.plan(dataclasses.replace(asked, budget=budget))
         if sum(bool(one.skip) for one in sized.specs) == sum(bool(one.skip) for one in plan.specs):
             plan, size = sized, "number of parameters, within 5%"

@@ -66,15 +66,15 @@ def main(suites):
     prepare()
     with backends.watched() as use:
         for suite in suites:
-            for spec, data, network, task in steps.networks_of(suite):
+            for spec, _, network, task in steps.networks_of(suite):
                 network.train()
                 if not task.static:
                     with steps.fused_on_meta(), mock.patch.object(torch.optim.Adam, "step"):
                         steps.step_of(spec, network, task)()
                     continue
                 task.loss(network, task.batches("train")[0]).backward()
-                for rows in data.split(0)[1:]:
-                    task.predict(network, torch.tensor(rows, device="meta"))
+                for part in ("validation", "test"):
+                    task.predict(network, task.rows[part])
                 for used in steps.layer_inputs(network, task):
                     as_in_the_check(*used, not network.vertex_axis)
                 assert not use.notes, f"{spec.model} on {spec.dataset}: {use.notes}"

@@ -165,6 +165,7 @@ def test_better_is_said_only_of_a_gap_that_is_detected(means, seeds, short):
         ("all", "name one layer"),
         ("gcn,gat", "name one layer"),
         ("gcn=sage", "names one of the rivals"),
+        ("fc", "assess that as linear"),
         ("svm", "classical model"),
         ("gcn --datasets degree", "is a skill"),
         ("gcn --set width=[8,16]", "several values"),

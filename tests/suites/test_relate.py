@@ -100,6 +100,11 @@ def test_a_new_layer_gets_its_nearest_and_how_far(name, far):
     assert far in said(name)
 
 
+def test_a_layer_of_pygs_is_not_new_for_lying_outside_the_atlas():
+    assert found("pyg:FiLMConv")["equal"] == []
+    assert found("pyg:FiLMConv")["new"].startswith("No: it is one of PyG's")
+
+
 def test_a_term_of_the_graph_alone_is_more_than_a_bias():
     assert found("Central")["equal"] == found("Central")["within"] == []
     assert found("Central")["nearest"]["model"] == "sage"

@@ -36,16 +36,18 @@ class Draws(Task):
 
     def _index(self, data: Dataset, train: np.ndarray, device: str) -> None:
         self._draws = self.x.view(-1, self.graph.num_vertices, self.x.shape[1])
-        # So that an epoch need not ask the device where a draw ends.
-        self._sizes = {id(self.rows[part]): self._counts(on) for part, on in self._parts.items()}
+        # Of each part and of each of its pieces, so that the device is not asked where a draw ends.
+        self._pieces: dict[int, Sequence[Tensor]] = {}
+        for part, rows in self.rows.items():
+            pieces = self._pieces[id(rows)] = self._cut(rows, self._parts[part])
+            self._pieces |= {id(piece): [piece] for piece in pieces}
 
-    def _counts(self, rows: np.ndarray) -> list[int]:
-        """Of each run of rows that are of one draw."""
-        draws = rows // self.graph.num_vertices
-        return [len(list(run)) for _, run in itertools.groupby(draws.tolist())]
+    def _cut(self, rows: Tensor, on_host: np.ndarray) -> Sequence[Tensor]:
+        draws = on_host // self.graph.num_vertices
+        return rows.split([len(list(run)) for _, run in itertools.groupby(draws.tolist())])
 
     def pieces(self, rows: Tensor) -> Sequence[Tensor]:
-        return rows.split(self._sizes.get(id(rows)) or self._counts(rows.cpu().numpy()))
+        return self._pieces.get(id(rows)) or self._cut(rows, rows.cpu().numpy())
 
     def batch(self, rows: Tensor) -> Batch:
         count = self.graph.num_vertices

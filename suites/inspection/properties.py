@@ -11,10 +11,10 @@ from scipy.sparse.csgraph import shortest_path
 from torch import Tensor
 
 from suites.core import faults
+from suites.core.messages import counted
 from suites.inspection import specimens
 from suites.inspection.specimens import VERTICES, Specimen, other_graphs, plain_graphs, ring
 from unified import Graph, renumbering
-from unified.analysis.probe import Probe
 from unified.analysis.recovery import basis_of
 
 # Of the weights. A property that shows in any of them counts.
@@ -91,7 +91,7 @@ def reach(one: Specimen) -> Finding:
             if len(steps) == 1 and 0 < last < np.inf and moved[hops == last].max() < CLIFF:
                 return Finding(None, f"no limit: it fades into rounding by {last:.0f} hops")
             found = max(found, int(hops[np.isfinite(hops) & (moved > CLIFF)].max(initial=0)))
-    return Finding(found, f"{found} hop{'s' * (found != 1)}" if found else "the vertex alone")
+    return Finding(found, counted(found, "hop") if found else "the vertex alone")
 
 
 def own_weight(one: Specimen) -> Finding:
@@ -151,8 +151,7 @@ def weights(one: Specimen) -> Finding:
 
 def linear(one: Specimen) -> Finding:
     for graph in plain_graphs():
-        (probe := Probe(one.built(graph), graph, one.width)).randomise()
-        if probe.nonlinearity():
+        if one.probe(graph).nonlinearity():
             return Finding(False, "no")
     return Finding(True, f"yes, apart from {TERM if adds_a_term(one) else 'a bias'}")
 
@@ -161,7 +160,7 @@ def adds_a_term(one: Specimen) -> bool:
     """Whether a linear layer's output at x = 0 is more than a bias, after S or before it."""
     for graph in (plain_graphs()[0], *other_graphs().values()):
         with faults.ignored():
-            (probe := Probe(one.built(graph), graph, one.width)).randomise()
+            probe = one.probe(graph)
             ones = torch.ones(1, VERTICES, dtype=torch.float64)
             if not _differ(offset := probe.offset(), offset[:1]):
                 continue
@@ -180,9 +179,7 @@ def response(one: Specimen) -> Finding:
     """
     if not linear(one).value:
         return Finding(None, "none: it is not linear")
-    graph = ring(size := 2 * VERTICES + 16)
-    probe = Probe(one.built(graph), graph, one.width)
-    probe.randomise()
+    probe = one.probe(ring(size := 2 * VERTICES + 16))
     if not len(span := basis_of(probe)):
         return Finding(None, "none: it is zero on a ring")
     rows = torch.stack([span[:, n].roll(-n, 1) for n in range(size)])
@@ -197,7 +194,7 @@ def response(one: Specimen) -> Finding:
     shown = torch.stack([g / g[g.abs() >= (1 - SAME) * g.abs().max()][0] for g in draws if g.any()])
     at = 1 - np.cos(np.linspace(0, np.pi, size // 2 + 1))
     value = {"frequencies": at.round(6).tolist(), "gains": shown.numpy().round(6).tolist()}
-    (other := Probe(one.built(graph := plain_graphs()[0]), graph, one.width)).randomise()
+    other = one.probe(plain_graphs()[0])
     more = "; that is on a ring, and other graphs show more" * (len(basis_of(other)) > len(span))
     return Finding(value | {"dimension": len(gains)}, _shape(gains, shown[0], at) + more)
 

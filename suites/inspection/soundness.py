@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -114,14 +114,17 @@ def _runs(one: Specimen, name: str, graph: Graph) -> str:
         return "its output is not finite"
     return (
         PASS
-        if all(g.isfinite().all() for g in _gradients(y, x, module))
+        if all(g.isfinite().all() for g in _gradients(y, _inputs(x, module)))
         else "a gradient is not finite"
     )
 
 
-def _gradients(y: Tensor, x: Tensor, module: torch.nn.Module) -> Iterator[Tensor]:
-    inputs = [x, *(one for one in floats_of(module) if one.requires_grad)]
-    return iter(torch.autograd.grad(y, inputs, _direction(y), materialize_grads=True))
+def _inputs(x: Tensor, module: torch.nn.Module) -> list[Tensor]:
+    return [x, *(one for one in floats_of(module) if one.requires_grad)]
+
+
+def _gradients(y: Tensor, inputs: list[Tensor]) -> tuple[Tensor, ...]:
+    return torch.autograd.grad(y, inputs, _direction(y), materialize_grads=True)
 
 
 def _direction(y: Tensor) -> Tensor:
@@ -134,11 +137,9 @@ def _differences(one: Specimen) -> str:
     for _ in range(TRIES):
         with torch.no_grad():
             module, x = one.drawn(graph), one.noise().requires_grad_()
-        inputs = [x, *(one for one in floats_of(module) if one.requires_grad)]
+        inputs = _inputs(x, module)
         moves, y = list(map(torch.randn_like, inputs)), module(x.clone(), graph)
-        slope = sum(
-            (g * move).sum() for g, move in zip(_gradients(y, x, module), moves, strict=True)
-        )
+        slope = sum((g * move).sum() for g, move in zip(_gradients(y, inputs), moves, strict=True))
         ends = []
         with torch.no_grad():
             for step in (STEP, -2 * STEP):

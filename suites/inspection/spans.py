@@ -34,8 +34,7 @@ def spans_of(one: Specimen) -> Spans:
     @functools.cache
     def span(graph: Graph) -> Tensor | None:
         with faults.ignored():
-            (probe := Probe(one.built(graph), graph, one.width)).randomise()
-            return basis_of(probe)
+            return basis_of(one.probe(graph))
         return None
 
     return span

@@ -21,7 +21,7 @@ from suites.models.constructors import HIDDEN, REQUIRED, Constructor
 from suites.models.modules import ARC_SIZES, Foreign
 from suites.models.parts import Placed, whole
 from unified import Graph, Layer
-from unified.analysis.probe import floats_of
+from unified.analysis.probe import Probe, floats_of
 
 SHAPE = (4, 6)
 VERTICES = math.prod(SHAPE)
@@ -86,11 +86,11 @@ def other_graphs() -> dict[str, Graph]:
 
 
 @contextlib.contextmanager
-def probing(seed: int = 0) -> Iterator[None]:
+def probing() -> Iterator[None]:
     """Seeded, without gradients, and on one thread, which is the fastest at these sizes."""
     threads = torch.get_num_threads()
     with torch.random.fork_rng([]), torch.no_grad(), warnings.catch_warnings(action="ignore"):
-        torch.default_generator.manual_seed(seed)
+        torch.default_generator.manual_seed(0)
         torch.set_num_threads(1)
         try:
             yield
@@ -209,6 +209,11 @@ class Specimen:
         for parameter in () if module(x, graph).isfinite().all() else floats_of(module):
             parameter.abs_()  # one may stand under a root
         return module
+
+    def probe(self, graph: Graph) -> Probe:
+        """Under normal weights."""
+        (probe := Probe(self.built(graph), graph, self.width)).randomise()
+        return probe
 
     def noise(self, vertices: int = VERTICES) -> Tensor:
         return torch.randn(vertices, self.width, dtype=torch.float64)

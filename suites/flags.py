@@ -74,7 +74,6 @@ def add(parser: argparse.ArgumentParser, title: str = "your own data") -> None:
         help=f"the tables that have a header: any of {', '.join(TABLES)}; or none",
     )
     flag("--decimal", choices=MARKS, help="the decimal mark of the tables")
-    flag("--literal", action="store_true", help="correct nothing that version 0.1 did not")
     flag("--shape", type=_sizes, metavar="HxW", help="the columns of --signals are these pixels")
     flag(
         "--neighbours",

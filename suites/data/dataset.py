@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -99,36 +100,43 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A SHA-256 of everything that a trial can see, but for the features of the arcs."""
-        x = self.features
-        arrays = [x] if isinstance(x, np.ndarray) else [x.indptr, x.indices, x.data]
-        arrays += [self.labels, *(rows for split in self.stored_splits for rows in split)]
-        arrays += [] if self.parts is None else [self.parts]
-        head = (self.task, self.graph.fingerprint, x.shape, self.shape, len(self.classes))
-        digest = hashlib.sha256(repr(head).encode())
-        more = self.categories, self.arc_categories, self.by_accuracy
-        if self.target != "classes" or any(more):  # the fingerprints of format 1 have none of it
-            digest.update(repr((self.target, *more)).encode())
+        """A SHA-256 of everything that decides what a trial sees."""
+        facts = (
+            self.task,
+            self.target,
+            self.graph.fingerprint,
+            self.shape,
+            len(self.classes),
+            self.categories,
+            self.arc_categories,
+            self.by_accuracy,
+            self.structural,
+        )
+        digest = hashlib.sha256(repr(facts).encode())
+        arrays = [self.features, self.labels, self.edge_attr, self.parts, self.pairs]
+        arrays += [rows for split in self.stored_splits for rows in split]
         for array in arrays:
-            digest.update(repr(array.shape).encode())
-            kind = "<i8" if array.dtype.kind != "f" else "<f8" if array is self.labels else "<f4"
-            digest.update(np.ascontiguousarray(array, kind).data)
+            for content in _contents(array):
+                digest.update(content)
         return digest.hexdigest()
-
-    @cached_property
-    def fingerprint_with_arcs(self) -> str:
-        """For the models that read those too."""
-        if self.edge_attr is None:
-            return self.fingerprint
-        values = np.ascontiguousarray(self.edge_attr, "<f4").tobytes()
-        return hashlib.sha256(self.fingerprint.encode() + values).hexdigest()
 
     def unscaled(self) -> Dataset:
         """With its `raw_features`, if it has any."""
         return self if self.raw_features is None else replace(self, features=self.raw_features)
 
     def matches(self, fingerprint: str) -> bool:
-        return fingerprint in (self.fingerprint, self.fingerprint_with_arcs)
+        return fingerprint == self.fingerprint
+
+
+def _contents(array: Any) -> Iterator[bytes | memoryview]:
+    """Yield the shape and the values of an array, as the same bytes on every machine."""
+    yield repr(None if array is None else tuple(map(int, array.shape))).encode()
+    if sp.issparse(array):
+        for part in (array.indptr, array.indices, array.data):
+            yield from _contents(part)
+    elif array is not None:
+        dtype = array.dtype.newbyteorder("<") if array.dtype.kind == "f" else "<i8"
+        yield np.ascontiguousarray(array, dtype).data
 
 
 def on_arcs(edge_index: Any, values: Any) -> np.ndarray:

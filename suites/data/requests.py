@@ -18,9 +18,6 @@ TABLES = ("edges", "nodes", "signals", "smiles", "graph-labels")
 MARKS = ("point", "comma")
 TARGETS = ("classes", "numbers", "labels")
 _LABELLED = ("nodes", "graph", "signals", "smiles", "graph_labels")
-_SINCE_0_1 = (
-    "target", "missing", "adjacency", "edge_features", "features", "graphs", "graph_id", "smiles",
-)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,6 @@ class Request:
     neighbours: int | None = None
     target: str | None = None
     missing: tuple[str, ...] = ()
-    literal: bool = False
     adjacency: bool = False
     edge_features: tuple[str, ...] = ()
     features: Path | None = None
@@ -59,17 +55,6 @@ class Request:
     def has_labels(self) -> bool:
         """Whether a file is named that --label and --missing apply to."""
         return any(getattr(self, key) for key in _LABELLED)
-
-    @property
-    def fits_0_1(self) -> bool:
-        """Whether an experiment of version 0.1 could hold these flags."""
-        files = self.edges or self.graph or self.signals
-        return bool(files) and not any(getattr(self, key) for key in _SINCE_0_1)
-
-    def correction(self, note: str) -> str:
-        """The note for a reading that `literal` turns off."""
-        old = "; this may change an experiment of version 0.1, and --literal gives its reading"
-        return note + old * self.fits_0_1
 
 
 def load(given: Mapping[str, Any]) -> Dataset:
@@ -95,9 +80,7 @@ def _is_list(value: object, each: Any, lengths: range = range(1, 2**31)) -> bool
 _EXPECTED: dict[str, tuple[str, Any]] = {
     **dict.fromkeys(FILES, ("a path", lambda v: _is_text(v) or isinstance(v, Path))),
     **dict.fromkeys(("label", "id", "graph_id"), ("a column, as text", _is_text)),
-    **dict.fromkeys(
-        ("directed", "literal", "adjacency"), ("true or false", lambda v: isinstance(v, bool))
-    ),
+    **dict.fromkeys(("directed", "adjacency"), ("true or false", lambda v: isinstance(v, bool))),
     "edge_columns": ("a list of 2 or 3 columns", lambda v: _is_list(v, _is_text, range(2, 4))),
     **dict.fromkeys(
         ("ignore", "edge_features"), ("a list of columns", lambda v: _is_list(v, _is_text))

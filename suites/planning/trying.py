@@ -41,7 +41,5 @@ class Trying:
             return sizer.spec, True, None
         self.sizers += [sizer] * bool(sized)
         unused = model.idle(spec.settings, setup.layout.readout, spec.implementation)
-        if any(part.reads_arc_features for part in parts.placed(network)):
-            spec = dataclasses.replace(spec, data=self.data.fingerprint_with_arcs)
         uses_edges = any(part.uses_edges for part in parts.placed(network))
         return spec, uses_edges, unused | (idle.BUDGET if sized else {})

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import pandas as pd
@@ -54,15 +53,3 @@ def test_only_the_file_that_moved_is_named_again(capsys):
     assert "nodes.csv does not exist" in capsys.readouterr().err
     assert predict("--nodes", "moved.csv") == 0
     assert "leading ': '=b'" in capsys.readouterr().out
-
-
-def test_a_trial_finds_its_data_where_the_reading_has_since_been_corrected():
-    nodes = Path("nodes.csv")
-    nodes.write_text(nodes.read_text("utf-8").replace(",Zoë,", ",-1,"))
-    toys.run(*toys.OWN, "--literal", "--models", "gcn")
-    for path in Path("out/data").glob("*.json"):  # as a run from before the flag has it
-        origin = json.loads(path.read_text())
-        del origin["request"]["literal"]
-        path.write_text(json.dumps(origin))
-    assert predict() == 0
-    assert "probability_-1" in pd.read_csv("p.csv")

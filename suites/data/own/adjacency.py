@@ -17,7 +17,7 @@ def read(sheet: Sheet, request: Request, notes: list[str]) -> Edges | None:
     """None unless it is asked for, or the rows can't well be edges with some weights missing."""
     top = list(_filled(sheet.rows(False)).values())
     if not request.adjacency:
-        further = request.edge_features or request.graph_id or request.literal
+        further = request.edge_features or request.graph_id
         if sheet.headed or further or request.edge_columns not in ((), ("1", "2")):
             return None
         if len(set(map(len, top))) < 2 or len({row[0] for row in top}) < len(top):
@@ -32,7 +32,7 @@ def read(sheet: Sheet, request: Request, notes: list[str]) -> Edges | None:
             "if each is a vertex and all its neighbours, pass --adjacency"
         )
         return None
-    notes.append(request.correction(f"each row of {sheet.name} is a vertex and its neighbours"))
+    notes.append(f"each row of {sheet.name} is a vertex and its neighbours")
     sizes = [len(row) - 1 for row in rows.values()]
     heads = _text(row[0] for row in rows.values())
     source = Text(heads.codes.repeat(sizes), heads.values)

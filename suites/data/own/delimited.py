@@ -72,9 +72,9 @@ def open_sheet(path: Path, role: str, request: Request, knows: Knows, notes: lis
     if role == "edges" and re.search(r"^\S+ \S+ \{('.*)?\}$", "\n".join(_top(text)), re.MULTILINE):
         text = _NETWORKX.sub(r" \1", text)
         notes.append(f"{path.name}: of the attributes in braces, only 'weight' is read")
-    if not request.literal and (end := layout.terminator(_top(text), suffix(path))):
+    if end := layout.terminator(_top(text), suffix(path)):
         text = re.sub(rf"{end}[ \t]*$", "", text, flags=re.MULTILINE)
-        notes.append(request.correction(f"{path.name}: dropped the {end!r} that ends each row"))
+        notes.append(f"{path.name}: dropped the {end!r} that ends each row")
     sign = layout.separator(_top(text), suffix(path))
     text, more = _without_comments(text, sign)
     if sign not in (SPACES, "\t") and "\t" in text:

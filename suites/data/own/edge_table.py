@@ -48,7 +48,7 @@ def read(request: Request, notes: list[str]) -> Edges:
     if others:
         left = listed(sheet.columns[i] for i in others)
         note += f"; left out {left} (see --edge-columns and --edge-features)"
-    notes.append(request.correction(note) if sheet.restored and sheet.index in chosen else note)
+    notes.append(note)
     source, target = table.ids(chosen[0]), table.ids(chosen[1])
     return replace(
         Edges.between(sheet.name, source, target, table.cells.index),

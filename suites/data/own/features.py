@@ -55,7 +55,7 @@ def of_vertices(
         values, words = table.numbers(column)
         numbers, (centre, unit) = ~np.isnan(values), AS_IT_IS
         if words.any() and (block := lists.of_ids(table, column, words, request)) is not None:
-            what = request.correction("lists of ids, with a feature for each id")
+            what = "lists of ids, with a feature for each id"
         elif numbers.any() and numbers.sum() >= words.sum():
             table.refuse(words, column, NOT_A_NUMBER if scale else "is not a number")
             binary = np.isin(values[numbers], (0, 1)).all()

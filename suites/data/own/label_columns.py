@@ -30,7 +30,7 @@ def read(table: Table, columns: Sequence[int], request: Request, notes: list[str
         if absent.all():
             raise ValueError(f"{holder} holds no label")
         if not target:
-            target = "classes" if request.literal else _told(table, columns[0], request, notes)
+            target = _told(table, columns[0], request, notes)
         if target == "classes":
             return _classes(text, holder, request, notes)
         if target == "labels" and not _is_binary(text, request):
@@ -54,13 +54,11 @@ def _told(table: Table, column: int, request: Request, notes: list[str]) -> str:
     present = ~text.among(targets.missing(request))
     numbers = values[present & np.isfinite(values)]
     if (numbers % 1).any() and len(numbers) > (words & present).sum():
-        note = f"{name} has fractions, so it is read as numbers, not as --target classes"
-        notes.append(request.correction(note))
+        notes.append(f"{name} has fractions, so it is read as numbers, not as --target classes")
         return "numbers"
     cells = _present(text, request)
     if _are_sets(cells):
-        note = f"the cells of {name} are read as lists of labels, not as --target classes"
-        notes.append(request.correction(note))
+        notes.append(f"the cells of {name} are read as lists of labels, not as --target classes")
         return "labels"
     if any(re.search("[;|]", cell) for cell in cells):
         notes.append(f"each cell of {name} is one class: --target labels reads lists of labels")
@@ -127,12 +125,11 @@ def _classes(text: Text, holder: str, request: Request, notes: list[str]) -> Fou
     missing, cells = targets.missing(request), _present(text, request)
     plain = {labels.without_zeros(cell).replace("−", "-") for cell in cells}
     negative = {cell for cell in plain if re.match(r"-\d", cell)}
-    free = not (request.literal or request.missing)
     # Beside one other value, as in −1 and +1, or among other negative numbers, it is a class.
-    if free and len(negative) == 1 and negative <= SENTINELS and len(plain) > 2:
+    if not request.missing and len(negative) == 1 and negative <= SENTINELS and len(plain) > 2:
         missing |= {(word := negative.pop()), word.replace("-", "−")}
-        notes.append(request.correction(f"{word} means no label, unless --missing says otherwise"))
-    if not request.literal and _are_sets(cells):
+        notes.append(f"{word} means no label, unless --missing says otherwise")
+    if _are_sets(cells):
         sign = _sign(cells)
         text = text.map(lambda cell: sign.join(sorted(set(_items(cell, sign)))) or cell)
         notes.append("lists of the same labels in another order are one class")

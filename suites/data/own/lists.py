@@ -28,7 +28,8 @@ def _split(
     table: Table, column: int, request: Request
 ) -> tuple[np.ndarray, list[list[str]]] | None:
     """Each row's place among the distinct lists, or −1; and those. None for any other column."""
-    if request.literal or pd.api.types.is_numeric_dtype(cells := table.cells[column]):
+    cells = table.cells[column]
+    if pd.api.types.is_numeric_dtype(cells):
         return None
     top = (clean(cell) for cell in cells[:SAMPLE_ROWS].dropna())
     if not all(_LIST.fullmatch(cell) or cell.lower() in numerals.MISSING for cell in top):
@@ -67,7 +68,7 @@ def spread(
         more = pd.DataFrame(values, table.cells.index, now[-length:])
         names = [*table.columns, *(f"{name}[{place}]" for place in range(length))]
         table = replace(table, columns=names, cells=pd.concat([table.cells, more], axis=1))
-        notes.append(request.correction(f"{quoted(name)} holds {counted(length, 'number')} a row"))
+        notes.append(f"{quoted(name)} holds {counted(length, 'number')} a row")
     return table, now
 
 

@@ -11,18 +11,15 @@ import numpy as np
 from suites.data.own.edges import Edges
 from suites.data.own.table import Text, whole
 from suites.data.own.wording import quoted
-from suites.data.requests import Request
 
 
-def mended(
-    edges: Edges, known: Collection[str] | None, request: Request, notes: list[str]
-) -> Edges:
+def mended(edges: Edges, known: Collection[str] | None, notes: list[str]) -> Edges:
     """`known` are the ids that another table lists, if one does."""
-    if request.literal or edges.ids is None or edges.where is None:
+    if edges.ids is None or edges.where is None:
         return edges
     if edges.numbered and edges.ends.shape[1] > 1:
-        edges = _below_header(edges, known, request, notes)
-    return _as_integers(edges, request, notes) if known is None else edges
+        edges = _below_header(edges, known, notes)
+    return _as_integers(edges, notes) if known is None else edges
 
 
 def _renamed(edges: Edges, ids: np.ndarray, start: int) -> Edges:
@@ -36,9 +33,7 @@ def _renamed(edges: Edges, ids: np.ndarray, start: int) -> Edges:
     return replace(made, weight=weight, values=values, where=lambda edge: where(edge + start))
 
 
-def _below_header(
-    edges: Edges, known: Collection[str] | None, request: Request, notes: list[str]
-) -> Edges:
+def _below_header(edges: Edges, known: Collection[str] | None, notes: list[str]) -> Edges:
     """The first row is a header if the vertices are not numbered from 0 and 1."""
     assert edges.ids is not None
     assert edges.where is not None
@@ -50,11 +45,11 @@ def _below_header(
     if not header:
         notes.append(f"{edges.where(0)} is an edge: if it is pandas' header, pass --header edges")
         return edges
-    notes.append(request.correction(f"{edges.where(0)} is pandas' default header, not an edge"))
+    notes.append(f"{edges.where(0)} is pandas' default header, not an edge")
     return _renamed(edges, edges.ids, 1)
 
 
-def _as_integers(edges: Edges, request: Request, notes: list[str]) -> Edges:
+def _as_integers(edges: Edges, notes: list[str]) -> Edges:
     """A column of whole numbers is saved as floats once it has had a gap."""
     assert edges.ids is not None
     if not re.search("[.,+]", "".join(edges.ids)):
@@ -66,5 +61,5 @@ def _as_integers(edges: Edges, request: Request, notes: list[str]) -> Edges:
     if not all(name.removeprefix("-").isdecimal() for name in plain):
         notes.append(f"warning: ids are text, so {example} and that whole number are two vertices")
         return edges
-    notes.append(request.correction(f"read ids such as {example} as whole numbers"))
+    notes.append(f"read ids such as {example} as whole numbers")
     return _renamed(edges, plain, 0)

@@ -24,7 +24,7 @@ _FILE = "read_parquet($path, hive_partitioning = false)"
 _NUMBERS = ("FLOAT", "DOUBLE", "DECIMAL", "BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT")
 
 
-def read(path: Path, role: str, literal: bool) -> Sheet:
+def read(path: Path, role: str) -> Sheet:
     """A column of lists of numbers, such as an embedding, becomes one column for each place."""
     import duckdb
 
@@ -63,7 +63,7 @@ def read(path: Path, role: str, literal: bool) -> Sheet:
         else:
             parts.append(cells.to_frame())
             columns.append(clean(name))
-    name, steps = (None, None) if literal else _index(described, rows)
+    name, steps = _index(described, rows)
     if steps and fold(name or "") in map(fold, columns):
         name, steps = None, None
     if steps:

@@ -50,37 +50,8 @@ NEIGHBOURS = 8
 
 
 def read(request: Request) -> Dataset:
-    """A correction never costs a run: where only the literal reading works, that is taken."""
-    if request.literal or not request.fits_0_1:
-        return _read(request, [])
-    try:
-        data = _read(request, [])
-    except ValueError as error:
-        if (plain := _literally(request, str(error))) is None:
-            raise
-        return plain
-    if any("--literal" in note for note in data.notes) and (fault := _untrainable(data)):
-        plain = _literally(request, fault)
-        return data if plain is None or _untrainable(plain) else plain
-    return data
-
-
-def _literally(request: Request, fault: str) -> Dataset | None:
-    note = f"warning: read as with --literal, because a corrected reading fails: {fault}"
-    try:
-        return _read(replace(request, literal=True), [note])
-    except ValueError:
-        return None
-
-
-def _untrainable(data: Dataset) -> str:
-    try:
-        return "" if len(data.split(0).test) else "no test row has a label (see --missing)"
-    except ValueError as error:
-        return str(error)
-
-
-def _read(request: Request, notes: list[str]) -> Dataset:
+    """Read the files of a request with the reader for their kind."""
+    notes: list[str] = []
     if request.graphs:
         return folders.read(request.graphs, request.target, request.directed)
     if request.smiles:
@@ -110,7 +81,7 @@ def _vertices(path: Path, request: Request, notes: list[str]) -> Dataset:
     elif request.label or request.ignore:
         raise ValueError(f"{path} holds only edges: give the columns of the vertices with --nodes")
     else:
-        edges = mending.mended(edges, None, request, notes)
+        edges = mending.mended(edges, None, notes)
     graph, edge_attr = edges.graph(request.directed, notes), edges.on_arcs(request.directed, notes)
     splits: tuple[Split, ...] = ()
     if columns is None:
@@ -177,8 +148,8 @@ def _nodes(request: Request, edges: Edges, notes: list[str]) -> tuple[roles.Role
     ids, numbered = columns.table.ids(id_), sheet.numbered and not request.header
     # pandas' default header gives the id 0 twice, or with no id 1 to follow it.
     header = numbered and (ids.among({"0"}).sum() > 1 or not ids.among({"1"}).any())
-    if header and not request.literal and len(columns.table) > 1:
-        notes.append(request.correction(f"{columns.table.where(0)} is pandas' default header"))
+    if header and len(columns.table) > 1:
+        notes.append(f"{columns.table.where(0)} is pandas' default header")
         columns = replace(columns, table=columns.table.rows(slice(1, None)))
         ids = columns.table.ids(id_)
     # A row whose id is in an edge is a vertex, not a header or a footer.
@@ -187,7 +158,7 @@ def _nodes(request: Request, edges: Edges, notes: list[str]) -> tuple[roles.Role
     if ids.at(-1) not in in_edges:
         columns.refuse_totals()
     table, again = columns.table, pd.Series(ids.codes).duplicated().to_numpy()
-    edges = mending.mended(edges, ids.values, request, notes)
+    edges = mending.mended(edges, ids.values, notes)
     try:
         table.refuse(again, id_, "is an id for the second time (--id names the column)")
         return columns, edges.onto(ids.values[ids.codes], str(request.nodes), notes)
@@ -226,7 +197,7 @@ def _signals(path: Path, request: Request, notes: list[str]) -> Dataset:
         if (commonest := Counter(names).most_common(1)[0])[1] > 1:
             raise ValueError(f"{path} has two columns called {quoted(commonest[0])}: rename one")
         owner = f"the columns of {path}" + ("" if named else f" (0 to {count - 1})")
-        edges = mending.mended(edges, names, request, notes).onto(names, owner, notes)
+        edges = mending.mended(edges, names, notes).onto(names, owner, notes)
         graph = edges.graph(request.directed, notes)
         edge_attr = edges.on_arcs(request.directed, notes)
     elif shape and not request.neighbours:

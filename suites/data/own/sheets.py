@@ -18,7 +18,7 @@ def open_sheet(request: Request, role: str, knows: Knows, notes: list[str]) -> S
     path = getattr(request, role.replace("-", "_"))
     suffix = delimited.suffix(path)
     if suffix in PARQUET:
-        return parquet.read(path, role, request.literal)
+        return parquet.read(path, role)
     if suffix in NO_TABLES + PICKLES:
         hint = f" ({ELSEWHERE[suffix]})" if suffix in ELSEWHERE else ""
         raise ValueError(

@@ -118,8 +118,8 @@ def _whole_numbers(y: np.ndarray, holder: str, request: Request, notes: list[str
     if y.dtype.kind == "f" and (bad := y > np.floor(y)).any():
         raise ValueError(f"{holder}: row {bad.argmax()} has {y[bad][0]}, which is no class")
     text, absent = _text(y), {"", "nan"}
-    if not request.literal and set(text.values) - absent == {"-1", "1"}:
-        notes.append(request.correction("−1 and 1 are two classes"))
+    if set(text.values) - absent == {"-1", "1"}:
+        notes.append("−1 and 1 are two classes")
     elif not request.missing:
         absent |= (negative := {value for value in text.values if value.startswith("-")})
         if len(negative) > 1:

@@ -40,6 +40,8 @@ def test_the_fingerprint_follows_what_a_trial_sees():
         {},
         {"features": data.features + 1},
         {"labels": np.roll(data.labels, 1)},
+        {"edge_attr": np.ones((data.graph.num_arcs, 1), np.float32)},
+        {"edge_attr": np.zeros((data.graph.num_arcs, 1), np.float32)},
         {"graph": Graph(data.graph.edge_index, 60, 2 * data.graph.weight)},
         {"stored_splits": (Split(train, validation, test),)},
         {"stored_splits": (Split(train, test, validation),)},

@@ -14,8 +14,7 @@ def test_whole_numbers_saved_as_floats(load, arcs, said, zeros):
     edges = "1,2.0\n2,3.0\n3,1.0\n".replace(".0", zeros)
     data = load(edges=edges, directed=True)
     assert (set(arcs(data)), list(data.ids)) == (TRIANGLE, ["1", "2", "3"])
-    assert said(data, "as whole numbers", "--literal")
-    assert load(edges=edges, literal=True).graph.num_vertices == 6
+    assert said(data, "as whole numbers")
     assert set(arcs(load(edges=edges, nodes=NODES, directed=True))) == TRIANGLE
 
 
@@ -42,14 +41,7 @@ def test_among_other_text_a_float_is_an_id_of_its_own(load, said):
 def test_a_sign_that_ends_each_row(load, arcs, said, text):
     data = load(edges=("e.txt", text), directed=True)
     assert arcs(data) == {(1, 0): 1, (2, 0): 1, (2, 1): 1}
-    assert said(data, "ends each row", "--literal")
-
-
-def test_an_id_may_end_in_that_sign(load, said):
-    edges = "1\t0;\n2\t0;\n2\t1;\n"
-    assert load(edges=edges, literal=True).graph.num_vertices == 4
-    data = load(edges=edges, nodes="id\tlabel\n1\ta\n2\tb\n0;\ta\n1;\tb\n")
-    assert (data.graph.num_vertices, said(data, "warning", "as with --literal")) == (4, True)
+    assert said(data, "ends each row")
 
 
 @pytest.mark.parametrize("given", [{}, {"edge_columns": ["1", "2"]}, {"adjacency": True}])
@@ -94,8 +86,7 @@ def test_pandas_default_header(load, arcs, said, rows, with_nodes):
     data = load(**files, directed=True)
     assert (arcs(data), data.graph.num_vertices) == ({(0, 1): 1, (1, 2): 1}, 3)
     assert data.classes == ("a", "b") * with_nodes
-    assert said(data, "pandas' default header", "--literal")
-    assert load(edges=files["edges"], literal=True).graph.num_vertices == 5
+    assert said(data, "pandas' default header")
     assert load(edges=files["edges"], header=["edges"]).graph.num_vertices == 3
 
 
@@ -147,7 +138,7 @@ def test_ids_in_another_column_are_suggested(load, first):
         load(edges="from,to\n0,1\n", nodes=nodes)
 
 
-def test_a_list_past_the_limit_is_left_out_and_not_refused(nodes, said, monkeypatch):
+def test_a_list_past_the_limit_is_refused(nodes, monkeypatch):
     monkeypatch.setitem(limits.LIMITS, "columns", 4)
-    data = nodes(sign="\t", v=["1,2,3,4", "4,3,2,1"])
-    assert (data.structural, said(data, "warning", "over 4 columns")) == (True, True)
+    with pytest.raises(ValueError, match="over 4 columns"):
+        nodes(sign="\t", v=["1,2,3,4", "4,3,2,1"])

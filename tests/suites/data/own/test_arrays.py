@@ -152,7 +152,6 @@ def test_pyg_minus_one_is_a_class_only_beside_one_alone(y, classes, labels, kind
         ([3, 1, -9, 2], {"target": "numbers", "missing": ["-9"]}, "numbers", ("y",),
          [[3], [1], [np.nan], [2]]),
         ([0, 1, -1, 1], {"missing": ["empty"]}, "classes", ("-1", "0", "1"), [1, 2, 0, 2]),
-        ([1, -1, -1, 1], {"literal": True}, "classes", ("1",), [0, -1, -1, 0]),
         ([[1, 1], [0, 1], [0, -1], [0, 0]], {}, "labels", ("y0", "y1"),
          [[1, 1], [0, 1], [0, np.nan], [0, 0]]),
         (None, {"label": "cost, size"}, "numbers", ("cost", "size"),

@@ -15,8 +15,7 @@ def test_a_vector_in_one_cell(nodes, said, form, sign):
     columns = {"feature": [form.format(sign.join(map(str, row))) for row in BITS], "label": "aba"}
     data = nodes(sign="\t", **columns)
     assert data.features.tolist() == BITS
-    assert said(data, "'feature' holds 5 numbers", "--literal")
-    assert nodes({"literal": True}, "\t", **columns).structural
+    assert said(data, "'feature' holds 5 numbers")
 
 
 def test_a_vector_is_scaled_and_filled_as_columns_are(nodes):
@@ -40,10 +39,10 @@ def test_pixels_in_one_cell(load):
         ["(5)", "(1,200)"],
     ],
 )
-def test_what_is_no_vector(nodes, cells):
-    assert (
-        nodes(sign=";", v=cells).fingerprint == nodes({"literal": True}, ";", v=cells).fingerprint
-    )
+def test_what_is_no_vector(nodes, said, cells):
+    data = nodes(sign=";", v=cells)
+    assert not said(data, "numbers a row")
+    assert data.structural or data.features.shape == (2, 1)
 
 
 def test_lists_of_ids_in_a_column(nodes):
@@ -56,9 +55,9 @@ def test_a_slip_among_numbers_is_no_list(nodes):
         nodes(age=[1, 2, "3 4 5"])
 
 
-def test_a_vector_that_is_cut_short_is_no_list_of_ids(nodes, load, said):
-    data = nodes(sign="\t", v=["0,1,0,0,1,0", "1,1,0,0,0,0", "0,0,1,1,0"])
-    assert (data.structural, said(data, "warning", "'v'", "lengths '5', '6'")) == (True, True)
+def test_a_vector_that_is_cut_short_is_no_list_of_ids(nodes, load):
+    with pytest.raises(ValueError, match=r"column 'v'.* lengths '5', '6'"):
+        nodes(sign="\t", v=["0,1,0,0,1,0", "1,1,0,0,0,0", "0,0,1,1,0"])
     with pytest.raises(ValueError, match="lengths '5', '6'"):
         load(edges=RING, features='{"a": [0, 1, 0, 0, 1, 0], "b": [0, 0, 1, 1, 0]}')
     gap = load(edges=RING, features='{"a": [0, 1, 1], "b": null, "c": [1, 1, 0]}')

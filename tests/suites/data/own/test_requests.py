@@ -26,11 +26,10 @@ def test_flags_become_plain_data_with_absolute_paths(tmp_path, monkeypatch):
         "ignore": ["a", "b"],
         "directed": True,
     }
-    assert given("--graphs tu --target numbers --missing -1 --literal --edge-features a,b") == {
+    assert given("--graphs tu --target numbers --missing -1 --edge-features a,b") == {
         "graphs": str(tmp_path / "tu"),
         "target": "numbers",
         "missing": ["-1"],
-        "literal": True,
         "edge_features": ["a", "b"],
     }
 

@@ -34,7 +34,6 @@ def test_atoms_and_bonds_have_ogbs_codes(load, said):
     assert data.edge_attr.tolist() == [[0, 0, 0]] * 4 + [[3, 0, 1]] * 12
     assert (data.categories, data.arc_categories) == ((119, 5, 12, 12, 10, 6, 6, 2, 2), (5, 6, 2))
     assert said(data, "left out 'guess'")
-    assert not said(data, "--literal")
 
 
 @needs_rdkit
@@ -106,7 +105,7 @@ def test_a_list_from_python_is_read_as_the_table_is(load, kind):
         collection.either(kind(["CCO", "c1ccccc1", "[Na+].[Cl-] "]), "graph"),
         load(smiles=TABLE),
     )
-    assert (data.fingerprint_with_arcs, len(data.labels)) == (table.fingerprint_with_arcs, 3)
+    assert (data.fingerprint, len(data.labels)) == (table.fingerprint, 3)
 
 
 @needs_rdkit

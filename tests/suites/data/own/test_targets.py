@@ -12,9 +12,8 @@ def test_a_price_is_a_number(nodes, said):
     data = nodes(label=prices)
     assert (data.target, data.classes, data.labels.dtype) == ("numbers", ("label",), np.float64)
     assert_array_equal(data.labels, [[12.5], [NAN], [1000], [NAN], [-7.25]])
-    assert said(data, "has fractions", "--literal")
-    for flags in ({"literal": True}, {"target": "classes"}):
-        assert nodes(flags, label=prices).classes == ("-7.25", "12.5", "1e3")
+    assert said(data, "has fractions")
+    assert nodes({"target": "classes"}, label=prices).classes == ("-7.25", "12.5", "1e3")
 
 
 @pytest.mark.parametrize(
@@ -38,12 +37,10 @@ def test_numbers_as_people_write_them(nodes, sign, cells, values):
         (["1,234", "2,500", "3"], "row 2: '1,234' in column 'label' can be read in two ways"),
     ],
 )
-def test_unclear_numbers_stay_classes_with_a_warning_unless_asked_for(nodes, said, cells, fault):
-    data = nodes(sign=";", label=cells)
-    assert (data.target, len(data.classes)) == ("classes", 3)
-    assert said(data, "warning", "--literal", fault)
+def test_unclear_numbers_are_refused_unless_they_are_declared_classes(nodes, cells, fault):
     with pytest.raises(ValueError, match=fault):
-        nodes({"target": "numbers"}, ";", label=cells)
+        nodes(sign=";", label=cells)
+    assert len(nodes({"target": "classes"}, ";", label=cells).classes) == 3
 
 
 def test_whole_numbers_stay_classes(nodes, said):
@@ -58,25 +55,21 @@ def test_whole_numbers_stay_classes(nodes, said):
 def test_minus_one_is_no_label(nodes, said, word):
     data = nodes(label=["0", "1", word] * 20)
     assert (data.classes, np.sum(data.labels == -1)) == (("0", "1"), 20)
-    assert said(data, "means no label", "--literal")
+    assert said(data, "means no label")
     assert said(data, "--missing empty")
-    for flags in ({"missing": ["empty"]}, {"literal": True}):
-        assert np.bincount(nodes(flags, label=["0", "1", word] * 20).labels).tolist() == [20] * 3
+    data = nodes({"missing": ["empty"]}, label=["0", "1", word] * 20)
+    assert np.bincount(data.labels).tolist() == [20] * 3
 
 
 @pytest.mark.parametrize("values", [[-1, 1], [-1, "+1"], [-1, 0], [-2, -1, 0, 1], [-5, 0, 5]])
-def test_a_negative_class(nodes, said, values):
+def test_a_negative_class(nodes, values):
     data = nodes(label=values * 5)
     assert (len(data.classes), data.labels.min()) == (len(values), 0)
-    assert not said(data, "--literal")
 
 
-def test_hidden_test_labels_do_not_stop_a_run(nodes, said):
-    columns = {"label": [0, 1, 0, 1, -1], "split": ["train", "train", "val", "val", "test"]}
-    data = nodes(**columns)
-    assert data.fingerprint == nodes({"literal": True}, **columns).fingerprint
-    assert said(data, "warning", "no test row has a label", "--missing")
-    assert nodes({"missing": ["-1"]}, **columns).labels.tolist() == [0, 1, 0, 1, -1]
+def test_hidden_test_labels_are_no_class(nodes):
+    data = nodes(label=[0, 1, 0, 1, -1], split=["train", "train", "val", "val", "test"])
+    assert (data.labels.tolist(), len(data.split(0).test)) == ([0, 1, 0, 1, -1], 0)
 
 
 def test_missing_says_which_words_are_no_label(nodes, said):
@@ -101,8 +94,7 @@ def test_lists_of_labels(nodes, said, cells):
     data = nodes(sign="\t", label=cells)
     assert (data.target, data.classes) == ("labels", ("a", "b"))
     assert_array_equal(data.labels, [[1, 1], [1, 1], [0, 1], [NAN, NAN]])
-    assert said(data, "lists of labels", "--literal")
-    assert len(nodes({"literal": True}, "\t", label=cells).classes) == 3
+    assert said(data, "lists of labels")
     assert nodes({"target": "classes"}, "\t", label=cells).labels.tolist() == [0, 0, 1, -1]
 
 

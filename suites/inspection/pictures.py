@@ -16,7 +16,7 @@ from suites.core.faults import UNSUITED
 from suites.inspection.subjects import Say, Subject, built, small_grid
 from suites.models.constructors import Constructor
 from unified import figures
-from unified.figures import matrices
+from unified.figures import canvas, matrices
 from unified.figures.matrices import MAX_LAYERS
 from unified.layers import REGISTRY
 from unified.layers.attention import Attention
@@ -119,4 +119,7 @@ def _alone(subject: Subject, kind: str, vertex: int | None) -> Figure:
     if subject.trial:
         title = f"{figure.get_suptitle()}\n{subject.name}, trial {subject.trial}"
         figure.suptitle(title, fontsize=12, parse_math=False)
+        if not subject.layer.fixed:
+            source = f"Its input is what the trained network gives it on {subject.origin}."
+            canvas.caption(figure, figure.get_supxlabel(), source)
     return figure

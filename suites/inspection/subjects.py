@@ -33,7 +33,10 @@ MAX_FC_VERTICES = 1024
 
 @dataclass(frozen=True)
 class Subject:
-    """A layer, its graph and its input. `trial` is set if it is trained, `shape` on pixels."""
+    """A layer, its graph and its input. `trial` is set if it is trained, `shape` on pixels.
+
+    `origin` says which data a trained layer's input comes from.
+    """
 
     name: str
     layer: Layer
@@ -41,6 +44,7 @@ class Subject:
     x: Tensor | Sparse | None = None
     trial: str = ""
     shape: tuple[int, ...] | None = None
+    origin: str = ""
 
 
 @dataclass(frozen=True)
@@ -173,6 +177,9 @@ def _layers_of(trained: Trained) -> list[Subject]:
         for part in parts.graph_layers(network):
             hooks.enter_context(part.register_forward_pre_hook(inputs.__setitem__))
         trained.task(data).predict(network, torch.tensor([0]))
+    origin = data.name
+    if data.task in ("signal", "graph", "draw"):
+        origin = f"the first {data.task} of {data.name}"
     subjects = []
     for number, part in enumerate(parts.graph_layers(network), 1):
         x, batch = inputs[part]
@@ -184,5 +191,5 @@ def _layers_of(trained: Trained) -> list[Subject]:
         if graph is not None:
             name = f"{record.spec['model'].rpartition(':')[2]} layer {number}"
             signal = x[0] if network.vertex_axis else x
-            subjects.append(Subject(name, layer, graph, signal, record.trial_id, shape))
+            subjects.append(Subject(name, layer, graph, signal, record.trial_id, shape, origin))
     return [one for one in subjects if not isinstance(one.layer, layers.Linear)] or subjects

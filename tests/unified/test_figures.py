@@ -227,13 +227,58 @@ def test_no_sharing_colour_is_one_of_the_scales(count):
 
 def test_a_card_has_axes_and_a_key_for_each_colour():
     figure = matrices.card(layers.ChebNet(1, 1, terms=2), Graph.grid(4, 4), "$mine")
-    *panels, bar = figure.axes
+    panels = figure.axes[:-1]
     assert [ax.get_title() for ax in panels] == ["sharing", "S₀", "S₁"]
     assert {(ax.get_xlabel(), ax.get_ylabel()) for ax in panels} == {("source i", "target j")}
-    assert len(bar.get_xticks()) == 3
     drawn = np.unique(panels[0].images[0].get_array().reshape(-1, 3), axis=0)
     keyed = {tuple(one.get_facecolor()[:3]) for one in figure.legends[0].legend_handles}
     assert set(map(tuple, drawn.tolist())) == keyed | {(1, 1, 1)}
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        figures.slices,
+        lambda layer, graph: figures.allocations({"gat": layer}, graph),
+        lambda layer, graph: matrices.card(layer, graph, "gat"),
+    ],
+)
+def test_a_colour_read_off_the_key_with_a_ruler_gives_the_entry(draw):
+    layer = layers.GAT(4, 4)
+    s = Reader(layer, GRID, None).block([0], np.arange(9), np.arange(9))[0]
+    *_, panel, key = draw(layer, GRID).axes
+    bar = key._colorbar
+    along = int(bar.orientation == "vertical")
+    low, high = bar.mappable.get_clim()
+    # Where each band of colour lies on the page, as a share of the key's length.
+    corners = bar.solids.get_coordinates()[:, 0]
+    edges = (key.transData + key.transAxes.inverted()).transform(corners)[:, along]
+    middles = (edges[1:] + edges[:-1]) / 2
+    bands = bar.solids.to_rgba(bar.solids.get_array().ravel())
+    for colour, entry in zip(panel.images[0].get_array()[s > 0], s[s > 0], strict=True):
+        place = middles[np.abs(bands - colour).sum(1) < 1e-6].mean()
+        assert low + place * (high - low) == pytest.approx(entry, abs=0.01)
+
+
+def words(figure):
+    return " ".join(" ".join(text.get_text() for text in figure.texts).split())
+
+
+def test_captions_say_which_heads_and_which_input_are_drawn():
+    gat, x = layers.GAT(2, 2, heads=4), torch.randn(9, 2)
+    noise = "is drawn for random normal features"
+    for draw in (figures.slices, figures.receives, figures.attention, figures.response):
+        assert "Heads 1 and 3 of 4 are drawn" in words(draw(gat, GRID, slices=[1, 3]))
+        assert noise in words(draw(gat, GRID, slices=[0]))
+        assert "is drawn for the given features" in words(draw(gat, GRID, x, slices=[0]))
+    for figure in (figures.allocations({"gat": gat}, GRID), matrices.card(gat, GRID, "gat")):
+        assert "Heads 0, 2 and 3 of 4 are drawn" in words(figure)
+        assert noise in words(figure)
+    lesson = words(figures.side_by_side({"GAT": gat}, GRID))
+    assert "GAT: All 4 heads are drawn" in lesson
+    assert "draws of random normal features" in lesson
+    # Its S is learned, and is the same for every input.
+    assert "input" not in words(figures.slices(layers.GPR(2, 2), GRID))
 
 
 def test_the_figure_for_a_class_has_the_numbers_of_s_on_one_scale():

@@ -13,7 +13,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 
-from unified.figures import canvas
+from unified.figures import canvas, captions
 from unified.figures.reading import Reader
 from unified.figures.window import Window
 from unified.forms.base import Signal
@@ -64,7 +64,7 @@ def receives(
         )
     canvas.colour_bar(figure, scale, axes, "S[k, j, i]")
     title = f"{reader.name}: what vertex {window.labels[window.centre]} receives"
-    notes = canvas.some_slices(len(chosen), reader.slices), window.caption
+    notes = captions.contents(reader, chosen), window.caption
     return canvas.finish(
         figure, title, "The ring marks the target j; a source i is coloured by its weight.", *notes
     )
@@ -105,19 +105,21 @@ def attention(
     halves = list(np.stack([places[j], (places[j] + places[i]) / 2], 1))
     for ax, k, arc, loop in zip(axes, chosen, on_arcs, on_loops, strict=True):
         ax.add_collection(LineCollection(halves, colors=scale.to_rgba(arc), linewidths=3))
-        _vertices(ax, window, places, scale.to_rgba(loop))
+        attends_to_itself = loops[window.vertices, None] > 0
+        _vertices(ax, window, places, np.where(attends_to_itself, scale.to_rgba(loop), 1.0))
         ax.set_title(f"head {k}")
     ends = "both" if top >= MAX_DOUBLINGS else "neither"
-    bar = figure.colorbar(scale, ax=axes, shrink=0.7, extend=ends, label="coefficient / even split")
+    label = "coefficient / even split, on a log scale"
+    bar = figure.colorbar(scale, ax=axes, shrink=0.7, extend=ends, label=label)
     ticks = np.linspace(-top, top, 5)
     bar.set_ticks(list(ticks), labels=[f"{2**tick:.2f}×" for tick in ticks], fontsize=9)
     return canvas.finish(
         figure,
         f"{reader.name}: attention",
         "The half of an edge next to a vertex is what that vertex takes from the other end; its "
-        "own colour is what it takes from itself.",
-        "The input is random." if x is None else "",
-        canvas.some_slices(len(chosen), len(heads or range(reader.slices))),
+        "own colour is what it takes from itself, and white is nothing.",
+        captions.heads(reader, chosen) or captions.some_slices(len(chosen), reader.slices),
+        captions.source(reader),
         window.caption,
     )
 

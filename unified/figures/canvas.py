@@ -8,15 +8,18 @@ import textwrap
 from collections.abc import Sequence
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import FuncNorm
+from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 COLUMNS = 4
 CAPTION_LETTERS_PER_INCH = 14
+# The colours of a signed scale. The number is odd, so that one of them lies at 0.
+SHADES = 1025
 
 
 class Picture(Figure):
@@ -41,11 +44,17 @@ def panels(count: int, side: float) -> tuple[Figure, list[Axes]]:
     return figure, [figure.add_subplot(rows, columns, n + 1) for n in range(count)]
 
 
+def caption(figure: Figure, *notes: str) -> None:
+    """Write the notes under the figure, in place of any caption that it has."""
+    if text := " ".join(note for note in notes if note):
+        lines = textwrap.fill(text, int(figure.get_figwidth() * CAPTION_LETTERS_PER_INCH))
+        figure.supxlabel(lines, fontsize=9, color="0.25", parse_math=False)
+
+
 def finish(figure: Figure, title: str, *notes: str) -> Figure:
     width = int(figure.get_figwidth() * CAPTION_LETTERS_PER_INCH)
     figure.suptitle(textwrap.fill(title, width * 2 // 3), fontsize=13)
-    if caption := " ".join(note for note in notes if note):
-        figure.supxlabel(textwrap.fill(caption, width), fontsize=9, color="0.25")
+    caption(figure, *notes)
     # Names come from users' files, and `$` in one is not mathematics.
     for text in figure.findobj(Text):
         text.set_parse_math(False)
@@ -57,18 +66,19 @@ def subscript(k: int, letter: str = "S") -> str:
     return letter + str(k).translate(str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉"))
 
 
-def some_slices(shown: int, total: int) -> str:
-    return "" if shown == total else f"{shown} of {total:,} slices are drawn."
-
-
 def signed_scale(values: Sequence[np.ndarray]) -> ScalarMappable:
-    """Blue to red through white at 0, by the square root, so that small entries show."""
+    """Colour entries from blue to red, through white at 0, so that small ones show.
+
+    The colour follows the square root of an entry. That curve is in the colour map and not in the
+    norm, so the axis of a key is linear, and a value can be read off anywhere along it.
+    """
     top = max(float(np.abs(part).max(initial=0)) for part in values) or 1.0
-    root = (lambda v: np.sign(v) * np.sqrt(np.abs(v)), lambda v: v * np.abs(v))
-    return ScalarMappable(FuncNorm(root, -top, top), "RdBu_r")
+    shares = np.linspace(-1, 1, SHADES)
+    roots = np.sign(shares) * np.sqrt(np.abs(shares))
+    colours = ListedColormap(colormaps["RdBu_r"]((roots + 1) / 2))
+    return ScalarMappable(Normalize(-top, top), colours)
 
 
 def colour_bar(figure: Figure, scale: ScalarMappable, axes: Sequence[Axes], label: str) -> None:
-    ticks = scale.get_clim()[1] * np.array([-1, -0.25, 0, 0.25, 1])
     bar = figure.colorbar(scale, ax=list(axes), shrink=0.7, aspect=25, pad=0.02, label=label)
-    bar.set_ticks(list(ticks), labels=[f"{tick:.2g}" for tick in ticks], fontsize=9)
+    bar.ax.tick_params(labelsize=9)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from unified import spectra
-from unified.figures import canvas
+from unified.figures import canvas, captions
 from unified.figures.reading import Reader
 from unified.forms.base import Signal
 from unified.graph import Graph
@@ -36,7 +36,7 @@ def response(
     chosen = reader.chosen(slices, MAX_CURVES)
     figure = _plot(reader, {canvas.subscript(k): reader.unit(k) for k in chosen}, "diag(Uᵀ Sₖ U)")
     title = f"{reader.name}: frequency response"
-    return canvas.finish(figure, title, canvas.some_slices(len(chosen), reader.slices))
+    return canvas.finish(figure, title, captions.contents(reader, chosen))
 
 
 def filters(layer: Layer, graph: Graph, x: Signal | None = None) -> Figure:
@@ -51,7 +51,8 @@ def filters(layer: Layer, graph: Graph, x: Signal | None = None) -> Figure:
     pairs = [divmod(n, theta.shape[1]) for n in largest]
     figure = _plot(reader, {f"in {p} → out {q}": theta[q, p] for q, p in pairs}, "gain")
     note = f"The {len(pairs)} of {len(sizes):,} pairs of channels with the largest Θ are drawn."
-    return canvas.finish(figure, f"{reader.name}: filters", note if len(pairs) < len(sizes) else "")
+    notes = note if len(pairs) < len(sizes) else "", captions.source(reader)
+    return canvas.finish(figure, f"{reader.name}: filters", *notes)
 
 
 def _plot(reader: Reader, mixtures: Mapping[str, Tensor], quantity: str) -> Figure:

@@ -13,7 +13,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
 
-from unified.figures import canvas
+from unified.figures import canvas, captions
 from unified.figures.reading import Reader
 from unified.figures.window import Window
 from unified.forms.base import Signal
@@ -33,6 +33,8 @@ class Panel(NamedTuple):
     about: str
     row: np.ndarray
     hidden: bool
+    heads: str
+    varies: bool
 
 
 def side_by_side(
@@ -73,8 +75,16 @@ def side_by_side(
         f"What vertex j = {window.labels[window.centre]} receives: y[j] = Σ S[k, j, i] · Θₖ · x[i]",
         "Each arrow has its entry of S, and the matrix Θₖ that it multiplies. The number in the "
         "ringed vertex is what it takes from itself. Arrows with one Θₖ share their parameters.",
-        "Some sources lie outside the picture." * any(panel.hidden for panel in panels),
+        *dict.fromkeys(panel.heads for panel in panels),
+        _inputs(inputs) if any(panel.varies for panel in panels) else "",
+        "Some sources lie outside the picture." if any(panel.hidden for panel in panels) else "",
     )
+
+
+def _inputs(inputs: Sequence[Signal] | None) -> str:
+    if inputs is None:
+        return "The two inputs are draws of random normal features."
+    return "The two inputs are the given ones."
 
 
 def _panels(
@@ -90,11 +100,16 @@ def _panels(
         )
     used = int(found[0][0].any(1).sum())
     matrices = "one Θ" if used == 1 else f"{used} different Θₖ"
+    heads = captions.heads(reader, range(reader.slices))
+    heads = f"{name}: {heads}" if heads else ""
     if np.allclose(found[0][0], found[1][0]):
-        return [Panel(name, f"the same S for every input; {matrices}", *found[0])]
+        same = "both inputs" if reader.depends_on_input else "every input"
+        return [Panel(name, f"the same S for {same}; {matrices}", *found[0], heads, False)]
     titles = (f"{name}, {which} input" for which in ("first", "second"))
     about = f"S moves with the input; {matrices}"
-    return [Panel(title, about, *one) for title, one in zip(titles, found, strict=True)]
+    return [
+        Panel(title, about, *one, heads, True) for title, one in zip(titles, found, strict=True)
+    ]
 
 
 def _label(weights: np.ndarray) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import textwrap
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -10,8 +12,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import hsv_to_rgb, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
-from unified.figures import canvas
+from unified.figures import canvas, captions
 from unified.figures.reading import Reader
 from unified.figures.window import Window
 from unified.forms.base import Signal
@@ -22,6 +25,8 @@ MAX_VERTICES = 40
 MAX_SLICES = 12
 MAX_LAYERS = 24
 SIDE_BY_SIDE = 6
+# The letters in one line of a card's caption.
+CARD_LETTERS = 52
 # Where slices are not sparse, each costs one pass through the layer.
 MAX_PROBED = 128
 # For sharing. Red and blue are left to the values of S.
@@ -52,7 +57,7 @@ def slices(
         _label(ax, reader, window)
         ax.set_title(canvas.subscript(k))
     canvas.colour_bar(figure, scale, axes, "S[k, j, i]")
-    notes = canvas.some_slices(len(chosen), reader.slices), window.caption
+    notes = captions.contents(reader, chosen), window.caption
     return canvas.finish(figure, f"{reader.name}: the slices of S", *notes)
 
 
@@ -80,7 +85,7 @@ def sharing(
     notes = "Connections of one colour draw on the same slices of Θ; white is no connection.", many
     title = f"{reader.name}: weight sharing"
     return canvas.finish(
-        figure, title, *notes, canvas.some_slices(read, reader.slices), window.caption
+        figure, title, *notes, captions.contents(reader, range(read)), window.caption
     )
 
 
@@ -125,8 +130,21 @@ def allocations(
         f"The allocation tensor S of y = Θ·S·x, on a graph of {graph.num_vertices:,} vertices",
         "Rows are targets j, columns sources i. Sharing: connections of one colour use the same "
         "slices of Θ. Below it: the first, middle and last slice of S.",
+        *_by_layer({name: _heads_and_input(readers[name], shown[name]) for name in readers}),
         window.caption,
     )
+
+
+def _heads_and_input(reader: Reader, slices: Sequence[int]) -> str:
+    return f"{captions.heads(reader, slices)} {captions.source(reader)}".strip()
+
+
+def _by_layer(notes: Mapping[str, str]) -> list[str]:
+    """Give each note once, after the names of the layers that it is about."""
+    names = collections.defaultdict(list)
+    for name, note in notes.items():
+        names[note].append(name)
+    return [f"{', '.join(some)}: {note}" for note, some in names.items() if note]
 
 
 def card(layer: Layer, graph: Graph, name: str) -> Figure:
@@ -142,7 +160,9 @@ def card(layer: Layer, graph: Graph, name: str) -> Figure:
     across = min(max(34 // (4 + max(map(len, keys), default=0)), 1), 5)
     side, step, rows = 1.3, 1.9, 1 + (len(chosen) > 1)
     bar = 0.42 + step * rows
-    figure = canvas.page(3.7, height := bar + 0.85 + 0.19 * -(-len(keys) // across))
+    note = textwrap.wrap(_heads_and_input(reader, chosen), CARD_LETTERS)
+    height = bar + 0.85 + 0.19 * -(-len(keys) // across) + 0.16 * len(note)
+    figure = canvas.page(3.7, height)
     figure.set_layout_engine("none")
 
     def placed(left: float, top: float, width: float, tall: float) -> Axes:
@@ -160,9 +180,9 @@ def card(layer: Layer, graph: Graph, name: str) -> Figure:
             axis.set_label_text(label, fontsize=9)
             axis.labelpad = 1
         ax.tick_params(length=2, pad=1, labelsize=9)
-    top = scale.get_clim()[1]
     drawn = figure.colorbar(scale, placed(1.15, bar + 0.08, 2.25, 0.11), orientation="horizontal")
-    drawn.set_ticks([-top, 0, top], labels=[f"{-top:.2g}", "0", f"{top:.2g}"], fontsize=9)
+    drawn.set_ticks(MaxNLocator(4, symmetric=True))
+    drawn.ax.tick_params(labelsize=9)
     figure.text(0.04, 1 - (bar + 0.18) / height, "S[k, j, i]", fontsize=9)
     words = (
         "the slices k that a link uses"
@@ -176,6 +196,7 @@ def card(layer: Layer, graph: Graph, name: str) -> Figure:
             bbox_to_anchor=(0.02, 1 - (bar + 0.63) / height), ncols=across, frameon=False,
             fontsize=9, handlelength=1, handletextpad=0.4, columnspacing=1, labelspacing=0.3,
         )  # fmt: skip
+    figure.text(0.04, 0.08 / height, "\n".join(note), fontsize=9, color="0.25", va="bottom")
     title = f"{name if len(name) <= 26 else name[:25] + '…'}, K = {reader.slices:,}"
     figure.text(0.04, 1 - 0.22 / height, title, fontsize=11, fontweight="bold", parse_math=False)
     return figure

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -35,9 +36,9 @@ class Reader:
         self.graph = layer._graph_of_call(x, graph).to("cpu")
         self.layer = copy.deepcopy(layer).to("cpu", torch.float64).eval().requires_grad_(False)
         self.layer.backend = "auto"
+        self.input_is_noise = x is None
         if x is None:
-            seeded = torch.Generator().manual_seed(0)
-            x = torch.randn(graph.num_vertices, layer.in_channels, generator=seeded)
+            x = _noise(0, graph.num_vertices, layer.in_channels)
         if len(x.shape) != 2:
             raise ValueError(f"figures need one x [vertices, channels], got {list(x.shape)}")
         x = self.layer._checked(x.to_dense().detach().to("cpu", torch.float64), self.graph)
@@ -48,6 +49,15 @@ class Reader:
         if self.listed:
             s = self._form.select(torch.arange(self.slices)).coalesce()
             self._entries = (*s.indices().numpy(), s.values().double().numpy())
+
+    @cached_property
+    def depends_on_input(self) -> bool:
+        """Whether S changes with x. An S that is learned is not fixed, and yet may not change."""
+        if self.layer.fixed:
+            return False
+        other = Reader(self.layer, self.graph, _noise(1, self.sources, self.layer.in_channels))
+        mixture, signal = _noise(2, self.slices).double(), _noise(3, 1, self.sources).double()
+        return not torch.allclose(self.times(mixture, signal), other.times(mixture, signal))
 
     def require_square(self, what: str) -> None:
         if self.targets != self.sources:
@@ -132,6 +142,10 @@ class Reader:
             picked = self.times(self.unit(k), z).gather(1, targets.clone()[:, None])
             (rows,) = torch.autograd.grad(picked.sum(), z)
         return sp.csr_array(rows.masked_fill(rows.abs() < ROUNDING * rows.abs().max(), 0).numpy())
+
+
+def _noise(seed: int, *shape: int) -> Tensor:
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
 
 
 def _positions(chosen: Sequence[int] | np.ndarray, count: int) -> np.ndarray:

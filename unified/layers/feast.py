@@ -40,6 +40,10 @@ class FeaSt(Layer):
         reset_children(self)
 
     @property
+    def heads(self) -> int:
+        return self.slices
+
+    @property
     def theta(self) -> Tensor:
         return self.weight.permute(1, 2, 0)
 

@@ -56,6 +56,10 @@ class GPS(Block):
         self.norms = nn.ModuleList(NORMS[norm_type](q) for _ in range(3))
 
     @property
+    def heads(self) -> int:
+        return self.slices
+
+    @property
     def _blocks(self) -> Tensor:
         return self.weight.view(3, self.slices, -1, self.out_channels)[2]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,7 +17,8 @@ class Metric:
     """`score(outputs, target)` gives one number. `sign` is 1 where higher is better, else −1.
 
     A `share` is shown in percent, and any other in the target's units. One that is scored
-    `each_epoch` must not wait for a GPU.
+    `each_epoch` must not wait for a GPU. `chance` is the score of a constant prediction, where
+    that is the same on all data.
     """
 
     name: str
@@ -27,6 +29,7 @@ class Metric:
     each_epoch: bool = True
     # Of a score in the target's units: about how large it is.
     size: float = 1.0
+    chance: float | None = None
 
     @property
     def scale(self) -> int:
@@ -58,10 +61,30 @@ def margin(outputs: Tensor) -> Tensor:
     return outputs[:, 1] - outputs[:, 0]
 
 
+def usable(outputs: Tensor, target: Tensor) -> Tensor:
+    """Return whether every row's outputs are a prediction, without waiting for a GPU.
+
+    They must be finite, except that a score of −inf may rule out some of the classes.
+    """
+    return (outputs if target.is_floating_point() else outputs.amax(1)).isfinite().all()
+
+
+def _of_usable(score: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Tensor, Tensor], Tensor]:
+    """Make a score NaN where the outputs are not `usable`. Sorting and `nanmean` would hide it."""
+
+    @functools.wraps(score)
+    def checked(outputs: Tensor, target: Tensor) -> Tensor:
+        return score(outputs, target).where(usable(outputs, target), math.nan)
+
+    return checked
+
+
+@_of_usable
 def _accuracy(outputs: Tensor, target: Tensor) -> Tensor:
     return (outputs.argmax(1) == target).double().mean()
 
 
+@_of_usable
 def _balanced_accuracy(outputs: Tensor, target: Tensor) -> Tensor:
     """The mean recall of the classes that occur."""
     right = target[outputs.argmax(1) == target].bincount(minlength=outputs.shape[1])
@@ -93,6 +116,7 @@ def _below(scores: Tensor, among: Tensor, ties: Sequence[bool] = (False, True)) 
     return sum(end.minimum(among.sum(1, keepdim=True)) for end in ends).double() / len(ties)  # type: ignore[union-attr]
 
 
+@_of_usable
 def _auc(outputs: Tensor, target: Tensor) -> Tensor:
     """The Mann–Whitney form, averaged over the labels that have both values; NaN if none has."""
     scores, truth = _by_label(outputs, target)
@@ -100,16 +124,17 @@ def _auc(outputs: Tensor, target: Tensor) -> Tensor:
     return ((_below(scores, no) * yes).sum(1) / (yes.sum(1) * no.sum(1))).nanmean()
 
 
+@_of_usable
 def _average_precision(outputs: Tensor, target: Tensor) -> Tensor:
     """The mean, over the positive rows, of the precision among the rows that score as high."""
     scores, truth = _by_label(outputs, target)
     yes, known = truth == 1, ~truth.isnan()
     hits, tries = (one.sum(1, keepdim=True) - _below(scores, one, [False]) for one in (yes, known))
     found = (hits / tries).where(yes, 0).sum(1) / yes.sum(1)
-    found = found.where((scores.isfinite() | ~known).all(1), math.nan)
     return found[yes.any(1) & (truth == 0).any(1)].mean()
 
 
+@_of_usable
 def _reciprocal_rank(outputs: Tensor, target: Tensor) -> Tensor:
     """Each positive row is ranked among all the negative ones, with ties counted half."""
     scores, truth = _by_label(outputs, target)
@@ -124,11 +149,13 @@ def errors(outputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     return (outputs - target.nan_to_num()) * known, known
 
 
+@_of_usable
 def _rmse(outputs: Tensor, target: Tensor) -> Tensor:
     error, known = errors(outputs, target)
     return (error.square().sum(0) / known.sum(0)).sqrt().nanmean()
 
 
+@_of_usable
 def _mae(outputs: Tensor, target: Tensor) -> Tensor:
     error, known = errors(outputs, target)
     return (error.abs().sum(0) / known.sum(0)).nanmean()
@@ -140,7 +167,7 @@ METRICS = {
     for metric in (
         # From 0 to 1. The skills that have no classes put a function of their own here.
         Metric("skill", "skill", _above_chance, each_epoch=False),
-        Metric("auc", "ROC AUC", _auc),
+        Metric("auc", "ROC AUC", _auc, chance=0.5),
         Metric("accuracy", "accuracy", _accuracy),
         Metric("rmse", "RMSE", _rmse, sign=-1, share=False),
         Metric("mae", "MAE", _mae, sign=-1, share=False),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,8 @@ from suites.models import registry
 
 # A study's first trials are drawn without regard to any score, so they can run together.
 BLIND = 10
+# The score of a trial that diverged or failed.
+LOST = -math.inf
 
 
 def subject_of(spec: Spec) -> Spec:
@@ -51,7 +54,7 @@ def _proposal(spec: Spec, trial: Any) -> Spec:
 
 
 def score(record: Record) -> float:
-    return metrics.merit(record.metrics if record.status == "ok" else {})
+    return metrics.merit(record.metrics) if record.status == "ok" else LOST
 
 
 def tuned(specs: list[Spec], trials: int, run: Callable[[list[Spec]], list[Record]]) -> list[Spec]:

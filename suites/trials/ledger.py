@@ -14,6 +14,9 @@ from suites.core.recipes import Recipe
 # A loss this high means logits, or errors in units of the target's spread, in the thousands. Adam
 # can stay finite there for ever.
 RUNAWAY = 1e6
+# The curves begin with room for so many epochs, and double when they are full. Their length so
+# depends on the epoch alone, and the members of a stack agree on it.
+FIRST_EPOCHS = 256
 
 
 @dataclass
@@ -50,7 +53,9 @@ class Ledger:
         """An epoch's losses and scores, and the weights that it left."""
         for name, value in values.items():
             if name not in self.curves:
-                self.curves[name] = self.lowest.new_zeros(*self.lowest.shape, recipe.epochs)
+                self.curves[name] = self.lowest.new_zeros(*self.lowest.shape, FIRST_EPOCHS)
+            elif self.curves[name].shape[-1] == self.epoch:
+                self.curves[name] = torch.nn.functional.pad(self.curves[name], (0, self.epoch))
             self.curves[name][..., self.epoch] = value
         self.epoch += 1
         running = self.end == 0

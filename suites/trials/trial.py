@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from suites.core import faults, machine, memory
+from suites.core import faults, machine, memory, metrics
 from suites.core.records import NO_ARC_FEATURES, Record
 from suites.core.spec import Spec
 from suites.data.dataset import Dataset
@@ -95,8 +95,10 @@ def run_trial(
                 found = _solve(setup)
             elif setup.target.trained:
                 found = _train(setup, checkpoint, progress, timings)
+            elif measured := untrained.measure(setup, progress):
+                found = Found(metrics=measured)
             else:
-                found = Found(metrics=untrained.measure(setup, progress))
+                found = Found("diverged", "its outputs were not finite under any random weights")
     except checkpoints.Unsaved:
         raise
     except faults.ANY as error:
@@ -170,6 +172,8 @@ def concluded(
         return dataclasses.replace(found, status="diverged", reason=reason)
 
     _score(setup, network, task, found)
+    if found.status == "diverged":
+        return found
     kept = {n: c[run.kept_epoch - 1] for n, c in found.curves.items() if n.startswith("validation")}
     found.metrics |= {"kept_epoch": run.kept_epoch, **kept}
     figures, notes = costs.measure(setup, network, task, step, timings, stacked=bool(stack))
@@ -207,19 +211,26 @@ def _solve(setup: Setup) -> Found:
 
 
 def _score(setup: Setup, network: Network, task: Task, found: Found) -> None:
-    """Add the scores and predictions of the kept weights and, if the test was scored, those."""
-    spec, arrays = setup.spec, dict[str, np.ndarray]()
+    """Add the scores and predictions of the kept weights and, if the test was scored, those.
+
+    If any held-out row has no usable prediction, the trial has diverged and gets no score.
+    """
+    spec, arrays, measured = setup.spec, dict[str, np.ndarray](), dict[str, float]()
     held_out = ["test", "validation"] if spec.test else ["validation"]
     for part in (part for part in held_out if len(task.rows[part])):
         outputs, rows = task.predict(network, task.rows[part]), task.rows[part].cpu().numpy()
         target = torch.tensor(setup.data.labels[rows], device=spec.device)
+        if not metrics.usable(outputs, target):
+            found.status, found.reason = "diverged", f"its outputs on {part} rows were not finite"
+            return
         scores = task.scores(outputs, target, final=True)
-        found.metrics |= {f"{part}_{name}": float(value) for name, value in scores.items()}
+        measured |= {f"{part}_{name}": float(value) for name, value in scores.items()}
         compact = {"rows": rows.astype(np.uint32), **task.target.compact(outputs, target)}
         arrays |= {f"{part}_{name}": values for name, values in compact.items()}
         if part == held_out[0] and (fault := task.target.fault(outputs, target)):
             under = f" under the {spec.control} control" if spec.control else ""
             found.notes.append(f"at least one trial{under} gave every {part} row {fault}")
+    found.metrics |= measured
     np.savez_compressed(buffer := io.BytesIO(), allow_pickle=False, **arrays)
     found.predictions = buffer.getvalue()
     if spec.test:

@@ -17,7 +17,10 @@ NOISE = 0.2
 
 @torch.no_grad()
 def measure(setup: Setup, progress: Progress) -> dict[str, float]:
-    """The record's metrics. `pairs_left` counts among all pairs of graphs, whatever their label."""
+    """Return the record's metrics, or none if no draw of the weights gives finite outputs.
+
+    `pairs_left` counts among all pairs of graphs, whatever their label.
+    """
     task, found = setup.task(in_pyg=setup.spec.implementation == "pyg"), []
     batches = [task.batch(rows)[:-1] for rows in task.batches("test")]
     for draw in range(DRAWS):
@@ -29,7 +32,7 @@ def measure(setup: Setup, progress: Progress) -> dict[str, float]:
             found.append(outputs / (outputs.abs().max() or 1.0))
         progress((draw + 1) / DRAWS)
     if not found:
-        raise ValueError(f"its outputs are not finite under {DRAWS} draws of random weights")
+        return {}
     (metric,), outputs = task.target.metrics, torch.cat(found, 1)
     score = float(metric.score(outputs, torch.tensor(setup.data.labels)))
     scored = ["validation", *["test"] * setup.spec.test]

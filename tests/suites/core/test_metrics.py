@@ -36,6 +36,20 @@ def test_a_ranking_without_positives_has_no_score(name):
     assert METRICS[name].score(torch.tensor(TWO), torch.zeros(200, dtype=torch.long)).isnan()
 
 
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("name", METRICS)
+def test_one_output_that_is_not_finite_leaves_no_score(name, value):
+    outputs, target, _ = CASES[name]
+    outputs = torch.tensor(outputs)
+    outputs[LABELS.argmax(), 1] = value
+    assert METRICS[name].score(outputs, torch.tensor(target)).isnan()
+
+
+def test_a_class_may_be_ruled_out_with_minus_infinity():
+    outputs = torch.tensor([[1.0, 0, -np.inf], [0, 1, -np.inf]])
+    assert METRICS["accuracy"].score(outputs, torch.tensor([0, 2])) == 0.5
+
+
 def test_a_tie_is_never_a_hit():
     given = torch.full((5, 1), 0.5), torch.tensor([[1.0], [0], [0], [0], [0]])
     found = {name: float(METRICS[name].score(*given)) for name in ("mrr", "auc", "ap")}

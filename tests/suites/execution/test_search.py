@@ -75,6 +75,17 @@ def test_a_trial_that_stopped_early_is_not_trained_again_and_a_failed_one_never_
     assert 0.55 < best.settings.dropout <= 0.6
 
 
+def test_where_every_finalist_diverges_the_best_pruned_candidate_that_does_not_wins():
+    def score(settings):
+        late = settings.epochs == 900 and (settings.dropout > 0.3 or settings.block == "plain")
+        return by_dropout(settings) | {"status": "diverged" if late else "ok"}
+
+    made = plan(communities(), models="gcn", search=12, epochs=900, ranges=SMALL)
+    (best,), _ = searched(made, score)
+    rates = [one.settings.dropout for one in made.candidates[made.specs[0]][1:]]
+    assert best.settings.dropout == max(rate for rate in rates if rate <= 0.3)
+
+
 def test_the_space_has_the_skeleton_and_the_layers_own_options():
     def varied(model, data=None):
         found = [

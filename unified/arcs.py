@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 import numbers
-import warnings
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
+from torch.autograd import forward_ad
 
 from unified.kernels import modes
 from unified.sparse import entries_of
@@ -23,25 +22,27 @@ MAX_ENTRIES = 2**31 - 1
 def _array(values: Any) -> np.ndarray:
     if not isinstance(values, torch.Tensor):
         return np.asarray(values)
-    if (values.requires_grad and torch.is_grad_enabled()) or (
-        values.is_floating_point() and modes.tracked(values)
-    ):
-        _warn_of_lost_gradient()
     # NumPy has no bfloat16, and SciPy's sparse arrays no float16.
     narrow = values.is_floating_point() and values.element_size() < 4
     with modes.outside_transforms():
         return (values.float() if narrow else values).numpy(force=True)
 
 
-def _warn_of_lost_gradient() -> None:
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__package__") == __package__:
-        frame, level = frame.f_back, level + 1
-    warnings.warn(
-        "a Graph is a constant, so no gradient will reach the tensor that it is made from: "
-        "detach() it, pass merge=False, or call the layer with edge_index and the weights",
-        stacklevel=level,
-    )
+def carries_gradient(values: Any) -> bool:
+    """Whether a derivative would be lost, in either mode, if the values became a constant."""
+    if not (isinstance(values, torch.Tensor) and values.is_floating_point()):
+        return False
+    if torch.is_grad_enabled() and modes.wants_gradient(values):
+        return True
+    return values.layout == torch.strided and forward_ad.unpack_dual(values).tangent is not None
+
+
+def _require_constant(values: Any, name: str) -> None:
+    if carries_gradient(values):
+        raise ValueError(
+            f"no gradient can reach the {name} that a Graph is made from: use detach(), or give "
+            "the weights that are learned to Graph(edge_index, num_vertices, weight)"
+        )
 
 
 def ends_of(edge_index: Any, num_vertices: int) -> np.ndarray:
@@ -91,6 +92,18 @@ def merge(edge_index: Any, num_vertices: int, weight: Any) -> sp.csr_array:
     return matrix
 
 
+def require_nothing_to_merge(edge_index: Any, num_vertices: int, weight: torch.Tensor) -> None:
+    """Check arcs whose weights carry a gradient, as `merge` does, and refuse a repeated one.
+
+    A sum that was taken once would not follow the weights as they are trained.
+    """
+    if merge(edge_index, num_vertices, weight).nnz < len(weight):
+        raise ValueError(
+            "an arc is repeated, and weights that carry a gradient can't be merged: detach() them, "
+            "use Graph(…, merge=False), or call the layer with edge_index and the weights"
+        )
+
+
 def choose(vertices: Any, num_vertices: int) -> np.ndarray:
     """The checked numbers of some vertices, given as numbers or as a mask."""
     chosen = _array(vertices)
@@ -121,6 +134,7 @@ def sparse_to_scipy(matrix: Any) -> sp.coo_array:
     if not isinstance(matrix, torch.Tensor) or matrix.dim() != 2:
         raise ValueError(f"expected a sparse matrix from torch or torch-sparse, got {matrix!r}")
     entries = entries_of(matrix)
+    _require_constant(entries.values(), "matrix")
     return sp.coo_array((_array(entries.values()), _array(entries.indices())), shape=matrix.shape)
 
 
@@ -147,6 +161,7 @@ def grid(height: int, width: int, neighbours: int) -> sp.csr_array:
 def nearest_neighbours(points: Any, k: int, metric: str) -> sp.csr_array:
     from sklearn.neighbors import kneighbors_graph
 
+    _require_constant(points, "points")
     points = points if sp.issparse(points) else _array(points)
     if points.ndim != 2 or not 0 < k < points.shape[0]:
         raise ValueError(

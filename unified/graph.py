@@ -20,6 +20,7 @@ from unified.kernels import modes
 from unified.listing import Listing, is_live, labels
 from unified.pattern import Arcs
 from unified.sparse import Sparse
+from unified.watch import Watch, watching_function
 
 T = TypeVar("T")
 Rows = Literal["sources", "targets"]
@@ -41,8 +42,8 @@ class Graph:
     each vertex the number of its graph.
 
     A listed arc that is repeated is two neighbours, and of several loops the last stands for all.
-    Listed weights may be negative. Otherwise a negative or non-finite weight is refused, and one
-    that carries a gradient gets a warning, since none will reach it.
+    Listed weights may be negative. Otherwise a negative or non-finite weight is refused. Weights
+    that carry a gradient always get it, so their arcs stay in order and can't be merged.
 
     >>> Graph([[1, 0, 0], [0, 1, 1]], 2).weight.tolist()
     [2.0, 1.0]
@@ -71,7 +72,11 @@ class Graph:
     ) -> None:
         self._device = edge_index.device if isinstance(edge_index, Tensor) else torch.device("cpu")
         self._cache: dict[Hashable, Any] = {}
-        if merge and features is None and types is None:
+        merge = merge and features is None and types is None
+        if merge and arcs.carries_gradient(weight):
+            arcs.require_nothing_to_merge(edge_index, num_vertices, weight)
+            merge = False
+        if merge:
             self._matrix = arcs.merge(edge_index, num_vertices, weight)
         else:
             self._listing, self._count = Listing.of(edge_index, num_vertices), int(num_vertices)
@@ -173,12 +178,18 @@ class Graph:
         """The same matrix as `dense`, as a SciPy array of its own."""
         if self._listing and not weighted:
             return self._shape._merged.T.tocsr(copy=True)
-        if self._live and is_live(getattr(self._listing, "weight", None)):
-            raise OffTape("a SciPy array can't carry the weights' gradient: use graph.arcs()")
+        self._require_constant_weights()
         a = self._merged.T.tocsr(copy=True)
         if not weighted:
             a.data[:] = 1.0
         return a
+
+    def _require_constant_weights(self) -> None:
+        if self._live and is_live(getattr(self._listing, "weight", None)):
+            raise OffTape(
+                "a SciPy array can't carry the weights' gradient: use graph.arcs(), "
+                "or detach() the weights"
+            )
 
     def to(self, device: torch.device | str) -> Graph:
         """This graph, handing out its tensors on `device`. Layers don't need the call."""
@@ -198,9 +209,10 @@ class Graph:
             inside = np.flatnonzero((ends >= 0).all(0))
             weight, features, types = (v if v is None else v[inside] for v in self._listing[1:])
             values = {"features": features, "types": types, "parts": parts}
-            return Graph(ends[:, inside], len(chosen), weight, merge=False, **values)
-        entries = sp.coo_array(self._matrix[chosen][:, chosen])
-        graph = Graph(*arcs.from_matrix(entries, "sources"), parts=parts)
+            graph = Graph(ends[:, inside], len(chosen), weight, merge=False, **values)
+        else:
+            entries = sp.coo_array(self._matrix[chosen][:, chosen])
+            graph = Graph(*arcs.from_matrix(entries, "sources"), parts=parts)
         graph._described = self._described and self._described.subgraph(chosen)
         return graph
 
@@ -215,10 +227,20 @@ class Graph:
     def operator(self, build: Callable[..., Any], *args: Hashable, like: Tensor | Sparse) -> Sparse:
         """`build(graph, *args)`, a matrix [target, source], in the type and place of `like`.
 
-        It is SciPy's, or `graph.arcs().matrix(…)`. It is built once and kept, so `build` must be
-        a module-level function of its arguments.
+        It is SciPy's, or `graph.arcs().matrix(…)`. It is kept for this function and these
+        arguments, and built again when a variable that `build` reads changes.
         """
-        return self.cached(_operator, build, args, like.dtype, like.device)
+        key = (_operator, build, args, like.dtype, like.device)
+        if not (self._live or is_built_in(build) or torch.compiler.is_compiling()):
+            self._refresh(key, build)
+        return self.cached(*key)
+
+    def _refresh(self, key: tuple[Any, ...], build: Callable[..., Any]) -> None:
+        watch = self._cache.get((Watch, key))
+        if watch is None or watch.changed():
+            with watching_function(build) as watch:
+                self._fill(key)
+            self._cache[Watch, key] = watch
 
     def cached(self, build: Callable[..., T], *args: Hashable) -> T:
         """`build(graph, *args)`, computed on first use; on each, if the arcs carry a gradient."""

@@ -21,8 +21,9 @@ from unified.graph import Graph, OffTape
 from unified.kernels import backends, forks, modes, stacks
 from unified.kernels.precision import autocasting, without_autocast
 from unified.seen import graph_of
-from unified.settings import Settings, every_attribute, reads_of
+from unified.settings import Settings, every_attribute
 from unified.sparse import Sparse
+from unified.watch import Watch, watching_module
 
 if TYPE_CHECKING:
     from unified.pyg import Reference
@@ -58,9 +59,8 @@ class Layer(nn.Module):
     Setting `order` or `backend` on a layer overrides the automatic choice.
 
     A fixed S is built once for each graph, and again when a public attribute, a buffer or anything
-    that `allocation` read from the layer changes. Not seen are a global variable, a write through
-    `.data` on a GPU or to over 1 MiB, and a change inside a private array of that size or inside an
-    object of over 128 items.
+    that `allocation` reads changes, in the layer or in a variable outside it. An S that reads a
+    file or draws new random numbers on each call needs `fixed = False`.
     """
 
     # Whether S depends on the graph alone. If so it is built once per graph, without x.
@@ -125,6 +125,10 @@ class Layer(nn.Module):
     def reference(self) -> Reference | None:
         """The same layer in PyG or torch, where there is one."""
         return None
+
+    def _exported(self, reference: Reference) -> nn.Module:
+        """The module that `to_pyg` fills with the weights."""
+        return reference.module
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
@@ -360,17 +364,17 @@ class Layer(nn.Module):
     @torch.compiler.disable
     def _kept_form(self, x: Signal, graph: Graph) -> Form:
         """The form of a fixed S. The graph keeps it, until the layer dies or a setting changes."""
-        kept = graph.cached(_forms_by_layer, x.dtype, x.device)
-        before, form = kept.get(self, (None, None))
+        forms = graph.cached(_forms_by_layer, x.dtype, x.device)
+        watch, form = forms.get(self, (None, None))
         # Whoever made the stack has seen that its members agree, and that only their mode changes.
-        if before and form and stacks.running() and all(n != "training" for _, n in before.read):
+        if watch and stacks.running() and all(name != "training" for _, name in watch.attributes):
             return form
         if modes.transformed() and Settings(self, every_attribute(self)).tracked:
             return Dense(self._whole(x, graph, BUDGET))  # it may differ along the transform
-        if before is None or form is None or Settings(self, before.read) != before:
-            with modes.lasting(), torch.enable_grad(), reads_of(self) as read:
+        if watch is None or watch.changed(self):
+            with modes.lasting(), torch.enable_grad(), watching_module(self) as watch:
                 form = _compress(self._whole(x, graph, BUDGET))
-            kept[self] = Settings(self, read), form
+            forms[self] = watch, form
         return form
 
 
@@ -380,9 +384,7 @@ def _amount(size: float) -> str:
     return f"{size / 1e9:,.0f} GB" if size >= 1e11 else f"{size / 1e9:.2f} GB"
 
 
-def _forms_by_layer(
-    graph: Graph, *placement: Any
-) -> WeakKeyDictionary[Layer, tuple[Settings, Form]]:
+def _forms_by_layer(graph: Graph, *placement: Any) -> WeakKeyDictionary[Layer, tuple[Watch, Form]]:
     return WeakKeyDictionary()
 
 

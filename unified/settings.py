@@ -1,120 +1,176 @@
-"""Noticing that a module's settings have changed since something was built from them."""
+"""Snapshots of values and of a module's settings, to compare with later ones."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
-import math
+import logging
 import pickle
 import random
-import threading
-from collections.abc import Collection, Iterator
+import zlib
+from collections.abc import Collection, Iterable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from unified.graph import Graph
 from unified.kernels import modes
+from unified.variables import CONTAINERS, SCALARS, attributes_of
 
 # A submodule's path, and the name of one of its attributes.
 Attribute = tuple[str, str]
+Description = list[Any]
 
 STORES = ("_parameters", "_buffers", "_modules")
 # What every module has, and says nothing of what it computes.
 TORCHS = {*vars(nn.Module()), "_compiled_call_impl"} - {"training", *STORES}
-# A write through `.data` leaves no trace on a tensor, so one of up to this many bytes is read.
-READ_WHOLE = 1 << 20
-# The most items that are looked at inside one attribute. This is done on every call.
-ITEMS = 128
-GENERATORS = np.random.Generator, np.random.RandomState, random.Random
-_patching = threading.RLock()
+GENERATORS = np.random.Generator, np.random.RandomState, random.Random, torch.Generator
+# Whoever reads these is followed into them by `unified.variables`, or reads no setting there.
+OPAQUE = ModuleType, type, property, logging.Logger
 
 
-class Settings:
-    """A snapshot to compare with a later one: public attributes, buffers, and all that is `read`.
+class Snapshot:
+    """The contents of some values, to any depth. Two snapshots are equal if those are.
 
-    Only those last are followed into other objects. With `host`, generators count too, and a
-    tensor off the CPU counts as unchanged until it is replaced.
+    A write through `.data` leaves no trace on a tensor, so every number on the CPU is read. Reading
+    a tensor on another device would wait for it, so those are listed in `on_device` instead.
     """
 
-    def __init__(
-        self, module: nn.Module, read: Collection[Attribute] = (), host: bool = False
-    ) -> None:
-        self.read, self._host = read, host
+    def __init__(self, values: Iterable[Any] = (), owner: nn.Module | None = None) -> None:
+        """The submodules of `owner` are not entered, and its Θ and bias may change in training."""
         self.tracked = False  # whether a transform follows any of its tensors
+        self.on_device: list[Tensor] = []
         self._held: list[Any] = []  # so that no later object is given the same id
-        # Θ and the bias change on every step. S reads them for their type and device.
-        own = (module._parameters.get(name) for name in ("weight", "bias"))
+        self._parts = {id(part) for part in owner.modules()} if owner is not None else set()
+        # S reads Θ and the bias for their type and device.
+        own = [owner._parameters.get(n) for n in ("weight", "bias")] if owner is not None else []
         self._training = {id(one) for one in own if one is not None and one.requires_grad}
-        unwatched = ("training", "order", "backend")
-        public = {k: v for k, v in vars(module).items() if k[0] != "_" and k not in unwatched}
-        self._items = math.inf
-        found = [self._exact({**public, **dict(module.named_buffers())}, deep=False)]
-        parts = dict(module.named_modules())
-        found += [self.of(parts[path], name) for path, name in read if path in parts]
-        self._text = repr(found)
+        self._descriptions = [self.describe(value) for value in values]
 
-    def of(self, module: nn.Module, name: str) -> str:
-        """One attribute, found without running any of the module's code."""
-        stores = [vars(module), *(vars(module)[store] for store in STORES)]
-        holder = next((store for store in stores if name in store), None)
-        self._items = ITEMS
-        value = getattr(type(module), name, None) if holder is None else holder[name]
-        return repr(self._exact(value, deep=True))
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Snapshot) and self._descriptions == other._descriptions
 
-    def _exact(self, value: Any, deep: bool) -> Any:
-        """A stand-in that prints in full, where arrays and tensors would be rounded and cut."""
-        if isinstance(value, str | int | float | None):
-            return value
+    def describe(self, value: Any, deep: bool = True) -> Description:
+        """A list that changes with the value. Only if `deep` are objects and tensors entered."""
+        description: Description = []
+        pending, entered = [value], {}
+        while pending:
+            value = pending.pop()
+            if isinstance(value, SCALARS):
+                description.append(value)
+            elif id(value) in entered:
+                description.append(("again", entered[id(value)][0]))
+            else:
+                # With the value, so that no temporary object passes its id on to another.
+                entered[id(value)] = len(entered), value
+                summary, parts = self._split(value, deep)
+                description.append(summary)
+                pending += parts
+        return description
+
+    def _split(self, value: Any, deep: bool) -> tuple[Any, Iterable[Any]]:
+        """What can be compared of the value itself, and the values that it holds."""
         if isinstance(value, Tensor):
-            return self._tensor(value, deep)
-        if isinstance(value, np.ndarray) and (not deep or value.nbytes <= READ_WHOLE):
-            return value.shape, hash(value.tobytes())
-        if isinstance(value, dict | list | tuple | set | np.ndarray):
-            if isinstance(value, np.ndarray) or len(value) > self._items:
-                self._held.append(value)
-                return id(value), len(value)
-            self._items -= len(value)
-            if isinstance(value, dict):
-                return [(key, self._exact(one, deep)) for key, one in value.items()]
-            return [self._exact(one, deep) for one in value]
-        if isinstance(value, Graph):
-            return value.fingerprint
-        if self._host and isinstance(value, GENERATORS) and type(value) is not random.SystemRandom:
-            return hash(pickle.dumps(value))
-        if self._host and isinstance(value, torch.Generator) and value.device.type == "cpu":
-            return self._exact(value.get_state().numpy(), deep)
-        if inspect.isroutine(value) or isinstance(value, nn.Module):
-            return id(value)
-        plain = not (inspect.ismodule(value) or isinstance(value, type))
-        if deep and plain and getattr(value, "__dict__", None) and self._items:
-            self._items -= 1
-            return [(key, self._exact(one, deep)) for key, one in vars(value).items()]
-        return value
+            return self._tensor(value, deep), ()
+        if isinstance(value, np.ndarray) and value.dtype.hasobject:
+            return value.shape, value.flat
+        if isinstance(value, np.ndarray):
+            return (value.shape, value.dtype.str, _checksum(value)), ()
+        if isinstance(value, dict):
+            return len(value), [list(value), list(value.values())]
+        if isinstance(value, CONTAINERS):
+            plain = set(map(type, value)).issubset(SCALARS)  # this is far quicker on a long list
+            return (list(value), ()) if plain else (len(value), value)
+        if isinstance(value, GENERATORS):
+            return self._generator(value), ()
+        if inspect.ismethod(value):
+            return "method", [value.__func__, value.__self__]
+        if isinstance(value, functools.partial):
+            return "partial", [value.func, value.args, value.keywords]
+        if inspect.isfunction(value):
+            return (id(value), value.__code__), ()
+        if id(value) in self._parts or inspect.isroutine(value) or isinstance(value, OPAQUE):
+            return id(value), ()
+        if isinstance(getattr(type(value), "fingerprint", None), property):
+            return value.fingerprint, ()  # of a `Graph`, whose attributes are mostly a cache
+        if not deep:
+            return repr(value), ()
+        attributes = attributes_of(value)
+        if attributes and not _is_table(value):
+            return id(type(value)), [attributes]
+        return _pickled(value) or repr(value), ()
+
+    def _generator(self, generator: Any) -> Any:
+        """Its draws are no change of setting."""
+        return id(generator)
 
     def _tensor(self, tensor: Tensor, deep: bool) -> Any:
-        if id(tensor) in self._training or (self._host and tensor.requires_grad and tensor.is_leaf):
+        if id(tensor) in self._training:
             return None
         if modes.transformed() and modes.tracked(tensor):
             self.tracked = True
             return None
         self._held.append(tensor)
-        if nn.parameter.is_lazy(tensor) or (self._host and not tensor.is_cpu):
+        if nn.parameter.is_lazy(tensor):
             return id(tensor)
         version = None if tensor.is_inference() else tensor._version
-        if not deep or tensor.layout != torch.strided or tensor.is_nested or tensor.is_quantized:
+        if not deep or tensor.is_nested or tensor.is_quantized or tensor.is_meta:
             return id(tensor), version
         with modes.outside_transforms():
-            if not tensor.is_cpu or tensor.nbytes > READ_WHOLE:
-                return id(tensor), version, tensor.requires_grad, tensor.data_ptr()
-            narrow = tensor.is_floating_point() and tensor.element_size() < 4  # not all are NumPy's
-            values = (tensor.float() if narrow else tensor).numpy(force=True)
-        return tensor.requires_grad, values.shape, hash(values.tobytes())
+            values = _stored_values(tensor.detach())
+            if not tensor.is_cpu:
+                self.on_device.append(values)
+                return id(tensor), version, tensor.requires_grad, values.data_ptr()
+            checksum = _checksum(as_bytes(values).numpy())
+        pattern = None if tensor.layout == torch.strided else (id(tensor), version)
+        return tensor.requires_grad, tensor.shape, tensor.dtype, pattern, checksum
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Settings) and self._text == other._text
+
+class Settings(Snapshot):
+    """A snapshot of a module's public attributes and buffers, and of all that is `read`.
+
+    Only those last are followed into other objects. With `host`, generators count too, and neither
+    a parameter nor a tensor off the CPU counts as changed until it is replaced.
+    """
+
+    def __init__(
+        self, module: nn.Module, read: Collection[Attribute] = (), host: bool = False
+    ) -> None:
+        self._host = host
+        parts = dict(module.named_modules())
+        values = (attribute(parts[path], name) for path, name in read if path in parts)
+        super().__init__(values, module)
+        unwatched = ("training", "order", "backend")
+        public = {k: v for k, v in vars(module).items() if k[0] != "_" and k not in unwatched}
+        public |= dict(module.named_buffers())
+        self._descriptions.append(self.describe(public, deep=False))
+
+    def _generator(self, generator: Any) -> Any:
+        on_cpu = not isinstance(generator, torch.Generator) or generator.device.type == "cpu"
+        if not (self._host and on_cpu):
+            return id(generator)
+        if isinstance(generator, torch.Generator):
+            return _checksum(generator.get_state().numpy())
+        return _pickled(generator)
+
+    def _tensor(self, tensor: Tensor, deep: bool) -> Any:
+        if self._host and tensor.requires_grad and tensor.is_leaf:
+            return None
+        if self._host and not tensor.is_cpu:
+            self._held.append(tensor)
+            return id(tensor)
+        return super()._tensor(tensor, deep)
+
+
+def attribute(module: nn.Module, name: str) -> Any:
+    """One attribute, found without running any of the module's code."""
+    for store in [vars(module), *(vars(module)[store] for store in STORES)]:
+        if name in store:
+            return store[name]
+    return getattr(type(module), name, None)
 
 
 def every_attribute(module: nn.Module) -> list[Attribute]:
@@ -126,34 +182,31 @@ def every_attribute(module: nn.Module) -> list[Attribute]:
     ]
 
 
-@contextlib.contextmanager
-def reads_of(module: nn.Module) -> Iterator[list[Attribute]]:
-    """After the block, the attributes that it read from the module and its submodules.
+def as_bytes(tensor: Tensor) -> Tensor:
+    """Its bits, by which a NaN equals itself, and which NumPy can hold whatever their type."""
+    flat = tensor.resolve_conj().resolve_neg().reshape(-1)
+    if flat.stride(0) != 1:
+        flat = flat.clone(memory_format=torch.contiguous_format)
+    return flat.view(torch.uint8)
 
-    Those that it changed itself are left out: they are its notes, not its settings.
-    """
-    parts = {id(part): (path, part, dict(vars(part))) for path, part in module.named_modules()}
-    looker, first, found = Settings(module), dict[tuple[int, str], str](), list[Attribute]()
 
-    def noting(usual: Any) -> Any:
-        def get(part: nn.Module, name: str) -> Any:
-            new = id(part) in parts and (id(part), name) not in first
-            if new and name not in TORCHS and not name.startswith("__"):
-                first[id(part), name] = looker.of(part, name)
-            return usual(part, name)
+def _stored_values(tensor: Tensor) -> Tensor:
+    if tensor.layout == torch.strided:
+        return tensor
+    return tensor._values() if tensor.layout == torch.sparse_coo else tensor.values()
 
-        return get
 
-    # Python has no hook for the reads of one object, so their classes have one for this moment.
-    with _patching, contextlib.ExitStack() as patches:
-        for cls in {type(part) for _, part, _ in parts.values()}:
-            if own := vars(cls).get("__getattribute__"):
-                patches.callback(setattr, cls, "__getattribute__", own)
-            else:
-                patches.callback(delattr, cls, "__getattribute__")
-            cls.__getattribute__ = noting(cls.__getattribute__)
-        yield found
-    for (key, name), seen in first.items():
-        path, part, before = parts[key]
-        if looker.of(part, name) == seen and before.get(name) is vars(part).get(name):
-            found.append((path, name))
+def _checksum(array: np.ndarray) -> int:
+    return zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+
+
+def _is_table(value: Any) -> bool:
+    """Whether it is one of pandas' objects, whose attributes don't show their numbers."""
+    return type(value).__module__.partition(".")[0] == "pandas"
+
+
+def _pickled(value: Any) -> int | None:
+    """A checksum of an object that keeps its contents in slots or in C, if it can be pickled."""
+    with contextlib.suppress(Exception):
+        return zlib.crc32(pickle.dumps(value))
+    return None

@@ -9,7 +9,7 @@ from torch.autograd import forward_ad
 from torch_geometric.data import Data
 
 from tests.unified.cases import KINDS, assert_same, build, needs_cuda, needs_torch_sparse
-from unified import Graph, Sparse
+from unified import Graph, Sparse, laplacian, to_pyg, verify
 from unified.operators import normalised_adjacency
 
 # The arcs 0 → 1 of weight 2 and 1 → 1 of weight 3, and a vertex alone, as [target, source].
@@ -24,11 +24,9 @@ def test_arcs_are_merged_and_sorted_and_keep_their_direction():
     assert (graph.num_vertices, graph.num_arcs, graph.is_undirected) == (4, 3, False)
 
 
-@pytest.mark.filterwarnings("ignore:a Graph is a constant")
 def test_nothing_written_outside_reaches_the_graph():
-    arcs, weights = ARCS.int(), WEIGHTS.double().requires_grad_()
+    arcs, weights = ARCS.int(), WEIGHTS.double()
     graph = Graph(arcs, 3, weights)
-    assert not graph.weight.requires_grad
     for tensor in (arcs, weights.data, graph.edge_index, graph.weight, graph.dense()):
         tensor.zero_()
     graph.adjacency().data[:] = 0
@@ -184,27 +182,57 @@ def test_a_graph_made_on_a_gpu_serves_a_layer_on_the_cpu():
     assert_same(layer(x, graph), layer(x, Graph(ARCS, 3, WEIGHTS)))
 
 
+UNSORTED = torch.tensor([[2, 0, 1, 1], [0, 1, 0, 2]])
+
+
+def through_pyg(weight):
+    return Graph.from_pyg(Data(edge_index=UNSORTED, edge_weight=weight, num_nodes=3))
+
+
+@pytest.mark.parametrize("make", [lambda weight: Graph(UNSORTED, 3, weight), through_pyg])
+def test_learned_weights_train_as_they_do_in_pyg(make):
+    ours, theirs = (torch.nn.Parameter(torch.tensor([0.5, 1, 2, 3]).double()) for _ in range(2))
+    graph = make(ours)
+    layer, x = build("gcn", graph)
+    module, optimiser = to_pyg(layer), torch.optim.SGD([ours, theirs], 0.01)
+    for _ in range(3):
+        optimiser.zero_grad()
+        layer(x, graph).square().sum().backward()
+        module(x, UNSORTED, theirs).square().sum().backward()
+        assert theirs.grad.all()
+        assert_same(ours.grad, theirs.grad)
+        optimiser.step()
+    assert verify(layer, x, make(ours.sigmoid())).passed
+
+
+@pytest.mark.parametrize("jacobian", [torch.func.jacrev, torch.func.jacfwd])
+def test_a_transform_follows_the_weights_of_a_graph(jacobian):
+    weight = torch.tensor([0.5, 1, 2, 3]).double()
+    layer, x = build("gcn", Graph(UNSORTED, 3))
+    module = to_pyg(layer)
+    expected = torch.autograd.functional.jacobian(lambda w: module(x, UNSORTED, w), weight)
+    assert_same(jacobian(lambda w: layer(x, Graph(UNSORTED, 3, w)))(weight), expected)
+
+
 @pytest.mark.parametrize(
-    "make",
+    ("make", "message"),
     [
-        lambda w: Graph([[0, 1], [1, 0]], 2, w),
-        lambda w: Graph.from_pyg(Data(edge_index=torch.eye(2).long(), edge_weight=w, num_nodes=2)),
-        lambda w: Graph.from_sparse(w.diag().to_sparse()),
-        lambda w: Graph.knn(w[:, None], 1),
+        (lambda w: Graph([[0, 0], [1, 1]], 2, w), "can't be merged"),
+        (lambda w: Graph.from_sparse(w.diag().to_sparse()), "no gradient can reach the matrix"),
+        (lambda w: Graph.knn(w[:, None], 1), "no gradient can reach the points"),
+        (lambda w: laplacian(Graph([[0, 1], [1, 0]], 2, w)), "can't carry the weights' gradient"),
     ],
-    ids=["weight", "from_pyg", "from_sparse", "knn"],
+    ids=["repeated arc", "from_sparse", "knn", "laplacian"],
 )
-@pytest.mark.filterwarnings("error:a Graph")
-def test_a_gradient_that_a_graph_would_drop_is_warned_of(make):
-    w = torch.tensor([0.5, 1.0], requires_grad=True)
-    with pytest.warns(UserWarning, match="a Graph is a constant") as caught:
-        make(w.sigmoid())
-    assert {one.filename for one in caught if "Graph" in str(one.message)} == {__file__}
-    make(w.detach())
+def test_a_gradient_that_would_be_lost_is_refused(make, message):
+    weight = torch.tensor([0.5, 1.0], requires_grad=True)
+    with pytest.raises(ValueError, match=message):
+        make(weight.sigmoid())
+    make(weight.detach())
     with torch.no_grad():
-        make(w)
+        make(weight)
 
 
 def test_so_is_a_tangent():
-    with forward_ad.dual_level(), pytest.warns(UserWarning, match="a Graph is a constant"):
-        Graph([[0], [1]], 2, forward_ad.make_dual(torch.ones(1), torch.ones(1)))
+    with forward_ad.dual_level(), pytest.raises(ValueError, match="no gradient can reach"):
+        Graph.knn(forward_ad.make_dual(torch.eye(2), torch.ones(2, 2)), 1)

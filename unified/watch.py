@@ -1,0 +1,132 @@
+"""Telling when a kept S or operator must be built again, because what it read has changed."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import nn
+
+from unified.settings import TORCHS, Attribute, Description, Settings, Snapshot, as_bytes, attribute
+from unified.variables import Finder, Variable
+
+_patching = threading.RLock()
+
+
+class Watch:
+    """The attributes of a module, and the variables outside it, that a computation has read.
+
+    Those that it changed itself are left out: they are its notes, not its settings.
+    """
+
+    def __init__(self) -> None:
+        self.attributes: list[Attribute] = []
+        self._variables: list[Variable] = []
+
+    def start(self, module: nn.Module | None = None) -> None:
+        self._before = self._snapshots(module)
+        self._copies = [
+            (tensor, as_bytes(tensor).clone())
+            for snapshot in self._before
+            for tensor in snapshot.on_device
+        ]
+
+    def changed(self, module: nn.Module | None = None) -> bool:
+        if self._snapshots(module) != self._before:
+            return True
+        return any(
+            _may_wait_for(tensor.device) and not torch.equal(as_bytes(tensor), copy)
+            for tensor, copy in self._copies
+        )
+
+    def _snapshots(self, module: nn.Module | None) -> list[Snapshot]:
+        outside = Snapshot((variable.value() for variable in self._variables), module)
+        return [outside] if module is None else [outside, Settings(module, self.attributes)]
+
+
+def _may_wait_for(device: torch.device) -> bool:
+    """Not while a CUDA graph is recorded or rehearsed. Its replay runs no Python anyway."""
+    if device.type != "cuda":
+        return True
+    return not (torch.cuda.is_current_stream_capturing() or torch.cuda.get_sync_debug_mode())
+
+
+class _Variables:
+    """Variables with the contents that they had when they were first found."""
+
+    def __init__(self, finder: Finder, describe: Callable[[Any], Description]) -> None:
+        self._finder, self._describe = finder, describe
+        self._first: dict[Variable, Description] = {}
+
+    def follow(self, value: Any) -> None:
+        for variable in self._finder.behind(value):
+            if variable not in self._first:
+                self._first[variable] = self._describe(variable.value())
+
+    def unchanged(self) -> list[Variable]:
+        return [
+            variable
+            for variable, contents in self._first.items()
+            if self._describe(variable.value()) == contents
+        ]
+
+
+@contextlib.contextmanager
+def watching_function(function: Callable[..., Any]) -> Iterator[Watch]:
+    """After the block, which calls the function, the watch is on the variables that it names."""
+    watch, variables = Watch(), _Variables(Finder([function]), Snapshot().describe)
+    variables.follow(function)
+    yield watch
+    watch._variables = variables.unchanged()
+    watch.start()
+
+
+@contextlib.contextmanager
+def watching_module(module: nn.Module) -> Iterator[Watch]:
+    """After the block, the watch is on all that it read through the module and its submodules."""
+    parts = {id(part): (path, part, dict(vars(part))) for path, part in module.named_modules()}
+    classes = {type(part) for part in module.modules()}
+    watch, describe = Watch(), Snapshot(owner=module).describe
+    finder = Finder(type(module).__mro__, excluded=list(module.modules()))
+    variables = _Variables(finder, describe)
+    first: dict[tuple[int, str], Description] = {}
+
+    def note(part: nn.Module, name: str) -> None:
+        new = id(part) in parts and (id(part), name) not in first
+        if new and name not in TORCHS and not name.startswith("__"):
+            first[id(part), name] = describe(attribute(part, name))
+            variables.follow(attribute(part, name))
+
+    with _on_each_read(classes, note):
+        yield watch
+    for (key, name), contents in first.items():
+        path, part, before = parts[key]
+        replaced = before.get(name) is not vars(part).get(name)
+        if not replaced and describe(attribute(part, name)) == contents:
+            watch.attributes.append((path, name))
+    watch._variables = variables.unchanged()
+    watch.start(module)
+
+
+@contextlib.contextmanager
+def _on_each_read(classes: set[Any], note: Callable[[Any, str], None]) -> Iterator[None]:
+    """Python has no hook for the reads of one object, so its class has one during the block."""
+
+    def noting(usual: Any) -> Any:
+        def get(instance: Any, name: str) -> Any:
+            note(instance, name)
+            return usual(instance, name)
+
+        return get
+
+    with _patching, contextlib.ExitStack() as patches:
+        for cls in classes:
+            if own := vars(cls).get("__getattribute__"):
+                patches.callback(setattr, cls, "__getattribute__", own)
+            else:
+                patches.callback(delattr, cls, "__getattribute__")
+            cls.__getattribute__ = noting(cls.__getattribute__)
+        yield

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import functools
 import pkgutil
-import warnings
 from typing import Any
 
 import torch
@@ -19,21 +18,23 @@ from unified.pyg import reference_of, require, require_same_parts
 def to_pyg(layer: Layer) -> nn.Module:
     """PyG's (or torch's) own layer, with a copy of these weights.
 
-    A linear map or a bias that PyG's layer lacks is put around it. It warns if the module can't
-    hold a setting, such as a custom λ.
+    A linear map or a bias that PyG's layer lacks is put around it. A `ChebNet` with its own λ
+    gives a subclass of `ChebConv` that holds it. A setting that the module can't hold is refused.
     """
     reference = reference_of(layer) if isinstance(layer, Layer) else None
     if reference is None:
         raise ValueError(f"{type(layer).__name__} has no counterpart in PyG")
     if reference.caveat:
-        warnings.warn(reference.caveat, stacklevel=2)
-    reference.module.load_state_dict(reference.state)
-    parameters = dict(reference.module.named_parameters())
+        raise ValueError(reference.caveat)
+    with torch.random.fork_rng([]):
+        module = layer._exported(reference).to(layer.weight).train(layer.training)
+    module.load_state_dict(reference.state)
+    parameters = dict(module.named_parameters())
     for name, view in reference.state.items():
         owner = view if view._base is None else view._base
         if name in parameters:
             parameters[name].requires_grad_(owner.requires_grad)
-    return reference.module
+    return module
 
 
 @functools.cache
@@ -68,8 +69,7 @@ def from_pyg(module: nn.Module, **options: Any) -> Layer:
 
     It refuses, by name, any option that our layer lacks, such as `improved=True`,
     `root_weight=False` or another `aggr`. It also refuses subclasses, a pair of `in_channels`, lazy
-    modules that haven't run, and a module with only some of its slices frozen. GATv2 differs under
-    attention dropout.
+    modules that haven't run, and a module with only some of its slices frozen.
 
     `GINConv` must hold an `MLP` or a `Sequential` that starts with a `Linear`, and `NNConv` one
     that ends with it. `DirGNNConv` must hold a `SAGEConv`, and `GPSConv` and `AntiSymmetricConv` a

@@ -59,8 +59,9 @@ class Reference:
     `weights` maps each parameter of `module` to the view of our parameters that it equals, so
     one table serves for copying both ways and for comparing gradients. None marks one that
     the module lacks, or never reads. `call(module, x, graph)`
-    applies the module to x in our layout. `caveat` says what the module doesn't hold.
-    `takes_adjacency` is set where torch-sparse's `SparseTensor` gives the same function.
+    applies the module to x in our layout. `caveat` says why the module alone is another function,
+    and `to_pyg` then refuses it. `takes_adjacency` is set where torch-sparse's `SparseTensor` gives
+    the same function.
     """
 
     module: nn.Module
@@ -97,8 +98,6 @@ class Joined(nn.Module):
 
     With `twice` it reads x₀, which is x where none is given.
     """
-
-    twice = False
 
     def __init__(self, propagation: nn.Module, parts: dict[str, Tensor], twice: bool) -> None:
         from torch_geometric.nn import Linear

@@ -1,10 +1,12 @@
+import pickle
+
 import pytest
 import torch
 import torch_geometric.nn as gnn
 from torch import nn
 
 from tests.unified.cases import KINDS, NAMES, Heat, assert_same, build
-from unified import from_pyg, layers, to_pyg
+from unified import Graph, from_pyg, layers, to_pyg, verify
 
 GRAPH = KINDS["directed"]
 ARCS = GRAPH.edge_index
@@ -111,12 +113,26 @@ def test_convolutions_are_equal_up_to_layout(cls, shape):
     assert_same(assert_round_trip(module, layer)(x), module(x))
 
 
-def test_lambda_max_is_given_on_the_way_in_and_warned_of_on_the_way_out():
+def test_lambda_max_is_given_on_the_way_in_and_kept_on_the_way_out():
     module, x = trained(gnn.ChebConv(3, 2, 3)), torch.randn(4, 3).double()
     layer = from_pyg(module, lambda_max=torch.tensor(1.5))
     assert_same(layer(x, GRAPH), module(x, *WEIGHTED, lambda_max=1.5))
-    with pytest.warns(UserWarning, match="lambda_max"):
-        to_pyg(layer)
+    back = pickle.loads(pickle.dumps(to_pyg(layer)))
+    assert isinstance(back, gnn.ChebConv)
+    assert_same(back(x, *WEIGHTED), module(x, *WEIGHTED, lambda_max=1.5))
+    assert_same(back(x, *WEIGHTED, lambda_max=3.0), module(x, *WEIGHTED, lambda_max=3.0))
+
+
+@pytest.mark.parametrize("normalization", ["sym", "rw", None])
+def test_the_exact_lambda_max_is_kept_for_each_graph_of_a_batch(normalization):
+    triangle_and_pair = torch.tensor([[0, 1, 2, 3], [1, 2, 0, 4]])
+    arcs = torch.cat([triangle_and_pair, triangle_and_pair.flip(0)], 1)
+    weight = torch.tensor([1.0, 2.0, 3.0, 4.0]).repeat(2).double()
+    layer = layers.ChebNet(3, 2, lambda_max="exact", normalization=normalization).double()
+    x = torch.randn(5, 3).double()
+    for batch in (None, torch.tensor([0, 0, 0, 1, 1])):
+        expected = layer(x, Graph(arcs, 5, weight, parts=batch))
+        assert_same(to_pyg(layer)(x, arcs, weight, batch), expected)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -184,5 +200,22 @@ def test_an_unsupported_option_is_refused_by_name(make, options, message):
 def test_what_pyg_cannot_hold_is_said():
     with pytest.raises(ValueError, match="Heat has no counterpart"):
         to_pyg(Heat(3, 2))
-    with pytest.warns(UserWarning, match="feature_dropout"):
-        to_pyg(layers.GAT(3, 2, feature_dropout=0.5))
+    layer, x = layers.GAT(3, 2, feature_dropout=0.5), torch.randn(4, 3)
+    with pytest.raises(ValueError, match=r"feature_dropout: call layer\.eval"):
+        to_pyg(layer)
+    assert_same(to_pyg(layer.eval())(x, ARCS), layer(x, GRAPH))
+
+
+@pytest.mark.parametrize("concat", [True, False])
+def test_gatv2_under_attention_dropout_trains_as_pygs_does(concat):
+    module = trained(gnn.GATv2Conv(3, 2, heads=2, concat=concat, dropout=0.5)).train()
+    layer, x = from_pyg(module), torch.randn(4, 3).double()
+    outputs = []
+    for one in (module, layer, to_pyg(layer)):
+        torch.manual_seed(0)
+        outputs.append(one(x, ARCS))
+        outputs[-1].square().sum().backward()
+    assert_same(outputs[1], outputs[0])
+    assert_same(outputs[2], outputs[0])
+    assert_same(layer.value_bias.grad, module.lin_l.bias.grad)
+    assert verify(layer, x, GRAPH).passed

@@ -198,7 +198,7 @@ def _gatv2(module: Any) -> Call:
     stand_in = _stand_in(module)
 
     def call(x: Tensor, graph: Graph) -> Tensor:
-        biases = {"_value_bias": module.lin_l.bias, "score_bias": module.lin_r.bias}
+        biases = {"value_bias": module.lin_l.bias, "score_bias": module.lin_r.bias}
         return stand_in(x, graph, biases | {"bias": module.bias})
 
     return call

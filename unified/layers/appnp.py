@@ -9,7 +9,7 @@ from unified.graph import Graph
 from unified.layer import Layer, check_sizes
 from unified.layers.attention import check_rates
 from unified.layers.definitions import identity, normalised, with_loops
-from unified.pyg import Joined, Reference, after_linear
+from unified.pyg import Reference, after_linear
 
 
 class APPNP(Layer):
@@ -53,6 +53,3 @@ class APPNP(Layer):
 def pagerank(hops: int, alpha: float) -> list[float]:
     """The coefficient of each power of G in APPNP's S."""
     return [alpha * (1 - alpha) ** k for k in range(hops)] + [(1 - alpha) ** hops]
-
-
-_LinearThenAPPNP = Joined  # the name that older pickles of its twin have

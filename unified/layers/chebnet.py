@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from unified import forms, operators, spectra, weighting
 from unified.graph import Graph
@@ -72,10 +72,7 @@ class ChebNet(Layer):
 
     def bound(self, graph: Graph) -> Any:
         """The λ that this layer uses on this graph; a tensor, if a batch's graphs differ in it."""
-        bounds, parts = graph.cached(_bounds, self.normalization, self.lambda_max), graph.parts
-        if parts is None or (bounds == bounds[0]).all():
-            return float(bounds[0].detach())
-        return bounds.new_ones(int(parts.max()) + 1).index_put((parts.to(bounds.device),), bounds)
+        return bound_of(graph, self.normalization, self.lambda_max)
 
     def reference(self) -> Reference:
         from torch_geometric.nn import ChebConv
@@ -88,9 +85,17 @@ class ChebNet(Layer):
 
         sizes = self.in_channels, self.out_channels, self.terms
         module = ChebConv(*sizes, self.normalization, self.bias is not None)
-        usual = self.lambda_max is None or (self.lambda_max == 2 and self.normalization)
-        caveat = "ChebConv doesn't hold λ: call it with lambda_max=layer.bound(graph)"
-        return Reference(module, slice_weights(self), call, "" if usual else caveat)
+        return Reference(module, slice_weights(self), call)
+
+    def _exported(self, reference: Reference) -> nn.Module:
+        if self.lambda_max is None or (self.lambda_max == 2 and self.normalization):
+            return reference.module
+        from unified.cheb_conv import ScaledChebConv
+
+        sizes = self.in_channels, self.out_channels, self.terms
+        return ScaledChebConv(
+            *sizes, self.normalization, self.bias is not None, lambda_max=self.lambda_max
+        )
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
@@ -98,6 +103,14 @@ class ChebNet(Layer):
         q, p = module.lins[0].weight.shape
         held = {"terms": len(module.lins), "normalization": module.normalization}
         return cls(p, q, bias=module.bias is not None, **held, **options)
+
+
+def bound_of(graph: Graph, normalization: str | None, lambda_max: float | str | None) -> Any:
+    """λ as PyG takes it: one number, or a tensor with one for each graph of a batch."""
+    bounds, parts = graph.cached(_bounds, normalization, lambda_max), graph.parts
+    if parts is None or (bounds == bounds[0]).all():
+        return float(bounds[0].detach())
+    return bounds.new_ones(int(parts.max()) + 1).index_put((parts.to(bounds.device),), bounds)
 
 
 def _bounds(graph: Graph, normalization: str | None, lambda_max: float | str | None) -> Tensor:

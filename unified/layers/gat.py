@@ -104,8 +104,9 @@ class GAT(Attention):
             "bias": self.bias,
         }
         module = GATConv(self.in_channels, self.weight.shape[1], **self._options())
-        caveat = "GATConv has no feature_dropout: it is the same function in eval mode only"
-        caveat = caveat if self.feature_dropout else ""
+        caveat = ""
+        if self.training and self.feature_dropout:
+            caveat = "GATConv has no feature_dropout: call layer.eval() first, or set it to 0"
         if not self.edge_dim:
             return Reference(module, weights, call_each, caveat, True)
         weights |= {"lin_edge.weight": self.edge_map, "att_edge": self.att_edge[None]}

@@ -13,7 +13,7 @@ from unified.forms.base import project, vertex_major
 from unified.graph import Graph
 from unified.kernels import featured
 from unified.layer import Layer
-from unified.layers.attention import Attention, by_head
+from unified.layers.attention import Attention, by_head, in_blocks
 from unified.layers.definitions import looped_arcs, masked_softmax, softmax_on_arcs
 from unified.layers.features import call_with_features, features_of, with_mean_loops
 from unified.pyg import Reference, call_each, require
@@ -23,13 +23,13 @@ class GATv2(Attention):
     """S_k[j, i] = softmax_i a_k·LeakyReLU(Θ_k x_i + W_k x_j + c_k), one slice per head.
 
     Neighbourhoods, heads and `dropout` are GAT's. W is `target_weight`; c is `score_bias`, which
-    PyG has and the paper's equation doesn't. PyG also adds a bias to Θx. The rows of S sum to 1,
-    so that one only shifts c and `bias`: `from_pyg` folds it into them, and `to_pyg` fixes it at 0.
-    With `edge_dim`, the sum inside LeakyReLU gains E_k e for the arc's features e.
+    PyG has and the paper's equation doesn't. PyG also adds a bias to Θx, as `value_bias=True` does.
+    While the rows of S sum to 1, it only shifts c and `bias`. So `from_pyg` folds it into them,
+    unless there is `dropout`. With `edge_dim`, the sum inside LeakyReLU gains E_k e for the arc's
+    features e.
     """
 
     replaces = ("torch_geometric.nn.GATv2Conv",)
-    _value_bias: Tensor | None = None  # PyG's bias on Θx, which `accelerate` leaves where it is
 
     def __init__(
         self,
@@ -42,7 +42,10 @@ class GATv2(Attention):
         negative_slope: float = 0.2,
         edge_dim: int | None = None,
         bias: bool = True,
+        value_bias: bool = False,
     ) -> None:
+        if value_bias and not bias:
+            raise ValueError("value_bias=True needs bias=True")
         super().__init__(
             in_channels, out_channels, heads=heads, concat=concat,
             dropout=dropout, negative_slope=negative_slope, bias=bias,
@@ -50,6 +53,8 @@ class GATv2(Attention):
         self.target_weight = nn.Parameter(torch.empty_like(self.weight))
         self.att = nn.Parameter(torch.empty(heads, out_channels))
         self.score_bias = nn.Parameter(torch.empty(heads * out_channels)) if bias else None
+        if value_bias:
+            self.value_bias = nn.Parameter(torch.empty(heads * out_channels))
         self._read_features(edge_dim)
         self.reset_parameters()
 
@@ -59,13 +64,28 @@ class GATv2(Attention):
         nn.init.xavier_uniform_(self.att)
         if self.score_bias is not None:
             nn.init.uniform_(self.score_bias, -(self.in_channels**-0.5), self.in_channels**-0.5)
+        if self._value_bias is not None:
+            nn.init.zeros_(self._value_bias)
         if self.edge_dim:
             nn.init.xavier_uniform_(self.edge_map)
+
+    @property
+    def _value_bias(self) -> Tensor | None:
+        return getattr(self, "value_bias", None)
+
+    @property
+    def _bias_by_slice(self) -> Tensor | None:
+        if self._value_bias is None:
+            return None
+        of_heads = self._value_bias.view(self.heads, -1)
+        return in_blocks(of_heads) if self.concat else of_heads.T
 
     def allocation(self, x: Tensor, graph: Graph) -> Tensor:
         slope = self.negative_slope
         source = torch.einsum("kcp,...ip->...kic", self.weight, x)
         target = torch.einsum("kcp,...jp->...kjc", self.target_weight, x)
+        if self._value_bias is not None:
+            source = source + self._value_bias.view(self.heads, 1, -1)
         if self.score_bias is not None:
             target = target + self.score_bias.view(self.heads, 1, -1)
         if self.edge_dim:
@@ -103,7 +123,10 @@ class GATv2(Attention):
             "lin_r.weight": self.target_weight.flatten(0, 1),
             "att": self.att[None],
         }
-        if self.bias is not None and self.score_bias is not None:
+        if self._value_bias is not None:
+            weights |= {"lin_l.bias": self._value_bias, "lin_r.bias": self.score_bias}
+            weights["bias"] = self.bias
+        elif self.bias is not None and self.score_bias is not None:
             # Copies, not views, so that `from_pyg` leaves what `like` has folded.
             with torch.enable_grad():
                 weights |= {"lin_r.bias": self.score_bias.clone(), "bias": self.bias.clone()}
@@ -120,8 +143,10 @@ class GATv2(Attention):
         if module.lin_l.weight.shape != module.lin_r.weight.shape:
             raise ValueError("GATv2Conv with two different in_channels is not supported")
         p, held = module.lin_l.weight.shape[1], cls._held_by(module)
-        layer = cls(p, module.out_channels, bias=module.bias is not None, **held, **options)
-        if module.bias is not None:
+        bias = module.bias is not None
+        options = {"value_bias": bias and module.dropout > 0} | options
+        layer = cls(p, module.out_channels, bias=bias, **held, **options)
+        if bias and layer._value_bias is None:
             inner, own = module.lin_l.bias.detach(), module.lin_r.bias
             shift = inner if layer.concat else inner.view(layer.heads, -1).mean(0)
             layer.score_bias = nn.Parameter(own + inner, own.requires_grad)

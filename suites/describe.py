@@ -98,7 +98,7 @@ def facts(data: Dataset) -> dict[str, Any]:
         "homophily": homophily,
         "splits": [
             {part: len(rows) for part, rows in split._asdict().items()}
-            for split in data.stored_splits
+            for split in map(data.stored_split, range(len(data.stored_splits)))
         ],
         "notes": [*data.notes, *_doubts(data)],
         "target": data.target,

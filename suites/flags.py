@@ -66,6 +66,12 @@ def add(parser: argparse.ArgumentParser, title: str = "your own data") -> None:
         help="the columns or attributes of the edges that are features",
     )
     flag("--adjacency", action="store_true", help="a row of --edges is a vertex and its neighbours")
+    flag(
+        "--two-sided",
+        action="store_true",
+        help="the sources and targets of --edges are different kinds of vertex, such as users and "
+        "items, each with its own ids",
+    )
     flag("--ignore", type=cli.names, metavar="COLUMN,…", help="columns that are not features")
     flag(
         "--header",

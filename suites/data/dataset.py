@@ -6,9 +6,10 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy.sparse as sp
 
 from unified import Graph
@@ -17,6 +18,9 @@ NO_LABEL = -1
 # The shares of each class that a seeded split gives to validation and to test.
 HELD_OUT = (0.2, 0.2)
 
+# Each column to mean 0 and variance 1, perhaps except those of 0 and 1; or all by one divisor.
+Scale = Literal["standard", "standard unless binary", "pixels"]
+
 
 class Split(NamedTuple):
     """Row numbers of `Dataset.labels`."""
@@ -24,6 +28,19 @@ class Split(NamedTuple):
     train: np.ndarray
     validation: np.ndarray
     test: np.ndarray
+
+
+class Measurements(NamedTuple):
+    """The values of signals or graphs as they were read, from which each split fits its inputs.
+
+    The arrays are shaped as the `Dataset`'s of the same name, and have NaN for a gap. One is None
+    where nothing of it is fitted. With `neighbours`, the graph joins each column to so many others.
+    """
+
+    features: np.ndarray | None
+    edge_attr: np.ndarray | None = None
+    scale: Scale = "standard"
+    neighbours: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +64,9 @@ class Dataset:
 
     In a "graph" task, `categories` and `arc_categories` may give each column of `features` and of
     `edge_attr` its number of categories, which it then counts from 0. A column of numbers has 0.
+
+    Where there are `measurements`, the features, `scaling` and perhaps the graph are fitted on all
+    rows, and serve only to describe the data. A trial gets its split's from `Task.at`.
     """
 
     name: str
@@ -71,20 +91,29 @@ class Dataset:
     by_accuracy: bool = False
     # As published, where a built-in set's `features` were scaled. They follow from those.
     raw_features: np.ndarray | sp.csr_array | None = None
+    # A number for each row, which its copies share. It is None where no row has a copy.
+    copy_groups: np.ndarray | None = None
+    # The share of the training rows that is drawn for validation, where a stored split has none.
+    validation_share: float = HELD_OUT[0]
+    measurements: Measurements | None = None
+    # Each vertex's side, 0, 1 or NO_SIDE. Pairs that stand for no link then cross the sides.
+    sides: np.ndarray | None = None
+    # Where sources and targets each have their own `ids`, the vertex at which the targets begin.
+    first_target: int | None = None
 
     def split(self, number: int) -> Split:
         """The data's own split of that number or, if it has none, a seeded and stratified one.
 
-        Only a stored split may lack test rows.
+        Only a stored split may lack test rows. Every part that is drawn keeps copies together.
         """
         if not self.classes:
             raise ValueError(f"{self.name} has no labels: --label names the column to predict")
         if self.target == "classes" and len(self.classes) < 2:
             raise ValueError(f"{self.name} has one class, {self.classes[0]!r}: training needs two")
         if not self.stored_splits:
-            split = stratified(strata(self.labels), number)
+            split = stratified_groups(strata(self.labels), self.copy_groups, number, HELD_OUT)
         elif number < len(self.stored_splits):
-            split = self.stored_splits[number]
+            split = self.stored_split(number)
         else:
             count = len(self.stored_splits)
             raise ValueError(f"{self.name} comes with {count} split(s): --splits can't exceed that")
@@ -98,9 +127,20 @@ class Dataset:
                 raise ValueError(fault)
         return split
 
+    def stored_split(self, number: int) -> Split:
+        """Return that stored split, drawing validation rows from its training rows if need be."""
+        split = self.stored_splits[number]
+        if len(split.validation):
+            return split
+        labels = np.full(len(self.labels), NO_LABEL)
+        labels[split.train] = strata(self.labels)[split.train]
+        inner = stratified_groups(labels, self.copy_groups, number, (self.validation_share, 0))
+        return Split(inner.train, inner.validation, split.test)
+
     @cached_property
     def fingerprint(self) -> str:
         """A SHA-256 of everything that decides what a trial sees."""
+        measurements = self.measurements or Measurements(None)
         facts = (
             self.task,
             self.target,
@@ -111,9 +151,14 @@ class Dataset:
             self.arc_categories,
             self.by_accuracy,
             self.structural,
+            self.validation_share,
+            measurements.scale,
+            measurements.neighbours,
         )
         digest = hashlib.sha256(repr(facts).encode())
         arrays = [self.features, self.labels, self.edge_attr, self.parts, self.pairs]
+        arrays += [self.copy_groups, measurements.features, measurements.edge_attr]
+        arrays += [self.sides if self.task == "link" else None]
         arrays += [rows for split in self.stored_splits for rows in split]
         for array in arrays:
             for content in _contents(array):
@@ -165,6 +210,32 @@ def stratified(labels: np.ndarray, seed: int, held_out: tuple[float, float] = HE
         for part, chosen in zip(parts, np.split(rows, cuts), strict=True):
             part.append(chosen)
     return Split(*(np.sort(np.concatenate([np.empty(0, np.int64), *part])) for part in parts))
+
+
+def stratified_groups(
+    labels: np.ndarray, groups: np.ndarray | None, seed: int, held_out: tuple[float, float]
+) -> Split:
+    """Split as `stratified` does, with each group as one row that has its commonest label.
+
+    A class that would so be missing from a part, for want of groups, is split row by row.
+    """
+    by_row = stratified(labels, seed, held_out)
+    if groups is None:
+        return by_row
+    rows = np.flatnonzero(labels != NO_LABEL)
+    members = pd.DataFrame({"group": groups[rows], "label": labels[rows]})
+    counts = members.groupby(["group", "label"]).size().sort_values(ascending=False, kind="stable")
+    commonest = counts.index.to_frame(index=False).drop_duplicates("group")
+    group_labels = np.full(groups.max() + 1, NO_LABEL)
+    group_labels[commonest["group"]] = commonest["label"]
+    by_group = [
+        rows[np.isin(groups[rows], part)] for part in stratified(group_labels, seed, held_out)
+    ]
+
+    parts = list(zip(by_row, by_group, strict=True))
+    missing = np.concatenate([np.setdiff1d(labels[one], labels[other]) for one, other in parts])
+    singly = np.isin(labels, missing)
+    return Split(*(np.union1d(one[singly[one]], other[~singly[other]]) for one, other in parts))
 
 
 def is_weighted(graph: Graph) -> bool:

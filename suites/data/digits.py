@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.datasets import load_digits
 
+from suites.data import copies
 from suites.data.dataset import Dataset, stratified
 from unified import Graph
 
@@ -23,7 +24,7 @@ def _images() -> tuple[np.ndarray, np.ndarray]:
 def signals(name: str, data_dir: Path | None) -> Dataset:
     """Each image is a signal on the 8 × 8 grid."""
     graph = Graph.grid(8, 8, neighbours=8)
-    return Dataset(name, "signal", graph, *_images(), CLASSES, shape=(8, 8))
+    return copies.marked(Dataset(name, "signal", graph, *_images(), CLASSES, shape=(8, 8)))
 
 
 def samples(name: str, data_dir: Path | None) -> Dataset:

@@ -19,10 +19,21 @@ from unified import Graph
 
 FORMAT = 1
 _SPARSE = ("data", "indices", "indptr")
-_ARRAYS = ("labels", "edge_attr", "parts")
+# The fields of a `Dataset` that are stored as arrays, and those that are stored as JSON.
+_ARRAYS = ("labels", "edge_attr", "parts", "scaling", "pairs", "copy_groups", "sides")
 _FACTS = (
-    "name", "task", "target", "classes", "shape", "structural", "categories", "arc_categories",
-)  # fmt: skip
+    "name",
+    "task",
+    "target",
+    "classes",
+    "shape",
+    "structural",
+    "categories",
+    "arc_categories",
+    "by_accuracy",
+    "validation_share",
+    "notes",
+)
 
 
 def load(name: str, request: dict[str, Any], data_dir: str | None) -> Dataset:
@@ -57,6 +68,7 @@ def origin(folder: Path, fingerprint: str) -> tuple[dict[str, Any], str] | None:
 
 
 def copy(folder: Path, fingerprint: str, data: Dataset) -> None:
+    """Store data that came from Python. Only files give `ids` and `measurements`."""
     if storage.sound_zip(path := folder / f"{fingerprint[:16]}.npz"):
         return
     x: Any = data.features
@@ -68,7 +80,7 @@ def copy(folder: Path, fingerprint: str, data: Dataset) -> None:
     facts = {key: getattr(data, key) for key in _FACTS}
     facts |= {"format": FORMAT, "vertices": data.graph.num_vertices, "size": x.shape}
     with storage.replacing(path) as partial:
-        np.savez_compressed(partial, allow_pickle=False, facts=json.dumps(facts), **arrays)
+        np.savez_compressed(partial, facts=json.dumps(facts), **arrays)
 
 
 def copied(folder: Path, fingerprint: str) -> Dataset | None:
@@ -83,5 +95,6 @@ def copied(folder: Path, fingerprint: str) -> Dataset | None:
     splits = tuple(Split(*(arrays[f"{part}_{n}"] for part in Split._fields)) for n in range(count))
     graph = Graph(arrays["edge_index"], facts["vertices"], arrays["weight"])
     fields: dict[str, Any] = {key: arrays.get(key) for key in _ARRAYS}
-    fields |= {key: tuple(v) if isinstance(v := facts[key], list) else v for key in _FACTS}
+    for key in facts.keys() & _FACTS:
+        fields[key] = tuple(facts[key]) if isinstance(facts[key], list) else facts[key]
     return Dataset(graph=graph, features=x, stored_splits=splits, **fields)

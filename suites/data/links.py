@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from suites.data import structure
+from suites.data import sides, structure
 from suites.data.dataset import Dataset, Split
 from unified import Graph
 
@@ -29,6 +29,7 @@ def of(data: Dataset) -> Dataset:
     notes = [note for note in data.notes if not note.startswith("there are no labels")]
     if data.task in ("signal", "draw"):
         data = replace(data, structural=True, ids=None, scaling=None)
+        data = replace(data, measurements=None, copy_groups=None)
     if data.structural:
         x = structure.of_one_graph(data.graph, [] if data.task == "vertex" else notes, True)
         data = replace(data, features=x)
@@ -40,10 +41,47 @@ def of(data: Dataset) -> Dataset:
     notes += ["degrees are those of the training edges"] * data.structural
     if not data.graph.is_undirected:
         notes.append("a pair is held out and scored as one, whichever way its arcs run")
+    two_sides = _sides_to_cross(data, notes)
     return replace(
         data, task="link", target="links", labels=np.empty((0, 1)), classes=("link",),
-        stored_splits=(), shape=None, notes=tuple(notes),
+        stored_splits=(), shape=None, notes=tuple(notes), sides=two_sides,
     )  # fmt: skip
+
+
+def _sides_to_cross(data: Dataset, notes: list[str]) -> np.ndarray | None:
+    """Return the sides of a two-sided graph, if enough pairs across them are no edge.
+
+    A pair within one side is never an edge, so such pairs would only test who is on which side.
+    """
+    n, ends = data.graph.num_vertices, data.graph.edge_index.numpy()
+    side = data.sides
+    if side is None:
+        side = sides.by_direction(ends, n)
+    if side is None:
+        side = sides.by_colouring(ends, n)
+    if side is None:
+        return None
+    first, second = sides.members(side)
+    edges = len(_edge_keys(ends, n))
+    free = len(first) * len(second) - edges
+    sizes = f"the graph has two sides, of {len(first):,} and {len(second):,} vertices"
+    if free <= sum(_held_out_counts(edges)):
+        notes.append(
+            f"warning: {sizes}, and too few pairs across them ({free:,}) are no edge: so pairs "
+            "within a side are drawn too, and a model can score well by telling the sides apart"
+        )
+        return None
+    notes.append(f"{sizes}, so the pairs that are no edge cross the sides too")
+    return side
+
+
+def _edge_keys(ends: np.ndarray, vertices: int) -> np.ndarray:
+    """Return the keys of the distinct edges, without the loops."""
+    return np.unique(keys_of(ends, vertices)[ends[0] != ends[1]])
+
+
+def _held_out_counts(edges: int) -> tuple[int, ...]:
+    return tuple(max(1, round(share * edges)) for share in HELD_OUT)
 
 
 def with_pairs(data: Dataset, pairs: Any) -> Dataset:
@@ -54,9 +92,17 @@ def with_pairs(data: Dataset, pairs: Any) -> Dataset:
     if given.shape[1:] != (2,) or not given.size:
         raise ValueError("give the pairs of vertices to score, as [rows, 2]")
     ids = np.arange(n) if data.ids is None else data.ids
-    places = pd.Index(ids.astype(str)).get_indexer(given.astype(str).ravel()).reshape(-1, 2)
+    vertices = pd.Series(np.arange(n), ids.astype(str))
+    sources = vertices.iloc[: data.first_target]
+    targets = vertices.iloc[data.first_target :]
+    source, target = given.astype(str).T
+    places = np.column_stack(
+        [sources.reindex(source, fill_value=-1), targets.reindex(target, fill_value=-1)]
+    )
     if (places < 0).any():
         known = f"those are 0 to {n - 1}" if data.ids is None else "give ids from the data's files"
+        if data.first_target:
+            known += ", a source's and then a target's"
         raise ValueError(f"{str(given[places < 0][0])!r} is no vertex: {known}")
     return replace(data, pairs=places, labels=np.full((len(given), 1), np.nan))
 
@@ -73,14 +119,35 @@ def non_edges(
     every = vertices * (vertices - 1) // 2
     if count > (free := every - len(edges)):
         raise ValueError(f"{count:,} pairs that are no edge are needed, and the graph has {free:,}")
-    # Pairs are numbered row by row. The k-th that is free lies past k, by the edges before it.
+    # Pairs are numbered row by row.
     rows = np.arange(vertices)
     starts, (i, j) = rows * (2 * vertices - rows - 1) // 2, np.divmod(np.sort(edges), vertices)
-    free_before = starts[i] + j - i - 1 - np.arange(len(edges))
-    drawn = generator.choice(free, count, replace=False)
-    drawn += np.searchsorted(free_before, drawn, "right")
+    taken = starts[i] + j - i - 1
+    drawn = _draw_free(taken, free, count, generator)
     first = np.searchsorted(starts, drawn, "right") - 1
     return first * vertices + drawn - starts[first] + first + 1
+
+
+def crossing_non_edges(
+    edges: np.ndarray, side: np.ndarray, count: int, generator: np.random.Generator
+) -> np.ndarray:
+    """As `non_edges`, from the pairs with a vertex on each side. All of them, if they are fewer."""
+    first, second = sides.members(side)
+    ends = np.stack(np.divmod(edges, len(side)))
+    ends = np.where(side[ends[0]] == 0, ends, ends[::-1])
+    taken = np.searchsorted(first, ends[0]) * len(second) + np.searchsorted(second, ends[1])
+    free = len(first) * len(second) - len(edges)
+    i, j = np.divmod(_draw_free(np.sort(taken), free, min(count, free), generator), len(second))
+    return keys_of(np.stack([first[i], second[j]]), len(side))
+
+
+def _draw_free(
+    taken: np.ndarray, free: int, count: int, generator: np.random.Generator
+) -> np.ndarray:
+    """Draw distinct numbers from the first `free` that are not among the rising ones `taken`."""
+    drawn = generator.choice(free, count, replace=False)
+    # The k-th free number lies past k, by as many as are taken before it.
+    return drawn + np.searchsorted(taken - np.arange(len(taken)), drawn, "right")
 
 
 @functools.lru_cache(maxsize=1)  # the trials of a split then share its graph's operators
@@ -88,20 +155,23 @@ def held_out(data: Dataset, number: int) -> Dataset:
     """That split of the edges: its pairs, and a graph and features of the training edges alone."""
     n, ends = data.graph.num_vertices, data.graph.edge_index.numpy()
     keys, generator = keys_of(ends, n), np.random.default_rng(number)
-    edges = generator.permutation(np.unique(keys[ends[0] != ends[1]]))
+    edges = generator.permutation(_edge_keys(ends, n))
     if len(edges) < 3:
         raise ValueError(f"links need 3 edges or more, and {data.name} has {len(edges)}")
-    validation, test = (max(1, round(share * len(edges))) for share in HELD_OUT)
+    validation, test = _held_out_counts(len(edges))
     held, free = validation + test, n * (n - 1) // 2 - len(edges)
-    try:  # a dense graph has fewer to train on
-        others = non_edges(edges, n, max(held + 1, min(len(edges), free)), generator)
-    except ValueError as error:
-        raise ValueError(f"{data.name} is too dense to predict its links: {error}") from error
+    if data.sides is not None:
+        others = crossing_non_edges(edges, data.sides, len(edges), generator)
+    else:
+        try:  # a dense graph has fewer to train on
+            others = non_edges(edges, n, max(held + 1, min(len(edges), free)), generator)
+        except ValueError as error:
+            raise ValueError(f"{data.name} is too dense to predict its links: {error}") from error
 
     cuts = slice(held, None), slice(validation), slice(validation, held)
-    sides = [side[cut] for cut in cuts for side in (edges, others)]
-    labels = np.concatenate([np.full(len(side), 1.0 - k % 2) for k, side in enumerate(sides)])
-    split = Split(*np.split(np.arange(len(labels)), np.cumsum([*map(len, sides)])[1:4:2]))
+    blocks = [pairs[cut] for cut in cuts for pairs in (edges, others)]
+    labels = np.concatenate([np.full(len(one), 1.0 - k % 2) for k, one in enumerate(blocks)])
+    split = Split(*np.split(np.arange(len(labels)), np.cumsum([*map(len, blocks)])[1:4:2]))
     kept = ~np.isin(keys, edges[:held])
     graph = Graph(ends[:, kept], n, data.graph.weight.numpy()[kept])
     return replace(
@@ -110,6 +180,6 @@ def held_out(data: Dataset, number: int) -> Dataset:
         features=structure.of_one_graph(graph, [], True) if data.structural else data.features,
         edge_attr=None if data.edge_attr is None else data.edge_attr[kept],
         labels=labels[:, None],
-        pairs=np.stack(np.divmod(np.concatenate(sides), n), 1),
+        pairs=np.stack(np.divmod(np.concatenate(blocks), n), 1),
         stored_splits=(split,) * (number + 1),
     )

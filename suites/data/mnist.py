@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from suites.data import files
+from suites.data import copies, files
 from suites.data.dataset import Dataset, Split
 from unified import Graph
 
@@ -34,4 +34,4 @@ def load(name: str, data_dir: Path | None) -> Dataset:
     graph = Graph.knn(np.indices(shape).reshape(2, -1).T, 8)
     classes, splits = tuple("0123456789"), (Split(fit, validation, held),)
     y = np.concatenate(labels).astype(np.int64)
-    return Dataset(name, "signal", graph, pixels, y, classes, splits, shape)
+    return copies.marked(Dataset(name, "signal", graph, pixels, y, classes, splits, shape))

@@ -16,8 +16,8 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
 from suites.core.messages import extra
-from suites.data import files
-from suites.data.dataset import Dataset, Split, stratified
+from suites.data import copies, files
+from suites.data.dataset import Dataset, Split
 from unified import Graph
 
 ARCHIVE = "20news/20news-bydate.tar.gz"
@@ -81,9 +81,16 @@ def load(name: str, data_dir: Path | None) -> Dataset:
     made = files.prepared((files.CHECKSUMS[ARCHIVE], settings), lambda: _prepare(path, settings))
     features = sp.csr_array((made["values"], tuple(made["positions"])), tuple(made["shape"]))
     graph = Graph(made["edge_index"], features.shape[1], made["weight"])
-    labels, known = made["labels"], np.flatnonzero(~made["is_test"])
-    inner = stratified(labels[known], 0, (HELD_OUT, 0))
-    split = Split(known[inner.train], known[inner.validation], np.flatnonzero(made["is_test"]))
-    note = f"{len(known):,} training posts, of which {len(split.validation):,} can be held out"
-    classes = tuple(made["classes"].tolist())
-    return Dataset(name, "signal", graph, features, labels, classes, (split,), notes=(note,))
+    train, test = np.flatnonzero(~made["is_test"]), np.flatnonzero(made["is_test"])
+    data = Dataset(
+        name,
+        "signal",
+        graph,
+        features,
+        made["labels"],
+        tuple(made["classes"].tolist()),
+        stored_splits=(Split(train, np.empty(0, np.int64), test),),
+        notes=(f"{len(train):,} training posts, of which {HELD_OUT:.0%} can be held out",),
+        validation_share=HELD_OUT,
+    )
+    return copies.marked(data)

@@ -40,6 +40,7 @@ class Request:
     target: str | None = None
     missing: tuple[str, ...] = ()
     adjacency: bool = False
+    two_sided: bool = False
     edge_features: tuple[str, ...] = ()
     features: Path | None = None
     graphs: Path | None = None
@@ -80,7 +81,9 @@ def _is_list(value: object, each: Any, lengths: range = range(1, 2**31)) -> bool
 _EXPECTED: dict[str, tuple[str, Any]] = {
     **dict.fromkeys(FILES, ("a path", lambda v: _is_text(v) or isinstance(v, Path))),
     **dict.fromkeys(("label", "id", "graph_id"), ("a column, as text", _is_text)),
-    **dict.fromkeys(("directed", "adjacency"), ("true or false", lambda v: isinstance(v, bool))),
+    **dict.fromkeys(
+        ("directed", "adjacency", "two_sided"), ("true or false", lambda v: isinstance(v, bool))
+    ),
     "edge_columns": ("a list of 2 or 3 columns", lambda v: _is_list(v, _is_text, range(2, 4))),
     **dict.fromkeys(
         ("ignore", "edge_features"), ("a list of columns", lambda v: _is_list(v, _is_text))
@@ -104,6 +107,7 @@ _NEEDS = {
     "directed": ("edges", "graph", "graphs"),
     "id": ("nodes", "signals", "smiles"),
     "adjacency": ("edges",),
+    "two_sided": ("edges",),
     **dict.fromkeys(("edge_features", "features"), ("edges", "graph")),
     "edge_columns": ("edges",),
     "shape": ("signals",),
@@ -118,6 +122,7 @@ _CLASHES = (
     *itertools.product(("graphs", "smiles"), ("edges", "graph", "signals")),
     *itertools.product(("graphs",), ("ignore", "header", "decimal")),
     *itertools.product(("adjacency",), ("edge_columns", "edge_features", "graph_id")),
+    *itertools.product(("two_sided",), ("signals", "graph_id")),
     *itertools.combinations(("signals", "features", "graph_id"), 2),
 )
 

@@ -6,8 +6,10 @@ import collections
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
+from suites.data import copies
 from suites.data.dataset import Dataset
 from suites.tasks import TASKS
 
@@ -26,6 +28,7 @@ def survey(whole: Dataset, splits: int, test: bool) -> Survey:
     kind, part = TASKS[whole.task], "test" if test else "validation"
     scores: Scores = collections.defaultdict(list)
     doubts = collections.defaultdict(list)
+    copied_rows = scored_rows = 0
     for number in reversed(range(splits)):  # too many are refused at once
         split = (data := kind.at(whole, number)).split(number)
         if not len(rows := getattr(split, part)):
@@ -37,8 +40,22 @@ def survey(whole: Dataset, splits: int, test: bool) -> Survey:
             scores[name].insert(0, {key: v for key, v in found.items() if math.isfinite(v)})
         for doubt in target.doubts(truth, part):
             doubts[doubt].append(number)
+        earlier = np.concatenate([split.train, split.validation]) if test else split.train
+        copied_rows += copies.count_shared(data, rows, earlier)
+        scored_rows += len(rows)
     said = [f"warning: {doubt}{_which(numbers, splits)}" for doubt, numbers in doubts.items()]
+    if copied_rows:
+        said.append(_overlap(copied_rows, scored_rows, splits, test))
     return Survey(dict(scores), [one.name for one in (target.metrics[0], *target.beside)], said)
+
+
+def _overlap(copied: int, scored: int, splits: int, test: bool) -> str:
+    part, earlier = ("test", "training or validation") if test else ("validation", "training")
+    over = f" of the {splits} splits" if splits > 1 else ""
+    return (
+        f"warning: {copied:,} of the {scored:,} {part} rows{over} ({copied / scored:.1%}) have a "
+        f"copy among the {earlier} rows, so the scores partly measure memory"
+    )
 
 
 def _which(numbers: list[int], splits: int) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from suites.core.batch import Batch
+from suites.core.batch import Batch, Layout
 from suites.data.dataset import Dataset
 from suites.tasks.task import Task
 from unified import Graph
@@ -25,6 +26,12 @@ class Graphs(Task):
     readout = "pool"
     static = False
     rows_on_host = True
+
+    @classmethod
+    def layout(cls, data: Dataset, split: int | None = None) -> Layout:
+        """A layer such as PNA takes its typical degree from the training graphs alone."""
+        layout = super().layout(data)
+        return layout if split is None else layout._replace(graph=_training_graphs(data, split))
 
     def _index(self, data: Dataset, train: np.ndarray, device: str) -> None:
         if device not in (kept := data.graph.cached(_unions)):
@@ -67,6 +74,13 @@ class Graphs(Task):
                 self.x[:1], Graph([[], []], 1, parts=[len(rows)]), edge_attr, scored, labels
             )
         return Batch(self.x.index_select(0, graph.vertices.which), graph, edge_attr, scored, labels)
+
+
+@functools.lru_cache(maxsize=1)
+def _training_graphs(data: Dataset, split: int) -> Graph:
+    assert data.parts is not None
+    vertices = np.flatnonzero(np.isin(data.parts, data.split(split).train))
+    return data.graph.subgraph(vertices) if len(vertices) else Graph([[], []], 1)
 
 
 def _unions(graph: Graph) -> dict[str, Union]:

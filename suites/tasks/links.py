@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from suites.core.batch import Batch
-from suites.data import links
+from suites.data import links, sides
 from suites.data.dataset import Dataset
 from suites.tasks.targets import Target
 from suites.tasks.vertices import Vertices
 
-# Pairs whose neighbours are compared at once.
-CHUNK = 1 << 14
+# About so many neighbours are looked up at once.
+CHUNK = 1 << 20
 
 
 class Links(Vertices):
@@ -32,11 +32,7 @@ class Links(Vertices):
         assert data.pairs is not None
         a = data.graph.adjacency(weighted=False)
         a = sp.csr_array(sp.triu(a + a.T, 1) > 0, dtype=np.float64)
-        degree = (a := a + a.T).sum(1)
-        # A common neighbour has two neighbours at least.
-        worth = np.stack([np.ones(len(degree)), 1 / np.log(degree.clip(2))], 1)
-        chunks = np.split(data.pairs[rows], range(CHUNK, len(rows), CHUNK))
-        scores = np.concatenate([(a[some[:, 0]] * a[some[:, 1]]) @ worth for some in chunks])
+        scores = _common_neighbours(a + a.T, data.pairs[rows])
         return {"common neighbours": scores[:, :1], "Adamic–Adar": scores[:, 1:]}
 
     def _index(self, data: Dataset, train: np.ndarray, device: str) -> None:
@@ -49,6 +45,20 @@ class Links(Vertices):
         others = np.delete(data.pairs, negative, 0)
         taken = np.sort(links.keys_of(others.T, data.graph.num_vertices))
         self._taken = torch.tensor(taken, device=device)
+        members = () if data.sides is None else sides.members(data.sides)
+        self._sides = [torch.tensor(vertices, device=device) for vertices in members]
+
+    def _draw_pairs(self, generator: torch.Generator | None) -> Tensor:
+        """Draw a pair for each negative training row, across the sides if the graph has two."""
+        count, device = len(self._first), self._first.device
+        if not self._sides:
+            n = self.graph.num_vertices
+            return torch.randint(n, (count, 2), generator=generator, device=device)
+        ends = [
+            side[torch.randint(len(side), (count,), generator=generator, device=device)]
+            for side in self._sides
+        ]
+        return torch.stack(ends, 1)
 
     def batches(self, part: str, generator: torch.Generator | None = None) -> Sequence[Tensor]:
         """Each epoch has new pairs that are no edge. Where a draw is taken, the split's stands.
@@ -58,7 +68,7 @@ class Links(Vertices):
         if part != "train":
             return super().batches(part)
         n, first, rows = self.graph.num_vertices, self._first, self.rows[part]
-        drawn = torch.randint(n, first.shape, generator=generator, device=first.device)
+        drawn = self._draw_pairs(generator)
         keys = drawn.amin(1) * n + drawn.amax(1)
         place = torch.searchsorted(self._taken, keys).clamp(max=len(self._taken) - 1)
         free = (self._taken[place] != keys) & (drawn[:, 0] != drawn[:, 1])
@@ -68,3 +78,26 @@ class Links(Vertices):
     def batch(self, rows: Tensor) -> Batch:
         rows, pairs = (rows, self.pairs[rows]) if rows.dim() == 1 else (rows[:, 0], rows[:, 1:])
         return Batch(self.x, self.graph, self.edge_attr, pairs, self.labels[rows])
+
+
+def _common_neighbours(adjacency: sp.csr_array, pairs: np.ndarray) -> np.ndarray:
+    """Return each pair's number of common neighbours and its Adamic–Adar score, as [pairs, 2].
+
+    Only the neighbours of the end with fewer are listed, so that a hub's row is not copied for
+    each of its pairs.
+    """
+    adjacency.sort_indices()
+    degree = np.diff(adjacency.indptr)
+    count = len(degree)
+    # A common neighbour has two neighbours at least.
+    worth = np.stack([np.ones(count), 1 / np.log(degree.clip(2))], 1)
+    arcs = np.arange(count).repeat(degree) * count + adjacency.indices
+    ordered = np.take_along_axis(pairs, degree[pairs].argsort(1), 1)
+    cuts = np.flatnonzero(np.diff(degree[ordered[:, 0]].cumsum() // CHUNK)) + 1
+    scores = []
+    for chunk in np.split(ordered, cuts):
+        neighbours = adjacency[chunk[:, 0]]
+        wanted = chunk[:, 1].repeat(degree[chunk[:, 0]]) * count + neighbours.indices
+        neighbours.data[:] = arcs[np.searchsorted(arcs, wanted).clip(max=len(arcs) - 1)] == wanted
+        scores.append(neighbours @ worth)
+    return np.concatenate(scores)

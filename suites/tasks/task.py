@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from suites.core.batch import Batch, Layout
+from suites.data import fitting
 from suites.data.dataset import Dataset, arc_types, is_weighted
 from suites.tasks.targets import TARGETS, Target
 
@@ -62,7 +63,7 @@ class Task(abc.ABC):
     @classmethod
     def at(cls, data: Dataset, split: int) -> Dataset:
         """The data as the trials of that split may see it."""
-        return data
+        return fitting.for_split(data, split)
 
     @classmethod
     def target_of(cls, data: Dataset, train: np.ndarray) -> Target:
@@ -74,7 +75,8 @@ class Task(abc.ABC):
         return {target.trivial: np.tile(target.guess(), (len(rows), 1))}
 
     @classmethod
-    def layout(cls, data: Dataset) -> Layout:
+    def layout(cls, data: Dataset, split: int | None = None) -> Layout:
+        """The sizes of a network. With a `split`, its graph is the one that training may see."""
         if kinds := data.arc_categories:
             on_arcs = sum(max(size, 1) for size in kinds), kinds[0] * (len(kinds) == 1)
         elif data.edge_attr is not None:

@@ -65,7 +65,7 @@ class Setup:
 
     @property
     def layout(self) -> Layout:
-        return TASKS[self.data.task].layout(self.data)
+        return TASKS[self.data.task].layout(self.data, self.spec.split)
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -108,8 +108,14 @@ def read(given: Sequence[Any], name: str = "data", target: str | None = None) ->
     fields = targets.of_array(y, len(sizes), name, notes, Request(target=target))._asdict()
     return union.dataset(
         name, whole, np.arange(len(sizes)).repeat(sizes), x, values, notes, **fields,
-        categories=union.categories(x), arc_categories=kinds,
+        categories=union.categories(x), arc_categories=kinds, smiles=_smiles_of(graphs),
     )  # fmt: skip
+
+
+def _smiles_of(graphs: list[dict[str, Any]]) -> list[str]:
+    """Return the canonical SMILES of molecules that all carry theirs, as PyG's do."""
+    texts: list[Any] = [graph.get("smiles") for graph in graphs]
+    return smiles.canonical(texts) if all(isinstance(t, str) and t for t in texts) else []
 
 
 def _fields(graph: Any, number: int) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from suites.data import fitting
 from suites.data.own import limits
 from suites.data.own.table import Table, Text, whole
 from suites.data.own.wording import counted, quoted
@@ -21,7 +22,8 @@ class Edges:
 
     `ids` is None where the file only numbers its vertices. `aliases` are second names for them.
     `doubt` is the message to give if nothing shows that the first edge is not a header.
-    `values` are features [edges, F]. `graphs` names the graph of each edge, where there are many.
+    `values` are features [edges, F], with NaN for a gap. `graphs` names the graph of each edge,
+    where there are many. `first_target` is a `Dataset`'s.
     `numbered` says that the first row is 0, 1, …, as pandas' default header is.
     """
 
@@ -36,6 +38,7 @@ class Edges:
     values: np.ndarray | None = None
     graphs: Text | None = None
     numbered: bool = False
+    first_target: int | None = None
 
     @classmethod
     def between(cls, name: str, source: Text, target: Text, rows: Any) -> Edges:
@@ -43,6 +46,15 @@ class Edges:
         ids = pd.Index(sorted(sorted({*source.values, *target.values}), key=len), dtype=object)
         ends = np.stack([places(ids, end.values)[end.codes] for end in (source, target)])
         return cls(name, ends, None, len(ids), ids.to_numpy(), lambda e: f"{name}, row {rows[e]}")
+
+    def two_sided(self) -> Edges:
+        """The same edges, with a vertex for each source and then another for each target."""
+        assert self.ids is not None
+        sources, source = np.unique(self.ends[0], return_inverse=True)
+        targets, target = np.unique(self.ends[1], return_inverse=True)
+        ends = np.stack([source, len(sources) + target]).astype(np.int32)
+        ids = self.ids[np.concatenate([sources, targets])]
+        return replace(self, ends=ends, count=len(ids), ids=ids, first_target=len(sources))
 
     def onto(self, ids: Sequence[str] | np.ndarray, owner: str, notes: list[str]) -> Edges:
         """The same edges, between the vertices that `owner` lists."""
@@ -104,16 +116,28 @@ class Edges:
         """`values` in the order of the graph's arcs. An edge that is listed again has the mean."""
         if self.values is None:
             return None
-        back = np.flatnonzero((self.ends[0] != self.ends[1]) & (not directed))
-        source, target = np.hstack([self.ends, self.ends[::-1, back]]).astype(np.int64)
-        _, arc, repeats = np.unique(
-            source * self.count + target, return_inverse=True, return_counts=True
-        )
-        values = np.vstack([self.values, self.values[back]])
+        listing, arc = self._listings(directed)
+        columns = [fitting.filled(column) for column in self.values.T]
+        values = np.column_stack(columns).astype(np.float32)[listing]
+        repeats = np.bincount(arc)
         means = np.column_stack([np.bincount(arc, column) / repeats for column in values.T])
         if not np.allclose(means[arc], values):
             notes.append("an edge that is listed with different features has their mean")
         return means.astype(np.float32)
+
+    def on_arcs_with_gaps(self, directed: bool) -> np.ndarray | None:
+        """As `on_arcs`, but with NaN where an arc has no value. It is None if no edge lacks one."""
+        if self.values is None or not np.isnan(self.values).any():
+            return None
+        listing, arc = self._listings(directed)
+        return pd.DataFrame(self.values[listing]).groupby(arc).mean().to_numpy()
+
+    def _listings(self, directed: bool) -> tuple[np.ndarray, np.ndarray]:
+        """For each time that an arc is listed, return the number of the edge and of the arc."""
+        back = np.flatnonzero((self.ends[0] != self.ends[1]) & (not directed))
+        source, target = np.hstack([self.ends, self.ends[::-1, back]]).astype(np.int64)
+        arc = np.unique(source * self.count + target, return_inverse=True)[1]
+        return np.concatenate([np.arange(self.ends.shape[1]), back]), arc
 
 
 def places(known: pd.Index, ids: Sequence[str] | np.ndarray) -> np.ndarray:

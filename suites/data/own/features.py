@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from suites.data import fitting
 from suites.data.own import doubts, limits, lists
 from suites.data.own.labels import one_spelling
 from suites.data.own.numerals import MISSING
@@ -18,7 +19,6 @@ from suites.data.requests import Request
 
 MOST_CATEGORIES = 64
 NOT_A_NUMBER = "is not a number: mend it, or leave the column out with --ignore"
-AS_IT_IS = 0.0, 1.0
 
 
 class Features(NamedTuple):
@@ -29,7 +29,7 @@ class Features(NamedTuple):
     names: list[str]
 
     @classmethod
-    def of(cls, x: Any, name: str, scaling: tuple[float, float] = AS_IT_IS) -> Features:
+    def of(cls, x: Any, name: str, scaling: tuple[float, float] = fitting.AS_IT_IS) -> Features:
         width = x.shape[1]
         return cls(x.astype(np.float32), np.repeat(np.c_[[*scaling]], width, 1), [name] * width)
 
@@ -45,84 +45,103 @@ def joined(parts: Sequence[Features | None]) -> Features | None:
 
 
 def of_vertices(
-    table: Table, columns: Sequence[int], request: Request, notes: list[str], scale: bool = True
+    table: Table, columns: Sequence[int], request: Request, notes: list[str]
 ) -> Features | None:
+    """Encode the columns of one graph's vertices, filled and scaled by all of them."""
     parts: list[Features] = []
+    for name, block in _encoded(table, columns, request, notes, scale=True):
+        if block.ndim == 2:
+            parts.append(Features.of(block, name))
+            continue
+        values = fitting.filled(block)
+        centre, unit = fitting.AS_IT_IS if fitting.is_binary(block) else fitting.standard(values)
+        parts.append(Features.of(((values - centre) / unit)[:, None], name, (centre, unit)))
+    return joined(parts)
+
+
+def unfitted(
+    table: Table, columns: Sequence[int], request: Request, notes: list[str], scale: bool
+) -> tuple[np.ndarray, list[str]]:
+    """Encode the columns as float64 [rows, F] with NaN for a gap, and name each feature's source.
+
+    `scale` says whether the caller will scale the numbers.
+    """
+    blocks, names = [np.empty((len(table), 0))], list[str]()
+    for name, block in _encoded(table, columns, request, notes, scale):
+        names += [name] * (block.shape[1] if block.ndim == 2 else 1)
+        limits.check(f"{table.name}, once encoded,", len(table) * len(names), "cells")
+        blocks.append(block.toarray() if sp.issparse(block) else block)
+    return np.column_stack(blocks), names
+
+
+def _encoded(
+    table: Table, columns: Sequence[int], request: Request, notes: list[str], scale: bool
+) -> Iterator[tuple[str, Any]]:
+    """Yield each column's name, with its numbers [rows] or its marks of 0 and 1 [rows, F]."""
     done: dict[str, list[str]] = defaultdict(list)
     gaps, width = _Gaps(), 0
     block: Any
     for column in columns:
+        name = table.columns[column]
         values, words = table.numbers(column)
-        numbers, (centre, unit) = ~np.isnan(values), AS_IT_IS
-        if words.any() and (block := lists.of_ids(table, column, words, request)) is not None:
+        numbers = ~np.isnan(values)
+        block = lists.of_ids(table, column, words, request) if words.any() else None
+        if block is not None:
             what = "lists of ids, with a feature for each id"
         elif numbers.any() and numbers.sum() >= words.sum():
             table.refuse(words, column, NOT_A_NUMBER if scale else "is not a number")
-            binary = np.isin(values[numbers], (0, 1)).all()
-            values = gaps.fill(table, column, values)
-            centre, unit = AS_IT_IS if binary or not scale else _standard(values)
-            block = ((values - centre) / unit)[:, None]
-            what = "scaled to mean 0 and variance 1" if scale else "kept as they are"
-            what = "kept as 0 and 1" if binary else what
-            if scale and not binary:
-                doubts.of_id(values, table.columns[column], len(columns) == 1, notes)
+            gaps.count(table, column, values)
+            block = values
+            if fitting.is_binary(values):
+                what = "kept as 0 and 1"
+            elif scale:
+                what = "scaled to mean 0 and variance 1"
+                doubts.of_id(fitting.filled(values), name, len(columns) == 1, notes)
+            else:
+                what = "kept as they are"
         elif words.any():
             block, what = _one_hot(table, column, notes)
         else:
             block, what = np.empty((len(table), 0)), "left out as empty"
-        width += 0 if sp.issparse(block) else block.shape[1]
+        if not sp.issparse(block):
+            width += block.shape[1] if block.ndim == 2 else 1
         limits.check(f"{table.name}, once encoded,", width * len(table), "cells")
-        parts.append(Features.of(block, table.columns[column], (centre, unit)))
-        done[what].append(table.columns[column])
+        done[what].append(name)
+        yield name, block
     notes.extend(f"{what}: {listed(names)}" for what, names in done.items())
     gaps.report(notes)
-    return joined(parts)
 
 
 def of_edges(
     table: Table, columns: Sequence[int], request: Request, notes: list[str]
 ) -> np.ndarray | None:
-    """[edges, F]. Numbers keep their units, as those of a PyG `edge_attr` do."""
+    """[edges, F], with NaN for a gap. Numbers keep their units, as in a PyG `edge_attr`."""
     if not columns:
         return None
     said: list[str] = []
-    found = of_vertices(*lists.spread(table, columns, request, said), request, said, scale=False)
-    if found is None:
+    values, names = unfitted(*lists.spread(table, columns, request, said), request, said, False)
+    if not names:
         raise ValueError(f"--edge-features: {table.name} gives none: {'; '.join(said)}")
-    limits.check(f"{table.name}, once encoded,", len(table) * len(found.names), "cells")
     notes.extend(f"edge features, {note}" for note in said)
-    return found.x.toarray() if sp.issparse(found.x) else found.x
+    return values
 
 
-def of_signals(table: Table, columns: Sequence[int], pixels: bool, notes: list[str]) -> Features:
-    """[samples, vertices]. Pixels share one scale; other columns each have their own unit."""
-    x, gaps = np.empty((len(table), len(columns)), np.float32, order="F"), _Gaps()
-    empty, scaling = np.ones(len(table), bool), np.empty((2, len(columns)))
+def of_signals(table: Table, columns: Sequence[int], notes: list[str]) -> np.ndarray:
+    """Read the numbers as float64 [samples, vertices], with NaN for a gap."""
+    x, gaps = np.empty((len(table), len(columns)), order="F"), _Gaps()
     for place, column in enumerate(columns):
         values, words = table.numbers(column)
         table.refuse(words, column, NOT_A_NUMBER)
-        empty &= np.isnan(values)
-        values = gaps.fill(table, column, values)
-        doubts.of_id(values, table.columns[column], False, notes)
-        centre, unit = scaling[:, place] = AS_IT_IS if pixels else _standard(values)
-        x[:, place] = (values - centre) / unit
+        gaps.count(table, column, values)
+        doubts.of_id(fitting.filled(values), table.columns[column], False, notes)
+        x[:, place] = values
+    empty = np.isnan(x).all(1)
     if empty.any():
         raise ValueError(
             f"{table.where(int(empty.argmax()))}: this sample has no values; delete it"
         )
     gaps.report(notes)
-    if pixels:
-        x /= (largest := np.abs(x).max() or 1.0)
-        scaling[1] = largest
-        notes.append(f"divided every pixel by {largest:g}, the largest magnitude")
-    else:
-        notes.append("scaled each column to mean 0 and variance 1")
-    return Features(np.ascontiguousarray(x), scaling, [table.columns[i] for i in columns])
-
-
-def _standard(values: np.ndarray) -> tuple[float, float]:
-    """The centre and the unit. A column that never changes becomes 0."""
-    return (values[0], np.inf) if values.min() == values.max() else (values.mean(), values.std())
+    return x
 
 
 def _one_hot(table: Table, column: int, notes: list[str]) -> tuple[np.ndarray, str]:
@@ -141,18 +160,15 @@ def _one_hot(table: Table, column: int, notes: list[str]) -> tuple[np.ndarray, s
 
 
 class _Gaps:
-    """Fills missing numbers, and counts them."""
+    """Counts the missing numbers of each column, for a note."""
 
     def __init__(self) -> None:
         self.counts: list[tuple[str, int]] = []
 
-    def fill(self, table: Table, column: int, values: np.ndarray) -> np.ndarray:
+    def count(self, table: Table, column: int, values: np.ndarray) -> None:
         table.refuse(np.abs(values) > np.finfo(np.float32).max, column, "is infinite or too large")
-        missing = np.isnan(values)
-        if not missing.any():
-            return values
-        self.counts.append((table.columns[column], int(missing.sum())))
-        return np.where(missing, 0.0 if missing.all() else values[~missing].mean(), values)
+        if missing := int(np.isnan(values).sum()):
+            self.counts.append((table.columns[column], missing))
 
     def report(self, notes: list[str]) -> None:
         if self.counts:

@@ -20,7 +20,8 @@ import numpy as np
 import pandas as pd
 
 from suites.core.messages import first_line
-from suites.data.dataset import Dataset, Split, strata
+from suites.data import fitting
+from suites.data.dataset import Dataset, Measurements, Split, strata
 from suites.data.own import labels, limits, targets, union
 from suites.data.own.wording import listed, quoted
 from suites.data.requests import Request
@@ -187,24 +188,36 @@ def _tu(
     asked = Request(target=target, missing=("nan",))  # here −1 is always a class
     found = targets.of_array(y, len(y), files.name(file(source)), notes, asked)
 
-    x, kinds, scaling = _tu_features(files, file("node_{}"), count, "vertices", attributes)
-    on_edges, arc_kinds, _ = _tu_features(files, file("edge_{}"), ends.shape[1], "edges", True)
-    if scaling is not None:
-        notes.append("the vertices' attributes are scaled to mean 0 and variance 1")
-        x = (x - scaling[0]) / scaling[1]
+    x, kinds = _tu_features(files, file("node_{}"), count, "vertices", attributes)
+    on_edges, arc_kinds = _tu_features(files, file("edge_{}"), ends.shape[1], "edges", True)
     order = np.argsort(parts, kind="stable")
+    scaling, measurements = None, None
+    # `union.dataset` refuses what is not finite, and names its graph.
+    if x is not None and not (kinds and all(kinds)) and np.isfinite(x).all():
+        notes += ["the vertices' attributes are scaled to mean 0 and variance 1", fitting.NOTE]
+        measurements = Measurements(x[order].astype(np.float64))
+        x, scaling = fitting.scaled(x, measurements.scale, categories=kinds)
     graph, edge_attr = union.arcs(order.argsort()[ends], count, on_edges, directed, notes)
     return union.dataset(
-        name, graph, parts[order], None if x is None else x[order], edge_attr, notes,
-        **found._asdict(), ids=np.arange(1, len(y) + 1), scaling=scaling, categories=kinds,
+        name,
+        graph,
+        parts[order],
+        None if x is None else x[order],
+        edge_attr,
+        notes,
+        **found._asdict(),
+        ids=np.arange(1, len(y) + 1),
+        scaling=scaling,
+        measurements=measurements,
+        categories=kinds,
         arc_categories=arc_kinds,
-    )  # fmt: skip
+    )
 
 
 def _tu_features(
     files: _Files, pattern: str, rows: int, of: str, attributes: bool
-) -> tuple[Any, tuple[int, ...], np.ndarray | None]:
-    """Codes for the labels, then the attributes; their categories; and what would scale them."""
+) -> tuple[Any, tuple[int, ...]]:
+    """Return codes for the labels and then the attributes, and the categories of each column."""
     stem, _, suffix = pattern.rpartition("{}")
     named = files.numbers(f"{stem}labels{suffix}", rows, of) if rows else None
     values = files.numbers(f"{stem}attributes{suffix}", rows, of) if rows and attributes else None
@@ -212,11 +225,8 @@ def _tu_features(
     kinds = [int(column.max()) + 1 for column in codes]
     limits.check(files.root, max(kinds, default=0), "classes")
     if values is None:
-        return np.column_stack(codes) if codes else None, tuple(kinds), None
-    with np.errstate(invalid="ignore"):  # `union.dataset` names what is not finite
-        centre, unit = np.nan_to_num([values.mean(0), values.std(0)], posinf=0, neginf=0)
-    scaling = np.hstack([np.tile([[0], [1]], len(codes)), [centre, np.where(unit, unit, 1)]])
-    return np.column_stack([*codes, values]), (*kinds, *[0] * values.shape[1]) * any(kinds), scaling
+        return np.column_stack(codes) if codes else None, tuple(kinds)
+    return np.column_stack([*codes, values]), (*kinds, *[0] * values.shape[1]) if kinds else ()
 
 
 def _ogb(files: _Files, stem: str, name: str, target: str | None, directed: bool) -> Dataset:

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from suites.data.dataset import Dataset
+from suites.data import fitting
+from suites.data.dataset import Dataset, Measurements, Scale
 from suites.data.own import doubts, edge_table, features, labels, limits, roles, union
 from suites.data.own.delimited import name_of
 from suites.data.own.edges import Edges, places
@@ -18,6 +19,8 @@ from suites.data.own.sheets import open_sheet
 from suites.data.own.table import Text, fold, whole
 from suites.data.own.wording import listed, quoted
 from suites.data.requests import Request
+
+SCALE: Scale = "standard unless binary"
 
 
 def read(path: Path, request: Request, notes: list[str]) -> Dataset:
@@ -37,19 +40,33 @@ def read(path: Path, request: Request, notes: list[str]) -> Dataset:
     else:
         raise ValueError("--graph-id needs labels: give --nodes or --graph-labels")
     found, splits = of_graphs.targets(request, notes)
-    inputs = nodes and features.of_vertices(*nodes.inputs(request, notes), request, notes)
-    order, x = np.argsort(parts, kind="stable"), None
-    if inputs:
-        limits.check(f"{request.nodes}, once encoded,", len(parts) * len(inputs.names), "cells")
-        x = inputs.x if isinstance(inputs.x, np.ndarray) else inputs.x.toarray()
-        doubts.of_copies(x, found.labels[parts], inputs.names, notes)
+    order = np.argsort(parts, kind="stable")
+    measured, x, scaling = None, None, None
+    if nodes:
+        values, sources = features.unfitted(*nodes.inputs(request, notes), request, notes, True)
+        if sources:
+            x, scaling = fitting.scaled(values, SCALE)
+            doubts.of_copies(x, found.labels[parts], sources, notes)
+            measured, x = values[order], x[order]
     edges = replace(edges, ends=order.argsort().astype(np.int32)[edges.ends])
     graph, edge_attr = edges.graph(request.directed, notes), edges.on_arcs(request.directed, notes)
+    measured_arcs, measurements = edges.on_arcs_with_gaps(request.directed), None
+    if measured is not None or measured_arcs is not None:
+        measurements = Measurements(measured, measured_arcs, SCALE)
+        notes.append(fitting.NOTE)
     return union.dataset(
-        name_of(path), graph, parts[order], None if x is None else x[order], edge_attr, notes,
-        **found._asdict(), stored_splits=splits, ids=names.to_numpy(object),
-        scaling=inputs.scaling if inputs else None,
-    )  # fmt: skip
+        name_of(path),
+        graph,
+        parts[order],
+        x,
+        edge_attr,
+        notes,
+        **found._asdict(),
+        stored_splits=splits,
+        ids=names.to_numpy(object),
+        scaling=scaling,
+        measurements=measurements,
+    )
 
 
 def _vertices(edges: Edges, request: Request, notes: list[str]) -> tuple[Roles | None, Text, Edges]:

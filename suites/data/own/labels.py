@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from suites.data.dataset import HELD_OUT, NO_LABEL, Split, stratified
+from suites.data.dataset import HELD_OUT, NO_LABEL, Split
 from suites.data.own import limits
 from suites.data.own.numerals import MISSING
 from suites.data.own.table import Table, Text, fold
@@ -118,23 +118,20 @@ def masks_of(table: Table, columns: Sequence[int]) -> np.ndarray:
 def stored(
     masks: np.ndarray, labels: np.ndarray, holder: str, notes: list[str]
 ) -> tuple[Split, ...]:
-    """Splits from masks [splits, 3, rows]. Training rows stand in for missing validation rows."""
+    """Splits from masks [splits, 3, rows]. `Dataset` draws any missing validation rows."""
     if len(shared := np.argwhere(masks.sum(1) > 1)):
         number, row = shared[0]
         raise ValueError(f"{holder}: row {row} is in two parts of split {number}")
     labelled = labels != NO_LABEL
     if not labelled.any():
         return ()
-    splits, carved = [], False
+    splits = []
     for number, parts in enumerate(masks & labelled):
         split = Split(*map(np.flatnonzero, parts))
         if not len(split.train) or not len(split.test) + len(split.validation):
             raise ValueError(f"{holder}: split {number} needs labelled rows to train and to test")
-        if not len(split.validation):
-            inner = stratified(np.where(parts[0], labels, NO_LABEL), number, (HELD_OUT[0], 0))
-            split, carved = Split(inner.train, inner.validation, split.test), True
         splits.append(split)
-    if carved:
+    if not all(len(split.validation) for split in splits):
         notes.append(f"no validation rows are given: took {HELD_OUT[0]:.0%} of the training rows")
     if idle := int((labelled & ~masks.any((0, 1))).sum()):
         notes.append(f"the stored splits leave out {counted(idle, 'labelled row')}")

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from suites.data import structure
-from suites.data.dataset import Dataset, Split
+from suites.data import copies, fitting, sides, structure
+from suites.data.dataset import Dataset, Measurements, Scale, Split
 from suites.data.own import (
     attributed,
     doubts,
@@ -58,7 +59,9 @@ def read(request: Request) -> Dataset:
         return smiles.read(request.smiles, request, notes)
     if (path := request.graph or request.edges) and suffix(path) in (".npz", ".mtx", *WHOLE_GRAPHS):
         kind = suffix(path)
-        unfit = ["edge_columns", "adjacency", "graph_id", *["edge_features"] * (kind == ".mtx")]
+        unfit = ["edge_columns", "adjacency", "graph_id", "two_sided"]
+        if kind == ".mtx":
+            unfit.append("edge_features")
         unfit += ["nodes", "signals", "ignore", "features"] * (kind == ".npz")
         for key in filter(vars(request).get, unfit):
             what = "a whole data set" if kind == ".npz" else "not a table"
@@ -82,6 +85,8 @@ def _vertices(path: Path, request: Request, notes: list[str]) -> Dataset:
         raise ValueError(f"{path} holds only edges: give the columns of the vertices with --nodes")
     else:
         edges = mending.mended(edges, None, notes)
+    if request.two_sided:
+        edges = _two_sided(edges, request, notes)
     graph, edge_attr = edges.graph(request.directed, notes), edges.on_arcs(request.directed, notes)
     splits: tuple[Split, ...] = ()
     if columns is None:
@@ -98,8 +103,28 @@ def _vertices(path: Path, request: Request, notes: list[str]) -> Dataset:
     return Dataset(
         name_of(path), "vertex", graph, x, **found._asdict(), stored_splits=splits,
         notes=tuple(notes), ids=edges.ids, edge_attr=edge_attr, scaling=scaling,
-        structural=not inputs,
+        structural=not inputs, sides=sides.by_direction(edges.ends, edges.count),
+        first_target=edges.first_target,
     )  # fmt: skip
+
+
+def _two_sided(edges: Edges, request: Request, notes: list[str]) -> Edges:
+    """Tell sources from targets of the same id, unless another file names the vertices by id."""
+    if request.nodes or request.features:
+        assert edges.ids is not None
+        shared = edges.ids[np.intersect1d(*edges.ends)]
+        if len(shared):
+            raise ValueError(
+                f"--two-sided: {quoted(shared[0])} is the id of a source and of a target, so "
+                f"{request.nodes or request.features} can't say which it means: "
+                "give each side its own ids, such as u1 and i1"
+            )
+        return edges
+    edges = edges.two_sided()
+    assert edges.first_target is not None
+    targets = edges.count - edges.first_target
+    notes.append(f"the {edges.first_target:,} sources and {targets:,} targets have their own ids")
+    return edges
 
 
 def _edges(path: Path, request: Request, notes: list[str]) -> tuple[Edges, Table | None]:
@@ -189,7 +214,15 @@ def _signals(path: Path, request: Request, notes: list[str]) -> Dataset:
             f"but {path} has {count:,} columns of values (see --label and --ignore)"
         )
     found, splits = columns.targets(request, notes)
-    x, scaling, names = features.of_signals(table, values, bool(shape), notes)
+    measured = features.of_signals(table, values, notes)
+    scale: Scale = "pixels" if shape else "standard"
+    x, scaling = fitting.scaled(measured, scale)
+    if shape:
+        notes.append("divided every pixel by the largest magnitude")
+    else:
+        notes.append("scaled each column to mean 0 and variance 1")
+    notes.append(fitting.NOTE)
+    names, k = [table.columns[column] for column in values], 0
     doubts.of_copies(x, found.labels, names, notes)
     if edges is not None:
         named = sheet.headed and values == columns.features
@@ -208,10 +241,12 @@ def _signals(path: Path, request: Request, notes: list[str]) -> Dataset:
         if k >= count:
             raise ValueError(f"--neighbours must be under {count}, the number of vertices")
         graph = Graph.knn(x.T, k)
-        notes.append(f"the graph joins each column to its {k} nearest, by their scaled values")
+        notes.append(f"the graph joins each column to its {k} nearest, by the training rows")
     ids = None if columns.id is None else columns.table.text(columns.id)
-    return Dataset(
+    data = Dataset(
         name_of(path), "signal", graph, x, **found._asdict(), stored_splits=splits,
         shape=shape or None, notes=tuple(notes), edge_attr=edge_attr, scaling=scaling,
         ids=None if ids is None else ids.values[ids.codes],
+        measurements=Measurements(measured, scale=scale, neighbours=k),
     )  # fmt: skip
+    return copies.marked(data)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -39,6 +40,7 @@ class _Molecule(NamedTuple):
     atoms: np.ndarray
     bonds: np.ndarray
     scaffold: str
+    canonical: str
 
 
 def read(path: Path, request: Request, notes: list[str]) -> Dataset:
@@ -63,8 +65,6 @@ def read(path: Path, request: Request, notes: list[str]) -> Dataset:
             f"warning: left out {counted(len(lines), 'row')} whose SMILES RDKit can't read, from "
             f"{quoted(texts[good.argmin()])}: line {', '.join(map(str, lines[:MOST_NAMED]))}{more}"
         )
-    if repeats := good.sum() - len(set(texts[good])):
-        notes.append(f"kept {counted(repeats, 'row')} whose SMILES is also in an earlier row")
     columns, molecules = replace(columns, table=table.rows(good)), list(filter(None, found))
     targets, splits = columns.targets(request, notes)
     if targets.classes and not splits:
@@ -86,6 +86,15 @@ def of_list(texts: Sequence[Any]) -> Dataset:
     return _dataset(
         "data", molecules, notes, labels=y, classes=classes, ids=np.array(plain, object)
     )
+
+
+def canonical(texts: Sequence[str]) -> list[str]:
+    """Return each SMILES as RDKit writes it, or as it is where RDKit is absent or can't read it."""
+    if not importlib.util.find_spec("rdkit"):
+        return list(texts)
+    molecules = (_parsed(text) if len(text) <= limits.LIMITS[_LENGTH] else None for text in texts)
+    pairs = zip(texts, molecules, strict=True)
+    return [text if molecule is None else _canonical(molecule) for text, molecule in pairs]
 
 
 def _column(sheet: Sheet, request: Request) -> int:
@@ -131,7 +140,14 @@ def _molecules(texts: Any, holder: str, scaffolds: bool) -> Iterator[_Molecule |
         codes = np.array([_atom(atom) for atom in molecule.GetAtoms()], np.int16)
         bonds = np.array([_bond(bond) for bond in molecule.GetBonds()], np.int16).reshape(-1, 5)
         codes = np.where((codes < 0) | (codes >= ATOMS), np.array(ATOMS, np.int16) - 1, codes)
-        yield _Molecule(codes, bonds, _scaffold(molecule) if scaffolds else "")
+        text = _canonical(molecule)  # before `_scaffold`, which may remove the stereochemistry
+        yield _Molecule(codes, bonds, _scaffold(molecule) if scaffolds else "", text)
+
+
+def _canonical(molecule: Any) -> str:
+    from rdkit import Chem
+
+    return str(Chem.MolToSmiles(molecule))
 
 
 def _code(value: Any, names: tuple[str, ...]) -> int:
@@ -191,12 +207,12 @@ def _by_scaffold(scaffolds: list[str], y: np.ndarray, notes: list[str]) -> tuple
 
 
 def _dataset(name: str, molecules: list[_Molecule], notes: list[str], **fields: Any) -> Dataset:
-    atoms, bonds, _ = zip(*molecules, strict=True)
+    atoms, bonds, _, texts = zip(*molecules, strict=True)
     sizes, links = np.array(list(map(len, atoms))), list(map(len, bonds))
     every = np.concatenate(bonds)
     ends = every[:, :2].T + (sizes.cumsum() - sizes).repeat(links)
     graph, edge_attr = union.arcs(ends, int(sizes.sum()), every[:, 2:], False, notes)
     return union.dataset(
         name, graph, np.arange(len(sizes)).repeat(sizes), np.concatenate(atoms), edge_attr, notes,
-        categories=ATOMS, arc_categories=BONDS, **fields,
+        smiles=texts, categories=ATOMS, arc_categories=BONDS, **fields,
     )  # fmt: skip

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from suites.data import structure
+from suites.data import copies, structure
 from suites.data.dataset import Dataset
 from suites.data.own import limits
 from suites.data.own.wording import counted
@@ -54,9 +55,13 @@ def dataset(
     x: np.ndarray | None,
     edge_attr: np.ndarray | None,
     notes: list[str],
+    smiles: Sequence[str] = (),
     **fields: Any,
 ) -> Dataset:
-    """`parts` must rise, and no arc may leave its part. `fields` are the rest of a `Dataset`."""
+    """`parts` must rise, and no arc may leave its part. `fields` are the rest of a `Dataset`.
+
+    Molecules come with their canonical `smiles`, by which copies in other atom orders are found.
+    """
     count = len(fields["labels"])
     limits.check(name, count, "graphs")
     if empty := count - len(np.unique(parts)):
@@ -72,7 +77,15 @@ def dataset(
             where = f"graph {parts[vertex(bad[0])]} (counted from 0)"
             raise ValueError(f"{name}: {where} has a {what} feature that is not a finite float32")
     assert x is not None
-    return Dataset(
-        name, "graph", graph, x, notes=tuple(notes), edge_attr=edge_attr,
-        parts=parts.astype(np.int64), structural=structural, **fields,
-    )  # fmt: skip
+    data = Dataset(
+        name,
+        "graph",
+        graph,
+        x,
+        notes=tuple(notes),
+        edge_attr=edge_attr,
+        parts=parts.astype(np.int64),
+        structural=structural,
+        **fields,
+    )
+    return copies.marked(data, smiles)

@@ -44,9 +44,9 @@ def _greedy(
 
 @functools.cache
 def _compiled() -> Any:
-    from numba import njit
+    from unified.kernels.numba_cache import compiled
 
-    return njit(cache=True)(_greedy)
+    return compiled(_greedy)
 
 
 def graclus(matrix: sp.csr_array, levels: int, seed: int) -> Steps:

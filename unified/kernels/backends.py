@@ -25,10 +25,17 @@ class Uncompiled(RuntimeError):
 class Use:
     """The back ends that ran, and why any of them stood in for another."""
 
-    names: set[str] = field(default_factory=set)
+    # By kind of device.
+    ran: dict[str, set[str]] = field(default_factory=dict)
     notes: set[str] = field(default_factory=set)
     # It gets the arguments of each `run`.
     told: Callable[..., None] | None = None
+
+    @property
+    def names(self) -> set[str]:
+        """Those that ran on the accelerator, if any did: the CPU then only prepared the graph."""
+        devices = self.ran.keys() - {"cpu"} or self.ran.keys()
+        return {name for device in devices for name in self.ran[device]}
 
     @property
     def name(self) -> str:
@@ -108,7 +115,7 @@ def run(kernel: str, backend: str, device_type: str, *arguments: Any) -> Any:
         note = _given_up[kernel, device_type] = f"{cause}, so it ran on torch"
         warnings.warn(note, RuntimeWarning, stacklevel=2)
     for use in _watching:
-        use.names.add(name)
+        use.ran.setdefault(device_type, set()).add(name)
         if note:
             use.notes.add(note)
         if use.told:

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch._C import _functorch
 from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
 from torch.autograd import forward_ad
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 from unified.kernels.precision import without_autocast
 
@@ -28,11 +29,14 @@ def transformed(*gradients: Tensor) -> bool:
 
 
 def traced() -> bool:
-    """Whether operators are being recorded. What goes past the dispatcher would be left out."""
-    return (
-        torch.compiler.is_compiling()
-        or torch._C._is_tracing()
-        or torch._C._len_torch_dispatch_stack() > 0
+    """Whether operators are being recorded. What goes past the dispatcher would be left out.
+
+    A dispatch mode that must not change which kernels run says so with `only_observes = True`.
+    """
+    if torch.compiler.is_compiling() or torch._C._is_tracing():
+        return True
+    return torch._C._len_torch_dispatch_stack() > 0 and not all(
+        getattr(mode, "only_observes", False) for mode in _get_current_dispatch_mode_stack()
     )
 
 
@@ -72,6 +76,16 @@ def _leading(tensor: Tensor, axis: int | None, size: int) -> Tensor:
 
 def outside_transforms() -> contextlib.AbstractContextManager[None]:
     return torch._C._DisableFuncTorch()
+
+
+def making_on(device: torch.device) -> contextlib.AbstractContextManager[Any]:
+    """In the block, a tensor that is made without a device, as `torch.eye(n)` is, lies on this one.
+
+    It is for a user's code, which was most likely written and tried on the CPU.
+    """
+    if torch.compiler.is_compiling() and device.type == "cpu":
+        return contextlib.nullcontext()
+    return contextlib.nullcontext() if device == torch.get_default_device() else device
 
 
 @contextlib.contextmanager

@@ -171,7 +171,9 @@ def _sampled(
 def attention(rows: Rows, source: Tensor, target: Tensor, slope: float) -> Tensor:
     heads, whole = source.shape[1], rows.whole
     out, both = pages.empty(source, rows.index.shape[0], heads), numbers(source, slope, 1.0)
-    top, total = (np.empty((rows.pieces.shape[0], heads), both.dtype) for _ in range(2))
+    # The maximum starts finite, so that scores of −inf give exp(−inf) = 0 and not NaN.
+    top = np.full((rows.pieces.shape[0], heads), np.finfo(both.dtype).min, both.dtype)
+    total = np.zeros_like(top)
     _run(_exponentials, rows, source, target, both, out, top.ravel(), total.ravel(), heads, whole)
     if not whole:
         _run(_rescale, rows, out, rows.softmax_factors(*map(torch.from_numpy, (top, total))), heads)
@@ -188,8 +190,6 @@ def _exponentials(
         for start in range(worker * block, len(pieces), workers * block):
             for piece in range(start, min(start + block, len(pieces))):
                 j, p = np.uint64(pieces[piece, 0]) * n, np.uint64(piece) * n
-                for h in range(n):
-                    top[p + h], total[p + h] = -math.inf, 0
                 for e in range(pieces[piece, 1], pieces[piece, 2]):
                     simd.prefetch(source, index[min(e + 8, last)] * heads)
                     i, at = np.uint64(index[e]) * n, np.uint64(e) * n

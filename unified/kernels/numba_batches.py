@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor
 
+from unified.kernels.numba_cache import compiled
 from unified.kernels.numba_launch import Array, call
 from unified.kernels.rows import PIECE, Rows
 
@@ -26,7 +26,7 @@ def indexed(row: Tensor, column: Tensor, rows: int, columns: int) -> tuple[Rows,
     return Rows(starts, index, own, order), Rows(t_starts, t_index, transposed, t_order), place
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _index(
     row: Array, column: Array, starts: Array, index: Array, order: Array,
     t_starts: Array, t_index: Array, t_order: Array, place: Array, pieces: Array, t_pieces: Array,
@@ -63,7 +63,7 @@ def spans(table: Tensor, chosen: Tensor, total: int) -> tuple[Tensor, ...]:
     return tuple(map(torch.from_numpy, found))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _spans(table: Array, chosen: Array, which: Array, owner: Array, shift: Array) -> None:
     at = 0
     for place, graph in enumerate(chosen):
@@ -85,7 +85,7 @@ def blocks(starts: Tensor, ends: Tensor, *taken: Tensor) -> tuple[Tensor, ...]:
     )
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _blocks(
     all_starts: Array, all_ends: Array, vertex: Array, vertex_owner: Array, vertex_shift: Array,
     entry: Array, entry_owner: Array, entry_shift: Array, starts: Array, pieces: Array, ends: Array,

@@ -11,6 +11,7 @@ from numba import njit, prange
 from torch import Tensor
 
 from unified.kernels import pages
+from unified.kernels.numba_cache import compiled
 from unified.kernels.numba_launch import Array, array, call, kernel, launch
 
 # Rows that are summed in the signal's own type. The blocks' sums are added in float64, in order.
@@ -33,7 +34,7 @@ def _draw(seed: Any, position: Any) -> Any:
     return z ^ (z >> np.uint64(31))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _fill_mask(out: Array, seed: Any, threshold: Any, scale: float) -> None:
     for i in range(len(out)):
         out[i] = scale if _draw(seed, i) >= threshold else 0.0

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numba
 import numpy as np
 import torch
-from numba import njit
 from numba.core.errors import NumbaError
 from torch import Tensor
 
 from unified.kernels import forks
 from unified.kernels.backends import Uncompiled
+from unified.kernels.numba_cache import compiled
 
 Array = np.ndarray
 
@@ -39,8 +39,8 @@ def kernel(function: Callable[..., None]) -> Kernel:
     # Numba's cache goes by a function's name, whatever its options.
     twin = FunctionType(function.__code__, function.__globals__)
     twin.__qualname__ = f"{function.__qualname__}_serial"
-    options: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy"}
-    return Kernel(njit(parallel=True, **options)(function), njit(**options)(twin))
+    threaded = compiled(function, parallel=True, error_model="numpy")
+    return Kernel(threaded, compiled(twin, error_model="numpy"))
 
 
 def call(function: Any, *arguments: Any) -> Any:

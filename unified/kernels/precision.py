@@ -20,6 +20,21 @@ def without_autocast(device_type: str) -> contextlib.AbstractContextManager[Any]
 
 
 @contextlib.contextmanager
+def direct_convolutions() -> Iterator[None]:
+    """In the block, a convolution on a GPU is a plain sum of products.
+
+    cuDNN may choose Winograd's algorithm or an FFT, which round far more in float32 than such a
+    sum does. torch has no switch for those alone, so cuDNN is turned off.
+    """
+    cudnn: Any = torch.backends.cudnn
+    was_enabled, cudnn.enabled = cudnn.enabled, False
+    try:
+        yield
+    finally:
+        cudnn.enabled = was_enabled
+
+
+@contextlib.contextmanager
 def true_float32() -> Iterator[None]:
     """No product in the block rounds its factors. The caller's settings read as before after it.
 

@@ -35,7 +35,10 @@ def product(
     rows: Rows, values: Tensor, x: Tensor, add: Tensor | None, scale: float, add_scale: float
 ) -> Tensor:
     out = x.new_zeros(rows.count, *x.shape[1:])
-    if x.shape[1] == 1 and x.numel():
+    # Entries may repeat a cell, and cuSPARSE refuses a matrix with more entries than cells. A
+    # single column, which is how a row's values are summed, is nearly all repeats.
+    as_matrix = len(x) > 1 and len(rows.index) <= rows.count * len(x)
+    if as_matrix and x.shape[1] == 1 and x.numel():
         with quiet_sparse():
             matrix = torch.sparse_csr_tensor(
                 rows.starts, rows.index, values[:, 0], (rows.count, len(x)), check_invariants=False

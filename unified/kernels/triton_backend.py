@@ -1,7 +1,8 @@
 """The kernels for CUDA devices: one program per piece. `ops` and `pairs` define them.
 
-Scalars are compile-time constants, because Triton would pass them at run time as float32.
-Triton reads annotations, so only those constants carry one.
+Scales and sizes are passed at run time, so that a new one needs no new compilation. Only the
+tiles, whose sides are powers of two, are compile-time constants. Triton reads annotations: a scale
+is marked `tl.float64`, or it would arrive as float32.
 """
 
 # mypy: ignore-errors
@@ -28,14 +29,14 @@ def _block(width: int, most: int) -> int:
     return min(triton.next_power_of_2(max(width, 1)), most)
 
 
-def _run(kernel: Any, rows: Rows, width: int, most: int, *arguments: Any, **constants: Any) -> None:
+def _run(kernel: Any, rows: Rows, width: int, most: int, *arguments: Any, **named: Any) -> None:
     block = _block(width, most)
     if width and len(rows.pieces):
         with torch.cuda.device(rows.index.device) if rows.index.is_cuda else nullcontext():
             try:
                 kernel[len(rows.pieces), triton.cdiv(width, block)](
                     rows.pieces, rows.index, *arguments, width,
-                    ENTRIES=ENTRIES, BLOCK=block, num_warps=2, **constants,
+                    ENTRIES=ENTRIES, BLOCK=block, num_warps=2, **named,
                 )  # fmt: skip
             except Exception as error:  # from Triton, its passes, ptxas, a C compiler or the cache
                 raise Uncompiled from error
@@ -67,34 +68,36 @@ def product(
     add_step = heads * channels if add is not None and len(add) > 1 else 0
     _run(_product, rows, heads * channels, 128,
          values, x, out if add is None else add, out, spare, add_step, rows.count,
-         HEADS=heads, CHANNELS=channels, SCALE=scale, ADD_SCALE=add_scale, ADD=add is not None)
+         heads=heads, channels=channels, scale=scale, add_scale=add_scale,
+         ONE_HEAD=heads == 1, ADD=add is not None)
     return rows.gather_spare(out, spare)
 
 
 products = as_heads(product)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["add_step", "count", "heads", "channels"])
 def _product(
     pieces, index, values, x, add, out, spare, add_step, count, width,
-    HEADS: tl.constexpr, CHANNELS: tl.constexpr, SCALE: tl.constexpr, ADD_SCALE: tl.constexpr,
-    ADD: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+    heads, channels, scale: tl.float64, add_scale: tl.float64,
+    ONE_HEAD: tl.constexpr, ADD: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
 ):
     piece, row, at, end, lane = _locate(pieces, BLOCK)
+    head = lane[None, :] // channels
     terms = tl.zeros([ENTRIES, BLOCK], x.dtype.element_ty)
     while at < end:
         entry, column, live = _entries(index, at, end, lane, width, ENTRIES)
-        if HEADS == 1:
+        if ONE_HEAD:
             weight = tl.load(values + entry, mask=entry < end, other=0)
         else:
-            weight = tl.load(values + entry * HEADS + lane[None, :] // CHANNELS, mask=live, other=0)
+            weight = tl.load(values + entry * heads + head, mask=live, other=0)
         terms += weight * tl.load(x + column * width + lane[None, :], mask=live, other=0)
         at += ENTRIES
-    total = tl.sum(terms, 0) * tl.full([BLOCK], SCALE, terms.dtype)
+    total = tl.sum(terms, 0) * tl.full([BLOCK], scale, terms.dtype)
     if piece < count:
         if ADD:
             extra = tl.load(add + row * add_step + lane, mask=lane < width, other=0)
-            total += extra * tl.full([BLOCK], ADD_SCALE, terms.dtype)
+            total += extra * tl.full([BLOCK], add_scale, terms.dtype)
         tl.store(out + row * width + lane, total, mask=lane < width)
     else:
         tl.store(spare + (piece - count) * width + lane, total, mask=lane < width)
@@ -103,27 +106,29 @@ def _product(
 def sampled(rows: Rows, left: Tensor, right: Tensor) -> Tensor:
     _, heads, channels = left.shape
     out, depth = left.new_empty(len(rows.index), heads), _block(channels, 128)
-    _run(_sampled, rows, heads, 128 // depth, left, right, out, CHANNELS=channels, DEPTH=depth)
+    _run(_sampled, rows, heads, 128 // depth, left, right, out, channels=channels, DEPTH=depth)
     return out
 
 
 @triton.jit
 def _sampled(
     pieces, index, left, right, out, heads,
-    CHANNELS: tl.constexpr, DEPTH: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+    channels, DEPTH: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
 ):
     _piece, row, at, end, head = _locate(pieces, BLOCK)
     while at < end:
         entry, column, live = _entries(index, at, end, head, heads, ENTRIES)
         total = tl.zeros([ENTRIES, BLOCK], left.dtype.element_ty)
-        for start in range(0, CHANNELS, DEPTH):
+        start = 0
+        while start < channels:
             channel = start + tl.arange(0, DEPTH)
-            lane = head[:, None] * CHANNELS + channel[None, :]
-            inside = (head < heads)[:, None] & (channel < CHANNELS)[None, :]
-            here = tl.load(left + row * heads * CHANNELS + lane, mask=inside, other=0)
-            there = tl.load(right + column[:, :, None] * heads * CHANNELS + lane[None, :, :],
+            lane = head[:, None] * channels + channel[None, :]
+            inside = (head < heads)[:, None] & (channel < channels)[None, :]
+            here = tl.load(left + row * heads * channels + lane, mask=inside, other=0)
+            there = tl.load(right + column[:, :, None] * heads * channels + lane[None, :, :],
                             mask=live[:, :, None] & inside[None, :, :], other=0)
             total += tl.sum(here[None, :, :] * there, 2)
+            start += DEPTH
         tl.store(out + entry * heads + head[None, :], total, mask=live)
         at += ENTRIES
 
@@ -132,31 +137,33 @@ def attention(rows: Rows, source: Tensor, target: Tensor, slope: float) -> Tenso
     heads = source.shape[1]
     out = source.new_empty(len(rows.index), heads)
     top, total = source.new_empty(2, len(rows.pieces), heads)
-    _run(_softmax_sums, rows, heads, 32, source, target, top, total, SLOPE=slope)
+    _run(_softmax_sums, rows, heads, 32, source, target, top, total,
+         negative_slope=slope, lowest=torch.finfo(source.dtype).min)
     factor = rows.softmax_factors(top, total)
-    _run(_softmax_weights, rows, heads, 32, source, target, top, factor, out, SLOPE=slope)
+    _run(_softmax_weights, rows, heads, 32, source, target, top, factor, out, negative_slope=slope)
     return out
 
 
 @triton.jit
-def _scores(source, target, row, column, head, heads, live, SLOPE: tl.constexpr):
+def _scores(source, target, row, column, head, heads, live, negative_slope):
     """The scores before LeakyReLU, and its slope at each."""
     score = tl.load(source + column * heads + head[None, :], mask=live, other=0)
     score += tl.load(target + row * heads + head, mask=head < heads, other=0)[None, :]
-    return score, tl.where(score > 0, 1, tl.full([1, 1], SLOPE, score.dtype))
+    return score, tl.where(score > 0, 1, tl.full([1, 1], negative_slope, score.dtype))
 
 
 @triton.jit
 def _softmax_sums(
     pieces, index, source, target, tops, totals, heads,
-    SLOPE: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+    negative_slope: tl.float64, lowest: tl.float64, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
 ):
     piece, row, at, end, head = _locate(pieces, BLOCK)
-    top = tl.full([BLOCK], float("-inf"), source.dtype.element_ty)
+    # The maximum starts finite, so that scores of −inf give exp(−inf) = 0 and not NaN.
+    top = tl.full([BLOCK], lowest, source.dtype.element_ty)
     total = tl.zeros([BLOCK], source.dtype.element_ty)
     while at < end:
         entry, column, live = _entries(index, at, end, head, heads, ENTRIES)
-        score, slope = _scores(source, target, row, column, head, heads, live, SLOPE)
+        score, slope = _scores(source, target, row, column, head, heads, live, negative_slope)
         score = tl.where(entry < end, score * slope, float("-inf"))
         higher = tl.maximum(top, tl.max(score, 0))
         total = total * tl.exp(top - higher) + tl.sum(tl.exp(score - higher[None, :]), 0)
@@ -169,14 +176,14 @@ def _softmax_sums(
 @triton.jit
 def _softmax_weights(
     pieces, index, source, target, tops, factors, out, heads,
-    SLOPE: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+    negative_slope: tl.float64, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
 ):
     piece, row, at, end, head = _locate(pieces, BLOCK)
     top = tl.load(tops + piece * heads + head, mask=head < heads, other=0)[None, :]
     factor = tl.load(factors + piece * heads + head, mask=head < heads, other=0)[None, :]
     while at < end:
         entry, column, live = _entries(index, at, end, head, heads, ENTRIES)
-        score, slope = _scores(source, target, row, column, head, heads, live, SLOPE)
+        score, slope = _scores(source, target, row, column, head, heads, live, negative_slope)
         weight = tl.exp(tl.where(live, score * slope - top, 0)) * factor
         tl.store(out + entry * heads + head[None, :], weight, mask=live)
         at += ENTRIES
@@ -186,19 +193,20 @@ def score_gradient_(
     rows: Rows, out: Tensor, alpha: Tensor, mean: Tensor, source: Tensor, target: Tensor,
     slope: float,
 ) -> None:
-    _run(_score_gradient, rows, source.shape[1], 32, out, alpha, mean, source, target, SLOPE=slope)
+    _run(_score_gradient, rows, source.shape[1], 32, out, alpha, mean, source, target,
+         negative_slope=slope)
 
 
 @triton.jit
 def _score_gradient(
     pieces, index, out, alpha, means, source, target, heads,
-    SLOPE: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+    negative_slope: tl.float64, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
 ):
     _piece, row, at, end, head = _locate(pieces, BLOCK)
     mean = tl.load(means + row * heads + head, mask=head < heads, other=0)[None, :]
     while at < end:
         entry, column, live = _entries(index, at, end, head, heads, ENTRIES)
-        _score, slope = _scores(source, target, row, column, head, heads, live, SLOPE)
+        _score, slope = _scores(source, target, row, column, head, heads, live, negative_slope)
         where = entry * heads + head[None, :]
         centred = tl.load(out + where, mask=live, other=0)
         centred -= tl.load(alpha + where, mask=live, other=0) * mean
@@ -210,28 +218,30 @@ def rectified(rows: Rows, here: Tensor, there: Tensor, probe: Tensor, slope: flo
     _, heads, channels = here.shape
     out, depth = here.new_empty(len(rows.index), heads), _block(channels, 128)
     _run(_rectified, rows, heads, 128 // depth, here, there, probe, out,
-         SLOPE=slope, CHANNELS=channels, DEPTH=depth)
+         negative_slope=slope, channels=channels, DEPTH=depth)
     return out
 
 
 @triton.jit
 def _rectified(
-    pieces, index, here, there, probe, out, heads, SLOPE: tl.constexpr,
-    CHANNELS: tl.constexpr, DEPTH: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+    pieces, index, here, there, probe, out, heads, negative_slope: tl.float64,
+    channels, DEPTH: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
 ):
     _piece, row, at, end, head = _locate(pieces, BLOCK)
     while at < end:
         entry, column, live = _entries(index, at, end, head, heads, ENTRIES)
         total = tl.zeros([ENTRIES, BLOCK], here.dtype.element_ty)
-        for start in range(0, CHANNELS, DEPTH):
+        start = 0
+        while start < channels:
             channel = start + tl.arange(0, DEPTH)
-            lane = head[:, None] * CHANNELS + channel[None, :]
-            inside = (head < heads)[:, None] & (channel < CHANNELS)[None, :]
-            sums = tl.load(there + column[:, :, None] * heads * CHANNELS + lane[None, :, :],
+            lane = head[:, None] * channels + channel[None, :]
+            inside = (head < heads)[:, None] & (channel < channels)[None, :]
+            sums = tl.load(there + column[:, :, None] * heads * channels + lane[None, :, :],
                            mask=live[:, :, None] & inside[None, :, :], other=0)
-            sums += tl.load(here + row * heads * CHANNELS + lane, mask=inside, other=0)[None, :, :]
-            sums *= tl.where(sums > 0, 1, tl.full([1, 1, 1], SLOPE, sums.dtype))
+            sums += tl.load(here + row * heads * channels + lane, mask=inside, other=0)[None, :, :]
+            sums *= tl.where(sums > 0, 1, tl.full([1, 1, 1], negative_slope, sums.dtype))
             total += tl.sum(sums * tl.load(probe + lane, mask=inside, other=0)[None, :, :], 2)
+            start += DEPTH
         tl.store(out + entry * heads + head[None, :], total, mask=live)
         at += ENTRIES
 
@@ -240,21 +250,22 @@ def slopes(rows: Rows, values: Tensor, here: Tensor, there: Tensor, slope: float
     _, heads, channels = here.shape
     out = here.new_empty(len(rows.pieces), heads, channels)
     _run(_slopes, rows, heads * channels, 128, values, here, there, out,
-         HEADS=heads, CHANNELS=channels, SLOPE=slope)
+         heads=heads, channels=channels, negative_slope=slope)
     return rows.gather_pieces(out)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["heads", "channels"])
 def _slopes(
-    pieces, index, values, here, there, out, width, HEADS: tl.constexpr, CHANNELS: tl.constexpr,
-    SLOPE: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+    pieces, index, values, here, there, out, width, heads, channels,
+    negative_slope: tl.float64, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
 ):
     piece, row, at, end, lane = _locate(pieces, BLOCK)
+    head = lane[None, :] // channels
     terms = tl.zeros([ENTRIES, BLOCK], here.dtype.element_ty)
     while at < end:
         entry, column, live = _entries(index, at, end, lane, width, ENTRIES)
-        _sums, slope = _scores(there, here, row, column, lane, width, live, SLOPE)
-        terms += slope * tl.load(values + entry * HEADS + lane[None, :] // CHANNELS, live, other=0)
+        _sums, slope = _scores(there, here, row, column, lane, width, live, negative_slope)
+        terms += slope * tl.load(values + entry * heads + head, live, other=0)
         at += ENTRIES
     tl.store(out + piece * width + lane, tl.sum(terms, 0), mask=lane < width)
 

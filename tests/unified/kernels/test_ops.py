@@ -6,8 +6,8 @@ import scipy.sparse as sp
 import torch
 from torch.nn.functional import leaky_relu
 
-from tests.unified.cases import assert_same, every_backend
-from unified import Sparse
+from tests.unified.cases import KINDS, assert_passes, assert_same, build, every_backend
+from unified import Sparse, verify
 from unified.kernels import backends, ops, pairs, plain, torch_backend
 from unified.kernels.rows import PIECE
 from unified.kernels.stacks import Stack
@@ -168,6 +168,30 @@ def test_softmax_of_given_scores(backend, device):
     absent = (~filled & filled.any(1, keepdim=True))[:, :, None]
     expected = scatter(matrix, scores).masked_fill(absent, -torch.inf).softmax(1)[matrix.ends()]
     assert_same_function(matrix.softmax(scores + 1000, backend), expected, [scores])
+
+
+@every_backend
+@both_types
+@pytest.mark.parametrize("masked", [16, PIECE], ids=["a tile", "a piece"])
+def test_a_row_that_begins_with_scores_of_minus_infinity_has_its_softmax(
+    backend, device, dtype, masked
+):
+    matrix = pattern([masked + 3], masked + 3, dtype, device)
+    scores = torch.randn(masked + 3, 2, dtype=dtype).to(device)
+    scores[:masked, 0] = -torch.inf
+    scores.requires_grad_()
+    assert_same_function(matrix.softmax(scores, backend), scores.softmax(0), [scores])
+
+
+@pytest.mark.parametrize(("name", "options"), [("agnn", {}), ("gatv2", {"heads": 1})])
+def test_the_torch_back_end_makes_only_valid_csr_matrices(name, options, monkeypatch):
+    def checked(*parts, check_invariants, make=torch.sparse_csr_tensor):
+        return make(*parts, check_invariants=True)
+
+    monkeypatch.setattr(torch, "sparse_csr_tensor", checked)
+    layer, x = build(name, KINDS["weighted"], **options)
+    layer.backend = "torch"
+    assert_passes(verify(layer, x, KINDS["weighted"]))
 
 
 @every_backend

@@ -231,7 +231,7 @@ def _score(setup: Setup, network: Network, task: Task, found: Found) -> None:
             under = f" under the {spec.control} control" if spec.control else ""
             found.notes.append(f"at least one trial{under} gave every {part} row {fault}")
     found.metrics |= measured
-    np.savez_compressed(buffer := io.BytesIO(), allow_pickle=False, **arrays)
+    np.savez_compressed(buffer := io.BytesIO(), **arrays)
     found.predictions = buffer.getvalue()
     if spec.test:
         layout = setup.layout._replace(graph=setup.data.graph.num_vertices)._asdict()  # type: ignore[arg-type]

@@ -1,6 +1,7 @@
 import dataclasses
 import itertools
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -83,7 +84,8 @@ def test_each_epoch_draws_new_pairs_that_are_neither_edges_nor_held_out():
     assert seen == set(unordered(list(itertools.combinations(range(12), 2)))) - barred
 
 
-def test_the_heuristics_are_networkxs_on_the_training_graph():
+def test_the_heuristics_are_networkxs_on_the_training_graph(monkeypatch):
+    monkeypatch.setattr("suites.tasks.links.CHUNK", 100)
     nx = pytest.importorskip("networkx")
     data = links.held_out(catalogue.load("friends"), 0)
     rows = data.split(0).test
@@ -93,6 +95,17 @@ def test_the_heuristics_are_networkxs_on_the_training_graph():
     assert found["common neighbours"][:, 0].tolist() == common
     weighed = [score for *_, score in nx.adamic_adar_index(graph, pairs)]
     assert found["Adamic–Adar"][:, 0] == pytest.approx(weighed)
+
+
+def test_a_hub_costs_the_heuristics_no_more_memory_than_its_edges():
+    count = 10_000
+    spokes = [(0, leaf) for leaf in range(1, count)]
+    data = links.held_out(of_edges([*spokes, (1, 2)], count), 0)
+    tracemalloc.start()
+    Links.trivial(data, None, data.split(0).test)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 5e6  # a copy of the hub's row for each of its 1,000 pairs takes 100 MB
 
 
 def on_a_random_graph(models, features):

@@ -1,0 +1,33 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+from suites.data import kept, links
+from suites.data.dataset import Dataset
+from suites.data.own import collection
+from tests.suites import toys
+from unified import Graph
+
+
+def graphs_with_copies():
+    graphs = toys.pyg_graphs(12)
+    return collection.either({"train": graphs[:10] * 2, "test": graphs[10:]})
+
+
+def two_sided_links():
+    return links.of(dataclasses.replace(toys.communities(64), graph=Graph.grid(8, 8, neighbours=4)))
+
+
+@pytest.mark.parametrize(
+    ("make", "fact"), [(graphs_with_copies, "copy_groups"), (two_sided_links, "sides")]
+)
+def test_copied_data_comes_back_whole(tmp_path, make, fact):
+    data = make()
+    assert getattr(data, fact) is not None
+    kept.copy(tmp_path, data.fingerprint, data)
+    back = kept.copied(tmp_path, data.fingerprint)
+    assert back.fingerprint == data.fingerprint
+    for field in dataclasses.fields(Dataset):
+        if field.name != "graph":
+            np.testing.assert_equal(getattr(back, field.name), getattr(data, field.name))

@@ -42,6 +42,10 @@ class Rates(NamedTuple):
     apart: float
 
 
+def accuracy_shifts(right: np.ndarray) -> np.ndarray:
+    return 100 * influence.SHIFTS["accuracy"]({"predicted": right, "target": True})
+
+
 def trials(
     means: np.ndarray, spreads: np.ndarray, repeats: Repeats, random: np.random.Generator
 ) -> list[Sample]:
@@ -55,16 +59,17 @@ def trials(
     )
     skill = special.ndtri(means) * np.sqrt(1 + spreads**2)
     luck = spreads[:, None] * random.normal(size=(count, splits * seeds))
-    tests = [random.permutation(pool)[:ROWS] if splits > 1 else slice(None) for _ in range(splits)]
+    tests = [
+        random.permutation(pool)[:ROWS] if splits > 1 else np.arange(ROWS) for _ in range(splits)
+    ]
     keys, found = list(itertools.product(range(splits), range(seeds))), []
     for model in hardness < (skill[:, None] + luck)[..., None]:
         right = {key: trial[tests[key[0]]] for key, trial in zip(keys, model, strict=True)}
         shifts = [
-            (tests[split], 100 * influence.SHIFTS["accuracy"]({"predicted": one, "target": True}))
-            for (split, _), one in right.items()
+            (split, (tests[split], accuracy_shifts(one))) for (split, _), one in right.items()
         ]
         scores = {key: 100 * one.mean() for key, one in right.items()}
-        found.append(influence.sample(scores, shifts, pool))
+        found.append(influence.sample(scores, shifts, units={}))
     return found
 
 

@@ -33,13 +33,19 @@ def charts(comparison: Comparison) -> Iterator[Chart]:
             yield chart
 
 
+def _label(row: Row) -> str:
+    """Name a row in a chart, with the trials that it lost."""
+    name = plotting.short(row.label)
+    return f"{name} ({row.mark})" if row.mark else name
+
+
 def _scores(comparison: Comparison) -> Chart | None:
     every = [row for row in comparison.ordered if row.estimate]
     if not (rows := every[:MAX_ROWS]):
         return None
     metric = comparison.metric
     figure, ax = plotting.forest(
-        [plotting.short(row.label) for row in rows], plotting.quantity(comparison.part, metric)
+        [_label(row) for row in rows], plotting.quantity(comparison.part, metric)
     )
     trial: dict[str, Any] = {"marker": "|", "linestyle": "", "color": "#aaaaaa", "markersize": 3.5}
     published: dict[str, Any] = {
@@ -71,6 +77,7 @@ def _scores(comparison: Comparison) -> Chart | None:
             ax.axvline(floor.mean, **line)
     plotting.legend(figure, keys)
     caption = f"Mean {comparison.score}, best first. {methods.interval(comparison)}"
+    caption = " ".join([caption, *methods.lost_trials(rows)])
     if spread:
         caption += " The models share their rows, so two intervals can overlap where a gap is sure."
     return Chart("scores", figure, caption + plotting.cut(len(rows), len(every)))
@@ -87,7 +94,7 @@ def _differences(comparison: Comparison) -> Chart | None:
     minor = [row not in comparison.ranked and gaps[row].against is not one for row in rows]
     title = f"gap in {comparison.metric.gap_unit} from {against}"
     title += "; grey names from their own model" * any(minor)
-    figure, ax = plotting.forest([plotting.short(row.label) for row in rows], title)
+    figure, ax = plotting.forest([_label(row) for row in rows], title)
     looks: dict[bool, dict[str, Any]] = {
         True: {"marker": "o", "color": ACCENT},
         False: {"marker": "o", "color": INK, "markerfacecolor": "white"},
@@ -99,11 +106,7 @@ def _differences(comparison: Comparison) -> Chart | None:
         label.set_color(GREY if minor[y] else "black")
     plotting.legend(figure, [("detectable", looks[True]), (findings.UNDETECTED, looks[False])])
     caption = f"The table's gaps in {comparison.score}, with their {methods.CONFIDENCE} intervals. "
-    caption += (
-        "A gap is detectable where its interval leaves out 0."
-        if comparison.predicted
-        else methods.AS_BEFORE
-    )
+    caption += "A gap is detectable where its interval leaves out 0."
     return Chart("differences", figure, caption + plotting.cut(len(rows), len(every)))
 
 
@@ -125,7 +128,7 @@ def _models(comparison: Comparison) -> Chart | None:
     panels = [panel for panel in panels if any(value is not None for value in panel[1])]
     figure = Figure((WIDTH, 0.5 + 0.22 * len(rows)), layout="constrained")
     axes = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
-    axes[0].set_yticks(range(len(rows)), [plotting.short(row.label) for row in rows])
+    axes[0].set_yticks(range(len(rows)), [_label(row) for row in rows])
     colours = [INK if comparison.upheld(row) else "#b4b4b4" for row in rows]
     for ax, (title, values, spell) in zip(axes, panels, strict=True):
         bars = ax.barh(range(len(rows)), [value or 0 for value in values], 0.7, color=colours)
@@ -148,7 +151,8 @@ def _step(comparison: Comparison, rows: list[Row]) -> str:
 def _looks(comparison: Comparison) -> dict[Row, dict[str, Any]]:
     """The best rows. Colours go by the order of the command, so they hold across data sets."""
     best = list(dict.fromkeys([*comparison.ranked, *comparison.scored]))[:MAX_LINES]
-    return plotting.looks([row for row in comparison.rows if row in best])
+    in_order = (one for row in comparison.rows for one in (comparison.chosen.get(row, row), row))
+    return plotting.looks([row for row in dict.fromkeys(in_order) if row in best])
 
 
 def _costs(comparison: Comparison) -> Chart | None:
@@ -185,7 +189,7 @@ def _costs(comparison: Comparison) -> Chart | None:
                 with_pyg = True
         ax.set_xlabel(label)
         plotting.logarithmic(ax, "x", [x for x in spread if x is not None])
-    keys = [(plotting.short(row.label), look | {"linestyle": ""}) for row, look in looks.items()]
+    keys = [(_label(row), look | {"linestyle": ""}) for row, look in looks.items()]
     hollow = {"marker": "o", "linestyle": ":", "color": "black", "markerfacecolor": "white"}
     plotting.legend(figure, [*keys, *([("hollow: on PyG", hollow)] if with_pyg else [])])
     caption = f"Mean {comparison.score} against size{' and against time' if timed else ''}."
@@ -226,7 +230,7 @@ def _curves(comparison: Comparison) -> Chart | None:
     drawn = {row for curves in panels.values() for row in curves}
     lines = [
         (
-            plotting.short(row.label),
+            _label(row),
             look | ({"marker": ""} if len(row.curve("train_loss")) > 1 else {}),
         )
         for row, look in looks.items()

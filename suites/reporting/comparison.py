@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import itertools
-import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from suites.core import metrics
+from suites.core import metrics, units
 from suites.core.metrics import Metric
 from suites.core.records import Manifest, Record, Results
 from suites.data.catalogue import LOADERS
-from suites.reporting import influence, statistics, verdicts
+from suites.reporting import scoring, selection, statistics, verdicts
 from suites.reporting.rows import Row
 from suites.reporting.statistics import Design, Estimate
 from suites.reporting.verdicts import Gap
@@ -33,7 +31,10 @@ class Comparison:
 
     `figures` and `notes` are the manifest's published figures, and its notes for this data set.
     `trivial` has the metrics of each row that is no trial, on each split. `about`, `origins` and
-    `against` are the manifest's too.
+    `against` are the manifest's too. `constant` has the constant predictor's metrics.
+
+    Each trial is in one of the `rows`. `chosen` maps each point of a sweep to the row that competes
+    for its model, which may be a further one, made of the trials that each split chose.
     """
 
     dataset: str
@@ -50,6 +51,8 @@ class Comparison:
     about: str = ""
     origins: dict[str, dict[str, str]] = field(default_factory=dict)
     against: str = ""
+    constant: scoring.Constant = ()
+    chosen: dict[Row, Row] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -78,9 +81,9 @@ class Comparison:
         return self.recipe != "matched" and len(ways) > len({spec["recipe"] for spec in specs})
 
     @property
-    def predicted(self) -> bool:
-        """Whether the intervals know the scored rows. Without, they are those of format 1."""
-        return all(row.sample for row in self.rows if row.estimate)
+    def unpredicted(self) -> list[Row]:
+        """The rows that have a score, but lack the predictions that a test needs."""
+        return [row for row in self.ordered if row.estimate and row.finished and not row.sample]
 
     @property
     def unit(self) -> str:
@@ -89,27 +92,18 @@ class Comparison:
 
     @cached_property
     def scored(self) -> list[Row]:
-        """The rows on the real graph that have a score, best first."""
-        rows = [row for row in self.rows if row.estimate and not row.control]
-        return sorted(rows, key=lambda row: -self.metric.sign * row.mean)
+        """The rows on the real graph that have a score, best first, unless they can't lead."""
+        rows = [row for row in dict.fromkeys([*self.rows, *self.chosen]) if row.estimate]
+        rows = [row for row in rows if not row.control]
+        return sorted(rows, key=lambda row: (not row.can_lead, -self.metric.sign * row.mean))
+
+    def mean(self, row: Row, metric: Metric, part: str) -> float:
+        """A row's mean by any metric, with its diverged trials counted; or NaN."""
+        return scoring.mean(row.records, metric, part, self.constant)
 
     def validated(self, row: Row) -> float:
         """Its mean score on validation data, or NaN."""
-        values = row.values(f"validation_{self.metric.name}")
-        return self.metric.scale * float(np.mean(values)) if values else math.nan
-
-    @cached_property
-    def chosen(self) -> dict[Row, Row]:
-        """For each point of a model's sweep, the one that is best on validation data."""
-        points, found = collections.defaultdict(list), dict[Row, Row]()
-        for row in self.rows:  # not by test score, which would then settle a tie
-            if row.estimate and not row.control:
-                points[row.model].append(row)
-        for rows in points.values():
-            merits = [self.metric.sign * self.validated(row) for row in rows]
-            if len(rows) > 1 and not np.isnan(merits).any():
-                found |= dict.fromkeys(rows, rows[int(np.argmax(merits))])
-        return found
+        return self.mean(row, self.metric, "validation")
 
     @cached_property
     def ranked(self) -> list[Row]:
@@ -140,27 +134,31 @@ class Comparison:
 
     def family(self, pairs: Iterable[tuple[Row, Row]]) -> dict[Row, Gap]:
         """Each first row's gap from its second, corrected together."""
-        return verdicts.family(list(pairs), self.design, self.metric.sign)
+        return self._possible(verdicts.family(list(pairs), self.design, self.metric.sign))
+
+    def _possible(self, gaps: dict[Row, Gap]) -> dict[Row, Gap]:
+        return {row: gap.within(self.metric.bounds[1]) for row, gap in gaps.items()}
 
     @cached_property
     def contest(self) -> dict[Row, Gap]:
         """Each ranked row's gap from the best of the others."""
-        return verdicts.contest(self.ranked, self.design, self.metric.sign)
+        return self._possible(verdicts.contest(self.ranked, self.design, self.metric.sign))
 
     @property
     def tested(self) -> bool:
         return any(gap.tested for gap in self.contest.values())
 
-    @cached_property
-    def best(self) -> list[Row]:
-        """Those that can't be ruled out as the best."""
-        return [
-            row for row in self.ranked if not (row in self.contest and self.contest[row].behind)
-        ]
+    def among_best(self, row: Row) -> bool | None:
+        """Whether it can't be ruled out as the best model. Where no test says, it is None."""
+        if row in self.contest and self.contest[row].tested:
+            return not self.contest[row].behind
+        if row in self.ranked:
+            return None if row.can_lead else False
+        return False if self.tested else None
 
     def upheld(self, row: Row) -> bool:
         """Whether it is among the best by a test, and not for want of one."""
-        return row in self.best and row in self.contest and self.contest[row].tested
+        return bool(self.among_best(row))
 
     @cached_property
     def reference(self) -> Row | None:
@@ -232,7 +230,7 @@ def compare(
         spec = record.spec
         recipe = spec["recipe"].partition(" ")[0]
         groups[spec["dataset"], recipe, spec["implementation"], spec["test"]].append(record)
-    found = []
+    comparisons = []
     datasets = {*LOADERS, *(dataset for dataset, *_ in groups)}
     for (dataset, recipe, _, test), some in groups.items():
         others = tuple(f"{other}: " for other in datasets - {dataset})
@@ -244,18 +242,33 @@ def compare(
         shown = [metrics.METRICS[name] for name in manifest.shown.get(dataset, ["accuracy"])]
         metric, *_ = *metrics.present(scores, part), *shown
         metric = _sized(metric, measured, part)
-        rows = _rows(some, part, metric, design := _design(some, part, metric))
-        with contextlib.suppress(influence.Missing):
-            rows = _with_samples(rows, results, part, metric, design) if results else rows
+        stored_units = _stored_units(some, part, results) if results else {}
+        design = _design(some, part, metric, stored_units)
+        constant = scoring.constant_of(manifest, dataset)
+        scorer = scoring.Scorer(part, metric, design, constant, results, stored_units)
+        rows = _rows(some, scorer)
         beside = tuple(replace(m, size=metric.size) for m in shown[1:] if m.name != metric.name)
-        found.append(
+        comparisons.append(
             Comparison(
-                dataset, recipe, part, metric, design, rows, manifest.published, notes, trivial,
-                beside, manifest.tasks.get(dataset, ""), manifest.about.get(dataset, ""),
-                manifest.origins.get(dataset, {}), manifest.against,
+                dataset=dataset,
+                recipe=recipe,
+                part=part,
+                metric=metric,
+                design=design,
+                rows=rows,
+                figures=manifest.published,
+                notes=notes,
+                trivial=trivial,
+                beside=beside,
+                task=manifest.tasks.get(dataset, ""),
+                about=manifest.about.get(dataset, ""),
+                origins=manifest.origins.get(dataset, {}),
+                against=manifest.against,
+                constant=constant,
+                chosen=selection.competitors(rows, scorer),
             )
-        )  # fmt: skip
-    return found
+        )
+    return comparisons
 
 
 def _sized(metric: Metric, measured: list[dict[str, float]], part: str) -> Metric:
@@ -284,42 +297,29 @@ def slugs(comparisons: Sequence[Comparison]) -> dict[Comparison, str]:
     return dict(zip(comparisons, distinct(names), strict=True))
 
 
-def _rows(records: list[Record], part: str, metric: Metric, design: Design) -> list[Row]:
-    by_row, score = collections.defaultdict(list), f"{part}_{metric.name}"
+def _rows(records: list[Record], scorer: scoring.Scorer) -> list[Row]:
+    by_row = collections.defaultdict(list)
     for record in records:
         spec = record.spec
         by_row[spec["model"], spec["recipe"].partition(" ")[2], spec["control"]].append(record)
-    rows = []
-    for key, some in by_row.items():
-        scores = {
-            (one.spec["split"], one.spec["seed"]): metric.scale * one.metrics[score]
-            for one in some
-            if one.status == "ok" and score in one.metrics
-        }
-        estimate = statistics.estimate(scores, design) if scores else None
-        rows.append(Row(*key, some, scores, estimate))
-    return rows
+    return [scorer.row(*key, some) for key, some in by_row.items()]
 
 
-def _with_samples(
-    rows: list[Row], results: Results, part: str, metric: Metric, design: Design
-) -> list[Row]:
-    scored = {}
-    for row in (row for row in rows if row.scores):
-        trials = {(one.spec["split"], one.spec["seed"]): one for one in row.records}
-        scored[row] = row.scores, [trials[key] for key in row.scores]
-    samples = influence.samples(results, list(scored.values()), part, metric)
-    found = {
-        row: replace(
-            row, sample=one, estimate=replace(row.estimate, margin=statistics.margin(one, design))
-        )
-        for row, one in zip(scored, samples, strict=True)
-        if row.estimate
-    }
-    return [found.get(row, row) for row in rows]
+def _stored_units(records: list[Record], part: str, results: Results) -> dict[int, units.Units]:
+    """Return the units by split, or none unless every split has them."""
+    fingerprints = {record.spec["split"]: record.spec["data"] for record in records}
+    stored = {}
+    for split, fingerprint in fingerprints.items():
+        one = units.load(results.folder, fingerprint, part, split)
+        if one is None:
+            return {}
+        stored[split] = one
+    return stored
 
 
-def _design(records: list[Record], part: str, metric: Metric) -> Design:
+def _design(
+    records: list[Record], part: str, metric: Metric, stored_units: dict[int, units.Units]
+) -> Design:
     across = len({record.spec["split"] for record in records}) > 1
     sizes = [record.metrics for record in records if "train_rows" in record.metrics]
     if not sizes:
@@ -330,4 +330,8 @@ def _design(records: list[Record], part: str, metric: Metric) -> Design:
     )
     # Validation rows choose the epoch, so a test score depends on them as on the training rows.
     scored, fitted = (test, train + validation) if part == "test" else (validation, train)
-    return Design(across, scored / fitted, 100 / scored if metric.share else 0, round(scored))
+    design = Design(across, scored / fitted, 100 / scored if metric.share else 0, round(scored))
+    if not stored_units:
+        return design
+    worth = units.effective_count(*(one.numbers for one in stored_units.values()))
+    return replace(design, units=worth, unit_name=next(iter(stored_units.values())).name)

@@ -33,5 +33,5 @@ def chart(ranking: Ranking) -> Chart:
     ax.set(xlim=(1 - right / 50, right * 1.02), ylim=(len(means) - 0.4, top - 1.2))
     ax.xaxis.set_major_locator(ticker.MaxNLocator(16, integer=True))
     figure.set_figheight(figure.get_figheight() + 0.22 * (1 - top))
-    caption = "Mean ranks. A black bar joins models that Nemenyi's test can't tell apart."
+    caption = "Mean ranks. A black bar joins models that their ranks can't tell apart."
     return Chart("ranks", figure, caption + plotting.cut(len(means), len(ranking.means)))

@@ -25,7 +25,7 @@ def _some(names: Iterable[str]) -> str:
     return listed([*every[: NAMED - 2], f"{len(every) - NAMED + 2:,} others"])
 
 
-def _named(rows: Iterable[Row]) -> str:
+def named(rows: Iterable[Row]) -> str:
     return _some(row.label for row in rows)
 
 
@@ -50,7 +50,18 @@ def setting(comparison: Comparison) -> str:
 
 def points(comparison: Comparison) -> list[str]:
     """The finding, one answer at a time."""
-    said = (_models, _against, hidden, _swept, floor, _edgeless, _controls)
+    said = (
+        _models,
+        _lost,
+        unconverged,
+        _on_validation,
+        _against,
+        hidden,
+        _swept,
+        floor,
+        _edgeless,
+        _controls,
+    )
     return [text for say in said if (text := say(comparison))]
 
 
@@ -71,36 +82,79 @@ def _models(comparison: Comparison) -> str:
         counts = collections.Counter(record.status for record in comparison.records)
         states = listed(f"{count} {status}" for status, count in counts.items())
         return f"No model has a {comparison.score} on the real graph (trials: {states})."
-    first, *others = comparison.ranked
-    lost = sum(record.status in ("failed", "diverged") for record in first.records)
+    leaders = [row for row in comparison.ranked if row.can_lead]
+    if not leaders:
+        return "No model leads, since each has lost trials."
+    first, *others = leaders
     score = _score(comparison, first.mean)
-    score += f", leaving out {counted(lost, 'lost trial')}" if lost else ""
     if not others:
         return f"{first.label} has a {comparison.score} of {score}."
-    most = "highest" if comparison.metric.sign > 0 else "lowest"
+    most, side = ("highest", "above") if comparison.metric.sign > 0 else ("lowest", "below")
     margin = first.mean - others[0].mean
-    by = "level with" if abs(margin) < 1e-9 else f"{_amount(comparison, margin)} ahead of"
+    by = "level with" if abs(margin) < 1e-9 else f"{_amount(comparison, margin)} {side}"
     lead = f"{first.label} has the {most} {comparison.score} ({score}), {by} {others[0].label}"
     if not comparison.tested:
-        return f"{lead}, but {_why_untested(comparison)}."
-    if first not in comparison.best:
+        return f"{lead}, but {_why_untested(comparison, leaders)}."
+    if comparison.among_best(first) is False:
         lead += f". But on the {comparison.unit} that both finished, it is behind another"
-    if not (rest := [row for row in others if row in comparison.best]):
+    ruled_out = [row for row in others if comparison.among_best(row) is False]
+    if comparison.upheld(first) and len(ruled_out) == len(comparison.ranked) - 1:
         return f"{lead}. Every other model is ruled out as the best."
-    gaps = {row: gap for row in others if (gap := comparison.contest.get(row)) and gap.tested}
-    kinds = {
-        f"Within noise, with {UNDETECTED} from the best": [
-            row for row in rest if row in gaps and not gaps[row].ahead
-        ],
-        "Ahead of it on the trials that both finished": [r for r in gaps if gaps[r].ahead],
-        "With too few trials for a test": [row for row in rest if row not in gaps],
-        "Ruled out as the best": [row for row in others if row not in rest],
+    upheld = [row for row in others if comparison.upheld(row)]
+    ahead = [row for row in upheld if comparison.contest[row].ahead]
+    untested = [row for row in leaders if comparison.among_best(row) is None]
+    best = "the best of those tested" if first in untested else "the best"
+    groups = {
+        f"Within noise, with {UNDETECTED} from {best}": [r for r in upheld if r not in ahead],
+        "Ahead of every other that was tested, on the trials that both finished": ahead,
+        "With too few trials for a test": [row for row in untested if row.sample],
+        "Not tested, for want of stored predictions": [row for row in untested if not row.sample],
+        "Ruled out as the best": ruled_out,
     }
-    return ". ".join([lead, *(f"{k}: {_named(rows)}" for k, rows in kinds.items() if rows)]) + "."
+    sentences = [f"{words}: {named(rows)}" for words, rows in groups.items() if rows]
+    return ". ".join([lead, *sentences]) + "."
 
 
-def _why_untested(comparison: Comparison) -> str:
-    return f"no difference can be tested with fewer than two {comparison.unit}"
+def _why_untested(comparison: Comparison, rows: list[Row]) -> str:
+    if not all(row.can_lead for row in rows):
+        return "no difference can be tested where trials were lost"
+    if comparison.design.units == 1:
+        return f"no difference can be tested: the {comparison.part} rows are of one graph or group"
+    if all(row.sample for row in rows) or all(len(row.scores) == 1 for row in rows):
+        return f"no difference can be tested with fewer than two {comparison.unit}"
+    return "no difference can be tested without stored predictions"
+
+
+def _lost(comparison: Comparison) -> str:
+    marked = {row: f"{row.label} ({row.mark})" for row in comparison.ranked if row.mark}
+    groups = {
+        "With diverged trials counted as no better than a constant prediction": [
+            text for row, text in marked.items() if row.can_lead
+        ],
+        "Unable to lead, having lost trials": [
+            text for row, text in marked.items() if not row.can_lead
+        ],
+    }
+    return " ".join(f"{words}: {_some(names)}." for words, names in groups.items() if names)
+
+
+def unconverged(comparison: Comparison) -> str:
+    """Name the networks whose scores may be set by the number of epochs."""
+    if not (rows := [row for row in comparison.ranked if not row.converged]):
+        return ""
+    return (
+        f"{named(rows)} had not converged: the loss was still falling at the last epoch. So any "
+        "verdict holds for this training only, and more --epochs may change it."
+    )
+
+
+def _on_validation(comparison: Comparison) -> str:
+    if comparison.part == "test" or not comparison.tested:
+        return ""
+    return (
+        "These verdicts are of the validation rows, which favour a model that chose more on them. "
+        "Confirm them on the test rows."
+    )
 
 
 def _asked(comparison: Comparison) -> dict[Row, Gap]:
@@ -111,19 +165,24 @@ def _asked(comparison: Comparison) -> dict[Row, Gap]:
 
 def _against(comparison: Comparison) -> str:
     if (one := comparison.reference) is None:
-        absent = comparison.against and comparison.ranked
-        return f"{comparison.against} has no score here, so nothing is held against it." * bool(
-            absent
-        )
-    if not (gaps := _asked(comparison)):
+        if comparison.against and comparison.ranked:
+            return f"{comparison.against} has no score here, so nothing is held against it."
         return ""
-    kinds = {
+    if not _asked(comparison):
+        return ""
+    gaps = {row: gap for row, gap in comparison.gaps.items() if not row.control}
+    return f"Against {one.label} ({_score(comparison, one.mean)}), {_sides(gaps)}."
+
+
+def _sides(gaps: Mapping[Row, Gap]) -> str:
+    """Sort the rows by the verdict on their gap from one row."""
+    sides = {
         "ahead of it": [row for row, gap in gaps.items() if gap.ahead],
         "behind it": [row for row, gap in gaps.items() if gap.behind],
-        UNDETECTED: [row for row, gap in gaps.items() if not gap.detected],
+        UNDETECTED: [row for row, gap in gaps.items() if gap.tested and not gap.detected],
+        "not tested": [row for row, gap in gaps.items() if not gap.tested],
     }
-    clauses = "; ".join(f"{words}: {_named(rows)}" for words, rows in kinds.items() if rows)
-    return f"Against {one.label} ({_score(comparison, one.mean)}), {clauses}."
+    return "; ".join(f"{words}: {named(rows)}" for words, rows in sides.items() if rows)
 
 
 def hidden(comparison: Comparison) -> str:
@@ -135,10 +194,10 @@ def hidden(comparison: Comparison) -> str:
         "any size" if size >= comparison.metric.bounds[1] else f"up to {_amount(comparison, size)}"
     )
     said = f"A gap of {some} could hide in the noise."
-    if not comparison.predicted:
-        return f"{said} More {comparison.unit} would narrow that."
     share = sorted(gap.reducible for gap in open_.values())[len(open_) // 2]
     rows = counted(comparison.design.rows, f"{comparison.part} row")
+    if comparison.design.units:
+        rows += f" and their {comparison.design.unit_name}"
     if share < WORTHWHILE:
         return f"{said} More {comparison.unit} would hardly help: the {rows} set the limit."
     if share > ALMOST_ALL:
@@ -151,67 +210,75 @@ def hidden(comparison: Comparison) -> str:
 
 def _swept(comparison: Comparison) -> str:
     if chosen := [row for row in comparison.ranked if row in comparison.chosen]:
-        return f"Chosen from the sweep on validation scores: {_named(chosen)}."
+        return f"Chosen from the sweep on validation scores: {_some(map(_choice, chosen))}."
     if len({row.model for row in comparison.ranked}) < len(comparison.ranked):
         return "The sweep has no validation scores to choose by, so each point competes."
     return ""
 
 
-def _no_better(comparison: Comparison, rows: Iterable[Row], mean: float) -> list[Row]:
-    return [row for row in rows if comparison.metric.sign * (row.mean - mean) < 1e-9]
+def _choice(row: Row) -> str:
+    if not row.points:
+        return row.label
+    splits = collections.Counter(point.swept for point in row.points.values())
+    each = (f"{swept} on {counted(count, 'split')}" for swept, count in splits.most_common())
+    return f"{row.name} ({_some(each)})"
 
 
 def floor(comparison: Comparison) -> str:
-    """Who does no better, on average, than the best row that needs no training."""
-    if not (comparison.floors and (rows := comparison.ranked)):
+    """Set the means beside the best row that needs no training. No test is made of that."""
+    rows = [row for row in comparison.ranked if row.can_lead]
+    if not (comparison.floors and rows):
         return ""
     name, best = next(iter(comparison.floors.items()))
     trivial = f"the trivial score ({name}: {_score(comparison, best.mean)})"
-    if not (behind := _no_better(comparison, rows, best.mean)):
-        return f"{'Every model' if len(rows) > 1 else 'It'} beats {trivial}."
-    if len(behind) == len(rows):
-        return f"No model beats {trivial}."
-    return f"Not better than {trivial}: {_named(behind)}."
+    sign = comparison.metric.sign
+    no_better = [row for row in rows if sign * (row.mean - best.mean) < 1e-9]
+    if len(no_better) == len(rows):
+        return f"No model has a better mean than {trivial}."
+    if no_better:
+        said = f"With a mean no better than {trivial}: {named(no_better)}."
+    elif len(rows) == len(comparison.ranked) > 1:
+        said = f"Every model has a better mean than {trivial}."
+    else:
+        said = f"With a better mean than {trivial}: {named(rows)}."
+    better = {row: comparison.ends(row.estimate) for row in rows if row not in no_better}
+    close = [row for row, ends in better.items() if ends and ends[0] <= best.mean <= ends[1]]
+    return f"{said} That score is within the interval of {named(close)}." if close else said
 
 
 def _edgeless(comparison: Comparison) -> str:
-    """Who gains nothing from the edges, beside the smallest model that sees none."""
-    blind = [row for row in comparison.ranked if row.edgeless]
-    if not (blind and (rows := [row for row in comparison.ranked if not row.edgeless])):
+    """Say who gains from the edges, by a test against the smallest model that sees none."""
+    blind = [row for row in comparison.ranked if row.edgeless and row.can_lead]
+    rows = [row for row in comparison.ranked if not row.edgeless]
+    if not (blind and rows):
         return ""
     plain = min(blind, key=lambda row: row.median("parameters") or 0)
-    model = f"the model without edges, {plain.label}, at {_score(comparison, plain.mean)}"
-    gaps = {r: gap for r, gap in comparison.family((r, plain) for r in rows).items() if gap.tested}
-    if not (behind := _no_better(comparison, rows, plain.mean)):
-        close = [row for row, gap in gaps.items() if not gap.ahead]
-        doubt = f", though not detectably for {_named(close)}" if close else ""
-        return f"Each model that uses the edges has a better mean than {model}{doubt}."
-    said = f"No better on average than {model}: {_named(behind)}"
-    if worse := [row for row in behind if row in gaps and gaps[row].behind]:
-        said += f"; detectably worse: {_named(worse)}"
+    if plain is comparison.reference:  # it has been said
+        return ""
+    gaps = comparison.family((row, plain) for row in rows)
+    if not any(gap.tested for gap in gaps.values()):
+        return ""
+    score = _score(comparison, plain.mean)
+    said = f"Against the model without edges, {plain.label} ({score}), {_sides(gaps)}."
     blurring = [row for row in rows if row.blurs]
-    # The first is the best of them.
-    if len(blurring) < 2 or _no_better(comparison, [plain], blurring[0].mean):
-        return f"{said}."
-    if not set(blurring) & set(worse):
-        return f"{said}."
-    linear = f"a linear {'classifier' if comparison.metric.share else 'model'}"
-    kind = linear if plain.spec["settings"]["depth"] == 0 else "that model"
-    return (
-        f"{said}. So each layer here that blurs a vertex into its neighbours "
-        f"({_named(blurring)}) loses to {kind}."
-    )
+    if len(blurring) > 1 and all(gaps[row].behind and row.converged for row in blurring):
+        said += (
+            f" So each layer here that blurs a vertex into its neighbours ({named(blurring)}) "
+            "loses to it."
+        )
+    return said
 
 
 def _controls(comparison: Comparison) -> str:
-    if not comparison.controls:
+    controls = comparison.controls
+    if not controls:
         return ""
+    if not any(gap.tested for gap in controls.values()):
+        rows = [*controls, *(gap.against for gap in controls.values())]
+        return f"Against the controls, {_why_untested(comparison, rows)}."
     by_model: dict[str, dict[str, Gap]] = collections.defaultdict(dict)
-    for row, gap in comparison.controls.items():
-        if gap.tested:
-            by_model[gap.against.label][row.control] = gap
-    if not by_model:
-        return f"Against the controls, {_why_untested(comparison)}."
+    for row, gap in controls.items():
+        by_model[gap.against.label][row.control] = gap
     outcomes = collections.defaultdict(list)
     for model, gaps in by_model.items():
         outcomes[_outcome(gaps)].append(model)
@@ -220,16 +287,17 @@ def _controls(comparison: Comparison) -> str:
 
 
 def _outcome(gaps: Mapping[str, Gap]) -> str:
-    ahead = [control for control, gap in gaps.items() if gap.behind]
-    behind = [control for control, gap in gaps.items() if gap.ahead]
-    if not (ahead or behind):
-        return f"shows {UNDETECTED} from {'any' if len(gaps) > 1 else 'the'} control"
-    sides = [
-        f"{side} {'every control' if len(names) == len(gaps) > 1 else listed(names)}"
-        for side, names in (("ahead of", ahead), ("behind", behind))
-        if names
-    ]
-    return f"is {' but '.join(sides)}"
+    """Say how the real graph fares against one model's controls, whose gaps are from it."""
+    sides = {
+        "ahead of": [control for control, gap in gaps.items() if gap.behind],
+        "behind": [control for control, gap in gaps.items() if gap.ahead],
+    }
+    detected = [f"{side} {listed(controls)}" for side, controls in sides.items() if controls]
+    if detected:
+        return f"is {' but '.join(detected)}"
+    if tested := [control for control, gap in gaps.items() if gap.tested]:
+        return f"shows {UNDETECTED} from {listed(tested, 'or')}"
+    return "was not tested against its controls"
 
 
 def ranked(ranking: Ranking) -> str:

@@ -9,17 +9,19 @@ import collections
 import math
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 
 import numpy as np
 
 from suites.core.metrics import Metric
-from suites.core.records import Record, Results
-from suites.reporting.statistics import Sample, Scores
+from suites.core.units import Units
+from suites.reporting.statistics import Sample, Scores, Shifts
 
 # A part's arrays, by their names without the part.
 Arrays = Mapping[str, np.ndarray]
+# The numbers of a trial's rows or units, and the shift of each.
+Placed = tuple[np.ndarray, np.ndarray]
 
 
 def _of_a_mean(values: np.ndarray) -> np.ndarray:
@@ -63,49 +65,54 @@ SHIFTS: dict[str, Callable[[Arrays], np.ndarray]] = {
 }
 
 
-class Missing(Exception):
-    """A trial's predictions were not stored, or can't be read."""
-
-
-def samples(
-    results: Results, groups: Sequence[tuple[Scores, Sequence[Record]]], part: str, metric: Metric
-) -> list[Sample]:
-    """From each model's scores, and its trials in their order."""
-
-    def read(record: Record) -> tuple[np.ndarray, np.ndarray]:
-        try:
-            with np.load(results.predictions_path(record.trial_id)) as file:
-                names = (name for name in file if name.startswith(f"{part}_"))
-                arrays = {name.removeprefix(f"{part}_"): file[name] for name in names}
-            return arrays["rows"], metric.scale * SHIFTS[metric.name](arrays)
-        except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-            raise Missing from error
-
-    first = {record.spec["split"]: record for _, records in groups for record in records}
-    rows = {split: read(record)[0] for split, record in first.items()}
-    size = 1 + max((int(some.max()) for some in rows.values()), default=0)
-
-    def placed(record: Record) -> tuple[np.ndarray, np.ndarray]:
-        split, (scored, shifts) = record.spec["split"], read(record)
-        if not (np.array_equal(scored, rows[split]) and np.isfinite(shifts).all()):
-            raise Missing
-        return scored, shifts
-
-    return [
-        sample(scores, map(placed, records), size, "epochs" in records[0].metrics)
-        for scores, records in groups
-    ]
+def read(path: Path, part: str, metric: Metric) -> Placed | None:
+    """Return the rows and shifts of a file of predictions, or None if it is absent or unsound."""
+    try:
+        with np.load(path) as file:
+            names = (name for name in file if name.startswith(f"{part}_"))
+            arrays = {name.removeprefix(f"{part}_"): file[name] for name in names}
+        rows, shifts = arrays["rows"], metric.scale * SHIFTS[metric.name](arrays)
+    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile, zlib.error):
+        return None
+    return (rows, shifts) if np.isfinite(shifts).all() else None
 
 
 def sample(
-    scores: Scores, trials: Iterable[tuple[Any, np.ndarray]], rows: int, seeded: bool = True
+    scores: Scores,
+    trials: Iterable[tuple[int, Placed]],
+    units: Mapping[int, Units],
+    seeded: bool = True,
 ) -> Sample:
-    """For each of the `scores`, `trials` gives the numbers of its rows, and their shifts."""
-    seeds = collections.Counter(split for split, _ in scores)
-    mean, squares = np.zeros(rows), 0.0
-    for (split, _), (places, shifts) in zip(scores, trials, strict=True):
-        mean[places] += shifts / (seeds[split] * len(seeds))
-        squares += shifts @ shifts / len(scores)
-    repeated = len(seeds) == 1 < len(scores)
-    noise = (squares - mean @ mean) / (len(scores) - 1) if repeated else 0.0
-    return Sample(scores, mean, float(noise), seeded)
+    """Gather a model's trials, each given with its split. `units` are by split, if there are any.
+
+    A score whose trial is left out, as a diverged one is, does not depend on the rows.
+    """
+    by_row, by_unit, crossing = _Mean(scores), _Mean(scores), _Mean(scores)
+    for split, (rows, shifts) in trials:
+        by_row.add(split, rows, shifts)
+        if groups := units.get(split):
+            # As the jackknife has it, since a large unit pulls the mean towards itself.
+            rest = np.where(groups.shares < 1, 1 - groups.shares, 1)
+            by_unit.add(split, groups.present, groups.sums(shifts) / rest)
+            crossing.add(split, rows[groups.crossing], shifts[groups.crossing])
+    return Sample(scores, seeded, by_row.shifts(), by_unit.shifts(), crossing.shifts())
+
+
+class _Mean:
+    """The shifts of a model's mean score, summed one trial at a time to keep the memory flat."""
+
+    def __init__(self, scores: Scores) -> None:
+        self._seeds = collections.Counter(split for split, _ in scores)
+        self._mean, self._squares = np.zeros(0), 0.0
+
+    def add(self, split: int, numbers: np.ndarray, shifts: np.ndarray) -> None:
+        if (lacking := int(numbers.max(initial=0)) + 1 - len(self._mean)) > 0:
+            self._mean = np.concatenate([self._mean, np.zeros(lacking)])
+        self._mean[numbers] += shifts / (self._seeds[split] * len(self._seeds))
+        self._squares += float(shifts @ shifts)
+
+    def shifts(self) -> Shifts:
+        count, mean = self._seeds.total(), self._mean
+        if len(self._seeds) > 1 or count == 1:
+            return Shifts(mean)
+        return Shifts(mean, float(self._squares / count - mean @ mean) / (count - 1))

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 from suites.reporting.comparison import Comparison
 from suites.reporting.findings import counted, listed
+from suites.reporting.rows import Row
 from suites.reporting.statistics import LEVEL
 
 CONFIDENCE = f"{1 - LEVEL:.0%}"
-AS_BEFORE = (
-    "Some of these trials have no stored predictions, so all are tested as in version 0.1: by "
-    "paired t-tests with Holm's correction. An interval is for its pair alone, and can miss 0 "
-    "without a difference being declared. A run in a new folder stores them."
+FOR_EACH_MODEL = (
+    f"The {LEVEL:.0%} risk of being wrongly ruled out is for each model, so among many equal "
+    "models some may be."
 )
 KEPT = {
     "loss": "at the epoch of the lowest validation loss",
@@ -36,41 +36,75 @@ def coverage(comparison: Comparison) -> str:
 
 
 def interval(comparison: Comparison) -> str:
-    covers, rows = f"A {CONFIDENCE} interval covers", f"the sample of {comparison.part} rows"
+    design, covers = comparison.design, f"A {CONFIDENCE} interval covers"
     if not _repeated(comparison):
         return f"One {comparison.unit.removesuffix('s')} gives no interval."
-    if comparison.design.across_splits:
+    if not any(row.sample for row in comparison.rows):
+        return (
+            f"{covers} the {comparison.unit} alone, and not the sample of {comparison.part} rows."
+        )
+    if design.units == 1:
+        return f"There is no interval: the {comparison.part} rows are all of one graph or group."
+    rows = f"the sample of {comparison.part} rows"
+    if design.units:
+        rows += f", whose units are {design.unit_name} (worth {design.units:,.0f} of equal size)"
+    if design.across_splits:
         return (
             f"{covers} the choice of split, the training and {rows}; splits overlap, so it has the "
             "Nadeau–Bengio correction."
         )
-    if comparison.predicted:
-        return f"{covers} the seeds and {rows}, on this one split."
-    return (
-        f"{covers} the randomness of training on this one split: seeds are not independent samples "
-        "of the data."
-    )
+    return f"{covers} the seeds and {rows}, on this one split."
 
 
 def gaps(comparison: Comparison) -> str:
     """What each gap is taken from, and how its interval allows for the others."""
     one, shown = comparison.reference, comparison.gaps
     sides = [f"from {one.label}" if one else "from the best of the other models"]
-    sides += ["for another point of a sweep, from the chosen one"] * bool(
-        comparison.chosen and not one
-    )
-    sides += ["for a control, from the same model on the real graph"] * bool(comparison.controls)
+    if comparison.chosen and not one:
+        sides.append("for another point of a sweep, from the chosen one")
+    if comparison.controls:
+        sides.append("for a control, from the same model on the real graph")
     said = f"Gap: {'; '.join(sides)}. Worse is negative."
     if not any(gap.tested for gap in shown.values()):
         return said
-    if not comparison.predicted:
-        return f"{said} One marked * is detectable at the {LEVEL:.0%} level. {AS_BEFORE}"
     said += " One marked * is detectable: its interval leaves out 0."
     if comparison.tested and not one:
         said += " The models' intervals are Hsu's, which allow for picking the best afterwards."
     if one or len(sides) > 1:
         said += " Those from a fixed row hold together, by Bonferroni's bound."
+    if not all(gap.tested for gap in shown.values()):
+        said += " A row without an interval takes no part in the tests."
     return said
+
+
+def among_best(comparison: Comparison) -> str:
+    said = "Among best: it can't be ruled out as the best model. That is no proof of a tie."
+    verdicts = [comparison.among_best(row) for row in comparison.ranked]
+    if False in verdicts and True in verdicts[verdicts.index(False) :]:
+        said += " A steady model can be ruled out by a gap that a noisy one below it is not."
+    return f"{said} {FOR_EACH_MODEL}"
+
+
+def lost_trials(rows: Sequence[Row]) -> list[str]:
+    """Say how the lost trials of these rows count."""
+    scored, said = [row for row in rows if row.estimate], []
+    if any(len(row.scores) > len(row.finished) for row in scored):
+        said.append(
+            "A diverged trial counts as the constant predictor, or as its row's worst trial if "
+            "that is worse."
+        )
+    if any(row.left_out for row in scored):
+        said.append("A score that leaves out lost trials can't lead, and is not tested.")
+    return said
+
+
+def unconverged(comparisons: Sequence[Comparison]) -> str:
+    """For a paper's caption: the networks that were still improving when their epochs ran out."""
+    places = []
+    for one in comparisons:
+        if names := [one.entrant(row) for row in one.ranked if not row.converged]:
+            places.append(f"{listed(names)} on {one.dataset}")
+    return f"Not converged at the last epoch: {'; '.join(dict.fromkeys(places))}." if places else ""
 
 
 def protocol(comparisons: Sequence[Comparison]) -> str:
@@ -85,7 +119,7 @@ def protocol(comparisons: Sequence[Comparison]) -> str:
         many = f"{splits} splits with {counted(seeds, 'seed')} each"
         repeats[many if splits > 1 else f"{counted(seeds, 'seed')} on one split"].append(name)
         sources = collections.defaultdict(list)
-        for row in (row for row in one.rows if row in one.ranked and row.values("epochs")):
+        for row in (row for row in one.ranked if row.values("epochs")):
             sources[one.origin(row) or f"the {one.recipe} recipe"].append(row.model)
             kept[KEPT[row.spec["settings"]["keep"]]] = None
         each = [f"{source} for {listed(models)}" for source, models in sources.items()]
@@ -104,19 +138,25 @@ def protocol(comparisons: Sequence[Comparison]) -> str:
         said.append(f"Settings are from {grouped(origins)}.")
     searched = any(" trials" in text for text in origins)
     if any(one.chosen for one in comparisons):
-        said.append("Of a sweep, the point with the best validation score is shown.")
+        said.append("Of a sweep, each split uses the point with its best validation score.")
     elif not searched and all(one.origins and one.recipe != "tuned" for one in comparisons):
-        said.append("No model was tuned on its own.")
+        said.append("No settings were tuned in this run.")
     return " ".join([*said, *["Searches and tuning saw validation data only."] * searched])
 
 
 def bold(comparisons: Sequence[Comparison]) -> str:
     if not (tested := [one for one in comparisons if one.tested]):
         return "No difference was tested."
-    how = {
-        True: "Hsu's comparisons with the best, over the training and the sample of scored rows",
-        False: "paired t-tests with Holm's correction, where predictions were not stored",
-    }
-    used = "; ".join(dict.fromkeys(how[one.predicted] for one in tested))
-    said = f"Bold: can't be ruled out as the best at the {LEVEL:.0%} level ({used})."
-    return said + " A column without bold was not tested." * (len(tested) < len(comparisons))
+    said = (
+        f"Bold: can't be ruled out as the best at the {LEVEL:.0%} level (Hsu's comparisons with "
+        f"the best, over the training and the sample of scored rows). {FOR_EACH_MODEL}"
+    )
+    if len(tested) < len(comparisons):
+        said += " A column without bold was not tested."
+    untested = [
+        f"{one.entrant(row)} on {one.dataset}"
+        for one in tested
+        for row in one.ranked
+        if one.among_best(row) is None
+    ]
+    return f"{said} Not tested: {listed(untested)}." if untested else said

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+import statistics
 from collections.abc import Iterator, Sequence
 
 from suites.reporting import findings, methods, tables
@@ -18,19 +19,20 @@ def paper(comparisons: Sequence[Comparison], label: str = "") -> Table | None:
     cells: dict[str, dict[Comparison, str]] = collections.defaultdict(dict)
     places: dict[str, list[float]] = collections.defaultdict(list)
     bold: dict[str, set[int]] = collections.defaultdict(set)
-    lost = False
     for n, one in enumerate(comparisons, 1):
         scored = {row.model for row in one.ranked}
         for row in one.ordered:
             if row in one.ranked or not (row.control or row.model in scored):
-                name, short = one.entrant(row), 0 < len(row.scores) < len(row.records)
-                count, lost = f" ({tables.count(row, False)})" * short, lost or short
-                cells[name][one] = tables.score(row, one.metric) + count
+                name = one.entrant(row)
+                cells[name][one] = tables.score(row, one.metric)
+                if row.mark and row.finished:
+                    cells[name][one] += f" ({row.mark})"
                 places[name] += [one.ranked.index(row) / len(one.ranked)] if row.estimate else []
                 bold[name] |= {n} if one.upheld(row) else set()
     if not cells:
         return None
-    order = sorted(cells, key=lambda name: sum(at := places[name] or [1]) / len(at))
+    barred = {one.entrant(row) for one in comparisons for row in one.ranked if not row.can_lead}
+    order = sorted(cells, key=lambda name: (name in barred, statistics.fmean(places[name] or [1])))
     for one in comparisons:
         for name, floor in one.floors.items():
             cells[f"({name})"][one] = tables.spread(floor, one.metric)
@@ -47,7 +49,8 @@ def paper(comparisons: Sequence[Comparison], label: str = "") -> Table | None:
         for name in dict.fromkeys([*order, *cells])
     ]
     notes = [methods.protocol(comparisons), methods.bold(comparisons)]
-    notes += ["Where trials were lost, a cell says how many count."] * lost
+    notes += methods.lost_trials([row for one in comparisons for row in one.ranked])
+    notes.append(methods.unconverged(comparisons))
     notes += [tables.TRIVIAL] * any(one.floors for one in comparisons)
     return Table("All results", [MODEL, *columns], lines, list(filter(None, notes)), label)
 
@@ -60,10 +63,14 @@ def ranks(ranking: Ranking) -> Table:
     ]
     notes = [
         f"Each data set counts once, and 1 is the best. One marked {tables.DETECTED} is behind by "
-        f"more than Nemenyi's critical difference at the {LEVEL:.0%} level, {ranking.critical:.2f}."
+        f"more than {ranking.critical:.2f}, the critical difference of a permutation test at the "
+        f"{LEVEL:.0%} level."
     ]
     if ranking.left_out:
-        notes.append(f"Without a score on every data set: {findings.listed(ranking.left_out)}.")
+        notes.append(
+            "Not ranked, since on some data set they have no score, failed trials or no stored "
+            f"predictions: {findings.listed(ranking.left_out)}."
+        )
     columns = [MODEL, Column("mean", "rank"), Column("behind", "the first")]
     return Table(f"Mean ranks, {ranking.recipe} recipe", columns, lines, notes)
 
@@ -87,5 +94,4 @@ def recipes(comparisons: Sequence[Comparison]) -> Iterator[Table]:
         gain = Column(f"gain of {other.recipe}", f"over {one.recipe}, {one.metric.gap_unit}")
         columns = [MODEL, gain, tables.INTERVAL, Column("verdict", text=True)]
         note = f"The intervals hold together, by Bonferroni's bound. {methods.interval(one)}"
-        notes = [note if one.predicted and other.predicted else methods.AS_BEFORE]
-        yield Table(f"{one.dataset}: the effect of the recipe", columns, lines, notes)
+        yield Table(f"{one.dataset}: the effect of the recipe", columns, lines, [note])

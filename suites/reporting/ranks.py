@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -10,13 +11,15 @@ import pandas as pd
 
 from suites.reporting import statistics
 from suites.reporting.comparison import Comparison
+from suites.reporting.rows import Row
 
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
     """Of the models that have a score on all of one recipe's data sets. `means` has the best first.
 
-    Two mean ranks differ detectably if they are more than `critical` apart.
+    Two mean ranks differ detectably if they are more than `critical` apart. A model is `left_out`
+    if on some data set it has no score, failed trials or no predictions.
     """
 
     recipe: str
@@ -25,12 +28,17 @@ class Ranking:
     critical: float
     left_out: list[str]
 
+    def apart(self, first: float, second: float) -> bool:
+        """Whether these mean ranks differ detectably. They often lie exactly `critical` apart."""
+        return abs(first - second) > self.critical + 1e-9
+
     @property
     def groups(self) -> list[list[str]]:
         """The longest runs of models that can't be told apart."""
         found: list[list[str]] = []
         for low in self.means.values():
-            run = [name for name, rank in self.means.items() if 0 <= rank - low <= self.critical]
+            later = {name: rank for name, rank in self.means.items() if rank >= low}
+            run = [name for name, rank in later.items() if not self.apart(rank, low)]
             if len(run) > 1 and not (found and run[-1] == found[-1][-1]):
                 found.append(run)
         return found
@@ -39,20 +47,28 @@ class Ranking:
     def behind(self) -> list[str]:
         """Those that rank detectably below the first."""
         top = min(self.means.values())
-        return [name for name, rank in self.means.items() if rank - top > self.critical]
+        return [name for name, rank in self.means.items() if self.apart(rank, top)]
 
 
 def rankings(comparisons: Sequence[Comparison]) -> Iterator[Ranking]:
     by_recipe = collections.defaultdict(list)
     for one in comparisons:
         if one.ranked:
-            # Rounded, so that means that are equal tie whatever the order of their sums.
-            sign, rows = one.metric.sign, one.ranked
-            worse = {one.entrant(row): float(f"{-sign * row.mean:.12g}") for row in rows}
-            by_recipe[one.recipe].append(worse)
-    for recipe, scores in by_recipe.items():
-        whole = (table := pd.DataFrame(scores)).dropna(axis=1)
-        if min(whole.shape) > 1:
-            means = whole.rank(axis=1).mean().sort_values(kind="stable").to_dict()
-            critical = statistics.critical_difference(len(means), len(whole))
-            yield Ranking(recipe, len(whole), means, critical, [n for n in table if n not in means])
+            by_recipe[one.recipe].append({one.entrant(r): _loss(one, r) for r in one.ranked})
+    for recipe, losses in by_recipe.items():
+        table = pd.DataFrame(losses)
+        ranks = table.dropna(axis=1).rank(axis=1)
+        if min(ranks.shape) > 1:
+            means = ranks.mean().sort_values(kind="stable").to_dict()
+            critical = statistics.critical_difference(ranks.to_numpy())
+            yield Ranking(recipe, len(ranks), means, critical, [n for n in table if n not in means])
+
+
+def _loss(comparison: Comparison, row: Row) -> float:
+    """Return what a row is ranked by, with lower as better, or NaN if it can't be ranked."""
+    if row.diverged == len(row.records):
+        return math.inf
+    if not row.testable:
+        return math.nan
+    # Rounded, so that means that are equal tie whatever the order of their sums.
+    return float(f"{-comparison.metric.sign * row.mean:.12g}")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import collections
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,17 @@ LABELS = {("fc", "linear"): "fc (per-vertex MLP)", ("head", "linear"): "head (li
 EDGELESS = ("linear", "fc", "svm", "naive_bayes")
 # No sum of their slices is the identity: a vertex is always mixed with its neighbours.
 BLURRING = ("gcn", "gat", "gatv2", "sgc", "appnp", "ssg", "lg", "agnn", "feast")
+# A trial had not converged if the last quarter of its epochs made over this share of its progress.
+LATE_PROGRESS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Row:
     """One model's trials. `swept` is its part of a sweep, such as "width=16".
 
-    Scores are as they are shown, so a share is in percent. The `sample` needs stored predictions.
+    Scores are as they are shown, so a share is in percent, and a diverged trial has one too: see
+    `scoring`. The `sample` needs stored predictions. A row with `points` is made of the trials of
+    other rows: for each split, it has the point of a sweep that was chosen there.
     """
 
     model: str
@@ -32,6 +37,7 @@ class Row:
     scores: Scores
     estimate: Estimate | None
     sample: Sample | None = None
+    points: dict[int, Row] = field(default_factory=dict)
 
     @property
     def spec(self) -> dict[str, Any]:
@@ -48,6 +54,8 @@ class Row:
 
     @property
     def label(self) -> str:
+        if self.points:
+            return f"{self.name} (chosen per split)"
         name = f"{self.name} {self.swept}" if self.swept else self.name
         named = not self.control or self.model.endswith(f"-{self.control}")
         return name if named else f"{name}, {self.control}"
@@ -55,6 +63,40 @@ class Row:
     @property
     def mean(self) -> float:
         return self.estimate.mean if self.estimate else np.nan
+
+    @cached_property
+    def finished(self) -> list[Record]:
+        return [record for record in self.records if record.status == "ok"]
+
+    @property
+    def diverged(self) -> int:
+        return sum(record.status == "diverged" for record in self.records)
+
+    @cached_property
+    def left_out(self) -> int:
+        """The number of trials that did not finish, and for which no score stands in."""
+        lost = (record.spec for record in self.records if record.status != "ok")
+        return sum((spec["split"], spec["seed"]) not in self.scores for spec in lost)
+
+    @property
+    def can_lead(self) -> bool:
+        """Whether its mean is fair to the others. Trials that failed may have been the worst."""
+        return bool(self.estimate and self.finished) and not self.left_out
+
+    @property
+    def testable(self) -> bool:
+        return self.can_lead and self.sample is not None
+
+    @property
+    def mark(self) -> str:
+        """What a score is marked with if trials were lost, as in "1 of 4 failed"."""
+        lost = collections.Counter(r.status for r in self.records if r.status != "ok")
+        return ", ".join(f"{n} of {len(self.records)} {status}" for status, n in lost.items())
+
+    @cached_property
+    def converged(self) -> bool:
+        """False where most of its trials were still improving when their epochs ran out."""
+        return 2 * sum(map(_still_improving, self.finished)) <= len(self.finished)
 
     @property
     def edgeless(self) -> bool:
@@ -92,3 +134,17 @@ class Row:
     def shared(self, metric: str) -> bool:
         """Whether any such time was taken while other work ran on the machine."""
         return any(one.shared_hardware and metric in one.metrics for one in self.records)
+
+
+def _still_improving(record: Record) -> bool:
+    """Judge by the validation loss or, where there are no validation rows, by the training loss."""
+    curve = record.curves.get("validation_loss") or record.curves.get("train_loss") or []
+    losses, epochs = np.array(curve, float), len(curve)
+    if epochs < record.spec["settings"]["epochs"]:  # it was stopped early, or takes no steps
+        return False
+    if losses.argmin() + 1 < 0.9 * epochs:
+        return False
+    if epochs == 1:
+        return True
+    lowest, lowest_before = losses.min(), losses[: 3 * epochs // 4].min()
+    return bool(lowest_before - lowest > LATE_PROGRESS * (losses[0] - lowest))

@@ -16,6 +16,8 @@ LEVEL = 0.05
 # that quantile of them all, unless it does better alone at a level so many times stricter.
 # reports/statistics shows that the level still holds.
 MANY, BORROWED, QUANTILE, STRICTER = 5, 2, 0.75, 5
+# Shuffles of the ranks, from which their critical difference is read.
+SHUFFLES = 20_000
 
 # By (split, seed).
 Scores = Mapping[tuple[int, int], float]
@@ -27,40 +29,58 @@ class Design:
 
     `overlap` is the rows that a split scores over the rows that it fits on. `step` is what one
     scored row adds to a score, and `rows` is how many a split scores.
+
+    Where the rows come in groups that share their errors, `unit_name` says what those are, and
+    `units` how many of equal size they are worth.
     """
 
     across_splits: bool = False
     overlap: float = 0.0
     step: float = 0.0
     rows: int = 0
+    units: float = 0.0
+    unit_name: str = ""
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean of `count` seeds or splits. One alone has no `sd`, `margin` or `p`.
+    """A mean of `count` seeds or splits. One alone has no `sd` or `margin`.
 
-    The interval is `mean ± margin`. `p` is two-sided, against a mean of 0, and uncorrected.
+    The interval is `mean ± margin`.
     """
 
     mean: float
     count: int
     sd: float | None = None
     margin: float | None = None
-    p: float | None = None
+
+
+class Shifts(NamedTuple):
+    """How far each row or unit of the data, by its number, moves a model's mean score.
+
+    The squares of the `values` sum to the variance over samples of them. Of that, `noise` is due to
+    the seeds, and so is in their variance too.
+    """
+
+    values: np.ndarray
+    noise: float = 0.0
+
+
+NO_SHIFTS = Shifts(np.zeros(0))
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """One model's scores, and how far each row of the data, by its number, moves their mean.
+    """One model's scores and their shifts. One that is not `seeded` has one score on a split.
 
-    The squares of `shifts` sum to the variance over samples of rows. Of that, `noise` is due to the
-    seeds, and so is in their variance too. A model that is not `seeded` has one score on a split.
+    A link between two units moves both, so `crossing` has the rows that `units` counts twice.
     """
 
     scores: Scores
-    shifts: np.ndarray
-    noise: float = 0.0
     seeded: bool = True
+    rows: Shifts = NO_SHIFTS
+    units: Shifts = NO_SHIFTS
+    crossing: Shifts = NO_SHIFTS
 
 
 class Gaps(NamedTuple):
@@ -74,12 +94,12 @@ class Gaps(NamedTuple):
     limit: np.ndarray
 
 
-def _units(scores: Scores, design: Design) -> dict[int, float]:
-    """By split, with its seeds averaged; or by seed."""
-    units = collections.defaultdict(list)
+def _repeats(scores: Scores, design: Design) -> dict[int, float]:
+    """Return a score for each split, with its seeds averaged, or else for each seed."""
+    grouped = collections.defaultdict(list)
     for (split, seed), score in scores.items():
-        units[split if design.across_splits else seed].append(score)
-    return {key: math.fsum(unit) / len(unit) for key, unit in units.items()}
+        grouped[split if design.across_splits else seed].append(score)
+    return {key: math.fsum(group) / len(group) for key, group in grouped.items()}
 
 
 def _floor(design: Design) -> float:
@@ -93,19 +113,38 @@ def _critical(freedom: np.ndarray | float, tail: float) -> np.ndarray:
     return np.asarray(-special.stdtrit(np.where(np.greater(freedom, 0), freedom, np.nan), tail))
 
 
+def _gap_variances(shifts: Sequence[Shifts]) -> np.ndarray:
+    """Return the variance of each pair's gap, [samples, samples], without the seeds' noise."""
+    size = max(len(one.values) for one in shifts)
+    values = np.stack([np.pad(one.values, (0, size - len(one.values))) for one in shifts])
+    products = values @ values.T
+    own = products.diagonal() - [one.noise for one in shifts]
+    return np.asarray(own[:, None] + own - 2 * products)
+
+
+def _over_rows(samples: Sequence[Sample], design: Design, tail: float) -> np.ndarray:
+    """Return each gap's margin for the sample of scored rows, or of their units if that is wider.
+
+    A single unit says nothing of how units vary, and gives NaN.
+    """
+    variance = _gap_variances([one.rows for one in samples]).clip(0)
+    margin = _critical(max(design.rows - 1, 1), tail) * np.sqrt(variance)
+    if not design.units:
+        return np.asarray(margin)
+    variance = _gap_variances([one.units for one in samples])
+    variance -= _gap_variances([one.crossing for one in samples])
+    freedom = max(design.units - 1, 1) if design.units > 1 else 0
+    return np.asarray(np.maximum(margin, _critical(freedom, tail) * np.sqrt(variance.clip(0))))
+
+
 def gaps(samples: Sequence[Sample], design: Design, tail: float) -> Gaps:
     """A true gap lies above `mean + margin` with a chance of `tail` at most, and so below."""
-    rows = max(len(sample.shifts) for sample in samples)
-    shifts = np.stack([np.pad(one.shifts, (0, rows - len(one.shifts))) for one in samples])
-    products, noise = shifts @ shifts.T, np.array([sample.noise for sample in samples])
-    own = products.diagonal() - noise
-    variance = (own[:, None] + own - 2 * products).clip(0)
-    by_rows = _critical(max(design.rows - 1, 1), tail) * np.sqrt(variance)
-    units = [_units(sample.scores, design) for sample in samples]
+    by_rows = _over_rows(samples, design, tail)
+    repeats = [_repeats(sample.scores, design) for sample in samples]
     if design.across_splits:
-        mean, margin, limit = _over_splits(units, design, tail)
+        mean, margin, limit = _over_splits(repeats, design, tail)
         return Gaps(mean, np.maximum(margin, by_rows), np.maximum(limit, by_rows))
-    means, by_seeds = _over_seeds(units, [sample.seeded for sample in samples], design, tail)
+    means, by_seeds = _over_seeds(repeats, [sample.seeded for sample in samples], design, tail)
     # Banerjee's sum (1961) holds its level whatever the three variances are. Satterthwaite's
     # does not: three seeds that agree by chance would pass for a known variance.
     margin = np.sqrt(by_seeds[:, None] ** 2 + by_seeds**2 + by_rows**2)
@@ -128,10 +167,10 @@ def _reach(variances: np.ndarray, freedom: np.ndarray, samples: int, tail: float
 
 
 def _over_seeds(
-    units: list[dict[int, float]], seeded: list[bool], design: Design, tail: float
+    repeats: list[dict[int, float]], seeded: list[bool], design: Design, tail: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each sample's mean, and its margin if the rows were fixed."""
-    values = [np.array(list(one.values())) for one in units]
+    values = [np.array(list(one.values())) for one in repeats]
     counts = np.array([len(one) for one in values])
     variances = np.array([one.var(ddof=1) if len(one) > 1 else np.nan for one in values])
     reach = _reach(np.maximum(variances, _floor(design)), counts - 1, (counts > 1).sum(), tail)
@@ -139,10 +178,10 @@ def _over_seeds(
     return np.array([one.mean() for one in values]), np.where(seeded, margins, 0.0)
 
 
-def _over_splits(units: list[dict[int, float]], design: Design, tail: float) -> Gaps:
+def _over_splits(repeats: list[dict[int, float]], design: Design, tail: float) -> Gaps:
     """Paired by split. Splits share rows, hence the correction of Nadeau and Bengio (2003)."""
-    splits = sorted({split for one in units for split in one})
-    table = np.ma.masked_invalid([[one.get(split, np.nan) for split in splits] for one in units])
+    splits = sorted({split for one in repeats for split in one})
+    table = np.ma.masked_invalid([[one.get(split, np.nan) for split in splits] for one in repeats])
     paired = table[:, None] - table
     counts = paired.count(2)
     variance = np.maximum(paired.var(2, ddof=1).filled(np.nan), 2 * _floor(design))
@@ -168,7 +207,7 @@ def against_best(samples: Sequence[Sample], design: Design) -> tuple[np.ndarray,
 
 def margin(sample: Sample, design: Design) -> float | None:
     """Of one mean."""
-    nothing = Sample(dict.fromkeys(sample.scores, 0.0), np.zeros_like(sample.shifts), seeded=False)
+    nothing = Sample(dict.fromkeys(sample.scores, 0.0), seeded=False)
     found = float(gaps([sample, nothing], design, LEVEL / 2).margin[0, 1])
     return found if math.isfinite(found) else None
 
@@ -180,44 +219,30 @@ def estimate(scores: Scores, design: Design) -> Estimate:
     >>> found.mean, found.sd, round(found.margin, 2)
     (81.0, 1.0, 2.48)
     """
-    return _estimate(scores, design, rounded=1)
-
-
-def difference(first: Scores, second: Scores, design: Design) -> Estimate | None:
-    """First minus second, on the splits and seeds that both have; None if they share none."""
-    paired = {key: score - second[key] for key, score in first.items() if key in second}
-    return _estimate(paired, design, rounded=2) if paired else None
-
-
-def _estimate(scores: Scores, design: Design, rounded: int) -> Estimate:
-    sample = np.array(list(_units(scores, design).values()))
-    mean, count = float(sample.mean()), len(sample)
+    repeats = np.array(list(_repeats(scores, design).values()))
+    mean, count = float(repeats.mean()), len(repeats)
     if count < 2:
         return Estimate(mean, count)
-    variance = float(sample.var(ddof=1))
+    variance = float(repeats.var(ddof=1))
     share = 1 / count + (design.overlap if design.across_splits else 0)
-    error = math.sqrt(share * max(variance, rounded * _floor(design)))
-    t = abs(mean) / error if error else math.inf if mean else 0.0
-    width = float(_critical(count - 1, LEVEL / 2)) * error
-    p = 2 * float(special.stdtr(count - 1, -t))
-    return Estimate(mean, count, math.sqrt(variance), width, p)
+    error = math.sqrt(share * max(variance, _floor(design)))
+    return Estimate(
+        mean, count, math.sqrt(variance), error * float(_critical(count - 1, LEVEL / 2))
+    )
 
 
-def holm(differences: Sequence[Estimate]) -> list[float | None]:
-    """Each p, corrected for the whole family; None where there is no test."""
-    ordered = np.sort([one.p for one in differences if one.p is not None])
-    stepped = np.maximum.accumulate(ordered * np.arange(len(ordered), 0, -1)).clip(max=1)
-    corrected = dict(zip(ordered.tolist(), stepped.tolist(), strict=True))
-    return [corrected.get(one.p) for one in differences]
+def critical_difference(ranks: np.ndarray) -> float:
+    """Return how far apart two mean ranks of equal models come, with a chance of `LEVEL` at most.
 
+    `ranks` is [data sets, models], and each data set's are shuffled. This is Nemenyi's test without
+    its normal approximation, which fails on few data sets. Two models need six to differ:
 
-def critical_difference(models: int, datasets: int) -> float:
-    """Nemenyi's: by how much two mean ranks must differ (Demšar, 2006).
-
-    >>> round(critical_difference(4, 14), 2)
-    1.25
+    >>> critical_difference(np.array([[1, 2]] * 5)), critical_difference(np.array([[1, 2]] * 6))
+    (1.0, 0.6666666666666666)
     """
-    from scipy.stats import studentized_range
-
-    q = studentized_range.ppf(1 - LEVEL, models, math.inf)
-    return float(q * math.sqrt(models * (models + 1) / (12 * datasets)))
+    generator, sums = np.random.default_rng(0), np.zeros((SHUFFLES, ranks.shape[1]))
+    for one in np.sort(ranks, 1):
+        sums += generator.permuted(np.broadcast_to(one, sums.shape), axis=1)
+    # Three standard errors, so that the luck of the shuffles can't raise the level.
+    level = LEVEL - 3 * math.sqrt(LEVEL * (1 - LEVEL) / SHUFFLES)
+    return float(np.quantile(np.ptp(sums, axis=1), 1 - level, method="higher") / len(ranks))

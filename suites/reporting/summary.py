@@ -14,35 +14,51 @@ COLUMNS = (
     "dataset", "model", "recipe", "control", "metric", "part", "trials", "mean", "sd", "low",
     "high", "validation", "against", "gap", "gap_low", "gap_high", "detected", "among_best",
     "chosen", "trivial", "method", "settings_from", "parameters", "step_ms",
+    "diverged", "failed", "converged",
 )  # fmt: skip
 
 
 def frame(comparisons: Sequence[Comparison]) -> pd.DataFrame:
     lines = [line for comparison in comparisons for line in _lines(comparison)]
-    return pd.DataFrame(lines, columns=COLUMNS).astype({"parameters": "Int64"})
+    types = {"parameters": "Int64", "among_best": "boolean", "converged": "boolean"}
+    return pd.DataFrame(lines, columns=COLUMNS).astype(types)
 
 
 def _lines(comparison: Comparison) -> Iterator[dict[str, Any]]:
     scale, reference = comparison.metric.scale, comparison.reference
     common = {
-        "dataset": comparison.dataset, "recipe": comparison.recipe, "trials": 0,
-        "metric": comparison.metric.name, "part": comparison.part,
-        **dict.fromkeys(("detected", "among_best", "chosen", "trivial"), False),
-    }  # fmt: skip
+        "dataset": comparison.dataset,
+        "recipe": comparison.recipe,
+        "metric": comparison.metric.name,
+        "part": comparison.part,
+        "among_best": False if comparison.tested else None,
+        **dict.fromkeys(("trials", "diverged", "failed"), 0),
+        **dict.fromkeys(("detected", "chosen", "trivial"), False),
+    }
     for row in comparison.ordered:
         size = row.median("parameters")
-        line = common | _spread(row.estimate, comparison) | {
-            "model": row.model, "recipe": row.spec["recipe"], "control": row.control,
-            "trials": len(row.scores), "validation": comparison.validated(row) / scale,
-            "among_best": row in comparison.best, "chosen": row in comparison.ranked,
-            "settings_from": comparison.origin(row), "parameters": size and round(size),
+        line = common | _spread(row.estimate, comparison)
+        line |= {
+            "model": row.model,
+            "recipe": comparison.recipe if row.points else row.spec["recipe"],
+            "control": row.control,
+            "trials": len(row.scores),
+            "diverged": row.diverged,
+            "failed": sum(record.status == "failed" for record in row.records),
+            "converged": row.converged if row.finished and row.values("epochs") else None,
+            "validation": comparison.validated(row) / scale,
+            "among_best": comparison.among_best(row),
+            "chosen": row in comparison.ranked,
+            "settings_from": comparison.origin(row),
+            "parameters": size and round(size),
             "step_ms": next(iter(row.step_times().values()), None),
-        }  # fmt: skip
+        }
         if gap := comparison.gaps.get(row):
             ends = {"gap": gap.mean, "gap_low": gap.low, "gap_high": gap.high}
             line |= {key: value / scale for key, value in ends.items()}
             line |= {"against": gap.against.key, "detected": gap.detected}
-            line |= {"method": _method(comparison, gap is comparison.contest.get(row)) * gap.tested}
+            if gap.tested:
+                line["method"] = "hsu" if gap is comparison.contest.get(row) else "bonferroni"
         elif row is reference or [row] == comparison.ranked:
             line |= {"against": row.key, "gap": 0.0, "gap_low": 0.0, "gap_high": 0.0}
         yield line
@@ -53,10 +69,6 @@ def _lines(comparison: Comparison) -> Iterator[dict[str, Any]]:
             behind = comparison.metric.sign * (floor.mean - top.mean) / scale
             line |= {"against": top.key, "gap": behind}
         yield line
-
-
-def _method(comparison: Comparison, with_the_best: bool) -> str:
-    return "holm" if not comparison.predicted else "hsu" if with_the_best else "bonferroni"
 
 
 def _spread(estimate: Estimate | None, comparison: Comparison) -> dict[str, float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -23,11 +24,12 @@ Lines = dict[str, dict[Row, Any]]
 
 
 def chart(comparison: Comparison) -> Chart | None:
-    """A panel for each swept key, along which the others stay at the model's chosen point."""
+    """A panel for each swept key, along which the others stay at the model's most chosen point."""
     points = {
         row: settings.swept(row.records[0]) for row in comparison.rows if row in comparison.scored
     }
-    centres = {row.model: points[row] for row in reversed(comparison.ranked) if points[row]}
+    usual = [statistics.mode(_chosen_points(row)) for row in reversed(comparison.ranked)]
+    centres = {row.model: points[row] for row in usual if points[row]}
     looks = plotting.looks(list(dict.fromkeys(row.model for row in points if row.model in centres)))
     panels: dict[str, Lines] = {}
     for row, values in points.items():
@@ -53,10 +55,14 @@ def chart(comparison: Comparison) -> Chart | None:
             comparison.part == "test"
         )
         legend.append(("chosen", RING))
-        caption += " The ringed point has the best validation score, and stands for its model."
+        caption += " A ringed point has the best validation score of a split, and is used there."
     caption += " In a panel, the other keys are at the model's point." * (len(panels) > 1)
     plotting.legend(figure, legend)
     return Chart("sweep", figure, caption + plotting.cut(len(keys), len(panels)))
+
+
+def _chosen_points(competitor: Row) -> list[Row]:
+    return list(competitor.points.values()) or [competitor]
 
 
 def _panel(
@@ -75,7 +81,7 @@ def _panel(
         for x, row in zip(xs, rows, strict=True):
             ends = comparison.ends(row.estimate)
             ax.plot([x] * len(ends), ends, color=look["color"], linewidth=0.8, alpha=0.4)
-            if comparison.chosen.get(row) is row:
+            if row in comparison.chosen and row in _chosen_points(comparison.chosen[row]):
                 ax.plot(x, row.mean, **RING)
     if not numeric:
         ax.set_xticks(range(len(names)), list(map(plotting.short, names)))

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import collections
+import math
 import re
-import statistics
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -84,7 +84,7 @@ class Table:
 
 
 MODEL = Column("model", text=True)
-INTERVAL, P = Column(methods.CONFIDENCE, "interval"), Column("corrected", "p")
+INTERVAL = Column(methods.CONFIDENCE, "interval")
 BEST, OURS = Column("among", "best", text=True), Column("ours −", "publ.")
 ORIGIN = Column("settings", "from", text=True)
 LAYERS, HEAD = Column("layer", "params", cost=True), Column("head", "params", cost=True)
@@ -124,7 +124,10 @@ def results(comparison: Comparison) -> Table:
         cells = {
             MODEL: row.label,
             scored: score(row, metric),
-            **{column: _mean(row, one, comparison.part) for column, one in beside.items()},
+            **{
+                column: _mean(comparison, row, one, comparison.part)
+                for column, one in beside.items()
+            },
             ARCS: "ignored" * any(NO_ARC_FEATURES in record.notes for record in row.records),
             repeats: count(row, comparison.design.across_splits),
             **_verdict(comparison, row, gap),
@@ -135,7 +138,7 @@ def results(comparison: Comparison) -> Table:
             ERROR: f"{max(errors):.0e}" if errors else unchecked(row),
         }
         if row in comparison.chosen and comparison.part == "test":
-            cells[validated] = metric.shown(comparison.validated(row))
+            cells[validated] = _mean(comparison, row, metric, "validation")
         found += [(cells, row), *((one, None) for one in published[1:])]
     for name, floor in comparison.floors.items():
         others = {column: comparison.floor(name, one) for column, one in beside.items()}
@@ -150,7 +153,6 @@ def results(comparison: Comparison) -> Table:
         repeats,
         gap,
         INTERVAL,
-        P,
         BEST,
         cited,
         OURS,
@@ -164,7 +166,7 @@ def results(comparison: Comparison) -> Table:
 
 
 def _lost(row: Row) -> bool:
-    return all(record.status != "ok" for record in row.records)
+    return not row.finished
 
 
 def _line(comparison: Comparison, row: Row | None, cells: list[str]) -> Line:
@@ -192,11 +194,8 @@ def _verdict(comparison: Comparison, row: Row, column: Column) -> dict[Column, s
     cells = {}
     if gap := comparison.gaps.get(row):
         cells[column], cells[INTERVAL] = gap_cells(gap, comparison.metric)
-        cells[P] = "" if gap.p is None else "< 0.001" if gap.p < 0.001 else f"{gap.p:.3f}"
     if comparison.tested and row in comparison.ranked:
-        cells[BEST] = (
-            "yes" if comparison.upheld(row) else "untested" if row in comparison.best else "no"
-        )
+        cells[BEST] = {True: "yes", False: "no", None: "untested"}[comparison.among_best(row)]
     return cells
 
 
@@ -219,26 +218,30 @@ def signed(value: float, digits: int = 2) -> str:
 
 def score(row: Row, metric: Metric) -> str:
     """Mean ± sd, or else what became of the trials."""
-    if (estimate := row.estimate) is None:
+    if row.estimate is None or not row.finished:
         return ", ".join(dict.fromkeys(r.status.replace("ok", "none") for r in row.records))
-    return spread(estimate, metric)
+    return spread(row.estimate, metric)
 
 
 def spread(estimate: Estimate, metric: Metric) -> str:
     return " ± ".join(metric.shown(one) for one in (estimate.mean, estimate.sd) if one is not None)
 
 
-def _mean(row: Row, metric: Metric, part: str) -> str:
-    values = row.values(f"{part}_{metric.name}")
-    return metric.shown(metric.scale * statistics.fmean(values)) if values else ""
+def _mean(comparison: Comparison, row: Row, metric: Metric, part: str) -> str:
+    mean = comparison.mean(row, metric, part)
+    return "" if math.isnan(mean) else metric.shown(mean)
 
 
 def count(row: Row, across_splits: bool) -> str:
-    if not across_splits or not row.scores:
-        lost = len(row.scores) < len(row.records)
-        return f"{len(row.scores)} of {len(row.records)}" if lost else str(len(row.scores))
-    seeds = collections.Counter(split for split, _ in row.scores)
-    return f"{len(seeds)} × {_span(seeds.values())}"
+    """Say how many seeds, or splits and seeds, a score is of, and which of them were lost."""
+    if across_splits and row.scores:
+        seeds = collections.Counter(split for split, _ in row.scores)
+        text = f"{len(seeds)} × {_span(seeds.values())}"
+    elif len(row.scores) < len(row.records) and not row.mark:
+        text = f"{len(row.scores)} of {len(row.records)}"
+    else:
+        text = str(len(row.scores))
+    return f"{text} ({row.mark})" if row.mark else text
 
 
 def _span(values: Iterable[float]) -> str:
@@ -300,7 +303,8 @@ def _legend(comparison: Comparison, columns: list[Column], sources: list[str]) -
     if comparison.gaps:
         yield methods.gaps(comparison)
     if BEST in columns:
-        yield "Among best: it can't be ruled out as the best model. That is no proof of a tie."
+        yield methods.among_best(comparison)
+    yield from methods.lost_trials(comparison.rows)
     if len(origins := _origins(comparison)) == 1:
         yield f"Every network's settings are from {origins[0]}."
     if comparison.recipes_differ:
@@ -326,12 +330,18 @@ def _legend(comparison: Comparison, columns: list[Column], sources: list[str]) -
 
 def _remarks(comparison: Comparison) -> Iterator[str]:
     """What went wrong, then the records' notes, each once, and the manifest's."""
+    if unpredicted := comparison.unpredicted:
+        yield (
+            f"{findings.named(unpredicted)}: some predictions are not stored, so an interval is "
+            f"from the {comparison.unit} alone, and nothing is tested. Run the command again to "
+            "train those trials."
+        )
     said: dict[str, dict[str, None]] = collections.defaultdict(dict)
     for row in comparison.rows:
-        finished = [record for record in row.records if record.status == "ok"]
-        if 0 < len(finished) < len(row.records):
-            yield f"{row.label}: {losses(row)}. Its score leaves those out."
-        if unscored := len(finished) - len(row.scores):
+        if row.finished and row.mark:
+            yield f"{row.label}: {losses(row)}."
+        score_name = f"{comparison.part}_{comparison.metric.name}"
+        if unscored := sum(score_name not in record.metrics for record in row.finished):
             instead = _other_score(row, comparison)
             trials = findings.counted(unscored, "trial")
             said[f"{trials} finished without a {comparison.score}{instead}"][row.label] = None
@@ -348,7 +358,7 @@ def _other_score(row: Row, comparison: Comparison) -> str:
     part = comparison.part
     for metric in metrics.present({name for r in row.records for name in r.metrics}, part):
         if metric.name != comparison.metric.name:
-            return f"; mean {metric.title} {_mean(row, metric, part)}{metric.unit}"
+            return f"; mean {metric.title} {_mean(comparison, row, metric, part)}{metric.unit}"
     return ""
 
 

@@ -162,12 +162,15 @@ def _name(manifest: Manifest, records: list[Record]) -> str:
 
 
 def _metrics(comparisons: list[Comparison], records: list[Record]) -> Iterator[tuple[str, float]]:
-    """None has a trial's metric's name, so a chart or a search of trials never takes them in."""
+    """None has a trial's metric's name, so a chart or a search of trials never takes them in.
+
+    MLflow can't mark a number, so a row that can't lead has no mean here. The run's note names it.
+    """
     for status, count in collections.Counter(record.status for record in records).items():
         yield f"summary/trials_{status}", count
     seen: collections.Counter[str] = collections.Counter()
     for comparison in comparisons:
-        for row in (row for row in comparison.rows if row.estimate):
+        for row in (row for row in comparison.ordered if row.can_lead):
             # MLflow refuses most punctuation in a key.
             parts = comparison.dataset, comparison.recipe, row.label
             key = "/".join(re.sub(r"[^\w-]+", "_", part)[:60] for part in parts)

@@ -51,7 +51,8 @@ def charts(folder: Path, comparisons: Sequence[Comparison]) -> Iterator[View]:
 
 def trials(comparisons: Sequence[Comparison], experiment: str, runs: Mapping[str, str]) -> View:
     """Each name leads to MLflow's run, whose id `runs` has by the trial's."""
-    every = [(one, record) for one in comparisons for row in one.ordered for record in row.records]
+    rows = [(one, row) for one in comparisons for row in one.ordered if not row.points]
+    every = [(one, record) for one, row in rows for record in row.records]
     lines = []
     for one, record in every[:MAX_TRIALS]:
         link = address(experiment, f"/{runs[record.trial_id]}") if record.trial_id in runs else ""
@@ -93,10 +94,11 @@ def address(experiment: str, within: str = "", **state: str) -> str:
 
 def by_model(comparison: Comparison, row: Row) -> dict[str, float]:
     """The row's figures, for a user's own charts. MLflow's page loads only 100 runs, so an average
-    that it took itself would leave trials out."""
+    that it took itself would leave trials out. A row that can't lead has no score, or a chart
+    would rank it."""
     metric = comparison.metric
     score = f"{comparison.part}_{metric.name}{'_percent' * metric.share}"
-    found = {score: row.mean if row.estimate else None, "parameters": row.median("parameters")}
+    found = {score: row.mean if row.can_lead else None, "parameters": row.median("parameters")}
     for captured, time in row.step_times().items():
         found[f"{row.spec['device']}{'_captured' * captured}_step_ms"] = time
     return {f"{name}_by_model": value for name, value in found.items() if value is not None}

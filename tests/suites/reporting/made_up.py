@@ -109,7 +109,7 @@ def sweep():
         *seeds("gcn", [81, 82, 80.3]),
         *seeds("gcn", [55.5, 55, 54], control="no-edges"),
         *seeds("gat", [82, 81, 82.4], metrics=sizes),
-        trial("gat", seed=3, status="diverged", reason="the loss was not finite"),
+        trial("gat", control="rewired", status="diverged", reason="the loss was not finite"),
     ]
 
 

@@ -1,15 +1,12 @@
 """On simulated models, the verdicts are wrong no more often than the stated level."""
 
-import dataclasses
-
 import numpy as np
 import pytest
+from scipy import stats
 
-from reports.statistics import simulate
+from reports.statistics import clustered, simulate
 from suites.reporting import statistics
-from suites.reporting.comparison import compare
-from suites.reporting.statistics import LEVEL, Design, difference
-from tests.suites.reporting.made_up import manifest, trial
+from suites.reporting.statistics import LEVEL, Design, Sample
 
 
 def allowed(experiments):
@@ -40,44 +37,24 @@ def test_a_model_that_is_five_points_behind_is_mostly_ruled_out():
 def test_the_seeds_alone_would_tell_equal_models_apart():
     random, design = np.random.default_rng(0), Design(step=0.25, rows=simulate.ROWS)
     drawn = [simulate.trials(np.full(2, 0.85), np.zeros(2), (1, 10), random) for _ in range(200)]
-    by_seeds = np.mean([difference(a.scores, b.scores, design).p < LEVEL for a, b in drawn])
+    scores = np.array([[list(one.scores.values()) for one in both] for both in drawn])
+    by_seeds = np.mean(stats.ttest_rel(scores[:, 0], scores[:, 1], axis=1).pvalue < LEVEL)
     with_rows = np.mean([statistics.against_best(both, design)[1].min() < 0 for both in drawn])
     assert by_seeds > 0.3
     assert with_rows <= allowed(200)
 
 
-def share_declared(scores, scored_rows=1000):
-    """Of these experiments [experiment, model, seed] without predictions, those with a verdict."""
-    _, models, seeds = scores.shape
-    blanks = [trial(f"m{m}", seed=s) for m in range(models) for s in range(seeds)]
-    asked, declared = manifest(blanks), []
-    for experiment in scores:
-        records = [
-            dataclasses.replace(
-                blank, metrics=blank.metrics | {"test_accuracy": score, "test_rows": scored_rows}
-            )
-            for blank, score in zip(blanks, experiment.ravel(), strict=True)
-        ]
-        declared.append(len(compare(records, asked)[0].best) < models)
-    return np.mean(declared)
+@pytest.mark.parametrize(
+    "case", ["20 of unequal sizes", "a plane", "4 held-out graphs", "links in 20 communities"]
+)
+def test_errors_that_neighbours_share_do_not_tell_equal_models_apart(case):
+    by_rows, by_units = clustered.told_apart(case, (1, 10), 150)
+    assert by_units <= allowed(150) < by_rows
 
 
-@pytest.mark.parametrize(("models", "seeds", "experiments"), [(2, 3, 1000), (5, 10, 400)])
-def test_without_predictions_equal_models_rarely_have_a_winner(models, seeds, experiments):
-    random = np.random.default_rng(0)
-    luck = random.normal(0, 0.01, (experiments, 1, seeds))
-    scores = 0.8 + luck + random.normal(0, 0.01, (experiments, models, seeds))
-    assert 2 * LEVEL - allowed(experiments) <= share_declared(scores) <= allowed(experiments)
-
-
-def test_scores_that_move_in_whole_rows_do_not_inflate_the_rate():
-    right = np.random.default_rng(0).normal(350, 0.8, (400, 4, 3)).round()
-    assert share_declared(right / 360, scored_rows=360) <= LEVEL
-
-
-def test_without_predictions_a_real_difference_is_found():
-    scores = np.random.default_rng(0).normal([[0.80], [0.82]], 0.01, (100, 2, 10))
-    assert share_declared(scores) > 0.9
+def test_units_cost_little_where_no_errors_are_shared():
+    by_rows, by_units = clustered.told_apart("20 communities, no shared errors", (1, 10), 100, 5)
+    assert by_units > 0.85 * by_rows > 0.6
 
 
 def test_overlapping_splits_need_the_correction():
@@ -88,6 +65,9 @@ def test_overlapping_splits_need_the_correction():
         tests = [random.permutation(400)[:100] for _ in range(10)]
         a, b = ({(n, 0): model[rows].mean() for n, rows in enumerate(tests)} for model in right)
         for overlap, found in declared.items():
-            found.append(difference(a, b, Design(True, overlap, step=1)).p < LEVEL)
+            _, highest, _ = statistics.against_best(
+                [Sample(a), Sample(b)], Design(True, overlap, 1)
+            )
+            found.append(highest.min() < 0)
     assert np.mean(declared[0]) > 4 * LEVEL
     assert np.mean(declared[1 / 3]) == pytest.approx(LEVEL, abs=0.025)

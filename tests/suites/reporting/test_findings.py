@@ -1,3 +1,6 @@
+import dataclasses
+
+import numpy as np
 import pytest
 import torch
 
@@ -5,27 +8,24 @@ from suites.core.recipes import Recipe
 from suites.inspection import subjects
 from suites.models import registry
 from suites.reporting import findings, methods, rows
-from tests.suites.reporting.made_up import compared, every, seeds, sweep, trial, widths
+from tests.suites.reporting.made_up import compared, every, seeds, trial, widths
 
 HIGH, CLOSE, LOW = [82, 83, 82.4], [83, 81.5, 82], [60, 61.5, 60.2]
-either = pytest.mark.parametrize("predicted", [True, False])
 
 
 def finding(*rows, **fields):
     return findings.finding(compared([record for row in rows for record in row], **fields))
 
 
-@either
-def test_a_clear_winner_is_named_with_its_lead(predicted):
-    assert finding(seeds("gcn", LOW), seeds("gat", HIGH), predicted=predicted) == (
-        "gat has the highest test accuracy (82.47%), 21.90 points ahead of gcn. Every other model "
+def test_a_clear_winner_is_named_with_its_lead():
+    assert finding(seeds("gcn", LOW), seeds("gat", HIGH)) == (
+        "gat has the highest test accuracy (82.47%), 21.90 points above gcn. Every other model "
         "is ruled out as the best."
     )
 
 
-@either
-def test_a_close_second_is_within_noise(predicted):
-    said = finding(seeds("gat", HIGH), seeds("gcn", CLOSE), seeds("sgc", LOW), predicted=predicted)
+def test_a_close_second_is_within_noise():
+    said = finding(seeds("gat", HIGH), seeds("gcn", CLOSE), seeds("sgc", LOW))
     assert "no detectable difference from the best: gcn. Ruled out as the best: sgc." in said
 
 
@@ -44,35 +44,21 @@ def test_one_seed_declares_nothing():
     assert "uled out" not in said
 
 
-def test_a_winner_that_lost_trials_says_so():
-    assert "81.80%, leaving out 1 lost trial" in finding(sweep())
-
-
-def test_a_mean_that_lost_trials_flatter_is_not_a_win():
-    flattered = [*seeds("gat", [80, 81, 82]), trial("gat", seed=3, status="diverged")]
-    steady = seeds("gcn", [85, 86.1, 87, 10])
-    assert "no detectable difference from the best: gcn" in finding(flattered, steady)
-    assert "on the trials that both finished: gcn" in finding(flattered, steady, predicted=False)
-
-
 def test_nothing_finished():
     said = finding([trial("gcn", status="failed"), trial("gat", status="diverged")])
     assert said.endswith("(trials: 1 failed and 1 diverged).")
 
 
-@either
 @pytest.mark.parametrize(
     ("control", "words"),
     [
         (LOW, "is ahead of rewired"),
-        (CLOSE, "no detectable difference from the control"),
+        (CLOSE, "no detectable difference from rewired"),
         ([95, 96.2, 95.3], "is behind rewired"),
     ],
 )
-def test_controls_say_whether_the_graph_matters(control, words, predicted):
-    said = finding(
-        seeds("gcn", HIGH), seeds("gcn", control, control="rewired"), predicted=predicted
-    )
+def test_controls_say_whether_the_graph_matters(control, words):
+    said = finding(seeds("gcn", HIGH), seeds("gcn", control, control="rewired"))
     assert said.startswith("gcn has a test accuracy of 82.47%")
     assert words in said
 
@@ -90,23 +76,57 @@ def test_a_sweep_names_its_chosen_point():
     assert "Chosen from the sweep on validation scores: gcn width=16." in finding(widths())
 
 
-@pytest.mark.parametrize("skips", [False, True])
-def test_it_names_who_loses_to_the_smallest_model_without_edges(skips):
+def test_it_names_who_loses_to_the_smallest_model_without_edges():
     head = seeds("head", HIGH, layer="linear", settings=Recipe(depth=0), metrics={"parameters": 9})
-    around = {"settings": Recipe(block="classic", skip=skips)}
     said = finding(
         head, seeds("fc", [95, 95.1, 95]), seeds("sage", [90, 90, 90.3]),
-        seeds("gcn", LOW, **around), seeds("gat", CLOSE, **around),
+        seeds("gcn", LOW), seeds("gat", CLOSE),
     )  # fmt: skip
     assert (
-        "without edges, head (linear alone), at 82.47%: gat and gcn; detectably worse: gcn" in said
+        "without edges, head (linear alone) (82.47%), ahead of it: sage; behind it: gcn; no "
+        "detectable difference: gat." in said
     )
-    assert ("into its neighbours (gat and gcn) loses to a linear classifier" in said) != skips
+    assert "loses" not in said
 
 
-def test_beating_the_model_without_edges_by_noise_is_said_to_be_so():
-    said = finding(seeds("fc", CLOSE), seeds("gcn", HIGH), seeds("sage", [97, 97.1, 97]))
-    assert "than the model without edges, fc, at 82.17%, though not detectably for gcn." in said
+@pytest.mark.parametrize("skips", [False, True])
+def test_blurring_layers_are_said_to_lose_only_if_each_detectably_does(skips):
+    around = {"settings": Recipe(block="classic", skip=skips)}
+    said = finding(seeds("fc", HIGH), seeds("gcn", LOW, **around), seeds("gat", LOW, **around))
+    assert ("into its neighbours (gcn and gat) loses to it" in said) != skips
+
+
+def test_a_mean_above_the_trivial_score_is_not_said_to_beat_it():
+    trivial = {"cora": {"majority class": [{"test_accuracy": 0.6}]}}
+    assert finding(seeds("gcn", HIGH), seeds("gat", LOW), trivial=trivial).endswith(
+        "Every model has a better mean than the trivial score (majority class: 60.00%). That score "
+        "is within the interval of gat."
+    )
+
+
+@pytest.mark.parametrize(
+    ("losses", "limit", "converged"),
+    [
+        (np.linspace(2, 1.8, 20), 20, False),
+        ([2.0], 1, False),
+        (np.linspace(2, 1.8, 20), 200, True),  # it was stopped early
+        (1 / np.arange(1, 21), 20, True),  # it has all but levelled off
+        (np.abs(np.arange(20) - 16), 20, True),  # it has begun to overfit
+    ],
+)
+def test_the_verdict_says_when_networks_had_not_converged(losses, limit, converged):
+    curves = {"validation_loss": list(map(float, losses))}
+    networks = seeds("gcn", LOW, settings=Recipe(epochs=limit))
+    records = [dataclasses.replace(record, curves=curves) for record in networks]
+    comparison = compared([*records, trial("svm", 80, metrics={"epochs": None})])
+    assert ("gcn had not converged" in findings.finding(comparison)) != converged
+    assert ("gcn on cora" in methods.unconverged([comparison])) != converged
+
+
+def test_the_level_is_said_to_be_for_each_model():
+    comparison = compared(seeds("gcn", HIGH) + seeds("gat", LOW))
+    assert "for each model" in methods.among_best(comparison)
+    assert "for each model" in methods.bold([comparison])
 
 
 @pytest.mark.parametrize("name", [*rows.BLURRING, "sage", "chebnet"])
@@ -127,11 +147,11 @@ def test_each_interval_says_what_it_covers():
     assert across.design.overlap == 1000 / (600 + 200)
 
 
-def test_records_without_predictions_say_how_they_were_tested():
-    old = compared(seeds("gcn", HIGH) + seeds("gat", LOW), predicted=False)
-    assert "not independent samples" in methods.coverage(old)
-    assert "no stored predictions" in methods.gaps(old)
-    assert "Holm" in methods.bold([old])
+def test_records_without_predictions_get_an_interval_from_the_seeds_and_no_verdict():
+    comparison = compared(seeds("gcn", HIGH) + seeds("gat", LOW), predicted=False)
+    assert "covers the seeds alone" in methods.coverage(comparison)
+    assert "no difference can be tested without stored predictions" in findings.finding(comparison)
+    assert methods.bold([comparison]) == "No difference was tested."
 
 
 def test_data_sets_and_recipes_are_never_pooled_but_a_sweep_is_one_table():

@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 import torch
+from scipy import stats
 
+from suites.core import units
 from suites.core.metrics import METRICS
-from suites.reporting import influence, statistics
+from suites.reporting import findings, influence, statistics, tables
 from suites.reporting.comparison import compare
 from suites.reporting.statistics import Design
-from tests.suites.reporting.made_up import saved, seeds, trial
+from tests.suites.reporting.made_up import saved, seeds
 
 ROWS = 300
 
@@ -54,26 +56,51 @@ def test_splits_that_share_their_test_rows_are_no_more_than_one_sample_of_them()
     right = np.arange(400) < 320
     shifts = 100 * influence.SHIFTS["accuracy"]({"predicted": right, "target": True})
     scores = {(split, 0): 80.0 for split in range(10)}
-    sample = influence.sample(scores, [(slice(None), shifts)] * 10, 400)
+    sample = influence.sample(
+        scores, [(split, (np.arange(400), shifts)) for split in range(10)], {}
+    )
     design = Design(True, 0.25, 0.25, 400)
     assert statistics.estimate(scores, design).margin < 0.2
     assert statistics.margin(sample, design) == pytest.approx(3.94, abs=0.01)
 
 
 @pytest.mark.parametrize("damage", [None, b"", b"PK\x03\x04 cut short", "other rows"])
-def test_one_trial_without_sound_predictions_puts_the_table_back_to_paired_tests(tmp_path, damage):
-    results = saved(tmp_path, records := seeds("gcn", [80, 81]) + seeds("gat", [82, 83.5]))
-    (path := results.predictions_path(records[0].trial_id)).unlink()
+def test_a_row_without_sound_predictions_leaves_the_test_of_the_others_as_it_is(tmp_path, damage):
+    others = seeds("gcn", [80, 81, 80.5]) + seeds("sgc", [60, 61.5, 60])
+    results = saved(tmp_path, records := others + seeds("gat", [82, 83.5, 83]))
+    (path := results.predictions_path(records[-1].trial_id)).unlink()
     if damage == "other rows":
         np.savez(path, test_rows=[1, 2], test_target=[1, 1], test_predicted=[0, 1])
     elif damage is not None:
         path.write_bytes(damage)
-    (found,) = compare(records, results.manifest(), results)
-    assert not found.predicted
-    assert all(gap.p is not None for gap in found.contest.values())
+    (whole,), (alone,) = (compare(some, results.manifest(), results) for some in (records, others))
+    gat, *rest = whole.ranked
+    assert [whole.among_best(row) for row in whole.ranked] == [None, True, False]
+    assert [whole.contest[row].high for row in rest] == [g.high for g in alone.contest.values()]
+    assert gat.estimate == statistics.estimate(gat.scores, whole.design)
+    assert "Not tested, for want of stored predictions: gat." in findings.finding(whole)
+    assert any(note.startswith("gat: some predictions") for note in tables.results(whole).notes)
 
 
-def test_a_lost_trial_needs_no_predictions(tmp_path):
-    records = [*seeds("gcn", [80, 81]), trial("gcn", seed=2, status="diverged")]
-    results = saved(tmp_path, records)
-    assert compare(records, results.manifest(), results)[0].predicted
+def with_units(folder, numbers):
+    """Compare two models whose 1,000 test rows are in these units."""
+    results = saved(folder, records := seeds("gcn", [80] * 30) + seeds("gat", [60] * 30))
+    stored = units.Units("held-out graphs", np.arange(1000), np.column_stack([numbers, numbers]))
+    units.save(folder, records[0].spec["data"], "test", 0, stored)
+    return results, compare(records, results.manifest(), results)[0]
+
+
+def test_the_interval_of_a_few_units_is_the_jackknifes(tmp_path):
+    results, comparison = with_units(tmp_path, np.arange(1000) // 250)
+    row = comparison.rows[0]
+    with np.load(results.predictions_path(row.records[0].trial_id)) as file:
+        accuracies = 100 * file["test_predicted"].reshape(4, 250).mean(1)
+    without_each = (accuracies.sum() - accuracies) / 3
+    expected = stats.t.ppf(0.975, 3) * np.linalg.norm(without_each - row.mean)
+    assert row.estimate.margin == pytest.approx(expected, rel=0.001)
+
+
+def test_one_held_out_graph_gives_no_verdict(tmp_path):
+    _, comparison = with_units(tmp_path, np.zeros(1000, int))
+    assert not comparison.tested
+    assert "the test rows are of one graph" in findings.finding(comparison)

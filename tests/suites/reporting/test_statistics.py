@@ -1,9 +1,11 @@
+import itertools
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from suites.reporting import statistics
-from suites.reporting.statistics import LEVEL, Design, Estimate, difference, estimate, holm
+from suites.reporting.statistics import LEVEL, Design, Estimate, Sample, estimate
 
 A, B = [81.0, 82.5, 80.2, 81.9, 83.0], [80.1, 82.0, 80.4, 80.7, 81.6]
 
@@ -23,22 +25,26 @@ def test_an_interval_over_seeds_is_scipys():
     assert (found.sd, found.count) == (pytest.approx(stats.tstd(A)), 5)
 
 
-def test_a_difference_is_scipys_paired_test():
-    found, expected = difference(by_seed(A), by_seed(B), Design()), stats.ttest_rel(A, B)
-    assert found.p == pytest.approx(expected.pvalue)
-    assert found.mean + found.margin == pytest.approx(expected.confidence_interval().high)
+def difference(first, second, design):
+    """Return the gap of two models whose scores don't depend on the rows, and its margin."""
+    gaps = statistics.gaps([Sample(first), Sample(second)], design, LEVEL / 2)
+    return gaps.mean[0, 1], gaps.margin[0, 1]
 
 
-def test_pairs_are_matched_by_key_and_not_by_position():
-    found = difference({(0, 0): 1, (0, 1): 5, (0, 2): 9}, {(0, 2): 7, (0, 1): 4}, Design())
-    assert (found.mean, found.count) == (1.5, 2)
-    assert difference({(0, 0): 1}, {(0, 1): 1}, Design()) is None
+def test_a_difference_over_splits_is_scipys_paired_test():
+    mean, margin = difference(by_split(A), by_split(B), Design(True))
+    assert mean + margin == pytest.approx(stats.ttest_rel(A, B).confidence_interval().high)
+
+
+def test_splits_are_matched_by_number_and_not_by_position():
+    first, second = {(0, 0): 1, (1, 0): 5, (2, 0): 9}, {(2, 0): 7, (1, 0): 4}
+    assert difference(first, second, Design(True))[0] == 1.5
 
 
 def test_overlapping_splits_widen_the_interval_as_nadeau_and_bengio_say():
-    plain = difference(by_split(A), by_split(B), Design(True))
-    corrected = difference(by_split(A), by_split(B), Design(True, overlap=0.25))
-    assert corrected.margin / plain.margin == pytest.approx(((1 / 5 + 0.25) / (1 / 5)) ** 0.5)
+    _, plain = difference(by_split(A), by_split(B), Design(True))
+    _, corrected = difference(by_split(A), by_split(B), Design(True, overlap=0.25))
+    assert corrected / plain == pytest.approx(((1 / 5 + 0.25) / (1 / 5)) ** 0.5)
 
 
 def test_more_seeds_on_the_same_splits_are_not_more_samples():
@@ -50,19 +56,19 @@ def test_one_score_has_no_interval():
     assert estimate(by_seed([80.0]), Design()) == Estimate(80.0, 1)
 
 
-def test_equal_scores_are_no_difference():
-    assert difference(by_seed(A), by_seed(A), Design()).p == 1
-
-
 def test_seeds_that_agree_by_one_row_prove_nothing():
-    found = difference(by_seed([80.1] * 2), by_seed([80.0] * 2), Design(step=0.1))
-    assert found.p > LEVEL
+    mean, margin = difference(by_seed([80.1] * 2), by_seed([80.0] * 2), Design(step=0.1))
+    assert margin > mean
 
 
-def test_holm_steps_down_and_passes_over_what_has_no_test():
-    family = [Estimate(0, 3, p=p) for p in (0.04, None, 0.01, 0.03)]
-    assert holm(family) == [pytest.approx(0.06), None, pytest.approx(0.03), pytest.approx(0.06)]
-    assert holm([Estimate(0, 1)]) == [None]
+@pytest.mark.parametrize(("models", "datasets"), [(2, 4), (2, 5), (2, 9), (3, 3), (3, 5), (4, 3)])
+def test_ranks_tell_equal_models_apart_no_more_often_than_the_level(models, datasets):
+    orders = list(itertools.permutations(range(1, models + 1)))
+    every = np.array(list(itertools.product(orders, repeat=datasets)))
+    ranges = np.ptp(every.mean(1), axis=1)
+    critical = statistics.critical_difference(every[0])
+    assert np.mean(ranges > critical + 1e-9) <= LEVEL
+    assert np.mean(ranges > critical - 1e-9) > 0.9 * LEVEL
 
 
 def test_intervals_cover_the_truth_as_often_as_stated():

@@ -7,9 +7,11 @@ import pytest
 from suites.core.recipes import Recipe
 from suites.reporting import findings, overview, ranks, summary, trials
 from suites.reporting.comparison import compare
+from suites.tracking import views
 from tests.suites.reporting.made_up import compared, every, saved, seeds, sweep, trial, widths
 
 HIGH, CLOSE, LOW = [82, 83, 82.4], [83, 81.5, 82], [60, 61.5, 60.2]
+TRIVIAL = {"trivial": {"cora": {"majority class": [{"test_accuracy": 0.3}]}}}
 
 
 def sheet(records, **fields):
@@ -29,7 +31,9 @@ def test_a_model_is_ruled_out_exactly_where_its_interval_lies_below_zero(seed):
 
 def test_the_summary_has_every_row_of_the_table_in_the_units_of_the_results():
     trivial = {"cora": {"majority class": [{"test_accuracy": 0.3}]}}
-    table = sheet(sweep(), trivial=trivial).fillna({"control": ""}).set_index(["model", "control"])
+    table = (
+        sheet(sweep()[:-1], trivial=trivial).fillna({"control": ""}).set_index(["model", "control"])
+    )
     assert list(table.index) == [
         ("gat", ""), ("gcn", ""), ("gcn", "no-edges"), ("fc", ""), ("conv", ""),
         ("majority class", ""),
@@ -42,16 +46,15 @@ def test_the_summary_has_every_row_of_the_table_in_the_units_of_the_results():
     assert list(table.method[:3]) == ["hsu", "hsu", "bonferroni"]
 
 
-@pytest.mark.parametrize("predicted", [True, False])
-def test_a_larger_error_is_a_negative_gap(tmp_path, predicted):
+def test_a_larger_error_is_a_negative_gap(tmp_path):
     noise, blank = np.random.default_rng(0).normal(size=(1000, 1)), {"test_accuracy": None}
     records = [
         trial(model, seed=seed, metrics=blank | {"test_rmse": size + 0.01 * seed * size})
         for model, size in {"rough": 2.0, "fine": 1.0}.items()
         for seed in range(3)
     ]
-    results = saved(tmp_path, records, predicted)
-    for record in records if predicted else ():
+    results = saved(tmp_path, records)
+    for record in records:
         outputs = noise * record.metrics["test_rmse"]
         arrays = {"test_rows": np.arange(1000), "test_target": 0 * noise, "test_outputs": outputs}
         np.savez(results.predictions_path(record.trial_id), **arrays)
@@ -60,7 +63,7 @@ def test_a_larger_error_is_a_negative_gap(tmp_path, predicted):
     assert list(table.gap) == pytest.approx([1.01, -1.01])
     assert list(table.among_best) == [True, False]
     assert table.gap_low[1] < -1.01 < table.gap_high[1] < 0
-    assert set(table.method) == {"hsu" if predicted else "holm"}
+    assert set(table.method) == {"hsu"}
 
 
 def test_wild_models_do_not_hide_a_gap_between_steady_ones():
@@ -71,12 +74,12 @@ def test_wild_models_do_not_hide_a_gap_between_steady_ones():
 
 def test_a_classical_model_needs_no_second_seed():
     found = compared([trial("svm", 60, metrics={"epochs": None}), *seeds("gcn", HIGH)])
-    assert [row.model for row in found.best] == ["gcn"]
+    assert [found.among_best(row) for row in found.rows] == [False, True]
 
 
 def test_one_seed_rules_nothing_out():
-    found = compared(seeds("gat", [90]) + seeds("gcn", [50]))
-    assert (found.tested, len(found.best)) == (False, 2)
+    table = sheet(seeds("gat", [96]) + seeds("gcn", [50]), **TRIVIAL)
+    assert table.among_best.isna().tolist() == [True] * 3
 
 
 def test_a_sweeps_point_is_chosen_on_validation_scores_and_alone_competes():
@@ -85,8 +88,43 @@ def test_a_sweeps_point_is_chosen_on_validation_scores_and_alone_competes():
     assert [row.label for row in found.ordered][1:] == [f"gcn width={w}" for w in (16, 8, 128)]
     lucky = found.ordered[-1]
     assert lucky.mean > found.ranked[0].mean
-    assert lucky not in found.best
+    assert found.among_best(lucky) is False
     assert found.gaps[lucky].against.label == "gcn width=16"
+
+
+def swept_over_splits(validation):
+    """Each width's validation accuracy on each split. Its test accuracy is the width plus that."""
+    return [
+        trial(
+            "gcn",
+            width + 10 * score,
+            split=split,
+            recipe=f"paper width={width}",
+            settings=Recipe(width=width),
+            metrics={"validation_accuracy": score},
+        )
+        for width, scores in validation.items()
+        for split, score in enumerate(scores)
+    ]
+
+
+def test_a_sweeps_point_is_chosen_within_each_split():
+    records = swept_over_splits({40: [0.9, 0.9, 0.5], 60: [0.1, 0.1, 0.6]})
+    records += [trial("gat", 50 + split, split=split) for split in range(3)]
+    comparison = compared(records, against="gcn")
+    assert list(comparison.reference.scores.values()) == pytest.approx([49, 49, 66])
+    assert "gcn (width=40 on 2 splits and width=60 on 1 split)" in findings.finding(comparison)
+    assert overview.paper([comparison]).lines[0].cells == ["gcn", "54.67 ± 9.81"]
+    table = sheet(records)
+    assert list(table.recipe) == ["paper", "paper width=40", "paper width=60", "paper"]
+    assert list(table.chosen) == [True, False, False, True]
+    assert len(views.trials([comparison], "0", {}).html.split("</tr>")) == 2 + len(records)
+
+
+def test_two_splits_give_no_interval_beyond_what_the_metric_allows():
+    scores = {"a": [90, 50], "b": [55, 80]}
+    table = sheet([trial(m, s, split=n) for m in scores for n, s in enumerate(scores[m])])
+    assert (list(table.gap_low), list(table.gap_high)) == ([-1, -1], [1, 1])
 
 
 def test_a_tie_on_validation_scores_is_not_settled_by_the_test():
@@ -125,30 +163,27 @@ def test_a_control_with_its_own_name_is_held_against_the_same_network():
     ]
 
 
-def test_without_predictions_the_correction_covers_every_pair():
-    def p(*others):
-        records = seeds("a", HIGH) + seeds("z", [60, 61.1, 60.3]) + [r for o in others for r in o]
-        found = compared(records, predicted=False)
-        return found.contest[found.ranked[-1]].p
-
-    assert p(seeds("b", CLOSE)) == pytest.approx(3 * p())
-
-
 def ranking(scores):
     records = [
         trial(model, score, dataset=f"d{n}")
         for model, row in scores.items()
         for n, score in enumerate(row)
     ]
-    return list(ranks.rankings(every(records, predicted=False)))
+    return list(ranks.rankings(every(records)))
 
 
 def test_mean_ranks_share_ties_and_leave_out_a_model_that_lacks_a_data_set():
     (found,) = ranking({"a": [9] * 12, "b": [9] + [8] * 11, "c": [7] * 12, "d": [99]})
     assert found.means == pytest.approx({"a": 12.5 / 12, "b": 23.5 / 12, "c": 3})
-    # Demšar's table has q = 2.343 for three.
-    assert found.critical == pytest.approx(2.343 * (3 * 4 / (6 * 12)) ** 0.5, abs=1e-3)
+    # Demšar's table has q = 2.343 for three. A mean rank moves in steps of a twelfth.
+    assert found.critical == pytest.approx(2.343 * (3 * 4 / (6 * 12)) ** 0.5, abs=1 / 12)
     assert (found.groups, found.behind, found.left_out) == ([["a", "b"]], ["c"], ["d"])
+
+
+def test_four_data_sets_cannot_tell_two_models_apart():
+    (found,) = ranking({"a": [9] * 4, "b": [8] * 4})
+    assert not found.behind
+    assert "So few data sets can't show a difference" in findings.ranked(found)
 
 
 def test_one_data_set_has_no_ranks():
@@ -169,7 +204,7 @@ def test_a_lost_split_leaves_each_gap_inside_its_interval():
     scores = {"a": [76, 76.2, 75.9, 76.1], "b": [90, 90.1, 90.3, 89.8, 10]}
     found = compared([trial(m, s, split=n) for m in scores for n, s in enumerate(scores[m])])
     assert all(gap.low < gap.mean < gap.high for gap in found.contest.values())
-    assert [row.model for row in (found.ranked[0], *found.best)] == ["a", "b"]
+    assert [(row.model, found.upheld(row)) for row in found.ranked] == [("a", False), ("b", True)]
     assert "on the splits that both finished, it is behind" in findings.finding(found)
 
 

@@ -1,0 +1,206 @@
+"""How often equal models are told apart, where neighbours in the graph share their errors."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from reports.statistics.simulate import accuracy_shifts
+from suites.core.units import Units, effective_count
+from suites.data import links
+from suites.data.dataset import Dataset, Split
+from suites.planning import units
+from suites.reporting import influence, statistics
+from suites.reporting.statistics import Design, Sample
+from suites.tasks import TASKS
+from unified import Graph
+
+VERTICES, DEGREE, ACCURACY = 2000, 10, 0.85
+# Of a row's hardness, the shares of the variance that are one model's and one trial's. All models
+# have the rest. A case says how much of a model's own share its neighbours have too.
+OWN, TRIAL = 0.3, 0.05
+# Splits and seeds.
+REPEATS = {(1, 3): "3 seeds", (1, 10): "10 seeds", (10, 1): "10 splits"}
+# Each graph serves so many experiments.
+REUSED = 50
+
+
+class World(NamedTuple):
+    """A data set, and a draw of the noise that its neighbours share: standard, for each vertex."""
+
+    data: Dataset
+    noise: Callable[[np.random.Generator], np.ndarray]
+
+
+def _dataset(graph: Graph, random: np.random.Generator) -> Dataset:
+    features, labels = np.zeros((VERTICES, 1), np.float32), random.integers(2, size=VERTICES)
+    return Dataset("clustered", "vertex", graph, features, labels, ("a", "b"))
+
+
+def blocks(sizes: np.ndarray, leaving: float, random: np.random.Generator) -> World:
+    """Communities of these relative sizes. The share `leaving` of the edges ends anywhere."""
+    ends = np.round(VERTICES * np.cumsum(sizes) / sizes.sum()).astype(int)
+    starts, block = np.append(0, ends[:-1]), ends.searchsorted(np.arange(VERTICES), "right")
+    source = np.arange(VERTICES).repeat(DEGREE // 2)
+    inside = random.integers(starts[block[source]], ends[block[source]])
+    anywhere = random.integers(VERTICES, size=len(source))
+    target = np.where(random.random(len(source)) < leaving, anywhere, inside)
+    arcs = np.unique(np.hstack([[source, target], [target, source]]), axis=1)
+    data = _dataset(Graph(arcs[:, arcs[0] != arcs[1]], VERTICES), random)
+    return World(data, lambda random: random.normal(size=len(sizes))[block])
+
+
+def held_out_graphs(count: int, random: np.random.Generator) -> World:
+    """Five times so many separate graphs, of which the last fifth are the test's."""
+    data, noise = blocks(np.ones(5 * count), 0, random)
+    split = Split(*np.split(np.arange(VERTICES), [VERTICES * 3 // 5, VERTICES * 4 // 5]))
+    return World(dataclasses.replace(data, stored_splits=(split,)), noise)
+
+
+def plane(random: np.random.Generator) -> World:
+    """Points joined to their nearest, with no true communities. Noise spreads over three hops."""
+    graph = Graph.knn(random.random((VERTICES, 2)), DEGREE)
+    step = graph.adjacency(weighted=False)
+    spread = step @ step @ step
+    size = np.sqrt(spread.power(2).sum(1))
+    return World(_dataset(graph, random), lambda r: spread @ r.normal(size=VERTICES) / size)
+
+
+def of_links(world: World) -> World:
+    return World(links.of(world.data), world.noise)
+
+
+# By case, its world and the share of a model's own hardness that neighbours have in common.
+CASES: dict[str, tuple[Callable[[np.random.Generator], World], float]] = {
+    "5 communities": (lambda random: blocks(np.ones(5), 0.1, random), 0.5),
+    "20 communities": (lambda random: blocks(np.ones(20), 0.1, random), 0.5),
+    "20 of unequal sizes": (lambda random: blocks(1 / np.arange(2, 22), 0.1, random), 0.5),
+    "20, with 40% of the edges astray": (lambda random: blocks(np.ones(20), 0.4, random), 0.5),
+    "20, with 60% of the edges astray": (lambda random: blocks(np.ones(20), 0.6, random), 0.5),
+    "a plane": (plane, 0.5),
+    "4 held-out graphs": (lambda random: held_out_graphs(4, random), 0.5),
+    "links in 20 communities": (lambda random: of_links(blocks(np.ones(20), 0.1, random)), 0.5),
+    "20 communities, no shared errors": (lambda random: blocks(np.ones(20), 0.1, random), 0),
+    "links, no shared errors": (lambda random: of_links(blocks(np.ones(20), 0.1, random)), 0),
+}
+
+
+class Scored(NamedTuple):
+    """One split's test rows. `ends` has each one's two vertices, and `target` is for links."""
+
+    units: Units
+    ends: np.ndarray
+    target: np.ndarray | None
+
+
+def _scored(data: Dataset, splits: int) -> list[Scored]:
+    every = []
+    for number, one in units.of(data, range(splits), "test"):
+        if data.task == "link":
+            pairs = TASKS["link"].at(data, number)
+            every.append(Scored(one, pairs.pairs[one.rows], pairs.labels[one.rows, 0]))
+        else:
+            every.append(Scored(one, np.column_stack([one.rows, one.rows]), None))
+    return every
+
+
+def _trial(split: Scored, ease: np.ndarray) -> tuple[float, np.ndarray]:
+    """Return the score and the shifts of a trial that finds each row so easy."""
+    if split.target is None:
+        return 100 * np.mean(ease > 0), accuracy_shifts(ease > 0)
+    outputs, linked = np.where(split.target == 1, ease, -ease), split.target == 1
+    area = np.sort(outputs[~linked]).searchsorted(outputs[linked]).mean() / (~linked).sum()
+    return 100 * area, 100 * influence.SHIFTS["auc"]({"outputs": outputs, "target": split.target})
+
+
+def _models(
+    world: World,
+    splits: list[Scored],
+    seeds: int,
+    shared: float,
+    skills: list[float],
+    random: np.random.Generator,
+) -> list[Sample]:
+    def by_row() -> list[np.ndarray]:
+        """A vertex keeps its draw in every split. The links of two splits are mostly others."""
+        if splits[0].target is not None:
+            return [random.normal(size=len(one.ends)) for one in splits]
+        values = random.normal(size=VERTICES)
+        return [values[one.ends[:, 0]] for one in splits]
+
+    common, samples = by_row(), []
+    for skill in skills:
+        own, noise, scores, trials = by_row(), world.noise(random), {}, []
+        for (number, split), seed in itertools.product(enumerate(splits), range(seeds)):
+            ease = (
+                skill
+                + math.sqrt(1 - OWN - TRIAL) * common[number]
+                + math.sqrt(OWN * (1 - shared)) * own[number]
+                + math.sqrt(OWN * shared) * noise[split.ends].mean(1)
+                + math.sqrt(TRIAL) * random.normal(size=len(split.ends))
+            )
+            scores[number, seed], shifts = _trial(split, ease)
+            trials.append((number, (split.units.rows, shifts)))
+        samples.append(influence.sample(scores, trials, dict(enumerate(s.units for s in splits))))
+    return samples
+
+
+def told_apart(
+    case: str, repeats: tuple[int, int], experiments: int, gap: float = 0
+) -> tuple[float, float]:
+    """Return how often one of two models is ruled out: with rows as the units, and with ours.
+
+    The second model is `gap` points of accuracy behind, over all graphs of this kind.
+    """
+    (make, shared), (count, seeds), ruled_out = CASES[case], repeats, []
+    random, skills = np.random.default_rng(0), special.ndtri([ACCURACY, ACCURACY - gap / 100])
+    for experiment in range(experiments):
+        if experiment % REUSED == 0:
+            world = make(random)
+            splits = _scored(world.data, count)
+            rows = len(splits[0].ends)
+            overlap = 1 / 9 if world.data.task == "link" else 1 / 4
+            by_rows = Design(count > 1, overlap, 100 / rows, rows)
+            worth = effective_count(*(split.units.numbers for split in splits))
+            designs = by_rows, dataclasses.replace(by_rows, units=worth)
+        samples = _models(world, splits, seeds, shared, list(skills), random)
+        ruled_out.append([statistics.against_best(samples, one)[1].min() < 0 for one in designs])
+    before, after = np.mean(ruled_out, 0)
+    return float(before), float(after)
+
+
+def _line(name: str, case: str, experiments: int, gap: float = 0) -> str:
+    cells = []
+    for repeats in REPEATS:
+        if "held-out" in case and repeats[0] > 1:  # it comes with one split
+            cells += ["", ""]
+        else:
+            cells += [f"{100 * rate:.1f}" for rate in told_apart(case, repeats, experiments, gap)]
+    return f"| {name} | {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--experiments", type=int, default=2000)
+    parser.add_argument("--out", type=Path, default=Path(__file__).with_name("clustered.md"))
+    options = parser.parse_args()
+    count = options.experiments
+    headings = [f"{name}, by {unit}" for name in REPEATS.values() for unit in ("rows", "units")]
+    head = ["", f"| | {' | '.join(headings)} |", "|---|" + "--:|" * len(headings)]
+    lines = [f"In % of {count:,} experiments.", "", "## One of two equal models is ruled out"]
+    lines += [*head, *(_line(case, case, count) for case in CASES)]
+    lines += ["", "## One of two models is ruled out, where they are 5 points apart", *head]
+    lines += [_line(case, case, count, 5) for case in CASES if case.startswith("20 communities")]
+    options.out.write_text("\n".join(lines) + "\n", "utf-8")
+
+
+if __name__ == "__main__":
+    main()

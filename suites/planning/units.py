@@ -1,0 +1,120 @@
+"""Finding the independent units of the scored rows: held-out graphs, communities or copies.
+
+Neighbours share their errors, and so do copies. An interval that counted each as a sample of its
+own would tell equal models apart. reports/statistics has the measured rates.
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from suites.core.units import Units, effective_count
+from suites.data.dataset import Dataset
+from suites.tasks import TASKS
+
+# A community with a larger share of the vertices is cut again: three units can test nothing.
+LARGEST = 0.3
+# So is one that has this share of a class, and that share of itself in the class. What its
+# vertices have in common is then the thing to be learned, and no accident of this graph.
+ONE_CLASS = 0.6
+# Errors are shared across borders too, so the communities are as large as leaves enough of them:
+# those of the first of Leiden's resolutions at which they are worth so many of equal size.
+RESOLUTIONS, ENOUGH = (0.2, 0.5, 1.0), 8
+# Communities are sought in a sample of the edges: this many, or so many for each vertex if more.
+SAMPLED_EDGES, SAMPLED_DEGREE = 1_000_000, 5
+
+
+def of(whole: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
+    """Yield each split's number with the units of that part. Independent rows yield nothing."""
+    if whole.task in ("vertex", "link"):
+        adjacency = whole.graph.adjacency(weighted=False)
+        groups, name = communities(adjacency, _training_classes(whole)), "communities"
+    else:
+        return
+    for number in splits:
+        data = TASKS[whole.task].at(whole, number)
+        split = data.split(number)
+        rows, units, called = getattr(split, part), groups, name
+        if whole.task == "vertex":
+            units, held_out = _with_whole_components(groups, adjacency, split.train)
+            called = "held-out graphs" if held_out[rows].all() else name
+        ends = np.column_stack([rows, rows]) if data.pairs is None else data.pairs[rows]
+        yield number, Units(called, rows, units[ends])
+
+
+def communities(adjacency: sp.csr_array, classes: np.ndarray) -> np.ndarray:
+    """Number each vertex's community. `classes` has each vertex's class, or −1 if it is unknown."""
+    count = adjacency.shape[0]
+    edges = _sampled_edges(adjacency)
+    class_sizes = np.bincount(classes[classes >= 0])
+
+    def is_one_class(members: np.ndarray) -> bool:
+        known = classes[members]
+        here = np.bincount(known[known >= 0], minlength=len(class_sizes))
+        return bool((here > ONE_CLASS * np.maximum(class_sizes, here.sum())).any())
+
+    # A community has the number of its first vertex. One that can't be cut stays single vertices.
+    numbers, waiting = np.arange(count), [np.arange(count)]
+    while waiting:
+        vertices = waiting.pop()
+        pieces = _leiden(edges[vertices][:, vertices])
+        if not pieces.any():
+            continue
+        order = pieces.argsort(kind="stable")
+        for members in np.split(vertices[order], np.bincount(pieces).cumsum()[:-1]):
+            if len(members) > 1 and (len(members) > LARGEST * count or is_one_class(members)):
+                waiting.append(members)
+            else:
+                numbers[members] = members[0]
+    return numbers
+
+
+def _training_classes(data: Dataset) -> np.ndarray:
+    classes = np.full(data.graph.num_vertices, -1)
+    if data.task == "vertex" and data.target == "classes":
+        train = data.split(0).train
+        classes[train] = data.labels[train]
+    return classes
+
+
+def _sampled_edges(adjacency: sp.csr_array) -> sp.csr_array:
+    """Return each edge once, without loops or direction, and no more of them than are needed."""
+    most = max(SAMPLED_EDGES, SAMPLED_DEGREE * adjacency.shape[0])
+    if adjacency.nnz > 2 * most:
+        places = np.random.default_rng(0).integers(adjacency.nnz, size=most)
+        ends = adjacency.indptr.searchsorted(places, "right") - 1, adjacency.indices[places]
+        adjacency = sp.csr_array((np.ones(most), ends), adjacency.shape)
+    return sp.triu(adjacency + adjacency.T, 1, "csr")
+
+
+def _leiden(edges: sp.csr_array) -> np.ndarray:
+    import igraph
+
+    graph = igraph.Graph(edges.shape[0])
+    graph.add_edges(np.column_stack(edges.nonzero()))
+    igraph.set_random_number_generator(random.Random(0))
+    try:
+        for resolution in RESOLUTIONS:
+            pieces = np.array(
+                graph.community_leiden("modularity", resolution=resolution).membership
+            )
+            if effective_count(pieces) >= ENOUGH:
+                break
+    finally:
+        igraph.set_random_number_generator(random)
+    return pieces
+
+
+def _with_whole_components(
+    units: np.ndarray, adjacency: sp.csr_array, train: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Make one unit of each component that has no training vertex. Also mark its vertices."""
+    _, component = connected_components(adjacency, directed=False)
+    _, first_vertex = np.unique(component, return_index=True)
+    held_out = ~np.isin(component, component[train])
+    return np.where(held_out, first_vertex[component], units), held_out

@@ -1,80 +1,119 @@
-"""A small study, as a user would have stored it. `make` is run once, by the release itself:
+"""A small study, as a user would store it. Each release runs `make` once, on its own code:
 
-    cd CHECKOUT_OF_THE_RELEASE && python -m tests.release.study /study tests/release/COMMIT
+    PYTHONPATH=CHECKOUT_OF_THE_RELEASE python tests/release/study.py /study ARCHIVE.tar.xz
 
-The first folder is new, and its path ends up in the stored files.
+The first folder must be new, and its path ends up in the stored files. This script uses only what
+the manual shows, so that any release can run it.
 """
 
 import contextlib
-import json
-import shutil
+import itertools
 import sys
 import tarfile
 from pathlib import Path
-from unittest import mock
 
+import numpy as np
+import pandas as pd
 import torch
+from torch_geometric.data import Data
 
+import suites
 from suites import cli
-from suites.core.records import Results
-from suites.execution import progress
-from suites.trials import checkpoints
-from tests.release.surface import surface
-from tests.suites import toys
-from tests.unified.cases import KINDS, NAMES, build
-from unified import Sparse
 
-USUAL = "--epochs 8 --threads 1 --device cpu --out out"
-OWN = f"{' '.join(toys.OWN)} --set width=4 --tune 2 {USUAL}"
-SIGNALS = f"--models chebnet,conv --set network=GC2-P4-FC4 --seeds 1 {USUAL}"
-FINISHED = f"--models gcn,gat,my_layers.py:Heat --controls --seeds 1 {OWN}"
-# Its first seed is one of FINISHED. Ctrl-C comes in its second, after this many epochs.
-STOPPED, EPOCHS_DONE = f"--models gat --seeds 2 {OWN}", 5
-
-
-def run(line):
-    return cli.main(["run", *line.split()])
+QUICK = "--epochs 6 --threads 1 --device cpu --set width=4"
+VERTICES = "--edges edges.csv --nodes nodes.csv --label kind"
+# Each command, by the name of its results folder.
+COMMANDS = {
+    "vertices": f"{VERTICES} --models gcn,my_layers.py:Heat --seeds 2 --stack 2",
+    "searched": f"{VERTICES} --models gat --search 2 --range depth=1..2 --seeds 1 --no-tracking",
+    "graphs": "--datasets compounds --models gcn,gine --seeds 1 --set depth=1 --no-tracking",
+    "copies": "--edges bonds.csv --nodes atoms.csv --graph-id graph --graph-labels graphs.csv "
+    "--label kind --models gin --seeds 2 --set depth=1 --no-tracking",
+    "links": "--edges edges.csv --task link --models gcn --seeds 2 --no-tracking",
+    "sides": "--edges ratings.csv --task link --models gcn --seeds 1 --no-tracking",
+    "signals": "--signals signals.csv --label kind --models chebnet --seeds 1 --no-tracking",
+}
+HEAT = """import torch
+from unified import Layer
 
 
-def _stop(done):
-    if done > EPOCHS_DONE / 8:
-        raise KeyboardInterrupt
+class Heat(Layer):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels, slices=2)
+
+    def allocation(self, x, graph):
+        a = graph.dense()
+        return torch.stack([torch.matrix_exp(t * (a - a.sum(1).diag())) for t in (0.5, 2.0)])
+"""
 
 
-def _results(folder):
-    toys.write_tables(folder)
-    (folder / "my_layers.py").write_text(toys.HEAT, encoding="utf-8")
-    assert run(SIGNALS) == run(FINISHED) == 0
-    shutil.copy("out/experiment.toml", "finished.toml")
-    with (
-        mock.patch.object(checkpoints, "SECONDS", 0),
-        mock.patch.object(progress, "follow", return_value=_stop),
-    ):
-        assert run(STOPPED) == cli.INTERRUPTED
-    assert run(f"{STOPPED} --no-tracking --out unbroken") == 0
-    unbroken = Results(Path("unbroken"))
-    shutil.copy(unbroken.record_path(unbroken.manifest().trials[1]), "unbroken.json")
-    shutil.rmtree("unbroken")
+def run(name):
+    return cli.main(["run", *COMMANDS[name].split(), *QUICK.split(), "--out", name])
 
 
-def _pickles():
-    torch.manual_seed(0)
-    graph, saved = KINDS["weighted"], {}
-    for name in NAMES:
-        layer, x = build(name, graph)
-        saved[name] = layer, graph, x, Sparse.from_tensor(x), layer(x, graph).detach()
-    torch.save(saved, "layers.pt")
+def _save(name, rows, columns):
+    pd.DataFrame(rows, columns=columns.split()).round(3).to_csv(name, index=False)
 
 
-def make(folder, into):
+def _write_inputs():
+    random = np.random.default_rng(0)
+    pairs = [pair for pair in itertools.combinations(range(45), 2) if random.random() < 0.15]
+    _save("edges.csv", [(f"v{i}", f"v{j}") for i, j in pairs], "source target")
+    nodes = [(f"v{i}", "abc"[i % 3], *random.normal(i % 3, size=2)) for i in range(45)]
+    _save("nodes.csv", nodes, "id kind f1 f2")
+
+    ratings = [pair for pair in np.ndindex(20, 12) if random.random() < 0.25]
+    _save("ratings.csv", [(f"user{i}", f"item{j}") for i, j in ratings], "source target")
+
+    signals = [("ab"[i % 2], *random.normal(i % 2, 3, size=12)) for i in range(40)]
+    signals[7] = (*signals[7][:-1], None)
+    _save("signals.csv", signals, "kind " + " ".join(f"s{n}" for n in range(12)))
+
+    # Each of 20 paths occurs twice.
+    masses = random.normal(50, 10, size=(20, 3))
+    atoms = [(g, f"{g}-{v}", masses[g % 20, v]) for g in range(40) for v in range(3)]
+    _save("atoms.csv", atoms, "graph id mass")
+    bonds = [(g, f"{g}-{v}", f"{g}-{v + 1}") for g in range(40) for v in range(2)]
+    _save("bonds.csv", bonds, "graph source target")
+    _save("graphs.csv", [(g, "ab"[g % 2]) for g in range(40)], "graph kind")
+    Path("my_layers.py").write_text(HEAT, encoding="utf-8")
+
+
+def in_memory():
+    """A data set that only `suites.compare` has seen."""
+    random = torch.Generator().manual_seed(0)
+    return Data(
+        x=torch.randn(30, 3, generator=random),
+        edge_index=torch.randint(30, (2, 90), generator=random),
+        y=torch.arange(30) % 2,
+    )
+
+
+def compare():
+    quick = {"seeds": 2, "epochs": 6, "width": 4, "threads": 1, "device": "cpu"}
+    return suites.compare(in_memory(), "gcn", out="python", **quick)
+
+
+def _store_outputs():
+    """What the release's own `predict` gave for each trial, to hold later ones to."""
+    outputs = {}
+    for name in (*COMMANDS, "python"):
+        for trial_id in pd.read_csv(f"{name}/results.csv", dtype=str).trial_id:
+            outputs[f"{name} {trial_id}"] = suites.load(name, trial_id, trust=True).predict()
+    np.savez("outputs.npz", **outputs)
+
+
+def make(folder, archive):
     folder.mkdir()
     with contextlib.chdir(folder):
-        _results(folder)
-        _pickles()
-    into.mkdir()
-    with tarfile.open(into / "study.tar.xz", "w:xz") as archive:
-        archive.add(folder, ".")
-    (into / "surface.json").write_text(json.dumps(surface(), indent=1) + "\n")
+        _write_inputs()
+        for name in COMMANDS:
+            assert run(name) == 0
+        compare()
+        _store_outputs()
+        assert cli.main(["predict", "--results", "links"]) == 0
+    with tarfile.open(archive, "w:xz") as packed:
+        packed.add(folder, ".")
 
 
 if __name__ == "__main__":

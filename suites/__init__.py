@@ -5,7 +5,7 @@ from typing import Any
 
 __all__ = ["VERSION", "compare", "load"]
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
 
 def __getattr__(name: str) -> Any:

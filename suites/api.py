@@ -18,7 +18,7 @@ from suites.data.own import collection
 from suites.execution import sweep
 from suites.inspection.trained import load
 from suites.models import held, names, registry
-from suites.planning import planner
+from suites.planning import experiments, homes, planner
 from suites.planning.experiments import Experiment
 from suites.reporting import output, trials
 
@@ -57,6 +57,9 @@ def compare(
     listed = isinstance(data, list | tuple) and data and all(isinstance(d, str) for d in data)
     named = listed or isinstance(data, str)
     entries, presets = _entries(models)
+    experiments.require_shallow(settings)
+    if out:
+        Results(Path(out)).require_writable()
     asked = {**_plain(settings), "models": entries, **({"datasets": data} if named else {})}
     experiment = _with_presets(Experiment().changed(asked, _option), presets)
     own = None if named else collection.either(data, experiment.task, experiment.target or None)
@@ -67,7 +70,7 @@ def compare(
         for fingerprint in {spec.data for spec in plan.specs} if out and own else ():
             kept.copy(results.folder / "data", fingerprint, *plan.datasets.values())
         driver = sweep.Sweep(plan, results)
-        records = driver.run("suites.compare")
+        records = driver.run()
         if out:
             with driver.reporting():
                 output.write(results)
@@ -116,6 +119,8 @@ def _plain(value: Any) -> Any:
     """As an experiment file would hold it."""
     if isinstance(value, dict):
         return {key: _plain(inner) for key, inner in value.items()}
+    if isinstance(value, range) and len(value) > homes.MAX_TRIALS:
+        raise ValueError(f"{value} has over {homes.MAX_TRIALS:,} values to sweep: split it up")
     if isinstance(value, list | tuple | range):
         return list(map(_plain, value))
     if isinstance(value, torch.device):

@@ -9,17 +9,15 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from suites import VERSION, cli, flags, training
+from suites import cli, flags, training
 from suites.core import collector
-from suites.core.identity import digest
+from suites.core.records import Manifest, Results
 from suites.models import names
-from suites.planning import experiments, homes
+from suites.planning import experiments, folders, homes
 from suites.planning.definitions import SKILLS
 
 if TYPE_CHECKING:
-    from suites.core.records import Results
-    from suites.core.spec import Spec
-    from suites.models.constructors import Constructor
+    from suites.planning.planner import Plan
 
 # The second is for a layer that builds a dense S, which on the first would take many minutes.
 DATA, SMALL = "digits_knn", "digits_500"
@@ -85,30 +83,29 @@ def _step(number: int, words: str) -> None:
     print(f"[{number}/3] {words}", file=sys.stderr, flush=True)
 
 
-def _inspected(results: Results, spec: Spec, kind: Constructor) -> dict[str, Any]:
-    """It is kept, and made again only for other code or options."""
-    from suites.inspection import portrait, soundness
+def _folder(name: str, first: Plan, usual_data: bool) -> Path:
+    from suites.reporting.comparison import slug
 
-    key = digest([VERSION, spec.layer, spec.source, spec.modules, repr(kind.options)])[:16]
-    if (found := results.inspection(key)) is None:
-        _step(1, "Is it correct, and is it new? Checking it, and holding it against the atlas.")
-        drawn = portrait.portrait(kind)
-        found = {"portrait": drawn, "soundness": soundness.soundness(kind, drawn)}
-        results.save_inspection(key, found)
-    return found
+    stem = f"assess-{slug(name.rpartition(':')[2])}"
+    if usual_data:
+        return folders.RUNS / stem
+    data = folders.data_name(first.experiment, list(first.datasets))
+    return folders.hashed(f"{stem}-{data}", first.experiment)
 
 
 def execute(options: argparse.Namespace) -> int:
     asked = _experiment(options)
-    training.require_folder(options.out)
+    training.prepare(options, asked.models)
     with collector.paused():
-        from suites.core.records import Manifest, Results
         from suites.execution import sweep
+        from suites.inspection import inspections
+        from suites.models import registry
         from suites.planning import assessment, planner, rows
-        from suites.reporting.comparison import slug
         from suites.trials.equivalence import Mismatch
 
-    ((row, kind),) = rows.constructors(asked.models, asked.settings).items()
+    ((row, (code, given)),) = rows.layers(asked.models, asked.settings).items()
+    kind = registry.resolve(code, given).kind
+    assert kind is not None
     if row.lower() in assessment.RIVALS and row.lower() != options.model.lower():
         raise ValueError(f"{row} names one of the rivals: give the layer another name")
     if kind.flat:
@@ -117,10 +114,16 @@ def execute(options: argparse.Namespace) -> int:
     pinned = {key: value for key, value in own.items() if key not in kind.options}
     first = planner.plan(asked := assessment.with_options(asked, row, pinned))
     name = first.specs[0].model
-    results = Results(options.out or Path("runs", f"assess-{slug(name.rpartition(':')[2])}"))
-    found = _inspected(results, first.specs[0], kind)
+    usual_data = not (options.datasets or asked.data)
+    results = Results(options.out or _folder(name, first, usual_data and not asked.task))
+    results.require_writable()
+    if (found := inspections.stored(results, code, given)) is None:
+        _step(1, "Is it correct, and is it new? Checking it, and holding it against the atlas.")
+        found = inspections.assessed(results, code, given)
+    if not found["portrait"]["words"]:  # it can't be built here, to count its parameters
+        asked = asked.changed({"width": first.specs[0].settings.width})
     nearest = found["portrait"]["nearest"]
-    if found["soundness"]["dense"] and not (options.datasets or asked.data):
+    if found["soundness"]["dense"] and usual_data:
         first = planner.plan(asked := dataclasses.replace(asked, datasets=[SMALL]))
     compared, fairness = assessment.comparison(first, asked, nearest)
     plans = {
@@ -138,7 +141,9 @@ def execute(options: argparse.Namespace) -> int:
             mismatch = mismatch or str(error)
     assessed = found | {"model": name, "fairness": fairness, "mismatch": mismatch}
     assessed["relative"] = assessment.relative(asked, nearest)
-    driver.manifest = dataclasses.replace(manifest, against=name, assessed=assessed)
+    driver.manifest = dataclasses.replace(
+        manifest, against=name, assessed=assessed, directory=str(Path.cwd())
+    )
     status = job.report(driver)
     return training.MISMATCH if mismatch or found["soundness"]["failed"] else status
 

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from suites import cli, flags
-from suites.core import collector, records, storage
+from suites.core import collector, ownership, records
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +35,7 @@ def execute(options: argparse.Namespace) -> int:
     trained = Trained(results, record, options.trust, flags.given(options), options.data_dir)
     table = predictions.frame(trained)
     path = options.out or results.folder / f"predictions-{record.trial_id}.csv"
-    storage.write(path, trials.csv(table))
+    ownership.write(results.folder, path, trials.csv(table))
     row = f"{record.spec['model']} ({record.spec['recipe']}) on {record.spec['dataset']}"
     print(f"{len(table):,} predictions of {row}, trial {record.trial_id}: {path}")
     ids = table.filter(["id", "source", "target"]).to_numpy().ravel()

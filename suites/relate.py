@@ -7,11 +7,13 @@ import json
 import sys
 from typing import Any
 
-from suites import cli, flags
+from suites import cli, flags, training
 from suites.core import collector
 from suites.core.recipes import FOR_LAYER
 from suites.models import names
 from suites.planning import experiments
+
+FAILED = 1
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,18 +35,27 @@ def execute(options: argparse.Namespace) -> int:
     asked = flags.with_settings(experiments.Experiment(), options)
     if idle := [k for k, v in asked.settings.items() if type(v) is not dict and k not in FOR_LAYER]:
         raise ValueError(f"{idle[0]} is no option of a layer, and relate builds no network")
+    training.start_server_for(options.models)
     with collector.paused():
-        from suites.inspection import portrait
+        from suites.inspection import inspections
         from suites.planning import rows
 
-    found = {}
-    for name, kind in rows.constructors(options.models, asked.settings).items():
-        found[name] = portrait.portrait(kind)
+    portraits, status = {}, 0
+    for name, (code, given) in rows.layers(options.models, asked.settings).items():
+        try:
+            portraits[name] = inspections.inspect(code, given, checked=False)["portrait"]
+        except (inspections.Failed, ValueError) as error:
+            print(f"thetasx relate: {name} failed: {error}", file=sys.stderr)
+            status = max(status, cli.BAD_INPUT if isinstance(error, ValueError) else FAILED)
+            continue
         if not options.json:
-            print("\n" * (len(found) > 1) + _page(name, found[name]), flush=True)
-    methods = dict.fromkeys(one["method"] for one in found.values())
-    print(json.dumps(found) if options.json else "\n" + "\n".join(map(_wrapped, methods)))
-    return 0
+            print("\n" * (len(portraits) > 1) + _page(name, portraits[name]), flush=True)
+    if options.json:
+        print(json.dumps(portraits))
+    elif portraits:
+        methods = dict.fromkeys(one["method"] for one in portraits.values())
+        print("\n" + "\n".join(map(_wrapped, methods)))
+    return status
 
 
 def _wrapped(text: str, indent: str = "") -> str:

@@ -19,11 +19,21 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="to draw a user's layer afresh, run its code from the records",
     )
+    add(
+        "--manifest",
+        type=Path,
+        metavar="FILE",
+        help="go back to an earlier command in the folder, by its file in manifests/",
+    )
     add("--against", metavar="NAME", help="test every row against this one; '' for the best")
 
 
 def execute(options: argparse.Namespace) -> int:
-    results = records.Results(options.folder or options.out or records.latest())
+    beside = options.manifest and options.manifest.absolute().parents[1]
+    results = records.Results(options.folder or options.out or beside or records.latest())
+    if options.manifest:
+        results.require_writable()
+        results.declare(results.read_manifest(options.manifest))
     results.manifest()  # a wrong folder is refused before the slow imports
     from suites.reporting import output
 

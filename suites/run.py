@@ -11,12 +11,15 @@ from typing import TYPE_CHECKING
 
 from suites import cli, flags, training
 from suites.core import collector
-from suites.planning import experiments, homes
+from suites.core.records import Results
+from suites.planning import experiments, folders, homes
 from suites.planning.definitions import SUITES
 
 if TYPE_CHECKING:
     from suites.execution.runner import Runner
     from suites.planning.planner import Plan
+
+MAX_WORKERS = 10_000
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -96,7 +99,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add("--stack", type=cli.count, metavar="N", help="train up to N seeds as one network")
     add("--workers", type=cli.count, metavar="N", help="trials at once, on Ray")
     add("--ray", metavar="ADDRESS", help="run the trials on this Ray cluster: HOST:PORT or auto")
-    add("--out", type=Path, metavar="DIR", help="for the results (default: runs/SUITE)")
+    add("--out", type=Path, metavar="DIR", help="for the results (default: runs/DATA)")
     flags.add_places(add, "thetasx/SUITE")
     flags.add(parser)
 
@@ -112,9 +115,11 @@ def _experiment(options: argparse.Namespace) -> experiments.Experiment:
 @contextlib.contextmanager
 def _planned(options: argparse.Namespace) -> Iterator[tuple[Plan, Runner]]:
     homes.check(experiment := _experiment(options))
-    training.require_folder(options.out)
+    if options.workers and options.workers > MAX_WORKERS:
+        raise ValueError(f"--workers is {options.workers:,}, and the limit is {MAX_WORKERS:,}")
+    training.prepare(options, experiment.models)
     with collector.paused():
-        from suites.execution.runner import InProcess
+        from suites.execution.runner import Local
         from suites.planning import planner
     if options.config:  # it may be that of a call to suites.compare
         from suites.models import held
@@ -126,7 +131,7 @@ def _planned(options: argparse.Namespace) -> Iterator[tuple[Plan, Runner]]:
         with cluster.planned(experiment, options.workers, options.ray) as placed:
             yield placed
     else:
-        yield planner.plan(experiment), InProcess()
+        yield planner.plan(experiment), Local()
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -135,12 +140,11 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _sweep(options: argparse.Namespace, plan: Plan, runner: Runner) -> int:
-    from suites.core.records import Results
     from suites.execution import sweep
     from suites.trials.equivalence import Mismatch
 
-    name = plan.experiment.suite + "-links" * (plan.experiment.task == "link")
-    results = Results(options.out or Path("runs", name))
+    name = folders.data_name(plan.experiment, list(plan.datasets))
+    results = Results(options.out or folders.default(name, plan.experiment))
     job = training.Job("run", options, results, plan.experiment.suite)
     try:
         job.train(driver := sweep.Sweep(plan, results, runner=runner))

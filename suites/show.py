@@ -1,8 +1,7 @@
 """Draw the allocation tensor S of models on a graph, or of a trained trial's layers.
 
 New layers have their default options, and attention has two heads. A trained layer is drawn on the
-input that it really gets. A trial of your own layer holds its code, which this runs: draw only
-results that you trust.
+input that it really gets.
 """
 
 from __future__ import annotations
@@ -67,6 +66,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         help="a run's folder: draw the first trial of each model",
     )
     add("--trial", metavar="ID", help="draw this trial, of --results or else of the latest run")
+    add("--trust", action="store_true", help="run a user's code, as stored with the results")
     add = parser.add_argument_group("where").add_argument
     add("--data-dir", metavar="DIR", help="read public data here instead of downloading it")
     add(
@@ -97,7 +97,9 @@ def execute(options: argparse.Namespace) -> int:
 
     source = subjects.Source(options.dataset, own, options.data_dir)
     if trained:
-        chosen = subjects.trained(results, options.trial, options.models, source, _say)
+        chosen = subjects.trained(
+            results, options.trial, options.models, source, options.trust, _say
+        )
     else:
         alone = kinds == ["class"]
         usual = CLASS if alone else ["core"]

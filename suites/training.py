@@ -6,22 +6,30 @@ import argparse
 import collections
 import shlex
 import sys
-from pathlib import Path
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from suites.core import collector
+from suites.core import collector, isolation
+from suites.core.records import Manifest, Record, Results
+from suites.models import names
 
 if TYPE_CHECKING:
-    from suites.core.records import Manifest, Record, Results
     from suites.execution.sweep import Sweep
 
 MISMATCH = UNFINISHED = 1
 LISTED_FAILURES = 10
 
 
-def require_folder(out: Path | None) -> None:
-    if out and out.exists() and not out.is_dir():
-        raise ValueError(f"--out: {out} is a file, and the results need a folder")
+def prepare(options: argparse.Namespace, models: Iterable[str]) -> None:
+    """Do what needs no torch: refuse a wrong --out, and start the server for a user's layers."""
+    if options.out:
+        Results(options.out).require_writable()
+    start_server_for(models)
+
+
+def start_server_for(models: Iterable[str]) -> None:
+    if any(names.is_file(names.split(model)[1]) for model in models):
+        isolation.prepare()
 
 
 class Job:
@@ -33,6 +41,7 @@ class Job:
         from suites.tracking import stores
         from suites.tracking.patient import Patient
 
+        results.require_writable()
         results.folder.mkdir(parents=True, exist_ok=True)
         uri, words = stores.chosen_uri(options.tracking_uri), map(stores.shareable, options.words)
         self.command = shlex.join(["python", "-m", f"suites.{command}", *words])

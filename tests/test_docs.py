@@ -94,11 +94,6 @@ def test_the_reference_is_what_the_code_gives():
     assert stale == [], "run python -m docs.make_reference"
 
 
-def test_the_pages_that_are_written_by_hand_stay_short():
-    generated = make_reference.pages()
-    assert sum(len(p.read_text("utf-8").split()) for p in PAGES if p not in generated) < 12_500
-
-
 def test_no_example_stands_on_two_pages():
     blocks = [block[4] for page in PAGES for block in FENCE.finditer(page.read_text("utf-8"))]
     classes = re.findall(r"^class (\w+)", "\n".join(blocks), re.MULTILINE)

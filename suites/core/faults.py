@@ -17,7 +17,7 @@ from unified.layer import TooLarge
 from unified.spectra import UnsuitableGraph
 
 OURS = ("unified", "baselines", "suites")
-_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 # PyG writes a module for each layer's `propagate`, and names it so.
 GENERATED = ("_propagate", "_edge_updater")
 
@@ -38,7 +38,7 @@ ANY = (Exception, SystemExit)
 def is_users(module: str, file: str) -> bool:
     """Whether this module is neither ours, nor Python's, nor an installed library's."""
     known = module.partition(".")[0] in (*OURS, "torch", "torch_geometric")
-    return not (known or module.endswith(GENERATED) or file.startswith((*_INSTALLED, "<frozen")))
+    return not (known or module.endswith(GENERATED) or file.startswith((*INSTALLED, "<frozen")))
 
 
 def reason(error: BaseException) -> str:

@@ -56,4 +56,6 @@ def bounded(device: str) -> Iterator[None]:
 def ran_out(error: BaseException) -> bool:
     """On the CPU, torch says so only in the text of a RuntimeError."""
     said = any(words in str(error) for words in ("can't allocate memory", "std::bad_alloc"))
-    return said or isinstance(error, MemoryError | torch.OutOfMemoryError)
+    if said or isinstance(error, MemoryError | torch.OutOfMemoryError):
+        return True
+    return error.__cause__ is not None and ran_out(error.__cause__)

@@ -121,8 +121,7 @@ FOR_LAYER = {
 }
 # Ahead of any keyword of a layer's constructor, as in gat.layer.dropout.
 OPTION = "layer."
-# A record lists these only where a recipe turns them on.
-OPT_IN = ("block", "loops", "raw_features")
+OPT_IN: tuple[str, ...] = ()
 # What --tune searches over.
 TUNED = ("rate", "weight_decay", "dropout")
 SHARES = ("dropout", "input_dropout", "attention_dropout", "feature_dropout", "momentum", "alpha")

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from suites import VERSION
-from suites.core import identity
+from suites.core.identity import digest
 from suites.core.recipes import Recipe
+
+# A user's file runs from its stored text, as a package whose name begins so.
+STORED_PACKAGE = "thetasx_user_"
 
 
 class Code(NamedTuple):
@@ -57,7 +60,7 @@ class Spec:
         return Code(self.layer, self.source, self.modules, self.folder)
 
     def plain(self) -> dict[str, Any]:
-        return dict(identity.lasting(self))
+        return asdict(self)
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Spec:
@@ -65,5 +68,6 @@ class Spec:
 
     @cached_property
     def trial_id(self) -> str:
-        hashed = {key: value for key, value in self.plain().items() if key != "folder"}
-        return identity.digest(hashed | {"version": identity.VERSION})[:16]
+        """A hash of the spec. A record has this id, unless an outdated record had taken it."""
+        hashed = {k: v for k, v in self.plain().items() if k not in ("folder", "version")}
+        return digest(hashed)[:16]

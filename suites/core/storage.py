@@ -53,7 +53,7 @@ def tidy(folder: Path) -> None:
     """Remove the partial files that killed processes left in the folder."""
     import psutil
 
-    for path in folder.glob(".partial-*"):
+    for path in folder.glob(".partial-*-*-*-*"):
         writer = re.match(rf"\.partial-{HOST}-(\d+)-", path.name)
         with contextlib.suppress(FileNotFoundError):
             old = time.time() - path.stat().st_mtime > ABANDONED_SECONDS

@@ -48,7 +48,6 @@ def planned(
 
     # The driver needs no GPU. One thread is the default so that N is no part of a trial's id.
     threads, device = experiment.threads or 1, experiment.device
-    plan = planner.plan(dataclasses.replace(experiment, device="cpu", threads=threads))
     try:
         # Ray puts the driver's folder first on each worker's path, where a user's own
         # baselines/ would hide ours.
@@ -61,11 +60,10 @@ def planned(
                 runner = Workers(limit=workers)
         if device == "auto":
             device = "cuda" if ray.cluster_resources().get("GPU") else "cpu"
-        plan = _on_device(plan, device)
         if not runner.room(threads, device):
             needed = f"{threads} CPU(s){' and a GPU' * (device == 'cuda')}"
             raise ValueError(f"a trial needs {needed}, and no node of the cluster has that much")
-        yield plan, runner
+        yield planner.plan(dataclasses.replace(experiment, threads=threads), device=device), runner
     finally:
         ray.shutdown()
 
@@ -108,14 +106,3 @@ def _join(ray: ModuleType, address: str) -> None:
     except Exception as error:
         cause = messages.first_line(error)
         raise ValueError(f"can't join the Ray cluster at {address!r}: {cause}") from error
-
-
-def _on_device(plan: Plan, device: str) -> Plan:
-    from suites.models import registry
-
-    specs = [
-        dataclasses.replace(spec, device=device) if registry.stepped(spec.layer) else spec
-        for spec in plan.specs
-    ]
-    experiment = dataclasses.replace(plan.experiment, device=device)
-    return dataclasses.replace(plan, experiment=experiment, specs=specs)

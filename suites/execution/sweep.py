@@ -10,6 +10,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 from tqdm import tqdm
@@ -20,7 +21,9 @@ from suites.core.records import Damaged, Manifest, Record, Results
 from suites.core.spec import Spec
 from suites.data import kept
 from suites.execution import progress, search, tuning
-from suites.execution.runner import InProcess, Runner, Stack
+from suites.execution.executor import Stack
+from suites.execution.reuse import StoredTrials
+from suites.execution.runner import Local, Runner
 from suites.models import held
 from suites.planning import experiments
 from suites.planning.planner import Plan
@@ -54,50 +57,80 @@ class Sweep:
         runner: Runner | None = None,
     ) -> None:
         self.plan, self.results, self.log = plan, results, log
-        self.runner = runner or InProcess()
+        self.runner = runner or Local()
         self._checks: dict[Spec, Check] = {}
         self._smaller: dict[Spec, Smaller] = {}
 
     def run(self, command: str = "", tracking_uri: str = "", experiment: str = "") -> list[Record]:
-        plan, specs = self.plan, self.plan.specs
+        self.results.require_writable()
         self.results.tidy()
+        with contextlib.closing(self.runner):
+            specs, stored = self._selected(), StoredTrials(self.results, self.plan.datasets)
+            # Before the manifest, so that a mismatch leaves the folder's last results as they were.
+            self._check(spec for spec in specs if not stored.reusable(spec))
+            trials = [stored.trial_id(spec) for spec in specs]
+            self.manifest = self._manifest(trials, command, tracking_uri, experiment)
+            self._keep_origins(specs)
+            with self.results.lock("manifest"):
+                self.results.declare(self.manifest)
+            records = self._complete(specs, stored, "training")
+        # An edit to a user's layer in the meantime may have changed an id.
+        self.manifest = dataclasses.replace(self.manifest, trials=[r.trial_id for r in records])
+        return records
+
+    def _selected(self) -> list[Spec]:
+        """Return the plan's specs, with the settings that a search and tuning chose."""
+        plan, specs = self.plan, self.plan.specs
         if plan.candidates:
             specs = search.searched(specs, plan.candidates, self._study("search"))
         if plan.experiment.tune:
             specs = tuning.tuned(specs, plan.experiment.tune, self._study("tuning"))
-        # Before the manifest, so that a mismatch leaves the folder's last results as they were.
-        self._check(spec for spec in specs if not _settled(_stored(self.results, spec)))
-        trials = [spec.trial_id for spec in specs]
-        asked = plan.experiment
-        tuned = list(dict.fromkeys([*map(named, plan.searched), *TUNED * bool(asked.tune)]))
-        self.manifest = Manifest(
-            asked.suite, command, trials, plan.published, plan.notes, tracking_uri, tuned,
-            plan.trivial, plan.shown, {name: data.task for name, data in plan.datasets.items()},
-            plan.origins, asked.against, plan.about, experiment,
-        )  # fmt: skip
-        for fingerprint in {spec.data for spec in specs} if asked.data or asked.datasets else ():
-            kept.point(self.results.folder / "data", fingerprint, asked.data, asked.data_dir)
-        for spec in specs:
-            held.save(self.results.folder / "code", spec)
-        with self.results.lock("manifest"):
-            self._declare()
-        return self._complete(specs, self.results, "training")
+        return specs
 
     def _study(self, name: str) -> Callable[[list[Spec]], list[Record]]:
         """It runs trials that score no test, and keeps their records in a folder of that name."""
         (results := Results(self.results.folder / name)).tidy()
-        return lambda specs: self._complete(specs, results, name)
+        stored = StoredTrials(results, self.plan.datasets)
+        return lambda specs: self._complete(specs, stored, name)
+
+    def _manifest(
+        self, trials: list[str], command: str, tracking_uri: str, experiment: str
+    ) -> Manifest:
+        plan, asked = self.plan, self.plan.experiment
+        in_memory = not (asked.data or asked.datasets)
+        return Manifest(
+            suite=asked.suite,
+            command=command,
+            trials=trials,
+            published=plan.published,
+            notes=plan.notes,
+            tracking_uri=tracking_uri,
+            tuned=list(dict.fromkeys([*map(named, plan.searched), *(TUNED if asked.tune else ())])),
+            trivial=plan.trivial,
+            shown=plan.shown,
+            tasks={name: data.task for name, data in plan.datasets.items()},
+            origins=plan.origins,
+            against=asked.against,
+            about=plan.about,
+            experiment=experiment,
+            directory=str(Path.cwd()) if command else "",
+            config="" if in_memory else experiments.as_toml(asked),
+        )
+
+    def _keep_origins(self, specs: list[Spec]) -> None:
+        """Store where the data is, and the code that was handed over, for `suites.load`."""
+        asked, folder = self.plan.experiment, self.results.folder
+        for fingerprint in {spec.data for spec in specs} if asked.data or asked.datasets else ():
+            kept.point(folder / "data", fingerprint, asked.data, asked.data_dir)
+        for spec in specs:
+            held.save(folder / "code", spec)
 
     @contextlib.contextmanager
     def reporting(self) -> Iterator[None]:
         """After `run`. In the block the manifest is this sweep's, whatever else uses the folder."""
         with self.results.lock("manifest"):
-            self._declare()
+            self.results.declare(self.manifest)
             yield
-
-    def _declare(self) -> None:
-        experiments.write(self.results.folder / "experiment.toml", self.plan.experiment)
-        self.results.save_manifest(self.manifest)
 
     def _check(self, specs: Iterable[Spec]) -> None:
         new = [one for one in dict.fromkeys(map(_network, specs)) if one not in self._checks]
@@ -106,16 +139,18 @@ class Sweep:
                 self._checks[network] = check
                 bar.update()
 
-    def _complete(self, specs: list[Spec], results: Results, title: str) -> list[Record]:
+    def _complete(self, specs: list[Spec], stored: StoredTrials, title: str) -> list[Record]:
         """Each trial is claimed with a lock, so that two runs on one folder share the work."""
-        before = {spec: _stored(results, spec) for spec in specs}
-        self._check(spec for spec, record in before.items() if not _settled(record))
+        results, reusable = stored.results, {spec: stored.reusable(spec) for spec in specs}
+        ids = {spec: stored.trial_id(spec) for spec in reusable}
+        self._check(spec for spec, record in reusable.items() if not record)
         done: dict[Spec, Record] = {}
         locks: dict[Spec, FileLock] = {}
 
         def finish(spec: Spec, record: Record) -> None:
             done[spec] = record
-            if _settled(record):
+            stored.add(record)
+            if record.status != "failed":
                 results.checkpoint_path(spec.trial_id).unlink(missing_ok=True)
             if results is self.results:
                 self.log(record)
@@ -130,17 +165,17 @@ class Sweep:
                 except Timeout:
                     continue
                 locks[spec] = lock
-                record = _stored(results, spec, set_aside=True)
-                if record and record != before[spec]:  # another run has just done it
+                record = _load_or_set_aside(results, ids[spec])
+                if record and stored.is_new(record):  # another run has just done it
                     finish(spec, record)
                 elif isinstance(check := self._checks[_network(spec)], Record):
-                    record = dataclasses.replace(check, trial_id=spec.trial_id, spec=spec.plain())
-                    finish(spec, self._save(results, spec, record))
+                    record = dataclasses.replace(check, spec=spec.plain())
+                    finish(spec, self._save(results, spec, ids[spec], record))
                 else:
                     yield spec
 
-        for spec, record in before.items():
-            if record and _settled(record):
+        for spec, record in reusable.items():
+            if record:
                 finish(spec, record)
         reused = len(done)
         if reused and results is self.results:
@@ -148,20 +183,20 @@ class Sweep:
                 f"{reused} of {len(specs)} trials are already in {results.folder}", file=sys.stderr
             )
         try:
-            with progress.bar(len(before) - reused, title) as bar:
+            with progress.bar(len(ids) - reused, title) as bar:
                 while True:
-                    stacks = self._stacks(spec for spec in before if spec not in done)
+                    stacks = self._stacks(spec for spec in ids if spec not in done)
                     ours, again = filter(None, (tuple(claimed(one)) for one in stacks)), False
                     for spec, answer in self.runner.run(ours, self.plan.datasets, results, bar):
                         if isinstance(answer, Smaller):
                             self._smaller[spec], again = answer, True
                             locks.pop(spec).release()
                         else:
-                            finish(spec, self._save(results, spec, answer))
+                            finish(spec, self._save(results, spec, ids[spec], answer))
                         bar.update(len(done) - reused - bar.n)
                     if again:
                         continue
-                    if len(done) == len(before):
+                    if len(done) == len(ids):
                         return [done[spec] for spec in specs]
                     bar.set_postfix_str("waiting for another run on this folder", refresh=False)
                     bar.update(len(done) - reused - bar.n)
@@ -181,7 +216,9 @@ class Sweep:
             cuts = [len(alike) * number // count for number in range(count + 1)]
             yield from (tuple(alike[start:end]) for start, end in itertools.pairwise(cuts))
 
-    def _save(self, results: Results, spec: Spec, answer: Outcome | Record) -> Record:
+    def _save(
+        self, results: Results, spec: Spec, trial_id: str, answer: Outcome | Record
+    ) -> Record:
         outcome = Outcome(answer) if isinstance(answer, Record) else answer
         record, checks = outcome.record, self._checks[_network(spec)]
         if spec in self._smaller and record.status in ("ok", "diverged"):
@@ -190,26 +227,24 @@ class Sweep:
             largest = max(max(one["float32"], one["float64"]) for one in checks)
             metrics = {**record.metrics, "equivalence_error": largest, "equivalence_passed": 1}
             record = dataclasses.replace(record, equivalence=checks, metrics=metrics)
-        if outcome.weights:
-            storage.write(results.weights_path(spec.trial_id), outcome.weights)
+        files = []
         if outcome.predictions:
-            storage.write(results.predictions_path(spec.trial_id), outcome.predictions)
+            storage.write(results.predictions_path(trial_id), outcome.predictions)
+            files.append("predictions")
+        if outcome.weights:
+            storage.write(results.weights_path(trial_id), outcome.weights)
+            files.append("weights")
+        record = dataclasses.replace(record, trial_id=trial_id, files=files)
         results.save(record)
         return record
 
 
-def _settled(record: Record | None) -> bool:
-    """A failed trial is tried again, since the cause may have gone."""
-    return record is not None and record.status != "failed"
-
-
-def _stored(results: Results, spec: Spec, set_aside: bool = False) -> Record | None:
+def _load_or_set_aside(results: Results, trial_id: str) -> Record | None:
     """A damaged record counts as none. Only the holder of the trial's lock may move it."""
     try:
-        return results.load(spec.trial_id)
+        return results.load(trial_id)
     except Damaged:
-        if set_aside:
-            path = results.record_path(spec.trial_id)
-            path.replace(path.with_suffix(".damaged"))
-            tqdm.write(f"{path} was damaged: it is set aside, and the trial runs again", sys.stderr)
+        path = results.record_path(trial_id)
+        path.replace(path.with_suffix(".damaged"))
+        tqdm.write(f"{path} was damaged: it is set aside, and the trial runs again", sys.stderr)
         return None

@@ -10,21 +10,23 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import ray
+import torch
 from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
 from ray.util.queue import Empty, Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from tqdm import tqdm
 
 from suites import VERSION
+from suites.core import machine
 from suites.core.records import Record, Results
 from suites.core.spec import Spec
 from suites.data.dataset import Dataset
 from suites.execution import progress
-from suites.execution.runner import Stack
+from suites.execution.executor import Executor, Stack
 from suites.models import held
-from suites.trials import checkpoints, costs, trial
+from suites.trials import checkpoints, trial
 from suites.trials.equivalence import Mismatch
-from suites.trials.stacked.run import Answer, Smaller, run_stack
+from suites.trials.stacked.run import Answer, Smaller
 from suites.trials.trial import Check, Outcome
 
 ATTEMPTS = 3
@@ -33,7 +35,11 @@ POLL_SECONDS = 0.5
 
 # A worker's latest data set, kept between tasks with the operators that its graph has built.
 _latest: dict[str, Dataset] = {}
-_timings: costs.Timings = {}
+
+
+@functools.cache
+def _executor() -> Executor:
+    return Executor()
 
 
 def _data(spec: Spec, pickled: bytes, objects: dict[str, bytes]) -> Dataset:
@@ -47,7 +53,7 @@ def _data(spec: Spec, pickled: bytes, objects: dict[str, bytes]) -> Dataset:
 
 
 def _check(spec: Spec, data: bytes, objects: dict[str, bytes]) -> list[Check]:
-    return [trial.check(spec, _data(spec, data, objects))]
+    return [_executor().check(spec, _data(spec, data, objects))]
 
 
 def _train(
@@ -64,16 +70,17 @@ def _train(
         return checkpoints.Checkpoint(lambda: saved[own], send, seconds)
 
     given, files = _data(spec, data, objects), list(map(checkpoint, saved))
-    if len(saved) == 1:
-        return [trial.run_trial(spec, given, *files, timings=_timings)]  # type: ignore[misc, arg-type]
-    answers = dict(run_stack(list(saved), given, files, timings=_timings))
+    answers = dict(_executor().train(tuple(saved), given, files, lambda done: None))
+    if spec.device == "cuda" and not machine.lost(spec.device):
+        torch.cuda.empty_cache()  # the next trial on this GPU may be in another process
     return [answers[own] for own in saved]
 
 
 @functools.cache
 def _remote(task: Callable[..., Any], cpus: int, gpus: float) -> Any:
     # The driver does the retrying, since only it has the latest checkpoint.
-    return ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=0)(task)
+    # Without `max_calls`, Ray would start a new process for each task that has a GPU.
+    return ray.remote(num_cpus=cpus, num_gpus=gpus, max_retries=0, max_calls=0)(task)
 
 
 class Workers:
@@ -129,6 +136,9 @@ class Workers:
                 shared = dataclasses.replace(answer.record, shared_hardware=True)
                 answer = answer._replace(record=shared)
             yield spec, answer
+
+    def close(self) -> None:
+        """Ray's processes end with the cluster."""
 
     def _submit(
         self, task: Callable[..., Any], spec: Spec, datasets: dict[str, Dataset], *rest: Any

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from suites.core import storage
+from suites.core import ownership
 from suites.core.faults import UNSUITED
 from suites.inspection.subjects import Say, Subject, built, small_grid
 from suites.models.constructors import Constructor
@@ -46,8 +47,9 @@ def write(
                 reasons.append(str(reason))
                 say(f"{stem} is left out, as is any other for this reason: {reason}")
             continue
-        with storage.replacing(path := folder / f"{stem}.png") as partial_path:
-            figure.savefig(partial_path, metadata={"Software": None})
+        path, png = folder / f"{stem}.png", io.BytesIO()
+        figure.savefig(png, format="png", metadata={"Software": None})
+        ownership.write(folder, path, png.getvalue())
         count += 1
         yield path
     if not count and (reasons or not subjects):

@@ -75,6 +75,17 @@ def portrait(kind: Constructor) -> dict[str, Any]:
     }
 
 
+def unmeasured() -> dict[str, Any]:
+    """Return the portrait of a layer that failed before it could be held against any other."""
+    return {
+        "nearest": None,
+        "new": "Not tested: it does not run.",
+        "verdict": [],
+        "words": {},
+        "method": "A layer must run on a small graph before it can be held against the atlas.",
+    }
+
+
 def _doubts(match: Match) -> tuple[bool, int]:
     return bool(match.hides), len(match.differs)
 

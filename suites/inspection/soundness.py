@@ -60,6 +60,17 @@ def soundness(kind: Constructor, portrait: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def of_failure(reason: str) -> dict[str, Any]:
+    """Return the soundness of a layer whose checks could not be finished."""
+    return {
+        "failed": True,
+        "dense": False,
+        "short": f"No: {reason}.",
+        "points": ["The checks could not be finished."],
+        "checks": {"it runs on small graphs": f"no: {reason}"},
+    }
+
+
 def _standing(layer: Layer | None, portrait: dict[str, Any]) -> tuple[str, str]:
     """What it means if every check passes, and what was compared."""
     if layer is None:

@@ -145,6 +145,10 @@ class Activated(nn.Module):
         return self.activation(self.layer(x, graph))
 
 
+class NotFinite(faults.Unsuited):
+    """A layer's output has a NaN or an infinity."""
+
+
 @dataclass(frozen=True)
 class Specimen:
     """A model's layer from `width` channels to as many, `then` perhaps an activation."""
@@ -224,5 +228,5 @@ class Specimen:
         if len(y) != len(x):
             raise faults.Unsuited(f"it maps {len(x)} vertices to {len(y)}, so it is no graph layer")
         if not y.isfinite().all():
-            raise faults.Unsuited(f"the output of {self.kind.name} is not finite")
+            raise NotFinite(f"the output of {self.kind.name} is not finite")
         return y

@@ -114,7 +114,12 @@ def _layer(
 
 
 def trained(
-    results: Results, trial_id: str | None, names: Sequence[str] | None, source: Source, say: Say
+    results: Results,
+    trial_id: str | None,
+    names: Sequence[str] | None,
+    source: Source,
+    trust: bool,
+    say: Say,
 ) -> list[Subject]:
     """The graph layers of one trial, or of each model's first, with the inputs that they get."""
     if trial_id and names:
@@ -125,7 +130,7 @@ def trained(
         raise ValueError(f"trial {trial_id} was trained on {dataset}, not on {source.dataset}")
     subjects = []
     for record in records:
-        found = _layers_of(Trained(results, record, True, source.own, source.data_dir))
+        found = _layers_of(Trained(results, record, trust, source.own, source.data_dir))
         if not found:
             say(f"{record.spec['model']} is left out: it has no layer of ours on the graph")
         subjects += found

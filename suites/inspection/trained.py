@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import math
 import warnings
@@ -14,8 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from suites.core import storage
+from suites.core import dependencies, migrate, storage
 from suites.core.batch import Layout
+from suites.core.messages import listed
 from suites.core.records import Record, Results
 from suites.core.spec import Spec
 from suites.data import kept, links
@@ -26,7 +26,6 @@ from suites.data.own.arrays import checked_features
 from suites.data.own.folders import ATOMS
 from suites.models import held, registry, twins
 from suites.models.parts import Network, placed
-from suites.planning import experiments
 from suites.tasks import TASKS, Task
 from suites.tasks.targets import Target
 from suites.tasks.task import tensor
@@ -102,9 +101,9 @@ class Trained:
             data = links.of(data) if self._of_links else data
         except (ValueError, OSError) as error:
             raise ValueError(f"{missing}: {error}") from error
-        if not data.matches(spec.data):
-            raise ValueError(f"{missing}: {data.name} has changed since it was trained on")
-        return Setup(spec, data).data
+        if (as_trained := migrate.data_of(spec.data, data)) is None:
+            raise ValueError(f"{missing}: {migrate.why_other(self.record, data.name)}")
+        return Setup(spec, as_trained).data
 
     @property
     def _of_links(self) -> bool:
@@ -120,21 +119,15 @@ class Trained:
                 f"the results say nothing of {spec.dataset!r}, which may have been in memory "
                 "alone: pass it to predict"
             )
-        found = kept.load(spec.dataset, request, data_dir)
-        if request and not self._of_links and not found.matches(spec.data):
-            with contextlib.suppress(ValueError):  # it may be of a reading since corrected
-                return kept.load(spec.dataset, request | {"literal": True}, data_dir)
-        return found
+        return kept.load(spec.dataset, request, data_dir)
 
     @cached_property
     def _origin(self) -> tuple[dict[str, Any], str]:
         """The flags that read the trial's files, and the folder of the public data."""
-        spec, folder, (moved, data_dir) = self._spec, self._results.folder, self._moved
-        if origin := kept.origin(folder / "data", spec.data):
-            return origin[0] | (moved or {}), data_dir or origin[1]
-        saved = folder / "experiment.toml"  # all that format 1 has
-        last = experiments.read(saved) if saved.exists() else experiments.Experiment()
-        return moved or ({} if spec.dataset in LOADERS else last.data), data_dir or last.data_dir
+        moved, moved_data_dir = self._moved
+        origin = kept.origin(self._results.folder / "data", self._spec.data)
+        request, data_dir = origin or migrate.origin(self._results, self.record)
+        return migrate.request(request) | (moved or {}), moved_data_dir or data_dir
 
     @cached_property
     def _layout(self) -> Layout:
@@ -175,7 +168,7 @@ class Trained:
         a pair is two of those; else it is two vertices' numbers.
         """
         given = None if data is None else self._read(data)
-        if known := given and given.matches(self._spec.data):
+        if known := bool(given and migrate.data_of(self._spec.data, given)):
             # With pairs it stands as it is: the trial's graph lacks the held-out edges.
             self._stand_in, given = given, None if pairs is None else given
         # A user's module may keep something of the first graph that it met.
@@ -191,36 +184,52 @@ class Trained:
         with seeded(self._spec):
             outputs = self.task(used).predict(network, torch.arange(len(used.labels)))
         if given is None and pairs is None:
-            self._compare(outputs)
+            self._require_recorded_loss(outputs)
+        elif self._edited_files:
+            self.predict()  # on its own data, which shows whether the edit has changed the network
         return outputs
 
     @cached_property
     def target(self) -> Target:
         return TASKS[self.data.task].target_of(self.data, self.data.split(self._spec.split).train)
 
-    def _compare(self, outputs: Tensor) -> None:
-        if not len(rows := self.data.split(self._spec.split).test):
+    @property
+    def _edited_files(self) -> list[str]:
+        """What the user's layer loaded or read in training, and would find otherwise here."""
+        stored = self.record.dependencies
+        changed = dependencies.changed_files(stored, self._spec.folder) if stored else []
+        return [path for path in changed if Path(path).exists()]
+
+    def _require_recorded_loss(self, outputs: Tensor) -> None:
+        """Refuse a network that no longer computes what was tested."""
+        rows = self.data.split(self._spec.split).test
+        if not len(rows) or "test_loss" not in self.record.metrics:
             return
         loss = float(self.target.loss(outputs[rows], torch.tensor(self.data.labels[rows])))
-        recorded = self.record.metrics.get("test_loss", loss)
-        if not math.isclose(loss, recorded, rel_tol=1e-3, abs_tol=1e-5):
-            warnings.warn(
-                f"{self} now has a test loss of {loss:.5g}, and its record has {recorded:.5g}: "
-                "its code may read a file that has changed, or keep a state outside its weights",
-                stacklevel=3,
-            )
+        recorded = self.record.metrics["test_loss"]
+        if math.isclose(loss, recorded, rel_tol=1e-3, abs_tol=1e-5) or self._draws_in_eval_mode():
+            return
+        cause = "it may keep a state outside its weights, or its code may have changed"
+        if self._edited_files:
+            cause = f"it reads {listed(self._edited_files)}, which changed after it was trained"
+        raise ValueError(
+            f"{self} now has a test loss of {loss:.5g}, and its record has {recorded:.5g}: {cause}"
+        )
+
+    def _draws_in_eval_mode(self) -> bool:
+        """Such a network has another loss at each call, and no call is the wrong one."""
+        task, rows = self.task(self.data), torch.arange(len(self.data.labels))
+        with seeded(self._spec):
+            first, second = (task.predict(self.network, rows) for _ in range(2))
+        return not first.allclose(second, equal_nan=True)
 
     def _scaled(self, data: Dataset) -> Dataset:
-        scaling = self._saved["scaling"] if "scaling" in self._saved else self._old_scaling()
+        scaling = migrate.scaling(self._saved, lambda: self._origin[0] and self.data)
         if scaling is None:
             return data
         centre, unit = np.asarray(scaling)
         x = (tensor(data.features, "cpu").numpy() - centre) / unit
         return dataclasses.replace(data, features=x.astype(np.float32))
-
-    def _old_scaling(self) -> np.ndarray | None:
-        """Format 1 keeps none. Its data is read for it, unless that never came from files."""
-        return self.data.scaling if self._origin[0] else None
 
     def task(self, data: Dataset) -> Task:
         """What feeds the network these data, with no targets."""

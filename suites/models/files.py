@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
 import importlib
 import importlib.abc
 import importlib.machinery
@@ -18,10 +19,14 @@ from pathlib import Path, PurePosixPath
 from types import ModuleType
 from typing import Any
 
-from suites.core.faults import OURS, blamed
+from suites.core import isolation
+from suites.core.faults import OURS, Broken, blamed
 from suites.core.identity import digest
-from suites.core.spec import Code
+from suites.core.spec import STORED_PACKAGE, Code
 from suites.models import names
+
+# By package, how loading it ended a worker.
+_CRASHES: dict[str, str] = {}
 
 
 def read(target: str) -> Code:
@@ -64,10 +69,32 @@ def _imports(source: str, package: tuple[str, ...]) -> Iterator[tuple[str, ...]]
             yield from ((*start, alias.name) for alias in node.names)
 
 
+def rehearse(code: Code) -> None:
+    """Load the file in a worker first. If that crashes, `run` raises in place of crashing too."""
+    if (package := _package(code)) in sys.modules:
+        return
+    _CRASHES.pop(package, None)
+    try:
+        with isolation.Worker() as worker:
+            worker.call(package, _load, code)
+    except isolation.Crashed as crash:
+        _CRASHES[package] = str(crash)
+
+
+def _load(code: Code) -> None:
+    with contextlib.suppress(Broken):  # `run` meets it again
+        run(code)
+
+
+def _package(code: Code) -> str:
+    return STORED_PACKAGE + digest([code.layer.rpartition(":")[0], *code[1:]])[:12]
+
+
 def run(code: Code) -> ModuleType:
     """The file as a module, which is run once in a process."""
-    file = code.layer.rpartition(":")[0]
-    package = f"thetasx_user_{digest([file, *code[1:]])[:12]}"
+    file, package = code.layer.rpartition(":")[0], _package(code)
+    if package in _CRASHES:
+        raise Broken(f"{file} failed to load: {_CRASHES[package]}")
     _PACKAGES.known[package] = code
     if _PACKAGES not in sys.meta_path:
         sys.meta_path.insert(0, _PACKAGES)

@@ -15,9 +15,11 @@ import sys
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from suites.core import faults, storage
+from suites.core.identity import digest
 from suites.core.spec import Spec
 from suites.models.names import PYTHON
 
@@ -58,8 +60,8 @@ def get(value: Any) -> Any:
 
 
 def token(layer: str, source: str) -> str:
-    """A spec holds the mark as its source. In format 1 that is a UUID, of which nothing is kept."""
-    return f"{layer}#{source.removeprefix('# ').replace('-', '')[:16]}"
+    """A spec holds the mark as its source."""
+    return f"{layer}#{source.removeprefix('# ')}"
 
 
 def marks(spec: Spec) -> list[str]:
@@ -70,6 +72,21 @@ def marks(spec: Spec) -> list[str]:
 def is_users(spec: Spec) -> bool:
     """Whether building its network runs code that was stored with the results."""
     return bool(spec.source or marks(spec))
+
+
+def needs_worker(spec: Spec) -> bool:
+    """Say whether it has a user's code, and another process can have all of that."""
+    return is_users(spec) and can_travel(spec)
+
+
+def can_travel(spec: Spec) -> bool:
+    """Say whether every object that was handed over for it could be pickled."""
+    return all(mark in _PICKLES for mark in marks(spec))
+
+
+def owner(spec: Spec) -> str:
+    """Return a name for all of the user's code in this layer. Built-in layers share one."""
+    return digest([list(spec.code) if spec.source else "", marks(spec)])
 
 
 def _mark(value: Any) -> str:
@@ -129,9 +146,16 @@ def _by_value(cloudpickle: Any) -> Iterator[None]:
     already = cloudpickle.list_registry_pickle_by_value()
     with contextlib.ExitStack() as stack:
         for name, module in list(sys.modules.items()):
-            file = getattr(module, "__dict__", {}).get("__file__")
             named = getattr(module, "__name__", None) == name and name not in already
-            if named and str(file).endswith(".py") and faults.is_users(name, str(file)):
+            if named and _is_users_module(name, module):
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
         yield
+
+
+def _is_users_module(name: str, module: Any) -> bool:
+    """That includes one that was made in memory, which no other process could import."""
+    members = getattr(module, "__dict__", {})
+    if file := members.get("__file__"):
+        return str(file).endswith(".py") and faults.is_users(name, str(file))
+    return isinstance(module, ModuleType) and members.get("__spec__") is None and "." not in name

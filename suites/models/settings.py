@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from suites.core.recipes import FOR_LAYER, OPT_IN, OPTION, Recipe, for_layer, shown
+from suites.core.recipes import FOR_LAYER, OPTION, Recipe, for_layer, shown
 from suites.models.constructors import HIDDEN, Constructor
 from suites.models.networks import filter_of, stages_of
 
@@ -82,8 +82,7 @@ def effective(
         values |= {key: None for key, word in FOR_LAYER.items() if word in defaults}
         own = {k: v for k, v in defaults.items() if isinstance(v, _PLAIN)} | dict(own)
         own = {**own, HIDDEN: recipe.width} if used.follows_width else own
-    unasked = [key for key in OPT_IN if values[key] == getattr(Recipe, key)]
-    found = {key: value for key, value in values.items() if key not in (*unused, *unasked)}
+    found = {key: value for key, value in values.items() if key not in unused}
     if any(stage.kind in ("GC", "C") for stage in stages):
         found |= {shown(keyword): value for keyword, value in own.items()}
     return {

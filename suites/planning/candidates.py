@@ -24,16 +24,18 @@ DRAWS = 10
 
 
 def of(
-    experiment: Experiment, suite: Suite, entry: Entry, spec: Spec, data: Dataset
+    experiment: Experiment, suite: Suite, entry: Entry, spec: Spec, trying: Trying
 ) -> tuple[list[Spec], list[str]]:
     """The row's candidates, if it is searched, and the keys in which they differ."""
     if not (experiment.search and registry.stepped(spec.layer)):
         return [], []
     try:
-        ranges = _space(experiment, suite, entry, spec, data)
+        ranges = _space(experiment, suite, entry, spec, trying.data)
     except Broken:  # its trials fail, and say why
         return [], []
-    return _drawn(spec, ranges, experiment.search, Trying(data, experiment.budget)), list(ranges)
+    # A candidate that misses the budget is no row, so it must not enter the advice on budgets.
+    apart = Trying(trying.data, trying.budget, trying.worker)
+    return _drawn(spec, ranges, experiment.search, apart), list(ranges)
 
 
 def _space(

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from suites.core import recipes, storage
+from suites.core import migrate, recipes
 from suites.core.messages import unknown
 from suites.core.recipes import OPTION
 from suites.data import requests
@@ -22,6 +22,9 @@ from suites.planning import spaces
 
 FORMAT = 1
 RANGES = "ranges."
+# Lists and tables may lie so deep inside one another.
+MAX_NESTING = 16
+TOO_DEEP = f"its brackets are nested more than {MAX_NESTING} deep"
 IMPLEMENTATIONS = ("unified", "pyg")
 TASKS = ("vertex", "signal", "graph", "link")
 CHOICES = {
@@ -201,16 +204,34 @@ def _option(key: str, value: Any, spell: Callable[[Any], str] | None) -> Any:
     return value if type(value) is str or spell is None else spell(value)
 
 
-def write(path: Path, experiment: Experiment) -> None:
-    """A machine that only trains may lack the writer. It then gets no such file."""
+def as_toml(experiment: Experiment) -> str:
+    """Return the text of its file, or "" on a machine that only trains and lacks the writer."""
     if importlib.util.find_spec("tomli_w") is None:
-        path.unlink(missing_ok=True)
-        return
+        return ""
     import tomli_w
 
     optional = ("data", *TABLES, "task", "target", "stack", "search", "against")
     values = {k: v for k, v in dataclasses.asdict(experiment).items() if v or k not in optional}
-    storage.write(path, tomli_w.dumps({"format": FORMAT, **values}))
+    return tomli_w.dumps({"format": FORMAT, **values})
+
+
+def require_shallow(values: Any) -> None:
+    """Refuse nesting that would exhaust the stack of whatever walks through it later."""
+    level = [values]
+    for _ in range(MAX_NESTING + 1):
+        tables = [inner for one in level if isinstance(one, dict) for inner in one.values()]
+        level = tables + [inner for one in level if isinstance(one, list | tuple) for inner in one]
+    if level:
+        raise ValueError(TOO_DEEP)
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(text)
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
+    require_shallow(values)
+    return values
 
 
 def _beside(experiment: Experiment, folder: Path) -> Experiment:
@@ -239,14 +260,20 @@ def read(path: Path) -> Experiment:
     if not path.is_file():
         raise ValueError(f"no such experiment file: {path}")
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return from_toml(path.read_text(encoding="utf-8-sig"), path)
+    except UnicodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text, as TOML must be: save it as UTF-8") from error
+
+
+def from_toml(text: str, path: Path) -> Experiment:
+    """Return the experiment of a file's text. Its relative paths start from the file's folder."""
+    try:
+        values = migrate.experiment(_parsed(text), path)
         if (version := values.pop("format", FORMAT)) != FORMAT:
             raise ValueError(
                 f"it has format {version}, and this thetasx reads {FORMAT}: upgrade it"
             )
         return _beside(Experiment().changed(values), path.absolute().parent)
-    except UnicodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text, as TOML must be: save it as UTF-8") from error
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
 
@@ -261,11 +288,16 @@ def assignment(text: str, flag: str = "--set") -> dict[str, Any]:
     if not equals:
         raise ValueError(f"{flag} needs KEY=VALUE, got {text!r}")
     try:
-        found = tomllib.loads(f"value = {value}")["value"]
-        # A table is one value of an option, and else the settings of a model.
-        one = isinstance(found, dict) and re.search(r"\.(?!layer$)\w+$", key)
-        return {key: [found] if one else found}
+        if re.match(rf"(\[\s*){{{MAX_NESTING}}}", value):
+            raise ValueError(TOO_DEEP)
+        found = _parsed(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:
         if value.startswith("[") and value.endswith("]"):  # a shell has eaten the quotes
-            return {key: [assignment(f"key={word}")["key"] for word in value[1:-1].split(",")]}
+            words = value[1:-1].split(",")
+            return {key: [assignment(f"value={word}", flag)["value"] for word in words]}
         return {key: value}
+    except ValueError as error:
+        raise ValueError(f"{flag} {key}: {error}") from None
+    # A table is one value of an option, and else the settings of a model.
+    one = isinstance(found, dict) and re.search(r"\.(?!layer$)\w+$", key)
+    return {key: [found] if one else found}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 
 from suites.core import devices
@@ -14,7 +15,8 @@ from suites.planning.tuned import TUNED
 
 # The suite of a run whose data sets belong to several.
 MIXED = "mixed"
-MAX_SEARCH = 1_000
+MAX_TRIALS = 100_000
+LIMITS = {"splits": 1_000, "tune": 1_000, "search": 1_000, "threads": 1_024}
 
 
 def homes_of(asked: Experiment) -> tuple[str, dict[str, Suite]]:
@@ -63,8 +65,29 @@ def require_one_source(asked: Experiment) -> None:
 def require_search(asked: Experiment) -> None:
     if asked.ranges and not asked.search:
         raise ValueError("ranges are for a search: add --search N, or sweep a list with --set")
-    if asked.search > MAX_SEARCH:
-        raise ValueError(f"--search is {asked.search:,} trials, and the limit is {MAX_SEARCH:,}")
+
+
+def require_size(asked: Experiment, suites: Iterable[Suite]) -> None:
+    """Refuse an experiment that is too large, by counting its trials and not by listing them."""
+    for key, limit in LIMITS.items():
+        if (value := getattr(asked, key)) > limit:
+            raise ValueError(f"--{key} is {value:,}, and the limit is {limit:,}")
+    shared_points = _points(asked, "")
+    tables = [model for model, value in asked.settings.items() if isinstance(value, dict)]
+    trials = 0
+    for suite in suites:
+        rows = len(names.expand(asked.models, suite.rows))
+        # The planner works out which row a table is for. Each is for one, if for any.
+        points = sum(_points(asked, model) for model in tables)
+        points += max(0, rows - len(tables)) * shared_points
+        on_each_split = (asked.seeds or suite.seeds) + asked.tune + asked.search
+        trials += points * len(asked.recipe) * (asked.splits or suite.splits) * on_each_split
+    if trials > MAX_TRIALS:
+        raise ValueError(f"this experiment has over {MAX_TRIALS:,} trials: split it up")
+
+
+def _points(asked: Experiment, model: str) -> int:
+    return math.prod(map(len, asked.settings_for(model).values()))
 
 
 def check(asked: Experiment) -> None:
@@ -77,6 +100,7 @@ def check(asked: Experiment) -> None:
     name, homes = ("own", OWN) if asked.data else homes_of(asked)
     # The task of a user's data is not known yet, and that of vertices has the most recipes.
     require_recipes(asked.recipe, {name: OWN["vertex"]} if asked.data else homes, name == MIXED)
+    require_size(asked, [OWN["graph"]] if asked.data else homes.values())  # it has the fewest rows
     rows = [row for suite in homes.values() for row in suite.rows]
     for entry in names.expand(asked.models, ()):
         names.require(names.split(entry)[1], [*names.GROUPS, *rows, *names.built_in()])

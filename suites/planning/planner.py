@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from suites.core import machine
+from suites.core import isolation, machine
 from suites.core.messages import unknown
 from suites.core.spec import Spec
 from suites.data import catalogue, requests
@@ -21,16 +21,16 @@ from suites.planning import about, budgets, candidates, idle, rows, specs, trivi
 from suites.planning.definitions import OWN, Suite
 from suites.planning.experiments import Experiment
 from suites.planning.homes import (
+    MAX_TRIALS,
     MIXED,
     homes_of,
     require_one_source,
     require_recipes,
     require_search,
+    require_size,
 )
 from suites.planning.rows import Entry
 from suites.planning.trying import Trying
-
-MAX_TRIALS = 100_000
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,12 @@ class Plan:
     searched: list[str] = field(default_factory=list)
 
 
-def plan(asked: Experiment, own: Dataset | None = None) -> Plan:
-    """Names are checked before any built-in data is loaded. `own` is data that is in memory."""
-    device = machine.choose_device(asked.device)
+def plan(asked: Experiment, own: Dataset | None = None, device: str = "") -> Plan:
+    """Names are checked before any built-in data is loaded. `own` is data that is in memory.
+
+    A `device` is that of a cluster, which this machine need not have.
+    """
+    device = device or machine.choose_device(asked.device)
     require_search(asked)
     if asked.data or own:
         require_one_source(asked)
@@ -64,6 +67,7 @@ def plan(asked: Experiment, own: Dataset | None = None) -> Plan:
     else:
         name, homes = homes_of(asked)
     require_recipes(asked.recipe, homes, name == MIXED)
+    require_size(asked, homes.values())
     *_, suite = homes.values()
     vertices = own.graph.num_vertices if own else None
     tables = {
@@ -93,8 +97,10 @@ def plan(asked: Experiment, own: Dataset | None = None) -> Plan:
 
     loaded = {key: own or _built_in(key, asked) for key in homes}
     found = Plan(experiment, loaded, [], {}, [] if name == MIXED else _notes(asked, suite))
-    for dataset, suite in homes.items():
-        _extend(found, suite, tables[dataset], loaded[dataset])
+    with isolation.Worker() as worker:
+        for dataset, suite in homes.items():
+            trying = Trying(loaded[dataset], experiment.budget, worker)
+            _extend(found, suite, tables[dataset], trying)
     labels = {" ".join([one.model, *one.recipe.split(" ")[1:]]) for one in found.specs}
     if asked.against and asked.against not in (choices := {one.name for one in every} | labels):
         raise unknown("row for --against", asked.against, sorted(choices))
@@ -116,9 +122,10 @@ def _built_in(name: str, asked: Experiment) -> Dataset:
     return data
 
 
-def _extend(found: Plan, suite: Suite, entries: list[Entry], data: Dataset) -> None:
+def _extend(found: Plan, suite: Suite, entries: list[Entry], trying: Trying) -> None:
     """Add one data set's trials, published figures and notes."""
-    experiment, notes = found.experiment, list(data.notes)
+    experiment, data = found.experiment, trying.data
+    notes = list(data.notes)
     seeds, splits = experiment.seeds or suite.seeds, experiment.splits or suite.splits
     if experiment.suite == MIXED:
         notes += _notes(experiment, suite)
@@ -133,12 +140,12 @@ def _extend(found: Plan, suite: Suite, entries: list[Entry], data: Dataset) -> N
             f"no settings were tuned for it, so every row has GCN's on {suite.tuned_like}: "
             "--search N tunes them here"
         )
-    trying, vain = Trying(data, experiment.budget), []
+    vain = []
     for entry in entries:
         unused, searched = [], set[str]()
         for asked, origin in specs.specs(experiment, suite, entry, data):
             spec, uses_edges, idle_here = trying(asked)
-            others, keys = candidates.of(experiment, suite, entry, asked, data)
+            others, keys = candidates.of(experiment, suite, entry, asked, trying)
             if spec.skip and others:  # the recipe's own network misses the budget, and these don't
                 spec, uses_edges, idle_here = trying(others[0])
             if idle_here is not None:

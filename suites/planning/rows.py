@@ -12,8 +12,7 @@ from suites.core.faults import Broken
 from suites.core.messages import unknown
 from suites.core.recipes import FOR_LAYER, OPTION, SETTINGS
 from suites.core.spec import Code
-from suites.models import names, outside, registry
-from suites.models.constructors import Constructor
+from suites.models import files, names, outside, registry
 from suites.planning.definitions import Row, Suite
 from suites.planning.experiments import KEYS, TABLES, Experiment
 from unified.layers import REGISTRY
@@ -57,6 +56,8 @@ def entries(
         names.require(target, choices)
         row = suite.rows.get(target, Row(target))
         code = registry.code_of(row.layer)
+        if names.is_file(row.layer):
+            files.rehearse(code)
         with contextlib.suppress(Broken):  # its trials fail, and say why
             registry.resolve(code)
         key = name or (code.layer if target.startswith(names.PYTHON) else target)
@@ -70,32 +71,38 @@ def entries(
     return [one._replace(name=one.key) if short.count(one.name) > 1 else one for one in found]
 
 
-def constructors(asked: Iterable[str], given: Mapping[str, Any]) -> dict[str, Constructor]:
-    """By each model as it was asked for, its layer with the options that are `given`.
+def layers(
+    asked: Iterable[str], given: Mapping[str, Any]
+) -> dict[str, tuple[Code, dict[str, Any]]]:
+    """Return each model's code and the options that are `given` for it, by its name as typed.
 
     Here `fc` is the fully connected layer, and a setting of a layer is simply its option.
     """
-    suite, found = Suite((), {}, {name: Row(name) for name in REGISTRY}), {}
+    suite = Suite((), {}, {name: Row(name) for name in REGISTRY})
     listed = names.expand(asked, REGISTRY)
     every = entries(listed, suite)
     chosen = Experiment(settings=settings(given, every, [suite]))
     typed = {names.absolute(text): names.split(text)[0] or text for text in listed}
-    for entry in every:
-        if (kind := registry.resolve(entry.code).kind) is None:
-            raise ValueError(f"{entry.name} is a classical model, and has no layer to look at")
-        options = {}
-        for key, (value, *more) in chosen.settings_for(entry.key).items():
-            keyword = (
-                key.removeprefix(OPTION) if key.startswith(OPTION) else FOR_LAYER.get(key, key)
-            )
-            if more:
-                raise ValueError(f"{keyword} has {len(more) + 1} values, and this takes one layer")
-            if key.startswith(OPTION) or (key in FOR_LAYER and kind.takes(keyword)):
-                options[keyword] = value
-            elif key in FOR_LAYER and key in chosen.settings.get(entry.key, {}):
-                raise unknown(f"option of {entry.name}", key, kind.keywords)
-        found[typed[entry.asked]] = registry.resolve(entry.code, options).kind or kind
-    return found
+    return {typed[entry.asked]: (entry.code, _options(entry, chosen)) for entry in every}
+
+
+def _options(entry: Entry, chosen: Experiment) -> dict[str, Any]:
+    try:
+        layer = registry.resolve(entry.code).kind
+    except Broken:  # inspecting it fails, and says why
+        return {}
+    if layer is None:
+        raise ValueError(f"{entry.name} is a classical model, and has no layer to look at")
+    options = {}
+    for key, (value, *more) in chosen.settings_for(entry.key).items():
+        keyword = key.removeprefix(OPTION) if key.startswith(OPTION) else FOR_LAYER.get(key, key)
+        if more:
+            raise ValueError(f"{keyword} has {len(more) + 1} values, and this takes one layer")
+        if key.startswith(OPTION) or (key in FOR_LAYER and layer.takes(keyword)):
+            options[keyword] = value
+        elif key in FOR_LAYER and key in chosen.settings.get(entry.key, {}):
+            raise unknown(f"option of {entry.name}", key, layer.keywords)
+    return options
 
 
 def settings(

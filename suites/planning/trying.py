@@ -6,10 +6,10 @@ import dataclasses
 
 import torch
 
-from suites.core import faults, memory
+from suites.core import faults, isolation, memory
 from suites.core.spec import Spec
 from suites.data.dataset import Dataset
-from suites.models import parts
+from suites.models import held, parts
 from suites.planning import budgets, idle
 from suites.trials.setup import Setup
 
@@ -17,12 +17,33 @@ from suites.trials.setup import Setup
 class Trying:
     """Builds each spec's network once, so that what can't work is known before any trial runs."""
 
-    def __init__(self, data: Dataset, budget: int) -> None:
-        self.data, self.budget = data, budget
+    def __init__(self, data: Dataset, budget: int, worker: isolation.Worker) -> None:
+        self.data, self.budget, self.worker = data, budget, worker
         self.sizers: list[budgets.Sizer] = []
 
     def __call__(self, spec: Spec) -> tuple[Spec, bool, dict[str, str] | None]:
         """The spec as it will run, whether it uses the edges, and its idle settings if it runs."""
+        # A plan for a cluster is made on a machine that may have no GPU.
+        on_cpu = dataclasses.replace(spec, device="cpu")
+        if self._crashes(on_cpu):  # its trials meet this again, and record it
+            return spec, True, None
+        built, uses_edges, unused = self._build(on_cpu)
+        return dataclasses.replace(built, device=spec.device), uses_edges, unused
+
+    def _crashes(self, spec: Spec) -> bool:
+        """Build a user's layer in a worker, before this process is trusted to it."""
+        if not held.needs_worker(spec):
+            return False
+        owner = held.owner(spec), self.data.fingerprint
+        data = None if self.worker.serves(owner) else self.data
+        pickles = held.pickles(spec)
+        try:
+            self.worker.call(owner, _rehearse, spec, data, pickles)
+        except isolation.Crashed:
+            return True
+        return False
+
+    def _build(self, spec: Spec) -> tuple[Spec, bool, dict[str, str] | None]:
         sizer = budgets.Sizer(spec, self.data)
         try:
             with torch.random.fork_rng([]), memory.bounded(spec.device):
@@ -43,3 +64,16 @@ class Trying:
         unused = model.idle(spec.settings, setup.layout.readout, spec.implementation)
         uses_edges = any(part.uses_edges for part in parts.placed(network))
         return spec, uses_edges, unused | (idle.BUDGET if sized else {})
+
+
+# In a worker, the data that its first call brought.
+_data: Dataset
+
+
+def _rehearse(spec: Spec, data: Dataset | None, pickles: dict[str, bytes]) -> None:
+    global _data
+    if data is not None:
+        _data = data
+    held.receive(pickles)
+    with faults.ignored(), memory.bounded("cpu"):
+        Setup(spec, _data).network()

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from unittest import mock
 
 from suites import VERSION
-from suites.core import storage
+from suites.core import isolation, ownership
 from suites.core.identity import digest
 from suites.core.spec import Spec
 from suites.reporting.comparison import Comparison, distinct, slug, slugs
@@ -71,12 +71,11 @@ def write(
                 found.charts[ranking] = _saved(
                     folder, slug(ranking.recipe), [critical.chart(ranking)]
                 )
-        with plotting.styled(plain=True):
-            rows = [row for one in comparisons for row in one.ordered if row.values("slices")]
-            if assessed:  # the layer, and then its nearest relative
-                pair = assessed["model"], assessed["relative"]
-                rows = [row for name in pair for row in rows if row.model == name]
-            found.allocations.extend(_allocations(folder, rows, trusted))
+        rows = [row for one in comparisons for row in one.ordered if row.values("slices")]
+        if assessed:  # the layer, and then its nearest relative
+            pair = assessed["model"], assessed["relative"]
+            rows = [row for name in pair for row in rows if row.model == name]
+        found.allocations.extend(_allocations(folder, rows, trusted))
     every = [*found.allocations, *(one for some in found.charts.values() for one in some.values())]
     current = {one.stem for one in every}
     for path in ours(folder):
@@ -88,12 +87,12 @@ def write(
 def ours(folder: Path) -> list[Path]:
     """The files that `write` made, and none that a user put beside them."""
     paths = sorted([*folder.glob("[!.]*.svg"), *folder.glob("[!.]*.pdf")])
-    return [path for path in paths if CREATOR.encode() in path.read_bytes()]
+    return [path for path in paths if ownership.is_ours(folder.parent, path)]
 
 
 def _saved(folder: Path, stem: str, drawn: Iterable[Chart]) -> dict[str, Saved]:
     return {
-        name: Saved(f"{stem}-{name}", _save(folder, f"{stem}-{name}", figure), caption)
+        name: Saved(f"{stem}-{name}", _save(folder, f"{stem}-{name}", _rendered(figure)), caption)
         for name, figure, caption in drawn
     }
 
@@ -106,7 +105,15 @@ def _without_layout_tables() -> AbstractContextManager[object]:
     return mock.patch.object(Options, "_drop_tables_default", dropped, create=True)
 
 
-def _save(folder: Path, stem: str, figure: Figure, key: str | None = None) -> bytes:
+def _save(folder: Path, stem: str, files: dict[str, bytes]) -> bytes:
+    for suffix, content in files.items():
+        ownership.write(folder.parent, folder / f"{stem}.{suffix}", content)
+    return files["svg"]
+
+
+def _rendered(figure: Figure, key: str | None = None) -> dict[str, bytes]:
+    """Return the figure's files by their suffix. The SVG carries the key."""
+    files = {}
     kinds: dict[str, dict[str, str | None]] = {
         "pdf": {"CreationDate": None},
         "svg": {"Date": None, "Identifier": key},
@@ -119,8 +126,8 @@ def _save(folder: Path, stem: str, figure: Figure, key: str | None = None) -> by
                 buffer := io.BytesIO(), format=kind, metadata={"Creator": CREATOR, **metadata}
             )
         figure.set_layout_engine("none")  # laying out costs more than drawing
-        storage.write(folder / f"{stem}.{kind}", buffer.getvalue())
-    return buffer.getvalue()
+        files[kind] = buffer.getvalue()
+    return files
 
 
 def _label(spec: Spec) -> str:
@@ -130,11 +137,12 @@ def _label(spec: Spec) -> str:
 
 
 def _allocations(folder: Path, rows: Sequence[Row], trusted: bool) -> Iterator[Saved]:
-    specs = {_label(spec := Spec.from_plain(row.spec)): spec for row in rows}
-    stems = distinct([f"allocation-{slug(name)}" for name in specs])
-    for (name, spec), stem in zip(specs.items(), stems, strict=True):
+    records = {_label(Spec.from_plain(row.spec)): row.records[0] for row in rows}
+    stems = distinct([f"allocation-{slug(name)}" for name in records])
+    for (name, record), stem in zip(records.items(), stems, strict=True):
         # This figure needs torch and takes the longest, and it depends on the layer alone.
-        key, path = digest([VERSION, name, *spec.code]), folder / f"{stem}.svg"
+        spec, path = Spec.from_plain(record.spec), folder / f"{stem}.svg"
+        key = digest([VERSION, name, *spec.code, record.dependencies.get("files")])
         svg = path.read_bytes() if path.exists() else b""
         if key.encode() in svg and path.with_suffix(".pdf").exists():
             yield Saved(stem, svg, f"The S of {name}.")
@@ -144,20 +152,39 @@ def _allocations(folder: Path, rows: Sequence[Row], trusted: bool) -> Iterator[S
 
 def _allocation(path: Path, name: str, spec: Spec, key: str, trusted: bool) -> Saved | None:
     from suites.core import faults
-    from suites.inspection import pictures
-    from suites.models import held, registry
+    from suites.models import held
 
     if held.is_users(spec) and not trusted:
         return Saved("", b"", UNTRUSTED.format(name))
+    held.recall(path.parents[1] / "code")
+    given = name, spec, key, held.pickles(spec)
     try:
-        held.recall(path.parents[1] / "code")
-        kind = registry.resolve(spec.code, spec.options).kind
-        if kind is None or (figure := pictures.card(name, kind)) is None:
-            return None
-        for image in (image for ax in figure.axes for image in ax.images):
-            image.set_interpolation("none")  # one square for each entry, at any zoom
-        return Saved(path.stem, _save(path.parent, path.stem, figure, key), f"The S of {name}.")
-    except OSError:
-        raise
+        if held.needs_worker(spec):
+            with isolation.Worker() as worker:
+                files = worker.call(name, _card, *given)
+        else:
+            files = _card(*given)
+    except (faults.Broken, isolation.Crashed) as error:
+        return Saved("", b"", f"{name}: S could not be drawn: {error}")
+    if files is None:
+        return None
+    return Saved(path.stem, _save(path.parent, path.stem, files), f"The S of {name}.")
+
+
+def _card(name: str, spec: Spec, key: str, pickles: dict[str, bytes]) -> dict[str, bytes] | None:
+    from suites.core import faults
+    from suites.inspection import pictures
+    from suites.models import held, registry
+    from suites.reporting import plotting
+
+    held.receive(pickles)
+    try:
+        with plotting.styled(plain=True):
+            kind = registry.resolve(spec.code, spec.options).kind
+            if kind is None or (figure := pictures.card(name, kind)) is None:
+                return None
+            for image in (image for ax in figure.axes for image in ax.images):
+                image.set_interpolation("none")  # one square for each entry, at any zoom
+            return _rendered(figure, key)
     except faults.ANY as error:  # a user's layer may raise anything on a graph it wasn't made for
-        return Saved("", b"", f"{name}: S could not be drawn: {faults.reason(error)}")
+        raise faults.Broken(faults.reason(error)) from None

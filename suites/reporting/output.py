@@ -6,9 +6,9 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
-from suites.core import storage
+from suites.core import ownership
 from suites.core.messages import unknown
-from suites.core.records import Results
+from suites.core.records import REPORTS, Results
 from suites.reporting import (
     answers,
     appendix,
@@ -35,14 +35,15 @@ def write(results: Results, *, trusted: bool = True, against: str | None = None)
     `against` replaces the manifest's.
     """
     folder, manifest, records = results.folder, results.manifest(), results.asked()
+    ownership.require(folder, [folder / name for name in REPORTS])
     if against is not None:
         manifest = dataclasses.replace(manifest, against=against)
     comparisons = compare(records, manifest, results)
     if against and not any(one.reference for one in comparisons):
         names = dict.fromkeys(row.key for one in comparisons for row in one.scored)
         raise unknown("row for --against", against, names)
-    storage.write(folder / "results.csv", trials.csv(trials.frame(records, manifest.tuned)))
-    storage.write(folder / "summary.csv", trials.csv(summary.frame(comparisons)))
+    results.write("results.csv", trials.csv(trials.frame(records, manifest.tuned)))
+    results.write("summary.csv", trials.csv(summary.frame(comparisons)))
     skills, others = Map.among(comparisons)
     warning, rankings = findings.unfinished(records, manifest), list(ranks.rankings(others))
 
@@ -52,16 +53,14 @@ def write(results: Results, *, trusted: bool = True, against: str | None = None)
     every = [*maps, *_tables(others, rankings)]
     every += [(table, 2, "") for table in [appendix.equivalence(comparisons)] if table]
     markdown = [formats.markdown(*one) for one in first * (len(others) > 1) + every]
-    storage.write(folder / "tables.md", "\n\n".join(filter(None, [warning, *markdown])) + "\n")
+    results.write("tables.md", "\n\n".join(filter(None, [warning, *markdown])) + "\n")
     for name, some in {"paper.tex": first + maps, "tables.tex": first + every}.items():
         latex = [formats.latex(table, f"{lead} {warning}".strip()) for table, _, lead in some]
-        storage.write(folder / name, "\n\n".join([formats.PREAMBLE, *latex]) + "\n")
+        results.write(name, "\n\n".join([formats.PREAMBLE, *latex]) + "\n")
 
     drawn = figures.write(folder / "figures", comparisons, rankings, trusted, manifest.assessed)
-    toml = folder / "experiment.toml"
-    experiment = toml.read_text("utf-8", "replace") if toml.exists() else ""
-    html = page.html(manifest, comparisons, rankings, drawn, experiment)
-    storage.write(folder / "report.html", html)
+    html = page.html(manifest, comparisons, rankings, drawn, manifest.config)
+    results.write("report.html", html)
     if manifest.assessed:
         said = answers.answers(manifest.assessed, comparisons)
         parts = [formats.wrapped(f"{one.question} {one.short}", "  ") for one in said]

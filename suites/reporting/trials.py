@@ -9,34 +9,31 @@ from typing import Any
 import pandas as pd
 
 from suites.core import metrics
-from suites.core.recipes import OPT_IN, OPTION, SETTINGS, Recipe
+from suites.core.recipes import OPTION, SETTINGS
 from suites.core.records import Record
 from suites.reporting import settings
 
 SPEC = ("dataset", "model", "layer", "recipe", "control", "implementation", "split", "seed")
-MEASURED = (
-    "test_accuracy", "test_auc", "test_loss", "validation_accuracy", "validation_auc",
-    "validation_loss", "step_ms", "pyg_step_ms", "inference_ms", "peak_mib", "equivalence_error",
-)  # fmt: skip
-COUNTED = ("parameters", "layer_parameters", "slices", "epochs", "kept_epoch")
-# A new column goes after those above, whose order is released.
 SCORES = ("test_score", "validation_score")
-LATER = ("test_rmse", "test_mae", "test_ap", "test_mrr", "test_balanced_accuracy")
+MEASURED = (
+    *(f"{part}_{name}" for part in ("test", "validation") for name in (*metrics.METRICS, "loss")),
+    *("step_ms", "pyg_step_ms", "inference_ms", "peak_mib", "equivalence_error"),
+)
+COUNTED = ("parameters", "layer_parameters", "slices", "epochs", "kept_epoch")
 
 
 def frame(records: list[Record], tuned: Sequence[str] = ()) -> pd.DataFrame:
     """The last columns are of the settings that were swept or `tuned`."""
     if not records:
         return pd.DataFrame()
-    types = dict.fromkeys((*MEASURED, *SCORES, *LATER), "float64") | dict.fromkeys(COUNTED, "Int64")
+    types = dict.fromkeys((*MEASURED, *SCORES), "float64") | dict.fromkeys(COUNTED, "Int64")
     table = pd.DataFrame(map(_row, records)).astype(types)
     swept = list(map(settings.swept, records))
     for key in dict.fromkeys([*(key for one in swept for key in one), *tuned]):
         if key != "width":
             name = key if key not in table else f"recipe.{key}" if key in SETTINGS else OPTION + key
-            unasked = getattr(Recipe, key) if key in OPT_IN else None
-            both = zip(swept, map(settings.effective, records), strict=True)
-            table[name] = [own.get(key, used.get(key, unasked)) for own, used in both]
+            both = zip(swept, records, strict=True)
+            table[name] = [point.get(key, record.settings.get(key)) for point, record in both]
     return table
 
 
@@ -48,6 +45,8 @@ def _row(record: Record) -> dict[str, Any]:
         **{key: record.spec[key] for key in SPEC},
         "status": record.status,
         "reason": record.reason,
+        "metric": metric,
+        **{key: record.metrics.get(key.replace("score", metric)) for key in SCORES},
         **{key: record.metrics.get(key) for key in (*MEASURED, *COUNTED)},
         "width": record.spec["settings"]["width"],
         "device": record.spec["device"],
@@ -56,9 +55,6 @@ def _row(record: Record) -> dict[str, Any]:
         "backend": record.environment.get("backend", ""),
         "captured": record.captured,
         "verified": bool(record.equivalence),
-        "metric": metric,
-        **{key: record.metrics.get(key.replace("score", metric)) for key in SCORES},
-        **{key: record.metrics.get(key) for key in LATER},
         "stack": int(record.environment.get("stack", 1)),
     }
 

@@ -194,7 +194,7 @@ def _entries(record: Record) -> tuple[list[Any], list[Any]]:
     if not values["skip"]:  # the reason for skipping a trial; a setting has that name too
         del values["skip"]
     values |= record.environment | {"shared_hardware": record.shared_hardware}
-    used = settings.swept(record) | settings.effective(record)
+    used = settings.swept(record) | record.settings
     values |= {OPTION * (key in values) + key: value for key, value in used.items()}
     return metrics, [Param(key, str(value)[:500]) for key, value in values.items() if value != ""]
 

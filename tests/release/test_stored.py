@@ -1,162 +1,230 @@
-"""What a release stored opens whole, and a rerun reuses it. The archive is never remade."""
+"""What each release stored opens whole. The archives are never remade.
 
-import dataclasses
+Format 1's study has one folder, `out`, of signals and vertices. Format 2's is that of `study.py`.
+"""
+
 import json
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 import suites
 from suites import cli
-from suites.core import identity
-from suites.core.recipes import Recipe
-from suites.core.records import Record, Results
-from suites.core.spec import Spec
+from suites.core import records
+from suites.core.records import Results
 from suites.inspection.trained import Trained
 from suites.planning import experiments
+from suites.reporting import figures
 from suites.tracking import stores
-from suites.trials import checkpoints
 from tests.release import study
-from tests.suites import toys
 from tests.unified.cases import assert_same
 
-ARCHIVE = Path(__file__).parent / "c7247fa" / "study.tar.xz"
-OUT = Results(Path("out"))
+pytestmark = pytest.mark.needs("igraph")
+
+FOLDERS = [*study.COMMANDS, "python"]
 
 
-@pytest.fixture(autouse=True)
-def _unpacked(tmp_path, monkeypatch):
-    with tarfile.open(ARCHIVE) as archive:
-        archive.extractall(tmp_path, filter="data")
-    monkeypatch.chdir(tmp_path)
+def unpack(format_, folder, monkeypatch):
+    with tarfile.open(Path(__file__).with_name(f"format{format_}.tar.xz")) as archive:
+        archive.extractall(folder, filter="data")
+    monkeypatch.chdir(folder)
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-    # The user's files have moved, and the experiment file names them.
-    saved = Path("finished.toml")
-    saved.write_text(saved.read_text().replace("/study/", ""))
+    monkeypatch.setattr(figures, "write", lambda *_: figures.Figures({}, []))
+    # The user's files are no longer where the release saw them.
+    for path in [*folder.glob("*.toml"), *folder.glob("*/*.toml"), *folder.glob("*/data/*.json")]:
+        path.write_text(path.read_text().replace("/study/", f"{folder}/"))
 
 
 @pytest.fixture
-def steps(monkeypatch):
-    """The share of its trial that was done after each training step from here on."""
-    taken = []
-    monkeypatch.setattr("suites.execution.progress.follow", lambda bar, spec: taken.append)
-    return taken
+def first(tmp_path, monkeypatch):
+    unpack(1, tmp_path, monkeypatch)
+    return Results(Path("out"))
 
 
-def records():
-    return [OUT.load(trial_id) for trial_id in OUT.trial_ids()]
+@pytest.fixture
+def second(tmp_path, monkeypatch):
+    unpack(2, tmp_path, monkeypatch)
 
 
-def stored_files():
-    paths = [*OUT.folder.glob("**/records/*"), *OUT.folder.glob("weights/*")]
-    return {path: path.read_bytes() for path in paths}
+def stored_files(folder):
+    kinds = ("records", "weights", "predictions")
+    return {path: path.read_bytes() for kind in kinds for path in folder.glob(f"**/{kind}/*")}
 
 
-def mlflow_runs():
-    trackers = (stores.Tracker("", OUT.folder, suite) for suite in ("own", "digits"))
-    return {run.info.run_id: run.data.tags["kind"] for one in trackers for run in one.runs("")}
+def table(path):
+    return pd.read_csv(path, dtype={"trial_id": str})
 
 
-@pytest.mark.needs("optuna", "igraph", "mlflow")
-@pytest.mark.parametrize(
-    ("line", "trials"),
-    [(study.SIGNALS, 2), (study.FINISHED, 12), ("--config finished.toml --out out", 12)],
-    ids=["signals", "flags", "experiment file"],
-)
-def test_a_rerun_trains_nothing_and_replaces_no_run(line, trials, steps):
-    files, runs, ids = stored_files(), mlflow_runs(), OUT.trial_ids()
-    assert sorted(runs.values()) == ["summary"] * 2 + ["trial"] * 14
-    assert study.run(line) == 0
-    assert len(set(OUT.manifest().trials) & set(ids)) == len(OUT.manifest().trials) == trials
-    assert (steps, stored_files(), mlflow_runs()) == ([], files, runs)
+def mlflow_trials(folder, *suites):
+    trackers = [stores.Tracker("", Path(folder), suite) for suite in suites]
+    return {run.info.run_id for one in trackers for run in one.runs("tags.kind = 'trial'")}
 
 
-@pytest.mark.needs("optuna")
-def test_the_checkpoint_is_resumed_to_the_releases_own_result(steps):
-    (path,) = OUT.folder.glob("checkpoints/*")
-    before = checkpoints.restored(path.read_bytes(), "cpu")["curves"]
-    assert study.run(f"{study.STOPPED} --no-tracking") == 0
-    assert steps == [epoch / 8 for epoch in range(study.EPOCHS_DONE + 1, 9)]
+def assert_reports_as_before(folder):
+    files, before = stored_files(folder), table(folder / "results.csv")
+    assert cli.main(["report", str(folder)]) == 0
+    after = table(folder / "results.csv").set_index("trial_id").loc[before.trial_id].reset_index()
+    pd.testing.assert_frame_equal(after[before.columns], before)
+    assert stored_files(folder) == files
 
-    resumed, unbroken = OUT.asked()[1], json.loads(Path("unbroken.json").read_text())
-    assert resumed.trial_id == unbroken["trial_id"] == path.stem
-    for name, curve in unbroken["curves"].items():
-        done = slice(study.EPOCHS_DONE)
-        assert resumed.curves[name][done] == before[name][done].tolist()
+
+@pytest.mark.parametrize("name", FOLDERS)
+def test_format_2_reports_the_same_trials_and_means(second, name):
+    before = table(f"{name}/summary.csv")
+    assert_reports_as_before(Path(name))
+    same = ["dataset", "model", "metric", "trials", "mean", "sd"]
+    pd.testing.assert_frame_equal(table(f"{name}/summary.csv")[same], before[same])
+
+
+@pytest.mark.parametrize("name", FOLDERS)
+def test_format_2_predicts_on_its_own_split_and_scaling(second, name):
+    results, outputs = Results(Path(name)), np.load("outputs.npz")
+    assert results.trial_ids()
+    for trial_id in results.trial_ids():
+        trained = suites.load(name, trial_id, trust=True)
         # Another processor rounds differently.
-        assert resumed.curves[name] == pytest.approx(curve, rel=1e-5)
-    assert not path.exists()
+        np.testing.assert_allclose(trained.predict(), outputs[f"{name} {trial_id}"], atol=1e-4)
+        tested = np.load(results.predictions_path(trial_id))["test_rows"]
+        assert trained.data.split(0).test.tolist() == tested.tolist()
 
 
-@pytest.mark.needs("igraph")
-def test_the_weights_give_the_recorded_scores():
-    assert len(records()) == 14
-    request = experiments.read(Path("finished.toml")).data
-    for record in records():
-        own = request if record.spec["dataset"] != "digits" else None
-        trained = Trained(OUT, record, trust=True, request=own)
+def test_format_2_writes_the_same_table_of_predictions_over_its_own(second):
+    (path,) = Path("links").glob("predictions-*.csv")
+    before = pd.read_csv(path)
+    assert cli.main(["predict", "--results", "links"]) == 0
+    pd.testing.assert_frame_equal(pd.read_csv(path), before, atol=1e-5)
+
+
+@pytest.mark.needs("mlflow")
+def test_format_2_syncs_without_logging_a_trial_again(second, capsys):
+    runs = mlflow_trials("vertices", "own")
+    assert cli.main(["sync", "vertices"]) == 0
+    assert "Logged 0 of 4 records" in capsys.readouterr().out
+    assert mlflow_trials("vertices", "own") == runs
+    assert cli.main(["sync", "graphs"]) == 0
+    assert len(mlflow_trials("graphs", "generated")) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "trained_again"),
+    [
+        ("vertices", {"my_layers.py:Heat"}),  # nothing says what it loaded or read
+        ("searched", set()),
+        ("links", set()),
+        ("python", set()),
+        ("copies", {"gin"}),
+        ("sides", {"gcn"}),
+        ("signals", {"chebnet"}),
+    ],
+)
+@pytest.mark.needs("mlflow")
+def test_a_rerun_trains_only_what_was_corrected_and_keeps_every_file(second, name, trained_again):
+    results = Results(Path(name))
+    files, ids, manifest = stored_files(results.folder), results.trial_ids(), results.manifest()
+    if name == "python":
+        study.compare()
+    else:
+        assert study.run(name) == 0
+    assert len(results.asked()) == len(manifest.trials)
+    assert {r.spec["model"] for r in results.asked() if r.trial_id not in ids} == trained_again
+    assert files.items() <= stored_files(results.folder).items()
+    assert manifest.trials in [kept.trials for kept in results.manifests()]
+    if not trained_again:
+        assert files == stored_files(results.folder)
+
+
+def test_an_old_experiment_file_runs_without_its_literal(second, capsys):
+    text = Path("links/experiment.toml").read_text().replace("[data]", "[data]\nliteral = true")
+    Path("old.toml").write_text(text)
+    ids = Results(Path("links")).manifest().trials
+    assert cli.main(["run", "--config", "old.toml", "--out", "links", "--no-tracking"]) == 0
+    assert "literal is left out" in capsys.readouterr().err
+    assert Results(Path("links")).manifest().trials == ids
+
+
+def test_files_that_now_read_differently_still_report_and_predict_says_why(second):
+    Path("edges.csv").write_text(Path("edges.csv").read_text() + "v0,new\n")
+    assert_reports_as_before(Path("links"))
+    with pytest.raises(ValueError, match=r"no longer read as thetasx 0\.1 read it"):
+        suites.load("links", Results(Path("links")).trial_ids()[0]).predict()
+
+
+def test_an_old_table_may_have_been_edited_so_a_copy_is_kept(second):
+    edited = Path("links/paper.tex").read_text() + "% mine\n"
+    Path("links/paper.tex").write_text(edited)
+    assert cli.main(["report", "links"]) == 0
+    assert Path("links/earlier/paper.tex").read_text() == edited
+
+
+def test_a_score_of_outputs_that_were_not_finite_becomes_a_divergence(second):
+    results = Results(Path("links"))
+    path = results.record_path(results.trial_ids()[0])
+    body = json.loads(path.read_text())
+    del body["format"], body["checksum"], body["metrics"]["test_loss"]
+    path.write_text(json.dumps({"format": 2, "checksum": records.digest(body), **body}))
+    record = results.load(path.stem)
+    assert (record.status, "test_auc" in record.metrics) == ("diverged", False)
+
+
+def test_format_1_reports_the_same_trials(first):
+    assert_reports_as_before(first.folder)
+
+
+def test_a_users_file_in_a_folder_of_format_1_is_not_taken_for_ours(first, capsys):
+    Path("out/paper.tex").write_text("My paper")
+    assert cli.main(["report", "out"]) == cli.BAD_INPUT
+    assert "out/paper.tex" in capsys.readouterr().err
+    assert Path("out/paper.tex").read_text() == "My paper"
+
+
+def test_the_weights_of_format_1_give_the_recorded_scores(first):
+    assert len(first.trial_ids()) == 14
+    for record in first.records():
+        trained = Trained(first, record, trust=True)
         rows, labels = trained.data.split(0).test, torch.tensor(trained.data.labels)
         loss = torch.nn.functional.cross_entropy(trained.predict()[rows], labels[rows])
         assert float(loss) == pytest.approx(record.metrics["test_loss"], rel=1e-5)
 
 
-@pytest.mark.needs("igraph")
-def test_load_says_which_files_have_moved_and_the_command_takes_their_new_place():
-    record = next(one for one in records() if one.spec["model"] == "gcn")
-    with pytest.raises(ValueError, match=r"the data of trial \w+ is missing: .*/study/"):
+def test_load_says_which_files_have_moved_and_the_command_takes_their_new_place(first):
+    record = next(one for one in first.records() if one.spec["model"] == "gcn")
+    Path("edges.csv").rename("moved.csv")
+    with pytest.raises(ValueError, match=r"the data of trial \w+ is missing: .*edges\.csv"):
         suites.load("out", record.trial_id).predict()
     words = ["predict", "--results", "out", "--trial", record.trial_id, "--out", "p.csv"]
-    assert cli.main([*words, *toys.OWN]) == 0
+    assert cli.main([*words, "--edges", "moved.csv"]) == 0
     test = pd.read_csv("p.csv").query("split == 'test'")
     assert (test.label == test.predicted).mean() == record.metrics["test_accuracy"]
 
 
-def test_pickled_layers_graphs_and_features_give_the_same_outputs():
+@pytest.mark.needs("mlflow")
+def test_format_1_syncs_without_logging_a_trial_again(first, capsys):
+    runs = mlflow_trials("out", "own")
+    assert cli.main(["sync", "out"]) == 0
+    assert len(runs) == 12
+    assert runs <= mlflow_trials("out", "own")
+
+
+@pytest.mark.needs("optuna")
+def test_a_rerun_of_format_1_makes_the_predictions_that_it_lacks(first):
+    files, ids = stored_files(first.folder), first.trial_ids()
+    assert experiments.read(Path("finished.toml")).tune == 2
+    words = ["run", "--config", "finished.toml", "--models", "gcn", "--out", "out", "--no-tracking"]
+    assert cli.main(words) == 0
+    assert files.items() <= stored_files(first.folder).items()
+    assert len(first.asked()) == 4
+    for record in first.asked():
+        assert record.trial_id not in ids
+        assert first.predictions_path(record.trial_id).exists()
+
+
+def test_pickled_layers_graphs_and_features_give_the_same_outputs(first):
     saved = torch.load("layers.pt", weights_only=False)
     assert len(saved) == 16
     for layer, graph, x, sparse, y in saved.values():
         assert_same(layer(x, graph), y)
         assert_same(layer(sparse, graph), y)
-
-
-@dataclasses.dataclass(frozen=True)
-class LaterRecipe(Recipe):
-    warm_up: int = 0
-
-
-@dataclasses.dataclass(frozen=True)
-class LaterSpec(Spec):
-    stack: dict = dataclasses.field(default_factory=dict)
-
-
-@dataclasses.dataclass(frozen=True)
-class LaterRecord(Record):
-    predictions: list = dataclasses.field(default_factory=list)
-
-
-def test_a_later_version_and_later_keys_keep_the_ids_until_a_key_is_used():
-    for record in records():
-        settings = LaterRecipe(**record.spec["settings"])
-        spec = LaterSpec(**record.spec | {"settings": settings, "version": "3.0.0"})
-        assert spec.trial_id == record.trial_id
-        assert spec.plain()["version"] == "3.0.0"
-        used = [{"stack": {"eps": 1}}, {"settings": dataclasses.replace(settings, warm_up=5)}]
-        ids = {dataclasses.replace(spec, **change).trial_id for change in used}
-        assert len(ids - {record.trial_id}) == 2
-
-
-def test_a_later_key_keeps_a_records_checksum_until_it_is_used():
-    for record in records():
-        sealed = json.loads(OUT.record_path(record.trial_id).read_text())["checksum"]
-        assert LaterRecord(**vars(record)).checksum == sealed
-        assert LaterRecord(**vars(record), predictions=[1]).checksum != sealed
-
-
-def test_the_frozen_keys_are_those_that_the_release_wrote():
-    stored = json.loads(Path("unbroken.json").read_text())
-    del stored["format"], stored["checksum"]
-    written = {"Record": stored, "Spec": stored["spec"], "Recipe": stored["spec"]["settings"]}
-    assert {name: tuple(keys) for name, keys in written.items()} == identity.FORMAT_1

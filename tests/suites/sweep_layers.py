@@ -1,11 +1,13 @@
 """A user's layer file. Most of these layers pass the equivalence check, then fail in training."""
 
+import ctypes
 import os
 import random
 import signal
 import sys
 
 import numpy as np
+import psutil
 import torch
 
 from unified import Layer, forms, layers
@@ -145,11 +147,12 @@ class Greedy(Plain):
 
 
 class Hoards(Plain):
-    """Asks for 2 GiB in pieces that Linux would grant, and touches none of them."""
+    """Asks for twice the machine's memory, in pieces that Linux would grant, and touches none."""
 
-    def in_training(self, y):
-        held = [torch.empty(2**27, dtype=torch.uint8) for _ in range(16)]
-        return y * bool(held)
+    def forward(self, x, graph):
+        pieces = 2 * psutil.virtual_memory().total // 2**27
+        held = [torch.empty(2**27, dtype=torch.uint8) for _ in range(pieces)]
+        return super().forward(x, graph) * bool(held)
 
 
 class Interrupted(Plain):
@@ -162,6 +165,21 @@ class Interrupted(Plain):
 class Fatal(Plain):
     def in_training(self, y):
         os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Segfaults(Plain):
+    def forward(self, x, graph):
+        ctypes.string_at(0)
+
+
+class Exits(Plain):
+    def in_training(self, y):
+        os._exit(0)
+
+
+class ExitsWhenBuilt(Plain):
+    def __init__(self, in_channels, out_channels):
+        os._exit(3)
 
 
 class Unchecked(Plain):

@@ -8,6 +8,7 @@ import torch
 from suites import cli
 from suites.inspection import kin, portrait, properties, specimens
 from suites.inspection.specimens import Specimen
+from suites.models import registry
 from suites.planning import rows
 from unified import layers
 
@@ -19,8 +20,8 @@ def target(name):
 
 
 def kind_of(name):
-    (kind,) = rows.constructors([target(name)], {}).values()
-    return kind
+    ((code, options),) = rows.layers([target(name)], {}).values()
+    return registry.resolve(code, options).kind
 
 
 @functools.cache

@@ -1,6 +1,5 @@
 """The files of a results folder: whole or absent, checked when read, and readable later."""
 
-import csv
 import dataclasses
 import json
 import os
@@ -15,11 +14,7 @@ import pytest
 from suites import cli
 from suites.core import records, storage
 from suites.core.records import Damaged, Record, Results
-from suites.core.spec import Spec
-from suites.planning import experiments
 
-# Made by an earlier run, and never to be remade: a new format gets a folder of its own.
-FORMAT_1 = Path(__file__).with_name("results_format_1")
 RECORD = Record("abc", {"seed": 0}, "ok", "", {"loss": 0.1 + 0.2}, {"loss": [1.5, None]})
 
 
@@ -60,34 +55,14 @@ def test_a_record_under_another_trials_name_is_damaged(results):
         results.load("other")
 
 
-@pytest.fixture
-def old(tmp_path):
-    return Results(shutil.copytree(FORMAT_1, tmp_path / "old"))
-
-
 @pytest.mark.parametrize("command", ["report", "sync"])
-@pytest.mark.parametrize("file", ["manifest.json", "records/*.json"])
-def test_a_newer_format_is_refused_by_name(old, capsys, command, file):
-    path, newer = min(old.folder.glob(file)), records.FORMAT + 1
+@pytest.mark.parametrize("file", ["manifest.json", "records/abc.json"])
+def test_a_newer_format_is_refused_by_name(results, capsys, command, file):
+    results.save_manifest(records.Manifest("own", "", ["abc"]))
+    path, newer = results.folder / file, records.FORMAT + 1
     path.write_text(json.dumps({"format": newer, "unheard_of": 1}))
-    assert cli.command(command, ["--out", str(old.folder)]) == cli.BAD_INPUT
+    assert cli.command(command, ["--out", str(results.folder)]) == cli.BAD_INPUT
     assert f"{path} has format {newer}" in capsys.readouterr().err
-
-
-def test_a_folder_of_format_1_is_read_and_reported(old):
-    found = old.asked()
-    assert {record.status for record in found} == {"ok", "failed", "diverged", "skipped"}
-    assert experiments.read(old.folder / "experiment.toml").suite == old.manifest().suite
-    assert cli.command("report", ["--out", str(old.folder)]) == 0
-    with (old.folder / "results.csv").open() as file:
-        rows = {row["trial_id"]: row["test_accuracy"] for row in csv.DictReader(file)}
-    assert rows == {r.trial_id: str(r.metrics.get("test_accuracy", "")) for r in found}
-
-
-def test_the_trials_of_format_1_keep_their_ids(old):
-    """Or a rerun would train them all again."""
-    ids = [Spec.from_plain(record.spec).trial_id for record in old.asked()]
-    assert ids == old.manifest().trials
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(results):

@@ -173,7 +173,7 @@ def test_ranges_come_back_from_an_experiment_file(tmp_path):
     assert asked.ranges_for("gat") == {
         "dropout": "0.0..0.5", "heads": [2], "layer.dropout": "0.1..0.2",
     }  # fmt: skip
-    experiments.write(tmp_path / "e.toml", asked)
+    (tmp_path / "e.toml").write_text(experiments.as_toml(asked))
     assert experiments.read(tmp_path / "e.toml") == asked
 
 

@@ -72,6 +72,29 @@ def test_a_trial_that_gives_every_row_one_class_says_so(results, test, part):
     assert not live.notes
 
 
+@pytest.mark.parametrize(
+    ("name", "more", "reason"),
+    [
+        ("Segfaults", [], "its process crashed (Segmentation fault)"),
+        ("Exits", [], "it ended its process, with status 0"),
+        ("Exits", ["--seeds=2", "--stack=2"], "it ended its process, with status 0"),
+        ("Exits", ["--search=2", "--range=depth=1..2"], "it ended its process, with status 0"),
+        ("ExitsWhenBuilt", ["--budget=130"], "it ended its process, with status 3"),
+        ("Fatal", [], "its process crashed (Killed, perhaps for lack of memory)"),
+    ],
+)
+def test_a_layer_that_ends_its_process_fails_alone(run, results, capsys, name, more, reason):
+    assert run(layer(name), layer("Plain"), more=more) == 1
+    assert list(dict.fromkeys(rows(results))) == [("failed", reason), ("ok", "")]
+    assert f"sweep_layers.py:{name} on edges: {reason}" in capsys.readouterr().out
+
+
+def test_a_file_that_ends_its_process_as_it_loads_fails_alone(run, results, tmp_path):
+    (tmp_path / "bad.py").write_text("import os\nos.abort()\n")
+    assert run(f"{tmp_path}/bad.py:Layer", "gcn") == 1
+    assert rows(results) == [("failed", "its process crashed (Aborted)"), ("ok", "")]
+
+
 def test_a_skipped_trial_is_no_failure(run, capsys):
     assert run("conv", "gcn") == 0
     assert "Trials: 1 skipped, 1 ok." in capsys.readouterr().out
@@ -104,11 +127,10 @@ def test_ctrl_c_inside_compiled_code_is_not_a_failed_trial(run, results, capsys)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the bound is Linux's")
-def test_memory_that_linux_would_grant_and_then_kill_for_is_refused(results, monkeypatch):
+def test_memory_that_linux_would_grant_and_then_kill_for_is_refused(results):
     import resource
 
     before = resource.getrlimit(resource.RLIMIT_DATA)
-    monkeypatch.setattr(memory, "spare", lambda: 2**30)
     hoarder, other = Sweep(plan(models=[layer("Hoards"), "gcn"]), results).run()
     assert (hoarder.status, other.status) == ("failed", "ok")
     assert hoarder.reason.startswith("out of memory")

@@ -51,7 +51,7 @@ def test_what_is_written_reads_back(read, tmp_path):
             "chebnet-gc10": {"network": ""},
         }
     )  # fmt: skip
-    experiments.write(tmp_path / "asked.toml", experiment)
+    (tmp_path / "asked.toml").write_text(experiments.as_toml(experiment))
     assert experiments.read(tmp_path / "asked.toml") == experiment
 
 

@@ -1,0 +1,271 @@
+"""Reading what earlier releases stored. No other module knows that there were any.
+
+Each function takes something as it was read, with its `format`, and returns it as today's code
+would have written it. Nothing on disk is changed. Both earlier releases call themselves 0.1.0.
+
+| Format | Commit | Lacks |
+|---|---|---|
+| 1 | c7247fa | predictions, effective settings, the origin of the data, and all that 2 lacks |
+| 2 | c436838 | dependencies, the list of a trial's files, and the list of the files we wrote |
+"""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from suites.core.identity import digest
+from suites.core.recipes import FOR_LAYER, Recipe
+from suites.core.spec import Spec
+
+if TYPE_CHECKING:
+    from suites.core.records import Record, Results
+    from suites.data.dataset import Dataset
+
+Plain = dict[str, Any]
+
+# Formats 1 and 2 left these keys out wherever they had these values.
+UNWRITTEN_SETTINGS = {
+    "pool": "mean",
+    "block": "plain",
+    "skip": False,
+    "linear_input": False,
+    "loops": False,
+    "raw_features": False,
+}
+UNWRITTEN_SPEC: Plain = {"options": {}, "modules": {}, "folder": "", "draw": 0}
+
+# How each file began that formats 1 and 2 wrote beside their records.
+OUTPUTS = {
+    "results.csv": (b"trial_id,dataset,", b"\n"),
+    "summary.csv": (b"dataset,model,recipe,control,", b"\n"),
+    "paper.tex": (b"% Needs \\usepackage{booktabs,graphicx}.",),
+    "tables.tex": (b"% Needs \\usepackage{booktabs,graphicx}.",),
+    "tables.md": (b"## ", b"The sweep is unfinished", b"\n"),
+    "experiment.toml": (b"format = 1\nsuite = ",),
+    "report.html": (b'<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',),
+    "predictions-*.csv": (b"id,split,", b"source,target,split,"),
+}
+EDITABLE = (".tex", ".md", ".toml", ".csv")
+
+
+# Records
+
+
+def record(body: Plain, format_: int) -> Plain:
+    """Return the fields of a record. It keeps its id, and the checksum that MLflow knows it by."""
+    if format_ >= 3:
+        return body
+    unused = [key for key in ("settings", "traceback") if not body.get(key)]
+    checksum = digest({key: value for key, value in body.items() if key not in unused})
+    spec = _spec(body["spec"])
+    migrated = body | {"spec": spec, "migrated_checksum": checksum}
+    migrated["environment"] = {"captured": _captured(body)} | body["environment"]
+    migrated["settings"] = _effective_settings(migrated)
+    migrated["files"] = _files(migrated)
+    return migrated | _divergence(migrated)
+
+
+def _spec(stored: Plain) -> Plain:
+    spec: Plain = UNWRITTEN_SPEC | stored | {"settings": UNWRITTEN_SETTINGS | stored["settings"]}
+    if spec["layer"].startswith("python:"):  # format 1 marked an object with a whole UUID
+        spec["source"] = "# " + spec["source"].removeprefix("# ").replace("-", "")[:16]
+    return Spec.from_plain(spec).plain()
+
+
+def _captured(body: Plain) -> str:
+    """Format 1 did not always say. It captured the built-in layers on a GPU, and no others."""
+    spec = body["spec"]
+    built_in = spec["implementation"] == "unified" and not spec["source"]
+    return "yes" if built_in and spec["device"] == "cuda" and "step_ms" in body["metrics"] else "no"
+
+
+def _effective_settings(body: Plain) -> Plain:
+    spec, metrics = body["spec"], body["metrics"]
+    if "epochs" not in metrics:
+        return dict(body.get("settings", {}))
+    if settings := body.get("settings"):
+        # Format 2 listed these three only where a recipe had turned them on.
+        if "batch" not in settings:
+            unlisted = ["block", "loops", "raw_features"]
+        else:
+            unlisted = ["block"] if "pool" in settings else []
+        return {key: spec["settings"][key] for key in unlisted} | settings
+
+    from suites.models.registry import BUILT_IN
+
+    # Format 1 had vertices and signals, and its plain networks for vertices had no head.
+    recipe = Recipe(**spec["settings"])
+    headless = metrics.get("parameters") == metrics.get("layer_parameters")
+    readout = "vertex" if headless or recipe.residual or recipe.norm != "none" else "flatten"
+    if spec["layer"] in BUILT_IN:
+        return BUILT_IN[spec["layer"]].settings(recipe, readout, spec["implementation"])
+    # Only running a user's code would tell which of the layer's options it took.
+    settings = BUILT_IN["gcn"].settings(recipe, readout, spec["implementation"])
+    return {key: value for key, value in settings.items() if key not in FOR_LAYER}
+
+
+def _files(body: Plain) -> list[str]:
+    """Format 1 kept no predictions. They count as lost, so that a rerun makes them."""
+    if body["status"] != "ok" or "pairs_left" in body["metrics"]:
+        return []
+    return ["predictions", "weights"] if body["spec"]["test"] else ["predictions"]
+
+
+def _divergence(body: Plain) -> Plain:
+    """Outputs that were not finite were scored. Their loss, which was NaN, is the one absent."""
+    part = "test" if body["spec"]["test"] else "validation"
+    metrics = body["metrics"]
+    if body["status"] != "ok" or "epochs" not in metrics or f"{part}_loss" in metrics:
+        return {}
+    scores = [key for key in metrics if key.startswith(("test_", "validation_"))]
+    return {
+        "status": "diverged",
+        "reason": f"its outputs on the {part} rows were not finite",
+        "metrics": {k: v for k, v in metrics.items() if k not in scores or k.endswith("_rows")},
+        "files": [],
+    }
+
+
+# Manifests, experiment files and weights
+
+
+def manifest(body: Plain, format_: int, folder: Path) -> Plain:
+    """Return the fields of a manifest. Its experiment was kept in a file beside it."""
+    if format_ >= 3:
+        return body
+    path = folder / "experiment.toml"
+    rerunnable = path.exists() and not body.get("assessed")
+    return body | {"config": path.read_text("utf-8", "replace") if rerunnable else ""}
+
+
+def experiment(values: Plain, path: Path) -> Plain:
+    """Return the keys of an experiment file."""
+    if not isinstance(values.get("data"), dict) or "literal" not in values["data"]:
+        return values
+    print(
+        f"{path}: literal is left out, since files now have one reading. If yours read "
+        "differently, the trials are trained again.",
+        file=sys.stderr,
+    )
+    return values | {"data": request(values["data"])}
+
+
+def request(flags: Plain) -> Plain:
+    """Return the flags that read a user's files."""
+    return {key: value for key, value in flags.items() if key != "literal"}
+
+
+def origin(results: Results, record: Record) -> tuple[Plain, str]:
+    """Return the flags that read a trial's files, and the folder of its public data.
+
+    Format 1 kept those only in its experiment file, whose text stays in the command's manifest.
+    """
+    from suites.data.catalogue import LOADERS
+    from suites.planning import experiments
+
+    manifests = [manifest for manifest in results.manifests() if manifest.config]
+    # The last command stands in for one whose manifest format 1 had replaced.
+    manifests.sort(key=lambda manifest: record.trial_id not in manifest.trials)
+    if not (record.migrated_checksum and manifests):
+        return {}, ""
+    asked = experiments.from_toml(manifests[0].config, results.folder / "experiment.toml")
+    return {} if record.spec["dataset"] in LOADERS else asked.data, asked.data_dir
+
+
+def scaling(saved: Plain, data_from_files: Callable[[], Any]) -> Any:
+    """Return the scaling of a weights file. Format 1 kept none, so its files are read for it."""
+    if "scaling" in saved:
+        return saved["scaling"]
+    data = data_from_files()
+    return data.scaling if data else None
+
+
+# Data
+
+
+def same_data(fingerprint: str, data: Dataset, split: int) -> bool:
+    """Say whether a trial that was stored with this fingerprint saw what one would see today."""
+    return fingerprint in _fingerprints(data)
+
+
+def data_of(fingerprint: str, data: Dataset) -> Dataset | None:
+    """Return the data as the trial with this fingerprint saw it, or None if it is other data."""
+    return data if fingerprint in (data.fingerprint, *_fingerprints(data)) else None
+
+
+def why_other(record: Record, dataset: str) -> str:
+    """Say why the data is not what this trial saw."""
+    if not record.migrated_checksum:
+        return f"{dataset} has changed since it was trained on"
+    return (
+        f"{dataset} has changed since it was trained on, or is no longer read as thetasx 0.1 read "
+        "it: run the same command again, to train on it as it is read now"
+    )
+
+
+@functools.lru_cache(maxsize=1)
+def _fingerprints(data: Dataset) -> tuple[str, ...]:
+    """The second also covered the features of the arcs, for the models that read those."""
+    import numpy as np
+
+    x = data.features
+    arrays = [x] if isinstance(x, np.ndarray) else [x.indptr, x.indices, x.data]
+    arrays += [data.labels, *(rows for split in data.stored_splits for rows in split)]
+    if data.parts is not None:
+        arrays.append(data.parts)
+    head = (data.task, data.graph.fingerprint, x.shape, data.shape, len(data.classes))
+    hashed = hashlib.sha256(repr(head).encode())
+    since_format_2 = data.categories, data.arc_categories, data.by_accuracy
+    if data.target != "classes" or any(since_format_2):
+        hashed.update(repr((data.target, *since_format_2)).encode())
+    for array in arrays:
+        hashed.update(repr(array.shape).encode())
+        dtype = "<i8" if array.dtype.kind != "f" else "<f8" if array is data.labels else "<f4"
+        hashed.update(np.ascontiguousarray(array, dtype).data)
+    plain = hashed.hexdigest()
+    if data.edge_attr is None:
+        return (plain,)
+    on_arcs = np.ascontiguousarray(data.edge_attr, "<f4").tobytes()
+    return plain, hashlib.sha256(plain.encode() + on_arcs).hexdigest()
+
+
+# Tables, pages and pictures
+
+
+def outputs(folder: Path) -> list[Path]:
+    """Return the files that an earlier release wrote in this folder, which kept no list of them.
+
+    Nothing says whether the user has edited one since, so the tables are copied to `earlier/`.
+    """
+    if folder.absolute().parts[-2:] == ("runs", "show"):
+        return sorted(folder.glob("*.png"))
+    if not _has_earlier_results(folder):
+        return []
+    paths = [
+        path
+        for pattern, beginnings in OUTPUTS.items()
+        for path in folder.glob(pattern)
+        if path.is_file() and path.read_bytes().startswith(beginnings)
+    ]
+    figures = [*folder.glob("figures/*.svg"), *folder.glob("figures/*.pdf")]
+    paths += [path for path in figures if b"thetasx report" in path.read_bytes()]
+    for path in paths:
+        if path.suffix in EDITABLE and os.access(folder, os.W_OK):
+            (folder / "earlier").mkdir(exist_ok=True)
+            shutil.copy2(path, folder / "earlier")
+    return paths
+
+
+def _has_earlier_results(folder: Path) -> bool:
+    for path in folder.glob("records/[!.]*.json"):
+        with path.open("rb") as file:
+            if file.read(12) in (b'{"format": 1', b'{"format": 2'):
+                return True
+    return False

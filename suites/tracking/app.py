@@ -16,8 +16,23 @@ FOLDER = "THETASX_PAGES"
 def create() -> Any:
     from mlflow.server.fastapi_app import app
     from starlette.routing import Mount
-    from starlette.staticfiles import StaticFiles
 
     # First, since MLflow's last route takes every path.
-    app.router.routes.insert(0, Mount(f"/{NAME}", StaticFiles(directory=os.environ[FOLDER])))
+    app.router.routes.insert(0, Mount(f"/{NAME}", pages(os.environ[FOLDER])))
     return app
+
+
+def pages(folder: str) -> Any:
+    """Serve the folder's files, which no browser may keep.
+
+    The next dashboard may have other results at the same addresses.
+    """
+    from starlette.staticfiles import StaticFiles
+
+    class Uncached(StaticFiles):
+        def file_response(self, *arguments: Any, **options: Any) -> Any:
+            response = super().file_response(*arguments, **options)
+            response.headers["Cache-Control"] = "no-store"
+            return response
+
+    return Uncached(directory=folder)

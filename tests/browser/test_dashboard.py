@@ -1,10 +1,15 @@
 import base64
+import contextlib
+import os
 import re
 import signal
+import socket
+import threading
 from xml.etree import ElementTree
 
 import pytest
 
+from suites.tracking import app
 from tests.suites.reporting import made_up
 from tests.system.processes import Shell, alive, family, free_port
 
@@ -89,7 +94,8 @@ def test_the_reports_files_are_served_beside_it(page, links):
     page.goto(links["the report"])
     files = page.locator("a:not([href^='#'])").evaluate_all("all => all.map(one => one.href)")
     assert len(files) > 5
-    assert all(page.request.get(file).ok for file in files)
+    responses = [page.request.get(file) for file in [links["the report"], *files]]
+    assert {(one.status, one.headers["cache-control"]) for one in responses} == {(200, "no-store")}
 
 
 def test_a_trial_leads_to_its_run(page, links):
@@ -125,6 +131,36 @@ def test_inside_mlflow_the_reports_links_scroll_and_none_is_dead(page, links, tm
     assert abs(report.locator("#equivalence").evaluate("e => e.getBoundingClientRect().top")) < 50
     assert report.locator("a[href]:not([href^='#'])").count() == 0
     assert "in MLflow's list of artifacts" in report.locator("header").inner_text()
+
+
+@contextlib.contextmanager
+def serving(folder, port):
+    """The dashboard's pages without MLflow, which takes long to start."""
+    import uvicorn
+
+    server = uvicorn.Server(uvicorn.Config(app.pages(folder), lifespan="off", log_config=None))
+    with socket.create_server(("127.0.0.1", port)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def test_a_restart_on_other_results_shows_those_in_the_same_browser(browser, tmp_path):
+    # The `page` fixture has its requests routed, which turns the browser's cache off.
+    caching, port = browser.new_page(), free_port()
+    for results in ("first", "second"):
+        (report := tmp_path / results / "report.html").parent.mkdir()
+        report.write_text(results)
+        os.utime(report, (1e9, 1e9))  # unless told otherwise, it is kept for a tenth of its age
+        with serving(report.parent, port):
+            caching.goto("about:blank")
+            caching.goto(f"http://127.0.0.1:{port}/report.html")
+            assert caching.inner_text("body") == results
+    caching.close()
 
 
 def test_the_server_listens_on_loopback_only_and_ends_with_ctrl_c(tmp_path):

@@ -17,15 +17,30 @@ Arcs = tuple[np.ndarray, int, np.ndarray]
 
 # Operators have 32-bit indices, and may add one loop to each vertex.
 MAX_ENTRIES = 2**31 - 1
+# What a trace calls a tensor that is no input: one from outside, or a module's own.
+CONSTANTS = ("prim::Constant", "prim::TracedAttr")
 
 
 def _array(values: Any) -> np.ndarray:
     if not isinstance(values, torch.Tensor):
         return np.asarray(values)
+    require_untraced(values)
     # NumPy has no bfloat16, and SciPy's sparse arrays no float16.
     narrow = values.is_floating_point() and values.element_size() < 4
     with modes.outside_transforms():
         return (values.float() if narrow else values).numpy(force=True)
+
+
+def require_untraced(*tensors: torch.Tensor | None) -> None:
+    """Refuse an input of `torch.jit.trace`, which would keep its first value for every call."""
+    if not torch.jit.is_tracing():
+        return
+    for tensor in tensors:
+        if tensor is not None and torch._C._get_value_trace(tensor).node().kind() not in CONSTANTS:
+            raise ValueError(
+                "a trace holds its graph as a constant, so the arcs can't be among its inputs: "
+                "make a Graph first, and trace lambda x: layer(x, graph)"
+            )
 
 
 def carries_gradient(values: Any) -> bool:

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
+from unified.arcs import require_untraced
 from unified.graph import Graph
 from unified.kernels import modes
 from unified.listing import is_live
@@ -62,6 +63,7 @@ def graph_of(edge_index: Tensor, vertices: int, *values: Any) -> Graph:
     for one in values:
         if not isinstance(one, Tensor | None):
             raise ValueError(f"what goes with an edge_index must be a tensor, got {one!r:.60}")
+    require_untraced(edge_index, *values)
     with modes.outside_transforms():
         seen = _find(edge_index, vertices)
     if all(one is None for one in values):

@@ -242,6 +242,20 @@ def test_a_users_layer_can_be_traced(cls):
     assert_same(torch.jit.trace(lambda x: layer(x, graph), x)(x.cos()), expected)
 
 
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
+def test_a_trace_takes_constant_arcs_and_refuses_them_as_an_input():
+    layer, x, arcs = layers.GCN(3, 2).requires_grad_(False), torch.randn(4, 3), GRAPH.edge_index
+    expected = layer(x.cos(), arcs)
+    assert_same(torch.jit.trace(lambda x: layer(x, arcs), x)(x.cos()), expected)
+    for call, given in [
+        (layer, arcs),
+        (lambda x, ends: layer(x, Graph(ends, 4)), arcs),
+        (lambda x, weight: layer(x, arcs, weight), torch.ones(5)),
+    ]:
+        with pytest.raises(ValueError, match="can't be among its inputs"):
+            torch.jit.trace(call, (x, given))
+
+
 def test_a_users_layer_trains_after_inference_mode_and_compiles():
     torch.compiler.reset()
     layer, x, graph = Heat(3, 2), torch.randn(4, 3), copy.deepcopy(GRAPH)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
-
 import torch
 from torch import Tensor, nn
 
@@ -29,9 +27,8 @@ def recover(module: nn.Module, graph: Graph, in_channels: int) -> Tensor:
     takes one. It may add a bias. It is left as it was, and so is the random generator. The limits
     are 512 vertices and 256 MiB of slices.
 
-    Linearity is tested on random inputs of scale 0.01 to 10,000. Directions under 1e-9 of the
-    strongest are left out, with a warning if they are more than rounding, as they are with high
-    powers of one operator.
+    Linearity is tested on random inputs of scale 0.01 to 10,000. Slices that are so nearly
+    dependent that rounding hides their span, as high powers of one operator are, are refused.
 
     >>> from unified import layers
     >>> list(recover(layers.TAGCN(4, 8, hops=2), Graph.grid(2, 3), 4).shape)
@@ -44,22 +41,28 @@ def recover(module: nn.Module, graph: Graph, in_channels: int) -> Tensor:
             probe.randomise()
             if fault := probe.nonlinearity():
                 raise ValueError(fault)
-        return basis_of(probe)
+        strengths, directions = _directions(probe)
+    rank = _count(strengths, RANK)
+    if _count(strengths, NOISE) > rank:
+        raise ValueError(
+            f"the slices of {probe.name} are nearly dependent on this graph, and rounding hides "
+            f"all but {rank} directions of their span: use fewer terms or another graph"
+        )
+    return directions[:rank]
 
 
 def basis_of(probe: Probe) -> Tensor:
-    """Of a module that is known to be linear. It draws from torch's generator."""
+    """The clear directions of a module that is known to be linear, by torch's generator."""
+    strengths, directions = _directions(probe)
+    return directions[: _count(strengths, RANK)]
+
+
+def _directions(probe: Probe) -> tuple[Tensor, Tensor]:
+    """The singular values of the slices, and an orthonormal direction [J, I] for each."""
     slices = probe.free_slices(BUDGET)
     slices = _sample(probe) if slices is None else _equalised(slices)
     _, strengths, directions = torch.linalg.svd(slices.flatten(1), full_matrices=False)
-    rank = _count(strengths, RANK)
-    if _count(strengths, NOISE) > rank:
-        warnings.warn(
-            f"the slices of {probe.name} are nearly dependent on this graph: {rank} directions "
-            f"are kept, and those under {RANK:g} of the strongest are left out",
-            stacklevel=3,
-        )
-    return directions[:rank].unflatten(1, slices.shape[1:])
+    return strengths, directions.unflatten(1, slices.shape[1:])
 
 
 def _count(strengths: Tensor, tolerance: float) -> int:

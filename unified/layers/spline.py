@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -10,6 +12,7 @@ from unified import forms, spectra
 from unified.graph import Graph
 from unified.layer import Layer, check_sizes
 from unified.layers.definitions import inverse, laplacian
+from unified.layers.spectral_maps import of_spectrum
 
 DEGREE = 3
 
@@ -43,19 +46,26 @@ class Spline(Layer):
         return s
 
     def _of_one_graph(self, big_l: Tensor) -> Tensor:
-        eigenvalues, u = torch.linalg.eigh(big_l)
         spans = self.slices - DEGREE
-        t = (spans * eigenvalues * inverse(eigenvalues[-1])).clamp(0, spans)
-        knots = torch.arange(-DEGREE, self.slices + 1).clamp(0, spans).to(t)[:, None]
-        span = t.floor().clamp(max=spans - 1)
-        b = ((knots[:-1] <= span) & (span < knots[1:])).to(t)
-        for d in range(1, DEGREE + 1):  # Cox–de Boor
-            rise = (t - knots[:-d]) * inverse(knots[d:] - knots[:-d])
-            b = rise[:-1] * b[:-1] + (1 - rise[1:]) * b[1:]
-        return (u * b[:, None, :]) @ u.T
+        scaled = spans * big_l * inverse(torch.linalg.eigvalsh(big_l)[-1])
+        return of_spectrum(scaled, functools.partial(_splines, self.slices))
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
         return graph.cached(_form, self.slices, self.normalization, x.dtype, x.device)
+
+
+def _splines(terms: int, t: Tensor) -> tuple[Tensor, Tensor]:
+    """The values and the slopes [terms, points] of the B-splines with knots on the integers."""
+    spans = terms - DEGREE
+    t = t.clamp(0, spans)
+    knots = torch.arange(-DEGREE, terms + 1).clamp(0, spans).to(t)[:, None]
+    span = t.floor().clamp(max=spans - 1)
+    b = ((knots[:-1] <= span) & (span < knots[1:])).to(t)
+    for d in range(1, DEGREE + 1):  # Cox–de Boor
+        steepness = inverse(knots[d:] - knots[:-d])
+        rise, slopes = (t - knots[:-d]) * steepness, d * b * steepness
+        b = rise[:-1] * b[:-1] + (1 - rise[1:]) * b[1:]
+    return b, slopes[:-1] - slopes[1:]
 
 
 def _form(

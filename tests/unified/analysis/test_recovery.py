@@ -55,8 +55,8 @@ def test_dependent_slices_count_once():
     assert len(recover(pyg.LGConv(), Graph([[], []], 3), 2)) == 0
 
 
-def test_nearly_dependent_slices_are_reported():
-    with pytest.warns(UserWarning, match="nearly dependent"):
+def test_nearly_dependent_slices_are_refused():
+    with pytest.raises(ValueError, match="nearly dependent"):
         recover(layers.Polynomial(1, 1, terms=25), Graph.grid(1, 40), 1)
 
 

@@ -10,6 +10,7 @@ from scipy.interpolate import BSpline
 from torch_geometric.data import Batch, Data
 
 from tests.unified.cases import (
+    KINDS,
     NAMES,
     NEED_UNDIRECTED,
     Heat,
@@ -286,3 +287,29 @@ def test_a_block_reads_the_first_signal(name, p):
     reference.module.load_state_dict(reference.state)
     assert_same(layer(x, ENDS, x_0=start), reference.module(x, ENDS, x_0=start))
     assert not torch.allclose(layer(x, ENDS, x_0=start), layer(x, ENDS))
+
+
+def spline_loss(graph, normalization="sym"):
+    """A function of one weight for each edge of the graph, and those weights at 1."""
+    layer, x = build("spline", graph, normalization=normalization)
+    edges = graph.edge_index[:, graph.edge_index[0] < graph.edge_index[1]]
+
+    def loss(weight):
+        return layer(x, torch.cat([edges, edges.flip(0)], 1), weight.repeat(2)).square().sum()
+
+    return loss, torch.ones(edges.shape[1], dtype=torch.float64, requires_grad=True)
+
+
+@pytest.mark.parametrize("normalization", ["sym", None])
+@pytest.mark.parametrize("graph", [Graph.grid(3, 3), KINDS["star"]], ids=["grid", "star"])
+def test_splines_weights_get_their_gradient_where_eigenvalues_are_repeated(graph, normalization):
+    loss, weight = spline_loss(graph, normalization)
+    assert torch.autograd.gradcheck(loss, weight, check_forward_ad=True)
+    assert_same(torch.func.jacfwd(loss)(weight), torch.func.grad(loss)(weight))
+    (gradient,) = torch.autograd.grad(loss(weight), weight, create_graph=True)
+    with pytest.raises(ValueError, match="only the first derivative"):
+        torch.autograd.grad(gradient.square().sum(), weight)
+
+
+def test_splines_weights_have_a_second_derivative_where_the_eigenvalues_are_distinct():
+    assert torch.autograd.gradgradcheck(*spline_loss(Graph.grid(1, 5)))

@@ -19,7 +19,7 @@ AS_IT_IS = 0.0, 1.0
 # The centre and the unit that turn every value into 0.
 ZEROED = 0.0, np.inf
 EVERY_ROW = slice(None)
-NOTE = "each split scales and fills by its training rows alone"
+NOTE = "where these rows are split, the training rows alone decide how to scale and fill"
 
 
 @functools.lru_cache(maxsize=1)  # the trials of a split then share its graph's operators

@@ -32,8 +32,12 @@ class Links(Vertices):
         assert data.pairs is not None
         a = data.graph.adjacency(weighted=False)
         a = sp.csr_array(sp.triu(a + a.T, 1) > 0, dtype=np.float64)
-        scores = _common_neighbours(a + a.T, data.pairs[rows])
-        return {"common neighbours": scores[:, :1], "Adamic–Adar": scores[:, 1:]}
+        a, pairs = a + a.T, data.pairs[rows]
+        scores = _common_neighbours(a, pairs)
+        outputs = {"common neighbours": scores[:, :1], "Adamic–Adar": scores[:, 1:]}
+        if data.sides is not None:  # a pair across the sides has no common neighbour
+            outputs["degree product"] = a.sum(1)[pairs].prod(1, keepdims=True)
+        return outputs
 
     def _index(self, data: Dataset, train: np.ndarray, device: str) -> None:
         assert data.pairs is not None

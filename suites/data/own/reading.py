@@ -241,7 +241,7 @@ def _signals(path: Path, request: Request, notes: list[str]) -> Dataset:
         if k >= count:
             raise ValueError(f"--neighbours must be under {count}, the number of vertices")
         graph = Graph.knn(x.T, k)
-        notes.append(f"the graph joins each column to its {k} nearest, by the training rows")
+        notes.append(f"the graph joins each column to its {k} nearest, by their scaled values")
     ids = None if columns.id is None else columns.table.text(columns.id)
     data = Dataset(
         name_of(path), "signal", graph, x, **found._asdict(), stored_splits=splits,

@@ -74,6 +74,14 @@ def test_a_star_has_too_few_crossing_pairs_and_the_plan_says_so():
     assert any("warning" in note and "too few pairs across them (0)" in note for note in notes)
 
 
+def test_the_degree_product_is_a_trivial_row():
+    data = links.held_out(of_edges(ratings(300), USERS + ITEMS), 0)
+    degree = np.bincount(data.graph.edge_index[0], minlength=USERS + ITEMS)
+    rows = data.split(0).test
+    expected = [[degree[user] * degree[item]] for user, item in data.pairs[rows]]
+    assert Links.trivial(data, None, rows)["degree product"].tolist() == expected
+
+
 def test_the_sides_are_part_of_the_fingerprint():
     data = of_edges(ratings(300), USERS + ITEMS)
     assert dataclasses.replace(data, sides=None).fingerprint != data.fingerprint

@@ -11,6 +11,7 @@ would have written it. Nothing on disk is changed. Both earlier releases call th
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import hashlib
 import os
@@ -40,6 +41,8 @@ UNWRITTEN_SETTINGS = {
     "raw_features": False,
 }
 UNWRITTEN_SPEC: Plain = {"options": {}, "modules": {}, "folder": "", "draw": 0}
+# Format 1 did not say which class a layer was held to. Its float32 limit was 1e-5 or more.
+UNRECORDED_CHECK: Plain = {"reference": "not recorded", "limits": {"float64": 1e-10}}
 
 # How each file began that formats 1 and 2 wrote beside their records.
 OUTPUTS = {
@@ -68,6 +71,7 @@ def record(body: Plain, format_: int) -> Plain:
     migrated = body | {"spec": spec, "migrated_checksum": checksum}
     migrated["environment"] = {"captured": _captured(body)} | body["environment"]
     migrated["settings"] = _effective_settings(migrated)
+    migrated["equivalence"] = [UNRECORDED_CHECK | check for check in body["equivalence"]]
     migrated["files"] = _files(migrated)
     return migrated | _divergence(migrated)
 
@@ -190,14 +194,33 @@ def scaling(saved: Plain, data_from_files: Callable[[], Any]) -> Any:
 # Data
 
 
-def same_data(fingerprint: str, data: Dataset, split: int) -> bool:
-    """Say whether a trial that was stored with this fingerprint saw what one would see today."""
-    return fingerprint in _fingerprints(data)
+def still_holds(record: Record, data: Dataset) -> bool:
+    """Say whether an earlier release's trial saw this data, and as a trial would see it today."""
+    if not record.migrated_checksum:
+        return False
+    draws_rows = not data.stored_splits or any(not len(s.validation) for s in data.stored_splits)
+    corrected = (
+        (data.copy_groups is not None and draws_rows)
+        or data.measurements is not None
+        or (data.task == "link" and data.sides is not None)
+        # Its typical degree was counted on the test graphs too.
+        or (data.task == "graph" and record.spec["layer"] == "pna")
+    )
+    return not corrected and record.spec["data"] in _fingerprints(_uncorrected(data))
 
 
-def data_of(fingerprint: str, data: Dataset) -> Dataset | None:
-    """Return the data as the trial with this fingerprint saw it, or None if it is other data."""
-    return data if fingerprint in (data.fingerprint, *_fingerprints(data)) else None
+def data_of(record: Record, data: Dataset) -> Dataset | None:
+    """Return the data as this trial saw it, or None if it saw other data."""
+    if not record.migrated_checksum:
+        return data if data.fingerprint == record.spec["data"] else None
+    uncorrected = _uncorrected(data)
+    return uncorrected if record.spec["data"] in _fingerprints(uncorrected) else None
+
+
+@functools.lru_cache(maxsize=1)
+def _uncorrected(data: Dataset) -> Dataset:
+    """Formats 1 and 2 split copies apart, scaled by all rows, and drew pairs within a side."""
+    return dataclasses.replace(data, copy_groups=None, measurements=None, sides=None)
 
 
 def why_other(record: Record, dataset: str) -> str:
@@ -217,7 +240,8 @@ def _fingerprints(data: Dataset) -> tuple[str, ...]:
 
     x = data.features
     arrays = [x] if isinstance(x, np.ndarray) else [x.indptr, x.indices, x.data]
-    arrays += [data.labels, *(rows for split in data.stored_splits for rows in split)]
+    splits = map(data.stored_split, range(len(data.stored_splits)))
+    arrays += [data.labels, *(rows for split in splits for rows in split)]
     if data.parts is not None:
         arrays.append(data.parts)
     head = (data.task, data.graph.fingerprint, x.shape, data.shape, len(data.classes))

@@ -121,7 +121,6 @@ FOR_LAYER = {
 }
 # Ahead of any keyword of a layer's constructor, as in gat.layer.dropout.
 OPTION = "layer."
-OPT_IN: tuple[str, ...] = ()
 # What --tune searches over.
 TUNED = ("rate", "weight_decay", "dropout")
 SHARES = ("dropout", "input_dropout", "attention_dropout", "feature_dropout", "momentum", "alpha")

@@ -76,9 +76,7 @@ class StoredTrials:
     def _has_same_data(self, record: Record, spec: Spec) -> bool:
         if record.spec["data"] == spec.data:
             return True
-        return bool(record.migrated_checksum) and migrate.same_data(
-            record.spec["data"], self._datasets[spec.dataset], spec.split
-        )
+        return migrate.still_holds(record, self._datasets[spec.dataset])
 
     def _is_whole(self, record: Record) -> bool:
         paths = {

@@ -101,7 +101,7 @@ class Trained:
             data = links.of(data) if self._of_links else data
         except (ValueError, OSError) as error:
             raise ValueError(f"{missing}: {error}") from error
-        if (as_trained := migrate.data_of(spec.data, data)) is None:
+        if (as_trained := migrate.data_of(self.record, data)) is None:
             raise ValueError(f"{missing}: {migrate.why_other(self.record, data.name)}")
         return Setup(spec, as_trained).data
 
@@ -168,7 +168,7 @@ class Trained:
         a pair is two of those; else it is two vertices' numbers.
         """
         given = None if data is None else self._read(data)
-        if known := bool(given and migrate.data_of(self._spec.data, given)):
+        if known := bool(given and migrate.data_of(self.record, given)):
             # With pairs it stands as it is: the trial's graph lacks the held-out edges.
             self._stand_in, given = given, None if pairs is None else given
         # A user's module may keep something of the first graph that it met.

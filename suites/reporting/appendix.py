@@ -8,15 +8,13 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from suites.core.recipes import OPT_IN, SETTINGS, Recipe
+from suites.core.recipes import SETTINGS
 from suites.core.records import Record
 from suites.reporting import findings, tables
 from suites.reporting.comparison import Comparison
-from suites.reporting.settings import effective
 from suites.reporting.tables import MODEL, Column, Line, Table
 
-# A record of format 1 does not say. Its float32 limit was wider where a sum was long.
-LIMITS = {"float64": "1e-10", "float32": "≥ 1e-05"}
+PRECISIONS = ("float64", "float32")
 # The keys of an environment that are listed before the versions.
 MACHINE = ("system", "cpu", "gpu", "memory")
 
@@ -26,10 +24,8 @@ def settings(comparison: Comparison) -> Table | None:
     rows = [row for row in comparison.ordered if not row.control and row.values("epochs")]
     if not rows:
         return None
-    used = [list(map(effective, row.records)) for row in rows]
+    used = [[record.settings for record in row.records] for row in rows]
     keys = dict.fromkeys(key for some in used for one in some for key in one)
-    unasked = {key: getattr(Recipe, key) for key in OPT_IN}
-    used = [[unasked | one for one in some] for some in used]
     ordered = [*(key for key in SETTINGS if key in keys), *(k for k in keys if k not in SETTINGS)]
     values = {key: [_setting(some, key) for some in used] for key in ordered}
     varied = {key: cells for key, cells in values.items() if len(set(cells)) > 1}
@@ -69,13 +65,13 @@ def equivalence(comparisons: Sequence[Comparison]) -> Table | None:
     lines = []
     for name, found in checks.items():
         routes = dict.fromkeys(itertools.chain(*(one["routes"] for one in found)))
-        classes = dict.fromkeys(one.get("reference", "not recorded") for one in found)
+        classes = dict.fromkeys(one["reference"] for one in found)
         if not all(
             "reference" in one["routes"] for one in found
         ):  # a dense layer beside it had one
             routes.pop("reference", None)
             classes = {"none": None}
-        errors = [cell for kind in LIMITS for cell in _worst(found, kind)]
+        errors = [cell for kind in PRECISIONS for cell in _worst(found, kind)]
         lines.append(Line([name, "pass", *errors, ", ".join(classes), ", ".join(routes)]))
         for note in dict.fromkeys(note for one in found for note in one["notes"]):
             said[note].append(name)
@@ -88,7 +84,7 @@ def equivalence(comparisons: Sequence[Comparison]) -> Table | None:
         *["The sizes below are those of the check alone. Training used all the data."] * bool(said),
         *(f"{findings.listed(names)}: {tables.sentence(note)}" for note, names in said.items()),
     ]
-    figures = itertools.starmap(Column, itertools.product(LIMITS, ("error", "limit")))
+    figures = itertools.starmap(Column, itertools.product(PRECISIONS, ("error", "limit")))
     columns = [MODEL, Column("result", text=True), *figures]
     columns += [Column("reference", "class", text=True), Column("routes", text=True)]
     return Table("Equivalence", columns, lines, notes) if lines else None
@@ -96,8 +92,8 @@ def equivalence(comparisons: Sequence[Comparison]) -> Table | None:
 
 def _worst(checks: list[dict[str, Any]], kind: str) -> list[str]:
     worst = max(checks, key=lambda check: check[kind])
-    limit = worst.get("limits", {}).get(kind)
-    return [f"{worst[kind]:.1e}", f"{limit:.1e}" if limit else LIMITS[kind]]
+    limit = worst["limits"].get(kind)
+    return [f"{worst[kind]:.1e}", f"{limit:.1e}" if limit else "not recorded"]
 
 
 def checked(comparisons: Sequence[Comparison]) -> str:

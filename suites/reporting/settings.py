@@ -8,10 +8,6 @@ from suites.core.recipes import shown
 from suites.core.records import Record
 
 
-def effective(record: Record) -> dict[str, Any]:
-    return record.settings
-
-
 def swept(record: Record) -> dict[str, Any]:
     """The values that its row's label names."""
     spec = record.spec

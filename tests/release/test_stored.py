@@ -66,6 +66,9 @@ def mlflow_trials(folder, *suites):
 
 def assert_reports_as_before(folder):
     files, before = stored_files(folder), table(folder / "results.csv")
+    # Format 1's last command was interrupted, so its table is that of the command before.
+    before = before[before.trial_id.isin(Results(folder).manifest().trials)].reset_index(drop=True)
+    assert len(before)
     assert cli.main(["report", str(folder)]) == 0
     after = table(folder / "results.csv").set_index("trial_id").loc[before.trial_id].reset_index()
     pd.testing.assert_frame_equal(after[before.columns], before)

@@ -47,16 +47,20 @@ def execute(options: argparse.Namespace) -> int:
 
 def _best(results: records.Results) -> records.Record:
     """Scores compare only on the same rows, so this is of the first split, on the real graph."""
-    done = [r for r in results.asked() if r.status == "ok" and not r.spec["control"]]
+    real = [record for record in results.asked() if not record.spec["control"]]
+    done = [record for record in real if record.status == "ok"]
     if len(datasets := dict.fromkeys(record.spec["dataset"] for record in done)) > 1:
         raise ValueError(f"these results are of {', '.join(datasets)}: name a trial with --trial")
     from suites.core import metrics
+    from suites.reporting import scoring, selection
 
     if not (first := [record for record in done if not record.spec["split"]]):
         raise ValueError(f"no trial in {results.folder} has finished")
     if len(first) > 1 and not any(metrics.present(r.metrics, "validation") for r in first):
         raise ValueError("these trials have no validation score: name one with --trial")
-    return max(first, key=lambda record: metrics.merit(record.metrics))
+    (dataset,) = datasets
+    trials = [r for r in real if r.spec["dataset"] == dataset and not r.spec["split"]]
+    return selection.best_trial(trials, scoring.constant_of(results.manifest(), dataset))
 
 
 if __name__ == "__main__":

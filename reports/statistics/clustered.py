@@ -17,7 +17,7 @@ from reports.statistics.simulate import accuracy_shifts
 from suites.core.units import Units, effective_count
 from suites.data import links
 from suites.data.dataset import Dataset, Split
-from suites.planning import units
+from suites.planning import grouping
 from suites.reporting import influence, statistics
 from suites.reporting.statistics import Design, Sample
 from suites.tasks import TASKS
@@ -103,7 +103,7 @@ class Scored(NamedTuple):
 
 def _scored(data: Dataset, splits: int) -> list[Scored]:
     every = []
-    for number, one in units.of(data, range(splits), "test"):
+    for number, one in grouping.units(data, range(splits), "test"):
         if data.task == "link":
             pairs = TASKS["link"].at(data, number)
             every.append(Scored(one, pairs.pairs[one.rows], pairs.labels[one.rows, 0]))

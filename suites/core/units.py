@@ -16,8 +16,8 @@ from suites.core import storage
 class Units:
     """The independent units of one split's scored `rows`. `name` says what they are, in the plural.
 
-    `numbers` is [rows, 2]. A link has the unit of each of its ends, and any other row has its own
-    twice. A number means the same unit in every split.
+    `numbers` is [rows, 2]. A link has the unit of each end, a vertex on a border those of both
+    sides, and any other row its own twice. A number means the same unit in every split.
     """
 
     name: str
@@ -26,7 +26,7 @@ class Units:
 
     @cached_property
     def crossing(self) -> np.ndarray:
-        """The places of the rows that join two units."""
+        """The places of the rows that are in two units."""
         return np.flatnonzero(self.numbers[:, 0] != self.numbers[:, 1])
 
     @cached_property

@@ -15,7 +15,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from suites.core import storage
+from suites.core import storage, units
 from suites.core.recipes import TUNED
 from suites.core.records import Damaged, Manifest, Record, Results
 from suites.core.spec import Spec
@@ -25,7 +25,7 @@ from suites.execution.executor import Stack
 from suites.execution.reuse import StoredTrials
 from suites.execution.runner import Local, Runner
 from suites.models import held
-from suites.planning import experiments
+from suites.planning import experiments, grouping
 from suites.planning.planner import Plan
 from suites.planning.specs import named
 from suites.trials.stacked.admission import kin
@@ -71,6 +71,7 @@ class Sweep:
             trials = [stored.trial_id(spec) for spec in specs]
             self.manifest = self._manifest(trials, command, tracking_uri, experiment)
             self._keep_origins(specs)
+            self._keep_units(specs, stored)
             with self.results.lock("manifest"):
                 self.results.declare(self.manifest)
             records = self._complete(specs, stored, "training")
@@ -124,6 +125,18 @@ class Sweep:
             kept.point(folder / "data", fingerprint, asked.data, asked.data_dir)
         for spec in specs:
             held.save(folder / "code", spec)
+
+    def _keep_units(self, specs: list[Spec], stored: StoredTrials) -> None:
+        """Store the units of the scored rows, under each fingerprint that their trials have."""
+        part = "test" if self.plan.experiment.test else "validation"
+        for name, data in self.plan.datasets.items():
+            fingerprints = collections.defaultdict(set)
+            for spec in (spec for spec in specs if spec.dataset == name):
+                record = stored.reusable(spec)
+                fingerprints[spec.split].add(record.spec["data"] if record else spec.data)
+            for split, scored in grouping.units(data, list(fingerprints), part):
+                for fingerprint in fingerprints[split]:
+                    units.save(self.results.folder, fingerprint, part, split, scored)
 
     @contextlib.contextmanager
     def reporting(self) -> Iterator[None]:

@@ -12,6 +12,7 @@ import torch
 from suites.data import copies
 from suites.data.dataset import Dataset
 from suites.tasks import TASKS
+from suites.tasks.targets import Target
 
 # By trivial row, the metrics on each split.
 Scores = dict[str, list[dict[str, float]]]
@@ -35,9 +36,11 @@ def survey(whole: Dataset, splits: int, test: bool) -> Survey:
             raise ValueError(f"{data.name} has no test rows: --no-test scores on validation rows")
         target, truth = kind.target_of(data, split.train), data.labels[rows]
         for name, outputs in kind.trivial(data, target, rows).items():
-            given = torch.tensor(outputs), torch.tensor(truth)
-            found = {f"{part}_{one.name}": float(one.score(*given)) for one in target.metrics}
-            scores[name].insert(0, {key: v for key, v in found.items() if math.isfinite(v)})
+            measured = _scored(target, outputs, truth, part)
+            if name == target.trivial:  # a diverged trial counts as this when a point is chosen
+                guesses = kind.trivial(data, target, split.validation)[name]
+                measured |= _scored(target, guesses, data.labels[split.validation], "validation")
+            scores[name].insert(0, measured)
         for doubt in target.doubts(truth, part):
             doubts[doubt].append(number)
         earlier = np.concatenate([split.train, split.validation]) if test else split.train
@@ -47,6 +50,12 @@ def survey(whole: Dataset, splits: int, test: bool) -> Survey:
     if copied_rows:
         said.append(_overlap(copied_rows, scored_rows, splits, test))
     return Survey(dict(scores), [one.name for one in (target.metrics[0], *target.beside)], said)
+
+
+def _scored(target: Target, outputs: np.ndarray, truth: np.ndarray, part: str) -> dict[str, float]:
+    given = torch.tensor(outputs), torch.tensor(truth)
+    scores = {f"{part}_{metric.name}": float(metric.score(*given)) for metric in target.metrics}
+    return {name: score for name, score in scores.items() if math.isfinite(score)}
 
 
 def _overlap(copied: int, scored: int, splits: int, test: bool) -> str:

@@ -73,7 +73,7 @@ NO_SHIFTS = Shifts(np.zeros(0))
 class Sample:
     """One model's scores and their shifts. One that is not `seeded` has one score on a split.
 
-    A link between two units moves both, so `crossing` has the rows that `units` counts twice.
+    A row that is in two units moves both, so `crossing` has the rows that `units` counts twice.
     """
 
     scores: Scores

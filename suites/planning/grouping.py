@@ -14,8 +14,8 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 from suites.core.units import Units, effective_count
+from suites.data import links
 from suites.data.dataset import Dataset
-from suites.tasks import TASKS
 
 # A community with a larger share of the vertices is cut again: three units can test nothing.
 LARGEST = 0.3
@@ -25,33 +25,57 @@ ONE_CLASS = 0.6
 # Errors are shared across borders too, so the communities are as large as leaves enough of them:
 # those of the first of Leiden's resolutions at which they are worth so many of equal size.
 RESOLUTIONS, ENOUGH = (0.2, 0.5, 1.0), 8
+# A vertex with this share of its neighbours in one other community belongs to that too.
+BORDER = 0.2
 # Communities are sought in a sample of the edges: this many, or so many for each vertex if more.
 SAMPLED_EDGES, SAMPLED_DEGREE = 1_000_000, 5
 
 
-def of(whole: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
+def units(whole: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
     """Yield each split's number with the units of that part. Independent rows yield nothing."""
-    if whole.task in ("vertex", "link"):
-        adjacency = whole.graph.adjacency(weighted=False)
-        groups, name = communities(adjacency, _training_classes(whole)), "communities"
-    else:
-        return
-    for number in splits:
-        data = TASKS[whole.task].at(whole, number)
-        split = data.split(number)
-        rows, units, called = getattr(split, part), groups, name
-        if whole.task == "vertex":
-            units, held_out = _with_whole_components(groups, adjacency, split.train)
-            called = "held-out graphs" if held_out[rows].all() else name
-        ends = np.column_stack([rows, rows]) if data.pairs is None else data.pairs[rows]
-        yield number, Units(called, rows, units[ends])
+    if whole.task == "vertex":
+        yield from _of_vertices(whole, splits, part)
+    elif whole.task == "link":
+        yield from _of_links(whole, splits, part)
+    elif whole.copy_groups is not None:
+        for number in splits:
+            rows = getattr(whole.split(number), part)
+            groups = whole.copy_groups[rows]
+            yield number, Units("groups of copies", rows, np.column_stack([groups, groups]))
 
 
-def communities(adjacency: sp.csr_array, classes: np.ndarray) -> np.ndarray:
-    """Number each vertex's community. `classes` has each vertex's class, or −1 if it is unknown."""
-    count = adjacency.shape[0]
+def _of_vertices(data: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
+    """A component without a training vertex is one unit. The others are cut into communities."""
+    adjacency, classes = data.graph.adjacency(weighted=False), np.full(len(data.labels), -1)
+    if data.target == "classes":
+        train = data.split(0).train
+        classes[train] = data.labels[train]
     edges = _sampled_edges(adjacency)
-    class_sizes = np.bincount(classes[classes >= 0])
+    community = _communities(edges, classes)
+    both = np.column_stack([community, _bordering(edges, community)])
+    _, component = connected_components(adjacency, directed=False)
+    first_vertex = np.unique(component, return_index=True)[1][component]
+    for number in splits:
+        split = data.split(number)
+        rows = getattr(split, part)
+        held_out = ~np.isin(component[rows], component[split.train])
+        numbers = np.where(held_out[:, None], first_vertex[rows, None], both[rows])
+        yield number, Units("held-out graphs" if held_out.all() else "communities", rows, numbers)
+
+
+def _of_links(whole: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
+    edges = _sampled_edges(whole.graph.adjacency(weighted=False))
+    community = _communities(edges, classes=np.full(whole.graph.num_vertices, -1))
+    for number in splits:
+        data = links.held_out(whole, number)
+        assert data.pairs is not None
+        rows = getattr(data.split(number), part)
+        yield number, Units("communities", rows, community[data.pairs[rows]])
+
+
+def _communities(edges: sp.csr_array, classes: np.ndarray) -> np.ndarray:
+    """Number each vertex's community. `classes` has each vertex's class, or −1 if it is unknown."""
+    count, class_sizes = len(classes), np.bincount(classes[classes >= 0])
 
     def is_one_class(members: np.ndarray) -> bool:
         known = classes[members]
@@ -74,12 +98,17 @@ def communities(adjacency: sp.csr_array, classes: np.ndarray) -> np.ndarray:
     return numbers
 
 
-def _training_classes(data: Dataset) -> np.ndarray:
-    classes = np.full(data.graph.num_vertices, -1)
-    if data.task == "vertex" and data.target == "classes":
-        train = data.split(0).train
-        classes[train] = data.labels[train]
-    return classes
+def _bordering(edges: sp.csr_array, community: np.ndarray) -> np.ndarray:
+    """Return the other community on whose border each vertex lies, or else its own."""
+    vertex, neighbour = (edges + edges.T).nonzero()
+    foreign = community[vertex] != community[neighbour]
+    ends = vertex[foreign], community[neighbour[foreign]]
+    counts = sp.csr_array((np.ones(foreign.sum()), ends), edges.shape).tocoo()
+    order = counts.data.argsort(kind="stable")
+    order = order[counts.data[order] >= BORDER * np.bincount(vertex)[counts.row[order]]]
+    other = community.copy()
+    other[counts.row[order]] = counts.col[order]  # the last, which has the most, stands
+    return other
 
 
 def _sampled_edges(adjacency: sp.csr_array) -> sp.csr_array:
@@ -108,13 +137,3 @@ def _leiden(edges: sp.csr_array) -> np.ndarray:
     finally:
         igraph.set_random_number_generator(random)
     return pieces
-
-
-def _with_whole_components(
-    units: np.ndarray, adjacency: sp.csr_array, train: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Make one unit of each component that has no training vertex. Also mark its vertices."""
-    _, component = connected_components(adjacency, directed=False)
-    _, first_vertex = np.unique(component, return_index=True)
-    held_out = ~np.isin(component, component[train])
-    return np.where(held_out, first_vertex[component], units), held_out

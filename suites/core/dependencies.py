@@ -6,6 +6,7 @@ A worker calls `watch` before it runs the layer, and `observed` afterwards. That
 |---|---|
 | `files` | the SHA-256 of each module of the user's, and of each file that their code only read |
 | `modules` | where each of their top-level modules was found |
+| `variables` | a short hash of each environment variable that their own code looked up |
 | `packages` | the version of each installed package that was loaded |
 | `folder` | the folder of the layer's file, if it has one |
 """
@@ -25,6 +26,7 @@ from types import FrameType
 from typing import Any
 
 from suites.core import faults
+from suites.core.identity import digest
 from suites.core.spec import STORED_PACKAGE
 
 ABSENT = "absent"
@@ -34,14 +36,35 @@ SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
 
 _read: dict[str, Path] = {}
 _written: set[Path] = set()
+_variables: dict[str, str] = {}
+_environment: dict[str, str] = {}
 _started, _home = 0.0, Path()
 
 
 def watch() -> None:
-    """Note the files that the user's code opens in this process. It can't be undone."""
+    """Note the files and variables that the user's code reads in this process, from now on."""
     global _started, _home
+    _environment.update(os.environ)  # as it is before the layer sets any variable itself
     _started, _home = time.time(), Path.cwd()
     sys.addaudithook(_on_event)
+    os.environ.__class__ = _WatchedEnvironment
+
+
+class _WatchedEnvironment(os._Environ):  # type: ignore[type-arg]
+    """Python audits no look at a variable. `get`, `in` and `os.getenv` all come through here."""
+
+    def __getitem__(self, name: str) -> str:
+        frame = sys._getframe(1)
+        while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc"):
+            frame = frame.f_back
+        if faults.is_users(frame.f_globals.get("__name__") or "", frame.f_code.co_filename):
+            _variables[name] = _variable(name, _environment)
+        return str(super().__getitem__(name))
+
+
+def _variable(name: str, environment: Mapping[str, str]) -> str:
+    """A variable may hold a password, so only a few digits of its hash are stored."""
+    return digest([name, environment.get(name)])[:8]
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
@@ -91,6 +114,7 @@ def observed(folder: str) -> dict[str, Any]:
     return {
         "files": {name: _hash_as_read(path) for name, path in sorted(paths.items())},
         "modules": modules,
+        "variables": dict(_variables),
         "packages": {name: _version(name) for name in _distributions(frozenset(installed))},
         "folder": folder,
     }
@@ -115,6 +139,9 @@ def changed_files(stored: Mapping[str, Any], folder: str) -> list[str]:
 def unchanged(stored: Mapping[str, Any], folder: str) -> bool:
     """Say whether the layer would load and read the same now. Where nothing was stored, no."""
     if not stored or changed_files(stored, folder):
+        return False
+    environment = _environment or os.environ
+    if any(_variable(name, environment) != value for name, value in stored["variables"].items()):
         return False
     return all(_version(name) == version for name, version in stored["packages"].items())
 

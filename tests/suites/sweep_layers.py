@@ -1,6 +1,7 @@
 """A user's layer file. Most of these layers pass the equivalence check, then fail in training."""
 
 import ctypes
+import multiprocessing
 import os
 import random
 import signal
@@ -165,6 +166,14 @@ class Interrupted(Plain):
 class Fatal(Plain):
     def in_training(self, y):
         os.kill(os.getpid(), signal.SIGKILL)
+
+
+class KillsItsParent(Plain):
+    """On Ray, that is the worker."""
+
+    def in_training(self, y):
+        os.kill(multiprocessing.parent_process().pid, signal.SIGKILL)
+        signal.pause()
 
 
 class Segfaults(Plain):

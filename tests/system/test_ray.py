@@ -170,11 +170,12 @@ def test_workers_are_stopped_and_resumed_beside_a_users_own_baselines(shell, res
 
 def test_a_trial_that_kills_its_worker_every_time_is_recorded(shell, results):
     line = own_run(shell.folder / "own") + " --seeds 1 --epochs 3 --no-tracking --out out"
-    models = ",".join([layer("Fatal"), layer("Raises"), "gcn"])
+    models = ",".join([layer("KillsItsParent"), layer("Segfaults"), layer("Raises"), "gcn"])
     said = shell.thetasx(line, "--workers", "2", "--models", models).ends(1)
-    assert "Trials: 2 failed, 1 ok." in said
+    assert "Trials: 3 failed, 1 ok." in said
     assert [record.reason.partition(", line")[0] for record in results.asked()] == [
         "WorkerCrashedError: its worker was lost 3 times",
+        "its process crashed (Segmentation fault)",
         "RuntimeError: no luck (sweep_layers.py",
         "",
     ]

@@ -108,6 +108,18 @@ def test_another_copy_of_a_package_that_comes_first_on_the_path_retrains(monkeyp
     assert train().metrics["test_loss"] != first.metrics["test_loss"]
 
 
+def test_an_environment_variable_that_it_looks_up_retrains_and_is_not_stored(monkeypatch):
+    write_layer("import os; self.gain = float(os.getenv('GAIN', 1))")
+    first = train()
+    monkeypatch.setenv("UNREAD", "1")
+    assert train() == first
+    monkeypatch.setenv("GAIN", "2.71828")
+    second = train()
+    assert list(second.dependencies["variables"]) == ["GAIN"]
+    assert second.metrics["test_loss"] != first.metrics["test_loss"]
+    assert "2.71828" not in Results(Path("out")).record_path(second.trial_id).read_text()
+
+
 def test_a_file_that_the_layer_writes_is_no_dependency():
     write_layer("open('log', 'a').write('built'); self.gain = bool(open('log').read)")
     first = train()

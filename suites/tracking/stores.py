@@ -20,6 +20,7 @@ from suites.core.messages import first_line
 from suites.core.recipes import OPTION
 from suites.core.records import Record
 from suites.reporting import settings
+from suites.tracking import schema
 
 # A server that is down must cost seconds, and nothing may call home. The user's own values win.
 DEFAULTS = {
@@ -78,6 +79,8 @@ class Tracker:
                 # MLflow builds a store in many steps, and can't open one that is half built.
                 with storage.replacing(self.file) as partial:
                     _create(partial)
+            elif self.file:
+                schema.upgrade(self.file)
             if self.file and not uri:
                 _rehome(self.file)
             self.client: Any = MlflowClient(self.uri)

@@ -4,7 +4,8 @@ The cases are steps (training steps on Cora and MNIST), large (one layer on a la
 memory), small (a graph that the dense einsum can take), dense (FC and Conv beside torch's), arcs
 and terms (how the costs grow), planner (each order of contraction), seeds (tables of 100 on Cora),
 epochs and loops (NCI1 beside PyG's DataLoader, and after accelerate) and atlas (with --models all,
-the other layers on the large graph; about an hour). Keep the machine otherwise idle.
+the other layers on the large graph; about an hour). The first seven take half an hour on 2 cores.
+Keep the machine otherwise idle.
 
 It writes README.md, results.csv and the plots. A later command with other cases or models adds to
 them. A missed target is marked; only a fault of our own layer gives exit status 1. PyG on
@@ -26,7 +27,6 @@ from suites.core.messages import unknown
 from suites.models.names import expand, require_layers
 
 FAULT = 1
-ON_REQUEST = ("seeds", "epochs", "loops", "atlas")
 
 
 def _positive(text: str) -> float:
@@ -47,10 +47,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--cases",
         type=cli.names,
-        default=[group for group in GROUPS if group not in ON_REQUEST],
+        default=list(GROUPS),
         metavar="NAME,…",
-        help=f"some of {', '.join(GROUPS)} "
-        f"(default: all but {', '.join(ON_REQUEST)}; half an hour on 2 cores)",
+        help=f"some of {', '.join(GROUPS)} (default: all)",
     )
     add("--skip", type=cli.names, default=[], metavar="PEER,…", help="leave out, as in compiled")
     add("--scale", type=_positive, default=1.0, help="of the random graphs and the tables of seeds")
@@ -74,7 +73,7 @@ def execute(options: argparse.Namespace) -> int:
     import torch
 
     from suites.benchmark import page, race, store
-    from suites.core import machine
+    from suites.core import machine, ownership
     from suites.models import registry
     from suites.tracking import stores, timings
     from unified.layers import REGISTRY
@@ -89,6 +88,20 @@ def execute(options: argparse.Namespace) -> int:
     cases = [c for c in every_case(names, *sizes) if c.group in options.cases]
     if not cases:
         raise ValueError(f"no case of {', '.join(options.cases)} times {', '.join(names)}")
+    # The page also holds what earlier commands timed, so that a long run can be made in parts.
+    # Of a user's layer it holds only this command's timings, since the code may have changed.
+    known = every_case(list(dict.fromkeys([*REGISTRY, *names])), *sizes)
+    on_page = [
+        case
+        for case in known
+        if case in cases or (case.model in REGISTRY and store.load(folder, case, setting))
+    ]
+    files = page.files(folder, {case.group for case in on_page})
+    if (folder / "records").is_dir():
+        raise ValueError(
+            f"{folder} holds a run, whose results.csv would be lost: name another --out"
+        )
+    ownership.require(folder, files)
     folder.mkdir(parents=True, exist_ok=True)
 
     results = []
@@ -97,9 +110,8 @@ def execute(options: argparse.Namespace) -> int:
         store.save(folder, result, setting)
         print(f"[{number}/{len(cases)}] {page.line(result)}", flush=True)
 
-    # The page also holds what earlier commands timed, so that a long run can be made in parts.
-    known = every_case(list(dict.fromkeys([*REGISTRY, *names])), *sizes)
-    shown = [found for case in known if (found := store.load(folder, case, setting))]
+    stored = [store.load(folder, case, setting) for case in on_page]
+    shown = [result for result in stored if result is not None]
     command = shlex.join(["python", "-m", "suites.speed", *map(stores.shareable, options.words)])
     page.write(folder, shown, setting, command)
     print(f"\n{page.target_table(results, device)}\n\nResults: {folder / 'README.md'}")
@@ -114,7 +126,7 @@ def execute(options: argparse.Namespace) -> int:
             for entry in one.entries
         ]  # fmt: skip
         try:
-            timings.log(uri, folder, runs, options.experiment)
+            timings.log(uri, folder, runs, files, options.experiment)
         except Exception as error:
             raise stores.refusal(uri or str(folder / "mlflow.db"), error) from error
     entries = [(one.case, entry) for one in results for entry in one.entries]

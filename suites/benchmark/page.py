@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,11 @@ import pandas as pd
 from suites.benchmark import plots, race, seeds, store, targets
 from suites.benchmark.cases import GROUPS, LABELS, OURS
 from suites.benchmark.results import Entry, Result
-from suites.core import storage
+from suites.core import ownership
 from suites.reporting.formats import in_markdown
 from suites.reporting.tables import CAPTURE_LEGEND, CAPTURED
 
+PLOTTED = ("arcs", "terms")
 METHOD = f"""\
 All contenders get the same float32 weights and inputs. Each one's output must match ours to
 {race.TOLERANCE:g} of its size before it is timed. They then take turns, for at least
@@ -58,21 +59,26 @@ LEADS = {
 }
 
 
+def files(folder: Path, groups: Collection[str]) -> list[Path]:
+    """The paths that `write` fills, given results of these groups of cases."""
+    pictures = [f"{group}.png" for group in PLOTTED if group in groups]
+    return [folder / name for name in ("README.md", "results.csv", *pictures)]
+
+
 def write(folder: Path, results: list[Result], setting: dict[str, Any], command: str) -> None:
     rows = [
         {"case": one.case.name, **one.facts, "contender": entry.contender, "status": entry.status}
+        | {"backend": entry.backend, "captured": entry.captured}
         | store.figures(entry)
         | {"calls": entry.calls, "shared_hardware": one.shared_hardware, "reason": entry.reason}
-        | {"backend": entry.backend, "captured": entry.captured}
         for one in results
         for entry in one.entries
     ]
-    storage.write(folder / "results.csv", pd.DataFrame(rows).to_csv(index=False))
+    ownership.write(folder, folder / "results.csv", pd.DataFrame(rows).to_csv(index=False))
     about = ", ".join(f"{name} {value}" for name, value in setting.items())
     parts = ["# Speed", f"```text\n{command}\n```", f"{in_markdown(about)}."]
-    storage.write(
-        folder / "README.md", "\n\n".join([*parts, body(folder, results, setting)]) + "\n"
-    )
+    parts.append(body(folder, results, setting))
+    ownership.write(folder, folder / "README.md", "\n\n".join(parts) + "\n")
 
 
 def body(folder: Path, results: list[Result], setting: dict[str, Any]) -> str:
@@ -117,7 +123,7 @@ def _section(folder: Path, group: str, some: list[Result], setting: Any) -> Iter
     elif group == "atlas":
         head = ["Case", "PyG's fastest", "Arcs", "Ours", "PyG's", "Ratio", "Our MiB", "PyG's least"]
         yield _table(head, [*map(_against_the_best, some)], 2)
-    elif group in ("arcs", "terms"):
+    elif group in PLOTTED:
         if plots.draw(folder / f"{group}.png", some, group, setting["device"]):
             yield f"![Time and memory against {group}]({group}.png)"
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -9,7 +10,7 @@ from matplotlib.figure import Figure
 from suites.benchmark import targets
 from suites.benchmark.cases import LABELS, OURS
 from suites.benchmark.results import Result
-from suites.core import storage
+from suites.core import ownership
 
 STYLES = {OURS: ("#0072b2", "o"), "edge_index": ("#d55e00", "s"), "csr": ("#009e73", "^")}
 
@@ -44,6 +45,7 @@ def draw(path: Path, results: list[Result], group: str, device: str) -> bool:
     grid[1, 0].set_ylabel("peak memory, MiB")
     keys = {line.get_label(): line for axes in grid[0] for line in axes.lines}
     figure.legend(keys.values(), map(str, keys), loc="outside upper center", ncols=4, frameon=False)
-    with storage.replacing(path) as partial:
-        figure.savefig(partial, dpi=110)
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=110)
+    ownership.write(path.parent, path, picture.getvalue())
     return True

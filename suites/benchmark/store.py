@@ -7,12 +7,12 @@ import json
 from pathlib import Path
 from typing import Any
 
-from suites.benchmark.cases import OURS, Case
+from suites.benchmark.cases import Case
 from suites.benchmark.results import Entry, Result
 from suites.core import storage
 from suites.core.identity import digest
 
-FORMAT = 1
+FORMAT = 2
 # A result is shown beside another only if these were the same for both.
 COMPARABLE = ("thetasx", "cpu", "gpu", "device", "threads", "torch", "torch-geometric")
 
@@ -32,13 +32,11 @@ def load(folder: Path, case: Case, setting: dict[str, Any]) -> Result | None:
     path = _path(folder, case, setting)
     try:
         plain = json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
     if plain["format"] > FORMAT:
         raise ValueError(f"{path} has format {plain['format']}, newer than {FORMAT}: upgrade")
-    # An entry that doesn't say is from 0.1.0, which captured our own steps alone.
-    replayed = OURS if case.group == "steps" and setting["device"] == "cuda" else None
-    entries = [Entry(**{"captured": e["contender"] == replayed} | e) for e in plain["entries"]]
+    entries = [Entry(**entry) for entry in plain["entries"]]
     return Result(case, entries, plain["facts"], plain["shared_hardware"])
 
 

@@ -55,6 +55,12 @@ OUTPUTS = {
     "report.html": (b'<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',),
     "predictions-*.csv": (b"id,split,", b"source,target,split,"),
 }
+# The same for `speed`, and how each of its stored cases began.
+SPEED_OUTPUTS = {
+    "README.md": b"# Speed\n\n```text\npython -m suites.speed",
+    "results.csv": b"case,",
+}
+SPEED_CASE = b'{\n "format": 1,\n "setting": {'
 EDITABLE = (".tex", ".md", ".toml", ".csv")
 
 
@@ -270,6 +276,15 @@ def outputs(folder: Path) -> list[Path]:
     """
     if folder.absolute().parts[-2:] == ("runs", "show"):
         return sorted(folder.glob("*.png"))
+    paths = [*_outputs_of_run(folder), *_outputs_of_speed(folder)]
+    for path in paths:
+        if path.suffix in EDITABLE and os.access(folder, os.W_OK):
+            (folder / "earlier").mkdir(exist_ok=True)
+            shutil.copy2(path, folder / "earlier")
+    return paths
+
+
+def _outputs_of_run(folder: Path) -> list[Path]:
     if not _has_earlier_results(folder):
         return []
     paths = [
@@ -279,12 +294,18 @@ def outputs(folder: Path) -> list[Path]:
         if path.is_file() and path.read_bytes().startswith(beginnings)
     ]
     figures = [*folder.glob("figures/*.svg"), *folder.glob("figures/*.pdf")]
-    paths += [path for path in figures if b"thetasx report" in path.read_bytes()]
-    for path in paths:
-        if path.suffix in EDITABLE and os.access(folder, os.W_OK):
-            (folder / "earlier").mkdir(exist_ok=True)
-            shutil.copy2(path, folder / "earlier")
-    return paths
+    return paths + [path for path in figures if b"thetasx report" in path.read_bytes()]
+
+
+def _outputs_of_speed(folder: Path) -> list[Path]:
+    cases = folder.glob("cases/[!.]*.json")
+    if not any(path.read_bytes().startswith(SPEED_CASE) for path in cases):
+        return []
+    paths = [folder / name for name in SPEED_OUTPUTS if (folder / name).is_file()]
+    paths = [path for path in paths if path.read_bytes().startswith(SPEED_OUTPUTS[path.name])]
+    page = (folder / "README.md").read_bytes() if folder / "README.md" in paths else b""
+    plots = [folder / name for name in ("arcs.png", "terms.png") if f"]({name})".encode() in page]
+    return paths + [path for path in plots if path.is_file()]
 
 
 def _has_earlier_results(folder: Path) -> bool:

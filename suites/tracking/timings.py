@@ -17,7 +17,9 @@ class Timing(NamedTuple):
     figures: dict[str, float]
 
 
-def log(uri: str, folder: Path, timings: Iterable[Timing], experiment_name: str = "") -> None:
+def log(
+    uri: str, folder: Path, timings: Iterable[Timing], files: Iterable[Path], experiment_name: str
+) -> None:
     tracker = Tracker(uri, folder, "speed", experiment_name)
     from mlflow.entities import Metric, Param
 
@@ -29,7 +31,6 @@ def log(uri: str, folder: Path, timings: Iterable[Timing], experiment_name: str 
         client.log_batch(run.run_id, metrics, [Param(k, str(v)) for k, v in parameters.items()])
         client.set_terminated(run.run_id, "FINISHED" if status == "ok" else "FAILED")
     run = client.create_run(experiment, tags={"kind": "summary"}, run_name="speed summary").info
-    for name in ("README.md", "results.csv", "arcs.png", "terms.png"):
-        if (folder / name).exists():
-            client.log_artifact(run.run_id, str(folder / name))
+    for path in filter(Path.exists, files):
+        client.log_artifact(run.run_id, str(path))
     client.set_terminated(run.run_id)

@@ -6,6 +6,7 @@ import pytest
 
 from suites import cli
 from suites.benchmark import cases, contenders, race
+from suites.core import ownership
 from suites.data import catalogue
 from suites.tracking import stores
 from tests.suites import toys
@@ -48,12 +49,43 @@ def test_results_at_another_thread_count_are_not_mixed_in(speed, tmp_path):
     assert set(pd.read_csv(tmp_path / "results.csv").case) == {"large/gat/128 → 128"}
 
 
+@pytest.mark.parametrize("name", ["README.md", "results.csv", "terms.png", "records/trial.json"])
+def test_a_file_that_speed_did_not_write_is_never_replaced(speed, tmp_path, capsys, name):
+    (mine := tmp_path / name).parent.mkdir(exist_ok=True)
+    mine.write_text("mine")
+    assert speed("--models", "chebnet", "--cases", "terms", "--no-tracking") == 2
+    assert "name another --out" in capsys.readouterr().err
+    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [mine]
+    assert mine.read_text() == "mine"
+
+
+def test_nor_is_its_own_page_once_it_has_been_edited(speed, tmp_path):
+    (tmp_path / "arcs.png").write_text("mine, and in nobody's way")
+    words = "--models", "gcn", "--cases", "large", "--no-tracking"
+    assert speed(*words) == 0
+    (page := tmp_path / "README.md").write_text(edited := page.read_text() + "My remarks.")
+    assert speed(*words) == 2
+    assert page.read_text() == edited
+
+
+def test_a_folder_of_format_1_is_ours_though_it_has_no_list_of_our_files(speed, tmp_path):
+    words = "--models", "chebnet", "--cases", "terms", "--no-tracking"
+    assert speed(*words) == 0
+    (tmp_path / ownership.LIST).unlink()
+    assert speed(*words) == 2
+    for path in (tmp_path / "cases").iterdir():
+        path.write_text(path.read_text().replace('"format": 2', '"format": 1'))
+    page = (tmp_path / "README.md").read_text()
+    assert speed(*words) == 0
+    assert (tmp_path / "earlier" / "README.md").read_text() == page
+
+
 def test_a_newer_format_is_refused(speed, tmp_path, capsys):
     speed("--models", "gcn", "--cases", "large", "--no-tracking")
     (path,) = (tmp_path / "cases").iterdir()
-    path.write_text(json.dumps({"format": 2}))
+    path.write_text(json.dumps({"format": 3}))
     assert speed("--models", "gat", "--cases", "large", "--no-tracking") == 2
-    assert "has format 2" in capsys.readouterr().err
+    assert "has format 3" in capsys.readouterr().err
 
 
 def test_a_users_layer_is_timed_beside_its_einsum(speed, tmp_path):
@@ -62,6 +94,8 @@ def test_a_users_layer_is_timed_beside_its_einsum(speed, tmp_path):
     table = pd.read_csv(tmp_path / "results.csv").set_index("contender")
     assert list(table.index[table.status == "ok"]) == ["ours", "einsum"]
     assert table.reason["edge_index"] == "PyG has no counterpart of Heat"
+    assert speed("--models", f"{file}:Heat,gcn", "--cases", "large", "--no-tracking") == 0
+    assert set(pd.read_csv(tmp_path / "results.csv").case) == {"large/gcn/128 → 128"}
 
 
 def test_a_mismatch_sets_the_exit_status(speed, monkeypatch):

@@ -2,9 +2,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt
+PRETEND_GPU := tests/system/test_pretend_gpu.py
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest
 
-.PHONY: run test test-browser test-system gpu-check lint torch-sparse
+.PHONY: run test test-browser test-system test-pretend-gpu gpu-check lint torch-sparse
 
 run: .venv/base
 	$(BIN)/python -m suites.run --models all
@@ -17,7 +18,11 @@ test-browser: .venv/dev
 	$(PYTEST) -m browser
 
 test-system: .venv/dev
-	$(PYTEST) -m system -n 2 --dist loadfile
+	$(PYTEST) -m system -n 2 --dist loadfile --ignore $(PRETEND_GPU)
+
+# The GPU's code on a stand-in for CUDA: gpu-check with the `cuda` tests, assess and searches.
+test-pretend-gpu: .venv/dev
+	$(PYTEST) -m system -n 2 --dist worksteal $(PRETEND_GPU)
 
 # Installs nothing: it uses PYTHON if that is given, else .venv if there is one, else python3.
 gpu-check:

@@ -390,7 +390,8 @@ def _operator(
     brief = brief and is_built_in(build)
     # Any other constant is made on the CPU, whose sums have one order.
     where = device if graph._live or brief else torch.device("cpu")
-    matrix = build(graph if graph._device == where else graph.to(where), *args)
+    with modes.making_on(where):
+        matrix = build(graph if graph._device == where else graph.to(where), *args)
     if not isinstance(matrix, Sparse):
         matrix = Sparse.from_scipy(matrix, dtype, device)
     elif graph._live:

@@ -14,7 +14,7 @@ from unified import renumbering
 from unified.comparisons import Comparison, Report, difference, magnitude
 from unified.forms.base import Signal
 from unified.graph import Graph
-from unified.kernels.precision import true_float32
+from unified.kernels.precision import direct_convolutions, true_float32
 from unified.layer import Layer, check_sizes
 from unified.problems import Problem, arcs_at
 from unified.routes import Reach, Route, routes_of
@@ -55,11 +55,12 @@ def verify(
     What would take more than about `memory` bytes is done on a part of the problem. The notes warn
     of a graph layer that is not equivariant on a part of up to 64 vertices.
 
-    It uses the layer's `order` and `backend`, and turns off TF32 and autocast while it runs. Past
-    32 MiB of S, the dense route runs on a part of at most 512 vertices, grown from a seeded arc,
-    the largest hub, a loop and an isolated vertex. The form still meets the reference at full size
-    or, without one, itself in a second order. Past `memory`, all routes meet on such a part; at
-    full size there is then float32 alone, and at worst the form against itself on torch's kernels.
+    It uses the layer's `order` and `backend`, and turns off TF32, autocast and cuDNN while it runs.
+    Past 32 MiB of S, the dense route runs on a part of at most 512 vertices, grown from a seeded
+    arc, the largest hub, a loop and an isolated vertex. The form still meets the reference at full
+    size or, without one, itself in a second order. Past `memory`, all routes meet on such a part;
+    at full size there is then float32 alone, and at worst the form against itself on torch's
+    kernels.
 
     In float32, a number may round across a ReLU's kink on one route. So past 5,000 arcs, such a
     layer's gradients are compared in float64 only. Below that, if only those disagree, up to 8
@@ -86,6 +87,7 @@ def verify(
         torch.inference_mode(False),
         torch.enable_grad(),
         true_float32(),
+        direct_convolutions(),
     ):
         torch.default_generator.manual_seed(0)
         for problem, dtype, reach in _planned(whole, dtypes, memory, notes):

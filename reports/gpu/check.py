@@ -1,4 +1,4 @@
-"""Run the CUDA tests, a short training run and a short benchmark, and write one page on them.
+"""Run a short training, the CUDA tests and a short benchmark, and write one page on them.
 
 It installs and downloads nothing, and needs none of MLflow, Ray, DuckDB, igraph, Optuna, pooch,
 gensim and torch-sparse. Run it from the root of a checkout, as `make gpu-check` does.
@@ -10,6 +10,7 @@ import argparse
 import collections
 import contextlib
 import importlib.util
+import json
 import os
 import re
 import shlex
@@ -25,11 +26,21 @@ from xml.etree import ElementTree
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-# Seconds from the start at which each part is stopped, so that all ends within 10 minutes.
-DEADLINES = {"Tests": 200, "Training": 340, "Benchmark": 510, "Seeds and small graphs": 575}
-GRACE = 8
+PAGE = HERE / "README.md"
+# Seconds after which a part is taken to hang, and that it then has to write what it has found.
+PATIENCE, GRACE = 900, 8
+FIRST_TESTS = ("tests/gpu", "tests/unified/kernels")
+# Triton and torch's compiler need a real GPU.
+WITHOUT_COMPILERS = "not triton and not opcheck and not compile"
 FAULT, BAD_INPUT = 1, 2
 REHEARSAL = "**This is a rehearsal on the CPU, at a small size. No figure here is a GPU's.**"
+
+
+def is_pretend() -> bool:
+    """Whether the GPU is the tests' stand-in, `tests.gpu.pretend`."""
+    import torch
+
+    return hasattr(torch.cuda, "is_pretend")
 
 
 @dataclass
@@ -41,10 +52,6 @@ class Part:
     deadline: float
     text: str = ""
     faults: list[str] = field(default_factory=list)
-
-    @property
-    def on_gpu(self) -> bool:
-        return bool(self.options.device != "cpu")
 
     def python(self, *words: object, **variables: str) -> None:
         """A fault, with the end of its output, unless it ends well and in time."""
@@ -82,31 +89,37 @@ def table(head: list[str], rows: Sequence[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
 
-def tests(part: Part) -> None:
-    spread = part.on_gpu and importlib.util.find_spec("xdist")
-    workers = ["-n", min(10, os.cpu_count() or 1), "--dist", "worksteal"] if spread else []
+def tests(part: Part, *selection: str) -> None:
+    """Run the tests marked `cuda` among those that the selection names."""
     junit = part.folder / "junit.xml"
-    quiet = ["-q", "--tb=short", "-p", "no:cacheprovider", "-o", "junit_family=xunit1"]
-    part.python(
-        "pytest", "-m", "cuda", *quiet, *workers, f"--junitxml={junit}", OMP_NUM_THREADS="1"
-    )
+    flags = ["-q", "--tb=short", "-p", "no:cacheprovider", "-o", "junit_family=xunit1"]
+    if importlib.util.find_spec("xdist"):
+        flags += ["-n", str(min(10, os.cpu_count() or 1)), "--dist", "worksteal"]
+    if is_pretend():
+        flags += ["-k", WITHOUT_COMPILERS]
+    flags.append(f"--junitxml={junit}")
+    part.python("pytest", "-m", "cuda", *flags, *selection, OMP_NUM_THREADS="1")
     counts: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     for case in ElementTree.parse(junit).iter("testcase") if junit.exists() else ():
         tags = {child.tag for child in case}
         failed, skipped = tags & {"failure", "error"}, "skipped" in tags
-        counts[case.get("file", "")][
-            "failed" if failed else "skipped" if skipped else "passed"
-        ] += 1
+        outcome = "failed" if failed else "skipped" if skipped else "passed"
+        counts[case.get("file", "")][outcome] += 1
     outcomes = ["passed", "failed", "skipped"]
     rows: list[list[object]] = [
-        [f"`{k}`", *(v[o] for o in outcomes)] for k, v in sorted(counts.items())
+        [f"`{file}`", *(count[outcome] for outcome in outcomes)]
+        for file, count in sorted(counts.items())
     ]
-    part.text = f"The tests marked `cuda`.\n\n{table(['File', *outcomes], rows)}"
+    part.text = table(["File", *outcomes], rows)
     total = sum(counts.values(), collections.Counter[str]())
     if not total:
         part.faults.append("No CUDA test ran.")
-    elif part.on_gpu and total["skipped"]:
+    elif total["skipped"]:
         part.faults.append(f"{total['skipped']} of {total.total()} CUDA tests were skipped.")
+
+
+def other_tests(part: Part) -> None:
+    tests(part, "tests", *(f"--ignore={folder}" for folder in FIRST_TESTS))
 
 
 def training(part: Part) -> None:
@@ -116,11 +129,13 @@ def training(part: Part) -> None:
     models = f"core,{HERE.relative_to(ROOT) / 'own_layer.py'}:Mean"
     rows: list[list[object]] = []
     notes: dict[str, None] = {}
-    for dataset, epochs in (("digits", 3), ("digits_knn", 50)):
+    # Eight steps take a user's layer past its capture and the replays that are checked.
+    lengths = {"digits": 1, "digits_knn": 8} if is_pretend() else {"digits": 3, "digits_knn": 50}
+    for dataset, epochs in lengths.items():
         out = part.folder / dataset
         part.python(
             "suites.run", "--datasets", dataset, "--models", models, "--seeds", 1,
-            "--epochs", epochs, "--device", part.options.device, "--no-tracking", "--out", out,
+            "--epochs", epochs, "--device", "cuda", "--no-tracking", "--out", out,
         )  # fmt: skip
         for record in Results(out).asked() if (out / "manifest.json").exists() else ():
             name, backend = record.spec["model"], record.environment.get("backend", "")
@@ -136,29 +151,29 @@ def training(part: Part) -> None:
             if record.shared_hardware:
                 notes["- Other work shared the machine or the GPU during some trials."] = None
             stood_in = any("ran on torch" in note for note in record.notes)
-            if record.status == "ok" and (stood_in or record.captured != part.on_gpu):
+            if record.status == "ok" and (stood_in or not record.captured):
                 part.faults.append(f"{in_markdown(name)} on {dataset} was {step}, on {backend}.")
     head = ["Data", "Model", "Status", "Back end", "Step", "Test accuracy", "Step ms"]
     head += ["PyG ms, eager", "Peak MiB", "Equivalence error"]
-    lead = "One seed of `thetasx run`: 3 epochs on `digits`, and 50 on `digits_knn`."
+    lead = "One seed of `thetasx run`. Epochs: {digits} on `digits`, {digits_knn} on `digits_knn`."
+    lead = lead.format(**lengths)
     part.text = "\n\n".join(filter(None, [lead, table(head, rows), "\n".join(notes)]))
 
 
 def benchmark(part: Part, *flags: str) -> None:
     options, out = part.options, part.folder / "speed.md"
     data = ["--data-dir", options.data_dir.absolute()] if options.data_dir else []
-    scale = 1 if part.on_gpu else 0.005
-    part.python(
-        "reports.gpu.races", out, "--device", options.device, "--scale", scale, *data, *flags
-    )
+    part.python("reports.gpu.races", out, *data, *flags, *(["--brief"] if is_pretend() else []))
     part.text = re.sub("^#", "##", out.read_text("utf-8"), flags=re.M) if out.exists() else ""
 
 
-PARTS: dict[str, Callable[[Part], None]] = {
-    "Tests": tests,
-    "Training": training,
-    "Benchmark": benchmark,
-    "Seeds and small graphs": lambda part: benchmark(part, "--many"),
+# The most telling come first, since a machine may be lent for less time than all of them take.
+PARTS: dict[str, tuple[str, Callable[[Part], None]]] = {
+    "training": ("Training", training),
+    "kernels": ("Tests of capture and of the kernels", lambda part: tests(part, *FIRST_TESTS)),
+    "speed": ("Benchmark", benchmark),
+    "seeds": ("Seeds and small graphs", lambda part: benchmark(part, "--many")),
+    "layers": ("The other tests", other_tests),
 }
 
 
@@ -167,48 +182,59 @@ def refusal(options: argparse.Namespace) -> str:
         return f"{sys.executable} has no torch: name another with PYTHON=…"
     import torch
 
-    if options.device == "cpu":
-        return "" if options.out else "a rehearsal on the CPU needs --out, to spare the GPU's page"
-    return "" if torch.cuda.is_available() else f"torch {torch.__version__} sees no GPU"
+    if not torch.cuda.is_available():
+        return f"torch {torch.__version__} sees no GPU"
+    if is_pretend() and options.out.resolve().is_relative_to(ROOT):
+        return "a pretend GPU's page is never published: give --out a file outside the checkout"
+    return ""
+
+
+def heading(options: argparse.Namespace) -> list[str]:
+    """Return the page's title, its command and its machine."""
+    from suites.reporting.formats import in_markdown
+
+    # In another process, or this one would hold the GPU beside those that are timed.
+    ask = "import json, suites.core.machine as m; print(json.dumps(m.environment('cuda')))"
+    answer = subprocess.check_output([sys.executable, "-c", ask], cwd=ROOT, text=True)
+    machine = ", ".join(f"{key} {value}" for key, value in json.loads(answer).items())
+    flags = ["--data-dir data"] if options.data_dir else []
+    if options.only:
+        flags += ["--only", *options.only]
+    command = f"make gpu-check FLAGS={shlex.quote(' '.join(flags))}" if flags else "make gpu-check"
+    title = ["# On a pretend GPU", REHEARSAL] if is_pretend() else ["# On a GPU"]
+    return [*title, f"```text\n{command}\n```", f"{in_markdown(machine)}."]
 
 
 def main() -> int:
-    start = time.monotonic()
     parser = argparse.ArgumentParser(prog="make gpu-check FLAGS=", description=__doc__)
     add = parser.add_argument
-    add("--device", choices=("cuda", "cpu"), default="cuda", help="cpu rehearses the same path")
+    add("--only", nargs="+", choices=PARTS, metavar="PART", help=f"some of: {', '.join(PARTS)}")
     add("--data-dir", type=Path, help="time Cora, MNIST and NCI1, and not the bundled data")
-    add("--out", type=Path, metavar="FILE", help="the page (default: README.md beside this file)")
+    add("--out", type=Path, default=PAGE, metavar="FILE", help="default: reports/gpu/README.md")
     options = parser.parse_args()
     if reason := refusal(options):
         print(f"gpu-check: {reason}", file=sys.stderr)
         return BAD_INPUT
     from suites.core import storage
-    from suites.reporting.formats import in_markdown
 
-    # A CPU is slower at everything.
-    patience, summary, sections = 1 if options.device == "cuda" else 5, [], []
-    for title, work in PARTS.items():
+    head, sections, failed = heading(options), [], False
+    chosen = [PARTS[name] for name in PARTS if name in (options.only or PARTS)]
+    summary = {title: [title, "not run", ""] for title, _ in chosen}
+    for title, work in chosen:
         began = time.monotonic()
         with tempfile.TemporaryDirectory() as folder:
-            work(part := Part(options, Path(folder), start + patience * DEADLINES[title]))
-        verdict = "FAILED" if part.faults else "passed" if part.on_gpu else "rehearsed"
-        summary.append([title, verdict, f"{time.monotonic() - began:.0f}"])
-        print("{}: {} in {} s".format(*summary[-1]), flush=True)
+            part = Part(options, Path(folder), began + PATIENCE)
+            work(part)
+        failed = failed or bool(part.faults)
+        verdict = "FAILED" if part.faults else "rehearsed" if is_pretend() else "passed"
+        summary[title] = [title, verdict, f"{time.monotonic() - began:.0f}"]
+        print("{}: {} in {} s".format(*summary[title]), flush=True)
         sections += [f"## {title}", *(f"**Fault:** {fault}" for fault in part.faults), part.text]
-
-    # Only now, or this process would hold the GPU beside those that were timed.
-    from suites.core import machine
-
-    about = ", ".join(f"{k} {v}" for k, v in machine.environment(options.device).items())
-    flags = ["--device cpu"] * (not part.on_gpu) + ["--data-dir data"] * bool(options.data_dir)
-    command = " ".join(["make gpu-check", *[f"FLAGS={shlex.quote(' '.join(flags))}"] * bool(flags)])
-    head = ["# On a GPU", "" if part.on_gpu else REHEARSAL, f"```text\n{command}\n```"]
-    head += [f"{in_markdown(about)}.", table(["Part", "Result", "Seconds"], summary)]
-    out = options.out or HERE / "README.md"
-    storage.write(out, "\n\n".join(filter(None, [*head, *sections])) + "\n")
-    print(f"Page: {out}")
-    return FAULT if any(verdict == "FAILED" for _, verdict, _ in summary) else 0
+        # After each part, so that a check which is stopped leaves what it has found.
+        overview = table(["Part", "Result", "Seconds"], list(summary.values()))
+        storage.write(options.out, "\n\n".join(filter(None, [*head, overview, *sections])) + "\n")
+    print(f"Page: {options.out}")
+    return FAULT if failed else 0
 
 
 if __name__ == "__main__":

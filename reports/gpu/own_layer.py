@@ -9,6 +9,5 @@ class Mean(Layer):
     """S = D⁻¹(A + I), with nothing but its dense S."""
 
     def allocation(self, x: None, graph: Graph) -> torch.Tensor:
-        a = graph.dense()
-        a = a + torch.eye(len(a)).to(a)
+        a = graph.dense() + torch.eye(graph.num_vertices)
         return (a / a.sum(1, keepdim=True))[None]

@@ -13,6 +13,7 @@ from suites.benchmark import cases, page, race
 from suites.benchmark.cases import OURS, Case
 from suites.core import machine, storage
 
+BRIEF_SCALE = 0.005
 # By data set: its label, and the name and label of the one that stands in for it.
 BUNDLED = {"cora": ("Cora", "digits_knn", "digits"), "nci1": ("NCI1", "colourings", "colourings")}
 
@@ -20,9 +21,7 @@ BUNDLED = {"cora": ("Cora", "digits_knn", "digits"), "nci1": ("NCI1", "colouring
 def on_many(options: argparse.Namespace) -> list[Case]:
     """Tables of seeds, and epochs on small graphs."""
     models = [*cases.OPTIONS, "gin", "sage"]
-    every = cases.every_case(
-        models, options.scale, ["tuned csr"] * (options.device == "cuda"), True
-    )
+    every = cases.every_case(models, options.scale, ["tuned csr"], gpu=True)
     found = [case for case in every if case.group in ("seeds", "epochs", "loops")]
     return found if options.data_dir else list(map(_bundled, found))
 
@@ -38,23 +37,30 @@ def chosen(options: argparse.Namespace) -> list[Case]:
     steps = [case for case in every if case.group == "steps"]
     if not options.data_dir:
         steps = [_bundled(case) for case in steps if case.dataset in BUNDLED]
-    skip = ["compiled"] * (options.device == "cpu")
+    skip = ["compiled"] if options.brief else []
     every = cases.every_case(list(cases.OPTIONS), options.scale, skip, gpu=True)
     return [*steps, *(case for case in every if case.group == "large")]
+
+
+def first_of_each_group(every: list[Case]) -> list[Case]:
+    first: dict[str, Case] = {}
+    for case in every:
+        first.setdefault(case.group, case)
+    return list(first.values())
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--device", required=True)
-    parser.add_argument("--scale", type=float, required=True)
+    parser.add_argument("--brief", action="store_true", help="one small case of each group")
     parser.add_argument("--data-dir", default="")
     parser.add_argument("--many", action="store_true", help="the seeds and the small graphs")
     options = parser.parse_args()
-    device = machine.choose_device(options.device)
+    options.scale, device = BRIEF_SCALE if options.brief else 1.0, machine.choose_device("cuda")
     conditions = race.Conditions(device, torch.get_num_threads(), 0.3, options.data_dir)
     results, faults = [], []
-    for case in (on_many if options.many else chosen)(options):
+    selected = on_many(options) if options.many else chosen(options)
+    for case in first_of_each_group(selected) if options.brief else selected:
         results.append(result := race.race(case, conditions))
         print(page.line(result), flush=True)
         storage.write(options.out, page.body(options.out.parent, results, {"device": device}))

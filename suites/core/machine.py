@@ -9,27 +9,48 @@ import os
 import platform
 import re
 import subprocess
+import warnings
 from pathlib import Path
 
 import psutil
 import torch
 
 from suites import VERSION
-from suites.core.messages import unknown
+from suites.core.messages import first_line, unknown
 
 PACKAGES = ("torch", "torch-geometric", "numpy", "scipy", "scikit-learn", "numba", "triton")
+# The process that chose the GPU holds it too. This variable tells its workers that it is ours.
+CHOOSER = "THETASX_GPU_CHOOSER"
 
 
 def choose_device(name: str) -> str:
+    """Return "cpu" or "cuda". A GPU is chosen only once a kernel has run on it."""
     gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
     choices = ["auto", "cpu", *(["cuda", *gpus] if gpus else [])]
     if name.startswith("cuda") and not gpus:
         raise ValueError(f"device {name!r} is not available: torch sees no GPU; use auto or cpu")
     if name not in choices:
         raise unknown("device", name, choices)
-    if name in gpus:
-        torch.cuda.set_device(name)
-    return "cpu" if name == "cpu" or not gpus else "cuda"
+    if name == "cpu" or not gpus:
+        return "cpu"
+    try:
+        if name in gpus:
+            torch.cuda.set_device(name)
+        _try_kernel(torch.cuda.current_device())
+    except Exception as error:  # torch raises several kinds, by how far CUDA gets
+        cause = f"torch sees a GPU, but can't run on it ({first_line(error)})"
+        if name != "auto":
+            raise ValueError(f"device {name!r} is not available: {cause}; use cpu") from error
+        warnings.warn(f"{cause}, so the CPU is used", RuntimeWarning, stacklevel=1)
+        return "cpu"
+    return "cuda"
+
+
+@functools.cache
+def _try_kernel(gpu: int) -> None:
+    """Raise if the driver is too old, or if this build of torch has no kernels for the card."""
+    torch.ones(1, device=f"cuda:{gpu}").add_(1).item()
+    os.environ[CHOOSER] = str(os.getpid())
 
 
 def gpu_in_use() -> int | None:
@@ -109,7 +130,9 @@ def _gpu_is_shared() -> bool:
     except (OSError, subprocess.SubprocessError):
         return False
     pids, parent = listed.stdout.split(), multiprocessing.parent_process()
-    ours = {str(os.getpid()), *([str(parent.pid)] if parent else [])}
+    ours = {str(os.getpid()), os.environ.get(CHOOSER, str(os.getpid()))}
+    if parent:
+        ours.add(str(parent.pid))
     # In a container it lists the host's numbers, and ours can only be counted.
     return bool(set(pids) - ours) if str(os.getpid()) in pids else len(pids) > len(ours)
 

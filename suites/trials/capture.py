@@ -14,10 +14,14 @@ from torch import Tensor, nn
 
 from suites.core.messages import first_line
 from suites.trials import randomness
+from suites.trials.replay_memory import BorrowedMemory
 from unified.settings import Settings, every_attribute
+from unified.variables import Finder
 
 # How torch's warning of a wait begins.
 WAITED = "called a synchronizing CUDA operation"
+# The modules of these packages keep all their state on themselves.
+KNOWN_PACKAGES = ("baselines", "suites", "torch", "torch_geometric", "unified")
 # torch 2.11's allocator of pinned memory keeps a pointer to a graph whose capture was cut short.
 _abandoned: list[Any] = []
 
@@ -84,27 +88,50 @@ def on_host(network: nn.Module) -> Iterator[list[str]]:
         found.append("it changes an attribute of a module")
 
 
+def users_modules(network: nn.Module) -> list[nn.Module]:
+    """Return the modules of the network whose classes a user has written."""
+    return [
+        module
+        for module in network.modules()
+        if type(module).__module__.partition(".")[0] not in KNOWN_PACKAGES
+    ]
+
+
+def _outside_variables(network: nn.Module) -> Callable[[], list[Any]]:
+    """Return a function that describes the global, enclosed and class variables of users' code."""
+    modules = users_modules(network)
+    finder = Finder(map(type, modules))
+    variables = [variable for module in modules for variable in finder.behind(module)]
+    describe = Settings(network, host=True).describe
+    return lambda: [describe(variable.value()) for variable in variables]
+
+
 @contextlib.contextmanager
 def obstacles(network: nn.Module) -> Iterator[list[str]]:
     """After the block, the list says what the step in it did that a replay would not do again.
 
     A replay runs no Python. So a draw on the host, or a count of steps, would stand still.
     """
-    with on_host(network) as found:
+    variables = _outside_variables(network)
+    before = variables()
+    with on_host(network) as reasons:
         with warnings.catch_warnings(record=True) as caught, _on_waits("warn"):
             warnings.filterwarnings("always", WAITED)
-            yield found
+            yield reasons
         if any(WAITED in str(one.message) for one in caught):
-            found.append("it waits for the GPU")
+            reasons.append("it waits for the GPU")
+    if not reasons and variables() != before:
+        reasons.append("it changes a variable outside its modules")
 
 
 class Replay:
-    """`step(rows)`, recorded. Recording runs nothing."""
+    """`step(rows)`, recorded as a CUDA graph. Recording runs nothing on the device."""
 
     def __init__(
         self, step: Callable[[Tensor], Tensor], rows: Tensor, generators: Sequence[Any] = ()
     ) -> None:
         self._graph, self._rows = torch.cuda.CUDAGraph(), rows.clone()
+        self._generators, self._memory = generators, BorrowedMemory()
         for generator in generators:
             self._graph.register_generator_state(generator)
         pool, faults = torch.cuda.graph_pool_handle(), []
@@ -114,7 +141,7 @@ class Replay:
                 with torch.cuda.graph(self._graph, pool, stream):
                     try:
                         # A wait then raises before CUDA sees it, and the capture ends in order.
-                        with _on_waits("error"):
+                        with _on_waits("error"), self._memory.noting():
                             self._loss = step(self._rows)
                     except Exception as error:
                         faults.append(f"{type(error).__name__}: {first_line(error)}")
@@ -137,6 +164,20 @@ class Replay:
             empty.register_generator_state(generator)
         with torch.cuda.graph(empty, None, stream):
             self._rows.add_(0)
+
+    def save_state(self) -> Callable[[], None]:
+        """Copy all that a replay changes, and return a function that puts it back."""
+        default = torch.cuda.default_generators[torch.cuda.current_device()]
+        draws = [(generator, generator.get_state()) for generator in (default, *self._generators)]
+        copies = [(tensor, tensor.clone()) for tensor in self._memory.written]
+
+        def restore() -> None:
+            for generator, state in draws:
+                generator.set_state(state)
+            for tensor, values in copies:
+                tensor.copy_(values)
+
+        return restore
 
     def __call__(self, rows: Tensor) -> Tensor:
         self._rows.copy_(rows)

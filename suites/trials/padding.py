@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from typing import Any
 
 import torch
@@ -12,11 +13,11 @@ from torch.overrides import TorchFunctionMode
 from suites.core import faults
 from suites.tasks.graphs import Graphs
 from suites.trials import randomness
-from suites.trials.step import Step
+from suites.trials.step import GRADIENT_TOLERANCE, Step, agree
 from unified.cuts import Unpadded
 
-# Of the outputs with padding, relative to the largest without.
-TOLERANCE = 1e-3
+# How far each may be with padding from what it is without, relative to its size.
+TOLERANCES = {"outputs": 1e-3, "gradients": GRADIENT_TOLERANCE, "buffers": 1e-3}
 
 
 class PaddedSteps(Step):
@@ -29,11 +30,17 @@ class PaddedSteps(Step):
         super().__init__(lambda rows: task.loss(network, rows), optimiser, True, network)
         self._task, self._steps = task, dict[tuple[int, int], Step]()
 
+    def is_warm(self, rows: Tensor) -> bool:
+        if not self._capture:
+            return super().is_warm(rows)
+        step = self._steps.get((len(rows), self._task.room(rows)))
+        return step is not None and step.is_warm(rows)
+
     def __call__(self, rows: Tensor) -> Tensor:
         if self._capture and not self._steps and (why := obstacle(self._network, self._task, rows)):
             self._stay_eager(why)
         if not self._capture:
-            return self.eager(rows)
+            return super().__call__(rows)
         task, room = self._task, self._task.room(rows)
 
         def loss(rows: Tensor) -> Tensor:
@@ -42,12 +49,12 @@ class PaddedSteps(Step):
         if (len(rows), room) not in self._steps:
             self._steps[len(rows), room] = Step(loss, self.optimiser, True, self._network)
         step = self._steps[len(rows), room]
-        found = step(rows.to(task.labels.device, non_blocking=True))
+        step_loss = step(rows.to(task.labels.device, non_blocking=True))
         self.captured |= step.captured
         if step.note:
             self.close()
             self.captured, self.note = False, step.note
-        return found
+        return step_loss
 
     def close(self) -> None:
         super().close()
@@ -61,20 +68,48 @@ class _WithoutDropout(TorchFunctionMode):
         return args[0] if function is nn.functional.dropout else function(*args, **(kwargs or {}))
 
 
-@torch.no_grad()
 def obstacle(network: nn.Module, task: Graphs, rows: Tensor) -> str:
-    """Why padding would change what the network computes in training. A copy of it is tried."""
+    """Say why padding would change what the network computes in training, or return "".
+
+    Copies of it are tried: one as it is, and one with other weights, since a gate or a scale that
+    starts at 0 hides whatever lies behind it.
+    """
     device = task.labels.device
-
-    def outputs(rows: Tensor, room: int) -> Tensor:
-        with randomness.seeded(0, device.type), _WithoutDropout():
-            return copy.deepcopy(network).train()(*task.batch(rows, room)[:-1])
-
     try:
-        plain, padded = outputs(rows, 0), outputs(rows.to(device), 2 * task.room(rows))
+        for trial in (network, _perturbed(network)):
+            plain = _one_pass(trial, task, rows, 0)
+            padded = _one_pass(trial, task, rows.to(device), 2 * task.room(rows))
+            for quantity, tolerance in TOLERANCES.items():
+                if not agree(padded[quantity], plain[quantity], tolerance):
+                    return f"padding a batch would change its {quantity}"
     except Unpadded as error:
         return str(error)
     except faults.ANY as error:
         return f"a padded batch raised {faults.reason(error)}"
-    near = (padded - plain).abs().max() <= TOLERANCE * plain.abs().max()
-    return "" if near else "padding a batch would change its outputs"
+    return ""
+
+
+@torch.no_grad()
+def _perturbed(network: nn.Module) -> nn.Module:
+    """Return a copy whose weights have each moved away from 0, and so kept their signs."""
+    other, generator = copy.deepcopy(network), torch.Generator().manual_seed(0)
+    for parameter in _trained(other):
+        inputs = max(math.prod(parameter.shape[1:]), 1)
+        distance = (1 + torch.rand(parameter.shape, generator=generator)) / (4 * math.sqrt(inputs))
+        parameter.add_(distance.to(parameter).copysign(parameter))
+    return other
+
+
+def _one_pass(network: nn.Module, task: Graphs, rows: Tensor, room: int) -> dict[str, list[Tensor]]:
+    """Run a copy forwards and backwards without dropout, and return what `TOLERANCES` names."""
+    other = copy.deepcopy(network).train()
+    with randomness.seeded(0, task.labels.device.type), _WithoutDropout():
+        outputs = other(*task.batch(rows, room)[:-1])
+        direction = torch.randn_like(outputs)
+        gradients = torch.autograd.grad(outputs, _trained(other), direction, materialize_grads=True)
+    statistics = [buffer for buffer in other.buffers() if buffer.is_floating_point()]
+    return {"outputs": [outputs.detach()], "gradients": list(gradients), "buffers": statistics}
+
+
+def _trained(network: nn.Module) -> list[nn.Parameter]:
+    return [parameter for parameter in network.parameters() if parameter.requires_grad]

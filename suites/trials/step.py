@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -12,7 +13,12 @@ from torch import Tensor, nn
 from suites.core.measure import WARM_UP
 from suites.core.recipes import Recipe
 from suites.models import parts
-from suites.trials.capture import Replay, Uncapturable, aside, obstacles
+from suites.trials.capture import Replay, Uncapturable, aside, obstacles, users_modules
+
+# How many replays of a user's layer must equal an eager step before the replay takes over.
+CHECKED_REPLAYS = 3
+# A GPU's sums have no fixed order, and a gradient jumps where their rounding crosses a ReLU's kink.
+LOSS_TOLERANCE, GRADIENT_TOLERANCE = 1e-4, 1e-2
 
 
 def make_optimiser(network: nn.Module, recipe: Recipe, fused: bool) -> torch.optim.Optimizer:
@@ -61,8 +67,9 @@ class Step:
     """`step(rows)` trains on those rows and returns the loss, without waiting for the device.
 
     With `capture`, its third call is recorded if it can be; if not, `note` says why. The
-    `network` is watched for changes that a replay would leave out. A stack has a loss for each
-    member, and their `generators`.
+    `network` is watched for changes that a replay would leave out. If it holds a user's module,
+    the next few calls are also checked against eager steps. A stack has a loss for each member,
+    and their `generators`.
     """
 
     def __init__(
@@ -78,7 +85,8 @@ class Step:
         self._capture, self._network = capture, nn.Module() if network is None else network
         self.captured, self.note = False, ""
         self._replay: Replay | None = None
-        self._calls = 0
+        self._calls = self._checks_left = 0
+        self._replayed_gradients: list[Tensor] = []
         self._parameters = [one for group in optimiser.param_groups for one in group["params"]]
 
     def eager(self, rows: Tensor) -> Tensor:
@@ -89,35 +97,87 @@ class Step:
         self.optimiser.step()
         return loss.detach()
 
+    def is_warm(self, rows: Tensor) -> bool:
+        """Whether a step on these rows would now do nothing but train, and so may be timed."""
+        return self._calls >= WARM_UP and not self._checks_left
+
     def __call__(self, rows: Tensor) -> Tensor:
+        self._calls += 1
         if self._replay is not None:
-            return self._replay(rows)
+            return self._checked(self._replay, rows) if self._checks_left else self._replay(rows)
         if not self._capture:
             return self.eager(rows)
-        self._calls += 1
-        # Real steps: the first builds operators, kernels and the optimiser's state.
+        # These are real steps. The first builds operators, kernels and the optimiser's state.
         if self._calls < WARM_UP - 1:
             with aside():
                 return self.eager(rows)
         if self._calls < WARM_UP:
-            with obstacles(self._network) as found, aside():
+            with obstacles(self._network) as reasons, aside():
                 loss = self.eager(rows)
-            if found:
-                self._stay_eager(" and ".join(found))
+            if reasons:
+                self._stay_eager(" and ".join(reasons))
             return loss
+        return self._record(rows)
+
+    def _record(self, rows: Tensor) -> Tensor:
+        """Capture the step and replay it. Together those run its Python and its kernels once."""
         self.optimiser.zero_grad()
         try:
             with _capturable(self.optimiser):
                 self._replay, self.captured = Replay(self.eager, rows, self._generators), True
         except Uncapturable as reason:
             self._stay_eager(str(reason))
-        return self(rows)
+            return self.eager(rows)
+        if users_modules(self._network):
+            self._checks_left, self._replayed_gradients = CHECKED_REPLAYS, self._gradients()
+        return self._replay(rows)
+
+    def _checked(self, replay: Replay, rows: Tensor) -> Tensor:
+        """Replay the step, undo it, and take it eagerly. If the two differ, stop replaying."""
+        restore = replay.save_state()
+        replayed_loss = replay(rows)
+        restore()
+        with aside():
+            loss = self.eager(rows)
+        self._checks_left -= 1
+        same_loss = agree([replayed_loss], [loss], LOSS_TOLERANCE)
+        if not (
+            same_loss and agree(self._replayed_gradients, self._gradients(), GRADIENT_TOLERANCE)
+        ):
+            self._stay_eager("a replayed step differs from an eager one")
+        return loss
+
+    def _gradients(self) -> list[Tensor]:
+        return [parameter.grad for parameter in self._parameters if parameter.grad is not None]
 
     def _stay_eager(self, reason: str) -> None:
-        self._capture = False
+        self._drop_graph()
+        self.captured = False
         self.note = f"the step could not be captured as a CUDA graph, and ran eagerly: {reason}"
+
+    def _drop_graph(self) -> None:
+        self._capture, self._replay = False, None
+        self._checks_left, self._replayed_gradients = 0, []
 
     def close(self) -> None:
         """Give back the memory of the CUDA graph and of the gradients. Later calls are eager."""
-        self._capture, self._replay = False, None
+        self._drop_graph()
         self.optimiser.zero_grad()
+
+
+def agree(actual: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float) -> bool:
+    """Whether two lists of tensors, each taken as one vector, are within a relative distance.
+
+    Numbers that are not finite must be so in both, as for a member of a stack that has diverged.
+    """
+    if [tensor.shape for tensor in actual] != [tensor.shape for tensor in expected]:
+        return False
+    error = size = 0.0
+    for pair in zip(actual, expected, strict=True):
+        first, second = (tensor.detach().to_dense() for tensor in pair)
+        finite = second.isfinite()
+        if not torch.equal(first.isfinite(), finite):
+            return False
+        error = math.hypot(error, float((first - second).where(finite, 0).norm()))
+        size = math.hypot(size, float(second.where(finite, 0).norm()))
+    return error <= tolerance * size

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from suites.core.measure import WARM_UP, Stopwatch
+from suites.core.measure import Stopwatch
 from suites.core.recipes import Recipe
 from suites.tasks.task import Task
 from suites.trials import checkpoints, randomness
@@ -53,7 +53,7 @@ class Training:
 
     def _times(self) -> list[float]:
         """Of the warm steps, those before a restart included."""
-        return (self._earlier_ms + self.watch.milliseconds()[WARM_UP:])[:TIMED]
+        return (self._earlier_ms + self.watch.milliseconds())[:TIMED]
 
     def run(self, checkpoint: checkpoints.Checkpoint | None, progress: Progress) -> None:
         self.resume(checkpoint)
@@ -79,7 +79,7 @@ class Training:
         self.network.train()
         losses = []
         for rows in task.batches("train"):
-            if len(self.watch) < TIMED:
+            if len(self.watch) < TIMED and self.step.is_warm(rows):
                 with self.watch.span():
                     losses.append(self.step(rows))
             else:

@@ -1,67 +1,64 @@
-"""A captured step equals an eager one, or is not captured. Each test runs on the simulation too."""
+"""A captured step equals an eager one, or is not captured."""
 
 import copy
+import gc
 import random
 import warnings
 
 import numpy as np
 import pytest
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from suites.core.recipes import Recipe
-from suites.trials import capture
+from suites.trials.capture import Replay
 from suites.trials.step import Step, make_optimiser, set_rate
-from tests.gpu import simulated
 from tests.suites.toys import communities, images, network_of, task_of
-from tests.unified.cases import FORMS, NAMES, Heat
+from tests.unified.cases import NAMES, Heat
 from unified import Layer, layers
 from unified.kernels.precision import true_float32
 
+pytestmark = pytest.mark.cuda
 STILL = Recipe(width=4, heads=2, hops=2, dropout=0, batch=6)
+# Two before the capture, the capture, three checked replays of a user's layer, and two more.
+STEPS = 8
 EAGER = "the step could not be captured as a CUDA graph, and ran eagerly: "
-# The simulation, where one is running.
-cuda = None
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def device(request, monkeypatch):
-    capture._side_stream.cache_clear()
-    if request.param == "cpu":
-        monkeypatch.setitem(globals(), "cuda", simulated.Cuda(monkeypatch))
+@pytest.fixture(autouse=True)
+def _leaves_the_device_usable():
     usual = torch.cuda.current_stream()
     with true_float32(), warnings.catch_warnings():
         warnings.filterwarnings("error", ".*capturable")
-        yield request.param
-    capture._side_stream.cache_clear()
+        yield
     assert torch.cuda.current_stream() == usual
-    assert not (cuda and cuda.stuck)
-    assert torch.rand(2, device=request.param).isfinite().all()
+    torch.cuda.empty_cache()
+    assert torch.rand(2, device="cuda").isfinite().all()
 
 
-def trained(network, data, recipe, device, capturing):
+def trained(network, data, recipe, capturing):
     """The step, and its losses and last weights, while the rate falls and the rows change."""
     torch.manual_seed(0), np.random.seed(0), random.seed(0)
-    task = task_of(data, device, recipe.batch)
+    task = task_of(data, "cuda", recipe.batch)
     optimiser = make_optimiser(network, recipe, fused=True)
-    for group in optimiser.param_groups:  # on the CPU it is a number
-        group["lr"] = torch.as_tensor(group["lr"])
     step = Step(lambda rows: task.loss(network, rows), optimiser, capturing, network)
     losses = []
-    for number in range(7):
+    for number in range(STEPS):
         set_rate(optimiser.param_groups, recipe.changed({"rate_decay": 0.8}), number)
         rows = task.pieces(task.rows["train"].roll(3 * number))[0]
         losses.append(step(rows[: max(len(rows) - 5, 6)]))
-    return step, [torch.stack(losses), *network.parameters()]
+    return step, [torch.stack(losses), *network.parameters(), *network.buffers()]
 
 
-def captured_step(cls, device, data=None, **settings):
-    """Once it has been seen to follow the eager one."""
+def captured_step(cls, data=None, reset=lambda: None, **settings):
+    """Return the step, once it has followed an eager one. `reset` is called between the two."""
     torch.manual_seed(0)
     data, recipe = data or communities(), STILL.changed(settings)
-    first = network_of(cls, recipe, data).to(device)
+    first = network_of(cls, recipe, data).cuda()
     second = copy.deepcopy(first)
-    step, found = trained(first, data, recipe, device, True)
-    torch.testing.assert_close(found, trained(second, data, recipe, device, False)[1])
+    step, results = trained(first, data, recipe, True)
+    reset()
+    torch.testing.assert_close(results, trained(second, data, recipe, False)[1])
     return step
 
 
@@ -70,21 +67,19 @@ SGD = {"optimiser": "sgd", "momentum": 0.9, "rate": 0.1}
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_every_layer_is_captured(name, device):
-    if device == "cpu" and name not in FORMS:
-        pytest.skip("the simulation runs one layer of each form")
+def test_every_layer_is_captured(name):
     tasks = [images()] if name in ("fc", "conv") else [images(), communities()]
     for data in tasks:
-        step = captured_step(layers.REGISTRY[name], device, data, **SGD)
+        step = captured_step(layers.REGISTRY[name], data, **SGD)
         assert (step.captured, step.note) == (True, "")
 
 
 @pytest.mark.parametrize("optimiser", ["adam", "adamw"])
-def test_adam_is_captured_and_goes_on_eagerly_without_a_warning(device, optimiser):
-    step = captured_step(layers.GCN, device, optimiser=optimiser, weight_decay=0.01)
+def test_adam_is_captured_and_goes_on_eagerly_without_a_warning(optimiser):
+    step = captured_step(layers.GCN, optimiser=optimiser, weight_decay=0.01)
     assert step.captured
     step.close()
-    assert step(torch.tensor(communities().split(0).train, device=device)).isfinite()
+    assert step(torch.tensor(communities().split(0).train, device="cuda")).isfinite()
     assert step._replay is None
 
 
@@ -106,8 +101,8 @@ class Learned(Layer):
 
 
 @pytest.mark.parametrize("cls", [Heat, Learned])
-def test_a_users_layer_is_captured(cls, device):
-    step = captured_step(cls, device, **SGD)
+def test_a_users_layer_is_captured(cls):
+    step = captured_step(cls, **SGD)
     assert (step.captured, step.note) == (True, "")
 
 
@@ -124,10 +119,7 @@ def refusing(self):
 
 def invalidating(self):
     if torch.cuda.is_current_stream_capturing():
-        if cuda:
-            cuda.invalid = True
-        else:
-            torch.cuda.synchronize()  # which torch's own watch for waits doesn't see
+        torch.cuda.synchronize()  # which torch's own watch for waits doesn't see
     return self.gain
 
 
@@ -154,30 +146,112 @@ def invalidating(self):
         "invalidated",
     ],
 )
-def test_a_step_that_cannot_be_captured_trains_eagerly_with_a_note(device, factor, reason):
-    step = captured_step(type("Mine", (Learned,), {"factor": factor}), device, **SGD)
+def test_a_step_that_cannot_be_captured_trains_eagerly_with_a_note(factor, reason):
+    step = captured_step(type("Mine", (Learned,), {"factor": factor}), **SGD)
     assert not step.captured
     assert step.note.startswith(EAGER + reason)
-    assert captured_step(layers.GCN, device, **SGD).captured, "and the next one is captured"
+    assert captured_step(layers.GCN, **SGD).captured, "and the next one is captured"
 
 
-@pytest.mark.cuda
+def test_a_step_that_changes_a_variable_outside_its_modules_trains_eagerly():
+    """No few steps could show this schedule, which changes nothing at first."""
+    schedule = {"step": 0}
+
+    def factor(self):
+        schedule["step"] += 1
+        return self.gain * (1 if schedule["step"] < 100 else 2)
+
+    step = captured_step(type("Mine", (Learned,), {"factor": factor}), **SGD)
+    assert step.note == EAGER + "it changes a variable outside its modules"
+
+
+class Scaled(torch.autograd.Function):
+    """The identity, with a factor on its gradient."""
+
+    @staticmethod
+    def forward(ctx, x, factor):
+        ctx.factor = factor
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient * ctx.factor, None
+
+
+@pytest.mark.parametrize("use", [torch.mul, Scaled.apply], ids=["loss", "gradient only"])
+def test_state_that_cannot_be_seen_is_found_by_comparing_replays_with_eager_steps(use, tmp_path):
+    counter = tmp_path / "counter"
+
+    class Mine(layers.GCN):
+        def forward(self, x, graph):
+            counter.write_text(counter.read_text() + ".")
+            return use(super().forward(x, graph), 1 / len(counter.read_text()))
+
+    counter.touch()
+    step = captured_step(Mine, reset=lambda: counter.write_text(""), **SGD)
+    assert not step.captured
+    assert step.note == EAGER + "a replayed step differs from an eager one"
+
+
+def test_checking_replays_raises_no_false_alarm_and_leaves_no_trace():
+    """Dropout, a batch norm and a count on the device all change in each step, replayed or not."""
+    count = torch.zeros((), device="cuda")
+
+    def factor(self):
+        return self.gain / count.add_(1).clone()
+
+    mine = type("Mine", (Learned,), {"factor": factor})
+    step = captured_step(mine, reset=count.zero_, dropout=0.5, norm="batch", **SGD)
+    assert (step.captured, step.note) == (True, "")
+
+
+@pytest.mark.parametrize(("cls", "cold"), [(layers.GCN, 3), (Learned, 6)])
+def test_only_a_plain_replay_counts_as_warm(cls, cold):
+    data = communities()
+    network, task = network_of(cls, STILL, data).cuda(), task_of(data, "cuda")
+    optimiser, rows = make_optimiser(network, STILL, fused=True), task.rows["train"]
+    step = Step(lambda rows: task.loss(network, rows), optimiser, True, network)
+    warm = []
+    for _ in range(STEPS):
+        warm.append(step.is_warm(rows))
+        step(rows)
+    assert warm == [False] * cold + [True] * (STEPS - cold)
+
+
+def test_a_replay_keeps_alive_what_it_reads_and_not_what_it_makes():
+    cache, references = {"factor": torch.full((3,), 2.0, device="cuda")}, []
+
+    def step(rows):
+        product = rows * cache["factor"]
+        references.extend(StorageWeakRef(t.untyped_storage()) for t in (cache["factor"], product))
+        return product.sum()
+
+    rows = torch.ones(3, device="cuda")
+    replay = Replay(step, rows)
+    cache.clear()
+    assert not references[0].expired()
+    assert replay(rows) == 6
+    assert references[1].cdata not in replay._memory._held
+    del replay
+    gc.collect()
+    assert references[0].expired()
+
+
 def test_an_earlier_graph_that_draws_outlives_a_capture_that_cuda_ends():
     data, recipe = communities(), Recipe(width=8)
-    first, _ = trained(network_of(layers.GCN, recipe, data).cuda(), data, recipe, "cuda", True)
+    first, _ = trained(network_of(layers.GCN, recipe, data).cuda(), data, recipe, True)
     failing = type("Mine", (Learned,), {"factor": invalidating})
     assert first.captured
-    assert not captured_step(failing, "cuda", **SGD).captured
+    assert not captured_step(failing, **SGD).captured
     assert first(torch.tensor(data.split(0).train[:-5], device="cuda")).isfinite()
 
 
-@pytest.mark.cuda
 def test_each_replay_draws_new_dropout_and_updates_batch_norm():
     data, recipe = communities(), Recipe(width=8, norm="batch", optimiser="sgd", rate=1e-30)
     network = network_of(layers.GCN, recipe, data).cuda()
-    step, _ = trained(network, data, recipe, "cuda", True)
+    step, _ = trained(network, data, recipe, True)
     rows = torch.tensor(data.split(0).train[:-5], device="cuda")
     assert step.captured
     assert len({float(step(rows)) for _ in range(5)}) == 5
     (norm,) = (one for one in network.modules() if isinstance(one, torch.nn.BatchNorm1d))
-    assert norm.num_batches_tracked == 7 + 5
+    assert norm.num_batches_tracked == STEPS + 5

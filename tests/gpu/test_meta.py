@@ -6,7 +6,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from suites.planning.definitions import SUITES
 from tests.gpu import steps
-from tests.gpu.simulated import tensors
+from tests.gpu.pretend.memory import tensors_in
 
 
 class OnDevice(TorchDispatchMode):
@@ -18,7 +18,10 @@ class OnDevice(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         moves = operator is torch.ops.aten._to_copy.default or operator._schema.is_mutable
-        if any(one.is_cpu and (one.dim() or moves) for one in tensors([args, kwargs])):
+        if any(
+            one.is_cpu and (one.dim() or moves)
+            for one in tensors_in([*args, *(kwargs or {}).values()])
+        ):
             self.strays.append(str(operator))
         if operator.name().startswith("aten::_fused_"):  # torch has no meta rule for these
             return None

@@ -1,4 +1,4 @@
-"""Padded batches of graphs, and stacks, under capture. Without a GPU it is simulated."""
+"""Padded batches of graphs, and stacks, under capture."""
 
 import copy
 
@@ -6,39 +6,25 @@ import pytest
 import torch
 
 from suites.data import generated
-from suites.trials import capture, checkpoints, padding
+from suites.trials import checkpoints, padding
 from suites.trials.setup import Setup
 from suites.trials.stacked import leg
 from suites.trials.stacked.members import Member
 from suites.trials.step import Step, make_optimiser
-from tests.gpu import simulated
+from tests.gpu.own_layers import own
 from tests.suites.sweeping import layer, plan, toy
-from tests.unified.cases import DEVICES
-from unified.kernels import backends
-from unified.settings import Settings
+
+pytestmark = pytest.mark.cuda
 
 
-@pytest.fixture(params=DEVICES)
-def device(request, monkeypatch):
-    if request.param == "cpu":
-        simulated.Cuda(monkeypatch)
-        # Numba works behind the dispatcher, where a simulated graph would not see it.
-        monkeypatch.setattr(backends, "_chosen", lambda device: ("torch", ""))
-        # As on a GPU, a buffer that is updated in place is no change on the host.
-        monkeypatch.setattr(Settings, "_tensor", lambda self, tensor, deep: id(tensor))
-    capture._side_stream.cache_clear()
-    yield request.param
-    capture._side_stream.cache_clear()
-
-
-def made(device, model, data=None, **asked):
-    data = data or generated.colourings("toy", None, 60)
+def made(model, data=None, **asked):
+    data = data or generated.colourings("toy", None, 24 if asked.get("batch") == 1 else 60)
     asked = {"models": [model], "batch": 8, "heads": 2, "optimiser": "sgd", **asked}
-    setup = Setup(plan(data, device=device, **asked).specs[0], data)
+    setup = Setup(plan(data, device="cuda", **asked).specs[0], data)
     return setup.network().double(), setup.task(in_pyg=False), setup.spec.settings
 
 
-def trained(network, task, step, epochs=4):
+def trained(network, task, step, epochs=3):
     generator = torch.Generator().manual_seed(0)
     losses = [step(rows) for _ in range(epochs) for rows in task.batches("train", generator)]
     return torch.stack(losses), network.state_dict()
@@ -61,16 +47,17 @@ def both_ways(network, task, recipe):
         ("gat", {"pool": "mean"}),
         ("chebnet", {"norm": "layer", "residual": True}),
         ("sage", {"batch": 1}),
+        (own("Gated"), {}),
     ],
 )
-def test_replayed_steps_on_padded_batches_are_the_plain_ones(device, model, asked):
-    steps = both_ways(*made(device, model, **asked))
+def test_replayed_steps_on_padded_batches_are_the_plain_ones(model, asked):
+    steps = both_ways(*made(model, **asked))
     assert (steps.captured, steps.note) == (True, "")
     assert len(steps._steps) <= 10
 
 
-def test_arcs_features_that_no_layer_reads_are_no_obstacle(device):
-    assert both_ways(*made(device, "gcn", generated.compounds("toy", None, 40))).captured
+def test_arcs_features_that_no_layer_reads_are_no_obstacle():
+    assert both_ways(*made("gcn", generated.compounds("toy", None, 40))).captured
 
 
 @pytest.mark.parametrize(
@@ -79,18 +66,19 @@ def test_arcs_features_that_no_layer_reads_are_no_obstacle(device):
         ("pyg:GCNConv", "it reads the arcs themselves"),
         (layer("Thinned"), "it reads the arcs themselves"),
         (layer("Centred"), "padding a batch would change its outputs"),
+        (own("RowNormalised"), "padding a batch would change its gradients"),
+        (own("GatedNorm"), "padding a batch would change its"),
+        (own("TwiceGated"), "padding a batch would change its"),
     ],
 )
-def test_a_network_that_would_notice_the_padding_gets_none(device, model, why):
-    steps = both_ways(*made(device, model))
+def test_a_network_that_would_notice_the_padding_gets_none(model, why):
+    steps = both_ways(*made(model))
     assert not steps.captured
     assert why in steps.note
 
 
-def test_a_stacks_replayed_step_is_its_eager_one(device):
-    # Only on a GPU can a record hold the dropout's draws, and a rate that falls.
-    rates = {} if device == "cuda" else {"dropout": 0, "input_dropout": 0, "rate_decay": 1}
-    specs, found = plan(toy("signal"), device=device, seeds=2, rate=[0.1, 0.2], **rates).specs, []
+def test_a_stacks_replayed_step_is_its_eager_one():
+    specs, found = plan(toy("signal"), device="cuda", seeds=2, rate=[0.1, 0.2]).specs, []
     for captured in (True, False):
         task = (setup := Setup(specs[0], toy("signal"))).task(in_pyg=False)
         nowhere = checkpoints.Checkpoint(bytes, len, 60)

@@ -16,24 +16,86 @@ from suites.data import controls
 from suites.data.own import from_pyg
 from suites.reporting import trials
 from suites.tasks import targets
-from suites.trials import checkpoints, costs, setup, step, training, trial
+from suites.trials import capture, checkpoints, costs, setup, step, training, trial
+from tests.gpu import own_layers
 from tests.suites.sweeping import layer, plan, toy
-from tests.suites.toys import communities, pyg_data
-from tests.unified.cases import DEVICES, Heat
-from unified import Graph
+from tests.suites.toys import pyg_data
+from tests.unified.cases import DEVICES, Heat, assert_passes
+from unified import Graph, layers, verify
 from unified.kernels import backends
 
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_record_says_what_ran_and_whether_it_was_captured(device):
     asked = [{"models": ["gcn", layer("Plain")]}, {"implementation": "pyg"}]
-    specs = [spec for one in asked for spec in plan(device=device, **one).specs]
+    specs = [spec for one in asked for spec in plan(device=device, epochs=8, **one).specs]
     records = [trial.run_trial(spec, toy()).record for spec in specs]
     table, fastest, on_gpu = trials.frame(records), backends.FASTEST[device], device == "cuda"
     assert list(table.backend) == [fastest, fastest, "torch"]
     assert list(table.captured) == [on_gpu, on_gpu, False]
     assert (table[["step_ms", "inference_ms", "peak_mib"]] > 0).all(axis=None)
     assert not any("captured" in note for record in records for note in record.notes)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [("pyg:GCNConv", {"pyg:GCNConv.cached": True}), (layer("Moody"), {})],
+    ids=["cached=True", "a fixed S that reads self.training"],
+)
+def test_validation_frees_nothing_that_a_replay_reads(model, options, monkeypatch):
+    data = toy("signal")
+    (spec,) = plan(data, device="cuda", models=[model], batch=5, epochs=3, **options).specs
+    record = trial.run_trial(spec, data).record
+    assert (record.status, record.reason, record.captured) == ("ok", "", True)
+    monkeypatch.setattr(step, "Replay", mock.Mock(side_effect=capture.Uncapturable))
+    eager = trial.run_trial(spec, data).record
+    assert record.curves["train_loss"] == pytest.approx(eager.curves["train_loss"], rel=1e-3)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("cls", [own_layers.Mean, own_layers.MeanWithForm])
+def test_a_users_s_may_make_tensors_without_naming_a_device(cls):
+    graph, mine, x = Graph.grid(3, 3), cls(4, 2), torch.randn(9, 4)
+    expected = mine(x, graph)
+    torch.testing.assert_close(mine.cuda()(x.cuda(), graph).cpu(), expected)
+    assert_passes(verify(mine, x.cuda(), graph))
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_rounding_of_cudnns_convolutions_fails_no_check(device, monkeypatch):
+    def winograd(*arguments, exact=torch.nn.functional.conv2d):
+        y = exact(*arguments)
+        return y * (1 + 1e-4) if torch.backends.cudnn.enabled and y.dtype == torch.float32 else y
+
+    monkeypatch.setattr(torch.nn.functional, "conv2d", winograd)
+    conv = layers.Conv(3, 4, shape=(6, 6), kernel_size=5, padding=2).to(device)
+    assert_passes(verify(conv, torch.randn(2, 36, 3, device=device)))
+    assert torch.backends.cudnn.enabled
+
+
+@pytest.mark.parametrize(
+    ("failing", "message"),
+    [
+        ("torch.cuda.current_device", "The NVIDIA driver on your system is too old"),
+        ("torch.ones", "CUDA error: no kernel image is available for execution on the device"),
+    ],
+    ids=["old driver", "dropped card"],
+)
+def test_a_gpu_that_runs_no_kernel_is_not_chosen(failing, message, monkeypatch):
+    machine._try_kernel.cache_clear()
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+    monkeypatch.setattr(failing, mock.Mock(side_effect=RuntimeError(message)))
+    with pytest.warns(RuntimeWarning, match=f"{message}.*the CPU is used"):
+        assert machine.choose_device("auto") == "cpu"
+    with pytest.raises(ValueError, match=message):
+        machine.choose_device("cuda")
+
+
+@pytest.mark.cuda
+def test_a_gpu_that_works_is_chosen():
+    assert machine.choose_device("auto") == machine.choose_device("cuda:0") == "cuda"
 
 
 def test_a_record_notes_a_back_end_that_stood_in_and_a_step_that_stayed_eager(monkeypatch):
@@ -95,14 +157,11 @@ def test_a_trial_that_seldom_looks_at_its_device_still_checkpoints(device, monke
     assert resumed.curves["train_loss"] == pytest.approx(unbroken.curves["train_loss"], rel=1e-4)
 
 
-@pytest.mark.parametrize("device", ["meta", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_data_from_a_gpu_gets_its_controls(device, monkeypatch):
+@pytest.mark.cuda
+def test_data_from_a_gpu_gets_its_controls():
     data = pyg_data()
     expected = controls.applied(from_pyg(data), "random", 0).graph.fingerprint
-    if device == "meta":
-        monkeypatch.setattr(Graph, "from_pyg", lambda data: communities().graph.to("meta"))
-    found = from_pyg(data.cuda() if device == "cuda" else data)
-    assert controls.applied(found, "random", 0).graph.fingerprint == expected
+    assert controls.applied(from_pyg(data.cuda()), "random", 0).graph.fingerprint == expected
 
 
 def test_the_models_after_one_that_loses_the_gpu_train_in_another_process(monkeypatch):
@@ -143,9 +202,12 @@ def test_a_gpu_that_another_program_uses_is_marked(monkeypatch, pids, shared):
         return mock.Mock(stdout=pids.format(own=os.getpid()).replace(" ", "\n"))
 
     monkeypatch.setattr(machine, "gpu_in_use", lambda: 1)
+    monkeypatch.delenv(machine.CHOOSER, raising=False)
     monkeypatch.setattr(machine.multiprocessing, "parent_process", lambda: None)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: mock.Mock(uuid="abc"))
     monkeypatch.setattr(machine.subprocess, "run", listing)
     monkeypatch.setattr(machine.Neighbours, "_seconds", staticmethod(lambda: (0.0, 0.0)))
     assert machine.Neighbours("cuda").busy() == shared
     assert not machine.Neighbours("cpu").busy()
+    monkeypatch.setenv(machine.CHOOSER, "1")  # as in a worker of process 1
+    assert not machine.Neighbours("cuda").busy()

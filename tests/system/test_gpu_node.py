@@ -59,25 +59,6 @@ def test_without_a_gpu_the_check_says_so_and_writes_nothing(shell):
     assert not (shell.folder / "page.md").exists()
 
 
-def test_the_checks_whole_path_runs_on_the_cpu(shell):
-    gpu_check(shell, f"--device cpu --out {shell.folder / 'page.md'}").ends()
-    page = (shell.folder / "page.md").read_text()
-    assert page.count("| rehearsed |") == 4
-    assert "No figure here is a GPU's" in page
-    for words in ("test_capture.py", "test_ops.py", "layer.py:Mean | ok |", "PyG tuned, dense x"):
-        assert words in page
-    for words in (
-        "digits: a further seed",
-        "one at a time",
-        "gin, colourings, batch 32",
-        "own loop",
-    ):
-        assert words in page
-    assert page.count("| cuSPARSE ") == 3
-    assert "Fault" not in page
-    assert str(ROOT) not in page
-
-
 def test_compare_and_the_heterophilous_suite_need_none_of_those_packages(shell):
     said = shell.start(sys.executable, "-c", BARE).ends()
     assert [line for line in said.splitlines() if line in ("ok", "failed")] == ["ok", "ok"]

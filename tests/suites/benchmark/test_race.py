@@ -160,7 +160,8 @@ def test_on_a_gpu_cusparse_is_a_peer(model, device):
 @pytest.mark.cuda
 @pytest.mark.parametrize("model", cases.OPTIONS)
 def test_tuned_pyg_is_captured_as_ours_is(model):
-    (case,) = (one for one in cases.every_case([model], gpu=True) if one.dataset == "cora")
+    every = cases.every_case([model], gpu=True)
+    (case,) = (one for one in every if (one.group, one.dataset) == ("steps", "cora"))
     case = dataclasses.replace(case, dataset="digits_knn", peers=(*case.peers[:1], *TUNED))
     result = race.run(case, dataclasses.replace(QUICK, device="cuda"))
     found = [(entry.status, entry.captured, entry.reason) for entry in result.entries]

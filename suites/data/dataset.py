@@ -169,9 +169,6 @@ class Dataset:
         """With its `raw_features`, if it has any."""
         return self if self.raw_features is None else replace(self, features=self.raw_features)
 
-    def matches(self, fingerprint: str) -> bool:
-        return fingerprint == self.fingerprint
-
 
 def _contents(array: Any) -> Iterator[bytes | memoryview]:
     """Yield the shape and the values of an array, as the same bytes on every machine."""

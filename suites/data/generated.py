@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -70,7 +71,7 @@ def colourings(name: str, data_dir: Path | None, count: int = 300) -> Dataset:
     alike = np.bincount(parts[ends[0]], np.equal(*colour[ends]))
     y = (3 * alike >= np.bincount(parts[ends[0]])).astype(np.int64)
     graph, _ = union.arcs(ends, len(parts), None, False, [])
-    fields = {"labels": y, "classes": ("mixed", "sorted"), "categories": (3,)}
+    fields: dict[str, Any] = {"labels": y, "classes": ("mixed", "sorted"), "categories": (3,)}
     return union.dataset(name, graph, parts, colour[:, None], None, [], **fields)
 
 

@@ -215,7 +215,7 @@ def _score(setup: Setup, network: Network, task: Task, found: Found) -> None:
 
     If any held-out row has no usable prediction, the trial has diverged and gets no score.
     """
-    spec, arrays, measured = setup.spec, dict[str, np.ndarray](), dict[str, float]()
+    spec, arrays, measured = setup.spec, dict[str, Any](), dict[str, float]()
     held_out = ["test", "validation"] if spec.test else ["validation"]
     for part in (part for part in held_out if len(task.rows[part])):
         outputs, rows = task.predict(network, task.rows[part]), task.rows[part].cpu().numpy()

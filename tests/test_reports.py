@@ -29,6 +29,11 @@ SCRIPTS = {
         {"COMMANDS": {"A refusal": ("--models gnc", 2, True)}},
         "| A refusal | ",
     ),
+    "statistics.clustered": (
+        "--out OUT --experiments 1",
+        {"REPEATS": {(1, 3): ""}},
+        "| a plane | ",
+    ),
     "statistics.simulate": ("--out OUT --experiments 2", {"MODELS": (5,)}, "| a noisy best | "),
     "sweeps.measure": ("--out OUT --seeds 1 --epochs 1", {}, "losses in 6 of 6 trials"),
 }

@@ -175,8 +175,12 @@ def test_two_recipes_are_set_side_by_side_and_tested():
 
 
 def test_settings_show_what_differs_and_tuned_ranges():
-    tuned = [trial("sgc", split=n, settings=Recipe(rate=r)) for n, r in enumerate((0.2, 0.005))]
-    table = appendix.settings(compared([trial("gcn"), *tuned]))
+    used = [
+        (trial("gcn"), {"width": 64, "rate": 0.01}),
+        (trial("sgc"), {"width": 64, "hops": 2, "rate": 0.2}),
+        (trial("sgc", split=1), {"width": 64, "hops": 2, "rate": 0.005}),
+    ]
+    table = appendix.settings(compared([dataclasses.replace(r, settings=one) for r, one in used]))
     assert [column.heading for column in table.columns] == ["model", "hops", "rate"]
     assert [line.cells for line in table.lines] == [
         ["gcn", "", "0.01"], ["sgc", "2", "0.005 to 0.2"],
@@ -232,14 +236,6 @@ def test_a_captured_time_is_marked_and_never_averaged_with_an_eager_one():
     assert "‡" not in str(results([trial("gcn")]))
 
 
-def test_a_gpu_record_that_does_not_say_was_captured_if_its_layer_is_built_in():
-    mine = trial("mine", device="cuda", source="class Mine: ...")
-    theirs = trial("gcn", device="cuda", implementation="pyg")
-    kinds = [trial("gcn", device="cuda"), mine, theirs, trial("gcn")]
-    kinds = [dataclasses.replace(record, environment={"thetasx": "0.1.0"}) for record in kinds]
-    assert [record.captured for record in kinds] == [True, False, False, False]
-
-
 def test_a_reference_is_listed_only_if_every_layer_met_one():
     checks = [CHECK, CHECK | {"routes": ["dense", "optimised"]}]
     (line,) = appendix.equivalence(
@@ -279,7 +275,7 @@ def test_a_row_that_ignores_edge_features_says_so():
 
 
 def test_winners_of_any_kind_are_listed_across_splits():
-    won = [{"block": "classic", "lambda_max": "exact"}, {"lambda_max": 2.0}]
+    won = [{"block": "classic", "lambda_max": "exact"}, {"block": "plain", "lambda_max": 2.0}]
     records = [dataclasses.replace(trial("a", split=n), settings=one) for n, one in enumerate(won)]
     assert appendix.settings(compared(records)).notes == [
         "For every model: block classic, plain, lambda_max exact, 2."

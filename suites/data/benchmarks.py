@@ -18,7 +18,7 @@ from suites.data.own import folders
 
 TU_URL = "https://www.chrsmrrs.com/graphkerneldatasets"
 FOLDS_URL = "https://raw.githubusercontent.com/diningphil/gnn-comparison/c524e97/data_splits"
-OGB_URL = "http://snap.stanford.edu/ogb/data/graphproppred/csv_mol_download"
+OGB_URL = "https://snap.stanford.edu/ogb/data/graphproppred/csv_mol_download"
 
 
 class Source(NamedTuple):

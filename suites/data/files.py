@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import hashlib
 import tarfile
+import time
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -23,8 +24,20 @@ AS_PUBLISHED = {
     )
 }
 DAMAGE = (EOFError, gzip.BadGzipFile, tarfile.TarError, zlib.error)
+# Seconds to wait before each further try of a download.
+PAUSES = (1.0, 4.0)
+# Besides the server's own errors, the HTTP statuses that may be gone on the next try.
+PASSING_STATUSES = (408, 429)
 # Whether a path holds the file of that name.
 Check = Callable[[Path, str], bool]
+
+
+class DownloadError(Exception):
+    """One try of a download failed. `passing` is whether another could succeed."""
+
+    def __init__(self, cause: str, passing: bool = True) -> None:
+        super().__init__(cause)
+        self.passing = passing
 
 
 def contents(path: Path) -> bytes:
@@ -72,23 +85,58 @@ def _where(names: Sequence[str], urls: Mapping[str, str], root: Path) -> str:
 
 
 def _downloaded(name: str, urls: Mapping[str, str], intact: Check) -> Path:
-    import pooch
-
     path = storage.cache() / name
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{path}.lock"):
+        storage.tidy(path.parent)
         if intact(path, name):
             return path
         try:
-            with storage.replacing(path) as partial:
-                pooch.HTTPDownloader(timeout=20)(urls[name], str(partial), None)
-                if not intact(partial, name):
-                    raise ValueError(f"{urls[name]} did not send the published file")
-        except OSError as error:
+            _download(urls[name], path, lambda partial: intact(partial, name))
+        except DownloadError as error:
             missing = [other for other in urls if not intact(storage.cache() / other, other)]
-            cause = f"could not download ({error.strerror or type(error).__name__})"
-            raise ValueError(f"{cause}; {_where(missing, urls, storage.cache())}") from error
+            advice = _where(missing, urls, storage.cache())
+            raise ValueError(f"could not download ({error}); {advice}") from error
     return path
+
+
+def _download(url: str, path: Path, intact: Callable[[Path], bool]) -> None:
+    """Try again after each of the pauses, unless the fault is one that will stay."""
+    for pause in PAUSES:
+        try:
+            return _try_download(url, path, intact)
+        except DownloadError as error:
+            if not error.passing:
+                raise
+        time.sleep(pause)
+    return _try_download(url, path, intact)
+
+
+def _try_download(url: str, path: Path, intact: Callable[[Path], bool]) -> None:
+    """The file appears at `path` only if it is whole and is the published one."""
+    import pooch
+    import requests
+
+    with storage.replacing(path) as partial:
+        try:
+            pooch.HTTPDownloader(timeout=20)(url, str(partial), None)
+        except requests.HTTPError as error:
+            assert error.response is not None
+            status, reason = error.response.status_code, error.response.reason
+            passing = status >= 500 or status in PASSING_STATUSES
+            raise DownloadError(f"HTTP {status} {reason}".strip(), passing) from error
+        except requests.RequestException as error:
+            raise DownloadError(_cause(error)) from error
+        if not intact(partial):
+            raise DownloadError("the server did not send the published file")
+
+
+def _cause(error: BaseException) -> str:
+    """The system's own words, such as "Connection refused", from under the libraries' wrappers."""
+    root = error
+    while (deeper := root.__cause__ or root.__context__) is not None:
+        root = deeper
+    return getattr(root, "strerror", None) or type(root).__name__
 
 
 def prepared(settings: object, make: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
@@ -100,6 +148,7 @@ def prepared(settings: object, make: Callable[[], dict[str, np.ndarray]]) -> dic
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{path}.lock"):
+        storage.tidy(path.parent)
         if storage.sound_zip(path):
             with np.load(path) as arrays:
                 return dict(arrays)

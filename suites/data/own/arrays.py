@@ -40,7 +40,8 @@ def from_pyg(data: Any, name: str = "data", *, target: str | None = None) -> Dat
     limits.check(name, data.num_nodes or 0, "vertices")
     limits.check(name, data.num_edges // 2, "edges")
     # On the host, wherever it came from, and with nothing that a kept data set would lose.
-    graph = Graph.from_scipy(Graph.from_pyg(data).adjacency(), rows="targets")
+    with torch.no_grad():
+        graph = Graph.from_scipy(Graph.from_pyg(data).adjacency(), rows="targets")
     if data.edge_index is not None and (repeats := data.edge_index.shape[1] - graph.num_arcs):
         notes.append(f"merged {counted(repeats, 'repeat')} of arcs, adding up their weights")
     read = {"x", "y", "edge_index", "adj_t", "edge_weight", "num_nodes", *PYG_MASKS}

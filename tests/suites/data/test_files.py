@@ -3,6 +3,8 @@ import hashlib
 import http.server
 import io
 import socket
+import subprocess
+import sys
 import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +15,8 @@ import pytest
 from sklearn.datasets import _twenty_newsgroups
 
 from suites import cli
-from suites.data import files, heterophilous
+from suites.core import storage
+from suites.data import benchmarks, files, heterophilous, mnist, news, planetoid
 
 NAME, CONTENT = "heterophilous/texas.npz", b"the published bytes"
 
@@ -21,26 +24,31 @@ NAME, CONTENT = "heterophilous/texas.npz", b"the published bytes"
 @pytest.fixture(autouse=True)
 def _published(publish, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(files, "PAUSES", (0, 0))
     publish(NAME, CONTENT)
 
 
 @pytest.fixture
 def server():
-    """Sends `server.body` with `server.status`, and counts the requests."""
+    """Answers with each of `server.faults` and then with the file, and counts the requests."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             server.requests += 1
-            self.send_response(server.status)
-            self.send_header("Content-Length", str(len(server.body) + server.withheld))
+            fault = server.faults.pop(0) if server.faults else {}
+            if fault.get("hang up"):
+                return
+            body = fault.get("body", CONTENT)
+            self.send_response(fault.get("status", 200))
+            self.send_header("Content-Length", str(len(body) + fault.get("withheld", 0)))
             self.end_headers()
-            self.wfile.write(server.body)
+            self.wfile.write(body)
 
         def log_message(self, *arguments):
             pass
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.body, server.status, server.withheld, server.requests = CONTENT, 200, 0, 0
+        server.faults, server.requests = [], 0
         server.urls = {NAME: f"http://127.0.0.1:{server.server_port}/texas.npz"}
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
@@ -67,21 +75,48 @@ def test_a_damaged_copy_is_downloaded_again(server):
     assert files.fetch(server.urls, None)[0].read_bytes() == CONTENT
 
 
-@pytest.mark.parametrize(
-    ("fault", "message"),
-    [
-        ({"body": b"<html>Sign in</html>"}, "did not send the published file"),
-        ({"status": 404}, "could not download.*texas.npz"),
-        ({"body": CONTENT[:5], "withheld": 9}, "could not download.*texas.npz"),
-    ],
-    ids=["other bytes", "not found", "cut short"],
-)
+PASSING_FAULTS = {
+    "the server did not send the published file": {"body": b"<html>Sign in</html>"},
+    "HTTP 503 Service Unavailable": {"status": 503},
+    "HTTP 429 Too Many Requests": {"status": 429},
+    "IncompleteRead": {"body": CONTENT[:5], "withheld": 9},
+    "RemoteDisconnected": {"hang up": True},
+}
+
+
+@pytest.mark.parametrize("cause", PASSING_FAULTS)
 @pytest.mark.needs("pooch")
-def test_a_bad_download_leaves_nothing(server, cache, fault, message):
-    vars(server).update(fault)
-    with pytest.raises(ValueError, match=message):
+def test_a_download_is_tried_three_times_and_then_says_why_and_leaves_nothing(server, cache, cause):
+    server.faults = [PASSING_FAULTS[cause]] * 5
+    with pytest.raises(ValueError, match=rf"could not download \({cause}\).*texas\.npz"):
         files.fetch(server.urls, None)
-    assert kept(cache) == []
+    assert (server.requests, kept(cache)) == (3, [])
+    assert files.fetch(server.urls, None)[0].read_bytes() == CONTENT
+    assert (server.requests, kept(cache)) == (6, [cache / NAME])
+
+
+@pytest.mark.needs("pooch")
+def test_a_file_that_is_not_there_is_asked_for_once(server, cache):
+    server.faults = [{"status": 404}]
+    with pytest.raises(ValueError, match=r"could not download \(HTTP 404 Not Found\)"):
+        files.fetch(server.urls, None)
+    assert (server.requests, kept(cache)) == (1, [])
+
+
+@pytest.mark.needs("pooch")
+def test_what_a_killed_download_left_is_removed_by_the_next(server, cache):
+    with subprocess.Popen([sys.executable, "-S", "-c", ""]) as ended:
+        partial = (cache / NAME).with_name(f".partial-{storage.HOST}-{ended.pid}-0-texas.npz")
+    partial.parent.mkdir(parents=True)
+    partial.write_bytes(CONTENT[:5])
+    files.fetch(server.urls, None)
+    assert kept(cache) == [cache / NAME]
+
+
+def test_every_public_set_comes_over_https():
+    modules = benchmarks, heterophilous, mnist, news, planetoid
+    urls = [url for one in modules for name, url in vars(one).items() if name.endswith("URL")]
+    assert {url.partition("://")[0] for url in urls} == {"https"}
 
 
 @pytest.mark.needs("pooch")
@@ -92,6 +127,7 @@ def test_offline_the_message_says_what_to_put_where(cache, monkeypatch, capsys):
         monkeypatch.setattr(heterophilous, "URL", url)
         assert cli.main(["run", "--datasets", "texas", "--no-tracking"]) == 2
         (line,) = capsys.readouterr().err.splitlines()
+        assert "could not download (Connection refused)" in line
         assert f"get from {url}/texas.npz and put in {cache / 'heterophilous'}" in line
         (cache / NAME).write_bytes(CONTENT)
         assert files.fetch({NAME: url}, None) == [cache / NAME]

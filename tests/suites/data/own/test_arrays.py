@@ -91,7 +91,7 @@ def pyg(**fields):
 @pytest.mark.parametrize("layout", ["clone", "to_sparse", "to_sparse_csr"])
 def test_pyg_features_and_arcs(arcs, layout):
     x = getattr(torch.tensor(X), layout)()
-    weight = torch.tensor([1.0, 2, 4])
+    weight = torch.tensor([1.0, 2, 4], requires_grad=True)
     data = from_pyg(pyg(x=x, y=torch.tensor([[0], [1], [-1], [1]]), edge_weight=weight, pos=x))
     assert sp.issparse(data.features) == (layout != "clone")
     assert sp.csr_array(data.features).toarray().tolist() == X.tolist()

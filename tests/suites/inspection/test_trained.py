@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -195,8 +194,7 @@ def test_a_network_that_no_longer_gives_its_recorded_loss_says_so():
     Path("mine.py").write_text(f"from pathlib import Path\n{source}", "utf-8")
     Path("a.txt").write_text("1")
     trial_id = one("mine.py:Heat")
-    with warnings.catch_warnings(action="error"):
-        suites.load("out", trial_id, trust=True).predict()
+    suites.load("out", trial_id, trust=True).predict()
     Path("a.txt").write_text("0")
-    with pytest.warns(UserWarning, match="now has a test loss of"):
+    with pytest.raises(ValueError, match=r"now has a test loss of .* it reads a\.txt"):
         suites.load("out", trial_id, trust=True).predict()

@@ -145,7 +145,7 @@ def test_a_trial_id_follows_all_that_affects_the_result():
     assert len({trial_id(), *others}) == 5
 
 
-def test_too_many_trials_are_refused(monkeypatch):
+def test_too_many_trials_are_refused_with_their_controls(monkeypatch):
     monkeypatch.setattr(planner, "MAX_TRIALS", 10)
     with pytest.raises(ValueError, match="over 10 trials"):
-        plan(communities(), models="gcn", seeds=10**9)
+        plan(communities(), models="gcn", seeds=3, controls=True)

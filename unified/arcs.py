@@ -35,8 +35,9 @@ def require_untraced(*tensors: torch.Tensor | None) -> None:
     """Refuse an input of `torch.jit.trace`, which would keep its first value for every call."""
     if not torch.jit.is_tracing():
         return
+    in_trace = torch._C._get_value_trace  # type: ignore[attr-defined]
     for tensor in tensors:
-        if tensor is not None and torch._C._get_value_trace(tensor).node().kind() not in CONSTANTS:
+        if tensor is not None and in_trace(tensor).node().kind() not in CONSTANTS:
             raise ValueError(
                 "a trace holds its graph as a constant, so the arcs can't be among its inputs: "
                 "make a Graph first, and trace lambda x: layer(x, graph)"

@@ -368,17 +368,18 @@ class Layer(nn.Module):
     def _kept_form(self, x: Signal, graph: Graph) -> Form:
         """The form of a fixed S. The graph keeps it, until the layer dies or a setting changes."""
         forms = graph.cached(_forms_by_layer, x.dtype, x.device)
-        watch, form = forms.get(self, (None, None))
         # Whoever made the stack has seen that its members agree, and that only their mode changes.
-        if watch and stacks.running() and all(name != "training" for _, name in watch.attributes):
-            return form
+        if self in forms and stacks.running():
+            watch, form = forms[self]
+            if all(name != "training" for _, name in watch.attributes):
+                return form
         if modes.transformed() and Settings(self, every_attribute(self)).tracked:
             return Dense(self._whole(x, graph, BUDGET))  # it may differ along the transform
-        if watch is None or watch.changed(self):
+        if self not in forms or forms[self][0].changed(self):
             with modes.lasting(), torch.enable_grad(), watching_module(self) as watch:
                 form = _compress(self._whole(x, graph, BUDGET))
             forms[self] = watch, form
-        return form
+        return forms[self][1]
 
 
 def _amount(size: float) -> str:

@@ -56,7 +56,8 @@ class Snapshot:
     def describe(self, value: Any, deep: bool = True) -> Description:
         """A list that changes with the value. Only if `deep` are objects and tensors entered."""
         description: Description = []
-        pending, entered = [value], {}
+        pending = [value]
+        entered: dict[int, tuple[int, Any]] = {}
         while pending:
             value = pending.pop()
             if isinstance(value, SCALARS):

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import threading
+import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -16,15 +18,52 @@ from unified.variables import Finder, Variable
 _patching = threading.RLock()
 
 
-class Watch:
-    """The attributes of a module, and the variables outside it, that a computation has read.
+class _Part(NamedTuple):
+    """An attribute of a module, as a `Variable` is one of other things."""
 
-    Those that it changed itself are left out: they are its notes, not its settings.
+    owner: weakref.ref[Any]
+    name: str
+
+    def value(self) -> Any:
+        module = self.owner()
+        return None if module is None else attribute(module, self.name)
+
+
+@dataclass
+class _History:
+    """Of a place that builds write to, such as a counter or an object with a cache inside.
+
+    Their own writes must not count, or two builds would make each other stale for ever.
     """
+
+    contents: Description
+    changes: int = 0
+
+    def changes_up_to(self, contents: Description) -> int:
+        """How often something other than a build has changed it, if it now holds this."""
+        if contents != self.contents:
+            self.contents, self.changes = contents, self.changes + 1
+        return self.changes
+
+
+# By the place's owner, and then by its name.
+_histories: weakref.WeakKeyDictionary[Any, dict[str, _History]] = weakref.WeakKeyDictionary()
+
+
+class Watch:
+    """The attributes of a module, and the variables outside it, that a build has read."""
 
     def __init__(self) -> None:
         self.attributes: list[Attribute] = []
-        self._variables: list[Variable] = []
+        self.variables: list[Variable] = []
+        self._written: list[tuple[Variable | _Part, _History, int]] = []
+
+    def add_written(self, place: Variable | _Part, before: Description, after: Description) -> None:
+        """Watch a place that the build itself has changed."""
+        if (owner := place.owner()) is not None:
+            history = _histories.setdefault(owner, {}).setdefault(place.name, _History(before))
+            self._written.append((place, history, history.changes_up_to(before)))
+            history.contents = after
 
     def start(self, module: nn.Module | None = None) -> None:
         self._before = self._snapshots(module)
@@ -37,13 +76,16 @@ class Watch:
     def changed(self, module: nn.Module | None = None) -> bool:
         if self._snapshots(module) != self._before:
             return True
+        for place, history, changes in self._written:
+            if history.changes_up_to(Snapshot(owner=module).describe(place.value())) != changes:
+                return True
         return any(
             _may_wait_for(tensor.device) and not torch.equal(as_bytes(tensor), copy)
             for tensor, copy in self._copies
         )
 
     def _snapshots(self, module: nn.Module | None) -> list[Snapshot]:
-        outside = Snapshot((variable.value() for variable in self._variables), module)
+        outside = Snapshot((variable.value() for variable in self.variables), module)
         return [outside] if module is None else [outside, Settings(module, self.attributes)]
 
 
@@ -66,12 +108,13 @@ class _Variables:
             if variable not in self._first:
                 self._first[variable] = self._describe(variable.value())
 
-    def unchanged(self) -> list[Variable]:
-        return [
-            variable
-            for variable, contents in self._first.items()
-            if self._describe(variable.value()) == contents
-        ]
+    def add_to(self, watch: Watch) -> None:
+        for variable, before in self._first.items():
+            after = self._describe(variable.value())
+            if after == before:
+                watch.variables.append(variable)
+            else:
+                watch.add_written(variable, before, after)
 
 
 @contextlib.contextmanager
@@ -80,7 +123,7 @@ def watching_function(function: Callable[..., Any]) -> Iterator[Watch]:
     watch, variables = Watch(), _Variables(Finder([function]), Snapshot().describe)
     variables.follow(function)
     yield watch
-    watch._variables = variables.unchanged()
+    variables.add_to(watch)
     watch.start()
 
 
@@ -102,12 +145,14 @@ def watching_module(module: nn.Module) -> Iterator[Watch]:
 
     with _on_each_read(classes, note):
         yield watch
-    for (key, name), contents in first.items():
-        path, part, before = parts[key]
-        replaced = before.get(name) is not vars(part).get(name)
-        if not replaced and describe(attribute(part, name)) == contents:
+    for (key, name), before in first.items():
+        path, part, held = parts[key]
+        after = describe(attribute(part, name))
+        if after != before:
+            watch.add_written(_Part(weakref.ref(part), name), before, after)
+        elif held.get(name) is vars(part).get(name):  # or else it was assigned, and only then read
             watch.attributes.append((path, name))
-    watch._variables = variables.unchanged()
+    variables.add_to(watch)
     watch.start(module)
 
 

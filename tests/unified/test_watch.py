@@ -169,6 +169,32 @@ def test_a_large_buffer_that_is_zeroed_through_data_gives_the_new_allocation(dev
     assert not layer(x, graph).any()
 
 
+@pytest.mark.parametrize("holder", ["layer", "enclosed"])
+def test_a_setting_is_followed_beside_what_the_builds_themselves_write(holder):
+    state = {"builds": 0, "gain": 1.0}
+
+    def count(state):
+        state["builds"] += 1
+        return state["gain"]
+
+    class Counting(Layer):
+        def allocation(self, x, graph):
+            return graph.dense()[None] * count(self._state)
+
+    class Enclosing(Layer):
+        def allocation(self, x, graph):
+            return graph.dense()[None] * count(state)
+
+    layer = (Counting if holder == "layer" else Enclosing)(3, 2)
+    layer._state, x, graphs = state, torch.randn(4, 3), [path(4), path(4)]
+    before = [layer(x, graph) for graph in graphs * 2]
+    assert state["builds"] == 2
+    state["gain"] = 2.0
+    for graph, y in zip(graphs * 2, before, strict=True):
+        assert_same(layer(x, graph), 2 * y)
+    assert state["builds"] == 4
+
+
 def test_a_global_that_only_shares_an_attributes_name_builds_nothing_again(monkeypatch):
     layer, x, graph = layer_reading(lambda layer: layer.GAIN, GAIN=1.0), torch.randn(4, 3), path(4)
     for gain in (2.0, 3.0):

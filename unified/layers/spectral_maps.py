@@ -39,13 +39,13 @@ class _OfSpectrum(torch.autograd.Function):
         ctx.save_for_forward(matrix)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         u, differences = _divided_differences(ctx.saved_tensors[0], ctx.functions)
         total = u @ (differences * (u.T @ gradient @ u)).sum(0) @ u.T
         return (total + total.T) / 2, None
 
     @staticmethod
-    def jvp(ctx: Any, tangent: Tensor, _: None) -> Tensor:  # type: ignore[override]
+    def jvp(ctx: Any, tangent: Tensor, _: None) -> Tensor:
         u, differences = _divided_differences(ctx.saved_tensors[0], ctx.functions)
         return u @ (differences * (u.T @ (tangent + tangent.T) @ u / 2)) @ u.T
 

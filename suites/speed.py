@@ -84,6 +84,7 @@ def execute(options: argparse.Namespace) -> int:
     threads, folder = options.threads or torch.get_num_threads(), options.out
     conditions = race.Conditions(device, threads, options.seconds, options.data_dir)
     setting = {**machine.environment(device), "device": device, "threads": threads}
+    setting["scale"] = options.scale
     sizes = options.scale, options.skip, device == "cuda"
     cases = [c for c in every_case(names, *sizes) if c.group in options.cases]
     if not cases:
@@ -114,7 +115,8 @@ def execute(options: argparse.Namespace) -> int:
     shown = [result for result in stored if result is not None]
     command = shlex.join(["python", "-m", "suites.speed", *map(stores.shareable, options.words)])
     page.write(folder, shown, setting, command)
-    print(f"\n{page.target_table(results, device)}\n\nResults: {folder / 'README.md'}")
+    print(f"\n{page.target_table(results, device, options.scale)}")
+    print(f"\nResults: {folder / 'README.md'}")
     if not options.no_tracking:
         uri = stores.chosen_uri(options.tracking_uri)
         runs = [

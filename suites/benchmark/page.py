@@ -90,17 +90,20 @@ def body(folder: Path, results: list[Result], setting: dict[str, Any]) -> str:
         parts.append(CUSPARSE)
     if any(one.shared_hardware for one in results):
         parts.append("† Other processes were using the machine while this was timed.")
-    if verdicts := target_table(results, setting["device"]):
-        lead = "A ratio is the peer's cost over ours. The targets are set for `--scale 1`."
-        parts += ["## Targets", lead, verdicts]
+    if verdicts := target_table(results, setting["device"], setting.get("scale", 1)):
+        parts += ["## Targets", "A ratio is the peer's cost over ours.", verdicts]
     for group, title in GROUPS.items():
         if some := [one for one in results if one.case.group == group]:
             parts += [f"## {title}", LEADS[group], *_section(folder, group, some, setting)]
     return "\n\n".join(parts)
 
 
-def target_table(results: list[Result], device: str) -> str:
-    rows = [[*one[:4], "met" if one.met else "MISSED"] for one in targets.verdicts(results, device)]
+def target_table(results: list[Result], device: str, scale: float = 1) -> str:
+    """The targets are set for the full sizes, so at another `scale` none is met or missed."""
+    rows = []
+    for verdict in targets.verdicts(results, device):
+        outcome = "met" if verdict.met else "MISSED"
+        rows.append([*verdict[:4], outcome if scale == 1 else "not judged at this scale"])
     return _table(["Work", "Against", "Target", "Measured", ""], rows, 2) if rows else ""
 
 

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import re
 
 import pandas as pd
 import pytest
@@ -30,6 +31,8 @@ def test_a_run_in_two_parts_gives_one_page_with_plots_and_runs_in_mlflow(speed, 
     assert set(table.case.str.partition("/")[0]) == {"large", "arcs", "terms"}
     for text in ("gcn, large graph: time", "growth with arcs", "(terms.png)", "torch CSR failed"):
         assert text in page
+    assert "not judged at this scale" in page
+    assert not re.search(r"\b(met|MISSED) \|", page)
     assert (tmp_path / "arcs.png").read_bytes().startswith(b"\x89PNG")
 
     tracker = stores.Tracker("", tmp_path, "speed")

@@ -93,10 +93,10 @@ def tests(part: Part, *selection: str) -> None:
     """Run the tests marked `cuda` among those that the selection names."""
     junit = part.folder / "junit.xml"
     flags = ["-q", "--tb=short", "-p", "no:cacheprovider", "-o", "junit_family=xunit1"]
-    if importlib.util.find_spec("xdist"):
-        flags += ["-n", str(min(10, os.cpu_count() or 1)), "--dist", "worksteal"]
     if is_pretend():
         flags += ["-k", WITHOUT_COMPILERS]
+    elif importlib.util.find_spec("xdist"):
+        flags += ["-n", str(min(10, os.cpu_count() or 1)), "--dist", "worksteal"]
     flags.append(f"--junitxml={junit}")
     part.python("pytest", "-m", "cuda", *flags, *selection, OMP_NUM_THREADS="1")
     counts: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)

@@ -104,7 +104,7 @@ class Step:
     def __call__(self, rows: Tensor) -> Tensor:
         self._calls += 1
         if self._replay is not None:
-            return self._checked(self._replay, rows) if self._checks_left else self._replay(rows)
+            return self._checked(rows) if self._checks_left else self._replay(rows)
         if not self._capture:
             return self.eager(rows)
         # These are real steps. The first builds operators, kernels and the optimiser's state.
@@ -132,13 +132,19 @@ class Step:
             self._checks_left, self._replayed_gradients = CHECKED_REPLAYS, self._gradients()
         return self._replay(rows)
 
-    def _checked(self, replay: Replay, rows: Tensor) -> Tensor:
+    def _checked(self, rows: Tensor) -> Tensor:
         """Replay the step, undo it, and take it eagerly. If the two differ, stop replaying."""
-        restore = replay.save_state()
-        replayed_loss = replay(rows)
+        assert self._replay is not None
+        restore = self._replay.save_state()
+        replayed_loss = self._replay(rows)
         restore()
-        with aside():
+        loss = None
+        with aside(), contextlib.suppress(torch.OutOfMemoryError):
             loss = self.eager(rows)
+        if loss is None:
+            restore()
+            self._stay_eager("there is no room for an eager step beside it, to check it by")
+            return self.eager(rows)
         self._checks_left -= 1
         same_loss = agree([replayed_loss], [loss], LOSS_TOLERANCE)
         if not (

@@ -6,6 +6,7 @@ Launches go through Triton's own path, which picks each specialisation, on a sta
 import collections
 import copy
 import json
+import re
 import sys
 from unittest import mock
 
@@ -24,6 +25,7 @@ def compile_only(launch, kernel, *arguments, warmup, **options):
     made = launch(kernel, *arguments, warmup=True, **options)
     assert made.asm["cubin"]
     assert made.metadata.target.arch == 90
+    assert not re.search(r"%(scale|add_scale|negative_slope): f32", made.asm["ttir"])
     compiled[kernel.__name__].add(made.hash)
 
 

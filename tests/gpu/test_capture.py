@@ -205,6 +205,18 @@ def test_checking_replays_raises_no_false_alarm_and_leaves_no_trace():
     assert (step.captured, step.note) == (True, "")
 
 
+def test_a_step_that_has_no_room_to_be_checked_trains_eagerly(monkeypatch):
+    def eager(self, rows, usual=Step.eager):
+        if not self.captured:
+            return usual(self, rows)
+        self.loss(rows)  # so that the batch norm has counted this step, and dropout has drawn
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(Step, "eager", eager)
+    step = captured_step(Learned, dropout=0.5, norm="batch", **SGD)
+    assert step.note.startswith(EAGER + "there is no room")
+
+
 @pytest.mark.parametrize(("cls", "cold"), [(layers.GCN, 3), (Learned, 6)])
 def test_only_a_plain_replay_counts_as_warm(cls, cold):
     data = communities()

@@ -54,6 +54,14 @@ def test_every_kernel_that_a_suite_launches_compiles_for_sm_90(shell):
     assert min(variants.values()) > 1
 
 
+@pytest.mark.needs("triton")
+def test_a_new_scale_or_width_compiles_no_new_kernel(shell):
+    said = shell.start(sys.executable, "-m", "tests.gpu.compile_variants").ends()
+    before, after = json.loads(said.splitlines()[-1])
+    assert len(before) == 8
+    assert after == before
+
+
 def test_without_a_gpu_the_check_says_so_and_writes_nothing(shell):
     assert "sees no GPU" in gpu_check(shell, f"--out {shell.folder / 'page.md'}").ends(2)
     assert not (shell.folder / "page.md").exists()

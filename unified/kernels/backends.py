@@ -62,6 +62,7 @@ def obstacle(name: str, device_type: str) -> str | None:
         return "it needs a CUDA device, or TRITON_INTERPRET=1"
     try:
         if compiled:  # it builds its launcher here, and needs a C compiler and Python's headers
+            importlib.import_module("unified.kernels.triton_cache").make_writable()
             importlib.import_module("triton.runtime").driver.active.get_current_device()
         importlib.import_module(f"unified.kernels.{name}_backend")
     except Exception as error:

@@ -40,16 +40,22 @@ class Rules(TorchDispatchMode):
 
     only_observes = True
 
+    @classmethod
+    def _should_skip_dynamo(cls):
+        """Nothing is compiled here, and torch's guard against that would slow every operator."""
+        return False
+
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         kwargs = kwargs or {}
-        if operator.namespace == "thetasx" and not types:
+        role = _role(operator)
+        if role == "alias" or types:
+            return operator(*args, **kwargs)
+        if role == "ours":
             with self:  # Our own operators are Python, which the rules should see too.
                 return OPDEFS[operator._schema.name]._init_fn(*args, **kwargs)
-        if _is_composite(operator) and not types:
+        if role == "composite":
             with self:  # Autograd takes these apart, but it is off in our operators.
                 return operator.decompose(*args, **kwargs)
-        if operator.is_view or types or operator.overloadpacket is aten.set_:
-            return operator(*args, **kwargs)
 
         inputs = memory.tensors_in((*args, *kwargs.values()))
         sides = [memory.side(tensor) for tensor in inputs]
@@ -69,10 +75,15 @@ class Rules(TorchDispatchMode):
 
 
 @functools.cache
-def _is_composite(operator):
-    return torch._C._dispatch_has_kernel(operator.name()) and operator.has_kernel_for_dispatch_key(
-        torch._C.DispatchKey.CompositeImplicitAutograd
-    )
+def _role(operator):
+    """Say whether an operator is ours, is made of others, only gives an alias, or is a kernel."""
+    if operator.namespace == "thetasx":
+        return "ours"
+    composite = torch._C.DispatchKey.CompositeImplicitAutograd
+    dispatched = torch._C._dispatch_has_kernel(operator.name())
+    if dispatched and operator.has_kernel_for_dispatch_key(composite):
+        return "composite"
+    return "alias" if operator.is_view or operator.overloadpacket is aten.set_ else "kernel"
 
 
 def _side_of_result(operator, inputs, sides):

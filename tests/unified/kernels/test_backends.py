@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -44,6 +45,22 @@ def test_auto_passes_over_a_triton_that_cannot_start(monkeypatch):
     assert load("auto", "cuda").__name__.endswith("torch_backend")
     with pytest.raises(ValueError, match="C compiler"):
         load("triton", "cuda")
+
+
+@pytest.mark.needs("triton")
+def test_triton_gets_another_cache_where_its_own_cannot_be_written(tmp_path):
+    from triton import knobs
+
+    from unified.kernels import triton_cache
+
+    (tmp_path / "file").touch()
+    with knobs.cache.scope():
+        knobs.cache.dir = usable = str(tmp_path / "cache")
+        triton_cache.make_writable()
+        assert knobs.cache.dir == usable
+        knobs.cache.dir = str(tmp_path / "file" / "cache")
+        triton_cache.make_writable()
+        assert Path(knobs.cache.dir).is_dir()
 
 
 @pytest.fixture(params=["numba", pytest.param("triton", marks=pytest.mark.needs("triton"))])

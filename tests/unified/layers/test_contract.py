@@ -49,7 +49,9 @@ def test_routes_agree_in_every_order_on_every_kind_of_graph(name, backend, devic
     if interpreted and name not in FORMS:
         pytest.skip("the interpreter runs one layer of each form")
     dtypes = [torch.float64] if interpreted else [torch.float64, torch.float32]
-    for graph in KINDS.values():
+    # The pretend GPU is slow too, and its values are the CPU's.
+    pretend = device == "cuda" and hasattr(torch.cuda, "is_pretend")
+    for graph in [KINDS["loops"]] if pretend else KINDS.values():
         if graph.is_undirected or name not in NEED_UNDIRECTED:
             layer, x = build(name, graph, batch=(2,))
             layer.backend = backend

@@ -30,8 +30,8 @@ PAGE = HERE / "README.md"
 # Seconds after which a part is taken to hang, and that it then has to write what it has found.
 PATIENCE, GRACE = 900, 8
 FIRST_TESTS = ("tests/gpu", "tests/unified/kernels")
-# Triton and torch's compiler need a real GPU.
-WITHOUT_COMPILERS = "not triton and not opcheck and not compile"
+# Triton and torch's compiler need a real GPU. The pretend one is slow, so it stacks GAT alone.
+ON_PRETEND_GPU = "not (triton or opcheck or compile or (each_task and not gat))"
 FAULT, BAD_INPUT = 1, 2
 REHEARSAL = "**This is a rehearsal on the CPU, at a small size. No figure here is a GPU's.**"
 
@@ -94,7 +94,7 @@ def tests(part: Part, *selection: str) -> None:
     junit = part.folder / "junit.xml"
     flags = ["-q", "--tb=short", "-p", "no:cacheprovider", "-o", "junit_family=xunit1"]
     if is_pretend():
-        flags += ["-k", WITHOUT_COMPILERS]
+        flags += ["-k", ON_PRETEND_GPU]
     elif importlib.util.find_spec("xdist"):
         flags += ["-n", str(min(10, os.cpu_count() or 1)), "--dist", "worksteal"]
     flags.append(f"--junitxml={junit}")

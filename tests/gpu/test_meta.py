@@ -1,4 +1,7 @@
-"""No suite's step touches the host once it is warm: the condition for capturing it."""
+"""No suite's step touches the host once it is warm: the condition for capturing it.
+
+These are the suites' recipes at their real sizes, which would take too long on the pretend GPU.
+"""
 
 import pytest
 import torch
@@ -35,9 +38,10 @@ def strays(work):
     return watch.strays
 
 
-CASES = [(suite, name) for suite in SUITES for name in steps.captured(suite)[:1]]
+CASES = [
+    (suite, name) for suite in SUITES if suite != "skills" for name in steps.captured(suite)[:1]
+]
 CASES += [("generated", name) for name in steps.captured("generated")[1:]]
-CASES += [("skills", "shift")]
 
 
 @pytest.mark.parametrize(("suite", "dataset"), CASES)

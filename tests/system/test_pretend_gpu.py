@@ -62,7 +62,8 @@ def records_on_the_gpu(folder):
 
 def test_assess_trains_a_users_layer_on_captured_steps(shell):
     line = "assess --seeds 1 --tune 1 --epochs 7 --no-tracking --out out"
-    shell.thetasx(line, own("Mean")).ends()
+    briefly = "from suites.planning import skills; skills.RECIPE['epochs'] = 1"
+    shell.thetasx(line, own("MeanWithForm"), prelude=briefly).ends()
     records = records_on_the_gpu(shell.folder / "out")
     assert {record.captured for record in records if "Mean" in record.spec["model"]} == {True}
 

@@ -6,6 +6,7 @@ own would tell equal models apart. reports/statistics has the measured rates.
 
 from __future__ import annotations
 
+import importlib.util
 import random
 from collections.abc import Iterable, Iterator
 
@@ -86,7 +87,7 @@ def _communities(edges: sp.csr_array, classes: np.ndarray) -> np.ndarray:
     numbers, waiting = np.arange(count), [np.arange(count)]
     while waiting:
         vertices = waiting.pop()
-        pieces = _leiden(edges[vertices][:, vertices])
+        pieces = _cut(edges[vertices][:, vertices])
         if not pieces.any():
             continue
         order = pieces.argsort(kind="stable")
@@ -121,19 +122,36 @@ def _sampled_edges(adjacency: sp.csr_array) -> sp.csr_array:
     return sp.triu(adjacency + adjacency.T, 1, "csr")
 
 
-def _leiden(edges: sp.csr_array) -> np.ndarray:
+def _cut(edges: sp.csr_array) -> np.ndarray:
+    """Number each vertex's community, at the first resolution that gives enough of them."""
+    # A GPU node may have only torch's own packages, among which is the slower NetworkX.
+    find = _leiden if importlib.util.find_spec("igraph") else _louvain
+    generator = random.Random(0)
+    for resolution in RESOLUTIONS:
+        pieces = find(edges, resolution, generator)
+        if effective_count(pieces) >= ENOUGH:
+            break
+    return pieces
+
+
+def _leiden(edges: sp.csr_array, resolution: float, generator: random.Random) -> np.ndarray:
     import igraph
 
     graph = igraph.Graph(edges.shape[0])
     graph.add_edges(np.column_stack(edges.nonzero()))
-    igraph.set_random_number_generator(random.Random(0))
+    igraph.set_random_number_generator(generator)
     try:
-        for resolution in RESOLUTIONS:
-            pieces = np.array(
-                graph.community_leiden("modularity", resolution=resolution).membership
-            )
-            if effective_count(pieces) >= ENOUGH:
-                break
+        return np.array(graph.community_leiden("modularity", resolution=resolution).membership)
     finally:
         igraph.set_random_number_generator(random)
+
+
+def _louvain(edges: sp.csr_array, resolution: float, generator: random.Random) -> np.ndarray:
+    import networkx
+
+    graph = networkx.from_scipy_sparse_array(edges)
+    communities = networkx.community.louvain_communities(graph, None, resolution, seed=generator)
+    pieces = np.empty(edges.shape[0], np.int64)
+    for number, members in enumerate(communities):
+        pieces[list(members)] = number
     return pieces

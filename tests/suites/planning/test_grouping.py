@@ -2,9 +2,11 @@
 
 import dataclasses
 import shutil
+import sys
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from sklearn.metrics import adjusted_rand_score
 
 from reports.statistics import clustered
@@ -93,3 +95,12 @@ def test_a_rerun_gives_stored_trials_their_units_without_training(tmp_path):
     assert "communities" not in interval()
     assert Sweep(plan, results).run() == first
     assert "whose units are communities" in interval()
+
+
+def test_without_igraph_the_same_plain_communities_are_found(monkeypatch):
+    planted = np.arange(120) // 10
+    edges = sp.triu(sp.csr_array(planted[:, None] == planted), 1, "csr")
+    with_igraph = grouping._cut(edges)
+    monkeypatch.setitem(sys.modules, "igraph", None)
+    for pieces in (with_igraph, grouping._cut(edges)):
+        assert np.array_equal(pieces[:, None] == pieces, planted[:, None] == planted)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator
 from typing import Any
 
@@ -133,7 +134,7 @@ def _models(comparison: Comparison) -> Chart | None:
     for ax, (title, values, spell) in zip(axes, panels, strict=True):
         bars = ax.barh(range(len(rows)), [value or 0 for value in values], 0.7, color=colours)
         ax.bar_label(bars, ["" if value is None else spell(value) for value in values], padding=2)
-        ax.set_title(title.replace(", on", ",\non"), fontsize=8, loc="left")
+        ax.set_title(textwrap.fill(title, 18), fontsize=8, loc="left")
         ax.set(xticks=[], ylim=(len(rows) - 0.4, -0.6), xmargin=0.4)
         ax.tick_params(length=0)
         ax.spines["bottom"].set_visible(False)

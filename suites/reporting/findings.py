@@ -126,7 +126,12 @@ def _why_untested(comparison: Comparison, rows: list[Row]) -> str:
 
 
 def _lost(comparison: Comparison) -> str:
-    marked = {row: f"{row.label} ({row.mark})" for row in comparison.ranked if row.mark}
+    return lost(comparison.ranked)
+
+
+def lost(rows: Iterable[Row]) -> str:
+    """Name those of the rows that lost trials, and say what follows from it."""
+    marked = {row: f"{row.label} ({row.mark})" for row in rows if row.mark}
     groups = {
         "With diverged trials counted as no better than a constant prediction": [
             text for row, text in marked.items() if row.can_lead

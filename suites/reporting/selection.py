@@ -26,7 +26,7 @@ def competitors(rows: Sequence[Row], scorer: Scorer) -> dict[Row, Row]:
     for row in rows:  # in the order of the command, so that no test score settles a tie
         if row.estimate and not row.control:
             sweeps[row.model].append(row)
-    chosen = {}
+    chosen: dict[Row, Row] = {}
     for model, points in sweeps.items():
         if len(points) < 2 or not any(p.values(f"validation_{scorer.metric.name}") for p in points):
             continue

@@ -8,7 +8,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from suites.reporting import plotting, settings
+from suites.reporting import findings, plotting, settings
 from suites.reporting.comparison import Comparison
 from suites.reporting.plotting import WIDTH, Chart
 from suites.reporting.rows import Row
@@ -57,6 +57,8 @@ def chart(comparison: Comparison) -> Chart | None:
         legend.append(("chosen", RING))
         caption += " A ringed point has the best validation score of a split, and is used there."
     caption += " In a panel, the other keys are at the model's point." * (len(panels) > 1)
+    if marked := [row for row in points if row.mark and row.model in looks]:
+        caption = " ".join([caption, findings.lost(marked)])
     plotting.legend(figure, legend)
     return Chart("sweep", figure, caption + plotting.cut(len(keys), len(panels)))
 

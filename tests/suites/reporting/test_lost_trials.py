@@ -13,6 +13,7 @@ from suites.reporting import (
     scoring,
     selection,
     summary,
+    sweeps,
 )
 from suites.tracking import summary as tracking
 from suites.tracking import views
@@ -113,7 +114,9 @@ def test_a_sweep_and_predict_count_lost_trials_against_a_point(finished, status,
         return {"recipe": f"paper width={width}", "settings": Recipe(width=width)}
 
     records = losing("gcn", [95] * finished, 1, status, **at(16)) + seeds("gcn", [80, 81], **at(8))
-    assert [row.swept for row in compared(records, **KNOWN).ranked] == [f"width={width}"]
+    comparison = compared(records, **KNOWN)
+    assert [row.swept for row in comparison.ranked] == [f"width={width}"]
+    assert f"gcn width=16 (1 of {finished + 1} {status})" in sweeps.chart(comparison).caption
     assert selection.best_trial(records, CONSTANT).spec["settings"]["width"] == width
 
 

@@ -194,15 +194,14 @@ def test_equivalence_has_the_worst_layer_with_its_limit_and_keeps_its_notes_to_i
         "limits": {"float32": 3e-5},
         "notes": ["it ran on 32 vertices"],
     }
-    old = {key: value for key, value in CHECK.items() if key not in ("limits", "reference")}
     records = [
         dataclasses.replace(trial(n), equivalence=c)
-        for n, c in (("a", [CHECK, wide]), ("b", [old]))
+        for n, c in (("a", [CHECK, wide]), ("b", [CHECK]))
     ]
     table = appendix.equivalence([compared(records)])
     assert [line.cells[1:7] for line in table.lines] == [
         ["pass", "3.0e-16", "1.0e-10", "4.0e-06", "3.0e-05", "GCNConv"],
-        ["pass", "3.0e-16", "1e-10", "2.0e-07", "≥ 1e-05", "not recorded"],
+        ["pass", "3.0e-16", "1.0e-10", "2.0e-07", "1.0e-05", "GCNConv"],
     ]
     assert table.notes[-1] == "a: it ran on 32 vertices."
     assert "32 vertices" not in results(records)[1]

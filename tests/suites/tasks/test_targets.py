@@ -80,13 +80,16 @@ def test_the_trivial_row_knows_the_training_rows_alone():
     numbers = with_targets(
         np.r_[np.full(40, 2.0), np.zeros(10), [5.0, -1.0] * 5][:, None], "numbers"
     )
-    assert survey(numbers, 1, True).scores == {"mean": [{"test_rmse": 3, "test_mae": 3}]}
-    assert survey(numbers, 1, False).scores["mean"][0]["validation_rmse"] == 2
+    validation = {"validation_rmse": 2, "validation_mae": 2}
+    test = {"test_rmse": 3, "test_mae": 3}
+    assert survey(numbers, 1, True).scores == {"mean": [test | validation]}
+    assert survey(numbers, 1, False).scores == {"mean": [validation]}
 
     labels = np.r_[[0] * 38, 1, 2, [0] * 10, [0] * 2, [1] * 4, [2] * 4]
     classes = dataclasses.replace(communities(), labels=labels, stored_splits=(FIRST_ROWS,))
     scores, shown, doubts = survey(classes, 1, True)
-    assert scores["majority class"] == [{"test_accuracy": 0.2, "test_balanced_accuracy": 1 / 3}]
+    (majority,) = scores["majority class"]
+    assert (majority["test_accuracy"], majority["test_balanced_accuracy"]) == (0.2, 1 / 3)
     assert (shown, doubts) == (["accuracy", "balanced_accuracy"], [])
 
 
@@ -126,6 +129,6 @@ def test_a_score_that_should_be_low_is_kept_tuned_and_ranked_so(tmp_path):
 
     said = " ".join(output.write(results).split())
     assert "fc (per-vertex MLP) has the lowest test RMSE" in said
-    assert "units ahead of gcn" in said
+    assert "units below gcn" in said
     assert "accuracy" not in said + Path(tmp_path, "tables.md").read_text("utf-8")
     assert "test RMSE</text>" in next(tmp_path.glob("figures/*-scores.svg")).read_text("utf-8")

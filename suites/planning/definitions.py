@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from suites.data.catalogue import GENERATED, HETEROPHILOUS, MOLECULES, TU
@@ -31,8 +31,8 @@ class Row:
 class Suite:
     """`rows` are what `--models all` runs. Every recipe starts from `base`.
 
-    "matched" adds nothing to it. "paper" adds each row's own settings, and each of `variants`
-    changes those further. A data set that has no "tuned" settings borrows those of `tuned_like`.
+    "matched" adds nothing to it. "paper" adds what `by_layer` has for a layer that learns badly
+    under `base`, and each row's own settings. Each of `variants` changes those further. A data set that has no "tuned" settings borrows those of `tuned_like`.
     `ranges` replace those of the search's own space. A data set that is `apart` follows another
     suite in all of this.
     """
@@ -47,6 +47,7 @@ class Suite:
     tuned_like: str = ""
     ranges: Settings = field(default_factory=dict)
     apart: dict[str, Suite] = field(default_factory=dict)
+    by_layer: dict[str, Settings] = field(default_factory=dict)
 
 
 def _plain(*names: str) -> dict[str, Row]:
@@ -66,6 +67,21 @@ SIGNAL_ROWS = {
     "head": Row("linear", {"depth": 0}),
 }
 VERTEX = {"heads": 4, "input_dropout": 0.2, "weight_decay": 5e-4}
+# For layers that are deep inside, or stand between a linear input and output. A plain stack of them
+# is too deep for a few labels. A skip carries the features past the layer, and a norm makes their
+# scale irrelevant. Such a network is soon overconfident, so its loss is no guide to the best epoch.
+_RESIDUAL = {"residual": True, "norm": "layer", "keep": "score"}
+# On vertices, by layer. All were chosen on validation data: see reports/citation/atlas.md.
+VERTEX_BY_LAYER: dict[str, Settings] = {
+    **dict.fromkeys(("agnn", "nnconv", "gin", "gatedgraph", "gine", "gatedgcn"), _RESIDUAL),
+    # The steps of these two are slow, so they stop once they no longer gain.
+    "pna": {**_RESIDUAL, "rate": 0.003, "patience": 30},
+    "gps": {**_RESIDUAL, "patience": 30},
+    # Each degree has weights of its own, and most degrees have hardly a labelled vertex.
+    "mf": {**_RESIDUAL, "layer.max_degree": 2},
+    # Weight decay would take the entries of S to 0 wherever no label is near.
+    "learned": {"decay_on": "theta", "rate": 0.003, "keep": "score"},
+}
 SIGNAL = {"depth": 1, "width": 16, "heads": 4, "epochs": 40, "batch": 64, "rate_decay": 0.95}
 
 KIPF, DEFFERRARD = "Kipf and Welling 2017", "Defferrard et al. 2016"
@@ -75,6 +91,18 @@ _AS_GAT = {
     "attention_dropout": 0.6, "feature_dropout": 0.6, "patience": 100, "epochs": 1000,
 }  # fmt: skip
 _AS_APPNP = {"graph_layers": "last", "decay_on": "theta"}
+# Powers of L are high-pass, and average over neighbours only where large weights cancel. So those
+# weights don't decay, and heavy dropout before the layer rewards the averaging. This rate is for
+# small inputs, as these bags of words are: on the digits, nothing is learned with it.
+_POLYNOMIAL = {
+    "graph_layers": "last",
+    "width": 16,
+    "dropout": 0.8,
+    "rate": 0.1,
+    "decay_on": "first",
+    "epochs": 400,
+    "keep": "score",
+}
 CITATION = Suite(
     ("cora", "citeseer"),
     {**VERTEX, "input_dropout": 0.5},
@@ -110,6 +138,7 @@ CITATION = Suite(
     seeds=10,
     tuned_like="cora",
     ranges={"depth": "1..4"},
+    by_layer={**VERTEX_BY_LAYER, "polynomial": _POLYNOMIAL},
 )
 
 
@@ -253,9 +282,10 @@ LINKS = Suite(
     {"width": 32, "dropout": 0, "heads": 4, "keep": "score"},
     {**VERTEX_ROWS, "gcn": Row("gcn", published={"Kipf and Welling 2016": {"cora": 91.0}})},
 )
+VERTICES = Suite((), VERTEX, VERTEX_ROWS, tuned_like="cora", by_layer=VERTEX_BY_LAYER)
 # By task: for a user's own data, for the generated sets, and for the links of any graph.
 OWN = {
-    "vertex": Suite((), VERTEX, VERTEX_ROWS, tuned_like="cora"),
+    "vertex": VERTICES,
     "signal": Suite((), SIGNAL, SIGNAL_ROWS),
     "graph": Suite((), GRAPH, {**GRAPH_ROWS, **_plain("gine")}),
     "link": LINKS,
@@ -274,8 +304,8 @@ SKILLS = {
 SUITES = {
     # The rate was chosen on validation data: see reports/digits.
     "digits": Suite(("digits",), {**SIGNAL, "rate": 0.03}, SIGNAL_ROWS),
-    "semi-supervised": Suite(("digits_knn",), VERTEX, VERTEX_ROWS, tuned_like="cora"),
-    "small": Suite(("digits_500",), VERTEX, VERTEX_ROWS, tuned_like="cora"),
+    "semi-supervised": replace(VERTICES, datasets=("digits_knn",)),
+    "small": replace(VERTICES, datasets=("digits_500",)),
     "citation": CITATION,
     "mnist": MNIST,
     "20news": NEWS,

@@ -39,13 +39,14 @@ def specs(
         if not experiment.test:  # a refit would leave nothing to score on
             chosen["refit"] = False
         changes, origin = _recipe(name, suite, entry, data.name)
-        own = Recipe().changed(*changes)
+        own_settings, own_options = parted(changes)
+        own = Recipe().changed(own_settings)
         changed = [named(key) for key, value in point.items() if getattr(own, key, None) != value]
         if changed := list(dict.fromkeys(changed + ["width"] * bool(experiment.budget))):
             origin += f" ({', '.join(changed)} changed)"
         spec = Spec(
             data.name, data.fingerprint, entry.name, recipe=" ".join([name, *label]),
-            settings=own.changed(chosen), options=options, control=row.control,
+            settings=own.changed(chosen), options=own_options | options, control=row.control,
             implementation=experiment.implementation, test=experiment.test,
             device=experiment.device if registry.stepped(row.layer) else "cpu",
             threads=experiment.threads, **entry.code._asdict(),
@@ -53,14 +54,19 @@ def specs(
         yield spec, origin
 
 
-def _recipe(name: str, suite: Suite, entry: Entry, dataset: str) -> tuple[list[Settings], str]:
+def _recipe(name: str, suite: Suite, entry: Entry, dataset: str) -> tuple[Settings, str]:
+    """Return what a recipe sets for this row, and where that comes from."""
     row = entry.row
     if name == tuned.TUNED:
-        found = tuned.lookup(row.layer, dataset, suite.tuned_like)
-        return [tuned.SKELETON, row.options, found.skeleton, found.own], found.source
-    own = [] if name == "matched" else [row.paper, row.by_dataset.get(dataset, {})]
-    origin = "the model's paper" if any(own) else "the suite"
-    return [suite.base, row.options, *own, suite.variants.get(name, {})], origin
+        strong = tuned.lookup(row.layer, dataset, suite.tuned_like)
+        return tuned.SKELETON | row.options | strong.skeleton | strong.own, strong.source
+    if name == "matched":
+        return suite.base | row.options, "the suite"
+    adjusted = suite.by_layer.get(row.layer, {})
+    published = row.paper | row.by_dataset.get(dataset, {})
+    origin = "the suite, adjusted for the layer" if adjusted else "the suite"
+    settings = suite.base | adjusted | row.options | published | suite.variants.get(name, {})
+    return settings, "the model's paper" if published else origin
 
 
 def named(key: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,16 +12,57 @@ RECIPE = {
     "block": "classic", "width": 32, "activation": "elu", "dropout": 0, "epochs": 6,
     "rate": 0.02, "rate_decay": 0.6,
 }  # fmt: skip
-SUCCEEDS, FAILS = 0.9, 0.5
+# A score above the first shows a skill. One below the second shows nothing by itself.
+SUCCEEDS, LOW = 0.9, 0.5
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Properties of a layer that keep its score at a skill low, whatever its weights are.
+
+    `properties` has the keys of `relate --json`, each with the values that stand in the way.
+    """
+
+    reason: str
+    properties: dict[str, tuple[Any, ...]]
+
+    def holds(self, measured: Mapping[str, Any]) -> bool:
+        return all(measured.get(key) in values for key, values in self.properties.items())
+
+
+NO_NEIGHBOURS = Obstacle("it sees no neighbour", {"reach": (0,)})
+ONE_HOP = Obstacle(
+    "it reaches one hop, and two such layers don't reach far enough", {"reach": (1,)}
+)
+NO_DEGREE = Obstacle("its output does not change with the degree", {"degree": (False,)})
+EVEN_WEIGHTS = Obstacle(
+    "it is linear and equivariant, so it weighs all six neighbours alike",
+    {"linear": (True,), "equivariant": (True,)},
+)
+MIRRORED = Obstacle(
+    "it is equivariant, so it can't tell a grid from its mirror image", {"equivariant": (True,)}
+)
 
 
 @dataclass(frozen=True)
 class Skill:
+    """A generated task. A low score is a failure only if it has one of the `obstacles` as its
+    cause, or if the network is not `trained`."""
+
     needs: str
     task: str
     theory: str
     settings: dict[str, Any] = field(default_factory=dict)
     splits: int = 1
+    obstacles: tuple[Obstacle, ...] = ()
+    trained: bool = True
+
+    def cause_of_failure(self, measured: Mapping[str, Any]) -> str:
+        """Say why training can't be the cause of a low score, or return "" if it could be."""
+        if not self.trained:
+            return "nothing is trained there, so the score is the layer's own"
+        obstacles = (NO_NEIGHBOURS, *self.obstacles)
+        return next((one.reason for one in obstacles if one.holds(measured)), "")
 
 
 SKILLS = {
@@ -38,17 +80,20 @@ SKILLS = {
         "counting neighbours",
         "Name the degree, from 2 to 5, of held-out vertices. All have the same features.",
         "GAT fails, and GIN succeeds",
+        obstacles=(NO_DEGREE,),
     ),
     "lookup": Skill(
         "attention that depends on the target",
         "Fetch the value of the one neighbour in six that has the vertex's key, with one layer.",
         "GATv2 succeeds, GCN fails, and one-head GAT trails",
         {"depth": 1},
+        obstacles=(EVEN_WEIGHTS,),
     ),
     "range": Skill(
         "a signal from several hops away",
         "Name the colour at the other end of a path of 3 to 6 hops, with two layers.",
         "one-hop layers fail at this depth",
+        obstacles=(ONE_HOP,),
     ),
     "filter": Skill(
         "fitting band-pass and comb responses",
@@ -61,6 +106,7 @@ SKILLS = {
         "telling the left neighbour from the right",
         "Give the left neighbour's value less the right one's, at each vertex of a grid.",
         "Conv succeeds, and isotropic layers fail",
+        obstacles=(MIRRORED,),
     ),
     "isomorphism": Skill(
         "telling graphs with equal degrees apart",
@@ -69,5 +115,6 @@ SKILLS = {
         "GIN leaves just the 17 pairs that 1-WL does",
         # A dense S may cost the cube of a batch.
         {"depth": 5, "pool": "sum", "batch": 32},
+        trained=False,
     ),
 }

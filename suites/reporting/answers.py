@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,10 +12,11 @@ from suites.reporting.rows import Row
 from suites.reporting.skills import Map
 from suites.reporting.tables import Column, Line, Table
 
-# A difference of skill that one seed is enough to show.
+# A difference between two scores at a skill that is worth a mention.
 FAR = 0.25
 AHEAD, BEHIND = "is ahead of", "is behind"
-LEVEL, UNTESTED = "shows no detectable difference from", "has too few trials for a test against"
+LEVEL = "shows no detectable difference from"
+TOO_FEW, UNTESTED = "has too few trials for a test against", "could not be tested against"
 
 
 class Answer(NamedTuple):
@@ -70,30 +70,38 @@ def _untested(assessed: dict[str, Any]) -> str:
 
 
 def _able(assessed: dict[str, Any], skills: Map | None) -> Answer:
-    words = assessed["portrait"]["words"]
+    question, portrait = "What can it do?", assessed["portrait"]
     columns = [Column("property", text=True), Column("measured", text=True)]
-    table = Table("What it sees", columns, [Line(list(pair)) for pair in words.items()])
+    table = Table("What it sees", columns, [Line(list(pair)) for pair in portrait["words"].items()])
     rows = skills.rows.items() if skills else ()
     own = [name for name, by in rows if any(r.model == assessed["model"] for r in by.values())]
-    if not (skills and own and (ours := skills.scores(own[0]))):
-        return Answer("able", "What can it do?", _untested(assessed), [], table)
-    points, others = [], {name: skills.scores(name) for name in skills.rows if name not in own}
-    for name, theirs in others.items():
-        gaps = {skill: ours[skill] - theirs[skill] for skill in ours if skill in theirs}
-        sides = {
-            "far better at": [skill for skill, gap in gaps.items() if gap > FAR],
-            "far worse at": [skill for skill, gap in gaps.items() if gap < -FAR],
-        }
-        said = [f"{side} {listed(some)}" for side, some in sides.items() if some]
-        points.append(
-            f"Beside {name}, it is {', and '.join(said) or 'much the same at each skill'}."
-        )
-    return Answer("able", "What can it do?", f"It {skills.abilities(own[0])}.", points, table)
+    if not (skills and own and skills.scores(own[0])):
+        return Answer("able", question, _untested(assessed), [], table)
+    failures = skills.failures(own[0], portrait)
+    points = [f"It fails at {skill}: {cause}." for skill, cause in failures.items()]
+    points += [_beside(skills, own[0], name) for name in skills.rows if name not in own]
+    return Answer("able", question, skills.abilities(own[0], portrait), points, table)
+
+
+def _beside(skills: Map, own: str, other: str) -> str:
+    """Set the layer's scores at the skills beside another model's. No test is made of them."""
+    ours, theirs = skills.scores(own), skills.scores(other)
+    gaps = {skill: round(ours[skill] - theirs[skill], 2) for skill in ours if skill in theirs}
+    if not gaps:
+        return f"It and {other} have a score at no skill in common."
+    sides = {
+        "higher": [skill for skill, gap in gaps.items() if gap > FAR],
+        "lower": [skill for skill, gap in gaps.items() if gap < -FAR],
+    }
+    clauses = [f"over {FAR} {side} at {listed(some)}" for side, some in sides.items() if some]
+    if not clauses:
+        return f"Beside {other}, it scores within {FAR} at each skill that both have a score for."
+    return f"Beside {other}, it scores {', and '.join(clauses)}."
 
 
 def _better(assessed: dict[str, Any], comparisons: Sequence[Comparison]) -> Answer:
     question = "Is it better, and at what cost?"
-    scored = {one: row for one in comparisons if (row := one.reference)}
+    scored = {one: one.reference for one in comparisons if one.reference and one.reference.finished}
     points = [
         f"On {one.dataset} it has no score: {tables.sentence(tables.losses(row))}"
         for one in comparisons
@@ -103,62 +111,106 @@ def _better(assessed: dict[str, Any], comparisons: Sequence[Comparison]) -> Answ
     if not scored:
         return Answer("better", question, _untested(assessed), points)
     sides = {one: _sides(one) for one in scored}
-    kinds = {kind for found in sides.values() for kind in found}
-    whole = not points and all(row.estimate for one in scored for row in one.rows)
-    if kinds <= {UNTESTED}:
-        lead = "Not tested"
-    elif BEHIND in kinds:
-        lead = "Mixed" if AHEAD in kinds else "No"
-    else:
-        lead = (
-            "Yes"
-            if kinds == {AHEAD} and whole
-            else "In part"
-            if AHEAD in kinds
-            else "Not detectably"
-        )
-    each = [
-        f"on {one.dataset} it {'; it '.join(f'{kind} {listed(n)}' for kind, n in found.items())}"
-        for one, found in sides.items()
-        if found
+    # A lead over a rival that lost trials may be due to those, and not to the layers.
+    rows = [row for one in comparisons for row in one.rows]
+    complete = all(row.estimate and not row.mark and row.converged for row in rows)
+    verdict = _verdict({side for by_side in sides.values() for side in by_side}, complete)
+    clauses = [
+        f"on {one.dataset} " + "; ".join(f"it {side} {listed(names)}" for side, names in by.items())
+        for one, by in sides.items()
+        if by
     ]
+    sentences = [f"{verdict}: {'; '.join(clauses) or 'no other model has a score'}."]
     for one, row in scored.items():
+        sentences += _reservations(one, named=len(scored) > 1)
         points += [findings.setting(one), *_standing(one, row)]
+    sentences.append(_cost(*next(iter(scored.items())), named=len(scored) > 1))
     points += [
         assessed["fairness"],
         f"{methods.interval(comparisons[0])} Other data were not tested.",
     ]
-    short = f"{lead}: {'; '.join(each) or 'no other model has a score'}."
-    return Answer("better", question, f"{short} {_cost(*next(iter(scored.items())))}", points)
+    return Answer("better", question, " ".join(sentences), points)
+
+
+def _verdict(sides: set[str], complete: bool) -> str:
+    """Choose the answer's first words. "Yes" needs a lead over all in a `complete` comparison."""
+    if sides <= {TOO_FEW, UNTESTED}:
+        return "Not tested"
+    if BEHIND in sides:
+        return "Mixed" if AHEAD in sides else "No"
+    if sides == {AHEAD} and complete:
+        return "Yes"
+    return "In part" if AHEAD in sides else "Not detectably"
 
 
 def _sides(comparison: Comparison) -> dict[str, list[str]]:
-    """The gaps are the others', so one that is behind puts the layer ahead."""
-    found = collections.defaultdict(list)
+    """Sort the rivals by how the layer stands to each. The gaps are theirs, from the layer."""
+    sides: dict[str, list[str]] = {AHEAD: [], BEHIND: [], LEVEL: [], TOO_FEW: [], UNTESTED: []}
     for row, gap in comparison.gaps.items():
-        kind = AHEAD if gap.behind else BEHIND if gap.ahead else LEVEL if gap.tested else UNTESTED
-        found[kind].append(row.label)
-    return {kind: found[kind] for kind in (AHEAD, BEHIND, LEVEL, UNTESTED) if kind in found}
+        if gap.tested:
+            side = AHEAD if gap.behind else BEHIND if gap.ahead else LEVEL
+        else:
+            side = TOO_FEW if len(row.scores.keys() & gap.against.scores.keys()) < 2 else UNTESTED
+        sides[side].append(row.label)
+    return {side: names for side, names in sides.items() if names}
+
+
+def _reservations(comparison: Comparison, named: bool) -> list[str]:
+    """Say which rows lost trials or had not converged, since the verdict may be due to that."""
+    where = f" on {comparison.dataset}" if named else ""
+    lost = [f"{row.label} ({row.mark})" for row in comparison.rows if row.mark]
+    unconverged = [row.label for row in comparison.ranked if not row.converged]
+    sentences = [f"Trials were lost{where}: {listed(lost)}."] if lost else []
+    if unconverged:
+        sentences.append(
+            f"{listed(unconverged)} had not converged{where}, so more --epochs may change this."
+        )
+    return sentences
 
 
 def _standing(comparison: Comparison, row: Row) -> Iterator[str]:
-    metric, others = comparison.metric, [one for one in comparison.ranked if one is not row]
+    metric = comparison.metric
+    others = [one for one in comparison.ranked if one is not row and one.can_lead]
     said = f"It has {metric.shown(row.mean)}{metric.unit}"
     if others:
-        said += f", and the best of the others, {others[0].label}, has "
+        said += f", and the best mean of the others is {others[0].label}'s, "
         said += f"{metric.shown(others[0].mean)}{metric.unit}"
     yield f"{said}."
-    if len(row.scores) < len(row.records):
-        yield f"Its score leaves out lost trials: {tables.sentence(tables.losses(row))}"
+    yield from methods.lost_trials(comparison.rows)
     yield from filter(None, [findings.hidden(comparison), findings.floor(comparison)])
 
 
-def _cost(comparison: Comparison, row: Row) -> str:
-    size, time = row.median("parameters"), row.median("step_ms")
-    said = f"It has {size or 0:,.0f} parameters"
-    timed = [one for one in comparison.rows if one is not row and one.median("step_ms")]
-    if not (time and timed):
-        return f"{said}. Too few steps ran to be timed."
-    ratio = time / (timed[0].median("step_ms") or time)
-    busy = " (while other work ran)" * (row.shared("step_ms") or timed[0].shared("step_ms"))
-    return f"{said}, and a step takes {time:,.1f} ms, {ratio:,.1f} times {timed[0].label}'s{busy}."
+def _cost(comparison: Comparison, row: Row, named: bool) -> str:
+    """Give the layer's size, and its step beside that of the first rival that ran in its way."""
+    sizes = sorted({round(size) for size in row.values("parameters")})
+    subject = f"On {comparison.dataset} its" if named else "Its"
+    span = " to ".join(f"{size:,}" for size in dict.fromkeys([sizes[0], sizes[-1]]))
+    size = f"{subject} network has {span} parameters"
+    for rival in comparison.rows:
+        if rival is not row and (step := _step_beside(row, rival)):
+            return f"{size}. {step}"
+    return f"{size}. No rival's step was timed in the same way as its own."
+
+
+def _step_beside(row: Row, rival: Row) -> str:
+    """Compare two steps that both ran on our kernels, or else two that both ran without them."""
+    ours, theirs = row.step_times(), rival.step_times()
+    captured = next((one for one in ours if one in theirs), None)
+    times: tuple[float | None, float | None]
+    if captured is not None and not (tables.unchecked(row) or tables.unchecked(rival)):
+        metric, how, times = "step_ms", "on our kernels", (ours[captured], theirs[captured])
+    else:
+        metric, how = "pyg_step_ms", "as PyG runs them"
+        times = row.median(metric), rival.median(metric)
+    own, other = times
+    if not (own and other):
+        return ""
+    busy = ", while other work ran" if row.shared(metric) or rival.shared(metric) else ""
+    return (
+        f"A step takes {own / other:,.1f} times {rival.label}'s, with both {how} "
+        f"({_milliseconds(own)} and {_milliseconds(other)} ms{busy})."
+    )
+
+
+def _milliseconds(value: float) -> str:
+    return f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}"

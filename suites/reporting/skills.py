@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from suites.core.messages import listed
 from suites.core.recipes import FOR_LAYER, Recipe
-from suites.planning.skills import FAILS, RECIPE, SKILLS, SUCCEEDS
+from suites.planning.skills import LOW, RECIPE, SKILLS, SUCCEEDS
 from suites.reporting import tables
 from suites.reporting.comparison import Comparison
 from suites.reporting.rows import Row
@@ -20,8 +21,8 @@ ABSENT = "–"
 FEW_PAIRS = 100
 SCALE = (
     f"A score runs from 0, for chance or what a vertex can do on its own, to 1. Above {SUCCEEDS} a "
-    f"model succeeds, and below {FAILS} it fails. A failure is one of this layer, with these "
-    "options, in this small network."
+    f"model succeeds. Below {LOW} it has not shown the skill: the cause may be the layer, or this "
+    "short training."
 )
 
 
@@ -50,18 +51,36 @@ class Map:
         return found
 
     def scores(self, label: str) -> dict[str, float]:
-        return {name: row.mean / 100 for name, row in self.rows[label].items() if row.estimate}
+        """Return a model's scores by skill, rounded as they are shown, so that no 0.90 succeeds."""
+        rows = self.rows[label]
+        return {name: round(row.mean / 100, 2) for name, row in rows.items() if row.estimate}
 
-    def abilities(self, label: str) -> str:
-        # As they are shown, so that no 0.90 succeeds.
-        scores = {name: round(score, 2) for name, score in self.scores(label).items()}
-        kinds = {
+    def failures(self, label: str, properties: Mapping[str, Any]) -> dict[str, str]:
+        """Return the low scores that training could not have caused, each with its cause.
+
+        `properties` are the layer's, as `relate` measures them.
+        """
+        low = [name for name, score in self.scores(label).items() if score < LOW]
+        causes = {name: SKILLS[name].cause_of_failure(properties) for name in low}
+        return {name: cause for name, cause in causes.items() if cause}
+
+    def abilities(self, label: str, properties: Mapping[str, Any]) -> str:
+        """Say in one or two sentences how a model fares at each skill."""
+        scores, failures = self.scores(label), self.failures(label, properties)
+        outcomes = {
             "succeeds at": [name for name, score in scores.items() if score > SUCCEEDS],
-            "gets part of": [name for name, score in scores.items() if FAILS <= score <= SUCCEEDS],
-            "fails at": [name for name, score in scores.items() if score < FAILS],
+            "gets part of": [name for name, score in scores.items() if LOW <= score <= SUCCEEDS],
+            "fails at": list(failures),
             "has no score for": [name for name in self.skills if name not in scores],
         }
-        return "; ".join(f"{words} {listed(names)}" for words, names in kinds.items() if names)
+        clauses = [f"{words} {listed(names)}" for words, names in outcomes.items() if names]
+        sentences = [f"It {'; '.join(clauses)}."] if clauses else []
+        not_shown = [name for name, score in scores.items() if score < LOW and name not in failures]
+        if not_shown:
+            sentences.append(
+                f"Skills not shown, perhaps for want of training: {listed(not_shown)}."
+            )
+        return " ".join(sentences)
 
     def table(self, label: str = "") -> Table:
         lines = []
@@ -111,7 +130,7 @@ class Map:
         if seeds > 1:
             yield f"{data}, as the mean of {seeds} seeds."
         elif seeds:
-            yield f"{data}, with one seed, so a low score may be a failure of training."
+            yield f"{data}, with one seed."
         yield from self._departures(cells)
         left = collections.defaultdict(list)
         for name, _, row in cells:

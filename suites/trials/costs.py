@@ -40,8 +40,10 @@ def measure(
 ) -> tuple[dict[str, float], list[str]]:
     """The figures, and a note for each that could not be had. This goes on training the network.
 
-    PyG's step is timed once a row. So is everything of a `stacked` trial, whose network has not
-    yet taken a step on its own. Its "captured" says whether that step was.
+    PyG's step is that of the same network with no layer or kernel of ours. A user's module is timed
+    in that way too, so that it can be set beside the others. That step is timed once a row, as is
+    everything of a `stacked` trial, whose network has not yet taken a step on its own. The figure
+    "captured" says whether the network's own step was.
     """
     spec, device, row = setup.spec, setup.spec.device, _row(setup.spec)
 
@@ -68,7 +70,7 @@ def measure(
     wanted: dict[str, Callable[[], float]] = {"step_ms": own_step} if stacked else {}
     if spec.test:
         wanted |= {"inference_ms": inference, "peak_mib": held}
-    if spec.test and spec.implementation == "unified" and setup.model.verified:
+    if spec.test and spec.implementation == "unified":
         wanted["pyg_step_ms"] = partial(_twin_ms, setup, network, task)
     found, notes = {}, []
     for metric, work in wanted.items():

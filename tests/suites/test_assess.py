@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from suites import cli
-from suites.core.records import Manifest, Results
+from suites.core.records import UNVERIFIED, Results
 from suites.data import skills
 from suites.inspection import portrait, soundness
+from suites.models import registry
 from suites.planning import rows
 from suites.reporting import answers
-from suites.reporting.comparison import compare
 from suites.trials import trial
 from tests.suites.reporting import made_up
 
@@ -86,7 +86,11 @@ def test_a_module_on_the_users_data_is_not_called_verified(scratch, capsys):
     )
     flags = ["--edges", "e.csv", "--nodes", "n.csv", "--set", "<i>.K=2", "--out", "out"]
     assert cli.command("assess", ["<i>=pyg:TAGConv", *QUICK, "--no-tracking", *flags]) == 0
-    assert "Is it correct? Not verified" in capsys.readouterr().out
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "Is it correct? Not verified" in printed
+    assert "times gcn's, with both as PyG runs them" in printed
+    # Two hops, with a weight of its own for the vertex: only symmetry is known to stand in its way.
+    assert "fails at lookup and shift." in printed
     assert "<i>" not in Path("out", "report.html").read_text()
     ours = [r for r in Results(Path("out")).asked() if r.spec["model"] == "<i>"]
     assert {json.dumps(record.spec["options"]) for record in ours} == {'{"K": 2}'}
@@ -122,7 +126,8 @@ def test_every_answer_is_of_the_layer_with_its_own_heads_and_so_is_its_relative(
     ],
 )
 def test_correct_says_no_more_than_was_checked(name, short, failing, dense):
-    (kind,) = rows.constructors([f"{FILE}:{name}" if name[0].isupper() else name], {}).values()
+    ((code, options),) = rows.layers([f"{FILE}:{name}" if name[0].isupper() else name], {}).values()
+    kind = registry.resolve(code, options).kind
     drawn = {"equivariant": name != "Lower", "words": {"equivariant": "no"}, "reach": 1}
     found = soundness.soundness(kind, drawn | {"equal": [], "caveats": []})
     assert found["short"].startswith(short)
@@ -153,9 +158,43 @@ def test_better_is_said_only_of_a_gap_that_is_detected(means, seeds, short):
         for n, (model, mean) in enumerate(zip(("mine", "a", "b"), (0.8, *means), strict=True))
         for seed in range(seeds)
     ]
-    manifest = dataclasses.replace(Manifest("assess", "", []), against="mine")
-    found = answers._better({"model": "mine", "fairness": ""}, compare(records, manifest))
-    assert found.short.startswith(short)
+    assert better(records).startswith(short)
+
+
+def better(records):
+    comparisons = made_up.every(records, against="mine")
+    return answers._better({"model": "mine", "fairness": ""}, comparisons).short
+
+
+def test_no_plain_yes_rests_on_lost_trials_or_on_a_rival_that_was_still_learning():
+    mine, rival = made_up.seeds("mine", [80, 81, 80.5, 80]), made_up.seeds("a", [60, 61, 60, 62])
+    assert better([*mine, *rival]).startswith("Yes")
+
+    failed = better([*mine, *rival, made_up.trial("mine", seed=4, status="failed")])
+    assert failed.startswith("Not tested")
+    assert "Trials were lost: mine (1 of 5 failed)." in failed
+
+    diverged = better([*mine, *rival, made_up.trial("a", seed=4, status="diverged")])
+    assert not diverged.startswith("Yes")
+    assert "Trials were lost: a (1 of 5 diverged)." in diverged
+
+    falling = {"validation_loss": [2 - epoch / 200 for epoch in range(200)]}
+    learning = better([*mine, *(dataclasses.replace(one, curves=falling) for one in rival)])
+    assert learning.startswith("In part")
+    assert "a had not converged" in learning
+
+
+def test_a_step_is_compared_with_one_that_ran_in_the_same_way():
+    gcn = made_up.seeds("gcn", [80, 81], metrics={"step_ms": 2.0, "pyg_step_ms": 10.0})
+    mine = made_up.seeds("mine", [80, 81], metrics={"step_ms": 6.8, "pyg_step_ms": 7.0})
+    assert "3.4 times gcn's, with both on our kernels (6.80 and 2.00 ms)" in better([*mine, *gcn])
+
+    module = [dataclasses.replace(one, notes=[UNVERIFIED]) for one in mine]
+    said = better([*module, *gcn])
+    assert "0.7 times gcn's, with both as PyG runs them (7.00 and 10.0 ms)" in said
+
+    no_twin = made_up.seeds("gcn", [80, 81], metrics={"pyg_step_ms": None})
+    assert "times" not in better([*module, *no_twin])
 
 
 @pytest.mark.parametrize(

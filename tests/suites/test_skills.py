@@ -13,9 +13,14 @@ import suites
 from suites import cli
 from suites.core.records import Results
 from suites.data import catalogue
-from suites.planning.skills import FAILS, SKILLS, SUCCEEDS
+from suites.inspection import properties
+from suites.inspection.specimens import Specimen
+from suites.models import registry
+from suites.planning.skills import LOW, SKILLS, SUCCEEDS
+from suites.reporting.skills import Map
 from suites.tasks import TASKS
 from suites.tasks.targets import Identities
+from tests.suites.reporting import made_up
 
 LOWER = f"{Path(__file__).with_name('related_layers.py')}:Lower"
 
@@ -57,8 +62,8 @@ def test_it_succeeds(skill, model):
         *(("shift", model) for model in ("gcn", "sage", "chebnet")),
     ],
 )
-def test_it_fails(skill, model):
-    assert score(skill, model) < FAILS == 0.5
+def test_it_scores_low(skill, model):
+    assert score(skill, model) < LOW == 0.5
 
 
 @pytest.mark.parametrize(
@@ -66,6 +71,32 @@ def test_it_fails(skill, model):
 )
 def test_it_trails(skill, behind, ahead):
     assert score(skill, behind) < score(skill, ahead) - 0.3
+
+
+def abilities(model, **scores):
+    """What is said of a real layer's properties, had it these scores."""
+    (layer,) = registry.layers_named([model]).values()
+    measured = {key: one.value for key, one in properties.measured(Specimen.of(layer)).items()}
+    records = [
+        made_up.trial("mine", dataset=skill, metrics={"test_skill": score})
+        for skill, score in scores.items()
+    ]
+    skills, _ = Map.among(made_up.every(records, predicted=False))
+    return skills.abilities("mine", measured)
+
+
+def test_a_layer_fails_only_where_training_could_not_be_the_cause():
+    not_shown = "Skills not shown, perhaps for want of training:"
+    nothing = dict.fromkeys(SKILLS, 0.0)
+    assert abilities("sage", **nothing) == (
+        "It fails at degree, lookup, range, shift and isomorphism. "
+        f"{not_shown} smooth, contrast and filter."
+    )
+    assert abilities("tagcn", smooth=1.0, contrast=0.1, degree=0.0, range=0.6, filter=0.0) == (
+        f"It succeeds at smooth; gets part of range. {not_shown} contrast, degree and filter."
+    )
+    assert abilities("gatv2", lookup=0.0) == f"{not_shown} lookup."
+    assert abilities("linear", smooth=0.4, contrast=0.0) == "It fails at smooth and contrast."
 
 
 def test_a_layer_that_reaches_four_hops_gets_the_paths_of_three_and_four():

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import collections
 import inspect
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from suites.core.recipes import OPTION
 from suites.models import outside
+from suites.planning.definitions import CITATION, VERTEX_BY_LAYER
 from unified import Block, Graph, Layer, layers
 from unified.acceleration.calls import BY_NAME
 from unified.pyg import Joined
@@ -39,6 +42,18 @@ KINDS = (
     "S depends on the arcs' features or types",
     "Blocks",
 )
+ON_VERTICES = """\
+Under the default recipe, each layer is
+[within 15 points of GCN on Cora](../reports/citation/atlas.md), except for these, which can't be:
+
+- `fc`, which on vertices is `linear`, sees no edges, and a paper's own words tell too little.
+- `conv` needs vertices on a regular grid, so it is skipped.
+- `nonparametric` has a matrix of Θ for each vertex: 250 million parameters for 140 labels. `atlas`
+  leaves it out.
+
+Some layers need other settings than GCN to learn from few labels. So on the citation graphs, on
+the digits' vertices and on your own, the default recipe gives them these. `--set` overrides
+them, and `--recipe matched` leaves them out. The constructors keep their defaults."""
 # PyG's other layers, by the reason for their absence.
 ABSENT = {
     "The same S as a layer above, on NVIDIA's or dgNN's CUDA kernels":
@@ -129,6 +144,17 @@ def entry(name: str, cls: type[Layer]) -> str:
     return f"### {name}\n\n{call(cls)}. {source}\n\n{inspect.getdoc(cls)}"
 
 
+def adjustments() -> str:
+    """Return a table of the settings that the default recipe gives to single layers."""
+    names = collections.defaultdict(list)
+    for name, settings in CITATION.by_layer.items():
+        pairs = (f"`{key.removeprefix(OPTION)}={str(v).lower()}`" for key, v in settings.items())
+        where = "" if name in VERTEX_BY_LAYER else ", on Cora and CiteSeer only"
+        names[", ".join(pairs)].append(f"`{name}`{where}")
+    rows = [f"| {', '.join(some)} | {settings} |" for settings, some in names.items()]
+    return "\n".join(["| Layers | Settings |", "|---|---|", *rows])
+
+
 def page() -> str:
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
@@ -137,6 +163,7 @@ def page() -> str:
         names = sorted(found, key=lambda name: KINDS.index(kinds[name]))
         table = [row(name, found[name]) for name in names]
     parts = [LEAD, "\n".join(["| Name | K | Reference | Taken by |", "|---|---|---|---|", *table])]
+    parts += ["## Training on vertices", ON_VERTICES, adjustments()]
     for title in KINDS:
         parts.append(f"## {title}")
         parts += [entry(name, type(found[name])) for name in names if kinds[name] == title]

@@ -32,9 +32,9 @@ class Suite:
     """`rows` are what `--models all` runs. Every recipe starts from `base`.
 
     "matched" adds nothing to it. "paper" adds what `by_layer` has for a layer that learns badly
-    under `base`, and each row's own settings. Each of `variants` changes those further. A data set that has no "tuned" settings borrows those of `tuned_like`.
-    `ranges` replace those of the search's own space. A data set that is `apart` follows another
-    suite in all of this.
+    under `base`, and each row's own settings. Each of `variants` changes those further. A data set
+    that has no "tuned" settings borrows those of `tuned_like`. `ranges` replace those of the
+    search's own space. A data set that is `apart` follows another suite in all of this.
     """
 
     datasets: tuple[str, ...]

@@ -1,7 +1,4 @@
-"""What `--search` searches: the ranges, as data, and the points that are drawn from them.
-
-Stored searches are replayed from these, so a released range or draw must never change.
-"""
+"""What `--search` searches: the ranges, as data, and the points that are drawn from them."""
 
 from __future__ import annotations
 

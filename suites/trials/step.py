@@ -147,9 +147,8 @@ class Step:
             return self.eager(rows)
         self._checks_left -= 1
         same_loss = agree([replayed_loss], [loss], LOSS_TOLERANCE)
-        if not (
-            same_loss and agree(self._replayed_gradients, self._gradients(), GRADIENT_TOLERANCE)
-        ):
+        same_gradients = agree(self._replayed_gradients, self._gradients(), GRADIENT_TOLERANCE)
+        if not (same_loss and same_gradients):
             self._stay_eager("a replayed step differs from an eager one")
         return loss
 

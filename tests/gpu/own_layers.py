@@ -25,7 +25,7 @@ def _means(graph):
 
 
 class MeanWithForm(Mean):
-    """The same S. Its form and its operator make tensors without a device too."""
+    """The same S on a plain graph. Its form and its operator name no device either."""
 
     def form(self, x, graph):
         operator = graph.operator(_means, like=x)

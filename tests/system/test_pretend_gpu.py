@@ -63,7 +63,7 @@ def records_on_the_gpu(folder):
 def test_assess_trains_a_users_layer_on_captured_steps(shell):
     line = "assess --seeds 1 --tune 1 --epochs 7 --no-tracking --out out"
     briefly = "from suites.planning import skills; skills.RECIPE['epochs'] = 1"
-    shell.thetasx(line, own("MeanWithForm"), prelude=briefly).ends()
+    shell.thetasx(line, own("Mean"), prelude=briefly).ends()
     records = records_on_the_gpu(shell.folder / "out")
     assert {record.captured for record in records if "Mean" in record.spec["model"]} == {True}
 
@@ -77,7 +77,6 @@ def test_a_search_runs_its_candidates_on_the_gpu(shell, workers):
     line = "run --datasets digits_knn --models gcn --search 3 --seeds 1 --splits 1 --epochs 4"
     shell.thetasx(f"{line} --no-tracking --out out {workers}").ends()
     assert all(record.captured for record in records_on_the_gpu(shell.folder / "out"))
-    results = Results(shell.folder / "out")
-    stored = [results.load(trial_id) for trial_id in results.trial_ids()]
-    candidates = [record for record in stored if not record.spec["test"]]
+    search = Results(shell.folder / "out" / "search")
+    candidates = [search.load(trial_id) for trial_id in search.trial_ids()]
     assert [record.environment["gpu"] for record in candidates] == [NAME] * 3

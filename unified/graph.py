@@ -17,6 +17,7 @@ from torch import Tensor
 
 from unified import arcs
 from unified.kernels import modes
+from unified.kernels.default_device import making_on
 from unified.listing import Listing, is_live, labels
 from unified.pattern import Arcs
 from unified.sparse import Sparse
@@ -390,7 +391,7 @@ def _operator(
     brief = brief and is_built_in(build)
     # Any other constant is made on the CPU, whose sums have one order.
     where = device if graph._live or brief else torch.device("cpu")
-    with modes.making_on(where):
+    with making_on(where):
         matrix = build(graph if graph._device == where else graph.to(where), *args)
     if not isinstance(matrix, Sparse):
         matrix = Sparse.from_scipy(matrix, dtype, device)

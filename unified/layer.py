@@ -20,6 +20,7 @@ from unified.forms import Dense, Form, Weighted
 from unified.forms.base import Signal
 from unified.graph import Graph, OffTape, is_built_in
 from unified.kernels import backends, forks, modes, stacks
+from unified.kernels.default_device import making_on
 from unified.kernels.precision import autocasting, without_autocast
 from unified.seen import graph_of
 from unified.settings import Settings, every_attribute
@@ -237,7 +238,7 @@ class Layer(nn.Module):
         """`allocation`, checked, in the type and place of x."""
         self._fit(x, self.slices, budget, "define form(x, graph), which need not build it")
         signal = None if self.fixed else x.to_dense()
-        with without_autocast(x.device.type), modes.making_on(x.device):
+        with without_autocast(x.device.type), making_on(x.device):
             s = self.allocation(signal, None if graph is None else graph.to(x.device))
         expected = (self.slices, *self._sides(x))
         if not isinstance(s, Tensor) or s.shape not in (expected, (*x.shape[:-2], *expected)):
@@ -314,7 +315,7 @@ class Layer(nn.Module):
         dense = isinstance(x, Sparse) and not (self.fixed or self.form_takes_sparse)
         try:
             # The library's own forms name each device, and are spared the cost of a default.
-            with nullcontext() if is_built_in(type(self).form) else modes.making_on(x.device):
+            with nullcontext() if is_built_in(type(self).form) else making_on(x.device):
                 form = self.form(x.to_dense() if dense else x, graph)
         except OffTape:
             return Dense(self._whole(x, graph, BUDGET))

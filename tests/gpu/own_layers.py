@@ -19,6 +19,14 @@ class Mean(Layer):
         return (a / a.sum(1, keepdim=True))[None]
 
 
+class Seeded(Layer):
+    """The graph's arcs with random weights, from a generator of the host."""
+
+    def allocation(self, x, graph):
+        a = graph.dense()
+        return (a * torch.rand(a.shape, generator=torch.Generator().manual_seed(0)))[None]
+
+
 def _means(graph):
     arcs = graph.arcs(loops=True)
     return arcs.matrix(torch.ones(len(arcs.source)) * arcs.shares(torch.float64))

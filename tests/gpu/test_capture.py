@@ -130,7 +130,10 @@ def invalidating(self):
         (lambda self: self.gain * np.random.rand(), "it draws random numbers on the host"),
         (lambda self: self.gain * random.random(), "it draws random numbers on the host"),
         (lambda self: self.gain * self.generator.random(), "it changes an attribute of a module"),
-        (lambda self: self.gain * torch.rand((), generator=self.torchs), "it changes an attr"),
+        (
+            lambda self: self.gain * torch.rand((), generator=self.torchs),
+            "it waits for the GPU and it changes an attribute",
+        ),
         (counting, "it changes an attribute of a module"),
         (refusing, "NotImplementedError: not in a graph"),
         (invalidating, ""),

@@ -54,7 +54,7 @@ def test_validation_frees_nothing_that_a_replay_reads(model, options, monkeypatc
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("cls", [own_layers.Mean, own_layers.MeanWithForm])
+@pytest.mark.parametrize("cls", [own_layers.Mean, own_layers.MeanWithForm, own_layers.Seeded])
 def test_a_users_s_may_make_tensors_without_naming_a_device(cls):
     graph, mine, x = Graph.grid(3, 3), cls(4, 2), torch.randn(9, 4)
     expected = mine(x, graph)

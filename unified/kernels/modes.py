@@ -78,16 +78,6 @@ def outside_transforms() -> contextlib.AbstractContextManager[None]:
     return torch._C._DisableFuncTorch()
 
 
-def making_on(device: torch.device) -> contextlib.AbstractContextManager[Any]:
-    """In the block, a tensor that is made without a device, as `torch.eye(n)` is, lies on this one.
-
-    It is for a user's code, which was most likely written and tried on the CPU.
-    """
-    if torch.compiler.is_compiling() and device.type == "cpu":
-        return contextlib.nullcontext()
-    return contextlib.nullcontext() if device == torch.get_default_device() else device
-
-
 @contextlib.contextmanager
 def lasting() -> Iterator[None]:
     """For making what is kept between calls: no mode of the first caller may stick to it."""

@@ -9,8 +9,7 @@ import functools
 
 import torch
 from torch import Tensor
-from torch.overrides import _get_current_function_mode_stack
-from torch.utils._device import DeviceContext
+from torch.overrides import handle_torch_function
 
 from tests.gpu.pretend import memory, rules
 from tests.gpu.pretend.memory import DEVICE, HOST, UNKNOWN
@@ -33,20 +32,29 @@ def _side_named(device):
     return DEVICE if isinstance(device, int) else torch.device(device).type
 
 
-def _default_device(otherwise=HOST):
-    """Return the device of the innermost `with torch.device(...)`."""
-    modes = reversed(_get_current_function_mode_stack())
-    return next((mode.device for mode in modes if isinstance(mode, DeviceContext)), otherwise)
+def _in_place_of(function):
+    """Like `functools.wraps`. Function modes, such as a default device, also see the wrapper."""
+
+    def decorate(wrapper):
+        @functools.wraps(function)
+        def call(*args, **kwargs):
+            if torch._C._is_torch_function_mode_enabled():
+                return handle_torch_function(call, (), *args, **kwargs)
+            return wrapper(*args, **kwargs)
+
+        return call
+
+    return decorate
 
 
 def _factory(function, follows_argument):
     """Wrap a function that makes a tensor on `device`, or else beside its first argument."""
 
-    @functools.wraps(function)
+    @_in_place_of(function)
     def make(*args, device=None, **kwargs):
         if device is None and follows_argument:
             return function(*args, **kwargs)
-        side = _side_named(_default_device() if device is None else device)
+        side = _side_named(HOST if device is None else device)
         if side not in (HOST, DEVICE):
             return function(*args, device=side, **kwargs)
         with state.changed(destination=side):
@@ -58,10 +66,10 @@ def _factory(function, follows_argument):
 def _from_data(function):
     """Wrap a function that makes a tensor of given numbers, which it then has to move."""
 
-    @functools.wraps(function)
+    @_in_place_of(function)
     def make(data, *args, device=None, **kwargs):
         if device is None:
-            device = _default_device(getattr(data, "device", HOST))
+            device = getattr(data, "device", HOST)
         if _side_named(device) not in (HOST, DEVICE):
             return function(data, *args, device=device, **kwargs)
         requires_grad = kwargs.pop("requires_grad", False)
@@ -74,10 +82,9 @@ def _from_data(function):
 def _sparse(function):
     """Wrap a function that makes a sparse tensor of indices and values."""
 
-    @functools.wraps(function)
+    @_in_place_of(function)
     def make(*args, device=None, **kwargs):
-        with torch._C.DisableTorchFunction():  # or the default device would be passed on
-            tensor = function(*args, **kwargs)
+        tensor = function(*args, **kwargs)
         return tensor if device is None else to(tensor, device)
 
     return make

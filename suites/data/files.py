@@ -9,6 +9,7 @@ import time
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from filelock import FileLock
@@ -121,8 +122,8 @@ def _try_download(url: str, path: Path, intact: Callable[[Path], bool]) -> None:
         try:
             pooch.HTTPDownloader(timeout=20)(url, str(partial), None)
         except requests.HTTPError as error:
-            assert error.response is not None
-            status, reason = error.response.status_code, error.response.reason
+            response = cast(requests.Response, error.response)
+            status, reason = response.status_code, response.reason
             passing = status >= 500 or status in PASSING_STATUSES
             raise DownloadError(f"HTTP {status} {reason}".strip(), passing) from error
         except requests.RequestException as error:

@@ -152,7 +152,12 @@ def _findings(manifest: Manifest, comparisons: list[Comparison]) -> list[str]:
         return [f"{a.question} {a.short}" for a in answers.answers(manifest.assessed, comparisons)]
     skills, others = Map.among(comparisons)
     said = [f"{one.title}: {findings.finding(one)}" for one in others]
-    return said + ([f"{name} {skills.abilities(name)}." for name in skills.rows] if skills else [])
+    if skills is None:
+        return said
+    for name in skills.rows:
+        scores = [f"{skill} {score:.2f}" for skill, score in skills.scores(name).items()]
+        said.append(f"{name}: {', '.join(scores) or 'no score'}.")
+    return said
 
 
 def _name(manifest: Manifest, records: list[Record]) -> str:

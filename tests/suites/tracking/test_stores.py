@@ -142,6 +142,16 @@ def test_one_trial_of_each_row_carries_the_rows_figures(tracker, folder):
     assert figures == [("=1+1 <b>", pytest.approx(70)), ("gcn", pytest.approx(81.5))]
 
 
+def test_a_summary_of_skills_gives_each_models_scores(tracker, folder):
+    records = [
+        made_up.trial("gcn", dataset=skill, metrics={"test_skill": score})
+        for skill, score in (("smooth", 1.0), ("degree", 0.25))
+    ]
+    summary.log(tracker, made_up.saved(folder, records))
+    (run,) = runs(tracker, "summary")
+    assert "gcn: smooth 1.00, degree 0.25." in run.data.tags["mlflow.note.content"]
+
+
 def test_a_store_that_fails_is_reported_once_and_the_work_goes_on(folder, monkeypatch, capsys):
     patient = Patient("", folder, "citation")
 

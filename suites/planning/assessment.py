@@ -76,8 +76,19 @@ def comparison(
         sized = planner.plan(dataclasses.replace(asked, budget=budget))
         if sum(bool(one.skip) for one in sized.specs) == sum(bool(one.skip) for one in plan.specs):
             plan, size = sized, "number of parameters, within 5%"
-    tuning = f", and {asked.tune} trials of tuning on validation data" * (asked.tune > 1)
-    changed = any(isinstance(one, dict) and any(OPTION not in k and k not in FOR_LAYER for k in one)
-                  for one in asked.settings.values())  # fmt: skip
-    but = " But --set gave single models settings of their own." * changed
-    return plan, f"Every model has the same network and training, the same {size}{tuning}.{but}"
+    return plan, _fairness(asked, size)
+
+
+def _fairness(asked: Experiment, size: str) -> str:
+    """Say what the models share. Tuning and `--set` make their settings differ."""
+    said = f"Every model has the same skeleton, optimiser and epochs, and the same {size}."
+    if asked.tune > 1:
+        said = (
+            f"Every model has the same skeleton, optimiser and epochs, the same {size}, and "
+            f"{asked.tune} trials of tuning on validation data, which choose its rate, weight "
+            "decay and dropout."
+        )
+    by_model = [table for table in asked.settings.values() if isinstance(table, dict)]
+    if any(OPTION not in key and key not in FOR_LAYER for table in by_model for key in table):
+        said += " But --set gave single models settings of their own."
+    return said

@@ -77,7 +77,7 @@ SKILLS = {
         "GCN trails SAGE",
     ),
     "degree": Skill(
-        "counting neighbours",
+        "counting neighbours, or reading the degree out of a normalisation",
         "Name the degree, from 2 to 5, of held-out vertices. All have the same features.",
         "GAT fails, and GIN succeeds",
         obstacles=(NO_DEGREE,),

@@ -21,8 +21,8 @@ ABSENT = "–"
 FEW_PAIRS = 100
 SCALE = (
     f"A score runs from 0, for chance or what a vertex can do on its own, to 1. Above {SUCCEEDS} a "
-    f"model succeeds. Below {LOW} it has not shown the skill: the cause may be the layer, or this "
-    "short training."
+    f"model succeeds. Below {LOW} it has not shown the skill, and the score alone can't say "
+    "whether the layer or this short training is the cause."
 )
 
 

@@ -98,7 +98,7 @@ def _models(comparison: Comparison) -> str:
     if comparison.among_best(first) is False:
         lead += f". But on the {comparison.unit} that both finished, it is behind another"
     ruled_out = [row for row in others if comparison.among_best(row) is False]
-    if comparison.upheld(first) and len(ruled_out) == len(comparison.ranked) - 1:
+    if comparison.upheld(first) and ruled_out == others and _all_compete(comparison):
         return f"{lead}. Every other model is ruled out as the best."
     upheld = [row for row in others if comparison.upheld(row)]
     ahead = [row for row in upheld if comparison.contest[row].ahead]
@@ -113,6 +113,13 @@ def _models(comparison: Comparison) -> str:
     }
     sentences = [f"{words}: {named(rows)}" for words, rows in groups.items() if rows]
     return ". ".join([lead, *sentences]) + "."
+
+
+def _all_compete(comparison: Comparison) -> bool:
+    """Say whether a sentence may speak of every model: none that ran is out for its lost trials."""
+    ran = {record.spec["model"] for record in comparison.records if record.status != "skipped"}
+    ran &= {row.model for row in comparison.rows if not row.control}
+    return ran <= {row.model for row in comparison.ranked if row.can_lead}
 
 
 def _why_untested(comparison: Comparison, rows: list[Row]) -> str:
@@ -238,11 +245,11 @@ def floor(comparison: Comparison) -> str:
     trivial = f"the trivial score ({name}: {_score(comparison, best.mean)})"
     sign = comparison.metric.sign
     no_better = [row for row in rows if sign * (row.mean - best.mean) < 1e-9]
-    if len(no_better) == len(rows):
+    if no_better == rows and _all_compete(comparison):
         return f"No model has a better mean than {trivial}."
     if no_better:
         said = f"With a mean no better than {trivial}: {named(no_better)}."
-    elif len(rows) == len(comparison.ranked) > 1:
+    elif len(rows) > 1 and _all_compete(comparison):
         said = f"Every model has a better mean than {trivial}."
     else:
         said = f"With a better mean than {trivial}: {named(rows)}."

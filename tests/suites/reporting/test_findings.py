@@ -44,6 +44,11 @@ def test_one_seed_declares_nothing():
     assert "uled out" not in said
 
 
+def test_a_model_whose_trials_all_failed_is_not_among_every_other():
+    said = finding(seeds("gat", HIGH), seeds("gcn", LOW), [trial("sgc", status="failed")])
+    assert said.endswith("Ruled out as the best: gcn.")
+
+
 def test_nothing_finished():
     said = finding([trial("gcn", status="failed"), trial("gat", status="diverged")])
     assert said.endswith("(trials: 1 failed and 1 diverged).")

@@ -275,13 +275,18 @@ def outputs(folder: Path) -> list[Path]:
     Nothing says whether the user has edited one since, so the tables are copied to `earlier/`.
     """
     if folder.absolute().parts[-2:] == ("runs", "show"):
-        return sorted(folder.glob("*.png"))
+        return [path for path in folder.glob("*.png") if _is_picture_of_show(path.read_bytes())]
     paths = [*_outputs_of_run(folder), *_outputs_of_speed(folder)]
     for path in paths:
         if path.suffix in EDITABLE and os.access(folder, os.W_OK):
             (folder / "earlier").mkdir(exist_ok=True)
             shutil.copy2(path, folder / "earlier")
     return paths
+
+
+def _is_picture_of_show(png: bytes) -> bool:
+    """It told Matplotlib to leave out its name, so nothing lay between the size and the pixels."""
+    return (png[12:16], png[37:41], png[58:62]) == (b"IHDR", b"pHYs", b"IDAT")
 
 
 def _outputs_of_run(folder: Path) -> list[Path]:

@@ -83,7 +83,7 @@ def test_each_split_has_a_rewired_graph_of_its_own_and_none_is_kept():
     graphs = [Setup(spec, data).data.graph for spec in specs if spec.control == "rewired"]
     assert len({graph.fingerprint for graph in graphs}) == 3
     assert graphs[0].fingerprint == controls.applied(data, "rewired", 0).graph.fingerprint
-    assert not any("draw" in spec.plain() for spec in specs if not spec.split)
+    assert [spec.draw for spec in specs if spec.control == "rewired"] == [0, 1, 2]
     held = list(map(weakref.ref, graphs))
     del graphs
     gc.collect()

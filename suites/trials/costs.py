@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 
 from suites.core import faults, memory
-from suites.core.measure import WARM_UP, median_ms, peak_mib
+from suites.core.measure import median_ms, peak_mib
 from suites.core.spec import Spec
 from suites.models import parts, twins
 from suites.models.parts import Network
@@ -50,8 +50,8 @@ def measure(
     def own_step() -> float:
         rows = task.batches("train")[0]
         with contextlib.closing(step):
-            for _ in range(WARM_UP):
-                network.train()
+            network.train()
+            while not step.is_warm(rows):
                 step(rows)
             timings[row, "captured"] = step.captured
             return median_ms(partial(step, rows), device)

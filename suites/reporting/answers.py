@@ -197,20 +197,16 @@ def _step_beside(row: Row, rival: Row) -> str:
     ours, theirs = row.step_times(), rival.step_times()
     captured = next((one for one in ours if one in theirs), None)
     times: tuple[float | None, float | None]
-    if captured is not None and not (tables.unchecked(row) or tables.unchecked(rival)):
+    if captured is not None and not (row.is_module or rival.is_module):
         metric, how, times = "step_ms", "on our kernels", (ours[captured], theirs[captured])
     else:
         metric, how = "pyg_step_ms", "as PyG runs them"
-        times = row.median(metric), rival.median(metric)
+        times = row.pyg_step(), rival.pyg_step()
     own, other = times
     if not (own and other):
         return ""
     busy = ", while other work ran" if row.shared(metric) or rival.shared(metric) else ""
     return (
         f"A step takes {own / other:,.1f} times {rival.label}'s, with both {how} "
-        f"({_milliseconds(own)} and {_milliseconds(other)} ms{busy})."
+        f"({tables.milliseconds(own)} and {tables.milliseconds(other)} ms{busy})."
     )
-
-
-def _milliseconds(value: float) -> str:
-    return f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}"

@@ -116,7 +116,9 @@ def _models(comparison: Comparison) -> Chart | None:
     every = [row for row in comparison.ordered if row.estimate]
     if not (rows := every[:MAX_ROWS]):
         return None
-    steps = [next(iter(row.step_times().values()), None) for row in rows]
+    step, steps = _step(comparison, rows), [next(iter(r.step_times().values()), None) for r in rows]
+    if any(row.is_module for row in rows):  # it has no step on our kernels
+        step, steps = f"PyG's {step}", [row.pyg_step() for row in rows]
     panels: list[tuple[str, list[Any], Any]] = [
         (
             plotting.quantity(comparison.part, comparison.metric),
@@ -124,7 +126,7 @@ def _models(comparison: Comparison) -> Chart | None:
             comparison.metric.shown,
         ),
         ("parameters", [row.median("parameters") for row in rows], "{:,.0f}".format),
-        (_step(comparison, rows), steps, lambda ms: f"{ms:,.{2 if ms < 100 else 0}f}"),
+        (step, steps, lambda ms: f"{ms:,.{2 if ms < 100 else 0}f}"),
     ]
     panels = [panel for panel in panels if any(value is not None for value in panel[1])]
     figure = Figure((WIDTH, 0.5 + 0.22 * len(rows)), layout="constrained")
@@ -175,14 +177,17 @@ def _costs(comparison: Comparison) -> Chart | None:
         for row in rows:
             x, look = row.median(metric), looks[row] | {"linestyle": ""}
             ends = comparison.ends(row.estimate)
-            if metric == "step_ms":
+            on_pyg = row.spec["implementation"] == "pyg"
+            if metric == "step_ms" and row.is_module and not on_pyg:
+                x, look["markerfacecolor"], with_pyg = row.pyg_step() or x, "white", True
+            elif metric == "step_ms":
                 captured, x = next(iter(row.step_times().items()))
                 if captured:
                     ax.annotate(CAPTURED, (x, row.mean), (3, 3), textcoords="offset points")
             ax.plot([x] * len(ends), ends, color=look["color"], linewidth=0.8, alpha=0.6)
             ax.plot(x, row.mean, zorder=3, **look)
             spread.append(x)
-            ours = metric == "step_ms" and row.spec["implementation"] != "pyg"
+            ours = metric == "step_ms" and not (on_pyg or row.is_module)
             if ours and (theirs := row.median("pyg_step_ms")):
                 ax.plot([x, theirs], [row.mean] * 2, ":", color=look["color"], linewidth=0.6)
                 ax.plot(theirs, row.mean, markerfacecolor="white", **look)
@@ -195,7 +200,9 @@ def _costs(comparison: Comparison) -> Chart | None:
     plotting.legend(figure, [*keys, *([("hollow: on PyG", hollow)] if with_pyg else [])])
     caption = f"Mean {comparison.score} against size{' and against time' if timed else ''}."
     if with_pyg:
-        caption += " A hollow mark is the step time of the same network on PyG's layers."
+        caption += (
+            " A hollow mark is the step time of the same network on PyG's layers, or a module's."
+        )
     if any(True in row.step_times() for row in timed):
         caption += f" {CAPTURE_LEGEND}"
     return Chart("costs", figure, caption + plotting.cut(len(looks), len(comparison.scored)))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from suites.core.records import Record
+from suites.core.records import OUTSIDE, UNVERIFIED, Record
 from suites.reporting.statistics import Estimate, Sample, Scores
 
 # Rows whose name alone would mislead, by (model, layer).
@@ -110,6 +110,17 @@ class Row:
         settings = self.spec["settings"]
         skips = settings.get("skip") if settings.get("block") == "classic" else settings["residual"]
         return self.spec["layer"] in BLURRING and not skips
+
+    @cached_property
+    def is_module(self) -> bool:
+        """Whether its layer runs code of its own. Its step then compares with PyG's, not ours."""
+        notes = (note for record in self.records for note in record.notes)
+        return any(note.startswith((OUTSIDE, UNVERIFIED)) for note in notes)
+
+    def pyg_step(self) -> float | None:
+        """The median step with no kernel of ours, which for a module is any eager one."""
+        own = self.step_times().get(False) if self.is_module else None
+        return self.median("pyg_step_ms") or own
 
     def values(self, metric: str) -> list[float]:
         return [record.metrics[metric] for record in self.records if metric in record.metrics]

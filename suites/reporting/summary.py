@@ -74,6 +74,9 @@ def _lines(comparison: Comparison) -> Iterator[dict[str, Any]]:
 def _spread(estimate: Estimate | None, comparison: Comparison) -> dict[str, float]:
     if estimate is None:
         return {}
+    if comparison.metric.name == "skill" and comparison.design.across_splits:
+        # A skill's splits are different tasks, and no sample of anything.
+        return {"mean": estimate.mean / comparison.metric.scale}
     found = {"mean": estimate.mean, "sd": estimate.sd}
     found |= dict(zip(("low", "high"), comparison.ends(estimate), strict=False))
     return {key: v / comparison.metric.scale for key, v in found.items() if v is not None}

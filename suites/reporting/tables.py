@@ -257,13 +257,24 @@ def _sizes(row: Row) -> dict[Column, str]:
 
 
 def _time(row: Row, metric: str) -> str:
-    times = row.step_times() if metric == "step_ms" else {False: row.median(metric)}
+    """A module's step stands under PyG alone, so that each column compares like with like."""
+    if metric == "pyg_step_ms":
+        times = {False: row.pyg_step()}
+    elif row.is_module and row.spec["implementation"] != "pyg":
+        return ""
+    else:
+        times = dict(row.step_times())
     text = " / ".join(
-        f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}{CAPTURED * captured}"
+        milliseconds(value) + (CAPTURED if captured else "")
         for captured, value in times.items()
         if value is not None
     )
-    return text + (SHARED if row.shared(metric) else "")
+    shared = row.shared(metric if row.values(metric) else "step_ms")
+    return text + SHARED if text and shared else text
+
+
+def milliseconds(value: float) -> str:
+    return f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}"
 
 
 def hardware(record: Record) -> str:
@@ -322,6 +333,8 @@ def _legend(comparison: Comparison, columns: list[Column], sources: list[str]) -
     if timed:
         machines = "; ".join(dict.fromkeys(map(hardware, timed)))
         yield f"Step: the median of forward, backward and optimiser. {machines}."
+    if timed and any(row.is_module for row in comparison.rows):
+        yield "A module runs its own code and not our kernels, so its step stands under PyG."
     if any(record.captured for record in timed):
         yield CAPTURE_LEGEND
     if any(record.shared_hardware for record in timed):

@@ -12,7 +12,7 @@ from suites.data import skills
 from suites.inspection import portrait, soundness
 from suites.models import registry
 from suites.planning import rows
-from suites.reporting import answers
+from suites.reporting import answers, tables
 from suites.trials import trial
 from tests.suites.reporting import made_up
 
@@ -192,6 +192,10 @@ def test_a_step_is_compared_with_one_that_ran_in_the_same_way():
     module = [dataclasses.replace(one, notes=[UNVERIFIED]) for one in mine]
     said = better([*module, *gcn])
     assert "0.7 times gcn's, with both as PyG runs them (7.00 and 10.0 ms)" in said
+    table = tables.results(made_up.compared([*module, *gcn]))
+    places = [n for n, column in enumerate(table.columns) if column.top in ("step", "PyG")]
+    times = {line.cells[0]: [line.cells[n] for n in places] for line in table.lines}
+    assert times == {"mine": ["", "7.00"], "gcn": ["2.00", "10.0"]}
 
     no_twin = made_up.seeds("gcn", [80, 81], metrics={"pyg_step_ms": None})
     assert "times" not in better([*module, *no_twin])

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import multiprocessing
 import time
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 
 import psutil
 import torch
@@ -14,8 +11,9 @@ from suites.benchmark import batches, contenders, seeds
 from suites.benchmark.cases import OURS, Case
 from suites.benchmark.contenders import Contender
 from suites.benchmark.results import Conditions, Entry, Result, cause, quartiles
-from suites.core import machine, measure
+from suites.core import isolation, machine, measure
 from suites.core.faults import UNSUITED
+from suites.models import names
 from unified.kernels import backends
 from unified.kernels.precision import true_float32
 from unified.kernels.torch_backend import quiet_sparse
@@ -33,14 +31,15 @@ ISOLATED_FROM = 1_000_000
 
 
 def run(case: Case, conditions: Conditions) -> Result:
-    if case.pairs < ISOLATED_FROM and not machine.lost(conditions.device):
+    """Time a case, in a worker if it is large, is of a user's layer, or needs a fresh GPU."""
+    risky = case.pairs >= ISOLATED_FROM or names.is_file(case.model)
+    if not (risky or machine.lost(conditions.device)):
         return race(case, conditions)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        try:
-            return pool.submit(race, case, conditions).result()
-        except BrokenProcessPool:
-            reason = "the case's process died, most likely for want of memory"
-            return Result(case, [Entry(OURS, "failed", reason)])
+    try:
+        with isolation.Worker() as worker:
+            return worker.call(case.name, race, case, conditions)
+    except isolation.Crashed as crash:
+        return Result(case, [Entry(OURS, "failed", str(crash))])
 
 
 @true_float32()

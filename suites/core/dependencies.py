@@ -50,7 +50,7 @@ def watch() -> None:
     os.environ.__class__ = _WatchedEnvironment
 
 
-class _WatchedEnvironment(os._Environ):  # type: ignore[type-arg]
+class _WatchedEnvironment(os._Environ):
     """Python audits no look at a variable. `get`, `in` and `os.getenv` all come through here."""
 
     def __getitem__(self, name: str) -> str:

@@ -209,6 +209,8 @@ def still_holds(record: Record, data: Dataset) -> bool:
         (data.copy_groups is not None and draws_rows)
         or data.measurements is not None
         or (data.task == "link" and data.sides is not None)
+        # A replay could read memory that the module's cache had freed.
+        or (record.captured and record.spec["layer"].startswith("pyg:"))
         # Its typical degree was counted on the test graphs too.
         or (data.task == "graph" and record.spec["layer"] == "pna")
     )

@@ -208,7 +208,7 @@ class Comparison:
 
         def network(row: Row) -> tuple[Any, ...]:
             spec = row.spec
-            return spec["layer"], spec.get("options"), spec["settings"]["network"], row.swept
+            return spec["layer"], spec["options"], spec["settings"]["network"], row.swept
 
         alike = [row for row in self.rows if not row.control and network(row) == network(control)]
         return max(alike, key=lambda row: row.model == control.model, default=None)

@@ -108,7 +108,7 @@ class Row:
     @property
     def blurs(self) -> bool:
         settings = self.spec["settings"]
-        skips = settings.get("skip") if settings.get("block") == "classic" else settings["residual"]
+        skips = settings["skip"] if settings["block"] == "classic" else settings["residual"]
         return self.spec["layer"] in BLURRING and not skips
 
     @cached_property

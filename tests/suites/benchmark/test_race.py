@@ -9,6 +9,7 @@ import torch
 from suites.benchmark import cases, contenders, page, race
 from suites.benchmark.cases import Case
 from suites.benchmark.contenders import Contender, Field
+from tests.suites.sweeping import layer
 from tests.unified.cases import DEVICES
 from unified.kernels import backends
 
@@ -117,8 +118,14 @@ def test_once_the_gpu_is_lost_a_case_ends_and_the_next_runs_apart(monkeypatch):
 
     result = staged(monkeypatch, {"ours": asserting, "csr": pytest.fail})
     assert statuses(result) == {"ours": "failed", "csr": "skipped"}
-    monkeypatch.setattr(race, "ProcessPoolExecutor", pool := mock.MagicMock())
-    assert race.run(small("gcn"), QUICK) is pool().__enter__().submit().result()
+    monkeypatch.setattr(race.isolation, "Worker", worker := mock.MagicMock())
+    assert race.run(small("gcn"), QUICK) is worker().__enter__().call()
+
+
+def test_a_users_layer_that_crashes_fails_its_own_case():
+    case = dataclasses.replace(small("gcn"), model=layer("Segfaults"))
+    (entry,) = race.run(case, QUICK).entries
+    assert (entry.status, entry.reason) == ("failed", "its process crashed (Segmentation fault)")
 
 
 def test_a_peer_too_large_for_the_machine_is_never_built(monkeypatch):

@@ -29,9 +29,13 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    beside = options.manifest and options.manifest.absolute().parents[1]
-    results = records.Results(options.folder or options.out or beside or records.latest())
+    folder = options.folder or options.out
+    if options.manifest and not folder:
+        folder = options.manifest.absolute().parent
+        folder = folder.parent if folder.name == "manifests" else folder
+    results = records.Results(folder or records.latest())
     if options.manifest:
+        results.require_some()
         results.require_writable()
         results.declare(results.read_manifest(options.manifest))
     results.manifest()  # a wrong folder is refused before the slow imports

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor, is_tensor, nn
 
 from unified.kernels import modes
 from unified.variables import CONTAINERS, SCALARS, attributes_of
@@ -30,6 +30,7 @@ TORCHS = {*vars(nn.Module()), "_compiled_call_impl"} - {"training", *STORES}
 GENERATORS = np.random.Generator, np.random.RandomState, random.Random, torch.Generator
 # Whoever reads these is followed into them by `unified.variables`, or reads no setting there.
 OPAQUE = ModuleType, type, property, logging.Logger
+PYG_STORAGE = "torch_geometric.data.storage"
 
 
 class Snapshot:
@@ -39,8 +40,18 @@ class Snapshot:
     a tensor on another device would wait for it, so those are listed in `on_device` instead.
     """
 
-    def __init__(self, values: Iterable[Any] = (), owner: nn.Module | None = None) -> None:
-        """The submodules of `owner` are not entered, and its Θ and bias may change in training."""
+    def __init__(
+        self,
+        values: Iterable[Any] = (),
+        owner: nn.Module | None = None,
+        mentioned: Collection[str] | None = None,
+    ) -> None:
+        """The submodules of `owner` are not entered, and its Θ and bias may change in training.
+
+        A PyG `Data` can be large. Given the names that the code has `mentioned`, its other tensors
+        are not read, and are known by their identity and version.
+        """
+        self._mentioned = mentioned
         self.tracked = False  # whether a transform follows any of its tensors
         self.on_device: list[Tensor] = []
         self._held: list[Any] = []  # so that no later object is given the same id
@@ -81,10 +92,11 @@ class Snapshot:
         if isinstance(value, np.ndarray):
             return (value.shape, value.dtype.str, _checksum(value)), ()
         if isinstance(value, dict):
-            return len(value), [list(value), list(value.values())]
+            return len(value), [list(value), list(value.values()), *attributes_of(value).values()]
         if isinstance(value, CONTAINERS):
+            own = attributes_of(value).values()  # of a subclass
             plain = set(map(type, value)).issubset(SCALARS)  # this is far quicker on a long list
-            return (list(value), ()) if plain else (len(value), value)
+            return (list(value), own) if plain else (len(value), [*value, *own])
         if isinstance(value, GENERATORS):
             return self._generator(value), ()
         if inspect.ismethod(value):
@@ -92,13 +104,18 @@ class Snapshot:
         if isinstance(value, functools.partial):
             return "partial", [value.func, value.args, value.keywords]
         if inspect.isfunction(value):
-            return (id(value), value.__code__), ()
+            return (id(value), value.__code__), vars(value).values()
         if id(value) in self._parts or inspect.isroutine(value) or isinstance(value, OPAQUE):
             return id(value), ()
         if isinstance(getattr(type(value), "fingerprint", None), property):
             return value.fingerprint, ()  # of a `Graph`, whose attributes are mostly a cache
         if not deep:
             return repr(value), ()
+        if self._mentioned is not None and type(value).__module__ == PYG_STORAGE:
+            unread = {k: v for k, v in value.items() if k not in self._mentioned and is_tensor(v)}
+            return self.describe(unread, deep=False), [
+                v for k, v in value.items() if k not in unread
+            ]
         attributes = attributes_of(value)
         if attributes and not _is_table(value):
             return id(type(value)), [attributes]
@@ -138,12 +155,16 @@ class Settings(Snapshot):
     """
 
     def __init__(
-        self, module: nn.Module, read: Collection[Attribute] = (), host: bool = False
+        self,
+        module: nn.Module,
+        read: Collection[Attribute] = (),
+        host: bool = False,
+        mentioned: Collection[str] | None = None,
     ) -> None:
         self._host = host
         parts = dict(module.named_modules())
         values = (attribute(parts[path], name) for path, name in read if path in parts)
-        super().__init__(values, module)
+        super().__init__(values, module, mentioned)
         unwatched = ("training", "order", "backend")
         public = {k: v for k, v in vars(module).items() if k[0] != "_" and k not in unwatched}
         public |= dict(module.named_buffers())

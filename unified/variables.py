@@ -6,6 +6,7 @@ import dis
 import functools
 import inspect
 import logging
+import os
 import sys
 import weakref
 from collections.abc import Collection, Iterable, Iterator
@@ -65,6 +66,8 @@ def _names_in(code: CodeType) -> Names:
     for constant in code.co_consts:
         if isinstance(constant, str):  # it may be given to `getattr`
             attributes.add(constant)
+            if "globals" in code.co_names:
+                variables.add(constant)
         elif isinstance(constant, CodeType):
             nested = _names_in(constant)
             variables |= nested.variables
@@ -85,6 +88,8 @@ class Finder:
         self._packages -= {"builtins", "functools", "torch", "torch_geometric"}
         self._excluded = {id(value) for value in excluded}
         self._excluded_classes = {base for value in excluded for base in type(value).__mro__}
+        # The attributes that any of the functions found so far mention.
+        self.mentioned: set[str] = set()
         # It holds the values, so that no later object is given one of these ids.
         self._visited: dict[tuple[int, frozenset[str]], Any] = {}
 
@@ -99,9 +104,12 @@ class Finder:
             variables: list[Variable] = []
             if isinstance(value, ModuleType | type):
                 variables = self._in_namespace(value, attributes)
+            elif value is os.getenv:
+                variables = [Variable(weakref.ref(os), "environ")]
             elif inspect.isfunction(value) and self._is_users(value.__globals__.get("__name__")):
                 names = _names_in(value.__code__)
                 attributes = names.attributes
+                self.mentioned |= attributes
                 named = [*names.variables, *value.__code__.co_freevars, *DEFAULTS]
                 variables = [Variable(weakref.ref(value), name) for name in named]
                 pending += [(sys.modules.get(name), attributes) for name in names.imports]
@@ -164,7 +172,7 @@ def _parts(value: Any) -> Iterable[Any]:
     if isinstance(value, ModuleType | type):
         return ()
     if isinstance(value, dict):
-        return list(value.values())
+        return [*value.values(), *attributes_of(value).values()]
     if isinstance(value, CONTAINERS):
         return value
     if inspect.ismethod(value):

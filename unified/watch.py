@@ -56,6 +56,7 @@ class Watch:
     def __init__(self) -> None:
         self.attributes: list[Attribute] = []
         self.variables: list[Variable] = []
+        self.mentioned: set[str] = set()
         self._written: list[tuple[Variable | _Part, _History, int]] = []
 
     def add_written(self, place: Variable | _Part, before: Description, after: Description) -> None:
@@ -85,8 +86,11 @@ class Watch:
         )
 
     def _snapshots(self, module: nn.Module | None) -> list[Snapshot]:
-        outside = Snapshot((variable.value() for variable in self.variables), module)
-        return [outside] if module is None else [outside, Settings(module, self.attributes)]
+        values = (variable.value() for variable in self.variables)
+        outside = Snapshot(values, module, self.mentioned)
+        if module is None:
+            return [outside]
+        return [outside, Settings(module, self.attributes, mentioned=self.mentioned)]
 
 
 def _may_wait_for(device: torch.device) -> bool:
@@ -109,6 +113,7 @@ class _Variables:
                 self._first[variable] = self._describe(variable.value())
 
     def add_to(self, watch: Watch) -> None:
+        watch.mentioned = self._finder.mentioned
         for variable, before in self._first.items():
             after = self._describe(variable.value())
             if after == before:

@@ -5,6 +5,7 @@ A worker calls `watch` before it runs the layer, and `observed` afterwards. That
 | Key | Holds |
 |---|---|
 | `files` | the SHA-256 of each module of the user's, and of each file that their code only read |
+| `listings` | a hash of the names in each folder that their code listed |
 | `modules` | where each of their top-level modules was found |
 | `variables` | a short hash of each environment variable that their own code looked up |
 | `packages` | the version of each installed package that was loaded |
@@ -17,6 +18,7 @@ import functools
 import hashlib
 import importlib.machinery
 import importlib.metadata
+import importlib.util
 import os
 import sys
 import time
@@ -32,9 +34,11 @@ from suites.core.spec import STORED_PACKAGE
 ABSENT = "absent"
 # It matches no hash, since nothing says whether the layer saw the file before or after the edit.
 EDITED = "edited while the layer ran"
-SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/")
+OUR_FOLDERS = [f"{Path(__file__).parents[2] / package}{os.sep}" for package in faults.OURS]
+NOT_USERS = (*faults.INSTALLED, *OUR_FOLDERS, "/proc/", "/sys/", "/dev/")
 
 _read: dict[str, Path] = {}
+_listed: dict[str, Path] = {}
 _written: set[Path] = set()
 _variables: dict[str, str] = {}
 _environment: dict[str, str] = {}
@@ -48,6 +52,17 @@ def watch() -> None:
     _started, _home = time.time(), Path.cwd()
     sys.addaudithook(_on_event)
     os.environ.__class__ = _WatchedEnvironment
+    os.stat = _watched_stat
+
+
+def _watched_stat(path: Any, *, _stat: Any = os.stat, **options: Any) -> Any:
+    """Note an optional file that is not there. Python audits no `exists`, but all end here."""
+    try:
+        return _stat(path, **options)
+    except FileNotFoundError:
+        if _is_users_call(sys._getframe(1)):
+            _note(_read, path)
+        raise
 
 
 class _WatchedEnvironment(os._Environ):
@@ -68,16 +83,31 @@ def _variable(name: str, environment: Mapping[str, str]) -> str:
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event != "open" or isinstance(arguments[0], int) or not _is_users_call(sys._getframe(1)):
+    if event not in ("open", "os.listdir", "os.scandir") or isinstance(arguments[0], int):
         return
-    given, _, flags = arguments
+    path, frame = arguments[0] or os.curdir, sys._getframe(1)
+    if event != "open":
+        if _is_users_call(frame):
+            _note(_listed, path)
+        return
+    # A loader opens the file of a module, which need never enter `sys.modules`.
+    while frame.f_back and frame.f_code.co_filename.startswith("<frozen importlib"):
+        frame = frame.f_back
+    if not _is_users_call(frame):
+        return
+    if arguments[2] & (os.O_WRONLY | os.O_RDWR):
+        _written.add(Path(os.fsdecode(path)).absolute())
+    elif Path(path := os.fsdecode(path)).match("__pycache__/*.pyc"):
+        _note(_read, importlib.util.source_from_cache(path))
+    else:
+        _note(_read, path)
+
+
+def _note(paths: dict[str, Path], given: Any) -> None:
+    """A relative path stays so, since a run from another folder would read another file."""
     path = Path(os.fsdecode(given))
-    if flags & (os.O_WRONLY | os.O_RDWR):
-        _written.add(path.absolute())
-    elif path.is_absolute():
-        _read[str(path)] = path
-    else:  # a run from another folder would read another file, so the path stays relative
-        _read[os.path.relpath(path, _home)] = path.absolute()
+    if not str(path.absolute()).startswith(NOT_USERS):
+        paths[str(path) if path.is_absolute() else os.path.relpath(path, _home)] = path.absolute()
 
 
 def _is_users_call(frame: FrameType | None) -> bool:
@@ -94,11 +124,7 @@ def _is_users_call(frame: FrameType | None) -> bool:
 
 def observed(folder: str) -> dict[str, Any]:
     """Return what has been loaded and read since `watch`, for a layer whose file is in `folder`."""
-    paths = {
-        name: path
-        for name, path in list(_read.items())
-        if path not in _written and not str(path).startswith((*faults.INSTALLED, *SYSTEM_FOLDERS))
-    }
+    paths = {name: path for name, path in list(_read.items()) if path not in _written}
     modules, installed = {}, set()
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
@@ -113,6 +139,7 @@ def observed(folder: str) -> dict[str, Any]:
                 modules[name] = file
     return {
         "files": {name: _hash_as_read(path) for name, path in sorted(paths.items())},
+        "listings": {name: _hash_of_names(path) for name, path in sorted(_listed.items())},
         "modules": modules,
         "variables": dict(_variables),
         "packages": {name: _version(name) for name in _distributions(frozenset(installed))},
@@ -123,12 +150,13 @@ def observed(folder: str) -> dict[str, Any]:
 def changed_files(stored: Mapping[str, Any], folder: str) -> list[str]:
     """Return the files that are not as they were, for a layer whose file is now in `folder`."""
     changed = []
-    for name, content in stored["files"].items():
-        path = Path(name)
-        if stored["folder"] and path.is_relative_to(stored["folder"]):
-            path = folder / path.relative_to(stored["folder"])
-        if _hash(path) != content:
-            changed.append(str(path))
+    for key, hash_of in (("files", _hash), ("listings", _hash_of_names)):
+        for name, content in stored[key].items():
+            path = Path(name)
+            if stored["folder"] and path.is_relative_to(stored["folder"]):
+                path = folder / path.relative_to(stored["folder"])
+            if hash_of(path) != content:
+                changed.append(str(path))
     for name, file in stored["modules"].items():
         now = importlib.machinery.PathFinder.find_spec(name)
         if now and now.origin and Path(now.origin).absolute() != Path(file):
@@ -147,7 +175,12 @@ def unchanged(stored: Mapping[str, Any], folder: str) -> bool:
 
 
 def _hash_as_read(path: Path) -> str:
-    return EDITED if path.is_file() and path.stat().st_mtime > _started else _hash(path)
+    edited = path.is_file() and _started < path.stat().st_mtime <= time.time()
+    return EDITED if edited else _hash(path)
+
+
+def _hash_of_names(folder: Path) -> str:
+    return digest(sorted(path.name for path in folder.glob("*") if path.name != "__pycache__"))
 
 
 def _hash(path: Path) -> str:

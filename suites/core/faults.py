@@ -18,7 +18,7 @@ from unified.spectra import UnsuitableGraph
 
 OURS = ("unified", "baselines", "suites")
 INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-# PyG writes a module for each layer's `propagate`, and names it so.
+# PyG writes a module for each layer's `propagate`, and names it so. Its file has a random ending.
 GENERATED = ("_propagate", "_edge_updater")
 
 
@@ -38,7 +38,8 @@ ANY = (Exception, SystemExit)
 def is_users(module: str, file: str) -> bool:
     """Whether this module is neither ours, nor Python's, nor an installed library's."""
     known = module.partition(".")[0] in (*OURS, "torch", "torch_geometric")
-    return not (known or module.endswith(GENERATED) or file.startswith((*INSTALLED, "<frozen")))
+    generated = module.endswith(GENERATED) and not Path(file).stem.endswith(GENERATED)
+    return not (known or generated or file.startswith((*INSTALLED, "<frozen")))
 
 
 def reason(error: BaseException) -> str:

@@ -15,15 +15,13 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, MutableMapping
 from multiprocessing.connection import Connection
 from types import ModuleType
 from typing import Any, Self, TypeVar
-from unittest import mock
 
 Result = TypeVar("Result")
 
-FORKS = sys.platform == "linux"
 PRELOADED = ["suites.execution.executor", "torch_geometric.nn"]
 # A worker that is told to end may flush its files for so long, and is then killed.
 STOP_SECONDS = 5
@@ -37,17 +35,37 @@ class Crashed(Exception):
     """The worker's process ended in the middle of its work."""
 
 
-def prepare() -> None:
-    """Start the server. It imports the libraries while the caller goes on."""
-    if not FORKS:
-        return
+def prepare() -> str:
+    """Start the server, which imports the libraries meanwhile. Return how workers are started."""
+    if sys.platform != "linux":
+        return "spawn"
     from multiprocessing import forkserver
 
     forkserver.set_forkserver_preload(PRELOADED)
     # Python would otherwise put the working folder first, where a user's module may hide ours.
     path = os.pathsep.join(entry or str(os.curdir) for entry in sys.path)
-    with mock.patch.dict(os.environ, PYTHONPATH=path, PYTHONSAFEPATH="1"):
-        forkserver.ensure_running()
+    try:
+        with (
+            _replaced(os.environ, "PYTHONPATH", path),
+            _replaced(os.environ, "PYTHONSAFEPATH", "1"),
+        ):
+            forkserver.ensure_running()
+    except OSError:  # TMPDIR is too long for a socket, or the server is that of a parent process
+        return "spawn"
+    return "forkserver"
+
+
+@contextlib.contextmanager
+def _replaced(mapping: MutableMapping[str, Any], key: str, value: Any) -> Iterator[None]:
+    before = mapping.get(key)
+    mapping[key] = value
+    try:
+        yield
+    finally:
+        if before is None:
+            del mapping[key]
+        else:
+            mapping[key] = before
 
 
 def send(event: object) -> None:
@@ -115,14 +133,13 @@ class Worker:
         process.join()
 
     def _start(self, owner: Hashable) -> None:
-        prepare()
-        context: Any = multiprocessing.get_context("forkserver" if FORKS else "spawn")
+        context: Any = multiprocessing.get_context(prepare())
         self._pipe, far_end = context.Pipe()
         process = context.Process(target=_serve, args=(far_end, dict(os.environ), sys.path))
         # multiprocessing would run the caller's script again, and lets no pool's worker have one.
         with (
-            mock.patch.dict(sys.modules, __main__=ModuleType("__main__")),
-            mock.patch.dict(multiprocessing.current_process()._config, daemon=False),  # type: ignore[attr-defined]
+            _replaced(sys.modules, "__main__", ModuleType("__main__")),
+            _replaced(context.current_process()._config, "daemon", False),
             far_end,
         ):
             process.start()

@@ -43,6 +43,10 @@ UNWRITTEN_SETTINGS = {
 UNWRITTEN_SPEC: Plain = {"options": {}, "modules": {}, "folder": "", "draw": 0}
 # Format 1 did not say which class a layer was held to. Its float32 limit was 1e-5 or more.
 UNRECORDED_CHECK: Plain = {"reference": "not recorded", "limits": {"float64": 1e-10}}
+CORRECTIONS = (
+    "These results are from thetasx 0.1, some of whose scores and intervals have been corrected "
+    "since. Run the same command again: it trains only the trials that were wrong."
+)
 
 # How each file began that formats 1 and 2 wrote beside their records.
 OUTPUTS = {
@@ -152,7 +156,8 @@ def manifest(body: Plain, format_: int, folder: Path) -> Plain:
         return body
     path = folder / "experiment.toml"
     rerunnable = path.exists() and not body.get("assessed")
-    return body | {"config": path.read_text("utf-8", "replace") if rerunnable else ""}
+    config = path.read_text("utf-8", "replace") if rerunnable else ""
+    return body | {"config": config, "notes": [*body.get("notes", []), CORRECTIONS]}
 
 
 def experiment(values: Plain, path: Path) -> Plain:

@@ -28,9 +28,10 @@ def require(folder: Path, paths: Iterable[Path]) -> None:
         raise ValueError(f"--out: {folder} is a file, and the results need a folder")
     foreign = [str(path) for path in paths if path.exists() and not is_ours(folder, path)]
     if foreign:
+        them = "it" if len(foreign) == 1 else "them"
         raise ValueError(
-            f"this would replace {listed(foreign)}, which thetasx did not write or which you have "
-            f"edited since: move {'it' if len(foreign) == 1 else 'them'}, or name another --out"
+            f"this would replace {listed(foreign)}, which thetasx did not write for these results, "
+            f"or which you have edited since: move {them}, or name another --out"
         )
 
 
@@ -52,6 +53,11 @@ def _entry(path: Path, content: bytes) -> str:
 def _entries(folder: Path) -> list[str]:
     if (folder / LIST).exists():
         return (folder / LIST).read_text("utf-8", "replace").splitlines()
+    return _start_list(folder)
+
+
+def _start_list(folder: Path) -> list[str]:
+    """Put on a new list the files that an earlier release wrote, and return their entries."""
     entries = [_entry(path, path.read_bytes()) for path in migrate.outputs(folder)]
     if entries:
         _append(folder, entries)

@@ -101,6 +101,8 @@ class Manifest:
     assessed: dict[str, Any] = field(default_factory=dict)
     directory: str = ""
     config: str = ""
+    # The data sets whose scored rows are grouped in units, which are stored in units/.
+    grouped: list[str] = field(default_factory=list)
 
     @property
     def rerun_line(self) -> str:

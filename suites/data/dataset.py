@@ -229,10 +229,14 @@ def stratified_groups(
         rows[np.isin(groups[rows], part)] for part in stratified(group_labels, seed, held_out)
     ]
 
-    parts = list(zip(by_row, by_group, strict=True))
-    missing = np.concatenate([np.setdiff1d(labels[one], labels[other]) for one, other in parts])
-    singly = np.isin(labels, missing)
-    return Split(*(np.union1d(one[singly[one]], other[~singly[other]]) for one, other in parts))
+    goes_by_row = np.zeros(len(labels), bool)
+    for drawn, grouped in zip(by_row, by_group, strict=True):
+        goes_by_row |= np.isin(labels, np.setdiff1d(labels[drawn], labels[grouped]))
+    parts = [
+        np.union1d(drawn[goes_by_row[drawn]], grouped[~goes_by_row[grouped]])
+        for drawn, grouped in zip(by_row, by_group, strict=True)
+    ]
+    return Split(*parts)
 
 
 def is_weighted(graph: Graph) -> bool:

@@ -18,6 +18,10 @@ from unified import Graph
 
 # Of the edges, for validation and for test.
 HELD_OUT = (0.05, 0.1)
+# On a side with a lower mean degree than this, many vertices would have no edge at all.
+SPARSE_DEGREE = 5
+# A held-out edge gets so many draws of a pair to match it. Its end may have no pair left.
+MATCHING_DRAWS = 20
 
 
 def of(data: Dataset) -> Dataset:
@@ -141,6 +145,39 @@ def crossing_non_edges(
     return keys_of(np.stack([first[i], second[j]]), len(side))
 
 
+def _matched_non_edges(
+    edges: np.ndarray, held: int, side: np.ndarray, generator: np.random.Generator
+) -> np.ndarray:
+    """Draw pairs across the sides, of which the first match the `held` first edges.
+
+    Only vertices with an edge have a side. So a vertex that has no training edge must have a
+    held-out one, and on a sparse side its degree alone would tell the edges from uniform pairs.
+    There a pair takes its end from a held-out edge.
+    """
+    n, spare = len(side), crossing_non_edges(edges, side, len(edges), generator)
+    ends = np.stack(np.divmod(edges[:held], n))
+    ends = np.where(side[ends[0]] == 0, ends, ends[::-1])
+    members = sides.members(side)
+    larger = int(len(members[1]) > len(members[0]))
+    if len(edges) >= SPARSE_DEGREE * len(members[larger]):
+        return spare
+    others = members[1 - larger]
+    if len(edges) < SPARSE_DEGREE * len(others):
+        others = ends[1 - larger]
+
+    matched = np.full(held, -1)
+    for _ in range(MATCHING_DRAWS):
+        if not len(waiting := np.flatnonzero(matched < 0)):
+            break
+        drawn_ends = generator.choice(others, len(waiting))
+        drawn = keys_of(np.stack([ends[larger, waiting], drawn_ends]), n)
+        taken = np.isin(drawn, edges) | np.isin(drawn, matched) | pd.Index(drawn).duplicated()
+        matched[waiting[~taken]] = drawn[~taken]
+    unused, lacking = spare[~np.isin(spare, matched)], np.flatnonzero(matched < 0)
+    matched[lacking] = unused[: len(lacking)]
+    return np.concatenate([matched, unused[len(lacking) :]])[: len(spare)]
+
+
 def _draw_free(
     taken: np.ndarray, free: int, count: int, generator: np.random.Generator
 ) -> np.ndarray:
@@ -161,17 +198,19 @@ def held_out(data: Dataset, number: int) -> Dataset:
     validation, test = _held_out_counts(len(edges))
     held, free = validation + test, n * (n - 1) // 2 - len(edges)
     if data.sides is not None:
-        others = crossing_non_edges(edges, data.sides, len(edges), generator)
+        others = _matched_non_edges(edges, held, data.sides, generator)
     else:
         try:  # a dense graph has fewer to train on
             others = non_edges(edges, n, max(held + 1, min(len(edges), free)), generator)
         except ValueError as error:
             raise ValueError(f"{data.name} is too dense to predict its links: {error}") from error
 
-    cuts = slice(held, None), slice(validation), slice(validation, held)
-    blocks = [pairs[cut] for cut in cuts for pairs in (edges, others)]
-    labels = np.concatenate([np.full(len(one), 1.0 - k % 2) for k, one in enumerate(blocks)])
-    split = Split(*np.split(np.arange(len(labels)), np.cumsum([*map(len, blocks)])[1:4:2]))
+    # The rows are the training, validation and test pairs, each part with its edges first.
+    parts = slice(held, None), slice(validation), slice(validation, held)
+    blocks = [pairs[part] for part in parts for pairs in (edges, others)]
+    labels = np.repeat([1.0, 0.0] * len(parts), [len(block) for block in blocks])
+    sizes = [len(edges[part]) + len(others[part]) for part in parts]
+    split = Split(*np.split(np.arange(len(labels)), np.cumsum(sizes)[:-1]))
     kept = ~np.isin(keys, edges[:held])
     graph = Graph(ends[:, kept], n, data.graph.weight.numpy()[kept])
     return replace(

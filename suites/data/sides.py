@@ -40,14 +40,18 @@ def by_colouring(ends: np.ndarray, vertices: int) -> np.ndarray | None:
     if (own == opposite).any():
         return None
 
-    lowest = np.full(2 * vertices, vertices)
-    np.minimum.at(lowest, own, np.arange(vertices))
-    sizes = np.bincount(own, minlength=2 * vertices)
-    linked = sizes[opposite] > 0
-    second = lowest[own] > lowest[opposite]
-    if (np.diff(second[linked].astype(np.int8)) < 0).any():
-        second = np.where(sizes[own] == sizes[opposite], second, sizes[own] < sizes[opposite])
-    return np.where(linked, second, NO_SIDE).astype(np.int8)
+    # Each component now has two halves. `own` numbers a vertex's half, and `opposite` the other.
+    first_vertex = np.full(2 * vertices, vertices)
+    np.minimum.at(first_vertex, own, np.arange(vertices))
+    size = np.bincount(own, minlength=2 * vertices)
+    has_edge = size[opposite] > 0
+    starts_later = first_vertex[own] > first_vertex[opposite]
+    one_side_is_listed_first = (np.diff(starts_later[has_edge].astype(np.int8)) >= 0).all()
+    if one_side_is_listed_first:
+        side = starts_later
+    else:
+        side = np.where(size[own] == size[opposite], starts_later, size[own] < size[opposite])
+    return np.where(has_edge, side, NO_SIDE).astype(np.int8)
 
 
 def members(sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

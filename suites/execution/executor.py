@@ -40,6 +40,7 @@ class Executor:
 
     def check(self, spec: Spec, data: Dataset) -> Check:
         if self._stays_here(spec):
+            self._worker.close()  # it may hold memory that is needed here
             return trial.check(spec, data)
         try:
             (check,) = self._in_worker(spec, data, _check, spec)
@@ -51,6 +52,7 @@ class Executor:
         self, stack: Stack, data: Dataset, files: Sequence[Checkpoint], progress: Progress
     ) -> Iterator[tuple[Spec, Answer]]:
         if self._stays_here(stack[0]):
+            self._worker.close()
             yield from _train(stack, data, files, progress, self._timings)
             return
         saved, waiting = [file.load() for file in files], list(stack)
@@ -75,10 +77,8 @@ class Executor:
     def _stays_here(self, spec: Spec) -> bool:
         # Ray may give a process another GPU for each trial, and CUDA only looks once.
         moved = spec.device == "cuda" and _visible_gpus() != self._first_visible
-        here = not (held.is_users(spec) or moved or machine.lost(spec.device))
-        if here:
-            self._worker.close()  # it may hold memory that this trial needs
-        return here or not held.can_travel(spec)
+        wants_worker = held.is_users(spec) or moved or machine.lost(spec.device)
+        return not (wants_worker and held.can_travel(spec))
 
     def _in_worker(
         self, spec: Spec, data: Dataset, work: Callable[..., None], *arguments: Any

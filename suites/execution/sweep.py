@@ -71,7 +71,8 @@ class Sweep:
             trials = [stored.trial_id(spec) for spec in specs]
             self.manifest = self._manifest(trials, command, tracking_uri, experiment)
             self._keep_origins(specs)
-            self._keep_units(specs, stored)
+            grouped = self._keep_units(specs, stored)
+            self.manifest = dataclasses.replace(self.manifest, grouped=grouped)
             with self.results.lock("manifest"):
                 self.results.declare(self.manifest)
             records = self._complete(specs, stored, "training")
@@ -126,9 +127,13 @@ class Sweep:
         for spec in specs:
             held.save(folder / "code", spec)
 
-    def _keep_units(self, specs: list[Spec], stored: StoredTrials) -> None:
-        """Store the units of the scored rows, under each fingerprint that their trials have."""
+    def _keep_units(self, specs: list[Spec], stored: StoredTrials) -> list[str]:
+        """Store the units of the scored rows, under each fingerprint that their trials have.
+
+        Return the names of the data sets that have units.
+        """
         part = "test" if self.plan.experiment.test else "validation"
+        grouped = set()
         for name, data in self.plan.datasets.items():
             fingerprints = collections.defaultdict(set)
             for spec in (spec for spec in specs if spec.dataset == name):
@@ -137,6 +142,8 @@ class Sweep:
             for split, scored in grouping.units(data, list(fingerprints), part):
                 for fingerprint in fingerprints[split]:
                     units.save(self.results.folder, fingerprint, part, split, scored)
+                grouped.add(name)
+        return sorted(grouped)
 
     @contextlib.contextmanager
     def reporting(self) -> Iterator[None]:

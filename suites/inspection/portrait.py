@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -38,6 +39,10 @@ METHODS = {
         "new graphs. One that fails may have been unlucky, so it does not prove a layer new."
     ),
 }
+HIDDEN = (
+    "Its slices are so nearly dependent that rounding hides part of their span, so it can't be "
+    "told whether it equals a known layer. Fewer terms would show that."
+)
 LIMITS = (
     f"Only eval mode was tested. The layers {listed(kin.LEFT_OUT)} contain nearly everything, and "
     "are left out."
@@ -51,12 +56,20 @@ def portrait(kind: Constructor) -> dict[str, Any]:
     search = spans.matches if linear else fits.matches
     with progress.bar(len(names.LAYERS), f"relating {kind.name}") as bar, specimens.probing():
         every = list(search(one, found["reach"].value, bar.update))
+        whole = not linear or spans.is_whole(one)
+    if not whole:  # what is seen of it may lie within a layer, but equals none and has no distance
+        every = [_as_part(match) for match in every if match.relation != "neither" or match.nearly]
     kept = {relation: _tightest(every, relation) for relation in RELATIONS}
     around = [*kept["equal"], *(match for match in kept["within"] if not match.hides)]
     nearest = around[0] if around else _nearest(every, linear, found["reach"].value)
+    distance = round(nearest.distance, 6) if nearest and whole else None
+    closing = _distance(nearest, linear, kind) * (not kept["equal"]) if whole else [HIDDEN]
+    new = _novelty(kept, kind, nearest if linear else None)
+    if not (whole or kind.built_in or kept["within"]):
+        new = f"Not shown. {HIDDEN}"
     return {
         **{relation: [match.known.plain() for match in some] for relation, some in kept.items()},
-        "nearest": nearest and nearest.known.plain() | {"distance": round(nearest.distance, 6)},
+        "nearest": nearest and nearest.known.plain() | {"distance": distance},
         "caveats": [
             match.known.plain() | {"fails_with": list(match.differs), "hides": match.hides}
             for some in kept.values()
@@ -64,15 +77,15 @@ def portrait(kind: Constructor) -> dict[str, Any]:
             if match.differs or match.hides
         ],
         **{key: finding.value for key, finding in found.items()},
-        "new": _novelty(kept, kind, nearest if linear else None),
-        "verdict": [
-            *_relations(kept),
-            *_approximated(every),
-            *_distance(nearest, linear, kind) * (not kept["equal"]),
-        ],
+        "new": new,
+        "verdict": [*_relations(kept), *_approximated(every), *closing],
         "words": {properties.MEASURES[key][0]: finding.words for key, finding in found.items()},
         "method": f"{METHODS[linear]} {LIMITS}",
     }
+
+
+def _as_part(match: Match) -> Match:
+    return dataclasses.replace(match, relation="within") if match.relation == "equal" else match
 
 
 def unmeasured() -> dict[str, Any]:

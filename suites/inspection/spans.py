@@ -18,7 +18,7 @@ from suites.inspection.kin import Known, Match
 from suites.inspection.specimens import VERTICES, Specimen, other_graphs, plain_graphs
 from unified import Graph
 from unified.analysis.probe import Probe
-from unified.analysis.recovery import BUDGET, RANK, basis_of
+from unified.analysis.recovery import BUDGET, RANK, basis_of, is_clear
 from unified.analysis.relations import Kind, between
 
 # The options that move a span smoothly, each with its range. Its ends are other layers.
@@ -38,6 +38,11 @@ def spans_of(one: Specimen) -> Spans:
         return None
 
     return span
+
+
+def is_whole(one: Specimen) -> bool:
+    """Say whether rounding hides none of its span, as it does of high powers of one operator."""
+    return is_clear(one.probe(plain_graphs()[0]))
 
 
 @functools.lru_cache(maxsize=512)
@@ -145,9 +150,10 @@ def _held(ours: Spans, match: Match, reach: int | None) -> Match | None:
 
 def _reaches(relation: Kind, ours: int | None, known: Known) -> bool:
     """A filter with a long, faint tail is close to a polynomial, and yet is none."""
-    if ours is not None or relation == "contains":
+    if relation == "contains":
         return True
-    return properties.reach(known.specimen()).value is None
+    theirs = properties.reach(known.specimen()).value
+    return theirs is None or (ours is not None and theirs >= ours)
 
 
 def _ties(one: Specimen, match: Match, ours: str, single: bool) -> tuple[str, str]:

@@ -75,6 +75,7 @@ class Trained:
         held.recall(results.folder / "code")
         self._model = registry.resolve(spec.code, spec.options)
         self._stand_in: Dataset | None = None
+        self._checked = False
 
     def __repr__(self) -> str:
         return f"Trained({self._spec.model} on {self._spec.dataset}, trial {self.record.trial_id})"
@@ -185,9 +186,19 @@ class Trained:
             outputs = self.task(used).predict(network, torch.arange(len(used.labels)))
         if given is None and pairs is None:
             self._require_recorded_loss(outputs)
-        elif self._edited_files:
-            self.predict()  # on its own data, which shows whether the edit has changed the network
+            self._checked = True
+        elif held.is_users(self._spec) and not self._checked:
+            self._check_on_own_data()
         return outputs
+
+    def _check_on_own_data(self) -> None:
+        """A file may have been edited, or this process may hold an older copy of a module."""
+        try:
+            self.data  # noqa: B018
+        except ValueError:
+            if not self._edited_files:
+                return
+        self.predict()
 
     @cached_property
     def target(self) -> Target:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import io
+import os
 import pickle
 import re
 import sys
@@ -80,8 +81,9 @@ def needs_worker(spec: Spec) -> bool:
 
 
 def can_travel(spec: Spec) -> bool:
-    """Say whether every object that was handed over for it could be pickled."""
-    return all(mark in _PICKLES for mark in marks(spec))
+    """Say whether workers are allowed, and every object that was handed over could be pickled."""
+    allowed = os.environ.get("THETASX_WORKER") != "0"
+    return allowed and all(mark in _PICKLES for mark in marks(spec))
 
 
 def owner(spec: Spec) -> str:
@@ -138,7 +140,8 @@ def _pickled(value: Any) -> bytes:
 
 def _compiled(name: str, member: Any) -> bool:
     home = getattr(member, "__module__", None) or ""
-    return bool(_COMPILED.fullmatch(name)) or home.endswith(faults.GENERATED)
+    replaced = name in ("propagate", "edge_updater") and home.endswith(faults.GENERATED)
+    return replaced or bool(_COMPILED.fullmatch(name))
 
 
 @contextlib.contextmanager

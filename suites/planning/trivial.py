@@ -11,6 +11,7 @@ import torch
 
 from suites.data import copies
 from suites.data.dataset import Dataset
+from suites.data.own.wording import listed
 from suites.tasks import TASKS
 from suites.tasks.targets import Target
 
@@ -30,6 +31,7 @@ def survey(whole: Dataset, splits: int, test: bool) -> Survey:
     scores: Scores = collections.defaultdict(list)
     doubts = collections.defaultdict(list)
     copied_rows = scored_rows = 0
+    copied_classes: set[str] = set()
     for number in reversed(range(splits)):  # too many are refused at once
         split = (data := kind.at(whole, number)).split(number)
         if not len(rows := getattr(split, part)):
@@ -46,9 +48,10 @@ def survey(whole: Dataset, splits: int, test: bool) -> Survey:
         earlier = np.concatenate([split.train, split.validation]) if test else split.train
         copied_rows += copies.count_shared(data, rows, earlier)
         scored_rows += len(rows)
+        copied_classes.update(_wholly_copied_classes(data, rows, earlier))
     said = [f"warning: {doubt}{_which(numbers, splits)}" for doubt, numbers in doubts.items()]
     if copied_rows:
-        said.append(_overlap(copied_rows, scored_rows, splits, test))
+        said.append(_overlap(copied_rows, scored_rows, sorted(copied_classes), splits, test))
     return Survey(dict(scores), [one.name for one in (target.metrics[0], *target.beside)], said)
 
 
@@ -58,12 +61,22 @@ def _scored(target: Target, outputs: np.ndarray, truth: np.ndarray, part: str) -
     return {name: score for name, score in scores.items() if math.isfinite(score)}
 
 
-def _overlap(copied: int, scored: int, splits: int, test: bool) -> str:
+def _wholly_copied_classes(data: Dataset, rows: np.ndarray, earlier: np.ndarray) -> list[str]:
+    """Name the classes all of whose `rows` have a copy. A rare one can decide the whole score."""
+    if data.target != "classes" or data.copy_groups is None:
+        return []
+    copied = np.isin(data.copy_groups[rows], data.copy_groups[earlier])
+    labels = data.labels[rows]
+    return [data.classes[label] for label in np.setdiff1d(labels[copied], labels[~copied])]
+
+
+def _overlap(copied: int, scored: int, classes: list[str], splits: int, test: bool) -> str:
     part, earlier = ("test", "training or validation") if test else ("validation", "training")
     over = f" of the {splits} splits" if splits > 1 else ""
+    among = f"; that includes every {part} row of the class {listed(classes)}" if classes else ""
     return (
         f"warning: {copied:,} of the {scored:,} {part} rows{over} ({copied / scored:.1%}) have a "
-        f"copy among the {earlier} rows, so the scores partly measure memory"
+        f"copy among the {earlier} rows, so the scores partly measure memory{among}"
     )
 
 

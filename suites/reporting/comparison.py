@@ -81,6 +81,12 @@ class Comparison:
         return self.recipe != "matched" and len(ways) > len({spec["recipe"] for spec in specs})
 
     @property
+    def warnings(self) -> list[str]:
+        """The notes on the data that a reader of any of its scores must see."""
+        mark = f"{self.dataset}: warning: "
+        return [note.removeprefix(mark) for note in self.notes if note.startswith(mark)]
+
+    @property
     def unpredicted(self) -> list[Row]:
         """The rows that have a score, but lack the predictions that a test needs."""
         return [row for row in self.ordered if row.estimate and row.finished and not row.sample]
@@ -115,7 +121,8 @@ class Comparison:
         """Every row: the best first, each with the rest of its sweep and its controls below it."""
         found = []
         for top in self.ranked:
-            for row in (top, *(r for r in self.rows if r is not top is self.chosen.get(r))):
+            points = [row for row in self.rows if self.chosen.get(row) is top]
+            for row in (top, *points):
                 found += [row, *(control for control, real in self._reals.items() if real is row)]
         return list(dict.fromkeys([*found, *self.rows]))
 
@@ -243,6 +250,11 @@ def compare(
         metric, *_ = *metrics.present(scores, part), *shown
         metric = _sized(metric, measured, part)
         stored_units = _stored_units(some, part, results) if results else {}
+        if results and dataset in manifest.grouped and not stored_units:
+            raise ValueError(
+                f"the units of {dataset} are missing from {results.folder / 'units'}, and without "
+                "them its intervals would be too narrow: run the same command again to remake them"
+            )
         design = _design(some, part, metric, stored_units)
         constant = scoring.constant_of(manifest, dataset)
         scorer = scoring.Scorer(part, metric, design, constant, results, stored_units)

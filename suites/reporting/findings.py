@@ -52,6 +52,7 @@ def points(comparison: Comparison) -> list[str]:
     """The finding, one answer at a time."""
     said = (
         _models,
+        warned,
         _lost,
         unconverged,
         _on_validation,
@@ -130,6 +131,11 @@ def _why_untested(comparison: Comparison, rows: list[Row]) -> str:
     if all(row.sample for row in rows) or all(len(row.scores) == 1 for row in rows):
         return f"no difference can be tested with fewer than two {comparison.unit}"
     return "no difference can be tested without stored predictions"
+
+
+def warned(comparison: Comparison) -> str:
+    """Give the warnings on the data, which may make every score of it mislead."""
+    return " ".join(f"On {comparison.dataset}, {text}." for text in comparison.warnings)
 
 
 def _lost(comparison: Comparison) -> str:

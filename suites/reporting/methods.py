@@ -48,6 +48,8 @@ def interval(comparison: Comparison) -> str:
     rows = f"the sample of {comparison.part} rows"
     if design.units:
         rows += f", whose units are {design.unit_name} (worth {design.units:,.0f} of equal size)"
+    if design.unit_name == "communities":
+        rows += ", but no group that the edges don't show"
     if design.across_splits:
         return (
             f"{covers} the choice of split, the training and {rows}; splits overlap, so it has the "

@@ -51,6 +51,7 @@ def paper(comparisons: Sequence[Comparison], label: str = "") -> Table | None:
     notes = [methods.protocol(comparisons), methods.bold(comparisons)]
     notes += methods.lost_trials([row for one in comparisons for row in one.ranked])
     notes.append(methods.unconverged(comparisons))
+    notes += dict.fromkeys(map(findings.warned, comparisons))
     notes += [tables.TRIVIAL] * any(one.floors for one in comparisons)
     return Table("All results", [MODEL, *columns], lines, list(filter(None, notes)), label)
 

@@ -28,7 +28,8 @@ def competitors(rows: Sequence[Row], scorer: Scorer) -> dict[Row, Row]:
             sweeps[row.model].append(row)
     chosen: dict[Row, Row] = {}
     for model, points in sweeps.items():
-        if len(points) < 2 or not any(p.values(f"validation_{scorer.metric.name}") for p in points):
+        measured = {name for point in points for one in point.records for name in one.metrics}
+        if len(points) < 2 or not metrics.present(measured, "validation"):
             continue
         splits = sorted({record.spec["split"] for point in points for record in point.records})
         winners = {split: _best_point(points, split, scorer) for split in splits}
@@ -65,11 +66,14 @@ def _on_split(row: Row, split: int) -> list[Record]:
 
 
 def _best_point(points: Sequence[Row], split: int, scorer: Scorer) -> Row:
+    """Choose by the first metric that is defined, as an AUC on rows of one class is not."""
     trials = {point: some for point in points if (some := _on_split(point, split))}
+    measured = {name for some in trials.values() for one in some for name in one.metrics}
+    metric, *_ = *metrics.present(measured, "validation"), scorer.metric
 
     def merit(point: Row) -> tuple[float, int]:
         finished = sum(record.status == "ok" for record in trials[point])
-        return _merit(trials[point], scorer.metric, scorer.constant), finished
+        return _merit(trials[point], metric, scorer.constant), finished
 
     return max(trials, key=merit)
 

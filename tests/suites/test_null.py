@@ -5,6 +5,7 @@ Each case is one in which a leak or a wrong count would look like skill. All are
 """
 
 import math
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -92,6 +93,47 @@ def test_a_search_scores_at_chance(tuning):
     assert_no_winner(table)
 
 
+@pytest.mark.needs("optuna")
+@pytest.mark.parametrize("tuning", [{"search": 4, "ranges": {"depth": "1..2"}}, {"tune": 4}])
+def test_a_search_chooses_the_same_whatever_the_test_labels(tuning):
+    """A leak of the best of four would gain too little for a score to show it."""
+    data, third, tables = noise_graph(np.random.default_rng(0), 90), torch.arange(90) // 30, []
+    data.train_mask, data.val_mask, data.test_mask = (third == part for part in range(3))
+    for _ in range(2):
+        tables.append(suites.compare(data, "fc,gcn", epochs=10, **QUICK | {"seeds": 1} | tuning))
+        data.y = torch.where(data.test_mask, 1 - data.y, data.y)
+    chosen = ["rate", "validation_loss"]
+    pd.testing.assert_frame_equal(tables[0][chosen], tables[1][chosen])
+    assert list(tables[0].test_auc + tables[1].test_auc) == pytest.approx([1, 1])
+
+
+def test_a_sweep_is_chosen_on_validation_rows_that_have_one_class():
+    data, third = noise_graph(np.random.default_rng(0), 90), torch.arange(90) // 30
+    data.train_mask, data.val_mask, data.test_mask = (third == part for part in range(3))
+    data.y[data.val_mask] = 1
+    assert len(compared(data, "fc", epochs=2, width=[4, 5, 6])) == 1
+
+
+def test_a_class_that_only_copies_can_split_is_named_in_the_finding_and_the_paper():
+    random = np.random.default_rng(0)
+    graphs = [noise_graph(random, 4).update({"y": torch.tensor([n < 2])}) for n in range(60)]
+    suites.compare(graphs + graphs[:2] * 5, "fc", out="out", epochs=1, **QUICK)
+    finding = Path("out/tables.md").read_text().split("\n\n")[1]
+    for text in (finding, Path("out/paper.tex").read_text()):
+        assert "the scores partly measure memory" in text
+        assert "every test row of the class" in text
+
+
+def test_a_report_refuses_to_narrow_its_intervals_when_the_units_are_lost(capsys):
+    data = noise_graph(np.random.default_rng(0), 90)
+    before = compared(data, "fc,gcn", epochs=1)
+    shutil.rmtree("out0/units")
+    assert cli.main(["report", "out0"]) == cli.BAD_INPUT
+    assert "run the same command again" in capsys.readouterr().err
+    suites.compare(data, "fc,gcn", out="out0", **QUICK | {"epochs": 1})
+    pd.testing.assert_frame_equal(competitors("out0"), before)
+
+
 def test_copies_of_graphs_score_at_chance():
     random = np.random.default_rng(0)
     graphs = [noise_graph(random, 4, 32).update({"y": torch.tensor([n % 2])}) for n in range(200)]
@@ -120,6 +162,15 @@ def test_random_links_between_two_sides_score_at_chance():
     table = compared(data, "gcn,sage", task="link", epochs=30)
     assert_chance(table["mean"], rows=470)
     assert_no_winner(table)
+
+
+@pytest.mark.parametrize("items", [100, 4000])
+def test_degrees_give_no_link_away_where_most_users_have_one_edge(items):
+    random = np.random.default_rng(0)
+    ends = np.stack([random.integers(4000, size=4000), 4000 + random.integers(items, size=4000)])
+    data = Data(edge_index=torch.tensor(np.unique(ends, axis=1)), num_nodes=4000 + items)
+    trivial = suites.compare(data, "gcn", task="link", epochs=1, **QUICK).attrs["trivial"]
+    assert_chance([trivial["data"]["degree product"][0]["test_auc"]], rows=800)
 
 
 @pytest.mark.parametrize("target", ["classes", "numbers"])

@@ -118,6 +118,14 @@ def test_the_nearest_is_one_that_the_layer_lies_within_if_there_is_one():
     assert found("Differences")["nearest"]["model"] == models("Differences", "within")[0]
 
 
+def test_a_span_that_rounding_hides_is_not_said_to_differ_from_its_equal():
+    ((code, options),) = rows.layers(["polynomial"], {"polynomial": {"terms": 14}}).values()
+    page = portrait.portrait(registry.resolve(code, options).kind)
+    assert page["within"][0] == known("chebnet", terms=14)
+    assert page["nearest"]["distance"] is None
+    assert page["verdict"][-1] == portrait.HIDDEN
+
+
 def test_an_endless_filter_is_no_polynomial_however_close_it_comes():
     assert found("Heat")["reach"] is None
     assert found("Heat")["within"] == []

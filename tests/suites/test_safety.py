@@ -224,3 +224,35 @@ def test_what_is_too_large_is_refused_in_one_line_before_torch_loads(words, said
 def test_compare_refuses_what_is_too_large(asked):
     with pytest.raises(ValueError, match=r"the limit is|split it up"):
         suites.compare(toys.pyg_data(), "gcn", **asked)
+
+
+def test_a_manifest_outside_any_results_is_refused_and_nothing_is_written():
+    assert cli.main([*RUN, "--out", "runs/g"]) == 0
+    shutil.copy("runs/g/manifest.json", "runs/copy.json")
+    assert cli.main(["report", "--manifest", "runs/g/manifest.json"]) == 0
+    assert cli.main(["report", "--manifest", "runs/copy.json"]) == cli.BAD_INPUT
+    assert sorted(path.name for path in Path("runs").iterdir()) == ["copy.json", "g"]
+
+
+WORKERS = """
+import os
+from suites.core import isolation
+
+def works():
+    with isolation.Worker() as worker:
+        return worker.call("owner", os.getpid) != os.getpid()
+
+isolation.PRELOADED.clear()
+assert works()
+if not os.fork():
+    os._exit(0 if works() else 1)
+assert os.wait()[1] == 0
+"""
+
+
+@pytest.mark.parametrize("length", [1, 120])
+def test_a_worker_starts_in_a_forked_child_and_under_a_long_tmpdir(length, monkeypatch):
+    (folder := Path("t" * length).absolute()).mkdir()
+    if length > 1:
+        monkeypatch.setenv("TMPDIR", str(folder))
+    subprocess.run([sys.executable, "-c", WORKERS], check=True)

@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from torch_geometric.data import Data
 
 from tests.unified.cases import assert_same, needs_cuda, path
-from unified import Layer, forms
+from unified import Layer, forms, settings
 
 GAIN = 1.0
 
@@ -114,6 +115,38 @@ def test_enclosed_class_module_and_environment_variables_are_followed(monkeypatc
     assert_follows(layer, lambda: monkeypatch.setattr(Helper, "gain", 2.0))
     layer = layer_reading(lambda _: os.environ["MY_GAIN"])
     assert_follows(layer, lambda: monkeypatch.setenv("MY_GAIN", "2"))
+
+
+def test_what_a_dict_subclass_or_a_function_holds_is_followed():
+    class Options(dict):
+        pass
+
+    for holder in (Options(), lambda: None):
+        holder.gain = 1.0
+        layer = layer_reading(lambda _, holder=holder: holder.gain)
+        assert_follows(layer, functools.partial(setattr, holder, "gain", 2.0))
+
+
+def test_a_variable_that_is_looked_up_by_its_name_is_followed(monkeypatch):
+    layer = layer_reading(lambda _: os.getenv("MY_GAIN", "1"))
+    assert_follows(layer, lambda: monkeypatch.setenv("MY_GAIN", "2"))
+    layer = layer_reading(lambda _: globals()["GAIN"])
+    assert_follows(layer, lambda: monkeypatch.setitem(globals(), "GAIN", 2.0))
+
+
+def test_of_a_pyg_data_only_the_tensors_that_the_code_names_are_read(monkeypatch):
+    data = Data(x=torch.ones(2, 50_000), gain=torch.ones(1))
+    layer = layer_reading(lambda _: data.gain * data.num_nodes)
+    assert_follows(layer, lambda: data.gain.data.fill_(2))
+    layer = layer_reading(lambda _: data.num_nodes)
+    assert_follows(layer, lambda: data.update({"x": torch.ones(4, 50_000)}))
+
+    layer = layer_reading(lambda _: data.gain)
+    x, graph, sizes, checksum = torch.randn(4, 3), path(4), [], settings._checksum
+    layer(x, graph)
+    monkeypatch.setattr(settings, "_checksum", lambda a: sizes.append(a.size) or checksum(a))
+    layer(x, graph)
+    assert 0 < max(sizes) < 1000
 
 
 def linked(length):

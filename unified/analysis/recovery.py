@@ -57,6 +57,12 @@ def basis_of(probe: Probe) -> Tensor:
     return directions[: _count(strengths, RANK)]
 
 
+def is_clear(probe: Probe) -> bool:
+    """Say whether `basis_of` gives the whole span, with no direction lost in rounding."""
+    strengths, _ = _directions(probe)
+    return _count(strengths, NOISE) == _count(strengths, RANK)
+
+
 def _directions(probe: Probe) -> tuple[Tensor, Tensor]:
     """The singular values of the slices, and an orthonormal direction [J, I] for each."""
     slices = probe.free_slices(BUDGET)

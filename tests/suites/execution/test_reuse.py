@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 import suites
 from suites.core import dependencies
@@ -41,6 +42,15 @@ SOURCES = {
         "project/gain.json",
     ),
     "a file in the working folder": ("self.gain = json.load(open('gain.json'))", "gain.json"),
+    "a module that never enters sys.modules": (
+        "import importlib.util as u; spec = u.spec_from_file_location('g', 'gain.py'); "
+        "spec.loader.exec_module(g := u.module_from_spec(spec)); self.gain = g.GAIN",
+        "gain.py",
+    ),
+    "a module named as PyG names its own": (
+        "import my_propagate; self.gain = my_propagate.GAIN",
+        "site/my_propagate.py",
+    ),
 }
 
 
@@ -51,7 +61,8 @@ def _project(tmp_path, monkeypatch):
     Path("site/gains").mkdir(parents=True)
     monkeypatch.syspath_prepend(tmp_path / "site")
     yield
-    sys.modules.pop("gains", None)
+    for name in ("gains", "my_propagate"):
+        sys.modules.pop(name, None)
 
 
 def write_layer(setting):
@@ -138,10 +149,47 @@ def test_another_version_of_a_package_that_it_loaded_retrains(monkeypatch):
 
 def test_a_file_that_is_edited_while_the_layer_trains_is_not_trusted():
     setting, file = SOURCES["a file in the working folder"]
+    write_layer(f"{setting}; import os; os.utime('gain.json')")
+    write_gain(file, 1)
+    assert train().trial_id != train().trial_id
+
+
+def test_a_file_that_is_dated_in_the_future_is_trusted():
+    setting, file = SOURCES["a file in the working folder"]
     write_layer(setting)
     write_gain(file, 1)
     os.utime(file, (2**31, 2**31))
+    assert train() == train()
+
+
+@pytest.mark.parametrize(
+    "count", ["Path('site/extra.json').exists()", "len(list(Path('site').glob('*.json')))"]
+)
+def test_an_optional_file_that_appears_retrains(count):
+    write_layer(f"self.gain = 1 + {count}")
+    first = train()
+    assert train() == first
+    Path("site/extra.json").touch()
+    assert train().metrics["test_loss"] != first.metrics["test_loss"]
+
+
+def test_a_layer_can_be_kept_in_the_callers_process_and_is_then_never_reused(monkeypatch):
+    write_layer("self.gain = torch.my_gain")
+    monkeypatch.setattr(torch, "my_gain", 2, raising=False)
+    monkeypatch.setenv("THETASX_WORKER", "0")
     assert train().trial_id != train().trial_id
+
+
+def test_a_loaded_trial_refuses_new_data_where_this_process_has_an_older_module():
+    setting, file = SOURCES["a package"]
+    write_layer(setting)
+    write_gain(file, 1)
+    importlib.import_module("gains")
+    write_gain(file, 2.5)
+    trained = Trained(Results(Path("out")), train(), trust=True)
+    trained._stand_in = toy()
+    with pytest.raises(ValueError, match="its code may have changed"):
+        trained.predict(toys.pyg_data(toy()).update({"edge_index": toy().graph.edge_index[:, :9]}))
 
 
 @pytest.mark.parametrize(("gain", "resumed"), [(1, True), (3, False)])

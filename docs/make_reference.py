@@ -20,7 +20,7 @@ import unified
 from docs import make_catalogue
 from suites import cli, flags
 from suites.core.recipes import SETTINGS, Recipe
-from suites.data.own.limits import LIMITS
+from suites.data.limits import LIMITS
 from suites.inspection.trained import Trained
 from suites.planning import experiments, spaces
 from suites.planning.about import CONTENTS

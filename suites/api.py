@@ -5,16 +5,20 @@ from __future__ import annotations
 import contextlib
 import functools
 import tempfile
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 
 from suites.core.recipes import FOR_LAYER, OPTION
 from suites.core.records import Results
 from suites.data import kept
-from suites.data.own import collection
+from suites.data.io.load import in_memory
+from suites.data.io.reading import Reading
+from suites.data.requests import Request
 from suites.execution import sweep
 from suites.inspection.trained import load
 from suites.models import held, names, registry
@@ -47,9 +51,11 @@ def compare(
     a folder, and `thetasx sync` logs them to MLflow.
 
     A `Data` has `edge_index` or `adj_t`, `y`, and perhaps `x`, `edge_weight`, `edge_attr`,
-    `edge_type` (of up to 256 types) and masks. Arcs keep their direction, repeated ones add their
-    weights, and x is not scaled. Many graphs may come as a dict with `train`, `validation` and
-    `test`. The result's `attrs` have the `notes` and the `trivial` scores.
+    `edge_type` (of up to 256 types) `ids`, and a split such as `train_mask` or `train_idx`. Arcs
+    keep their direction, repeated ones add their weights, and x is not scaled. Many graphs may come
+    as a dict with `train`, `validation` and `test`. `missing` lists the values of y that mean no
+    label. The result's `attrs` have the `notes` and the `trivial` scores, and a note that is a
+    warning is also raised as one.
 
     With `out`, a class or function is pickled with the code that it refers to, and its trials are
     reused while that stays the same. One that can't be pickled trains, but is never reused.
@@ -60,14 +66,21 @@ def compare(
     experiments.require_shallow(settings)
     if out:
         Results(Path(out)).require_writable()
+    missing = tuple(map(str, np.atleast_1d(settings.pop("missing", []))))
     asked = {**_plain(settings), "models": entries, **({"datasets": data} if named else {})}
     experiment = _with_presets(Experiment().changed(asked, _option), presets)
-    own = None if named else collection.either(data, experiment.task, experiment.target or None)
-    plan = planner.plan(experiment, own)
+    if named and missing:
+        raise ValueError("missing is for your own data")
+    request = Request(target=experiment.target or None, missing=missing)
+    reading = Reading(request, for_links=experiment.task == "link")
+    plan = planner.plan(experiment, None if named else in_memory(data, reading, experiment.task))
+    for note in plan.notes:
+        if "warning: " in note:
+            warnings.warn(note.replace("warning: ", "", 1), stacklevel=2)
     with contextlib.ExitStack() as stack:
         results = Results(Path(out or stack.enter_context(tempfile.TemporaryDirectory())))
         results.folder.mkdir(parents=True, exist_ok=True)
-        for fingerprint in {spec.data for spec in plan.specs} if out and own else ():
+        for fingerprint in {spec.data for spec in plan.specs} if out and not named else ():
             kept.copy(results.folder / "data", fingerprint, *plan.datasets.values())
         driver = sweep.Sweep(plan, results)
         records = driver.run()

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from suites import cli, flags
 from suites.core import collector
-from suites.data import catalogue, requests
+from suites.data import catalogue
 from suites.planning.experiments import TASKS
 
 if TYPE_CHECKING:
-    from suites.data.dataset import Dataset
+    from suites.data.dataset import Dataset, Split
 
 MOST_CLASSES_SHOWN = 20
 TITLES = {
@@ -40,12 +40,12 @@ def execute(options: argparse.Namespace) -> int:
         raise ValueError("give either --datasets, or your own files, such as --edges or --graphs")
     flags.checked(options, options.datasets)
     with collector.paused():
+        from suites.data.io import load
         from suites.data.kept import as_task
 
     named = (catalogue.load(name, options.data_dir) for name in options.datasets or ())
-    found = [
-        facts(as_task(data, options.task)) for data in ([requests.load(own)] if own else named)
-    ]
+    datasets = [load.files(own, options.task)] if own else named
+    found = [facts(as_task(data, options.task)) for data in datasets]
     pages = (_page(one, bool(own)) for one in found)
     print("\n".join(map(json.dumps, found)) if options.json else "\n\n".join(pages))
     return 0
@@ -98,7 +98,7 @@ def facts(data: Dataset) -> dict[str, Any]:
         "homophily": homophily,
         "splits": [
             {part: len(rows) for part, rows in split._asdict().items()}
-            for split in map(data.stored_split, range(len(data.stored_splits)))
+            for split in _given_splits(data)
         ],
         "notes": [*data.notes, *_doubts(data)],
         "target": data.target,
@@ -106,6 +106,14 @@ def facts(data: Dataset) -> dict[str, Any]:
         "edge_features": None if data.edge_attr is None else data.edge_attr.shape[1],
         "outputs": _outputs(data) if data.target in ("numbers", "labels") else {},
     }
+
+
+def _given_splits(data: Dataset) -> list[Split]:
+    from suites.data import links
+
+    if data.task == "link" and data.given_pairs is not None:
+        return [links.held_out(data, 0).split(0)]
+    return list(map(data.stored_split, range(len(data.stored_splits))))
 
 
 def _outputs(data: Dataset) -> dict[str, dict[str, float]]:

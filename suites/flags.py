@@ -10,7 +10,7 @@ from typing import Any
 
 from suites import cli
 from suites.data import catalogue, requests
-from suites.data.requests import FILES, MARKS, TABLES, TARGETS, Request
+from suites.data.requests import FILES, ID_TYPES, MARKS, TABLES, TARGETS, Request
 from suites.planning import experiments
 from suites.planning.experiments import Experiment
 
@@ -19,12 +19,14 @@ def add(parser: argparse.ArgumentParser, title: str = "your own data") -> None:
     flag = parser.add_argument_group(
         title, "A COLUMN is a name, in any letter case, or a position from 1."
     ).add_argument
-    flag("--edges", metavar="FILE", help="a table of source, target and perhaps weight, or .mtx")
+    flag(
+        "--edges", metavar="FILE", help="a table of source, target and perhaps weight; .sif or .mtx"
+    )
     flag("--nodes", metavar="FILE", help="a table with a row per vertex: id, label, features")
     flag("--graph", metavar="FILE", help="a whole graph: GraphML, GEXF, GML, Pajek or .npz")
     flag("--signals", metavar="FILE", help="a table with a row per sample, a column per vertex")
     flag("--graphs", metavar="PATH", help="many graphs: a TU or OGB folder, or its zip")
-    flag("--smiles", metavar="FILE", help="a table with a row per molecule")
+    flag("--smiles", metavar="FILE", help="a table with a row per molecule, or .sdf")
     flag("--graph-id", metavar="COLUMN", help="--edges and --nodes hold many graphs, named here")
     flag("--graph-labels", metavar="FILE", help="for --graph-id, a table with a row per graph")
     flag("--features", metavar="FILE", help="JSON with a list of feature ids for each vertex")
@@ -39,14 +41,15 @@ def add(parser: argparse.ArgumentParser, title: str = "your own data") -> None:
         "--missing",
         type=cli.names,
         metavar="WORD,…",
-        help="what means no label, in place of NA, -1 and the like; 'empty' for empty cells alone. "
+        help="what means no label, in place of NA, -1 and the like; 'empty' for empty cells alone, "
+        "and 'text' for every word in a column of numbers. "
         "Write a leading minus as --missing=-1,NA",
     )
+    flag("--split", metavar="COLUMN", help="the column that says train, validation or test")
     flag(
-        "--directed",
-        action="store_true",
-        help="keep the direction of the edges, which is else dropped, whatever the file says",
+        "--directed", action="store_true", help="keep the direction of a table's or matrix's edges"
     )
+    flag("--undirected", action="store_true", help="drop the direction, whatever the file says")
     flag(
         "--id",
         metavar="COLUMN",
@@ -65,14 +68,33 @@ def add(parser: argparse.ArgumentParser, title: str = "your own data") -> None:
         metavar="COLUMN,…",
         help="the columns or attributes of the edges that are features",
     )
-    flag("--adjacency", action="store_true", help="a row of --edges is a vertex and its neighbours")
+    flag(
+        "--adjacency",
+        action="store_true",
+        help="--edges is a square matrix, or each row a vertex and its neighbours",
+    )
     flag(
         "--two-sided",
         action="store_true",
         help="the sources and targets of --edges are different kinds of vertex, such as users and "
         "items, each with its own ids",
     )
+    flag("--one-sided", action="store_true", help="sources and targets share one set of ids")
+    flag("--id-type", choices=ID_TYPES, help="whether the ids 2 and 2.0 are two vertices, or one")
     flag("--ignore", type=cli.names, metavar="COLUMN,…", help="columns that are not features")
+    flag(
+        "--allow",
+        type=cli.names,
+        metavar="COLUMN,…",
+        help="columns to train on, though they give the label away or have many words",
+    )
+    flag("--partial-features", action="store_true", help="--features may lack most vertices")
+    flag(
+        "--sheet",
+        type=cli.names,
+        metavar="NAME,…",
+        help="the sheet of a workbook, or one for each table, as in edges=Links,nodes=People",
+    )
     flag(
         "--header",
         type=cli.names,

@@ -1,13 +1,21 @@
-"""Write a trained trial's predictions as a CSV, with the data's own ids and class names."""
+"""Write a trained trial's predictions as a CSV, for its own data or for new, unlabelled files.
+
+New files take the flags of run, and are read as the training files were. For a network of links,
+--edges lists the pairs to score.
+"""
 
 from __future__ import annotations
 
 import argparse
+import re
 import sys
+import warnings
 from pathlib import Path
 
 from suites import cli, flags
 from suites.core import collector, ownership, records
+from suites.core.messages import counted, some
+from suites.data.requests import FILES
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,28 +28,46 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--trust", action="store_true", help="run a user's code, as stored with the results")
     add("--data-dir", metavar="DIR", help="read public data here, if it has moved")
-    add("--out", type=Path, metavar="FILE", help="default: predictions-ID.csv, in the results")
-    flags.add(parser, "your own data, if its files have moved")
+    add(
+        "--pairs",
+        type=Path,
+        metavar="FILE",
+        help="for links on a new graph, the pairs to score; --edges is then that graph",
+    )
+    add("--out", type=Path, metavar="FILE", help="default: a predictions-….csv in the results")
+    flags.add(parser, "new data, or the trial's own files if they have moved")
 
 
 def execute(options: argparse.Namespace) -> int:
     results = records.Results(options.results or records.latest())
     record = results.finished(options.trial) if options.trial else _best(results)
     with collector.paused():
-        from suites.data.own.wording import listed
         from suites.inspection.trained import Trained
-        from suites.reporting import predictions, trials
+        from suites.reporting import trials
 
-    trained = Trained(results, record, options.trust, flags.given(options), options.data_dir)
-    table = predictions.frame(trained)
-    path = options.out or results.folder / f"predictions-{record.trial_id}.csv"
+    trained, files = (
+        Trained(results, record, options.trust, None, options.data_dir),
+        flags.given(options),
+    )
+    with warnings.catch_warnings(record=True) as caught:
+        table = trained.predictions(pairs=options.pairs, **files)
+    for warning in caught:
+        print(f"warning: {warning.message}", file=sys.stderr)
+    is_new = "note" in table
+    inputs = [options.pairs or "", *(files.get(key, "") for key in FILES), *files.get("sheet", ())]
+    names = [re.sub(r"\W+", "-", Path(name).stem) for name in inputs if name and is_new]
+    path = (
+        options.out or results.folder / f"{'-'.join(['predictions', *names, record.trial_id])}.csv"
+    )
     ownership.write(results.folder, path, trials.csv(table))
-    row = f"{record.spec['model']} ({record.spec['recipe']}) on {record.spec['dataset']}"
+    row = f"{record.spec['model']} ({record.spec['recipe']}), trained on {record.spec['dataset']}"
     print(f"{len(table):,} predictions of {row}, trial {record.trial_id}: {path}")
+    if is_new and (noted := int((table.note != "").sum())):
+        print(f"See the note on {counted(noted, 'row')}, with no prediction or a doubtful one.")
     ids = table.filter(["id", "source", "target"]).to_numpy().ravel()
     named = dict.fromkeys([*trained.classes, *ids])
     if changed := [text for text in named if text != trials.inert(text)]:
-        print(f"Names that begin like a formula have a leading ': {listed(changed)}")
+        print(f"Names that begin like a formula have a leading ': {some(changed)}")
     return 0
 
 

@@ -12,7 +12,7 @@ import sys
 
 from suites import cli, flags
 from suites.core import collector, devices
-from suites.data import catalogue, requests
+from suites.data import catalogue
 from suites.models import names
 
 MISMATCH = 1
@@ -50,6 +50,7 @@ def execute(options: argparse.Namespace) -> int:
     own = flags.checked(options, options.datasets)
     with collector.paused():
         from suites.core import machine
+        from suites.data.io import load
         from suites.inspection import matrix
         from suites.models import registry
         from unified.kernels import backends
@@ -57,7 +58,7 @@ def execute(options: argparse.Namespace) -> int:
     kinds = registry.layers_named(options.models)
     device = machine.choose_device(options.device)
     backends.load(options.backend, device)
-    real = [requests.load(own)] if own else []
+    real = [load.files(own)] if own else []
     for name in options.datasets or ([] if own else ["digits_knn"]):
         real.append(catalogue.load(name.lower(), options.data_dir))
     graphs = [*matrix.awkward_graphs().items(), *((data.name, data.graph) for data in real)]

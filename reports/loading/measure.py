@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import json
 import os
 import platform
@@ -13,53 +14,54 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-import duckdb
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute, csv, parquet
 
 HERE = Path(__file__).resolve().parent
+# A few pairs are drawn both ways, with two weights.
 CASES = {
     "CSV, numbers as ids": "--edges plain.csv --nodes plain-nodes.csv",
-    "CSV, text ids, weights": "--edges weighted.csv --nodes nodes.csv",
-    "Semicolons, decimal commas, CRLF": "--edges excel.csv --nodes nodes.csv",
+    "CSV, text ids, weights": "--edges weighted.csv --nodes nodes.csv --undirected",
+    "Semicolons, decimal commas, CRLF": "--edges excel.csv --nodes nodes.csv --undirected",
     "Spaces, no header, no node table": "--edges spaces.txt",
-    "Parquet, text ids, weights": "--edges weighted.parquet --nodes nodes.csv",
+    "Parquet, text ids, weights": "--edges weighted.parquet --nodes nodes.csv --undirected",
     "Matrix Market, weights": "--edges weighted.mtx",
 }
 
 
 def write(folder: Path, edges: int, vertices: int) -> int:
-    """Uniformly random edges in random order. Returns the true number of distinct pairs."""
-    database = duckdb.connect(config={"autoload_known_extensions": False})
-    database.execute(
-        f"""SET enable_progress_bar = false;
-        CREATE TABLE e AS SELECT hash(i::TEXT) % {vertices} AS s, hash('t' || i) % {vertices} AS t,
-            (1 + hash('w' || i) % 9999999) / 1e6 AS weight FROM range({edges}) r(i);
-        CREATE VIEW named AS SELECT 'user-' || s AS source, 'user-' || t AS target, weight FROM e;
-        CREATE VIEW v AS SELECT i, i % 10 AS label, sin(i) AS a, cos(i) AS b
-            FROM range({vertices}) r(i)"""
-    )
+    """Write uniformly random edges in random order, and return the number of distinct pairs."""
+    random, numbers = np.random.default_rng(0), np.arange(vertices)
+    ends = random.integers(vertices, size=(2, edges))
+    weight = pa.array(random.integers(1, 10**7, edges) / 1e6)
+
+    def named(ids: np.ndarray) -> pa.Array:
+        return compute.binary_join_element_wise("user-", pa.array(ids).cast(pa.string()), "")
+
+    def save(name: str, top: str, *columns: Any, sign: str = ",", end: str = "\n") -> None:
+        options = csv.WriteOptions(False, delimiter=sign, quoting_style="none")
+        csv.write_csv(
+            pa.table(columns, list("abcd")[: len(columns)]), rows := io.BytesIO(), options
+        )
+        (folder / name).write_bytes((top.encode() + rows.getvalue()).replace(b"\n", end.encode()))
+
+    source, target = map(named, ends)
+    rest = random.integers(10, size=vertices), np.sin(numbers), np.cos(numbers)
+    commas = compute.replace_substring(weight.cast(pa.string()), ".", ",")
     banner = f"%%MatrixMarket matrix coordinate real general\n{vertices} {vertices} {edges}\n"
-    for name, query, options in (
-        ("plain.csv", "SELECT s AS source, t AS target FROM e", "HEADER"),
-        ("plain-nodes.csv", "SELECT i AS id, label, a, b FROM v", "HEADER"),
-        ("nodes.csv", "SELECT 'user-' || i AS id, label, a, b FROM v", "HEADER"),
-        ("weighted.csv", "FROM named", "HEADER"),
-        ("weighted.parquet", "FROM named", "FORMAT parquet"),
-        ("spaces.txt", "SELECT s, t FROM e", "HEADER false, SEP ' '"),
-        (
-            "excel.csv",
-            "SELECT * REPLACE (replace(weight::TEXT, '.', ',') AS weight) FROM named",
-            r"SEP ';', NEW_LINE '\r\n'",
-        ),
-        (
-            "weighted.mtx",
-            "SELECT s + 1, t + 1, weight FROM e",
-            f"FORMAT csv, HEADER false, SEP ' ', PREFIX '{banner}', SUFFIX '\n'",
-        ),
-    ):
-        database.execute(f"COPY ({query}) TO ? ({options})", [str(folder / name)])
-    pairs = "SELECT count(DISTINCT (least(s, t), greatest(s, t))) FROM e WHERE s <> t"
-    return int(database.execute(pairs).fetchall()[0][0])
+    save("plain.csv", "source,target\n", *ends)
+    save("plain-nodes.csv", "id,label,a,b\n", numbers, *rest)
+    save("nodes.csv", "id,label,a,b\n", named(numbers), *rest)
+    save("weighted.csv", "source,target,weight\n", source, target, weight)
+    save("excel.csv", "source;target;weight\n", source, target, commas, sign=";", end="\r\n")
+    save("spaces.txt", "", *ends, sign=" ")
+    save("weighted.mtx", banner, *ends + 1, weight, sign=" ")
+    table = pa.table({"source": source, "target": target, "weight": weight})
+    parquet.write_table(table, folder / "weighted.parquet")
+    return len(np.unique((ends.min(0) * vertices + ends.max(0))[ends[0] != ends[1]]))
 
 
 def measure(folder: Path, flags: str, pairs: int) -> str:
@@ -92,7 +94,7 @@ def main() -> None:
         "",
         f"{cpu or platform.machine()}, {len(os.sched_getaffinity(0))} cores; load average "
         f"{os.getloadavg()[0]:.1f} at the start. Python {platform.python_version()}, "
-        f"pandas {version('pandas')}, DuckDB {version('duckdb')}.",
+        f"pandas {version('pandas')}, PyArrow {version('pyarrow')}.",
         "",
         "| Edge file | MB | Wall s | CPU s | Peak GB |",
         "|---|--:|--:|--:|--:|",

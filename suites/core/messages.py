@@ -7,6 +7,8 @@ import importlib
 from collections.abc import Iterable
 from types import ModuleType
 
+SHOWN, LONGEST = 8, 40
+
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> ValueError:
     listed = list(choices)
@@ -25,6 +27,23 @@ def listed(names: Iterable[str], word: str = "and") -> str:
     return f"{', '.join(most)} {word} {last}" if most else last
 
 
+def quoted(value: object) -> str:
+    """Return a user's value in quotes, cut short if it is long."""
+    text = str(value)
+    return repr(text if len(text) <= LONGEST else text[:LONGEST] + "…")
+
+
+def some(values: Iterable[object]) -> str:
+    """Quote the first few of a user's values, and count the rest.
+
+    >>> some("ab"), some(range(10))[-19:]
+    ("'a', 'b'", "'6', '7' and 2 more")
+    """
+    every = list(values)
+    more = f" and {len(every) - SHOWN:,} more" if len(every) > SHOWN else ""
+    return ", ".join(map(quoted, every[:SHOWN])) + more
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -38,4 +57,6 @@ def extra(module: str, name: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise ValueError(f"this needs {module}: pip install 'thetasx[{name}]'") from error
+        raise ValueError(
+            f"this needs {module.partition('.')[0]}: pip install 'thetasx[{name}]'"
+        ) from error

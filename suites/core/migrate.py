@@ -14,6 +14,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import hashlib
+import itertools
 import os
 import shutil
 import sys
@@ -28,6 +29,7 @@ from suites.core.spec import Spec
 if TYPE_CHECKING:
     from suites.core.records import Record, Results
     from suites.data.dataset import Dataset
+    from suites.data.fitted import Fitted
 
 Plain = dict[str, Any]
 
@@ -43,6 +45,8 @@ UNWRITTEN_SETTINGS = {
 UNWRITTEN_SPEC: Plain = {"options": {}, "modules": {}, "folder": "", "draw": 0}
 # Format 1 did not say which class a layer was held to. Its float32 limit was 1e-5 or more.
 UNRECORDED_CHECK: Plain = {"reference": "not recorded", "limits": {"float64": 1e-10}}
+# So many ways of reading a trial's files are tried.
+MOST_READINGS = 32
 CORRECTIONS = (
     "These results are from thetasx 0.1, some of whose scores and intervals have been corrected "
     "since. Run the same command again: it trains only the trials that were wrong."
@@ -194,12 +198,24 @@ def origin(results: Results, record: Record) -> tuple[Plain, str]:
     return {} if record.spec["dataset"] in LOADERS else asked.data, asked.data_dir
 
 
-def scaling(saved: Plain, data_from_files: Callable[[], Any]) -> Any:
-    """Return the scaling of a weights file. Format 1 kept none, so its files are read for it."""
-    if "scaling" in saved:
-        return saved["scaling"]
-    data = data_from_files()
-    return data.scaling if data else None
+def fitted(saved: Plain, fit_again: Callable[[], Fitted]) -> Fitted:
+    """Return what a trial fitted. Earlier weights have at most the scaling, so its data is read."""
+    import numpy as np
+
+    from suites.data.fitted import Fitted
+    from suites.data.scaling import Scaling
+
+    if "fitted" in saved:
+        return Fitted.from_json(saved["fitted"])
+    try:
+        return fit_again()
+    except ValueError:
+        if "scaling" not in saved:
+            raise
+    if saved["scaling"] is None:
+        return Fitted()
+    centre, unit = np.asarray(saved["scaling"])
+    return Fitted(scaling=Scaling(centre, centre, unit))
 
 
 # Data
@@ -213,7 +229,7 @@ def still_holds(record: Record, data: Dataset) -> bool:
     corrected = (
         (data.copy_groups is not None and draws_rows)
         or data.measurements is not None
-        or (data.task == "link" and data.sides is not None)
+        or (data.task == "link" and not (data.sides is None and data.given_pairs is None))
         # A replay could read memory that the module's cache had freed.
         or (record.captured and record.spec["layer"].startswith("pyg:"))
         # Its typical degree was counted on the test graphs too.
@@ -222,27 +238,79 @@ def still_holds(record: Record, data: Dataset) -> bool:
     return not corrected and record.spec["data"] in _fingerprints(_uncorrected(data))
 
 
-def data_of(record: Record, data: Dataset) -> Dataset | None:
+def read_as_trained(record: Record, flags: Plain, read: Callable[[Plain], Dataset]) -> Dataset:
+    """Read a trial's files. Formats 1 and 2 dropped a file's direction, and asked no question.
+
+    So each answer to a question is tried, until the data is that which the trial saw.
+    """
+    from suites.data.io.questions import Ambiguous
+
+    if not record.migrated_checksum:
+        return read(flags)
+    if flags.keys() & {"edges", "graph"} and not flags.get("directed"):
+        flags = flags | {"undirected": True}
+    readings, data = [flags], None
+    for flags in itertools.islice(readings, MOST_READINGS):
+        try:
+            data = read(flags)
+        except Ambiguous as question:
+            readings += [flags | answer for answer in question.answers.values()]
+        except ValueError:
+            if len(readings) == 1:
+                raise
+        else:
+            if record.spec["data"] in _fingerprints(_uncorrected(data)):
+                break
+    if data is None:
+        raise ValueError(why_other(record))
+    return data
+
+
+def data_of(record: Record, data: Dataset, saved: Plain) -> Dataset | None:
     """Return the data as this trial saw it, or None if it saw other data."""
+    import numpy as np
+
     if not record.migrated_checksum:
         return data if data.fingerprint == record.spec["data"] else None
     uncorrected = _uncorrected(data)
-    return uncorrected if record.spec["data"] in _fingerprints(uncorrected) else None
+    if record.spec["data"] in _fingerprints(uncorrected):
+        return uncorrected
+    # The fingerprint covered a graph of nearest neighbours, which each processor rounds its own
+    # way. The mean and spread of every column tell the data too.
+    if data.measurements and data.measurements.neighbours and saved.get("scaling") is not None:
+        assert data.scaling is not None
+        same = np.array_equal(saved["scaling"], data.scaling[1:]) and len(data.classes) > 0
+        return uncorrected if same else None
+    return None
 
 
 @functools.lru_cache(maxsize=1)
 def _uncorrected(data: Dataset) -> Dataset:
-    """Formats 1 and 2 split copies apart, scaled by all rows, and drew pairs within a side."""
-    return dataclasses.replace(data, copy_groups=None, measurements=None, sides=None)
+    """Undo what formats 1 and 2 did not do.
+
+    They split copies apart, scaled by all rows, left edge features in their units, drew pairs
+    within a side, and ignored a split of the edges.
+    """
+    import numpy as np
+
+    replace, measured = dataclasses.replace, data.measurements
+    if measured and measured.edge_attr is not None and data.arc_scaling:
+        filled = np.where(np.isnan(measured.edge_attr), data.arc_scaling.fill, measured.edge_attr)
+        data = replace(data, edge_attr=filled.astype(np.float32), arc_scaling=None)
+    if measured and measured.scale == "pixels" and data.scaling:  # they divided in float32
+        x = np.where(np.isnan(measured.features), data.scaling.fill, measured.features)
+        data = replace(data, features=x.astype(np.float32) / np.float32(data.scaling.unit[0]))
+    return replace(data, copy_groups=None, measurements=None, sides=None, given_pairs=None)
 
 
-def why_other(record: Record, dataset: str) -> str:
+def why_other(record: Record) -> str:
     """Say why the data is not what this trial saw."""
+    changed = f"{record.spec['dataset']} has changed since it was trained on"
     if not record.migrated_checksum:
-        return f"{dataset} has changed since it was trained on"
+        return changed
     return (
-        f"{dataset} has changed since it was trained on, or is no longer read as thetasx 0.1 read "
-        "it: run the same command again, to train on it as it is read now"
+        f"{changed}, or is no longer read as thetasx 0.1 read it: run the same command again, to "
+        "train on it as it is read now"
     )
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from suites.data import files
 from suites.data.dataset import Dataset, Split
-from suites.data.own import folders
+from suites.data.io import load
 
 TU_URL = "https://www.chrsmrrs.com/graphkerneldatasets"
 FOLDS_URL = "https://raw.githubusercontent.com/diningphil/gnn-comparison/c524e97/data_splits"
@@ -46,7 +46,7 @@ def _fetched(name: str, file: str, url: str, data_dir: Path | None) -> Dataset:
 
     def intact(path: Path, _: str) -> bool:
         try:
-            data = folders.read(path, attributes=source.attributes)
+            data = load.folder(path, source.attributes)
         except (ValueError, FileNotFoundError):
             return False
         found.append(data)

@@ -6,20 +6,19 @@ import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from suites.data.scaling import Scale, Scaling
+from suites.data.schema import Schema
 from unified import Graph
 
 NO_LABEL = -1
 # The shares of each class that a seeded split gives to validation and to test.
 HELD_OUT = (0.2, 0.2)
-
-# Each column to mean 0 and variance 1, perhaps except those of 0 and 1; or all by one divisor.
-Scale = Literal["standard", "standard unless binary", "pixels"]
 
 
 class Split(NamedTuple):
@@ -31,13 +30,13 @@ class Split(NamedTuple):
 
 
 class Measurements(NamedTuple):
-    """The values of signals or graphs as they were read, from which each split fits its inputs.
+    """The values as they were read, from which the inputs are fitted.
 
     The arrays are shaped as the `Dataset`'s of the same name, and have NaN for a gap. One is None
     where nothing of it is fitted. With `neighbours`, the graph joins each column to so many others.
     """
 
-    features: np.ndarray | None
+    features: Any
     edge_attr: np.ndarray | None = None
     scale: Scale = "standard"
     neighbours: int = 0
@@ -59,14 +58,15 @@ class Dataset:
 
     `shape` is set where the vertices are an image's pixels. `notes` say what was done to the data
     on the way in. `ids` are the user's own names for the rows or, with links, for the vertices.
-    `edge_attr` has a row for each arc of the graph. `scaling` is [2, features]: what was taken from
-    the user's values, and their divisor. `structural` features were made from the graph.
+    `edge_attr` has a row for each arc of the graph. `schema` says which of the user's columns
+    gave which features, and `scaling` and `arc_scaling` what was then done to their values.
+    `structural` features were made from the graph.
 
     In a "graph" task, `categories` and `arc_categories` may give each column of `features` and of
     `edge_attr` its number of categories, which it then counts from 0. A column of numbers has 0.
 
-    Where there are `measurements`, the features, `scaling` and perhaps the graph are fitted on all
-    rows, and serve only to describe the data. A trial gets its split's from `Task.at`.
+    Where signals or graphs have `measurements`, the features, `scaling` and perhaps the graph are
+    fitted on all rows, and serve only to describe the data. `Task.at` gives a split's.
     """
 
     name: str
@@ -81,7 +81,9 @@ class Dataset:
     target: str = "classes"
     ids: np.ndarray | None = None
     edge_attr: np.ndarray | None = None
-    scaling: np.ndarray | None = None
+    schema: Schema | None = None
+    scaling: Scaling | None = None
+    arc_scaling: Scaling | None = None
     structural: bool = False
     parts: np.ndarray | None = None
     pairs: np.ndarray | None = None
@@ -100,6 +102,10 @@ class Dataset:
     sides: np.ndarray | None = None
     # Where sources and targets each have their own `ids`, the vertex at which the targets begin.
     first_target: int | None = None
+    # The user's split of the edges, as rows of: source, target, 1 for an edge or 0, and the part.
+    given_pairs: np.ndarray | None = None
+    # The value of a PyG `edge_type` for which each column of `edge_attr` stands.
+    edge_types: tuple[int, ...] = ()
 
     def split(self, number: int) -> Split:
         """The data's own split of that number or, if it has none, a seeded and stratified one.
@@ -144,7 +150,8 @@ class Dataset:
         facts = (
             self.task,
             self.target,
-            self.graph.fingerprint,
+            # A graph of nearest neighbours follows from the values, in each processor's rounding.
+            None if measurements.neighbours else self.graph.fingerprint,
             self.shape,
             len(self.classes),
             self.categories,
@@ -158,7 +165,7 @@ class Dataset:
         digest = hashlib.sha256(repr(facts).encode())
         arrays = [self.features, self.labels, self.edge_attr, self.parts, self.pairs]
         arrays += [self.copy_groups, measurements.features, measurements.edge_attr]
-        arrays += [self.sides if self.task == "link" else None]
+        arrays += [self.sides, self.given_pairs] if self.task == "link" else []
         arrays += [rows for split in self.stored_splits for rows in split]
         for array in arrays:
             for content in _contents(array):

@@ -12,82 +12,50 @@ from typing import Any
 
 import numpy as np
 
-from suites.data.dataset import Dataset, Scale
+from suites.data.dataset import Dataset, Measurements
+from suites.data.scaling import EVERY_ROW, Scaling
+from suites.data.schema import Schema, features_of
 from unified import Graph
 
-AS_IT_IS = 0.0, 1.0
-# The centre and the unit that turn every value into 0.
-ZEROED = 0.0, np.inf
-EVERY_ROW = slice(None)
+BY_SPLIT = ("signal", "graph")
 NOTE = "where these rows are split, the training rows alone decide how to scale and fill"
+
+
+def on_all_rows(data: Dataset) -> Dataset:
+    """Fit the `measurements` of data that has just been read."""
+    if data.measurements is None or all(values is None for values in data.measurements[:2]):
+        return replace(data, measurements=None)
+    if data.task in BY_SPLIT:
+        return replace(_fitted(data, EVERY_ROW), notes=(*data.notes, NOTE))
+    on_arcs = data.measurements.edge_attr
+    kept = None if on_arcs is None else Measurements(None, on_arcs)
+    return replace(_fitted(data, EVERY_ROW), measurements=kept)
 
 
 @functools.lru_cache(maxsize=1)  # the trials of a split then share its graph's operators
 def for_split(data: Dataset, number: int) -> Dataset:
     """Return the data with all that is fitted taken from the training rows of that split."""
-    if data.measurements is None:
+    if data.measurements is None or data.task not in BY_SPLIT:
         return data
-    x, edge_attr, scale, neighbours = data.measurements
     train = data.split(number).train
     seen = train if data.parts is None else np.isin(data.parts, train)
-    data = replace(data, measurements=None)
+    return replace(_fitted(data, seen), measurements=None)
+
+
+def _fitted(data: Dataset, seen: Any) -> Dataset:
+    assert data.measurements is not None
+    schema = data.schema or Schema()
+    x, edge_attr, scale, neighbours = data.measurements
     if x is not None:
-        features, scaling = scaled(x, scale, seen, data.categories)
-        data = replace(data, features=features, scaling=scaling)
+        codes = features_of([*schema.columns, *schema.listed], "code")
+        scaling = Scaling.fit(x, scale, seen, codes)
+        data = replace(data, features=scaling.apply(x), scaling=scaling)
         if neighbours:
-            data = replace(data, graph=Graph.knn(features[seen].T, neighbours))
+            data = replace(data, graph=Graph.knn(data.features[seen].T, neighbours))
     if edge_attr is not None:
-        seen_arcs = seen[data.graph.edge_index[0].numpy()]
-        columns = [filled(column, seen_arcs) for column in edge_attr.T]
-        data = replace(data, edge_attr=np.column_stack(columns).astype(np.float32))
+        by_graph = data.parts is not None and seen is not EVERY_ROW
+        seen_arcs = seen[data.graph.edge_index[0].numpy()] if by_graph else EVERY_ROW
+        marks = features_of(schema.edge_columns, "code", "word", "set")
+        scaling = Scaling.fit(edge_attr, "standard unless binary", seen_arcs, marks)
+        data = replace(data, edge_attr=scaling.apply(edge_attr), arc_scaling=scaling)
     return data
-
-
-def scaled(
-    values: np.ndarray, scale: Scale, seen: Any = EVERY_ROW, categories: tuple[int, ...] = ()
-) -> tuple[np.ndarray, np.ndarray]:
-    """Fill and scale `values` [rows, F] by the rows that are `seen`, leaving `categories` alone.
-
-    Return the float32 features, and each column's centre and unit [2, F].
-    """
-    features = np.empty(values.shape, np.float32, order="F")
-    scaling = np.empty((2, values.shape[1]))
-    for place, with_gaps in enumerate(values.T):
-        column = filled(np.ascontiguousarray(with_gaps), seen)
-        if scale == "pixels" or (categories and categories[place]):
-            centre, unit = AS_IT_IS
-        elif scale == "standard unless binary" and is_binary(with_gaps[seen]):
-            # The weights of a category that no training row has would never be trained.
-            centre, unit = AS_IT_IS if column[seen].any() else ZEROED
-        else:
-            centre, unit = standard(column[seen])
-        scaling[:, place] = centre, unit
-        features[:, place] = (column - centre) / unit
-    if scale == "pixels":
-        largest = np.abs(features[seen]).max(initial=0) or 1.0
-        features /= largest
-        scaling[1] = largest
-    return np.ascontiguousarray(features), scaling
-
-
-def filled(column: np.ndarray, seen: Any = EVERY_ROW) -> np.ndarray:
-    """Replace each NaN by the mean of the values that are `seen`, or by 0 if there are none."""
-    gaps = np.isnan(column)
-    if not gaps.any():
-        return column
-    known = column[seen][~gaps[seen]]
-    return np.where(gaps, known.mean() if len(known) else 0.0, column)
-
-
-def is_binary(column: np.ndarray) -> bool:
-    """Whether each value is 0, 1 or a gap."""
-    return bool(np.isin(column[~np.isnan(column)], (0, 1)).all())
-
-
-def standard(column: np.ndarray) -> tuple[float, float]:
-    """Return the mean and the standard deviation. A column that never changes becomes 0."""
-    if not len(column):
-        return ZEROED
-    if column.min() == column.max():
-        return column[0], np.inf
-    return column.mean(), column.std()

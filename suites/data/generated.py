@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from suites.data import links
+from suites.data import links, union
 from suites.data.dataset import Dataset
-from suites.data.own import union
 from unified import Graph
 
 

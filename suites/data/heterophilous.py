@@ -6,11 +6,11 @@ from pathlib import Path
 
 from suites.data import files
 from suites.data.dataset import Dataset
-from suites.data.own import read_npz
+from suites.data.io import load as user_files
 
 URL = "https://github.com/yandex-research/heterophilous-graphs/raw/main/data"
 
 
 def load(name: str, data_dir: Path | None) -> Dataset:
     (path,) = files.fetch({f"heterophilous/{name}.npz": f"{URL}/{name}.npz"}, data_dir)
-    return read_npz(path, name)
+    return user_files.files({"graph": path})

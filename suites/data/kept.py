@@ -13,14 +13,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from suites.core import storage
-from suites.data import catalogue, links, requests
+from suites.data import catalogue, links
 from suites.data.dataset import Dataset, Split
+from suites.data.io import load as user_files
 from unified import Graph
 
 FORMAT = 1
 _SPARSE = ("data", "indices", "indptr")
 # The fields of a `Dataset` that are stored as arrays, and those that are stored as JSON.
-_ARRAYS = ("labels", "edge_attr", "parts", "scaling", "pairs", "copy_groups", "sides")
+_ARRAYS = ("labels", "edge_attr", "parts", "ids", "pairs", "copy_groups", "sides")
 _FACTS = (
     "name",
     "task",
@@ -32,13 +33,14 @@ _FACTS = (
     "arc_categories",
     "by_accuracy",
     "validation_share",
+    "edge_types",
     "notes",
 )
 
 
-def load(name: str, request: dict[str, Any], data_dir: str | None) -> Dataset:
+def load(name: str, request: dict[str, Any], data_dir: str | None, task: str = "") -> Dataset:
     """The user's files if `request` names some, or else the built-in set."""
-    return requests.load(request) if request else catalogue.load(name, data_dir or None)
+    return user_files.files(request, task) if request else catalogue.load(name, data_dir or None)
 
 
 def as_task(data: Dataset, task: str | None) -> Dataset:
@@ -68,7 +70,7 @@ def origin(folder: Path, fingerprint: str) -> tuple[dict[str, Any], str] | None:
 
 
 def copy(folder: Path, fingerprint: str, data: Dataset) -> None:
-    """Store data that came from Python. Only files give `ids` and `measurements`."""
+    """Store data that came from Python. Only files give a `schema` and `measurements`."""
     if storage.sound_zip(path := folder / f"{fingerprint[:16]}.npz"):
         return
     x: Any = data.features

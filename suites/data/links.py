@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from suites.core.messages import some
 from suites.data import sides, structure
 from suites.data.dataset import Dataset, Split
 from unified import Graph
@@ -30,18 +31,17 @@ def of(data: Dataset) -> Dataset:
         return data
     if data.task == "graph":
         raise ValueError(f"--task link needs one graph, and {data.name} has {len(data.labels):,}")
-    notes = [note for note in data.notes if not note.startswith("there are no labels")]
+    notes = list(data.notes)
     if data.task in ("signal", "draw"):
-        data = replace(data, structural=True, ids=None, scaling=None)
+        data = replace(data, structural=True, ids=None, scaling=None, schema=None)
         data = replace(data, measurements=None, copy_groups=None)
     if data.structural:
         x = structure.of_one_graph(data.graph, [] if data.task == "vertex" else notes, True)
         data = replace(data, features=x)
     validation, test = HELD_OUT
-    notes.append(
-        f"predicting links, so no label is used: {validation:.0%} of the edges are held out for "
-        f"validation and {test:.0%} for test, each part with as many pairs that are no edge"
-    )
+    shares = f"{validation:.0%} of the edges are held out for validation and {test:.0%} for test"
+    shares = shares if data.given_pairs is None else "the edges are split as the file says"
+    notes.append(f"predicting links, so no label is used: {shares}, beside pairs that are no edge")
     notes += ["degrees are those of the training edges"] * data.structural
     if not data.graph.is_undirected:
         notes.append("a pair is held out and scored as one, whichever way its arcs run")
@@ -95,20 +95,24 @@ def with_pairs(data: Dataset, pairs: Any) -> Dataset:
     given, n = np.asarray([] if pairs is None else pairs), data.graph.num_vertices
     if given.shape[1:] != (2,) or not given.size:
         raise ValueError("give the pairs of vertices to score, as [rows, 2]")
-    ids = np.arange(n) if data.ids is None else data.ids
-    vertices = pd.Series(np.arange(n), ids.astype(str))
-    sources = vertices.iloc[: data.first_target]
-    targets = vertices.iloc[data.first_target :]
-    source, target = given.astype(str).T
-    places = np.column_stack(
-        [sources.reindex(source, fill_value=-1), targets.reindex(target, fill_value=-1)]
-    )
+    places = vertices_of(data, given)
     if (places < 0).any():
         known = f"those are 0 to {n - 1}" if data.ids is None else "give ids from the data's files"
         if data.first_target:
             known += ", a source's and then a target's"
         raise ValueError(f"{str(given[places < 0][0])!r} is no vertex: {known}")
     return replace(data, pairs=places, labels=np.full((len(given), 1), np.nan))
+
+
+def vertices_of(data: Dataset, pairs: np.ndarray) -> np.ndarray:
+    """Return the vertex of each id in `pairs` [rows, 2], or −1."""
+    numbers = np.arange(data.graph.num_vertices)
+    vertices = pd.Series(numbers, (numbers if data.ids is None else data.ids).astype(str))
+    sources, targets = vertices.iloc[: data.first_target], vertices.iloc[data.first_target :]
+    source, target = pairs.astype(str).T
+    return np.column_stack(
+        [sources.reindex(source, fill_value=-1), targets.reindex(target, fill_value=-1)]
+    )
 
 
 def keys_of(ends: np.ndarray, vertices: int) -> np.ndarray:
@@ -196,6 +200,9 @@ def held_out(data: Dataset, number: int) -> Dataset:
     if len(edges) < 3:
         raise ValueError(f"links need 3 edges or more, and {data.name} has {len(edges)}")
     validation, test = _held_out_counts(len(edges))
+    negatives = [np.empty(0, np.int64)] * 2
+    if data.given_pairs is not None:
+        edges, validation, test, negatives = _as_given(data, edges, number)
     held, free = validation + test, n * (n - 1) // 2 - len(edges)
     if data.sides is not None:
         others = _matched_non_edges(edges, held, data.sides, generator)
@@ -207,9 +214,12 @@ def held_out(data: Dataset, number: int) -> Dataset:
 
     # The rows are the training, validation and test pairs, each part with its edges first.
     parts = slice(held, None), slice(validation), slice(validation, held)
-    blocks = [pairs[part] for part in parts for pairs in (edges, others)]
-    labels = np.repeat([1.0, 0.0] * len(parts), [len(block) for block in blocks])
-    sizes = [len(edges[part]) + len(others[part]) for part in parts]
+    blocks: list[np.ndarray] = []
+    for part, given in zip(parts, [negatives[0][:0], *negatives], strict=True):
+        drawn = others[part][~np.isin(others[part], np.concatenate(negatives))]
+        blocks += [edges[part], given if len(given) else drawn]
+    labels = np.repeat([1.0, 0.0] * 3, [len(block) for block in blocks])
+    sizes = np.add.reduceat([len(block) for block in blocks], [0, 2, 4])
     split = Split(*np.split(np.arange(len(labels)), np.cumsum(sizes)[:-1]))
     kept = ~np.isin(keys, edges[:held])
     graph = Graph(ends[:, kept], n, data.graph.weight.numpy()[kept])
@@ -222,3 +232,35 @@ def held_out(data: Dataset, number: int) -> Dataset:
         pairs=np.stack(np.divmod(np.concatenate(blocks), n), 1),
         stored_splits=(split,) * (number + 1),
     )
+
+
+def _as_given(
+    data: Dataset, edges: np.ndarray, number: int
+) -> tuple[np.ndarray, int, int, list[np.ndarray]]:
+    """Sort the `edges` by the user's split: validation first, then test, then training.
+
+    Return them with the sizes of the first two parts, and those parts' own pairs that are no edge.
+    """
+    assert data.given_pairs is not None
+    if number:
+        raise ValueError(f"{data.name} comes with 1 split: --splits can't exceed that")
+    source, target, is_edge, part = data.given_pairs.T
+    keys = keys_of(np.stack([source, target]), data.graph.num_vertices)
+    listed = pd.DataFrame({"key": keys, "is_edge": is_edge, "part": part})[source != target]
+    listed = listed.drop_duplicates().set_index("key")
+    for key in listed.index[listed.index.duplicated()][:1]:
+        ends = np.array(divmod(key, data.graph.num_vertices))
+        pair = some(ends if data.ids is None else data.ids[ends])
+        raise ValueError(
+            f"{data.name}: the pair {pair} is in two parts of the split, or has two labels"
+        )
+    of_edge = listed.part[edges].to_numpy(copy=True)
+    if not (of_edge == 0).any():
+        raise ValueError(f"{data.name}: the split has no edge to train on")
+    if not (of_edge == 1).any():
+        of_edge[np.flatnonzero(of_edge == 0)[: _held_out_counts(len(edges))[0]]] = 1
+    negatives = [
+        listed.index[(listed.part == n) & (listed.is_edge == 0)].to_numpy() for n in (1, 2)
+    ]
+    ordered = np.concatenate([edges[of_edge == n] for n in (1, 2, 0)])
+    return ordered, int((of_edge == 1).sum()), int((of_edge == 2).sum()), negatives

@@ -6,15 +6,13 @@ import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from suites.core import messages
 
-if TYPE_CHECKING:
-    from suites.data.dataset import Dataset
-
-FILES = ("edges", "nodes", "graph", "signals", "graphs", "smiles", "features", "graph_labels")
 TABLES = ("edges", "nodes", "signals", "smiles", "graph-labels")
+FILES = (*(table.replace("-", "_") for table in TABLES), "graph", "graphs", "features")
+ID_TYPES = ("text", "number")
 MARKS = ("point", "comma")
 TARGETS = ("classes", "numbers", "labels")
 _LABELLED = ("nodes", "graph", "signals", "smiles", "graph_labels")
@@ -22,12 +20,12 @@ _LABELLED = ("nodes", "graph", "signals", "smiles", "graph_labels")
 
 @dataclass(frozen=True)
 class Request:
-    """The flags, checked. A field has the name of its flag."""
+    """The flags, checked. A field has the name of its flag. A table is a path or a DataFrame."""
 
-    edges: Path | None = None
-    nodes: Path | None = None
+    edges: Any = None
+    nodes: Any = None
     graph: Path | None = None
-    signals: Path | None = None
+    signals: Any = None
     label: str | None = None
     directed: bool = False
     id: str | None = None
@@ -45,8 +43,25 @@ class Request:
     features: Path | None = None
     graphs: Path | None = None
     graph_id: str | None = None
-    graph_labels: Path | None = None
-    smiles: Path | None = None
+    graph_labels: Any = None
+    smiles: Any = None
+    undirected: bool = False
+    one_sided: bool = False
+    split: str | None = None
+    allow: tuple[str, ...] = ()
+    sheet: tuple[str, ...] = ()
+    id_type: str | None = None
+    partial_features: bool = False
+
+    def table(self, role: str) -> Any:
+        """Return the file or DataFrame of one of TABLES, or None."""
+        return getattr(self, role.replace("-", "_"))
+
+    def sheet_of(self, role: str) -> str | None:
+        """Return the name that --sheet gives for this table, as TABLE=NAME or for all as NAME."""
+        own = [text.removeprefix(f"{role}=") for text in self.sheet if text.startswith(f"{role}=")]
+        shared = [text for text in self.sheet if text.partition("=")[0] not in TABLES]
+        return next(iter(own + shared), None)
 
     def has_header(self, table: str) -> bool | None:
         """What --header says of one of TABLES; None if it was not given."""
@@ -55,19 +70,20 @@ class Request:
     @property
     def has_labels(self) -> bool:
         """Whether a file is named that --label and --missing apply to."""
-        return any(getattr(self, key) for key in _LABELLED)
-
-
-def load(given: Mapping[str, Any]) -> Dataset:
-    """Read the files that `given` names."""
-    request = checked(given)
-    from suites.data.own import read
-
-    return read(request)
+        return any(getattr(self, key) is not None for key in _LABELLED)
 
 
 def _is_text(value: object) -> bool:
     return isinstance(value, str) and bool(value.strip())
+
+
+def _is_path(value: object) -> bool:
+    return _is_text(value) or isinstance(value, Path)
+
+
+def _is_frame(value: object) -> bool:
+    """This module is imported before pandas is."""
+    return hasattr(value, "iloc") and hasattr(value, "columns")
 
 
 def _is_count(value: object) -> bool:
@@ -79,16 +95,21 @@ def _is_list(value: object, each: Any, lengths: range = range(1, 2**31)) -> bool
 
 
 _EXPECTED: dict[str, tuple[str, Any]] = {
-    **dict.fromkeys(FILES, ("a path", lambda v: _is_text(v) or isinstance(v, Path))),
-    **dict.fromkeys(("label", "id", "graph_id"), ("a column, as text", _is_text)),
+    **dict.fromkeys(FILES, ("a path", _is_path)),
+    **dict.fromkeys(FILES[: len(TABLES)], ("a path", lambda v: _is_path(v) or _is_frame(v))),
+    **dict.fromkeys(("label", "id", "graph_id", "split"), ("a column, as text", _is_text)),
     **dict.fromkeys(
-        ("directed", "adjacency", "two_sided"), ("true or false", lambda v: isinstance(v, bool))
+        ("directed", "undirected", "adjacency", "two_sided", "one_sided", "partial_features"),
+        ("true or false", lambda v: isinstance(v, bool)),
     ),
     "edge_columns": ("a list of 2 or 3 columns", lambda v: _is_list(v, _is_text, range(2, 4))),
     **dict.fromkeys(
-        ("ignore", "edge_features"), ("a list of columns", lambda v: _is_list(v, _is_text))
+        ("ignore", "allow", "edge_features"), ("a list of columns", lambda v: _is_list(v, _is_text))
     ),
-    "missing": ("a list of words, as text", lambda v: _is_list(v, _is_text)),
+    **dict.fromkeys(
+        ("missing", "sheet"), ("a list of words, as text", lambda v: _is_list(v, _is_text))
+    ),
+    "id_type": (" or ".join(ID_TYPES), ID_TYPES.__contains__),
     "target": (" or ".join(TARGETS), TARGETS.__contains__),
     "header": (
         f"a list of any of {', '.join(TABLES)}, or of none alone",
@@ -103,11 +124,11 @@ _NEEDS = {
     "nodes": ("edges", "graph"),
     "graph_labels": ("graph_id",),
     "graph_id": ("edges",),
-    **dict.fromkeys(("label", "missing"), _LABELLED),
-    "directed": ("edges", "graph", "graphs"),
+    "label": _LABELLED,
+    **dict.fromkeys(("directed", "undirected"), ("edges", "graph", "graphs")),
+    "partial_features": ("features",),
     "id": ("nodes", "signals", "smiles"),
-    "adjacency": ("edges",),
-    "two_sided": ("edges",),
+    **dict.fromkeys(("adjacency", "two_sided", "one_sided", "id_type"), ("edges",)),
     **dict.fromkeys(("edge_features", "features"), ("edges", "graph")),
     "edge_columns": ("edges",),
     "shape": ("signals",),
@@ -115,12 +136,14 @@ _NEEDS = {
 }
 _CLASHES = (
     ("graph", "edges"),
+    ("directed", "undirected"),
+    ("two_sided", "one_sided"),
     ("signals", "nodes"),
     ("neighbours", "edges"),
     ("neighbours", "graph"),
     ("graphs", "smiles"),
     *itertools.product(("graphs", "smiles"), ("edges", "graph", "signals")),
-    *itertools.product(("graphs",), ("ignore", "header", "decimal")),
+    *itertools.product(("graphs",), ("ignore", "allow", "split", "header", "decimal", "sheet")),
     *itertools.product(("adjacency",), ("edge_columns", "edge_features", "graph_id")),
     *itertools.product(("two_sided",), ("signals", "graph_id")),
     *itertools.combinations(("signals", "features", "graph_id"), 2),
@@ -143,7 +166,7 @@ def checked(given: Mapping[str, Any]) -> Request:
             raise ValueError(f"{_flag(key)} must be {expected}, got {value!r}")
         if value is not False:
             plain = tuple(value) if isinstance(value, list) else value
-            values[key] = Path(value) if key in FILES else plain
+            values[key] = Path(value) if key in FILES and _is_path(value) else plain
     for key, needs in _NEEDS.items():
         if key in values and values.keys().isdisjoint(needs):
             raise ValueError(f"{_flag(key)} needs {' or '.join(map(_flag, needs))}")
@@ -153,10 +176,29 @@ def checked(given: Mapping[str, Any]) -> Request:
     if values.keys().isdisjoint(FILES):
         raise ValueError("no file is named: give --edges, --graph, --signals, --graphs or --smiles")
     for key in FILES:
-        if (path := values.get(key)) and not (
-            path.is_file() or (key == "graphs" and path.is_dir())
-        ):
+        path = values.get(key)
+        if isinstance(path, Path) and not (path.is_file() or (key == "graphs" and path.is_dir())):
             fault = "is not a file" if path.exists() else "does not exist"
             hint = "; a folder of graphs goes to --graphs" * path.is_dir()
             raise ValueError(f"{_flag(key)}: {path} {fault}{hint}")
     return Request(**values)
+
+
+def carried_over(earlier: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Add to the `given` flags those of an `earlier` request that still go with them."""
+    flags = dict(given)
+    for key in sorted(
+        earlier.keys() - given.keys(),
+        key=lambda key: (key not in FILES, key in _NEEDS, key != "graph_id"),
+    ):
+        clashes = any(key in pair and not flags.keys().isdisjoint(pair) for pair in _CLASHES)
+        if not clashes and not flags.keys().isdisjoint(_NEEDS.get(key, flags)):
+            flags[key] = earlier[key]
+    # These describe particular files, so they hold only for a table that is read again.
+    again = [role for role in TABLES if role.replace("-", "_") in flags.keys() - given.keys()]
+    if "header" not in given and not again:
+        flags.pop("header", None)
+    sheets = {role: Request(sheet=earlier.get("sheet", ())).sheet_of(role) for role in again}
+    if "sheet" not in given or given.keys() & FILES:
+        flags["sheet"] = [*given.get("sheet", ()), *(f"{r}={s}" for r, s in sheets.items() if s)]
+    return {key: value for key, value in flags.items() if key != "sheet" or value}

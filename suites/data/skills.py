@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from suites.data import union
 from suites.data.dataset import NO_LABEL, Dataset, Split
-from suites.data.own import union
 from unified import Graph, fourier
 
 # For training, validation and test.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -11,22 +13,33 @@ MOST_INDICATORS = 5000
 
 
 def of_one_graph(graph: Graph, notes: list[str], any_edges: bool = False) -> sp.csr_array:
-    """Degree tells a vertex's role, and its own indicator lets a model learn communities.
-
-    With `any_edges`, each degree that the vertices could have keeps its column.
-    """
-    count = graph.num_vertices
-    bins = np.log2(degrees(graph) + 1).astype(np.int64)
-    bins = bins if any_edges else np.unique(bins, return_inverse=True)[1]
-    shape = (count, (count + 1).bit_length()) if any_edges else None
-    blocks = [sp.csr_array((np.ones(count), (np.arange(count), bins)), shape)]
+    """Degree tells a vertex's role, and its own indicator lets a model learn communities."""
     note = "there are no features: each vertex gets ⌊log₂(1 + degree)⌋, one-hot"
-    if count <= MOST_INDICATORS:
-        blocks.append(sp.eye_array(count, format="csr"))
+    blocks = [degree_marks(graph, degree_bins(graph, any_edges))]
+    if graph.num_vertices <= MOST_INDICATORS:
+        blocks.append(sp.eye_array(graph.num_vertices, format="csr"))
         note += ", and an indicator of its own"
     notes.append(note)
     return sp.csr_array(sp.hstack(blocks), dtype=np.float32)
 
 
+def degree_bins(graph: Graph, any_edges: bool) -> list[int]:
+    """Return the bins that occur or, with `any_edges`, all that these vertices could have."""
+    if any_edges:
+        return list(range((graph.num_vertices + 1).bit_length()))
+    return np.unique(_bin_of_each(graph)).tolist()
+
+
+def degree_marks(graph: Graph, bins: Sequence[int]) -> sp.csr_array:
+    """Return [vertices, bins], with a 1 in the bin that is nearest to each vertex's own."""
+    count = graph.num_vertices
+    nearest = np.abs(np.arange(64)[:, None] - np.array(bins)).argmin(1)[_bin_of_each(graph)]
+    return sp.csr_array((np.ones(count), (np.arange(count), nearest)), (count, len(bins)))
+
+
 def degrees(graph: Graph) -> np.ndarray:
-    return np.diff(graph.adjacency().indptr)
+    return np.bincount(graph.edge_index[1].numpy(), minlength=graph.num_vertices)
+
+
+def _bin_of_each(graph: Graph) -> np.ndarray:
+    return np.log2(degrees(graph) + 1).astype(np.int64)

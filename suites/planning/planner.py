@@ -15,6 +15,7 @@ from suites.core.messages import unknown
 from suites.core.spec import Spec
 from suites.data import catalogue, requests
 from suites.data.dataset import Dataset
+from suites.data.io import load
 from suites.data.kept import as_task
 from suites.models import names, registry
 from suites.planning import about, budgets, candidates, idle, rows, specs, trivial, tuned
@@ -62,8 +63,9 @@ def plan(asked: Experiment, own: Dataset | None = None, device: str = "") -> Pla
         require_one_source(asked)
         if asked.data and asked.target:
             asked = dataclasses.replace(asked, data=asked.data | {"target": asked.target})
-        own = as_task(own or requests.load(asked.data), asked.task)
+        own = as_task(own or load.files(asked.data, asked.task), asked.task)
         name, homes = "own", {own.name: OWN[own.task]}
+        asked = dataclasses.replace(asked, splits=asked.splits or len(own.stored_splits))
     else:
         name, homes = homes_of(asked)
     require_recipes(asked.recipe, homes, name == MIXED)

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from suites.core.messages import some
 from suites.data import copies
 from suites.data.dataset import Dataset
-from suites.data.own.wording import listed
 from suites.tasks import TASKS
 from suites.tasks.targets import Target
 
@@ -73,7 +73,7 @@ def _wholly_copied_classes(data: Dataset, rows: np.ndarray, earlier: np.ndarray)
 def _overlap(copied: int, scored: int, classes: list[str], splits: int, test: bool) -> str:
     part, earlier = ("test", "training or validation") if test else ("validation", "training")
     over = f" of the {splits} splits" if splits > 1 else ""
-    among = f"; that includes every {part} row of the class {listed(classes)}" if classes else ""
+    among = f"; that includes every {part} row of the class {some(classes)}" if classes else ""
     return (
         f"warning: {copied:,} of the {scored:,} {part} rows{over} ({copied / scored:.1%}) have a "
         f"copy among the {earlier} rows, so the scores partly measure memory{among}"

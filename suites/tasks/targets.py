@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -13,12 +13,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
+from suites.core.messages import some
 from suites.core.metrics import METRICS, Metric, errors, margin
 from suites.data.dataset import NO_LABEL, Dataset
-from suites.data.own.wording import listed
 
 # Where one class has more of the rows than this, accuracy alone would flatter.
 SKEWED = 0.6
+
+Columns = dict[str, np.ndarray]
 
 
 class Target(abc.ABC):
@@ -43,7 +45,7 @@ class Target(abc.ABC):
         return self.metrics[1:]
 
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
-        """One that is `trained` has this, and `columns`."""
+        """One that is `trained` has this, and the columns below."""
         raise NotImplementedError
 
     @abc.abstractmethod
@@ -63,20 +65,23 @@ class Target(abc.ABC):
         if unseen := self._named(np.isnan(self.seen).all(0) & ~np.isnan(target).all(0)):
             yield f"no training row has a value of {unseen}"
 
-    def columns(self, outputs: Tensor, target: np.ndarray, fitted: bool) -> dict[str, np.ndarray]:
-        """For a table of predictions. The outputs were `fitted` to `loss`, or else are scores."""
+    @classmethod
+    def truth_columns(cls, names: Sequence[str], labels: np.ndarray) -> Columns:
+        """Return the labels in the user's terms, for a table of predictions."""
+        raise NotImplementedError
+
+    @classmethod
+    def predicted_columns(cls, names: Sequence[str], outputs: Tensor, by_loss: bool) -> Columns:
+        """Return the outputs in the user's terms. Unless trained `by_loss`, they are scores."""
         raise NotImplementedError
 
     def _named(self, marked: np.ndarray) -> str:
-        return listed(name for name, mark in zip(self.names, marked, strict=True) if mark)
+        return some(name for name, mark in zip(self.names, marked, strict=True) if mark)
 
-    def _each(self, **tables: np.ndarray) -> dict[str, np.ndarray]:
-        """A column for each output of each of these [rows, outputs]."""
-        return {
-            f"{kind}_{name}": column
-            for kind, table in tables.items()
-            for name, column in zip(self.names, table.T, strict=True)
-        }
+
+def _each(kind: str, names: Sequence[str], values: np.ndarray) -> Columns:
+    """Return a column for each output of `values` [rows, outputs]."""
+    return {f"{kind}_{name}": column for name, column in zip(names, values.T, strict=True)}
 
 
 class Classes(Target):
@@ -118,14 +123,15 @@ class Classes(Target):
     def fault(self, outputs: Tensor, target: Tensor) -> str:
         return "the same class" * (len(outputs.argmax(1).unique()) == 1 < len(target.unique()))
 
-    def columns(self, outputs: Tensor, target: np.ndarray, fitted: bool) -> dict[str, np.ndarray]:
-        names = np.array(self.names, object)
-        kind, values = ("probability", outputs.softmax(1)) if fitted else ("score", outputs)
-        return {
-            "label": np.where(target == NO_LABEL, "", names[target]),
-            "predicted": names[outputs.argmax(1).numpy()],
-            **self._each(**{kind: values.numpy()}),
-        }
+    @classmethod
+    def truth_columns(cls, names: Sequence[str], labels: np.ndarray) -> Columns:
+        return {"label": np.where(labels == NO_LABEL, "", np.array(names, object)[labels])}
+
+    @classmethod
+    def predicted_columns(cls, names: Sequence[str], outputs: Tensor, by_loss: bool) -> Columns:
+        kind, values = ("probability", outputs.softmax(1)) if by_loss else ("score", outputs)
+        predicted = np.array(names, object)[outputs.argmax(1).numpy()]
+        return {"predicted": predicted, **_each(kind, names, values.numpy())}
 
 
 class Numbers(Target):
@@ -148,8 +154,13 @@ class Numbers(Target):
     def guess(self) -> np.ndarray:
         return self.units[0].cpu().numpy()
 
-    def columns(self, outputs: Tensor, target: np.ndarray, fitted: bool) -> dict[str, np.ndarray]:
-        return self._each(value=target, predicted=outputs.numpy())
+    @classmethod
+    def truth_columns(cls, names: Sequence[str], labels: np.ndarray) -> Columns:
+        return _each("value", names, labels)
+
+    @classmethod
+    def predicted_columns(cls, names: Sequence[str], outputs: Tensor, by_loss: bool) -> Columns:
+        return _each("predicted", names, outputs.numpy())
 
 
 class Labels(Target):
@@ -177,9 +188,14 @@ class Labels(Target):
         if flat := self._named(~((target == 0).any(0) & (target == 1).any(0))):
             yield f"the {part} rows lack a 0 or a 1 of {flat}, which the scores so leave out"
 
-    def columns(self, outputs: Tensor, target: np.ndarray, fitted: bool) -> dict[str, np.ndarray]:
-        given = np.where(np.isnan(target), "", np.where(target == 1, "1", "0")).astype(object)
-        return self._each(label=given, probability=outputs.sigmoid().numpy())
+    @classmethod
+    def truth_columns(cls, names: Sequence[str], labels: np.ndarray) -> Columns:
+        given = np.where(np.isnan(labels), "", np.where(labels == 1, "1", "0"))
+        return _each("label", names, given.astype(object))
+
+    @classmethod
+    def predicted_columns(cls, names: Sequence[str], outputs: Tensor, by_loss: bool) -> Columns:
+        return _each("probability", names, outputs.sigmoid().numpy())
 
 
 class Linked(Labels):

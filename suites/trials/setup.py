@@ -14,6 +14,7 @@ from suites.core.batch import Layout
 from suites.core.spec import Spec
 from suites.data import controls
 from suites.data.dataset import Dataset
+from suites.data.fitted import Fitted
 from suites.models import registry, twins
 from suites.models.parts import Network
 from suites.models.readouts import InUnits
@@ -58,6 +59,10 @@ class Setup:
         seen = TASKS[given.task].at(given, spec.split)
         seen = seen.unscaled() if spec.settings.raw_features else seen
         return controls.applied(seen, spec.control, spec.draw << 20 | spec.seed)
+
+    @property
+    def fitted(self) -> Fitted:
+        return Fitted.of(self._given, self.data, self.spec.split)
 
     @cached_property
     def target(self) -> Target:

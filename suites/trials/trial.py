@@ -239,6 +239,6 @@ def _score(setup: Setup, network: Network, task: Task, found: Found) -> None:
             "network": network.state_dict(),
             "layout": layout,
             "names": task.target.names,
+            "fitted": setup.fitted.to_json(),
         }
-        state["scaling"] = None if (units := setup.data.scaling) is None else torch.tensor(units)
         found.weights = checkpoints.serialised(state)

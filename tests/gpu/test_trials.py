@@ -13,7 +13,7 @@ import torch
 import suites
 from suites.core import machine, measure
 from suites.data import controls
-from suites.data.own import from_pyg
+from suites.data.io.load import in_memory
 from suites.reporting import trials
 from suites.tasks import targets
 from suites.trials import capture, checkpoints, costs, setup, step, training, trial
@@ -160,8 +160,8 @@ def test_a_trial_that_seldom_looks_at_its_device_still_checkpoints(device, monke
 @pytest.mark.cuda
 def test_data_from_a_gpu_gets_its_controls():
     data = pyg_data()
-    expected = controls.applied(from_pyg(data), "random", 0).graph.fingerprint
-    assert controls.applied(from_pyg(data.cuda()), "random", 0).graph.fingerprint == expected
+    expected = controls.applied(in_memory(data), "random", 0).graph.fingerprint
+    assert controls.applied(in_memory(data.cuda()), "random", 0).graph.fingerprint == expected
 
 
 def test_the_models_after_one_that_loses_the_gpu_train_in_another_process(monkeypatch):

@@ -7,6 +7,7 @@ import torch
 from torch_geometric.data import Data
 
 import suites
+from tests.suites import toys
 from tests.suites.toys import communities
 from unified import Layer, layers
 
@@ -106,7 +107,7 @@ def test_what_was_done_to_the_data_comes_with_the_table(data):
         ({"models": [powers(1), powers(2)]}, "two models are called Powers"),
         ({"seed": 1}, "did you mean 'seeds'"),
         ({"suite": "citation"}, "not both"),
-        ({"data": [1, 2]}, "expected a PyG Data for each graph"),
+        ({"data": [1, 2]}, "expected a PyG Data, .* graph 0 is of the type int"),
     ],
 )
 def test_bad_input_is_a_value_error(data, asked, message):
@@ -118,3 +119,21 @@ def test_every_metric_has_its_column_whatever_the_task(data):
     columns = set(suites.compare(data, "gcn", test=False, **QUICK))
     assert {"metric", "test_score", "validation_score"} < columns
     assert {"test_rmse", "test_mae", "test_ap", "test_mrr"} < columns
+
+
+def test_a_warning_of_the_data_is_a_python_warning_too():
+    data = toys.pyg_data()
+    data.x[:, 1] = data.y
+    with pytest.warns(UserWarning, match="the label can be read off the feature '1'"):
+        suites.compare(data, "fc", seeds=1, epochs=1, device="cpu")
+
+
+def test_every_split_that_comes_with_the_data_is_run_and_missing_settles_minus_one():
+    data = toys.pyg_data()
+    part = (torch.arange(60)[:, None] // 5 + torch.arange(4)) % 4
+    data.train_mask, data.valid_mask, data.test_mask = part < 2, part == 2, part == 3
+    data.y = data.y - 1
+    with pytest.raises(ValueError, match=r"missing=\['empty'\] if it is a class"):
+        suites.compare(data, "fc")
+    table = suites.compare(data, "fc", seeds=1, epochs=1, device="cpu", missing=["empty"])
+    assert list(table.split) == [0, 1, 2, 3]

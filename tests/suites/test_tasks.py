@@ -14,7 +14,7 @@ from suites import cli
 from suites.core.metrics import METRICS
 from suites.core.records import Results
 from suites.data import catalogue, structure
-from suites.reporting import output, predictions
+from suites.reporting import output
 from suites.tracking import stores, summary
 from suites.trials import checkpoints
 from suites.trials.trial import run_trial
@@ -175,12 +175,12 @@ def test_pairs_are_the_files_ids_and_degrees_keep_their_columns_on_the_whole_gra
     Path("star.csv").write_text("source,target\n" + "".join(f"{a + 1},{b + 1}\n" for a, b in ends))
     table = toys.run("--edges", "star.csv", "--task", "link", "--models", "fc")
     trained = suites.load("out", table.trial_id[0])
-    listed = predictions.frame(trained)
+    listed = trained.predictions()
     pairs = listed[["source", "target"]].astype(int).to_numpy()
     assert trained.predict(pairs=pairs).sigmoid().ravel().tolist() == [*listed.probability_link]
 
     # Without edges in its network, a pair whose degrees are as in training scores as it did.
-    whole = trained._found().graph
+    whole = trained._as_read.graph
     same = np.flatnonzero(structure.degrees(whole) == structure.degrees(trained.data.graph))[:2]
     assert structure.degrees(trained.data.graph).min() == 0, "a bin that the whole graph lacks"
     found = trained.predict(Data(edge_index=whole.edge_index, num_nodes=18), [same])

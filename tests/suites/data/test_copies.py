@@ -10,9 +10,9 @@ import torch
 from torch_geometric.data import Data
 
 import suites
-from suites.data import copies, requests
+from suites.data import copies
 from suites.data.dataset import HELD_OUT, NO_LABEL, Split, stratified, stratified_groups
-from suites.data.own import collection
+from suites.data.io.load import files, in_memory
 from suites.planning.trivial import survey
 from tests.suites import toys
 
@@ -27,7 +27,7 @@ def noise_graphs(count, times=3):
 
 def read_table(path, role, table):
     table.to_csv(path, index=False)
-    return requests.load({role: path})
+    return files({role: path})
 
 
 def parts_of_groups(data, split):
@@ -72,7 +72,7 @@ def test_graphs_are_copies_only_if_all_but_their_labels_are_equal(change):
         Data(**fields | change, y=0),
         Data(**fields | negative_zero, y=1),
     ]
-    assert collection.read(graphs).copy_groups.tolist() == [0, 1, 0]
+    assert in_memory(graphs).copy_groups.tolist() == [0, 1, 0]
 
 
 def test_signals_with_the_same_gaps_are_copies(tmp_path):
@@ -104,12 +104,12 @@ def test_a_molecule_that_is_written_backwards_is_a_copy(tmp_path):
     graphs = noise_graphs(40, times=1)
     for graph, text in zip(graphs, texts, strict=True):
         graph.smiles = text
-    assert collection.read(graphs).copy_groups.tolist() == [*range(20)] * 2
+    assert in_memory(graphs).copy_groups.tolist() == [*range(20)] * 2
 
 
 def test_a_drawn_validation_part_keeps_copies_together():
     graphs = noise_graphs(24, times=1)
-    data = collection.either({"train": graphs[:20] * 3, "test": graphs[20:]})
+    data = in_memory({"train": graphs[:20] * 3, "test": graphs[20:]})
     assert_apart(data, data.split(0))
     assert [len(rows) for rows in data.split(0)] == [48, 12, 4]
 
@@ -117,7 +117,7 @@ def test_a_drawn_validation_part_keeps_copies_together():
 def test_a_given_split_stands_and_the_plan_states_its_overlap():
     graphs = noise_graphs(12, times=1)
     given = {"train": graphs[:8], "validation": graphs[8:10], "test": graphs[6:]}
-    data = collection.either(given)
+    data = in_memory(given)
     assert data.split(0).test.tolist() == [*range(10, 16)]
     notes = toys.plan(data, models=["gcn"], splits=1).notes
     assert any("4 of the 6 test rows (66.7%) have a copy" in note for note in notes)
@@ -126,7 +126,7 @@ def test_a_given_split_stands_and_the_plan_states_its_overlap():
 def test_only_a_class_with_too_few_groups_is_split_by_row():
     graphs = noise_graphs(20)
     rare = [Data(x=torch.ones(3, 32), edge_index=graphs[0].edge_index, y=2)] * 5
-    data = collection.read(graphs + rare)
+    data = in_memory(graphs + rare)
     train, validation, test = parts_of_groups(data, data.split(0))
     assert train & test == train & validation == validation & test == {20}
     (doubt,) = survey(data, 2, test=True).doubts
@@ -142,7 +142,7 @@ def test_copies_with_different_labels_stay_together_and_unlabelled_ones_join_no_
 
 
 def test_data_without_copies_is_split_by_row():
-    data = collection.read(noise_graphs(30, times=1))
+    data = in_memory(noise_graphs(30, times=1))
     assert data.copy_groups is None
     for part in Split._fields:
         assert np.array_equal(
@@ -152,4 +152,4 @@ def test_data_without_copies_is_split_by_row():
 
 def test_vertices_are_never_copies():
     data = toys.pyg_data().update({"x": torch.ones(60, 2)})
-    assert collection.either(data).copy_groups is None
+    assert in_memory(data).copy_groups is None

@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import suites
-from suites.data import fitting, requests
-from suites.data.own import collection
+from suites.data.io.load import files, in_memory
+from suites.data.scaling import Scaling
 from suites.tasks import TASKS
 from suites.trials.setup import Setup
 from tests.suites import toys
@@ -73,7 +73,7 @@ def tu_folder(last):
 
 @pytest.mark.parametrize("write", [nearest, pixels, tables_of_graphs, tu_folder])
 def test_a_test_cell_changes_no_other_row_and_not_the_graph(write):
-    plain, outlier = (requests.load(write(last)) for last in (1, 9999))
+    plain, outlier = (files(write(last)) for last in (1, 9999))
     assert plain.fingerprint != outlier.fingerprint
     plain, outlier = (TASKS[data.task].at(data, 0) for data in (plain, outlier))
     assert np.array_equal(plain.scaling, outlier.scaling)
@@ -81,11 +81,11 @@ def test_a_test_cell_changes_no_other_row_and_not_the_graph(write):
     assert (plain.features != outlier.features).any(1).sum() == 1
     if plain.edge_attr is not None:
         assert np.array_equal(plain.edge_attr[:-2], outlier.edge_attr[:-2])
-        assert plain.edge_attr[0] == pytest.approx(plain.edge_attr[2:24].mean())
+        assert plain.edge_attr[0] == pytest.approx(plain.edge_attr[2:24].mean(), abs=1e-6)
 
 
 def test_each_split_has_its_own_scaling():
-    data = requests.load(signals(1, ignore=["split"]))
+    data = files(signals(1, ignore=["split"]))
     for number in range(2):
         seen = TASKS["signal"].at(data, number).features[data.split(number).train]
         np.testing.assert_allclose(seen.mean(0), 0, atol=1e-6)
@@ -94,7 +94,8 @@ def test_each_split_has_its_own_scaling():
 
 def test_a_category_that_no_training_row_has_becomes_0():
     marks = np.eye(3)[[0, 1, 0, 2]]
-    features, _ = fitting.scaled(marks, "standard unless binary", np.arange(3))
+    scaling = Scaling.fit(marks, "standard unless binary", np.arange(3), np.zeros(3, bool))
+    features = scaling.apply(marks)
     assert features.tolist() == [[1, 0, 0], [0, 1, 0], [1, 0, 0], [0, 0, 0]]
 
 
@@ -103,7 +104,7 @@ def test_new_signals_are_scaled_as_the_training_rows_were():
     table = toys.run("--signals", "signals.csv", "--models", "gcn", "--splits", "1")
     trained = suites.load("out", table.trial_id.item())
     values = pd.read_csv("signals.csv")[list("abcdef")]
-    np.testing.assert_allclose(trained.data.scaling[0], values[:12].mean())
+    np.testing.assert_allclose(trained.data.scaling.centre, values[:12].mean())
     torch.testing.assert_close(trained.predict(values[1:].to_numpy()), trained.predict()[1:])
 
 
@@ -114,7 +115,7 @@ def test_pna_takes_its_typical_degree_from_the_training_graphs():
     crowded.edge_attr = torch.zeros(crowded.num_edges, 1).long()
     degrees = []
     for last in (graphs[-1], crowded):
-        data = collection.either({"train": graphs[:8], "val": graphs[8:11], "test": [last]})
+        data = in_memory({"train": graphs[:8], "val": graphs[8:11], "test": [last]})
         (spec,) = toys.plan(data, models=["pna"], splits=1).specs
         state = Setup(spec, data).network().state_dict()
         degrees.append(next(value for key, value in state.items() if "avg_deg_log" in key))

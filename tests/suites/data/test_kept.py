@@ -5,14 +5,14 @@ import pytest
 
 from suites.data import kept, links
 from suites.data.dataset import Dataset
-from suites.data.own import collection
+from suites.data.io.load import in_memory
 from tests.suites import toys
 from unified import Graph
 
 
 def graphs_with_copies():
     graphs = toys.pyg_graphs(12)
-    return collection.either({"train": graphs[:10] * 2, "test": graphs[10:]})
+    return in_memory({"train": graphs[:10] * 2, "test": graphs[10:]})
 
 
 def two_sided_links():

@@ -187,7 +187,7 @@ def test_a_loaded_trial_refuses_new_data_where_this_process_has_an_older_module(
     importlib.import_module("gains")
     write_gain(file, 2.5)
     trained = Trained(Results(Path("out")), train(), trust=True)
-    trained._stand_in = toy()
+    assert trained.takes_as_own(toy())
     with pytest.raises(ValueError, match="its code may have changed"):
         trained.predict(toys.pyg_data(toy()).update({"edge_index": toy().graph.edge_index[:, :9]}))
 
@@ -234,7 +234,7 @@ def test_a_loaded_trial_refuses_to_predict_once_an_edit_has_changed_it(new_data)
     record = train()
     write_gain(file, 5)
     trained = Trained(Results(Path("out")), record, trust=True)
-    trained._stand_in = toy()
+    assert trained.takes_as_own(toy())
     other = toys.pyg_data(toy()).update({"edge_index": toy().graph.edge_index[:, :9]})
     with pytest.raises(ValueError, match=r"it reads gain\.json, which changed"):
         trained.predict(other if new_data else None)

@@ -11,7 +11,7 @@ import torch_geometric.nn as pyg
 import suites
 from suites import cli
 from suites.core.records import UNVERIFIED, Results
-from suites.data.own import from_pyg
+from suites.data.io.load import in_memory
 from suites.models import parts
 from suites.trials.setup import Setup
 from tests.suites import toys, user_modules
@@ -67,7 +67,7 @@ def test_weights_and_features_reach_their_own_arcs(name, argument):
     given = pyg_data()
     given.edge_index = given.edge_index[:, torch.randperm(given.num_edges)]
     given[argument] = torch.rand(given.num_edges, *[3] * (argument == "edge_attr")) + 0.1
-    data = from_pyg(given)
+    data = in_memory(given)
     (spec,) = plan(data, models=[f"pyg:{name}"], depth=1).specs
     network, task = Setup(spec, data).network(), Setup(spec, data).task(in_pyg=False)
     (part,) = parts.placed(network)
@@ -79,7 +79,7 @@ def test_edge_features_enter_the_id_of_those_that_read_them():
     def ids(scale):
         given = pyg_data()
         given.edge_attr = scale * torch.ones(given.num_edges, 2)
-        specs = plan(from_pyg(given), models=["gcn", "pyg:GATConv"]).specs
+        specs = plan(in_memory(given), models=["gcn", "pyg:GATConv"]).specs
         return [spec.trial_id for spec in specs]
 
     assert [one == other for one, other in zip(ids(1), ids(2), strict=True)] == [True, False]

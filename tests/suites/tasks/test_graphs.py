@@ -13,7 +13,7 @@ import suites
 from suites.core.batch import Batch
 from suites.core.records import NO_ARC_FEATURES
 from suites.data import controls, generated
-from suites.data.own import collection
+from suites.data.io.load import in_memory
 from suites.models.readouts import Pool
 from suites.models.skeletons import Embedded
 from suites.tasks.graphs import Graphs
@@ -35,7 +35,7 @@ def test_a_graph_without_a_vertex_pools_to_zero():
     graphs = [
         Data(x=torch.tensor(x).view(-1, 1), edge_index=NO_ARCS) for x in ([2.0, 3], [7.0], [])
     ]
-    task = Graphs(collection.read(graphs), None, "cpu", batch=3)
+    task = Graphs(in_memory(graphs), None, "cpu", batch=3)
     found = {}
     for how in ("sum", "mean", "max"):
         batch, alone = task.batch(torch.arange(3)), task.batch(torch.tensor([2]))
@@ -58,7 +58,7 @@ def test_each_pool_is_pygs_with_its_gradient(how, peer):
 
 def test_a_batch_is_the_one_that_pyg_collates():
     graphs, rows = pyg_graphs(12), [7, 0, 11, 3]
-    batch = Graphs(collection.read(graphs), None, "cpu", batch=4).batch(torch.tensor(rows))
+    batch = Graphs(in_memory(graphs), None, "cpu", batch=4).batch(torch.tensor(rows))
     union = Union.from_data_list([graphs[row] for row in rows])
     assert torch.equal(batch.x, union.x.float())
     assert torch.equal(batch.graph.edge_index, union.edge_index)
@@ -80,7 +80,7 @@ def test_an_epoch_has_every_graph_once_and_never_one_alone():
 @pytest.mark.parametrize("batch", [1, 4])
 def test_five_lone_vertices_in_batches_get_through_a_batch_norm(batch):
     graphs = [Data(x=torch.tensor([[v / 2]]), edge_index=NO_ARCS, y=v / 3) for v in range(9)]
-    data = collection.read(graphs)
+    data = in_memory(graphs)
     assert len(data.split(0).train) == 5
     spec = plan(data, models=["gin"], batch=batch, norm="batch", **SMALL).specs[0]
     assert run_trial(spec, data).record.status == "ok"

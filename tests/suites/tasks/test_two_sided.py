@@ -8,7 +8,8 @@ import torch
 from torch_geometric.data import Data
 
 import suites
-from suites.data import links, requests, sides
+from suites.data import links, sides
+from suites.data.io.load import files
 from suites.tasks.links import Links
 from tests.suites import toys
 from tests.suites.tasks.test_links import of_edges, unordered
@@ -106,7 +107,7 @@ def test_a_vertex_table_needs_ids_that_name_one_side(tmp_path):
     request = {"edges": edges, "nodes": nodes, "two_sided": True}
     nodes.write_text("id,age\na,3\nb,5\nc,4\nd,9\n")
     edges.write_text("source,target\nc,a\nb,a\n")
-    assert requests.load(request).sides.tolist() == [1, 0, 0, sides.NO_SIDE]
+    assert files(request).sides.tolist() == [1, 0, 0, sides.NO_SIDE]
     edges.write_text("source,target\nc,a\na,b\n")
     with pytest.raises(ValueError, match="'a' is the id of a source and of a target"):
-        requests.load(request)
+        files(request)

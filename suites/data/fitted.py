@@ -1,0 +1,139 @@
+"""All that a trial fitted to its data apart from the weights, and applying it to new data."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from suites.data import structure
+from suites.data.dataset import Dataset, Measurements
+from suites.data.scaling import Scaling
+from suites.data.schema import Column, Schema, coded
+from unified import Graph
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """It is stored with the weights as JSON. Data that came as arrays has no `schema`.
+
+    Where one graph had no features, `degree_bins` and `vertex_ids` say which feature is which, and
+    `graph_hash` tells that graph again. Signals from a file keep their graph, as `arcs`.
+    `seen_codes` lists, for each feature that is a category, the codes of the training graphs.
+    """
+
+    schema: Schema | None = None
+    scaling: Scaling | None = None
+    arc_scaling: Scaling | None = None
+    degree_bins: Sequence[int] = ()
+    vertex_ids: Sequence[str] = ()
+    graph_hash: str = ""
+    arcs: dict[str, Any] = field(default_factory=dict)
+    seen_codes: Sequence[Sequence[int]] = ()
+    edge_types: Sequence[int] = ()
+
+    @classmethod
+    def of(cls, whole: Dataset, seen: Dataset, split: int) -> Fitted:
+        """`whole` is the data as it was read, and `seen` as the trial of this split saw it."""
+        fitted = cls(seen.schema, seen.scaling, seen.arc_scaling, edge_types=seen.edge_types)
+        if whole.structural and whole.task in ("vertex", "link"):
+            count = whole.graph.num_vertices
+            ids = range(count) if whole.ids is None else _vertex_names(whole)
+            return replace(
+                fitted,
+                degree_bins=structure.degree_bins(whole.graph, any_edges=whole.task == "link"),
+                vertex_ids=list(map(str, ids)) if count <= structure.MOST_INDICATORS else (),
+                graph_hash=whole.graph.fingerprint,
+            )
+        if seen.task == "signal" and seen.schema:
+            graph, values = seen.graph, seen.edge_attr
+            arcs = {"ends": graph.edge_index.tolist(), "weight": graph.weight.tolist()}
+            return replace(fitted, arcs=arcs | {"features": values})
+        if seen.categories and seen.parts is not None:
+            x = seen.features[np.isin(seen.parts, seen.split(split).train)]
+            codes = [
+                np.unique(x[:, place]).astype(int).tolist() if size else list[int]()
+                for place, size in enumerate(seen.categories)
+            ]
+            return replace(fitted, seen_codes=codes)
+        return fitted
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self), default=lambda array: array.tolist())
+
+    @classmethod
+    def from_json(cls, text: str) -> Fitted:
+        plain = json.loads(text)
+        for key in ("scaling", "arc_scaling"):
+            plain[key] = plain[key] and Scaling(*np.array(plain[key]))
+        return cls(**plain | {"schema": plain["schema"] and Schema.from_plain(plain["schema"])})
+
+    def applied(self, data: Dataset) -> Dataset:
+        """Give new data, whose values are in the user's units, the features that training had."""
+        schema, measured = self.schema or Schema(), data.measurements or Measurements(None)
+        x = data.features if measured.features is None else measured.features
+        if data.structural and self.degree_bins:
+            x = self._from_the_graph(data)
+        elif data.structural and (schema.columns or schema.listed):
+            raise ValueError(f"{data.name} has no features, and the network was trained on some")
+        else:
+            x = _prepared(x, schema.columns, self.scaling, "features")
+        edge_attr = data.edge_attr if measured.edge_attr is None else measured.edge_attr
+        if edge_attr is not None and len(edge_attr):
+            edge_attr = _prepared(edge_attr, schema.edge_columns, self.arc_scaling, "edge features")
+        return replace(data, features=x, edge_attr=edge_attr, measurements=None)
+
+    def signal_graph(self, vertices: int) -> tuple[Graph, np.ndarray | None]:
+        """Return the graph of the training signals, and the features of its arcs."""
+        values = self.arcs["features"] and np.array(self.arcs["features"], np.float32)
+        return Graph(self.arcs["ends"], vertices, np.array(self.arcs["weight"])), values
+
+    def _from_the_graph(self, data: Dataset) -> sp.csr_array:
+        """A vertex gets the indicator of the training vertex with its id, and a new one none."""
+        blocks = [structure.degree_marks(data.graph, self.degree_bins)]
+        if self.vertex_ids:
+            if data.ids is None and data.graph.fingerprint != self.graph_hash:
+                raise ValueError(
+                    "this network was trained on a graph without features, so it knows each vertex "
+                    "by its id, and this graph has no ids: give a table of edges, or set data.ids"
+                )
+            ids = self.vertex_ids if data.ids is None else _vertex_names(data)
+            places = pd.Index(self.vertex_ids).get_indexer(pd.Index(ids))
+            if not len(known := np.flatnonzero(places >= 0)):
+                raise ValueError(f"no vertex of {data.name} has an id that the network knows")
+            shape = len(places), len(self.vertex_ids)
+            blocks.append(sp.csr_array((np.ones(len(known)), (known, places[known])), shape))
+        return sp.csr_array(sp.hstack(blocks), dtype=np.float32)
+
+
+def _vertex_names(data: Dataset) -> list[str]:
+    """Return the ids, made distinct where a source and a target can have the same one."""
+    assert data.ids is not None
+    first_target = data.first_target or len(data.ids)
+    return [f"{id_}" if n < first_target else f"target\n{id_}" for n, id_ in enumerate(data.ids)]
+
+
+def _prepared(values: Any, columns: Sequence[Column], scaling: Scaling | None, what: str) -> Any:
+    width = len(scaling.unit) if scaling else sum(column.width for column in columns)
+    if width and values.shape[1] != width:
+        raise ValueError(f"this network takes {width} {what}, got {values.shape[1]}")
+    if any(column.kind == "code" for column in columns):
+        given, values = values, coded(values, columns)
+        for place, column in enumerate(columns):
+            renumbered = np.isin(given[:, place], range(len(column.values))).all()
+            if column.kind == "code" and renumbered and (values[:, place] < 0).any():
+                raise ValueError(
+                    f"these {column.name} are numbered from 0, and those of the training files "
+                    f"run from {column.values[0]:g} to {column.values[-1]:g}: use the files' codes"
+                )
+    if scaling:
+        return scaling.apply(values)
+    if np.isnan(values.data if sp.issparse(values) else values).any():
+        raise ValueError(f"the {what} have gaps, and the network was trained on none: fill them")
+    return values.astype(np.float32)

@@ -1,0 +1,184 @@
+"""Tables in text files. Arrow parses the cells, and every row keeps its number in the file."""
+
+from __future__ import annotations
+
+import csv
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from suites.core.messages import counted, first_line
+from suites.data import limits
+from suites.data.io import layout, text
+from suites.data.io.layout import SEPARATORS, SPACES, Row
+
+SAMPLE_LINES, SAMPLE_BYTES = 1000, 500_000
+BLOCK_BYTES = 2**24
+# A sign directly before a word may begin an id, such as a hashtag.
+_COMMENT = rb"[#%](?![A-Za-z0-9\x80-\xff])|//\s|```|sep=.$"
+# NetworkX writes an edge's attributes as a dict.
+_ATTRIBUTES = re.compile(rb"(?m) \{(?:.*'weight': (?:np\.\w+\()?([^,})]+))?.*\}$")
+
+
+@dataclass(frozen=True)
+class Delimited:
+    """A file's text, with its comments emptied and one `sign` between its cells.
+
+    `comments` are the lines at the top that were emptied, by their numbers. `notes` say what else
+    was done.
+    """
+
+    name: str
+    content: bytes
+    sign: str
+    comments: dict[int, str]
+    notes: list[str]
+
+    def rows(self, every: bool = False) -> list[Row]:
+        """Return the first rows that hold something, or all of them."""
+        lines = self.content.decode().split("\n") if every else _top(self.content)
+        try:
+            return layout.rows(lines, self.sign)
+        except csv.Error as error:
+            raise ValueError(f"{self.name} is no table ({error}): is a quote left open?") from error
+
+    def cells(self, width: int, skipped: int = 0, ragged: bool = False) -> pd.DataFrame:
+        """Parse the rows below the `skipped` lines as text, with a missing value for an empty cell.
+
+        A row may have more than `width` cells if those are empty, and fewer if it is `ragged`.
+        """
+        import pyarrow as pa
+
+        limits.check(self.name, width, "columns")
+        limits.check(self.name, (self.content.count(b"\n") - skipped) * width, "cells")
+        sizes = [len(row.cells) for row in self.rows() if row.first_line > skipped]
+        usual = max([width, *sizes[len(sizes) // 2 :][:1]])
+        cells, uneven = self._parsed(usual, skipped)
+        numbers = np.arange(len(cells) + len(uneven)) + skipped + 1
+        cells.index = pd.Index(np.setdiff1d(numbers, list(uneven))) if uneven else cells.index
+        mended = {row: self._split(row, line, width, ragged) for row, line in uneven.items()}
+        if mended:
+            more = pd.DataFrame.from_dict(mended, "index", dtype=pd.ArrowDtype(pa.string()))
+            cells = pd.concat([cells, more]).sort_index()
+        if (extra := cells.iloc[:, width:].notna().any(axis=1)).any():
+            raise self._too_long(extra.idxmax(), width)
+        # Arrow lets a quote that is never closed run to the end of the file.
+        if len(cells) and str(cells.iat[-1, usual - 1]).endswith("\n"):
+            raise ValueError(f"{self.name}, row {cells.index[-1]}: a quote is never closed")
+        cells = cells.iloc[:, :width]
+        return cells.dropna(how="all") if cells[0].hasnans else cells
+
+    def _parsed(self, width: int, skipped: int) -> tuple[pd.DataFrame, dict[int, str]]:
+        """Return the rows that have `width` cells, and the text of each other row by its number."""
+        import pyarrow as pa
+        from pyarrow import csv as arrow
+
+        uneven, names = {}, [str(column) for column in range(width)]
+
+        def set_aside(row: Any) -> str:
+            uneven[row.number] = row.text
+            return "skip"
+
+        try:
+            table = arrow.read_csv(
+                pa.BufferReader(self.content + b"\n" * (self.content.count(b"\n") <= skipped)),
+                arrow.ReadOptions(
+                    column_names=names, skip_rows=skipped, use_threads=False, block_size=BLOCK_BYTES
+                ),
+                arrow.ParseOptions(
+                    delimiter=self.sign,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=set_aside,
+                ),
+                arrow.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            raise ValueError(f"{self.name}: is a quote left open? {first_line(error)}") from error
+        cells = table.to_pandas(types_mapper=pd.ArrowDtype).set_axis(range(width), axis=1)
+        cells.index += skipped + 1
+        return cells, uneven
+
+    def _split(self, row: int, line: str, width: int, ragged: bool) -> list[str | None]:
+        try:
+            (cells,) = csv.reader([line], delimiter=self.sign, strict=True)
+        except csv.Error as error:
+            raise ValueError(f"{self.name}, row {row}: a quote is never closed") from error
+        if any(cells[width:]):
+            raise self._too_long(row, width)
+        if any(cells) and len(cells) < width and not ragged:
+            raise ValueError(
+                f"{self.name}, row {row}: {counted(len(cells), 'cell')}, where the table has "
+                f"{width} columns; write NA for a missing value, and # before a comment"
+            )
+        return [cell or None for cell in [*cells, *[""] * width][:width]]
+
+    def _too_long(self, row: int, width: int) -> ValueError:
+        return ValueError(
+            f"{self.name}, row {row}: more cells than the {width} columns; name every column, and "
+            f"quote cells that hold {SEPARATORS[self.sign]}"
+        )
+
+
+def prepared(content: bytes, name: str, sign: str = "") -> Delimited:
+    """Take out what is no part of the table, and find the separator unless it is given."""
+    suffix, original, notes = text.suffix(Path(name)), _top(content), []
+    content, comments = text.blank(content, _COMMENT)
+    if re.search(r"(?m)^\S+ \S+ \{('.*)?\}$", "\n".join(_top(content))):
+        content = _ATTRIBUTES.sub(rb" \1", content)
+        notes.append("of the attributes in braces, only 'weight' is read")
+    if end := layout.terminator(_top(content), suffix):
+        content = re.sub(rb"(?m)%b[ \t]*$" % end.encode(), b"", content)
+        notes.append(f"dropped the {end!r} that ends each row")
+    sign = sign or layout.separator(_top(content), suffix)
+    content, more = _without_worded_comments(content, sign)
+    if comments + more:
+        notes.append(f"skipped {counted(comments + more, 'comment line')}")
+    lines = enumerate(zip(original, _top(content), strict=False), 1)
+    emptied = {number: before for number, (before, after) in lines if before.strip() and not after}
+    return Delimited(name, _without_padding(content, sign), sign, emptied, notes)
+
+
+def _top(content: bytes) -> list[str]:
+    """Return the first lines that hold something, with the empty ones between them."""
+    end = 0
+    for count, line in enumerate(re.finditer(rb"\S.*", content), 1):
+        end = line.end()
+        if count == SAMPLE_LINES or (end > SAMPLE_BYTES and count > layout.MOST_TITLE_ROWS):
+            break
+    return content[:end].decode().split("\n")
+
+
+def _without_worded_comments(content: bytes, sign: str) -> tuple[bytes, int]:
+    """`#word …` is a comment too, unless it is split as a row is and so begins with an id."""
+    if b"#" not in content and b"%" not in content:
+        return content, 0
+    if sign != SPACES:
+        return text.blank(content, rb"[#%%](?![^\n]*%b)" % re.escape(sign.encode()))
+    widths = [len(line.split()) for line in _top(content) if line.strip()]
+    usual = max(reversed(widths), key=widths.count, default=1)
+    return text.blank(content, rb"[#%%](?!\S+(?:[ \t]+\S+){%d}[ \t]*$)" % (usual - 1))
+
+
+def _without_padding(content: bytes, sign: str) -> bytes:
+    """Remove the blanks that only align cells. Arrow would keep them, and miss a quote behind."""
+    if sign == SPACES:
+        content = content.replace(b"\t", b" ")
+        if b"  " in content:
+            content = re.sub(rb" {2,}", b" ", content)
+        return content.replace(b"\n ", b"\n").replace(b" \n", b"\n").lstrip(b" ")
+    for start in (b"\n", sign.encode()):
+        blanks = b" " if sign == "\t" else b" \t"
+        if any(start + bytes([blank]) in content for blank in blanks):
+            # Quoted cells are matched too, so that they stay as they are.
+            pattern = rb'(%b)[%b]*("(?:[^"]|"")*")|(%b)[%b]+' % ((re.escape(start), blanks) * 2)
+            content = re.sub(pattern, rb"\1\2\3", content)
+    return content.lstrip(b" ")

@@ -1,0 +1,213 @@
+"""Edges as a file lists them, and the graph that they make."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse as sp
+
+from suites.core.messages import counted, quoted
+from suites.data import limits
+from suites.data.io.questions import Ambiguous
+from suites.data.io.reading import Reading
+from suites.data.io.table import Text, whole
+from suites.data.schema import Column, Schema
+from unified import Graph
+
+
+@dataclass(frozen=True)
+class Edges:
+    """`ends` is [2, edges], of places among `count` vertices, and `rows` has each edge's row.
+
+    `ids` is None where the file only numbers its vertices. `aliases` are second names for them.
+    `directed` is what the file says of itself, if it does. `values` are features [edges, F], with
+    NaN for a gap, which `columns` describes. Rows that are `absent` are pairs that are no edge.
+    `part` is 0, 1 or 2 where the file splits the edges. `graphs` names the graph of each edge,
+    where there are many. `headings` are the table's, and `first_target` is a `Dataset`'s.
+    """
+
+    name: str
+    ends: np.ndarray
+    count: int
+    ids: np.ndarray | None = None
+    rows: Any = None
+    aliases: np.ndarray | None = None
+    directed: bool | None = None
+    weight: np.ndarray | None = None
+    values: np.ndarray | None = None
+    columns: Sequence[Column] = ()
+    absent: np.ndarray | None = None
+    part: np.ndarray | None = None
+    graphs: Text | None = None
+    headings: Sequence[str] = ()
+    first_target: int | None = None
+
+    @classmethod
+    def between(cls, name: str, source: Text, target: Text, rows: Any) -> Edges:
+        # Sorted, so that the order of the rows doesn't matter; shorter first puts 9 before 10.
+        ids = pd.Index(sorted(sorted({*source.values, *target.values}), key=len), dtype=object)
+        ends = np.stack([places(ids, end.values)[end.codes] for end in (source, target)])
+        return cls(name, ends, len(ids), ids.to_numpy(), rows)
+
+    def where(self, edge: int) -> str:
+        return self.name if self.rows is None else f"{self.name}, row {self.rows[edge]}"
+
+    def onto(self, ids: Sequence[str] | np.ndarray, owner: str, reading: Reading) -> Edges:
+        """Return the same edges, between the vertices that `owner` lists."""
+        known = pd.Index(ids, dtype=object)
+        if self.ids is None:
+            found = self._by_number(known, owner, reading)
+        else:
+            found = places(known, self.ids)
+            if (found < 0).any() and self.aliases is not None:
+                by_alias = places(known, self.aliases)
+                found = by_alias if (by_alias >= 0).all() else found
+            if (found < 0).any() and (plain := known.map(whole)).is_unique:
+                found = places(plain, list(map(whole, self.ids)))
+            if (found < 0).any():
+                raise self._unknown(self.ids, found < 0, owner)
+        ends = found.astype(np.int32)[self.ends]
+        return replace(self, ends=ends, count=len(known), ids=known.to_numpy())
+
+    def _by_number(self, known: pd.Index, owner: str, reading: Reading) -> np.ndarray:
+        if len(known) != self.count:
+            raise ValueError(f"{self.name} has {self.count:,} vertices, but {owner} {len(known):,}")
+        for first in (1, 0):
+            numbers = list(map(str, range(first, first + self.count)))
+            if ((found := places(known, numbers)) >= 0).all():
+                reading.note(f"the first vertex of the matrix is the one with id {first}")
+                return found
+        reading.note("the ids are not the numbers of the matrix's rows: they are matched by order")
+        return np.arange(self.count)
+
+    def _unknown(self, ids: np.ndarray, lost: np.ndarray, owner: str) -> ValueError:
+        where, vertex = self.name, lost.argmax()
+        for edge, end in np.argwhere(lost[self.ends].T)[:1]:
+            where, vertex = self.where(edge), self.ends[end, edge]
+        others = f" (nor are {counted(lost.sum() - 1, 'more id')})" if lost.sum() > 2 else ""
+        return ValueError(f"{where}: the id {quoted(ids[vertex])} is not in {owner}{others}")
+
+    def is_directed(self, reading: Reading) -> bool:
+        """The flags decide, or else the file. A link has no direction, unless a flag says so."""
+        request = reading.request
+        if reading.schema:
+            return reading.schema.directed
+        dropped = request.undirected or reading.for_links
+        return request.directed or bool(self.directed and not dropped)
+
+    def described(self, schema: Schema, reading: Reading) -> Schema:
+        """Add to the schema how the edges were read."""
+        return replace(
+            schema,
+            edge_columns=self.columns,
+            directed=self.is_directed(reading),
+            weighted=self.weight is not None and bool((self.weight != 1).any()),
+            two_sided=self.first_target is not None,
+        )
+
+    def pairs_by_part(self) -> np.ndarray | None:
+        """Return a `Dataset`'s `given_pairs`."""
+        if self.part is None:
+            return None
+        linked = np.ones(len(self.part), bool) if self.absent is None else ~self.absent
+        return np.column_stack([*self.ends, linked, self.part])
+
+    def graph(self, reading: Reading) -> tuple[Graph, np.ndarray | None]:
+        """Return the graph, and the features of its arcs in their order, with NaN for a gap."""
+        limits.check(self.name, self.count, "vertices")
+        limits.check(self.name, self.ends.shape[1], "edges")
+        directed = self.is_directed(reading)
+        kept: Any = slice(None) if self.absent is None else ~self.absent
+        source, target = self.ends[:, kept]
+        backwards = (source > target) & (not directed)
+        keys = np.asarray(np.where(backwards, target, source), np.int64) * self.count
+        keys += np.where(backwards, source, target)
+        weight = self._weight_to_read(reading)
+        if weight is None:
+            keys.sort()
+            keys = keys[_starts(keys)]
+        else:
+            keys, weight = self._weighted(keys, backwards, weight[kept], reading)
+        if repeats := len(source) - len(keys):
+            how = "" if weight is None else "; the weights of a repeated arc add up"
+            reading.note(f"merged {counted(repeats, 'repeat')} of edges{how}")
+        ends = np.array(np.divmod(keys, self.count), np.int32)
+        del keys
+        if not directed:
+            back = ends[0] != ends[1]
+            ends = np.concatenate([ends, ends[::-1, back]], axis=1)
+            weight = None if weight is None else np.concatenate([weight, weight[back]])
+        values = None if self.values is None else self._on_arcs(kept, directed)
+        return Graph(ends, self.count, weight), values
+
+    def _weight_to_read(self, reading: Reading) -> np.ndarray | None:
+        if reading.schema and not reading.schema.weighted and self.weight is not None:
+            reading.note("left out the weights, since the network was trained without")
+            return None
+        if reading.schema and reading.schema.weighted and self.weight is None:
+            raise ValueError(f"{self.name} has no weights, and the network was trained with them")
+        return self.weight
+
+    def _weighted(
+        self, keys: np.ndarray, backwards: np.ndarray, weight: np.ndarray, reading: Reading
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Add up the weights of each arc. An edge takes the larger of its two arcs' sums."""
+        arcs = 2 * keys + backwards
+        order = arcs.argsort()
+        arcs, weight = arcs[order], weight[order]
+        starts = _starts(arcs)
+        lacking = np.logical_and.reduceat(np.isnan(weight), starts)
+        weight = np.where(lacking, np.nan, np.add.reduceat(np.nan_to_num(weight), starts))
+        keys = arcs[starts] // 2
+        differ = (keys[1:] == keys[:-1]) & (np.abs(np.diff(weight)) > 1e-6 * weight[1:])
+        if (
+            differ.any()
+            and self.directed is None
+            and not (reading.request.undirected or reading.fitted)
+        ):
+            first = int(differ.argmax())
+            ends = np.array(divmod(keys[first], self.count))
+            a, b = map(quoted, ends if self.ids is None else self.ids[ends])
+            raise Ambiguous(
+                f"{self.name}: {a} → {b} has the weight {weight[first]:g}, and {b} → {a} has "
+                f"{weight[first + 1]:g}",
+                {
+                    "to keep each arc as it is": {"directed": True},
+                    "to make one edge with the larger weight": {"undirected": True},
+                },
+            )
+        starts = _starts(keys)
+        weight = np.fmax.reduceat(weight, starts)
+        if missing := int(np.isnan(weight).sum()):
+            reading.note(f"gave the weight 1 to {counted(missing, 'edge')} without one")
+        return keys[starts], np.nan_to_num(weight, nan=1.0)
+
+    def _on_arcs(self, kept: Any, directed: bool) -> np.ndarray:
+        """An arc that is listed again has the mean of its features, and an equal share of types."""
+        assert self.values is not None
+        ends, values = self.ends[:, kept], self.values[kept]
+        back = np.flatnonzero((ends[0] != ends[1]) & (not directed))
+        source, target = np.hstack([ends, ends[::-1, back]]).astype(np.int64)
+        arc = np.unique(source * self.count + target, return_inverse=True)[1]
+        edge = np.concatenate([np.arange(len(values)), back])
+        shape = arc.max(initial=-1) + 1, len(values)
+        listings = sp.csr_array((np.ones(len(arc), values.dtype), (arc, edge)), shape)
+        sums = listings @ np.nan_to_num(values)
+        if [column.kind for column in self.columns] == ["word"]:
+            return np.sign(sums) / np.sign(sums).sum(1, keepdims=True).clip(1)
+        with np.errstate(invalid="ignore"):
+            return sums / (listings @ ~np.isnan(values))
+
+
+def places(known: pd.Index, ids: Sequence[str] | np.ndarray) -> np.ndarray:
+    """Return the place of each id among the `known`, or −1."""
+    return known.get_indexer(pd.Index(ids, dtype=object)).astype(np.int32)
+
+
+def _starts(keys: np.ndarray) -> np.ndarray:
+    """Return where each run of equal values begins."""
+    return np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]])[: len(keys)])

@@ -1,0 +1,174 @@
+"""Features from a table's columns, in the user's units. No label is used.
+
+`learn` describes each column, and `encode` follows that description. New data for a trained
+network skips the first step, and so gets the features that training had.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from suites.core.messages import counted, quoted, some
+from suites.data import limits
+from suites.data.io import gaps, lists, spellings
+from suites.data.io.numerals import MISSING
+from suites.data.io.questions import Settings
+from suites.data.io.reading import Reading
+from suites.data.io.table import Table, fold
+from suites.data.schema import Column
+
+MOST_WORDS = 64
+READ_AS = {
+    "number": "numbers",
+    "vector": "vectors",
+    "word": "text, one-hot (a missing value is all 0)",
+    "set": "lists of ids, with a feature for each id",
+}
+# Each column's description, by its place in the table.
+Columns = dict[int, Column]
+
+
+def learn(table: Table, places: Sequence[int], reading: Reading, words: bool = True) -> Columns:
+    """Describe the columns that can be features. Without `words`, each must hold numbers."""
+    columns = {place: _described(table, place, reading, words) for place in places}
+    kept = {place: column for place, column in columns.items() if column}
+    names = collections.defaultdict(list)
+    for column in kept.values():
+        names[READ_AS[column.kind]].append(column.name)
+    reading.notes.extend(f"read as {kind}: {some(named)}" for kind, named in names.items())
+    return kept
+
+
+def _described(table: Table, place: int, reading: Reading, words: bool) -> Column | None:
+    name, request = table.columns[place], reading.request
+    if lists.holds_lists(table, place):
+        _, cells = lists.of_numbers(table, place) or (None, [])
+        return of_lists(name, cells, f"column {quoted(name)} of {table.name}")
+    values, worded = table.numbers(place)
+    numbers, flag = ~np.isnan(values), table.flag_value(place)
+    allowed = words and fold(flag) in map(fold, request.allow)
+    if not words or (gaps.is_mostly_numbers(table, place, numbers, worded) and not allowed):
+        answers: dict[str, Settings] = {
+            "to leave the column out": {"ignore": [*request.ignore, flag]}
+        }
+        if words:
+            answers["if its values are categories"] = {"allow": [*request.allow, flag]}
+        gaps.require_declared(table, place, worded, request, answers)
+    elif worded.any():
+        return of_words(table, place, reading, limits.LIMITS["classes"] if allowed else MOST_WORDS)
+    elif not numbers.any():
+        reading.note(f"left out {quoted(name)}, which is empty")
+        return None
+    return Column(name, gaps=gaps.sentinels(values, request))
+
+
+def of_lists(name: str, cells: Sequence[Sequence[Any] | None], holder: str) -> Column:
+    """Lists of numbers of one length are vectors, and other lists hold ids."""
+    given = [one for one in cells if one is not None]
+    lengths, items = set(map(len, given)), [str(item) for one in given for item in one]
+    numeric = all(
+        not isinstance(item, str) or lists.is_number(item) for one in given for item in one
+    )
+    if len(lengths) == 1 and items and numeric:
+        limits.check(holder, max(lengths), "columns")
+        return Column(name, "vector", max(lengths))
+    repeats = len(items) > 2 * sum(len(set(one)) for one in given)
+    if repeats or (numeric and not all(item.isdecimal() for item in items)):
+        sizes = some(sorted(lengths - {0}))
+        raise ValueError(f"{holder}: the lists look like vectors, but have the lengths {sizes}")
+    values = sorted(set(items), key=spellings.order)
+    return Column(name, "set", len(values), values)
+
+
+def of_words(table: Table, place: int, reading: Reading, most: int) -> Column | None:
+    """Return a column of categories, or None if its words are names, or all the same."""
+    name, text = table.columns[place], table.text(place)
+    count = len({spellings.plain(value) for value in text.values if value.lower() not in MISSING})
+    if count == len(table) or len(text.values) == 1:
+        reading.note(
+            f"left out {quoted(name)}, whose text never {'changes' if count < 2 else 'repeats'}"
+        )
+        return None
+    if count > most:
+        reading.warn(
+            f"left out {quoted(name)}, which has {count:,} words: --allow makes it one-hot"
+        )
+        return None
+    values = [v for v in spellings.merged(text, reading).values if v.lower() not in MISSING]
+    return Column(name, "word", len(values), sorted(values, key=str.casefold))
+
+
+def matched(table: Table, columns: Sequence[Column]) -> Columns:
+    """Find a trained network's columns in a new table, by name."""
+    places = [table.named(column.name) for column in columns]
+    if absent := [c.name for c, place in zip(columns, places, strict=True) if place is None]:
+        raise ValueError(
+            f"{table.name} lacks the column {some(absent)}, on which the network was trained; "
+            f"its columns are {some(table.columns)}"
+        )
+    return {place: c for place, c in zip(places, columns, strict=True) if place is not None}
+
+
+def encode(table: Table, columns: Columns, reading: Reading) -> list[Any]:
+    """Return a block [rows, width] for each column, with NaN for a gap. Sets are sparse."""
+    dense = sum(column.width for column in columns.values() if column.kind != "set")
+    limits.check(f"{table.name}, once encoded,", dense * len(table), "cells")
+    blocks = [_block(table, place, column, reading) for place, column in columns.items()]
+    lacking = {
+        column.name: np.isnan(block).sum()
+        for column, block in zip(columns.values(), blocks, strict=True)
+        if column.kind in ("number", "vector") and np.isnan(block).any()
+    }
+    if lacking:
+        count = counted(sum(lacking.values()), "missing value")
+        reading.note(f"filled {count} with the mean of the column: {some(lacking)}")
+    return blocks
+
+
+def _block(table: Table, place: int, column: Column, reading: Reading) -> Any:
+    if column.kind == "number":
+        values, worded = table.numbers(place)
+        gaps.require_declared(table, place, worded, reading.request, {})
+        table.refuse(np.abs(values) > np.finfo(np.float32).max, place, "is infinite or too large")
+        if (met := np.isin(values, column.gaps)).any():
+            reading.note(f"{table.about(met, place)} is a gap, unless --missing empty is given")
+        return gaps.without(values, column.gaps)[:, None]
+    if column.kind == "word":
+        codes, cells = table.text(place)
+        known = {spellings.plain(value): number for number, value in enumerate(column.values)}
+        places = np.array([known.get(spellings.plain(cell), -1) for cell in cells])
+        if new := [c for c in cells[places < 0] if c.lower() not in MISSING]:
+            reading.warn(f"training never saw {some(new)} in {quoted(column.name)}: read as a gap")
+        return places[codes, None] == np.arange(column.width)
+    holder = f"column {quoted(column.name)} of {table.name}"
+    if (split := lists.of_numbers(table, place)) is None:
+        raise ValueError(f"{holder} must hold lists of numbers, as it did in training")
+    return list_block(split[1], column, holder)[split[0]]
+
+
+def list_block(cells: Sequence[Sequence[Any] | None], column: Column, holder: str) -> Any:
+    if column.kind == "set":
+        return lists.marks([list(map(str, one or ())) for one in cells], column.values)
+    if any(one is not None and len(one) != column.width for one in cells):
+        raise ValueError(f"{holder}: each list must have {column.width} numbers, as in training")
+    values = np.array([[None] * column.width if one is None else one for one in cells], np.float64)
+    if (np.abs(values) > np.finfo(np.float32).max).any():
+        raise ValueError(f"{holder} has a number that is infinite or too large")
+    return values
+
+
+def joined(blocks: Sequence[Any], dense: bool = False) -> Any:
+    """Put the blocks side by side, or return None if there are none."""
+    if not blocks:
+        return None
+    if any(map(sp.issparse, blocks)):
+        x = sp.hstack([sp.csr_array(block) for block in blocks], "csr", np.float64)
+        limits.check("the features", x.shape[0] * x.shape[1] * dense, "cells")
+        return x.toarray() if dense else x
+    only_marks = all(block.dtype == bool for block in blocks)
+    return np.hstack(blocks, dtype=np.float32 if only_marks else np.float64)

@@ -1,0 +1,38 @@
+"""What every step of reading a data set needs, and where it leaves its notes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from suites.data.fitted import Fitted
+from suites.data.requests import Request
+from suites.data.schema import Schema
+
+
+@dataclass
+class Reading:
+    """With `fitted`, the data is new data for a trained network, and no label is read.
+
+    `faults` then says, by the number of the row, why a row could not be read.
+    """
+
+    request: Request = field(default_factory=Request)
+    for_links: bool = False
+    fitted: Fitted | None = None
+    notes: list[str] = field(default_factory=list)
+    faults: dict[int, str] = field(default_factory=dict)
+
+    @property
+    def wants_labels(self) -> bool:
+        return not (self.fitted or self.for_links)
+
+    @property
+    def schema(self) -> Schema | None:
+        """How the trained network's files were read, if it was trained on files."""
+        return self.fitted.schema if self.fitted else None
+
+    def note(self, text: str) -> None:
+        self.notes.append(text)
+
+    def warn(self, text: str) -> None:
+        self.notes.append(f"warning: {text}")

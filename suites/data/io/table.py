@@ -1,0 +1,245 @@
+"""A DataFrame that knows where its rows came from, and reads its cells as text or as numbers."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from suites.core.messages import quoted, some
+from suites.data.io import numerals
+from suites.data.io.questions import Ambiguous
+
+# So many cells at the top of a table are searched for its decimal mark.
+SAMPLE_CELLS = 20_000
+# What pandas calls the row numbers that it saves with a table.
+_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+_FLOAT = re.compile(r"-?(0|[1-9]\d{0,17})([.,]0+|(\.\d{1,20})?[eE]\+[01]\d)")
+
+
+def clean(value: object) -> str:
+    """Return a cell as text: trimmed, and with one spelling of each accent."""
+    if isinstance(value, str):
+        return unicodedata.normalize("NFC", value).strip()
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def whole(text: str) -> str:
+    """Respell a whole number that was saved as a float, as pandas, NumPy and R do.
+
+    >>> whole("2.0"), whole("2.000e+00"), whole("1e+05"), whole("2.5"), whole("007")
+    ('2', '2', '100000', '2.5', '007')
+    """
+    if not _FLOAT.fullmatch(text) or (value := Decimal(text.replace(",", "."))) != int(value):
+        return text
+    return str(int(value))
+
+
+def fold(name: str) -> str:
+    """Return a column's name without its letter case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+class Text(NamedTuple):
+    """A column as its distinct values, and each row's place among them. An empty cell is ""."""
+
+    codes: np.ndarray
+    values: np.ndarray
+
+    @property
+    def cells(self) -> np.ndarray:
+        return self.values[self.codes]
+
+    def map(self, change: Callable[[Any], str]) -> Text:
+        changed = np.array([change(value) for value in self.values], dtype=object)
+        if (changed == self.values).all():
+            return self
+        codes, values = pd.factorize(changed)
+        return Text(codes.astype(np.int32)[self.codes], values)
+
+    def among(self, values: Collection[str]) -> np.ndarray:
+        """Mark the rows that hold one of the lower-case `values`, in any letter case."""
+        return np.array([value.lower() in values for value in self.values], bool)[self.codes]
+
+
+@dataclass(frozen=True)
+class Table:
+    """`cells` has the columns 0, 1, …, and as its index the number of each row in the file.
+
+    Without a header the columns are called 1, 2, …, and `unsure` says that the first row may be
+    one after all. `index` is the column that pandas saved as its index. `decimal` is the mark that
+    the user named. `comments` are the comment lines at the top of the file.
+    """
+
+    name: str
+    columns: Sequence[str]
+    cells: pd.DataFrame
+    headed: bool = True
+    unsure: bool = False
+    index: int | None = None
+    decimal: str | None = None
+    semicolons: bool = False
+    unit: str = "row"
+    comments: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, name: object, unit: str = "row", first: int = 1) -> Table:
+        """Make a table of a DataFrame's columns, with its rows counted from `first`."""
+        cells = frame.set_axis(range(frame.shape[1]), axis=1)
+        cells.index = pd.RangeIndex(first, first + len(frame))
+        return cls(str(name), [clean(column) for column in frame.columns], cells, unit=unit)
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def rows(self, kept: np.ndarray | slice) -> Table:
+        return replace(self, cells=self.cells.iloc[kept])
+
+    def where(self, row: int) -> str:
+        return f"{self.name}, {self.unit} {self.cells.index[row]}"
+
+    def about(self, bad: np.ndarray, column: int) -> str:
+        """Name the first cell that `bad` marks."""
+        row = int(bad.argmax())
+        cell = self.cells[column].iloc[row]
+        value = "an empty cell" if pd.isna(cell) or not clean(cell) else quoted(clean(cell))
+        return f"{self.where(row)}: {value} in column {quoted(self.columns[column])}"
+
+    def refuse(self, bad: np.ndarray, column: int, fault: str) -> None:
+        """Raise for the first row that `bad` marks, if there is one."""
+        if bad.any():
+            raise ValueError(f"{self.about(bad, column)} {fault}")
+
+    # Finding columns
+
+    @property
+    def has_names(self) -> bool:
+        """Whether its header says more than pandas' default one, 0, 1, …."""
+        return self.headed and any(name != str(i) for i, name in enumerate(self.columns))
+
+    def is_unnamed(self, column: int) -> bool:
+        return bool(_UNNAMED.fullmatch(self.columns[column]))
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.columns):
+            places.setdefault(fold(name) or name, []).append(place)
+        return places
+
+    def named(self, *names: str) -> int | None:
+        """Return the column with the first of these names that is there, in any letter case."""
+        for name in names:
+            places = self._places.get(fold(name) or name, [])
+            places = [i for i in places if self.columns[i] == clean(name)] or places
+            if len(places) > 1:
+                raise ValueError(
+                    f"{self.name}: columns {places[0] + 1} and {places[1] + 1} are both called "
+                    f"{quoted(self.columns[places[0]])}: rename one"
+                )
+            if places:
+                return places[0]
+        return None
+
+    def find(self, wanted: str, flag: str) -> int:
+        """Return the column that the user means: by name or else by its position, from 1."""
+        if (column := self.named(wanted)) is not None:
+            return column
+        if wanted.isdecimal() and 1 <= int(wanted) <= len(self.columns):
+            return int(wanted) - 1
+        there = f"its columns are {some(self.columns) or 'none'}"
+        if not self.headed:
+            there = f"no header was found, so give a position from 1 to {len(self.columns)}"
+        raise ValueError(f"{flag}: {self.name} has no column {quoted(wanted)}; {there}")
+
+    def find_all(self, words: Iterable[str], flag: str) -> list[int]:
+        """Return the columns of a list that was split at commas. A name may hold commas too."""
+        words, columns = list(words), []
+        names = {tuple(map(fold, name.split(","))) for name in self.columns if "," in name}
+        while words:
+            lengths = range(len(words), 1, -1)
+            length = next((n for n in lengths if tuple(map(fold, words[:n])) in names), 1)
+            columns.append(self.find(",".join(words[:length]).strip(), flag))
+            words = words[length:]
+        return list(dict.fromkeys(columns))
+
+    def flag_value(self, column: int) -> str:
+        """Return what the user can write in a flag to name this column."""
+        name = self.columns[column]
+        return name if name and self.columns.count(name) == 1 else str(column + 1)
+
+    # Reading cells
+
+    def text(self, column: int) -> Text:
+        codes, distinct = self.cells[column].factorize()
+        codes, values = (
+            codes.astype(np.int32),
+            np.array(list(map(clean, distinct.tolist())), object),
+        )
+        if (codes < 0).any():
+            values = np.append(values, "")
+        merged, values = pd.factorize(values)
+        return Text(merged.astype(np.int32)[codes], values)
+
+    def ids(self, column: int) -> Text:
+        ids = self.text(column)
+        self.refuse((ids.values == "")[ids.codes], column, "is no id")
+        broken = np.array(["\n" in value for value in ids.values], bool)
+        self.refuse(broken[ids.codes], column, "runs over a line end: is a quote left open?")
+        return ids
+
+    def is_numeric(self, column: int) -> bool:
+        """Say whether the file or the DataFrame gave the column a type of number."""
+        return bool(pd.api.types.is_numeric_dtype(self.cells[column]))
+
+    def numbers(self, column: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the column as float64, with NaN for no number, and mark the cells with words."""
+        cells = self.cells[column] if self.is_numeric(column) else self._plain_numbers(column)
+        if cells is not None:
+            return cells.to_numpy(np.float64, na_value=np.nan), np.zeros(len(self), bool)
+        codes, values = self.text(column)
+        marks = {self.decimal} if self.decimal else numerals.marks_shown(values) or self._marks
+        if len(marks) != 1:
+            # Semicolons come with decimal commas, so there even 1.234 is in doubt.
+            unclear = [(self.semicolons or "," in v) and numerals.is_ambiguous(v) for v in values]
+            if any(unclear):
+                raise Ambiguous(
+                    f"{self.about(np.array(unclear)[codes], column)} can be read in two ways",
+                    {f"if a {mark} marks decimals": {"decimal": mark} for mark in numerals.SIGNS},
+                )
+        parsed = [numerals.parse(v, "comma" if marks == {"comma"} else "point") for v in values]
+        words = np.array([number is None for number in parsed], bool)
+        return np.array(parsed, np.float64)[codes], words[codes]
+
+    def _plain_numbers(self, column: int) -> pd.Series | None:
+        """Let Arrow parse a column of text that has only gaps and numbers without a doubt."""
+        cells = self.cells[column]
+        if not isinstance(cells.dtype, pd.ArrowDtype):
+            return None
+        marks = {self.decimal} if self.decimal else self._marks
+        points_are_in_doubt = "comma" in marks or (self.semicolons and not marks)
+        if points_are_in_doubt and cells.str.contains(".", regex=False).any():
+            return None
+        if marks == {"comma"}:
+            cells = cells.str.replace(",", ".")
+        try:
+            return cells.astype("float64[pyarrow]")
+        except (ValueError, TypeError, NotImplementedError):
+            return None
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        """The decimal marks that the first rows show, in columns that hold no word."""
+        top = self.cells.head(max(2, SAMPLE_CELLS // len(self.columns))).to_numpy(object).T
+        columns = ({cell for cell in cells if isinstance(cell, str)} for cells in top)
+        numeric = (cells for cells in columns if not any(map(numerals.is_word, cells)))
+        return numerals.marks_shown(cell for cells in numeric for cell in cells)

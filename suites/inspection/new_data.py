@@ -1,0 +1,212 @@
+"""Reading new data for a trained network, so that it gets the features that training had."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from suites.core.messages import quoted, some
+from suites.data import kept, links, requests
+from suites.data.dataset import NO_LABEL, Dataset
+from suites.data.io import arrays, chemistry, load, sources
+from suites.data.io.reading import Reading
+from suites.inspection.stored_trial import StoredTrial
+from suites.models.parts import placed
+from suites.tasks import TASKS
+from unified import Graph
+
+# By the network's readout: the flag of its table, and all that it takes.
+TABLES = {"flatten": "signals", "pool": "smiles", "vertex": "nodes", "pair": "edges"}
+WANTED = {
+    "flatten": "--signals, or an array [signals, vertices]",
+    "pool": "--smiles, --graphs or --graph-id, or a list of PyG's Data",
+}
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """By the number of a row, `faults` say why it can't be scored, and `cautions` what is unseen.
+
+    `pair_ids` are the pairs as a file has them.
+    """
+
+    data: Dataset
+    faults: dict[int, str] = field(default_factory=dict)
+    cautions: dict[int, str] = field(default_factory=dict)
+    pair_ids: np.ndarray | None = None
+
+
+def read(trial: StoredTrial, data: Any, pairs: Any, files: Mapping[str, Any]) -> NewRows | None:
+    """Return None if the arguments of `predict` ask for the trial's own rows."""
+    files = dict(files)
+    if _is_table(data, trial):
+        is_frame = isinstance(data, pd.DataFrame)
+        table = data if is_frame else pd.DataFrame({"smiles": list(data)}, dtype=object)
+        data, files[TABLES[trial.layout.readout]] = None, table
+    elif data is not None and files:
+        raise ValueError(f"give predict either data or files, and not both: got {some(files)}")
+    if files and pairs is None and trial.has_moved_to(files):
+        return None
+    flags = {key: value for key, value in files.items() if key not in requests.FILES}
+    if trial.task_name == "link" and pairs is None and "edges" in files:
+        pairs = files.pop("edges")
+    if pairs is not None and files.keys().isdisjoint(requests.FILES):
+        files = {}
+
+    rows = _of_files(trial, files) if files else _of_memory(trial, data, pairs is not None)
+    if rows is not None:
+        suited = _suited(trial, rows.data)
+        rows = replace(rows, data=suited, cautions=_unseen(trial, suited))
+    if pairs is None and (rows is None or trial.task_name != "link"):
+        return rows
+    return _of_pairs(trial, rows.data if rows else trial.data, pairs, flags)
+
+
+def _is_table(data: Any, trial: StoredTrial) -> bool:
+    """A DataFrame whose columns have no names is an array. A list of SMILES is a table."""
+    if isinstance(data, pd.DataFrame):
+        return not isinstance(data.columns, pd.RangeIndex)
+    is_list = isinstance(data, list | tuple | np.ndarray | pd.Series)
+    return is_list and trial.layout.readout == "pool" and any(isinstance(one, str) for one in data)
+
+
+def _of_files(trial: StoredTrial, files: dict[str, Any]) -> NewRows:
+    earlier = dict(trial.request)
+    if trial.fitted.schema is None and earlier.keys() & {"nodes", "signals", "graph"}:
+        trial.data  # noqa: B018 (it alone says which column is which, so this raises if it is gone)
+    # Only the vertices of one graph may be described by a new file and an old one together.
+    if trial.task_name in ("signal", "graph") and not files.keys().isdisjoint(requests.FILES):
+        earlier = {key: value for key, value in earlier.items() if key not in requests.FILES}
+    earlier.pop("graph_labels", None)
+    request = requests.checked(requests.carried_over(earlier, files))
+    reading = Reading(request, trial.task_name == "link", trial.fitted)
+    data = load.read(reading)
+    if data.task == "signal" and not (request.edges is not None or request.graph):
+        data = _on_the_trials_graph(trial, data)
+    for note in data.notes:
+        if note.startswith("warning: "):
+            warnings.warn(note.removeprefix("warning: "), stacklevel=4)
+    return NewRows(data, reading.faults)
+
+
+def _of_memory(trial: StoredTrial, data: Any, with_pairs: bool) -> NewRows | None:
+    if data is None:
+        return None
+    if isinstance(data, str | Dataset):
+        named = kept.load(data, {}, trial.data_dir) if isinstance(data, str) else data
+        if trial.takes_as_own(named) and not with_pairs:
+            return None
+        named = kept.as_task(named, "link") if trial.task_name == "link" else named
+        return NewRows(named.unscaled() if trial.spec.settings.raw_features else named)
+    if trial.task_name == "signal" and hasattr(data, "shape"):
+        if len(data.shape) != 2:
+            raise ValueError(f"expected signals [rows, vertices], got {list(data.shape)}")
+        x = arrays.features(data, data.shape[0], "the signals")
+        unlabelled = np.full(x.shape[0], NO_LABEL)
+        signals = Dataset("data", "signal", Graph([[], []], x.shape[1]), x, unlabelled, ())
+        return NewRows(_on_the_trials_graph(trial, trial.fitted.applied(signals)))
+    task = trial.task_name if trial.task_name in ("graph", "link") else ""
+    if trial.was_in_memory:
+        with contextlib.suppress(ValueError):
+            if trial.takes_as_own(load.in_memory(data, task=task)) and not with_pairs:
+                return None
+    return NewRows(
+        load.in_memory(data, Reading(for_links=task == "link", fitted=trial.fitted), task)
+    )
+
+
+def _on_the_trials_graph(trial: StoredTrial, signals: Dataset) -> Dataset:
+    if trial.fitted.arcs:
+        graph, edge_attr = trial.fitted.signal_graph(trial.layout.inputs)
+    else:
+        graph, edge_attr = trial.data.graph, trial.data.edge_attr
+    return replace(signals, graph=graph, edge_attr=edge_attr, shape=trial.layout.shape)
+
+
+def _of_pairs(trial: StoredTrial, data: Dataset, pairs: Any, flags: dict[str, Any]) -> NewRows:
+    """A file's pair with an unknown id gets a note, and does not stop the others."""
+    is_file = isinstance(pairs, str | Path) or _is_table(pairs, trial)
+    if data.task != "link" or not is_file:
+        return NewRows(links.with_pairs(data, pairs))
+    earlier = {key: trial.request[key] for key in trial.request.keys() & {"edge_columns"}}
+    request = requests.checked(earlier | flags | {"edges": pairs})
+    known = np.arange(data.graph.num_vertices) if data.ids is None else data.ids
+    ids = sources.pairs(Reading(request, True, trial.fitted), known.astype(str))
+    vertices = links.vertices_of(data, ids)
+    faults = {
+        int(row): f"the graph has no vertex {quoted(ids[row, end])}"
+        for row, end in np.argwhere(vertices < 0)[::-1]
+    }
+    if len(faults) == len(ids):
+        raise ValueError(f"none of the pairs can be scored: {faults[0]}")
+    scored = replace(data, pairs=vertices.clip(0), labels=np.full((len(ids), 1), np.nan))
+    return NewRows(scored, dict(sorted(faults.items())), pair_ids=ids)
+
+
+def _suited(trial: StoredTrial, data: Dataset) -> Dataset:
+    """Refuse data that the network can't take, and drop the edge features if it reads none."""
+    if trial.task_name == "link" and data.task == "vertex":
+        data = replace(data, task="link", target="links")
+    ours, theirs = trial.layout, TASKS[data.task].layout(data)
+    if ours.readout != theirs.readout:
+        wanted = WANTED.get(ours.readout, "--edges or --graph, or a PyG Data")
+        raise ValueError(f"this network can't predict for {data.task} data: give {wanted}")
+    if theirs.categories == chemistry.ATOMS != ours.categories:
+        raise ValueError(
+            "these molecules have OGB's codes, and this network was not trained on --smiles or "
+            "on OGB's files: give graphs that are coded as its own were"
+        )
+    if ours.inputs != theirs.inputs:
+        raise ValueError(f"this network takes {ours.inputs} features, got {theirs.inputs}")
+    if trial.is_tied and ours.graph.fingerprint != data.graph.fingerprint:
+        raise ValueError(f"{trial.spec.model} has parameters for its own graph, and for no other")
+    if not any(part.reads_arc_features for part in placed(trial.network)):
+        return replace(data, edge_attr=None)
+    needed = len(ours.arc_categories) or ours.arc_features
+    if needed and not data.graph.num_arcs:
+        return replace(data, edge_attr=np.empty((0, needed), np.float32))
+    got = theirs.arc_features if data.edge_attr is None else data.edge_attr.shape[1]
+    if max(needed, 1) != max(got, 1) or (ours.arc_categories and data.edge_attr is None):
+        raise ValueError(f"this network takes {needed} features on each arc, got {got}")
+    return data
+
+
+def _unseen(trial: StoredTrial, data: Dataset) -> dict[int, str]:
+    """Mark each graph with a category that no training graph has, whose embedding is untrained."""
+    layout, cautions = trial.layout, dict[int, str]()
+    if data.parts is None:
+        return cautions
+    if layout.arc_categories and data.edge_attr is not None:
+        sizes = np.array(layout.arc_categories)
+        unseen = ((sizes > 0) & ((data.edge_attr < 0) | (data.edge_attr >= sizes))).any(1)
+        rows = data.parts[data.graph.edge_index[0].numpy()[unseen]]
+        cautions |= dict.fromkeys(rows.tolist(), "it has a type of edge that training never saw")
+    of_molecules = layout.categories == chemistry.ATOMS
+    for place in np.flatnonzero(layout.categories)[
+        ::-1
+    ]:  # a molecule's elements come last, and win
+        codes = data.features[:, place]
+        seen = (
+            trial.fitted.seen_codes[place]
+            if trial.fitted.seen_codes
+            else range(layout.categories[place])
+        )
+        unseen = ~np.isin(codes, seen)
+        for row, new in pd.Series(codes[unseen].astype(int)).groupby(data.parts[unseen]):
+            what = f"a category of feature {place}"
+            if of_molecules:
+                elements = ", ".join(map(chemistry.element, new.unique())) if not place else ""
+                what = (
+                    f"atoms ({elements})"
+                    if elements
+                    else f"an atom with a {chemistry.FEATURES[place]}"
+                )
+            cautions[int(row)] = f"it has {what} that training never saw"
+    return dict(sorted(cautions.items()))

@@ -46,7 +46,7 @@ MEMBERS: dict[type, str] = {
     unified.Sparse: "from_tensor",
     Arcs: "at_sources at_targets sums ordered matrix",
     Levels: "arrange pool unpadded children",
-    Trained: "predict",
+    Trained: "predict predictions",
 }
 
 

@@ -51,7 +51,7 @@ def compare(
     a folder, and `thetasx sync` logs them to MLflow.
 
     A `Data` has `edge_index` or `adj_t`, `y`, and perhaps `x`, `edge_weight`, `edge_attr`,
-    `edge_type` (of up to 256 types) `ids`, and a split such as `train_mask` or `train_idx`. Arcs
+    `edge_type` (of up to 256 types), `ids`, and a split such as `train_mask` or `train_idx`. Arcs
     keep their direction, repeated ones add their weights, and x is not scaled. Many graphs may come
     as a dict with `train`, `validation` and `test`. `missing` lists the values of y that mean no
     label. The result's `attrs` have the `notes` and the `trivial` scores, and a note that is a

@@ -41,7 +41,12 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         help="link predicts the edges of any one graph (default: told from the data)",
     )
     add("--seeds", type=cli.count, metavar="N", help="seeds for each split (default: the suite's)")
-    add("--splits", type=cli.count, metavar="N", help="splits of the data (default: the suite's)")
+    add(
+        "--splits",
+        type=cli.count,
+        metavar="N",
+        help="splits of the data (default: the suite's, or all of your own)",
+    )
     add("--epochs", type=cli.count, metavar="N", help="in place of the recipe's")
     add("--implementation", choices=experiments.IMPLEMENTATIONS, help="whose layers train")
     add = parser.add_argument_group("a fair comparison").add_argument

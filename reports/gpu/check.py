@@ -1,6 +1,6 @@
 """Run a short training, the CUDA tests and a short benchmark, and write one page on them.
 
-It installs and downloads nothing, and needs none of MLflow, Ray, DuckDB, igraph, Optuna, pooch,
+It installs and downloads nothing, and needs none of MLflow, Ray, openpyxl, igraph, Optuna, pooch,
 gensim and torch-sparse. Run it from the root of a checkout, as `make gpu-check` does.
 """
 

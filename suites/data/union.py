@@ -16,7 +16,7 @@ from unified import Graph
 SMALL_CODES = 128
 
 
-def categories(values: np.ndarray | None) -> tuple[int, ...]:
+def categories(values: np.ndarray | None, small: int = SMALL_CODES) -> tuple[int, ...]:
     """Return `Dataset.categories`. Columns of integers are codes if they are small or have no gap.
 
     >>> categories(np.array([[5, 0, -3, 900], [7, 1, 2, 3]])), categories(np.array([[5.0], [7.0]]))
@@ -27,7 +27,7 @@ def categories(values: np.ndarray | None) -> tuple[int, ...]:
     sizes = []
     for column in values.T:
         size = int(column.max()) + 1
-        are_codes = size <= SMALL_CODES or size == len(np.unique(column))
+        are_codes = size <= small or size == len(np.unique(column))
         sizes.append(size if are_codes and column.min() >= 0 and size > 2 else 0)
     return tuple(sizes) if any(sizes) else ()
 

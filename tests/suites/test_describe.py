@@ -91,7 +91,7 @@ def test_help_imports_nothing_heavy():
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, check=True)
     imported = {line.split()[-1] for line in done.stderr.splitlines()}
     assert b"suites.data.requests" in imported
-    assert not imported & {b"torch", b"numpy", b"pandas", b"duckdb"}
+    assert not imported & {b"torch", b"numpy", b"pandas", b"pyarrow"}
 
 
 @pytest.mark.parametrize(

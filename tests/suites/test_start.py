@@ -8,7 +8,7 @@ from pathlib import Path
 from suites.models import names, outside, registry
 from unified import layers
 
-SLOW = ["torch", "scipy", "pandas", "matplotlib", "mlflow", "ray", "duckdb"]
+SLOW = ["torch", "scipy", "pandas", "matplotlib", "mlflow", "ray", "pyarrow"]
 REFUSED = {
     "run --modles gcn": "--modles",
     "run --models gnc": "unknown model 'gnc'",

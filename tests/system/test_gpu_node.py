@@ -10,7 +10,7 @@ from suites.planning.definitions import SUITES
 from tests.system.processes import PATIENCE, ROOT
 
 pytestmark = pytest.mark.system
-ABSENT = "mlflow ray duckdb igraph optuna pooch gensim torch_sparse platformdirs pygsp playwright"
+ABSENT = "mlflow ray openpyxl igraph optuna pooch gensim torch_sparse platformdirs pygsp playwright"
 ABSENT += " rdkit pyarrow"
 BARE = """
 import hashlib, pathlib, numpy as np, suites

@@ -20,6 +20,8 @@ from suites.data.schema import Column, Schema, coded
 
 _TU = r"(.*)_graph_indicator\.txt"
 _OGB = r"(.*?)(?:raw/)?num-node-list\.csv"
+# In OGB's layout whole numbers are categories, unless they run past this with gaps.
+MOST_CODES = 1000
 
 
 def read(path: Path, reading: Reading, attributes: bool = True) -> Dataset:
@@ -168,9 +170,10 @@ def _ogb(files: Archive, stem: str, name: str, reading: Reading) -> Dataset:
 
 def _codes(values: np.ndarray | None, usual: tuple[int, ...]) -> tuple[int, ...]:
     """A molecule's codes have OGB's sizes, whichever of them occur."""
-    if values is not None and values.dtype.kind == "i" and values.shape[1] == len(usual):
-        return usual if ((values >= 0) & (values < usual)).all() else union.categories(values)
-    return union.categories(values)
+    fits = values is not None and values.dtype.kind == "i" and values.shape[1] == len(usual)
+    if fits and ((values >= 0) & (values < usual)).all():  # type: ignore[operator]
+        return usual
+    return union.categories(values, MOST_CODES)
 
 
 def _ogb_split(files: Archive, stem: str, graphs: int, reading: Reading) -> np.ndarray | None:

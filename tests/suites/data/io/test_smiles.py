@@ -108,7 +108,7 @@ def test_sdf_reads_as_the_table_does(load, said, tmp_path):
 
     rows = [
         ("alanine", Chem.CanonSmiles("C[C@H](N)C(=O)O"), 1.5),
-        ("bad", "CC", 0),
+        ("bad", "C(C)(C)(C)C", 0),
         ("butene", "C/C=C/C", -2),
     ]
     with Chem.SDWriter(tmp_path / "m.sdf") as writer:

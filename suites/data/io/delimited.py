@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import itertools
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -175,10 +176,9 @@ def _without_padding(content: bytes, sign: str) -> bytes:
         if b"  " in content:
             content = re.sub(rb" {2,}", b" ", content)
         return content.replace(b"\n ", b"\n").replace(b" \n", b"\n").lstrip(b" ")
-    for start in (b"\n", sign.encode()):
-        blanks = b" " if sign == "\t" else b" \t"
-        if any(start + bytes([blank]) in content for blank in blanks):
-            # Quoted cells are matched too, so that they stay as they are.
-            pattern = rb'(%b)[%b]*("(?:[^"]|"")*")|(%b)[%b]+' % ((re.escape(start), blanks) * 2)
-            content = re.sub(pattern, rb"\1\2\3", content)
-    return content.lstrip(b" ")
+    starts, blanks = b"\n" + sign.encode(), b" " if sign == "\t" else b" \t"
+    if not any(bytes(pair) in content for pair in itertools.product(starts, blanks)):
+        return content.lstrip(b" ")
+    # A quoted cell is matched whole, so that what it holds stays as it is.
+    pattern = rb'(\A|[%b])[%b]*("(?:[^"]|"")*")?' % (starts, blanks)
+    return re.sub(pattern, rb"\1\2", content)

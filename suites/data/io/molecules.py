@@ -53,6 +53,8 @@ def read(reading: Reading) -> Dataset:
     if targets.classes and by_scaffold:
         splits = _by_scaffold([one.scaffold for one in molecules], targets.labels, reading)
 
+    smiles = columns.table.text(column).cells
+    ids = smiles if columns.id is None else columns.table.text(columns.id).cells
     sizes = np.array([len(molecule.atoms) for molecule in molecules])
     bonds = np.concatenate([molecule.bonds for molecule in molecules])
     first_atom = (sizes.cumsum() - sizes).repeat([len(molecule.bonds) for molecule in molecules])
@@ -70,7 +72,7 @@ def read(reading: Reading) -> Dataset:
         arc_categories=BONDS,
         **targets._asdict(),
         stored_splits=splits,
-        ids=columns.table.text(column if columns.id is None else columns.id).cells,
+        ids=np.where(ids == "", smiles, ids),
     )
 
 

@@ -127,6 +127,10 @@ def test_no_text_is_misread_for_its_letters(load, encoding):
         assert set(load(edges=text.encode(encoding)).ids) == ids
 
 
+def test_padding_inside_quotes_is_kept(load):
+    assert list(load(edges='from, to\n"a, b", "c,  d"\n').ids) == ["a, b", "c,  d"]
+
+
 def test_gzip_and_odd_paths(load, arcs):
     edges = ("it's [a] é*/E.CSV.GZ", gzip.compress(EDGES.encode()))
     data = load(edges=edges, nodes=NODES, directed=True)

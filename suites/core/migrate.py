@@ -11,10 +11,10 @@ would have written it. Nothing on disk is changed. Both earlier releases call th
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import hashlib
-import itertools
 import os
 import shutil
 import sys
@@ -213,9 +213,9 @@ def fitted(saved: Plain, fit_again: Callable[[], Fitted]) -> Fitted:
         if "scaling" not in saved:
             raise
     if saved["scaling"] is None:
-        return Fitted()
+        return Fitted(complete=False)
     centre, unit = np.asarray(saved["scaling"])
-    return Fitted(scaling=Scaling(centre, centre, unit))
+    return Fitted(scaling=Scaling(centre, centre, unit), complete=False)
 
 
 # Data
@@ -249,18 +249,26 @@ def read_as_trained(record: Record, flags: Plain, read: Callable[[Plain], Datase
         return read(flags)
     if flags.keys() & {"edges", "graph"} and not flags.get("directed"):
         flags = flags | {"undirected": True}
-    readings, data = [flags], None
-    for flags in itertools.islice(readings, MOST_READINGS):
+    waiting, tried, data = collections.deque([flags]), 0, None
+    while waiting and tried < MOST_READINGS:
+        reading, tried = waiting.popleft(), tried + 1
         try:
-            data = read(flags)
+            data = read(reading)
         except Ambiguous as question:
-            readings += [flags | answer for answer in question.answers.values()]
+            waiting.extend(reading | answer for answer in question.answers.values())
+            continue
         except ValueError:
-            if len(readings) == 1:
+            if tried == 1:
                 raise
-        else:
-            if record.spec["data"] in _fingerprints(_uncorrected(data)):
-                break
+            continue
+        # A split under another name than "split" was dropped, or was a feature.
+        for candidate in (data, dataclasses.replace(data, stored_splits=())):
+            if record.spec["data"] in _fingerprints(_uncorrected(candidate)):
+                return candidate
+        if data.schema and data.schema.split_names:
+            waiting.append(
+                reading | {"allow": [*reading.get("allow", ()), *data.schema.split_names]}
+            )
     if data is None:
         raise ValueError(why_other(record))
     return data
@@ -273,7 +281,12 @@ def data_of(record: Record, data: Dataset, saved: Plain) -> Dataset | None:
     if not record.migrated_checksum:
         return data if data.fingerprint == record.spec["data"] else None
     uncorrected = _uncorrected(data)
-    if record.spec["data"] in _fingerprints(uncorrected):
+    plain, *with_edge_features = _fingerprints(uncorrected)
+    if record.spec["data"] == plain and data.schema and data.schema.edge_columns:
+        # It read no edge features, and a column of types may not have counted as any.
+        schema = dataclasses.replace(data.schema, edge_columns=())
+        return dataclasses.replace(uncorrected, edge_attr=None, schema=schema)
+    if record.spec["data"] in (plain, *with_edge_features):
         return uncorrected
     # The fingerprint covered a graph of nearest neighbours, which each processor rounds its own
     # way. The mean and spread of every column tell the data too.

@@ -26,6 +26,7 @@ class Fitted:
     Where one graph had no features, `degree_bins` and `vertex_ids` say which feature is which, and
     `graph_hash` tells that graph again. Signals from a file keep their graph, as `arcs`.
     `seen_codes` lists, for each feature that is a category, the codes of the training graphs.
+    It is not `complete` where only the scaling is known.
     """
 
     schema: Schema | None = None
@@ -37,11 +38,25 @@ class Fitted:
     arcs: dict[str, Any] = field(default_factory=dict)
     seen_codes: Sequence[Sequence[int]] = ()
     edge_types: Sequence[int] = ()
+    structural: bool = False
+    directed: bool = False
+    weighted: bool = False
+    complete: bool = True
 
     @classmethod
     def of(cls, whole: Dataset, seen: Dataset, split: int) -> Fitted:
         """`whole` is the data as it was read, and `seen` as the trial of this split saw it."""
-        fitted = cls(seen.schema, seen.scaling, seen.arc_scaling, edge_types=seen.edge_types)
+        # In arrays, weights that are whole numbers may only count an arc's repeats.
+        has_fractions = bool((whole.graph.weight % 1).any())
+        fitted = cls(
+            seen.schema,
+            seen.scaling,
+            seen.arc_scaling,
+            edge_types=seen.edge_types,
+            structural=whole.structural,
+            directed=not whole.graph.is_undirected,
+            weighted=whole.schema.weighted if whole.schema else has_fractions,
+        )
         if whole.structural and whole.task in ("vertex", "link"):
             count = whole.graph.num_vertices
             ids = range(count) if whole.ids is None else _vertex_names(whole)
@@ -80,8 +95,10 @@ class Fitted:
         x = data.features if measured.features is None else measured.features
         if data.structural and self.degree_bins:
             x = self._from_the_graph(data)
-        elif data.structural and (schema.columns or schema.listed):
-            raise ValueError(f"{data.name} has no features, and the network was trained on some")
+        elif self.structural and data.task == "graph":
+            x = structure.degrees(data.graph)[:, None].astype(np.float32)
+        elif data.structural and self.complete:
+            raise ValueError(f"{data.name} has no features of vertices, and the network takes some")
         else:
             x = _prepared(x, schema.columns, self.scaling, "features")
         edge_attr = data.edge_attr if measured.edge_attr is None else measured.edge_attr

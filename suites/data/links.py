@@ -248,12 +248,10 @@ def _as_given(
     keys = keys_of(np.stack([source, target]), data.graph.num_vertices)
     listed = pd.DataFrame({"key": keys, "is_edge": is_edge, "part": part})[source != target]
     listed = listed.drop_duplicates().set_index("key")
-    for key in listed.index[listed.index.duplicated()][:1]:
-        ends = np.array(divmod(key, data.graph.num_vertices))
+    if (unclear := listed.index.duplicated() | (listed.part < 0)).any():
+        ends = np.array(divmod(listed.index[unclear][0], data.graph.num_vertices))
         pair = some(ends if data.ids is None else data.ids[ends])
-        raise ValueError(
-            f"{data.name}: the pair {pair} is in two parts of the split, or has two labels"
-        )
+        raise ValueError(f"{data.name}: the pair {pair} needs one part of the split, and one label")
     of_edge = listed.part[edges].to_numpy(copy=True)
     if not (of_edge == 0).any():
         raise ValueError(f"{data.name}: the split has no edge to train on")

@@ -187,18 +187,20 @@ def checked(given: Mapping[str, Any]) -> Request:
 def carried_over(earlier: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
     """Add to the `given` flags those of an `earlier` request that still go with them."""
     flags = dict(given)
-    for key in sorted(
-        earlier.keys() - given.keys(),
-        key=lambda key: (key not in FILES, key in _NEEDS, key != "graph_id"),
-    ):
+    # The files come first, since the other flags need them.
+    for key in dict.fromkeys(["edges", "graph", *FILES, "graph_id", *earlier]):
         clashes = any(key in pair and not flags.keys().isdisjoint(pair) for pair in _CLASHES)
-        if not clashes and not flags.keys().isdisjoint(_NEEDS.get(key, flags)):
+        has_what_it_needs = key not in _NEEDS or not flags.keys().isdisjoint(_NEEDS[key])
+        if key in earlier and key not in flags and has_what_it_needs and not clashes:
             flags[key] = earlier[key]
+
     # These describe particular files, so they hold only for a table that is read again.
     again = [role for role in TABLES if role.replace("-", "_") in flags.keys() - given.keys()]
-    if "header" not in given and not again:
-        flags.pop("header", None)
-    sheets = {role: Request(sheet=earlier.get("sheet", ())).sheet_of(role) for role in again}
-    if "sheet" not in given or given.keys() & FILES:
-        flags["sheet"] = [*given.get("sheet", ()), *(f"{r}={s}" for r, s in sheets.items() if s)]
+    for key in {"header", "decimal", "sheet"} - given.keys():
+        if not again:
+            flags.pop(key, None)
+    if again and "sheet" in earlier and not given.keys().isdisjoint(FILES):
+        sheets = {role: Request(sheet=earlier["sheet"]).sheet_of(role) for role in again}
+        kept = [f"{role}={name}" for role, name in sheets.items() if name]
+        flags["sheet"] = [*given.get("sheet", ()), *kept]
     return {key: value for key, value in flags.items() if key != "sheet" or value}

@@ -32,15 +32,19 @@ class Column:
 class Schema:
     """`columns` are those of the vertices or signals, and `listed` is that of a --features file.
 
-    `label_positions` are the places of the label and the split among the table's `width` columns,
-    by which a table without a header is matched.
+    `headed` says whether that table had a header. If not, a new one is matched by position:
+    `label_positions` are the places of the label and the split among its `width` columns.
+    `end_names` are the columns of the edges' ends, and `split_names` those of the split.
     """
 
     columns: Sequence[Column] = ()
     edge_columns: Sequence[Column] = ()
     listed: Sequence[Column] = ()
+    headed: bool = True
     width: int = 0
     label_positions: Sequence[int] = ()
+    split_names: Sequence[str] = ()
+    end_names: Sequence[str] = ()
     directed: bool = False
     weighted: bool = False
     two_sided: bool = False

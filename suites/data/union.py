@@ -92,7 +92,8 @@ def require_finite(
     for what, values in (("a vertex", x), ("an edge", edge_attr)):
         if values is None:
             continue
-        for row in np.flatnonzero(~(np.abs(values) <= np.finfo(np.float32).max).all(1))[:1]:
+        if not (finite := (np.abs(values) <= np.finfo(np.float32).max).all(1)).all():
+            row = finite.argmin()
             number = parts[row if values is x else graph.edge_index[0, row]]
             where = f"graph {number} (counted from 0)"
             raise ValueError(f"{name}: {where} has {what} feature that is not a finite float32")

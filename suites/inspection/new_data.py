@@ -45,42 +45,54 @@ class NewRows:
 
 def read(trial: StoredTrial, data: Any, pairs: Any, files: Mapping[str, Any]) -> NewRows | None:
     """Return None if the arguments of `predict` ask for the trial's own rows."""
-    files = dict(files)
     if _is_table(data, trial):
         is_frame = isinstance(data, pd.DataFrame)
         table = data if is_frame else pd.DataFrame({"smiles": list(data)}, dtype=object)
-        data, files[TABLES[trial.layout.readout]] = None, table
-    elif data is not None and files:
+        return read(trial, None, pairs, {**files, TABLES[trial.layout.readout]: table})
+    if data is not None and files:
         raise ValueError(f"give predict either data or files, and not both: got {some(files)}")
-    if files and pairs is None and trial.has_moved_to(files):
+    if pairs is None and files and trial.has_moved_to(files):
         return None
-    flags = {key: value for key, value in files.items() if key not in requests.FILES}
-    if trial.task_name == "link" and pairs is None and "edges" in files:
-        pairs = files.pop("edges")
-    if pairs is not None and files.keys().isdisjoint(requests.FILES):
-        files = {}
-
-    rows = _of_files(trial, files) if files else _of_memory(trial, data, pairs is not None)
-    if rows is not None:
-        suited = _suited(trial, rows.data)
-        rows = replace(rows, data=suited, cautions=_unseen(trial, suited))
-    if pairs is None and (rows is None or trial.task_name != "link"):
+    if pairs is None and trial.task_name == "link" and "edges" in files:
+        others = {key: value for key, value in files.items() if key != "edges"}
+        return read(trial, None, files["edges"], others)
+    if pairs is None:
+        rows = _new_rows(trial, data, files, with_pairs=False)
+        if rows is not None and trial.task_name == "link":
+            raise ValueError("a network of links needs the pairs of vertices to score")
         return rows
+
+    flags = {key: value for key, value in files.items() if key not in requests.FILES}
+    # With a table of edges the graph is new, even if it is the trial's own with every edge in it.
+    is_own = len(flags) == len(files) or (
+        not files.keys() & {"edges", "graph"} and trial.has_moved_to(files)
+    )
+    rows = _new_rows(trial, data, {} if is_own else files, with_pairs=True)
     return _of_pairs(trial, rows.data if rows else trial.data, pairs, flags)
 
 
+def _new_rows(
+    trial: StoredTrial, data: Any, files: Mapping[str, Any], with_pairs: bool
+) -> NewRows | None:
+    rows = _of_files(trial, files) if files else _of_memory(trial, data, with_pairs)
+    if rows is None:
+        return None
+    suited = _suited(trial, rows.data)
+    return replace(rows, data=suited, cautions=rows.cautions | _unseen(trial, suited))
+
+
 def _is_table(data: Any, trial: StoredTrial) -> bool:
-    """A DataFrame whose columns have no names is an array. A list of SMILES is a table."""
+    """A DataFrame whose columns count from 0 is an array. A list of SMILES is a table."""
     if isinstance(data, pd.DataFrame):
-        return not isinstance(data.columns, pd.RangeIndex)
+        return not data.columns.equals(pd.RangeIndex(data.shape[1]))
     is_list = isinstance(data, list | tuple | np.ndarray | pd.Series)
     return is_list and trial.layout.readout == "pool" and any(isinstance(one, str) for one in data)
 
 
-def _of_files(trial: StoredTrial, files: dict[str, Any]) -> NewRows:
+def _of_files(trial: StoredTrial, files: Mapping[str, Any]) -> NewRows:
     earlier = dict(trial.request)
-    if trial.fitted.schema is None and earlier.keys() & {"nodes", "signals", "graph"}:
-        trial.data  # noqa: B018 (it alone says which column is which, so this raises if it is gone)
+    if not trial.fitted.complete and "smiles" not in files:
+        trial.data  # noqa: B018 (only it says which column is which, and this says why it is gone)
     # Only the vertices of one graph may be described by a new file and an old one together.
     if trial.task_name in ("signal", "graph") and not files.keys().isdisjoint(requests.FILES):
         earlier = {key: value for key, value in earlier.items() if key not in requests.FILES}
@@ -93,7 +105,7 @@ def _of_files(trial: StoredTrial, files: dict[str, Any]) -> NewRows:
     for note in data.notes:
         if note.startswith("warning: "):
             warnings.warn(note.removeprefix("warning: "), stacklevel=4)
-    return NewRows(data, reading.faults)
+    return NewRows(data, reading.faults, reading.cautions)
 
 
 def _of_memory(trial: StoredTrial, data: Any, with_pairs: bool) -> NewRows | None:
@@ -105,8 +117,9 @@ def _of_memory(trial: StoredTrial, data: Any, with_pairs: bool) -> NewRows | Non
             return None
         named = kept.as_task(named, "link") if trial.task_name == "link" else named
         return NewRows(named.unscaled() if trial.spec.settings.raw_features else named)
-    if trial.task_name == "signal" and hasattr(data, "shape"):
-        if len(data.shape) != 2:
+    if trial.task_name == "signal" and (hasattr(data, "shape") or isinstance(data, list)):
+        data = arrays.as_array(data)
+        if len(data.shape) != 2 or 0 in data.shape:
             raise ValueError(f"expected signals [rows, vertices], got {list(data.shape)}")
         x = arrays.features(data, data.shape[0], "the signals")
         unlabelled = np.full(x.shape[0], NO_LABEL)
@@ -188,25 +201,14 @@ def _unseen(trial: StoredTrial, data: Dataset) -> dict[int, str]:
         unseen = ((sizes > 0) & ((data.edge_attr < 0) | (data.edge_attr >= sizes))).any(1)
         rows = data.parts[data.graph.edge_index[0].numpy()[unseen]]
         cautions |= dict.fromkeys(rows.tolist(), "it has a type of edge that training never saw")
-    of_molecules = layout.categories == chemistry.ATOMS
-    for place in np.flatnonzero(layout.categories)[
-        ::-1
-    ]:  # a molecule's elements come last, and win
-        codes = data.features[:, place]
-        seen = (
-            trial.fitted.seen_codes[place]
-            if trial.fitted.seen_codes
-            else range(layout.categories[place])
-        )
-        unseen = ~np.isin(codes, seen)
-        for row, new in pd.Series(codes[unseen].astype(int)).groupby(data.parts[unseen]):
+    # A molecule's element is its first feature, and the most telling, so it is written last.
+    for place in reversed(np.flatnonzero(layout.categories).tolist()):
+        known = trial.fitted.seen_codes[place] if trial.fitted.seen_codes else None
+        codes = data.features[:, place].astype(int)
+        unseen = ~np.isin(codes, range(layout.categories[place]) if known is None else known)
+        for row, new in pd.Series(codes[unseen]).groupby(data.parts[unseen]):
             what = f"a category of feature {place}"
-            if of_molecules:
-                elements = ", ".join(map(chemistry.element, new.unique())) if not place else ""
-                what = (
-                    f"atoms ({elements})"
-                    if elements
-                    else f"an atom with a {chemistry.FEATURES[place]}"
-                )
+            if layout.categories == chemistry.ATOMS:
+                what = chemistry.describe_codes(place, new.unique().tolist())
             cautions[int(row)] = f"it has {what} that training never saw"
-    return dict(sorted(cautions.items()))
+    return cautions

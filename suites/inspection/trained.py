@@ -48,9 +48,11 @@ class Trained(StoredTrial):
         """
         if (rows := new_data.read(self, data, pairs, files)) is None:
             return self.own_outputs()
-        for row, fault in rows.faults.items():
+        if rows.faults:
+            row, fault = min(rows.faults.items())
             raise ValueError(f"row {row}, counted from 0: {fault}")
-        for row, caution in list(rows.cautions.items())[:1]:
+        if rows.cautions:
+            row, caution = min(rows.cautions.items())
             count = f"{len(rows.cautions):,} of {len(rows.data.labels):,} rows"
             message = (
                 f"{self} never saw some of these categories, in {count}; in row {row}, {caution}"

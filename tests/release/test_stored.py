@@ -14,8 +14,9 @@ import torch
 
 import suites
 from suites import cli
-from suites.core import records
+from suites.core import migrate, records
 from suites.core.records import Results
+from suites.data.io import load
 from suites.inspection.trained import Trained
 from suites.planning import experiments
 from suites.reporting import figures
@@ -231,3 +232,21 @@ def test_pickled_layers_graphs_and_features_give_the_same_outputs(first):
     for layer, graph, x, sparse, y in saved.values():
         assert_same(layer(x, graph), y)
         assert_same(layer(sparse, graph), y)
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [("set", ["train", "test", "val"] * 15), ("copy", list("abc") * 15)],
+    ids=["a split that was a feature", "a leak"],
+)
+def test_an_old_trial_gets_its_own_reading_of_files_that_are_now_read_otherwise(
+    second, column, cells
+):
+    """Format 2 took both columns for features, as --allow does today."""
+    pd.read_csv("nodes.csv").assign(**{column: cells}).to_csv("nodes.csv", index=False)
+    flags = {"edges": "edges.csv", "nodes": "nodes.csv", "label": "kind"}
+    as_trained = migrate._uncorrected(load.files(flags | {"allow": [column]}))
+    record = next(Results(Path("vertices")).records())
+    record.spec["data"] = migrate._fingerprints(as_trained)[0]
+    data = migrate.read_as_trained(record, flags, load.files)
+    assert (data.features.shape, data.stored_splits) == ((45, 5), ())

@@ -16,13 +16,15 @@ import scipy.sparse as sp
 
 from suites.core.messages import first_line, quoted
 from suites.data import limits
-from suites.data.io import delimited, edge_table, layout, numerals, text
+from suites.data.io import delimited, edge_values, layout, numerals, text
 from suites.data.io.delimited import Delimited
 from suites.data.io.edges import Edges
 from suites.data.io.layout import Row
+from suites.data.io.numerals import whole
 from suites.data.io.questions import Ambiguous
 from suites.data.io.reading import Reading
-from suites.data.io.table import Table, Text, whole
+from suites.data.io.table import Table, Text
+from suites.data.io.workbooks import Worksheet
 
 
 def of_matrix(matrix: Any, name: str, ids: Sequence[str] | None = None) -> Edges:
@@ -70,15 +72,15 @@ def sif(path: Path, reading: Reading) -> Edges:
     rows = delimited.prepared(content, str(path), "\t" if b"\t" in content else " ").rows(True)
     if not (rows := _filled(rows)):
         raise ValueError(f"{path} is empty")
-    for row in (row for row in rows if len(row.cells) == 2):
-        raise ValueError(f"{path}, row {row.first_line}: expected a source, a type and a target")
+    if cut_short := [row.first_line for row in rows if len(row.cells) == 2]:
+        raise ValueError(f"{path}, row {cut_short[0]}: expected a source, a type and a target")
     edges = _of_lists(str(path), rows, first=2)
     types = [row.cells[1] for row in rows for _ in row.cells[2:]]
-    table = Table.of(pd.DataFrame({"interaction": types}), path)
-    return edge_table.with_features(edges, table, [0] if types else [], reading, typed=True)
+    table = Table.of(pd.DataFrame({"relation": types}), path)
+    return edge_values.applied(edges, table, edge_values.assign(table, [0], reading), reading)
 
 
-def of_rows(file: Delimited, reading: Reading) -> Edges | None:
+def of_rows(file: Delimited | Worksheet, reading: Reading) -> Edges | None:
     """Return a matrix or an adjacency list, or None if the file has an edge in each row."""
     request, top = reading.request, file.rows()
     if (
@@ -89,7 +91,6 @@ def of_rows(file: Delimited, reading: Reading) -> Edges | None:
     ):
         return None
     if request.adjacency or (len(top) > 3 and _has_ids_on_both_sides([row.cells for row in top])):
-        limits.check(file.name, len(top[0].cells) * file.content.count(b"\n"), "cells")
         rows = file.rows(every=True)
         if matrix := _square(file.name, rows, request.decimal):
             reading.note(f"{file.name} is read as a matrix")
@@ -113,6 +114,8 @@ def of_rows(file: Delimited, reading: Reading) -> Edges | None:
                 "if each is one edge": {"edge_columns": ["1", "2"]},
             },
         )
+    if 2 * sum(len(set(row.cells[1:])) < len(row.cells[1:]) for row in lists) > len(lists):
+        raise ValueError(f"{file.name} is no square matrix, and its rows repeat their neighbours")
     reading.note(f"each row of {file.name} is a vertex and its neighbours")
     return _of_lists(file.name, lists, first=1)
 
@@ -131,14 +134,17 @@ def _has_ids_on_both_sides(cells: list[list[str]]) -> bool:
 
 def _square(name: str, rows: list[Row], decimal: str | None) -> Edges | None:
     """Return the matrix that the rows hold, perhaps under a header and beside the vertices' ids."""
-    cells, ids = [row.cells for row in rows], None
+    cells = [row.cells for row in rows]
     cells = [row[:-1] for row in cells] if not any(row[-1] for row in cells) else cells
-    header, *body = cells
-    if _has_ids_on_both_sides(cells):
-        ids, cells = [row[0] for row in body], [row[1:] for row in body]
-    elif len(header) == len(body) and len(set(header)) == len(header):
-        ids, cells = header, body
-    if any(len(row) != len(cells) for row in cells):
+    if _could_be_lists(cells):
+        return None
+    width, corner = len(cells[-1]), cells[0][0]
+    has_header = len(cells) == width + 1 or (len(cells) == width and not numerals.is_number(corner))
+    header, cells = (cells[0], cells[1:]) if has_header or len(cells[0]) < width else ([], cells)
+    ids = header or None
+    if width == len(cells) + 1:
+        ids, cells = [row[0] for row in cells], [row[1:] for row in cells]
+    if any(len(row) != len(cells) for row in cells) or (ids and len(set(ids)) < len(ids)):
         return None
     distinct = {cell for row in cells for cell in row}
     mark = decimal or ("comma" if numerals.marks_shown(distinct) == {"comma"} else "point")
@@ -146,15 +152,21 @@ def _square(name: str, rows: list[Row], decimal: str | None) -> Edges | None:
     if None in numbers.values():
         return None
     matrix = np.array([[numbers[cell] for cell in row] for row in cells], np.float64)
-    filled = [list(filter(None, row)) for row in cells]
-    could_be_lists = (
-        all(len(set(row)) == len(row) for row in [*filled, [row[0] for row in cells]])
-        and all(whole(cell).isdecimal() for cell in distinct if cell)
-        and not (matrix == matrix.T).all()
-    )
-    if ids is None and could_be_lists:
-        return None
+    if ids and set(ids) == set(
+        header[-len(ids) :]
+    ):  # the columns may be in another order than the rows
+        matrix = matrix[:, pd.Index(header[-len(ids) :]).get_indexer(ids)]
     return replace(of_matrix(matrix, name, ids), directed=None)
+
+
+def _could_be_lists(cells: list[list[str]]) -> bool:
+    """Say whether each row has ids that don't repeat. A symmetric table is still a matrix."""
+    rows = [list(filter(None, row)) for row in cells]
+    firsts = [row[0] for row in cells]
+    distinct = all(len(set(row)) == len(row) for row in [*rows, firsts])
+    whole_numbers = all(whole(cell).isdecimal() for row in rows for cell in row)
+    is_symmetric = rows == [list(column) for column in zip(*rows, strict=False)]
+    return distinct and whole_numbers and not is_symmetric
 
 
 def _filled(rows: list[Row]) -> list[Row]:

@@ -97,7 +97,8 @@ def whole_numbers(table: Table, width: int, low: int, high: Any) -> np.ndarray:
         raise ValueError(f"{table.name} has {len(table.columns)} columns, and needs {width}")
     values = numbers(table).reshape(-1, width)
     good = ((values >= low) & (values <= high) & (values == np.floor(values))).all(1)
-    for row in np.flatnonzero(~good)[:1]:
+    if not good.all():
+        row = int(good.argmin())
         top = np.broadcast_to(high, values.shape)[row, 0]
         raise ValueError(
             f"{table.where(row)}: expected whole numbers from {low} to {top:,}, "

@@ -28,6 +28,8 @@ def as_array(value: Any) -> Any:
         return value.numpy() if value.layout == torch.strided else sparse_to_scipy(value)
     if hasattr(value, "to_torch_sparse_coo_tensor"):
         return sparse_to_scipy(value)
+    if isinstance(value, Mapping):
+        return {key: as_array(inner) for key, inner in value.items()}
     return value if value is None or sp.issparse(value) else np.asarray(value)
 
 

@@ -106,9 +106,12 @@ def molecules(texts: Sequence[str], holder: str, scaffolds: bool) -> list[Molecu
     return [_molecule(text, scaffolds) for text in texts]
 
 
-def element(code: int) -> str:
-    """Return the symbol of an atom's first code."""
-    return str(_chem().GetPeriodicTable().GetElementSymbol((int(code) + 1) % ATOMS[0]))
+def describe_codes(place: int, codes: Sequence[int]) -> str:
+    """Say in words which atoms have these codes in that feature."""
+    if place:
+        return f"an atom with a {FEATURES[place]}"
+    table = _chem().GetPeriodicTable()
+    return f"atoms ({', '.join(table.GetElementSymbol((code + 1) % ATOMS[0]) for code in codes)})"
 
 
 def _molecule(smiles: str, with_scaffold: bool) -> Molecule:

@@ -19,8 +19,8 @@ from suites.data.io.layout import SEPARATORS, SPACES, Row
 
 SAMPLE_LINES, SAMPLE_BYTES = 1000, 500_000
 BLOCK_BYTES = 2**24
-# A sign directly before a word may begin an id, such as a hashtag.
-_COMMENT = rb"[#%](?![A-Za-z0-9\x80-\xff])|//\s|```|sep=.$"
+# A sign directly before a word may begin an id, such as a hashtag. NetworkX names its script so.
+_COMMENT = rb"[#%](?![A-Za-z0-9\x80-\xff])|#(?=.*\n# GMT )|//\s|```|sep=.$"
 # NetworkX writes an edge's attributes as a dict.
 _ATTRIBUTES = re.compile(rb"(?m) \{(?:.*'weight': (?:np\.\w+\()?([^,})]+))?.*\}$")
 
@@ -41,6 +41,8 @@ class Delimited:
 
     def rows(self, every: bool = False) -> list[Row]:
         """Return the first rows that hold something, or all of them."""
+        if every:
+            limits.check(self.name, self.content.count(self.sign.encode()), "cells")
         lines = self.content.decode().split("\n") if every else _top(self.content)
         try:
             return layout.rows(lines, self.sign)

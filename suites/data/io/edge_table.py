@@ -1,67 +1,61 @@
-"""Which column of a table of edges is an end, the weight, the type, the split or a feature."""
+"""Which columns of a table of edges are the ends, and what those without a usual name hold."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-from suites.core.messages import counted, quoted, some
-from suites.data import limits
-from suites.data.io import features, numerals, splits
+from suites.core.messages import quoted, some
+from suites.data.io import edge_values
+from suites.data.io.edge_values import EdgeRoles
 from suites.data.io.edges import Edges
-from suites.data.io.headings import ENDS, LABELS, RELATIONS, WEIGHTS
+from suites.data.io.headings import ENDS, LABELS
+from suites.data.io.numerals import whole
 from suites.data.io.questions import Ambiguous, Settings
 from suites.data.io.reading import Reading
-from suites.data.io.table import Table, clean, fold, whole
-from suites.data.schema import Column
+from suites.data.io.table import Table, fold
 
-# Names of a column that says whether a pair is linked.
-MARKS = (*LABELS, "y", "link", "linked", "edge", "isedge", "exists", "interaction", "outcome")
 # Whole numbers from here up may be dates such as 20240131, or Unix times.
 TIMES = 10**7
-SAMPLE_ROWS = 1000
+_DATE = re.compile(r"\d+[-/.:]\d+[-/.:]\d")
 
 
 def read(table: Table, reading: Reading) -> Edges:
-    request = reading.request
-    taken = [table.named(name) for name in request.ignore]
-    graph = _graph_column(table, reading)
-    listed = _feature_columns(table, reading)
-    free = [i for i in range(len(table.columns)) if i not in (*taken, *graph, *listed)]
-    split = _split_columns(table, free, reading)
-    direction = [i for i in free if fold(table.columns[i]) == "type" and _is_direction(table, i)]
-    free = [i for i in free if i not in split + direction and not table.is_unnamed(i)]
-    if len(free) > 2 and table.index not in named_ends(table):
-        free = [i for i in free if i != table.index]
-    chosen = asked_columns(table, reading)
-    relation = [] if chosen or listed else _relation(table, free)
-    chosen = chosen or _usual(table, [i for i in free if i not in relation], reading)
-    if both := {*chosen[:2]} & {*listed, *graph}:
-        raise ValueError(f"column {quoted(table.columns[min(both)])} holds the ends of the edges")
-
-    source, target, *weight = (quoted(table.columns[column]) for column in chosen)
-    note = f"{Path(table.name).name}: edges from column {source} to {target}"
-    note += f", weights from {weight[0]}" if weight else ""
-    if others := [table.columns[i] for i in free if i not in chosen + relation]:
-        note += f"; left out {some(others)} (see --edge-columns and --edge-features)"
-    reading.note(note)
-    edges = Edges.between(table.name, table.ids(chosen[0]), table.ids(chosen[1]), table.cells.index)
-    edges = with_features(edges, table, listed or relation, reading, typed=bool(relation))
-    return replace(
-        with_weights(edges, table, chosen[2], reading) if weight else edges,
-        directed=_declared_direction(table, direction),
-        part=_parts(table, split, reading) if split else None,
-        graphs=table.ids(graph[0]).map(whole) if graph else None,
-        headings=table.columns,
+    asked = asked_columns(table, reading)
+    ends, graph = (
+        asked[:2] or trained_ends(table, reading) or named_ends(table),
+        _graph_column(table, reading),
     )
+    direction = _direction_column(table)
+    columns = [i for i in range(len(table.columns)) if i not in asked + ends + graph + direction]
+    if len(columns) + len(ends) > 2:  # pandas' index is an end only if it must be
+        columns = [column for column in columns if column != table.index]
+    roles = edge_values.assign(table, columns, reading)
+    if asked:
+        roles = roles._replace(weight=asked[2:], others=roles.weight + roles.others)
+    else:
+        ends, roles = _without_flag(table, ends, roles, reading)
+    if both := set(ends) & set(roles.features + graph):
+        raise ValueError(f"column {quoted(table.columns[min(both)])} holds the ends of the edges")
+    source, target = (quoted(table.columns[end]) for end in ends)
+    reading.note(f"{Path(table.name).name}: edges from column {source} to {target}")
+
+    directed = True if table.says("asym") else None
+    if direction:
+        table, directed = _as_arcs(table, ends, direction[0])
+    edges = Edges.between(table.name, table.ids(ends[0]), table.ids(ends[1]), table.cells.index)
+    graphs = table.ids(graph[0]).map(whole) if graph else None
+    names = [table.columns[end] for end in ends] if table.has_names else []
+    edges = replace(edges, directed=directed, graphs=graphs, end_names=names)
+    return edge_values.applied(edges, table, roles, reading)
 
 
 def asked_columns(table: Table, reading: Reading) -> list[int]:
-    """Return the columns of --edge-columns. New data may call its own otherwise."""
+    """Return the columns of --edge-columns. New data need not have those that training had."""
     names = reading.request.edge_columns
     if reading.fitted and any(table.named(name) is None for name in names):
         return []
@@ -71,16 +65,17 @@ def asked_columns(table: Table, reading: Reading) -> list[int]:
     return chosen
 
 
+def trained_ends(table: Table, reading: Reading) -> list[int]:
+    """Return the columns of new data that are called as the training table's ends were."""
+    names = reading.schema.end_names if reading.schema and table.has_names else ()
+    columns = [column for name in names if (column := table.named(name)) is not None]
+    return columns if len(columns) == 2 else []
+
+
 def named_ends(table: Table) -> list[int]:
     """Return the columns that have a usual pair of names, such as source and target, if any do."""
     pairs = ([i for name in pair if (i := table.named(name)) is not None] for pair in ENDS)
     return next((pair for pair in pairs if len(pair) == 2), [])
-
-
-def _feature_columns(table: Table, reading: Reading) -> list[int]:
-    if reading.schema:
-        return list(features.matched(table, reading.schema.edge_columns))
-    return table.find_all(reading.request.edge_features, "--edge-features")
 
 
 def _graph_column(table: Table, reading: Reading) -> list[int]:
@@ -91,141 +86,109 @@ def _graph_column(table: Table, reading: Reading) -> list[int]:
     return [table.find(wanted, "--graph-id")] if there or reading.request.nodes is None else []
 
 
-def _split_columns(table: Table, free: Sequence[int], reading: Reading) -> list[int]:
-    request = reading.request
-    if reading.fitted:
-        return []
-    if request.split and (reading.for_links or not request.has_labels):
-        return [table.find(request.split, "--split")]
-    return splits.find(table, free, reading) if len(free) > 2 else []
-
-
-def _parts(table: Table, columns: Sequence[int], reading: Reading) -> np.ndarray:
-    masks = splits.of_columns(table, columns, Reading())
-    if len(masks) > 1:
-        raise ValueError(
-            f"{table.name} has {len(masks)} splits of its edges: name one with --split"
-        )
-    reading.note(f"for --task link, the split is from {some(table.columns[i] for i in columns)}")
-    return masks[0].argmax(0)
-
-
-def _is_direction(table: Table, column: int) -> bool:
+def _direction_column(table: Table) -> list[int]:
     """Gephi says in the column Type whether each edge has a direction."""
-    return set(map(str.lower, table.text(column).values)) in ({"directed"}, {"undirected"})
-
-
-def _declared_direction(table: Table, columns: Sequence[int]) -> bool | None:
-    if columns:
-        return clean(table.cells[columns[0]].iloc[0]).lower() == "directed"
-    # KONECT begins its files so.
-    return True if any(re.match(r"%\s*asym\b", line) for line in table.comments) else None
-
-
-def _relation(table: Table, free: Sequence[int]) -> list[int]:
-    """Return the column of triples that has the type of each edge, if there is one."""
-    if table.has_names:
-        worded = [i for i in free if fold(table.columns[i]) in ("type", "interaction")]
-        named = [i for i in free if fold(table.columns[i]) in RELATIONS]
-        return (named or [i for i in worded if _has_words(table, i)])[:1] if len(free) > 2 else []
-    if len(free) != 3 or not (worded := [i for i in free[1:] if _has_words(table, i)]):
+    column = table.named("type")
+    if column is None or not table.text(column).among({"directed", "undirected"}).all():
         return []
-    values = {i: set(table.text(i).values) for i in free}
-    apart = [i for i in worded if all(values[i].isdisjoint(values[j]) for j in free if j != i)]
-    if _has_words(table, free[0]) and not _has_words(table, free[2]):
-        return []  # words and then numbers are more likely the ends and a weight
-    return sorted(apart, key=lambda i: len(values[i]))[:1]
+    return [column]
 
 
-def _has_words(table: Table, column: int) -> bool:
-    top = [clean(cell) for cell in table.cells[column].iloc[:SAMPLE_ROWS].dropna()]
-    return 2 * sum(map(numerals.is_word, top)) > len(top)
+def _as_arcs(table: Table, ends: list[int], direction: int) -> tuple[Table, bool]:
+    """Say whether any row is directed, and if so add each other row the other way round."""
+    undirected = table.text(direction).among({"undirected"})
+    if undirected.all():
+        return table, False
+    back = table.cells[undirected].rename(columns=dict(zip(ends, ends[::-1], strict=True)))
+    back = back[back[ends[0]] != back[ends[1]]]
+    return replace(table, cells=pd.concat([table.cells, back])), True
 
 
-def _usual(table: Table, free: list[int], reading: Reading) -> list[int]:
-    """Return the ends and perhaps the weight, where the table leaves no doubt of them."""
-    weight = table.named(*WEIGHTS) if table.has_names else None
-    weighted = [weight] if weight is not None and weight in free else []
-    rest = [i for i in free if i not in weighted]
-    ends = (named_ends(table) if table.has_names else []) or rest[:2]
-    others = [i for i in rest if i not in ends]
+def _without_flag(
+    table: Table, ends: list[int], roles: EdgeRoles, reading: Reading
+) -> tuple[list[int], EdgeRoles]:
+    """Return the ends and the roles, if the columns that have no role yet leave no doubt."""
+    are_named, others = bool(ends), roles.others
+    if not are_named and len(others) == 3 and not roles.relation and not reading.fitted:
+        roles = roles._replace(relation=_column_of_types(table, others))
+        others = [column for column in others if column not in roles.relation]
+    if not are_named:
+        ends, others = others[:2], others[2:]
     if len(ends) < 2:
         raise ValueError(f"{table.name} has one column for the ends, and an edge needs two")
+    if not reading.fitted:
+        _require_no_marks(table, ends, roles._replace(others=others), reading)
+    if are_named or not others:
+        return ends, roles._replace(others=others)
 
-    def asking(*columns: int) -> Settings:
-        return {"edge_columns": [table.flag_value(column) for column in columns]}
-
-    is_third = len(others) == 1 and not weighted
-    marked = [i for i in others if is_third or fold(table.columns[i]) in MARKS]
-    for column in marked if not reading.fitted else ():
-        if _is_marks(table, column):
-            raise Ambiguous(
-                f"column {quoted(table.columns[column])} of {table.name} has only 0 and 1",
-                {
-                    "if the rows with 0 are no edges": asking(*ends, column),
-                    "if every row is an edge": asking(*ends, *weighted),
-                },
-            )
-    if not others or named_ends(table):
-        return [*ends, *weighted]
-    with_weight = {"if the third has their weights": asking(*ends, *weighted or others[:1])}
-    answers = {"if the first two columns are the ends": asking(*ends), **with_weight}
-    if len(others) > 1 and (not table.has_names or len(table) == len(table.columns)):
+    third = others[0]
+    is_konect = table.says("sym", "asym", "bip")  # its fourth column has times
+    is_weight = not table.has_names and len(others) == 1 and not _are_times(table, third)
+    if is_weight or is_konect:
+        return ends, roles._replace(weight=[third], others=others[1:])
+    answers = {"if the first two columns are the ends": _columns(table, *ends, *roles.weight)}
+    if not table.has_words(third):
+        answers["if the third has their weights"] = _columns(table, *ends, third)
+    if len(others) > 1 and (not table.has_names or abs(len(table) - len(table.columns)) < 2):
         answers["if it is a matrix, or each row a vertex and its neighbours"] = {"adjacency": True}
     if table.has_names:
         raise Ambiguous(f"{table.name}: can't tell the ends among {some(table.columns)}", answers)
     if len(others) > 1:
-        raise Ambiguous(f"{table.name} has {len(free)} columns and no header", answers)
-    if _are_times(table, others[0]) and not reading.fitted:
-        raise Ambiguous(f"the third column of {table.name} may hold times or weights", answers)
-    return [*ends, *others]
+        raise Ambiguous(f"{table.name} has {len(table.columns)} columns and no header", answers)
+    raise Ambiguous(f"the third column of {table.name} seems to hold times", answers)
 
 
-def _is_marks(table: Table, column: int) -> bool:
-    """Say whether the column has 0 and 1 and nothing else, as numbers or as true and false."""
-    top = map(clean, table.cells[column].iloc[:SAMPLE_ROWS].dropna())
-    if not all(numerals.parse(cell, "point") in (0, 1) for cell in top):
-        return False
-    values = table.numbers(column)[0]
-    return bool(np.isin(values, (0, 1)).all() and values.any() and not values.all())
+def _columns(table: Table, *columns: int) -> Settings:
+    return {"edge_columns": [table.flag_value(column) for column in columns]}
+
+
+def _require_no_marks(table: Table, ends: list[int], roles: EdgeRoles, reading: Reading) -> None:
+    """Ask about a column of yes and no, which may say whether each pair is an edge at all."""
+    is_only_value = len(roles.others) == 1 and not roles.weight
+    for column in roles.others:
+        name = fold(table.columns[column])
+        matters = is_only_value or reading.for_links or name in (*LABELS, "y")
+        if matters and name != "id" and edge_values.unlinked(table, column) is not None:
+            values = some(table.text(column).values)
+            raise Ambiguous(
+                f"column {quoted(table.columns[column])} of {table.name} has only {values}",
+                {
+                    "if it says which rows are edges": _columns(table, *ends, column),
+                    "if every row is an edge": _columns(table, *ends, *roles.weight),
+                },
+            )
+
+
+def _column_of_types(table: Table, columns: list[int]) -> list[int]:
+    """Return the column of triples that has words which are no ids, if there is one."""
+    first, middle, last = columns
+    if not table.has_words(last) and table.has_words(first):
+        return []  # words and then numbers are the ends and a weight
+    values = {column: set(table.text(column).values) for column in columns}
+    candidates = [
+        column
+        for column in (middle, last)
+        if table.has_words(column)
+        and not _are_times(table, column)
+        and edge_values.unlinked(table, column) is None
+        and all(values[column].isdisjoint(values[other]) for other in columns if other != column)
+    ]
+    candidates.sort(key=lambda column: len(values[column]))
+    if len(candidates) < 2 or 3 * len(values[candidates[0]]) <= len(values[candidates[1]]):
+        return candidates[:1]
+    answers = {
+        f"if column {quoted(table.columns[types])} has the types": _columns(table, first, target)
+        | {"edge_features": [table.flag_value(types)]}
+        for types, target in ((middle, last), (last, middle))
+    }
+    raise Ambiguous(f"{table.name} has triples, whose second and third columns look alike", answers)
 
 
 def _are_times(table: Table, column: int) -> bool:
+    if any(map(_DATE.match, table.sample(column))):
+        return True
     values = table.numbers(column)[0]
     if not len(values := values[~np.isnan(values)]):
         return False
     are_years = 1900 <= values.min() < values.max() <= 2100 and not (values % 1).any()
     return bool(are_years or values.min() >= TIMES)
-
-
-def with_weights(edges: Edges, table: Table, column: int, reading: Reading) -> Edges:
-    """Give the edges the weights of a column. One of just 0 and 1 says which rows are edges."""
-    values, words = table.numbers(column)
-    if np.isnan(values).any() and not table.is_numeric(column):
-        # Unlike an empty cell or NA, this is what a computation leaves when it goes wrong.
-        words = words | table.text(column).among({"nan"})
-    table.refuse(words, column, "is not a number, which a weight must be")
-    table.refuse(np.isinf(values) | (values < 0), column, "is no weight: it must be finite and ≥ 0")
-    if not _is_marks(table, column):
-        return replace(edges, weight=values)
-    reading.note(f"{counted(int((values == 0).sum()), 'row')} with a 0 are no edges")
-    return replace(edges, absent=values == 0)
-
-
-def with_features(
-    edges: Edges, table: Table, places: Sequence[int], reading: Reading, typed: bool = False
-) -> Edges:
-    """Give the edges the features of these columns or, if they are `typed`, the types of one."""
-    if not places:
-        return edges
-    if reading.schema:
-        columns = dict(zip(places, reading.schema.edge_columns, strict=True))
-    elif typed:
-        types = sorted(set(table.ids(places[0]).values), key=str.casefold)
-        limits.check(table.name, len(types), "types of edge")
-        columns = {places[0]: Column(table.columns[places[0]], "word", len(types), types)}
-        reading.note(f"the edges have {counted(len(types), 'type')}: {some(types)}")
-    elif not (columns := features.learn(table, places, reading)):
-        raise ValueError(f"--edge-features: {table.name} gives none: {reading.notes[-1]}")
-    values = features.joined(features.encode(table, columns, reading), dense=True)
-    return replace(edges, values=values, columns=list(columns.values()))

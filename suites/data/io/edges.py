@@ -12,9 +12,10 @@ import scipy.sparse as sp
 
 from suites.core.messages import counted, quoted
 from suites.data import limits
+from suites.data.io.numerals import whole
 from suites.data.io.questions import Ambiguous
 from suites.data.io.reading import Reading
-from suites.data.io.table import Text, whole
+from suites.data.io.table import Text
 from suites.data.schema import Column, Schema
 from unified import Graph
 
@@ -23,11 +24,16 @@ from unified import Graph
 class Edges:
     """`ends` is [2, edges], of places among `count` vertices, and `rows` has each edge's row.
 
-    `ids` is None where the file only numbers its vertices. `aliases` are second names for them.
-    `directed` is what the file says of itself, if it does. `values` are features [edges, F], with
-    NaN for a gap, which `columns` describes. Rows that are `absent` are pairs that are no edge.
-    `part` is 0, 1 or 2 where the file splits the edges. `graphs` names the graph of each edge,
-    where there are many. `headings` are the table's, and `first_target` is a `Dataset`'s.
+    | Field | Holds |
+    | `ids`, `aliases` | the vertices' names, unless the file only numbers them; and second names |
+    | `directed` | what the file says of itself, if it does |
+    | `is_multigraph` | whether a – b and b – a are parallel edges, if it is undirected |
+    | `values`, `columns` | features [edges, F], with NaN for a gap; and their description |
+    | `absent` | which rows are pairs that are no edge |
+    | `part` | each row's part of the file's split: 0, 1, 2, or −1 for none |
+    | `graphs` | the graph of each edge, where there are many |
+    | `headings`, `end_names` | the names of the table's columns, and of its ends |
+    | `first_target` | as in a `Dataset` |
     """
 
     name: str
@@ -37,6 +43,7 @@ class Edges:
     rows: Any = None
     aliases: np.ndarray | None = None
     directed: bool | None = None
+    is_multigraph: bool = False
     weight: np.ndarray | None = None
     values: np.ndarray | None = None
     columns: Sequence[Column] = ()
@@ -44,6 +51,7 @@ class Edges:
     part: np.ndarray | None = None
     graphs: Text | None = None
     headings: Sequence[str] = ()
+    end_names: Sequence[str] = ()
     first_target: int | None = None
 
     @classmethod
@@ -86,7 +94,8 @@ class Edges:
 
     def _unknown(self, ids: np.ndarray, lost: np.ndarray, owner: str) -> ValueError:
         where, vertex = self.name, lost.argmax()
-        for edge, end in np.argwhere(lost[self.ends].T)[:1]:
+        if (is_lost := lost[self.ends].T).any():
+            edge, end = np.argwhere(is_lost)[0]
             where, vertex = self.where(edge), self.ends[end, edge]
         others = f" (nor are {counted(lost.sum() - 1, 'more id')})" if lost.sum() > 2 else ""
         return ValueError(f"{where}: the id {quoted(ids[vertex])} is not in {owner}{others}")
@@ -96,6 +105,8 @@ class Edges:
         request = reading.request
         if reading.schema:
             return reading.schema.directed
+        if reading.fitted and not request.undirected:
+            return request.directed or reading.fitted.directed
         dropped = request.undirected or reading.for_links
         return request.directed or bool(self.directed and not dropped)
 
@@ -104,6 +115,7 @@ class Edges:
         return replace(
             schema,
             edge_columns=self.columns,
+            end_names=self.end_names,
             directed=self.is_directed(reading),
             weighted=self.weight is not None and bool((self.weight != 1).any()),
             two_sided=self.first_target is not None,
@@ -148,7 +160,7 @@ class Edges:
         if reading.schema and not reading.schema.weighted and self.weight is not None:
             reading.note("left out the weights, since the network was trained without")
             return None
-        if reading.schema and reading.schema.weighted and self.weight is None:
+        if reading.fitted and reading.fitted.weighted and self.weight is None:
             raise ValueError(f"{self.name} has no weights, and the network was trained with them")
         return self.weight
 
@@ -180,6 +192,8 @@ class Edges:
                     "to make one edge with the larger weight": {"undirected": True},
                 },
             )
+        if self.is_multigraph and not self.directed:
+            weight[:-1][differ] += weight[1:][differ]
         starts = _starts(keys)
         weight = np.fmax.reduceat(weight, starts)
         if missing := int(np.isnan(weight).sum()):

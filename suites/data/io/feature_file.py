@@ -10,9 +10,10 @@ from typing import Any
 from suites.core.messages import quoted, some
 from suites.data import limits
 from suites.data.io import features, text
+from suites.data.io.numerals import whole
 from suites.data.io.questions import Ambiguous
 from suites.data.io.reading import Reading
-from suites.data.io.table import clean, whole
+from suites.data.io.table import clean
 from suites.data.schema import Column
 
 

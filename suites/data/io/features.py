@@ -64,7 +64,7 @@ def _described(table: Table, place: int, reading: Reading, words: bool) -> Colum
     elif not numbers.any():
         reading.note(f"left out {quoted(name)}, which is empty")
         return None
-    return Column(name, gaps=gaps.sentinels(values, request))
+    return Column(name, gaps=gaps.sentinels(values))
 
 
 def of_lists(name: str, cells: Sequence[Sequence[Any] | None], holder: str) -> Column:
@@ -136,19 +136,34 @@ def _block(table: Table, place: int, column: Column, reading: Reading) -> Any:
         gaps.require_declared(table, place, worded, reading.request, {})
         table.refuse(np.abs(values) > np.finfo(np.float32).max, place, "is infinite or too large")
         if (met := np.isin(values, column.gaps)).any():
-            reading.note(f"{table.about(met, place)} is a gap, unless --missing empty is given")
+            reading.note(f"{table.about(met, place)} is read as a gap")
         return gaps.without(values, column.gaps)[:, None]
     if column.kind == "word":
-        codes, cells = table.text(place)
-        known = {spellings.plain(value): number for number, value in enumerate(column.values)}
-        places = np.array([known.get(spellings.plain(cell), -1) for cell in cells])
-        if new := [c for c in cells[places < 0] if c.lower() not in MISSING]:
-            reading.warn(f"training never saw {some(new)} in {quoted(column.name)}: read as a gap")
-        return places[codes, None] == np.arange(column.width)
+        return _word_codes(table, place, column)[:, None] == np.arange(column.width)
     holder = f"column {quoted(column.name)} of {table.name}"
     if (split := lists.of_numbers(table, place)) is None:
         raise ValueError(f"{holder} must hold lists of numbers, as it did in training")
     return list_block(split[1], column, holder)[split[0]]
+
+
+def _word_codes(table: Table, place: int, column: Column) -> np.ndarray:
+    """Return each row's place among the column's values, or −1."""
+    codes, cells = table.text(place)
+    known = {spellings.plain(value): number for number, value in enumerate(column.values)}
+    return np.array([known.get(spellings.plain(cell), -1) for cell in cells])[codes]
+
+
+def unseen_words(table: Table, columns: Columns) -> dict[int, str]:
+    """Name, by row, each word that training never saw. It counts as a gap."""
+    cautions = {}
+    for place, column in columns.items():
+        if column.kind == "word":
+            cells, name = table.text(place), quoted(column.name)
+            rows = np.flatnonzero((_word_codes(table, place, column) < 0) & ~cells.among(MISSING))
+            words = cells.values[cells.codes[rows]]
+            for row, word in zip(rows.tolist(), words, strict=True):
+                cautions[row] = f"training never saw {quoted(word)} in {name}"
+    return cautions
 
 
 def list_block(cells: Sequence[Sequence[Any] | None], column: Column, holder: str) -> Any:
@@ -168,7 +183,9 @@ def joined(blocks: Sequence[Any], dense: bool = False) -> Any:
         return None
     if any(map(sp.issparse, blocks)):
         x = sp.hstack([sp.csr_array(block) for block in blocks], "csr", np.float64)
-        limits.check("the features", x.shape[0] * x.shape[1] * dense, "cells")
-        return x.toarray() if dense else x
+        if not dense:
+            return x
+        limits.check("the features", x.shape[0] * x.shape[1], "cells")
+        return x.toarray()
     only_marks = all(block.dtype == bool for block in blocks)
     return np.hstack(blocks, dtype=np.float32 if only_marks else np.float64)

@@ -54,8 +54,8 @@ def _tu(files: Archive, stem: str, name: str, reading: Reading, attributes: bool
     arcs = files.required(f"{stem}_a.txt")
     limits.check(files.root, len(arcs), "edges")
     ends = whole_numbers(arcs, 2, 1, count).T - 1
-    for row in np.flatnonzero(parts[ends[0]] != parts[ends[1]])[:1]:
-        raise ValueError(f"{arcs.where(row)}: it joins two graphs")
+    if (crossing := parts[ends[0]] != parts[ends[1]]).any():
+        raise ValueError(f"{arcs.where(crossing.argmax())}: it joins two graphs")
 
     if schema := reading.schema:
         attributes = any(column.kind == "number" for column in schema.columns)
@@ -170,8 +170,9 @@ def _ogb(files: Archive, stem: str, name: str, reading: Reading) -> Dataset:
 
 def _codes(values: np.ndarray | None, usual: tuple[int, ...]) -> tuple[int, ...]:
     """A molecule's codes have OGB's sizes, whichever of them occur."""
-    fits = values is not None and values.dtype.kind == "i" and values.shape[1] == len(usual)
-    if fits and ((values >= 0) & (values < usual)).all():  # type: ignore[operator]
+    if values is None or values.dtype.kind != "i":
+        return ()
+    if values.shape[1] == len(usual) and ((values >= 0) & (values < usual)).all():
         return usual
     return union.categories(values, MOST_CODES)
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from suites.data.io import numerals
+from suites.data.io.numerals import whole
 from suites.data.io.questions import Ambiguous, Settings
-from suites.data.io.table import Table, clean, whole
+from suites.data.io.table import Table, clean
 from suites.data.requests import Request
 
 # What programs write for a missing measurement, where a cell must hold a number.
@@ -32,21 +33,23 @@ def words(request: Request) -> frozenset[str]:
     return frozenset({"", *declared(request)}) if declared(request) else numerals.MISSING
 
 
-def sentinels(values: np.ndarray, request: Request) -> tuple[float, ...]:
+def sentinels(values: np.ndarray) -> tuple[float, ...]:
     """Return the sentinels that can't be measurements, since all the other values lie far above."""
     others = values[~np.isnan(values) & ~np.isin(values, SENTINELS)]
-    if EMPTY in declared(request) or not len(others):
+    if not len(others):
         return ()
     lowest, spread = others.min(), np.ptp(others)
-    return tuple(s for s in SENTINELS if lowest - s > spread or (lowest >= 0 and s <= -999))
+    return tuple(s for s in SENTINELS if lowest - s > spread or (s <= -999 and lowest > s / 2))
 
 
 def is_mostly_numbers(table: Table, column: int, numbers: np.ndarray, worded: np.ndarray) -> bool:
-    """Say whether the column's words are fewer than its numbers, in rows or in distinct values."""
+    """Say whether the column is one of numbers, perhaps with words among them."""
     if not numbers.any() or numbers.sum() >= worded.sum():
         return bool(numbers.any())
     codes = table.text(column).codes
-    return len(np.unique(codes[numbers])) > len(np.unique(codes[worded]))
+    distinct = len(np.unique(codes[numbers]))
+    are_common = distinct > 1 and 4 * numbers.sum() > worded.sum()
+    return bool(are_common or distinct > len(np.unique(codes[worded])))
 
 
 def require_declared(

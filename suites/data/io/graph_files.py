@@ -16,12 +16,11 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 
-from suites.core.messages import first_line, quoted, some
+from suites.core.messages import quoted
 from suites.data import limits
-from suites.data.io import edge_table, features, text
+from suites.data.io import edge_values, text
 from suites.data.io.edges import Edges, places
-from suites.data.io.headings import WEIGHTS
-from suites.data.io.reading import Reading
+from suites.data.io.reading import Reading, reading_as
 from suites.data.io.table import Table, clean, fold
 
 FORMATS = {
@@ -55,34 +54,29 @@ def read(path: Path, reading: Reading) -> tuple[Edges, Table]:
     kind = FORMATS[text.suffix(path)]
     content = text.read(path, limits.MARKUP).decode()
     parse = _by_networkx if kind in ("GraphML", "GEXF") else _by_igraph
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            graph = parse(content, kind)
-        except Exception as error:  # the libraries raise errors of many classes
-            cause = re.sub(r"^Error at \S+ | -- .*", "", first_line(error))
-            raise ValueError(f"{path} can't be read as {kind}: {cause}") from error
+    with warnings.catch_warnings(action="ignore"), reading_as(path, kind):
+        graph = parse(content, kind)
     if not len(graph.ids):
         raise ValueError(f"{path} has no vertices")
     ids, names = (np.array(list(map(clean, one)), object) for one in (graph.ids, graph.names))
     aliases = names if len(set(names)) == len(ids) else None
-    edges = Edges(str(path), graph.ends, len(ids), ids, aliases=aliases, directed=graph.directed)
+    edges = Edges(
+        str(path),
+        graph.ends,
+        len(ids),
+        ids,
+        aliases=aliases,
+        directed=graph.directed,
+        is_multigraph=True,
+    )
     if graph.directed:
         reading.note(
             f"the file is directed{'' if edges.is_directed(reading) else ': dropped that'}"
         )
 
     table, request = Table.of(graph.on_edges, path, "edge"), reading.request
-    if reading.schema:
-        listed = list(features.matched(table, reading.schema.edge_columns))
-    else:
-        listed = table.find_all(request.edge_features, "--edge-features")
-    edges = edge_table.with_features(edges, table, listed, reading)
-    weight = table.named(*WEIGHTS)
-    if weight is not None and weight not in listed:
-        reading.note(f"weights are the edge attribute {quoted(table.columns[weight])}")
-        edges = edge_table.with_weights(edges, table, weight, reading)
-    if others := [name for i, name in enumerate(table.columns) if i not in (weight, *listed)]:
-        reading.note(f"left out the edge attributes {some(others)}")
+    roles = edge_values.assign(table, range(len(table.columns)), reading)
+    edges = edge_values.applied(edges, table, roles, reading)
 
     # Graph editors keep a vertex's name in `label`: that is neither its class nor a feature.
     asked = set(map(fold, [*(request.label or "").split(","), *request.ignore]))

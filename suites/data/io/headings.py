@@ -19,6 +19,7 @@ ENDS = (
         for source, target in map(str.split, _PAIRS)
         for ending in ("", "id", "node", "nodeid")
     ),
+    ("h", "t"),
     *((f"{stem}1", f"{stem}2") for stem in ("node", "id", "vertex")),
 )
 WEIGHTS = ("weight", "weights", "edgeweight", "w", "value")
@@ -43,19 +44,32 @@ def knows(role: str, reading: Reading) -> Knows:
     request, schema = reading.request, reading.schema
     asked = [request.graph_id or "", request.split or "", *request.ignore]
     if role == "edges":
-        asked += [*request.edge_columns, *request.edge_features]
+        asked += [
+            *request.edge_columns,
+            *request.edge_features,
+            *(schema.end_names if schema else ()),
+        ]
     else:
         label = request.label or ""
         asked += [label, *label.split(","), request.id or "", *IDS[role], *LABELS]
         asked += SMILES if role == "smiles" else ()
-        asked += [column.name for column in schema.columns] if schema else []
     names = {name for name in map(fold, asked) if name and not name.isdecimal()}
 
     def names_ends(cells: set[str]) -> bool:
         kinds = [cell for cell in cells if KINDS.fullmatch(cell.removesuffix("id"))]
         return len(kinds) > 1 or any(cells.issuperset(pair) for pair in ENDS)
 
-    return lambda cells: bool(names & cells) or (role == "edges" and names_ends(cells))
+    def are_the_trials(cells: set[str]) -> bool:
+        """Names that are numbers, such as wavelengths, tell a header only if all are there."""
+        trained = (
+            {fold(column.name) for column in schema.columns} if schema and schema.headed else set()
+        )
+        return bool(trained) and (
+            trained <= cells or any(not n.isdecimal() for n in trained & cells)
+        )
+
+    fits = names_ends if role == "edges" else are_the_trials
+    return lambda cells: bool(names & cells) or fits(cells)
 
 
 def settled(tables: Mapping[str, Table], reading: Reading) -> dict[str, Table]:

@@ -12,9 +12,10 @@ from suites.core.messages import counted, quoted, some
 from suites.data import limits
 from suites.data.dataset import NO_LABEL
 from suites.data.io import gaps, lists, numerals, spellings
+from suites.data.io.numerals import whole
 from suites.data.io.questions import Ambiguous, Settings
 from suites.data.io.reading import Reading
-from suites.data.io.table import Table, Text, whole
+from suites.data.io.table import Table, Text
 
 # What programs write for no class, where a cell must hold a number.
 NO_CLASS = {"-1", "-9", "-99", "-100", "-999", "-9999"}
@@ -167,12 +168,10 @@ def _require_clear_gaps(
     """Ask where what usually means no label fits in among the classes: −1 beside 0 and 1, or NA."""
     cells, classes = table.text(column), set(text.values) - {""}
     usual = [cell for cell in cells.values if cell and cell.lower() in numerals.MISSING]
-    codes = {"NA": r"(?!YES$|NO$|TRUE$|FALSE$)[A-Z]{2,5}", "Na": r"[A-Z][a-z]?"}
-    doubtful = [
-        word
-        for word in usual
-        if word in codes and classes and all(re.fullmatch(codes[word], name) for name in classes)
-    ]
+    # North America stands beside other codes in capitals, and sodium beside other elements.
+    beside_codes = any(re.fullmatch("[A-Z]{2,4}", name) for name in classes - {"YES", "NO", "TRUE"})
+    beside_elements = bool(classes) and all(re.fullmatch("[A-Z][a-z]?", name) for name in classes)
+    doubtful = [w for w in usual if (w == "NA" and beside_codes) or (w == "Na" and beside_elements)]
     if set(map(gaps.spelling, classes)) in ({"-1", "0", "1"}, {"-1", "0", "+1"}):
         doubtful = ["-1"]
     if not doubtful:
@@ -219,11 +218,11 @@ def _amounts(table: Table, column: int, reading: Reading) -> np.ndarray:
     declared = [numerals.parse(word, "point") for word in gaps.declared(request)]
     values = gaps.without(values, [number for number in declared if number is not None])
     table.refuse(np.isinf(values), column, "is infinite")
-    sentinels = gaps.sentinels(values, request)
-    if gaps.EMPTY not in gaps.declared(request):
-        codes = [float(code) for code in NO_CLASS - {"-1"}]
-        if set(np.unique(values[~np.isnan(values) & ~np.isin(values, codes)])) == {0, 1}:
-            sentinels = (*sentinels, *codes)
+    if gaps.EMPTY in gaps.declared(request):
+        return values
+    sentinels, codes = gaps.sentinels(values), [float(code) for code in NO_CLASS - {"-1"}]
+    if set(np.unique(values[~np.isnan(values) & ~np.isin(values, codes)])) == {0, 1}:
+        sentinels = (*sentinels, *codes)
     if (met := np.isin(values, sentinels)).any():
         reading.note(f"{table.about(met, column)} is a gap, unless --missing empty is given")
     return gaps.without(values, sentinels)

@@ -82,6 +82,8 @@ def is_known(row: Row, knows: Knows) -> bool:
 def start(found: Sequence[Row], knows: Knows) -> int:
     """How many rows are a title: those above a known header, or lone words at the top."""
     top = found[:MOST_TITLE_ROWS]
+    if all(len(row.cells) == 1 for row in found):  # a table of one column has only lone words
+        return 0
 
     def after_gap(place: int) -> bool:
         return place < len(found) and found[place].first_line > found[place - 1].last_line + 1

@@ -127,7 +127,8 @@ def _fixes(x: np.ndarray, y: np.ndarray) -> bool:
     repeated = sizes[group] > 1
     group, y = group[repeated], np.unique(y[repeated], return_inverse=True)[1]
     pairs, counts = np.unique(group * len(x) + y, return_counts=True)
-    np.maximum.at(right := np.zeros(len(sizes), int), pairs // len(x), counts)
+    right = np.zeros(len(sizes), int)
+    np.maximum.at(right, pairs // len(x), counts)
     evidence = _unlike_the_commonest(y)
     return evidence >= EVIDENCE and len(y) - right.sum() <= SLIPS * evidence
 

@@ -10,7 +10,8 @@ import scipy.sparse as sp
 
 from suites.data import limits
 from suites.data.io import numerals
-from suites.data.io.table import Table, Text, clean, whole
+from suites.data.io.numerals import whole
+from suites.data.io.table import Table, Text
 
 # With a leading 0 or +, it is more likely part of a date or of a telephone number.
 _NUMBER = r"(?:-?(?:(?:0|[1-9]\d*+)(?:\.\d*+)?|\.\d++)(?:[eE][-+]?\d++)?|nan)"
@@ -19,7 +20,6 @@ _NUMBERS = re.compile(
 )
 _SIGNS = str.maketrans("[](){},;|", " " * 9)
 _BRACKETS = re.compile(r"\[(.*)\]|\{(.*)\}")
-SAMPLE_ROWS = 10
 # A column is of lists if this share of its cells can't be one number. Fewer may be slips.
 LEAST_SHARE = 0.1
 
@@ -29,7 +29,7 @@ def of_numbers(table: Table, column: int) -> tuple[np.ndarray, list[list[str] | 
 
     Return None if a cell is no list of numbers.
     """
-    top = map(clean, table.cells[column].iloc[:SAMPLE_ROWS].dropna())
+    top = table.sample(column)
     if not all(_NUMBERS.fullmatch(cell) or cell.lower() in numerals.MISSING for cell in top):
         return None
     codes, cells = table.text(column)
@@ -45,7 +45,7 @@ def holds_lists(table: Table, column: int) -> bool:
     """Say whether the column has lists of numbers, and not numbers such as 1,5 or 1 200."""
     if table.is_numeric(column):
         return False
-    top = [clean(cell) for cell in table.cells[column].iloc[:1000].dropna()]
+    top = table.sample(column)
     if not re.search(r"[\[({,;| ]", "".join(top)):
         return False
     top = [cell for cell in top if cell.lower() not in numerals.MISSING]

@@ -12,10 +12,10 @@ from suites.data import limits, union
 from suites.data.dataset import Dataset, Measurements
 from suites.data.io import features, leaks, roles, sources, spellings, text
 from suites.data.io.edges import Edges, places
-from suites.data.io.numerals import MISSING
+from suites.data.io.numerals import MISSING, whole
 from suites.data.io.reading import Reading
 from suites.data.io.roles import Roles
-from suites.data.io.table import Table, Text, whole
+from suites.data.io.table import Table, Text
 from suites.data.schema import Schema
 
 
@@ -45,6 +45,7 @@ def read(reading: Reading) -> Dataset:
     order, x, schema = np.argsort(parts, kind="stable"), None, Schema()
     if nodes:
         inputs, blocks = nodes.inputs(reading)
+        reading.cautions = {int(parts[row]): caution for row, caution in reading.cautions.items()}
         # The vertices of one graph are no independent evidence, so one of each is drawn.
         drawn = np.random.default_rng(0).permutation(len(parts))
         drawn = drawn[np.unique(parts[drawn], return_index=True)[1]]
@@ -99,14 +100,15 @@ def _vertices(
         fault = f"is in two graphs, so {edges.name} needs the column {quoted(graph_id)} too"
         table.refuse(pd.Index(ids.codes).duplicated(), nodes.id, fault)
         matched = edges.onto(ids.cells, table.name, reading)
-        for edge in np.flatnonzero(np.not_equal(*owners.codes[matched.ends]))[:1]:
-            raise ValueError(f"{edges.where(edge)}: this edge joins two graphs")
+        if (crossing := np.not_equal(*owners.codes[matched.ends])).any():
+            raise ValueError(f"{edges.where(crossing.argmax())}: this edge joins two graphs")
         return nodes, owners, matched
     graph = places(pd.Index(owners.values), edges.graphs.values)[edges.graphs.codes]
     vertex = places(pd.Index(ids.values), list(map(whole, edges.ids)))[edges.ends]
     wanted = np.where(vertex < 0, -1, graph.astype(np.int64) * len(ids.values) + vertex)
     ends = keys.get_indexer(wanted.ravel()).reshape(2, -1)
-    for edge, end in np.argwhere(ends.T < 0)[:1]:
+    if (ends < 0).any():
+        edge, end = np.argwhere(ends.T < 0)[0]
         name, owner = quoted(edges.ids[edges.ends[end, edge]]), quoted(edges.graphs.cells[edge])
         raise ValueError(f"{edges.where(edge)}: {table.name} has no id {name} in the graph {owner}")
     return nodes, owners, replace(edges, ends=ends, count=len(keys), ids=None)

@@ -6,10 +6,12 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from decimal import Decimal
 
 # Not "none" or "unknown": those are as often the name of a class.
 MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n"})
 _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys([*MISSING, "none", "-"], math.nan)
+_FLOAT = re.compile(r"-?(0|[1-9]\d{0,17})([.,]0+|(\.\d{1,20})?[eE]\+[01]\d)")
 SIGNS = {"point": ".", "comma": ","}
 
 
@@ -61,3 +63,14 @@ def is_ambiguous(text: str) -> bool:
     """Whether the two marks give two different numbers, as for 1,234."""
     point, comma = (parse(text, mark) for mark in SIGNS)
     return point is not None and comma is not None and abs(point - comma) > 0
+
+
+def whole(text: str) -> str:
+    """Respell a whole number that was saved as a float, as pandas, NumPy and R do.
+
+    >>> whole("2.0"), whole("2.000e+00"), whole("1e+05"), whole("2.5"), whole("007")
+    ('2', '2', '100000', '2.5', '007')
+    """
+    if not _FLOAT.fullmatch(text) or (value := Decimal(text.replace(",", "."))) != int(value):
+        return text
+    return str(int(value))

@@ -79,11 +79,12 @@ def _listed_vertices(table: Table, edges: Edges, reading: Reading) -> tuple[role
         return columns, edges.onto(ids.cells, table.name, reading)
     except ValueError as error:
         others = [i for i in range(len(table.columns)) if i != columns.id and len(edge_ids)]
-        for column in (i for i in others if i != table.index and roles.covers(table, i, edge_ids)):
-            answer = {"to take the ids from it": {"id": table.flag_value(column)}}
-            cause = f"{error}; column {quoted(table.columns[column])} has every id of the edges"
-            raise Ambiguous(cause, answer) from error
-        raise
+        fitting = [i for i in others if i != table.index and roles.covers(table, i, edge_ids)]
+        if not fitting:
+            raise
+        cause = f"{error}; column {quoted(table.columns[fitting[0]])} has every id of the edges"
+        answer = {"to take the ids from it": {"id": table.flag_value(fitting[0])}}
+        raise Ambiguous(cause, answer) from error
 
 
 def signals(reading: Reading) -> Dataset:
@@ -96,8 +97,8 @@ def signals(reading: Reading) -> Dataset:
     x, shape = features.joined(blocks, dense=True), request.shape
     if x is None or x.shape[1] < 2:
         raise ValueError(f"{table.name} needs at least two columns of values, one for each vertex")
-    for row in np.flatnonzero(np.isnan(x).all(1))[:1]:
-        raise ValueError(f"{table.where(row)}: this sample has no values; delete it")
+    if (empty := np.isnan(x).all(1)).any():
+        raise ValueError(f"{table.where(empty.argmax())}: this sample has no values; delete it")
     if shape and math.prod(shape) != x.shape[1]:
         raise ValueError(
             f"--shape {'x'.join(map(str, shape))} is {math.prod(shape):,} pixels, "
@@ -147,6 +148,7 @@ def _between_columns(edges: Edges, table: Table, inputs: Columns, reading: Readi
     if not table.headed or count != len(names):
         owner = f"the columns of {table.name} (0 to {count - 1})"
         return edges.onto(list(map(str, range(count))), owner, reading)
-    for name in pd.Index(names)[pd.Index(names).duplicated()][:1]:
+    if (again := pd.Index(names).duplicated()).any():
+        name = names[again.argmax()]
         raise ValueError(f"{table.name} has two columns called {quoted(name)}: rename one")
     return edges.onto(names, f"the columns of {table.name}", reading)

@@ -104,12 +104,23 @@ def _labels_vertices(graphs: Sequence[Any]) -> bool:
 
 
 def _note_unread(keys: set[str], reading: Reading) -> None:
-    if others := sorted(keys - READ - set(splits.keys_among(list(keys)))):
+    if others := sorted(keys - READ - set(splits.keys_among(keys))):
         reading.note(f"left out the attributes {some(others)}")
+
+
+def _require_weights(keys: set[str], reading: Reading) -> None:
+    if reading.fitted and reading.fitted.weighted and not keys & {"edge_weight", "adj_t"}:
+        raise ValueError(f"{NAME} has no edge_weight, and the network was trained with weights")
 
 
 def _one_graph(data: Any, reading: Reading) -> Dataset:
     _require_graph(data, NAME)
+    if reading.for_links and not reading.fitted and "edge_label_index" in data:
+        raise ValueError(
+            f"{NAME} has edge_label_index, which is one part of a split of its edges: pass the "
+            "whole graph, or give a table of edges with a column split to the command"
+        )
+    _require_weights(set(data.keys()), reading)
     x, y = as_array(data.x), as_array(data.y)
     if x is None and "num_nodes" not in data and y is not None and y.ndim and len(y) > 1:
         # PyG would count the vertices from the edges, and miss isolated ones at the end.
@@ -122,7 +133,7 @@ def _one_graph(data: Any, reading: Reading) -> Dataset:
     if data.edge_index is not None and (repeats := data.edge_index.shape[1] - graph.num_arcs):
         reading.note(f"merged {counted(repeats, 'repeat')} of arcs, adding up their weights")
     _note_unread(set(data.keys()), reading)
-    split = {key: as_array(data[key]) for key in splits.keys_among(sorted(data.keys()))}
+    split = {key: as_array(data[key]) for key in splits.keys_among(data.keys())}
     read = arrays.one_graph(NAME, graph, x, y, split, reading)
     ids = as_array(data.ids).astype(str) if "ids" in data else None
     if ids is not None and (ids.shape != (graph.num_vertices,) or len(set(ids)) < len(ids)):
@@ -188,7 +199,8 @@ def _many_graphs(
     ends = _joined(graphs, "edge_index", links) if links.any() else np.empty((0, 2), np.int64)
     if ends.dtype.kind not in "iu":
         raise ValueError(f"edge_index must be whole numbers [2, arcs], got {ends.dtype}")
-    for arc in np.flatnonzero(((ends < 0) | (ends >= sizes.repeat(links)[:, None])).any(1))[:1]:
+    if (outside := ((ends < 0) | (ends >= sizes.repeat(links)[:, None])).any(1)).any():
+        arc = outside.argmax()
         number = np.arange(len(links)).repeat(links)[arc]
         raise ValueError(
             f"graph {number} has the arc {ends[arc].tolist()}, and {sizes[number]} vertices"
@@ -208,8 +220,9 @@ def _many_graphs(
         values = values[first] if kinds else on_arcs(ends, values)
     keys, once = {key for graph in graphs for key in graph}, np.ones_like(sizes)
     _note_unread(keys, reading)
+    _require_weights(keys if links.any() else {"edge_weight"}, reading)
     if masks is None and reading.wants_labels:
-        marks = {key: _joined(graphs, key, once) for key in splits.keys_among(sorted(keys))}
+        marks = {key: _joined(graphs, key, once) for key in splits.keys_among(keys)}
         masks = splits.of_arrays(marks, len(graphs), "the graphs' own masks")
     y = _joined(graphs, "y", once) if reading.wants_labels else None
     targets = arrays.targets(y, len(graphs), NAME, reading, masks)
@@ -267,6 +280,8 @@ def _joined(graphs: list[dict[str, Any]], key: str, rows: np.ndarray) -> Any:
         if (block := as_array(graphs[number].get(key))) is None:
             raise ValueError(f"graph {number} has no {key}, and others have")
         block, count = block.toarray() if sp.issparse(block) else block, rows[number]
+        if key in ("x", "edge_attr", "edge_type", "edge_weight") and block.dtype.kind not in "biuf":
+            raise ValueError(f"graph {number}'s {key} must be numbers, got {block.dtype}")
         if count > 1 and block.shape[:1] != (count,):
             raise ValueError(f"graph {number}'s {key} needs {count} rows, got {list(block.shape)}")
         blocks.append(block.reshape(count, -1))

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from suites.core.messages import first_line
 from suites.data.fitted import Fitted
 from suites.data.requests import Request
 from suites.data.schema import Schema
@@ -13,7 +16,8 @@ from suites.data.schema import Schema
 class Reading:
     """With `fitted`, the data is new data for a trained network, and no label is read.
 
-    `faults` then says, by the number of the row, why a row could not be read.
+    `faults` then says, by the number of the row, why a row could not be read, and `cautions` what
+    is new in it.
     """
 
     request: Request = field(default_factory=Request)
@@ -21,6 +25,7 @@ class Reading:
     fitted: Fitted | None = None
     notes: list[str] = field(default_factory=list)
     faults: dict[int, str] = field(default_factory=dict)
+    cautions: dict[int, str] = field(default_factory=dict)
 
     @property
     def wants_labels(self) -> bool:
@@ -36,3 +41,12 @@ class Reading:
 
     def warn(self, text: str) -> None:
         self.notes.append(f"warning: {text}")
+
+
+@contextlib.contextmanager
+def reading_as(path: object, kind: str) -> Iterator[None]:
+    """Name the file in a library's error. For a damaged file they raise errors of many classes."""
+    try:
+        yield
+    except Exception as error:
+        raise ValueError(f"{path} can't be read as {kind}: {first_line(error)}") from error

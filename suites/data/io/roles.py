@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,8 +14,9 @@ from suites.data.io import features, labels, lists, numerals, splits
 from suites.data.io.features import Columns
 from suites.data.io.headings import IDS, LABELS
 from suites.data.io.labels import Labels
+from suites.data.io.numerals import whole
 from suites.data.io.reading import Reading
-from suites.data.io.table import Table, fold, whole
+from suites.data.io.table import Table, fold
 from suites.data.schema import Schema
 
 TOTALS = ("total", "totals", "grandtotal", "sum")
@@ -51,12 +51,17 @@ class Roles:
         else:
             table = _named_by_position(table, schema)
             columns = features.matched(table, schema.columns)
+        if reading.fitted:
+            reading.cautions |= features.unseen_words(table, columns)
         return columns, features.encode(table, columns, reading)
 
     def schema(self, columns: Columns) -> Schema:
-        positions = [*self.label, *self.split]
         return Schema(
-            list(columns.values()), width=len(self.table.columns), label_positions=positions
+            list(columns.values()),
+            headed=self.table.headed,
+            width=len(self.table.columns),
+            label_positions=[*self.label, *self.split],
+            split_names=[self.table.columns[column] for column in self.split],
         )
 
     def refuse_totals(self) -> None:
@@ -169,15 +174,21 @@ def _id(
     if len(candidates) > 1 and len(edge_ids):
         return next((i for i in candidates if covers(table, i, edge_ids)), candidates[0])
     if role in ("nodes", "graph-labels"):
-        return [*candidates, next(i for i in itertools.count() if i not in apart)][0]
+        candidates += [i for i in range(len(table.columns)) if i not in apart]
+        if not candidates:
+            raise ValueError(f"{table.name} has no column of ids")
     return next(iter(candidates), None)
 
 
 def _named_by_position(table: Table, schema: Schema) -> Table:
     """Name the columns of a table without a header as the training table's, which had none."""
-    if table.has_names or not all(column.name.isdecimal() for column in schema.columns):
+    if not schema.columns or (table.headed and (schema.headed or table.has_names)):
         return table
-    first = 0 if table.headed else 1
+    if schema.headed:
+        raise ValueError(
+            f"{table.name} seems to have no header, and needs the training table's names: "
+            f"{some(column.name for column in schema.columns)} (see --header)"
+        )
     positions = list(range(schema.width))
     if len(table.columns) != schema.width:
         positions = [place for place in positions if place not in schema.label_positions]
@@ -186,4 +197,4 @@ def _named_by_position(table: Table, schema: Schema) -> Table:
             f"{table.name} has no header and {len(table.columns)} columns, and the training table "
             f"had {schema.width}, or {len(positions)} without its label"
         )
-    return replace(table, columns=[str(place + first) for place in positions])
+    return replace(table, columns=[str(place + 1) for place in positions])

@@ -9,10 +9,10 @@ import pandas as pd
 
 from suites.core.messages import some
 from suites.data.io import adjacency, edge_table, graph_files, headings, tables, text, vertex_ids
-from suites.data.io.delimited import Delimited
 from suites.data.io.edges import Edges
+from suites.data.io.numerals import whole
 from suites.data.io.reading import Reading
-from suites.data.io.table import Table, whole
+from suites.data.io.table import Table
 
 NOT_FOR_WHOLE_GRAPHS = ("edge_columns", "adjacency", "graph_id", "two_sided")
 
@@ -56,10 +56,10 @@ def open_all(reading: Reading) -> Sources:
 def pairs(reading: Reading, ids: np.ndarray) -> np.ndarray:
     """Return the ids [rows, 2] in a table of pairs, spelt as the graph's `ids` are."""
     vertices = Table.of(pd.DataFrame({"id": ids}), "the graph")
-    table = headings.settled({"edges": tables.read("edges", reading), "nodes": vertices}, reading)[
-        "edges"
-    ]
-    ends = edge_table.asked_columns(table, reading)[:2] or edge_table.named_ends(table)
+    opened = {"edges": tables.read("edges", reading), "nodes": vertices}
+    table = headings.settled(opened, reading)["edges"]
+    ends = edge_table.asked_columns(table, reading)[:2] or edge_table.trained_ends(table, reading)
+    ends = ends or edge_table.named_ends(table)
     ends = ends or [i for i in range(len(table.columns)) if not table.is_unnamed(i)][:2]
     if len(ends) < 2:
         raise ValueError(f"{table.name} has one column, and a pair needs a source and a target")
@@ -73,9 +73,9 @@ def pairs(reading: Reading, ids: np.ndarray) -> np.ndarray:
 
 def refuse_flags(reading: Reading, keys: tuple[str, ...], what: str) -> None:
     request = reading.request
-    for key in (key for key in keys if getattr(request, key) not in (None, False, ())):
+    if given := [key for key in keys if getattr(request, key) not in (None, False, ())]:
         path = request.graph or request.edges
-        raise ValueError(f"{path} is {what}: --{key.replace('_', '-')} does not go with it")
+        raise ValueError(f"{path} is {what}: --{given[0].replace('_', '-')} does not go with it")
 
 
 def _open_edges(reading: Reading) -> tuple[Edges | Table, Table | None]:
@@ -99,7 +99,7 @@ def _open_edges(reading: Reading) -> tuple[Edges | Table, Table | None]:
         formats = ", ".join([*graph_files.FORMATS, ".sif", ".mtx or .npz"])
         raise ValueError(f"--graph: {path} is not {formats}: {advice}")
     file = tables.open_file("edges", reading)
-    if isinstance(file, Delimited):
+    if not isinstance(file, Table):
         return adjacency.of_rows(file, reading) or tables.of_text(file, "edges", reading), None
     if request.adjacency:
         raise ValueError(f"--adjacency needs a text file or a workbook, and {file.name} is neither")

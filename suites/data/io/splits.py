@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,17 +13,23 @@ from suites.data.dataset import HELD_OUT, NO_LABEL, Split, strata
 from suites.data.io.numerals import MISSING, parse
 from suites.data.io.questions import Ambiguous
 from suites.data.io.reading import Reading
-from suites.data.io.table import Table, clean, fold
+from suites.data.io.table import Table, fold
 
-PARTS = (("train", "training"), ("val", "valid", "validation", "dev"), ("test", "testing"))
+PARTS = (
+    ("train", "training"),
+    ("val", "valid", "validation", "dev"),
+    ("test", "testing", "holdout", "heldout"),
+)
 IN_NO_PART = MISSING | {"none", "unlabelled", "unlabeled"}
-MOST_FOLDS, SAMPLE_ROWS = 100, 1000
+MOST_FOLDS = 100
 _PART = "|".join(word for words in PARTS for word in words)
 # As in train_mask, is_test, idx_val and test_mask_2.
 _MASK = re.compile(
     rf"(?P<before>is|in|idx|mask)?(?P<part>{_PART})(?P<after>masks?|idx|ind(?:ex|ices)|ids?)?"
     r"(?P<number>\d*)"
 )
+_WHOLE_SPLITS = ("split", "splits", "splitidx", "idxsplit")
+_SURE = re.compile("^is|mask|idx|ind(ex|ices)")
 _FOLDS = re.compile("(cv|k)?folds?(id)?")
 
 
@@ -31,44 +38,54 @@ def part_of(word: object) -> int | None:
     return next((part for part, words in enumerate(PARTS) if word in words), None)
 
 
+def _mask_names(names: Iterable[str]) -> dict[str, int]:
+    """Return the part for which each of these stands, if they are masks or indices of a split.
+
+    On its own, something called "test" or "test_id" may well be a feature.
+    """
+    matches = {name: match for name in names if (match := _MASK.fullmatch(fold(name)))}
+    parts = {name: part_of(match["part"]) or 0 for name, match in matches.items()}
+    if {0, 2} <= set(parts.values()):
+        return parts
+    return {name: part for name, part in parts.items() if _SURE.search(fold(name))}
+
+
 def find(table: Table, free: Sequence[int], reading: Reading) -> list[int]:
     """Return those of the `free` columns that hold a split."""
-    by_name = {i: match for i in free if (match := _MASK.fullmatch(fold(table.columns[i])))}
-    marks = {i: match for i, match in by_name.items() if _holds_marks(table, i)}
-    # On its own, a column called "test" or "training" may well be a feature.
-    both = {part_of(match["part"]) for match in marks.values()} >= {0, 2}
-    masks = [i for i, match in by_name.items() if (match["after"] or "").startswith("mask")]
-    masks += [i for i, match in marks.items() if both or match["before"] or match["after"]]
-    worded = [
-        i for i in free if fold(table.columns[i]) in ("split", "splits") or _names_parts(table, i)
-    ]
     request = reading.request
-    folds = [i for i in free if _FOLDS.fullmatch(fold(table.columns[i])) and i not in worded]
-    for flag in map(table.flag_value, folds if reading.wants_labels else ()):
-        if fold(flag) not in map(fold, [*request.allow, request.split or ""]):
-            raise Ambiguous(
-                f"column {quoted(flag)} of {table.name} may be a split",
-                {
-                    "to test on each fold in turn": {"split": flag},
-                    "to leave it out": {"ignore": [*request.ignore, flag]},
-                    "if it is a feature": {"allow": [*request.allow, flag]},
-                },
-            )
-    return worded or list(dict.fromkeys(masks))
+    allowed = set(map(fold, request.allow))
+    names = {i: table.columns[i] for i in free if fold(table.flag_value(i)) not in allowed}
+    worded = [i for i in names if fold(names[i]) in ("split", "splits") or _names_parts(table, i)]
+    folds = [i for i in names if _FOLDS.fullmatch(fold(names[i])) and i not in worded]
+    if folds and reading.wants_labels and not request.split:
+        flag = table.flag_value(folds[0])
+        raise Ambiguous(
+            f"column {quoted(flag)} of {table.name} may be a split",
+            {
+                "to test on each fold in turn": {"split": flag},
+                "to leave it out": {"ignore": [*request.ignore, flag]},
+                "if it is a feature": {"allow": [*request.allow, flag]},
+            },
+        )
+    masks = _mask_names(name for i, name in names.items() if _holds_marks(table, i))
+    return worded or [i for i in names if names[i] in masks]
 
 
 def _holds_marks(table: Table, column: int) -> bool:
-    return all(not cell or parse(cell, "point") in (0, 1) for cell in table.text(column).values)
+    if not (match := _MASK.fullmatch(fold(table.columns[column]))):
+        return False
+    cells = table.text(column).values
+    return "mask" in match[0] or all(not cell or parse(cell, "point") in (0, 1) for cell in cells)
 
 
 def _names_parts(table: Table, column: int) -> bool:
-    """Say whether the column has the word for training rows, and that for held-out ones."""
-    top = table.cells[column].iloc[:SAMPLE_ROWS].dropna()
-    if table.is_numeric(column) or not any(part_of(clean(c).lower()) is not None for c in set(top)):
+    """Say whether the column has the words for training and held-out rows, and few others."""
+    if table.is_numeric(column) or all(
+        part_of(c) is None for c in set(table.sample(column, str.lower))
+    ):
         return False
-    values = table.text(column).values
-    parts = {part_of(value.lower()) for value in values} - {None}
-    return 0 in parts and len(parts) > 1 and len(values) <= 2 * len(PARTS)
+    parts = [part_of(cell) for cell in set(map(str.lower, table.text(column).values)) - IN_NO_PART]
+    return 0 in parts and len(set(parts) - {None}) > max(1, parts.count(None))
 
 
 def of_columns(table: Table, columns: Sequence[int], reading: Reading) -> np.ndarray:
@@ -93,25 +110,41 @@ def of_columns(table: Table, columns: Sequence[int], reading: Reading) -> np.nda
         else:
             splits[column, name] = masks = np.stack([text.among(words) for words in PARTS])
             stray = ~masks.any(0) & ~text.among(IN_NO_PART)
-            table.refuse(stray, column, "is not train, validation or test; --ignore leaves it out")
-    return np.stack(list(splits.values()))
+            table.refuse(stray, column, "is not train, validation or test (see --ignore, --allow)")
+    stacked = np.stack(list(splits.values()))
+    if len(columns) == 1 and fold(table.columns[columns[0]]) in ("istrain", "istest"):
+        marked = stacked[0].any(0)
+        stacked[0, 2 if stacked[0, 0].any() else 0] = ~marked  # the other rows are the other part
+    return stacked
 
 
-def keys_among(names: Sequence[str]) -> list[str]:
-    """Return the names of arrays that hold a split, such as `train_mask` or `valid_idx`."""
-    matches = {name: _MASK.fullmatch(fold(name)) for name in names}
-    return [name for name, m in matches.items() if m and (m["before"] or m["after"])]
+def keys_among(names: Iterable[str]) -> list[str]:
+    """Return the names of attributes that hold a split, such as `train_mask` or `split_idx`."""
+    names = sorted(names)
+    return [*_mask_names(names), *(name for name in names if fold(name) in _WHOLE_SPLITS)]
 
 
-def of_arrays(arrays: Mapping[str, np.ndarray], count: int, holder: str) -> np.ndarray | None:
-    """Return the masks [splits, 3, rows] of these arrays, each of masks or of row numbers.
+def of_arrays(attributes: Mapping[str, Any], count: int, holder: str) -> np.ndarray | None:
+    """Return the masks [splits, 3, rows] of the attributes of `keys_among`.
 
-    One of a single split serves for all, as WikiCS's test mask does.
+    Each has masks, row numbers, a dict of those by part, or each row's part as a word. A single
+    mask serves every split, as WikiCS's test mask does.
     """
+    arrays: dict[str, np.ndarray] = {}
+    for key, given in attributes.items():
+        if isinstance(given, Mapping):
+            arrays |= {f"{name}_idx": np.asarray(rows) for name, rows in given.items()}
+        elif fold(key) in _WHOLE_SPLITS:
+            cells = np.char.lower(np.asarray(given).astype(str)).ravel()
+            if strays := set(cells.tolist()) - IN_NO_PART - set(sum(PARTS, ())):
+                raise ValueError(f"{holder}: {key} has {some(strays)}, and not train, val or test")
+            arrays |= {f"{words[0]}_mask": np.isin(cells, words) for words in PARTS}
+        else:
+            arrays[key] = given
     parts = [np.zeros((1, count), bool)] * 3
     for key, given in arrays.items():
-        match = _MASK.fullmatch(fold(key))
-        assert match is not None
+        if not (match := _MASK.fullmatch(fold(key))):
+            raise ValueError(f"{holder}: a split has the parts train, val and test, and not {key}")
         if "mask" in key.lower() or given.dtype == bool:
             # As in PyG, a split is a column; under the plural name, as in Platonov's files, a row.
             by_row = given.shape[-1:] == (count,) and (key.endswith("s") or len(given) != count)
@@ -147,7 +180,8 @@ def stored(
     labelled = strata(labels) != NO_LABEL
     if masks is None or not labelled.any():
         return ()
-    for number, row in np.argwhere(masks.sum(1) > 1)[:1]:
+    if (twice := masks.sum(1) > 1).any():
+        number, row = np.argwhere(twice)[0]
         raise ValueError(f"{holder}: row {row} is in two parts of split {number}")
     splits = tuple(Split(*map(np.flatnonzero, parts)) for parts in masks & labelled)
     for number, split in enumerate(splits):

@@ -6,7 +6,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -19,9 +18,9 @@ from suites.data.io.questions import Ambiguous
 
 # So many cells at the top of a table are searched for its decimal mark.
 SAMPLE_CELLS = 20_000
+SAMPLE_ROWS = 1000
 # What pandas calls the row numbers that it saves with a table.
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
-_FLOAT = re.compile(r"-?(0|[1-9]\d{0,17})([.,]0+|(\.\d{1,20})?[eE]\+[01]\d)")
 
 
 def clean(value: object) -> str:
@@ -31,17 +30,6 @@ def clean(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return str(value)
-
-
-def whole(text: str) -> str:
-    """Respell a whole number that was saved as a float, as pandas, NumPy and R do.
-
-    >>> whole("2.0"), whole("2.000e+00"), whole("1e+05"), whole("2.5"), whole("007")
-    ('2', '2', '100000', '2.5', '007')
-    """
-    if not _FLOAT.fullmatch(text) or (value := Decimal(text.replace(",", "."))) != int(value):
-        return text
-    return str(int(value))
 
 
 def fold(name: str) -> str:
@@ -119,6 +107,10 @@ class Table:
         if bad.any():
             raise ValueError(f"{self.about(bad, column)} {fault}")
 
+    def says(self, *formats: str) -> bool:
+        """Say whether the file begins as KONECT's of these formats do, as in `% bip`."""
+        return any(re.match(rf"%\s*({'|'.join(formats)})\b", line) for line in self.comments)
+
     # Finding columns
 
     @property
@@ -190,6 +182,16 @@ class Table:
         merged, values = pd.factorize(values)
         return Text(merged.astype(np.int32)[codes], values)
 
+    def sample(self, column: int, spell: Callable[[str], str] = str) -> list[str]:
+        """Return the column's first cells that hold something."""
+        cells = self.cells[column].iloc[:SAMPLE_ROWS].dropna().tolist()
+        return [spell(cell) for cell in map(clean, cells) if cell]
+
+    def has_words(self, column: int) -> bool:
+        """Say whether most of the column's first cells are no numbers."""
+        cells = self.sample(column)
+        return 2 * sum(map(numerals.is_word, cells)) > len(cells)
+
     def ids(self, column: int) -> Text:
         ids = self.text(column)
         self.refuse((ids.values == "")[ids.codes], column, "is no id")
@@ -206,6 +208,19 @@ class Table:
         cells = self.cells[column] if self.is_numeric(column) else self._plain_numbers(column)
         if cells is not None:
             return cells.to_numpy(np.float64, na_value=np.nan), np.zeros(len(self), bool)
+        if self.cells[column].dtype != object:
+            return self._parsed(column)
+        # A workbook or a DataFrame may hold numbers among its text.
+        cells = self.cells[column]
+        is_text = cells.map(lambda cell: not isinstance(cell, int | float)).to_numpy(bool)
+        values, words = (
+            cells.mask(is_text).to_numpy(np.float64, copy=True),
+            np.zeros(len(self), bool),
+        )
+        values[is_text], words[is_text] = self.rows(is_text)._parsed(column)
+        return values, words
+
+    def _parsed(self, column: int) -> tuple[np.ndarray, np.ndarray]:
         codes, values = self.text(column)
         marks = {self.decimal} if self.decimal else numerals.marks_shown(values) or self._marks
         if len(marks) != 1:
@@ -223,7 +238,7 @@ class Table:
     def _plain_numbers(self, column: int) -> pd.Series | None:
         """Let Arrow parse a column of text that has only gaps and numbers without a doubt."""
         cells = self.cells[column]
-        if not isinstance(cells.dtype, pd.ArrowDtype):
+        if not (isinstance(cells.dtype, pd.ArrowDtype) and pd.api.types.is_string_dtype(cells)):
             return None
         marks = {self.decimal} if self.decimal else self._marks
         points_are_in_doubt = "comma" in marks or (self.semicolons and not marks)

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
-import warnings
-import zipfile
-from collections.abc import Iterator
+import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from suites.core.messages import counted, first_line, quoted, some
+from suites.core.messages import counted, quoted
 from suites.data import limits
-from suites.data.io import chemistry, delimited, headings, layout, text
+from suites.data.io import chemistry, delimited, headings, layout, text, workbooks
 from suites.data.io.delimited import Delimited
 from suites.data.io.layout import Knows, Row
-from suites.data.io.questions import Ambiguous
-from suites.data.io.reading import Reading
-from suites.data.io.table import Table, clean, fold
+from suites.data.io.reading import Reading, reading_as
+from suites.data.io.table import Table, clean
+from suites.data.io.workbooks import Worksheet
 
 PARQUET, EXCEL, SDF = (".parquet", ".pq"), (".xlsx", ".xlsm"), (".sdf", ".sd")
 PICKLES = (".pt", ".pth", ".pkl", ".pickle", ".gpickle")
@@ -35,7 +31,7 @@ def read(role: str, reading: Reading) -> Table:
     return opened if isinstance(opened, Table) else of_text(opened, role, reading)
 
 
-def open_file(role: str, reading: Reading) -> Table | Delimited:
+def open_file(role: str, reading: Reading) -> Table | Delimited | Worksheet:
     """Return the table, or for text and Excel the rows in which it is still to be found."""
     source = reading.request.table(role)
     suffix = text.suffix(source)
@@ -53,15 +49,20 @@ def open_file(role: str, reading: Reading) -> Table | Delimited:
         frame = chemistry.read_sdf(text.read(source).decode(), source)
         return replace(Table.of(frame, source, "molecule"), decimal=reading.request.decimal)
     if suffix in EXCEL:
-        rows = _excel(source, role, reading).to_csv(sep="\t", header=False, index=False)
-        return Delimited(str(source), rows.replace("\r", "").encode(), "\t", {}, [])
+        return workbooks.read(source, role, reading)
     content = text.read(source)
     if role in ROWS_ARE:
         limits.check(source, content.count(b"\n") - delimited.SAMPLE_LINES, ROWS_ARE[role])
+    if (
+        suffix == ".smi"
+        and b"\t" not in content
+        and re.search(rb"(?m)^\S+ +[^\W\d]\S* +[^\W\d]", content)
+    ):
+        content = re.sub(rb"(?m)^(\S+) +", rb"\1\t", content)  # the names hold spaces
     return delimited.prepared(content, str(source))
 
 
-def of_text(file: Delimited, role: str, reading: Reading) -> Table:
+def of_text(file: Delimited | Worksheet, role: str, reading: Reading) -> Table:
     """Find the table below any title, and its header."""
     request, knows = reading.request, headings.knows(role, reading)
     asked, top, notes = request.has_header(role), file.rows(), list(file.notes)
@@ -100,7 +101,7 @@ def of_text(file: Delimited, role: str, reading: Reading) -> Table:
     return replace(table, index=0) if table.is_unnamed(0) else table
 
 
-def _commented_header(file: Delimited, first: Row, knows: Knows) -> Row | None:
+def _commented_header(file: Delimited | Worksheet, first: Row, knows: Knows) -> Row | None:
     """Return a header behind a comment sign, as NumPy and SNAP write it, just above `first`."""
     line = first.first_line - 1
     comment = file.comments.get(line, "").lstrip("#% \t")
@@ -112,19 +113,10 @@ def _commented_header(file: Delimited, first: Row, knows: Knows) -> Row | None:
     return None
 
 
-@contextlib.contextmanager
-def _reading_as(path: Path, kind: str) -> Iterator[None]:
-    """The libraries raise errors of many classes for a damaged file."""
-    try:
-        yield
-    except Exception as error:
-        raise ValueError(f"{path} can't be read as {kind}: {first_line(error)}") from error
-
-
 def _parquet(path: Path, role: str) -> pd.DataFrame:
     from pyarrow import parquet
 
-    with _reading_as(path, "Parquet"):
+    with reading_as(path, "Parquet"):
         file = parquet.ParquetFile(path)
     facts = file.metadata
     limits.check(path, facts.num_rows, ROWS_ARE.get(role, "cells"))
@@ -132,47 +124,8 @@ def _parquet(path: Path, role: str) -> pd.DataFrame:
     groups = map(facts.row_group, range(facts.num_row_groups))
     count = sum(group.column(i).num_values for group in groups for i in range(facts.num_columns))
     limits.check(path, count, "cells")
-    with _reading_as(path, "Parquet"):
+    with reading_as(path, "Parquet"):
         return file.read().to_pandas(types_mapper=pd.ArrowDtype)
-
-
-def _excel(path: Path, role: str, reading: Reading) -> pd.DataFrame:
-    """Return the cells of a sheet, from its first row and its first column that holds something."""
-    with _reading_as(path, "an Excel workbook"), zipfile.ZipFile(path) as archive:
-        size = sum(member.file_size for member in archive.infolist())
-    limits.check(path, size, limits.MARKUP)
-    with warnings.catch_warnings(action="ignore"), contextlib.ExitStack() as stack:
-        with _reading_as(path, "an Excel workbook"):
-            book = stack.enter_context(pd.ExcelFile(path, engine="openpyxl"))
-        sheet = book.book[_sheet_name(book.book, path, role, reading)]
-        limits.check(path, (sheet.max_row or 0) * (sheet.max_column or 0), "cells")
-        with _reading_as(path, "an Excel workbook"):
-            frame = book.parse(sheet.title, header=None, dtype=object, na_filter=False)
-    reading.note(f"{path.name}: read the sheet {quoted(sheet.title)}")
-    # pandas gives "" for an empty cell, and NaN for one with an error such as #DIV/0!.
-    return frame.loc[:, (frame != "").any().cummax()].fillna("#ERROR")
-
-
-def _sheet_name(book: Any, path: Path, role: str, reading: Reading) -> str:
-    """Return the sheet that --sheet names, or else the only one with data or named as the role."""
-    filled = [
-        sheet.title
-        for sheet in book.worksheets
-        if any(cell is not None for row in sheet.iter_rows(values_only=True) for cell in row)
-    ]
-    if not filled:
-        raise ValueError(f"{path} is empty")
-    asked = reading.request.sheet_of(role)
-    matching = [name for name in filled if fold(name) == fold(asked or role)]
-    if matching or (len(filled) == 1 and not asked):
-        return str([*matching, *filled][0])
-    if asked:
-        raise ValueError(f"--sheet: {path} has no sheet {quoted(asked)}; it has {some(filled)}")
-    earlier = list(reading.request.sheet)
-    raise Ambiguous(
-        f"{path} has several sheets",
-        {f"to read {quoted(name)}": {"sheet": [*earlier, f"{role}={name}"]} for name in filled},
-    )
 
 
 def _of_frame(frame: pd.DataFrame, name: object, role: str, reading: Reading) -> Table:
@@ -192,6 +145,8 @@ def _of_frame(frame: pd.DataFrame, name: object, role: str, reading: Reading) ->
 
 def _spread(cells: pd.Series) -> pd.DataFrame | pd.Series:
     filled = cells.dropna()
+    if len(filled) and isinstance(filled.iloc[0], dict):
+        return cells.astype(object).map(str, na_action="ignore")
     if not (len(filled) and isinstance(filled.iloc[0], list | tuple | np.ndarray)):
         return cells
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,12 +12,20 @@ from suites.core.messages import quoted
 from suites.data.io import edge_table
 from suites.data.io.edges import Edges
 from suites.data.io.headings import KINDS
-from suites.data.io.questions import Ambiguous
+from suites.data.io.numerals import whole
+from suites.data.io.questions import Ambiguous, Settings
 from suites.data.io.reading import Reading
-from suites.data.io.table import Table, Text, fold, whole
+from suites.data.io.table import Table, Text, fold
 
 # Each side must have so many vertices, for its numbering to say anything.
 FEWEST = 10
+# It must use this share of the ids up to its last, and the smaller side be under that of the other.
+COVERED, MOST_ALIKE = 0.98, 0.8
+# Words for the part that a vertex plays in an edge, which either end may play in another.
+_ROLES = re.compile(
+    "source|target|src|dst|dest|origin|^from|^to|start|end|follow|cit[ie]|parent|child|send|"
+    "rec[ei]|call|manager|neighbo|other|first|second"
+)
 
 
 def with_one_spelling(edges: Edges, reading: Reading) -> Edges:
@@ -48,19 +57,19 @@ def with_sides(edges: Edges, table: Table | None, reading: Reading) -> Edges:
     """Give sources and targets their own vertices, if the flag or the file says so."""
     assert edges.ids is not None
     request = reading.request
-    declared = table is not None and any(re.match(r"%\s*bip\b", line) for line in table.comments)
+    declared = table is not None and table.says("bip")
     named_elsewhere = request.nodes is not None or request.features
     if request.one_sided:
         return edges
     if not (reading.schema.two_sided if reading.schema else request.two_sided or declared):
-        if table is not None and not (named_elsewhere or reading.fitted):
+        if table is not None and not reading.fitted:
             _require_one_kind(edges, table, reading)
         return edges
     (sources, source), (targets, target) = (np.unique(e, return_inverse=True) for e in edges.ends)
     if named_elsewhere:
-        for vertex in np.intersect1d(sources, targets)[:1]:
+        if len(shared := np.intersect1d(sources, targets)):
             raise ValueError(
-                f"--two-sided: {quoted(edges.ids[vertex])} is the id of a source and of a target, "
+                f"--two-sided: {quoted(edges.ids[shared[0]])} is a source and a target, "
                 "so another file can't say which it means: give each side its own ids, such as u1 "
                 "and i1"
             )
@@ -72,26 +81,36 @@ def with_sides(edges: Edges, table: Table | None, reading: Reading) -> Edges:
 
 
 def _require_one_kind(edges: Edges, table: Table, reading: Reading) -> None:
-    """Ask if the ends share ids, though their names or their numbering set them apart."""
+    """Ask if the ends share numbers, though their names or their numbering set them apart."""
     assert edges.ids is not None
-    used = [np.flatnonzero(np.bincount(end, minlength=edges.count)) for end in edges.ends]
-    columns = edge_table.asked_columns(table, reading)[:2] or range(len(table.columns))
-    kinds = {kind[0] for i in columns if (kind := KINDS.match(fold(table.columns[i])))}
-    # The ids are in order, so a side that counts from the start has the first places.
-    fewer, more = sorted(map(len, used))
-    counted_apart = (
-        edges.ids[0] in ("0", "1")
-        and all(len(side) and side[0] == 0 and side[-1] < 1.02 * len(side) for side in used)
-        and FEWEST <= fewer < 0.8 * more
-        and not edge_table.named_ends(table)
-    )
-    named_apart = len(kinds) > 1 and not edge_table.named_ends(table)
-    if (named_apart or counted_apart) and len(shared := np.intersect1d(used[0], used[1])):
-        raise Ambiguous(
-            f"{table.name}: the id {quoted(edges.ids[shared[0]])} is a source and a target, and "
-            "each side seems to be numbered on its own",
-            {
-                "if those are two vertices, such as a user and an item": {"two_sided": True},
-                "if they are one": {"one_sided": True},
-            },
-        )
+    if edge_table.named_ends(table) or not edges.ids[0].isdecimal():
+        return
+    sources, targets = (np.flatnonzero(np.bincount(e, minlength=edges.count)) for e in edges.ends)
+    is_listed = reading.request.nodes is not None
+    apart = _named_apart(edges.end_names) or (not is_listed and _counted_apart(sources, targets))
+    if apart and len(shared := np.intersect1d(sources, targets)):
+        cause = f"{table.name}: the id {quoted(edges.ids[shared[0]])} is a source and a target"
+        answers: dict[str, Settings] = {"if that is one vertex": {"one_sided": True}}
+        if is_listed:
+            cause += "; if those are two vertices, give each side its own ids, such as u1 and i1"
+        else:
+            answers = {
+                "if those are two, such as a user and an item": {"two_sided": True}
+            } | answers
+        raise Ambiguous(cause, answers)
+
+
+def _named_apart(names: Sequence[str]) -> bool:
+    """Say whether the columns name different kinds of thing, as user_id and anime_id do."""
+    folded = [fold(name) for name in names]
+    stems = {re.sub(r"ids?$|[ab]$", "", re.sub(r"\d", "", name)) for name in folded}
+    are_things = all(name.endswith("id") for name in folded) or any(map(KINDS.match, folded))
+    return are_things and len(stems - {""}) == 2 and not any(map(_ROLES.search, folded))
+
+
+def _counted_apart(sources: np.ndarray, targets: np.ndarray) -> bool:
+    """Say whether each side has nearly all of the first ids, and one has clearly more of them."""
+    fewer, more = sorted((len(sources), len(targets)))
+    if not FEWEST <= fewer < MOST_ALIKE * more:
+        return False
+    return all(side[0] == 0 and len(side) > COVERED * side[-1] for side in (sources, targets))

@@ -67,8 +67,8 @@ def test_vertices_are_matched_by_name_and_scaled_as_in_training():
     assert list(table.columns) == ["id", "predicted", "probability_a", "probability_b", "note"]
     assert list(table.id) == list(new.id)
     assert_same_outputs(table[1:], own)
-    with pytest.warns(UserWarning, match="never saw 'Kyiv' in 'town'"):
-        assert_same_outputs(network.predictions(nodes=new, edges=edges), table)
+    assert list(table.note[:2]) == ["training never saw 'Kyiv' in 'town'", ""]
+    assert_same_outputs(network.predictions(nodes=new, edges=edges), table)
     with pytest.raises(ValueError, match="lacks the column 'age'"):
         network.predict(nodes=new.drop(columns="age"), edges=edges)
 
@@ -115,6 +115,46 @@ def test_signals_without_a_header_are_matched_by_position():
     np.savetxt("new.txt", x[:2])
     network = trained("--signals signals.txt --label 1")
     torch.testing.assert_close(network.predict(signals="new.txt"), network.predict()[:2])
+
+
+@pytest.mark.parametrize("names", [range(4), range(1, 5), range(400, 800, 100)])
+def test_columns_that_are_named_by_numbers_are_matched_by_name(names):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 4)), columns=list(names))
+    table.assign(label=["u", "v"] * 15).to_csv("signals.csv", index=False)
+    network, new = trained("--signals signals.csv"), table.iloc[:3, ::-1]
+    new.to_csv("new.csv", index=False)
+    for outputs in (network.predict(signals="new.csv"), network.predict(new)):
+        torch.testing.assert_close(outputs, network.predict()[:3])
+    new.to_csv("new.csv", index=False, header=False)
+    with pytest.raises(ValueError, match="seems to have no header"):
+        network.predict(signals="new.csv")
+
+
+def test_ends_are_matched_by_name_and_a_new_file_has_its_own_decimal_mark():
+    nodes, edges = people()
+    nodes, edges = (
+        nodes[["id", "label", "age"]],
+        edges.set_axis(["payer", "payee", "weight"], axis=1),
+    )
+    nodes.to_csv("nodes.csv", index=False, sep=";", decimal=",")
+    edges.to_csv("edges.csv", index=False, sep=";", decimal=",")
+    network = trained("--nodes nodes.csv --edges edges.csv --directed --decimal comma")
+    nodes.drop(columns="label").to_csv("n.csv", index=False, float_format="%.3f")
+    edges[["payee", "payer", "weight"]].to_csv("e.csv", index=False)
+    torch.testing.assert_close(network.predict(nodes="n.csv", edges="e.csv"), network.predict())
+    with pytest.raises(ValueError, match="has no edge_weight"):
+        network.predict(Data(x=torch.ones(40, 1), edge_index=network.data.graph.edge_index))
+
+
+def test_degrees_never_stand_in_for_features_nor_features_for_degrees():
+    write_tu("old", [1] * 30, np.arange(30) % 2)
+    Path("old/T_node_labels.txt").unlink()
+    write_tu("new", [5, 7])
+    network = trained("--graphs old")
+    torch.testing.assert_close(network.predict(graphs="new"), network.predict()[:2])
+    write_tu("coded", np.arange(30) % 3, np.arange(30) % 2)
+    with pytest.raises(ValueError, match="has no features of vertices"):
+        trained("--graphs coded").predict(graphs="old")
 
 
 def test_graphs_in_tables_need_no_labels():
@@ -179,7 +219,7 @@ def test_each_molecule_gets_a_line_or_a_reason(capsys):
     network = trained("--smiles old.csv --label logS")
     own = network.predictions()
     Path("old.csv").unlink()
-    Path("new.csv").write_text("SMILES\nCCO\nC1CC\nC[Se]C\nC(C)(C)(C)(C)C\nCN\n")
+    Path("new.csv").write_text("SMILES\nCCO\nNA\nC[Se]C\nC(C)(C)(C)(C)C\nCN\n")
     table = predict("--smiles new.csv")
     assert list(table.columns) == ["id", "predicted_logS", "note"]
     assert_same_outputs(table.iloc[[0, 4]], own)

@@ -171,6 +171,18 @@ def test_a_split_under_other_names(npz, names):
     assert splits(read_npz(path)) == SPLITS[:1]
 
 
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"split": ["train", "train", "val", "test"]},
+        {"split_idx": {"train": torch.tensor([0, 1]), "valid": torch.tensor([2]), "test": [3]}},
+        dict(zip(("train", "val", "test"), torch.tensor(MASKS[0]), strict=True)),
+    ],
+)
+def test_a_split_in_other_forms(given):
+    assert splits(in_memory(pyg(y=torch.tensor([0, 1, 0, 1]), **given))) == SPLITS[:1]
+
+
 def test_npz_masks_with_a_column_for_each_split(npz):
     masks = {f"{part}_masks": MASKS[:, i].T for i, part in enumerate(("train", "val", "test"))}
     assert splits(read_npz(npz(**masks))) == SPLITS

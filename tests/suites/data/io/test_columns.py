@@ -55,7 +55,7 @@ def test_text_of_many_values_is_left_out(nodes):
 @pytest.mark.parametrize("sentinel", [-999, -9999])
 def test_a_sentinel_among_measurements_is_a_gap(nodes, sentinel):
     assert nodes(age=[10, 30, sentinel]).scaling.centre == [20]
-    assert nodes({"missing": ["empty"]}, age=[10, -10, sentinel]).scaling.centre == [sentinel / 3]
+    assert nodes(age=[-100, 28_100, sentinel]).scaling.centre == [14_000]
     assert nodes(debt=[-20_000, 20_000, sentinel]).scaling.centre == [sentinel / 3]
 
 
@@ -126,6 +126,20 @@ def test_a_column_of_folds_is_asked_about(answers, tables):
         [*range(n, 12, 3)] for n in range(3)
     ]
     assert (ignored.stored_splits, ignored.structural, feature.structural) == ((), True, False)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [{"is_train": "111100"}, {"is_test": "000011"}, {"set": ["train"] * 4 + ["holdout"] * 2}],
+)
+def test_a_split_in_two(nodes, columns):
+    (split,) = nodes(label="ababab", **columns).stored_splits
+    assert (split.train.tolist(), split.test.tolist()) == ([0, 1, 2, 3], [4, 5])
+
+
+def test_categories_that_resemble_a_split_are_features(nodes):
+    assert nodes(dept=["sales", "training", "dev", "hr", "ops"] * 2).features.shape == (10, 5)
+    assert nodes({"allow": ["set"]}, set=["train", "test"] * 2).features.shape == (4, 2)
 
 
 def test_a_lone_column_called_training_is_a_feature(nodes):

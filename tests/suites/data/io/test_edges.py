@@ -42,7 +42,7 @@ def test_two_weights_for_one_edge_are_asked_about(answers, arcs):
 
 
 @pytest.mark.parametrize("header", ["source,target,label\n", "user,friend,y\n", ""])
-@pytest.mark.parametrize("marks", [("1", "0"), ("True", "False")])
+@pytest.mark.parametrize("marks", [("1", "0"), ("True", "False"), ("yes", "no"), ("1", "-1")])
 def test_a_column_of_0_and_1_is_asked_about(answers, arcs, header, marks):
     rows = "1,2,{0}\n2,3,{1}\n3,4,{0}\n1,5,{1}\n".format(*marks)
     marked, every = answers(edges=header + rows, directed=True)
@@ -59,7 +59,7 @@ def test_a_third_column_of_times_is_asked_about(answers, arcs, times):
 RATINGS = [(user, item) for user in range(1, 13) for item in range(1, 31) if (user + item) % 3]
 
 
-@pytest.mark.parametrize("header", ["user_id,item_id\n", "a,b\n", ""])
+@pytest.mark.parametrize("header", ["user_id,item_id\n", "uid,iid\n", "a,b\n", ""])
 def test_two_sides_that_both_count_from_1_are_asked_about(answers, header):
     two, one = answers(edges=header + "".join(f"{user},{item}\n" for user, item in RATINGS))
     assert (two.graph.num_vertices, two.graph.num_arcs) == (42, 2 * len(RATINGS))
@@ -73,6 +73,10 @@ def test_a_file_that_says_what_it_is_needs_no_flag(load):
     gephi = "Source,Target,Type,Id,Weight\n1,2,Directed,0,1\n2,1,Directed,1,9\n"
     assert load(edges=gephi).graph.weight.tolist() == [1, 9]
     assert load(edges="user,item\nu1,i1\nu2,i1\n").graph.num_vertices == 3
+    assert load(edges="user_id,friend_id\n1,2\n2,3\n").graph.num_vertices == 3
+    assert load(edges="user_id_1,user_id_2\n1,2\n2,3\n").graph.num_vertices == 3
+    assert load(edges=gephi + "2,3,Undirected,2,4\n").graph.weight.tolist() == [1, 9, 4, 4]
+    assert load(edges=("out.t", "% sym posweighted\n1 2 5 1700000000\n")).graph.weight[0] == 5
     assert load(edges="citing,cited\n1,2\n2,3\n").graph.num_vertices == 3
 
 
@@ -84,6 +88,7 @@ def test_a_file_that_says_what_it_is_needs_no_flag(load):
         ("train.txt", "a\tlikes\tb\na\tknows\tb\nb\tknows\tc\n"),
         ("train.txt", "7 likes 8\n7 knows 8\n8 knows 9\n"),
         ("train.txt", "a b likes\na b knows\nb c knows\n"),
+        ("e.csv", "h,r,t\na,likes,b\na,knows,b\nb,knows,c\n"),
         ("e.sif", "a likes b\na knows b\nb knows c\n"),
     ],
 )
@@ -92,6 +97,47 @@ def test_triples_are_typed_edges(load, name, text):
     assert data.graph.edge_index.tolist() == [[0, 1], [1, 2]]
     assert data.schema.edge_columns[0].values == ["knows", "likes"]
     assert (data.edge_attr.tolist(), arc_types(data.edge_attr)) == ([[0.5, 0.5], [1, 0]], 2)
+
+
+def test_types_stay_beside_other_flags_and_an_empty_cell_is_one(load):
+    edges = "head,relation,tail,km\na,road,b,1\nb,,c,3\n"
+    data = load(edges=edges, edge_features=["km"], edge_columns=["head", "tail"], directed=True)
+    assert data.edge_attr.tolist() == [[-1, 0, 1], [1, 1, 0]]
+
+
+def test_triples_in_an_unclear_order_and_dates_are_asked_about(answers):
+    middle, last = answers(edges="ann,book,buys\nbob,pen,sells\nann,pen,buys\n", header=["none"])
+    assert (set(middle.ids), set(last.ids)) == (
+        {"ann", "bob", "buys", "sells"},
+        {"ann", "bob", "book", "pen"},
+    )
+    (plain,) = answers(edges="5,1,2020-01-01\n1,2,2020-01-02\n")
+    assert (plain.edge_attr, plain.graph.num_arcs) == (None, 4)
+
+
+def test_networkxs_adjacency_list(load):
+    assert (
+        load(edges=("g.adjlist", "#make.py a\n# GMT Wed\n# \n0 1 2\n1\n2\n")).graph.num_vertices
+        == 3
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"","V1","V2","V3"\n"1",0,1,0\n"2",1,0,2\n"3",0,2,0\n',
+        "a,0,1,0\nb,1,0,2\nc,0,2,0\n",
+        "0,0,1,0\n1,1,0,2\n2,0,2,0\n",
+        ",c,b,a\na,0,1,0\nb,2,0,1\nc,0,2,0\n",
+    ],
+    ids=["R", "names", "numbers", "another order"],
+)
+def test_a_matrix_with_names_for_its_rows(load, text):
+    assert load(edges=text, adjacency=True).graph.dense().tolist() == [
+        [0, 1, 0],
+        [1, 0, 2],
+        [0, 2, 0],
+    ]
 
 
 def test_sif_with_several_targets_and_a_lone_vertex(load):
@@ -145,4 +191,6 @@ def test_unclear_columns_ask_for_the_flag(answers, arcs, text):
 
 
 def test_a_column_left_out_is_reported(load):
-    assert any("left out 'year'" in note for note in load(edges="from,to,year\n1,2,3\n").notes)
+    assert any(
+        "left out the edges' 'year'" in note for note in load(edges="from,to,year\n1,2,3\n").notes
+    )

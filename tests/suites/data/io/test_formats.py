@@ -43,7 +43,13 @@ def test_parquet(load, arcs):
 
 
 def test_parquet_lists_of_ids_and_of_labels(load):
-    nodes = parquet("n.parquet", id=[0, 1], words=[[4, 17], [4]], label=[["a", "b"], ["b"]])
+    nodes = parquet(
+        "n.parquet",
+        id=[0, 1],
+        words=[[4, 17], [4]],
+        label=[["a", "b"], ["b"]],
+        place=[{"x": 1}, {"x": 2}],
+    )
     data = load(edges="from,to\n0,1\n", nodes=nodes)
     assert data.features.toarray().tolist() == [[1, 1], [1, 0]]
     assert (data.classes, data.labels.tolist()) == (("a", "b"), [[1, 1], [0, 1]])
@@ -130,6 +136,11 @@ def test_graphml_defaults_and_gaps(load, arcs):
     data = load(graph=GRAPHML, label="sick", directed=True)
     assert arcs(data) == {(0, 1): 2, (1, 2): 5}
     assert (data.classes, data.labels.tolist()) == (("false", "true"), [1, 0, -1])
+
+
+def test_parallel_edges_of_an_undirected_file_add_up_whichever_end_comes_first(load, arcs):
+    text = GRAPHML.replace('"directed"', '"undirected"').replace('target="NA"', 'target="007"')
+    assert arcs(load(graph=text)) == {(0, 1): 7, (1, 0): 7}
 
 
 def test_an_undirected_edge_of_a_directed_file_goes_both_ways(load, arcs):

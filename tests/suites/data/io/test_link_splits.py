@@ -1,5 +1,6 @@
 """A table of edges that comes with its own split."""
 
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -48,5 +49,14 @@ def test_validation_edges_come_out_of_training_where_there_are_none(load):
 
 def test_an_edge_in_two_parts_is_refused(load):
     data = load(edges=table([(0, 1, "train"), (1, 0, "test"), (1, 2, "val")]), task="link")
-    with pytest.raises(ValueError, match="the pair '0', '1' is in two parts"):
+    with pytest.raises(ValueError, match="the pair '0', '1' needs one part"):
         links.held_out(links.of(data), 0)
+
+
+def test_a_graph_file_may_split_its_edges(load, tmp_path):
+    graph = nx.Graph([(*edge, {"split": part}) for edge, part in zip(EDGES, PARTS, strict=True)])
+    graph.add_edge(8, 9, split="train")
+    nx.write_graphml(graph, tmp_path / "g.graphml")
+    assert pairs_by_part(load(graph=tmp_path / "g.graphml", task="link"), 1)[2] == {
+        *map(frozenset, EDGES[8:])
+    }

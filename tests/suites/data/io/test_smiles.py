@@ -98,8 +98,8 @@ def test_refusals(load, text, fault):
 
 @needs_rdkit
 def test_names_beside_smiles_are_ids_and_no_label(load):
-    data = load(smiles=("m.smi", "CCO ethanol\nCN methylamine\nc1ccccc1 benzene\n"))
-    assert (list(data.ids), data.classes) == (["ethanol", "methylamine", "benzene"], ())
+    data = load(smiles=("m.smi", "CCO ethanol\nCN methyl amine\nc1ccccc1 benzene\n"))
+    assert (list(data.ids), data.classes) == (["ethanol", "methyl amine", "benzene"], ())
 
 
 @needs_rdkit

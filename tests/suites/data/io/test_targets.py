@@ -64,10 +64,15 @@ def test_amounts_with_units_are_asked_about(answers, tables):
 @pytest.mark.parametrize("numbers", [[0, 1] * 4, [0.5, 7.25] * 4])
 def test_words_among_numeric_labels_are_asked_about_once(answers, tables, numbers):
     words = ["unknown", "ND", "#DIV/0!", "pending", ">10000"]
-    gaps, classes = answers(**tables(label=[*numbers, *words, "NA"]))
+    gaps, classes = answers(**tables(label=[*numbers, *words, "null"]))
     assert (strata(gaps.labels) == -1).tolist() == [False] * 8 + [True] * 6
     assert gaps.target == ("classes" if numbers[0] == 0 else "numbers")
     assert len(classes.classes) == 7
+
+
+def test_words_are_asked_about_even_where_most_rows_have_one(answers, tables):
+    gaps, _ = answers(**tables(label=[0, 1, "pending", "ND", "pending"] * 4))
+    assert gaps.classes == ("0", "1")
 
 
 @pytest.mark.parametrize("word", ["-1", "-1.0", "−1", "-100", "-999"])
@@ -85,7 +90,9 @@ def test_a_sentinel_among_several_labels_or_amounts_is_a_gap(nodes):
     assert_array_equal(nodes(label=[1.5, -9999, 2]).labels[:, 0], [1.5, NAN, 2])
 
 
-@pytest.mark.parametrize("values", [["-1", "0", "1"], ["NA", "EU", "AS"], ["Na", "K", "Cl"]])
+@pytest.mark.parametrize(
+    "values", [["-1", "0", "1"], ["NA", "EU", "AS"], ["NA", "EU", "Asia"], ["Na", "K", "Cl"]]
+)
 def test_a_class_that_looks_like_a_gap_is_asked_about(answers, tables, values):
     gap, kept = answers(**tables(label=[*values, "?"] * 5))
     assert (set(gap.classes), set(kept.classes)) == (set(values[1:]), set(values))

@@ -44,10 +44,10 @@ def test_sheets_that_are_named_after_their_tables_read_as_csv_does(load, workboo
 
 
 def test_several_sheets_are_asked_about(load, answers, workbook):
-    path = workbook(**{"First try": EDGES[:2], "Final": EDGES})
+    path = workbook(**{"First, try": EDGES[:2], "Final": EDGES})
     assert [data.graph.num_arcs for data in answers(edges=path)] == [2, 4]
     assert load(edges=path, sheet=["final"]).graph.num_arcs == 4
-    with pytest.raises(ValueError, match="has no sheet 'Third'; it has 'First try', 'Final'"):
+    with pytest.raises(ValueError, match="has no sheet 'Third'; it has 'First, try', 'Final'"):
         load(edges=path, sheet=["Third"])
 
 
@@ -63,3 +63,10 @@ def test_a_far_cell_is_refused_before_the_sheet_is_filled(load, tmp_path):
     book.save(tmp_path / "far.xlsx")
     with pytest.raises(ValueError, match="cells, which is the limit"):
         load(edges=tmp_path / "far.xlsx")
+
+
+def test_a_number_keeps_its_value_beside_text_with_decimal_commas(load, workbook):
+    rows = [["id", "label", "size"], [1, 1.234, "1,5"], [2, 2.345, "2,5"], [3, "ND", 3.125]]
+    data = load(edges="from,to\n1,2\n", nodes=workbook(nodes=rows), missing=["text"])
+    assert data.labels[:2, 0].tolist() == [1.234, 2.345]
+    assert data.scaling.centre == [2.375]

@@ -109,5 +109,5 @@ def test_a_vertex_table_needs_ids_that_name_one_side(tmp_path):
     edges.write_text("source,target\nc,a\nb,a\n")
     assert files(request).sides.tolist() == [1, 0, 0, sides.NO_SIDE]
     edges.write_text("source,target\nc,a\na,b\n")
-    with pytest.raises(ValueError, match="'a' is the id of a source and of a target"):
+    with pytest.raises(ValueError, match="'a' is a source and a target"):
         files(request)

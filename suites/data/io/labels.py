@@ -84,7 +84,8 @@ def _without_gaps(table: Table, column: int, reading: Reading) -> Text:
 
 def _target_of(table: Table, column: int, reading: Reading, indices: bool) -> str:
     values, worded = table.numbers(column)
-    table.refuse(np.isinf(values) & ~worded.any(), column, "is infinite")
+    if not worded.any():
+        table.refuse(np.isinf(values), column, "is infinite")
     has_fractions = (values[np.isfinite(values)] % 1).any()
     if has_fractions and not worded.any():
         return "numbers"
@@ -105,17 +106,24 @@ def _target_of(table: Table, column: int, reading: Reading, indices: bool) -> st
     gaps.require_declared(table, column, present & ~numbers, request, _AS_CLASSES)
     if has_fractions:
         return "numbers"
-    distinct = [f"{value:.0f}" for value in np.unique(values[numbers])]
-    kept = [value for value in distinct if value not in _no_class(distinct)]
-    if indices and (negative := [value for value in kept if value.startswith("-")]):
-        if len(distinct) > 2:
-            as_gaps = {"if those are no label": {"missing": [v for v in distinct if v[0] == "-"]}}
-            cause = f"{about} has the negative values {some(negative)}"
-            raise Ambiguous(cause, as_gaps | _AS_NUMBERS | _AS_CLASSES)
-    elif not (indices or len(kept) <= FEW_CLASSES or _count_up(kept)):
+    _require_classes([f"{value:.0f}" for value in np.unique(values[numbers])], about, indices)
+    return "classes"
+
+
+def _require_classes(distinct: Sequence[str], about: str, indices: bool) -> None:
+    """Ask unless these whole numbers, in rising order, are surely classes."""
+    sentinels = _no_class(distinct)
+    classes = [value for value in distinct if value not in sentinels]
+    negative = [value for value in distinct if value.startswith("-")]
+    if indices and negative and not sentinels and len(distinct) > 2:
+        as_gaps = {"if those are no label": {"missing": negative}}
+        cause = f"{about} has the negative values {some(negative)}"
+        raise Ambiguous(cause, as_gaps | _AS_NUMBERS | _AS_CLASSES)
+    # A long run from −1 may as well be of degrees.
+    is_run = _count_up(classes) and "-1" not in distinct
+    if not (indices or len(classes) <= FEW_CLASSES or is_run):
         cause = f"{about} has {len(distinct):,} whole numbers, from {distinct[0]} to {distinct[-1]}"
         raise Ambiguous(cause, _AS_NUMBERS | _AS_CLASSES)
-    return "classes"
 
 
 def _count_up(cells: Sequence[str]) -> bool:
@@ -195,10 +203,8 @@ def _has_marks(text: Text) -> bool:
 
 def _sets(table: Table, column: int, text: Text, reading: Reading) -> Labels:
     """An empty cell says nothing of the row, and `[]` says that it has none of the labels."""
-    holder, sets = (
-        f"column {quoted(table.columns[column])} of {table.name}",
-        lists.items(text.values),
-    )
+    holder = f"column {quoted(table.columns[column])} of {table.name}"
+    sets = lists.items(text.values)
     spelt = spellings.usual_forms([item for items in sets for item in items])
     names = sorted(set(spelt.values()), key=spellings.order)
     limits.check(holder, len(names), "classes")

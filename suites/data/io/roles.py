@@ -98,7 +98,8 @@ def assign(
         ignored, names = [*ignored, *label], label[0]
         label = _label(table, role, reading, [*ignored, *apart])
         id_ = names if id_ is None and role != "graph" else id_
-    for column in set(label) & {id_, *ignored, *apart}:
+    if twice := [column for column in label if column in (id_, *ignored, *apart)]:
+        column = twice[0]
         also = "the id" if column == id_ else "in --ignore" if column in ignored else "taken"
         raise ValueError(
             f"--label: column {quoted(table.columns[column])} of {table.name} is also {also}; "

@@ -44,7 +44,9 @@ def test_unclear_numbers_are_refused_unless_they_are_declared_classes(nodes, cel
     assert len(nodes({"target": "classes"}, ";", label=cells).classes) == 3
 
 
-@pytest.mark.parametrize("values", [range(20, 40), range(0, 420, 7), range(-5, 12)])
+@pytest.mark.parametrize(
+    "values", [range(20, 40), range(0, 420, 7), range(-5, 12), range(10**5, 10**5 + 9000)]
+)
 def test_many_whole_numbers_are_asked_about(answers, tables, values):
     numbers, classes = answers(**tables(label=[f"{n}.0" for n in values] * 2))
     assert numbers.labels[:, 0].tolist() == [*values] * 2

@@ -32,11 +32,15 @@ def on_all_rows(data: Dataset) -> Dataset:
     return replace(_fitted(data, EVERY_ROW), measurements=kept)
 
 
-@functools.lru_cache(maxsize=1)  # the trials of a split then share its graph's operators
 def for_split(data: Dataset, number: int) -> Dataset:
     """Return the data with all that is fitted taken from the training rows of that split."""
     if data.measurements is None or data.task not in BY_SPLIT:
         return data
+    return _fitted_on_split(data, number)
+
+
+@functools.lru_cache(maxsize=1)  # the trials of a split then share its graph's operators
+def _fitted_on_split(data: Dataset, number: int) -> Dataset:
     train = data.split(number).train
     seen = train if data.parts is None else np.isin(data.parts, train)
     return replace(_fitted(data, seen), measurements=None)

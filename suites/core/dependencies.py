@@ -36,6 +36,8 @@ ABSENT = "absent"
 EDITED = "edited while the layer ran"
 OUR_FOLDERS = [f"{Path(__file__).parents[2] / package}{os.sep}" for package in faults.OURS]
 NOT_USERS = (*faults.INSTALLED, *OUR_FOLDERS, "/proc/", "/sys/", "/dev/")
+# Importing Ray puts this first on the path. A trial is the same with Ray as without it.
+RAYS_OWN_PACKAGES = "ray/thirdparty_files"
 
 _read: dict[str, Path] = {}
 _listed: dict[str, Path] = {}
@@ -137,12 +139,13 @@ def observed(folder: str) -> dict[str, Any]:
             paths[file] = Path(file)
             if name == top:
                 modules[name] = file
+    versions = {name: _version(name) for name in _distributions(frozenset(installed))}
     return {
         "files": {name: _hash_as_read(path) for name, path in sorted(paths.items())},
         "listings": {name: _hash_of_names(path) for name, path in sorted(_listed.items())},
         "modules": modules,
         "variables": dict(_variables),
-        "packages": {name: _version(name) for name in _distributions(frozenset(installed))},
+        "packages": {name: version for name, version in versions.items() if version != ABSENT},
         "folder": folder,
     }
 
@@ -212,9 +215,9 @@ def _version(package: str) -> str:
 @functools.lru_cache(maxsize=4096)
 def _installed_version(package: str, stamp: tuple[int, ...]) -> str:
     """One that was installed from a folder or from git can change and keep its number."""
-    try:
-        distribution = importlib.metadata.distribution(package)
-    except importlib.metadata.PackageNotFoundError:
+    path = [entry for entry in sys.path if not Path(entry).match(RAYS_OWN_PACKAGES)]
+    distribution = next(iter(importlib.metadata.distributions(name=package, path=path)), None)
+    if distribution is None:
         return ABSENT
     if distribution.read_text("direct_url.json") is None:
         return distribution.version

@@ -26,6 +26,7 @@ from suites.models.names import PYTHON
 
 # What PyG compiles into a class when the first instance is made.
 _COMPILED = re.compile(r"_(orig|jinja)_(propagate|edge_updater)")
+_GENERATED_METHODS = ("propagate", "collect", "edge_updater", "edge_collect")
 _TOKEN = re.compile(rf"{PYTHON}.*#([0-9a-f]{{16}})")
 _OBJECTS: dict[str, Any] = {}
 _PICKLES: dict[str, bytes] = {}
@@ -140,7 +141,7 @@ def _pickled(value: Any) -> bytes:
 
 def _compiled(name: str, member: Any) -> bool:
     home = getattr(member, "__module__", None) or ""
-    replaced = name in ("propagate", "edge_updater") and home.endswith(faults.GENERATED)
+    replaced = name in _GENERATED_METHODS and home.endswith(faults.GENERATED)
     return replaced or bool(_COMPILED.fullmatch(name))
 
 

@@ -57,7 +57,8 @@ def stored_files(folder):
 
 
 def table(path):
-    return pd.read_csv(path, dtype={"trial_id": str})
+    # A column of text that is empty in every row would be read as numbers.
+    return pd.read_csv(path, dtype={"trial_id": str, "control": str})
 
 
 def mlflow_trials(folder, *suites):

@@ -37,7 +37,8 @@ def test_one_page_has_four_answers_and_a_rerun_repeats_nothing(scratch, capsys, 
 
     flags = ["--datasets", "digits_500", "--tune", "2"]
     assert assess("Legendre", *flags) == 0
-    printed, folder = capsys.readouterr(), Path("runs", "assess-legendre")
+    printed, (folder,) = capsys.readouterr(), Path("runs").iterdir()
+    assert re.fullmatch("assess-legendre-small-[0-9a-f]{6}", folder.name)
     assert re.findall(r"\[\d/3]", printed.err) == ["[1/3]", "[2/3]", "[3/3]"]
     assert "Is it new? No: it equals TAGCN with hops=2." in printed.out
     assert [path.name for path in folder.glob("*.html")] == ["report.html"]
@@ -65,6 +66,7 @@ def test_one_page_has_four_answers_and_a_rerun_repeats_nothing(scratch, capsys, 
     monkeypatch.setattr(trial, "run_trial", None)
     assert assess("Legendre", *flags) == 0
     assert capsys.readouterr().out == printed.out
+    assert Results(folder).asked() == records  # the patch does not reach a worker
     (folder / "report.html").unlink()
     assert cli.command("report", []) == 0
     assert html.unescape((folder / "report.html").read_text()) == page

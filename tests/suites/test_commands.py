@@ -230,8 +230,9 @@ def test_data_sets_of_two_suites_keep_their_own_trials_and_share_a_table(scratch
         *toys.plan(datasets=["digits_knn"], models=["gcn"], **asked).specs,
         *toys.plan(datasets=["digits"], models=["gcn", "head"], **asked).specs,
     ]
-    assert Results(Path("runs/mixed")).manifest().trials == [spec.trial_id for spec in alone]
-    assert cli.main(["run", "--config", "runs/mixed/experiment.toml", "--no-tracking"]) == 0
+    folder = Path("runs", "digits_knn-digits")
+    assert Results(folder).manifest().trials == [spec.trial_id for spec in alone]
+    assert cli.main(["run", "--config", str(folder / "experiment.toml"), "--no-tracking"]) == 0
     assert "3 of 3 trials are already" in capsys.readouterr().err
 
 

@@ -62,8 +62,9 @@ def results(tmp_path_factory):
 
 def show(*words):
     assert cli.main(["show", "--out", "out", *map(str, words)]) == 0
-    assert all(path.read_bytes().startswith(b"\x89PNG") for path in Path("out").iterdir())
-    return {path.stem for path in Path("out").iterdir()}
+    drawn = [path for path in Path("out").iterdir() if path.name != "thetasx.sha256"]
+    assert all(path.read_bytes().startswith(b"\x89PNG") for path in drawn)
+    return {path.stem for path in drawn}
 
 
 def titles(figure):
@@ -89,7 +90,9 @@ def test_a_built_in_data_set():
 
 
 def test_trained_layers_hold_the_saved_weights_and_their_own_inputs(results):
-    first, second = subjects.trained(results, None, ["gat"], subjects.Source(), print)
+    first, second = subjects.trained(
+        results, None, ["gat"], subjects.Source(), trust=False, say=print
+    )
     saved = torch.load(results.weights_path(first.trial))["network"]
     assert any(torch.equal(second.layer.weight, value) for value in saved.values())
     assert first.x.to_dense().shape == (12, first.layer.in_channels)
@@ -152,4 +155,4 @@ def test_help_does_not_import_torch():
 
 def test_the_figure_for_a_class_needs_no_models(tmp_path):
     assert cli.command("show", ["--figures", "class", "--out", str(tmp_path / "out")]) == 0
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["class.png"]
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"class.png", "thetasx.sha256"}

@@ -211,7 +211,8 @@ def test_smiles_are_refused_by_a_network_that_learnt_other_codes():
         trained.predict(["CCO"])
 
 
-def test_a_module_gets_the_edges_codes_unless_it_takes_their_number():
+def test_a_module_gets_the_edges_codes_unless_it_takes_their_number(monkeypatch):
+    monkeypatch.setenv("THETASX_WORKER", "0")  # a worker would fill its own copy of `seen`
     seen = set()
 
     class Coded(torch.nn.Linear):

@@ -15,6 +15,23 @@ class Blend(MessagePassing):
         return (1 + self.eps) * x + self.propagate(edge_index, x=x)
 
 
+class Gated(MessagePassing):
+    def __init__(self, in_channels, out_channels):
+        super().__init__()
+        self.linear = nn.Linear(in_channels, out_channels)
+
+    def forward(self, x, edge_index):
+        x = self.linear(x)
+        gate = self.edge_updater(edge_index, x=x)
+        return self.propagate(edge_index, x=x, gate=gate)
+
+    def edge_update(self, x_i, x_j):
+        return (x_i * x_j).sigmoid()
+
+    def message(self, x_j, gate):
+        return gate * x_j
+
+
 def gin(in_channels, out_channels, eps=0.0):
     inner = nn.Linear(in_channels, out_channels), nn.ReLU(), nn.Linear(out_channels, out_channels)
     return GINConv(nn.Sequential(*inner), eps)

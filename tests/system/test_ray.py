@@ -31,18 +31,13 @@ from tests.system.processes import (
 pytestmark = pytest.mark.system
 EPOCHS = 300
 WATCHED = """
-import os, sys, time, torch
+import os, time, torch
 from unified import Layer
 from pace import SECONDS
 
 def note(name, text):
     with open(os.path.join(os.environ["HOME"], name), "a") as file:
         file.write(f"{text}\\n")
-
-if "ray" in sys.modules and sys.modules["ray"].is_initialized():
-    context = sys.modules["ray"].get_runtime_context()
-    if context.get_task_id():
-        note("reserved", sorted(context.get_assigned_resources().items()))
 
 class Watched(Layer):
     def __init__(self, in_channels, out_channels):
@@ -56,6 +51,24 @@ class Watched(Layer):
             note("steps", os.getpid())
             time.sleep(SECONDS)
         return super().forward(x, graph)
+"""
+# The layer can't ask Ray itself, since it runs in a child of the task's process.
+NOTE_RESERVED = """
+import functools, os, ray
+from suites.execution import workers
+
+@functools.cache
+def noting(task):
+    def noted(*arguments):
+        reserved = sorted(ray.get_runtime_context().get_assigned_resources().items())
+        with open(os.path.join(os.environ["HOME"], "reserved"), "a") as file:
+            print(reserved, file=file)
+        return task(*arguments)
+
+    return noted
+
+remote = workers._remote
+workers._remote = lambda task, *resources: remote(noting(task), *resources)
 """
 
 
@@ -115,12 +128,12 @@ def test_two_nodes_of_which_one_is_killed(shell):
 
     # The driver needs no GPU. The node's is only claimed, so how the trial ends is not asked.
     on_gpu = f"{line} --device cuda --models driver/mine.py:Watched --seeds 1 --no-tracking"
-    shell.thetasx(f"{on_gpu} --epochs 1 --out driver/gpu").wait()
+    shell.thetasx(f"{on_gpu} --epochs 1 --out driver/gpu", prelude=NOTE_RESERVED).wait()
     assert set(lines(reserved)) == {"[('CPU', 1.0), ('GPU', 1.0)]"}
     assert [r.spec["device"] for r in Results(shell.folder / "driver/gpu").asked()] == ["cuda"]
     reserved.unlink(), steps.unlink(missing_ok=True)
 
-    run = shell.thetasx(f"{line} --out driver/ray")
+    run = shell.thetasx(f"{line} --out driver/ray", prelude=NOTE_RESERVED)
     run.until(lambda: time.sleep(0.2) or steps_on_second() > 2 * EPOCHS // 3)
     kill(family(started["second"]))
     assert "its worker was lost, so it runs again" in run.ends()

@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import time
+import zipfile
 
 import pytest
 
@@ -97,7 +98,11 @@ def test_a_full_disk(shell, reference):
 
 def flip(path):
     content = bytearray(path.read_bytes())
-    content[len(content) // 2] ^= 0xFF
+    place = len(content) // 2
+    if path.suffix == ".pt":  # its middle may be padding, which nothing reads
+        with zipfile.ZipFile(path) as archive:
+            place = content.index(max(map(archive.read, archive.namelist()), key=len))
+    content[place] ^= 0xFF
     path.write_bytes(content)
 
 
@@ -113,7 +118,8 @@ def test_damaged_records_and_a_damaged_checkpoint(shell, results, reference):
     flip(results.checkpoint_path(last))
     flip(results.record_path(first))
     results.record_path(second).write_bytes(b"")
-    (results.folder / "manifest.json").write_text("{")
+    # Its start stays, since without that it would be taken for a file of the user's.
+    os.truncate(results.folder / "manifest.json", 100)
     said = shell.thetasx(RUN).ends()
     for name in (f"{first}.json", f"{second}.json", f"{last}.pt"):
         assert f"{name} was damaged" in said

@@ -147,6 +147,16 @@ def test_another_version_of_a_package_that_it_loaded_retrains(monkeypatch):
     assert not dependencies.unchanged(first.dependencies, first.spec["folder"])
 
 
+def test_a_package_that_ray_brings_along_is_no_dependency(monkeypatch):
+    about = Path("ray/thirdparty_files/gains-1.dist-info").absolute()
+    about.mkdir(parents=True)
+    (about / "METADATA").write_text("Name: gains\nVersion: 1\n")
+    monkeypatch.syspath_prepend(about.parent)
+    monkeypatch.setattr(dependencies, "_distributions", lambda modules: ["gains", "numpy"])
+    assert importlib.metadata.version("gains") == "1"
+    assert list(dependencies.observed("")["packages"]) == ["numpy"]
+
+
 def test_a_file_that_is_edited_while_the_layer_trains_is_not_trusted():
     setting, file = SOURCES["a file in the working folder"]
     write_layer(f"{setting}; import os; os.utime('gain.json')")

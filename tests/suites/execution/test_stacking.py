@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from suites.core.records import Results
-from suites.execution import runner, sweep, tuning
+from suites.execution import executor, sweep, tuning
 from suites.planning import experiments
 from suites.trials.stacked import leg
 from tests.suites import toys
@@ -24,11 +24,16 @@ def test_the_stack_is_in_the_record_and_not_in_the_id(tmp_path, monkeypatch):
     together = swept(tmp_path, models=["gcn", "gat"], seeds=5, stack=4)
     assert sizes(together) == [2, 2, 3, 3, 3] * 2
     assert {record.status for record in together} == {"ok"}
-    assert experiments.read(tmp_path / "experiment.toml").stack == 4
     assert not list(tmp_path.glob("checkpoints/*"))
-    monkeypatch.delattr(runner, "run_stack")
+    monkeypatch.delattr(executor, "run_stack")
     assert swept(tmp_path, models=["gcn", "gat"], seeds=5) == together
     assert sizes(swept(tmp_path, seeds=6, stack=8)) == [2, 2, 3, 3, 3, 1]
+
+
+def test_the_saved_experiment_keeps_the_stack(tmp_path):
+    planned = toys.plan(datasets=["digits_knn"], models=["gcn"], epochs=1, stack=4)
+    sweep.Sweep(planned, Results(tmp_path)).run()
+    assert experiments.read(tmp_path / "experiment.toml").stack == 4
 
 
 def test_only_trials_of_one_network_and_one_split_share_a_stack(tmp_path):

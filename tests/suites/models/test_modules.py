@@ -12,7 +12,7 @@ import suites
 from suites import cli
 from suites.core.records import UNVERIFIED, Results
 from suites.data.io.load import in_memory
-from suites.models import parts
+from suites.models import held, parts
 from suites.trials.setup import Setup
 from tests.suites import toys, user_modules
 from tests.suites.toys import communities, images, module, plan, pyg_data
@@ -75,14 +75,15 @@ def test_weights_and_features_reach_their_own_arcs(name, argument):
     torch.testing.assert_close(task.predict(network, torch.arange(60)), expected)
 
 
-def test_edge_features_enter_the_id_of_those_that_read_them():
+def test_edge_features_enter_the_id_of_every_trial_on_the_data():
     def ids(scale):
         given = pyg_data()
         given.edge_attr = scale * torch.ones(given.num_edges, 2)
         specs = plan(in_memory(given), models=["gcn", "pyg:GATConv"]).specs
         return [spec.trial_id for spec in specs]
 
-    assert [one == other for one, other in zip(ids(1), ids(2), strict=True)] == [True, False]
+    assert ids(1) == ids(1)
+    assert len({*ids(1), *ids(2)}) == 4
 
 
 @pytest.mark.parametrize(
@@ -231,6 +232,15 @@ def test_a_module_that_reads_weights_as_features_keeps_them_under_every_control(
     table = suites.compare(data, models | {"gat": "pyg:GATConv"}, controls=True, **QUICK)
     assert list(table.status) == ["ok"] * 8
     assert table.parameters.nunique() == 2
+
+
+def test_a_class_keeps_its_mark_once_pyg_has_compiled_methods_into_it():
+    kind = user_modules.Gated
+    mark = held.hold(kind)
+    assert "collect" not in vars(kind)
+    kind(2, 2)
+    assert {"propagate", "collect", "edge_updater", "edge_collect"} <= vars(kind).keys()
+    assert held.hold(kind) == mark
 
 
 def test_the_file_that_compare_saves_reruns_a_class(monkeypatch, capsys):

@@ -92,7 +92,8 @@ def test_a_rerun_gives_stored_trials_their_units_without_training(tmp_path):
 
     first = Sweep(plan, results).run()
     shutil.rmtree(tmp_path / "units")
-    assert "communities" not in interval()
+    with pytest.raises(ValueError, match="the units of toy are missing"):
+        interval()
     assert Sweep(plan, results).run() == first
     assert "whose units are communities" in interval()
 

@@ -132,14 +132,16 @@ def test_sync_logs_once_and_attaches_the_report_also_after_a_move(folder, tmp_pa
 
 def test_one_trial_of_each_row_carries_the_rows_figures(tracker, folder):
     records = [made_up.trial("gcn", seed=2, status="diverged"), *made_up.seeds("gcn", [80, 83])]
-    results = made_up.saved(folder, [*records, made_up.trial("=1+1 <b>", 70, layer="gcn")])
+    records.append(made_up.trial("=1+1 <b>", 70, layer="gcn"))
+    trivial = {"cora": {"majority class": [{"test_accuracy": 0.29}]}}
+    results = made_up.saved(folder, records, trivial=trivial)
     for record in results.asked():
         tracker.log(record)
     summary.log(tracker, results)
     name = "test_accuracy_percent_by_model"
     leads = [run.data for run in runs(tracker) if name in run.data.metrics]
     figures = sorted((one.tags["row"], one.metrics[name]) for one in leads)
-    assert figures == [("=1+1 <b>", pytest.approx(70)), ("gcn", pytest.approx(81.5))]
+    assert figures == [("=1+1 <b>", pytest.approx(70)), ("gcn", pytest.approx((29 + 80 + 83) / 3))]
 
 
 def test_a_summary_of_skills_gives_each_models_scores(tracker, folder):

@@ -1,6 +1,7 @@
 """The contract, continued: the check of any layer takes at most twice the memory of its trial."""
 
 import dataclasses
+import gc
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from suites.core.recipes import Recipe
 from suites.core.spec import Spec
 from suites.data.dataset import Dataset
 from suites.trials import equivalence, trial
+from suites.trials.setup import Setup
 from tests.unified.cases import NAMES, NEED_UNDIRECTED, random_graph
 from unified import Graph
 
@@ -36,6 +38,9 @@ def peaks(name, data, **settings):
 
     def peak(work):
         fresh = dataclasses.replace(data, graph=Graph.from_scipy(data.graph.adjacency()))
+        # Freeing the last data's operators during the measurement would hide as much of the peak.
+        assert Setup(spec, fresh).data is fresh
+        gc.collect()
         return measure.peak_mib(lambda: answers.append(work(spec, fresh)), "cpu")
 
     found = peak(trial.check), peak(trial.run_trial)

@@ -71,4 +71,4 @@ def test_verify_works_in_true_float32_and_leaves_the_flags_as_they_were(statemen
     assert passed
     assert after == before
     true = dict.fromkeys(SWITCHES, "ieee") | dict.fromkeys(OLDER, False) | {"matmul": "highest"}
-    assert inside == before | true
+    assert inside == before | true | {"cudnn.enabled": False}

@@ -9,12 +9,12 @@ from typing import Any
 
 import torch
 
-from suites.core.recipes import OPTION
-from suites.models import outside
-from suites.planning.definitions import CITATION, VERTEX_BY_LAYER
+from suites.config.recipes import OPTION
+from suites.networks import outside
+from suites.plan.definitions import CITATION, VERTEX_BY_LAYER
 from unified import Block, Graph, Layer, layers
 from unified.acceleration.calls import BY_NAME
-from unified.pyg import Joined
+from unified.pyg.reference import Joined
 
 PAGE = Path(__file__).with_name("catalogue.md")
 GRAPH = Graph.grid(2, 3)

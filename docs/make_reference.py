@@ -18,19 +18,20 @@ from typing import Any
 import suites
 import unified
 from docs import make_catalogue
-from suites import cli, flags
-from suites.core.recipes import SETTINGS, Recipe
+from suites import cli
+from suites.cli import flags
+from suites.config import experiments, spaces
+from suites.config.recipes import SETTINGS, Recipe
 from suites.data.limits import LIMITS
-from suites.inspection.trained import Trained
-from suites.planning import experiments, spaces
-from suites.planning.about import CONTENTS
-from suites.planning.definitions import SUITES
-from suites.planning.skills import SKILLS
+from suites.plan.about import CONTENTS
+from suites.plan.definitions import SUITES
+from suites.plan.skills import SKILLS
+from suites.trained.predictions import Trained
 from unified import figures
 from unified.analysis import Relation
-from unified.coarsening import Levels
-from unified.comparisons import Report
-from unified.pattern import Arcs
+from unified.graph.coarsening import Levels
+from unified.graph.pattern import Arcs
+from unified.verification.comparisons import Report
 
 FOLDER = Path(__file__).parent
 MARK = "`python -m docs.make_reference` writes this page from the code."

@@ -13,18 +13,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from suites.core.recipes import FOR_LAYER, OPTION
-from suites.core.records import Results
-from suites.data import kept
+from suites.config import experiments, model_names
+from suites.config.experiments import Experiment
+from suites.config.recipes import FOR_LAYER, OPTION
+from suites.config.requests import Request
+from suites.data import origins
 from suites.data.io.load import in_memory
 from suites.data.io.reading import Reading
-from suites.data.requests import Request
-from suites.execution import sweep
-from suites.inspection.trained import load
-from suites.models import held, names, registry
-from suites.planning import experiments, homes, planner
-from suites.planning.experiments import Experiment
+from suites.execute import sweep
+from suites.models import pickled_code, registry
+from suites.plan import planner, suite_lookup
 from suites.reporting import output, trials
+from suites.store.records import Results
+from suites.trained.predictions import load
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -81,7 +82,7 @@ def compare(
         results = Results(Path(out or stack.enter_context(tempfile.TemporaryDirectory())))
         results.folder.mkdir(parents=True, exist_ok=True)
         for fingerprint in {spec.data for spec in plan.specs} if out and not named else ():
-            kept.copy(results.folder / "data", fingerprint, *plan.datasets.values())
+            origins.copy(results.folder / "data", fingerprint, *plan.datasets.values())
         driver = sweep.Sweep(plan, results)
         records = driver.run()
         if out:
@@ -105,7 +106,7 @@ def _entries(models: Any) -> tuple[list[str], dict[str, dict[str, Any]]]:
             keywords, model = model.keywords, model.func
         target = model if isinstance(model, str) else registry.target_of(model)
         entries.append(target if name is None else f"{name}={target}")
-        if name is not None and names.split(entries[-1]) != (name, target):
+        if name is not None and model_names.split(entries[-1]) != (name, target):
             raise ValueError(f"a row's name is text without '=' or '/', got {name!r}")
         key = name or target.partition("#")[0]
         if presets.setdefault(key, keywords) is not keywords and (keywords or presets[key]):
@@ -125,15 +126,17 @@ def _with_presets(experiment: Experiment, presets: dict[str, dict[str, Any]]) ->
 
 def _option(value: Any) -> Any:
     """A constructor's option as text, if a file could not hold it."""
-    return "None" if value is None else held.hold(value)
+    return "None" if value is None else pickled_code.hold(value)
 
 
 def _plain(value: Any) -> Any:
     """As an experiment file would hold it."""
     if isinstance(value, dict):
         return {key: _plain(inner) for key, inner in value.items()}
-    if isinstance(value, range) and len(value) > homes.MAX_TRIALS:
-        raise ValueError(f"{value} has over {homes.MAX_TRIALS:,} values to sweep: split it up")
+    if isinstance(value, range) and len(value) > suite_lookup.MAX_TRIALS:
+        raise ValueError(
+            f"{value} has over {suite_lookup.MAX_TRIALS:,} values to sweep: split it up"
+        )
     if isinstance(value, list | tuple | range):
         return list(map(_plain, value))
     if isinstance(value, torch.device):

@@ -9,15 +9,15 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from suites import cli, flags, training
-from suites.core import collector
-from suites.core.records import Manifest, Results
-from suites.models import names
-from suites.planning import experiments, folders, homes
-from suites.planning.definitions import SKILLS
+from suites import cli
+from suites.cli import flags, jobs
+from suites.config import experiments, model_names
+from suites.plan import folders, suite_lookup
+from suites.plan.definitions import SKILLS
+from suites.store.records import Manifest, Results
 
 if TYPE_CHECKING:
-    from suites.planning.planner import Plan
+    from suites.plan.planner import Plan
 
 # The second is for a layer that builds a dense S, which on the first would take many minutes.
 DATA, SMALL = "digits_knn", "digits_500"
@@ -53,8 +53,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _experiment(options: argparse.Namespace) -> experiments.Experiment:
-    if names.split(options.model)[1].lower() in names.GROUPS or (
-        "," in options.model and not names.is_file(options.model)
+    if model_names.split(options.model)[1].lower() in model_names.GROUPS or (
+        "," in options.model and not model_names.is_file(options.model)
     ):
         raise ValueError(f"name one layer, not {options.model!r}: relate and run take several")
     if skills := [name for name in options.datasets or () if name.lower() in SKILLS]:
@@ -68,7 +68,7 @@ def _experiment(options: argparse.Namespace) -> experiments.Experiment:
     if swept := [key for key, values in _values(asked.settings) if len(values) > 1]:
         raise ValueError(f"{swept[0]} has several values, and this takes one layer: run can sweep")
     datasets = asked.datasets or ([] if asked.data else [DATA])
-    homes.check(
+    suite_lookup.check(
         asked := dataclasses.replace(asked, datasets=datasets, tune=asked.tune * (asked.tune > 1))
     )
     return asked
@@ -95,13 +95,12 @@ def _folder(name: str, first: Plan, usual_data: bool) -> Path:
 
 def execute(options: argparse.Namespace) -> int:
     asked = _experiment(options)
-    training.prepare(options, asked.models)
-    with collector.paused():
-        from suites.execution import sweep
-        from suites.inspection import inspections
-        from suites.models import registry
-        from suites.planning import assessment, planner, rows
-        from suites.trials.equivalence import Mismatch
+    jobs.prepare(options, asked.models)
+    from suites.execute import sweep
+    from suites.models import registry
+    from suites.plan import assessment, planner, rows
+    from suites.relations import inspections
+    from suites.train.equivalence import Mismatch
 
     ((row, (code, given)),) = rows.layers(asked.models, asked.settings).items()
     kind = registry.resolve(code, given).kind
@@ -131,7 +130,7 @@ def execute(options: argparse.Namespace) -> int:
         "Is it better? Tuning and training beside the others.": compared,
     }
     options.experiment = options.experiment or "thetasx/assess"
-    job, mismatch = training.Job("assess", options, results, "assess"), ""
+    job, mismatch = jobs.Job("assess", options, results, "assess"), ""
     manifest = Manifest("assess", job.command, [], tracking_uri=job.uri, experiment=job.experiment)
     for number, (words, plan) in enumerate(plans.items(), 2):
         _step(number, words)
@@ -145,7 +144,7 @@ def execute(options: argparse.Namespace) -> int:
         manifest, against=name, assessed=assessed, directory=str(Path.cwd())
     )
     status = job.report(driver)
-    return training.MISMATCH if mismatch or found["soundness"]["failed"] else status
+    return jobs.MISMATCH if mismatch or found["soundness"]["failed"] else status
 
 
 if __name__ == "__main__":

@@ -8,10 +8,10 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from suites import cli, flags
-from suites.core import collector
+from suites import cli
+from suites.cli import flags
+from suites.config.experiments import TASKS
 from suites.data import catalogue
-from suites.planning.experiments import TASKS
 
 if TYPE_CHECKING:
     from suites.data.dataset import Dataset, Split
@@ -39,9 +39,8 @@ def execute(options: argparse.Namespace) -> int:
     if bool(own) == bool(options.datasets):
         raise ValueError("give either --datasets, or your own files, such as --edges or --graphs")
     flags.checked(options, options.datasets)
-    with collector.paused():
-        from suites.data.io import load
-        from suites.data.kept import as_task
+    from suites.data.io import load
+    from suites.data.origins import as_task
 
     named = (catalogue.load(name, options.data_dir) for name in options.datasets or ())
     datasets = [load.files(own, options.task)] if own else named
@@ -125,7 +124,7 @@ def _outputs(data: Dataset) -> dict[str, dict[str, float]]:
 
 def _doubts(data: Dataset) -> list[str]:
     """Those that a run would have of the first split."""
-    from suites.planning.trivial import survey
+    from suites.plan.trivial import survey
 
     try:
         return survey(data, 1, test=True).doubts if data.classes else []

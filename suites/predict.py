@@ -12,10 +12,11 @@ import sys
 import warnings
 from pathlib import Path
 
-from suites import cli, flags
-from suites.core import collector, ownership, records
+from suites import cli
+from suites.cli import flags
+from suites.config.requests import FILES
 from suites.core.messages import counted, some
-from suites.data.requests import FILES
+from suites.store import ownership, records
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,9 +42,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     results = records.Results(options.results or records.latest())
     record = results.finished(options.trial) if options.trial else _best(results)
-    with collector.paused():
-        from suites.inspection.trained import Trained
-        from suites.reporting import trials
+    from suites.reporting import trials
+    from suites.trained.predictions import Trained
 
     trained, files = (
         Trained(results, record, options.trust, None, options.data_dir),

@@ -7,11 +7,10 @@ import json
 import sys
 from typing import Any
 
-from suites import cli, flags, training
-from suites.core import collector
-from suites.core.recipes import FOR_LAYER
-from suites.models import names
-from suites.planning import experiments
+from suites import cli
+from suites.cli import flags, jobs
+from suites.config import experiments, model_names
+from suites.config.recipes import FOR_LAYER
 
 FAILED = 1
 
@@ -30,15 +29,14 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    for _, target in map(names.split, names.expand(options.models, ())):
-        names.require(target, names.built_in())
+    for _, target in map(model_names.split, model_names.expand(options.models, ())):
+        model_names.require(target, model_names.built_in())
     asked = flags.with_settings(experiments.Experiment(), options)
     if idle := [k for k, v in asked.settings.items() if type(v) is not dict and k not in FOR_LAYER]:
         raise ValueError(f"{idle[0]} is no option of a layer, and relate builds no network")
-    training.start_server_for(options.models)
-    with collector.paused():
-        from suites.inspection import inspections
-        from suites.planning import rows
+    jobs.start_server_for(options.models)
+    from suites.plan import rows
+    from suites.relations import inspections
 
     portraits, status = {}, 0
     for name, (code, given) in rows.layers(options.models, asked.settings).items():

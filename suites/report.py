@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from suites import cli
-from suites.core import records
+from suites.store import records
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

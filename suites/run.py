@@ -9,15 +9,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from suites import cli, flags, training
-from suites.core import collector
-from suites.core.records import Results
-from suites.planning import experiments, folders, homes
-from suites.planning.definitions import SUITES
+from suites import cli
+from suites.cli import flags, jobs
+from suites.config import experiments
+from suites.plan import folders, suite_lookup
+from suites.plan.definitions import SUITES
+from suites.store.records import Results
 
 if TYPE_CHECKING:
-    from suites.execution.runner import Runner
-    from suites.planning.planner import Plan
+    from suites.execute.runner import Runner
+    from suites.plan.planner import Plan
 
 MAX_WORKERS = 10_000
 
@@ -119,19 +120,19 @@ def _experiment(options: argparse.Namespace) -> experiments.Experiment:
 
 @contextlib.contextmanager
 def _planned(options: argparse.Namespace) -> Iterator[tuple[Plan, Runner]]:
-    homes.check(experiment := _experiment(options))
+    suite_lookup.check(experiment := _experiment(options))
     if options.workers and options.workers > MAX_WORKERS:
         raise ValueError(f"--workers is {options.workers:,}, and the limit is {MAX_WORKERS:,}")
-    training.prepare(options, experiment.models)
-    with collector.paused():
-        from suites.execution.runner import Local
-        from suites.planning import planner
-    if options.config:  # it may be that of a call to suites.compare
-        from suites.models import held
+    jobs.prepare(options, experiment.models)
+    from suites.execute.runner import Local
+    from suites.plan import planner
 
-        held.recall(options.config.parent / "code")
+    if options.config:  # it may be that of a call to suites.compare
+        from suites.models import pickled_code
+
+        pickled_code.recall(options.config.parent / "code")
     if options.workers or options.ray is not None:
-        from suites.execution import cluster
+        from suites.execute import cluster
 
         with cluster.planned(experiment, options.workers, options.ray) as placed:
             yield placed
@@ -145,17 +146,17 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def _sweep(options: argparse.Namespace, plan: Plan, runner: Runner) -> int:
-    from suites.execution import sweep
-    from suites.trials.equivalence import Mismatch
+    from suites.execute import sweep
+    from suites.train.equivalence import Mismatch
 
     name = folders.data_name(plan.experiment, list(plan.datasets))
     results = Results(options.out or folders.default(name, plan.experiment))
-    job = training.Job("run", options, results, plan.experiment.suite)
+    job = jobs.Job("run", options, results, plan.experiment.suite)
     try:
         job.train(driver := sweep.Sweep(plan, results, runner=runner))
     except Mismatch as error:
         print(f"Nothing was trained, because {error}", file=sys.stderr)
-        return training.MISMATCH
+        return jobs.MISMATCH
     usual = not (options.models or options.config) or options.models == ["all"]
     hint = "These are the suite's models. --models atlas trains every built-in layer."
     return job.report(driver, hint * usual)

@@ -10,11 +10,12 @@ import argparse
 import sys
 from pathlib import Path
 
-from suites import cli, flags
-from suites.core import collector, records
+from suites import cli
+from suites.cli import flags
+from suites.config import model_names
 from suites.core.messages import unknown
 from suites.data import catalogue
-from suites.models import names
+from suites.store import records
 
 KINDS = (
     "allocations",
@@ -91,9 +92,8 @@ def execute(options: argparse.Namespace) -> int:
         results = records.Results(options.results or records.latest())
         results.require_some()
     else:
-        names.require_layers(options.models or ())
-    with collector.paused():
-        from suites.inspection import pictures, subjects
+        model_names.require_layers(options.models or ())
+    from suites.inspection import pictures, subjects
 
     source = subjects.Source(options.dataset, own, options.data_dir)
     if trained:

@@ -22,9 +22,9 @@ from pathlib import Path
 
 from suites import cli
 from suites.benchmark.cases import GROUPS, LABELS, OURS, every_case
-from suites.core import devices
+from suites.config import devices
+from suites.config.model_names import expand, require_layers
 from suites.core.messages import unknown
-from suites.models.names import expand, require_layers
 
 FAULT = 1
 
@@ -73,8 +73,9 @@ def execute(options: argparse.Namespace) -> int:
     import torch
 
     from suites.benchmark import page, race, store
-    from suites.core import machine, ownership
     from suites.models import registry
+    from suites.runtime import machine
+    from suites.store import ownership
     from suites.tracking import stores, timings
     from unified.layers import REGISTRY
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from tqdm import tqdm
 
 from suites import cli
-from suites.core import records
+from suites.store import records
 from suites.tracking import stores
 
 if TYPE_CHECKING:

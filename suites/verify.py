@@ -10,10 +10,10 @@ from __future__ import annotations
 import argparse
 import sys
 
-from suites import cli, flags
-from suites.core import collector, devices
+from suites import cli
+from suites.cli import flags
+from suites.config import devices, model_names
 from suites.data import catalogue
-from suites.models import names
 
 MISMATCH = 1
 
@@ -45,15 +45,14 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    names.require_layers(options.models)
+    model_names.require_layers(options.models)
     devices.require_name(options.device)
     own = flags.checked(options, options.datasets)
-    with collector.paused():
-        from suites.core import machine
-        from suites.data.io import load
-        from suites.inspection import matrix
-        from suites.models import registry
-        from unified.kernels import backends
+    from suites.data.io import load
+    from suites.inspection import matrix
+    from suites.models import registry
+    from suites.runtime import machine
+    from unified.kernels import backends
 
     kinds = registry.layers_named(options.models)
     device = machine.choose_device(options.device)

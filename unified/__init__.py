@@ -7,15 +7,15 @@ from unified import forms, layers
 from unified.acceleration import accelerate, left_to_pyg
 from unified.analysis import recover, relate
 from unified.block import Block
-from unified.coarsening import coarsen
 from unified.contraction import contract
-from unified.conversion import from_pyg, to_pyg
 from unified.graph import Graph
+from unified.graph.coarsening import coarsen
+from unified.graph.sparse import Sparse
+from unified.graph.spectra import fourier, lambda_max
 from unified.layer import Layer
 from unified.operators import laplacian
-from unified.sparse import Sparse
-from unified.spectra import fourier, lambda_max
-from unified.verification import verify
+from unified.pyg.conversion import from_pyg, to_pyg
+from unified.verification.checks import verify
 
 __all__ = [
     "Block",

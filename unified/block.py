@@ -12,9 +12,9 @@ from unified import planner
 from unified.contraction import contract
 from unified.forms.base import Signal, project, vertex_major
 from unified.graph import Graph
+from unified.graph.sparse import Sparse
 from unified.kernels.precision import without_autocast
 from unified.layer import Layer, reset_children
-from unified.sparse import Sparse
 
 
 class Route(NamedTuple):
@@ -35,7 +35,7 @@ class Block(Layer):
     A block that keeps its width calls `keep_width`. Given another, it starts with a linear map.
     """
 
-    _in_the_middle = True
+    in_the_middle = True
     # Whether it reads x₀, the input of a network's first block. That is x where none is given.
     reads_start: ClassVar[bool] = False
     entry: nn.Linear | None

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from unified.forms.base import sparse_tensor
-from unified.sparse import Sparse
+from unified.graph.sparse import Sparse
 
 
 def contract(theta: Tensor, allocation: Tensor, x: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ import functools
 import math
 import numbers
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import WeakKeyDictionary
@@ -15,17 +15,17 @@ import torch
 from torch import Tensor, nn
 
 from unified import planner
+from unified.changes.snapshots import Settings, every_attribute
+from unified.changes.watch import Watch, watching_module
 from unified.contraction import contract, on_sparse
 from unified.forms import Dense, Form, Weighted
 from unified.forms.base import Signal
-from unified.graph import Graph, OffTape, is_built_in
+from unified.graph.base import Graph, OffTape, is_built_in
+from unified.graph.edge_index_cache import graph_of
+from unified.graph.sparse import Sparse
 from unified.kernels import backends, forks, modes, stacks
 from unified.kernels.default_device import making_on
 from unified.kernels.precision import autocasting, without_autocast
-from unified.seen import graph_of
-from unified.settings import Settings, every_attribute
-from unified.sparse import Sparse
-from unified.watch import Watch, watching_module
 
 if TYPE_CHECKING:
     from unified.pyg import Reference
@@ -76,7 +76,21 @@ class Layer(nn.Module):
     # True where `form` can take a `Sparse` for x. Else it gets the tensor that `allocation` does.
     form_takes_sparse: ClassVar[bool] = False
     # True where it belongs between a network's linear input and output, and not at either end.
-    _in_the_middle: ClassVar[bool] = False
+    in_the_middle: ClassVar[bool] = False
+    # What `--search` tries for each keyword of the constructor: a list, or the text "LOW..HIGH".
+    search_ranges: ClassVar[Mapping[str, Sequence[Any]]] = {}
+
+    # Reports and `relate` rely on the next four. A subclass may compute anything, so they count
+    # only for the class that states them.
+    # False where the output is the same on any graph.
+    uses_edges: ClassVar[bool] = True
+    # True where no sum of the slices is the identity, so a vertex always mixes with its neighbours.
+    blurs: ClassVar[bool] = False
+    # False where the output is not linear in x, apart from a bias.
+    is_linear: ClassVar[bool] = True
+    # True where nearly every linear layer is a special case of it.
+    is_universal: ClassVar[bool] = False
+
     # False where any graph that it is given goes unread.
     _on_graph: ClassVar[bool] = True
     _told_slow = ""  # that it is slow
@@ -94,6 +108,11 @@ class Layer(nn.Module):
         self.weight = nn.Parameter(torch.empty(out_channels, in_channels, slices))
         self.register_parameter("bias", nn.Parameter(torch.empty(out_channels)) if bias else None)
         self._glorot(in_channels, out_channels)
+
+    @classmethod
+    def states(cls, name: str) -> bool:
+        """Return the property of that name, such as "blurs", without inheriting it."""
+        return bool(vars(cls).get(name, getattr(Layer, name)))
 
     def _glorot(self, fan_in: int, fan_out: int) -> None:
         self._bound = math.sqrt(6 / (fan_in + fan_out))

@@ -1,6 +1,6 @@
 """A graph's operators as SciPy arrays [target, source] in float64.
 
-They are defined in `unified.weighting`, which the optimised route uses. A dense S must not be
+They are defined in `unified.graph.weighting`, which the optimised route uses. A dense S must not be
 built from them, because its agreement with that route would then prove nothing.
 """
 
@@ -10,10 +10,9 @@ from collections.abc import Callable, Hashable
 
 import scipy.sparse as sp
 
-from unified import weighting
-from unified.graph import Graph
+from unified.graph import Graph, weighting
+from unified.graph.sparse import Sparse
 from unified.kernels import modes
-from unified.sparse import Sparse
 
 NORMALIZATIONS = ("sym", "rw", None)
 

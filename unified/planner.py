@@ -12,8 +12,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from unified.graph.sparse import Sparse
 from unified.kernels.modes import wants_gradient
-from unified.sparse import Sparse
 
 PROPAGATE_FIRST, MIX_FIRST, WEIGHTS_FIRST = ORDERS = (
     "propagate-first",

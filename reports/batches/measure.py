@@ -11,15 +11,15 @@ from timeit import timeit
 import numpy as np
 import psutil
 
-from suites.core import machine
-from suites.core.measure import MIB
-from suites.core.spec import Spec
+from suites.config.experiments import Experiment
+from suites.config.spec import Spec
 from suites.data import generated
 from suites.data.dataset import Dataset
-from suites.planning import planner
-from suites.planning.experiments import Experiment
-from suites.trials import trial
-from suites.trials.setup import Setup, seeded
+from suites.plan import planner
+from suites.runtime import machine
+from suites.runtime.measure import MIB
+from suites.train import trial
+from suites.train.setup import Setup, seeded
 
 HERE = Path(__file__).resolve().parent
 COUNTS, MODELS, EPOCHS = (10_000, 100_000), ("gcn", "gine"), 3

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from suites.benchmark.cases import PAIRS, VERTICES
 from suites.benchmark.contenders import skewed_graph
-from suites.core import machine
+from suites.runtime import machine
 from unified import Graph, coarsen
 
 LEVELS, REPEATS, TARGET_SECONDS = 4, 3, 10

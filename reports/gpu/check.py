@@ -123,8 +123,8 @@ def other_tests(part: Part) -> None:
 
 
 def training(part: Part) -> None:
-    from suites.core.records import Results
     from suites.reporting.formats import in_markdown
+    from suites.store.records import Results
 
     models = f"core,{HERE.relative_to(ROOT) / 'own_layer.py'}:Mean"
     rows: list[list[object]] = []
@@ -194,7 +194,7 @@ def heading(options: argparse.Namespace) -> list[str]:
     from suites.reporting.formats import in_markdown
 
     # In another process, or this one would hold the GPU beside those that are timed.
-    ask = "import json, suites.core.machine as m; print(json.dumps(m.environment('cuda')))"
+    ask = "import json, suites.runtime.machine as m; print(json.dumps(m.environment('cuda')))"
     answer = subprocess.check_output([sys.executable, "-c", ask], cwd=ROOT, text=True)
     machine = ", ".join(f"{key} {value}" for key, value in json.loads(answer).items())
     flags = ["--data-dir data"] if options.data_dir else []

@@ -11,7 +11,8 @@ import torch
 
 from suites.benchmark import cases, page, race
 from suites.benchmark.cases import OURS, Case
-from suites.core import machine, storage
+from suites.core import storage
+from suites.runtime import machine
 
 BRIEF_SCALE = 0.005
 # By data set: its label, and the name and label of the one that stands in for it.

@@ -42,7 +42,7 @@ def write(folder: Path, edges: int, vertices: int) -> int:
         return compute.binary_join_element_wise("user-", pa.array(ids).cast(pa.string()), "")
 
     def save(name: str, top: str, *columns: Any, sign: str = ",", end: str = "\n") -> None:
-        options = csv.WriteOptions(False, delimiter=sign, quoting_style="none")
+        options = csv.WriteOptions(include_header=False, delimiter=sign, quoting_style="none")
         csv.write_csv(
             pa.table(columns, list("abcd")[: len(columns)]), rows := io.BytesIO(), options
         )

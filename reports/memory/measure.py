@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
-from suites.core import machine
-from suites.core.recipes import Recipe
-from suites.core.records import Record
-from suites.core.spec import Spec
+from suites.config.recipes import Recipe
+from suites.config.spec import Spec
 from suites.data.dataset import Dataset
-from suites.trials import trial
+from suites.runtime import machine
+from suites.store.records import Record
+from suites.train import trial
 from unified import Graph
 
 HERE = Path(__file__).resolve().parent

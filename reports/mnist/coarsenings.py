@@ -7,13 +7,13 @@ from pathlib import Path
 
 import torch
 
-from suites.core.recipes import Recipe
+from suites.config.recipes import Recipe
 from suites.data import catalogue
 from suites.models import registry
-from suites.planning.definitions import MNIST
+from suites.plan.definitions import MNIST
 from suites.tasks import Signals, Task
-from suites.trials.step import Step, make_optimiser
-from suites.trials.training import Training
+from suites.train.step import Step, make_optimiser
+from suites.train.training import Training
 
 
 def validation(network: torch.nn.Module, recipe: Recipe, task: Task) -> tuple[float, float]:

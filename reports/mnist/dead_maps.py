@@ -9,13 +9,13 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from suites.core.recipes import Recipe
+from suites.config.recipes import Recipe
 from suites.data import catalogue
 from suites.data.dataset import Dataset
 from suites.models import registry
-from suites.planning.definitions import MNIST
+from suites.plan.definitions import MNIST
 from suites.tasks import Signals, Task
-from suites.trials.step import Step, make_optimiser
+from suites.train.step import Step, make_optimiser
 
 STEPS, IMAGES = 100, 1000
 CHANGES = {

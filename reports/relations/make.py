@@ -12,7 +12,7 @@ from torch import Tensor
 
 from unified import Graph, layers, recover
 from unified.analysis.relations import between
-from unified.spectra import UnsuitableGraph
+from unified.graph.spectra import UnsuitableGraph
 
 SHAPE = (3, 5)
 SIGNS = {"equal": "=", "within": "⊂", "contains": "⊃"}

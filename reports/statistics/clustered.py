@@ -14,12 +14,12 @@ import numpy as np
 from scipy import special
 
 from reports.statistics.simulate import accuracy_shifts
-from suites.core.units import Units, effective_count
 from suites.data import links
 from suites.data.dataset import Dataset, Split
-from suites.planning import grouping
+from suites.plan import grouping
 from suites.reporting import influence, statistics
 from suites.reporting.statistics import Design, Sample
+from suites.store.units import Units, effective_count
 from suites.tasks import TASKS
 from unified import Graph
 

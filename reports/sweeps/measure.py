@@ -10,7 +10,7 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 
-from suites.core.records import Record, Results
+from suites.store.records import Record, Results
 
 HERE = Path(__file__).resolve().parent
 SWEEP = "--suite digits --models core --threads 1 --device cpu"

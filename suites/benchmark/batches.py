@@ -14,13 +14,14 @@ from baselines import scripts
 from suites.benchmark import products
 from suites.benchmark.cases import OURS, Case
 from suites.benchmark.contenders import Contender, Field
-from suites.core.batch import Batch
-from suites.models import parts, twins
-from suites.planning import planner
-from suites.planning.experiments import Experiment
+from suites.config.experiments import Experiment
+from suites.networks import parts, twins
+from suites.networks.batch import Batch
+from suites.plan import planner
 from suites.tasks import Task
-from suites.trials.setup import Setup
-from unified import Graph, accelerate, weighting
+from suites.train.setup import Setup
+from unified import Graph, accelerate
+from unified.graph import weighting
 
 
 def field(case: Case, device: str, data_dir: str) -> Field:

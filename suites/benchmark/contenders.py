@@ -15,12 +15,13 @@ from torch import Tensor, nn
 
 from baselines import tuned
 from suites.benchmark.cases import OURS, Case
-from suites.core.faults import Unsuited
-from suites.models import parts, registry, twins
-from suites.planning import planner
-from suites.planning.experiments import Experiment
-from suites.trials.setup import Setup
-from suites.trials.step import Step, make_optimiser
+from suites.config.experiments import Experiment
+from suites.models import registry
+from suites.networks import parts, twins
+from suites.plan import planner
+from suites.runtime.faults import Unsuited
+from suites.train.setup import Setup
+from suites.train.step import Step, make_optimiser
 from unified import Block, Graph, contract, layers
 
 

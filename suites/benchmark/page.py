@@ -11,9 +11,9 @@ import pandas as pd
 from suites.benchmark import plots, race, seeds, store, targets
 from suites.benchmark.cases import GROUPS, LABELS, OURS
 from suites.benchmark.results import Entry, Result
-from suites.core import ownership
 from suites.reporting.formats import in_markdown
 from suites.reporting.tables import CAPTURE_LEGEND, CAPTURED
+from suites.store import ownership
 
 PLOTTED = ("arcs", "terms")
 METHOD = f"""\

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from suites.benchmark import targets
 from suites.benchmark.cases import LABELS, OURS
 from suites.benchmark.results import Result
-from suites.core import ownership
+from suites.store import ownership
 
 STYLES = {OURS: ("#0072b2", "o"), "edge_index": ("#d55e00", "s"), "csr": ("#009e73", "^")}
 

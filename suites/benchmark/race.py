@@ -11,9 +11,9 @@ from suites.benchmark import batches, contenders, seeds
 from suites.benchmark.cases import OURS, Case
 from suites.benchmark.contenders import Contender
 from suites.benchmark.results import Conditions, Entry, Result, cause, quartiles
-from suites.core import isolation, machine, measure
-from suites.core.faults import UNSUITED
-from suites.models import names
+from suites.config import model_names
+from suites.runtime import isolation, machine, measure
+from suites.runtime.faults import UNSUITED
 from unified.kernels import backends
 from unified.kernels.precision import true_float32
 from unified.kernels.torch_backend import quiet_sparse
@@ -32,7 +32,7 @@ ISOLATED_FROM = 1_000_000
 
 def run(case: Case, conditions: Conditions) -> Result:
     """Time a case, in a worker if it is large, is of a user's layer, or needs a fresh GPU."""
-    risky = case.pairs >= ISOLATED_FROM or names.is_file(case.model)
+    risky = case.pairs >= ISOLATED_FROM or model_names.is_file(case.model)
     if not (risky or machine.lost(conditions.device)):
         return race(case, conditions)
     try:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from suites.benchmark.cases import Case
-from suites.core import machine
 from suites.core.messages import first_line
+from suites.runtime import machine
 
 
 @dataclass(frozen=True)

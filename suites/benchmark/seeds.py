@@ -18,15 +18,15 @@ import numpy as np
 from suites.benchmark import contenders, products
 from suites.benchmark.cases import OURS, Case
 from suites.benchmark.results import Conditions, Entry, Result, cause, quartiles
-from suites.core import machine, measure
-from suites.core.records import Record, Results
-from suites.execution.sweep import Sweep
-from suites.planning import planner
-from suites.planning.experiments import Experiment
-from suites.trials import checkpoints
-from suites.trials.setup import Setup
-from suites.trials.stacked.leg import Leg
-from suites.trials.stacked.members import Member
+from suites.config.experiments import Experiment
+from suites.execute.sweep import Sweep
+from suites.plan import planner
+from suites.runtime import machine, measure
+from suites.store.records import Record, Results
+from suites.train import checkpoints
+from suites.train.setup import Setup
+from suites.train.stacked.members import Member
+from suites.train.stacked.trainer import StackedTrainer
 
 # Seeds that run one at a time, before the stack and again after it. The first pays for the check.
 SINGLY = 4
@@ -117,7 +117,9 @@ class _Table:
         plan = self._plan(epochs=1)
         task = (setup := Setup(plan.specs[0], *plan.datasets.values())).task(in_pyg=False)
         nowhere = checkpoints.Checkpoint(bytes, len, 0)
-        leg = Leg([Member(setup.beside(spec), task, nowhere) for spec in plan.specs], task)
+        leg = StackedTrainer(
+            [Member(setup.beside(spec), task, nowhere) for spec in plan.specs], task
+        )
         repeat = products.of(lambda: leg.run(lambda done: None, 0))
         return [measure.once_ms(repeat, self.conditions.device) / self.seeds for _ in range(9)]
 

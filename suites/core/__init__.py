@@ -1,1 +1,1 @@
-"""What every other part of the harness speaks in: specs, recipes, records and metrics."""
+"""What every part of the harness may use: messages, notes, metrics, hashes and safe writing."""

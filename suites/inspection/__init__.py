@@ -1,1 +1,1 @@
-"""What `show`, `verify` and `predict` look at: layers, and trained networks."""
+"""What `verify` and `show` look at: each layer's routes, and pictures of its S."""

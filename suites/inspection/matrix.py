@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from suites.core.faults import UNSUITED
-from suites.models.constructors import Constructor
-from unified import Graph, layers, renumbering, verify
-from unified.problems import LARGEST_PART
-from unified.verification import TOLERANCE, Report
+from suites.networks.constructors import Constructor
+from suites.runtime.faults import UNSUITED
+from unified import Graph, layers, verify
+from unified.verification import renumbering
+from unified.verification.checks import TOLERANCE, Report
+from unified.verification.problems import LARGEST_PART
 
 BATCH, IN_CHANNELS, OUT_CHANNELS, HEADS = 2, 3, 4, 2
 # Up to this size every order of contraction is checked; past it, the planner's choice.

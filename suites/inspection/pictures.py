@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from suites.core import ownership
-from suites.core.faults import UNSUITED
 from suites.inspection.subjects import Say, Subject, built, small_grid
-from suites.models.constructors import Constructor
+from suites.networks.constructors import Constructor
+from suites.runtime.faults import UNSUITED
+from suites.store import ownership
 from unified import figures
 from unified.figures import canvas, matrices
 from unified.figures.matrices import MAX_LAYERS

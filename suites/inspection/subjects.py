@@ -12,14 +12,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from suites.core.faults import UNSUITED, Unsuited
+from suites.config.model_names import CORE, expand
 from suites.core.messages import unknown
-from suites.core.records import Record, Results
-from suites.data import kept
-from suites.inspection.trained import Trained
-from suites.models import parts, registry
-from suites.models.constructors import Constructor
-from suites.models.names import CORE, expand
+from suites.data import origins
+from suites.models import registry
+from suites.networks import parts
+from suites.networks.constructors import Constructor
+from suites.runtime.faults import UNSUITED, Unsuited
+from suites.store.records import Record, Results
+from suites.trained.predictions import Trained
 from unified import Graph, Layer, Sparse, layers
 
 Say = Callable[[str], None]
@@ -64,7 +65,7 @@ def untrained(
     kinds, heads = registry.layers_named(names), None if for_a_class else HEADS
     if not (source.own or source.dataset):
         return built(kinds, Graph.grid(*GRID, neighbours=8 if for_a_class else 4), GRID, say, heads)
-    data = kept.load(source.dataset or "", source.own, source.data_dir)
+    data = origins.load(source.dataset or "", source.own, source.data_dir)
     if data.parts is None:
         return built(kinds, data.graph, data.shape, say, heads)
     say(f"drawing on the first graph of {data.name}")

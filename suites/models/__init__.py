@@ -1,1 +1,1 @@
-"""What predicts: our layers, any other module and the classical models, as networks."""
+"""What a row of a table trains: a layer in a skeleton, a whole network or an estimator."""

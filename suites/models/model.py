@@ -8,12 +8,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from suites.core.batch import Layout
-from suites.core.recipes import Recipe
-from suites.core.records import OUTSIDE, UNVERIFIED
-from suites.models import networks, outside, settings
-from suites.models.constructors import Constructor
-from suites.models.parts import Network
+from suites.config.recipes import Recipe
+from suites.networks import outside, settings, skeletons
+from suites.networks.batch import Layout
+from suites.networks.constructors import Constructor
+from suites.networks.parts import Network
+from suites.store.records import OUTSIDE, UNVERIFIED
 
 
 class Model(abc.ABC):
@@ -75,7 +75,7 @@ class Neural(Model):
         return self.layer
 
     def network(self, recipe: Recipe, layout: Layout, seed: int = 0) -> Network:
-        return networks.build(self.layer, recipe, layout, seed)
+        return skeletons.build(self.layer, recipe, layout, seed)
 
     def idle(self, recipe: Recipe, readout: str, implementation: str) -> dict[str, str]:
         return settings.idle(self.layer, recipe, readout, implementation)
@@ -84,5 +84,5 @@ class Neural(Model):
         return settings.effective(self.layer, recipe, readout, implementation)
 
     def tied(self, recipe: Recipe, readout: str) -> bool:
-        pools = any(stage.kind == "P" for stage in networks.stages_of(recipe))
+        pools = any(stage.kind == "P" for stage in skeletons.stages_of(recipe))
         return readout != "pool" and (pools or self.layer.flat or self.layer.takes("graph"))

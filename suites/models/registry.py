@@ -8,19 +8,21 @@ from typing import Any
 
 from torch import nn
 
+from suites.config import model_names
+from suites.config.model_names import PYG, PYTHON
+from suites.config.spec import Code
 from suites.core.messages import unknown
-from suites.core.spec import Code
-from suites.models import classical, files, held, names, outside
-from suites.models.constructors import Constructor
+from suites.models import estimators, pickled_code, user_files
 from suites.models.model import Model, Neural
-from suites.models.modules import ModuleConstructor
-from suites.models.names import PYG, PYTHON
+from suites.networks import outside
+from suites.networks.constructors import Constructor
+from suites.networks.pyg_layers import ModuleConstructor
 from unified import Layer, layers
 
 BUILT_IN: dict[str, Model] = {
     **{name: Neural(Constructor(cls)) for name, cls in layers.REGISTRY.items()},
     **{name: Neural(ModuleConstructor(make)) for name, make in outside.READY.items()},
-    **classical.MODELS,
+    **estimators.MODELS,
 }
 
 
@@ -29,7 +31,7 @@ def code_of(target: str) -> Code:
     if target.startswith(PYTHON):
         layer, _, mark = target.partition("#")
         return Code(layer, f"# {mark}")
-    return files.read(target) if names.is_file(target) else Code(target)
+    return user_files.read(target) if model_names.is_file(target) else Code(target)
 
 
 def resolve(code: Code, options: Mapping[str, Any] | None = None) -> Model:
@@ -39,7 +41,9 @@ def resolve(code: Code, options: Mapping[str, Any] | None = None) -> Model:
         return model
     make = model.kind.make if model and model.kind else _maker(code)
     kind = Constructor if isinstance(make, type) and issubclass(make, Layer) else ModuleConstructor
-    given = {key: None if v == "None" else held.get(v) for key, v in (options or {}).items()}
+    given = {
+        key: None if v == "None" else pickled_code.get(v) for key, v in (options or {}).items()
+    }
     return Neural(kind(make, given))
 
 
@@ -51,7 +55,7 @@ def stepped(layer: str) -> bool:
 def _maker(code: Code) -> Any:
     where, _, wanted = code.layer.rpartition(":")
     if code.layer.startswith(PYTHON):
-        return held.get(held.token(code.layer, code.source))
+        return pickled_code.get(pickled_code.token(code.layer, code.source))
     if code.layer.startswith(PYG):
         import torch_geometric.nn as pyg
 
@@ -59,8 +63,8 @@ def _maker(code: Code) -> Any:
             raise unknown("layer of PyG", wanted, pyg.conv.__all__)
         return found
     if not where:
-        raise unknown("model", code.layer, [*BUILT_IN, *names.FORMS])
-    module = files.run(code)
+        raise unknown("model", code.layer, [*BUILT_IN, *model_names.FORMS])
+    module = user_files.run(code)
     if callable(found := getattr(module, wanted, None)) and found is not Layer:
         return found
     own = [
@@ -92,14 +96,14 @@ def target_of(model: Any) -> str:
             return name
     if _is_module(model) and getattr(pyg, name := model.__name__, None) is model:
         return PYG + name
-    return held.hold(model)
+    return pickled_code.hold(model)
 
 
 def layers_named(entries: Iterable[str]) -> dict[str, Constructor]:
     """For the commands that look at S, by each row's name or else its target."""
-    found, every = {}, names.expand(entries, layers.REGISTRY)
-    names.require_layers(every)
-    for name, target in map(names.split, every):
+    found, every = {}, model_names.expand(entries, layers.REGISTRY)
+    model_names.require_layers(every)
+    for name, target in map(model_names.split, every):
         if target in outside.WHY:
             why = f"it is outside the formalism ({outside.WHY[target]})"
             raise ValueError(f"{target} has no S: {why}, and only `run` takes it")

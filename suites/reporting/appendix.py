@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from suites.core.recipes import SETTINGS
-from suites.core.records import Record
+from suites.config.recipes import SETTINGS
 from suites.reporting import findings, tables
 from suites.reporting.comparison import Comparison
 from suites.reporting.tables import MODEL, Column, Line, Table
+from suites.store.records import Record
 
 PRECISIONS = ("float64", "float32")
 # The keys of an environment that are listed before the versions.

@@ -12,14 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from suites.core import metrics, units
+from suites.core import metrics
 from suites.core.metrics import Metric
-from suites.core.records import Manifest, Record, Results
 from suites.data.catalogue import LOADERS
 from suites.reporting import scoring, selection, statistics, verdicts
 from suites.reporting.rows import Row
 from suites.reporting.statistics import Design, Estimate
 from suites.reporting.verdicts import Gap
+from suites.store import units
+from suites.store.records import Manifest, Record, Results
 
 TRAINING = ("optimiser", "rate", "weight_decay", "decay_on", "dropout", "epochs", "keep")
 DEVICES = {"cpu": "CPU", "cuda": "GPU"}

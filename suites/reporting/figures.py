@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from unittest import mock
 
 from suites import VERSION
-from suites.core import isolation, ownership
+from suites.config.spec import Spec
 from suites.core.identity import digest
-from suites.core.spec import Spec
 from suites.reporting.comparison import Comparison, distinct, slug, slugs
 from suites.reporting.ranks import Ranking
 from suites.reporting.rows import Row
 from suites.reporting.skills import Map
+from suites.runtime import isolation
+from suites.store import ownership
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -151,15 +152,15 @@ def _allocations(folder: Path, rows: Sequence[Row], trusted: bool) -> Iterator[S
 
 
 def _allocation(path: Path, name: str, spec: Spec, key: str, trusted: bool) -> Saved | None:
-    from suites.core import faults
-    from suites.models import held
+    from suites.models import pickled_code
+    from suites.runtime import faults
 
-    if held.is_users(spec) and not trusted:
+    if pickled_code.is_users(spec) and not trusted:
         return Saved("", b"", UNTRUSTED.format(name))
-    held.recall(path.parents[1] / "code")
-    given = name, spec, key, held.pickles(spec)
+    pickled_code.recall(path.parents[1] / "code")
+    given = name, spec, key, pickled_code.pickles(spec)
     try:
-        if held.needs_worker(spec):
+        if pickled_code.needs_worker(spec):
             with isolation.Worker() as worker:
                 files = worker.call(name, _card, *given)
         else:
@@ -172,12 +173,12 @@ def _allocation(path: Path, name: str, spec: Spec, key: str, trusted: bool) -> S
 
 
 def _card(name: str, spec: Spec, key: str, pickles: dict[str, bytes]) -> dict[str, bytes] | None:
-    from suites.core import faults
     from suites.inspection import pictures
-    from suites.models import held, registry
+    from suites.models import pickled_code, registry
     from suites.reporting import plotting
+    from suites.runtime import faults
 
-    held.receive(pickles)
+    pickled_code.receive(pickles)
     try:
         with plotting.styled(plain=True):
             kind = registry.resolve(spec.code, spec.options).kind

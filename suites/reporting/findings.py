@@ -6,11 +6,11 @@ import collections
 from collections.abc import Iterable, Mapping
 
 from suites.core.messages import counted, listed
-from suites.core.records import Manifest, Record
 from suites.reporting.comparison import Comparison
 from suites.reporting.ranks import Ranking
 from suites.reporting.rows import Row
 from suites.reporting.verdicts import Gap
+from suites.store.records import Manifest, Record
 
 UNDETECTED = "no detectable difference"
 # A sentence names this many models, and counts any more.

@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from suites.core.metrics import Metric
-from suites.core.units import Units
 from suites.reporting.statistics import Sample, Scores, Shifts
+from suites.store.units import Units
 
 # A part's arrays, by their names without the part.
 Arrays = Mapping[str, np.ndarray]

@@ -6,9 +6,7 @@ import dataclasses
 import re
 from collections.abc import Iterator
 
-from suites.core import ownership
 from suites.core.messages import unknown
-from suites.core.records import REPORTS, Results
 from suites.reporting import (
     answers,
     appendix,
@@ -26,6 +24,8 @@ from suites.reporting.comparison import Comparison, compare
 from suites.reporting.ranks import Ranking
 from suites.reporting.skills import Map
 from suites.reporting.tables import Table
+from suites.store import ownership
+from suites.store.records import REPORTS, Results
 
 
 def write(results: Results, *, trusted: bool = True, against: str | None = None) -> str:

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import jinja2
 
-from suites.core.records import Manifest
 from suites.reporting import answers, appendix, findings, overview, tables
 from suites.reporting.comparison import Comparison
 from suites.reporting.figures import Figures
 from suites.reporting.ranks import Ranking
 from suites.reporting.skills import Map
+from suites.store.records import Manifest
 
 # Beside the page, each with what it holds.
 FILES = {

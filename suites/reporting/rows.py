@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from suites.core.records import OUTSIDE, UNVERIFIED, Record
 from suites.reporting.statistics import Estimate, Sample, Scores
+from suites.store.records import OUTSIDE, UNVERIFIED, Record
 
 # Rows whose name alone would mislead, by (model, layer).
 LABELS = {("fc", "linear"): "fc (per-vertex MLP)", ("head", "linear"): "head (linear alone)"}

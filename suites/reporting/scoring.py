@@ -12,11 +12,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from suites.core.metrics import Metric
-from suites.core.records import Manifest, Record, Results
-from suites.core.units import Units
 from suites.reporting import influence, statistics
 from suites.reporting.rows import Row
 from suites.reporting.statistics import Design, Sample, Scores
+from suites.store.records import Manifest, Record, Results
+from suites.store.units import Units
 
 # The constant predictor's metrics on each split.
 Constant = Sequence[Mapping[str, float]]

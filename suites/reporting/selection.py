@@ -9,10 +9,10 @@ from dataclasses import replace
 
 from suites.core import metrics
 from suites.core.metrics import Metric
-from suites.core.records import Record
 from suites.reporting import scoring
 from suites.reporting.rows import Row
 from suites.reporting.scoring import Constant, Scorer
+from suites.store.records import Record
 
 
 def competitors(rows: Sequence[Row], scorer: Scorer) -> dict[Row, Row]:

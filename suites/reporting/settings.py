@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from suites.core.recipes import shown
-from suites.core.records import Record
+from suites.config.recipes import shown
+from suites.store.records import Record
 
 
 def swept(record: Record) -> dict[str, Any]:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from suites.config.recipes import FOR_LAYER, Recipe
 from suites.core.messages import listed
-from suites.core.recipes import FOR_LAYER, Recipe
-from suites.planning.skills import LOW, RECIPE, SKILLS, SUCCEEDS
+from suites.plan.skills import LOW, RECIPE, SKILLS, SUCCEEDS
 from suites.reporting import tables
 from suites.reporting.comparison import Comparison
 from suites.reporting.rows import Row

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field, replace
 
 from suites.core import metrics
 from suites.core.metrics import Metric
-from suites.core.records import NO_ARC_FEATURES, OUTSIDE, UNVERIFIED, Record
 from suites.reporting import findings, methods
 from suites.reporting.comparison import Comparison
 from suites.reporting.rows import Row
 from suites.reporting.statistics import Estimate
 from suites.reporting.verdicts import Gap
+from suites.store.records import NO_ARC_FEATURES, OUTSIDE, UNVERIFIED, Record
 
 DETECTED, SHARED, CAPTURED = "*", "†", "‡"
 CAPTURE_LEGEND = (

@@ -8,10 +8,10 @@ from typing import Any
 
 import pandas as pd
 
+from suites.config.recipes import OPTION, SETTINGS
 from suites.core import metrics
-from suites.core.recipes import OPTION, SETTINGS
-from suites.core.records import Record
 from suites.reporting import settings
+from suites.store.records import Record
 
 SPEC = ("dataset", "model", "layer", "recipe", "control", "implementation", "split", "seed")
 SCORES = ("test_score", "validation_score")

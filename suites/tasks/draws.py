@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import numpy as np
 from torch import Tensor
 
-from suites.core.batch import Batch
 from suites.core.metrics import METRICS
 from suites.data.dataset import Dataset
+from suites.networks.batch import Batch
 from suites.tasks.targets import Target
 from suites.tasks.task import Task
 

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from suites.core.batch import Batch, Layout
 from suites.data.dataset import Dataset
+from suites.networks.batch import Batch, Layout
 from suites.tasks.task import Task
 from unified import Graph
-from unified.cuts import Union
+from unified.graph.batches import Union
 
 # A padded batch has a power of this for its number of vertices, so that few sizes occur.
 GROWTH = 1.125

@@ -9,9 +9,9 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from suites.core.batch import Batch
 from suites.data import links, sides
 from suites.data.dataset import Dataset
+from suites.networks.batch import Batch
 from suites.tasks.targets import Target
 from suites.tasks.vertices import Vertices
 

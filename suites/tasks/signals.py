@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from suites.core.batch import Batch
+from suites.networks.batch import Batch
 from suites.tasks.task import Task
 
 

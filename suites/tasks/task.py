@@ -11,9 +11,9 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 
-from suites.core.batch import Batch, Layout
 from suites.data import fitting
 from suites.data.dataset import Dataset, arc_types, is_weighted
+from suites.networks.batch import Batch, Layout
 from suites.tasks.targets import TARGETS, Target
 
 

@@ -10,8 +10,8 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from suites.core.batch import Batch
 from suites.data.dataset import Dataset
+from suites.networks.batch import Batch
 from suites.tasks.task import Task
 from unified import Sparse
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import shutil
 import sqlite3
 import sys
 from collections.abc import Callable, Iterator
@@ -15,11 +14,11 @@ from urllib.parse import unquote
 
 from filelock import FileLock
 
+from suites.config.recipes import OPTION
 from suites.core import storage
 from suites.core.messages import first_line
-from suites.core.recipes import OPTION
-from suites.core.records import Record
 from suites.reporting import settings
+from suites.store.records import Record
 from suites.tracking import schema
 
 # A server that is down must cost seconds, and nothing may call home. The user's own values win.
@@ -135,25 +134,10 @@ class Tracker:
 
 
 def _create(store: Path) -> None:
-    """It is left closed, since Windows renames no open file.
-
-    MLflow takes a second to run its migrations, so the empty store that they give is kept.
-    """
-    import mlflow
+    """Make an empty store, and leave it closed, since Windows renames no open file."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    empty = storage.cache() / f"mlflow-{mlflow.__version__}.db"
-    try:
-        shutil.copyfile(empty, store)
-        with contextlib.closing(sqlite3.connect(store)) as database, database:
-            database.execute(
-                "UPDATE experiments SET artifact_location = ?", [f"{_artifacts(store)}/0"]
-            )
-    except (OSError, sqlite3.DatabaseError):
-        store.unlink(missing_ok=True)
-        SqlAlchemyStore(SQLITE + _escaped(store), _artifacts(store)).engine.dispose()
-        with contextlib.suppress(OSError):
-            storage.write(empty, store.read_bytes())
+    SqlAlchemyStore(SQLITE + _escaped(store), _artifacts(store)).engine.dispose()
 
 
 def _artifacts(store: Path) -> str:

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from suites.core.identity import digest
-from suites.core.records import Manifest, Record, Results
 from suites.reporting import answers, figures, findings, formats, page
 from suites.reporting.comparison import Comparison, compare, slugs
 from suites.reporting.skills import Map
+from suites.store.records import Manifest, Record, Results
 from suites.tracking import views
 from suites.tracking.stores import Tracker
 

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, urlencode
 
-from suites.core.records import Record
 from suites.reporting import findings, page
 from suites.reporting.comparison import Comparison, slugs
 from suites.reporting.rows import Row
 from suites.reporting.tables import Column, Line, Table
+from suites.store.records import Record
 from suites.tracking.stores import run_name
 
 MAX_TRIALS = 5_000

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from baselines import scripts
-from suites.trials.setup import Setup
+from suites.train.setup import Setup
 from tests.suites.toys import communities, images, plan
 
 EPOCHS, DECAY = 8, 0.01

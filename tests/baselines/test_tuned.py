@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from baselines import tuned
-from suites.core.recipes import Recipe
+from suites.config.recipes import Recipe
 from suites.data.dataset import Dataset
-from suites.models import twins
+from suites.networks import twins
 from tests.suites.toys import network_of
 from tests.unified.cases import directed, needs_torch_sparse, random_graph, undirected
 from unified import Graph

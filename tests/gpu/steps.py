@@ -12,14 +12,14 @@ import numpy as np
 import scipy.sparse as sp
 import torch
 
+from suites.config.experiments import Experiment
 from suites.data import catalogue
 from suites.data.dataset import Dataset, Split
-from suites.models import parts
-from suites.planning.definitions import SUITES
-from suites.planning.experiments import Experiment
-from suites.planning.planner import plan
-from suites.trials.setup import Setup
-from suites.trials.step import Step, make_optimiser
+from suites.networks import parts
+from suites.plan.definitions import SUITES
+from suites.plan.planner import plan
+from suites.train.setup import Setup
+from suites.train.step import Step, make_optimiser
 from unified import Graph, layers
 
 # Vertices, edges, features, classes, and whether the features are sparse enough to stay so.

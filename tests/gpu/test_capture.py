@@ -10,9 +10,9 @@ import pytest
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from suites.core.recipes import Recipe
-from suites.trials.capture import Replay
-from suites.trials.step import Step, make_optimiser, set_rate
+from suites.config.recipes import Recipe
+from suites.train.capture import Replay
+from suites.train.step import Step, make_optimiser, set_rate
 from tests.suites.toys import communities, images, network_of, task_of
 from tests.unified.cases import NAMES, Heat
 from unified import Layer, layers

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from suites.planning.definitions import SUITES
+from suites.plan.definitions import SUITES
 from tests.gpu import steps
 from tests.gpu.pretend.memory import tensors_in
 

@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from suites.data import generated
-from suites.trials import checkpoints, padding
-from suites.trials.setup import Setup
-from suites.trials.stacked import leg
-from suites.trials.stacked.members import Member
-from suites.trials.step import Step, make_optimiser
+from suites.train import checkpoints, padding
+from suites.train.setup import Setup
+from suites.train.stacked import trainer
+from suites.train.stacked.members import Member
+from suites.train.step import Step, make_optimiser
 from tests.gpu.own_layers import own
 from tests.suites.sweeping import layer, plan, toy
 
@@ -82,7 +82,9 @@ def test_a_stacks_replayed_step_is_its_eager_one():
     for captured in (True, False):
         task = (setup := Setup(specs[0], toy("signal"))).task(in_pyg=False)
         nowhere = checkpoints.Checkpoint(bytes, len, 60)
-        together = leg.Leg([Member(setup.beside(spec), task, nowhere) for spec in specs], task)
+        together = trainer.StackedTrainer(
+            [Member(setup.beside(spec), task, nowhere) for spec in specs], task
+        )
         together.step._capture = captured
         together.run(lambda done: None, until=float("inf"))
         assert (together.step.captured, together.step.note) == (captured, "")

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from suites.trials.capture import aside
+from suites.train.capture import aside
 from tests.gpu.pretend.runtime import NAME
 
 ROOT = Path(__file__).parents[2]

@@ -11,12 +11,12 @@ import pytest
 import torch
 
 import suites
-from suites.core import machine, measure
 from suites.data import controls
 from suites.data.io.load import in_memory
 from suites.reporting import trials
+from suites.runtime import machine, measure
 from suites.tasks import targets
-from suites.trials import capture, checkpoints, costs, setup, step, training, trial
+from suites.train import capture, checkpoints, costs, setup, step, training, trial
 from tests.gpu import own_layers
 from tests.suites.sweeping import layer, plan, toy
 from tests.suites.toys import pyg_data

@@ -14,13 +14,13 @@ import torch
 
 import suites
 from suites import cli
-from suites.core import migrate, records
-from suites.core.records import Results
+from suites.config import experiments
 from suites.data.io import load
-from suites.inspection.trained import Trained
-from suites.planning import experiments
 from suites.reporting import figures
+from suites.store import migrate, records
+from suites.store.records import Results
 from suites.tracking import stores
+from suites.trained.predictions import Trained
 from tests.release import study
 from tests.unified.cases import assert_same
 

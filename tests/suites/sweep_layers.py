@@ -214,7 +214,7 @@ class Poisons(Plain):
     """What a device-side assert does to a process, on a machine that has no GPU."""
 
     def in_training(self, y):
-        from suites.core import machine
+        from suites.runtime import machine
         from suites.tasks import targets
 
         def dead(*arguments):

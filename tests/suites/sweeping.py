@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from suites.core.records import Record
+from suites.config.experiments import Experiment
 from suites.data.dataset import Dataset
-from suites.planning import planner
-from suites.planning.experiments import Experiment
+from suites.plan import planner
+from suites.store.records import Record
 from unified import Graph
 
 TIMINGS = ("step_ms", "pyg_step_ms", "inference_ms", "peak_mib")

@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 from suites import cli
-from suites.core.records import UNVERIFIED, Results
 from suites.data import skills
-from suites.inspection import portrait, soundness
 from suites.models import registry
-from suites.planning import rows
+from suites.plan import rows
+from suites.relations import portrait, soundness
 from suites.reporting import answers, tables
-from suites.trials import trial
+from suites.store.records import UNVERIFIED, Results
+from suites.train import trial
 from tests.suites.reporting import made_up
 
 FILE = Path(__file__).with_name("related_layers.py")

@@ -6,11 +6,12 @@ from torch_geometric.data import Data
 
 import suites
 from suites import cli
-from suites.core.records import OUTSIDE, Results
 from suites.inspection import matrix
-from suites.models import outside, registry
-from suites.planning import rows
-from suites.planning.definitions import SUITES
+from suites.models import registry
+from suites.networks import outside
+from suites.plan import rows
+from suites.plan.definitions import SUITES
+from suites.store.records import OUTSIDE, Results
 from tests.unified.cases import KINDS, NAMES, build
 from unified import figures, layers
 from unified.layer import Layer

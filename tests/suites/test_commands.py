@@ -13,8 +13,8 @@ import torch
 
 from suites import cli
 from suites.core import storage
-from suites.core.records import Results
-from suites.planning import definitions
+from suites.plan import definitions
+from suites.store.records import Results
 from tests.suites import toys
 from tests.suites.reporting import made_up
 from tests.suites.toys import HEAT, OWN, QUICK, run, write_tables

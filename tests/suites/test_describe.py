@@ -90,7 +90,7 @@ def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "suites.describe", "--help"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, check=True)
     imported = {line.split()[-1] for line in done.stderr.splitlines()}
-    assert b"suites.data.requests" in imported
+    assert b"suites.config.requests" in imported
     assert not imported & {b"torch", b"numpy", b"pandas", b"pyarrow"}
 
 

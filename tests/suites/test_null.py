@@ -19,7 +19,7 @@ import suites
 from suites import cli
 from suites.reporting.statistics import LEVEL
 from suites.tasks import Task
-from suites.trials import costs, randomness
+from suites.train import costs, randomness
 
 QUICK = {"threads": 1, "device": "cpu", "width": 16, "dropout": 0, "seeds": 2}
 # Networks that learn their training rows by heart, and keep the weights that have.

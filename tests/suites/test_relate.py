@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from suites import cli
-from suites.inspection import kin, portrait, properties, specimens
-from suites.inspection.specimens import Specimen
 from suites.models import registry
-from suites.planning import rows
+from suites.plan import rows
+from suites.relations import candidates, portrait, probes, properties
+from suites.relations.probes import Specimen
 from unified import layers
 
 FILE = Path(__file__).with_name("related_layers.py")
@@ -81,7 +81,7 @@ def test_what_coincides_on_a_ring_or_on_undirected_graphs_is_not_called_equal():
 
 def test_the_layers_that_contain_nearly_everything_are_left_out():
     assert "gpr" in models("gcn", "within")
-    assert not set(kin.LEFT_OUT) & set(models("gcn", "within"))
+    assert not set(candidates.LEFT_OUT) & set(models("gcn", "within"))
 
 
 def test_equal_spans_do_not_hide_tied_channels():
@@ -110,7 +110,7 @@ def test_a_term_of_the_graph_alone_is_more_than_a_bias():
     assert found("Central")["equal"] == found("Central")["within"] == []
     assert found("Central")["nearest"]["model"] == "sage"
     assert "a term that depends on the graph and not on x" in said("Central")
-    with specimens.probing():  # these have a bias before S, or one for each degree's slice
+    with probes.probing():  # these have a bias before S, or one for each degree's slice
         assert not any(properties.adds_a_term(Specimen.of(kind_of(n))) for n in ("le", "mf"))
 
 
@@ -189,9 +189,9 @@ def test_the_response_is_the_filter():
 
 
 def test_the_list_of_layers_that_are_not_linear_is_what_is_measured():
-    with specimens.probing():
+    with probes.probing():
         linear = {n: properties.linear(Specimen.of(kind_of(n))).value for n in layers.REGISTRY}
-    assert {name for name in linear if not linear[name]} == set(kin.NOT_LINEAR)
+    assert {name for name in linear if not linear[name]} == set(candidates.NOT_LINEAR)
 
 
 def test_the_command_prints_json_by_each_models_name_and_takes_options(capsys):

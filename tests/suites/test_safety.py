@@ -13,9 +13,9 @@ import pytest
 
 import suites
 from suites import cli
-from suites.core import ownership
-from suites.core.records import REPORTS, Results
 from suites.reporting import figures
+from suites.store import ownership
+from suites.store.records import REPORTS, Results
 from tests.suites import toys
 from tests.suites.sweeping import layer
 

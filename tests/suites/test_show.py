@@ -6,12 +6,12 @@ import pytest
 import torch
 
 from suites import cli
-from suites.core.faults import Unsuited
-from suites.core.records import Results
-from suites.core.spec import Code
+from suites.config.spec import Code
 from suites.inspection import pictures, subjects
 from suites.models import registry
-from suites.models.constructors import Constructor
+from suites.networks.constructors import Constructor
+from suites.runtime.faults import Unsuited
+from suites.store.records import Results
 from unified import layers
 
 LAYER = """

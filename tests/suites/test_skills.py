@@ -11,13 +11,13 @@ import torch
 
 import suites
 from suites import cli
-from suites.core.records import Results
 from suites.data import catalogue
-from suites.inspection import properties
-from suites.inspection.specimens import Specimen
 from suites.models import registry
-from suites.planning.skills import LOW, SKILLS, SUCCEEDS
+from suites.plan.skills import LOW, SKILLS, SUCCEEDS
+from suites.relations import properties
+from suites.relations.probes import Specimen
 from suites.reporting.skills import Map
+from suites.store.records import Results
 from suites.tasks import TASKS
 from suites.tasks.targets import Identities
 from tests.suites.reporting import made_up

@@ -7,8 +7,8 @@ import pytest
 
 from suites import cli
 from suites.benchmark import cases, contenders, race
-from suites.core import ownership
 from suites.data import catalogue
+from suites.store import ownership
 from suites.tracking import stores
 from tests.suites import toys
 

@@ -5,7 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from suites.models import names, outside, registry
+from suites.config import model_names
+from suites.models import registry
+from suites.networks import outside
 from unified import layers
 
 SLOW = ["torch", "scipy", "pandas", "matplotlib", "mlflow", "ray", "pyarrow"]
@@ -65,6 +67,6 @@ def test_each_refusal_needs_no_slow_import(tmp_path, monkeypatch):
 
 
 def test_the_names_that_need_no_torch_are_the_registrys():
-    assert tuple(layers.REGISTRY) == names.LAYERS
-    assert list(registry.BUILT_IN) == names.built_in()
-    assert tuple(outside.READY) == names.OUTSIDE
+    assert tuple(layers.REGISTRY) == model_names.LAYERS
+    assert list(registry.BUILT_IN) == model_names.built_in()
+    assert tuple(outside.READY) == model_names.OUTSIDE

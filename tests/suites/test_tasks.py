@@ -12,12 +12,12 @@ from torch_geometric.utils import from_smiles
 import suites
 from suites import cli
 from suites.core.metrics import METRICS
-from suites.core.records import Results
 from suites.data import catalogue, structure
 from suites.reporting import output
+from suites.store.records import Results
 from suites.tracking import stores, summary
-from suites.trials import checkpoints
-from suites.trials.trial import run_trial
+from suites.train import checkpoints
+from suites.train.trial import run_trial
 from tests.suites import toys
 from tests.suites.sweeping import layer, result
 

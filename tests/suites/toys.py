@@ -8,14 +8,14 @@ import numpy as np
 import torch
 
 from suites import cli
-from suites.core.records import Results
+from suites.config.experiments import Experiment
 from suites.data import generated
 from suites.data.dataset import Dataset
-from suites.models import networks
-from suites.models.constructors import Constructor
-from suites.planning import planner
-from suites.planning.experiments import Experiment
+from suites.networks import skeletons
+from suites.networks.constructors import Constructor
+from suites.plan import planner
 from suites.reporting import output, trials
+from suites.store.records import Results
 from suites.tasks import TASKS
 from unified import Graph
 
@@ -58,7 +58,7 @@ def images(count=40):
 
 
 def network_of(cls, recipe, data):
-    return networks.build(Constructor(cls), recipe, TASKS[data.task].layout(data))
+    return skeletons.build(Constructor(cls), recipe, TASKS[data.task].layout(data))
 
 
 def task_of(data, device="cpu", batch=5, **options):

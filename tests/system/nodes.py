@@ -5,7 +5,7 @@ import os
 import signal
 
 from suites.core import storage
-from suites.execution import cluster
+from suites.execute import cluster
 
 if __name__ == "__main__":
     os.environ.update(cluster.LOOPBACK, RAY_USAGE_STATS_ENABLED="0")

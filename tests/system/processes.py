@@ -16,7 +16,7 @@ import matplotlib
 import psutil
 import pytest
 
-from suites.core.records import Results
+from suites.store.records import Results
 from tests.suites.sweeping import result
 
 ROOT = Path(__file__).parents[2]
@@ -34,7 +34,7 @@ import signal, sys
 from suites import cli
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits none
 if sys.argv[1] == "run":
-    from suites.trials import checkpoints
+    from suites.train import checkpoints
     checkpoints.SECONDS = 0.05
 {prelude}
 sys.exit(cli.main())

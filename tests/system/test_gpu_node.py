@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from suites.planning.definitions import SUITES
+from suites.plan.definitions import SUITES
 from tests.system.processes import PATIENCE, ROOT
 
 pytestmark = pytest.mark.system

@@ -9,7 +9,7 @@ import venv
 import pytest
 
 from suites import VERSION, cli
-from suites.planning.definitions import SUITES
+from suites.plan.definitions import SUITES
 from tests.system.processes import ROOT, SITE
 
 pytestmark = pytest.mark.system

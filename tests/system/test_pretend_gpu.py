@@ -2,7 +2,7 @@
 
 import pytest
 
-from suites.core.records import Results
+from suites.store.records import Results
 from tests.gpu.own_layers import own
 from tests.gpu.pretend.runtime import NAME
 from tests.system.processes import ROOT
@@ -62,7 +62,7 @@ def records_on_the_gpu(folder):
 
 def test_assess_trains_a_users_layer_on_captured_steps(shell):
     line = "assess --seeds 1 --tune 1 --epochs 7 --no-tracking --out out"
-    briefly = "from suites.planning import skills; skills.RECIPE['epochs'] = 1"
+    briefly = "from suites.plan import skills; skills.RECIPE['epochs'] = 1"
     shell.thetasx(line, own("Mean"), prelude=briefly).ends()
     records = records_on_the_gpu(shell.folder / "out")
     assert {record.captured for record in records if "Mean" in record.spec["model"]} == {True}

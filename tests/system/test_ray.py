@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 from suites import cli
-from suites.core.records import Results
-from suites.execution import cluster
+from suites.execute import cluster
+from suites.store.records import Results
 from tests.suites.sweeping import layer
 from tests.system.processes import (
     SWEEP,
@@ -55,7 +55,7 @@ class Watched(Layer):
 # The layer can't ask Ray itself, since it runs in a child of the task's process.
 NOTE_RESERVED = """
 import functools, os, ray
-from suites.execution import workers
+from suites.execute import workers
 
 @functools.cache
 def noting(task):

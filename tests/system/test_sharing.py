@@ -7,7 +7,7 @@ import urllib.request
 import pytest
 
 from suites import cli
-from suites.core.records import Results
+from suites.store.records import Results
 from tests.system.processes import (
     SWEEP,
     assert_logged_once,
@@ -22,8 +22,8 @@ pytestmark = pytest.mark.system
 TOGETHER = """
 import mlflow, os, pathlib, time
 from suites.tracking import patient as tracking
-from suites.trials import trial
-def patient(*arguments, real=tracking.Patient):
+from suites.train import trial
+def patient(*arguments, real=tracking.SafeTracker):
     pathlib.Path(f"ready-{os.getpid()}").touch()
     while len(list(pathlib.Path().glob("ready-*"))) < 2:
         time.sleep(0.01)
@@ -31,7 +31,7 @@ def patient(*arguments, real=tracking.Patient):
 def run_trial(spec, *rest, real=trial.run_trial):
     print(f"\\ntrains {spec.trial_id}")
     return real(spec, *rest)
-tracking.Patient, trial.run_trial = patient, run_trial
+tracking.SafeTracker, trial.run_trial = patient, run_trial
 """
 
 

@@ -11,7 +11,7 @@ import zipfile
 import pytest
 
 from suites import cli
-from suites.core.records import Results
+from suites.store.records import Results
 from tests.system.processes import SWEEP, assert_near, assert_whole, can_mount, files, mlflow_runs
 
 pytestmark = pytest.mark.system
@@ -21,11 +21,11 @@ import mlflow, os
 mlflow.MlflowClient.set_terminated = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
 """
 SAY_WHERE_A_STACK_BEGINS = """
-from suites.trials.stacked.leg import Leg
-def run(self, *given, real=Leg.run):
+from suites.train.stacked.trainer import StackedTrainer
+def run(self, *given, real=StackedTrainer.run):
     print(f"begins at {self.ledger.epoch}")
     real(self, *given)
-Leg.run = run
+StackedTrainer.run = run
 """
 
 

@@ -9,10 +9,11 @@ from torch_geometric import EdgeIndex
 from torch_geometric.explain import Explainer, GNNExplainer
 from torch_geometric.explain.algorithm.utils import set_masks
 
-from unified import accelerate, left_to_pyg, seen
+from unified import accelerate, left_to_pyg
 from unified.acceleration.calls import BY_NAME
-from unified.conversion import replaced
-from unified.pattern import Arcs
+from unified.graph import edge_index_cache
+from unified.graph.pattern import Arcs
+from unified.pyg.conversion import replaced
 
 # Repeated arcs, repeated loops and an isolated vertex. Every other vertex has arcs both ways.
 ENDS = torch.tensor([[0, 1, 2, 0, 3, 0, 1, 1, 2, 2, 4, 5], [1, 2, 0, 2, 0, 1, 1, 1, 1, 3, 5, 4]])
@@ -319,7 +320,7 @@ def test_a_cached_layer_keeps_its_first_graph_until_it_is_reset(name, first):
 def test_the_layers_of_a_model_share_one_index_which_follows_a_change(monkeypatch):
     indexed, index = [], Arcs.index
     monkeypatch.setattr(Arcs, "index", lambda *given: indexed.append(1) or index(*given))
-    seen._recent.clear()
+    edge_index_cache._recent.clear()
     fast, ends = accelerate(model := MODELS["GCN"]().double().eval()), ENDS.clone()
     for count in (1, 2):
         for _ in range(3):

@@ -8,8 +8,9 @@ import scipy.sparse as sp
 import torch
 
 from tests.unified.cases import DEVICES
-from unified import Graph, Sparse, weighting
-from unified.cuts import Union, Unpadded
+from unified import Graph, Sparse
+from unified.graph import weighting
+from unified.graph.batches import Union, Unpadded
 from unified.kernels import backends, numba_backend, torch_backend
 from unified.kernels.rows import PIECE
 from unified.layers.chebnet import scaled_laplacian

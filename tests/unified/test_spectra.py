@@ -8,7 +8,7 @@ from scipy.sparse import csgraph
 
 from tests.unified.cases import KINDS, assert_same, path, random_graph, star, undirected
 from unified import Graph, fourier, lambda_max, laplacian
-from unified.spectra import MAX_FOURIER_VERTICES, UnsuitableGraph
+from unified.graph.spectra import MAX_FOURIER_VERTICES, UnsuitableGraph
 
 both_laplacians = pytest.mark.parametrize("normalization", ["sym", None])
 SMALL = {kind: graph for kind, graph in KINDS.items() if graph.is_undirected}

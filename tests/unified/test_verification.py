@@ -15,10 +15,11 @@ from tests.unified.cases import (
     path,
     random_graph,
 )
-from unified import Graph, Layer, Sparse, forms, layers, verification, verify
+from unified import Graph, Layer, Sparse, forms, layers, verify
 from unified.kernels import numba_backend
-from unified.problems import Problem
 from unified.pyg import Reference
+from unified.verification import checks
+from unified.verification.problems import Problem
 
 GRAPH = KINDS["directed"]
 
@@ -177,7 +178,7 @@ class ByDegree(Layer):
         return (graph.dense() / graph.dense().sum(1, keepdim=True))[None]
 
 
-@pytest.mark.parametrize("memory", [2000, verification.MEMORY])
+@pytest.mark.parametrize("memory", [2000, checks.MEMORY])
 def test_an_allocation_that_is_not_finite_is_named(memory):
     report = verify(ByDegree(3, 2), torch.randn(4, 3), GRAPH, memory=memory)
     assert not report.passed
@@ -276,7 +277,7 @@ def test_the_layer_and_the_random_generator_are_left_alone():
 
 @pytest.fixture
 def small_budget(monkeypatch):
-    monkeypatch.setattr(verification, "DENSE_BUDGET", 20_000)
+    monkeypatch.setattr(checks, "DENSE_BUDGET", 20_000)
 
 
 @pytest.mark.usefixtures("small_budget")
@@ -332,7 +333,7 @@ def test_layers_of_the_papers_size_are_checked():
 
 
 def test_kinks_leave_large_gradients_to_float64(monkeypatch):
-    monkeypatch.setattr(verification, "KINK_LIMIT", 5)
+    monkeypatch.setattr(checks, "KINK_LIMIT", 5)
     report = verify(Detached(3, 2), torch.randn(4, 3), GRAPH)
     assert {one.dtype for one in report.failures} == {torch.float64}
     assert "float64 only" in str(report)
@@ -352,7 +353,7 @@ def test_an_input_on_a_kink_is_no_mismatch_and_a_fault_beside_it_still_is(monkey
     assert any("lay on a kink" in str(report) for report in reports)
     wrong = verify(Detached(3, 2), torch.randn(4, 3), GRAPH, dtypes=[torch.float32])
     assert not wrong.passed
-    monkeypatch.setattr(verification, "KINK_TRIES", 0)
+    monkeypatch.setattr(checks, "KINK_TRIES", 0)
     assert not all(on_kinks(seed).passed for seed in range(3))
 
 

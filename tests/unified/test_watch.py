@@ -16,7 +16,8 @@ import torch
 from torch_geometric.data import Data
 
 from tests.unified.cases import assert_same, needs_cuda, path
-from unified import Layer, forms, settings
+from unified import Layer, forms
+from unified.changes import snapshots
 
 GAIN = 1.0
 
@@ -142,9 +143,9 @@ def test_of_a_pyg_data_only_the_tensors_that_the_code_names_are_read(monkeypatch
     assert_follows(layer, lambda: data.update({"x": torch.ones(4, 50_000)}))
 
     layer = layer_reading(lambda _: data.gain)
-    x, graph, sizes, checksum = torch.randn(4, 3), path(4), [], settings._checksum
+    x, graph, sizes, checksum = torch.randn(4, 3), path(4), [], snapshots._checksum
     layer(x, graph)
-    monkeypatch.setattr(settings, "_checksum", lambda a: sizes.append(a.size) or checksum(a))
+    monkeypatch.setattr(snapshots, "_checksum", lambda a: sizes.append(a.size) or checksum(a))
     layer(x, graph)
     assert 0 < max(sizes) < 1000
 

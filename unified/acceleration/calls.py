@@ -11,15 +11,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from unified import forms, planner, weighting
+from unified import forms, planner
 from unified.acceleration.standin import StandIn
-from unified.conversion import counterpart
-from unified.graph import Graph
+from unified.graph import Graph, weighting
+from unified.graph.sparse import Sparse
 from unified.kernels import modes
 from unified.kernels.dense import affine
 from unified.layers import agnn, chebnet, dirgnn, fagcn
 from unified.pyg import require
-from unified.sparse import Sparse
+from unified.pyg.conversion import counterpart
 
 # (x, graph, **what else the call held) → y
 Call = Callable[..., Tensor]

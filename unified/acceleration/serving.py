@@ -13,11 +13,11 @@ from torch import Tensor, nn
 from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from unified.acceleration import calls
+from unified.changes.snapshots import STORES
 from unified.graph import Graph
+from unified.graph.edge_index_cache import graph_of
 from unified.kernels import forks
 from unified.kernels.precision import autocasting
-from unified.seen import graph_of
-from unified.settings import STORES
 
 # The parts of a layer that a user supplies, and that we call as PyG does.
 USERS = ("nn", "mlp")

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from unified.graph import Graph
 from unified.kernels import modes
 from unified.layer import Layer
-from unified.pyg import reference_of, require_same_parts
+from unified.pyg.reference import reference_of, require_same_parts
 
 
 class StandIn:

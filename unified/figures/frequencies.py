@@ -10,11 +10,10 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from unified import spectra
 from unified.figures import canvas, captions
 from unified.figures.reading import Reader
 from unified.forms.base import Signal
-from unified.graph import Graph
+from unified.graph import Graph, spectra
 from unified.layer import Layer
 
 MAX_VERTICES = 4096

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from unified.graph.sparse import Sparse
 from unified.kernels.dense import affine
 from unified.planner import Shapes, Work
-from unified.sparse import Sparse
 
 Signal = Tensor | Sparse
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from unified.forms.base import Signal, VertexMajor, add_bias, mix, on_entries
+from unified.graph.sparse import Sparse
 from unified.planner import MIX_FIRST, Shapes, Work
-from unified.sparse import Sparse
 
 
 class Blended(VertexMajor):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from torch import Tensor
 
 from unified.forms.base import Signal, VertexMajor, add_bias, on_entries, project
+from unified.graph.sparse import Sparse
 from unified.planner import MIX_FIRST, Shapes, Work
-from unified.sparse import Sparse
 
 
 class Gated(VertexMajor):

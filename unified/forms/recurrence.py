@@ -22,10 +22,10 @@ from unified.forms.base import (
     unflattened,
 )
 from unified.forms.spectral import Spectral, weights_first_work
+from unified.graph.sparse import Sparse
 from unified.kernels import modes
 from unified.kernels.dense import affine
 from unified.planner import MIX_FIRST, PROPAGATE_FIRST, WEIGHTS_FIRST, Shapes, Work
-from unified.sparse import Sparse
 
 T = TypeVar("T")
 Rule = tuple[float, float, float]

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from unified.forms.base import Signal, VertexMajor, add_bias, project, sparse_tensor
+from unified.graph.sparse import Sparse
 from unified.kernels.dense import affine
 from unified.planner import Shapes, Work, choose
-from unified.sparse import Sparse
 
 
 class Sum(VertexMajor):

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from unified.forms.base import Signal, VertexMajor, densify, sparse_tensor
+from unified.graph.sparse import Sparse
 from unified.kernels.dense import affine
 from unified.planner import PROPAGATE_FIRST, Shapes, Work
-from unified.sparse import Sparse
 
 
 class Typed(VertexMajor):

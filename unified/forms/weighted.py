@@ -18,10 +18,10 @@ from unified.forms.base import (
     project,
     side_by_side,
 )
+from unified.graph.sparse import Sparse
 from unified.kernels.dropout import dropout
 from unified.kernels.modes import wants_gradient
 from unified.planner import MIX_FIRST, PROPAGATE_FIRST, Shapes, Work
-from unified.sparse import Sparse
 
 
 class Weighted(VertexMajor):

@@ -13,9 +13,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from unified.forms.base import Signal, VertexMajor, add_bias, mix
 from unified.graph import Graph
+from unified.graph.spectra import members
 from unified.kernels import modes
 from unified.planner import MIX_FIRST, Shapes, Work
-from unified.spectra import members
 
 # Up to this many coefficients they are held. Past it torch's fused kernels run, which hold none
 # and have no second derivative.

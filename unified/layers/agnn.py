@@ -9,10 +9,10 @@ from torch.nn.functional import normalize
 from unified import forms
 from unified.forms.base import Signal, densify, vertex_major
 from unified.graph import Graph
+from unified.graph.pattern import Arcs
 from unified.layers.attention import Attention
 from unified.layers.definitions import masked_softmax
-from unified.pattern import Arcs
-from unified.pyg import Each, Reference, joined
+from unified.pyg.reference import Each, Reference, joined
 
 
 class AGNN(Attention):
@@ -22,7 +22,9 @@ class AGNN(Attention):
     identity. Here it is a linear map.
     """
 
-    smooth, _in_the_middle = True, True
+    smooth, in_the_middle = True, True
+    blurs = True
+    is_linear = False
 
     def __init__(self, in_channels: int, out_channels: int, *, bias: bool = True) -> None:
         super().__init__(

@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from unified import forms, weighting
+from unified import forms
 from unified.block import Block, Route
-from unified.graph import Graph
+from unified.graph import Graph, weighting
 from unified.layer import Layer, check_sizes
 from unified.layers.definitions import identity, normalised, with_loops, with_root
 from unified.layers.gcn import plain_gcn
-from unified.pyg import Reference, joined
+from unified.pyg.reference import Reference, joined
 
 
 class AntiSymmetric(Block):
@@ -23,6 +23,8 @@ class AntiSymmetric(Block):
     """
 
     replaces = ("torch_geometric.nn.AntiSymmetricConv",)
+    is_linear = False
+    search_ranges = {"steps": [1, 2, 3]}
 
     def __init__(
         self, in_channels: int, out_channels: int, *,

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from unified import forms, weighting
-from unified.graph import Graph
+from unified import forms
+from unified.graph import Graph, weighting
 from unified.layer import Layer, check_sizes
 from unified.layers.attention import check_rates
 from unified.layers.definitions import identity, normalised, with_loops
-from unified.pyg import Reference, after_linear
+from unified.pyg.reference import Reference, after_linear
 
 
 class APPNP(Layer):
@@ -18,6 +18,9 @@ class APPNP(Layer):
     The paper propagates the output of a whole network. Here Θ is that network's last linear
     map, the bias is added after the propagation, and G has no dropout.
     """
+
+    blurs = True
+    search_ranges = {"hops": [5, 10, 16], "alpha": [0.05, 0.1, 0.2, 0.5]}
 
     def __init__(
         self,

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from unified import forms, weighting
+from unified import forms
 from unified.block import Block, Route
-from unified.graph import Graph
+from unified.graph import Graph, weighting
 from unified.kernels.dense import affine
 from unified.layer import Layer, check_sizes
 from unified.layers.attention import check_rates
@@ -27,7 +27,9 @@ class ARMA(Block):
     """
 
     replaces = ("torch_geometric.nn.ARMAConv",)
-    smooth = _in_the_middle = False
+    smooth = in_the_middle = False
+    is_linear = False
+    search_ranges = {"steps": [1, 2, 3]}
 
     def __init__(
         self, in_channels: int, out_channels: int, *,

@@ -12,11 +12,11 @@ from unified import forms
 from unified.contraction import contract
 from unified.forms.base import Signal
 from unified.forms.base import vertex_major as vertex_major  # copies of gat.py import it from here
+from unified.graph.pattern import Arcs
+from unified.graph.sparse import Sparse
 from unified.kernels.dropout import dropout
 from unified.layer import Layer, check_sizes
-from unified.pattern import Arcs
 from unified.pyg import require
-from unified.sparse import Sparse
 
 # Past this many numbers, Θ's zeros would outweigh a network: the dense route leaves them out.
 WHOLE_THETA = 1 << 20

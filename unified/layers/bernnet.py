@@ -20,6 +20,8 @@ class BernNet(Filter):
     the network whose output the paper filters.
     """
 
+    search_ranges = {"hops": [2, 5, 10]}
+
     def allocation(self, x: Tensor, graph: Graph) -> Tensor:
         half, count = laplacian(graph, "sym") / 2, self.hops + 1
         terms = powers(identity(half) - half, count).flip(0) @ powers(half, count)

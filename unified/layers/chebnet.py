@@ -10,12 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from unified import forms, operators, spectra, weighting
-from unified.graph import Graph
+from unified import forms, operators
+from unified.graph import Graph, spectra, weighting
+from unified.graph.sparse import Sparse
 from unified.layer import Layer, check_sizes
 from unified.layers.definitions import chebyshev_terms, identity, laplacian
-from unified.pyg import Reference, require, slice_weights
-from unified.sparse import Sparse
+from unified.pyg.reference import Reference, require, slice_weights
 
 
 class ChebNet(Layer):
@@ -27,6 +27,7 @@ class ChebNet(Layer):
     """
 
     replaces = ("torch_geometric.nn.ChebConv",)
+    search_ranges = {"terms": [2, 3, 4]}
 
     def __init__(
         self,
@@ -90,7 +91,7 @@ class ChebNet(Layer):
     def _exported(self, reference: Reference) -> nn.Module:
         if self.lambda_max is None or (self.lambda_max == 2 and self.normalization):
             return reference.module
-        from unified.cheb_conv import ScaledChebConv
+        from unified.pyg.cheb_conv import ScaledChebConv
 
         sizes = self.in_channels, self.out_channels, self.terms
         return ScaledChebConv(

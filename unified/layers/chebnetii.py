@@ -20,6 +20,8 @@ class ChebNetII(Filter):
     the network whose output the paper filters.
     """
 
+    search_ranges = {"hops": [2, 5, 10]}
+
     def allocation(self, x: Tensor, graph: Graph) -> Tensor:
         big_l, count = laplacian(graph, "sym"), self.hops + 1
         k = torch.arange(count).to(big_l)

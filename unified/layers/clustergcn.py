@@ -11,10 +11,10 @@ from torch import Tensor
 
 from unified import forms
 from unified.graph import Graph
+from unified.graph.sparse import Sparse
 from unified.layer import Layer
 from unified.layers.definitions import identity
 from unified.pyg import Reference, require
-from unified.sparse import Sparse
 
 
 class ClusterGCN(Layer):
@@ -25,6 +25,7 @@ class ClusterGCN(Layer):
 
     replaces = ("torch_geometric.nn.ClusterGCNConv",)
     _degrees = torch.float64  # `accelerate` rounds them as PyG does
+    search_ranges = {"diag_lambda": [0.0, 0.5, 1.0]}
 
     def __init__(
         self, in_channels: int, out_channels: int, *, diag_lambda: float = 0.0, bias: bool = True

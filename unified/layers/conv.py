@@ -29,6 +29,7 @@ class Conv(Layer):
 
     replaces = ("torch.nn.Conv1d", "torch.nn.Conv2d")
     _on_graph = False
+    search_ranges = {"kernel_size": [3, 5]}
 
     def __init__(
         self,

@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from unified import forms, weighting
-from unified.graph import Graph
+from unified import forms
+from unified.graph import Graph, weighting
+from unified.graph.sparse import Sparse
 from unified.layer import Layer
 from unified.layers.attention import check_rates
 from unified.layers.definitions import identity, mean
-from unified.pyg import Reference, call_each, one_input, require
-from unified.sparse import Sparse
+from unified.pyg.reference import Reference, call_each, one_input, require
 
 
 class DirGNN(Layer):
@@ -23,6 +23,7 @@ class DirGNN(Layer):
     """
 
     replaces = ("torch_geometric.nn.DirGNNConv",)
+    search_ranges = {"alpha": [0.0, 0.25, 0.5, 0.75]}
 
     def __init__(
         self, in_channels: int, out_channels: int, *, alpha: float = 0.5, bias: bool = True

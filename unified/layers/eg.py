@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from unified import forms, weighting
+from unified import forms
 from unified.forms.base import project, vertex_major
-from unified.graph import Graph
+from unified.graph import Graph, weighting
 from unified.layer import Layer, check_sizes, reset_children
 from unified.layers.attention import has_small_theta, in_blocks
 from unified.layers.definitions import normalised
-from unified.pyg import Reference, call_each, one_input, prefixed, require
+from unified.pyg.reference import Reference, call_each, one_input, prefixed, require
 
 
 class EG(Layer):
@@ -26,6 +26,8 @@ class EG(Layer):
     replaces = ("torch_geometric.nn.EGConv",)
     fixed = False
     form_takes_sparse = True
+    is_linear = False
+    search_ranges = {"heads": [1, 2, 4]}
 
     def __init__(
         self, in_channels: int, out_channels: int, *,

@@ -5,15 +5,15 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from unified import forms, weighting
+from unified import forms
 from unified.block import Block, Route
 from unified.forms.base import project, vertex_major
-from unified.graph import Graph
+from unified.graph import Graph, weighting
+from unified.graph.pattern import Arcs
 from unified.kernels.dense import affine
 from unified.layers.attention import check_rates
 from unified.layers.definitions import normalised
-from unified.pattern import Arcs
-from unified.pyg import Each, Reference, joined
+from unified.pyg.reference import Each, Reference, joined
 
 
 class FAGCN(Block):
@@ -23,8 +23,10 @@ class FAGCN(Block):
     `probes`. The paper's Θ is the identity. Here it is a linear map.
     """
 
-    fixed = _in_the_middle = False
+    fixed = in_the_middle = False
     reads_start = form_takes_sparse = True
+    is_linear = False
+    search_ranges = {"eps": "0.1..1.0"}
 
     def __init__(
         self, in_channels: int, out_channels: int, *,

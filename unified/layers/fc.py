@@ -25,6 +25,8 @@ class FC(Layer):
 
     replaces = ("torch_geometric.nn.Linear", "torch.nn.Linear")
     _on_graph = False
+    uses_edges = False
+    is_universal = True
 
     def __init__(self, in_neurons: int, out_neurons: int, *, bias: bool = True) -> None:
         check_sizes(in_neurons=in_neurons, out_neurons=out_neurons)

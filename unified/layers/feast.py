@@ -12,7 +12,7 @@ from unified.forms.base import project, vertex_major
 from unified.graph import Graph
 from unified.layer import Layer, check_sizes, reset_children
 from unified.layers.definitions import mean
-from unified.pyg import Each, Reference, one_input, require
+from unified.pyg.reference import Each, Reference, one_input, require
 
 
 class FeaSt(Layer):
@@ -25,6 +25,9 @@ class FeaSt(Layer):
     replaces = ("torch_geometric.nn.FeaStConv",)
     fixed, concat = False, False
     form_takes_sparse = True
+    blurs = True
+    is_linear = False
+    search_ranges = {"heads": [1, 2, 4]}
 
     def __init__(
         self, in_channels: int, out_channels: int, *, heads: int = 2, bias: bool = True

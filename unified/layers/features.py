@@ -9,8 +9,8 @@ from torch import Tensor
 
 from unified.forms.base import Signal
 from unified.graph import Graph
-from unified.pyg import Each
-from unified.spectra import UnsuitableGraph
+from unified.graph.spectra import UnsuitableGraph
+from unified.pyg.reference import Each
 
 
 def features_of(graph: Graph, size: int) -> Tensor:

@@ -7,18 +7,20 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from unified import forms, weighting
+from unified import forms
 from unified.block import Block, Route
-from unified.graph import Graph
+from unified.graph import Graph, weighting
 from unified.kernels.dense import affine
 from unified.layer import Layer, check_sizes
-from unified.pyg import Each, Reference, joined, prefixed, require, weights_of
+from unified.pyg.reference import Each, Reference, joined, prefixed, require, weights_of
 
 
 class GatedGraph(Block):
     """S = A, in `steps` of h ← GRU(Θ_t·S·h, h). The biases are those of `cell`, the GRU."""
 
     replaces = ("torch_geometric.nn.GatedGraphConv",)
+    is_linear = False
+    search_ranges = {"steps": [1, 2, 3]}
 
     def __init__(
         self, in_channels: int, out_channels: int, *, steps: int = 2, bias: bool = True

@@ -16,7 +16,7 @@ from unified.layer import Layer
 from unified.layers.attention import Attention, by_head, in_blocks
 from unified.layers.definitions import looped_arcs, masked_softmax, softmax_on_arcs
 from unified.layers.features import call_with_features, features_of, with_mean_loops
-from unified.pyg import Reference, call_each, require
+from unified.pyg.reference import Reference, call_each, require
 
 
 class GATv2(Attention):
@@ -30,6 +30,9 @@ class GATv2(Attention):
     """
 
     replaces = ("torch_geometric.nn.GATv2Conv",)
+    blurs = True
+    is_linear = False
+    search_ranges = {"heads": [1, 2, 4, 8], "dropout": [0.0, 0.3, 0.6]}
 
     def __init__(
         self,

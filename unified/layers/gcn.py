@@ -6,8 +6,8 @@ from typing import Any
 
 from torch import Tensor
 
-from unified import forms, weighting
-from unified.graph import Graph
+from unified import forms
+from unified.graph import Graph, weighting
 from unified.layer import Layer
 from unified.layers.definitions import normalised, with_loops
 from unified.pyg import Reference, require
@@ -17,6 +17,7 @@ class GCN(Layer):
     """S = D^-½ Â D^-½, one slice. Â adds a loop of weight 1 where there is none; D is in-degree."""
 
     replaces = ("torch_geometric.nn.GCNConv",)
+    blurs = True
 
     def __init__(self, in_channels: int, out_channels: int, *, bias: bool = True) -> None:
         super().__init__(in_channels, out_channels, bias=bias)

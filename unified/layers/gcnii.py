@@ -7,14 +7,14 @@ from typing import Any
 
 from torch import Tensor
 
-from unified import forms, weighting
+from unified import forms
 from unified.block import Block, Route
-from unified.graph import Graph
+from unified.graph import Graph, weighting
 from unified.kernels.dense import affine
 from unified.layer import Layer, check_sizes
 from unified.layers.attention import check_rates
 from unified.layers.definitions import identity, normalised, with_loops
-from unified.pyg import Each, Reference, joined, require, weights_of
+from unified.pyg.reference import Each, Reference, joined, require, weights_of
 
 
 class GCNII(Block):
@@ -25,6 +25,7 @@ class GCNII(Block):
 
     replaces = ("torch_geometric.nn.GCN2Conv",)
     reads_start = True
+    search_ranges = {"alpha": [0.1, 0.2, 0.5]}
 
     def __init__(
         self, in_channels: int, out_channels: int, *,

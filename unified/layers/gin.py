@@ -8,16 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from unified import forms, weighting
+from unified import forms
 from unified.block import Block, Route
-from unified.cuts import Cut
 from unified.forms.base import unflattened
-from unified.graph import Graph
+from unified.graph import Graph, weighting
+from unified.graph.batches import Cut
+from unified.graph.sparse import Sparse
 from unified.kernels import modes
 from unified.layer import Layer, check_sizes
 from unified.layers.definitions import identity
-from unified.pyg import Reference, call_each, linear_maps, one_input, prefixed, require
-from unified.sparse import Sparse
+from unified.pyg.reference import Reference, call_each, linear_maps, one_input, prefixed, require
 
 
 class GIN(Block):
@@ -28,9 +28,11 @@ class GIN(Block):
     """
 
     replaces = ("torch_geometric.nn.GINConv",)
-    smooth = _in_the_middle = False
+    smooth = in_the_middle = False
     form_takes_sparse = True
     eps: Tensor
+    is_linear = False
+    search_ranges = {"train_eps": [False, True]}
 
     def __init__(
         self, in_channels: int, out_channels: int, *,

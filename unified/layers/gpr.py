@@ -5,8 +5,8 @@ from __future__ import annotations
 import torch
 from torch import Tensor, nn
 
-from unified import forms, weighting
-from unified.graph import Graph
+from unified import forms
+from unified.graph import Graph, weighting
 from unified.layer import Layer, check_sizes
 from unified.layers.appnp import pagerank
 from unified.layers.attention import check_rates
@@ -23,6 +23,7 @@ class GPR(Layer):
 
     fixed = False
     form_takes_sparse = True
+    search_ranges = {"hops": [5, 10, 16], "alpha": [0.05, 0.1, 0.2, 0.5]}
 
     def __init__(
         self,

@@ -14,11 +14,11 @@ from unified import forms
 from unified.block import Block, Route
 from unified.forms.base import linear, project, vertex_major
 from unified.graph import Graph
+from unified.graph.spectra import UnsuitableGraph
 from unified.layer import Layer, check_sizes
 from unified.layers.attention import check_rates, in_blocks
 from unified.layers.gcn import GCN, plain_gcn
-from unified.pyg import Reference, call_each, joined, prefixed, require
-from unified.spectra import UnsuitableGraph
+from unified.pyg.reference import Reference, call_each, joined, prefixed, require
 
 NORMS = {"layer": nn.LayerNorm, "batch": nn.BatchNorm1d, None: nn.Identity}
 
@@ -34,6 +34,8 @@ class GPS(Block):
     replaces = ("torch_geometric.nn.GPSConv",)
     fixed, smooth, concat = False, False, False
     form_takes_sparse = True
+    is_linear = False
+    search_ranges = {"heads": [1, 2, 4, 8], "dropout": [0.0, 0.3, 0.6]}
 
     def __init__(
         self, in_channels: int, out_channels: int, *,

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unified import forms, weighting
-from unified.graph import Graph
+from unified import forms
+from unified.graph import Graph, weighting
 from unified.layer import Layer
 from unified.layers.definitions import identity
-from unified.pyg import Reference, one_input, require
+from unified.pyg.reference import Reference, one_input, require
 
 
 class GraphConv(Layer):

@@ -7,8 +7,8 @@ import math
 import torch
 from torch import Tensor, nn
 
-from unified import forms, weighting
-from unified.graph import Graph
+from unified import forms
+from unified.graph import Graph, weighting
 from unified.layer import Layer, check_sizes
 from unified.layers.attention import has_small_theta
 from unified.layers.definitions import identity, normalised
@@ -20,6 +20,8 @@ class JacobiConv(Layer):
     Θ_k is one matrix, with each output channel scaled by `coefficients[k]`, which start at 2^−k.
     They are learned as they stand, without the paper's decomposition.
     """
+
+    search_ranges = {"hops": [2, 5, 10]}
 
     def __init__(
         self, in_channels: int, out_channels: int, *,

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from unified import forms, weighting
-from unified.graph import Graph
+from unified import forms
+from unified.graph import Graph, weighting
+from unified.graph.sparse import Sparse
 from unified.layer import Layer
 from unified.layers.definitions import identity
-from unified.pyg import Each, Reference, one_input, require, weights_of
-from unified.sparse import Sparse
+from unified.pyg.reference import Each, Reference, one_input, require, weights_of
 
 
 class LE(Layer):

@@ -20,6 +20,7 @@ class LearnedArcs(GraphBound):
 
     form_takes_sparse = True
     start: Tensor
+    is_universal = True
 
     def __init__(
         self, in_channels: int, out_channels: int, *, graph: Graph, bias: bool = True

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from unified import forms, weighting
-from unified.graph import Graph
+from unified import forms
+from unified.graph import Graph, weighting
 from unified.layer import Layer
 from unified.layers.definitions import normalised
-from unified.pyg import Reference, after_linear
+from unified.pyg.reference import Reference, after_linear
 
 
 class LG(Layer):
@@ -16,6 +16,8 @@ class LG(Layer):
 
     The paper's Θ is the identity, on learned embeddings. Here it is a linear map.
     """
+
+    blurs = True
 
     def __init__(self, in_channels: int, out_channels: int, *, bias: bool = True) -> None:
         super().__init__(in_channels, out_channels, bias=bias)

@@ -8,13 +8,15 @@ from torch import Tensor, nn
 from unified import forms
 from unified.forms.base import Signal, project
 from unified.graph import Graph
+from unified.graph.sparse import Sparse
 from unified.layer import Layer
 from unified.pyg import Reference
-from unified.sparse import Sparse
 
 
 class Linear(Layer):
     """S = I: each vertex is mapped on its own, and the edges are ignored."""
+
+    uses_edges = False
 
     def __init__(self, in_channels: int, out_channels: int, *, bias: bool = True) -> None:
         super().__init__(in_channels, out_channels, bias=bias)

@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 from unified import forms
 from unified.graph import Graph
 from unified.layer import Layer, check_sizes
-from unified.pyg import Reference, call_each, one_input, require
+from unified.pyg.reference import Reference, call_each, one_input, require
 
 
 class MF(Layer):
@@ -22,7 +22,7 @@ class MF(Layer):
     """
 
     replaces = ("torch_geometric.nn.MFConv",)
-    _in_the_middle = True
+    in_the_middle = True
 
     def __init__(
         self, in_channels: int, out_channels: int, *, max_degree: int = 10, bias: bool = True

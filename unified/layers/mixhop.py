@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from unified import forms, weighting
-from unified.graph import Graph
+from unified import forms
+from unified.graph import Graph, weighting
 from unified.layer import Layer, check_sizes
 from unified.layers.attention import has_small_theta
 from unified.layers.definitions import normalised, with_loops
-from unified.pyg import Reference, one_input, require
+from unified.pyg.reference import Reference, one_input, require
 
 
 class MixHop(Layer):

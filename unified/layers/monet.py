@@ -12,7 +12,7 @@ from unified.graph import Graph
 from unified.layer import Layer, check_sizes
 from unified.layers.definitions import inverse, spread, with_root
 from unified.layers.features import call_with_features, features_of, placed
-from unified.pyg import Reference, one_input, require
+from unified.pyg.reference import Reference, one_input, require
 
 # PyG adds this to each variance.
 FLOOR = 1e-15
@@ -28,6 +28,7 @@ class MoNet(Layer):
     replaces = ("torch_geometric.nn.GMMConv",)
     fixed, arc_input = False, "features"
     form_takes_sparse = True
+    search_ranges = {"kernels": [2, 3, 5]}
 
     def __init__(
         self, in_channels: int, out_channels: int, *,

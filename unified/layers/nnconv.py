@@ -14,7 +14,7 @@ from unified.graph import Graph
 from unified.layer import Layer, check_sizes, reset_children
 from unified.layers.definitions import inverse, spread, with_root
 from unified.layers.features import call_with_features, features_of, placed
-from unified.pyg import Reference, linear_maps, one_input, prefixed, require
+from unified.pyg.reference import Reference, linear_maps, one_input, prefixed, require
 
 
 class NNConv(Layer):
@@ -26,7 +26,8 @@ class NNConv(Layer):
 
     replaces = ("torch_geometric.nn.NNConv",)
     fixed, smooth, arc_input = False, False, "features"
-    form_takes_sparse = _in_the_middle = True
+    form_takes_sparse = in_the_middle = True
+    search_ranges = {"hidden": [4, 8, 16]}
 
     def __init__(
         self, in_channels: int, out_channels: int, *,

@@ -5,9 +5,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from unified import forms, spectra
+from unified import forms
 from unified.bound import GraphBound
-from unified.graph import Graph
+from unified.graph import Graph, spectra
 
 
 class NonParametric(GraphBound):
@@ -18,6 +18,7 @@ class NonParametric(GraphBound):
 
     form_takes_sparse = True
     basis: Tensor
+    is_universal = True
 
     def __init__(
         self,

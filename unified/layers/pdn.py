@@ -6,12 +6,12 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from unified import forms, weighting
-from unified.graph import Graph
+from unified import forms
+from unified.graph import Graph, weighting
 from unified.layer import Layer, check_sizes, reset_children
 from unified.layers.definitions import normalised, one_loop_each
 from unified.layers.features import call_with_features, features_of, placed
-from unified.pyg import Reference, one_input, prefixed, require
+from unified.pyg.reference import Reference, one_input, prefixed, require
 
 
 class PDN(Layer):
@@ -20,6 +20,7 @@ class PDN(Layer):
     replaces = ("torch_geometric.nn.PDNConv",)
     fixed, smooth, arc_input = False, False, "features"
     form_takes_sparse = True
+    search_ranges = {"hidden": [4, 8, 16]}
 
     def __init__(
         self, in_channels: int, out_channels: int, *,

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from torch import Tensor
 
-from unified import forms, operators, weighting
-from unified.graph import Graph
+from unified import forms, operators
+from unified.graph import Graph, weighting
 from unified.layer import Layer, check_sizes
 from unified.layers.definitions import laplacian, powers
 
 
 class Polynomial(Layer):
     """S_k = L^k for k < terms. It spans what ChebNet spans, in a worse-conditioned basis."""
+
+    search_ranges = {"terms": [2, 3, 4]}
 
     def __init__(
         self,

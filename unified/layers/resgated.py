@@ -14,7 +14,7 @@ from unified.graph import Graph
 from unified.layer import Layer, reset_children
 from unified.layers.attention import has_small_theta, in_blocks
 from unified.layers.definitions import with_root
-from unified.pyg import Reference, call_each, one_input, prefixed, require
+from unified.pyg.reference import Reference, call_each, one_input, prefixed, require
 
 
 class ResGated(Layer):
@@ -26,6 +26,7 @@ class ResGated(Layer):
     replaces = ("torch_geometric.nn.ResGatedGraphConv",)
     fixed = False
     form_takes_sparse = True
+    is_linear = False
 
     def __init__(self, in_channels: int, out_channels: int, *, bias: bool = True) -> None:
         super().__init__(in_channels, out_channels, slices=2, bias=bias)

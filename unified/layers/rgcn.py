@@ -10,10 +10,10 @@ from torch import Tensor, nn
 
 from unified import forms
 from unified.graph import Graph
+from unified.graph.spectra import UnsuitableGraph
 from unified.layer import Layer, check_sizes
 from unified.layers.definitions import identity, mean, spread, with_root
-from unified.pyg import Each, Reference, require
-from unified.spectra import UnsuitableGraph
+from unified.pyg.reference import Each, Reference, require
 
 
 class RGCN(Layer):

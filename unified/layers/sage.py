@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unified import forms, weighting
-from unified.graph import Graph
+from unified import forms
+from unified.graph import Graph, weighting
 from unified.layer import Layer
 from unified.layers.definitions import identity, inverse
-from unified.pyg import Reference, call_each, require
+from unified.pyg.reference import Reference, call_each, require
 
 
 class SAGE(Layer):

@@ -6,8 +6,8 @@ from typing import Any
 
 from torch import Tensor
 
-from unified import forms, weighting
-from unified.graph import Graph
+from unified import forms
+from unified.graph import Graph, weighting
 from unified.layer import Layer, check_sizes
 from unified.layers.definitions import normalised, with_loops
 from unified.pyg import Reference, require
@@ -21,6 +21,8 @@ class SGC(Layer):
     """
 
     replaces = ("torch_geometric.nn.SGConv",)
+    blurs = True
+    search_ranges = {"hops": [1, 2, 3]}
 
     def __init__(
         self, in_channels: int, out_channels: int, *, hops: int = 2, bias: bool = True

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unified import forms, spectra
-from unified.graph import Graph
+from unified import forms
+from unified.graph import Graph, spectra
 from unified.layer import Layer, check_sizes
 from unified.layers.definitions import inverse, laplacian
 from unified.layers.spectral_maps import of_spectrum
@@ -22,6 +22,8 @@ class Spline(Layer):
 
     It needs an undirected graph, at least 4 terms, and a `normalization` of "sym" or None.
     """
+
+    search_ranges = {"terms": [5, 10, 25]}
 
     def __init__(
         self,

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from unified import forms
 from unified.graph import Graph
+from unified.graph.spectra import UnsuitableGraph
 from unified.layer import Layer, check_sizes
 from unified.layers.definitions import inverse, spread, with_root
 from unified.layers.features import features_of
-from unified.spectra import UnsuitableGraph
 
 # By degree: the pieces of a uniform B-spline from its last to its first, as polynomials in t.
 PIECES = {
@@ -32,6 +32,7 @@ class SplineCNN(Layer):
     """
 
     arc_input = "features"
+    search_ranges = {"kernel_size": [3, 5]}
 
     def __init__(
         self, in_channels: int, out_channels: int, *,

@@ -6,8 +6,8 @@ from typing import Any
 
 from torch import Tensor
 
-from unified import forms, weighting
-from unified.graph import Graph
+from unified import forms
+from unified.graph import Graph, weighting
 from unified.layer import Layer, check_sizes
 from unified.layers.attention import check_rates
 from unified.layers.definitions import normalised, powers, with_loops
@@ -18,6 +18,8 @@ class SSG(Layer):
     """S = αI + (1 − α) · the mean of G¹ … G^hops, one slice, where G is GCN's S."""
 
     replaces = ("torch_geometric.nn.SSGConv",)
+    blurs = True
+    search_ranges = {"hops": [5, 10, 16], "alpha": [0.05, 0.1, 0.2, 0.5]}
 
     def __init__(
         self, in_channels: int, out_channels: int, *,

@@ -6,17 +6,18 @@ from typing import Any
 
 from torch import Tensor
 
-from unified import forms, weighting
-from unified.graph import Graph
+from unified import forms
+from unified.graph import Graph, weighting
 from unified.layer import Layer, check_sizes
 from unified.layers.definitions import normalised, powers
-from unified.pyg import Reference, require, slice_weights
+from unified.pyg.reference import Reference, require, slice_weights
 
 
 class TAGCN(Layer):
     """S_k = Ã^k for k = 0 … hops, with Ã = D^-½ A D^-½. Loops are kept, and none is added."""
 
     replaces = ("torch_geometric.nn.TAGConv",)
+    search_ranges = {"hops": [1, 2, 3]}
 
     def __init__(
         self, in_channels: int, out_channels: int, *, hops: int = 3, bias: bool = True

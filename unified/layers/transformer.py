@@ -15,7 +15,7 @@ from unified.graph import Graph
 from unified.layer import Layer, reset_children
 from unified.layers.attention import Attention, by_head, in_blocks
 from unified.layers.definitions import masked_softmax, with_root
-from unified.pyg import Reference, call_each, one_input, prefixed, require
+from unified.pyg.reference import Reference, call_each, one_input, prefixed, require
 
 
 class Transformer(Attention):
@@ -27,6 +27,8 @@ class Transformer(Attention):
 
     replaces = ("torch_geometric.nn.TransformerConv",)
     smooth, loops = True, False
+    is_linear = False
+    search_ranges = {"heads": [1, 2, 4, 8], "dropout": [0.0, 0.3, 0.6]}
 
     def __init__(
         self, in_channels: int, out_channels: int, *,

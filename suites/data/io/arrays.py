@@ -17,7 +17,7 @@ from suites.data.io.labels import Labels
 from suites.data.io.reading import Reading
 from suites.data.io.table import Table
 from unified import Graph
-from unified.arcs import sparse_to_scipy
+from unified.graph.arcs import sparse_to_scipy
 
 
 def as_array(value: Any) -> Any:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from suites.config.requests import Request
 from suites.data.io import numerals
 from suites.data.io.numerals import whole
 from suites.data.io.questions import Ambiguous, Settings
 from suites.data.io.table import Table, clean
-from suites.data.requests import Request
 
 # What programs write for a missing measurement, where a cell must hold a number.
 SENTINELS = (-99.0, -999.0, -9999.0, -99999.0, -999999.0)

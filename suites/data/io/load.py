@@ -7,12 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from suites.data import fitting, requests
+from suites.config import requests
+from suites.config.requests import Request
+from suites.data import fitting
 from suites.data.dataset import Dataset
 from suites.data.io import folders, many_graphs, molecules, npz, one_graph, pyg, sources, text
 from suites.data.io.questions import Ambiguous
 from suites.data.io.reading import Reading
-from suites.data.requests import Request
 
 
 def files(given: Mapping[str, Any], task: str | None = None) -> Dataset:

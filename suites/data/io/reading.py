@@ -6,9 +6,9 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from suites.config.requests import Request
 from suites.core.messages import first_line
 from suites.data.fitted import Fitted
-from suites.data.requests import Request
 from suites.data.schema import Schema
 
 

@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 
 from suites import cli
-from suites.core import records, storage
-from suites.core.records import Damaged, Record, Results
+from suites.core import storage
+from suites.store import records
+from suites.store.records import Damaged, Record, Results
 
 RECORD = Record("abc", {"seed": 0}, "ok", "", {"loss": 0.1 + 0.2}, {"loss": [1.5, None]})
 

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from suites.data import controls
-from suites.trials.setup import Setup
-from suites.trials.trial import run_trial
+from suites.train.setup import Setup
+from suites.train.trial import run_trial
 from tests.suites import toys
 from tests.suites.toys import communities, plan
 from unified import Graph

@@ -13,7 +13,7 @@ import suites
 from suites.data import copies
 from suites.data.dataset import HELD_OUT, NO_LABEL, Split, stratified, stratified_groups
 from suites.data.io.load import files, in_memory
-from suites.planning.trivial import survey
+from suites.plan.trivial import survey
 from tests.suites import toys
 
 

@@ -11,7 +11,7 @@ import suites
 from suites.data.io.load import files, in_memory
 from suites.data.scaling import Scaling
 from suites.tasks import TASKS
-from suites.trials.setup import Setup
+from suites.train.setup import Setup
 from tests.suites import toys
 
 PARTS = ["train"] * 12 + ["validation"] * 4 + ["test"] * 4

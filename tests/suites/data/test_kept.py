@@ -3,7 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 
-from suites.data import kept, links
+from suites.data import links, origins
 from suites.data.dataset import Dataset
 from suites.data.io.load import in_memory
 from tests.suites import toys
@@ -25,8 +25,8 @@ def two_sided_links():
 def test_copied_data_comes_back_whole(tmp_path, make, fact):
     data = make()
     assert getattr(data, fact) is not None
-    kept.copy(tmp_path, data.fingerprint, data)
-    back = kept.copied(tmp_path, data.fingerprint)
+    origins.copy(tmp_path, data.fingerprint, data)
+    back = origins.copied(tmp_path, data.fingerprint)
     assert back.fingerprint == data.fingerprint
     for field in dataclasses.fields(Dataset):
         if field.name != "graph":

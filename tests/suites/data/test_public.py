@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from suites.core.records import Results
 from suites.data import catalogue, mnist, news, planetoid
 from suites.data.dataset import NO_LABEL
-from suites.planning.definitions import SUITES
+from suites.plan.definitions import SUITES
+from suites.store.records import Results
 from tests.suites import toys
 
 

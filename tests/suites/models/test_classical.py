@@ -4,10 +4,10 @@ import scipy.sparse as sp
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.svm import LinearSVC
 
+from suites.config.experiments import Experiment
 from suites.data.dataset import Dataset
-from suites.planning import planner
-from suites.planning.experiments import Experiment
-from suites.trials.trial import run_trial
+from suites.plan import planner
+from suites.train.trial import run_trial
 from unified import Graph
 
 WORDS, CLASSES = 12, 3

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from suites.core.spec import Spec
+from suites.config.spec import Spec
 from suites.models import registry
 from tests.suites.toys import communities, plan
 

@@ -10,10 +10,11 @@ import torch_geometric.nn as pyg
 
 import suites
 from suites import cli
-from suites.core.records import UNVERIFIED, Results
 from suites.data.io.load import in_memory
-from suites.models import held, parts
-from suites.trials.setup import Setup
+from suites.models import pickled_code
+from suites.networks import parts
+from suites.store.records import UNVERIFIED, Results
+from suites.train.setup import Setup
 from tests.suites import toys, user_modules
 from tests.suites.toys import communities, images, module, plan, pyg_data
 
@@ -173,7 +174,7 @@ def test_a_mistaken_name_or_option_is_refused_before_training(asked, said):
 
 
 def test_a_module_with_torchs_own_draws_resumes_to_the_same_result():
-    from suites.trials import checkpoints, trial
+    from suites.train import checkpoints, trial
 
     (spec,), saved = plan(communities(), models=[module("gin")], epochs=6).specs, []
     unbroken = trial.run_trial(spec, communities(), checkpoints.Checkpoint(bytes, saved.append, 0))
@@ -236,17 +237,17 @@ def test_a_module_that_reads_weights_as_features_keeps_them_under_every_control(
 
 def test_a_class_keeps_its_mark_once_pyg_has_compiled_methods_into_it():
     kind = user_modules.Gated
-    mark = held.hold(kind)
+    mark = pickled_code.hold(kind)
     assert "collect" not in vars(kind)
     kind(2, 2)
     assert {"propagate", "collect", "edge_updater", "edge_collect"} <= vars(kind).keys()
-    assert held.hold(kind) == mark
+    assert pickled_code.hold(kind) == mark
 
 
 def test_the_file_that_compare_saves_reruns_a_class(monkeypatch, capsys):
     suites.compare("digits_knn", {"mine": user_modules.Blend}, out="out", **QUICK)
     for kept in ("_OBJECTS", "_PICKLES"):  # as in another process
-        monkeypatch.setattr(f"suites.models.held.{kept}", {})
+        monkeypatch.setattr(f"suites.models.pickled_code.{kept}", {})
     words = ["--config", "out/experiment.toml", "--seeds=2", "--no-tracking", "--out=out"]
     assert cli.main(["run", *words]) == 0
     assert "1 of 2 trials are already" in capsys.readouterr().err

@@ -1,9 +1,9 @@
 import pytest
 import torch
 
-from suites.core.faults import Unsuited
-from suites.core.recipes import Recipe
-from suites.models import parts, skeletons, twins
+from suites.config.recipes import Recipe
+from suites.networks import blocks, parts, twins
+from suites.runtime.faults import Unsuited
 from tests.suites.toys import communities, images, network_of
 from unified import Graph, Layer, Sparse, coarsen, layers
 
@@ -33,14 +33,14 @@ def test_the_twin_drops_at_the_same_places_with_torchs_dropout(residual):
 
     ours = built(layers.GCN, communities(), residual=residual, input_dropout=0.25)
     rates = [0.25, *[0.5] * (5 if residual else 1)]
-    assert dropouts(ours) == [(skeletons.Dropout, rate) for rate in rates]
+    assert dropouts(ours) == [(blocks.Dropout, rate) for rate in rates]
     assert dropouts(twins.in_pyg(ours)) == [(torch.nn.Dropout, rate) for rate in rates]
 
 
 @pytest.mark.parametrize("wrap", [torch.clone, Sparse.from_tensor])
 def test_dropout_keeps_the_mean_and_rests_in_eval(wrap):
     torch.manual_seed(0)
-    module, x = skeletons.Dropout(0.75), torch.ones(100, 100)
+    module, x = blocks.Dropout(0.75), torch.ones(100, 100)
     y = module(wrap(x)).to_dense()
     assert y.unique().tolist() == [0, 4]
     assert float(y.mean()) == pytest.approx(1, abs=0.1)

@@ -1,10 +1,11 @@
 import pytest
 
-from suites.core.faults import Unsuited
-from suites.core.spec import Code
-from suites.models import names, registry
-from suites.models.constructors import Constructor
-from suites.trials import trial
+from suites.config import model_names
+from suites.config.spec import Code
+from suites.models import registry
+from suites.networks.constructors import Constructor
+from suites.runtime.faults import Unsuited
+from suites.train import trial
 from tests.suites.toys import HEAT, communities, plan
 from unified import Graph, layers
 
@@ -12,7 +13,7 @@ GRAPH = Graph.grid(2, 2)
 
 
 def test_groups_are_spelled_out_once():
-    assert names.expand(["GAT", "core", "A.py:B"], []) == [
+    assert model_names.expand(["GAT", "core", "A.py:B"], []) == [
         "gat", "fc", "conv", "chebnet", "gcn", "tagcn", "A.py:B",
     ]  # fmt: skip
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 import suites
-from suites.core.recipes import SETTINGS
+from suites.config.recipes import SETTINGS
 from suites.data import generated, links
-from suites.trials import trial
-from suites.trials.setup import Setup
+from suites.train import trial
+from suites.train.setup import Setup
 from tests.suites.toys import communities, images, module, plan
 
 OTHER = {

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from suites.core.faults import Unsuited
-from suites.core.recipes import Recipe
+from suites.config.recipes import Recipe
 from suites.data.dataset import Dataset
-from suites.models import parts, twins
-from suites.models.constructors import Constructor
-from suites.trials.step import Step, make_optimiser
+from suites.networks import parts, twins
+from suites.networks.constructors import Constructor
+from suites.runtime.faults import Unsuited
+from suites.train.step import Step, make_optimiser
 from tests.suites.toys import network_of, task_of
 from unified import Graph, Layer, Sparse, layers
 

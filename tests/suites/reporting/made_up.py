@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from suites.core.recipes import Recipe
-from suites.core.records import Manifest, Record, Results
-from suites.core.spec import Spec
+from suites.config.recipes import Recipe
+from suites.config.spec import Spec
 from suites.reporting.comparison import compare
+from suites.store.records import Manifest, Record, Results
 
 AWKWARD = ["<b>", "a_b & c", "=1+1", r"$\x^$ 5% #{|}", "_under", "<script>alert(1)</script>"]
 MACHINE = {"thetasx": "1", "commit": "abc123", "python": "3.12.0", "cpu": "Abacus, 2 cores"}

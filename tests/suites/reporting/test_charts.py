@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import matplotlib
 import pytest
 
-from suites.core.recipes import Recipe
+from suites.config.recipes import Recipe
 from suites.reporting import charts, critical, plotting
 from suites.reporting.ranks import Ranking
 from tests.suites.reporting.made_up import AWKWARD, awkward, compared, seeds, sweep, trial, widths

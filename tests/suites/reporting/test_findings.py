@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from suites.core.recipes import Recipe
+from suites.config.recipes import Recipe
 from suites.inspection import subjects
 from suites.models import registry
 from suites.reporting import findings, methods, rows

@@ -3,11 +3,11 @@ import pytest
 import torch
 from scipy import stats
 
-from suites.core import units
 from suites.core.metrics import METRICS
 from suites.reporting import findings, influence, statistics, tables
 from suites.reporting.comparison import compare
 from suites.reporting.statistics import Design
+from suites.store import units
 from tests.suites.reporting.made_up import saved, seeds
 
 ROWS = 300

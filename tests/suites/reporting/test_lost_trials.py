@@ -2,8 +2,8 @@
 
 import pytest
 
+from suites.config.recipes import Recipe
 from suites.core.metrics import METRICS
-from suites.core.recipes import Recipe
 from suites.reporting import (
     charts,
     findings,

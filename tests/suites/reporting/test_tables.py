@@ -2,9 +2,9 @@ import dataclasses
 
 import pytest
 
-from suites.core.recipes import Recipe
-from suites.core.records import NO_ARC_FEATURES
+from suites.config.recipes import Recipe
 from suites.reporting import appendix, findings, overview, tables
+from suites.store.records import NO_ARC_FEATURES
 from suites.tracking import views
 from tests.suites.reporting.made_up import CHECK, compared, every, seeds, sweep, trial, widths
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from suites.core.recipes import Recipe
+from suites.config.recipes import Recipe
 from suites.reporting import findings, overview, ranks, summary, trials
 from suites.reporting.comparison import compare
 from suites.tracking import views

@@ -10,15 +10,15 @@ from torch_geometric.data import Data
 from torch_geometric.nn import global_add_pool, global_max_pool, global_mean_pool
 
 import suites
-from suites.core.batch import Batch
-from suites.core.records import NO_ARC_FEATURES
 from suites.data import controls, generated
 from suites.data.io.load import in_memory
-from suites.models.readouts import Pool
-from suites.models.skeletons import Embedded
+from suites.networks.batch import Batch
+from suites.networks.blocks import Embedded
+from suites.networks.readouts import Pool
+from suites.store.records import NO_ARC_FEATURES
 from suites.tasks.graphs import Graphs
-from suites.trials.setup import Setup, seeded
-from suites.trials.trial import run_trial
+from suites.train.setup import Setup, seeded
+from suites.train.trial import run_trial
 from tests.suites.toys import plan, pyg_graphs
 from unified import Graph
 

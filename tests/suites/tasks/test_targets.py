@@ -7,13 +7,13 @@ import pytest
 import torch
 
 from suites.core.metrics import METRICS
-from suites.core.records import Results
 from suites.data.dataset import Split
-from suites.execution.sweep import Sweep
-from suites.planning.trivial import survey
+from suites.execute.sweep import Sweep
+from suites.plan.trivial import survey
 from suites.reporting import output
+from suites.store.records import Results
 from suites.tasks.targets import TARGETS
-from suites.trials.trial import run_trial
+from suites.train.trial import run_trial
 from tests.suites.toys import communities, plan
 
 NAN = math.nan

@@ -10,11 +10,11 @@ import psutil
 import pytest
 
 from suites import cli
-from suites.core.records import Results
 from suites.reporting import output
+from suites.store.records import Results
 from suites.tracking import stores, summary
-from suites.tracking.patient import Patient
-from suites.trials.trial import run_trial
+from suites.tracking.safe_tracker import SafeTracker
+from suites.train.trial import run_trial
 from tests.suites import toys
 from tests.suites.reporting import made_up
 
@@ -155,7 +155,7 @@ def test_a_summary_of_skills_gives_each_models_scores(tracker, folder):
 
 
 def test_a_store_that_fails_is_reported_once_and_the_work_goes_on(folder, monkeypatch, capsys):
-    patient = Patient("", folder, "citation")
+    patient = SafeTracker("", folder, "citation")
 
     def broken(*_, **__):
         raise ConnectionError

@@ -1,6 +1,6 @@
 """What every registered layer promises. A new entry in the registry is covered by all of it.
 
-`test_as_module.py` and `tests/suites/trials/test_check_memory.py` hold the rest of the contract.
+`test_as_module.py` and `tests/suites/train/test_check_memory.py` hold the rest of the contract.
 """
 
 import copy
@@ -30,7 +30,7 @@ from tests.unified.cases import (
     undirected,
 )
 from unified import Graph, Sparse, verify
-from unified.spectra import UnsuitableGraph
+from unified.graph.spectra import UnsuitableGraph
 
 pytestmark = pytest.mark.parametrize("name", NAMES)
 GRAPH = KINDS["weighted"]

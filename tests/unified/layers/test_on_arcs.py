@@ -25,10 +25,11 @@ from tests.unified.cases import (
     star,
     undirected,
 )
-from unified import Graph, fourier, layers, seen, verify
-from unified.pattern import Arcs
-from unified.pyg import reference_of
-from unified.spectra import UnsuitableGraph
+from unified import Graph, fourier, layers, verify
+from unified.graph import edge_index_cache
+from unified.graph.pattern import Arcs
+from unified.graph.spectra import UnsuitableGraph
+from unified.pyg.reference import reference_of
 
 # A repeated arc, a repeated loop, a vertex with no arc into it and one with none at all.
 ENDS = torch.tensor([[0, 1, 2, 0, 3, 0, 1, 1, 2], [1, 2, 0, 2, 0, 1, 1, 1, 1]])
@@ -228,7 +229,7 @@ def test_a_graph_keeps_its_own_copy_of_the_values():
 def indexings(monkeypatch):
     found, index = [], Arcs.index
     monkeypatch.setattr(Arcs, "index", lambda *given: found.append(1) or index(*given))
-    seen._recent.clear()
+    edge_index_cache._recent.clear()
     return found
 
 

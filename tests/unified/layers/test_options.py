@@ -13,7 +13,7 @@ from tests.unified.cases import (
     random_graph,
 )
 from unified import Graph, layers, verify
-from unified.spectra import UnsuitableGraph
+from unified.graph.spectra import UnsuitableGraph
 
 GRAPH = random_graph(10, 25)
 NORMALIZATIONS = ["sym", "rw", None]

@@ -3,8 +3,8 @@ import shlex
 
 import pytest
 
-from suites import flags
-from suites.data import requests
+from suites.cli import flags
+from suites.config import requests
 from suites.data.io import load as user_files
 from suites.data.io.questions import Ambiguous
 

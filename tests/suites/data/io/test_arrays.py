@@ -4,9 +4,9 @@ import scipy.sparse as sp
 import torch
 from torch_geometric.data import Data, HeteroData
 
+from suites.config.requests import Request
 from suites.data.io.load import files, in_memory
 from suites.data.io.reading import Reading
-from suites.data.requests import Request
 
 X = np.arange(8.0).reshape(4, 2) * 100
 # [splits, parts, vertices]

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from suites import flags
+from suites.cli import flags
 from suites.data import limits
 from suites.data.io import load as user_files
 from suites.data.io import text

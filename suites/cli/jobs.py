@@ -1,0 +1,96 @@
+"""What the commands that train share: MLflow beside the sweep, the report and the last lines."""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import shlex
+import sys
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from suites.config import model_names
+from suites.runtime import isolation
+from suites.store.records import Manifest, Record, Results
+
+if TYPE_CHECKING:
+    from suites.execute.sweep import Sweep
+
+MISMATCH = UNFINISHED = 1
+LISTED_FAILURES = 10
+
+
+def prepare(options: argparse.Namespace, models: Iterable[str]) -> None:
+    """Do what needs no torch: refuse a wrong --out, and start the server for a user's layers."""
+    if options.out:
+        Results(options.out).require_writable()
+    start_server_for(models)
+
+
+def start_server_for(models: Iterable[str]) -> None:
+    if any(model_names.is_file(model_names.split(model)[1]) for model in models):
+        isolation.prepare()
+
+
+class Job:
+    """One command's sweeps on one results folder. `suite` names its experiment in MLflow."""
+
+    def __init__(
+        self, command: str, options: argparse.Namespace, results: Results, suite: str
+    ) -> None:
+        from suites.tracking import stores
+        from suites.tracking.safe_tracker import SafeTracker
+
+        results.require_writable()
+        results.folder.mkdir(parents=True, exist_ok=True)
+        uri, words = stores.chosen_uri(options.tracking_uri), map(stores.shareable, options.words)
+        self.command = shlex.join(["python", "-m", f"suites.{command}", *words])
+        self.uri, self.experiment = stores.shareable(uri), options.experiment
+        self.results, self._patient = results, None
+        self._records: list[Record] = []
+        if not options.no_tracking:
+            self._patient = SafeTracker(uri, results.folder, suite, options.experiment)
+
+    def train(self, driver: Sweep) -> Manifest:
+        for note in driver.plan.notes:
+            print(note, file=sys.stderr)
+        if self._patient:
+            driver.log = self._patient.log
+        try:
+            self._records += driver.run(self.command, self.uri, self.experiment)
+        except (KeyboardInterrupt, OSError):
+            kept = f"Finished trials are kept in {self.results.folder}: the same command resumes."
+            print(f"\n{kept}", file=sys.stderr)
+            raise
+        return driver.manifest
+
+    def report(self, driver: Sweep, hint: str = "") -> int:
+        """Of the driver's manifest. It returns the exit status."""
+        from suites.reporting import output
+
+        folder, patient = self.results.folder, self._patient
+        with driver.reporting():
+            print(output.write(self.results))
+            if patient:
+                patient.summarise(self.results)
+        print(f"\n{_summary(self._records)}" + f"\n{hint}" * bool(hint))
+        print(f"Report: {folder / 'report.html'}")
+        then = "dashboard" if patient and patient.tracker else "sync"
+        print(f"MLflow: python -m suites.{then} --out {shlex.quote(str(folder))}")
+        lost = any(record.status in ("failed", "diverged") for record in self._records)
+        return UNFINISHED if lost else 0
+
+
+def _summary(records: list[Record]) -> str:
+    counts = collections.Counter(record.status for record in records)
+    causes = collections.Counter(
+        f"{record.spec['model']} on {record.spec['dataset']}: {record.reason}"
+        for record in records
+        if record.status == "failed"
+    )
+    lines = [f"Trials: {', '.join(f'{n} {status}' for status, n in counts.items()) or 'none'}."]
+    lines += [f"  {n} failed, {cause}" for cause, n in causes.most_common(LISTED_FAILURES)]
+    if causes:
+        lines.append("  The same command tries the failed ones again; results.csv has each reason,")
+        lines.append("  and each trial's file in records/ has its traceback.")
+    return "\n".join(lines)

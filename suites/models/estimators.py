@@ -1,0 +1,79 @@
+"""Linear models that scikit-learn fits, and that then predict as any network does."""
+
+from __future__ import annotations
+
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from suites.config.recipes import SETTINGS, Recipe
+from suites.models.model import Model
+from suites.networks.batch import Layout
+from suites.networks.parts import Network
+from suites.networks.readouts import Rows
+from suites.runtime.faults import Unsuited
+from unified import Sparse, layers
+
+
+class Fitted(nn.Module):
+    """In float64, as it was fitted. A class that it never saw is never predicted."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.linear = layers.Linear(inputs, outputs).double()
+
+    def forward(self, x: Tensor | Sparse) -> Tensor:
+        return self.linear(
+            x.with_values(x.values.double()) if isinstance(x, Sparse) else x.double()
+        )
+
+
+@dataclass(frozen=True)
+class Classical(Model):
+    """`estimator` is a class's importable name. `weights` names its two fitted attributes."""
+
+    estimator: str
+    weights: tuple[str, str]
+    options: Mapping[str, Any]
+    stepped = False
+
+    def network(self, recipe: Recipe, layout: Layout, seed: int = 0) -> Network:
+        if layout.target != "classes" or layout.readout == "pool":
+            raise Unsuited("it only gives classes to vertices or to signals")
+        return Network(Fitted(layout.inputs, layout.outputs), Rows())
+
+    def idle(self, recipe: Recipe, readout: str, implementation: str) -> dict[str, str]:
+        return {key: "it is not a network" for key in SETTINGS if key != "refit"}
+
+    def settings(self, recipe: Recipe, readout: str, implementation: str) -> dict[str, Any]:
+        return {"refit": recipe.refit}
+
+    @torch.no_grad()
+    def solve(self, network: Network, x: Any, target: np.ndarray) -> int:
+        x = x.astype(np.float64)
+        if not isinstance(x, np.ndarray):  # liblinear takes 32-bit indices only
+            x.indices, x.indptr = x.indices.astype(np.int32), x.indptr.astype(np.int32)
+        fitted = pkgutil.resolve_name(self.estimator)(**self.options).fit(x, target)
+        weight, bias = (torch.tensor(getattr(fitted, name)) for name in self.weights)
+        linear: Any = network[0].linear
+        linear.weight.zero_()
+        linear.bias.fill_(-torch.inf)[fitted.classes_] = 0
+        # Of two classes, an SVM scores the second against 0.
+        scored = fitted.classes_[-len(bias) :]
+        linear.weight[scored, :, 0], linear.bias[scored] = weight, bias
+        return weight.numel() + bias.numel()
+
+
+MODELS = {
+    "svm": Classical("sklearn.svm.LinearSVC", ("coef_", "intercept_"), {"random_state": 0}),
+    "naive_bayes": Classical(
+        "sklearn.naive_bayes.MultinomialNB",
+        ("feature_log_prob_", "class_log_prior_"),
+        {"alpha": 0.01},
+    ),
+}

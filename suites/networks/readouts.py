@@ -1,0 +1,66 @@
+"""From the vertices' outputs to those of the rows that are scored."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+from suites.networks.batch import Batch
+from suites.networks.parts import OnBatch
+
+
+class Rows(OnBatch):
+    """Of a vertex task."""
+
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        return x if batch.rows is None else x.index_select(0, batch.rows)
+
+
+class Pool(OnBatch):
+    """The sum, mean or max over each graph's vertices. A graph without any gets 0."""
+
+    def __init__(self, how: str) -> None:
+        super().__init__()
+        self.how = how
+
+    def extra_repr(self) -> str:
+        return self.how
+
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        parts = batch.graph.parts
+        parts = torch.zeros(len(x), dtype=torch.long) if parts is None else parts
+        count = int(parts.max()) + 1 if batch.rows is None else len(batch.rows)
+        # One more, for the vertex that stands in where a batch has none.
+        parts, pooled = parts.to(x.device), x.new_zeros(count + 1, x.shape[1])
+        if self.how == "max":
+            index = parts[:, None].expand_as(x)
+            return pooled.scatter_reduce(0, index, x, "amax", include_self=False)[:count]
+        total = pooled.index_add(0, parts, x)[:count]
+        if self.how == "sum":
+            return total
+        sizes = x.new_zeros(count + 1).index_add(0, parts, x.new_ones(len(x)))
+        return total / sizes[:count, None].clamp(min=1)
+
+
+class Pairs(OnBatch):
+    """The inner product of each pair of vertices, as a logit. With no pairs, the vertices' own."""
+
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        if batch.rows is None:
+            return x
+        first, second = (x.index_select(0, end) for end in batch.rows.T)
+        return (first * second).sum(1, keepdim=True)
+
+
+class InUnits(nn.Module):
+    """Outputs in the target's units. In float64, which keeps the digits of one around 10⁶."""
+
+    units: Tensor | None
+
+    def __init__(self, outputs: int) -> None:
+        super().__init__()
+        self.register_buffer("units", torch.zeros(2, outputs, dtype=torch.float64))
+
+    def forward(self, x: Tensor) -> Tensor:
+        assert self.units is not None
+        return self.units[0] + self.units[1] * x

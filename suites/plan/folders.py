@@ -1,0 +1,45 @@
+"""The results folder of a command that names none. It is named after the data."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from pathlib import Path
+
+from suites.config import experiments
+from suites.config.experiments import Experiment
+from suites.core.identity import digest
+from suites.plan.definitions import SUITES
+
+RUNS = Path("runs")
+LONGEST_NAME = 80
+
+
+def data_name(experiment: Experiment, datasets: list[str]) -> str:
+    """Return the name of the suite if all of its data sets are used, and else their own names."""
+    suite = SUITES.get(experiment.suite)
+    whole_suite = suite is not None and set(datasets) == set(suite.datasets)
+    name = experiment.suite if whole_suite else "-".join(datasets)
+    return f"{name}-links" if experiment.task == "link" else name
+
+
+def default(name: str, experiment: Experiment) -> Path:
+    """Return runs/NAME or, if that holds results of other data, the folder of `hashed`."""
+    plain, apart = RUNS / _safe(name), hashed(name, experiment)
+    with contextlib.suppress(ValueError):  # it has no experiment yet
+        if _data(experiments.read(plain / "experiment.toml")) != _data(experiment):
+            return apart
+    return apart if apart.exists() else plain
+
+
+def hashed(name: str, experiment: Experiment) -> Path:
+    """Return a folder that two files of one name don't share."""
+    return RUNS / f"{_safe(name)}-{digest(_data(experiment))[:6]}"
+
+
+def _safe(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", name)[:LONGEST_NAME].strip(".-") or "data"
+
+
+def _data(experiment: Experiment) -> list[object]:
+    return [experiment.data, sorted(experiment.datasets), experiment.task == "link"]

@@ -1,0 +1,71 @@
+"""The recipe "tuned": strong settings for each layer and data set, and where each came from."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+TUNED = "tuned"
+LUO = "Luo et al. 2024"
+# See reports/fair.
+SEARCHED = "our search of 12 trials"
+# The layer whose settings serve a layer that has none.
+DONOR = "gcn"
+# What every tuned network has. The others are the defaults of `Recipe`, and not the suite's.
+SKELETON = {"block": "classic", "raw_features": True, "heads": 1, "keep": "score"}
+
+
+class Tuned(NamedTuple):
+    """`skeleton` is what another layer can inherit. `figure` is the source's, on our splits."""
+
+    source: str
+    skeleton: dict[str, Any]
+    own: dict[str, Any] = {}
+    figure: float | None = None
+
+
+def _cited(depth: int, width: int, decay: float, dropout: float, **more: Any) -> dict[str, Any]:
+    sizes = {"depth": depth, "width": width, "epochs": 500}
+    return sizes | {"rate": 0.001, "weight_decay": decay, "dropout": dropout} | more
+
+
+def _mines(depth: int) -> dict[str, Any]:
+    sizes = {"depth": depth, "width": 64, "epochs": 2000}
+    return sizes | {"rate": 0.01, "dropout": 0.2, "norm": "batch", "skip": True}
+
+
+# Their graphs get loops, which GCN and GAT add by themselves.
+_SAGE, _GAT = {"loops": True}, {"bias": False}
+# By data set and layer. Their figures on the citation graphs are from another split than ours.
+SETTINGS = {
+    "cora": {
+        "gcn": Tuned(LUO, _cited(3, 512, 5e-4, 0.7)),
+        "sage": Tuned(LUO, _cited(3, 256, 5e-4, 0.7), _SAGE),
+        "gat": Tuned(LUO, _cited(3, 512, 5e-4, 0.2, skip=True), _GAT),
+        "linear": Tuned(SEARCHED, _cited(2, 256, 5e-4, 0.7, skip=True, rate=0.012)),
+        "chebnet": Tuned(SEARCHED, _cited(3, 512, 5e-4, 0.7), {"terms": 3}),
+        "tagcn": Tuned(SEARCHED, _cited(3, 512, 5e-4, 0.7), {"hops": 2}),
+    },
+    "citeseer": {
+        "gcn": Tuned(LUO, _cited(2, 512, 0.01, 0.5)),
+        "sage": Tuned(LUO, _cited(3, 512, 0.01, 0.2), _SAGE),
+        "gat": Tuned(LUO, _cited(3, 256, 0.01, 0.5, skip=True), _GAT),
+        "linear": Tuned(SEARCHED, _cited(1, 128, 0.01, 0.22, rate=0.0086)),
+        "chebnet": Tuned(SEARCHED, _cited(2, 512, 0.01, 0.5), {"terms": 3}),
+        "tagcn": Tuned(SEARCHED, _cited(2, 256, 0.01, 0.7, skip=True, rate=0.012), {"hops": 3}),
+    },
+    "minesweeper": {
+        "gcn": Tuned(LUO, _mines(12), figure=97.86),
+        "sage": Tuned(LUO, _mines(15), _SAGE, 97.77),
+        "gat": Tuned(LUO, _mines(15), _GAT, 97.73),
+    },
+}
+
+
+def lookup(layer: str, dataset: str, like: str) -> Tuned:
+    """A layer with no settings inherits GCN's skeleton; a data set with none, that on `like`."""
+    if found := SETTINGS.get(dataset, {}).get(layer):
+        return found
+    where = dataset if dataset in SETTINGS else like
+    return Tuned(
+        "GCN's skeleton" + f" on {where}" * (where != dataset), SETTINGS[where][DONOR].skeleton
+    )

@@ -1,0 +1,1 @@
+"""A results folder: records, manifests, the files that we wrote, and earlier formats."""

@@ -1,0 +1,115 @@
+"""Steps on batches of graphs that a GPU can replay: each is padded to one of a few sizes."""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from suites.runtime import faults
+from suites.tasks.graphs import Graphs
+from suites.train import randomness
+from suites.train.step import GRADIENT_TOLERANCE, Step, agree
+from unified.graph.batches import Unpadded
+
+# How far each may be with padding from what it is without, relative to its size.
+TOLERANCES = {"outputs": 1e-3, "gradients": GRADIENT_TOLERANCE, "buffers": 1e-3}
+
+
+class PaddedSteps(Step):
+    """A captured step for each number of graphs and each size, all on one optimiser.
+
+    If the network would notice the padding, its steps are eager and unpadded, and `note` says why.
+    """
+
+    def __init__(self, network: nn.Module, task: Graphs, optimiser: torch.optim.Optimizer) -> None:
+        super().__init__(lambda rows: task.loss(network, rows), optimiser, True, network)
+        self._task, self._steps = task, dict[tuple[int, int], Step]()
+
+    def is_warm(self, rows: Tensor) -> bool:
+        if not self._capture:
+            return super().is_warm(rows)
+        step = self._steps.get((len(rows), self._task.room(rows)))
+        return step is not None and step.is_warm(rows)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        if self._capture and not self._steps and (why := obstacle(self._network, self._task, rows)):
+            self._stay_eager(why)
+        if not self._capture:
+            return super().__call__(rows)
+        task, room = self._task, self._task.room(rows)
+
+        def loss(rows: Tensor) -> Tensor:
+            return task.loss_on(self._network, task.batch(rows, room))
+
+        if (len(rows), room) not in self._steps:
+            self._steps[len(rows), room] = Step(loss, self.optimiser, True, self._network)
+        step = self._steps[len(rows), room]
+        step_loss = step(rows.to(task.labels.device, non_blocking=True))
+        self.captured |= step.captured
+        if step.note:
+            self.close()
+            self.captured, self.note = False, step.note
+        return step_loss
+
+    def close(self) -> None:
+        super().close()
+        self._steps.clear()
+
+
+class _WithoutDropout(TorchFunctionMode):
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        return args[0] if function is nn.functional.dropout else function(*args, **(kwargs or {}))
+
+
+def obstacle(network: nn.Module, task: Graphs, rows: Tensor) -> str:
+    """Say why padding would change what the network computes in training, or return "".
+
+    Copies of it are tried: one as it is, and one with other weights, since a gate or a scale that
+    starts at 0 hides whatever lies behind it.
+    """
+    device = task.labels.device
+    try:
+        for trial in (network, _perturbed(network)):
+            plain = _one_pass(trial, task, rows, 0)
+            padded = _one_pass(trial, task, rows.to(device), 2 * task.room(rows))
+            for quantity, tolerance in TOLERANCES.items():
+                if not agree(padded[quantity], plain[quantity], tolerance):
+                    return f"padding a batch would change its {quantity}"
+    except Unpadded as error:
+        return str(error)
+    except faults.ANY as error:
+        return f"a padded batch raised {faults.reason(error)}"
+    return ""
+
+
+@torch.no_grad()
+def _perturbed(network: nn.Module) -> nn.Module:
+    """Return a copy whose weights have each moved away from 0, and so kept their signs."""
+    other, generator = copy.deepcopy(network), torch.Generator().manual_seed(0)
+    for parameter in _trained(other):
+        inputs = max(math.prod(parameter.shape[1:]), 1)
+        distance = (1 + torch.rand(parameter.shape, generator=generator)) / (4 * math.sqrt(inputs))
+        parameter.add_(distance.to(parameter).copysign(parameter))
+    return other
+
+
+def _one_pass(network: nn.Module, task: Graphs, rows: Tensor, room: int) -> dict[str, list[Tensor]]:
+    """Run a copy forwards and backwards without dropout, and return what `TOLERANCES` names."""
+    other = copy.deepcopy(network).train()
+    with randomness.seeded(0, task.labels.device.type), _WithoutDropout():
+        outputs = other(*task.batch(rows, room)[:-1])
+        direction = torch.randn_like(outputs)
+        gradients = torch.autograd.grad(outputs, _trained(other), direction, materialize_grads=True)
+    statistics = [buffer for buffer in other.buffers() if buffer.is_floating_point()]
+    return {"outputs": [outputs.detach()], "gradients": list(gradients), "buffers": statistics}
+
+
+def _trained(network: nn.Module) -> list[nn.Parameter]:
+    return [parameter for parameter in network.parameters() if parameter.requires_grad]

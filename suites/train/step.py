@@ -1,0 +1,188 @@
+"""One training step: forward, backward and optimiser. On a GPU it is replayed as a CUDA graph."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from suites.config.recipes import Recipe
+from suites.networks import parts
+from suites.runtime.measure import WARM_UP
+from suites.train.capture import Replay, Uncapturable, aside, obstacles, users_modules
+
+# How many replays of a user's layer must equal an eager step before the replay takes over.
+CHECKED_REPLAYS = 3
+# A GPU's sums have no fixed order, and a gradient jumps where their rounding crosses a ReLU's kink.
+LOSS_TOLERANCE, GRADIENT_TOLERANCE = 1e-4, 1e-2
+
+
+def make_optimiser(network: nn.Module, recipe: Recipe, fused: bool) -> torch.optim.Optimizer:
+    decayed, parameters = parts.decayed(network, recipe.decay_on), list(network.parameters())
+    groups = [
+        {"params": chosen, "weight_decay": recipe.weight_decay * wanted}
+        for wanted in (True, False)
+        if (chosen := [p for p in parameters if (p in decayed) == wanted])
+    ]
+    optimiser: torch.optim.Optimizer
+    if recipe.optimiser == "sgd":
+        optimiser = torch.optim.SGD(groups, recipe.rate, recipe.momentum, fused=fused or None)
+    else:
+        kind = torch.optim.Adam if recipe.optimiser == "adam" else torch.optim.AdamW
+        optimiser = kind(groups, recipe.rate, fused=fused or None)
+    # A captured step reads the rate from the device, or it could never change.
+    if fused and not parameters[0].is_cpu:
+        for group in optimiser.param_groups:
+            group["lr"] = parameters[0].new_tensor(recipe.rate)
+    return optimiser
+
+
+def set_rate(groups: Iterable[dict[str, Any]], recipe: Recipe, epoch: int) -> None:
+    rate = recipe.rate * recipe.rate_decay**epoch
+    for group in groups:
+        if isinstance(group["lr"], Tensor):
+            group["lr"].fill_(rate)
+        else:
+            group["lr"] = rate
+
+
+@contextlib.contextmanager
+def _capturable(optimiser: torch.optim.Optimizer) -> Iterator[None]:
+    """Fused Adam works the same either way. It needs the flag in a capture, and warns outside."""
+    groups = [group for group in optimiser.param_groups if "capturable" in group]
+    for group in groups:
+        group["capturable"] = True
+    try:
+        yield
+    finally:
+        for group in groups:
+            group["capturable"] = False
+
+
+class Step:
+    """`step(rows)` trains on those rows and returns the loss, without waiting for the device.
+
+    With `capture`, its third call is recorded if it can be; if not, `note` says why. The
+    `network` is watched for changes that a replay would leave out. If it holds a user's module,
+    the next few calls are also checked against eager steps. A stack has a loss for each member,
+    and their `generators`.
+    """
+
+    def __init__(
+        self,
+        loss: Callable[[Tensor], Tensor],
+        optimiser: torch.optim.Optimizer,
+        capture: bool,
+        network: nn.Module | None = None,
+        *,
+        generators: Sequence[torch.Generator] = (),
+    ) -> None:
+        self.loss, self.optimiser, self._generators = loss, optimiser, generators
+        self._capture, self._network = capture, nn.Module() if network is None else network
+        self.captured, self.note = False, ""
+        self._replay: Replay | None = None
+        self._calls = self._checks_left = 0
+        self._replayed_gradients: list[Tensor] = []
+        self._parameters = [one for group in optimiser.param_groups for one in group["params"]]
+
+    def eager(self, rows: Tensor) -> Tensor:
+        for parameter in self._parameters:  # as `zero_grad` does, without its profiler scope
+            parameter.grad = None
+        loss = self.loss(rows)
+        loss.backward(torch.ones_like(loss) if loss.dim() else None)
+        self.optimiser.step()
+        return loss.detach()
+
+    def is_warm(self, rows: Tensor) -> bool:
+        """Whether a step on these rows would now do nothing but train, and so may be timed."""
+        return self._calls >= WARM_UP and not self._checks_left
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        self._calls += 1
+        if self._replay is not None:
+            return self._checked(rows) if self._checks_left else self._replay(rows)
+        if not self._capture:
+            return self.eager(rows)
+        # These are real steps. The first builds operators, kernels and the optimiser's state.
+        if self._calls < WARM_UP - 1:
+            with aside():
+                return self.eager(rows)
+        if self._calls < WARM_UP:
+            with obstacles(self._network) as reasons, aside():
+                loss = self.eager(rows)
+            if reasons:
+                self._stay_eager(" and ".join(reasons))
+            return loss
+        return self._record(rows)
+
+    def _record(self, rows: Tensor) -> Tensor:
+        """Capture the step and replay it. Together those run its Python and its kernels once."""
+        self.optimiser.zero_grad()
+        try:
+            with _capturable(self.optimiser):
+                self._replay, self.captured = Replay(self.eager, rows, self._generators), True
+        except Uncapturable as reason:
+            self._stay_eager(str(reason))
+            return self.eager(rows)
+        if users_modules(self._network):
+            self._checks_left, self._replayed_gradients = CHECKED_REPLAYS, self._gradients()
+        return self._replay(rows)
+
+    def _checked(self, rows: Tensor) -> Tensor:
+        """Replay the step, undo it, and take it eagerly. If the two differ, stop replaying."""
+        assert self._replay is not None
+        restore = self._replay.save_state()
+        replayed_loss = self._replay(rows)
+        restore()
+        loss = None
+        with aside(), contextlib.suppress(torch.OutOfMemoryError):
+            loss = self.eager(rows)
+        if loss is None:
+            restore()
+            self._stay_eager("there is no room for an eager step beside it, to check it by")
+            return self.eager(rows)
+        self._checks_left -= 1
+        same_loss = agree([replayed_loss], [loss], LOSS_TOLERANCE)
+        same_gradients = agree(self._replayed_gradients, self._gradients(), GRADIENT_TOLERANCE)
+        if not (same_loss and same_gradients):
+            self._stay_eager("a replayed step differs from an eager one")
+        return loss
+
+    def _gradients(self) -> list[Tensor]:
+        return [parameter.grad for parameter in self._parameters if parameter.grad is not None]
+
+    def _stay_eager(self, reason: str) -> None:
+        self._drop_graph()
+        self.captured = False
+        self.note = f"the step could not be captured as a CUDA graph, and ran eagerly: {reason}"
+
+    def _drop_graph(self) -> None:
+        self._capture, self._replay = False, None
+        self._checks_left, self._replayed_gradients = 0, []
+
+    def close(self) -> None:
+        """Give back the memory of the CUDA graph and of the gradients. Later calls are eager."""
+        self._drop_graph()
+        self.optimiser.zero_grad()
+
+
+def agree(actual: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float) -> bool:
+    """Whether two lists of tensors, each taken as one vector, are within a relative distance.
+
+    Numbers that are not finite must be so in both, as for a member of a stack that has diverged.
+    """
+    if [tensor.shape for tensor in actual] != [tensor.shape for tensor in expected]:
+        return False
+    error = size = 0.0
+    for pair in zip(actual, expected, strict=True):
+        first, second = (tensor.detach().to_dense() for tensor in pair)
+        finite = second.isfinite()
+        if not torch.equal(first.isfinite(), finite):
+            return False
+        error = math.hypot(error, float((first - second).where(finite, 0).norm()))
+        size = math.hypot(size, float(second.where(finite, 0).norm()))
+    return error <= tolerance * size

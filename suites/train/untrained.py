@@ -1,0 +1,43 @@
+"""A trial that trains nothing: which graphs a network tells apart under random weights."""
+
+from __future__ import annotations
+
+import torch
+
+from suites.networks import parts
+from suites.tasks.targets import Identities
+from suites.train.setup import Setup
+from suites.train.training import Progress
+
+# One draw can miss a difference, as when a ReLU is off.
+DRAWS = 4
+# It is added to every parameter, since many start at a value that hides part of the layer.
+NOISE = 0.2
+
+
+@torch.no_grad()
+def measure(setup: Setup, progress: Progress) -> dict[str, float]:
+    """Return the record's metrics, or none if no draw of the weights gives finite outputs.
+
+    `pairs_left` counts among all pairs of graphs, whatever their label.
+    """
+    task, found = setup.task(in_pyg=setup.spec.implementation == "pyg"), []
+    batches = [task.batch(rows)[:-1] for rows in task.batches("test")]
+    for draw in range(DRAWS):
+        for parameter in (ours := setup.network().double()).parameters():
+            parameter.add_(torch.randn_like(parameter), alpha=NOISE)
+        network = setup.implemented(ours).double().eval()
+        outputs = torch.cat([network(*batch) for batch in batches]).cpu()
+        if outputs.isfinite().all():
+            found.append(outputs / (outputs.abs().max() or 1.0))
+        progress((draw + 1) / DRAWS)
+    if not found:
+        return {}
+    (metric,), outputs = task.target.metrics, torch.cat(found, 1)
+    score = float(metric.score(outputs, torch.tensor(setup.data.labels)))
+    scored = ["validation", *["test"] * setup.spec.test]
+    return {
+        **{f"{part}_{metric.name}": score for part in scored},
+        "pairs_left": int(Identities.confused(outputs).sum()),
+        "parameters": parts.count(network),
+    }

@@ -1,0 +1,1 @@
+"""A finished trial, loaded again to predict."""

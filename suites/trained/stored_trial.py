@@ -1,0 +1,260 @@
+"""A finished trial, back from its results folder: its network, and its own data."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from suites.config import requests
+from suites.config.spec import Spec
+from suites.core import storage
+from suites.core.messages import listed
+from suites.data import origins
+from suites.data.catalogue import LOADERS
+from suites.data.dataset import Dataset
+from suites.data.fitted import Fitted
+from suites.models import pickled_code, registry
+from suites.networks import twins
+from suites.networks.batch import Layout
+from suites.networks.parts import Network
+from suites.runtime import dependencies
+from suites.store import migrate
+from suites.store.records import Record, Results
+from suites.tasks import TASKS, Task
+from suites.tasks.targets import Target
+from suites.train import checkpoints, trial
+from suites.train.setup import Setup, seeded
+from unified import Graph
+
+TASK_OF_READOUT = {"vertex": "vertex", "flatten": "signal", "pool": "graph", "pair": "link"}
+
+
+class StoredTrial:
+    """`request` and `data_dir` say where the trial's data is now, if it has moved."""
+
+    def __init__(
+        self,
+        results: Results,
+        record: Record,
+        trust: bool,
+        request: Mapping[str, Any] | None = None,
+        data_dir: str | None = None,
+    ) -> None:
+        self.record, self._results, self._moved = record, results, (request or {}, data_dir)
+        self.spec = spec = Spec.from_plain({**record.spec, "device": "cpu"})
+        self._saved = self._weights()
+        if pickled_code.is_users(spec) and not trust:
+            raise ValueError(
+                f"trial {record.trial_id} is built of a user's code, stored with the results: "
+                "if you trust their author, pass trust=True (or --trust) to run it"
+            )
+        pickled_code.recall(results.folder / "code")
+        self._model = registry.resolve(spec.code, spec.options)
+        self._as_read: Dataset | None = None
+        self._checked = False
+
+    def __repr__(self) -> str:
+        return f"Trained({self.spec.model} on {self.spec.dataset}, trial {self.record.trial_id})"
+
+    def _weights(self) -> dict[str, Any]:
+        path = self._results.weights_path(self.record.trial_id)
+        if storage.sound_zip(path):
+            return checkpoints.restored(path.read_bytes(), "cpu", str(path))
+        if not registry.stepped(self.spec.layer):  # it is solved again from its data
+            return {}
+        why = f"{path} is {'damaged' if path.exists() else 'gone'}"
+        if not self.spec.test:
+            why = "it ran with --no-test, which keeps none"
+        elif "epochs" not in self.record.metrics:
+            why = f"nothing is trained on {self.spec.dataset}"
+        raise ValueError(f"the weights of trial {self.record.trial_id} are missing: {why}")
+
+    # Its data
+
+    @cached_property
+    def data(self) -> Dataset:
+        """The trial's own, as its split saw it, and under its control if it had one."""
+        return self._setup.data
+
+    @cached_property
+    def _setup(self) -> Setup:
+        missing = f"the data of trial {self.record.trial_id} is missing"
+        try:
+            if self._as_read is None and not self.takes_as_own(self._read(self.request)):
+                raise ValueError(migrate.why_other(self.record))
+        except (ValueError, OSError) as error:
+            raise ValueError(f"{missing}: {error}") from error
+        assert self._as_read is not None
+        return Setup(self.spec, self._as_read)
+
+    def _read(self, request: dict[str, Any]) -> Dataset:
+        if copied := origins.copied(self._results.folder / "data", self.spec.data):
+            return copied
+        if not request and self.spec.dataset not in LOADERS:
+            raise ValueError(
+                f"the results say nothing of {self.spec.dataset!r}, which may have been in memory "
+                "alone: pass it to predict"
+            )
+        return migrate.read_as_trained(self.record, request, self._load)
+
+    def _load(self, request: dict[str, Any]) -> Dataset:
+        task = "link" if self._of_links else ""
+        return origins.as_task(origins.load(self.spec.dataset, request, self.data_dir, task), task)
+
+    def takes_as_own(self, data: Dataset) -> bool:
+        """Say whether this is the data that the trial was trained on, and if so keep it."""
+        data = origins.as_task(data, "link") if self._of_links else data
+        as_trained = migrate.data_of(self.record, data, self._saved)
+        self._as_read = as_trained or self._as_read
+        return as_trained is not None
+
+    def has_moved_to(self, files: Mapping[str, Any]) -> bool:
+        """Say whether the trial's own data is read with these flags in place of its own."""
+        paths = [files[key] for key in files.keys() & requests.FILES]
+        if not self.request or not all(isinstance(path, str | Path) for path in paths):
+            return False
+        with contextlib.suppress(ValueError, OSError):
+            return self.takes_as_own(self._read(self.request | dict(files)))
+        return False
+
+    @cached_property
+    def _origin(self) -> tuple[dict[str, Any], str]:
+        origin = origins.origin(self._results.folder / "data", self.spec.data)
+        return origin or migrate.origin(self._results, self.record)
+
+    @property
+    def request(self) -> dict[str, Any]:
+        """The flags that read the trial's files. It is empty for other data."""
+        return migrate.request(self._origin[0]) | dict(self._moved[0])
+
+    @property
+    def data_dir(self) -> str:
+        return self._moved[1] or self._origin[1]
+
+    @property
+    def was_in_memory(self) -> bool:
+        return not self.request and self.spec.dataset not in LOADERS
+
+    @cached_property
+    def fitted(self) -> Fitted:
+        return migrate.fitted(self._saved, lambda: self._setup.fitted)
+
+    # Its network
+
+    @property
+    def _of_links(self) -> bool:
+        return self._saved.get("layout", {}).get("readout") == "pair"
+
+    @property
+    def task_name(self) -> str:
+        return TASK_OF_READOUT[self.layout.readout]
+
+    @property
+    def is_tied(self) -> bool:
+        """Whether it has parameters for its own graph."""
+        return self._model.tied(self.spec.settings, self.layout.readout)
+
+    @cached_property
+    def layout(self) -> Layout:
+        """From the weights' file where that is enough, so that the data need not be at hand."""
+        saved = self._saved.get("layout")
+        if saved and not self._model.tied(self.spec.settings, saved["readout"]):
+            return Layout(**saved | {"graph": Graph([[], []], saved["graph"])})
+        if saved and self.fitted.arcs:
+            return Layout(**saved | {"graph": self.fitted.signal_graph(saved["graph"])[0]})
+        return TASKS[self.data.task].layout(self.data)
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The name of each column of `predict`."""
+        return tuple(self._saved.get("names") or self.data.classes)
+
+    @cached_property
+    def network(self) -> Network:
+        if self._saved:
+            return self._built(self._saved["network"])
+        with seeded(self.spec):
+            return trial.solved(self._setup)[0].eval()
+
+    def _built(self, state: dict[str, Tensor]) -> Network:
+        spec, layout = self.spec, self.layout
+        with seeded(spec):
+            network = self._model.network(spec.settings, layout, spec.seed)
+            if spec.implementation == "pyg" and self._model.stepped:
+                network = twins.in_pyg(network)
+        network.load_state_dict(state)
+        return network.eval()
+
+    def task(self, data: Dataset) -> Task:
+        """Return what feeds the network these data, with no targets."""
+        dense = self.spec.implementation == "pyg" or self._model.foreign
+        return TASKS[data.task](data, None, "cpu", batch=self.spec.settings.batch, dense=dense)
+
+    def own_outputs(self) -> Tensor:
+        """Return the outputs for every row of the trial's data."""
+        with seeded(self.spec):
+            outputs = self.task(self.data).predict(
+                self.network, torch.arange(len(self.data.labels))
+            )
+        self._require_recorded_loss(outputs)
+        self._checked = True
+        return outputs
+
+    def outputs(self, data: Dataset) -> Tensor:
+        """Return the outputs for every row of other data."""
+        if pickled_code.is_users(self.spec) and not self._checked:
+            self._check_on_own_data()
+        # A user's module may keep something of the first graph that it met.
+        network = self._built(self.network.state_dict())
+        with seeded(self.spec):
+            return self.task(data).predict(network, torch.arange(len(data.labels)))
+
+    def _check_on_own_data(self) -> None:
+        """A file may have been edited, or this process may hold an older copy of a module."""
+        try:
+            self.data  # noqa: B018
+        except ValueError:
+            if not self._edited_files:
+                return
+        self.own_outputs()
+
+    @cached_property
+    def target(self) -> Target:
+        return TASKS[self.data.task].target_of(self.data, self.data.split(self.spec.split).train)
+
+    @property
+    def _edited_files(self) -> list[str]:
+        """What the user's layer loaded or read in training, and would find otherwise here."""
+        stored = self.record.dependencies
+        changed = dependencies.changed_files(stored, self.spec.folder) if stored else []
+        return [path for path in changed if Path(path).exists()]
+
+    def _require_recorded_loss(self, outputs: Tensor) -> None:
+        """Refuse a network that no longer computes what was tested."""
+        rows = self.data.split(self.spec.split).test
+        if not len(rows) or "test_loss" not in self.record.metrics:
+            return
+        loss = float(self.target.loss(outputs[rows], torch.tensor(self.data.labels[rows])))
+        recorded = self.record.metrics["test_loss"]
+        if math.isclose(loss, recorded, rel_tol=1e-3, abs_tol=1e-5) or self._draws_in_eval_mode():
+            return
+        cause = "it may keep a state outside its weights, or its code may have changed"
+        if self._edited_files:
+            cause = f"it reads {listed(self._edited_files)}, which changed after it was trained"
+        raise ValueError(
+            f"{self} now has a test loss of {loss:.5g}, and its record has {recorded:.5g}: {cause}"
+        )
+
+    def _draws_in_eval_mode(self) -> bool:
+        """Such a network has another loss at each call, and no call is the wrong one."""
+        task, rows = self.task(self.data), torch.arange(len(self.data.labels))
+        with seeded(self.spec):
+            first, second = (task.predict(self.network, rows) for _ in range(2))
+        return not first.allclose(second, equal_nan=True)

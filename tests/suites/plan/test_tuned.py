@@ -1,0 +1,100 @@
+import dataclasses
+
+import pytest
+import scipy.sparse as sp
+
+import suites
+from suites.data import catalogue
+from suites.plan import tuned
+from suites.train.setup import Setup
+from tests.suites.toys import communities, images, plan
+
+
+@pytest.fixture
+def planned(monkeypatch):
+    """For a built-in data set, with small data in its place."""
+
+    def made(dataset, models, **asked):
+        data = dataclasses.replace(communities(), name=dataset)
+        monkeypatch.setattr(catalogue, "load", lambda *_: data)
+        return plan(datasets=dataset, models=models, recipe="tuned", splits=1, **asked)
+
+    return made
+
+
+@pytest.mark.parametrize(
+    ("dataset", "model", "row"),
+    [
+        ("minesweeper", "gcn", (12, 64, 0.01, 0, 0.2, "batch", True, 2000)),
+        ("minesweeper", "sage", (15, 64, 0.01, 0, 0.2, "batch", True, 2000)),
+        ("minesweeper", "gat", (15, 64, 0.01, 0, 0.2, "batch", True, 2000)),
+        ("cora", "gcn", (3, 512, 0.001, 5e-4, 0.7, "none", False, 500)),
+        ("cora", "sage", (3, 256, 0.001, 5e-4, 0.7, "none", False, 500)),
+        ("cora", "gat", (3, 512, 0.001, 5e-4, 0.2, "none", True, 500)),
+        ("citeseer", "gcn", (2, 512, 0.001, 0.01, 0.5, "none", False, 500)),
+        ("citeseer", "sage", (3, 512, 0.001, 0.01, 0.2, "none", False, 500)),
+        ("citeseer", "gat", (3, 256, 0.001, 0.01, 0.5, "none", True, 500)),
+    ],
+)
+def test_the_papers_settings_owe_nothing_to_the_suites(planned, dataset, model, row):
+    made = planned(dataset, model)
+    found = dataclasses.asdict(made.specs[0].settings)
+    keys = ("depth", "width", "rate", "weight_decay", "dropout", "norm", "skip", "epochs")
+    assert tuple(map(found.get, keys)) == row
+    assert found.items() >= {
+        "block": "classic", "optimiser": "adam", "activation": "relu", "input_dropout": 0,
+        "heads": 1, "keep": "score", "bias": model != "gat", "loops": model == "sage",
+    }.items()  # fmt: skip
+    assert made.origins[dataset]["tuned"] == {model: tuned.LUO}
+
+
+def test_other_rows_inherit_gcns_skeleton_and_say_so(planned):
+    made = planned("cora", "gcn,gatv2,fc")
+    gcn, other, _ = (spec.settings for spec in made.specs)
+    assert other == gcn
+    assert list(made.origins["cora"]["tuned"].values()) == [
+        tuned.LUO, "GCN's skeleton", tuned.SEARCHED,
+    ]  # fmt: skip
+
+
+def test_settings_that_were_changed_are_not_laid_to_their_source(planned):
+    made = planned("cora", "gcn", depth=3, epochs=2, budget=2000)
+    assert made.origins["cora"]["tuned"] == {"gcn": f"{tuned.LUO} (epochs, width changed)"}
+
+
+def test_data_without_settings_borrows_them_with_a_note(planned):
+    made = planned("texas", "sage")
+    assert made.origins["texas"]["tuned"] == {"sage": "GCN's skeleton on minesweeper"}
+    assert made.notes == [
+        "texas: no settings were tuned for it, so every row has GCN's on minesweeper: "
+        "--search N tunes them here"
+    ]
+
+
+def test_their_figures_stand_beside_ours_only_where_the_split_is_the_same(planned):
+    assert planned("minesweeper", "gcn").published == {"minesweeper/gcn": [[97.86, tuned.LUO]]}
+    assert tuned.LUO not in str(planned("cora", "gcn").published)
+
+
+def test_other_tasks_are_sent_to_the_search():
+    with pytest.raises(ValueError, match="is for vertices"):
+        plan(dataclasses.replace(images(), name="signal"), models="gcn", recipe="tuned")
+
+
+def test_raw_features_reach_only_the_trials_that_ask():
+    data = communities()
+    both = dataclasses.replace(data, raw_features=sp.csr_array(7 * data.features))
+    assert both.fingerprint == data.fingerprint
+    plain, strong = plan(both, models="gcn", recipe="paper,tuned").specs
+    assert Setup(plain, both).data.features is data.features
+    assert Setup(strong, both).data.features is both.raw_features
+
+
+def test_a_loaded_trial_gets_raw_features_by_the_data_sets_name_too(scratch, monkeypatch):
+    data = dataclasses.replace(communities(), name="cora")
+    both = dataclasses.replace(data, raw_features=7 * data.features)
+    monkeypatch.setattr(catalogue, "load", lambda *_: both)
+    asked = {"task": "link", "raw_features": True, "seeds": 1, "epochs": 1}
+    (trial,) = suites.compare("cora", "fc", out="out", **asked).trial_id
+    trained, pairs = suites.load("out", trial), [[0, 1], [2, 5]]
+    assert trained.predict("cora", pairs).equal(trained.predict(pairs=pairs))

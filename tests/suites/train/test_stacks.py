@@ -1,0 +1,230 @@
+"""A trial in a stack is the trial that it would be alone."""
+
+import dataclasses
+import io
+import weakref
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+import torch
+
+from suites.data import catalogue
+from suites.tasks import Task
+from suites.train import checkpoints, costs, setup
+from suites.train.stacked import trainer
+from suites.train.stacked.run import Smaller, run_stack
+from suites.train.trial import run_trial
+from tests.suites.sweeping import TIMINGS, layer, plan, toy
+from tests.suites.toys import communities
+from tests.unified.cases import DEVICES
+from unified import Sparse, layers
+
+NOWHERE = checkpoints.Checkpoint(bytes, len, 60)
+DROPOUTS = {"input_dropout": 0.3, "attention_dropout": 0.2, "feature_dropout": 0.2}
+
+
+@pytest.fixture
+def float64(monkeypatch):
+    def task(*given, made=Task.__init__, **named):
+        made(*given, **named)
+        x = given[0].x
+        given[0].x = x.with_values(x.values.double()) if isinstance(x, Sparse) else x.double()
+
+    made = setup.Setup.network
+    monkeypatch.setattr(Task, "__init__", task)
+    monkeypatch.setattr(setup.Setup, "network", lambda self: made(self).double())
+    for name in ("median_ms", "peak_mib", "_twin_ms"):
+        monkeypatch.setattr(costs, name, lambda *_: 1.0)
+
+
+def sparse():
+    x = sp.random_array((36, 40), density=0.08, dtype="f4", rng=0).tocsr()
+    return dataclasses.replace(toy(), features=x)
+
+
+def stacked(specs, data, files=None):
+    answers = dict(run_stack(specs, data, files or [NOWHERE] * len(specs)))
+    return [answers[spec] for spec in specs]
+
+
+def weights(outcome):
+    return torch.load(io.BytesIO(outcome.weights))["network"] if outcome.weights else {}
+
+
+def assert_follows(found, expected, within=1e-9):
+    assert not isinstance(found, Smaller), found
+    ours, theirs = found.record, expected.record
+    assert (ours.status, ours.reason, ours.notes) == (theirs.status, theirs.reason, theirs.notes)
+    assert ours.curves.keys() == theirs.curves.keys() != set()
+    for name, curve in theirs.curves.items():
+        assert ours.curves[name] == pytest.approx(curve, rel=within), name
+    scores = {name: value for name, value in theirs.metrics.items() if name not in TIMINGS}
+    assert {name: ours.metrics[name] for name in scores} == pytest.approx(scores, rel=within)
+    torch.testing.assert_close(weights(found), weights(expected), rtol=1e3 * within, atol=within)
+
+
+def assert_all_follow(data, **asked):
+    made = plan(data, **{"seeds": 3, **asked})
+    found = stacked(made.specs, data := made.datasets[data.name])
+    for spec, outcome in zip(made.specs, found, strict=True):
+        assert_follows(outcome, run_trial(spec, data))
+        assert outcome.record.environment["stack"] == str(len(found))
+    assert len({outcome.record.curves["train_loss"][-1] for outcome in found}) == len(found)
+    return [outcome.record for outcome in found]
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("model", layers.REGISTRY)
+def test_every_layer_follows_its_run_alone(model):
+    data = toy("signal" if model == "conv" else "vertex")
+    kinds = np.eye(2, dtype="f4")[np.arange(data.graph.num_arcs) % 2]
+    data = dataclasses.replace(data, edge_attr=kinds)
+    assert_all_follow(data, models=[model], epochs=3, seeds=2, heads=2, **DROPOUTS)
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("model", ["gcn", "chebnet", "gat"])
+@pytest.mark.parametrize(
+    ("data", "asked"),
+    [
+        (sparse, {"seeds": 5}),
+        # A bias ahead of a batch norm has no gradient but rounding, which Adam would scale up.
+        (toy, {"norm": "batch", "bias": False, "depth": 3, "keep": "score", "rate_decay": 0.9}),
+        (toy, {"residual": True, "norm": "layer", "optimiser": "adamw", "keep": "last"}),
+        (lambda: toy("signal"), {"batch": 10, "optimiser": "sgd", "momentum": 0.9}),
+        (lambda: toy("signal"), {"batch": 10, "network": "GC4-FC8", "epochs": 2}),
+        (lambda: catalogue.load("friends"), {"task": "link", "dropout": 0.2}),
+        (lambda: catalogue.load("warmth"), {}),
+        # Without a skip, vertices with the same neighbours tie, and rounding would rank them.
+        (lambda: catalogue.load("tags"), {"residual": True}),
+    ],
+    ids=["sparse", "norms", "residual", "signals", "dense head", "links", "numbers", "labels"],
+)
+def test_each_task_and_skeleton_follows_its_run_alone(device, model, data, asked):
+    assert_all_follow(data(), models=[model], device=device, **DROPOUTS, **asked)
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("name", ["Plain", "Moody"])
+def test_a_users_layer_without_a_form_is_stacked_too(name):
+    assert_all_follow(toy(), models=[layer(name)])
+
+
+def test_a_stack_that_a_member_has_left_is_freed_at_once(monkeypatch):
+    alive, counts, made = weakref.WeakSet(), [], trainer.StackedTrainer.__init__
+
+    def counted(self, *given):
+        counts.append(len(alive))
+        made(self, *given)
+        alive.add(self)
+
+    monkeypatch.setattr(trainer.StackedTrainer, "__init__", counted)
+    stacked(plan(communities(), seeds=5, epochs=80, patience=3, rate=0.1).specs, communities())
+    assert len(counts) > 2
+    assert {*counts, len(alive)} == {0}
+
+
+@pytest.mark.usefixtures("float64")
+def test_each_seed_stops_by_itself():
+    records = assert_all_follow(communities(), seeds=5, epochs=80, patience=3, rate=0.1)
+    assert len({record.metrics["epochs"] for record in records}) > 2
+
+
+@pytest.mark.usefixtures("float64")
+def test_a_member_that_has_stopped_keeps_its_result_while_it_stays(monkeypatch):
+    made = trainer.StackedTrainer.__init__
+    monkeypatch.setattr(
+        trainer.StackedTrainer, "__init__", lambda *a: (made(*a), setattr(a[0], "look", 200))[0]
+    )
+    assert_all_follow(communities(), seeds=4, epochs=40, patience=3, rate=0.1)
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("task", ["vertex", "signal"])
+def test_members_may_differ_in_rate_decay_and_dropout(task):
+    swept = {"rate": [0.01, 0.05], "weight_decay": [0, 0.1], "dropout": [0, 0.4]}
+    asked = {"network": "GC4-FC8", "epochs": 2} if task == "signal" else {"decay_on": "first"}
+    assert len(assert_all_follow(toy(task), seeds=1, **swept, **asked)) == 8
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("model", ["gcn", "gat"])
+def test_one_that_diverges_harms_no_other(model):
+    asked = {"rate": [0.01, 1e200], "optimiser": "sgd", "norm": "batch"}
+    specs = plan(models=[model], seeds=2, **asked).specs
+    found = stacked(specs, toy())
+    assert [outcome.record.status for outcome in found] == ["ok", "ok", "diverged", "diverged"]
+    for spec, outcome in zip(specs[:2], found, strict=False):
+        assert_follows(outcome, run_trial(spec, toy()))
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("task", ["vertex", "signal"])
+def test_a_checkpoint_goes_on_in_any_company(task):
+    specs, data = plan(toy(task), seeds=3, models=["gat"], **DROPOUTS).specs, toy(task)
+    saved, own = [[], [], []], []
+    unbroken = stacked(specs, data, [checkpoints.Checkpoint(bytes, s.append, 0) for s in saved])
+    run_trial(specs[2], data, checkpoints.Checkpoint(bytes, own.append, 0))
+    assert [len(some) for some in saved] == [5, 5, 5]
+    assert len(saved[2][0]) < 1.1 * len(own[0])
+
+    def at(content):
+        return checkpoints.Checkpoint(lambda: content, len, 60)
+
+    # At two epochs, as a kill between two writes leaves them; the last is from a run alone.
+    resumed = stacked(specs, data, [at(saved[0][3]), at(saved[1][2]), at(own[2])])
+    for found, expected in zip(resumed, unbroken, strict=True):
+        assert_follows(found, expected)
+    assert_follows(run_trial(specs[1], data, at(saved[1][1])), unbroken[1])
+    done = []
+    list(run_stack(specs[:2], data, [at(saved[0][3]), at(saved[1][3])], done.append))
+    assert min(done) > 4 / 6
+
+
+@pytest.mark.parametrize(
+    ("data", "asked", "why"),
+    [
+        (toy, {"models": ["pyg:GCNConv"]}, "only a unified.Layer"),
+        (toy, {"implementation": "pyg"}, "only a unified.Layer"),
+        (lambda: catalogue.load("colourings"), {}, "other batches of graphs"),
+        (lambda: toy("signal"), {"network": "GC4-P2"}, "differs between the seeds"),
+        (toy, {"models": [layer("Noisy")]}, "random numbers on the host"),
+        (toy, {"models": [layer("Jittery")]}, "random numbers of its own"),
+        (toy, {"models": [layer("Counting")]}, "changes an attribute"),
+        (toy, {"models": [layer("Drawn")]}, "its Drawn.gain differs between the seeds"),
+        (toy, {"models": [layer("Hidden")]}, "its outputs in a stack are not"),
+        (toy, {"models": [layer("Reversed")]}, "its gradients in a stack are not"),
+        (toy, {"models": [layer("Clipped")]}, "a hook on a gradient"),
+        (toy, {"models": [layer("Annealed")]}, "it changes its own time"),
+        (toy, {"models": [layer("Averaged")]}, "it changes its own time"),
+    ],
+)
+def test_what_would_not_follow_is_refused_with_its_cause(data, asked, why):
+    for answer in stacked(plan(data(), seeds=2, **asked).specs, data()):
+        assert answer.size == 1
+        assert why in answer.note
+
+
+def test_the_costs_are_those_of_one_network_and_are_measured_once_a_row(monkeypatch):
+    twins, made = [], costs._twin_ms
+    monkeypatch.setattr(costs, "_twin_ms", lambda *given: twins.append(1) or made(*given))
+    specs, timings = plan(seeds=12).specs, {}
+    first, *others = (
+        o.record for _, o in run_stack(specs[1:], toy(), [NOWHERE] * 11, timings=timings)
+    )
+    alone = run_trial(specs[0], toy(), timings=timings).record
+    assert all(one.metrics[key] == first.metrics[key] > 0 for one in others for key in TIMINGS)
+    assert first.metrics["peak_mib"] == pytest.approx(alone.metrics["peak_mib"], rel=0.05)
+    assert (len(twins), alone.metrics["pyg_step_ms"]) == (1, first.metrics["pyg_step_ms"])
+
+
+@pytest.mark.parametrize("make", [toy, sparse])
+def test_a_classic_network_follows(float64, make):
+    classic = {"block": "classic", "skip": True, "norm": "layer", "linear_input": make is toy}
+    assert_all_follow(make(), loops=True, **classic)
+
+
+def test_a_fused_batch_norm_follows(float64):
+    assert_all_follow(toy(), block="classic", norm="batch", bias=False)

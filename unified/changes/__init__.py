@@ -1,0 +1,1 @@
+"""Noticing that something has changed, so that what was built from it is built again."""

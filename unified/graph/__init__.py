@@ -1,0 +1,5 @@
+"""The graph, and all that is derived from it: sparse operators, spectra, batches and coarsenings."""
+
+from unified.graph.base import Graph
+
+__all__ = ["Graph"]

@@ -1,0 +1,95 @@
+"""Weights to and from PyG's and torch's layers."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import pkgutil
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from unified.layer import Layer
+from unified.layers import REGISTRY
+from unified.pyg.reference import reference_of, require, require_same_parts
+
+
+def to_pyg(layer: Layer) -> nn.Module:
+    """PyG's (or torch's) own layer, with a copy of these weights.
+
+    A linear map or a bias that PyG's layer lacks is put around it. A `ChebNet` with its own λ
+    gives a subclass of `ChebConv` that holds it. A setting that the module can't hold is refused.
+    """
+    reference = reference_of(layer) if isinstance(layer, Layer) else None
+    if reference is None:
+        raise ValueError(f"{type(layer).__name__} has no counterpart in PyG")
+    if reference.caveat:
+        raise ValueError(reference.caveat)
+    with torch.random.fork_rng([]):
+        module = layer._exported(reference).to(layer.weight).train(layer.training)
+    module.load_state_dict(reference.state)
+    parameters = dict(module.named_parameters())
+    for name, view in reference.state.items():
+        owner = view if view._base is None else view._base
+        if name in parameters:
+            parameters[name].requires_grad_(owner.requires_grad)
+    return module
+
+
+@functools.cache
+def replaced() -> dict[type, type[Layer]]:
+    """Our layer for each class that has one. The type is exact: a subclass may compute anything."""
+    pairs = ((name, cls) for cls in REGISTRY.values() for name in vars(cls).get("replaces", ()))
+    return {pkgutil.resolve_name(name): cls for name, cls in pairs}
+
+
+def counterpart(module: nn.Module, **options: Any) -> Layer:
+    """Our layer with the module's sizes and options, and not yet its weights."""
+    name = type(module).__name__
+    if (cls := replaced().get(type(module))) is None:
+        choices = ", ".join(sorted({known.__name__ for known in replaced()}))
+        raise ValueError(f"no layer replaces {name}; supported: {choices}")
+    if any(map(nn.parameter.is_lazy, module.parameters())):
+        raise ValueError(f"this {name} is lazy: run it once, to size its weights")
+    if hasattr(module, "flow"):
+        require(module, flow="source_to_target")
+    try:
+        with torch.random.fork_rng([]):
+            return cls.like(module, **options)
+    except TypeError as error:
+        raise ValueError(f"from_pyg({name}): {error}") from error
+
+
+def from_pyg(module: nn.Module, **options: Any) -> Layer:
+    """Our layer, with a copy of the weights of PyG's (or torch's).
+
+    `options` give what the module doesn't hold: `shape=` for a convolution, `lambda_max=` for
+    `ChebConv`. A linear module becomes `FC`, or the per-vertex `Linear` with `per_vertex=True`.
+
+    It refuses, by name, any option that our layer lacks, such as `improved=True`,
+    `root_weight=False` or another `aggr`. It also refuses subclasses, a pair of `in_channels`, lazy
+    modules that haven't run, and a module with only some of its slices frozen.
+
+    `GINConv` must hold an `MLP` or a `Sequential` that starts with a `Linear`, and `NNConv` one
+    that ends with it. `DirGNNConv` must hold a `SAGEConv`, and `GPSConv` and `AntiSymmetricConv` a
+    `GCNConv`.
+    """
+    layer = copy.deepcopy(counterpart(module, **options))  # it may hold the module's own parts
+    theirs = module.state_dict(keep_vars=True)
+    layer.to(next(module.parameters())).train(module.training)
+    with torch.no_grad():
+        reference = reference_of(layer)
+        assert reference is not None
+        require_same_parts(layer, reference, theirs)
+        for name, view in reference.state.items():
+            view.copy_(theirs[name])
+    trains: dict[Tensor, bool] = {}
+    for name, view in reference.state.items():
+        owner, wanted = view if view._base is None else view._base, theirs[name].requires_grad
+        if trains.setdefault(owner, wanted) != wanted:
+            raise ValueError(
+                f"{type(layer).__name__} holds its slices in one tensor: some can't be frozen"
+            )
+        owner.requires_grad_(wanted)
+    return layer

@@ -1,0 +1,1 @@
+"""Checking that a layer's dense S, its optimised form and its reference are one function."""

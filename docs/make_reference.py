@@ -80,7 +80,7 @@ def commands() -> Iterator[str]:
         "import."
     )
     yield table(["Command", "Does"], ([f"[`{n}`](#{n})", job] for n, job in cli.COMMANDS.items()))
-    flags.add(shared := argparse.ArgumentParser(add_help=False))
+    flags.add_own_data(shared := argparse.ArgumentParser(add_help=False))
     own = {action.dest for action in shared._actions}
     for name in cli.COMMANDS:
         module = importlib.import_module(f"suites.{name}")

@@ -24,7 +24,9 @@ from suites.execute import sweep
 from suites.models import pickled_code, registry
 from suites.plan import planner, suite_lookup
 from suites.reporting import output, trials
-from suites.store.records import Results
+from suites.reporting.report import Report
+from suites.config import assignments
+from suites.store.results import Results
 from suites.trained.predictions import load
 
 if TYPE_CHECKING:
@@ -46,7 +48,8 @@ def compare(
     built-in data sets given by their names.
 
     The result has one row for each trial, with the columns of `results.csv`. A model is anything
-    that `--models` takes, a class, or a function that returns a module. A dict names the rows.
+    that `--models` takes, a class, or a function that returns a module: a layer or a whole
+    network. A dict names the rows.
     `settings` are the keys of an experiment file, as in `seeds=5, width=[16, 64],
     task="link", mine={"eps": [0.1, 0.5]}`. The records and the report are kept only if `out` names
     a folder, and `thetasx sync` logs them to MLflow.
@@ -64,7 +67,7 @@ def compare(
     listed = isinstance(data, list | tuple) and data and all(isinstance(d, str) for d in data)
     named = listed or isinstance(data, str)
     entries, presets = _entries(models)
-    experiments.require_shallow(settings)
+    assignments.require_shallow(settings)
     if out:
         Results(Path(out)).require_writable()
     missing = tuple(map(str, np.atleast_1d(settings.pop("missing", []))))
@@ -76,8 +79,8 @@ def compare(
     reading = Reading(request, for_links=experiment.task == "link")
     plan = planner.plan(experiment, None if named else in_memory(data, reading, experiment.task))
     for note in plan.notes:
-        if "warning: " in note:
-            warnings.warn(note.replace("warning: ", "", 1), stacklevel=2)
+        if note.warning:
+            warnings.warn(f"{note.dataset}: {note.text}", stacklevel=2)
     with contextlib.ExitStack() as stack:
         results = Results(Path(out or stack.enter_context(tempfile.TemporaryDirectory())))
         results.folder.mkdir(parents=True, exist_ok=True)
@@ -87,9 +90,10 @@ def compare(
         records = driver.run()
         if out:
             with driver.reporting():
-                output.write(results)
-    table = trials.frame(records, driver.manifest.tuned)
-    table.attrs |= {"notes": plan.notes, "trivial": plan.trivial}
+                output.write(Report(results))
+    table = trials.frame(records, plan.searched)
+    table.attrs["notes"] = list(map(str, plan.notes))
+    table.attrs["trivial"] = {name: summary.trivial for name, summary in plan.summaries.items()}
     return table
 
 

@@ -31,7 +31,7 @@ QUIET = {
 def arguments(parser: argparse.ArgumentParser) -> None:
     sync.arguments(parser)
     parser.add_argument(
-        "--port", type=cli.count, metavar="N", help=f"default: {USUAL_PORT}, or any that is free"
+        "--port", type=fields.count, metavar="N", help=f"default: {USUAL_PORT}, or any that is free"
     )
 
 

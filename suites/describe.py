@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from suites import cli
+from suites.config import fields
 from suites.cli import flags
 from suites.config.experiments import TASKS
 from suites.data import catalogue
@@ -27,15 +28,15 @@ TITLES = {
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--datasets", type=cli.names, metavar="NAME,…", help="built-in data sets")
+    parser.add_argument("--datasets", type=fields.names, metavar="NAME,…", help="built-in data sets")
     parser.add_argument("--data-dir", type=Path, metavar="DIR", help="where their files are kept")
     parser.add_argument("--task", choices=TASKS, help="as for run (default: told from the data)")
     parser.add_argument("--json", action="store_true", help="print a line of JSON per data set")
-    flags.add(parser)
+    flags.add_own_data(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
-    own = flags.given(options)
+    own = flags.own_data(options)
     if bool(own) == bool(options.datasets):
         raise ValueError("give either --datasets, or your own files, such as --edges or --graphs")
     flags.checked(options, options.datasets)

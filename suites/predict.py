@@ -16,7 +16,9 @@ from suites import cli
 from suites.cli import flags
 from suites.config.requests import FILES
 from suites.core.messages import counted, some
-from suites.store import ownership, records
+from suites.store import ownership
+from suites.store.records import Record
+from suites.store.results import Results, latest
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,18 +38,18 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         help="for links on a new graph, the pairs to score; --edges is then that graph",
     )
     add("--out", type=Path, metavar="FILE", help="default: a predictions-….csv in the results")
-    flags.add(parser, "new data, or the trial's own files if they have moved")
+    flags.add_own_data(parser, "new data, or the trial's own files if they have moved")
 
 
 def execute(options: argparse.Namespace) -> int:
-    results = records.Results(options.results or records.latest())
+    results = Results(options.results or latest())
     record = results.finished(options.trial) if options.trial else _best(results)
     from suites.reporting import trials
     from suites.trained.predictions import Trained
 
     trained, files = (
         Trained(results, record, options.trust, None, options.data_dir),
-        flags.given(options),
+        flags.own_data(options),
     )
     with warnings.catch_warnings(record=True) as caught:
         table = trained.predictions(pairs=options.pairs, **files)
@@ -60,7 +62,7 @@ def execute(options: argparse.Namespace) -> int:
         options.out or results.folder / f"{'-'.join(['predictions', *names, record.trial_id])}.csv"
     )
     ownership.write(results.folder, path, trials.csv(table))
-    row = f"{record.spec['model']} ({record.spec['recipe']}), trained on {record.spec['dataset']}"
+    row = f"{record.spec.model} ({record.spec.recipe_label}), trained on {record.spec.dataset}"
     print(f"{len(table):,} predictions of {row}, trial {record.trial_id}: {path}")
     if is_new and (noted := int((table.note != "").sum())):
         print(f"See the note on {counted(noted, 'row')}, with no prediction or a doubtful one.")
@@ -71,22 +73,22 @@ def execute(options: argparse.Namespace) -> int:
     return 0
 
 
-def _best(results: records.Results) -> records.Record:
+def _best(results: Results) -> Record:
     """Scores compare only on the same rows, so this is of the first split, on the real graph."""
-    real = [record for record in results.asked() if not record.spec["control"]]
+    real = [record for record in results.asked() if not record.spec.control]
     done = [record for record in real if record.status == "ok"]
-    if len(datasets := dict.fromkeys(record.spec["dataset"] for record in done)) > 1:
+    if len(datasets := dict.fromkeys(record.spec.dataset for record in done)) > 1:
         raise ValueError(f"these results are of {', '.join(datasets)}: name a trial with --trial")
     from suites.core import metrics
-    from suites.reporting import scoring, selection
+    from suites.reporting import selection
 
-    if not (first := [record for record in done if not record.spec["split"]]):
+    if not (first := [record for record in done if not record.spec.split]):
         raise ValueError(f"no trial in {results.folder} has finished")
-    if len(first) > 1 and not any(metrics.present(r.metrics, "validation") for r in first):
+    if len(first) > 1 and not any(metrics.present(r.metrics, "validation", r.spec.metric) for r in first):
         raise ValueError("these trials have no validation score: name one with --trial")
     (dataset,) = datasets
-    trials = [r for r in real if r.spec["dataset"] == dataset and not r.spec["split"]]
-    return selection.best_trial(trials, scoring.constant_of(results.manifest(), dataset))
+    trials = [r for r in real if r.spec.dataset == dataset and not r.spec.split]
+    return selection.best_trial(trials, results.manifest().summary_of(dataset).constant)
 
 
 if __name__ == "__main__":

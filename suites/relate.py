@@ -8,6 +8,7 @@ import sys
 from typing import Any
 
 from suites import cli
+from suites.config import fields
 from suites.cli import flags, jobs
 from suites.config import experiments, model_names
 from suites.config.recipes import FOR_LAYER
@@ -19,7 +20,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--models",
-        type=cli.names,
+        type=fields.names,
         required=True,
         metavar="NAME,…",
         help="names such as gcn, FILE.py:CLASS or pyg:CLASS; or core, or all",
@@ -39,8 +40,10 @@ def execute(options: argparse.Namespace) -> int:
     from suites.relations import inspections
 
     portraits, status = {}, 0
-    for name, (code, given) in rows.layers(options.models, asked.settings).items():
+    for name, (code, given, whole) in rows.subjects(options.models, asked.settings).items():
         try:
+            if whole:
+                raise ValueError("it is a whole network, and relate looks at one layer")
             portraits[name] = inspections.inspect(code, given, checked=False)["portrait"]
         except (inspections.Failed, ValueError) as error:
             print(f"thetasx relate: {name} failed: {error}", file=sys.stderr)

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from suites import cli
-from suites.store import records
+from suites.store.results import Results, latest
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,15 +33,16 @@ def execute(options: argparse.Namespace) -> int:
     if options.manifest and not folder:
         folder = options.manifest.absolute().parent
         folder = folder.parent if folder.name == "manifests" else folder
-    results = records.Results(folder or records.latest())
+    results = Results(folder or latest())
     if options.manifest:
         results.require_some()
         results.require_writable()
         results.declare(results.read_manifest(options.manifest))
     results.manifest()  # a wrong folder is refused before the slow imports
     from suites.reporting import output
+    from suites.reporting.report import Report
 
-    print(output.write(results, trusted=options.trust_layers, against=options.against))
+    print(output.write(Report(results, options.against), trusted=options.trust_layers))
     print(f"\nReport: {results.folder / 'report.html'}")
     return 0
 

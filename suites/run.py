@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from suites import cli
+from suites.config import fields
 from suites.cli import flags, jobs
 from suites.config import experiments
 from suites.plan import folders, suite_lookup
-from suites.plan.definitions import SUITES
-from suites.store.records import Results
+from suites.config import assignments
+from suites.store import experiment_files
+from suites.store.results import Results
 
 if TYPE_CHECKING:
     from suites.execute.runner import Runner
@@ -24,74 +26,9 @@ MAX_WORKERS = 10_000
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("what to run").add_argument
-    add(
-        "--models",
-        type=cli.names,
-        metavar="NAME,…",
-        help="all (the suite's rows; the default), core, atlas (every layer), names such as gcn, "
-        "FILE.py:CLASS or pyg:CLASS; NAME=MODEL names its row",
-    )
-    add("--suite", help=f"{', '.join(SUITES)} (default: digits)")
-    add(
-        "--datasets", type=cli.names, metavar="NAME,…", help="data sets, of one suite or of several"
-    )
-    add(
-        "--task",
-        choices=experiments.TASKS,
-        help="link predicts the edges of any one graph (default: told from the data)",
-    )
-    add("--seeds", type=cli.count, metavar="N", help="seeds for each split (default: the suite's)")
-    add(
-        "--splits",
-        type=cli.count,
-        metavar="N",
-        help="splits of the data (default: the suite's, or all of your own)",
-    )
-    add("--epochs", type=cli.count, metavar="N", help="in place of the recipe's")
-    add("--implementation", choices=experiments.IMPLEMENTATIONS, help="whose layers train")
-    add = parser.add_argument_group("a fair comparison").add_argument
-    add(
-        "--recipe",
-        type=cli.names,
-        metavar="NAME,…",
-        help="paper (each model's own; the default), matched (one for all) or tuned (strong "
-        "settings for vertices)",
-    )
-    add("--budget", type=cli.count, metavar="N", help="set each width for N parameters, within 5%%")
-    add(
-        "--tune",
-        type=cli.count,
-        metavar="N",
-        help="Optuna trials for each model, on validation data",
-    )
-    add(
-        "--search",
-        type=cli.count,
-        metavar="N",
-        help="try N architectures for each model, on validation data, and prune the poor ones",
-    )
-    add(
-        "--range",
-        action="append",
-        default=[],
-        metavar="KEY=RANGE",
-        help="for --search, as in depth=2..8, norm=[none,batch] or mine.eps=0.0..1.0",
-    )
-    add("--against", metavar="NAME", help="test every row against this one, and not for the best")
-    add(
-        "--controls",
-        action="store_true",
-        default=None,
-        help="also with no edges, rewired and shuffled",
-    )
-    add(
-        "--no-test",
-        dest="test",
-        action="store_false",
-        default=None,
-        help="score on validation data only",
-    )
+    add = parser.add_argument_group(experiments.WHAT).add_argument
+    flags.add_keys(add, experiments.KEYS, experiments.WHAT)
+    add("--epochs", type=fields.count, metavar="N", help="in place of the recipe's")
     add("--config", type=Path, metavar="FILE", help="an experiment in TOML; flags override it")
     add(
         "--set",
@@ -101,26 +38,43 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         help="a setting or a layer's option, as in width=32, gat.heads=[2,4] or mine.eps=0.1; "
         "an option with a setting's name is as in mine.layer.dropout=0.1",
     )
-    add = parser.add_argument_group("where").add_argument
-    add("--stack", type=cli.count, metavar="N", help="train up to N seeds as one network")
-    add("--workers", type=cli.count, metavar="N", help="trials at once, on Ray")
+    add = parser.add_argument_group(experiments.FAIRNESS).add_argument
+    flags.add_keys(add, experiments.KEYS, experiments.FAIRNESS)
+    add(
+        "--range",
+        action="append",
+        default=[],
+        metavar="KEY=RANGE",
+        help="for --search, as in depth=2..8, norm=[none,batch] or mine.eps=0.0..1.0",
+    )
+    add(
+        "--no-test",
+        dest="test",
+        action="store_false",
+        default=None,
+        help="score on validation data only",
+    )
+    add = parser.add_argument_group(experiments.WHERE).add_argument
+    flags.add_keys(add, experiments.KEYS, experiments.SPEED)
+    add("--workers", type=fields.count, metavar="N", help="trials at once, on Ray")
     add("--ray", metavar="ADDRESS", help="run the trials on this Ray cluster: HOST:PORT or auto")
     add("--out", type=Path, metavar="DIR", help="for the results (default: runs/DATA)")
     flags.add_places(add, "thetasx/SUITE")
-    flags.add(parser)
+    flags.add_own_data(parser)
 
 
 def _experiment(options: argparse.Namespace) -> experiments.Experiment:
-    start = experiments.read(options.config) if options.config else experiments.Experiment()
+    start = experiment_files.read(options.config) if options.config else experiments.Experiment()
     experiment = flags.experiment(start, options)
     for text in options.range:
-        experiment = experiment.changed({"ranges": experiments.assignment(text, "--range")})
+        experiment = experiment.changed({"ranges": assignments.assignment(text, "--range")})
     return experiment
 
 
 @contextlib.contextmanager
 def _planned(options: argparse.Namespace) -> Iterator[tuple[Plan, Runner]]:
-    suite_lookup.check(experiment := _experiment(options))
+    experiment = _experiment(options)
+    suite_lookup.check(experiment)
     if options.workers and options.workers > MAX_WORKERS:
         raise ValueError(f"--workers is {options.workers:,}, and the limit is {MAX_WORKERS:,}")
     jobs.prepare(options, experiment.models)

@@ -11,11 +11,12 @@ import sys
 from pathlib import Path
 
 from suites import cli
+from suites.config import fields
 from suites.cli import flags
 from suites.config import model_names
 from suites.core.messages import unknown
 from suites.data import catalogue
-from suites.store import records
+from suites.store.results import Results, latest
 
 KINDS = (
     "allocations",
@@ -35,7 +36,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("what to draw").add_argument
     add(
         "--models",
-        type=cli.names,
+        type=fields.names,
         metavar="NAME,…",
         help="core (the default), all, names such as gcn, or FILE.py:CLASS",
     )
@@ -45,11 +46,11 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         dest="dataset",
         type=str.lower,
         metavar="NAME",
-        help=f"one of {', '.join(catalogue.LOADERS)} (default: a 4 × 4 grid)",
+        help=f"one of {', '.join(catalogue.DATASETS)} (default: a 4 × 4 grid)",
     )
     add(
         "--figures",
-        type=cli.names,
+        type=fields.names,
         metavar="KIND,…",
         help=f"any of {', '.join(KINDS)} (default: those that suit, but for class)",
     )
@@ -77,11 +78,11 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="for the PNG files (default: runs/show)",
     )
-    flags.add(parser)
+    flags.add_own_data(parser)
 
 
 def execute(options: argparse.Namespace) -> int:
-    own, kinds = flags.given(options), [kind.lower() for kind in options.figures or ()]
+    own, kinds = flags.own_data(options), [kind.lower() for kind in options.figures or ()]
     for kind in kinds:
         if kind not in KINDS:
             raise unknown("figure", kind, KINDS)
@@ -89,7 +90,7 @@ def execute(options: argparse.Namespace) -> int:
         raise ValueError("name either your own data or a built-in data set, not both")
     flags.checked(options, options.dataset and [options.dataset])
     if trained := options.results or options.trial:
-        results = records.Results(options.results or records.latest())
+        results = Results(options.results or latest())
         results.require_some()
     else:
         model_names.require_layers(options.models or ())

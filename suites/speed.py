@@ -21,6 +21,7 @@ import sys
 from pathlib import Path
 
 from suites import cli
+from suites.config import fields
 from suites.benchmark.cases import GROUPS, LABELS, OURS, every_case
 from suites.config import devices
 from suites.config.model_names import expand, require_layers
@@ -39,23 +40,23 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--models",
-        type=cli.names,
+        type=fields.names,
         default=["core"],
         metavar="NAME,…",
         help="core (the default), all, names such as gcn, or FILE.py:CLASS",
     )
     add(
         "--cases",
-        type=cli.names,
+        type=fields.names,
         default=list(GROUPS),
         metavar="NAME,…",
         help=f"some of {', '.join(GROUPS)} (default: all)",
     )
-    add("--skip", type=cli.names, default=[], metavar="PEER,…", help="leave out, as in compiled")
+    add("--skip", type=fields.names, default=[], metavar="PEER,…", help="leave out, as in compiled")
     add("--scale", type=_positive, default=1.0, help="of the random graphs and the tables of seeds")
     add("--seconds", type=_positive, default=2.0, help="to time each case for, at least")
     add("--device", default="auto", help="auto (the default), cpu or cuda")
-    add("--threads", type=cli.count, metavar="N", help="CPU threads")
+    add("--threads", type=fields.count, metavar="N", help="CPU threads")
     add("--data-dir", default="", metavar="DIR", help="read Cora, MNIST and NCI1 here")
     add("--out", type=Path, default=Path("runs/speed"), metavar="DIR", help="for the results")
     add("--tracking-uri", metavar="URI", help="the MLflow store (default: OUT/mlflow.db)")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from tqdm import tqdm
 
 from suites import cli
-from suites.store import records
+from suites.store.results import Results, latest
 from suites.tracking import stores
 
 if TYPE_CHECKING:
@@ -32,30 +32,34 @@ def execute(options: argparse.Namespace) -> int:
 
 def synced(options: argparse.Namespace) -> tuple[str, Logged]:
     """Log what the store lacks. Returns its URI, and what it has of the sweep."""
-    results = records.Results(options.folder or options.out or records.latest())
+    results = Results(options.folder or options.out or latest())
     manifest = results.manifest()
     found = [record for trial in results.trial_ids() if (record := results.load(trial))]
-    if _report_is_stale(results):
-        from suites.reporting import output
-
-        output.write(results, trusted=False)
+    from suites.reporting import output
+    from suites.reporting.report import Report
     from suites.tracking import summary
+
+    report = Report(results)
+    if _report_is_stale(results):
+        output.write(report, trusted=False)
 
     uri = stores.chosen_uri(options.tracking_uri, manifest.tracking_uri)
     try:
         name = options.experiment or manifest.experiment
         tracker = stores.Tracker(uri, results.folder, manifest.suite, name)
         logged = sum(map(tracker.log, tqdm(found, "logging", leave=False, disable=None)))
-        found_there = summary.log(tracker, results)
+        found_there = summary.log(tracker, report)
     except Exception as error:
         raise stores.refusal(uri or str(results.folder / "mlflow.db"), error) from error
     print(f"Logged {logged} of {len(found)} records to {stores.shareable(tracker.uri)}.")
     return tracker.uri, found_there
 
 
-def _report_is_stale(results: records.Results) -> bool:
-    """A sweep that was cut short has no report, or has that of the command before it. That
-    of version 0.1 has no summary, nor the figures that the links show."""
+def _report_is_stale(results: Results) -> bool:
+    """A sweep that was cut short has no report, or has that of the command before it.
+
+    One without a summary also lacks the figures that the links show.
+    """
     report = results.folder / "report.html"
     if not (results.folder / "summary.csv").exists():
         return True

@@ -11,6 +11,7 @@ import argparse
 import sys
 
 from suites import cli
+from suites.config import fields
 from suites.cli import flags
 from suites.config import devices, model_names
 from suites.data import catalogue
@@ -22,14 +23,14 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--models",
-        type=cli.names,
+        type=fields.names,
         default=["all"],
         metavar="NAME,…",
         help="all (the default), core, names such as gcn, or FILE.py:CLASS",
     )
     add(
         "--datasets",
-        type=cli.names,
+        type=fields.names,
         metavar="NAME,…",
         help="the real graphs (default: digits_knn, which needs no download)",
     )
@@ -41,7 +42,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         choices=("auto", "torch", "numba", "triton"),
         help="the kernels under test",
     )
-    flags.add(parser)
+    flags.add_own_data(parser)
 
 
 def execute(options: argparse.Namespace) -> int:

@@ -124,7 +124,7 @@ def other_tests(part: Part) -> None:
 
 def training(part: Part) -> None:
     from suites.reporting.formats import in_markdown
-    from suites.store.records import Results
+    from suites.store.results import Results
 
     models = f"core,{HERE.relative_to(ROOT) / 'own_layer.py'}:Mean"
     rows: list[list[object]] = []
@@ -138,7 +138,7 @@ def training(part: Part) -> None:
             "--epochs", epochs, "--device", "cuda", "--no-tracking", "--out", out,
         )  # fmt: skip
         for record in Results(out).asked() if (out / "manifest.json").exists() else ():
-            name, backend = record.spec["model"], record.environment.get("backend", "")
+            name, backend = record.spec.model, record.environment.get("backend", "")
             formats = {"test_accuracy": ".3f", "step_ms": ".3g", "pyg_step_ms": ".3g"}
             formats |= {"peak_mib": ".3g", "equivalence_error": ".0e"}
             figures = [

@@ -10,7 +10,8 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 
-from suites.store.records import Record, Results
+from suites.store.records import Record
+from suites.store.results import Results
 
 HERE = Path(__file__).resolve().parent
 SWEEP = "--suite digits --models core --threads 1 --device cpu"

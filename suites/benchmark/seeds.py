@@ -22,7 +22,8 @@ from suites.config.experiments import Experiment
 from suites.execute.sweep import Sweep
 from suites.plan import planner
 from suites.runtime import machine, measure
-from suites.store.records import Record, Results
+from suites.store.records import Record
+from suites.store.results import Results
 from suites.train import checkpoints
 from suites.train.setup import Setup
 from suites.train.stacked.members import Member

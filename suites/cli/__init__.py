@@ -130,18 +130,3 @@ def main(argv: Sequence[str] | None = None) -> int:
 def add_experiment(add: Callable[..., object], default: str) -> None:
     words = f"the name of MLflow's experiment (default: {default})"
     add("--experiment", type=str.strip, default="", metavar="NAME", help=words)
-
-
-def count(text: str) -> int:
-    """An argument that is a positive whole number."""
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError(f"expected a positive whole number, got {text!r}")
-    return int(text)
-
-
-def names(text: str) -> list[str]:
-    """An argument that lists names between commas."""
-    listed = list(dict.fromkeys(name.strip() for name in text.split(",") if name.strip()))
-    if not listed:
-        raise argparse.ArgumentTypeError("expected at least one name")
-    return listed

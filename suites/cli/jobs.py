@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING
 
 from suites.config import model_names
 from suites.runtime import isolation
-from suites.store.records import Manifest, Record, Results
+from suites.store.manifests import Manifest
+from suites.store.records import Record
+from suites.store.results import Results
 
 if TYPE_CHECKING:
     from suites.execute.sweep import Sweep
@@ -46,16 +48,16 @@ class Job:
         uri, words = stores.chosen_uri(options.tracking_uri), map(stores.shareable, options.words)
         self.command = shlex.join(["python", "-m", f"suites.{command}", *words])
         self.uri, self.experiment = stores.shareable(uri), options.experiment
-        self.results, self._patient = results, None
+        self.results, self._tracker = results, None
         self._records: list[Record] = []
         if not options.no_tracking:
-            self._patient = SafeTracker(uri, results.folder, suite, options.experiment)
+            self._tracker = SafeTracker(uri, results.folder, suite, options.experiment)
 
     def train(self, driver: Sweep) -> Manifest:
         for note in driver.plan.notes:
             print(note, file=sys.stderr)
-        if self._patient:
-            driver.log = self._patient.log
+        if self._tracker:
+            driver.log = self._tracker.log
         try:
             self._records += driver.run(self.command, self.uri, self.experiment)
         except (KeyboardInterrupt, OSError):
@@ -67,15 +69,17 @@ class Job:
     def report(self, driver: Sweep, hint: str = "") -> int:
         """Of the driver's manifest. It returns the exit status."""
         from suites.reporting import output
+        from suites.reporting.report import Report
 
-        folder, patient = self.results.folder, self._patient
+        folder, tracker = self.results.folder, self._tracker
         with driver.reporting():
-            print(output.write(self.results))
-            if patient:
-                patient.summarise(self.results)
+            report = Report(self.results)
+            print(output.write(report))
+            if tracker:
+                tracker.summarise(report)
         print(f"\n{_summary(self._records)}" + f"\n{hint}" * bool(hint))
         print(f"Report: {folder / 'report.html'}")
-        then = "dashboard" if patient and patient.tracker else "sync"
+        then = "dashboard" if tracker and tracker.is_working else "sync"
         print(f"MLflow: python -m suites.{then} --out {shlex.quote(str(folder))}")
         lost = any(record.status in ("failed", "diverged") for record in self._records)
         return UNFINISHED if lost else 0
@@ -84,7 +88,7 @@ class Job:
 def _summary(records: list[Record]) -> str:
     counts = collections.Counter(record.status for record in records)
     causes = collections.Counter(
-        f"{record.spec['model']} on {record.spec['dataset']}: {record.reason}"
+        f"{record.spec.model} on {record.spec.dataset}: {record.reason}"
         for record in records
         if record.status == "failed"
     )

@@ -6,7 +6,9 @@ handed to `compare`.
 
 from __future__ import annotations
 
+import importlib.util
 import sys
+import tomllib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -16,24 +18,23 @@ CORE = ("fc", "conv", "chebnet", "gcn", "gat", "tagcn")
 GROUPS = ("all", "core", "atlas")
 PYG, PYTHON = "pyg:", "python:"
 FORMS = ("FILE.py:CLASS", "pyg:CLASS")
-# What the registry holds, which needs torch. A mistyped name is refused without waiting for that.
-LAYERS = (
-    "fc", "conv", "chebnet", "gcn", "gat", "tagcn", "linear", "polynomial", "spline",
-    "nonparametric", "sgc", "appnp", "gpr", "sage", "gatv2", "learned", "graphconv", "ssg",
-    "lg", "clustergcn", "mixhop", "le", "mf", "dirgnn", "gcnii", "transformer", "agnn", "fagcn",
-    "feast", "eg", "resgated", "rgcn", "monet", "nnconv", "pdn", "splinecnn", "gin", "arma",
-    "gatedgraph", "antisymmetric", "gps", "bernnet", "chebnetii", "jacobiconv",
-)  # fmt: skip
-OUTSIDE, CLASSICAL = ("gine", "pna", "gatedgcn"), ("svm", "naive_bayes")
+# The built-in models that are no layer of the library, each with what makes it.
+OUTSIDE = {name: f"suites.networks.outside:{name}" for name in ("gine", "pna", "gatedgcn")}
+ESTIMATORS = {name: f"suites.models.estimators:{name.upper()}" for name in ("svm", "naive_bayes")}
 
 
 def layers() -> list[str]:
-    """With any that a program has added to the library."""
-    return list(getattr(sys.modules.get("unified.layers"), "REGISTRY", LAYERS))
+    """Return the names of the library's layers, without waiting for torch to load."""
+    if "unified.layers" in sys.modules:  # a program may have added one
+        return list(sys.modules["unified.layers"].REGISTRY)
+    library = importlib.util.find_spec("unified")
+    assert library is not None
+    registry = Path(str(library.origin)).parent / "layers" / "registry.toml"
+    return list(tomllib.loads(registry.read_text("utf-8")))
 
 
 def built_in() -> list[str]:
-    return [*layers(), *OUTSIDE, *CLASSICAL]
+    return [*layers(), *OUTSIDE, *ESTIMATORS]
 
 
 def require(target: str, choices: Sequence[str], forms: Sequence[str] = FORMS) -> None:
@@ -45,23 +46,24 @@ def require(target: str, choices: Sequence[str], forms: Sequence[str] = FORMS) -
 
 
 def require_layers(entries: Iterable[str]) -> None:
-    """For the commands that look at S. Why one of `OUTSIDE` has none is for the registry to say."""
+    """Refuse a name that has no S. Why one of `OUTSIDE` has none is for the registry to say."""
     for _, target in map(split, expand(entries, ())):
         if target not in OUTSIDE:
             require(target, layers(), FORMS[:1])
 
 
 def file_of(target: str) -> Path:
-    """Of FILE.py:CLASS."""
+    """Return the file of a target such as FILE.py:CLASS."""
     if target.endswith(".py"):
         raise ValueError(f"name the class too, as in {target}:MyLayer")
-    if not (path := Path(target.rpartition(":")[0]).expanduser().absolute()).is_file():
+    path = Path(target.rpartition(":")[0]).expanduser().absolute()
+    if not path.is_file():
         raise ValueError(f"no such layer file: {path}")
     return path
 
 
 def split(entry: str, folder: Path = Path()) -> tuple[str, str]:
-    """The row's name, or "", and the target. A path may have "=" in it.
+    """Return the row's name, or "", and the target. A path may have "=" in it.
 
     >>> split("deep=gcn"), split("runs/lr=1/a.py:B")
     (('deep', 'gcn'), ('', 'runs/lr=1/a.py:B'))
@@ -79,7 +81,7 @@ def is_file(target: str) -> bool:
 
 
 def absolute(entry: str, folder: Path = Path()) -> str:
-    """With a file's whole path, so that a saved experiment reruns from any folder."""
+    """Give a file its whole path, so that a saved experiment reruns from any folder."""
     name, target = split(entry, folder)
     if is_file(target):
         target = str((folder / Path(target).expanduser()).absolute())
@@ -89,10 +91,12 @@ def absolute(entry: str, folder: Path = Path()) -> str:
 def expand(
     entries: Iterable[str], everything: Iterable[str], atlas: Iterable[str] = ()
 ) -> list[str]:
-    """With built-in names in lower case, and `GROUPS` spelled out. `atlas` is `all` by default."""
-    every, found = list(everything), []
-    groups = dict(zip(GROUPS, (every, list(CORE), list(atlas) or every), strict=True))
+    """Spell out `GROUPS`, and put built-in names in lower case. `atlas` is `all` by default."""
+    everything = list(everything)
+    groups = dict(zip(GROUPS, (everything, list(CORE), list(atlas) or everything), strict=True))
+    expanded = []
     for name, target in map(split, entries):
-        target = target if ":" in target or is_file(target) else target.lower()
-        found += [f"{name}={target}"] if name else groups.get(target, [target])
-    return list(dict.fromkeys(found))
+        if ":" not in target and not is_file(target):
+            target = target.lower()
+        expanded += [f"{name}={target}"] if name else groups.get(target, [target])
+    return list(dict.fromkeys(expanded))

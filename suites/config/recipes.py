@@ -1,4 +1,8 @@
-"""A recipe: every setting that shapes a network or its training."""
+"""A recipe: every setting that shapes a network or its training.
+
+The settings are grouped by what reads them. A user names each by its key alone, as in `width=32`,
+and the docstring under each field is its entry in the reference.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +10,24 @@ import dataclasses
 import math
 import typing
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, NamedTuple
 
-from suites.config.stages import parse
+from suites.config import stages
 from suites.core.messages import unknown
+
+# A number is finite and at least 0, unless its type has one of these marks.
+POSITIVE, BELOW_ONE = "positive", "below one"
+Count = Annotated[int, POSITIVE]
+Positive = Annotated[float, POSITIVE]
+Share = Annotated[float, BELOW_ONE]
 
 
 @dataclass(frozen=True)
-class Recipe:
-    network: str = ""
+class NetworkSettings:
+    """The settings of all that surrounds the layers."""
+
+    stages: str = field(default="", metadata={"key": "network"})
     """On signals, stages such as `GC32-P4-GC64-P4-FC512`, in place of depth and width. `GC` is the
     model's layer with that many channels, `C` an image convolution, and `FC` a dense layer. `P` is
     a max-pool over a power of two of vertices, on a Graclus coarsening drawn from the seed. A
@@ -23,7 +35,7 @@ class Recipe:
     depth: int = 2
     """The number of layers, or of residual blocks. Past 10,000 of this, `hops` or `terms`, a row is
     skipped."""
-    width: int = 64
+    width: Count = 64
     """Their channels. Past 2²⁹ parameters in one tensor, a row is skipped."""
     residual: bool = False
     """Not on signals: a linear input; blocks of norm, layer, dropout, activation, linear map and
@@ -32,9 +44,9 @@ class Recipe:
     """Not on signals: the norm after each layer."""
     activation: Literal["relu", "elu", "gelu"] = "relu"
     """What stands between layers."""
-    dropout: float = 0.5
+    dropout: Share = 0.5
     """The dropout between layers; on signals, that after each `FC` stage."""
-    input_dropout: float = 0.0
+    input_dropout: Share = 0.0
     """The dropout on the input."""
     graph_layers: Literal["all", "last"] = "all"
     """Not on signals: `last` makes the earlier layers per-vertex, as APPNP does."""
@@ -47,52 +59,79 @@ class Recipe:
     """Not on signals: `classic` is Luo et al.'s blocks of layer, norm, activation and dropout, and
     then a linear head. It replaces the other skeletons."""
     skip: bool = False
-    """Of `classic`: a learned map of each block's input, added to its layer's output."""
+    """In `classic` blocks: a learned map of each block's input, added to its layer's output."""
     linear_input: bool = False
-    """Of `classic`: a linear map with dropout before the blocks."""
+    """Before `classic` blocks: a linear map with dropout."""
+    whole: bool = False
+    """For a module that is called with `(x, edge_index)`: `true` trains it as
+    [a whole network](own-network.md), and `false` as one layer in ours."""
+    width_option: str = ""
+    """The option of a whole network that `--budget` sets."""
+
+
+@dataclass(frozen=True)
+class DataSettings:
+    """The settings that change what a network is given."""
 
     loops: bool = False
     """On vertices and links: a loop at each vertex that has none."""
     raw_features: bool = False
     """The features of Cora and CiteSeer without their scaling."""
 
-    # None leaves a layer's own default.
+
+@dataclass(frozen=True)
+class LayerSettings:
+    """The settings that go to a layer's constructor. None leaves the layer's own default."""
+
     bias: bool = True
     """Whether the layers have one. This and the next eight go to the layers that take them."""
-    terms: int | None = None
+    terms: Count | None = None
     """The slices of `chebnet`, `polynomial` and `spline`."""
     hops: int | None = None
     """The highest power in a polynomial layer, such as `tagcn`, `sgc` or `bernnet`."""
-    heads: int | None = None
+    heads: Count | None = None
     """Attention heads, which share the width. A layer that gives the network's outputs has one."""
-    kernel_size: int | None = None
+    kernel_size: Count | None = None
     """The side of a convolution's window; the splines for each feature in `splinecnn`."""
-    alpha: float | None = None
+    alpha: Share | None = None
     """The share that a vertex keeps in `appnp`, `gpr`, `ssg` and `gcnii`; that of the reversed arcs
     in `dirgnn`."""
-    lambda_max: float | Literal["exact"] | None = None
+    lambda_max: Positive | Literal["exact"] | None = None
     """ChebNet's λ: a number, or `exact`."""
-    attention_dropout: float = 0.0
+    attention_dropout: Share = field(default=0.0, metadata={"keyword": "dropout"})
     """The layer's own `dropout`, as on the attention coefficients."""
-    feature_dropout: float = 0.0
+    feature_dropout: Share = 0.0
     """GAT's dropout on Θx after scoring. PyG's twin trains without it."""
+
+    def keywords(self) -> dict[str, Any]:
+        """Return them by the constructor's keyword. A dropout of 0 leaves its default too."""
+        values = {keyword: getattr(self, key) for key, keyword in FOR_LAYER.items()}
+        return values | {
+            "dropout": self.attention_dropout or None,
+            "feature_dropout": self.feature_dropout or None,
+        }
+
+
+@dataclass(frozen=True)
+class TrainingSettings:
+    """The settings of the optimiser and of the epoch loop."""
 
     optimiser: Literal["adam", "adamw", "sgd"] = "adam"
     """The optimiser."""
-    rate: float = 0.01
+    rate: Positive = 0.01
     """The learning rate."""
-    momentum: float = 0.0
-    """That of `sgd`."""
-    rate_decay: float = 1.0
+    momentum: Share = 0.0
+    """The momentum of `sgd`."""
+    rate_decay: Positive = 1.0
     """The rate's factor after each epoch."""
     weight_decay: float = 0.0
     """The optimiser's weight decay."""
     decay_on: Literal["all", "first", "theta", "dense"] = "all"
     """What it acts on. `first` is the first layer, `theta` leaves out norms and the parameters
     inside S, and `dense` is the `FC` stages and the head."""
-    epochs: int = 200
+    epochs: Count = 200
     """The passes over the training rows."""
-    batch: int = 100
+    batch: Count = 100
     """Signals or graphs in a step. Vertices and links are trained all at once."""
     keep: Literal["loss", "score", "last"] = "loss"
     """Which weights are tested: those of the lowest validation loss, of the best validation score,
@@ -102,74 +141,132 @@ class Recipe:
     refit: bool = False
     """Whether to train on the validation rows too. It needs `keep = "last"`."""
 
-    def changed(self, *changes: Mapping[str, Any]) -> Recipe:
-        merged = {key: checked(key, value) for one in changes for key, value in one.items()}
-        recipe = dataclasses.replace(self, **merged)
-        if recipe.refit and recipe.keep != "last":
+    def unused(self) -> dict[str, str]:
+        """Return the settings that the others make idle, each with the reason."""
+        reasons = {}
+        if self.optimiser != "sgd":
+            reasons["momentum"] = "only the optimiser sgd has it"
+        if self.keep == "last":
+            reasons["patience"] = "with keep='last', training never stops early"
+        if not self.weight_decay:
+            reasons["decay_on"] = "weight_decay is 0"
+        return reasons
+
+
+@dataclass(frozen=True)
+class Recipe:
+    network: NetworkSettings = NetworkSettings()
+    data: DataSettings = DataSettings()
+    layer: LayerSettings = LayerSettings()
+    training: TrainingSettings = TrainingSettings()
+
+    @classmethod
+    def of(cls, **values: Any) -> Recipe:
+        """Return the defaults, with these keys changed."""
+        return cls().changed(values)
+
+    def __getitem__(self, key: str) -> Any:
+        setting = SETTINGS[key]
+        return getattr(getattr(self, setting.group), setting.attribute)
+
+    def flat(self) -> dict[str, Any]:
+        """Return every setting by its key."""
+        return {key: self[key] for key in SETTINGS}
+
+    def changed(self, values: Mapping[str, Any]) -> Recipe:
+        changes: dict[str, dict[str, Any]] = {group: {} for group in GROUPS}
+        for key, value in values.items():
+            value = checked(key, value)
+            changes[SETTINGS[key].group][SETTINGS[key].attribute] = value
+        recipe = Recipe(
+            **{name: dataclasses.replace(getattr(self, name), **changes[name]) for name in GROUPS}
+        )
+        if recipe.training.refit and recipe.training.keep != "last":
             raise ValueError("refit trains on the validation rows too, so keep must be 'last'")
         return recipe
 
 
-SETTINGS = typing.get_type_hints(Recipe)
-# The settings that go to a layer's constructor, with the keyword that each has there.
-FOR_LAYER = {
-    **{
-        key: key for key in ("bias", "terms", "hops", "heads", "kernel_size", "alpha", "lambda_max")
-    },
-    "attention_dropout": "dropout",
-    "feature_dropout": "feature_dropout",
+class Setting(NamedTuple):
+    """Where a key lies in a `Recipe`, and the types, words and bounds that its value may have."""
+
+    group: str
+    attribute: str
+    types: tuple[type, ...]
+    choices: tuple[str, ...]
+    marks: tuple[str, ...]
+
+
+def _setting(group: str, attribute: str, annotation: Any) -> Setting:
+    types, choices, marks = [], [], []
+    waiting = [annotation]
+    while waiting:
+        part = waiting.pop(0)
+        arguments = typing.get_args(part)
+        if typing.get_origin(part) is Literal:
+            choices += arguments
+        elif arguments:  # a union, or a type with its mark
+            waiting += arguments
+        elif isinstance(part, str):
+            marks.append(part)
+        else:
+            types.append(part)
+    return Setting(group, attribute, tuple(types), tuple(choices), tuple(marks))
+
+
+GROUPS: dict[str, type] = typing.get_type_hints(Recipe)
+SETTINGS = {
+    member.metadata.get("key", member.name): _setting(group, member.name, annotations[member.name])
+    for group, cls in GROUPS.items()
+    for annotations in [typing.get_type_hints(cls, include_extras=True)]
+    for member in dataclasses.fields(cls)
 }
-# Ahead of any keyword of a layer's constructor, as in gat.layer.dropout.
+# The settings that go to a layer's constructor, with the keyword that each has there.
+FOR_LAYER: dict[str, str] = {
+    member.name: member.metadata.get("keyword", member.name)
+    for member in dataclasses.fields(LayerSettings)
+}
+# It stands ahead of any keyword of a model's constructor, as in gat.layer.dropout.
 OPTION = "layer."
-# What --tune searches over.
-TUNED = ("rate", "weight_decay", "dropout")
-SHARES = ("dropout", "input_dropout", "attention_dropout", "feature_dropout", "momentum", "alpha")
-POSITIVE = (
-    "width",
-    "terms",
-    "heads",
-    "kernel_size",
-    "lambda_max",
-    "rate",
-    "rate_decay",
-    "epochs",
-    "batch",
-)
+_TYPE_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
-def for_layer(recipe: Recipe) -> dict[str, Any]:
-    """By keyword. None leaves the layer's own default, as does a dropout of 0."""
-    values = {keyword: getattr(recipe, key) for key, keyword in FOR_LAYER.items()}
-    return {k: v or None if k.endswith("dropout") else v for k, v in values.items()}
-
-
-def shown(keyword: str) -> str:
-    """The name of a layer's option in a report. It is marked where a setting has that name."""
-    return (
-        OPTION + keyword if keyword in SETTINGS and FOR_LAYER.get(keyword) != keyword else keyword
-    )
+def keys_in(*groups: str) -> list[str]:
+    return [key for key, setting in SETTINGS.items() if setting.group in groups]
 
 
 def checked(key: str, value: Any) -> Any:
-    """The value in the setting's own type, so that 1 and 1.0 make one trial."""
+    """Return the value in the setting's own type, so that 1 and 1.0 make one trial."""
     if key not in SETTINGS:
         raise unknown("setting", key, SETTINGS)
-    parts = typing.get_args(SETTINGS[key]) or (SETTINGS[key],)
-    kinds = [leaf for part in parts for leaf in typing.get_args(part) or (part,)]
-    if float in kinds and type(value) is int:
+    setting = SETTINGS[key]
+    if float in setting.types and type(value) is int:
         value = float(value)
-    if type(value) not in kinds and not (isinstance(value, str) and value in kinds):
-        words = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
-        wanted = " or ".join(
-            words.get(kind, repr(kind)) for kind in kinds if kind is not type(None)
-        )
-        raise ValueError(f"{key} must be {wanted}, got {value!r}")
+    if type(value) not in setting.types and not (type(value) is str and value in setting.choices):
+        wanted = [_TYPE_NAMES[allowed] for allowed in setting.types if allowed in _TYPE_NAMES]
+        wanted += map(repr, setting.choices)
+        raise ValueError(f"{key} must be {' or '.join(wanted)}, got {value!r}")
     if type(value) in (int, float):
-        if key in SHARES and not 0 <= value < 1:
-            raise ValueError(f"{key} must be at least 0 and below 1, got {value}")
-        if not 0 <= value < math.inf or (key in POSITIVE and not value):
-            least = "above 0" if key in POSITIVE else "at least 0"
-            raise ValueError(f"{key} must be finite and {least}, got {value}")
+        _require_bounds(key, value, setting.marks)
     if key == "network":
-        parse(value)
+        stages.parse(value)
     return value
+
+
+def _require_bounds(key: str, value: float, marks: tuple[str, ...]) -> None:
+    if BELOW_ONE in marks and not 0 <= value < 1:
+        raise ValueError(f"{key} must be at least 0 and below 1, got {value}")
+    if POSITIVE in marks and not 0 < value < math.inf:
+        raise ValueError(f"{key} must be finite and above 0, got {value}")
+    if not 0 <= value < math.inf:
+        raise ValueError(f"{key} must be finite and at least 0, got {value}")
+
+
+def shown_option(keyword: str) -> str:
+    """Return the name of a model's option in a report. It is marked if a setting has that name."""
+    is_ambiguous = keyword in SETTINGS and FOR_LAYER.get(keyword) != keyword
+    return OPTION + keyword if is_ambiguous else keyword
+
+
+def shown(key: str) -> str:
+    """Return the name in a report of a setting, or of an option that is given as `layer.NAME`."""
+    return shown_option(key.removeprefix(OPTION)) if key.startswith(OPTION) else key

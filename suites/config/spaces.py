@@ -1,18 +1,17 @@
-"""What `--search` searches: the ranges, as data, and the points that are drawn from them."""
+"""The ranges of a search, and the points that are drawn from them."""
 
 from __future__ import annotations
 
 import math
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from suites.config.recipes import OPTION
-
 # A list of values, or the text "LOW..HIGH".
-Range = list[Any] | str
+Range = Sequence[Any]
 
-SKELETON: dict[str, Range] = {
+# What `--search` covers, unless the task, the suite, the model or the user has another range.
+USUAL: dict[str, Range] = {
     "depth": "1..6",
     "width": [64, 128, 256, 512],
     "norm": ["none", "layer", "batch"],
@@ -20,48 +19,27 @@ SKELETON: dict[str, Range] = {
     "dropout": "0.2..0.7",
     "rate": "0.001..0.03",
 }
-# A channel of a signal costs as much as the whole graph, and one of a batch of graphs as the batch.
-BY_TASK: dict[str, dict[str, Range]] = {
-    "signal": {"depth": "1..3", "width": [8, 16, 32, 64], "rate": "0.003..0.1"},
-    "graph": {"width": [32, 64, 128, 256], "dropout": "0.0..0.5"},
-    "link": {"depth": "1..3", "dropout": "0.0..0.5"},
-}
-_ATTENTION: dict[str, Range] = {"heads": [1, 2, 4, 8], "attention_dropout": [0.0, 0.3, 0.6]}
-_DIFFUSION: dict[str, Range] = {"hops": [5, 10, 16], "alpha": [0.05, 0.1, 0.2, 0.5]}
-_BASIS: dict[str, Range] = {"hops": [2, 5, 10]}
-# By built-in layer, its own options.
-LAYERS: dict[str, dict[str, Range]] = {
-    **dict.fromkeys(("gat", "gatv2", "transformer", "gps"), _ATTENTION),
-    **dict.fromkeys(("appnp", "gpr", "ssg"), _DIFFUSION),
-    **dict.fromkeys(("bernnet", "chebnetii", "jacobiconv"), _BASIS),
-    **{name: {"terms": [2, 3, 4]} for name in ("chebnet", "polynomial")},
-    **{name: {"hops": [1, 2, 3]} for name in ("tagcn", "sgc")},
-    **{name: {"kernel_size": [3, 5]} for name in ("conv", "splinecnn")},
-    **{name: {"heads": [1, 2, 4]} for name in ("feast", "eg")},
-    **{name: {OPTION + "steps": [1, 2, 3]} for name in ("arma", "gatedgraph", "antisymmetric")},
-    **{name: {OPTION + "train_eps": [False, True]} for name in ("gin", "gine")},
-    **{name: {OPTION + "hidden": [4, 8, 16]} for name in ("nnconv", "pdn")},
-    "spline": {"terms": [5, 10, 25]},
-    "gcnii": {"alpha": [0.1, 0.2, 0.5]},
-    "dirgnn": {"alpha": [0.0, 0.25, 0.5, 0.75]},
-    "fagcn": {OPTION + "eps": "0.1..1.0"},
-    "clustergcn": {OPTION + "diag_lambda": [0.0, 0.5, 1.0]},
-    "monet": {OPTION + "kernels": [2, 3, 5]},
-}
+# The settings that `--tune` searches.
+TUNED = ("rate", "weight_decay", "dropout")
 # So many points in a row fall in as many different parts of each range.
 STRATA = 12
 
 
-def values(text: str) -> list[Any]:
-    """The two ends of "LOW..HIGH".
+def around(rate: float) -> dict[str, Range]:
+    """Return the ranges of `--tune`, for a recipe with this learning rate."""
+    return dict(zip(TUNED, [f"{rate / 10}..{rate * 10}", "1e-6..1e-2", "0.0..0.7"], strict=True))
 
-    >>> values("1..4"), values("1e-3..1")
+
+def ends(text: str) -> list[Any]:
+    """Return the two ends of "LOW..HIGH".
+
+    >>> ends("1..4"), ends("1e-3..1")
     ([1, 4], [0.001, 1.0])
     """
     words = text.split("..")
+    are_whole = all(word.strip().lstrip("+-").isdecimal() for word in words)
     try:
-        whole = all(word.strip().lstrip("+-").isdecimal() for word in words)
-        low, high = map(int if whole else float, words)
+        low, high = map(int if are_whole else float, words)
     except ValueError:
         raise ValueError(f"a range is a list, or LOW..HIGH; got {text!r}") from None
     if not -math.inf < low <= high < math.inf:
@@ -70,27 +48,29 @@ def values(text: str) -> list[Any]:
 
 
 def at(span: Range, share: float) -> Any:
-    """The value that far along a range. One that covers a factor of 10 is on a log scale.
+    """Return the value that far along a range. One that covers a factor of 10 is on a log scale.
 
     >>> at([8, 16], 0.6), at("1..4", 0.99), at("0.001..0.1", 0.5), at("0.0..0.5", 0.5)
     (16, 4, 0.01, 0.25)
     """
     if not isinstance(span, str):
         return span[int(share * len(span))]
-    low, high = values(span)
-    top = high + isinstance(low, int)
-    found = low * (top / low) ** share if 0 < 10 * low <= high else low + (top - low) * share
-    return min(max(math.floor(found) if isinstance(low, int) else _short(found), low), high)
-
-
-def _short(value: float) -> float:
-    """It reads well in a table, and is the same whatever the machine's rounding."""
-    return float(f"{value:.2g}")
+    low, high = ends(span)
+    is_whole = isinstance(low, int)
+    top = high + 1 if is_whole else high
+    is_logarithmic = 0 < 10 * low <= high
+    value = low * (top / low) ** share if is_logarithmic else low + (top - low) * share
+    # Two digits read well in a table, and are the same whatever the machine's rounding.
+    rounded = math.floor(value) if is_whole else float(f"{value:.2g}")
+    return min(max(rounded, low), high)
 
 
 def points(space: Mapping[str, Range]) -> Iterator[dict[str, Any]]:
-    """Latin hypercubes, without end. A key's draws depend on its name alone, so models that share
-    a range try the same values of it, and a longer search begins as a shorter one does."""
+    """Yield the points of Latin hypercubes, without end.
+
+    A key's draws depend on its name alone. So models that share a range try the same values of it,
+    and a longer search begins as a shorter one does.
+    """
     streams = {key: _shares(key) for key in space}
     while True:
         yield {key: at(span, next(streams[key])) for key, span in space.items()}

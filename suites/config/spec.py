@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from suites import VERSION
-from suites.config.recipes import Recipe
+from suites.config.recipes import OPTION, Recipe
 from suites.core.identity import digest
 
 # A user's file runs from its stored text, as a package whose name begins so.
@@ -15,8 +16,11 @@ STORED_PACKAGE = "thetasx_user_"
 
 
 class Code(NamedTuple):
-    """What a model is built of. For a user's file, `source` is its text and `folder` its place,
-    and `modules` has the text of what it imports from there, by path."""
+    """What a model is built of.
+
+    For a user's file, `source` is its text and `folder` its place, and `modules` has the text of
+    what it imports from there, by path.
+    """
 
     layer: str
     source: str = ""
@@ -28,10 +32,12 @@ class Code(NamedTuple):
 class Spec:
     """All that affects a trial's result.
 
-    `model` names the row. `data` is the data set's fingerprint, `recipe` the label of `settings`
-    and `options` the keywords of the layer's constructor. A control's graph is drawn from `draw`
-    and the seed. Without `test`, the test rows are never scored. `skip` says why the trial can't
-    run. `version` and `folder` are for the record, and are no part of the id.
+    `model` names the row, and `data` is the data set's fingerprint. `recipe` names the recipe that
+    `settings` began as, and `point` has the values that a sweep gave it. `options` are the keywords
+    of the model's constructor. `metric` names the one that ranks.
+
+    A control's graph is drawn from `draw` and the seed. Without `test`, the test rows are never
+    scored. `version` and `folder` are for the record, and are no part of the id.
     """
 
     dataset: str
@@ -40,34 +46,68 @@ class Spec:
     layer: str
     recipe: str
     settings: Recipe
-    source: str = ""
+    point: dict[str, Any] = field(default_factory=dict, hash=False)
+    options: dict[str, Any] = field(default_factory=dict, hash=False)
+    metric: str = ""
     control: str = ""
     implementation: str = "unified"
     split: int = 0
     seed: int = 0
+    draw: int = 0
     test: bool = True
     device: str = "cpu"
     threads: int = 1
-    version: str = VERSION
-    skip: str = ""
-    options: dict[str, Any] = field(default_factory=dict, hash=False)
+    skip_reason: str = ""
+    source: str = ""
     modules: dict[str, str] = field(default_factory=dict, hash=False)
     folder: str = ""
-    draw: int = 0
+    version: str = VERSION
 
     @property
     def code(self) -> Code:
         return Code(self.layer, self.source, self.modules, self.folder)
 
+    @property
+    def point_label(self) -> str:
+        """The point of the sweep as text, such as "width=16 depth=2"."""
+        return " ".join(f"{key}={value}" for key, value in self.point.items())
+
+    @property
+    def recipe_label(self) -> str:
+        """The recipe with its point, such as "matched width=16"."""
+        return f"{self.recipe} {self.point_label}".strip()
+
+    @property
+    def row_label(self) -> str:
+        """The model with its point, such as "gcn width=16"."""
+        return f"{self.model} {self.point_label}".strip()
+
+    def changed(self, values: Mapping[str, Any]) -> Spec:
+        """Return it with these settings, and with the options that are given as `layer.NAME`."""
+        settings, options = {}, dict(self.options)
+        for key, value in values.items():
+            if key.startswith(OPTION):
+                options[key.removeprefix(OPTION)] = value
+            else:
+                settings[key] = value
+        return replace(self, settings=self.settings.changed(settings), options=options)
+
+    def architecture(self) -> Spec:
+        """Return what trials share if they differ only in seed, rate, weight decay and dropout."""
+        blank = self.changed({"rate": 1, "weight_decay": 0, "dropout": 0})
+        return replace(blank, recipe="", point={}, seed=0)
+
     def plain(self) -> dict[str, Any]:
-        return asdict(self)
+        values = {member.name: getattr(self, member.name) for member in fields(self)}
+        return values | {"settings": self.settings.flat()}
 
     @classmethod
-    def from_plain(cls, plain: dict[str, Any]) -> Spec:
-        return cls(**{**plain, "settings": Recipe(**plain["settings"])})
+    def from_plain(cls, plain: Mapping[str, Any]) -> Spec:
+        return cls(**{**plain, "settings": Recipe.of(**plain["settings"])})
 
     @cached_property
     def trial_id(self) -> str:
         """A hash of the spec. A record has this id, unless an outdated record had taken it."""
-        hashed = {k: v for k, v in self.plain().items() if k not in ("folder", "version")}
+        hashed = self.plain()
+        del hashed["folder"], hashed["version"]
         return digest(hashed)[:16]

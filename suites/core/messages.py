@@ -2,12 +2,44 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from types import ModuleType
 
 SHOWN, LONGEST = 8, 40
+
+
+class Problems:
+    """The faults of several models, so that one run reports them all."""
+
+    def __init__(self) -> None:
+        self._by_model: dict[str, tuple[str, str]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._by_model)
+
+    @contextlib.contextmanager
+    def collecting(self, model: str, label: str = "") -> Iterator[None]:
+        """Keep a ValueError of the block, if it is this model's first. `label` goes before it."""
+        try:
+            yield
+        except ValueError as error:
+            self._by_model.setdefault(model, (label, str(error)))
+
+    def raise_any(self) -> None:
+        labels: dict[str, list[str]] = {}
+        for label, message in self._by_model.values():
+            labels.setdefault(message, []).append(label)
+        lines = [
+            ": ".join(filter(None, [", ".join(filter(None, named)), message]))
+            for message, named in labels.items()
+        ]
+        if len(lines) > 1:
+            raise ValueError("\n  ".join([f"{len(self._by_model)} models can't run:", *lines]))
+        if lines:
+            raise ValueError(lines[0])
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> ValueError:

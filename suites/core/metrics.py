@@ -8,26 +8,35 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from suites.core import influence
+
 if TYPE_CHECKING:  # a report is rebuilt without loading torch
     from torch import Tensor
 
 
 @dataclass(frozen=True)
 class Metric:
-    """`score(outputs, target)` gives one number. `sign` is 1 where higher is better, else −1.
+    """A way of scoring a network's outputs.
 
-    A `share` is shown in percent, and any other in the target's units. One that is scored
+    `score(outputs, target)` gives one number. `sign` is 1 where higher is better, and else −1. A
+    `share` is shown in percent, and any other in the target's units. One that is scored
     `each_epoch` must not wait for a GPU. `chance` is the score of a constant prediction, where
     that is the same on all data.
+
+    `--metric` can rank by one that has an `influence` function, on the `targets` that it lists.
     """
 
     name: str
     title: str
     score: Callable[[Tensor, Tensor], Tensor]
+    influence: Callable[[Mapping[str, np.ndarray]], np.ndarray] | None = None
+    targets: tuple[str, ...] = ()
     sign: int = 1
     share: bool = True
     each_epoch: bool = True
-    # Of a score in the target's units: about how large it is.
+    # About how large a score in the target's units is.
     size: float = 1.0
     chance: float | None = None
 
@@ -45,7 +54,7 @@ class Metric:
 
     @property
     def digits(self) -> int:
-        """After the point, in a table."""
+        """The number of digits after the point, in a table."""
         return 2 if self.share else min(max(3 - math.floor(math.log10(3 * self.size)), 0), 12)
 
     def shown(self, value: float) -> str:
@@ -57,7 +66,7 @@ class Metric:
 
 
 def margin(outputs: Tensor) -> Tensor:
-    """Of two classes, how far the second is ahead."""
+    """Return how far the second of two classes is ahead."""
     return outputs[:, 1] - outputs[:, 0]
 
 
@@ -86,7 +95,7 @@ def _accuracy(outputs: Tensor, target: Tensor) -> Tensor:
 
 @_of_usable
 def _balanced_accuracy(outputs: Tensor, target: Tensor) -> Tensor:
-    """The mean recall of the classes that occur."""
+    """Return the mean recall of the classes that occur."""
     right = target[outputs.argmax(1) == target].bincount(minlength=outputs.shape[1])
     return (right.double() / target.bincount(minlength=outputs.shape[1])).nanmean()
 
@@ -97,7 +106,7 @@ def _above_chance(outputs: Tensor, target: Tensor) -> Tensor:
 
 
 def _by_label(outputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    """Scores and truths [labels, rows]. Two classes are one label. A gap is NaN in both."""
+    """Return scores and truths [labels, rows], with NaN for a gap. Two classes are one label."""
     if not target.is_floating_point():
         return margin(outputs)[None], target[None].double()
     truth = target.reshape(outputs.shape).T.double()
@@ -105,20 +114,20 @@ def _by_label(outputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _below(scores: Tensor, among: Tensor, ties: Sequence[bool] = (False, True)) -> Tensor:
-    """For each score, how many of its label's that `among` marks are lower.
+    """Count, for each score, the lower ones of its label among those that `among` marks.
 
     It is the mean of the counts with and without `ties`, so by default they count half.
     """
-    from torch import searchsorted
+    from torch import searchsorted, stack
 
     ordered = scores.masked_fill(~among, math.inf).sort().values
-    ends = (searchsorted(ordered, scores, right=side) for side in ties)
-    return sum(end.minimum(among.sum(1, keepdim=True)) for end in ends).double() / len(ties)  # type: ignore[union-attr]
+    places = stack([searchsorted(ordered, scores, right=side) for side in ties])
+    return places.minimum(among.sum(1, keepdim=True)).double().mean(0)
 
 
 @_of_usable
 def _auc(outputs: Tensor, target: Tensor) -> Tensor:
-    """The Mann–Whitney form, averaged over the labels that have both values; NaN if none has."""
+    """Average the Mann–Whitney form over the labels that have both values. With none, it is NaN."""
     scores, truth = _by_label(outputs, target)
     yes, no = truth == 1, truth == 0
     return ((_below(scores, no) * yes).sum(1) / (yes.sum(1) * no.sum(1))).nanmean()
@@ -126,12 +135,13 @@ def _auc(outputs: Tensor, target: Tensor) -> Tensor:
 
 @_of_usable
 def _average_precision(outputs: Tensor, target: Tensor) -> Tensor:
-    """The mean, over the positive rows, of the precision among the rows that score as high."""
+    """Average, over the positive rows, the precision among the rows that score as high."""
     scores, truth = _by_label(outputs, target)
     yes, known = truth == 1, ~truth.isnan()
-    hits, tries = (one.sum(1, keepdim=True) - _below(scores, one, [False]) for one in (yes, known))
-    found = (hits / tries).where(yes, 0).sum(1) / yes.sum(1)
-    return found[yes.any(1) & (truth == 0).any(1)].mean()
+    hits = yes.sum(1, keepdim=True) - _below(scores, yes, [False])
+    tries = known.sum(1, keepdim=True) - _below(scores, known, [False])
+    by_label = (hits / tries).where(yes, 0).sum(1) / yes.sum(1)
+    return by_label[yes.any(1) & (truth == 0).any(1)].mean()
 
 
 @_of_usable
@@ -144,8 +154,9 @@ def _reciprocal_rank(outputs: Tensor, target: Tensor) -> Tensor:
 
 
 def errors(outputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-    """[rows, outputs], with 0 for a gap, which so gets no gradient; and which are no gap."""
-    known = ~(target := target.reshape(outputs.shape)).isnan()
+    """Return the errors [rows, outputs], and which are known. A gap has 0, and so no gradient."""
+    target = target.reshape(outputs.shape)
+    known = ~target.isnan()
     return (outputs - target.nan_to_num()) * known, known
 
 
@@ -161,30 +172,44 @@ def _mae(outputs: Tensor, target: Tensor) -> Tensor:
     return (error.abs().sum(0) / known.sum(0)).nanmean()
 
 
-# Of the metrics that a trial has, the first here ranks it. Over several outputs, each is a mean.
+# Over several outputs, each is a mean.
 METRICS = {
     metric.name: metric
     for metric in (
-        # From 0 to 1. The skills that have no classes put a function of their own here.
+        # It runs from 0 to 1. The skills that have no classes put a function of their own here.
         Metric("skill", "skill", _above_chance, each_epoch=False),
-        Metric("auc", "ROC AUC", _auc, chance=0.5),
-        Metric("accuracy", "accuracy", _accuracy),
-        Metric("rmse", "RMSE", _rmse, sign=-1, share=False),
-        Metric("mae", "MAE", _mae, sign=-1, share=False),
+        Metric(
+            "auc", "ROC AUC", _auc, influence.auc, ("two classes", "labels", "links"), chance=0.5
+        ),
+        Metric("accuracy", "accuracy", _accuracy, influence.accuracy, ("classes",)),
+        Metric("rmse", "RMSE", _rmse, influence.rmse, ("numbers",), sign=-1, share=False),
+        Metric("mae", "MAE", _mae, influence.mae, ("numbers",), sign=-1, share=False),
         Metric("ap", "AP", _average_precision, each_epoch=False),
         Metric("mrr", "MRR", _reciprocal_rank, each_epoch=False),
-        Metric("balanced_accuracy", "balanced", _balanced_accuracy, each_epoch=False),
+        Metric(
+            "balanced_accuracy",
+            "balanced",
+            _balanced_accuracy,
+            influence.balanced_accuracy,
+            ("classes",),
+            each_epoch=False,
+        ),
     )
 }
 
 
-def present(scores: Container[str], part: str) -> list[Metric]:
-    """Those that `scores` has under a name such as "test_auc", the ranking one first."""
-    return [metric for metric in METRICS.values() if f"{part}_{metric.name}" in scores]
+def present(scores: Container[str], part: str, ranking: str) -> list[Metric]:
+    """Return the metrics that `scores` has under a name such as "test_auc".
+
+    The `ranking` one comes first. Where it is undefined, as an AUC on one class is, the next stands
+    in for it.
+    """
+    scored = [metric for metric in METRICS.values() if f"{part}_{metric.name}" in scores]
+    return sorted(scored, key=lambda metric: metric.name != ranking)
 
 
-def merit(scores: Mapping[str, float]) -> float:
-    """How good a trial is on validation data, with higher as better."""
-    if found := present(scores, "validation"):
-        return found[0].sign * scores[f"validation_{found[0].name}"]
+def merit(scores: Mapping[str, float], ranking: str) -> float:
+    """Return how good a trial is on validation data, with higher as better."""
+    for metric in present(scores, "validation", ranking):
+        return metric.sign * scores[f"validation_{metric.name}"]
     return -scores.get("validation_loss", math.inf)

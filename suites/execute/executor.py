@@ -168,7 +168,7 @@ def _train_and_send(stack: Stack, saved: list[bytes], seconds: float) -> None:
 
 
 def _with_dependencies(record: Record) -> Record:
-    return dataclasses.replace(record, dependencies=dependencies.observed(record.spec["folder"]))
+    return dataclasses.replace(record, dependencies=dependencies.observed(record.spec.folder))
 
 
 def _checkpoint(member: int, spec: Spec, saved: bytes, seconds: float) -> Checkpoint:

@@ -17,7 +17,8 @@ from suites.data.dataset import Dataset
 from suites.models import pickled_code
 from suites.runtime import dependencies
 from suites.store import migrate
-from suites.store.records import Record, Results
+from suites.store.records import Record
+from suites.store.results import Results
 
 
 class StoredTrials:
@@ -29,11 +30,11 @@ class StoredTrials:
         self._whole: dict[str, bool] = {}
         self._alike = collections.defaultdict(list)
         for record in sorted(self._records.values(), key=lambda record: -record.ended):
-            self._alike[_but_for_data(Spec.from_plain(record.spec))].append(record)
+            self._alike[_likeness(record.spec)].append(record)
 
     def reusable(self, spec: Spec) -> Record | None:
         """Return the newest record that is this trial's result, with all of its files."""
-        for record in self._alike[_but_for_data(spec)]:
+        for record in self._alike[_likeness(spec)]:
             if self._is_current(record, spec) and self._is_whole(record):
                 return record
         return None
@@ -62,13 +63,15 @@ class StoredTrials:
     def add(self, record: Record) -> None:
         if self.is_new(record):
             self._records[record.trial_id], self._whole[record.trial_id] = record, True
-            self._alike[_but_for_data(Spec.from_plain(record.spec))].insert(0, record)
+            self._alike[_likeness(record.spec)].insert(0, record)
 
     def _is_current(self, record: Record, spec: Spec) -> bool:
         """A failed trial is tried again, since the cause may have gone."""
         if record.status == "failed" or not self._has_same_data(record, spec):
             return False
-        if spec.skip:  # the plan has just found that again
+        if record.spec.metric not in ("", spec.metric):  # a record without scores may name none
+            return False
+        if spec.skip_reason:  # the plan has just found that again
             return True
         if pickled_code.is_users(spec):
             return dependencies.unchanged(record.dependencies, spec.folder)
@@ -77,7 +80,7 @@ class StoredTrials:
         return True
 
     def _has_same_data(self, record: Record, spec: Spec) -> bool:
-        if record.spec["data"] == spec.data:
+        if record.spec.data == spec.data:
             return True
         return migrate.still_holds(record, self._datasets[spec.dataset])
 
@@ -96,6 +99,6 @@ class StoredTrials:
         return importlib.metadata.version("torch-geometric")
 
 
-def _but_for_data(spec: Spec) -> str:
-    """The data is compared apart, since `migrate` may know its fingerprint under another name."""
-    return dataclasses.replace(spec, data="").trial_id
+def _likeness(spec: Spec) -> str:
+    """Hash all but the data and the metric, which an earlier record may give in another way."""
+    return dataclasses.replace(spec, data="", metric="").trial_id

@@ -11,7 +11,8 @@ from suites.config.spec import Spec
 from suites.data.dataset import Dataset
 from suites.execute import progress
 from suites.execute.executor import Executor, Stack
-from suites.store.records import Record, Results
+from suites.store.records import Record
+from suites.store.results import Results
 from suites.train import checkpoints
 from suites.train.stacked.run import Answer
 from suites.train.trial import Check

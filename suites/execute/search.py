@@ -1,4 +1,4 @@
-"""`--search`: successive halving (Jamieson and Talwalkar, 2016) on validation scores."""
+"""The one search: successive halving (Jamieson and Talwalkar, 2016) on validation scores."""
 
 from __future__ import annotations
 
@@ -7,74 +7,104 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 from suites.config.spec import Spec
-from suites.execute.tuning import LOST, score, subject_of
+from suites.core import metrics
 from suites.store.records import Record
 
 # Each round keeps one candidate in so many, and trains those so many times as long.
 KEPT, ROUNDS = 3, 3
 # Fewer epochs say too little to prune by.
 MIN_EPOCHS = 10
+# The score of a trial that diverged or failed.
+LOST = -math.inf
+
+Run = Callable[[list[Spec]], list[Record]]
 
 
-def searched(
-    specs: list[Spec],
-    candidates: Mapping[Spec, Sequence[Spec]],
-    run: Callable[[list[Spec]], list[Record]],
-) -> list[Spec]:
-    """The specs with their best settings. `run` is only ever given specs that score no test.
+def selected(specs: Sequence[Spec], candidates: Sequence[Sequence[Spec]], run: Run) -> list[Spec]:
+    """Give each spec the settings of the best of its candidates, if it has any.
 
-    The first candidate is the recipe's own. It is never pruned, so no search ends below it. One
-    that diverges or fails ranks last, and if every finalist does, the pruned ones get their turn.
+    `run` is only ever given specs that score no test. Splits are searched apart, since one's
+    validation rows are another's test rows. Seeds and controls share a search.
     """
-    alive = {subject_of(spec): list(candidates[spec]) for spec in specs if spec in candidates}
-    # The most promising come first.
-    pruned: dict[Spec, list[Spec]] = {subject: [] for subject in alive}
-    scores: dict[tuple[Spec, Spec], float] = {}
-    stopped: set[tuple[Spec, Spec]] = set()
+    pairs = list(zip(specs, candidates, strict=True))
+    winners = _Halving({_subject(spec): some for spec, some in pairs if some}, run).winners()
 
-    def train(entrants: Mapping[Spec, Sequence[Spec]], rounds_left: int) -> None:
+    def with_winner(spec: Spec) -> Spec:
+        winner = winners[_subject(spec)]
+        return dataclasses.replace(spec, settings=winner.settings, options=winner.options)
+
+    return [with_winner(spec) if some else spec for spec, some in pairs]
+
+
+def _subject(spec: Spec) -> Spec:
+    """Return what one search is of."""
+    return dataclasses.replace(spec, seed=0, control="", draw=0, test=False)
+
+
+class _Halving:
+    """The searches of all subjects, which run their rounds together.
+
+    A subject's first candidate is the recipe's own. It is never pruned, so no search ends below it.
+    One that diverges or fails ranks last, and if every finalist does, the pruned ones get a turn.
+    """
+
+    def __init__(self, candidates: Mapping[Spec, Sequence[Spec]], run: Run) -> None:
+        self._run = run
+        self._alive = {subject: list(entrants) for subject, entrants in candidates.items()}
+        # The most promising come first.
+        self._pruned: dict[Spec, list[Spec]] = {subject: [] for subject in candidates}
+        self._scores: dict[tuple[Spec, Spec], float] = {}
+        self._stopped_early: set[tuple[Spec, Spec]] = set()
+
+    def winners(self) -> dict[Spec, Spec]:
+        for rounds_left in reversed(range(ROUNDS)):
+            spared = 1 if rounds_left else 0
+            entrants = {subject: alive[spared:] for subject, alive in self._alive.items()}
+            self._train(entrants, rounds_left)
+            for subject in self._alive:
+                self._prune(subject, spared)
+        while reserves := self._next_reserves():
+            self._train(reserves, 0)
+            for subject, (reserve,) in reserves.items():
+                if self._scores[subject, reserve] > LOST:
+                    self._alive[subject] = [reserve]
+        return {subject: alive[0] for subject, alive in self._alive.items()}
+
+    def _train(self, entrants: Mapping[Spec, Sequence[Spec]], rounds_left: int) -> None:
         trials = {
-            (subject, one): _trial(subject, one, rounds_left)
-            for subject, every in entrants.items()
-            for one in every
-            if (subject, one) not in stopped
+            (subject, candidate): _trial(subject, candidate, rounds_left)
+            for subject, candidates in entrants.items()
+            for candidate in candidates
+            if (subject, candidate) not in self._stopped_early
         }
-        for (key, trial), record in zip(trials.items(), run(list(trials.values())), strict=True):
-            scores[key] = score(record)
-            if record.metrics.get("epochs", math.inf) < trial.settings.epochs:
-                stopped.add(key)  # a longer trial would stop there too
+        records = self._run(list(trials.values()))
+        for (key, trial), record in zip(trials.items(), records, strict=True):
+            is_ok = record.status == "ok"
+            self._scores[key] = metrics.merit(record.metrics, trial.metric) if is_ok else LOST
+            if record.metrics.get("epochs", math.inf) < trial.settings.training.epochs:
+                self._stopped_early.add(key)  # a longer trial would stop there too
 
-    for left in reversed(range(ROUNDS)):
-        spared = 1 if left else 0
-        train({subject: every[spared:] for subject, every in alive.items()}, left)
-        for subject, every in alive.items():
-            ranked = sorted(every[spared:], key=lambda one: -scores[subject, one])
-            count = math.ceil(len(ranked) / KEPT)
-            every[spared:] = ranked[:count]
-            pruned[subject][:0] = [one for one in ranked[count:] if scores[subject, one] > LOST]
+    def _prune(self, subject: Spec, spared: int) -> None:
+        alive = self._alive[subject]
+        ranked = sorted(alive[spared:], key=lambda candidate: -self._scores[subject, candidate])
+        count = math.ceil(len(ranked) / KEPT)
+        alive[spared:] = ranked[:count]
+        self._pruned[subject][:0] = [
+            candidate for candidate in ranked[count:] if self._scores[subject, candidate] > LOST
+        ]
 
-    while reserves := {
-        subject: [waiting.pop(0)]
-        for subject, waiting in pruned.items()
-        if waiting and scores[subject, alive[subject][0]] == LOST
-    }:
-        train(reserves, 0)
-        for subject, (reserve,) in reserves.items():
-            if scores[subject, reserve] > LOST:
-                alive[subject] = [reserve]
-
-    def best(spec: Spec) -> Spec:
-        if spec not in candidates:
-            return spec
-        won = alive[subject_of(spec)][0]
-        return dataclasses.replace(spec, settings=won.settings, options=won.options, data=won.data)
-
-    return [best(spec) for spec in specs]
+    def _next_reserves(self) -> dict[Spec, list[Spec]]:
+        """Take a pruned candidate for each subject whose finalists were all lost."""
+        return {
+            subject: [pruned.pop(0)]
+            for subject, pruned in self._pruned.items()
+            if pruned and self._scores[subject, self._alive[subject][0]] == LOST
+        }
 
 
-def _trial(subject: Spec, candidate: Spec, left: int) -> Spec:
-    """With `left` rounds to come. A short trial is the beginning of the long one, to the bit."""
-    epochs = candidate.settings.epochs
-    short = min(epochs, max(MIN_EPOCHS, math.ceil(epochs / KEPT**left)))
-    settings = candidate.settings.changed({"epochs": short, "refit": False})
-    return dataclasses.replace(subject_of(candidate), settings=settings, split=subject.split)
+def _trial(subject: Spec, candidate: Spec, rounds_left: int) -> Spec:
+    """Return a candidate's trial in a round. A short one is the long one's beginning, to the bit."""
+    epochs = candidate.settings.training.epochs
+    short = min(epochs, max(MIN_EPOCHS, math.ceil(epochs / KEPT**rounds_left)))
+    trial = _subject(candidate).changed({"epochs": short, "refit": False})
+    return dataclasses.replace(trial, split=subject.split)

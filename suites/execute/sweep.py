@@ -16,21 +16,24 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from suites.config import experiments
-from suites.config.recipes import TUNED
 from suites.config.spec import Spec
 from suites.core import storage
 from suites.data import origins
-from suites.execute import progress, search, tuning
+from suites.execute import progress, search
 from suites.execute.executor import Stack
 from suites.execute.reuse import StoredTrials
 from suites.execute.runner import Local, Runner
 from suites.models import pickled_code
-from suites.plan import grouping
 from suites.plan.planner import Plan
-from suites.plan.specs import named
 from suites.store import units
-from suites.store.records import Damaged, Manifest, Record, Results
-from suites.train.stacked.admission import kin
+from suites.store.results import Damaged
+from suites.store.manifests import Manifest
+from suites.store.records import Record
+from suites.store.results import Results
+from suites.plan import candidates
+from suites.plan.dataset_plans import Selection
+from suites.store import experiment_files
+from suites.tasks import TASKS
 from suites.train.stacked.run import Smaller
 from suites.train.trial import Check, Outcome
 
@@ -41,11 +44,8 @@ MAX_STACK = 128
 
 def _network(spec: Spec) -> Spec:
     """What trials must share for one equivalence check to stand for them all."""
-    training = {"rate": 1, "weight_decay": 0, "dropout": 0, "epochs": 1, "refit": False}
-    settings = spec.settings.changed(training)
-    return dataclasses.replace(
-        spec, settings=settings, recipe="", split=0, seed=0, draw=0, test=True
-    )
+    architecture = spec.architecture().changed({"epochs": 1, "refit": False})
+    return dataclasses.replace(architecture, split=0, draw=0, test=True)
 
 
 class Sweep:
@@ -71,10 +71,9 @@ class Sweep:
             # Before the manifest, so that a mismatch leaves the folder's last results as they were.
             self._check(spec for spec in specs if not stored.reusable(spec))
             trials = [stored.trial_id(spec) for spec in specs]
-            self.manifest = self._manifest(trials, command, tracking_uri, experiment)
             self._keep_origins(specs)
             grouped = self._keep_units(specs, stored)
-            self.manifest = dataclasses.replace(self.manifest, grouped=grouped)
+            self.manifest = self._manifest(trials, grouped, command, tracking_uri, experiment)
             with self.results.lock("manifest"):
                 self.results.declare(self.manifest)
             records = self._complete(specs, stored, "training")
@@ -85,10 +84,16 @@ class Sweep:
     def _selected(self) -> list[Spec]:
         """Return the plan's specs, with the settings that a search and tuning chose."""
         plan, specs = self.plan, self.plan.specs
-        if plan.candidates:
-            specs = search.searched(specs, plan.candidates, self._study("search"))
-        if plan.experiment.tune:
-            specs = tuning.tuned(specs, plan.experiment.tune, self._study("tuning"))
+        selections = [plan.selections.get(spec, Selection([], {})) for spec in specs]
+        if plan.experiment.search:
+            architectures = [selection.candidates for selection in selections]
+            specs = search.selected(specs, architectures, self._study("search"))
+        if count := plan.experiment.tune:
+            settings = [
+                candidates.for_tuning(spec, selection.tuned_keys, count)
+                for spec, selection in zip(specs, selections, strict=True)
+            ]
+            specs = search.selected(specs, settings, self._study("tuning"))
         return specs
 
     def _study(self, name: str) -> Callable[[list[Spec]], list[Record]]:
@@ -98,7 +103,7 @@ class Sweep:
         return lambda specs: self._complete(specs, stored, name)
 
     def _manifest(
-        self, trials: list[str], command: str, tracking_uri: str, experiment: str
+        self, trials: list[str], grouped: set[str], command: str, tracking_uri: str, experiment: str
     ) -> Manifest:
         plan, asked = self.plan, self.plan.experiment
         in_memory = not (asked.data or asked.datasets)
@@ -106,19 +111,17 @@ class Sweep:
             suite=asked.suite,
             command=command,
             trials=trials,
-            published=plan.published,
             notes=plan.notes,
-            tracking_uri=tracking_uri,
-            tuned=list(dict.fromkeys([*map(named, plan.searched), *(TUNED if asked.tune else ())])),
-            trivial=plan.trivial,
-            shown=plan.shown,
-            tasks={name: data.task for name, data in plan.datasets.items()},
-            origins=plan.origins,
+            datasets={
+                name: dataclasses.replace(summary, grouped=name in grouped)
+                for name, summary in plan.summaries.items()
+            },
+            searched=plan.searched,
             against=asked.against,
-            about=plan.about,
+            tracking_uri=tracking_uri,
             experiment=experiment,
             directory=str(Path.cwd()) if command else "",
-            config="" if in_memory else experiments.as_toml(asked),
+            config="" if in_memory else experiment_files.as_toml(asked),
         )
 
     def _keep_origins(self, specs: list[Spec]) -> None:
@@ -129,7 +132,7 @@ class Sweep:
         for spec in specs:
             pickled_code.save(folder / "code", spec)
 
-    def _keep_units(self, specs: list[Spec], stored: StoredTrials) -> list[str]:
+    def _keep_units(self, specs: list[Spec], stored: StoredTrials) -> set[str]:
         """Store the units of the scored rows, under each fingerprint that their trials have.
 
         Return the names of the data sets that have units.
@@ -140,12 +143,12 @@ class Sweep:
             fingerprints = collections.defaultdict(set)
             for spec in (spec for spec in specs if spec.dataset == name):
                 record = stored.reusable(spec)
-                fingerprints[spec.split].add(record.spec["data"] if record else spec.data)
-            for split, scored in grouping.units(data, list(fingerprints), part):
+                fingerprints[spec.split].add(record.spec.data if record else spec.data)
+            for split, scored in TASKS[data.task].units(data, list(fingerprints), part):
                 for fingerprint in fingerprints[split]:
                     units.save(self.results.folder, fingerprint, part, split, scored)
                 grouped.add(name)
-        return sorted(grouped)
+        return grouped
 
     @contextlib.contextmanager
     def reporting(self) -> Iterator[None]:
@@ -191,7 +194,7 @@ class Sweep:
                 if record and stored.is_new(record):  # another run has just done it
                     finish(spec, record)
                 elif isinstance(check := self._checks[_network(spec)], Record):
-                    record = dataclasses.replace(check, spec=spec.plain())
+                    record = dataclasses.replace(check, spec=spec)
                     finish(spec, self._save(results, spec, ids[spec], record))
                 else:
                     yield spec
@@ -232,7 +235,7 @@ class Sweep:
         asked, groups = min(self.plan.experiment.stack, MAX_STACK), collections.defaultdict(list)
         for spec in specs:
             most = self._smaller[spec].size if spec in self._smaller else asked
-            groups[(kin(spec), most) if most > 1 else (spec, 1)].append(spec)
+            groups[(spec.architecture(), most) if most > 1 else (spec, 1)].append(spec)
         for (_, most), alike in groups.items():
             count = math.ceil(len(alike) / most)
             cuts = [len(alike) * number // count for number in range(count + 1)]

@@ -23,7 +23,8 @@ from suites.execute import progress
 from suites.execute.executor import Executor, Stack
 from suites.models import pickled_code
 from suites.runtime import machine
-from suites.store.records import Record, Results
+from suites.store.records import Record
+from suites.store.results import Results
 from suites.train import checkpoints, trial
 from suites.train.equivalence import Mismatch
 from suites.train.stacked.run import Answer, Smaller

@@ -98,9 +98,9 @@ def check(
 def _with_what_it_reads(kind: Constructor, graph: Graph) -> tuple[Graph, dict[str, int]]:
     """Random features or types on the arcs, for a layer that needs them; and its options."""
     given, count = (graph.edge_index, graph.num_vertices, graph.weight), graph.num_arcs
-    if kind.says("arc_input") == "features" and kind.takes("edge_dim"):
+    if kind.arc_input == "features" and kind.takes("edge_dim"):
         return Graph(*given, features=torch.rand(count, 2)), {"heads": HEADS, "edge_dim": 2}
-    if kind.says("arc_input") == "types" and kind.takes("relations"):
+    if kind.arc_input == "types" and kind.takes("relations"):
         return Graph(*given, types=torch.randint(3, (count,))), {"heads": HEADS, "relations": 3}
     return graph, {"heads": HEADS}
 

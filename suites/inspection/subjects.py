@@ -19,7 +19,8 @@ from suites.models import registry
 from suites.networks import parts
 from suites.networks.constructors import Constructor
 from suites.runtime.faults import UNSUITED, Unsuited
-from suites.store.records import Record, Results
+from suites.store.records import Record
+from suites.store.results import Results
 from suites.trained.predictions import Trained
 from unified import Graph, Layer, Sparse, layers
 
@@ -126,14 +127,14 @@ def trained(
     if trial_id and names:
         raise ValueError("--trial settles the model: leave out --models")
     records = [results.finished(trial_id)] if trial_id else _firsts(results, names, source, say)
-    dataset = records[0].spec["dataset"]
+    dataset = records[0].spec.dataset
     if source.dataset not in (None, dataset):
         raise ValueError(f"trial {trial_id} was trained on {dataset}, not on {source.dataset}")
     subjects = []
     for record in records:
         found = _layers_of(Trained(results, record, trust, source.own, source.data_dir))
         if not found:
-            say(f"{record.spec['model']} is left out: it has no layer of ours on the graph")
+            say(f"{record.spec.model} is left out: it has no layer of ours on the graph")
         subjects += found
     return subjects
 
@@ -145,13 +146,13 @@ def _firsts(
     saved = [
         record
         for record in results.asked()
-        if record.spec["implementation"] == "unified"
+        if record.spec.implementation == "unified"
         and record.equivalence
         and results.weights_path(record.trial_id).exists()
     ]
     if not saved:
         raise ValueError(f"no trial in {results.folder} has saved weights of our layers")
-    datasets = dict.fromkeys(record.spec["dataset"] for record in saved)
+    datasets = dict.fromkeys(record.spec.dataset for record in saved)
     dataset = source.dataset or next(iter(datasets))
     if dataset not in datasets:
         raise unknown(f"data set in {results.folder}", dataset, datasets)
@@ -159,8 +160,8 @@ def _firsts(
         say(f"drawing {dataset}: --datasets picks one of {', '.join(datasets)}")
     firsts: dict[str, Record] = {}
     for record in saved:
-        if record.spec["dataset"] == dataset:
-            firsts.setdefault(record.spec["model"], record)
+        if record.spec.dataset == dataset:
+            firsts.setdefault(record.spec.model, record)
     chosen, lowered = [], {name.lower(): record for name, record in firsts.items()}
     for name in expand(names or ["all"], firsts):
         # A run records a user's layer without its folder.
@@ -191,11 +192,11 @@ def _layers_of(trained: Trained) -> list[Subject]:
         x, batch = inputs[part]
         layer, graph = part.layer, part.graph(batch)
         # Coarsening, and the controls, give a layer a graph whose vertices may not be the pixels.
-        shape = data.shape if graph is data.graph and not record.spec["control"] else None
+        shape = data.shape if graph is data.graph and not record.spec.control else None
         if isinstance(layer, layers.Conv):
             graph, shape = Graph.grid(*(1, *layer.shape)[-2:], neighbours=8), layer.shape
         if graph is not None:
-            name = f"{record.spec['model'].rpartition(':')[2]} layer {number}"
+            name = f"{record.spec.model.rpartition(':')[2]} layer {number}"
             signal = x[0] if network.vertex_axis else x
             subjects.append(Subject(name, layer, graph, signal, record.trial_id, shape, origin))
     return [one for one in subjects if not isinstance(one.layer, layers.Linear)] or subjects

@@ -11,17 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from suites.config.recipes import SETTINGS, Recipe
-from suites.models.model import Model
-from suites.networks.batch import Layout
-from suites.networks.parts import Network
+from suites.config.recipes import SETTINGS
+from suites.models.model import Blueprint, Model
+from suites.networks.parts import Network, Trainable
 from suites.networks.readouts import Rows
 from suites.runtime.faults import Unsuited
+from suites.store.records import NetworkFacts
 from unified import Sparse, layers
 
 
-class Fitted(nn.Module):
-    """In float64, as it was fitted. A class that it never saw is never predicted."""
+class FittedLinear(nn.Module):
+    """A linear map in float64, as it was fitted. A class that it never saw is never predicted."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -34,7 +34,7 @@ class Fitted(nn.Module):
 
 
 @dataclass(frozen=True)
-class Classical(Model):
+class Estimator(Model):
     """`estimator` is a class's importable name. `weights` names its two fitted attributes."""
 
     estimator: str
@@ -42,25 +42,27 @@ class Classical(Model):
     options: Mapping[str, Any]
     stepped = False
 
-    def network(self, recipe: Recipe, layout: Layout, seed: int = 0) -> Network:
-        if layout.target != "classes" or layout.readout == "pool":
+    def build(self, blueprint: Blueprint) -> Trainable:
+        layout = blueprint.layout
+        if layout.target != "classes" or not blueprint.task.has_row_features:
             raise Unsuited("it only gives classes to vertices or to signals")
-        return Network(Fitted(layout.inputs, layout.outputs), Rows())
+        return Network(FittedLinear(layout.inputs, layout.outputs), Rows())
 
-    def idle(self, recipe: Recipe, readout: str, implementation: str) -> dict[str, str]:
+    def facts(self, blueprint: Blueprint, network: Trainable) -> NetworkFacts:
+        description = f"scikit-learn's {self.estimator.rpartition('.')[2]}, on each row's features"
+        return NetworkFacts(description, "estimator", edgeless=True)
+
+    def unused(self, blueprint: Blueprint, network: Trainable | None = None) -> dict[str, str]:
         return {key: "it is not a network" for key in SETTINGS if key != "refit"}
 
-    def settings(self, recipe: Recipe, readout: str, implementation: str) -> dict[str, Any]:
-        return {"refit": recipe.refit}
-
     @torch.no_grad()
-    def solve(self, network: Network, x: Any, target: np.ndarray) -> int:
+    def solve(self, network: Trainable, x: Any, target: np.ndarray) -> int:
         x = x.astype(np.float64)
         if not isinstance(x, np.ndarray):  # liblinear takes 32-bit indices only
             x.indices, x.indptr = x.indices.astype(np.int32), x.indptr.astype(np.int32)
         fitted = pkgutil.resolve_name(self.estimator)(**self.options).fit(x, target)
         weight, bias = (torch.tensor(getattr(fitted, name)) for name in self.weights)
-        linear: Any = network[0].linear
+        linear: Any = network.get_submodule("0.linear")
         linear.weight.zero_()
         linear.bias.fill_(-torch.inf)[fitted.classes_] = 0
         # Of two classes, an SVM scores the second against 0.
@@ -69,11 +71,7 @@ class Classical(Model):
         return weight.numel() + bias.numel()
 
 
-MODELS = {
-    "svm": Classical("sklearn.svm.LinearSVC", ("coef_", "intercept_"), {"random_state": 0}),
-    "naive_bayes": Classical(
-        "sklearn.naive_bayes.MultinomialNB",
-        ("feature_log_prob_", "class_log_prior_"),
-        {"alpha": 0.01},
-    ),
-}
+SVM = Estimator("sklearn.svm.LinearSVC", ("coef_", "intercept_"), {"random_state": 0})
+NAIVE_BAYES = Estimator(
+    "sklearn.naive_bayes.MultinomialNB", ("feature_log_prob_", "class_log_prior_"), {"alpha": 0.01}
+)

@@ -1,88 +1,137 @@
-"""A model: how it is built, which settings it uses, what it needs and whether it is verified."""
+"""A model: what a row of a table trains. It builds a network for a task, and describes it."""
 
 from __future__ import annotations
 
 import abc
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from suites.config.recipes import Recipe
-from suites.networks import outside, settings, skeletons
+from suites.config import recipes
+from suites.config.recipes import FOR_LAYER, OPTION, Recipe
+from suites.config.spaces import Range
+from suites.core.notes import Note
 from suites.networks.batch import Layout
 from suites.networks.constructors import Constructor
-from suites.networks.parts import Network
-from suites.store.records import OUTSIDE, UNVERIFIED
+from suites.networks.makers import Maker
+from suites.networks.parts import Trainable
+from suites.store.records import NetworkFacts
+from suites.tasks.task import Feed, Task
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+
+class Blueprint(NamedTuple):
+    """All that a network is built from.
+
+    `training_data` returns what a whole network may look at as it is built. It is None where only
+    the sizes are at hand.
+    """
+
+    task: type[Task]
+    recipe: Recipe
+    layout: Layout
+    seed: int = 0
+    implementation: str = "unified"
+    device: str = "cpu"
+    training_data: Callable[[], Data] | None = None
+
+
+class NeedsData(ValueError):
+    """This network can't be built from the sizes alone."""
 
 
 class Model(abc.ABC):
-    # Trained by gradient steps from a seeded start. Any other is solved at once, on the CPU.
+    """There are three kinds: a `LayerModel`, a `WholeModel` and an `Estimator`."""
+
+    # Whether it is trained by gradient steps from a seeded start. Any other is solved at once.
     stepped: ClassVar[bool] = True
+    is_whole: ClassVar[bool] = False
 
     @property
-    def kind(self) -> Constructor | None:
+    def maker(self) -> Maker | None:
+        """The class or function that takes its options."""
+        return None
+
+    @property
+    def layer(self) -> Constructor | None:
         """The layer that it is built around."""
         return None
 
     @property
     def verified(self) -> bool:
         """Whether its layers are checked against their dense S."""
-        return bool(self.kind and self.kind.verified)
+        return bool(self.layer and self.layer.verified)
 
-    @property
-    def foreign(self) -> bool:
-        """Whether it is called as PyG's modules are: on dense x, and with the arcs' features."""
-        return bool(self.kind and not self.kind.verified)
+    def feed(self, implementation: str) -> Feed:
+        return "sparse"
 
-    @property
-    def caveat(self) -> str:
-        """Why it is not verified, if it is a module."""
-        if not (self.kind and self.foreign):
-            return ""
-        if not self.kind.built_in:
-            return UNVERIFIED
-        return f"{OUTSIDE}, for {outside.WHY[self.kind.name]}: it trains as PyG's module"
+    # Planning
+
+    def key_for(self, key: str, is_its_own: bool) -> str:
+        """Return what a user's key sets: that setting, or an option as `layer.NAME`.
+
+        `is_its_own` says whether the key was given for this model alone.
+        """
+        is_required = is_its_own and self.maker is not None and self.maker.requires(key)
+        return OPTION + key if is_required and FOR_LAYER.get(key) != key else key
+
+    def search_ranges(self, usual: Mapping[str, Range]) -> dict[str, Range]:
+        """Return the ranges to search, from those that are usual for the task."""
+        return {}
+
+    def size_key(self, recipe: Recipe) -> tuple[str, int]:
+        """Return the key that `--budget` sets, and the number whose multiples it may take."""
+        raise NotImplementedError
+
+    # Building
 
     @abc.abstractmethod
-    def network(self, recipe: Recipe, layout: Layout, seed: int = 0) -> Network: ...
+    def build(self, blueprint: Blueprint) -> Trainable:
+        """Return the untrained network, on the blueprint's device."""
 
-    @abc.abstractmethod
-    def idle(self, recipe: Recipe, readout: str, implementation: str) -> dict[str, str]:
-        """For each setting that does nothing, why."""
+    def implemented(self, network: Trainable, implementation: str) -> Trainable:
+        """Return the network that trains under `--implementation`."""
+        return network
 
-    @abc.abstractmethod
-    def settings(self, recipe: Recipe, readout: str, implementation: str) -> dict[str, Any]:
-        """Those that take effect."""
-
-    def tied(self, recipe: Recipe, readout: str) -> bool:
-        """Whether the network's parameters belong to the graph that it was built for."""
-        return False
-
-    def solve(self, network: Network, x: Any, target: np.ndarray) -> int:
+    def solve(self, network: Trainable, x: Any, target: np.ndarray) -> int:
         """Fit a model that is not `stepped`, and say how many parameters it has."""
         raise NotImplementedError
 
+    # Describing
 
-@dataclass(frozen=True)
-class Neural(Model):
-    """A recipe's skeleton around one kind of layer."""
+    @abc.abstractmethod
+    def facts(self, blueprint: Blueprint, network: Trainable) -> NetworkFacts: ...
 
-    layer: Constructor
+    def notes(self, blueprint: Blueprint, network: Trainable) -> list[Note]:
+        """Return what a reader of its scores should know of it."""
+        return []
 
-    @property
-    def kind(self) -> Constructor:
-        return self.layer
+    def uses_edges(self, network: Trainable) -> bool:
+        """Say whether the controls, which change the graph, could change its scores."""
+        return False
 
-    def network(self, recipe: Recipe, layout: Layout, seed: int = 0) -> Network:
-        return skeletons.build(self.layer, recipe, layout, seed)
+    @abc.abstractmethod
+    def unused(self, blueprint: Blueprint, network: Trainable | None = None) -> dict[str, str]:
+        """Return the settings and options that do nothing, each with the reason."""
 
-    def idle(self, recipe: Recipe, readout: str, implementation: str) -> dict[str, str]:
-        return settings.idle(self.layer, recipe, readout, implementation)
+    def own_settings(self, blueprint: Blueprint) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Return the settings for which it has defaults of its own, and its options."""
+        return {}, {}
 
-    def settings(self, recipe: Recipe, readout: str, implementation: str) -> dict[str, Any]:
-        return settings.effective(self.layer, recipe, readout, implementation)
-
-    def tied(self, recipe: Recipe, readout: str) -> bool:
-        pools = any(stage.kind == "P" for stage in skeletons.stages_of(recipe))
-        return readout != "pool" and (pools or self.layer.flat or self.layer.takes("graph"))
+    def settings(self, blueprint: Blueprint, network: Trainable | None = None) -> dict[str, Any]:
+        """Return the settings and options that take effect, as plain data."""
+        defaults, options = self.own_settings(blueprint)
+        unused = self.unused(blueprint, network)
+        values = {
+            key: value
+            for key, value in (blueprint.recipe.flat() | defaults).items()
+            if key not in unused and value not in (None, "")
+        }
+        values |= {recipes.shown_option(keyword): value for keyword, value in options.items()}
+        return {
+            key: value if isinstance(value, bool | int | float | str) else repr(value)
+            for key, value in values.items()
+        }

@@ -10,7 +10,6 @@ import contextlib
 import hashlib
 import io
 import os
-import pickle
 import re
 import sys
 import uuid
@@ -23,6 +22,7 @@ from suites.config.model_names import PYTHON
 from suites.config.spec import Spec
 from suites.core import storage
 from suites.core.identity import digest
+from suites.store import migrate
 from suites.runtime import faults
 
 # What PyG compiles into a class when the first instance is made.
@@ -58,7 +58,7 @@ def get(value: Any) -> Any:
         )
     if mark not in _OBJECTS:
         with faults.blamed(f"the stored copy of {name} failed to load"):
-            _OBJECTS[mark] = pickle.loads(_PICKLES[mark])
+            _OBJECTS[mark] = migrate.unpickled(_PICKLES[mark])
     return _OBJECTS[mark]
 
 

@@ -1,81 +1,107 @@
-"""From a model's name to the model: ours, a user's, PyG's or a classical one."""
+"""From a model's name to the model: ours, a user's, PyG's or scikit-learn's."""
 
 from __future__ import annotations
 
 import inspect
+import pkgutil
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from torch import nn
 
 from suites.config import model_names
-from suites.config.model_names import PYG, PYTHON
-from suites.config.spec import Code
+from suites.config.model_names import ESTIMATORS, OUTSIDE, PYG, PYTHON
+from suites.config.spec import Code, Spec
 from suites.core.messages import unknown
-from suites.models import estimators, pickled_code, user_files
-from suites.models.model import Model, Neural
-from suites.networks import outside
+from suites.models import pickled_code, user_files
+from suites.models.layer_models import LayerModel
+from suites.models.model import Model
+from suites.models.whole_models import DataMaker, WholeModel, takes_data
 from suites.networks.constructors import Constructor
 from suites.networks.pyg_layers import ModuleConstructor
 from unified import Layer, layers
 
-BUILT_IN: dict[str, Model] = {
-    **{name: Neural(Constructor(cls)) for name, cls in layers.REGISTRY.items()},
-    **{name: Neural(ModuleConstructor(make)) for name, make in outside.READY.items()},
-    **estimators.MODELS,
-}
-
 
 def code_of(target: str) -> Code:
-    """All that a trial needs in order to find the model again, on any machine."""
+    """Return all that a trial needs in order to find the model again, on any machine."""
     if target.startswith(PYTHON):
         layer, _, mark = target.partition("#")
         return Code(layer, f"# {mark}")
     return user_files.read(target) if model_names.is_file(target) else Code(target)
 
 
-def resolve(code: Code, options: Mapping[str, Any] | None = None) -> Model:
-    """This runs a user's code. In the options, "None" is Python's, which TOML lacks."""
-    model = BUILT_IN.get(code.layer)
-    if model and not model.kind:
-        return model
-    make = model.kind.make if model and model.kind else _maker(code)
-    kind = Constructor if isinstance(make, type) and issubclass(make, Layer) else ModuleConstructor
-    given = {
-        key: None if v == "None" else pickled_code.get(v) for key, v in (options or {}).items()
+def model_of(spec: Spec) -> Model:
+    network = spec.settings.network
+    return resolve(spec.code, spec.options, network.whole, network.width_option)
+
+
+def resolve(
+    code: Code, options: Mapping[str, Any] | None = None, whole: bool = False, width_option: str = ""
+) -> Model:
+    """Return the model, which runs a user's code. An option "None" is Python's, which TOML lacks.
+
+    `whole` makes a whole network of a module that is not built in and could be a layer.
+    """
+    if code.layer in ESTIMATORS:
+        estimator: Model = pkgutil.resolve_name(ESTIMATORS[code.layer])
+        return estimator
+    make = _class_or_function(code)
+    keywords = {
+        keyword: None if value == "None" else pickled_code.get(value)
+        for keyword, value in (options or {}).items()
     }
-    return Neural(kind(make, given))
+    if isinstance(make, type) and issubclass(make, Layer):
+        return LayerModel(Constructor(make, keywords))
+    if takes_data(make):
+        return WholeModel(DataMaker(make, keywords), width_option)
+    constructor = ModuleConstructor(make, keywords)
+    if whole and not constructor.built_in:
+        return WholeModel(constructor, width_option)
+    return LayerModel(constructor)
 
 
 def stepped(layer: str) -> bool:
-    """`Model.stepped`, without running a user's code."""
-    return layer not in BUILT_IN or BUILT_IN[layer].stepped
+    """Return `Model.stepped`, without running a user's code."""
+    return layer not in ESTIMATORS
 
 
-def _maker(code: Code) -> Any:
-    where, _, wanted = code.layer.rpartition(":")
+def _class_or_function(code: Code) -> Any:
+    if code.layer in layers.REGISTRY:
+        return layers.REGISTRY[code.layer]
+    if code.layer in OUTSIDE:
+        return pkgutil.resolve_name(OUTSIDE[code.layer])
     if code.layer.startswith(PYTHON):
         return pickled_code.get(pickled_code.token(code.layer, code.source))
+    file, _, name = code.layer.rpartition(":")
     if code.layer.startswith(PYG):
-        import torch_geometric.nn as pyg
+        return _of_pyg(name)
+    if not file:
+        raise unknown("model", code.layer, [*model_names.built_in(), *model_names.FORMS])
+    return _in_file(code, file, name)
 
-        if not _is_module(found := getattr(pyg, wanted, None)):
-            raise unknown("layer of PyG", wanted, pyg.conv.__all__)
-        return found
-    if not where:
-        raise unknown("model", code.layer, [*BUILT_IN, *model_names.FORMS])
+
+def _of_pyg(name: str) -> Any:
+    import torch_geometric.nn as pyg
+
+    if not _is_module(getattr(pyg, name, None)):
+        raise unknown("layer of PyG", name, pyg.conv.__all__)
+    return getattr(pyg, name)
+
+
+def _in_file(code: Code, file: str, name: str) -> Any:
     module = user_files.run(code)
-    if callable(found := getattr(module, wanted, None)) and found is not Layer:
-        return found
-    own = [
-        name
-        for name, value in vars(module).items()
+    make = getattr(module, name, None)
+    if callable(make) and make is not Layer:
+        return make
+    defined_there = [
+        other
+        for other, value in vars(module).items()
         if (_is_module(value) or inspect.isfunction(value))
         and value.__module__.startswith(module.__name__)
     ]
-    if not own:
-        raise ValueError(f"{where} defines no subclass of unified.Layer or of torch.nn.Module")
-    raise unknown(f"layer in {where}", wanted, own)
+    if not defined_there:
+        raise ValueError(f"{file} defines no subclass of unified.Layer or of torch.nn.Module")
+    raise unknown(f"layer in {file}", name, defined_there)
 
 
 def _is_module(value: Any) -> bool:
@@ -83,33 +109,35 @@ def _is_module(value: Any) -> bool:
 
 
 def target_of(model: Any) -> str:
-    """The target that stands for a class or a function."""
+    """Return the target that stands for a class or a function."""
     import torch_geometric.nn as pyg
 
     if isinstance(model, nn.Module) or not callable(model):
         raise ValueError(
             "a model is a name, a subclass of unified.Layer or of torch.nn.Module, or a function "
-            f"of (in_channels, out_channels) that returns a module; got {model!r}"
+            f"of (in_channels, out_channels) or of data that returns a module; got {model!r}"
         )
     for name, cls in layers.REGISTRY.items():
         if model is cls:
             return name
-    if _is_module(model) and getattr(pyg, name := model.__name__, None) is model:
-        return PYG + name
+    if _is_module(model) and getattr(pyg, model.__name__, None) is model:
+        return PYG + model.__name__
     return pickled_code.hold(model)
 
 
 def layers_named(entries: Iterable[str]) -> dict[str, Constructor]:
-    """For the commands that look at S, by each row's name or else its target."""
-    found, every = {}, model_names.expand(entries, layers.REGISTRY)
-    model_names.require_layers(every)
-    for name, target in map(model_names.split, every):
-        if target in outside.WHY:
-            why = f"it is outside the formalism ({outside.WHY[target]})"
+    """Return layers that have an S, each by its row's name or else by its target."""
+    expanded = model_names.expand(entries, layers.REGISTRY)
+    model_names.require_layers(expanded)
+    constructors = {}
+    for name, target in map(model_names.split, expanded):
+        layer = resolve(code_of(target)).layer
+        if isinstance(layer, ModuleConstructor) and layer.built_in:
+            why = f"it is outside the formalism ({layer.why_outside})"
             raise ValueError(f"{target} has no S: {why}, and only `run` takes it")
-        if (kind := resolve(code_of(target)).kind) is None or not kind.verified:
+        if layer is None or not layer.verified:
             raise ValueError(
                 f"{target} is no subclass of unified.Layer, so it has no S: only `run` takes it"
             )
-        found[name or target] = kind
-    return found
+        constructors[name or target] = layer
+    return constructors

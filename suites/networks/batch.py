@@ -10,15 +10,16 @@ from unified import Graph, Sparse
 
 
 class Layout(NamedTuple):
-    """The sizes of a network for the data set `name`, and which of `READOUTS` ends it.
+    """The sizes of a network for the data set `name`, and the name of its task.
 
     A network keeps no graph. Building reads this one only for what is sized by it: a pooling, a
     flat readout, or a layer with parameters on the arcs. Where arcs have weights and no features,
-    the weight is their one feature. `arc_features` counts a column of categories once for each.
+    the weight is their one feature. `arc_features` counts a column of categories once for each,
+    and `arc_columns` counts the data's own columns.
     """
 
     name: str
-    readout: str
+    task: str
     inputs: int
     outputs: int
     graph: Graph
@@ -28,6 +29,7 @@ class Layout(NamedTuple):
     target: str = "classes"
     categories: tuple[int, ...] = ()
     arc_categories: tuple[int, ...] = ()
+    arc_columns: int = 0
 
 
 class Batch(NamedTuple):

@@ -1,7 +1,4 @@
-"""All that surrounds the layers of a network. Signals are [..., vertices, channels].
-
-`make(p, q)` gives the next layer.
-"""
+"""The modules that surround the layers of a network. Signals are [..., vertices, channels]."""
 
 from __future__ import annotations
 
@@ -23,8 +20,7 @@ from unified.kernels import modes
 from unified.kernels.dropout import dropout
 from unified.kernels.norms import rectified_norm
 
-Make = Callable[[int, int], nn.Module]
-ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "gelu": nn.GELU}
+ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "elu": nn.ELU, "gelu": nn.GELU}
 
 
 class BatchNorm(nn.BatchNorm1d, OnBatch):
@@ -86,48 +82,6 @@ NORMS: dict[str, Callable[[int], nn.Module]] = {
     "layer": nn.LayerNorm,
     "batch": BatchNorm,
 }
-
-
-def stack(
-    make: Make, sizes: Sequence[int], activation: str, norm: str, dropout: Callable[[], nn.Module]
-) -> list[nn.Module]:
-    """Layers from one size to the next, with norm, activation and dropout between them."""
-    network = [make(*sizes[:2])]
-    for p, q in itertools.pairwise(sizes[1:]):
-        network.extend([NORMS[norm](p), ACTIVATIONS[activation](), dropout(), make(p, q)])
-    return network
-
-
-def layered(
-    make: Make, sizes: Sequence[int], activation: str, norm: str, dropout: Callable[[], nn.Module]
-) -> list[nn.Module]:
-    """Layers from one size to the next, each with norm, activation and dropout after it."""
-    network = []
-    for p, q in itertools.pairwise(sizes):
-        network += [make(p, q), NORMS[norm](q), ACTIVATIONS[activation](), dropout()]
-    return network
-
-
-def skipped(make: Make) -> Make:
-    """Each layer with a learned map of its input added to its output."""
-    return lambda p, q: Beside(make(p, q), Linear(p, q))
-
-
-def residual(
-    make: Make,
-    width: int,
-    blocks: int,
-    activation: str,
-    norm: str,
-    dropout: Callable[[], nn.Module],
-) -> list[nn.Module]:
-    """The body of Platonov et al.'s network, between its linear input and output."""
-    act, normalise = ACTIVATIONS[activation], NORMS[norm]
-    network = [dropout(), act()]
-    for _ in range(blocks):
-        mixing = [normalise(width), make(width, width), dropout(), act()]
-        network.append(Skip(*mixing, nn.Linear(width, width), dropout()))
-    return [*network, normalise(width)]
 
 
 class Linear(nn.Linear):

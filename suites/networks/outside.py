@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,6 +11,17 @@ from torch import nn
 from unified import Graph
 
 
+def _outside(why: str, **search_ranges: Any) -> Callable[[Any], Any]:
+    """Declare what keeps a layer out of the formalism, and the ranges of its options."""
+
+    def declare(make: Any) -> Any:
+        make.why_outside, make.search_ranges = why, search_ranges
+        return make
+
+    return declare
+
+
+@_outside("a ReLU on each arc", train_eps=[False, True])
 def gine(in_channels: int, out_channels: int, *, edge_dim: int = 1, train_eps: bool = False) -> Any:
     """Hu et al., 2020."""
     from torch_geometric.nn import GINEConv
@@ -21,6 +33,7 @@ def gine(in_channels: int, out_channels: int, *, edge_dim: int = 1, train_eps: b
     return module
 
 
+@_outside("minima, maxima and deviations")
 def pna(in_channels: int, out_channels: int, *, graph: Graph, edge_dim: int | None = None) -> Any:
     """Corso et al., 2020. The graph gives the typical degree, by which it scales."""
     from torch_geometric.nn import PNAConv
@@ -35,6 +48,7 @@ def pna(in_channels: int, out_channels: int, *, graph: Graph, edge_dim: int | No
     return PNAConv(in_channels, out_channels, aggregators, scalers, histogram, edge_dim)
 
 
+@_outside("the arcs' features inside each gate and message")
 def gatedgcn(in_channels: int, out_channels: int, *, edge_dim: int = 1) -> Any:
     """Bresson and Laurent, 2017, with the arcs' features in its gates and messages, as PyG has it.
 
@@ -43,11 +57,3 @@ def gatedgcn(in_channels: int, out_channels: int, *, edge_dim: int = 1) -> Any:
     from torch_geometric.nn import ResGatedGraphConv
 
     return ResGatedGraphConv(in_channels, out_channels, edge_dim=edge_dim)
-
-
-READY = {"gine": gine, "pna": pna, "gatedgcn": gatedgcn}
-WHY = {
-    "gine": "a ReLU on each arc",
-    "pna": "minima, maxima and deviations",
-    "gatedgcn": "the arcs' features inside each gate and message",
-}

@@ -71,15 +71,42 @@ def _through(parts: Iterable[nn.Module], x: Any, batch: Batch) -> Any:
     return x
 
 
-class Network(nn.Sequential):
+class Trainable(nn.Module):
+    """What the epoch loop asks of any network. Only a whole network has answers of its own."""
+
+    # Whether a step may be recorded as a CUDA graph, and use a fused optimiser.
+    is_replayable = True
+    # Whether `begin_epoch` changes it, so that its weights alone don't say what it computes.
+    has_phases = False
+    # The axis of the input on which the vertices lie.
+    vertex_axis = 0
+    own_optimiser: torch.optim.Optimizer | None = None
+
+    def begin_epoch(self, epoch: int) -> None:
+        """Prepare for this epoch, counted from 0."""
+
+    def replay_epochs(self, count: int) -> None:
+        """Bring a new network to the phase in which it would be after so many epochs."""
+        for epoch in range(count if self.has_phases else 0):
+            self.begin_epoch(epoch)
+
+    def with_extra_loss(self, loss: Tensor) -> Tensor:
+        return loss
+
+    def decayed(self, which: str) -> set[nn.Parameter]:
+        """Return the parameters that a recipe's `decay_on` means."""
+        return decayed(self, which)
+
+
+class Network(nn.Sequential, Trainable):
     """An encoder, blocks and a readout, numbered as one sequence in the state dict.
 
     After the first `encoder` parts, `batch.x` is their output: the x₀ that a block may read.
-    `vertex_axis` is that of the input. Where the arcs have `arc_categories`, the layers get those
+    Where the arcs have `arc_categories`, the layers get those
     columns one-hot, so that each layer's own linear map of them is an embedding.
     """
 
-    encoder, vertex_axis = 0, 0
+    encoder = 0
     arc_categories: tuple[int, ...] = ()
 
     def forward(  # type: ignore[override]
@@ -158,7 +185,7 @@ class OnGraph(Placed):
 
     @property
     def uses_edges(self) -> bool:
-        return super().uses_edges and not isinstance(self.layer, layers.Linear)
+        return super().uses_edges and self.layer.states("uses_edges")
 
     def decayed(self, which: str) -> Iterable[Any]:
         return decayed(self.layer, which)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -12,44 +13,89 @@ from torch import Tensor, nn
 from baselines.bound import Copies
 from suites.data.dataset import is_weighted
 from suites.networks.batch import Batch
-from suites.networks.constructors import EXPECTED, Constructor
+from suites.networks.constructors import HIDDEN, Constructor
 from suites.networks.parts import OnArcs, Placed, View, whole
-from suites.runtime.faults import blamed
+from suites.runtime import faults
 from unified import Graph, Layer
 
 CALLED = "called as module(x, edge_index), perhaps with edge_weight, edge_attr or batch"
 # PyG's names for the number of features on an arc.
 ARC_SIZES = ("edge_dim", "in_edge_channels")
-_PROBE = Graph([[0, 1, 2], [1, 2, 0]], 3)
+# A module that takes one of these and is no `MessagePassing` is likely to be a whole network.
+NETWORK_SIZES = (HIDDEN, "num_layers")
+_TRIANGLE = Graph([[0, 1, 2], [1, 2, 0]], 3)
+
+
+def passes_messages(cls: type) -> bool:
+    from torch_geometric.nn import MessagePassing
+
+    return issubclass(cls, MessagePassing)
+
+
+def is_pygs(module: nn.Module) -> bool:
+    return type(module).__module__.startswith("torch_geometric")
+
+
+class Forward:
+    """What a module's `forward` takes after x and `edge_index`."""
+
+    def __init__(self, module: nn.Module) -> None:
+        signature = inspect.signature(module.forward)
+        self._parameters = signature.parameters
+        self._name = type(module).__name__
+        self.extras = [name for name in ("edge_weight", "edge_attr", "batch") if self.takes(name)]
+        try:
+            signature.bind(None, None, **dict.fromkeys(self.extras))
+        except TypeError as error:
+            raise ValueError(f"a layer must be {CALLED}, but {self._how_it_differs}") from error
+
+    def takes(self, name: str) -> bool:
+        return name in self._parameters
+
+    def requires(self, name: str) -> bool:
+        return self.takes(name) and self._parameters[name].default is inspect.Parameter.empty
+
+    @property
+    def doubt(self) -> str:
+        """A hint for its errors, if it may want the graph in another form."""
+        if list(self._parameters)[1:2] in (["edge_index"], []):
+            return ""
+        return f"it was called as module(x, edge_index), and {self._how_it_differs}"
+
+    @property
+    def _how_it_differs(self) -> str:
+        return (
+            f"{self._name}.forward takes ({', '.join(self._parameters)}): give a subclass with "
+            "def forward(self, x, edge_index): return super().forward(x, …), where "
+            "torch_geometric.utils.to_torch_coo_tensor(edge_index, size=len(x)) makes a matrix"
+        )
 
 
 class PyGLayer(OnArcs):
-    """A module with no S. It gets `edge_weight`, `edge_attr` and `batch` if it names them."""
+    """A module with no S. It gets `edge_weight`, `edge_attr` and `batch` if it names them.
+
+    It must return `width` channels. `doubt` is a hint for its errors.
+    """
 
     # Whether `edge_attr` has columns of categories, which are not one-hot.
     gets_codes = False
 
-    def __init__(self, module: nn.Module, width: int | None, view: View | None) -> None:
+    def __init__(
+        self, module: nn.Module, width: int | None, view: View | None, doubt: str = ""
+    ) -> None:
         super().__init__(module, view)
-        self.width, signature = width, inspect.signature(module.forward)
-        takes = signature.parameters
-        self.takes_batch = "batch" in takes
-        self.on_arcs = [name for name in ("edge_weight", "edge_attr") if name in takes]
-        try:
-            signature.bind(None, None, **dict.fromkeys(self.on_arcs + ["batch"] * self.takes_batch))
-        except TypeError as error:
-            found = f"{type(module).__name__}.forward takes ({', '.join(takes)})"
-            raise ValueError(f"a layer must be {CALLED}, but {found}") from error
+        forward = Forward(module)
+        self.width, self.doubt = width, forward.doubt or doubt
+        self.takes_batch, self._needs_batch = forward.takes("batch"), forward.requires("batch")
+        self.on_arcs = [name for name in forward.extras if name != "batch"]
         sizes = [getattr(module, name) for name in ARC_SIZES if hasattr(module, name)]
-        required = "edge_attr" in takes and takes["edge_attr"].default is inspect.Parameter.empty
-        self._needs_batch = self.takes_batch and takes["batch"].default is inspect.Parameter.empty
-        self._needs_features = required or any(sizes)
-        if sizes and not self._needs_features and "edge_attr" in takes:
+        self._needs_features = forward.requires("edge_attr") or any(sizes)
+        if sizes and not self._needs_features and forward.takes("edge_attr"):
             self.on_arcs.remove("edge_attr")  # it was built to go without
         self.reads_arc_features = "edge_attr" in self.on_arcs
 
     def graph(self, batch: Batch) -> Graph | None:
-        """The features go to the module apart from it."""
+        """Return the graph without the arcs' features, which go to the module apart from it."""
         return super().graph(batch._replace(edge_attr=None))
 
     def decayed(self, which: str) -> Iterable[Any]:
@@ -63,86 +109,128 @@ class PyGLayer(OnArcs):
         features = edge_attr if self.view is whole else None
         if features is None and (self._needs_features or is_weighted(graph)):
             features = weight[:, None]
-        known = {"edge_weight": weight, "edge_attr": features}
-        given = {
-            name: value.to(like) for name in self.on_arcs if (value := known[name]) is not None
-        }
-        of_pyg = type(self.module).__module__.startswith("torch_geometric")  # they take floats
-        codes = given.get("edge_attr") if self.gets_codes and not of_pyg else None
-        if codes is not None and not (codes % 1).any():
-            given["edge_attr"] = codes.long()
-        if self.takes_batch:
-            parts, alone = graph.parts, graph.edge_index.new_zeros(graph.num_vertices)
-            if parts is not None or self._needs_batch:
-                given["batch"] = alone if parts is None else parts
-        return Copies(self.module, graph.edge_index, **given)
+        keywords = {"edge_weight": weight} if "edge_weight" in self.on_arcs else {}
+        if "edge_attr" in self.on_arcs and features is not None:
+            wants_codes = self.gets_codes and not is_pygs(self.module) and not (features % 1).any()
+            keywords["edge_attr"] = features.to(like).long() if wants_codes else features.to(like)
+        if self.takes_batch and (parts := graph.parts) is not None:
+            keywords["batch"] = parts
+        elif self._needs_batch:
+            keywords["batch"] = graph.edge_index.new_zeros(graph.num_vertices)
+        return Copies(self.module, graph.edge_index, **keywords)
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
-        y = super().forward(x, batch)
-        expected = [*x.shape[:-1], self.width]
-        got = list(y.shape) if isinstance(y, Tensor) else f"a {type(y).__name__}"
-        if self.width and got != expected:
-            name = type(self.module).__name__
-            raise RuntimeError(f"{name} must return a tensor {expected}, and returned {got}")
+        with faults.hinted(self.doubt):
+            y = super().forward(x, batch)
+            expected = [*x.shape[:-1], self.width]
+            returned = list(y.shape) if isinstance(y, Tensor) else f"a {type(y).__name__}"
+            if self.width and returned != expected:
+                name = type(self.module).__name__
+                raise RuntimeError(f"{name} must return a tensor {expected}, and returned {returned}")
         return y
 
 
 class ModuleConstructor(Constructor):
+    """A class or function that makes a module which is called as PyG's layers are."""
+
     verified = False
 
     @property
-    def _of_pyg(self) -> bool:
-        owner = getattr(self.make, "__init__", None) if isinstance(self.make, type) else None
-        return getattr(owner, "__module__", "").startswith("torch_geometric")
+    def why_outside(self) -> str:
+        """For a built-in one, what keeps it out of the formalism."""
+        return getattr(self.make, "why_outside", "")
+
+    @property
+    def built_in(self) -> bool:
+        return bool(self.why_outside)
+
+    @property
+    def arc_input(self) -> None:
+        return None
+
+    @property
+    def in_the_middle(self) -> bool:
+        return self.built_in
+
+    @property
+    def blurs(self) -> bool:
+        return False
+
+    @property
+    def follows_width(self) -> bool:
+        return self.takes(HIDDEN) and HIDDEN not in self.options
+
+    @cached_property
+    def receivers(self) -> list[str]:
+        """`out_channels` may come later, as after the `hidden_channels` of a whole network."""
+        names = list(self.signature.parameters)
+        return [names[0], "out_channels"] if "out_channels" in names[2:] else super().receivers
 
     @property
     def choices(self) -> list[str] | None:
         from torch_geometric.nn import MessagePassing
 
-        if self._of_pyg and issubclass(self.make, MessagePassing):  # its **kwargs end there
+        if self._is_pygs and passes_messages(self.make):  # its **kwargs end there
             return list({**self.keywords, **inspect.signature(MessagePassing).parameters})
         return super().choices
 
-    def place(self, layer: Any, q: int, view: View | None) -> Placed:
-        if isinstance(layer, Layer) or not isinstance(layer, nn.Module):
-            advice = ": give a subclass of Layer as the class itself" * isinstance(layer, Layer)
-            found = f"{self.name} returned a {type(layer).__name__}"
-            raise ValueError(f"a layer must be a torch module that is {CALLED}; {found}{advice}")
-        return PyGLayer(layer, q, view)
+    @property
+    def doubt(self) -> str:
+        if self.receivers in ([], list(self.arguments)):
+            return ""
+        return (
+            f"it was built as {self.how_called}: if those are not its sizes, give a function in "
+            f"its place: {self.glue}"
+        )
+
+    @property
+    def _is_pygs(self) -> bool:
+        is_class = isinstance(self.make, type)
+        return is_class and self.make.__init__.__module__.startswith("torch_geometric")
+
+    def sizes(self, width: int, arc_features: int, arc_types: int) -> dict[str, Any]:
+        return dict.fromkeys(ARC_SIZES, arc_features or None) | {HIDDEN: width}
+
+    def call(self, values: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        if self._is_pygs and self.receivers != list(self.arguments):
+            raise ValueError(
+                f"{self.expected}, and {self.name} starts with ({', '.join(self.receivers)}): "
+                f"give a function in its place: {self.glue}"
+            )
+        return super().call(values, keywords)
 
     def layer(self, p: int, q: int, graph: Graph, *rest: Any, **options: Any) -> Any:
         module = super().layer(p, q, graph, *rest, **options)
         if isinstance(module, nn.Module) and any(map(nn.parameter.is_lazy, module.parameters())):
-            self._tried(module, p, graph)  # which gives them their sizes
+            self._output_on_zeros(module, p, graph)  # which gives them their sizes
         return module
 
-    def _side_by_side(self, p: int, given: dict[str, Any]) -> bool:
-        """Found by trying: some of PyG's layers average their heads, and have no `concat`."""
-        if (width := given.get("heads", self.heads)) == 1:
+    def place(self, layer: Any, q: int, view: View | None) -> Placed:
+        if isinstance(layer, nn.Module) and not isinstance(layer, Layer):
+            return PyGLayer(layer, q, view, self.doubt)
+        message = (
+            f"a layer must be a torch module that is {CALLED}; {self.name} returned a "
+            f"{type(layer).__name__}"
+        )
+        if isinstance(layer, Layer):
+            message += ": give a subclass of Layer as the class itself"
+        raise ValueError(message)
+
+    def _has_heads_side_by_side(self, p: int, keywords: dict[str, Any]) -> bool:
+        """Find out by trying, since some of PyG's layers average their heads and have no `concat`."""
+        heads = keywords.get("heads", self.heads)
+        if heads == 1:
             return True
         with torch.random.fork_rng([]):
-            return self._tried(self._made(p, width, dict(given)), p, _PROBE).shape[-1] != width
+            module = self.call((p, heads), keywords)
+            return self._output_on_zeros(module, p, _TRIANGLE).shape[-1] != heads
 
-    def _tried(self, module: nn.Module, p: int, graph: Graph) -> Tensor:
-        part, size = PyGLayer(module, None, whole).eval(), _arc_size(module)
-        x, edge_attr = torch.zeros(graph.num_vertices, p), torch.zeros(graph.num_arcs, size or 1)
-        with blamed(f"{self.name} could not be called"), torch.no_grad():
-            y = part(x, Batch(x, graph, edge_attr if size else None))
+    def _output_on_zeros(self, module: nn.Module, p: int, graph: Graph) -> Tensor:
+        part = PyGLayer(module, None, whole, self.doubt).eval()
+        arc_features = max(getattr(module, name, None) or 0 for name in ARC_SIZES)
+        x = torch.zeros(graph.num_vertices, p)
+        edge_attr = torch.zeros(graph.num_arcs, arc_features) if arc_features else None
+        with faults.blamed(f"{self.name} could not be called"), torch.no_grad():
+            y = part(x, Batch(x, graph, edge_attr))
         module.train()
         return y
-
-    def _made(self, p: int, q: int, given: dict[str, Any]) -> Any:
-        first = list(self.signature.parameters)[:2]
-        if self._of_pyg and first != [
-            "in_channels",
-            first[-1] if self._by_name else "out_channels",
-        ]:
-            raise ValueError(
-                f"a layer must be {EXPECTED}, and {self.name} starts with ({', '.join(first)}): "
-                "give a function of (in_channels, out_channels) that returns one"
-            )
-        return super()._made(p, q, given)
-
-
-def _arc_size(module: nn.Module) -> int:
-    return max((getattr(module, name, None) or 0 for name in ARC_SIZES), default=0)

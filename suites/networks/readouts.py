@@ -9,19 +9,31 @@ from suites.networks.batch import Batch
 from suites.networks.parts import OnBatch
 
 
-class Rows(OnBatch):
-    """Of a vertex task."""
+class Readout(OnBatch):
+    """`description` is its part of a network's description, if it is worth a word."""
+
+    description = ""
+    # Whether the vertices may have any number of channels, and not one for each output.
+    takes_any_width = False
+
+    def pick(self, x: Tensor, rows: Tensor) -> Tensor:
+        """Return the outputs of these rows, from those of a whole network."""
+        return x.index_select(0, rows)
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
-        return x if batch.rows is None else x.index_select(0, batch.rows)
+        return x if batch.rows is None else self.pick(x, batch.rows)
 
 
-class Pool(OnBatch):
+class Rows(Readout):
+    """Each row is scored by its own outputs."""
+
+
+class Pool(Readout):
     """The sum, mean or max over each graph's vertices. A graph without any gets 0."""
 
     def __init__(self, how: str) -> None:
         super().__init__()
-        self.how = how
+        self.how, self.description = how, f"a {how} over each graph"
 
     def extra_repr(self) -> str:
         return self.how
@@ -42,13 +54,14 @@ class Pool(OnBatch):
         return total / sizes[:count, None].clamp(min=1)
 
 
-class Pairs(OnBatch):
+class Pairs(Readout):
     """The inner product of each pair of vertices, as a logit. With no pairs, the vertices' own."""
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
-        if batch.rows is None:
-            return x
-        first, second = (x.index_select(0, end) for end in batch.rows.T)
+    description = "the inner product of each pair's outputs"
+    takes_any_width = True
+
+    def pick(self, x: Tensor, rows: Tensor) -> Tensor:
+        first, second = (x.index_select(0, end) for end in rows.T)
         return (first * second).sum(1, keepdim=True)
 
 

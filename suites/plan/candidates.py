@@ -1,74 +1,96 @@
-"""The networks that `--search` tries for one row."""
+"""The networks that `--search` and `--tune` try for one row."""
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from suites.config import spaces
 from suites.config.experiments import Experiment
-from suites.config.recipes import FOR_LAYER, OPTION
+from suites.config.recipes import FOR_LAYER, OPTION, SETTINGS
 from suites.config.spaces import Range
 from suites.config.spec import Spec
-from suites.data.dataset import Dataset
-from suites.models import registry
-from suites.plan.definitions import Suite
-from suites.plan.dry_run import DryRun
+from suites.config.suite import Suite
+from suites.models.model import Model
+from suites.plan.dry_run import DryRun, Tried
 from suites.plan.rows import Entry
-from suites.plan.specs import parted
-from suites.runtime.faults import Broken
+from suites.plan.specs import Point
 from suites.tasks import TASKS
 
-# Draws for each candidate that is wanted: some repeat, can't be built or miss the budget.
+# So many points are drawn for each candidate that is wanted, since some repeat, can't be built or
+# miss the budget.
 DRAWS = 10
 
 
-def of(
-    experiment: Experiment, suite: Suite, entry: Entry, spec: Spec, trying: DryRun
-) -> tuple[list[Spec], list[str]]:
-    """The row's candidates, if it is searched, and the keys in which they differ."""
-    if not (experiment.search and registry.stepped(spec.layer)):
-        return [], []
-    try:
-        ranges = _space(experiment, suite, entry, spec, trying.data)
-    except Broken:  # its trials fail, and say why
-        return [], []
-    # A candidate that misses the budget is no row, so it must not enter the advice on budgets.
-    apart = DryRun(trying.data, trying.budget, trying.worker)
-    return _drawn(spec, ranges, experiment.search, apart), list(ranges)
+class Search(NamedTuple):
+    """The candidates, with the recipe's own first, and the keys in which they may differ."""
+
+    candidates: list[Tried]
+    keys: list[str]
+
+
+def for_search(
+    experiment: Experiment, suite: Suite, entry: Entry, point: Point, own: Tried, dry_run: DryRun
+) -> Search:
+    """Draw `--search` architectures that can be built. The recipe's `own` comes first."""
+    if not (experiment.search and point.model and point.model.stepped):
+        return Search([], [])
+    usual = spaces.USUAL | TASKS[dry_run.data.task].search_ranges | suite.ranges
+    space = _space(experiment, entry, point, point.model, usual)
+    candidates = {} if own.spec.skip_reason else {own.spec: own}
+    searched: set[str] = set()
+    for values in itertools.islice(spaces.points(space), DRAWS * experiment.search):
+        if len(candidates) == experiment.search:
+            break
+        tried = dry_run(point.spec.changed(values))
+        if tried.spec.skip_reason:
+            continue
+        # Two points are one candidate if they differ only in what does nothing.
+        idle = [key for key in values if key in (tried.unused or ()) and key in SETTINGS]
+        spec = tried.spec.changed({key: point.spec.settings[key] for key in idle})
+        candidates.setdefault(spec, tried._replace(spec=spec))
+        searched |= values.keys() - idle
+    return Search(list(candidates.values()), [key for key in space if key in searched])
 
 
 def _space(
-    experiment: Experiment, suite: Suite, entry: Entry, spec: Spec, data: Dataset
+    experiment: Experiment, entry: Entry, point: Point, model: Model, usual: Mapping[str, Range]
 ) -> dict[str, Range]:
-    """Without what the user has set or sweeps, what `--budget` sets and what would do nothing."""
-    found = spaces.SKELETON | spaces.BY_TASK.get(data.task, {}) | suite.ranges
-    found |= spaces.LAYERS.get(entry.row.layer, {}) | experiment.ranges_for(entry.key)
-    fixed = {*experiment.settings_for(entry.key), *["width"] * bool(experiment.budget)}
-    fixed |= {key for key, word in FOR_LAYER.items() if OPTION + word in fixed}
-    fixed |= set() if entry.row.options.get("depth", 1) else {"depth"}
-    fixed |= {"block"} if "residual" in fixed else set()
-    found = {"block": ["classic"], **found}
-    found = {key: span for key, span in found.items() if key not in fixed}
-    # A setting may act only at some points, as the width does beyond one layer.
-    model, readout = registry.resolve(spec.code, spec.options), TASKS[data.task].readout
-    some = itertools.islice(spaces.points(found), spaces.STRATA)
-    recipes = [spec.settings.changed(parted(point)[0]) for point in some]
-    idle = [model.idle(recipe, readout, spec.implementation) for recipe in recipes]
-    return {key: span for key, span in found.items() if not all(key in one for one in idle)}
+    """Return the ranges, without what the user has set or sweeps and what `--budget` sets."""
+    space = model.search_ranges(usual) | user_ranges(experiment, entry, model)
+    fixed = set(point.keys.values())
+    fixed |= {key for key, keyword in FOR_LAYER.items() if OPTION + keyword in fixed}
+    if experiment.budget:
+        fixed.add(model.key_for("width", False))
+    if not entry.definition.options.get("depth", 1):
+        fixed.add("depth")
+    if "residual" in fixed:
+        fixed.add("block")
+    return {key: span for key, span in space.items() if key not in fixed}
 
 
-def _drawn(own: Spec, ranges: dict[str, Range], count: int, trying: DryRun) -> list[Spec]:
-    """So many that can run, the recipe's `own` first."""
-    found, seen = dict[Spec, None](), set()
-    for point in itertools.chain([{}], itertools.islice(spaces.points(ranges), DRAWS * count)):
-        settings, options = parted(point)
-        spec = dataclasses.replace(
-            own, settings=own.settings.changed(settings), options=own.options | options
-        )
-        if spec not in seen and not (built := trying(spec)[0]).skip:
-            found[built] = None
-        seen.add(spec)
-        if len(found) == count:
-            break
-    return list(found)
+def user_ranges(experiment: Experiment, entry: Entry, model: Model) -> dict[str, Range]:
+    own_keys, ranges = experiment.ranges.get(entry.key, {}), experiment.ranges_for(entry.key)
+    return {model.key_for(key, key in own_keys): span for key, span in ranges.items()}
+
+
+def tuned_keys(experiment: Experiment, point: Point, own: Tried) -> dict[str, str]:
+    """Return what each key of `--tune` sets for this row. A whole network may have none of them."""
+    model = point.model
+    if not (experiment.tune and model and model.stepped) or own.spec.skip_reason:
+        return {}
+    keys = {key: point.keys.get(key) or model.key_for(key, False) for key in spaces.TUNED}
+    # In a network of ours, a search may yet give a use to a setting that has none now.
+    unused = own.unused if model.is_whole and own.unused else {}
+    return {key: target for key, target in keys.items() if target not in unused}
+
+
+def for_tuning(spec: Spec, keys: Mapping[str, str], count: int) -> list[Spec]:
+    """Return `count` settings around this spec's own, which come first."""
+    if not keys:
+        return []
+    around = spaces.around(spec.settings.training.rate)
+    draws = itertools.islice(spaces.points({key: around[key] for key in keys}), count - 1)
+    others = [spec.changed({keys[key]: value for key, value in draw.items()}) for draw in draws]
+    return list(dict.fromkeys([spec, *others]))

@@ -1,88 +1,25 @@
-"""The suites: their data, rows, recipes and published figures. All of it is plain data."""
+"""The suites of the built-in data sets: their models, recipes and published scores."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
 from typing import Any
 
-from suites.data.catalogue import GENERATED, HETEROPHILOUS, MOLECULES, TU
+from suites.config.defaults import (
+    GRAPH,
+    GRAPH_MODELS,
+    SIGNAL,
+    SIGNAL_MODELS,
+    VERTEX,
+    VERTEX_BY_LAYER,
+    VERTEX_MODELS,
+)
+from suites.config.suite import Settings, Suite, SuiteModel, plain_models
 from suites.plan import skills
-
-Settings = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Row:
-    """A model in a suite.
-
-    `options` say what the model is, and hold under every recipe. `paper` is how its authors
-    trained it, with `by_dataset` on top. `published` gives scores by source and data set.
-    """
-
-    layer: str
-    options: Settings = field(default_factory=dict)
-    paper: Settings = field(default_factory=dict)
-    by_dataset: dict[str, Settings] = field(default_factory=dict)
-    published: dict[str, dict[str, float]] = field(default_factory=dict)
-    control: str = ""
-
-
-@dataclass(frozen=True)
-class Suite:
-    """`rows` are what `--models all` runs. Every recipe starts from `base`.
-
-    "matched" adds nothing to it. "paper" adds what `by_layer` has for a layer that learns badly
-    under `base`, and each row's own settings. Each of `variants` changes those further. A data set
-    that has no "tuned" settings borrows those of `tuned_like`. `ranges` replace those of the
-    search's own space. A data set that is `apart` follows another suite in all of this.
-    """
-
-    datasets: tuple[str, ...]
-    base: Settings
-    rows: dict[str, Row]
-    seeds: int = 3
-    splits: int = 1
-    variants: dict[str, Settings] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-    tuned_like: str = ""
-    ranges: Settings = field(default_factory=dict)
-    apart: dict[str, Suite] = field(default_factory=dict)
-    by_layer: dict[str, Settings] = field(default_factory=dict)
-
-
-def _plain(*names: str) -> dict[str, Row]:
-    return {name: Row(name) for name in names}
 
 
 def _cited(cora: float, citeseer: float) -> dict[str, float]:
     return {"cora": cora, "citeseer": citeseer}
 
-
-ADDED = _plain("polynomial", "sgc", "appnp", "gpr", "sage", "gatv2", "learned")
-# The spectral filters need a dense Fourier basis, so a vertex task runs them only by name.
-VERTEX_ROWS = {"fc": Row("linear"), **_plain("conv", "chebnet", "gcn", "gat", "tagcn"), **ADDED}
-SIGNAL_ROWS = {
-    **_plain("fc", "conv", "chebnet", "gcn", "gat", "tagcn", "spline", "nonparametric", "linear"),
-    **ADDED,
-    "head": Row("linear", {"depth": 0}),
-}
-VERTEX = {"heads": 4, "input_dropout": 0.2, "weight_decay": 5e-4}
-# For layers that are deep inside, or stand between a linear input and output. A plain stack of them
-# is too deep for a few labels. A skip carries the features past the layer, and a norm makes their
-# scale irrelevant. Such a network is soon overconfident, so its loss is no guide to the best epoch.
-_RESIDUAL = {"residual": True, "norm": "layer", "keep": "score"}
-# On vertices, by layer. All were chosen on validation data: see reports/citation/atlas.md.
-VERTEX_BY_LAYER: dict[str, Settings] = {
-    **dict.fromkeys(("agnn", "nnconv", "gin", "gatedgraph", "gine", "gatedgcn"), _RESIDUAL),
-    # The steps of these two are slow, so they stop once they no longer gain.
-    "pna": {**_RESIDUAL, "rate": 0.003, "patience": 30},
-    "gps": {**_RESIDUAL, "patience": 30},
-    # Each degree has weights of its own, and most degrees have hardly a labelled vertex.
-    "mf": {**_RESIDUAL, "layer.max_degree": 2},
-    # Weight decay would take the entries of S to 0 wherever no label is near.
-    "learned": {"decay_on": "theta", "rate": 0.003, "keep": "score"},
-}
-SIGNAL = {"depth": 1, "width": 16, "heads": 4, "epochs": 40, "batch": 64, "rate_decay": 0.95}
 
 KIPF, DEFFERRARD = "Kipf and Welling 2017", "Defferrard et al. 2016"
 _AS_GCN = {"width": 16, "bias": False, "decay_on": "first"}
@@ -104,25 +41,24 @@ _POLYNOMIAL = {
     "keep": "score",
 }
 CITATION = Suite(
-    ("cora", "citeseer"),
     {**VERTEX, "input_dropout": 0.5},
     {
-        **VERTEX_ROWS,
-        "fc": Row("linear", paper=_AS_GCN, published={KIPF: _cited(55.1, 46.5)}),
-        "chebnet": Row(
+        **VERTEX_MODELS,
+        "fc": SuiteModel("linear", paper=_AS_GCN, published={KIPF: _cited(55.1, 46.5)}),
+        "chebnet": SuiteModel(
             "chebnet",
             paper={**_AS_GCN, "lambda_max": "exact"},
             published={KIPF: _cited(81.2, 69.6)},
         ),
-        "gcn": Row("gcn", paper=_AS_GCN, published={KIPF: _cited(81.5, 70.3)}),
-        "gat": Row("gat", paper=_AS_GAT, published={"Veličković et al. 2018": _cited(83.0, 72.5)}),
-        "tagcn": Row(
+        "gcn": SuiteModel("gcn", paper=_AS_GCN, published={KIPF: _cited(81.5, 70.3)}),
+        "gat": SuiteModel("gat", paper=_AS_GAT, published={"Veličković et al. 2018": _cited(83.0, 72.5)}),
+        "tagcn": SuiteModel(
             "tagcn",
             {"hops": 2},
             {"width": 16},
             published={"Du et al. 2017": _cited(83.3, 71.4), "DGL": _cited(81.2, 71.5)},
         ),
-        "sgc": Row(
+        "sgc": SuiteModel(
             "sgc",
             paper={"depth": 1, "rate": 0.2, "input_dropout": 0, "keep": "last"},
             by_dataset={
@@ -131,9 +67,9 @@ CITATION = Suite(
             },
             published={"Wu et al. 2019": _cited(81.0, 71.9)},
         ),
-        "appnp": Row("appnp", paper=_AS_APPNP, published={"DGL": _cited(83.7, 71.5)}),
-        "gpr": Row("gpr", paper=_AS_APPNP, published={"PGL": _cited(85.0, 71.7)}),
-        "gatv2": Row("gatv2", paper={**_AS_GAT, "feature_dropout": 0}),
+        "appnp": SuiteModel("appnp", paper=_AS_APPNP, published={"DGL": _cited(83.7, 71.5)}),
+        "gpr": SuiteModel("gpr", paper=_AS_APPNP, published={"PGL": _cited(85.0, 71.7)}),
+        "gatv2": SuiteModel("gatv2", paper={**_AS_GAT, "feature_dropout": 0}),
     },
     seeds=10,
     tuned_like="cora",
@@ -142,16 +78,15 @@ CITATION = Suite(
 )
 
 
-def _mnist(layer: str, network: str, figure: float | None = None, **paper: Any) -> Row:
+def _mnist(layer: str, network: str, figure: float | None = None, **paper: Any) -> SuiteModel:
     published = {DEFFERRARD: {"mnist": figure}} if figure else {}
     terms = {"terms": 25} if layer in ("chebnet", "spline") else {}
-    return Row(layer, {"network": network, **terms}, paper, published=published)
+    return SuiteModel(layer, {"network": network, **terms}, paper, published=published)
 
 
 DEEP = "GC32-P4-GC64-P4-FC512"
 _SHALLOW: Settings = {"rate": 0.02, "weight_decay": 0, "start": "normal"}
 MNIST = Suite(
-    ("mnist",),
     {
         "network": DEEP, "kernel_size": 5, "heads": 4, "start": "glorot", "optimiser": "sgd",
         "rate": 0.03, "momentum": 0.9, "rate_decay": 0.95, "weight_decay": 5e-4,
@@ -166,7 +101,7 @@ MNIST = Suite(
         "spline-gc10": _mnist("spline", "GC10", 97.26, **_SHALLOW),
         "nonparametric-gc10": _mnist("nonparametric", "GC10", 95.75, **_SHALLOW),
         "fc": _mnist("fc", "FC512", start="normal"),
-        **_plain("gcn", "gat", "tagcn"),
+        **plain_models("gcn", "gat", "tagcn"),
     },
     seeds=1,
     # Chosen on validation images: see reports/mnist.
@@ -179,8 +114,8 @@ MNIST = Suite(
 )  # fmt: skip
 
 
-def _news(layer: str, figure: float, options: Settings, control: str = "", **paper: Any) -> Row:
-    return Row(layer, options, paper, {}, {DEFFERRARD: {"20news": figure}}, control)
+def _news(layer: str, figure: float, options: Settings, control: str = "", **paper: Any) -> SuiteModel:
+    return SuiteModel(layer, options, paper, {}, {DEFFERRARD: {"20news": figure}}, control)
 
 
 _GC32 = {"network": "GC32", "terms": 5}
@@ -188,7 +123,6 @@ _NOTEBOOK_SOFTMAX: Settings = {
     "optimiser": "sgd", "rate": 1000, "momentum": 0.9, "rate_decay": 0.95, "epochs": 80,
 }  # fmt: skip
 NEWS = Suite(
-    ("20news",),
     {
         "depth": 1, "width": 32, "dropout": 0, "start": "quiet", "rate": 0.001, "epochs": 20,
         "decay_on": "dense", "keep": "last", "refit": True,
@@ -211,15 +145,14 @@ NEWS = Suite(
 
 PLATONOV = "Platonov et al. 2023, width 512"
 HETEROPHILY = Suite(
-    HETEROPHILOUS,
     {
         "residual": True, "norm": "layer", "activation": "gelu", "dropout": 0.2, "heads": 8,
         "optimiser": "adamw", "rate": 0.003, "epochs": 1000, "keep": "score",
     },
     {
-        **VERTEX_ROWS,
-        "gcn": Row("gcn", published={PLATONOV: {"minesweeper": 89.75, "tolokers": 83.64}}),
-        "gat": Row("gat", published={PLATONOV: {"minesweeper": 92.01, "tolokers": 83.70}}),
+        **VERTEX_MODELS,
+        "gcn": SuiteModel("gcn", published={PLATONOV: {"minesweeper": 89.75, "tolokers": 83.64}}),
+        "gat": SuiteModel("gat", published={PLATONOV: {"minesweeper": 92.01, "tolokers": 83.70}}),
     },
     seeds=1,
     splits=10,
@@ -235,25 +168,16 @@ HETEROPHILY = Suite(
 ERRICA, HU = "Errica et al. 2020", "Hu et al. 2020"
 
 
-def _errica(layer: str, *figures: float, source: str = ERRICA) -> Row:
+def _errica(layer: str, *figures: float, source: str = ERRICA) -> SuiteModel:
     sets = ("nci1", "proteins", "imdb-binary", "enzymes")
-    return Row(layer, published={source: dict(zip(sets, figures, strict=False))})
+    return SuiteModel(layer, published={source: dict(zip(sets, figures, strict=False))})
 
 
-GRAPH_ROWS = {
-    "fc": Row("linear"),
-    **_plain("conv", "chebnet", "gcn", "gat", "tagcn", "sage", "gin"),
-}
-GRAPH = {
-    "depth": 3, "norm": "batch", "dropout": 0, "heads": 4, "batch": 32, "rate": 0.003,
-    "rate_decay": 0.96, "epochs": 60, "keep": "score",
-}  # fmt: skip
 # The pool was chosen on validation data: see reports/graphs.
-GRAPHS = Suite(
-    TU,
+TU = Suite(
     {**GRAPH, "depth": 4, "pool": "sum", "batch": 128, "rate": 0.01, "rate_decay": 0.95},
     {
-        **GRAPH_ROWS,
+        **GRAPH_MODELS,
         "fc": _errica("linear", 69.8, 75.8, 70.8, source=f"{ERRICA}, without edges"),
         "sage": _errica("sage", 76.0, 73.0, 68.8, 58.2),
         "gin": _errica("gin", 80.0, 73.3, 71.2, 59.6),
@@ -266,52 +190,36 @@ GRAPHS = Suite(
     ),
 )
 OGB = Suite(
-    MOLECULES,
     {
         "depth": 5, "width": 300, "norm": "batch", "dropout": 0.5, "heads": 4, "batch": 32,
         "rate": 0.001, "epochs": 100, "keep": "score",
     },
-    {**GRAPH_ROWS, "gine": Row("gine", published={HU: {"molesol": 1.173, "molbace": 72.97}})},
+    {**GRAPH_MODELS, "gine": SuiteModel("gine", published={HU: {"molesol": 1.173, "molbace": 72.97}})},
     notes=(
         "OGB's GIN adds a bond's embedding to each message, so it is the row gine. Its GCN does "
         "too, and is not the row gcn.",
     ),
 )  # fmt: skip
-LINKS = Suite(
-    (),
-    {"width": 32, "dropout": 0, "heads": 4, "keep": "score"},
-    {**VERTEX_ROWS, "gcn": Row("gcn", published={"Kipf and Welling 2016": {"cora": 91.0}})},
-)
-VERTICES = Suite((), VERTEX, VERTEX_ROWS, tuned_like="cora", by_layer=VERTEX_BY_LAYER)
-# By task: for a user's own data, for the generated sets, and for the links of any graph.
-OWN = {
-    "vertex": VERTICES,
-    "signal": Suite((), SIGNAL, SIGNAL_ROWS),
-    "graph": Suite((), GRAPH, {**GRAPH_ROWS, **_plain("gine")}),
-    "link": LINKS,
-}
-# Those that theory has a word on.
-SKILL_ROWS = {
-    "fc": Row("linear"),
-    **_plain("conv", "gcn", "sage", "gat", "gatv2", "gin", "tagcn", "chebnet", "bernnet"),
-    "chebnet-10": Row("chebnet", {"terms": 11}),
-}
-SKILLS = {
-    name: Suite((), skills.RECIPE | skill.settings, SKILL_ROWS, seeds=1, splits=skill.splits)
-    for name, skill in skills.SKILLS.items()
+# These are the layers of which theory says what they can do.
+SKILL_MODELS = {
+    "fc": SuiteModel("linear"),
+    **plain_models("conv", "gcn", "sage", "gat", "gatv2", "gin", "tagcn", "chebnet", "bernnet"),
+    "chebnet-10": SuiteModel("chebnet", {"terms": 11}),
 }
 
+# By the name of a suite in the catalogue. One that is not here has the default of its task.
 SUITES = {
     # The rate was chosen on validation data: see reports/digits.
-    "digits": Suite(("digits",), {**SIGNAL, "rate": 0.03}, SIGNAL_ROWS),
-    "semi-supervised": replace(VERTICES, datasets=("digits_knn",)),
-    "small": replace(VERTICES, datasets=("digits_500",)),
+    "digits": Suite({**SIGNAL, "rate": 0.03}, SIGNAL_MODELS),
     "citation": CITATION,
     "mnist": MNIST,
     "20news": NEWS,
     "heterophilous": HETEROPHILY,
-    "graphs": GRAPHS,
+    "graphs": TU,
     "molecules": OGB,
-    "generated": Suite(tuple(GENERATED), {}, {}, apart={n: OWN[t] for n, t in GENERATED.items()}),
-    "skills": Suite(tuple(SKILLS), {}, {}, apart=SKILLS),
+}
+# The data sets that have a recipe of their own, whatever their suite.
+BY_DATASET = {
+    name: Suite(skills.RECIPE | skill.settings, SKILL_MODELS, seeds=1, splits=skill.splits)
+    for name, skill in skills.SKILLS.items()
 }

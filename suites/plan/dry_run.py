@@ -1,70 +1,84 @@
-"""Finding out, before any trial, whether a network can be built."""
+"""Building each network once before any trial, so that what can't work is known at the start."""
 
 from __future__ import annotations
 
 import dataclasses
+from typing import NamedTuple
 
 import torch
 
 from suites.config.spec import Spec
 from suites.data.dataset import Dataset
 from suites.models import pickled_code
-from suites.networks import parts
-from suites.plan import budgets, unused_settings
+from suites.plan.budgets import Sizer
 from suites.runtime import faults, isolation, memory
 from suites.train.setup import Setup
 
 
+class Tried(NamedTuple):
+    """A spec as it will run, with its width under a budget or its reason to be skipped.
+
+    `unused` has the settings that do nothing, and is None if no network was built. `sizer` knows
+    the network's sizes, if there is a budget.
+    """
+
+    spec: Spec
+    uses_edges: bool = True
+    unused: dict[str, str] | None = None
+    wrapped: bool = False
+    sizer: Sizer | None = None
+
+
 class DryRun:
-    """Builds each spec's network once, so that what can't work is known before any trial runs."""
+    """A ValueError says that the model was asked for wrongly. Its own errors wait for its trials."""
 
     def __init__(self, data: Dataset, budget: int, worker: isolation.Worker) -> None:
-        self.data, self.budget, self.worker = data, budget, worker
-        self.sizers: list[budgets.Sizer] = []
+        self.data, self.budget, self._worker = data, budget, worker
 
-    def __call__(self, spec: Spec) -> tuple[Spec, bool, dict[str, str] | None]:
-        """The spec as it will run, whether it uses the edges, and its idle settings if it runs."""
+    def __call__(self, spec: Spec) -> Tried:
         # A plan for a cluster is made on a machine that may have no GPU.
         on_cpu = dataclasses.replace(spec, device="cpu")
-        if self._crashes(on_cpu):  # its trials meet this again, and record it
-            return spec, True, None
-        built, uses_edges, unused = self._build(on_cpu)
-        return dataclasses.replace(built, device=spec.device), uses_edges, unused
+        if self._crashes(on_cpu):
+            return Tried(spec)
+        tried = self._built(on_cpu)
+        return tried._replace(spec=dataclasses.replace(tried.spec, device=spec.device))
 
     def _crashes(self, spec: Spec) -> bool:
-        """Build a user's layer in a worker, before this process is trusted to it."""
+        """Build a user's model in a worker, before this process is trusted to it."""
         if not pickled_code.needs_worker(spec):
             return False
         owner = pickled_code.owner(spec), self.data.fingerprint
-        data = None if self.worker.serves(owner) else self.data
-        pickles = pickled_code.pickles(spec)
+        data = None if self._worker.serves(owner) else self.data
         try:
-            self.worker.call(owner, _rehearse, spec, data, pickles)
+            self._worker.call(owner, _rehearse, spec, data, pickled_code.pickles(spec))
         except isolation.Crashed:
             return True
         return False
 
-    def _build(self, spec: Spec) -> tuple[Spec, bool, dict[str, str] | None]:
-        sizer = budgets.Sizer(spec, self.data)
+    def _built(self, spec: Spec) -> Tried:
+        sizer = None
         try:
             with torch.random.fork_rng([]), memory.bounded(spec.device):
-                model = Setup(spec, self.data).model
-                if sized := self.budget and model.stepped:
-                    spec = sizer.within(self.budget)
                 setup = Setup(spec, self.data)
-                setup.implemented(network := setup.network())
+                if self.budget and setup.model.stepped:
+                    sizer = Sizer(setup, self.data)
+                    setup = Setup(sizer.within(self.budget), self.data)
+                network = setup.network()
+                setup.implemented(network)
         except faults.UNSUITED as error:
-            self.sizers += [sizer] * sizer.missed
-            return dataclasses.replace(spec, skip=str(error)), False, None
+            skipped = dataclasses.replace(spec, skip_reason=str(error))
+            return Tried(skipped, False, sizer=sizer if sizer and sizer.missed else None)
         except faults.ANY as error:
             if isinstance(error, ValueError) and not isinstance(error, faults.Broken):
-                raise ValueError(f"{spec.model}: {error}") from error
+                raise
             # Its trials meet this again, at the same width, and record it.
-            return sizer.spec, True, None
-        self.sizers += [sizer] * bool(sized)
-        unused = model.idle(spec.settings, setup.layout.readout, spec.implementation)
-        uses_edges = any(part.uses_edges for part in parts.placed(network))
-        return spec, uses_edges, unused | (unused_settings.BUDGET if sized else {})
+            return Tried(sizer.last_tried if sizer else spec)
+        model, blueprint = setup.model, setup.blueprint
+        unused = model.unused(blueprint, network)
+        if sizer and sizer.key:
+            unused[sizer.key] = "--budget sets it"
+        wrapped = model.facts(blueprint, network).wrapped
+        return Tried(setup.spec, model.uses_edges(network), unused, wrapped, sizer)
 
 
 # In a worker, the data that its first call brought.

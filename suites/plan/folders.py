@@ -9,7 +9,8 @@ from pathlib import Path
 from suites.config import experiments
 from suites.config.experiments import Experiment
 from suites.core.identity import digest
-from suites.plan.definitions import SUITES
+from suites.data import catalogue
+from suites.store import experiment_files
 
 RUNS = Path("runs")
 LONGEST_NAME = 80
@@ -17,8 +18,7 @@ LONGEST_NAME = 80
 
 def data_name(experiment: Experiment, datasets: list[str]) -> str:
     """Return the name of the suite if all of its data sets are used, and else their own names."""
-    suite = SUITES.get(experiment.suite)
-    whole_suite = suite is not None and set(datasets) == set(suite.datasets)
+    whole_suite = set(datasets) == set(catalogue.suites().get(experiment.suite, ()))
     name = experiment.suite if whole_suite else "-".join(datasets)
     return f"{name}-links" if experiment.task == "link" else name
 
@@ -27,7 +27,7 @@ def default(name: str, experiment: Experiment) -> Path:
     """Return runs/NAME or, if that holds results of other data, the folder of `hashed`."""
     plain, apart = RUNS / _safe(name), hashed(name, experiment)
     with contextlib.suppress(ValueError):  # it has no experiment yet
-        if _data(experiments.read(plain / "experiment.toml")) != _data(experiment):
+        if _data(experiment_files.read(plain / "experiment.toml")) != _data(experiment):
             return apart
     return apart if apart.exists() else plain
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,12 +12,10 @@ from suites.config import model_names
 from suites.config.experiments import KEYS, TABLES, Experiment
 from suites.config.recipes import FOR_LAYER, OPTION, SETTINGS
 from suites.config.spec import Code
-from suites.core.messages import unknown
+from suites.config.suite import Suite, SuiteModel, plain_models
+from suites.core.messages import Problems, unknown
 from suites.models import registry, user_files
-from suites.networks import outside
-from suites.plan.definitions import Row, Suite
 from suites.runtime.faults import Broken
-from unified.layers import REGISTRY
 
 # That filter has a whole matrix of Θ for each vertex: 250 million parameters on Cora.
 MAX_NONPARAMETRIC = 512
@@ -29,120 +27,139 @@ class Entry(NamedTuple):
     asked: str
     key: str
     name: str
-    row: Row
+    definition: SuiteModel
     code: Code
 
 
 def atlas(suite: Suite, vertices: int | None) -> list[str]:
-    """Every built-in layer that suits the data. `vertices` is None for a built-in data set."""
+    """Return every built-in layer that suits the data. `vertices` is None for a built-in set."""
     unsuited = set()
-    if "fc" in suite.rows and suite.rows["fc"].layer == "linear":  # as it is on vertex tasks
-        few = vertices is not None and vertices <= MAX_NONPARAMETRIC
-        unsuited = {"linear"} if few else {"linear", "nonparametric"}
-    return [name for name in (*REGISTRY, *outside.READY) if name not in unsuited]
+    if "fc" in suite.models and suite.models["fc"].layer == "linear":  # as it is on vertex tasks
+        is_small = vertices is not None and vertices <= MAX_NONPARAMETRIC
+        unsuited = {"linear"} if is_small else {"linear", "nonparametric"}
+    return [name for name in (*model_names.layers(), *model_names.OUTSIDE) if name not in unsuited]
 
 
 def entries(
-    asked: Iterable[str], suite: Suite, elsewhere: Iterable[Suite] = (), vertices: int | None = None
+    asked: Iterable[str],
+    suite: Suite,
+    problems: Problems,
+    elsewhere: Collection[str] = (),
+    vertices: int | None = None,
 ) -> list[Entry]:
-    """A row that only the suites `elsewhere` have is left out."""
-    found, theirs = [], {model for other in elsewhere for model in other.rows}
-    expanded = model_names.expand(asked, suite.rows, atlas(suite, vertices))
-    for entry in dict.fromkeys(map(model_names.absolute, expanded)):
-        name, target = model_names.split(entry)
-        if name in (*SETTINGS, *KEYS, *TABLES, "format", *model_names.GROUPS):
-            raise ValueError(f"{name!r} can't name a row, since it has another meaning: rename it")
-        choices = [*model_names.GROUPS, *suite.rows, *registry.BUILT_IN]
-        if target in theirs and target not in choices:
-            continue
-        model_names.require(target, choices)
-        row = suite.rows.get(target, Row(target))
-        code = registry.code_of(row.layer)
-        if model_names.is_file(row.layer):
-            user_files.rehearse(code)
-        with contextlib.suppress(Broken):  # its trials fail, and say why
-            registry.resolve(code)
-        key = name or (code.layer if target.startswith(model_names.PYTHON) else target)
-        row = dataclasses.replace(row, published={}) if name and name != target else row
-        found.append(Entry(entry, key, name or Path(key).name, row, code))
-    keys, short = [one.key for one in found], [one.name for one in found]
-    if twice := [key for key in keys if keys.count(key) > 1]:
-        name = twice[0].removeprefix(model_names.PYTHON)
+    """Return the rows. A model that only other suites have, `elsewhere`, is left out."""
+    choices = [*model_names.GROUPS, *suite.models, *model_names.built_in()]
+    expanded = model_names.expand(asked, suite.models, atlas(suite, vertices))
+    rows = []
+    for text in dict.fromkeys(map(model_names.absolute, expanded)):
+        target = model_names.split(text)[1]
+        if target in choices or target not in elsewhere:
+            with problems.collecting(text):
+                model_names.require(target, choices)
+                rows.append(_entry(text, suite))
+    keys, names = [row.key for row in rows], [row.name for row in rows]
+    if repeated := [key for key in keys if keys.count(key) > 1]:
+        name = repeated[0].removeprefix(model_names.PYTHON)
         raise ValueError(f"two models are called {name}: rename one, as in NAME=MODEL")
-    # A user's layer goes by its file's name, unless two such names collide.
-    return [one._replace(name=one.key) if short.count(one.name) > 1 else one for one in found]
+    # A user's model goes by its file's name, unless two such names collide.
+    return [row._replace(name=row.key) if names.count(row.name) > 1 else row for row in rows]
 
 
-def layers(
-    asked: Iterable[str], given: Mapping[str, Any]
-) -> dict[str, tuple[Code, dict[str, Any]]]:
-    """Return each model's code and the options that are `given` for it, by its name as typed.
+def _entry(text: str, suite: Suite) -> Entry:
+    name, target = model_names.split(text)
+    if name in (*SETTINGS, *KEYS, *TABLES, "format", *model_names.GROUPS):
+        raise ValueError(f"{name!r} can't name a row, since it has another meaning: rename it")
+    definition = suite.models.get(target, SuiteModel(target))
+    if name and name != target:
+        definition = dataclasses.replace(definition, published={})
+    code = registry.code_of(definition.layer)
+    if model_names.is_file(definition.layer):
+        user_files.rehearse(code)
+    with contextlib.suppress(Broken):  # its trials fail, and say why
+        registry.resolve(code)
+    key = name or (code.layer if target.startswith(model_names.PYTHON) else target)
+    return Entry(text, key, name or Path(key).name, definition, code)
+
+
+def by_row(
+    table: Mapping[str, Any], rows: Iterable[Entry], suites: Iterable[Suite], problems: Problems
+) -> dict[str, Any]:
+    """Return settings or ranges with each model's under its row's key, and check its options."""
+    codes = {name: Code(name) for name in model_names.built_in()}
+    codes |= {name: Code(model.layer) for suite in suites for name, model in suite.models.items()}
+    present = {row.key: row for row in rows}
+    codes |= {key: row.code for key, row in present.items()}
+    resolved: dict[str, Any] = {}
+    for name, value in table.items():
+        if not isinstance(value, dict):
+            resolved[name] = value
+            continue
+        key = name if name in codes else _key_of(name, present)
+        if key is None and problems:  # they may be those of a model that was refused
+            continue
+        if key is None:
+            raise unknown("model in the settings", name, present)
+        resolved[key] = resolved.get(key, {}) | value
+        with problems.collecting(key, label=name), contextlib.suppress(Broken):
+            _require_options(codes[key], value)
+    return resolved
+
+
+def _key_of(name: str, rows: Mapping[str, Entry]) -> str | None:
+    """A row with no name of its own also answers to its file's name, and to its class's."""
+    if model_names.absolute(name) in rows:
+        return model_names.absolute(name)
+    alike = [key for key in rows if name in (Path(key).name, key.rpartition(":")[2])]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _require_options(code: Code, values: Mapping[str, Any]) -> None:
+    maker = registry.resolve(code).maker
+    choices = maker.choices if maker else []
+    for option in (key.removeprefix(OPTION) for key in values if key.startswith(OPTION)):
+        if choices is not None and option not in choices:
+            settings = [] if option in SETTINGS else SETTINGS
+            raise unknown("key", option, dict.fromkeys([*choices, *settings]))
+
+
+class Subject(NamedTuple):
+    """A model for `relate` or `assess` to look at, with the options that were given for it."""
+
+    code: Code
+    options: dict[str, Any]
+    whole: bool = False
+
+
+def subjects(asked: Iterable[str], settings: Mapping[str, Any]) -> dict[str, Subject]:
+    """Return each model by its name as typed.
 
     Here `fc` is the fully connected layer, and a setting of a layer is simply its option.
     """
-    suite = Suite((), {}, {name: Row(name) for name in REGISTRY})
-    listed = model_names.expand(asked, REGISTRY)
-    every = entries(listed, suite)
-    chosen = Experiment(settings=settings(given, every, [suite]))
-    typed = {model_names.absolute(text): model_names.split(text)[0] or text for text in listed}
-    return {typed[entry.asked]: (entry.code, _options(entry, chosen)) for entry in every}
+    suite, problems = Suite({}, plain_models(*model_names.layers())), Problems()
+    expanded = model_names.expand(asked, suite.models)
+    rows = entries(expanded, suite, problems)
+    experiment = Experiment(settings=by_row(settings, rows, [suite], problems))
+    problems.raise_any()
+    typed = {model_names.absolute(text): model_names.split(text)[0] or text for text in expanded}
+    return {typed[row.asked]: _subject(row, experiment) for row in rows}
 
 
-def _options(entry: Entry, chosen: Experiment) -> dict[str, Any]:
+def _subject(row: Entry, experiment: Experiment) -> Subject:
+    settings = experiment.settings_for(row.key)
     try:
-        layer = registry.resolve(entry.code).kind
+        model = registry.resolve(row.code, whole=True in settings.get("whole", ()))
     except Broken:  # inspecting it fails, and says why
-        return {}
-    if layer is None:
-        raise ValueError(f"{entry.name} is a classical model, and has no layer to look at")
-    options = {}
-    for key, (value, *more) in chosen.settings_for(entry.key).items():
+        return Subject(row.code, {})
+    if model.maker is None:
+        raise ValueError(f"{row.name} is a classical model, and has no layer to look at")
+    own_keys, options = experiment.model_tables().get(row.key, {}), {}
+    for asked_key, (value, *more) in settings.items():
+        key = model.key_for(asked_key, asked_key in own_keys)
         keyword = key.removeprefix(OPTION) if key.startswith(OPTION) else FOR_LAYER.get(key, key)
         if more:
             raise ValueError(f"{keyword} has {len(more) + 1} values, and this takes one layer")
-        if key.startswith(OPTION) or (key in FOR_LAYER and layer.takes(keyword)):
+        if key.startswith(OPTION) or (key in FOR_LAYER and model.maker.takes(keyword)):
             options[keyword] = value
-        elif key in FOR_LAYER and key in chosen.settings.get(entry.key, {}):
-            raise unknown(f"option of {entry.name}", key, layer.keywords)
-    return options
-
-
-def settings(
-    asked: Mapping[str, Any], rows: Iterable[Entry], suites: Iterable[Suite]
-) -> dict[str, Any]:
-    """The experiment's settings, with each model's under its row's key, and its options checked."""
-    layers = {name: row.layer for suite in suites for name, row in suite.rows.items()}
-    codes = {name: Code(layers.get(name, name)) for name in (*registry.BUILT_IN, *layers)}
-    present = {entry.key: entry for entry in rows}
-    codes |= {key: entry.code for key, entry in present.items()}
-    found: dict[str, Any] = {}
-    for name, value in asked.items():
-        if not isinstance(value, dict):
-            found[name] = value
-            continue
-        key = name if name in codes else _key(name, present)
-        found[key] = found.get(key, {}) | value
-        with contextlib.suppress(Broken):
-            _check_options(name, codes[key], value)
-    return found
-
-
-def _key(name: str, rows: Mapping[str, Entry]) -> str:
-    """A row with no name of its own also answers to its file's name, and to its class's."""
-    if (path := model_names.absolute(name)) in rows:
-        return path
-    alike = [key for key in rows if name in (Path(key).name, key.rpartition(":")[2])]
-    if len(alike) != 1:
-        raise unknown("model in the settings", name, rows)
-    return alike[0]
-
-
-def _check_options(name: str, code: Code, values: Mapping[str, Any]) -> None:
-    kind = registry.resolve(code).kind
-    if (choices := kind.choices if kind else []) is None:
-        return
-    for option in (key.removeprefix(OPTION) for key in values if key.startswith(OPTION)):
-        if option not in choices:
-            others = [] if option in SETTINGS else SETTINGS
-            error = unknown("key", option, dict.fromkeys([*choices, *others]))
-            raise ValueError(f"{name}: {error}")
+        elif key in FOR_LAYER and key in own_keys:
+            raise unknown(f"option of {row.name}", key, model.maker.keywords)
+    return Subject(row.code, options, model.is_whole)

@@ -5,88 +5,125 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
+from suites.config import recipes
 from suites.config.experiments import Experiment
-from suites.config.recipes import OPTION, TUNED, Recipe, shown
+from suites.config.recipes import OPTION, SETTINGS, Recipe
+from suites.config.spaces import TUNED
 from suites.config.spec import Spec
+from suites.config.suite import Settings, Suite
 from suites.data import controls
 from suites.data.dataset import Dataset
 from suites.models import registry
+from suites.models.model import Model
 from suites.plan import tuned
-from suites.plan.definitions import Settings, Suite
 from suites.plan.rows import Entry
+from suites.runtime.faults import Broken
 
 
-def specs(
-    experiment: Experiment, suite: Suite, entry: Entry, data: Dataset
-) -> Iterator[tuple[Spec, str]]:
-    """One for each recipe and each point of the sweep, with where its settings came from.
+class Point(NamedTuple):
+    """One recipe of a row, at one point of its sweep.
 
-    Its label is as in "matched width=16".
+    `origin` says where its settings came from, and `keys` what each of the user's keys sets. The
+    `model` is None if its code fails to load, which its trials then record.
     """
-    sweep, row = experiment.settings_for(entry.key), entry.row
-    for flag, keys in (("budget", ["width"]), ("tune", TUNED)):
-        for key in keys:
+
+    spec: Spec
+    origin: str
+    keys: dict[str, str]
+    model: Model | None
+
+
+def points(
+    experiment: Experiment, suite: Suite, entry: Entry, data: Dataset, metric: str
+) -> Iterator[Point]:
+    sweep, own_keys = experiment.settings_for(entry.key), experiment.model_tables().get(entry.key, {})
+    for flag, chosen_keys in (("budget", ["width"]), ("tune", TUNED)):
+        for key in chosen_keys:
             if getattr(experiment, flag) and len(sweep.get(key, [])) > 1:
                 raise ValueError(f"--{flag} chooses {key}, so {key} can't also be swept")
-    for name, values in itertools.product(experiment.recipe, itertools.product(*sweep.values())):
-        point = dict(zip(sweep, values, strict=True))
-        label = [f"{named(key)}={value}" for key, value in point.items() if len(sweep[key]) > 1]
-        chosen, options = parted(point)
-        if not row.options.get("depth", 1):  # the row is the head alone
-            chosen |= {"depth": 0, "network": ""}
-        if not experiment.test:  # a refit would leave nothing to score on
-            chosen["refit"] = False
-        changes, origin = _recipe(name, suite, entry, data.name)
-        own_settings, own_options = parted(changes)
-        own = Recipe().changed(own_settings)
-        changed = [named(key) for key, value in point.items() if getattr(own, key, None) != value]
-        if changed := list(dict.fromkeys(changed + ["width"] * bool(experiment.budget))):
-            origin += f" ({', '.join(changed)} changed)"
-        spec = Spec(
-            data.name, data.fingerprint, entry.name, recipe=" ".join([name, *label]),
-            settings=own.changed(chosen), options=own_options | options, control=row.control,
-            implementation=experiment.implementation, test=experiment.test,
-            device=experiment.device if registry.stepped(row.layer) else "cpu",
-            threads=experiment.threads, **entry.code._asdict(),
-        )  # fmt: skip
-        yield spec, origin
+    blank = Spec(
+        dataset=data.name,
+        data=data.fingerprint,
+        model=entry.name,
+        recipe="",
+        settings=Recipe(),
+        metric=metric,
+        control=entry.definition.control,
+        implementation=experiment.implementation,
+        test=experiment.test,
+        device=experiment.device if registry.stepped(entry.code.layer) else "cpu",
+        threads=experiment.threads,
+        **entry.code._asdict(),
+    )
+    for recipe, values in itertools.product(experiment.recipe, itertools.product(*sweep.values())):
+        asked = dict(zip(sweep, values, strict=True))
+        model = _model(entry, asked)
+        keys = {key: model.key_for(key, key in own_keys) if model else key for key in asked}
+        settings, origin = _recipe(recipe, suite, entry, data.name)
+        start = blank.changed(settings)
+        changes = {keys[key]: value for key, value in asked.items()}
+        spec = start.changed(changes | _forced(experiment, entry, model))
+        point = {recipes.shown(key): value for key, value in asked.items() if len(sweep[key]) > 1}
+        departures = [recipes.shown(key) for key in asked if _departs(start, keys[key], asked[key])]
+        if experiment.budget and "width" not in departures:
+            departures.append("width")
+        if departures:
+            origin += f" ({', '.join(departures)} changed)"
+        yield Point(dataclasses.replace(spec, recipe=recipe, point=point), origin, keys, model)
+
+
+def _model(entry: Entry, asked: Mapping[str, Any]) -> Model | None:
+    try:
+        whole, width_option = asked.get("whole", False), asked.get("width_option", "")
+        return registry.resolve(entry.code, None, whole, width_option)
+    except Broken:
+        return None
+
+
+def _departs(start: Spec, key: str, value: Any) -> bool:
+    """Say whether this changes what the recipe has. Two keys only say what the model is."""
+    if key in ("whole", "width_option"):
+        return False
+    return key.startswith(OPTION) or (key in SETTINGS and start.settings[key] != value)
+
+
+def _forced(experiment: Experiment, entry: Entry, model: Model | None) -> Settings:
+    """Return the settings that hold whatever the user has set."""
+    forced: Settings = {"whole": model.is_whole} if model else {}
+    if not entry.definition.options.get("depth", 1):  # the row is the head alone
+        forced |= {"depth": 0, "network": ""}
+    if not experiment.test:  # a refit would leave nothing to score on
+        forced["refit"] = False
+    return forced
 
 
 def _recipe(name: str, suite: Suite, entry: Entry, dataset: str) -> tuple[Settings, str]:
     """Return what a recipe sets for this row, and where that comes from."""
-    row = entry.row
+    model = entry.definition
     if name == tuned.TUNED:
-        strong = tuned.lookup(row.layer, dataset, suite.tuned_like)
-        return tuned.SKELETON | row.options | strong.skeleton | strong.own, strong.source
+        strong = tuned.lookup(model.layer, dataset, suite.tuned_like)
+        return tuned.SKELETON | model.options | strong.skeleton | strong.own, strong.source
     if name == "matched":
-        return suite.base | row.options, "the suite"
-    adjusted = suite.by_layer.get(row.layer, {})
-    published = row.paper | row.by_dataset.get(dataset, {})
+        return suite.base | model.options, "the suite"
+    adjusted = suite.by_layer.get(model.layer, {})
+    published = model.paper | model.by_dataset.get(dataset, {})
     origin = "the suite, adjusted for the layer" if adjusted else "the suite"
-    settings = suite.base | adjusted | row.options | published | suite.variants.get(name, {})
+    settings = suite.base | adjusted | model.options | published | suite.variants.get(name, {})
     return settings, "the model's paper" if published else origin
 
 
-def named(key: str) -> str:
-    """A setting or a layer's option, as a report names it."""
-    return shown(key.removeprefix(OPTION)) if key.startswith(OPTION) else key
-
-
-def parted(point: Mapping[str, Any]) -> tuple[Settings, Settings]:
-    """The recipe's settings, and the keywords of the layer."""
-    options = {k.removeprefix(OPTION): v for k, v in point.items() if k.startswith(OPTION)}
-    return {k: v for k, v in point.items() if not k.startswith(OPTION)}, options
-
-
 def repeats(spec: Spec, seeds: int, splits: int, controlled: bool) -> Iterator[Spec]:
-    """Over controls, splits and seeds. A skipped row stands once; a classical one has no seed."""
-    if spec.skip:
+    """Yield a trial for each control, split and seed.
+
+    A skipped row stands once, and an estimator has no seed.
+    """
+    if spec.skip_reason:
         yield spec
         return
-    for control in (spec.control, *(controls.STANDARD if controlled and not spec.control else ())):
-        for split in range(splits):
-            draw = split if control in controls.DRAWN else 0
-            for seed in range(seeds if registry.stepped(spec.layer) else 1):
-                yield dataclasses.replace(spec, control=control, split=split, seed=seed, draw=draw)
+    added_controls = controls.STANDARD if controlled and not spec.control else ()
+    for control, split in itertools.product([spec.control, *added_controls], range(splits)):
+        draw = split if control in controls.DRAWN else 0
+        for seed in range(seeds if registry.stepped(spec.layer) else 1):
+            yield dataclasses.replace(spec, control=control, split=split, seed=seed, draw=draw)

@@ -1,109 +1,115 @@
-"""The suites that an experiment's data belongs to, and what can be refused without torch."""
+"""The suites that an experiment's data belongs to, and all that can be refused without torch."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
 
-from suites.config import devices, model_names, requests
+from suites.config import defaults, devices, model_names, requests
 from suites.config.experiments import Experiment
-from suites.core.messages import unknown
+from suites.config.suite import Suite
+from suites.core.messages import Problems, unknown
 from suites.data import catalogue
-from suites.plan.definitions import OWN, SUITES, Suite
+from suites.plan.definitions import BY_DATASET, SUITES
 from suites.plan.tuned import TUNED
 
-# The suite of a run whose data sets belong to several.
-MIXED = "mixed"
+# The suite of a user's own data, and that of a run whose data sets belong to several.
+OWN, MIXED = "own", "mixed"
 MAX_TRIALS = 100_000
 LIMITS = {"splits": 1_000, "tune": 1_000, "search": 1_000, "threads": 1_024}
+TOO_MANY = f"this experiment has over {MAX_TRIALS:,} trials: split it up"
 
 
-def homes_of(asked: Experiment) -> tuple[str, dict[str, Suite]]:
-    """The run's suite, and that of each of its data sets."""
-    homes = {data: name for name, suite in SUITES.items() for data in suite.datasets}
-    name, wanted = asked.suite.lower(), [data.lower() for data in asked.datasets]
-    if name == "own":
+def built_in_data(asked: Experiment) -> tuple[str, list[str]]:
+    """Return the name of the run's suite, and the names of its data sets."""
+    members = catalogue.suites()
+    name, datasets = asked.suite.lower(), [dataset.lower() for dataset in asked.datasets]
+    if name == OWN:
         raise ValueError(
             "the suite 'own' needs data: give --edges, --graph or --signals, or pass a Data to "
             "suites.compare"
         )
-    if name and name not in SUITES and not (name == MIXED and wanted):
-        raise unknown("suite", name, SUITES)
-    for data in wanted:
-        if name in SUITES and homes.get(data) != name:
-            error = unknown(f"data set of the {name} suite", data, SUITES[name].datasets)
-            raise ValueError(f"{error}{'; leave the suite out to mix several' * (data in homes)}")
-        if data not in homes:
-            raise unknown("data set", data, homes)
-    found = {data: homes[data] for data in wanted or SUITES[name or "digits"].datasets}
-    first, *others = dict.fromkeys(found.values())
-    suites = {data: SUITES[home].apart.get(data, SUITES[home]) for data, home in found.items()}
-    suites = dict.fromkeys(found, OWN["link"]) if asked.task == "link" else suites
-    return MIXED if others else first, suites
+    if name and name not in members and not (name == MIXED and datasets):
+        raise unknown("suite", name, members)
+    for dataset in datasets:
+        if name in members and dataset not in members[name]:
+            error = unknown(f"data set of the {name} suite", dataset, members[name])
+            hint = "; leave the suite out to mix several" if dataset in catalogue.DATASETS else ""
+            raise ValueError(f"{error}{hint}")
+        catalogue.require(dataset, None)
+    datasets = list(dict.fromkeys(datasets or members[name or "digits"]))
+    first, *others = {catalogue.DATASETS[dataset].suite for dataset in datasets}
+    return MIXED if others else first, datasets
 
 
-def require_recipes(asked: Iterable[str], homes: Mapping[str, Suite], mixed: bool) -> None:
-    for recipe in asked:
-        for dataset, suite in homes.items():
-            choices = ["paper", "matched", *suite.variants, *[TUNED] * bool(suite.tuned_like)]
+def suite_of(dataset: str, asked: Experiment) -> Suite | None:
+    """Return a built-in data set's suite, or None if it has the default of its task."""
+    if asked.task == "link":  # a suite's recipe is for the labels
+        return None
+    return BY_DATASET.get(dataset) or SUITES.get(catalogue.DATASETS[dataset].suite)
+
+
+def check(asked: Experiment, in_memory: bool = False) -> None:
+    """Refuse what is wrong whatever the data holds. This takes well under a second."""
+    devices.require_name(asked.device)
+    if asked.ranges and not asked.search:
+        raise ValueError("ranges are for a search: add --search N, or sweep a list with --set")
+    suites: dict[str, Suite | None] = {OWN: None}
+    name = OWN
+    if not (asked.data or in_memory):
+        name, datasets = built_in_data(asked)
+        suites = {dataset: suite_of(dataset, asked) for dataset in datasets}
+    elif asked.datasets or asked.suite not in ("", OWN):
+        raise ValueError("name either your own data, or a suite and its data sets; not both")
+    if asked.data:
+        requests.checked(asked.data)
+    # Where the task is not known yet, vertices have the most recipes and graphs the fewest models.
+    most = {dataset: suite or defaults.VERTICES for dataset, suite in suites.items()}
+    require_recipes(asked.recipe, most, name == MIXED)
+    require_size(asked, [suite or defaults.GRAPHS for suite in suites.values()])
+    _require_models(asked, [suite or defaults.SIGNALS for suite in suites.values()])
+    for dataset in suites if name != OWN else ():
+        catalogue.require(dataset, asked.data_dir or None)
+
+
+def _require_models(asked: Experiment, suites: Iterable[Suite]) -> None:
+    of_suites = [model for suite in suites for model in suite.models]
+    choices, problems = [*model_names.GROUPS, *of_suites, *model_names.built_in()], Problems()
+    for entry in model_names.expand(asked.models, ()):
+        with problems.collecting(entry):
+            model_names.require(model_names.split(entry)[1], choices)
+    problems.raise_any()
+
+
+def require_recipes(recipes: Iterable[str], suites: Mapping[str, Suite], mixed: bool) -> None:
+    for recipe in recipes:
+        for dataset, suite in suites.items():
             if recipe == TUNED and not suite.tuned_like:
                 raise ValueError(
                     f"the recipe {TUNED} is for vertices, and {dataset} has another task: "
                     "--search N finds settings for any"
                 )
-            if recipe not in choices:
-                raise unknown("recipe" + f" for {dataset}" * mixed, recipe, choices)
-
-
-def require_one_source(asked: Experiment) -> None:
-    """Of an experiment that has data of its own."""
-    if asked.datasets or asked.suite not in ("", "own"):
-        raise ValueError("name either your own data, or a suite and its data sets; not both")
-
-
-def require_search(asked: Experiment) -> None:
-    if asked.ranges and not asked.search:
-        raise ValueError("ranges are for a search: add --search N, or sweep a list with --set")
+            if recipe not in suite.recipes:
+                raise unknown(f"recipe for {dataset}" if mixed else "recipe", recipe, suite.recipes)
 
 
 def require_size(asked: Experiment, suites: Iterable[Suite]) -> None:
     """Refuse an experiment that is too large, by counting its trials and not by listing them."""
     for key, limit in LIMITS.items():
-        if (value := getattr(asked, key)) > limit:
-            raise ValueError(f"--{key} is {value:,}, and the limit is {limit:,}")
-    shared_points = _points(asked, "")
-    tables = [model for model, value in asked.settings.items() if isinstance(value, dict)]
+        if getattr(asked, key) > limit:
+            raise ValueError(f"--{key} is {getattr(asked, key):,}, and the limit is {limit:,}")
+    shared_points, tables = _points(asked, ""), asked.model_tables()
     trials = 0
     for suite in suites:
-        rows = len(model_names.expand(asked.models, suite.rows))
+        rows = len(model_names.expand(asked.models, suite.models))
         # The planner works out which row a table is for. Each is for one, if for any.
         points = sum(_points(asked, model) for model in tables)
         points += max(0, rows - len(tables)) * shared_points
         on_each_split = (asked.seeds or suite.seeds) + asked.tune + asked.search
         trials += points * len(asked.recipe) * (asked.splits or suite.splits) * on_each_split
     if trials > MAX_TRIALS:
-        raise ValueError(f"this experiment has over {MAX_TRIALS:,} trials: split it up")
+        raise ValueError(TOO_MANY)
 
 
 def _points(asked: Experiment, model: str) -> int:
     return math.prod(map(len, asked.settings_for(model).values()))
-
-
-def check(asked: Experiment) -> None:
-    """The planner refuses the same, and more, but takes seconds to import."""
-    devices.require_name(asked.device)
-    require_search(asked)
-    if asked.data:
-        require_one_source(asked)
-        requests.checked(asked.data)
-    name, homes = ("own", OWN) if asked.data else homes_of(asked)
-    # The task of a user's data is not known yet, and that of vertices has the most recipes.
-    require_recipes(asked.recipe, {name: OWN["vertex"]} if asked.data else homes, name == MIXED)
-    require_size(asked, [OWN["graph"]] if asked.data else homes.values())  # it has the fewest rows
-    rows = [row for suite in homes.values() for row in suite.rows]
-    for entry in model_names.expand(asked.models, ()):
-        model_names.require(
-            model_names.split(entry)[1], [*model_names.GROUPS, *rows, *model_names.built_in()]
-        )
-    for dataset in () if asked.data else homes:
-        catalogue.require(dataset, asked.data_dir or None)

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from suites.config.experiments import Experiment
+from suites.config.suite import Suite
+from suites.core.notes import Note
+
 TUNED = "tuned"
 LUO = "Luo et al. 2024"
 # See reports/fair.
@@ -62,10 +66,24 @@ SETTINGS = {
 
 
 def lookup(layer: str, dataset: str, like: str) -> Tuned:
-    """A layer with no settings inherits GCN's skeleton; a data set with none, that on `like`."""
-    if found := SETTINGS.get(dataset, {}).get(layer):
-        return found
-    where = dataset if dataset in SETTINGS else like
-    return Tuned(
-        "GCN's skeleton" + f" on {where}" * (where != dataset), SETTINGS[where][DONOR].skeleton
+    """Return a layer's settings. One with none has GCN's skeleton, on this data set or on `like`."""
+    if layer in SETTINGS.get(dataset, {}):
+        return SETTINGS[dataset][layer]
+    if dataset in SETTINGS:
+        return Tuned("GCN's skeleton", SETTINGS[dataset][DONOR].skeleton)
+    return Tuned(f"GCN's skeleton on {like}", SETTINGS[like][DONOR].skeleton)
+
+
+def borrowing_notes(experiment: Experiment, suite: Suite, dataset: str) -> list[Note]:
+    if TUNED not in experiment.recipe or dataset in SETTINGS:
+        return []
+    text = (
+        f"no settings were tuned for it, so every row has GCN's on {suite.tuned_like}: "
+        "--search N tunes them here"
     )
+    return [Note("borrowed_settings", text)]
+
+
+def suite_notes(experiment: Experiment, suite: Suite) -> list[Note]:
+    """Return a suite's notes, which are on its own recipes and not on this one."""
+    return [] if experiment.recipe == [TUNED] else [Note("suite", text) for text in suite.notes]

@@ -3,64 +3,84 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from suites.config.experiments import Experiment
-from suites.config.recipes import FOR_LAYER, OPTION, SETTINGS, TUNED, for_layer
+from suites.config.recipes import FOR_LAYER, OPTION, SETTINGS
+from suites.config.spaces import TUNED
 from suites.config.spec import Spec
+from suites.core.notes import Note
 from suites.models import registry
 from suites.plan.rows import Entry
-
-BUDGET = {"width": "--budget sets it"}
-
-
-def asked(experiment: Experiment, key: str) -> list[str]:
-    """The settings and options that the user set or tunes for this row."""
-    return [*experiment.settings_for(key), *(TUNED if experiment.tune else ())]
+from suites.plan.specs import Point
 
 
-def unsearched(experiment: Experiment, entry: Entry, searched: Container[str]) -> Iterator[str]:
-    """The user's ranges that a row's search leaves out."""
-    own = experiment.ranges.get(entry.key, {})
+def at_point(
+    experiment: Experiment, point: Point, unused: Mapping[str, str], searched: Container[str]
+) -> dict[str, str]:
+    """Return the keys that the user set or tunes and that do nothing here, with the reasons."""
+    assert point.model is not None
+    tuned = {key: point.model.key_for(key, False) for key in TUNED} if experiment.tune else {}
+    keys = tuned | point.keys
+    keys.pop("whole", None)  # it says what a module is, and is meant for no other model
+    return {key: unused[to] for key, to in keys.items() if to in unused and to not in searched}
+
+
+def set_in_vain(rows: Iterable[tuple[str, Sequence[Mapping[str, str]]]]) -> Iterator[Note]:
+    """Note each key that does nothing at any point of a row, from each row's name and points."""
+    concerned = collections.defaultdict(list)
+    for name, points in rows:
+        for key, reason in points[0].items() if points else ():
+            if all(key in unused for unused in points):
+                concerned[key, reason].append(name)
+    for (key, reason), models in concerned.items():
+        yield Note("unused_setting", f"{key} does nothing for {', '.join(models)}: {reason}", key)
+
+
+def unsearched(
+    experiment: Experiment, entry: Entry, point: Point, searched: Container[str]
+) -> Iterator[Note]:
+    """Note each of the user's ranges that a row's search leaves out."""
+    assert point.model is not None
+    own_keys = experiment.ranges.get(entry.key, {})
     for key in experiment.ranges_for(entry.key):
-        if key in searched:
+        if point.model.key_for(key, key in own_keys) in searched:
             continue
-        if key in experiment.settings_for(entry.key):
-            yield f"{entry.name} has {key} set, so its range is not searched"
+        if key in point.keys:
+            text = f"{entry.name} has {key} set, so its range is not searched"
         elif key == "width" and experiment.budget:
-            yield "the range of width is not searched: --budget sets it"
-        elif key in own or key not in FOR_LAYER:
-            yield f"{key} does nothing for {entry.name}, so its range is not searched"
+            text = "the range of width is not searched: --budget sets it"
+        elif key in own_keys or key not in FOR_LAYER:
+            text = f"{key} does nothing for {entry.name}, so its range is not searched"
+        else:
+            continue
+        yield Note("unsearched_range", text, key)
 
 
-def overlaps(spec: Spec, own: Mapping[str, Any]) -> Iterator[str]:
-    """Where a constructor that is not built in has a keyword of a setting's name.
+def overlaps(spec: Spec, own_settings: Mapping[str, Any]) -> Iterator[Note]:
+    """Note where a layer that is not built in has a keyword with a setting's name.
 
-    `own` is what the user set for this row alone.
+    `own_settings` are what the user set for this row alone.
     """
-    if not (kind := registry.resolve(spec.code, spec.options).kind) or kind.built_in:
+    layer = registry.model_of(spec).layer
+    if layer is None or layer.built_in:
         return
-    for key in own:
-        passed = kind.takes(key) and FOR_LAYER.get(key) == key
-        reachable = kind.takes(key) or (key in FOR_LAYER and kind.open_ended)
-        if key in SETTINGS and reachable and not passed and key not in spec.options:
-            yield (
-                f"{spec.model}.{key} is the recipe's setting, and does not reach {kind.name}: "
+    for key in own_settings:
+        is_passed = layer.takes(key) and FOR_LAYER.get(key) == key
+        could_be_meant = layer.takes(key) or (key in FOR_LAYER and layer.open_ended)
+        if key in SETTINGS and could_be_meant and not is_passed and key not in spec.options:
+            text = (
+                f"{spec.model}.{key} is the recipe's setting, and does not reach {layer.name}: "
                 f"its own keyword is {spec.model}.{OPTION}{key}"
             )
-    chosen = {*spec.options, *map(FOR_LAYER.get, own)}
-    given = kind.given(for_layer(spec.settings)).items()
-    if replaced := [f"{k}={v}" for k, v in given if k not in chosen and v != kind.keywords[k]]:
-        yield f"the recipe gives {spec.model} {', '.join(replaced)} in place of its own defaults"
-
-
-def notes(rows: Iterable[tuple[str, list[str], list[dict[str, str]]]]) -> Iterator[str]:
-    """From each row's name, what was asked of it, and what is idle in each of its recipes."""
-    concerned = collections.defaultdict(list)
-    for name, keys, recipes in rows:
-        for key in dict.fromkeys(keys):
-            if recipes and all(key in idle for idle in recipes):
-                concerned[key, recipes[0][key]].append(name)
-    for (key, why), models in concerned.items():
-        yield f"{key} does nothing for {', '.join(models)}: {why}"
+            yield Note("setting_not_passed", text, key)
+    chosen = {*spec.options, *map(FOR_LAYER.get, own_settings)}
+    replaced = [
+        f"{keyword}={value}"
+        for keyword, value in layer.given(spec.settings.layer.keywords()).items()
+        if keyword not in chosen and value != layer.keywords[keyword]
+    ]
+    if replaced:
+        text = f"the recipe gives {spec.model} {', '.join(replaced)} in place of its own defaults"
+        yield Note("default_replaced", text, spec.model)

@@ -12,13 +12,6 @@ from suites.relations.probes import WIDTH, Specimen
 from unified import layers
 from unified.analysis.relations import Kind
 
-# They contain nearly everything, so to lie within one says nothing.
-LEFT_OUT = ("fc", "learned", "nonparametric")
-# These have no span. A test holds the list to what is measured.
-NOT_LINEAR = (
-    "gat", "gatv2", "transformer", "agnn", "fagcn", "feast", "eg", "resgated", "gin", "arma",
-    "gatedgraph", "antisymmetric", "gps",
-)  # fmt: skip
 MOST_HOPS = 16
 
 
@@ -34,6 +27,11 @@ class Known:
     @property
     def kind(self) -> Constructor:
         return Constructor(layers.REGISTRY[self.model], self.options)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether the layer has a span, apart from any activation that follows it."""
+        return layers.REGISTRY[self.model].states("is_linear")
 
     @property
     def title(self) -> str:
@@ -80,10 +78,15 @@ class Match:
         return ", and ".join([f"here {ours}"] * bool(ours) + [f"there {theirs}"] * bool(theirs))
 
 
+def universal() -> list[str]:
+    """Name the layers that contain nearly everything, so that to lie within one says nothing."""
+    return [name for name, cls in layers.REGISTRY.items() if cls.states("is_universal")]
+
+
 def atlas(subject: Constructor) -> Iterator[Known]:
     """With their default options. A built-in layer is not held against itself."""
     for name, cls in layers.REGISTRY.items():
-        if name not in LEFT_OUT and cls is not subject.make:
+        if not cls.states("is_universal") and cls is not subject.make:
             yield Known(name)
 
 

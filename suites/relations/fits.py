@@ -21,7 +21,7 @@ from torch import Tensor, nn
 from suites.networks import parts
 from suites.networks.constructors import Constructor
 from suites.relations import candidates
-from suites.relations.candidates import NOT_LINEAR, Known, Match
+from suites.relations.candidates import Known, Match
 from suites.relations.probes import Activated, Specimen, irregular, other_graphs, plain_graphs
 from suites.runtime import faults
 from unified import Graph, from_pyg
@@ -164,7 +164,7 @@ def _candidates(one: Specimen, module: nn.Module, reach: int | None) -> Iterator
         options = {k: v for k, v in options.items() if (k, v) not in usual and "dropout" not in k}
         options |= {key: value for key, value in hops.items() if key in theirs}
         # With one hop, SGC is GCN.
-        if known.model not in (*NOT_LINEAR, *LINEAR) or (known.model, reach) == ("sgc", 1):
+        if (known.is_linear and known.model not in LINEAR) or (known.model, reach) == ("sgc", 1):
             continue
         more: list[dict[str, Any]] = [{"train_eps": True}] * ("train_eps" in theirs)
         # A layer that needs an even width may have heads that it doesn't name.
@@ -222,7 +222,7 @@ def matches(subject: Specimen, reach: int | None, step: Callable[[], object]) ->
         around = inside
         if known in finalists and not twins:
             with faults.ignored():
-                if known.model in NOT_LINEAR or known.then:
+                if not known.is_linear or known.then:
                     inside = _holds(one, fit.one, fit.improve(EFFORT))
                 if parts.count(teacher) <= MOST_PARAMETERS:
                     around = _holds(fit.one, one)

@@ -13,7 +13,7 @@ from suites.models import registry
 from suites.relations import portrait, soundness
 from suites.relations.probes import NotFinite
 from suites.runtime import dependencies, faults, isolation, memory
-from suites.store.records import Results
+from suites.store.results import Results
 
 
 class Failed(Exception):
@@ -34,7 +34,7 @@ def inspect(code: Code, options: Mapping[str, Any], checked: bool) -> dict[str, 
 def _inspect(code: Code, options: Mapping[str, Any], checked: bool) -> dict[str, Any]:
     try:
         with memory.bounded("cpu"):
-            layer = registry.resolve(code, options).kind
+            layer = registry.resolve(code, options).layer
             assert layer is not None
             inspection = {"portrait": portrait.portrait(layer)}
             if checked:

@@ -44,7 +44,7 @@ HIDDEN = (
     "told whether it equals a known layer. Fewer terms would show that."
 )
 LIMITS = (
-    f"Only eval mode was tested. The layers {listed(candidates.LEFT_OUT)} contain nearly everything, and "
+    f"Only eval mode was tested. The layers {listed(candidates.universal())} contain nearly everything, and "
     "are left out."
 )
 

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from suites.networks.batch import Batch
-from suites.networks.constructors import HIDDEN, REQUIRED, Constructor
+from suites.networks.constructors import HIDDEN, Constructor
 from suites.networks.parts import Placed, whole
 from suites.networks.pyg_layers import ARC_SIZES, PyGLayer
 from suites.runtime import faults
@@ -186,10 +186,10 @@ class Specimen:
     def built(self, graph: Graph) -> nn.Module:
         """In float64 and eval mode, with its own first weights. It is called with (x, graph)."""
         kind, count = self.kind, graph.num_vertices
-        needed = [key for key in (*ARC_SIZES, "heads") if kind.keywords.get(key) is REQUIRED]
+        needed = [key for key in (*ARC_SIZES, "heads") if kind.requires(key)]
         offered = dict.fromkeys(needed, 1) | {HIDDEN: None if kind.verified else self.width}
         offered |= {"features": {"edge_dim": 1}, "types": {"relations": 2}}.get(
-            kind.says("arc_input"), {}
+            kind.arc_input or "", {}
         )
         shape = SHAPE if count == VERTICES else (count,)
         with contextlib.nullcontext() if kind.verified else Doubled.block():

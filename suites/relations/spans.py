@@ -60,7 +60,7 @@ def matches(one: Specimen, reach: int | None, step: Callable[[], object]) -> Ite
     sharing, term = _sharing(one), properties.adds_a_term(one)
     for model in candidates.atlas(one.kind):
         settings = (
-            candidates.varied(model, reach) if model.model not in candidates.NOT_LINEAR else ()
+            candidates.varied(model, reach) if model.is_linear else ()
         )
         rough = [m for known in settings if (m := _glance(first, _tuned(known, first)))]
         found: set[Kind] = set()

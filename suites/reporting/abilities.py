@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 
 from suites.reporting import plotting
 from suites.reporting.plotting import MAX_ROWS, WIDTH, Chart
-from suites.reporting.skills import ABSENT, SCALE, Map
+from suites.reporting.skills import ABSENT, SCALE, SkillMap
 
 
-def heat_map(found: Map) -> Chart:
+def heat_map(found: SkillMap) -> Chart:
     names, count = list(found.rows)[:MAX_ROWS], len(found.skills)
     scores = np.array(
         [[found.scores(n).get(skill, np.nan) for skill in found.skills] for n in names]

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from suites.core.messages import listed
 from suites.reporting import findings, methods, tables
 from suites.reporting.comparison import Comparison
-from suites.reporting.rows import Row
-from suites.reporting.skills import Map
+from suites.reporting.rows import ResultRow
+from suites.reporting.skills import SkillMap
 from suites.reporting.tables import Column, Line, Table
 
 # A difference between two scores at a skill that is worth a mention.
@@ -29,15 +29,37 @@ class Answer(NamedTuple):
     table: Table | None = None
 
 
-def answers(assessed: dict[str, Any], comparisons: Sequence[Comparison]) -> list[Answer]:
-    """`assessed` is the manifest's."""
-    skills, others = Map.among(comparisons)
-    return [
-        _correct(assessed, comparisons),
-        _new(assessed),
-        _able(assessed, skills),
-        _better(assessed, others),
-    ]
+def answers(
+    assessed: dict[str, Any], skills: SkillMap | None, on_data: Sequence[Comparison]
+) -> list[Answer]:
+    """Answer the four questions. `assessed` is the manifest's."""
+    better = _better(assessed, on_data)
+    if assessed.get("whole"):
+        return [*NOT_FOR_A_NETWORK, better]
+    every_comparison = [*(skills.comparisons if skills else ()), *on_data]
+    return [_correct(assessed, every_comparison), _new(assessed), _able(assessed, skills), better]
+
+
+NOT_FOR_A_NETWORK = (
+    Answer(
+        "correct",
+        "Is it correct?",
+        "This does not apply: a whole network has no S to be checked against.",
+        ["To have its layer checked, write that as a unified.Layer, and assess it."],
+    ),
+    Answer(
+        "new",
+        "Is it new?",
+        "This does not apply: the atlas holds single layers.",
+        ["To find its layer's relatives, assess that layer on its own."],
+    ),
+    Answer(
+        "able",
+        "What can it do?",
+        "This does not apply: the skills test one layer, in a fixed network of ours.",
+        ["To map its layer's skills, assess that layer on its own."],
+    ),
+)
 
 
 def _correct(assessed: dict[str, Any], comparisons: Sequence[Comparison]) -> Answer:
@@ -69,7 +91,7 @@ def _untested(assessed: dict[str, Any]) -> str:
     return f"Not tested: {'it failed the check' if assessed['mismatch'] else 'no trial finished'}."
 
 
-def _able(assessed: dict[str, Any], skills: Map | None) -> Answer:
+def _able(assessed: dict[str, Any], skills: SkillMap | None) -> Answer:
     question, portrait = "What can it do?", assessed["portrait"]
     columns = [Column("property", text=True), Column("measured", text=True)]
     table = Table("What it sees", columns, [Line(list(pair)) for pair in portrait["words"].items()])
@@ -83,7 +105,7 @@ def _able(assessed: dict[str, Any], skills: Map | None) -> Answer:
     return Answer("able", question, skills.abilities(own[0], portrait), points, table)
 
 
-def _beside(skills: Map, own: str, other: str) -> str:
+def _beside(skills: SkillMap, own: str, other: str) -> str:
     """Set the layer's scores at the skills beside another model's. No test is made of them."""
     ours, theirs = skills.scores(own), skills.scores(other)
     gaps = {skill: round(ours[skill] - theirs[skill], 2) for skill in ours if skill in theirs}
@@ -168,7 +190,7 @@ def _reservations(comparison: Comparison, named: bool) -> list[str]:
     return sentences
 
 
-def _standing(comparison: Comparison, row: Row) -> Iterator[str]:
+def _standing(comparison: Comparison, row: ResultRow) -> Iterator[str]:
     metric = comparison.metric
     others = [one for one in comparison.ranked if one is not row and one.can_lead]
     said = f"It has {metric.shown(row.mean)}{metric.unit}"
@@ -180,7 +202,7 @@ def _standing(comparison: Comparison, row: Row) -> Iterator[str]:
     yield from filter(None, [findings.hidden(comparison), findings.floor(comparison)])
 
 
-def _cost(comparison: Comparison, row: Row, named: bool) -> str:
+def _cost(comparison: Comparison, row: ResultRow, named: bool) -> str:
     """Give the layer's size, and its step beside that of the first rival that ran in its way."""
     sizes = sorted({round(size) for size in row.values("parameters")})
     subject = f"On {comparison.dataset} its" if named else "Its"
@@ -192,7 +214,7 @@ def _cost(comparison: Comparison, row: Row, named: bool) -> str:
     return f"{size}. No rival's step was timed in the same way as its own."
 
 
-def _step_beside(row: Row, rival: Row) -> str:
+def _step_beside(row: ResultRow, rival: ResultRow) -> str:
     """Compare two steps that both ran on our kernels, or else two that both ran without them."""
     ours, theirs = row.step_times(), rival.step_times()
     captured = next((one for one in ours if one in theirs), None)

@@ -38,6 +38,7 @@ def settings(comparison: Comparison) -> Table | None:
     notes += ["An empty cell is a setting that does nothing for that model."] * any(
         "" in cells for cells in varied.values()
     )
+    notes += tables.descriptions(row for row in comparison.ordered if not row.control)
     return Table(f"{comparison.title}: settings", columns, lines, notes)
 
 

@@ -23,7 +23,7 @@ from suites.reporting.plotting import (
     WIDTH,
     Chart,
 )
-from suites.reporting.rows import Row
+from suites.reporting.rows import ResultRow
 from suites.reporting.tables import CAPTURE_LEGEND, CAPTURED
 
 
@@ -34,7 +34,7 @@ def charts(comparison: Comparison) -> Iterator[Chart]:
             yield chart
 
 
-def _label(row: Row) -> str:
+def _label(row: ResultRow) -> str:
     """Name a row in a chart, with the trials that it lost."""
     name = plotting.short(row.label)
     return f"{name} ({row.mark})" if row.mark else name
@@ -146,12 +146,12 @@ def _models(comparison: Comparison) -> Chart | None:
     return Chart("models", figure, caption + plotting.cut(len(rows), len(every)))
 
 
-def _step(comparison: Comparison, rows: list[Row]) -> str:
+def _step(comparison: Comparison, rows: list[ResultRow]) -> str:
     shared = any(row.shared("step_ms") for row in rows)
     return f"training step ({comparison.device} ms{', on shared hardware' if shared else ''})"
 
 
-def _looks(comparison: Comparison) -> dict[Row, dict[str, Any]]:
+def _looks(comparison: Comparison) -> dict[ResultRow, dict[str, Any]]:
     """The best rows. Colours go by the order of the command, so they hold across data sets."""
     best = list(dict.fromkeys([*comparison.ranked, *comparison.scored]))[:MAX_LINES]
     in_order = (one for row in comparison.rows for one in (comparison.chosen.get(row, row), row))
@@ -177,7 +177,7 @@ def _costs(comparison: Comparison) -> Chart | None:
         for row in rows:
             x, look = row.median(metric), looks[row] | {"linestyle": ""}
             ends = comparison.ends(row.estimate)
-            on_pyg = row.spec["implementation"] == "pyg"
+            on_pyg = row.spec.implementation == "pyg"
             if metric == "step_ms" and row.is_module and not on_pyg:
                 x, look["markerfacecolor"], with_pyg = row.pyg_step() or x, "white", True
             elif metric == "step_ms":

@@ -16,8 +16,8 @@ from suites.config.spec import Spec
 from suites.core.identity import digest
 from suites.reporting.comparison import Comparison, distinct, slug, slugs
 from suites.reporting.ranks import Ranking
-from suites.reporting.rows import Row
-from suites.reporting.skills import Map
+from suites.reporting.rows import ResultRow
+from suites.reporting.report import Report
 from suites.runtime import isolation
 from suites.store import ownership
 
@@ -46,15 +46,10 @@ class Figures(NamedTuple):
     allocations: list[Saved]
 
 
-def write(
-    folder: Path,
-    comparisons: Sequence[Comparison],
-    rankings: Sequence[Ranking],
-    trusted: bool,
-    assessed: dict[str, Any],
-) -> Figures:
-    """Unless `trusted`, the text of a user's layer in the records is not run."""
-    skills, comparisons = Map.among(comparisons)
+def write(report: Report, trusted: bool) -> Figures:
+    """Draw every figure. Unless `trusted`, the text of a user's layer in the records is not run."""
+    folder, assessed = report.results.folder / "figures", report.manifest.assessed
+    skills, comparisons, rankings = report.skills, report.on_data, report.rankings
     if importlib.util.find_spec("matplotlib") is None:
         missing = Saved("", b"", "No figures: pip install matplotlib, and rebuild the report.")
         found = Figures({one: {"scores": missing} for one in comparisons}, [])
@@ -137,12 +132,12 @@ def _label(spec: Spec) -> str:
     return " ".join([spec.model if spec.source or options else spec.layer, *options])
 
 
-def _allocations(folder: Path, rows: Sequence[Row], trusted: bool) -> Iterator[Saved]:
-    records = {_label(Spec.from_plain(row.spec)): row.records[0] for row in rows}
+def _allocations(folder: Path, rows: Sequence[ResultRow], trusted: bool) -> Iterator[Saved]:
+    records = {_label(row.spec): row.records[0] for row in rows}
     stems = distinct([f"allocation-{slug(name)}" for name in records])
     for (name, record), stem in zip(records.items(), stems, strict=True):
         # This figure needs torch and takes the longest, and it depends on the layer alone.
-        spec, path = Spec.from_plain(record.spec), folder / f"{stem}.svg"
+        spec, path = record.spec, folder / f"{stem}.svg"
         key = digest([VERSION, name, *spec.code, record.dependencies.get("files")])
         svg = path.read_bytes() if path.exists() else b""
         if key.encode() in svg and path.with_suffix(".pdf").exists():
@@ -181,7 +176,7 @@ def _card(name: str, spec: Spec, key: str, pickles: dict[str, bytes]) -> dict[st
     pickled_code.receive(pickles)
     try:
         with plotting.styled(plain=True):
-            kind = registry.resolve(spec.code, spec.options).kind
+            kind = registry.model_of(spec).layer
             if kind is None or (figure := pictures.card(name, kind)) is None:
                 return None
             for image in (image for ax in figure.axes for image in ax.images):

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Mapping
 from suites.core.messages import counted, listed
 from suites.reporting.comparison import Comparison
 from suites.reporting.ranks import Ranking
-from suites.reporting.rows import Row
+from suites.reporting.rows import ResultRow
 from suites.reporting.verdicts import Gap
-from suites.store.records import Manifest, Record
+from suites.store.manifests import Manifest
+from suites.store.records import Record
 
 UNDETECTED = "no detectable difference"
 # A sentence names this many models, and counts any more.
@@ -25,7 +26,7 @@ def _some(names: Iterable[str]) -> str:
     return listed([*every[: NAMED - 2], f"{len(every) - NAMED + 2:,} others"])
 
 
-def named(rows: Iterable[Row]) -> str:
+def named(rows: Iterable[ResultRow]) -> str:
     return _some(row.label for row in rows)
 
 
@@ -41,11 +42,11 @@ def setting(comparison: Comparison) -> str:
     """The task, the data and the trials."""
     counts = [row.estimate.count for row in comparison.rows if row.estimate]
     if not (counts and comparison.design.rows):
-        return comparison.about
+        return comparison.summary.about
     repeats = counted(max(counts), comparison.unit.removesuffix("s"))
     rows = counted(comparison.design.rows, f"{comparison.part} row")
     scored = f"The score is {comparison.metric.title} on {rows}, over {repeats}."
-    return f"{comparison.about} {scored}".strip()
+    return f"{comparison.summary.about} {scored}".strip()
 
 
 def points(comparison: Comparison) -> list[str]:
@@ -118,12 +119,12 @@ def _models(comparison: Comparison) -> str:
 
 def _all_compete(comparison: Comparison) -> bool:
     """Say whether a sentence may speak of every model: none that ran is out for its lost trials."""
-    ran = {record.spec["model"] for record in comparison.records if record.status != "skipped"}
+    ran = {record.spec.model for record in comparison.records if record.status != "skipped"}
     ran &= {row.model for row in comparison.rows if not row.control}
     return ran <= {row.model for row in comparison.ranked if row.can_lead}
 
 
-def _why_untested(comparison: Comparison, rows: list[Row]) -> str:
+def _why_untested(comparison: Comparison, rows: list[ResultRow]) -> str:
     if not all(row.can_lead for row in rows):
         return "no difference can be tested where trials were lost"
     if comparison.design.units == 1:
@@ -142,7 +143,7 @@ def _lost(comparison: Comparison) -> str:
     return lost(comparison.ranked)
 
 
-def lost(rows: Iterable[Row]) -> str:
+def lost(rows: Iterable[ResultRow]) -> str:
     """Name those of the rows that lost trials, and say what follows from it."""
     marked = {row: f"{row.label} ({row.mark})" for row in rows if row.mark}
     groups = {
@@ -175,7 +176,7 @@ def _on_validation(comparison: Comparison) -> str:
     )
 
 
-def _asked(comparison: Comparison) -> dict[Row, Gap]:
+def _asked(comparison: Comparison) -> dict[ResultRow, Gap]:
     """The tested gaps that answer the reader's question."""
     gaps = comparison.gaps if comparison.reference else comparison.contest
     return {row: gap for row, gap in gaps.items() if gap.tested and not row.control}
@@ -192,7 +193,7 @@ def _against(comparison: Comparison) -> str:
     return f"Against {one.label} ({_score(comparison, one.mean)}), {_sides(gaps)}."
 
 
-def _sides(gaps: Mapping[Row, Gap]) -> str:
+def _sides(gaps: Mapping[ResultRow, Gap]) -> str:
     """Sort the rows by the verdict on their gap from one row."""
     sides = {
         "ahead of it": [row for row, gap in gaps.items() if gap.ahead],
@@ -234,7 +235,7 @@ def _swept(comparison: Comparison) -> str:
     return ""
 
 
-def _choice(row: Row) -> str:
+def _choice(row: ResultRow) -> str:
     if not row.points:
         return row.label
     splits = collections.Counter(point.swept for point in row.points.values())
@@ -266,8 +267,8 @@ def floor(comparison: Comparison) -> str:
 
 def _edgeless(comparison: Comparison) -> str:
     """Say who gains from the edges, by a test against the smallest model that sees none."""
-    blind = [row for row in comparison.ranked if row.edgeless and row.can_lead]
-    rows = [row for row in comparison.ranked if not row.edgeless]
+    blind = [row for row in comparison.ranked if row.network.edgeless and row.can_lead]
+    rows = [row for row in comparison.ranked if not row.network.edgeless]
     if not (blind and rows):
         return ""
     plain = min(blind, key=lambda row: row.median("parameters") or 0)
@@ -278,7 +279,7 @@ def _edgeless(comparison: Comparison) -> str:
         return ""
     score = _score(comparison, plain.mean)
     said = f"Against the model without edges, {plain.label} ({score}), {_sides(gaps)}."
-    blurring = [row for row in rows if row.blurs]
+    blurring = [row for row in rows if row.network.blurs]
     if len(blurring) > 1 and all(gaps[row].behind and row.converged for row in blurring):
         said += (
             f" So each layer here that blurs a vertex into its neighbours ({named(blurring)}) "

@@ -1,7 +1,4 @@
-"""From stored predictions to how far each scored row moves a score.
-
-These are the metrics' influence functions, over the number of rows. For ROC AUC they are DeLong's.
-"""
+"""From stored predictions to how far each scored row, or unit of rows, moves a model's mean."""
 
 from __future__ import annotations
 
@@ -18,60 +15,19 @@ from suites.core.metrics import Metric
 from suites.reporting.statistics import Sample, Scores, Shifts
 from suites.store.units import Units
 
-# A part's arrays, by their names without the part.
-Arrays = Mapping[str, np.ndarray]
 # The numbers of a trial's rows or units, and the shift of each.
 Placed = tuple[np.ndarray, np.ndarray]
 
 
-def _of_a_mean(values: np.ndarray) -> np.ndarray:
-    return np.asarray((values - values.mean()) / math.sqrt(len(values) * max(len(values) - 1, 1)))
-
-
-def _over_outputs(arrays: Arrays, one: Callable[..., np.ndarray | None]) -> np.ndarray:
-    """A score is the mean over the outputs that have one, each on the rows where it is known."""
-    outputs = arrays["margin" if "margin" in arrays else "outputs"].astype(float)
-    outputs = outputs.reshape(len(outputs), -1)
-    total, count = np.zeros(len(outputs)), 0
-    for given, truth in zip(outputs.T, arrays["target"].reshape(outputs.shape).T, strict=True):
-        known = ~np.isnan(truth)
-        if known.any() and (found := one(given[known], truth[known])) is not None:
-            total[known] += found
-            count += 1
-    return total / max(count, 1)
-
-
-def _auc(scores: np.ndarray, truth: np.ndarray) -> np.ndarray | None:
-    if (yes := truth == 1).all() or not yes.any():
-        return None
-    shifts = np.empty(len(scores))
-    for side, sign in ((yes, 1), (~yes, -1)):
-        others = np.sort(scores[~side])
-        below = others.searchsorted(scores[side]) + others.searchsorted(scores[side], "right")
-        shifts[side] = sign * _of_a_mean(below / (2 * len(others)))
-    return shifts
-
-
-def _rmse(outputs: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    squares = (outputs - truth) ** 2
-    return _of_a_mean(squares) / (2 * math.sqrt(squares.mean()) or 1)
-
-
-# Of each metric that can rank a table.
-SHIFTS: dict[str, Callable[[Arrays], np.ndarray]] = {
-    "accuracy": lambda arrays: _of_a_mean(1.0 * (arrays["predicted"] == arrays["target"])),
-    "auc": lambda arrays: _over_outputs(arrays, _auc),
-    "rmse": lambda arrays: _over_outputs(arrays, _rmse),
-}
-
-
 def read(path: Path, part: str, metric: Metric) -> Placed | None:
     """Return the rows and shifts of a file of predictions, or None if it is absent or unsound."""
+    if metric.influence is None:
+        return None
     try:
         with np.load(path) as file:
             names = (name for name in file if name.startswith(f"{part}_"))
             arrays = {name.removeprefix(f"{part}_"): file[name] for name in names}
-        rows, shifts = arrays["rows"], metric.scale * SHIFTS[metric.name](arrays)
+        rows, shifts = arrays["rows"], metric.scale * metric.influence(arrays)
     except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile, zlib.error):
         return None
     return (rows, shifts) if np.isfinite(shifts).all() else None

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from suites.reporting.comparison import Comparison
 from suites.reporting.findings import counted, listed
-from suites.reporting.rows import Row
+from suites.reporting.rows import ResultRow
 from suites.reporting.statistics import LEVEL
 
 CONFIDENCE = f"{1 - LEVEL:.0%}"
@@ -87,7 +87,7 @@ def among_best(comparison: Comparison) -> str:
     return f"{said} {FOR_EACH_MODEL}"
 
 
-def lost_trials(rows: Sequence[Row]) -> list[str]:
+def lost_trials(rows: Sequence[ResultRow]) -> list[str]:
     """Say how the lost trials of these rows count."""
     scored, said = [row for row in rows if row.estimate], []
     if any(len(row.scores) > len(row.finished) for row in scored):
@@ -122,8 +122,8 @@ def protocol(comparisons: Sequence[Comparison]) -> str:
         repeats[many if splits > 1 else f"{counted(seeds, 'seed')} on one split"].append(name)
         sources = collections.defaultdict(list)
         for row in (row for row in one.ranked if row.values("epochs")):
-            sources[one.origin(row) or f"the {one.recipe} recipe"].append(row.model)
-            kept[KEPT[row.spec["settings"]["keep"]]] = None
+            sources[one.origin(row).text or f"the {one.recipe} recipe"].append(row.model)
+            kept[KEPT[row.spec.settings.training.keep]] = None
         each = [f"{source} for {listed(models)}" for source, models in sources.items()]
         origins[next(iter(sources)) if len(sources) == 1 else ", ".join(each)].append(name)
 
@@ -138,12 +138,25 @@ def protocol(comparisons: Sequence[Comparison]) -> str:
     if kept:
         said.append(f"Networks are scored {' or '.join(kept)}.")
         said.append(f"Settings are from {grouped(origins)}.")
-    searched = any(" trials" in text for text in origins)
+    searched = any(one.origin(row).searched for one in comparisons for row in one.ranked)
     if any(one.chosen for one in comparisons):
         said.append("Of a sweep, each split uses the point with its best validation score.")
-    elif not searched and all(one.origins and one.recipe != "tuned" for one in comparisons):
+    elif not searched and all(one.summary.origins and one.recipe != "tuned" for one in comparisons):
         said.append("No settings were tuned in this run.")
     return " ".join([*said, *["Searches and tuning saw validation data only."] * searched])
+
+
+def networks(comparisons: Sequence[Comparison]) -> str:
+    """Say, for a paper's caption, which rows are whole networks and which are layers in ours."""
+    rows = [row for comparison in comparisons for row in comparison.ranked]
+    whole = dict.fromkeys(row.name for row in rows if row.network.kind == "whole")
+    sentences = [f"Trained as written, with no part of ours: {listed(whole)}."] if whole else []
+    if any(row.network.kind in ("layer", "outside", "module") for row in rows):
+        subject = "Each other network" if whole else "Each network"
+        sentences.append(f"{subject} is the named layer inside a skeleton of ours.")
+    if any(row.network.wrapped for row in rows):
+        sentences.append("A row marked (as a layer) is not its authors' network.")
+    return " ".join(sentences)
 
 
 def bold(comparisons: Sequence[Comparison]) -> str:

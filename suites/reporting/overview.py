@@ -39,7 +39,7 @@ def paper(comparisons: Sequence[Comparison], label: str = "") -> Table | None:
     several = len({one.recipe for one in comparisons}) > 1
     columns = [
         Column(
-            one.dataset + " links" * (one.task == "link"),
+            f"{one.dataset} {one.summary.qualifier}".strip(),
             f"{f'{one.recipe}, ' * several}{one.metric.title} {one.metric.unit}".strip(),
         )
         for one in comparisons
@@ -48,7 +48,7 @@ def paper(comparisons: Sequence[Comparison], label: str = "") -> Table | None:
         Line([name, *(cells[name].get(one, "") for one in comparisons)], bold=frozenset(bold[name]))
         for name in dict.fromkeys([*order, *cells])
     ]
-    notes = [methods.protocol(comparisons), methods.bold(comparisons)]
+    notes = [methods.protocol(comparisons), methods.networks(comparisons), methods.bold(comparisons)]
     notes += methods.lost_trials([row for one in comparisons for row in one.ranked])
     notes.append(methods.unconverged(comparisons))
     notes += dict.fromkeys(map(findings.warned, comparisons))

@@ -13,8 +13,8 @@ from suites.reporting import answers, appendix, findings, overview, tables
 from suites.reporting.comparison import Comparison
 from suites.reporting.figures import Figures
 from suites.reporting.ranks import Ranking
-from suites.reporting.skills import Map
-from suites.store.records import Manifest
+from suites.reporting.report import Report
+from suites.store.manifests import Manifest
 
 # Beside the page, each with what it holds.
 FILES = {
@@ -62,16 +62,9 @@ def render(template: str, **values: object) -> str:
     return environment.get_template(template).render(**script, **values)
 
 
-def html(
-    manifest: Manifest,
-    comparisons: Sequence[Comparison],
-    rankings: Sequence[Ranking],
-    figures: Figures,
-    experiment: str,
-) -> str:
-    """`experiment` is the text of the resolved TOML file."""
-    records = [record for comparison in comparisons for record in comparison.records]
-    (skills, others), abilities = Map.among(comparisons), figures.charts.get("abilities", {})
+def html(report: Report, figures: Figures) -> str:
+    manifest, records, comparisons = report.manifest, report.records, report.comparisons
+    skills, others, abilities = report.skills, report.on_data, figures.charts.get("abilities", {})
     sections = [
         {
             "title": comparison.title,
@@ -85,19 +78,19 @@ def html(
     ]
     ranks = [
         (findings.ranked(one), overview.ranks(one), figures.charts.get(one, {}).values())
-        for one in rankings
+        for one in report.rankings
     ]
     return render(
         "assessment.html" if manifest.assessed else "report.html",
-        answers=manifest.assessed and answers.answers(manifest.assessed, comparisons),
+        answers=report.answers,
         skills=skills and {"map": skills, "figure": abilities.get("map")},
         response=abilities.get("response"),
         manifest=manifest,
-        warning=findings.unfinished(records, manifest),
+        warning=report.warning,
         statuses=collections.Counter(record.status for record in records),
         checked=appendix.checked(comparisons),
         files=FILES,
-        headings=dict([*HEADINGS.items()][: 1 if manifest.assessed else None]),
+        headings={"differences": HEADINGS["differences"]} if manifest.assessed else HEADINGS,
         overview=overview.paper(others) if len(others) > 1 else None,
         ranks=ranks,
         recipes=list(overview.recipes(others)),
@@ -105,5 +98,5 @@ def html(
         equivalence=appendix.equivalence(comparisons),
         allocations=figures.allocations,
         provenance=appendix.provenance(records),
-        experiment=experiment,
+        experiment=manifest.config,
     )

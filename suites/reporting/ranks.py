@@ -11,7 +11,7 @@ import pandas as pd
 
 from suites.reporting import statistics
 from suites.reporting.comparison import Comparison
-from suites.reporting.rows import Row
+from suites.reporting.rows import ResultRow
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ def rankings(comparisons: Sequence[Comparison]) -> Iterator[Ranking]:
             yield Ranking(recipe, len(ranks), means, critical, [n for n in table if n not in means])
 
 
-def _loss(comparison: Comparison, row: Row) -> float:
+def _loss(comparison: Comparison, row: ResultRow) -> float:
     """Return what a row is ranked by, with lower as better, or NaN if it can't be ranked."""
     if row.diverged == len(row.records):
         return math.inf

@@ -10,19 +10,17 @@ from typing import Any
 import numpy as np
 
 from suites.reporting.statistics import Estimate, Sample, Scores
-from suites.store.records import OUTSIDE, UNVERIFIED, Record
+from suites.config.spec import Spec
+from suites.store.records import NetworkFacts, Record
 
 # Rows whose name alone would mislead, by (model, layer).
 LABELS = {("fc", "linear"): "fc (per-vertex MLP)", ("head", "linear"): "head (linear alone)"}
-EDGELESS = ("linear", "fc", "svm", "naive_bayes")
-# No sum of their slices is the identity: a vertex is always mixed with its neighbours.
-BLURRING = ("gcn", "gat", "gatv2", "sgc", "appnp", "ssg", "lg", "agnn", "feast")
 # A trial had not converged if the last quarter of its epochs made over this share of its progress.
 LATE_PROGRESS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Row:
+class ResultRow:
     """One model's trials. `swept` is its part of a sweep, such as "width=16".
 
     Scores are as they are shown, so a share is in percent, and a diverged trial has one too: see
@@ -37,15 +35,30 @@ class Row:
     scores: Scores
     estimate: Estimate | None
     sample: Sample | None = None
-    points: dict[int, Row] = field(default_factory=dict)
+    points: dict[int, ResultRow] = field(default_factory=dict)
 
     @property
-    def spec(self) -> dict[str, Any]:
+    def spec(self) -> Spec:
         return self.records[0].spec
+
+    @cached_property
+    def network(self) -> NetworkFacts:
+        """The facts of its first trial that trained a network."""
+        trained = (record for record in self.records if record.metrics)
+        return next(trained, self.records[0]).network
+
+    @property
+    def description(self) -> str:
+        """The network that was trained. A search may have given each split another."""
+        descriptions = dict.fromkeys(record.network.description for record in self.records)
+        return "; or, on another split, ".join(filter(None, descriptions))
 
     @property
     def name(self) -> str:
-        return LABELS.get((self.model, self.spec["layer"]), self.model)
+        """A wrapped module's own name would claim the score for its authors' network."""
+        if self.network.wrapped:
+            return f"{self.model} (as a layer)"
+        return LABELS.get((self.model, self.spec.layer), self.model)
 
     @property
     def key(self) -> str:
@@ -76,7 +89,7 @@ class Row:
     def left_out(self) -> int:
         """The number of trials that did not finish, and for which no score stands in."""
         lost = (record.spec for record in self.records if record.status != "ok")
-        return sum((spec["split"], spec["seed"]) not in self.scores for spec in lost)
+        return sum((spec.split, spec.seed) not in self.scores for spec in lost)
 
     @property
     def can_lead(self) -> bool:
@@ -99,23 +112,9 @@ class Row:
         return 2 * sum(map(_still_improving, self.finished)) <= len(self.finished)
 
     @property
-    def edgeless(self) -> bool:
-        """Whether it would score the same on any graph. A pool is drawn from the graph."""
-        return (
-            self.spec["layer"] in EDGELESS and "P" not in self.spec["settings"]["network"].upper()
-        )
-
-    @property
-    def blurs(self) -> bool:
-        settings = self.spec["settings"]
-        skips = settings["skip"] if settings["block"] == "classic" else settings["residual"]
-        return self.spec["layer"] in BLURRING and not skips
-
-    @cached_property
     def is_module(self) -> bool:
-        """Whether its layer runs code of its own. Its step then compares with PyG's, not ours."""
-        notes = (note for record in self.records for note in record.notes)
-        return any(note.startswith((OUTSIDE, UNVERIFIED)) for note in notes)
+        """Whether it runs code of its own. Its step then compares with PyG's, and not with ours."""
+        return self.network.runs_own_code
 
     def pyg_step(self) -> float | None:
         """The median step with no kernel of ours, which for a module is any eager one."""
@@ -151,7 +150,7 @@ def _still_improving(record: Record) -> bool:
     """Judge by the validation loss or, where there are no validation rows, by the training loss."""
     curve = record.curves.get("validation_loss") or record.curves.get("train_loss") or []
     losses, epochs = np.array(curve, float), len(curve)
-    if epochs < record.spec["settings"]["epochs"]:  # it was stopped early, or takes no steps
+    if epochs < record.spec.settings.training.epochs:  # it was stopped early, or takes no steps
         return False
     if losses.argmin() + 1 < 0.9 * epochs:
         return False

@@ -13,23 +13,15 @@ import numpy as np
 
 from suites.core.metrics import Metric
 from suites.reporting import influence, statistics
-from suites.reporting.rows import Row
+from suites.reporting.rows import ResultRow
 from suites.reporting.statistics import Design, Sample, Scores
-from suites.store.records import Manifest, Record, Results
+from suites.store.manifests import SplitScores
+from suites.store.records import Record
+from suites.store.results import Results
 from suites.store.units import Units
 
-# The constant predictor's metrics on each split.
-Constant = Sequence[Mapping[str, float]]
 
-
-def constant_of(manifest: Manifest, dataset: str) -> Constant:
-    """It is a task's one trivial row, except for links, whose trivial rows read the graph."""
-    if manifest.tasks.get(dataset) == "link":
-        return []
-    return next(iter(manifest.trivial.get(dataset, {}).values()), [])
-
-
-def counted(records: Sequence[Record], metric: Metric, part: str, constant: Constant) -> Scores:
+def counted(records: Sequence[Record], metric: Metric, part: str, constant: SplitScores) -> Scores:
     """Return the scores of a row's trials, as they are shown.
 
     A failed trial has none. Nor has a diverged one where the constant predictor's is unknown.
@@ -39,7 +31,7 @@ def counted(records: Sequence[Record], metric: Metric, part: str, constant: Cons
     worst = [min(finished, key=lambda score: metric.sign * score)] if finished else []
     scores = {}
     for record in records:
-        split, score = record.spec["split"], None
+        split, score = record.spec.split, None
         if record.status == "ok":
             score = record.metrics.get(name)
         elif record.status == "diverged":
@@ -48,15 +40,15 @@ def counted(records: Sequence[Record], metric: Metric, part: str, constant: Cons
             if score is not None:
                 score = min([score, *worst], key=lambda score: metric.sign * score)
         if score is not None:
-            scores[split, record.spec["seed"]] = metric.scale * score
+            scores[split, record.spec.seed] = metric.scale * score
     return scores
 
 
-def mean(records: Sequence[Record], metric: Metric, part: str, constant: Constant) -> float:
+def mean(records: Sequence[Record], metric: Metric, part: str, constant: SplitScores) -> float:
     """Return the mean of the `counted` scores, or NaN if that would leave a diverged trial out."""
     scores = counted(records, metric, part, constant)
     diverged = (one.spec for one in records if one.status == "diverged")
-    if not scores or any((spec["split"], spec["seed"]) not in scores for spec in diverged):
+    if not scores or any((spec.split, spec.seed) not in scores for spec in diverged):
         return np.nan
     return float(np.mean(list(scores.values())))
 
@@ -72,7 +64,7 @@ class Scorer:
     part: str
     metric: Metric
     design: Design
-    constant: Constant
+    constant: SplitScores
     results: Results | None
     units: Mapping[int, Units]
     _split_rows: dict[int, np.ndarray] = field(init=False)
@@ -80,15 +72,15 @@ class Scorer:
     def __post_init__(self) -> None:
         self._split_rows = {split: units.rows for split, units in self.units.items()}
 
-    def row(self, model: str, swept: str, control: str, records: list[Record]) -> Row:
+    def row(self, model: str, swept: str, control: str, records: list[Record]) -> ResultRow:
         """Without predictions, its interval is from the seeds or splits alone."""
         scores = counted(records, self.metric, self.part, self.constant)
         if not scores:
-            return Row(model, swept, control, records, scores, None)
+            return ResultRow(model, swept, control, records, scores, None)
         estimate, sample = statistics.estimate(scores, self.design), self._sample(records, scores)
         if sample:
             estimate = replace(estimate, margin=statistics.margin(sample, self.design))
-        return Row(model, swept, control, records, scores, estimate, sample)
+        return ResultRow(model, swept, control, records, scores, estimate, sample)
 
     def _sample(self, records: list[Record], scores: Scores) -> Sample | None:
         seeded = any("epochs" in record.metrics for record in records)
@@ -103,8 +95,8 @@ class Scorer:
         if self.results is None:
             raise _NoPredictions
         for record in records:
-            split = record.spec["split"]
-            if record.status != "ok" or (split, record.spec["seed"]) not in scores:
+            split = record.spec.split
+            if record.status != "ok" or (split, record.spec.seed) not in scores:
                 continue
             path = self.results.predictions_path(record.trial_id)
             placed = influence.read(path, self.part, self.metric)

@@ -13,7 +13,7 @@ from suites.core.messages import listed
 from suites.plan.skills import LOW, RECIPE, SKILLS, SUCCEEDS
 from suites.reporting import tables
 from suites.reporting.comparison import Comparison
-from suites.reporting.rows import Row
+from suites.reporting.rows import ResultRow
 from suites.reporting.tables import MODEL, Column, Line, Table
 
 ABSENT = "–"
@@ -27,23 +27,17 @@ SCALE = (
 
 
 @dataclass(frozen=True, eq=False)
-class Map:
+class SkillMap:
     comparisons: Sequence[Comparison]
-
-    @classmethod
-    def among(cls, comparisons: Sequence[Comparison]) -> tuple[Map | None, list[Comparison]]:
-        """The map of those that are of skills, and the others."""
-        ours = [one for one in comparisons if one.metric.name == "skill"]
-        return cls(ours) if ours else None, [one for one in comparisons if one not in ours]
 
     @cached_property
     def skills(self) -> list[str]:
         return [name for name in SKILLS if any(one.dataset == name for one in self.comparisons)]
 
     @cached_property
-    def rows(self) -> dict[str, dict[str, Row]]:
+    def rows(self) -> dict[str, dict[str, ResultRow]]:
         """By the model's label, in the order that they were asked for, and then by skill."""
-        found: dict[str, dict[str, Row]] = collections.defaultdict(dict)
+        found: dict[str, dict[str, ResultRow]] = collections.defaultdict(dict)
         several = len({one.recipe for one in self.comparisons}) > 1
         for one in self.comparisons:
             for row in one.rows:
@@ -103,14 +97,14 @@ class Map:
         headings = ("skill", "needs", "task", "theory says")
         return Table("What each skill needs", [Column(one, text=True) for one in headings], lines)
 
-    def _departures(self, cells: list[tuple[str, str, Row]]) -> Iterator[str]:
+    def _departures(self, cells: list[tuple[str, str, ResultRow]]) -> Iterator[str]:
         """From the skills' own recipe, apart from the layers' options."""
         changed: dict[str, dict[str, None]] = collections.defaultdict(dict)
         for name, skill, row in cells:
-            usual = vars(Recipe().changed(RECIPE, SKILLS[skill].settings))
-            for settings in (record.spec["settings"] for record in row.records):
+            usual = Recipe().changed(RECIPE | SKILLS[skill].settings).flat()
+            for settings in (record.spec.settings for record in row.records):
                 for key in usual.keys() - FOR_LAYER.keys():
-                    if settings.get(key, getattr(Recipe, key)) != usual[key]:
+                    if settings[key] != usual[key]:
                         changed[key][name] = None
         said = [f"{key} for {listed(changed[key])}" for key in sorted(changed)]
         if said:
@@ -144,4 +138,4 @@ class Map:
                 lost[name, tables.losses(row)].append(skill)
         for (name, reason), skills in lost.items():
             yield f"{name}, at {listed(skills)}: {tables.sentence(reason)}"
-        yield from map(tables.sentence, dict.fromkeys(n for c in self.comparisons for n in c.notes))
+        yield from map(tables.sentence, dict.fromkeys(str(n) for c in self.comparisons for n in c.notes))

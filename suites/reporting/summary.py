@@ -14,7 +14,7 @@ COLUMNS = (
     "dataset", "model", "recipe", "control", "metric", "part", "trials", "mean", "sd", "low",
     "high", "validation", "against", "gap", "gap_low", "gap_high", "detected", "among_best",
     "chosen", "trivial", "method", "settings_from", "parameters", "step_ms",
-    "diverged", "failed", "converged",
+    "diverged", "failed", "converged", "description",
 )  # fmt: skip
 
 
@@ -40,7 +40,7 @@ def _lines(comparison: Comparison) -> Iterator[dict[str, Any]]:
         line = common | _spread(row.estimate, comparison)
         line |= {
             "model": row.model,
-            "recipe": comparison.recipe if row.points else row.spec["recipe"],
+            "recipe": comparison.recipe if row.points else row.spec.recipe_label,
             "control": row.control,
             "trials": len(row.scores),
             "diverged": row.diverged,
@@ -49,7 +49,8 @@ def _lines(comparison: Comparison) -> Iterator[dict[str, Any]]:
             "validation": comparison.validated(row) / scale,
             "among_best": comparison.among_best(row),
             "chosen": row in comparison.ranked,
-            "settings_from": comparison.origin(row),
+            "settings_from": comparison.origin(row).text,
+            "description": row.description,
             "parameters": size and round(size),
             "step_ms": next(iter(row.step_times().values()), None),
         }

@@ -8,10 +8,10 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from suites.reporting import findings, plotting, settings
+from suites.reporting import findings, plotting
 from suites.reporting.comparison import Comparison
 from suites.reporting.plotting import WIDTH, Chart
-from suites.reporting.rows import Row
+from suites.reporting.rows import ResultRow
 
 MAX_PANELS, ACROSS, MAX_TICKS = 6, 3, 8
 RING: dict[str, Any] = {
@@ -20,13 +20,13 @@ RING: dict[str, Any] = {
 DOTTED: dict[str, Any] = {"linestyle": ":", "marker": "x", "markersize": 3.5, "linewidth": 0.9}
 
 # By model, the points of one panel, each with its value.
-Lines = dict[str, dict[Row, Any]]
+Lines = dict[str, dict[ResultRow, Any]]
 
 
 def chart(comparison: Comparison) -> Chart | None:
     """A panel for each swept key, along which the others stay at the model's most chosen point."""
     points = {
-        row: settings.swept(row.records[0]) for row in comparison.rows if row in comparison.scored
+        row: row.spec.point for row in comparison.rows if row in comparison.scored
     }
     usual = [statistics.mode(_chosen_points(row)) for row in reversed(comparison.ranked)]
     centres = {row.model: points[row] for row in usual if points[row]}
@@ -63,7 +63,7 @@ def chart(comparison: Comparison) -> Chart | None:
     return Chart("sweep", figure, caption + plotting.cut(len(keys), len(panels)))
 
 
-def _chosen_points(competitor: Row) -> list[Row]:
+def _chosen_points(competitor: ResultRow) -> list[ResultRow]:
     return list(competitor.points.values()) or [competitor]
 
 

@@ -12,10 +12,10 @@ from suites.core import metrics
 from suites.core.metrics import Metric
 from suites.reporting import findings, methods
 from suites.reporting.comparison import Comparison
-from suites.reporting.rows import Row
+from suites.reporting.rows import ResultRow
 from suites.reporting.statistics import Estimate
 from suites.reporting.verdicts import Gap
-from suites.store.records import NO_ARC_FEATURES, OUTSIDE, UNVERIFIED, Record
+from suites.store.records import Record
 
 DETECTED, SHARED, CAPTURED = "*", "†", "‡"
 CAPTURE_LEGEND = (
@@ -90,6 +90,8 @@ ORIGIN = Column("settings", "from", text=True)
 LAYERS, HEAD = Column("layer", "params", cost=True), Column("head", "params", cost=True)
 SLICES, ERROR = Column("K", cost=True), Column("equiv.", "error", cost=True)
 ARCS = Column("edge", "features", text=True, cost=True)
+IGNORES_ARCS = "ignores_edge_features"
+UNCHECKED = {"outside": "outside the formalism", "module": "not verified", "whole": "not verified"}
 TRIVIAL = "A row in brackets is no trial: it is the score to beat, and needs no training."
 
 
@@ -104,11 +106,11 @@ def results(comparison: Comparison) -> Table:
     repeats = Column("splits", "× seeds") if comparison.design.across_splits else Column("seeds")
     ours, theirs = (Column(top, f"{comparison.device} ms", cost=True) for top in ("step", "PyG"))
     times = {ours: "step_ms", theirs: "pyg_step_ms"}
-    if rows[0].spec["implementation"] == "pyg":
+    if rows[0].spec.implementation == "pyg":
         times = {theirs: "step_ms"}
 
     origins_differ = len(_origins(comparison)) > 1
-    found: list[tuple[dict[Column, str], Row | None]] = []
+    found: list[tuple[dict[Column, str], ResultRow | None]] = []
     for row in rows:
         if _lost(row):
             found.append(({MODEL: row.label, scored: score(row, metric)}, row))
@@ -128,11 +130,11 @@ def results(comparison: Comparison) -> Table:
                 column: _mean(comparison, row, one, comparison.part)
                 for column, one in beside.items()
             },
-            ARCS: "ignored" * any(NO_ARC_FEATURES in record.notes for record in row.records),
+            ARCS: "ignored" * any(record.has_note(IGNORES_ARCS) for record in row.records),
             repeats: count(row, comparison.design.across_splits),
             **_verdict(comparison, row, gap),
             **(published[0] if published else {}),
-            ORIGIN: comparison.origin(row) * (origins_differ and not row.control),
+            ORIGIN: comparison.origin(row).text * (origins_differ and not row.control),
             **_sizes(row),
             **{column: _time(row, name) for column, name in times.items()},
             ERROR: f"{max(errors):.0e}" if errors else unchecked(row),
@@ -165,11 +167,11 @@ def results(comparison: Comparison) -> Table:
     return Table(comparison.title, columns, lines, notes)
 
 
-def _lost(row: Row) -> bool:
+def _lost(row: ResultRow) -> bool:
     return not row.finished
 
 
-def _line(comparison: Comparison, row: Row | None, cells: list[str]) -> Line:
+def _line(comparison: Comparison, row: ResultRow | None, cells: list[str]) -> Line:
     if row is None:
         return Line(cells)
     if _lost(row):
@@ -178,19 +180,17 @@ def _line(comparison: Comparison, row: Row | None, cells: list[str]) -> Line:
     return Line(cells, bold=bold, minor=bool(row.estimate) and row not in comparison.ranked)
 
 
-def unchecked(row: Row) -> str:
-    """Why its layer has no equivalence check, if it is a module."""
-    notes = [note for record in row.records for note in record.notes]
-    outside = OUTSIDE * any(note.startswith(OUTSIDE) for note in notes)
-    return outside or "not verified" * (UNVERIFIED in notes)
+def unchecked(row: ResultRow) -> str:
+    """Say why it has no equivalence check, if it is a module."""
+    return UNCHECKED.get(row.network.kind, "")
 
 
 def _origins(comparison: Comparison) -> list[str]:
     trained = (row for row in comparison.rows if row.values("epochs"))
-    return list(dict.fromkeys(filter(None, map(comparison.origin, trained))))
+    return list(dict.fromkeys(filter(None, (comparison.origin(row).text for row in trained))))
 
 
-def _verdict(comparison: Comparison, row: Row, column: Column) -> dict[Column, str]:
+def _verdict(comparison: Comparison, row: ResultRow, column: Column) -> dict[Column, str]:
     cells = {}
     if gap := comparison.gaps.get(row):
         cells[column], cells[INTERVAL] = gap_cells(gap, comparison.metric)
@@ -216,7 +216,7 @@ def signed(value: float, digits: int = 2) -> str:
     return f"{value:+z.{digits}f}".replace("-", "−")
 
 
-def score(row: Row, metric: Metric) -> str:
+def score(row: ResultRow, metric: Metric) -> str:
     """Mean ± sd, or else what became of the trials."""
     if row.estimate is None or not row.finished:
         return ", ".join(dict.fromkeys(r.status.replace("ok", "none") for r in row.records))
@@ -227,12 +227,12 @@ def spread(estimate: Estimate, metric: Metric) -> str:
     return " ± ".join(metric.shown(one) for one in (estimate.mean, estimate.sd) if one is not None)
 
 
-def _mean(comparison: Comparison, row: Row, metric: Metric, part: str) -> str:
+def _mean(comparison: Comparison, row: ResultRow, metric: Metric, part: str) -> str:
     mean = comparison.mean(row, metric, part)
     return "" if math.isnan(mean) else metric.shown(mean)
 
 
-def count(row: Row, across_splits: bool) -> str:
+def count(row: ResultRow, across_splits: bool) -> str:
     """Say how many seeds, or splits and seeds, a score is of, and which of them were lost."""
     if across_splits and row.scores:
         seeds = collections.Counter(split for split, _ in row.scores)
@@ -249,18 +249,18 @@ def _span(values: Iterable[float]) -> str:
     return "–".join(f"{end:,}" for end in dict.fromkeys(ordered[:1] + ordered[-1:]))
 
 
-def _sizes(row: Row) -> dict[Column, str]:
+def _sizes(row: ResultRow) -> dict[Column, str]:
     counted = [record.metrics for record in row.records if "parameters" in record.metrics]
     inside = [one.get("layer_parameters", 0) for one in counted]
     outside = [one["parameters"] - part for one, part in zip(counted, inside, strict=True)]
     return {LAYERS: _span(inside), HEAD: _span(outside), SLICES: _span(row.values("slices"))}
 
 
-def _time(row: Row, metric: str) -> str:
+def _time(row: ResultRow, metric: str) -> str:
     """A module's step stands under PyG alone, so that each column compares like with like."""
     if metric == "pyg_step_ms":
         times = {False: row.pyg_step()}
-    elif row.is_module and row.spec["implementation"] != "pyg":
+    elif row.is_module and row.spec.implementation != "pyg":
         return ""
     else:
         times = dict(row.step_times())
@@ -279,13 +279,13 @@ def milliseconds(value: float) -> str:
 
 def hardware(record: Record) -> str:
     """What this trial ran on."""
-    if record.spec["device"] == "cuda":
+    if record.spec.device == "cuda":
         return f"GPU: {record.environment.get('gpu', 'unnamed')}"
-    threads = findings.counted(record.spec["threads"], "thread")
+    threads = findings.counted(record.spec.threads, "thread")
     return f"CPU: {record.environment.get('cpu', 'unnamed')}, using {threads}"
 
 
-def losses(row: Row) -> str:
+def losses(row: ResultRow) -> str:
     """Why trials of this row have no score, with a count for each status and its first reason."""
     lost = collections.defaultdict(list)
     for record in row.records:
@@ -297,6 +297,11 @@ def losses(row: Row) -> str:
         f"{len(reasons)} of {findings.counted(len(row.records), 'trial')} {status} ({reasons[0]})"
         for status, reasons in lost.items()
     )
+
+
+def descriptions(rows: Iterable[ResultRow]) -> list[str]:
+    """Say what network each row trained."""
+    return [f"{row.label}: {row.description}." for row in rows if row.description]
 
 
 def _legend(comparison: Comparison, columns: list[Column], sources: list[str]) -> Iterator[str]:
@@ -316,6 +321,9 @@ def _legend(comparison: Comparison, columns: list[Column], sources: list[str]) -
     if BEST in columns:
         yield methods.among_best(comparison)
     yield from methods.lost_trials(comparison.rows)
+    yield from descriptions(
+        row for row in comparison.ranked if row.network.kind == "whole" or row.network.wrapped
+    )
     if len(origins := _origins(comparison)) == 1:
         yield f"Every network's settings are from {origins[0]}."
     if comparison.recipes_differ:
@@ -360,16 +368,15 @@ def _remarks(comparison: Comparison) -> Iterator[str]:
             said[f"{trials} finished without a {comparison.score}{instead}"][row.label] = None
         for record in row.records:
             for note in record.notes:
-                # Without the layer's name, it is the same note for each of them.
-                said[re.sub(r"(?<=PyG has no counterpart) of \w+$", "", note)][row.model] = None
-    said.pop(NO_ARC_FEATURES, None)  # it has a column
+                if note.code != IGNORES_ARCS:  # that has a column
+                    said[note.text][row.model] = None
     yield from (f"{findings.listed(models)}: {sentence(note)}" for note, models in said.items())
-    yield from map(sentence, comparison.notes)
+    yield from (sentence(str(note)) for note in comparison.notes)
 
 
-def _other_score(row: Row, comparison: Comparison) -> str:
+def _other_score(row: ResultRow, comparison: Comparison) -> str:
     part = comparison.part
-    for metric in metrics.present({name for r in row.records for name in r.metrics}, part):
+    for metric in metrics.present({name for r in row.records for name in r.metrics}, part, comparison.metric.name):
         if metric.name != comparison.metric.name:
             return f"; mean {metric.title} {_mean(comparison, row, metric, part)}{metric.unit}"
     return ""

@@ -10,52 +10,59 @@ import pandas as pd
 
 from suites.config.recipes import OPTION, SETTINGS
 from suites.core import metrics
-from suites.reporting import settings
 from suites.store.records import Record
 
 SPEC = ("dataset", "model", "layer", "recipe", "control", "implementation", "split", "seed")
 SCORES = ("test_score", "validation_score")
-MEASURED = (
-    *(f"{part}_{name}" for part in ("test", "validation") for name in (*metrics.METRICS, "loss")),
-    *("step_ms", "pyg_step_ms", "inference_ms", "peak_mib", "equivalence_error"),
-)
+COSTS = ("step_ms", "pyg_step_ms", "inference_ms", "peak_mib", "equivalence_error")
 COUNTED = ("parameters", "layer_parameters", "slices", "epochs", "kept_epoch")
 
 
-def frame(records: list[Record], tuned: Sequence[str] = ()) -> pd.DataFrame:
-    """The last columns are of the settings that were swept or `tuned`."""
+def frame(records: list[Record], searched: Sequence[str] = ()) -> pd.DataFrame:
+    """Return the table. Its last columns are of the settings that were swept or `searched`."""
     if not records:
         return pd.DataFrame()
-    types = dict.fromkeys((*MEASURED, *SCORES), "float64") | dict.fromkeys(COUNTED, "Int64")
+    types = dict.fromkeys([*_measured(), *SCORES], "float64") | dict.fromkeys(COUNTED, "Int64")
     table = pd.DataFrame(map(_row, records)).astype(types)
-    swept = list(map(settings.swept, records))
-    for key in dict.fromkeys([*(key for one in swept for key in one), *tuned]):
-        if key != "width":
-            name = key if key not in table else f"recipe.{key}" if key in SETTINGS else OPTION + key
-            both = zip(swept, records, strict=True)
-            table[name] = [point.get(key, record.settings.get(key)) for point, record in both]
+    swept = [key for record in records for key in record.spec.point]
+    for key in dict.fromkeys([*swept, *searched]):
+        values = [record.spec.point.get(key, record.settings.get(key)) for record in records]
+        if key not in table:
+            table[key] = values
+        elif key != "width":
+            table[f"recipe.{key}" if key in SETTINGS else OPTION + key] = values
     return table
 
 
+def _measured() -> list[str]:
+    names = (*metrics.METRICS, "loss")
+    return [*(f"{part}_{name}" for part in ("test", "validation") for name in names), *COSTS]
+
+
 def _row(record: Record) -> dict[str, Any]:
-    found = metrics.present(record.metrics, "test") or metrics.present(record.metrics, "validation")
-    metric = found[0].name if found else ""
+    spec, measured = record.spec, record.metrics
+    scored = metrics.present(measured, "test", spec.metric)
+    scored = scored or metrics.present(measured, "validation", spec.metric)
+    metric = scored[0].name if scored else ""
+    has_our_width = not spec.settings.network.whole
     return {
         "trial_id": record.trial_id,
-        **{key: record.spec[key] for key in SPEC},
+        **{key: getattr(spec, key) for key in SPEC},
+        "recipe": spec.recipe_label,
         "status": record.status,
         "reason": record.reason,
         "metric": metric,
-        **{key: record.metrics.get(key.replace("score", metric)) for key in SCORES},
-        **{key: record.metrics.get(key) for key in (*MEASURED, *COUNTED)},
-        "width": record.spec["settings"]["width"],
-        "device": record.spec["device"],
-        "threads": record.spec["threads"],
+        **{key: measured.get(key.replace("score", metric)) for key in SCORES},
+        **{key: measured.get(key) for key in (*_measured(), *COUNTED)},
+        "width": spec.settings.network.width if has_our_width else spec.point.get("width"),
+        "device": spec.device,
+        "threads": spec.threads,
         "shared_hardware": record.shared_hardware,
         "backend": record.environment.get("backend", ""),
         "captured": record.captured,
         "verified": bool(record.equivalence),
-        "stack": int(record.environment.get("stack", 1)),
+        "stack": record.stack,
+        "description": record.network.description,
     }
 
 

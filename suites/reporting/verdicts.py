@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from suites.reporting import statistics
-from suites.reporting.rows import Row
+from suites.reporting.rows import ResultRow
 from suites.reporting.statistics import LEVEL, Design, Sample
 
 
@@ -22,7 +22,7 @@ class Gap:
     splits, could take away.
     """
 
-    against: Row
+    against: ResultRow
     mean: float
     low: float = math.nan
     high: float = math.nan
@@ -50,7 +50,7 @@ class Gap:
         return replace(self, low=low, high=high)
 
 
-def _samples(rows: Iterable[Row], sign: int) -> list[Sample]:
+def _samples(rows: Iterable[ResultRow], sign: int) -> list[Sample]:
     """With higher as better. The shifts need no sign, since only their products count."""
     samples = [row.sample for row in rows if row.sample]
     return [replace(one, scores={k: sign * v for k, v in one.scores.items()}) for one in samples]
@@ -60,11 +60,11 @@ def _reducible(gaps: statistics.Gaps, at: tuple[int, int]) -> float:
     return float(1 - gaps.limit[at] / gaps.margin[at]) if gaps.margin[at] else 0.0
 
 
-def _untested(row: Row, other: Row, sign: int) -> Gap:
+def _untested(row: ResultRow, other: ResultRow, sign: int) -> Gap:
     return Gap(other, sign * (row.mean - other.mean))
 
 
-def contest(ranked: Sequence[Row], design: Design, sign: int) -> dict[Row, Gap]:
+def contest(ranked: Sequence[ResultRow], design: Design, sign: int) -> dict[ResultRow, Gap]:
     """Hold each row against the best of the others that can be tested.
 
     Nothing is tested where the first of those has too few trials: the rest would seem the best.
@@ -87,7 +87,7 @@ def contest(ranked: Sequence[Row], design: Design, sign: int) -> dict[Row, Gap]:
     return gaps
 
 
-def family(pairs: Sequence[tuple[Row, Row]], design: Design, sign: int) -> dict[Row, Gap]:
+def family(pairs: Sequence[tuple[ResultRow, ResultRow]], design: Design, sign: int) -> dict[ResultRow, Gap]:
     """Each first row against its second. All the intervals hold together, by Bonferroni's bound."""
     gaps = {row: _untested(row, other, sign) for row, other in pairs if row.scores and other.scores}
     pairs = [(row, other) for row, other in pairs if row.testable and other.testable]

@@ -30,6 +30,10 @@ class Broken(ValueError):
     """Code that is not ours raised while it was loaded or built: its row fails."""
 
 
+class _Hint(str):
+    """A note of ours on an error in the user's code."""
+
+
 UNSUITED = (Unsuited, UnsuitableGraph, TooLarge)
 # A user's code may also call sys.exit.
 ANY = (Exception, SystemExit)
@@ -60,7 +64,8 @@ def reason(error: BaseException) -> str:
     if isinstance(error, (*UNSUITED, Broken)):
         return said
     kind = "out of memory" if memory.ran_out(error) else type(error).__name__
-    return (f"{kind}: {said}" if said else kind) + _place(frames)
+    hints = [note for note in getattr(error, "__notes__", ()) if isinstance(note, _Hint)]
+    return "; ".join([(f"{kind}: {said}" if said else kind) + _place(frames), *hints])
 
 
 def _place(frames: list[tuple[FrameType, int]]) -> str:
@@ -88,3 +93,14 @@ def blamed(what: str) -> Iterator[None]:
         raise
     except ANY as error:
         raise Broken(f"{what}: {reason(error)}") from error
+
+
+@contextlib.contextmanager
+def hinted(hint: str) -> Iterator[None]:
+    """Add this hint, if there is one, to the `reason` of an error in the block."""
+    try:
+        yield
+    except Exception as error:
+        if hint and not memory.ran_out(error):
+            error.add_note(_Hint(hint))
+        raise

@@ -10,21 +10,37 @@ from collections.abc import Sequence
 import numpy as np
 from torch import Tensor
 
-from suites.core.metrics import METRICS
+from suites.config import defaults
+from suites.config.recipes import Recipe
+from suites.networks.batch import Batch, Layout
+from suites.networks.constructors import Constructor
+from suites.networks.skeletons import Skeleton
 from suites.data.dataset import Dataset
-from suites.networks.batch import Batch
+from suites.tasks.task import Task, size_in_words, target_in_words
+from suites.core.metrics import METRICS
+from suites.networks import stacks
+from suites.networks.readouts import Rows
 from suites.tasks.targets import Target
-from suites.tasks.task import Task
+from suites.tasks.vertices import Vertices
 
 
 class Draws(Task):
     """They are scored by skill: 0 at chance, or at the best that a vertex can do alone."""
 
-    readout = "vertex"
+    suite, unused = Vertices.suite, Vertices.unused
+    has_row_features = True
     drawn = False
 
     @classmethod
-    def target_of(cls, data: Dataset, train: np.ndarray) -> Target:
+    def describe(cls, data: Dataset) -> str:
+        return Vertices.describe(data) + ", in many draws of its features"
+
+    @classmethod
+    def skeleton(cls, layer: Constructor, recipe: Recipe, layout: Layout) -> Skeleton:
+        return stacks.for_vertices(layer, recipe, layout, Rows())
+
+    @classmethod
+    def target_of(cls, data: Dataset, train: np.ndarray, metric: str = "") -> Target:
         target, skill = super().target_of(data, train), METRICS["skill"]
         if data.target == "numbers" and len(train):
             own = np.column_stack([data.features[train], np.ones(len(train))])
@@ -32,7 +48,7 @@ class Draws(Task):
             score = functools.partial(_explained, float(np.mean(errors**2)))
             skill = dataclasses.replace(skill, score=score)
         target.metrics.insert(0, skill)
-        return target
+        return target.ranked_by(metric)
 
     def _index(self, data: Dataset, train: np.ndarray, device: str) -> None:
         self._draws = self.x.view(-1, self.graph.num_vertices, self.x.shape[1])

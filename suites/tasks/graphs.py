@@ -5,16 +5,27 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from suites.data.dataset import Dataset
+from suites.config import defaults
+from suites.config.recipes import Recipe
 from suites.networks.batch import Batch, Layout
-from suites.tasks.task import Task
+from suites.networks.constructors import Constructor
+from suites.networks.skeletons import Skeleton
+from suites.data.dataset import Dataset
+from suites.tasks.task import Task, size_in_words, target_in_words
+from suites.networks import stacks
+from suites.networks.readouts import Pool
+from suites.tasks.pyg_data import Attributes
 from unified import Graph
 from unified.graph.batches import Union
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
 
 # A padded batch has a power of this for its number of vertices, so that few sizes occur.
 GROWTH = 1.125
@@ -23,9 +34,22 @@ GROWTH = 1.125
 class Graphs(Task):
     """Its rows stay on the host, which so knows the size of a batch without asking the device."""
 
-    readout = "pool"
+    suite = defaults.GRAPHS
+    # A channel costs as much as the whole batch.
+    search_ranges = {"width": [32, 64, 128, 256], "dropout": "0.0..0.5"}
     static = False
     rows_on_host = True
+
+    @classmethod
+    def describe(cls, data: Dataset) -> str:
+        return (
+            f"predict {target_in_words(data)} for each of {len(data.labels):,} graphs, with "
+            f"{size_in_words(data)} in all"
+        )
+
+    @classmethod
+    def skeleton(cls, layer: Constructor, recipe: Recipe, layout: Layout) -> Skeleton:
+        return stacks.Pooled(layer, recipe, layout, Pool(recipe.network.pool))
 
     @classmethod
     def layout(cls, data: Dataset, split: int | None = None) -> Layout:
@@ -39,6 +63,19 @@ class Graphs(Task):
             divided = Graph(ends, count, data.graph.weight, parts=data.parts)
             kept[device] = Union(divided, len(data.labels), torch.device(device))
         self._union = kept[device]
+
+    def _index_for_pyg(self, data: Dataset, train: np.ndarray) -> None:
+        self._attributes = Attributes(data, self.target, train, self.x)
+
+    def pyg_data(self, batch: Batch, rows: Tensor) -> Data:
+        from torch_geometric.data import Batch as PyGBatch
+
+        parts, attributes = batch.graph.parts, self._attributes
+        assert parts is not None
+        parts, rows = parts.to(self.x.device), rows.to(self.x.device)
+        starts = torch.searchsorted(parts, torch.arange(len(rows) + 1, device=parts.device))
+        labels = {"y": attributes.y[rows], "train_mask": attributes.train_mask[rows]}
+        return PyGBatch(**attributes.of_graph(batch), **labels, batch=parts, ptr=starts)
 
     @property
     def steps(self) -> int:
@@ -59,11 +96,12 @@ class Graphs(Task):
         return self.pieces(rows)
 
     def room(self, rows: Tensor) -> int:
-        """The size to which this batch would be padded."""
         return math.ceil(GROWTH ** math.ceil(math.log(self._union.least_room(rows), GROWTH)))
 
-    def batch(self, rows: Tensor, room: int = 0) -> Batch:
-        """With `room` it is padded, and the rows lie on the device."""
+    def batch(self, rows: Tensor) -> Batch:
+        return self.padded_batch(rows, 0)
+
+    def padded_batch(self, rows: Tensor, room: int) -> Batch:
         graph, edge_attr = self._union.cut(rows, room), self.edge_attr
         scored = torch.arange(len(rows), device=self.labels.device)
         labels = self.labels.index_select(0, graph.chosen)

@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from suites.data import links, sides
+from suites.config import defaults
+from suites.config.recipes import Recipe
+from suites.networks.batch import Batch, Layout
+from suites.networks.constructors import Constructor
+from suites.networks.skeletons import Skeleton
 from suites.data.dataset import Dataset
-from suites.networks.batch import Batch
+from suites.tasks.task import Task, size_in_words, target_in_words
+from suites.data import links, sides
+from suites.data.dataset import NO_LABEL
+from suites.networks import stacks
+from suites.networks.readouts import Pairs, Readout
+from suites.store.units import Units
+from suites.tasks import grouping
 from suites.tasks.targets import Target
 from suites.tasks.vertices import Vertices
 
@@ -20,8 +30,28 @@ CHUNK = 1 << 20
 
 
 class Links(Vertices):
-    readout = "pair"
+    suite = defaults.LINKS
+    search_ranges = {"depth": "1..3", "dropout": "0.0..0.5"}
+    qualifier = "links"
+    has_row_features = False
     drawn = True
+
+    @classmethod
+    def describe(cls, data: Dataset) -> str:
+        return f"tell held-out edges from pairs that have none, on a graph of {size_in_words(data)}"
+
+    @classmethod
+    def skeleton(cls, layer: Constructor, recipe: Recipe, layout: Layout) -> Skeleton:
+        return stacks.for_vertices(layer, recipe, *cls.whole_network_ends(recipe, layout))
+
+    @classmethod
+    def whole_network_ends(cls, recipe: Recipe, layout: Layout) -> tuple[Layout, Readout]:
+        """Each vertex gets outputs that are half as wide as the layers, as in Kipf's network."""
+        return layout._replace(outputs=(recipe.network.width + 1) // 2), Pairs()
+
+    @classmethod
+    def units(cls, data: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
+        return grouping.of_links(data, splits, part)
 
     @classmethod
     def at(cls, data: Dataset, split: int) -> Dataset:
@@ -41,8 +71,11 @@ class Links(Vertices):
 
     def _index(self, data: Dataset, train: np.ndarray, device: str) -> None:
         assert data.pairs is not None
+        self.pairs = torch.tensor(data.pairs, device=device)
+        if not len(train):  # it only predicts
+            return
         places = np.flatnonzero(data.labels[train, 0] == 0)
-        self.pairs, negative = torch.tensor(data.pairs, device=device), train[places]
+        negative = train[places]
         self._negative = torch.tensor(places, device=device)
         self._first = torch.tensor(data.pairs[negative], device=device)
         # Held-out pairs of both kinds are kept from training alike, which so can't tell them apart.
@@ -51,6 +84,12 @@ class Links(Vertices):
         self._taken = torch.tensor(taken, device=device)
         members = () if data.sides is None else sides.members(data.sides)
         self._sides = [torch.tensor(vertices, device=device) for vertices in members]
+
+    def _index_for_pyg(self, data: Dataset, train: np.ndarray) -> None:
+        """The labels are those of pairs, and no vertex has one."""
+        super()._index_for_pyg(data, train)
+        y = torch.full((self.graph.num_vertices,), NO_LABEL, device=self.x.device)
+        self._pyg_data.update({"y": y, "train_mask": y != NO_LABEL})
 
     def _draw_pairs(self, generator: torch.Generator | None) -> Tensor:
         """Draw a pair for each negative training row, across the sides if the graph has two."""

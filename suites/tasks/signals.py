@@ -7,12 +7,33 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from suites.networks.batch import Batch
-from suites.tasks.task import Task
+from suites.config import defaults
+from suites.config.recipes import Recipe
+from suites.networks.batch import Batch, Layout
+from suites.networks.constructors import Constructor
+from suites.networks.skeletons import Skeleton
+from suites.data.dataset import Dataset
+from suites.tasks.task import Task, size_in_words, target_in_words
+from suites.networks.signal_stages import SignalStages
 
 
 class Signals(Task):
-    readout = "flatten"
+    suite = defaults.SIGNALS
+    # A channel of a signal costs as much as the whole graph.
+    search_ranges = {"depth": "1..3", "width": [8, 16, 32, 64], "rate": "0.003..0.1"}
+    search_ranges["norm"] = ["none"]  # its skeleton has no other
+    has_row_features = True
+
+    @classmethod
+    def describe(cls, data: Dataset) -> str:
+        return (
+            f"predict {target_in_words(data)} for each of {len(data.labels):,} signals on a graph "
+            f"of {size_in_words(data)}"
+        )
+
+    @classmethod
+    def skeleton(cls, layer: Constructor, recipe: Recipe, layout: Layout) -> Skeleton:
+        return SignalStages(layer, recipe, layout)
 
     @property
     def steps(self) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from suites.core.messages import some
+from suites.core.messages import some, unknown
 from suites.core.metrics import METRICS, Metric, errors, margin
+from suites.core.notes import Note
 from suites.data.dataset import NO_LABEL, Dataset
 
 # Where one class has more of the rows than this, accuracy alone would flatter.
@@ -39,6 +40,33 @@ class Target(abc.ABC):
 
     def __init__(self, data: Dataset, train: np.ndarray) -> None:
         self.names, self.seen = data.classes, data.labels[train]
+        # The words by which a metric says that it suits this target.
+        self._kinds = {data.target}
+
+    def ranked_by(self, name: str) -> Self:
+        """Put the metric of that name first, if a name is given."""
+        if name in ("", self.metrics[0].name):
+            return self
+        suitable = [
+            metric.name
+            for metric in METRICS.values()
+            if metric.influence and not self._kinds.isdisjoint(metric.targets)
+        ]
+        if name not in suitable:
+            raise unknown("metric for this data", name, suitable)
+        # With keep="score", it chooses the epoch.
+        ranking = dataclasses.replace(METRICS[name], each_epoch=True)
+        self.metrics = [ranking, *(metric for metric in self.metrics if metric.name != name)]
+        return self
+
+    @classmethod
+    def in_words(cls, outputs: int) -> str:
+        """Say what is predicted for each row."""
+        return f"{outputs:,} outputs"
+
+    def as_predicted(self, labels: Tensor) -> Tensor:
+        """Return labels in the type and on the scale of what a network's last layer predicts."""
+        return labels.float() if labels.is_floating_point() else labels
 
     @property
     def beside(self) -> list[Metric]:
@@ -60,10 +88,11 @@ class Target(abc.ABC):
         """If the network has learnt nothing, what it gave every row."""
         return "the same output" * (len(outputs) > 1 and bool((outputs == outputs[0]).all()))
 
-    def doubts(self, target: np.ndarray, part: str) -> Iterator[str]:
+    def doubts(self, target: np.ndarray, part: str) -> Iterator[Note]:
         """What would make a score on these rows mislead."""
         if unseen := self._named(np.isnan(self.seen).all(0) & ~np.isnan(target).all(0)):
-            yield f"no training row has a value of {unseen}"
+            text = f"no training row has a value of {unseen}"
+            yield Note("untrained_output", text, warning=True)
 
     @classmethod
     def truth_columns(cls, names: Sequence[str], labels: np.ndarray) -> Columns:
@@ -94,22 +123,31 @@ class Classes(Target):
         self._by_auc = len(self.names) == 2 and not data.by_accuracy
         wanted = ("auc", "accuracy", "ap") if self._by_auc else ("accuracy",)
         self.metrics = [METRICS[name] for name in (*wanted, "balanced_accuracy")]
+        if len(self.names) == 2:
+            self._kinds.add("two classes")
+
+    @classmethod
+    def in_words(cls, outputs: int) -> str:
+        return f"one of {outputs:,} classes"
 
     @property
     def beside(self) -> list[Metric]:
-        if self._by_auc:
-            return [METRICS["accuracy"]]
-        return self.metrics[1:] if self.guess().max() > SKEWED else []
+        usual = {"auc", "accuracy"}
+        if not self._by_auc and self.guess().max() > SKEWED:
+            usual.add("balanced_accuracy")
+        return [metric for metric in self.metrics[1:] if metric.name in usual]
 
     def guess(self) -> np.ndarray:
         return np.bincount(self.seen, minlength=len(self.names)) / len(self.seen)
 
-    def doubts(self, target: np.ndarray, part: str) -> Iterator[str]:
+    def doubts(self, target: np.ndarray, part: str) -> Iterator[Note]:
         here = np.bincount(target, minlength=len(self.names)) > 0
         if here.sum() == 1:
-            yield f"every {part} row has the class {self._named(here)}, so its score says little"
+            text = f"every {part} row has the class {self._named(here)}, so its score says little"
+            yield Note("one_class", text, warning=True)
         if unseen := self._named(here & (self.guess() == 0)):
-            yield f"no training row has the class {unseen}, so those {part} rows can't be right"
+            text = f"no training row has the class {unseen}, so those {part} rows can't be right"
+            yield Note("untrained_class", text, warning=True)
 
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
         return cross_entropy(outputs, target)
@@ -146,6 +184,14 @@ class Numbers(Target):
         spread = seen.std(ddof=0).where(seen.max() > seen.min(), 1.0)
         self.units = torch.tensor(np.stack([seen.mean().fillna(0), spread]))
 
+    @classmethod
+    def in_words(cls, outputs: int) -> str:
+        return "a number" if outputs == 1 else f"{outputs:,} numbers"
+
+    def as_predicted(self, labels: Tensor) -> Tensor:
+        centre, spread = self.units.to(labels.device)
+        return ((labels - centre) / spread).float()
+
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
         self.units = self.units.to(outputs.device)
         error, known = errors(outputs, target)
@@ -172,6 +218,10 @@ class Labels(Target):
         super().__init__(data, train)
         self.metrics = [METRICS["auc"], METRICS["ap"]]
 
+    @classmethod
+    def in_words(cls, outputs: int) -> str:
+        return "a yes or no" if outputs == 1 else f"{outputs:,} yes-or-no labels"
+
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
         known, truth = ~target.isnan(), target.nan_to_num().to(outputs.dtype)
         each = binary_cross_entropy_with_logits(outputs, truth, reduction="none")
@@ -183,10 +233,11 @@ class Labels(Target):
     def compact(self, outputs: Tensor, target: Tensor) -> dict[str, np.ndarray]:
         return super().compact(outputs, target.half())
 
-    def doubts(self, target: np.ndarray, part: str) -> Iterator[str]:
+    def doubts(self, target: np.ndarray, part: str) -> Iterator[Note]:
         yield from super().doubts(target, part)
         if flat := self._named(~((target == 0).any(0) & (target == 1).any(0))):
-            yield f"the {part} rows lack a 0 or a 1 of {flat}, which the scores so leave out"
+            text = f"the {part} rows lack a 0 or a 1 of {flat}, which the scores so leave out"
+            yield Note("unscored_label", text, warning=True)
 
     @classmethod
     def truth_columns(cls, names: Sequence[str], labels: np.ndarray) -> Columns:
@@ -234,7 +285,7 @@ class Identities(Target):
     def guess(self) -> np.ndarray:
         return np.zeros(len(self.names))
 
-    def doubts(self, target: np.ndarray, part: str) -> Iterator[str]:
+    def doubts(self, target: np.ndarray, part: str) -> Iterator[Note]:
         return iter(())
 
 

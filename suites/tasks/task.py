@@ -1,35 +1,123 @@
-"""A data set on a device: what a network is fed, and how it is scored."""
+"""A task: what a data set's rows are, which network predicts them, and how that is fed."""
 
 from __future__ import annotations
 
 import abc
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 
+from suites.config.recipes import Recipe
+from suites.config.spaces import Range
+from suites.config.suite import Suite
 from suites.data import fitting
 from suites.data.dataset import Dataset, arc_types, is_weighted
 from suites.networks.batch import Batch, Layout
+from suites.networks.constructors import Constructor
+from suites.networks.readouts import Readout, Rows
+from suites.networks.skeletons import Skeleton
+from suites.runtime.faults import Unsuited
+from suites.store.units import Units
+from suites.tasks import grouping
 from suites.tasks.targets import TARGETS, Target
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+# What a network is given: a batch whose features may be sparse, a dense one, or PyG's `Data`.
+Feed = Literal["sparse", "dense", "pyg"]
 
 
 class Task(abc.ABC):
-    """Holds the targets of the training and validation rows only, so training can't see a test's.
+    """A data set on a device. A new task is one subclass, and its entry in `TASKS`.
 
-    With no `split` it holds none, and only predicts. `dense` is for networks that take no
-    `Sparse`. A subclass says how rows make batches.
+    It holds the targets of the training and validation rows only, so training can't see a test's.
+    With no `split` it holds none, and only predicts.
     """
 
-    readout: ClassVar[str]
+    # The recipe and the models of data that has no suite of its own.
+    suite: ClassVar[Suite]
+    # They replace the usual ranges of a search.
+    search_ranges: ClassVar[dict[str, Range]] = {}
+    # It stands beside a data set's name, where that alone would suggest another task.
+    qualifier: ClassVar[str] = ""
+    # The settings that mean nothing here, each with the reason.
+    unused: ClassVar[dict[str, str]] = {}
+    # Whether a row's features alone can be given to an estimator.
+    has_row_features: ClassVar[bool] = False
     # Whether every training batch has the same shapes, so that a step can be replayed.
     static: ClassVar[bool] = True
     # Whether an epoch's batches are drawn at random, and so differ between seeds.
     drawn: ClassVar[bool] = True
     rows_on_host: ClassVar[bool] = False
+
+    # What is known before any trial
+
+    @classmethod
+    @abc.abstractmethod
+    def describe(cls, data: Dataset) -> str:
+        """Complete the sentence "The task is to …"."""
+
+    @classmethod
+    @abc.abstractmethod
+    def skeleton(cls, layer: Constructor, recipe: Recipe, layout: Layout) -> Skeleton:
+        """Return the network around a layer, with this task's encoder and head."""
+
+    @classmethod
+    def whole_network_ends(cls, recipe: Recipe, layout: Layout) -> tuple[Layout, Readout]:
+        """Return the sizes of a whole network, and what picks the scored rows from its outputs."""
+        return layout, Rows()
+
+    @classmethod
+    def at(cls, data: Dataset, split: int) -> Dataset:
+        """Return the data as the trials of that split may see it."""
+        return fitting.for_split(data, split)
+
+    @classmethod
+    def target_of(cls, data: Dataset, train: np.ndarray, metric: str = "") -> Target:
+        """Return what is predicted, ranked by this metric or else by its own."""
+        return TARGETS[data.target](data, train).ranked_by(metric)
+
+    @classmethod
+    def trivial(cls, data: Dataset, target: Target, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the outputs for these rows of what needs no training, by its name in a table."""
+        return {target.trivial: np.tile(target.guess(), (len(rows), 1))}
+
+    @classmethod
+    def units(cls, data: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
+        """Yield each split's number with the groups of its rows that share their errors."""
+        return grouping.of_copies(data, splits, part)
+
+    @classmethod
+    def layout(cls, data: Dataset, split: int | None = None) -> Layout:
+        """Return the sizes of a network. With a `split`, its graph is the one that training sees."""
+        if sizes := data.arc_categories:
+            features = sum(max(size, 1) for size in sizes)
+            types = sizes[0] if len(sizes) == 1 else 0
+        elif data.edge_attr is not None:
+            features, types = data.edge_attr.shape[1], arc_types(data.edge_attr)
+        else:
+            features, types = int(is_weighted(data.graph)), 0
+        return Layout(
+            name=data.name,
+            task=data.task,
+            inputs=data.features.shape[1],
+            outputs=len(data.classes),
+            graph=data.graph,
+            shape=data.shape,
+            arc_features=features,
+            arc_types=types,
+            target=data.target,
+            categories=data.categories,
+            arc_categories=data.arc_categories,
+            arc_columns=0 if data.edge_attr is None else data.edge_attr.shape[1],
+        )
+
+    # A trial's rows
 
     def __init__(
         self,
@@ -39,83 +127,80 @@ class Task(abc.ABC):
         *,
         batch: int,
         refit: bool = False,
-        dense: bool = False,
+        feed: Feed = "sparse",
+        metric: str = "",
     ) -> None:
         none = np.empty(0, np.int64)
         train, validation, test = (none, none, none) if split is None else data.split(split)
-        self.target, self.graph = self.target_of(data, train), data.graph
+        self.target, self.graph, self.feed = self.target_of(data, train, metric), data.graph, feed
         if refit:
             train, validation = np.concatenate([train, validation]), none
-        self._parts = parts = {"train": train, "validation": validation, "test": test}
+        self._parts = {"train": train, "validation": validation, "test": test}
         home = "cpu" if self.rows_on_host else device
-        self.rows = {part: torch.tensor(rows, device=home) for part, rows in parts.items()}
+        self.rows = {part: torch.tensor(rows, device=home) for part, rows in self._parts.items()}
         known, labels = np.concatenate([train, validation]), np.full_like(data.labels, -1)
         labels[known] = data.labels[known]
         self.labels = torch.tensor(labels, device=device)
         self.size = min(batch, len(train)) or batch
-        self.x = self._features(data, device, dense)
+        self.x = self._features(data, device)
         self.edge_attr = None if data.edge_attr is None else tensor(data.edge_attr, device)
         self._index(data, train, device)
+        if feed == "pyg":
+            self._index_for_pyg(data, train)
+
+    def _features(self, data: Dataset, device: str) -> Any:
+        return tensor(data.features, device)
 
     def _index(self, data: Dataset, train: np.ndarray, device: str) -> None:  # noqa: B027
         """Keep whatever else `batch` needs of the data."""
 
-    @classmethod
-    def at(cls, data: Dataset, split: int) -> Dataset:
-        """The data as the trials of that split may see it."""
-        return fitting.for_split(data, split)
-
-    @classmethod
-    def target_of(cls, data: Dataset, train: np.ndarray) -> Target:
-        return TARGETS[data.target](data, train)
-
-    @classmethod
-    def trivial(cls, data: Dataset, target: Target, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """The outputs for these rows of what needs no training, by its name in a table."""
-        return {target.trivial: np.tile(target.guess(), (len(rows), 1))}
-
-    @classmethod
-    def layout(cls, data: Dataset, split: int | None = None) -> Layout:
-        """The sizes of a network. With a `split`, its graph is the one that training may see."""
-        if kinds := data.arc_categories:
-            on_arcs = sum(max(size, 1) for size in kinds), kinds[0] * (len(kinds) == 1)
-        elif data.edge_attr is not None:
-            on_arcs = data.edge_attr.shape[1], arc_types(data.edge_attr)
-        else:
-            on_arcs = int(is_weighted(data.graph)), 0
-        sizes = data.features.shape[1], len(data.classes), data.graph, data.shape, *on_arcs
-        return Layout(data.name, cls.readout, *sizes, data.target, data.categories, kinds)
-
-    def _features(self, data: Dataset, device: str, dense: bool) -> Any:
-        return tensor(data.features, device)
+    def _index_for_pyg(self, data: Dataset, train: np.ndarray) -> None:
+        """Keep what `pyg_data` needs."""
+        raise Unsuited("a whole network predicts vertices, graphs or links, and this task has none")
 
     @abc.abstractmethod
     def pieces(self, rows: Tensor) -> Sequence[Tensor]:
-        """These rows, in order, as many at a time as one batch takes."""
+        """Return these rows in their order, as many at a time as one batch takes."""
 
     @abc.abstractmethod
     def batch(self, rows: Tensor) -> Batch:
-        """Cut on the device, so that a replayed step needs only its rows."""
+        """Cut a batch on the device, so that a replayed step needs only its rows."""
+
+    def room(self, rows: Tensor) -> int:
+        """Return the size to which a GPU pads the batch of these rows, if it is not `static`."""
+        raise NotImplementedError
+
+    def padded_batch(self, rows: Tensor, room: int) -> Batch:
+        """Cut a batch of this size from rows that lie on the device. With 0 it is not padded."""
+        raise NotImplementedError
+
+    def pyg_data(self, batch: Batch, rows: Tensor) -> Data:
+        """Return the batch of these rows as PyG has it, with no label but the training rows'."""
+        raise NotImplementedError
 
     def batches(self, part: str, generator: torch.Generator | None = None) -> Sequence[Tensor]:
-        """The rows of each batch of a part. For "train", they are an epoch's."""
+        """Return the rows of each batch of a part. For "train", they are an epoch's."""
         return self.pieces(self.rows[part])
 
     @property
     def steps(self) -> int:
-        """In an epoch."""
+        """The number of steps in an epoch."""
         return len(self.pieces(self.rows["train"]))
 
     def loss(self, network: nn.Module, rows: Tensor) -> Tensor:
-        return self.loss_on(network, self.batch(rows))
+        return self.loss_on(network, self.batch(rows), rows)
 
-    def loss_on(self, network: nn.Module, batch: Batch) -> Tensor:
-        *given, target = batch
-        assert isinstance(target, Tensor)
-        return self.target.loss(network(*given), target)
+    def loss_on(self, network: nn.Module, batch: Batch, rows: Tensor) -> Tensor:
+        assert batch.target is not None
+        return self.target.loss(self.outputs_on(network, batch, rows), batch.target)
 
     def outputs(self, network: nn.Module, rows: Tensor) -> Tensor:
-        return network(*self.batch(rows)[:-1])
+        return self.outputs_on(network, self.batch(rows), rows)
+
+    def outputs_on(self, network: nn.Module, batch: Batch, rows: Tensor) -> Tensor:
+        if self.feed == "pyg":
+            return network(self.pyg_data(batch, rows), batch.rows)
+        return network(batch.x, batch.graph, batch.edge_attr, batch.rows)
 
     @torch.no_grad()
     def predict(self, network: nn.Module, rows: Tensor) -> Tensor:
@@ -123,13 +208,21 @@ class Task(abc.ABC):
         return torch.cat([self.outputs(network, piece) for piece in self.pieces(rows)])
 
     def scores(self, outputs: Tensor, target: Tensor, final: bool = False) -> dict[str, Tensor]:
-        """The loss and the metrics. Unless they are the `final` ones, none waits for the device."""
+        """Return the loss and the metrics. Only the `final` ones may wait for the device."""
         metrics = [metric for metric in self.target.metrics if final or metric.each_epoch]
-        found = {metric.name: metric.score(outputs, target) for metric in metrics}
-        return {"loss": self.target.loss(outputs, target), **found}
+        scores = {metric.name: metric.score(outputs, target) for metric in metrics}
+        return {"loss": self.target.loss(outputs, target), **scores}
 
 
 def tensor(x: Any, device: str) -> Tensor:
     # Arrays that came through Ray are read-only, which torch can't share.
     array = np.require(x.toarray() if sp.issparse(x) else x, np.float32, ["C", "W"])
     return torch.from_numpy(array).to(device)
+
+
+def size_in_words(data: Dataset) -> str:
+    return f"{data.graph.num_vertices:,} vertices and {data.graph.num_arcs:,} arcs"
+
+
+def target_in_words(data: Dataset) -> str:
+    return TARGETS[data.target].in_words(len(data.classes))

@@ -2,36 +2,73 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
 
+from suites.config import defaults
+from suites.config.recipes import Recipe
 from suites.data.dataset import Dataset
-from suites.networks.batch import Batch
-from suites.tasks.task import Task
+from suites.networks import stacks
+from suites.networks.batch import Batch, Layout
+from suites.networks.constructors import Constructor
+from suites.networks.readouts import Rows
+from suites.networks.skeletons import Skeleton
+from suites.store.units import Units
+from suites.tasks import grouping
+from suites.tasks.pyg_data import Attributes
+from suites.tasks.task import Task, size_in_words, target_in_words
 from unified import Sparse
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
 
 # Features that are emptier than this stay sparse.
 SPARSE_BELOW = 0.1
 
 
 class Vertices(Task):
-    readout = "vertex"
+    suite = defaults.VERTICES
+    unused = {"batch": "on vertices each step takes every training row"}
+    has_row_features = True
     drawn = False
 
-    def _features(self, data: Dataset, device: str, dense: bool) -> Any:
+    @classmethod
+    def describe(cls, data: Dataset) -> str:
+        return f"predict {target_in_words(data)} for each vertex of a graph of {size_in_words(data)}"
+
+    @classmethod
+    def skeleton(cls, layer: Constructor, recipe: Recipe, layout: Layout) -> Skeleton:
+        return stacks.for_vertices(layer, recipe, layout, Rows())
+
+    @classmethod
+    def units(cls, data: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
+        return grouping.of_vertices(data, splits, part)
+
+    def _features(self, data: Dataset, device: str) -> Any:
         x: Any = data.features
         filled = x.nnz if sp.issparse(x) else np.count_nonzero(x)
-        if dense or filled >= SPARSE_BELOW * x.shape[0] * x.shape[1]:
-            return super()._features(data, device, dense)
+        if self.feed != "sparse" or filled >= SPARSE_BELOW * x.shape[0] * x.shape[1]:
+            return super()._features(data, device)
         return Sparse.from_scipy(x, torch.float32, torch.device(device))
+
+    def _index_for_pyg(self, data: Dataset, train: np.ndarray) -> None:
+        from torch_geometric.data import Data
+
+        attributes = Attributes(data, self.target, train, self.x)
+        graph = attributes.of_graph(Batch(self.x, self.graph, self.edge_attr))
+        self._pyg_data = Data(**graph, y=attributes.y, train_mask=attributes.train_mask)
 
     def pieces(self, rows: Tensor) -> Sequence[Tensor]:
         return [rows]
 
     def batch(self, rows: Tensor) -> Batch:
         return Batch(self.x, self.graph, self.edge_attr, rows, self.labels[rows])
+
+    def pyg_data(self, batch: Batch, rows: Tensor) -> Data:
+        return copy.copy(self._pyg_data)  # some networks assign each layer's output to data.x

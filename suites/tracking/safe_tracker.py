@@ -7,7 +7,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from suites.store.records import Record, Results
+from suites.store.records import Record
+from suites.reporting.report import Report
 from suites.tracking import summary
 from suites.tracking.stores import Tracker, cause, refusal
 
@@ -27,11 +28,15 @@ class SafeTracker:
                 raise refusal(uri or str(folder / "mlflow.db"), error) from error
             self._give_up(error)
 
+    @property
+    def is_working(self) -> bool:
+        return self.tracker is not None
+
     def log(self, record: Record) -> None:
         self._attempt(lambda tracker: tracker.log(record))
 
-    def summarise(self, results: Results) -> None:
-        self._attempt(lambda tracker: summary.log(tracker, results))
+    def summarise(self, report: Report) -> None:
+        self._attempt(lambda tracker: summary.log(tracker, report))
 
     def _attempt(self, work: Callable[[Tracker], object]) -> None:
         try:

@@ -17,7 +17,6 @@ from filelock import FileLock
 from suites.config.recipes import OPTION
 from suites.core import storage
 from suites.core.messages import first_line
-from suites.reporting import settings
 from suites.store.records import Record
 from suites.tracking import schema
 
@@ -30,7 +29,7 @@ DEFAULTS = {
 }
 SQLITE = "sqlite:///"
 CURVE_POINTS = 1000
-UNLOGGED = ("settings", "options", "source", "modules", "folder")
+UNLOGGED = ("settings", "options", "point", "source", "modules", "folder")
 # Without it, MLflow's pages take an experiment for one of language models, and hide its runs.
 KIND = {"mlflow.experimentKind": "custom_model_development"}
 STATUS = {"ok": "FINISHED", "skipped": "FINISHED", "failed": "FAILED", "diverged": "FAILED"}
@@ -162,9 +161,9 @@ def _rehome(store: Path) -> None:
 
 def run_name(record: Record) -> str:
     spec = record.spec
-    words = [spec["model"], spec["control"], spec["dataset"], spec["recipe"]]
-    words += [spec["implementation"].replace("unified", ""), f"split {spec['split']}"]
-    return " · ".join([*filter(None, words), f"seed {spec['seed']}"])
+    words = [spec.model, spec.control, spec.dataset, spec.recipe_label]
+    words += [spec.implementation.replace("unified", ""), f"split {spec.split}"]
+    return " · ".join([*filter(None, words), f"seed {spec.seed}"])
 
 
 def _entries(record: Record) -> tuple[list[Any], list[Any]]:
@@ -177,11 +176,16 @@ def _entries(record: Record) -> tuple[list[Any], list[Any]]:
         points = [(epoch, value) for epoch, value in enumerate(curve, 1) if value is not None]
         points = points[:: -1 - (len(points) - 1) // CURVE_POINTS] if points else []
         metrics += [Metric(f"curve/{name}", value, when, epoch) for epoch, value in points]
-    values = {key: value for key, value in record.spec.items() if key not in UNLOGGED}
-    if not values["skip"]:  # the reason for skipping a trial; a setting has that name too
-        del values["skip"]
-    values |= record.environment | {"shared_hardware": record.shared_hardware}
-    used = settings.swept(record) | record.settings
+    spec = record.spec
+    values = {key: value for key, value in spec.plain().items() if key not in UNLOGGED}
+    values |= record.environment | {
+        "recipe": spec.recipe_label,
+        "description": record.network.description,
+        "captured": "yes" if record.captured else "no",
+        "stack": record.stack,
+        "shared_hardware": record.shared_hardware,
+    }
+    used = spec.point | record.settings
     values |= {OPTION * (key in values) + key: value for key, value in used.items()}
     return metrics, [Param(key, str(value)[:500]) for key, value in values.items() if value != ""]
 

@@ -15,8 +15,10 @@ from typing import Any, NamedTuple
 from suites.core.identity import digest
 from suites.reporting import answers, figures, findings, formats, page
 from suites.reporting.comparison import Comparison, compare, slugs
-from suites.reporting.skills import Map
-from suites.store.records import Manifest, Record, Results
+from suites.reporting.report import Report
+from suites.store.manifests import Manifest
+from suites.store.records import Record
+from suites.store.results import Results
 from suites.tracking import views
 from suites.tracking.stores import Tracker
 
@@ -36,10 +38,10 @@ class Logged(NamedTuple):
     runs: str
 
 
-def log(tracker: Tracker, results: Results) -> Logged:
+def log(tracker: Tracker, report: Report) -> Logged:
     """Bring the store up to date."""
-    manifest, records, experiment = results.manifest(), results.asked(), tracker.experiment_id
-    comparisons, folder = compare(records, manifest, results), results.folder
+    manifest, comparisons, folder = report.manifest, report.comparisons, report.results.folder
+    experiment = tracker.experiment_id
     sweep = digest(sorted(set(manifest.trials)))[:12]
     paths = [*(folder / name for name in ATTACHED), *figures.ours(folder / "figures")]
     files = {
@@ -48,11 +50,11 @@ def log(tracker: Tracker, results: Results) -> Logged:
     with tracker.lock:
         runs = _mark_trials(tracker, comparisons, sweep)
         made = [
-            *views.charts(folder, Map.among(comparisons)[1]),
+            *views.charts(folder, report.on_data),
             views.trials(comparisons, experiment, runs),
         ]
         files |= {one.path: one.html.encode() for one in made}
-        run = _summary(tracker, files, manifest, comparisons, sweep)
+        run = _summary(tracker, files, report, sweep)
     pages = {"the report": "report.html"} | {one.title: one.path for one in made}
     attached = {t: views.address(experiment, f"/{run}/artifacts/{p}") for t, p in pages.items()}
     listed = views.address(
@@ -105,13 +107,13 @@ def _mark_trials(tracker: Tracker, comparisons: Sequence[Comparison], sweep: str
 def _summary(
     tracker: Tracker,
     files: dict[str, bytes],
-    manifest: Manifest,
-    comparisons: list[Comparison],
+    report: Report,
     sweep: str,
 ) -> str:
     """A sweep keeps its run, whose links and tags a user may rely on, when its report changes."""
     from mlflow.entities import Metric, Param, RunTag
 
+    manifest, comparisons = report.manifest, report.comparisons
     records = [record for comparison in comparisons for record in comparison.records]
     contents = [hashlib.sha256(content).hexdigest() for content in files.values()]
     checksum = digest([*contents, *(record.checksum for record in records)])
@@ -127,7 +129,7 @@ def _summary(
     client: Any = tracker.client
     if run is None:
         run = client.create_run(tracker.experiment_id, None, {"kind": "summary", "sweep": sweep})
-    said = [findings.unfinished(records, manifest), *_findings(manifest, comparisons)]
+    said = [report.warning, *_findings(report)]
     note = "\n\n".join(map(formats.in_markdown, filter(None, said)))[:5000]
     params, now = {"suite": manifest.suite, "command": manifest.command[:5000]}, time.time()
     client.log_batch(
@@ -147,10 +149,10 @@ def _summary(
     return str(run.info.run_id)
 
 
-def _findings(manifest: Manifest, comparisons: list[Comparison]) -> list[str]:
-    if manifest.assessed:
-        return [f"{a.question} {a.short}" for a in answers.answers(manifest.assessed, comparisons)]
-    skills, others = Map.among(comparisons)
+def _findings(report: Report) -> list[str]:
+    if report.answers:
+        return [f"{answer.question} {answer.short}" for answer in report.answers]
+    skills, others = report.skills, report.on_data
     said = [f"{one.title}: {findings.finding(one)}" for one in others]
     if skills is None:
         return said
@@ -161,7 +163,7 @@ def _findings(manifest: Manifest, comparisons: list[Comparison]) -> list[str]:
 
 
 def _name(manifest: Manifest, records: list[Record]) -> str:
-    models = {record.spec["model"] for record in records}
+    models = {record.spec.model for record in records}
     sizes = findings.counted(len(models), "model"), findings.counted(len(records), "trial")
     return " · ".join(["summary", manifest.suite, *sizes])
 

@@ -13,7 +13,7 @@ from urllib.parse import quote, urlencode
 
 from suites.reporting import findings, page
 from suites.reporting.comparison import Comparison, slugs
-from suites.reporting.rows import Row
+from suites.reporting.rows import ResultRow
 from suites.reporting.tables import Column, Line, Table
 from suites.store.records import Record
 from suites.tracking.stores import run_name
@@ -92,7 +92,7 @@ def address(experiment: str, within: str = "", **state: str) -> str:
     )
 
 
-def by_model(comparison: Comparison, row: Row) -> dict[str, float]:
+def by_model(comparison: Comparison, row: ResultRow) -> dict[str, float]:
     """The row's figures, for a user's own charts. MLflow's page loads only 100 runs, so an average
     that it took itself would leave trials out. A row that can't lead has no score, or a chart
     would rank it."""
@@ -100,5 +100,5 @@ def by_model(comparison: Comparison, row: Row) -> dict[str, float]:
     score = f"{comparison.part}_{metric.name}{'_percent' * metric.share}"
     found = {score: row.mean if row.can_lead else None, "parameters": row.median("parameters")}
     for captured, time in row.step_times().items():
-        found[f"{row.spec['device']}{'_captured' * captured}_step_ms"] = time
+        found[f"{row.spec.device}{'_captured' * captured}_step_ms"] = time
     return {f"{name}_by_model": value for name, value in found.items() if value is not None}

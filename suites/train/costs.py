@@ -7,10 +7,12 @@ import dataclasses
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from suites.config.spec import Spec
 from suites.networks import parts, twins
-from suites.networks.parts import Network
+from suites.networks.parts import Trainable
+from suites.core.notes import Note
 from suites.runtime import faults, memory
 from suites.runtime.measure import median_ms, peak_mib
 from suites.tasks import Task
@@ -28,22 +30,28 @@ ABSENT = {
 }
 
 
+class Cost(NamedTuple):
+    """The figures, a note for each that could not be had, and whether the step was captured."""
+
+    figures: dict[str, float]
+    notes: list[Note]
+    captured: bool
+
+
 def _row(spec: Spec) -> Spec:
-    """Without what leaves the cost as it is."""
-    alike = {"rate": 1.0, "weight_decay": 0.0, "dropout": 0.5 * bool(spec.settings.dropout)}
-    settings = dataclasses.replace(spec.settings, **alike)  # type: ignore[arg-type]
-    return dataclasses.replace(spec, settings=settings, recipe="", split=0, seed=0, draw=0)
+    """Return the spec without all that leaves the cost as it is."""
+    has_dropout = {"dropout": 0.5} if spec.settings.network.dropout else {}
+    return dataclasses.replace(spec.architecture().changed(has_dropout), split=0, draw=0)
 
 
 def measure(
-    setup: Setup, network: Network, task: Task, step: Step, timings: Timings, stacked: bool
-) -> tuple[dict[str, float], list[str]]:
-    """The figures, and a note for each that could not be had. This goes on training the network.
+    setup: Setup, network: Trainable, task: Task, step: Step, timings: Timings, stacked: bool
+) -> Cost:
+    """Measure the network's time and memory. This goes on training it.
 
     PyG's step is that of the same network with no layer or kernel of ours. A user's module is timed
     in that way too, so that it can be set beside the others. That step is timed once a row, as is
-    everything of a `stacked` trial, whose network has not yet taken a step on its own. The figure
-    "captured" says whether the network's own step was.
+    everything of a `stacked` trial, whose network has not yet taken a step on its own.
     """
     spec, device, row = setup.spec, setup.spec.device, _row(setup.spec)
 
@@ -70,9 +78,9 @@ def measure(
     wanted: dict[str, Callable[[], float]] = {"step_ms": own_step} if stacked else {}
     if spec.test:
         wanted |= {"inference_ms": inference, "peak_mib": held}
-    if spec.test and spec.implementation == "unified":
+    if spec.test and spec.implementation == "unified" and setup.model.layer:
         wanted["pyg_step_ms"] = partial(_twin_ms, setup, network, task)
-    found, notes = {}, []
+    figures, notes = {}, []
     for metric, work in wanted.items():
         known = timings if stacked or metric == "pyg_step_ms" else {}
         if (row, metric) not in known:
@@ -81,14 +89,13 @@ def measure(
             except faults.ANY as error:  # the trial is finished, and stays so
                 known[row, metric] = f"{ABSENT[metric]}: {faults.reason(error)}"
         if isinstance(figure := known[row, metric], str):
-            notes.append(figure)
+            notes.append(Note("not_measured", figure, metric))
         else:
-            found[metric] = figure
-    found["captured"] = bool(timings.get((row, "captured")) if stacked else step.captured)
-    return found, notes
+            figures[metric] = figure
+    return Cost(figures, notes, bool(timings.get((row, "captured")) if stacked else step.captured))
 
 
-def _twin_ms(setup: Setup, ours: Network, task: Task) -> float:
+def _twin_ms(setup: Setup, ours: Trainable, task: Task) -> float:
     device, batch = setup.spec.device, task.batch(task.pieces(task.rows["train"])[0])
     copies = math.prod(batch.x.shape[: ours.vertex_axis])
     messages = [
@@ -102,6 +109,6 @@ def _twin_ms(setup: Setup, ours: Network, task: Task) -> float:
     if needed > memory.spare() / 2:
         raise faults.Unsuited(f"it would need about {needed / 1e9:.0f} GB")
     network = twins.in_pyg(ours).train()
-    task = setup.task(in_pyg=True) if isinstance(task.x, Sparse) else task
-    step, rows = setup.step(network, task, in_pyg=True), task.batches("train")[0]
+    task = setup.task("pyg") if isinstance(task.x, Sparse) else task
+    step, rows = setup.step(network, task, "pyg"), task.batches("train")[0]
     return median_ms(lambda: step(rows), device)

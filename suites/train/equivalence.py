@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from suites.networks import parts
-from suites.networks.parts import Network
+from suites.networks.parts import Trainable
 from suites.tasks.task import Task
 from unified import Layer, verify
 from unified.pyg.reference import reference_of
@@ -46,7 +46,7 @@ def _class_of(module: nn.Module) -> str:
     return (theirs or kinds)[0].__name__
 
 
-def check(network: Network, task: Task, name: str = "the network") -> list[dict[str, Any]]:
+def check(network: Trainable, task: Task, name: str = "the network") -> list[dict[str, Any]]:
     """A summary for each layer; or Mismatch, with the report of the first that fails."""
     found = []
     for module, (x, graph, orders) in _uses(network, task).items():
@@ -64,7 +64,7 @@ def check(network: Network, task: Task, name: str = "the network") -> list[dict[
     return found
 
 
-def _uses(network: Network, task: Task) -> dict[Any, tuple[Any, Any, list[str]]]:
+def _uses(network: Trainable, task: Task) -> dict[Any, tuple[Any, Any, list[str]]]:
     """Each layer's input, cut to two signals, its graph, and its orders in training and scoring.
 
     The planner's choice depends on the batch and on which gradients are wanted.

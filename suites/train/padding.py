@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from suites.runtime import faults
-from suites.tasks.graphs import Graphs
+from suites.tasks import Task
 from suites.train import randomness
 from suites.train.step import GRADIENT_TOLERANCE, Step, agree
 from unified.graph.batches import Unpadded
@@ -23,10 +23,10 @@ TOLERANCES = {"outputs": 1e-3, "gradients": GRADIENT_TOLERANCE, "buffers": 1e-3}
 class PaddedSteps(Step):
     """A captured step for each number of graphs and each size, all on one optimiser.
 
-    If the network would notice the padding, its steps are eager and unpadded, and `note` says why.
+    If the network would notice the padding, its steps are eager and unpadded, and `notes` says why.
     """
 
-    def __init__(self, network: nn.Module, task: Graphs, optimiser: torch.optim.Optimizer) -> None:
+    def __init__(self, network: nn.Module, task: Task, optimiser: torch.optim.Optimizer) -> None:
         super().__init__(lambda rows: task.loss(network, rows), optimiser, True, network)
         self._task, self._steps = task, dict[tuple[int, int], Step]()
 
@@ -44,16 +44,16 @@ class PaddedSteps(Step):
         task, room = self._task, self._task.room(rows)
 
         def loss(rows: Tensor) -> Tensor:
-            return task.loss_on(self._network, task.batch(rows, room))
+            return task.loss_on(self._network, task.padded_batch(rows, room), rows)
 
         if (len(rows), room) not in self._steps:
             self._steps[len(rows), room] = Step(loss, self.optimiser, True, self._network)
         step = self._steps[len(rows), room]
         step_loss = step(rows.to(task.labels.device, non_blocking=True))
         self.captured |= step.captured
-        if step.note:
+        if step.notes:
             self.close()
-            self.captured, self.note = False, step.note
+            self.captured, self.notes = False, step.notes
         return step_loss
 
     def close(self) -> None:
@@ -68,7 +68,7 @@ class _WithoutDropout(TorchFunctionMode):
         return args[0] if function is nn.functional.dropout else function(*args, **(kwargs or {}))
 
 
-def obstacle(network: nn.Module, task: Graphs, rows: Tensor) -> str:
+def obstacle(network: nn.Module, task: Task, rows: Tensor) -> str:
     """Say why padding would change what the network computes in training, or return "".
 
     Copies of it are tried: one as it is, and one with other weights, since a gate or a scale that
@@ -100,11 +100,11 @@ def _perturbed(network: nn.Module) -> nn.Module:
     return other
 
 
-def _one_pass(network: nn.Module, task: Graphs, rows: Tensor, room: int) -> dict[str, list[Tensor]]:
+def _one_pass(network: nn.Module, task: Task, rows: Tensor, room: int) -> dict[str, list[Tensor]]:
     """Run a copy forwards and backwards without dropout, and return what `TOLERANCES` names."""
     other = copy.deepcopy(network).train()
     with randomness.seeded(0, task.labels.device.type), _WithoutDropout():
-        outputs = other(*task.batch(rows, room)[:-1])
+        outputs = task.outputs_on(other, task.padded_batch(rows, room), rows)
         direction = torch.randn_like(outputs)
         gradients = torch.autograd.grad(outputs, _trained(other), direction, materialize_grads=True)
     statistics = [buffer for buffer in other.buffers() if buffer.is_floating_point()]

@@ -6,31 +6,34 @@ import contextlib
 import copy
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
+from torch import Tensor
 
 from suites.config.spec import Spec
 from suites.data import controls
 from suites.data.dataset import Dataset
 from suites.data.fitted import Fitted
 from suites.models import registry
-from suites.networks import twins
+from suites.models.model import Blueprint
 from suites.networks.batch import Layout
-from suites.networks.parts import Network
+from suites.networks.parts import Trainable
 from suites.networks.readouts import InUnits
 from suites.tasks import TASKS, Task
-from suites.tasks.graphs import Graphs
 from suites.tasks.targets import Target
 from suites.train import randomness
 from suites.train.padding import PaddedSteps
 from suites.train.step import Step, make_optimiser
 from unified.kernels.precision import true_float32
 
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
 
 @contextlib.contextmanager
 def seeded(spec: Spec) -> Iterator[None]:
-    """The trial's own seed and thread count, leaving the caller's as they were."""
+    """Use the trial's own seed and thread count, and then put the caller's back."""
     threads = torch.get_num_threads()
     with randomness.seeded(spec.split << 20 | spec.seed, spec.device), true_float32():
         torch.set_num_threads(spec.threads)
@@ -44,63 +47,91 @@ class Setup:
     """Make it before `seeded`: a user's file runs once in a process, and may draw as it does."""
 
     def __init__(self, spec: Spec, data: Dataset) -> None:
-        self.spec, self._given = spec, data
-        self.model = registry.resolve(spec.code, spec.options)
+        self.spec, self._as_read = spec, data
+        self.model, self.task_class = registry.model_of(spec), TASKS[data.task]
 
     def beside(self, spec: Spec) -> Setup:
-        """Of another trial with this model and this data."""
+        """Return the setup of another trial with this model and this data."""
         other = copy.copy(self)
         other.spec, other.data = spec, self.data
         return other
 
     @cached_property
     def data(self) -> Dataset:
-        """As the trial's split may see it, and under its control."""
-        spec, given = self.spec, self._given
-        seen = TASKS[given.task].at(given, spec.split)
-        seen = seen.unscaled() if spec.settings.raw_features else seen
-        return controls.applied(seen, spec.control, spec.draw << 20 | spec.seed)
+        """The data as the trial's split may see it, and under its control."""
+        spec = self.spec
+        data = self.task_class.at(self._as_read, spec.split)
+        if spec.settings.data.raw_features:
+            data = data.unscaled()
+        return controls.applied(data, spec.control, spec.draw << 20 | spec.seed)
 
     @property
     def fitted(self) -> Fitted:
-        return Fitted.of(self._given, self.data, self.spec.split)
+        return Fitted.of(self._as_read, self.data, self.spec.split)
 
     @cached_property
     def target(self) -> Target:
-        return TASKS[self.data.task].target_of(self.data, self.data.split(self.spec.split).train)
+        train = self.data.split(self.spec.split).train
+        return self.task_class.target_of(self.data, train, self.spec.metric)
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
-        return TASKS[self.data.task].layout(self.data, self.spec.split)
+        return self.task_class.layout(self.data, self.spec.split)
 
     @property
-    def settings(self) -> dict[str, Any]:
-        """Those that take effect."""
-        readout = TASKS[self.data.task].readout
-        return self.model.settings(self.spec.settings, readout, self.spec.implementation)
-
-    def network(self) -> Network:
-        """Of our layers, whichever implementation trains."""
+    def blueprint(self) -> Blueprint:
         spec = self.spec
-        network = self.model.network(spec.settings, self.layout, spec.seed)
-        if isinstance(last := network[-1], InUnits):
-            last.units = self.target.units
-        return network.to(spec.device)
+        return Blueprint(
+            self.task_class,
+            spec.settings,
+            self.layout,
+            spec.seed,
+            spec.implementation,
+            spec.device,
+            self.training_data,
+        )
 
-    def implemented(self, ours: Network) -> Network:
-        """The network that trains."""
-        in_pyg = self.spec.implementation == "pyg" and self.model.stepped
-        return twins.in_pyg(ours) if in_pyg else ours
+    def training_data(self) -> Data:
+        """Return the graph, or all the training graphs as one batch, for a whole network."""
+        task = self.task()
+        return task.pyg_data(task.batch(task.rows["train"]), task.rows["train"])
 
-    def task(self, in_pyg: bool) -> Task:
-        spec, dense = self.spec, in_pyg or self.model.foreign
-        batch, refit = spec.settings.batch, spec.settings.refit
-        kind = TASKS[self.data.task]
-        return kind(self.data, spec.split, spec.device, batch=batch, refit=refit, dense=dense)
+    def network(self) -> Trainable:
+        """Build the network of our layers, whichever implementation trains."""
+        network = self.model.build(self.blueprint)
+        for part in network.modules():
+            if isinstance(part, InUnits) and self.target.units is not None:
+                part.units = self.target.units.to(self.spec.device)
+        return network
 
-    def step(self, network: Network, task: Task, in_pyg: bool) -> Step:
-        capture = not in_pyg and self.spec.device == "cuda"
-        optimiser = make_optimiser(network, self.spec.settings, fused=not in_pyg)
-        if capture and isinstance(task, Graphs):
+    def implemented(self, ours: Trainable) -> Trainable:
+        """Return the network that trains."""
+        return self.model.implemented(ours, self.spec.implementation)
+
+    def task(self, implementation: str = "") -> Task:
+        """Return what feeds the network of that implementation, or else of the spec's."""
+        spec, training = self.spec, self.spec.settings.training
+        return self.task_class(
+            self.data,
+            spec.split,
+            spec.device,
+            batch=training.batch,
+            refit=training.refit,
+            feed=self.model.feed(implementation or spec.implementation),
+            metric=spec.metric,
+        )
+
+    def step(self, network: Trainable, task: Task, implementation: str = "") -> Step:
+        """Return a step. Only ours is fused and captured: PyG's runs as its users run it."""
+        is_ours = network.is_replayable and (implementation or self.spec.implementation) == "unified"
+        optimiser = network.own_optimiser or make_optimiser(
+            network, self.spec.settings.training, fused=is_ours
+        )
+        capture = is_ours and self.spec.device == "cuda"
+        if capture and not task.static:
             return PaddedSteps(network, task, optimiser)
-        return Step(lambda rows: task.loss(network, rows), optimiser, capture, network)
+
+        def loss(rows: Tensor) -> Tensor:
+            return network.with_extra_loss(task.loss(network, rows))
+
+        return Step(loss, optimiser, capture, network)

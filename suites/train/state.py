@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from suites.config.recipes import Recipe
+from suites.config.recipes import TrainingSettings
 from suites.core import metrics
 
 # A loss this high means logits, or errors in units of the target's spread, in the thousands. Adam
@@ -35,8 +35,8 @@ class TrainState:
     diverged: Tensor
 
     @classmethod
-    def blank(cls, recipe: Recipe, weights: Sequence[Tensor], device: torch.device) -> TrainState:
-        best = [w.detach().clone() for w in weights if recipe.keep != "last"]
+    def blank(cls, settings: TrainingSettings, weights: Sequence[Tensor], device: torch.device) -> TrainState:
+        best = [w.detach().clone() for w in weights if settings.keep != "last"]
         lowest = torch.tensor(torch.inf, dtype=torch.float64, device=device)
         return cls(0, {}, best, lowest, *(torch.tensor(v, device=device) for v in (0, 0, False)))
 
@@ -48,9 +48,13 @@ class TrainState:
         best = list(map(function, *(one.best for one in every)))
         return TrainState(self.epoch, curves, best, *map(function, *rest))
 
+    def of_member(self, number: int) -> TrainState:
+        """Return a copy of the state of one member of a stack."""
+        return self.mapped(lambda stacked: stacked[number].clone())
+
     @torch.no_grad()
-    def enter(self, recipe: Recipe, values: dict[str, Tensor], weights: Sequence[Tensor]) -> None:
-        """An epoch's losses and scores, and the weights that it left."""
+    def end_epoch(self, settings: TrainingSettings, metric: str, values: dict[str, Tensor], weights: Sequence[Tensor]) -> None:
+        """Take in an epoch's losses and scores, and keep its weights if they are the best."""
         for name, value in values.items():
             if name not in self.curves:
                 self.curves[name] = self.lowest.new_zeros(*self.lowest.shape, FIRST_EPOCHS)
@@ -62,23 +66,23 @@ class TrainState:
         loss = values.get("validation_loss", values["train_loss"])
         stop = running & ~((values["train_loss"] < RUNAWAY) & (loss < RUNAWAY))
         self.diverged |= stop
-        if recipe.keep != "last":
-            if recipe.keep == "score":
-                loss = -_merit(values)
+        if settings.keep != "last":
+            if settings.keep == "score":
+                loss = -_merit(values, metric)
             better = running & (loss < self.lowest)
             self.lowest = torch.where(better, loss, self.lowest)
             self.best_epoch = torch.where(better, self.epoch, self.best_epoch)
             for weight, best in zip(weights, self.best, strict=True):
                 which = better[(..., *[None] * (best.dim() - better.dim()))]
                 torch.where(which, weight, best, out=best)
-            if recipe.patience:
-                stop |= running & (self.epoch - self.best_epoch >= recipe.patience)
+            if settings.patience:
+                stop |= running & (self.epoch - self.best_epoch >= settings.patience)
         self.end = torch.where(stop, self.epoch, self.end)
 
 
-def _merit(values: dict[str, Tensor]) -> Tensor:
+def _merit(values: dict[str, Tensor], ranking: str) -> Tensor:
     """By the ranking metric or, where that is undefined, by the next, and last by the loss."""
-    found = metrics.present(values, "validation")
+    found = metrics.present(values, "validation", ranking)
     best, *others = (metric.sign * values[f"validation_{metric.name}"] for metric in found)
     for other in (*others, -values["validation_loss"]):
         best = torch.where(best.isnan(), other, best)

@@ -10,8 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from suites.config.recipes import Recipe
-from suites.networks import parts
+from suites.config.recipes import TrainingSettings
+from suites.core.notes import Note
+from suites.networks.parts import Trainable
 from suites.runtime.measure import WARM_UP
 from suites.train.capture import Replay, Uncapturable, aside, obstacles, users_modules
 
@@ -21,28 +22,28 @@ CHECKED_REPLAYS = 3
 LOSS_TOLERANCE, GRADIENT_TOLERANCE = 1e-4, 1e-2
 
 
-def make_optimiser(network: nn.Module, recipe: Recipe, fused: bool) -> torch.optim.Optimizer:
-    decayed, parameters = parts.decayed(network, recipe.decay_on), list(network.parameters())
+def make_optimiser(network: Trainable, settings: TrainingSettings, fused: bool) -> torch.optim.Optimizer:
+    decayed, parameters = network.decayed(settings.decay_on), list(network.parameters())
     groups = [
-        {"params": chosen, "weight_decay": recipe.weight_decay * wanted}
+        {"params": chosen, "weight_decay": settings.weight_decay * wanted}
         for wanted in (True, False)
         if (chosen := [p for p in parameters if (p in decayed) == wanted])
     ]
     optimiser: torch.optim.Optimizer
-    if recipe.optimiser == "sgd":
-        optimiser = torch.optim.SGD(groups, recipe.rate, recipe.momentum, fused=fused or None)
+    if settings.optimiser == "sgd":
+        optimiser = torch.optim.SGD(groups, settings.rate, settings.momentum, fused=fused or None)
     else:
-        kind = torch.optim.Adam if recipe.optimiser == "adam" else torch.optim.AdamW
-        optimiser = kind(groups, recipe.rate, fused=fused or None)
+        kind = torch.optim.Adam if settings.optimiser == "adam" else torch.optim.AdamW
+        optimiser = kind(groups, settings.rate, fused=fused or None)
     # A captured step reads the rate from the device, or it could never change.
     if fused and not parameters[0].is_cpu:
         for group in optimiser.param_groups:
-            group["lr"] = parameters[0].new_tensor(recipe.rate)
+            group["lr"] = parameters[0].new_tensor(settings.rate)
     return optimiser
 
 
-def set_rate(groups: Iterable[dict[str, Any]], recipe: Recipe, epoch: int) -> None:
-    rate = recipe.rate * recipe.rate_decay**epoch
+def set_rate(groups: Iterable[dict[str, Any]], settings: TrainingSettings, epoch: int) -> None:
+    rate = settings.rate * settings.rate_decay**epoch
     for group in groups:
         if isinstance(group["lr"], Tensor):
             group["lr"].fill_(rate)
@@ -66,7 +67,7 @@ def _capturable(optimiser: torch.optim.Optimizer) -> Iterator[None]:
 class Step:
     """`step(rows)` trains on those rows and returns the loss, without waiting for the device.
 
-    With `capture`, its third call is recorded if it can be; if not, `note` says why. The
+    With `capture`, its third call is recorded if it can be; if not, `notes` says why. The
     `network` is watched for changes that a replay would leave out. If it holds a user's module,
     the next few calls are also checked against eager steps. A stack has a loss for each member,
     and their `generators`.
@@ -83,7 +84,8 @@ class Step:
     ) -> None:
         self.loss, self.optimiser, self._generators = loss, optimiser, generators
         self._capture, self._network = capture, nn.Module() if network is None else network
-        self.captured, self.note = False, ""
+        self.captured = False
+        self.notes: list[Note] = []
         self._replay: Replay | None = None
         self._calls = self._checks_left = 0
         self._replayed_gradients: list[Tensor] = []
@@ -120,7 +122,7 @@ class Step:
         return self._record(rows)
 
     def _record(self, rows: Tensor) -> Tensor:
-        """Capture the step and replay it. Together those run its Python and its kernels once."""
+        """Capture the step and replay it. StackedNetwork those run its Python and its kernels once."""
         self.optimiser.zero_grad()
         try:
             with _capturable(self.optimiser):
@@ -158,7 +160,8 @@ class Step:
     def _stay_eager(self, reason: str) -> None:
         self._drop_graph()
         self.captured = False
-        self.note = f"the step could not be captured as a CUDA graph, and ran eagerly: {reason}"
+        text = f"the step could not be captured as a CUDA graph, and ran eagerly: {reason}"
+        self.notes = [Note("ran_eagerly", text)]
 
     def _drop_graph(self) -> None:
         self._capture, self._replay = False, None

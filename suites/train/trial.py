@@ -1,10 +1,8 @@
-"""Running a trial."""
+"""Running a trial, from its spec to its record."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import io
 import math
 import time
 import traceback
@@ -14,16 +12,18 @@ import numpy as np
 import torch
 
 from suites.config.spec import Spec
-from suites.core import metrics
+from suites.core.notes import Note
 from suites.data.dataset import Dataset
 from suites.networks import parts
-from suites.networks.parts import Network
+from suites.networks.parts import Trainable
 from suites.runtime import faults, machine, memory
-from suites.store.records import NO_ARC_FEATURES, Record
+from suites.store.records import Record
+from suites.store.records import Status
 from suites.tasks import Task
-from suites.train import checkpoints, costs, equivalence, training, untrained
+from suites.train import checkpoints, costs, equivalence, scoring, untrained
 from suites.train.setup import Setup, seeded
 from suites.train.state import RUNAWAY
+from suites.train.training import Progress, SingleTrainer
 from unified.kernels import backends
 
 # The summaries of a network's layers or, if they could not be had, the record that says why.
@@ -31,32 +31,23 @@ Check = list[dict[str, Any]] | Record
 
 
 class Outcome(NamedTuple):
+    """A trial's record, and the contents of its files."""
+
     record: Record
     weights: bytes = b""
     predictions: bytes = b""
 
 
-@dataclasses.dataclass
-class TrialResult:
-    """A record's fields and the trial's files, as they come in."""
-
-    status: str = "ok"
-    reason: str = ""
-    metrics: dict[str, Any] = dataclasses.field(default_factory=dict)
-    curves: dict[str, Any] = dataclasses.field(default_factory=dict)
-    notes: list[str] = dataclasses.field(default_factory=list)
-    environment: dict[str, str] = dataclasses.field(default_factory=dict)
-    weights: bytes = b""
-    predictions: bytes = b""
-
-
 def check(spec: Spec, data: Dataset) -> Check:
-    """The equivalence of the trial's layers. It raises only `Mismatch`."""
+    """Check the equivalence of the trial's layers. This raises only `Mismatch`."""
+    if spec.skip_reason:
+        return []
     try:
-        if spec.skip or not (setup := Setup(spec, data)).model.verified:
+        setup = Setup(spec, data)
+        if not setup.model.verified:
             return []
         with seeded(spec), memory.bounded(spec.device):
-            network, task = setup.network(), setup.task(in_pyg=False)
+            network, task = setup.network(), setup.task("unified")
             return equivalence.check(network, task, f"{spec.model} on {spec.dataset}")
     except equivalence.Mismatch:
         raise
@@ -64,62 +55,100 @@ def check(spec: Spec, data: Dataset) -> Check:
         return raised(spec, error)
 
 
-def unfinished(spec: Spec, reason: str, status: Any = "failed", **more: Any) -> Record:
-    """The record of a trial that has no result."""
+def unfinished(spec: Spec, reason: str, status: Status = "failed", **fields: Any) -> Record:
+    """Return the record of a trial that has no result."""
     now = time.time()
-    return Record(spec.trial_id, spec.plain(), status, reason, started=now, ended=now, **more)
+    return Record(spec.trial_id, spec, status, reason, started=now, ended=now, **fields)
 
 
 def raised(spec: Spec, error: BaseException) -> Record:
-    where = machine.environment(spec.device if torch.cuda.is_available() else "cpu")
+    """Return the record of a trial that ended with this error."""
+    environment = machine.environment(spec.device if torch.cuda.is_available() else "cpu")
     if isinstance(error, faults.UNSUITED):
-        return unfinished(spec, faults.reason(error), "skipped", environment=where)
+        return unfinished(spec, faults.reason(error), "skipped", environment=environment)
     text = "".join(traceback.format_exception(error))
-    return unfinished(spec, faults.reason(error), environment=where, traceback=text)
+    return unfinished(spec, faults.reason(error), environment=environment, traceback=text)
 
 
 def run_trial(
     spec: Spec,
     data: Dataset,
     checkpoint: checkpoints.Checkpoint | None = None,
-    progress: training.Progress = lambda done: None,
+    progress: Progress = lambda done: None,
     timings: costs.Timings | None = None,
 ) -> Outcome:
     """Train and score. Whatever goes wrong is in the record, unless it is the checkpoint's disk."""
     started, neighbours = time.time(), machine.Neighbours(spec.device)
     try:
-        if spec.skip:
-            raise faults.Unsuited(spec.skip)
-        setup, timings = Setup(spec, data), {} if timings is None else timings
+        if spec.skip_reason:
+            raise faults.Unsuited(spec.skip_reason)
+        setup = Setup(spec, data)
         with seeded(spec), memory.bounded(spec.device):
             if not setup.model.stepped:
-                found = _solve(setup)
+                result = _solve(setup)
             elif setup.target.trained:
-                found = _train(setup, checkpoint, progress, timings)
-            elif measured := untrained.measure(setup, progress):
-                found = TrialResult(metrics=measured)
+                result = _train(setup, checkpoint, progress, {} if timings is None else timings)
             else:
-                found = TrialResult(
-                    "diverged", "its outputs were not finite under any random weights"
-                )
+                result = _measure_untrained(setup, progress)
     except checkpoints.Unsaved:
         raise
     except faults.ANY as error:
         return Outcome(raised(spec, error))
-    return outcome(setup, found, started, neighbours.busy())
+    return result.outcome(started, neighbours.busy())
 
 
-def outcome(setup: Setup, found: TrialResult, started: float, shared: bool) -> Outcome:
-    spec = setup.spec
-    split = setup.data.split(spec.split)
-    sizes = {f"{part}_rows": len(rows) for part, rows in split._asdict().items()}
-    found.metrics = {k: v for k, v in (found.metrics | sizes).items() if _finite(v) is not None}
-    found.environment = machine.environment(spec.device) | found.environment
-    fields: dict[str, Any] = vars(found) | {"settings": setup.settings}
-    fields |= {"started": started, "ended": time.time()}
-    files = fields.pop("weights"), fields.pop("predictions")
-    record = Record(spec.trial_id, spec.plain(), shared_hardware=shared, **fields)
-    return Outcome(record, *files)
+class TrialResult:
+    """A record's fields and the trial's files, as they come in. `ours` is the trial's network."""
+
+    def __init__(self, setup: Setup, ours: Trainable) -> None:
+        self._setup, model, blueprint = setup, setup.model, setup.blueprint
+        self.metrics: dict[str, Any] = {}
+        self.notes = model.notes(blueprint, ours)
+        self.environment: dict[str, str] = {}
+        self.weights = self.predictions = b""
+        self.fields: dict[str, Any] = {
+            "status": "ok",
+            "network": model.facts(blueprint, ours),
+            "settings": model.settings(blueprint, ours),
+        }
+
+    @property
+    def has_diverged(self) -> bool:
+        return self.fields["status"] == "diverged"
+
+    def diverge(self, reason: str) -> None:
+        self.fields |= {"status": "diverged", "reason": reason}
+
+    def score(self, network: Trainable, task: Task) -> None:
+        """Add the scores and predictions of the kept weights and, if the test was scored, those."""
+        try:
+            scored = scoring.held_out(self._setup, network, task)
+        except scoring.NotFinite as error:
+            self.diverge(str(error))
+            return
+        self.metrics |= scored.metrics
+        self.notes += scored.notes
+        self.predictions = scored.predictions
+        if self._setup.spec.test:
+            self.weights = scoring.stored_weights(self._setup, network)
+
+    def outcome(self, started: float, shared_hardware: bool) -> Outcome:
+        spec = self._setup.spec
+        split = self._setup.data.split(spec.split)
+        sizes = {f"{part}_rows": len(rows) for part, rows in split._asdict().items()}
+        measured = self.metrics | sizes
+        record = Record(
+            spec.trial_id,
+            spec,
+            metrics={name: value for name, value in measured.items() if _finite(value) is not None},
+            notes=self.notes,
+            environment=machine.environment(spec.device) | self.environment,
+            shared_hardware=shared_hardware,
+            started=started,
+            ended=time.time(),
+            **self.fields,
+        )
+        return Outcome(record, self.weights, self.predictions)
 
 
 def _finite(value: float | None) -> float | None:
@@ -129,119 +158,143 @@ def _finite(value: float | None) -> float | None:
 def _train(
     setup: Setup,
     checkpoint: checkpoints.Checkpoint | None,
-    progress: training.Progress,
+    progress: Progress,
     timings: costs.Timings,
 ) -> TrialResult:
-    spec, in_pyg = setup.spec, setup.spec.implementation == "pyg"
-    ours, task = setup.network(), setup.task(in_pyg)
-    step = setup.step(network := setup.implemented(ours), task, in_pyg)
-    run = training.Training(network, task, spec.settings, step)
+    ours, task = setup.network(), setup.task()
+    network = setup.implemented(ours)
+    step = setup.step(network, task)
+    trainer = SingleTrainer(network, task, setup.spec.settings.training, step)
     with backends.watched() as use, contextlib.closing(step):
-        run.run(checkpoint, progress)
-    return concluded(setup, ours, run, use, timings)
+        trainer.run(checkpoint, progress)
+    return concluded(setup, ours, trainer, use, timings)
 
 
 def concluded(
     setup: Setup,
-    ours: Network,
-    run: training.Training,
+    ours: Trainable,
+    trainer: SingleTrainer,
     use: backends.Use,
     timings: costs.Timings,
     stack: int = 0,
 ) -> TrialResult:
-    """Of a network that holds its kept weights, and trained alone or in a `stack` of that size."""
-    spec, in_pyg, kind = setup.spec, setup.spec.implementation == "pyg", setup.model.kind
-    network: Any = run.network
-    task, step, curves = run.task, run.step, run.ledger.curves
-    own = [p.layer for p in parts.graph_layers(ours) if kind and type(p.layer) is kind.make]
-    slow = [layer._told_slow for layer in own[:1]]
-    found = TrialResult(
-        metrics={
-            "parameters": parts.count(network),
-            "layer_parameters": sum(map(parts.count, parts.placed(ours))),
-            "slices": own[0].slices if own else None,
-            "epochs": run.epochs,
-            "step_ms": run.step_ms(),
-        },
-        curves={name: list(map(_finite, c[: run.epochs].tolist())) for name, c in curves.items()},
-        notes=[*sorted(use.notes), *filter(None, [step.note, setup.model.caveat, *slow])],
-        environment={"backend": use.name, "captured": "yes" if step.captured else "no"},
-    )
-    found.environment["stack"] = str(stack or 1)
-    if _ignores_arc_features(setup, ours):
-        found.notes.append(NO_ARC_FEATURES)
-    if run.ledger.diverged:
-        reason = f"the loss was not finite, or over {RUNAWAY:g}, in epoch {run.epochs}"
-        return dataclasses.replace(found, status="diverged", reason=reason)
+    """Score and time a network that holds its kept weights. It trained alone, or in a `stack`."""
+    spec, task, step = setup.spec, trainer.task, trainer.step
+    result = _of_training(setup, ours, trainer, use)
+    result.fields["stack"] = stack or 1
+    if trainer.state.diverged:
+        result.diverge(f"the loss was not finite, or over {RUNAWAY:g}, in epoch {trainer.epochs}")
+        return result
 
-    _score(setup, network, task, found)
-    if found.status == "diverged":
-        return found
-    kept = {n: c[run.kept_epoch - 1] for n, c in found.curves.items() if n.startswith("validation")}
-    found.metrics |= {"kept_epoch": run.kept_epoch, **kept}
-    figures, notes = costs.measure(setup, network, task, step, timings, stacked=bool(stack))
-    found.environment["captured"] = "yes" if figures.pop("captured") else "no"
-    found.metrics |= figures
-    found.notes += notes
-    if spec.test and in_pyg:
-        found.metrics["pyg_step_ms"] = run.step_ms()
-        if spec.settings.feature_dropout:
-            found.notes.append("PyG's layer has no feature_dropout, and trained without it")
-    return found
+    curves = result.fields["curves"].items()
+    at_kept_epoch = {
+        name: curve[trainer.kept_epoch - 1] for name, curve in curves if name.startswith("valid")
+    }
+    network = trainer.network
+    if network.has_phases:
+        network = _in_kept_phase(setup, trainer, at_kept_epoch.get("validation_loss"))
+        step = setup.step(network, task)
+    result.score(network, task)
+    if result.has_diverged:
+        return result
+    result.metrics |= {"kept_epoch": trainer.kept_epoch, **at_kept_epoch}
+    cost = costs.measure(setup, network, task, step, timings, stacked=bool(stack))
+    result.metrics |= cost.figures
+    result.notes += cost.notes
+    result.fields["captured"] = cost.captured
+    if spec.test and spec.implementation == "pyg":
+        result.metrics["pyg_step_ms"] = trainer.step_ms()
+        if spec.settings.layer.feature_dropout and setup.model.layer:
+            text = "PyG's layer has no feature_dropout, and trained without it"
+            result.notes.append(Note("no_feature_dropout", text))
+    return result
 
 
-def _ignores_arc_features(setup: Setup, network: Network) -> bool:
+def _of_training(
+    setup: Setup, ours: Trainable, trainer: SingleTrainer, use: backends.Use
+) -> TrialResult:
+    """Return what is known of a trial before its network is scored."""
+    result, constructor = TrialResult(setup, ours), setup.model.layer
+    compared = [
+        part.layer
+        for part in parts.graph_layers(ours)
+        if constructor and type(part.layer) is constructor.make
+    ]
+    result.metrics = {
+        "parameters": parts.count(trainer.network),
+        "layer_parameters": sum(map(parts.count, parts.placed(ours) if constructor else [ours])),
+        "slices": compared[0].slices if compared else None,
+        "epochs": trainer.epochs,
+        "step_ms": trainer.step_ms(),
+    }
+    result.fields["curves"] = {
+        name: list(map(_finite, curve[: trainer.epochs].tolist()))
+        for name, curve in trainer.state.curves.items()
+    }
+    result.fields["captured"] = trainer.step.captured
+    result.environment["backend"] = use.name
+    result.notes += [Note("slower_backend", text) for text in sorted(use.notes)]
+    result.notes += trainer.step.notes
+    if compared and compared[0]._told_slow:
+        result.notes.append(Note("slow_layer", compared[0]._told_slow))
+    if constructor and _ignores_arc_features(setup, ours):
+        result.notes.append(Note("ignores_edge_features", "it ignores the edge features"))
+    return result
+
+
+def _ignores_arc_features(setup: Setup, network: Trainable) -> bool:
     if setup.data.edge_attr is None or setup.spec.control:
         return False
-    usable = {"features", *["types"] * bool(setup.layout.arc_types)}
-    return not any(p.reads_arc_features and p.arc_input in usable for p in parts.placed(network))
+    usable = ("features", "types") if setup.layout.arc_types else ("features",)
+    layers = parts.placed(network)
+    return not any(part.reads_arc_features and part.arc_input in usable for part in layers)
 
 
-def solved(setup: Setup) -> tuple[Network, Task, int]:
-    """A model that takes no steps: its fitted network, its task and its number of parameters."""
-    network, task, data = setup.network(), setup.task(in_pyg=False), setup.data
+def _in_kept_phase(setup: Setup, trainer: SingleTrainer, recorded_loss: float | None) -> Trainable:
+    """Return a new network with the kept weights, in the phase in which they were kept.
+
+    An epoch hook may throw a switch that no call throws back, so the trained network won't do.
+    """
+    with seeded(setup.spec):
+        network = setup.network()
+        network.replay_epochs(trainer.kept_epoch)
+    network.load_state_dict(trainer.network.state_dict())
+    if recorded_loss is not None:
+        task, rows = trainer.task, trainer.task.rows["validation"]
+        first, second = (task.predict(network, rows) for _ in range(2))
+        loss = float(task.target.loss(first, task.labels[rows]))
+        if not scoring.is_same_loss(loss, recorded_loss) and first.allclose(second):
+            raise RuntimeError(
+                f"with on_epoch called again up to epoch {trainer.kept_epoch - 1}, its kept weights "
+                f"give a validation loss of {loss:.5g}, and they gave {recorded_loss:.5g}: keep in "
+                "buffers any state that doesn't follow from the epoch's number"
+            )
+    return network
+
+
+def solved(setup: Setup) -> tuple[Trainable, Task, int]:
+    """Fit a model that takes no steps. Return its network, its task and its parameter count."""
+    network, task, data = setup.network(), setup.task(), setup.data
     rows = task.rows["train"].numpy()
-    rows = np.sort(rows) if setup.spec.settings.refit else rows
+    if setup.spec.settings.training.refit:
+        rows = np.sort(rows)
     return network, task, setup.model.solve(network, data.features[rows], data.labels[rows])
 
 
 def _solve(setup: Setup) -> TrialResult:
     network, task, size = solved(setup)
-    _score(setup, network, task, found := TrialResult(metrics={"parameters": size}))
+    result = TrialResult(setup, network)
+    result.score(network, task)
     # It was not fitted to the task's loss.
-    found.metrics = {k: v for k, v in found.metrics.items() if not k.endswith("_loss")}
-    return found
+    scores = {name: value for name, value in result.metrics.items() if not name.endswith("_loss")}
+    result.metrics = {"parameters": size, **scores}
+    return result
 
 
-def _score(setup: Setup, network: Network, task: Task, found: TrialResult) -> None:
-    """Add the scores and predictions of the kept weights and, if the test was scored, those.
-
-    If any held-out row has no usable prediction, the trial has diverged and gets no score.
-    """
-    spec, arrays, measured = setup.spec, dict[str, Any](), dict[str, float]()
-    held_out = ["test", "validation"] if spec.test else ["validation"]
-    for part in (part for part in held_out if len(task.rows[part])):
-        outputs, rows = task.predict(network, task.rows[part]), task.rows[part].cpu().numpy()
-        target = torch.tensor(setup.data.labels[rows], device=spec.device)
-        if not metrics.usable(outputs, target):
-            found.status, found.reason = "diverged", f"its outputs on {part} rows were not finite"
-            return
-        scores = task.scores(outputs, target, final=True)
-        measured |= {f"{part}_{name}": float(value) for name, value in scores.items()}
-        compact = {"rows": rows.astype(np.uint32), **task.target.compact(outputs, target)}
-        arrays |= {f"{part}_{name}": values for name, values in compact.items()}
-        if part == held_out[0] and (fault := task.target.fault(outputs, target)):
-            under = f" under the {spec.control} control" if spec.control else ""
-            found.notes.append(f"at least one trial{under} gave every {part} row {fault}")
-    found.metrics |= measured
-    np.savez_compressed(buffer := io.BytesIO(), **arrays)
-    found.predictions = buffer.getvalue()
-    if spec.test:
-        layout = setup.layout._replace(graph=setup.data.graph.num_vertices)._asdict()  # type: ignore[arg-type]
-        state: dict[str, Any] = {
-            "network": network.state_dict(),
-            "layout": layout,
-            "names": task.target.names,
-            "fitted": setup.fitted.to_json(),
-        }
-        found.weights = checkpoints.serialised(state)
+def _measure_untrained(setup: Setup, progress: Progress) -> TrialResult:
+    measured = untrained.measure(setup, progress)
+    result = TrialResult(setup, setup.network())
+    result.metrics = measured
+    if not measured:
+        result.diverge("its outputs were not finite under any random weights")
+    return result

@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 
 from suites.networks import parts
+from suites.runtime.faults import Unsuited
 from suites.tasks.targets import Identities
 from suites.train.setup import Setup
 from suites.train.training import Progress
@@ -21,13 +22,15 @@ def measure(setup: Setup, progress: Progress) -> dict[str, float]:
 
     `pairs_left` counts among all pairs of graphs, whatever their label.
     """
-    task, found = setup.task(in_pyg=setup.spec.implementation == "pyg"), []
-    batches = [task.batch(rows)[:-1] for rows in task.batches("test")]
+    if setup.model.layer is None:
+        raise Unsuited("this task draws the weights of a layer, and trains no network")
+    task, found = setup.task(), []
+    batches = [(task.batch(rows), rows) for rows in task.batches("test")]
     for draw in range(DRAWS):
         for parameter in (ours := setup.network().double()).parameters():
             parameter.add_(torch.randn_like(parameter), alpha=NOISE)
         network = setup.implemented(ours).double().eval()
-        outputs = torch.cat([network(*batch) for batch in batches]).cpu()
+        outputs = torch.cat([task.outputs_on(network, *batch) for batch in batches]).cpu()
         if outputs.isfinite().all():
             found.append(outputs / (outputs.abs().max() or 1.0))
         progress((draw + 1) / DRAWS)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from suites.store.records import Results
+from suites.store.results import Results
 from suites.tasks.targets import TARGETS
 from suites.trained import new_data
 from suites.trained.new_data import NewRows
@@ -29,6 +29,7 @@ def load(out: Path | str, trial_id: str, trust: bool = False) -> Trained:
 class Trained(StoredTrial):
     """`network` is on the CPU and in eval mode, and is called as `network(x, edge_index)`.
 
+    A whole network is called as `network(data)`, and `network.module` is yours.
     `classes` names the columns of `predict`, and `data` and `record` are the trial's. `network`
     never scales its input. One that pools, or has parameters on the vertices or arcs, takes no
     other graph.
@@ -78,7 +79,7 @@ class Trained(StoredTrial):
         data, spec = self.data, self.spec
         part = np.full(len(data.labels), "", object)
         for name, rows in data.split(spec.split)._asdict().items():
-            part[rows] = "train" if name == "validation" and spec.settings.refit else name
+            part[rows] = "train" if name == "validation" and spec.settings.training.refit else name
         truth = TARGETS[data.target].truth_columns(self.classes, data.labels)
         columns = {"split": part, **truth, **self._predicted(self.own_outputs())}
         return pd.concat([_ids(NewRows(data)), pd.DataFrame(columns)], axis=1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import math
+import dataclasses
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -17,23 +17,25 @@ from suites.config.spec import Spec
 from suites.core import storage
 from suites.core.messages import listed
 from suites.data import origins
-from suites.data.catalogue import LOADERS
+from suites.data.catalogue import DATASETS
 from suites.data.dataset import Dataset
 from suites.data.fitted import Fitted
 from suites.models import pickled_code, registry
 from suites.networks import twins
 from suites.networks.batch import Layout
-from suites.networks.parts import Network
+from suites.networks.parts import Trainable
+from suites.models.model import Blueprint, NeedsData
+from suites.train import scoring
 from suites.runtime import dependencies
 from suites.store import migrate
-from suites.store.records import Record, Results
+from suites.store.records import Record
+from suites.store.results import Results
 from suites.tasks import TASKS, Task
 from suites.tasks.targets import Target
 from suites.train import checkpoints, trial
 from suites.train.setup import Setup, seeded
 from unified import Graph
 
-TASK_OF_READOUT = {"vertex": "vertex", "flatten": "signal", "pool": "graph", "pair": "link"}
 
 
 class StoredTrial:
@@ -48,7 +50,7 @@ class StoredTrial:
         data_dir: str | None = None,
     ) -> None:
         self.record, self._results, self._moved = record, results, (request or {}, data_dir)
-        self.spec = spec = Spec.from_plain({**record.spec, "device": "cpu"})
+        self.spec = spec = dataclasses.replace(record.spec, device="cpu")
         self._saved = self._weights()
         if pickled_code.is_users(spec) and not trust:
             raise ValueError(
@@ -56,7 +58,7 @@ class StoredTrial:
                 "if you trust their author, pass trust=True (or --trust) to run it"
             )
         pickled_code.recall(results.folder / "code")
-        self._model = registry.resolve(spec.code, spec.options)
+        self._model = registry.model_of(spec)
         self._as_read: Dataset | None = None
         self._checked = False
 
@@ -97,7 +99,7 @@ class StoredTrial:
     def _read(self, request: dict[str, Any]) -> Dataset:
         if copied := origins.copied(self._results.folder / "data", self.spec.data):
             return copied
-        if not request and self.spec.dataset not in LOADERS:
+        if not request and self.spec.dataset not in DATASETS:
             raise ValueError(
                 f"the results say nothing of {self.spec.dataset!r}, which may have been in memory "
                 "alone: pass it to predict"
@@ -140,7 +142,7 @@ class StoredTrial:
 
     @property
     def was_in_memory(self) -> bool:
-        return not self.request and self.spec.dataset not in LOADERS
+        return not self.request and self.spec.dataset not in DATASETS
 
     @cached_property
     def fitted(self) -> Fitted:
@@ -148,28 +150,51 @@ class StoredTrial:
 
     # Its network
 
+    @cached_property
+    def _saved_layout(self) -> Layout | None:
+        """The sizes in the weights' file. Its graph has the right vertices, and no arcs."""
+        if "layout" not in self._saved:
+            return None
+        saved = migrate.layout(self._saved["layout"])
+        return Layout(**saved | {"graph": Graph([[], []], saved["graph"])})
+
     @property
     def _of_links(self) -> bool:
-        return self._saved.get("layout", {}).get("readout") == "pair"
+        return self._saved_layout is not None and self._saved_layout.task == "link"
 
     @property
     def task_name(self) -> str:
-        return TASK_OF_READOUT[self.layout.readout]
+        return (self._saved_layout or self._setup.layout).task
+
+    @cached_property
+    def _needs_data(self) -> bool:
+        """Whether building its network takes more than the sizes, such as the graph."""
+        layout = self._saved_layout or self._setup.layout
+        try:
+            with seeded(self.spec):
+                self._model.build(self._blueprint(layout))
+        except NeedsData:
+            return True
+        return False
 
     @property
     def is_tied(self) -> bool:
-        """Whether it has parameters for its own graph."""
-        return self._model.tied(self.spec.settings, self.layout.readout)
+        """Whether it was built for its own graph, and takes no other."""
+        return TASKS[self.task_name].static and self._needs_data
 
     @cached_property
     def layout(self) -> Layout:
-        """From the weights' file where that is enough, so that the data need not be at hand."""
-        saved = self._saved.get("layout")
-        if saved and not self._model.tied(self.spec.settings, saved["readout"]):
-            return Layout(**saved | {"graph": Graph([[], []], saved["graph"])})
+        """It is from the weights' file where that is enough, so the data need not be at hand."""
+        saved = self._saved_layout
+        if saved and not self._needs_data:
+            return saved
         if saved and self.fitted.arcs:
-            return Layout(**saved | {"graph": self.fitted.signal_graph(saved["graph"])[0]})
-        return TASKS[self.data.task].layout(self.data)
+            return saved._replace(graph=self.fitted.signal_graph(saved.graph.num_vertices)[0])
+        return self._setup.layout
+
+    def _blueprint(self, layout: Layout) -> Blueprint:
+        spec = self.spec
+        return Blueprint(TASKS[layout.task], spec.settings, layout, spec.seed, spec.implementation)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -177,30 +202,37 @@ class StoredTrial:
         return tuple(self._saved.get("names") or self.data.classes)
 
     @cached_property
-    def network(self) -> Network:
+    def network(self) -> Trainable:
         if self._saved:
             return self._built(self._saved["network"])
         with seeded(self.spec):
             return trial.solved(self._setup)[0].eval()
 
-    def _built(self, state: dict[str, Tensor]) -> Network:
-        spec, layout = self.spec, self.layout
-        with seeded(spec):
-            network = self._model.network(spec.settings, layout, spec.seed)
-            if spec.implementation == "pyg" and self._model.stepped:
-                network = twins.in_pyg(network)
+    def _built(self, state: dict[str, Tensor]) -> Trainable:
+        """Build the network, bring it to the phase of its weights, and give it those."""
+        blueprint = self._blueprint(self.layout)
+        if self._needs_data:
+            blueprint = blueprint._replace(training_data=lambda: self._setup.training_data())
+        with seeded(self.spec):
+            network = self._model.implemented(self._model.build(blueprint), blueprint.implementation)
+            network.replay_epochs(int(self.record.metrics.get("kept_epoch", 0)))
         network.load_state_dict(state)
         return network.eval()
 
     def task(self, data: Dataset) -> Task:
-        """Return what feeds the network these data, with no targets."""
-        dense = self.spec.implementation == "pyg" or self._model.foreign
-        return TASKS[data.task](data, None, "cpu", batch=self.spec.settings.batch, dense=dense)
+        """Return what feeds the network these data, with no labels."""
+        batch, feed = self.spec.settings.training.batch, self._model.feed(self.spec.implementation)
+        return TASKS[data.task](data, None, "cpu", batch=batch, feed=feed)
+
+    @property
+    def own_task(self) -> Task:
+        """What feeds the network the trial's data. A whole network may read the training labels."""
+        return self._setup.task() if self._model.is_whole else self.task(self.data)
 
     def own_outputs(self) -> Tensor:
         """Return the outputs for every row of the trial's data."""
         with seeded(self.spec):
-            outputs = self.task(self.data).predict(
+            outputs = self.own_task.predict(
                 self.network, torch.arange(len(self.data.labels))
             )
         self._require_recorded_loss(outputs)
@@ -225,10 +257,6 @@ class StoredTrial:
                 return
         self.own_outputs()
 
-    @cached_property
-    def target(self) -> Target:
-        return TASKS[self.data.task].target_of(self.data, self.data.split(self.spec.split).train)
-
     @property
     def _edited_files(self) -> list[str]:
         """What the user's layer loaded or read in training, and would find otherwise here."""
@@ -241,9 +269,9 @@ class StoredTrial:
         rows = self.data.split(self.spec.split).test
         if not len(rows) or "test_loss" not in self.record.metrics:
             return
-        loss = float(self.target.loss(outputs[rows], torch.tensor(self.data.labels[rows])))
+        loss = float(self._setup.target.loss(outputs[rows], torch.tensor(self.data.labels[rows])))
         recorded = self.record.metrics["test_loss"]
-        if math.isclose(loss, recorded, rel_tol=1e-3, abs_tol=1e-5) or self._draws_in_eval_mode():
+        if scoring.is_same_loss(loss, recorded) or self._draws_in_eval_mode():
             return
         cause = "it may keep a state outside its weights, or its code may have changed"
         if self._edited_files:
@@ -254,7 +282,7 @@ class StoredTrial:
 
     def _draws_in_eval_mode(self) -> bool:
         """Such a network has another loss at each call, and no call is the wrong one."""
-        task, rows = self.task(self.data), torch.arange(len(self.data.labels))
+        task, rows = self.own_task, torch.arange(len(self.data.labels))
         with seeded(self.spec):
             first, second = (task.predict(self.network, rows) for _ in range(2))
         return not first.allclose(second, equal_nan=True)

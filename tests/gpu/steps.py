@@ -81,7 +81,7 @@ def networks_of(suite, datasets=None):
             specs = plan(Experiment().changed(asked)).specs
         for spec in specs:
             shape = spec.layer, spec.settings.changed({"rate": 1})
-            if spec.skip or spec.layer not in layers.REGISTRY or shape in seen:
+            if spec.skip_reason or spec.layer not in layers.REGISTRY or shape in seen:
                 continue
             seen.add(shape)
             settings = spec.settings.changed({"refit": False})

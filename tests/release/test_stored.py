@@ -18,7 +18,7 @@ from suites.config import experiments
 from suites.data.io import load
 from suites.reporting import figures
 from suites.store import migrate, records
-from suites.store.records import Results
+from suites.store.results import Results
 from suites.tracking import stores
 from suites.trained.predictions import Trained
 from tests.release import study
@@ -135,7 +135,7 @@ def test_a_rerun_trains_only_what_was_corrected_and_keeps_every_file(second, nam
     else:
         assert study.run(name) == 0
     assert len(results.asked()) == len(manifest.trials)
-    assert {r.spec["model"] for r in results.asked() if r.trial_id not in ids} == trained_again
+    assert {r.spec.model for r in results.asked() if r.trial_id not in ids} == trained_again
     assert files.items() <= stored_files(results.folder).items()
     assert manifest.trials in [kept.trials for kept in results.manifests()]
     if not trained_again:
@@ -196,7 +196,7 @@ def test_the_weights_of_format_1_give_the_recorded_scores(first):
 
 
 def test_load_says_which_files_have_moved_and_the_command_takes_their_new_place(first):
-    record = next(one for one in first.records() if one.spec["model"] == "gcn")
+    record = next(one for one in first.records() if one.spec.model == "gcn")
     Path("edges.csv").rename("moved.csv")
     with pytest.raises(ValueError, match=r"the data of trial \w+ is missing: .*edges\.csv"):
         suites.load("out", record.trial_id).predict()
@@ -248,6 +248,6 @@ def test_an_old_trial_gets_its_own_reading_of_files_that_are_now_read_otherwise(
     flags = {"edges": "edges.csv", "nodes": "nodes.csv", "label": "kind"}
     as_trained = migrate._uncorrected(load.files(flags | {"allow": [column]}))
     record = next(Results(Path("vertices")).records())
-    record.spec["data"] = migrate._fingerprints(as_trained)[0]
+    record.spec.data = migrate._fingerprints(as_trained)[0]
     data = migrate.read_as_trained(record, flags, load.files)
     assert (data.features.shape, data.stored_splits) == ((45, 5), ())

@@ -12,7 +12,7 @@ from suites.models import registry
 from suites.plan import rows
 from suites.relations import portrait, soundness
 from suites.reporting import answers, tables
-from suites.store.records import UNVERIFIED, Results
+from suites.store.results import Results
 from suites.train import trial
 from tests.suites.reporting import made_up
 
@@ -47,12 +47,12 @@ def test_one_page_has_four_answers_and_a_rerun_repeats_nothing(scratch, capsys, 
     assert "the same number of parameters, within 5%, and 2 trials of tuning" in page
 
     records = Results(folder).asked()
-    compared = {r.spec["model"]: r for r in records if r.spec["dataset"] == "digits_500"}
+    compared = {r.spec.model: r for r in records if r.spec.dataset == "digits_500"}
     assert list(compared) == ["related_layers.py:Legendre", "gcn", "gat", "sage", "tagcn"]
     assert compared["tagcn"].settings["hops"] == 2
     own, *others = (record.metrics["parameters"] for record in compared.values())
     assert others == pytest.approx([own] * 4, rel=0.05)
-    skilled = [record.spec["model"] for record in records if record.spec["dataset"] == "lookup"]
+    skilled = [record.spec.model for record in records if record.spec.dataset == "lookup"]
     assert skilled == ["related_layers.py:Legendre", "gcn", "tagcn"]
 
     client = MlflowClient(f"sqlite:///{folder.absolute()}/mlflow.db")
@@ -94,17 +94,17 @@ def test_a_module_on_the_users_data_is_not_called_verified(scratch, capsys):
     # Two hops, with a weight of its own for the vertex: only symmetry is known to stand in its way.
     assert "fails at lookup and shift." in printed
     assert "<i>" not in Path("out", "report.html").read_text()
-    ours = [r for r in Results(Path("out")).asked() if r.spec["model"] == "<i>"]
-    assert {json.dumps(record.spec["options"]) for record in ours} == {'{"K": 2}'}
-    assert len({record.spec["dataset"] for record in ours}) == 9
+    ours = [r for r in Results(Path("out")).asked() if r.spec.model == "<i>"]
+    assert {json.dumps(record.spec.options) for record in ours} == {'{"K": 2}'}
+    assert len({record.spec.dataset for record in ours}) == 9
 
 
 def test_every_answer_is_of_the_layer_with_its_own_heads_and_so_is_its_relative(scratch):
     assert assess("FourHeads", "--set", "FourHeads.heads=2", "--no-tracking", "--out", "a") == 0
     assert cli.command("assess", ["pyg:GATv2Conv", *QUICK, "--no-tracking", "--out", "b"]) == 0
     for folder, model, heads in (("a", "gat-nearest", 2), ("b", "pyg:GATv2Conv", 1)):
-        own = [r for r in Results(Path(folder)).asked() if r.spec["model"] == model]
-        assert [record.spec["options"] for record in own] == [{"heads": heads}] * 11
+        own = [r for r in Results(Path(folder)).asked() if r.spec.model == model]
+        assert [record.spec.options for record in own] == [{"heads": heads}] * 11
     assert "settings of their own" not in Results(Path("a")).manifest().assessed["fairness"]
 
 

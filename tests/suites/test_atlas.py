@@ -11,7 +11,7 @@ from suites.models import registry
 from suites.networks import outside
 from suites.plan import rows
 from suites.plan.definitions import SUITES
-from suites.store.records import OUTSIDE, Results
+from suites.store.results import Results
 from tests.unified.cases import KINDS, NAMES, build
 from unified import figures, layers
 from unified.layer import Layer
@@ -35,7 +35,7 @@ def test_the_atlas_trains_every_layer_and_each_is_taken_home(tmp_path):
     table = suites.compare(typed(), ["atlas"], out=tmp_path, **QUICK).set_index("model")
     assert set(table.index) == {*NAMES, *outside.READY} - {"linear"}
     assert dict(table.status[table.status != "ok"]) == {"conv": "skipped"}
-    records = {record.spec["model"]: record for record in Results(tmp_path).asked()}
+    records = {record.spec.model: record for record in Results(tmp_path).asked()}
     for name, record in records.items():
         marked = any(note.startswith(OUTSIDE) for note in record.notes)
         assert marked == (name in outside.READY)

@@ -14,7 +14,7 @@ import torch
 from suites import cli
 from suites.core import storage
 from suites.plan import definitions
-from suites.store.records import Results
+from suites.store.results import Results
 from tests.suites import toys
 from tests.suites.reporting import made_up
 from tests.suites.toys import HEAT, OWN, QUICK, run, write_tables

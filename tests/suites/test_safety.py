@@ -15,7 +15,8 @@ import suites
 from suites import cli
 from suites.reporting import figures
 from suites.store import ownership
-from suites.store.records import REPORTS, Results
+from suites.store.results import REPORTS
+from suites.store.results import Results
 from tests.suites import toys
 from tests.suites.sweeping import layer
 

@@ -11,7 +11,7 @@ from suites.inspection import pictures, subjects
 from suites.models import registry
 from suites.networks.constructors import Constructor
 from suites.runtime.faults import Unsuited
-from suites.store.records import Results
+from suites.store.results import Results
 from unified import layers
 
 LAYER = """
@@ -100,7 +100,7 @@ def test_trained_layers_hold_the_saved_weights_and_their_own_inputs(results):
 
 
 def test_a_trial_is_found_by_the_start_of_its_id(results):
-    (trial,) = [record.trial_id for record in results.asked() if record.spec["model"] == "gat"]
+    (trial,) = [record.trial_id for record in results.asked() if record.spec.model == "gat"]
     drawn = show("--results", results.folder, "--trial", trial[:8], "--figures", "filters")
     assert drawn == {"gat-layer-1-filters", "gat-layer-2-filters"}
 

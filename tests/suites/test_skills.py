@@ -16,8 +16,8 @@ from suites.models import registry
 from suites.plan.skills import LOW, SKILLS, SUCCEEDS
 from suites.relations import properties
 from suites.relations.probes import Specimen
-from suites.reporting.skills import Map
-from suites.store.records import Results
+from suites.reporting.skills import SkillMap
+from suites.store.results import Results
 from suites.tasks import TASKS
 from suites.tasks.targets import Identities
 from tests.suites.reporting import made_up
@@ -81,7 +81,7 @@ def abilities(model, **scores):
         made_up.trial("mine", dataset=skill, metrics={"test_skill": score})
         for skill, score in scores.items()
     ]
-    skills, _ = Map.among(made_up.every(records, predicted=False))
+    skills, _ = SkillMap.among(made_up.every(records, predicted=False))
     return skills.abilities("mine", measured)
 
 

@@ -14,7 +14,7 @@ from suites import cli
 from suites.core.metrics import METRICS
 from suites.data import catalogue, structure
 from suites.reporting import output
-from suites.store.records import Results
+from suites.store.results import Results
 from suites.tracking import stores, summary
 from suites.train import checkpoints
 from suites.train.trial import run_trial

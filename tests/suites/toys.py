@@ -15,7 +15,7 @@ from suites.networks import skeletons
 from suites.networks.constructors import Constructor
 from suites.plan import planner
 from suites.reporting import output, trials
-from suites.store.records import Results
+from suites.store.results import Results
 from suites.tasks import TASKS
 from unified import Graph
 

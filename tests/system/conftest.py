@@ -1,6 +1,6 @@
 import pytest
 
-from suites.store.records import Results
+from suites.store.results import Results
 
 pytest.register_assert_rewrite("tests.system.processes")
 from tests.system.processes import SWEEP, Shell, assert_whole  # noqa: E402

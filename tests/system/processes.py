@@ -16,7 +16,7 @@ import matplotlib
 import psutil
 import pytest
 
-from suites.store.records import Results
+from suites.store.results import Results
 from tests.suites.sweeping import result
 
 ROOT = Path(__file__).parents[2]

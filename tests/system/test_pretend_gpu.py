@@ -2,7 +2,7 @@
 
 import pytest
 
-from suites.store.records import Results
+from suites.store.results import Results
 from tests.gpu.own_layers import own
 from tests.gpu.pretend.runtime import NAME
 from tests.system.processes import ROOT
@@ -54,7 +54,7 @@ def records_on_the_gpu(folder):
     results = Results(folder)
     records = [record for record in results.asked() if "epochs" in record.metrics]
     assert {record.status for record in results.asked()} <= {"ok", "skipped"}
-    assert {(record.spec["device"], record.environment["gpu"]) for record in records} == {
+    assert {(record.spec.device, record.environment["gpu"]) for record in records} == {
         ("cuda", NAME)
     }
     return records
@@ -65,7 +65,7 @@ def test_assess_trains_a_users_layer_on_captured_steps(shell):
     briefly = "from suites.plan import skills; skills.RECIPE['epochs'] = 1"
     shell.thetasx(line, own("Mean"), prelude=briefly).ends()
     records = records_on_the_gpu(shell.folder / "out")
-    assert {record.captured for record in records if "Mean" in record.spec["model"]} == {True}
+    assert {record.captured for record in records if "Mean" in record.spec.model} == {True}
 
 
 @pytest.mark.parametrize(

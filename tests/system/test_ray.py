@@ -15,7 +15,7 @@ import pytest
 
 from suites import cli
 from suites.execute import cluster
-from suites.store.records import Results
+from suites.store.results import Results
 from tests.suites.sweeping import layer
 from tests.system.processes import (
     SWEEP,
@@ -130,7 +130,7 @@ def test_two_nodes_of_which_one_is_killed(shell):
     on_gpu = f"{line} --device cuda --models driver/mine.py:Watched --seeds 1 --no-tracking"
     shell.thetasx(f"{on_gpu} --epochs 1 --out driver/gpu", prelude=NOTE_RESERVED).wait()
     assert set(lines(reserved)) == {"[('CPU', 1.0), ('GPU', 1.0)]"}
-    assert [r.spec["device"] for r in Results(shell.folder / "driver/gpu").asked()] == ["cuda"]
+    assert [r.spec.device for r in Results(shell.folder / "driver/gpu").asked()] == ["cuda"]
     reserved.unlink(), steps.unlink(missing_ok=True)
 
     run = shell.thetasx(f"{line} --out driver/ray", prelude=NOTE_RESERVED)

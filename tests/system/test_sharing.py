@@ -7,7 +7,7 @@ import urllib.request
 import pytest
 
 from suites import cli
-from suites.store.records import Results
+from suites.store.results import Results
 from tests.system.processes import (
     SWEEP,
     assert_logged_once,

@@ -11,7 +11,7 @@ import zipfile
 import pytest
 
 from suites import cli
-from suites.store.records import Results
+from suites.store.results import Results
 from tests.system.processes import SWEEP, assert_near, assert_whole, can_mount, files, mlflow_runs
 
 pytestmark = pytest.mark.system

@@ -18,7 +18,7 @@ from suites.runtime.faults import Unsuited
 from suites.tasks import TASKS, Task
 from suites.train.capture import on_host
 from suites.train.setup import Setup
-from suites.train.stacked.members import Member, Together
+from suites.train.stacked.members import Member, StackedNetwork
 from unified.changes.snapshots import STORES, TORCHS
 from unified.kernels.stacks import drawing_from
 
@@ -28,18 +28,12 @@ TOLERANCES = {"predictions": 1e-3, "outputs": 1e-3, "gradients": 3e-2}
 HOOKS = ("_backward_hooks", "_backward_pre_hooks", "_post_accumulate_grad_hooks")
 
 
-def kin(spec: Spec) -> Spec:
-    """What the members of a stack have in common."""
-    settings = dataclasses.replace(spec.settings, rate=1.0, weight_decay=0.0, dropout=0.0)
-    return dataclasses.replace(spec, settings=settings, recipe="", seed=0)
-
-
 def obstacle(setup: Setup) -> str:
     if setup.spec.implementation != "unified" or not setup.model.verified:
         return "only a unified.Layer can be stacked"
     if setup.spec.control in controls.DRAWN:
         return f"under the {setup.spec.control} control each seed has a graph of its own"
-    if not TASKS[setup.data.task].static:
+    if not setup.task_class.static:
         return "each seed has other batches of graphs"
     return ""
 
@@ -59,7 +53,7 @@ def disagreement(members: Sequence[Member], task: Task) -> str:
         return "it has a hook on a gradient"
     rows, states = task.pieces(task.rows["train"])[0], [m.generator.get_state() for m in members]
     alone = map(torch.stack, zip(*(_alone(member, task, rows) for member in members), strict=True))
-    together = Together(members)
+    together = StackedNetwork(members)
     trained = [together.weights[name].requires_grad_() for name in _trained(first)]
     with on_host(first) as found, _draws_named():
         predicted = together.each(lambda: task.predict(together, rows))

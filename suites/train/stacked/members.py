@@ -13,7 +13,7 @@ from suites.networks import blocks, parts
 from suites.tasks import Task
 from suites.train import checkpoints, randomness
 from suites.train.setup import Setup, seeded
-from suites.train.training import Training
+from suites.train.training import SingleTrainer
 from unified import Sparse
 from unified.kernels import dropout
 from unified.kernels.stacks import Stack
@@ -26,19 +26,19 @@ class Member:
         self.setup, self.spec, self.checkpoint = setup, setup.spec, checkpoint
         with seeded(spec := setup.spec):
             self.network = setup.network()
-            step = setup.step(self.network, task, in_pyg=False)
-            self.run = Training(self.network, task, spec.settings, step)
-            self.run.resume(checkpoint)
+            step = setup.step(self.network, task)
+            self.trainer = SingleTrainer(self.network, task, spec.settings.training, step)
+            self.trainer.resume(checkpoint)
             self._random = randomness.state(spec.device)
         self._drawn = "random" if spec.device == "cpu" else "gpu_random"
         self.generator = torch.Generator(spec.device).set_state(self._random[self._drawn])
 
     def save(self) -> None:
         random = self._random | {self._drawn: self.generator.get_state()}
-        self.checkpoint.save(checkpoints.serialised(self.run.state() | random))
+        self.checkpoint.save(checkpoints.serialised(self.trainer.checkpoint_state() | random))
 
 
-class Together(nn.Module):
+class StackedNetwork(nn.Module):
     """The first member's network on a copy of every member's `weights`, [members, ...] by name.
 
     Inside `each` it is called as one network is.

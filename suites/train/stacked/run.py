@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from suites.config.spec import Spec
+from suites.core.notes import Note
 from suites.data.dataset import Dataset
 from suites.runtime import faults, machine, memory
 from suites.tasks import Task
@@ -16,7 +17,7 @@ from suites.train import checkpoints, costs, trial
 from suites.train.setup import Setup, seeded
 from suites.train.stacked import admission
 from suites.train.stacked.members import Member
-from suites.train.stacked.trainer import StackedTrainer, pace
+from suites.train.stacked.trainer import StackedTrainer, rate_and_decay
 from suites.train.training import Progress
 from unified.kernels import backends
 
@@ -25,15 +26,15 @@ class Smaller(NamedTuple):
     """The trial is yet to run, in a stack of at most this `size`. The `note` is for its record."""
 
     size: int
-    note: str
+    note: Note
 
     @classmethod
     def singly(cls, why: str) -> Smaller:
-        return cls(1, f"it can't be stacked, so it trained singly: {why}")
+        return cls(1, Note("trained_singly", f"it can't be stacked, so it trained singly: {why}"))
 
     @classmethod
     def halved(cls, size: int) -> Smaller:
-        return cls((size + 1) // 2, "its stack was split to fit in memory")
+        return cls((size + 1) // 2, Note("stack_halved", "its stack was split to fit in memory"))
 
 
 Answer = trial.Outcome | Smaller
@@ -46,7 +47,7 @@ def run_stack(
     progress: Progress = lambda done: None,
     timings: costs.Timings | None = None,
 ) -> Iterator[tuple[Spec, Answer]]:
-    """Each spec with its answer, as soon as there is one. The specs have one `admission.kin`."""
+    """Each spec with its answer, as soon as there is one. The specs have one `architecture`."""
     waiting = dict.fromkeys(specs)
     try:
         for spec, answer in _Run(specs, data, progress, timings).answers(files):
@@ -72,7 +73,7 @@ class _Run:
         self.specs, self.setup, self.progress = specs, Setup(specs[0], data), progress
         self.timings = {} if timings is None else timings
         self.started, self.neighbours = time.time(), machine.Neighbours(specs[0].device)
-        self.use, self.notes = backends.Use(), set[str]()
+        self.use, self.notes = backends.Use(), dict[Note, None]()
         self.finished = 0
 
     @contextlib.contextmanager
@@ -88,18 +89,18 @@ class _Run:
         with self._working():
             if why := admission.obstacle(self.setup):
                 raise faults.Unsuited(why)
-            task, pairs = self.setup.task(in_pyg=False), zip(self.specs, files, strict=True)
+            task, pairs = self.setup.task(), zip(self.specs, files, strict=True)
             members = [Member(self.setup.beside(spec), task, file) for spec, file in pairs]
             if why := admission.disagreement(members, task):
                 raise faults.Unsuited(why)
         # A kill between two members' checkpoints leaves them at different epochs.
-        for epoch in sorted({member.run.ledger.epoch for member in members}, reverse=True):
-            level = [member for member in members if member.run.ledger.epoch == epoch]
+        for epoch in sorted({member.trainer.state.epoch for member in members}, reverse=True):
+            level = [member for member in members if member.trainer.state.epoch == epoch]
             members = [member for member in members if member not in level]
-            yield from self._trained(sorted(level, key=pace), task)
+            yield from self._trained(sorted(level, key=rate_and_decay), task)
 
     def _trained(self, members: list[Member], task: Task) -> Iterator[tuple[Spec, Answer]]:
-        size, seconds, leg = len(members), members[0].checkpoint.seconds, None
+        size, seconds, trainer = len(members), members[0].checkpoint.seconds, None
         due = time.monotonic() + seconds
 
         def progress(done: float) -> None:
@@ -108,12 +109,12 @@ class _Run:
         try:
             while members:
                 with self._working(), backends.watched(self.use):
-                    leg = leg or StackedTrainer(members, task)
-                    leg.run(progress, due)
-                self.notes.update(filter(None, [leg.step.note]))
-                if ended := [member for member in members if member.run.finished]:
-                    leg.close()
-                    members, leg = [member for member in members if member not in ended], None
+                    trainer = trainer or StackedTrainer(members, task)
+                    trainer.train_until(due, progress)
+                self.notes |= dict.fromkeys(trainer.step.notes)
+                if ended := [member for member in members if member.trainer.finished]:
+                    trainer.close()
+                    members, trainer = [member for member in members if member not in ended], None
                 if time.monotonic() >= due:
                     for member in members:
                         member.save()
@@ -123,16 +124,16 @@ class _Run:
                     self.finished += 1
                     yield member.spec, self._outcome(member, size, shared)
         finally:
-            if leg:
-                leg.close()
+            if trainer:
+                trainer.close()
 
     def _outcome(self, member: Member, size: int, shared: bool) -> trial.Outcome:
         try:
             with self._working():
-                member.run.keep()
-                given = member.setup, member.network, member.run, self.use, self.timings
-                found = trial.concluded(*given, stack=size)
+                member.trainer.restore_kept_weights()
+                given = member.setup, member.network, member.trainer, self.use, self.timings
+                result = trial.concluded(*given, stack=size)
         except faults.ANY as error:
             return trial.Outcome(trial.raised(member.spec, error))
-        found.notes += sorted(self.notes)
-        return trial.outcome(member.setup, found, self.started, shared)
+        result.notes += self.notes
+        return result.outcome(self.started, shared)

@@ -14,7 +14,9 @@ import pytest
 from suites import cli
 from suites.core import storage
 from suites.store import records
-from suites.store.records import Damaged, Record, Results
+from suites.store.results import Damaged
+from suites.store.records import Record
+from suites.store.results import Results
 
 RECORD = Record("abc", {"seed": 0}, "ok", "", {"loss": 0.1 + 0.2}, {"loss": [1.5, None]})
 

@@ -16,7 +16,7 @@ import scipy.sparse as sp
 from suites.data import catalogue, mnist, news, planetoid
 from suites.data.dataset import NO_LABEL
 from suites.plan.definitions import SUITES
-from suites.store.records import Results
+from suites.store.results import Results
 from tests.suites import toys
 
 

@@ -10,7 +10,7 @@ import torch
 
 from suites.execute.sweep import Sweep
 from suites.models import registry
-from suites.store.records import Results
+from suites.store.results import Results
 from suites.train import checkpoints
 from suites.train.trial import run_trial
 from tests.suites.sweeping import layer, plan, result, toy

@@ -13,7 +13,7 @@ import suites
 from suites.execute import progress
 from suites.execute.sweep import Sweep
 from suites.runtime import dependencies
-from suites.store.records import Results
+from suites.store.results import Results
 from suites.train import checkpoints
 from suites.trained.predictions import Trained
 from tests.suites import toys
@@ -144,7 +144,7 @@ def test_another_version_of_a_package_that_it_loaded_retrains(monkeypatch):
     assert first.dependencies["packages"]["numpy"] == importlib.metadata.version("numpy")
     assert "pytest" not in first.dependencies["packages"]
     monkeypatch.setattr(dependencies, "_version", lambda p: "0" if p == "numpy" else real(p))
-    assert not dependencies.unchanged(first.dependencies, first.spec["folder"])
+    assert not dependencies.unchanged(first.dependencies, first.spec.folder)
 
 
 def test_a_package_that_ray_brings_along_is_no_dependency(monkeypatch):

@@ -12,7 +12,8 @@ from suites.execute import search, sweep
 from suites.models import registry
 from suites.networks import parts
 from suites.plan import specs
-from suites.store.records import Record, Results
+from suites.store.records import Record
+from suites.store.results import Results
 from suites.train.setup import Setup
 from tests.suites import toys
 from tests.suites.toys import communities, plan
@@ -197,7 +198,7 @@ def test_the_search_cannot_see_test_labels_and_a_rerun_trains_nothing(tmp_path):
     np.testing.assert_array_equal(
         *(sorted(one.metrics["validation_loss"] for one in some) for some in (tried, others))
     )
-    assert honest.spec["settings"] == wrong.spec["settings"]
+    assert honest.spec.settings == wrong.spec.settings
     assert honest.metrics["test_accuracy"] > 0.8 > 0.2 > wrong.metrics["test_accuracy"]
     assert run(data, tmp_path / "honest") == (honest, tried)
 

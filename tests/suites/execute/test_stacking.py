@@ -6,7 +6,7 @@ import pytest
 
 from suites.config import experiments
 from suites.execute import executor, sweep, tuning
-from suites.store.records import Results
+from suites.store.results import Results
 from suites.train.stacked import trainer
 from tests.suites import toys
 from tests.suites.sweeping import layer, plan
@@ -47,9 +47,9 @@ def test_what_cannot_be_stacked_trains_singly_with_a_note(tmp_path):
     records = swept(tmp_path / "stacked", stack=2, **asked)
     for record, alone in zip(records, swept(tmp_path / "alone", **asked), strict=True):
         spec, notes = record.spec, [note for note in record.notes if "trained singly" in note]
-        if spec["model"] == "gcn" and spec["control"] in ("", "no-edges"):
+        if spec.model == "gcn" and spec.control in ("", "no-edges"):
             assert (sizes([record]), notes) == ([2], [])
-        elif spec["model"] != "svm":
+        elif spec.model != "svm":
             assert (sizes([record]), len(notes), record.curves) == ([1], 1, alone.curves)
 
 

@@ -12,7 +12,7 @@ from suites.core import storage
 from suites.execute.sweep import Sweep
 from suites.reporting import figures, page
 from suites.runtime import memory
-from suites.store.records import Results
+from suites.store.results import Results
 from suites.train import checkpoints
 from tests.suites.sweeping import layer, plan, result
 

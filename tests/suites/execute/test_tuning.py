@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from suites.execute import sweep, tuning
-from suites.store.records import Record, Results
+from suites.store.records import Record
+from suites.store.results import Results
 from tests.suites.toys import communities, plan
 
 pytestmark = pytest.mark.needs("optuna")
@@ -79,5 +80,5 @@ def test_the_tuner_cannot_see_test_labels(tmp_path):
     honest, losses = run(data, tmp_path / "honest")
     wrong, other_losses = run(dataclasses.replace(data, labels=labels), tmp_path / "wrong")
     np.testing.assert_array_equal(losses, other_losses)
-    assert (honest.spec["settings"], honest.curves) == (wrong.spec["settings"], wrong.curves)
+    assert (honest.spec.settings, honest.curves) == (wrong.spec.settings, wrong.curves)
     assert honest.metrics["test_accuracy"] > 0.8 > 0.2 > wrong.metrics["test_accuracy"]

@@ -13,7 +13,7 @@ from suites import cli
 from suites.data.io.load import in_memory
 from suites.models import pickled_code
 from suites.networks import parts
-from suites.store.records import UNVERIFIED, Results
+from suites.store.results import Results
 from suites.train.setup import Setup
 from tests.suites import toys, user_modules
 from tests.suites.toys import communities, images, module, plan, pyg_data

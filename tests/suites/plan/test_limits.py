@@ -20,13 +20,13 @@ from tests.suites.toys import communities, images, plan
 def test_a_huge_size_is_skipped_with_its_limit(data, asked, limit):
     before = psutil.Process().memory_info().rss
     (spec,) = plan(data, models=["tagcn"], **asked).specs
-    assert spec.skip.endswith(f"the limit is {limit}")
+    assert spec.skip_reason.endswith(f"the limit is {limit}")
     assert psutil.Process().memory_info().rss - before < 100 << 20
 
 
 def test_a_budget_between_two_widths_names_one_that_suits_every_model():
     asked = {"models": ["gcn", "chebnet", "tagcn"], "terms": 12}
     missed = plan(communities(), budget=300, **asked)
-    assert [bool(spec.skip) for spec in missed.specs] == [False, True, False]
+    assert [bool(spec.skip_reason) for spec in missed.specs] == [False, True, False]
     (other,) = re.findall(r"skips chebnet; --budget (\d+) suits", missed.notes[-1])
-    assert not any(spec.skip for spec in plan(communities(), budget=int(other), **asked).specs)
+    assert not any(spec.skip_reason for spec in plan(communities(), budget=int(other), **asked).specs)

@@ -31,7 +31,7 @@ def suite(monkeypatch):
 def test_every_row_of_every_suite_can_be_built(suite, name):
     made = suite(name, datasets=SUITES[name].datasets[:1], splits=1)
     assert [spec.model for spec in made.specs] == list(SUITES[name].rows)
-    assert {spec.model for spec in made.specs if spec.skip} <= {"conv"}
+    assert {spec.model for spec in made.specs if spec.skip_reason} <= {"conv"}
 
 
 def test_the_deep_graph_networks_of_mnist_share_a_start_that_keeps_their_maps_alive(suite):
@@ -44,7 +44,7 @@ def test_the_deep_graph_networks_of_mnist_share_a_start_that_keeps_their_maps_al
 @pytest.mark.parametrize("name", ["citation", "semi-supervised", "heterophilous"])
 def test_matched_models_differ_only_in_their_layer(suite, name):
     made = suite(name, datasets=SUITES[name].datasets[:1], recipe="matched", seeds=2, splits=2)
-    specs = [spec for spec in made.specs if not spec.skip]
+    specs = [spec for spec in made.specs if not spec.skip_reason]
     assert len({dataclasses.replace(spec.settings, **LAYER_OPTIONS) for spec in specs}) == 1
     for model in {spec.model for spec in specs}:
         repeats = [(spec.split, spec.seed) for spec in specs if spec.model == model]
@@ -95,7 +95,7 @@ def test_a_budget_gives_the_nearest_width(data, settings):
     budget = 20_000
     made = plan(data, models="fc,chebnet,gcn,gat,tagcn,learned", budget=budget, **settings)
     for spec in made.specs:
-        assert not spec.skip
+        assert not spec.skip_reason
         width, step = spec.settings.width, 4 if spec.model == "gat" else 1
         others = (spec.settings.changed({"width": width + d}) for d in (0, -step, step))
         sizes = [
@@ -116,7 +116,7 @@ def test_a_budget_gives_the_nearest_width(data, settings):
 )
 def test_a_budget_that_cannot_be_met_says_so(data, asked, reason):
     (spec,) = plan(data, models="gcn", seeds=3, **asked).specs
-    assert reason in spec.skip
+    assert reason in spec.skip_reason
 
 
 def test_controls_go_to_the_models_that_use_the_graph():

@@ -9,7 +9,9 @@ import numpy as np
 from suites.config.recipes import Recipe
 from suites.config.spec import Spec
 from suites.reporting.comparison import compare
-from suites.store.records import Manifest, Record, Results
+from suites.store.manifests import Manifest
+from suites.store.records import Record
+from suites.store.results import Results
 
 AWKWARD = ["<b>", "a_b & c", "=1+1", r"$\x^$ 5% #{|}", "_under", "<script>alert(1)</script>"]
 MACHINE = {"thetasx": "1", "commit": "abc123", "python": "3.12.0", "cpu": "Abacus, 2 cores"}
@@ -78,10 +80,10 @@ def store_predictions(results, record):
         if (accuracy := record.metrics.get(f"{part}_accuracy")) is None:
             continue
         rows = record.metrics[f"{part}_rows"]
-        own = np.random.default_rng([spec["split"], *spec["model"].encode()]).normal(0, 0.1, rows)
+        own = np.random.default_rng([spec.split, *spec.model.encode()]).normal(0, 0.1, rows)
         right = (np.linspace(0, 1, rows) + own).argsort().argsort() < round(accuracy * rows)
         found = {
-            "rows": np.arange(rows) + rows // 2 * spec["split"],
+            "rows": np.arange(rows) + rows // 2 * spec.split,
             "target": np.ones(rows, int),
             "predicted": 1 * right,
         }

@@ -86,7 +86,7 @@ def with_units(folder, numbers):
     """Compare two models whose 1,000 test rows are in these units."""
     results = saved(folder, records := seeds("gcn", [80] * 30) + seeds("gat", [60] * 30))
     stored = units.Units("held-out graphs", np.arange(1000), np.column_stack([numbers, numbers]))
-    units.save(folder, records[0].spec["data"], "test", 0, stored)
+    units.save(folder, records[0].spec.data, "test", 0, stored)
     return results, compare(records, results.manifest(), results)[0]
 
 

@@ -117,7 +117,7 @@ def test_a_sweep_and_predict_count_lost_trials_against_a_point(finished, status,
     comparison = compared(records, **KNOWN)
     assert [row.swept for row in comparison.ranked] == [f"width={width}"]
     assert f"gcn width=16 (1 of {finished + 1} {status})" in sweeps.chart(comparison).caption
-    assert selection.best_trial(records, CONSTANT).spec["settings"]["width"] == width
+    assert selection.best_trial(records, CONSTANT).spec.settings["width"] == width
 
 
 @pytest.mark.parametrize("status", ["diverged", "failed"])

@@ -4,7 +4,6 @@ import pytest
 
 from suites.config.recipes import Recipe
 from suites.reporting import appendix, findings, overview, tables
-from suites.store.records import NO_ARC_FEATURES
 from suites.tracking import views
 from tests.suites.reporting.made_up import CHECK, compared, every, seeds, sweep, trial, widths
 

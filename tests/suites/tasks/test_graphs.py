@@ -15,7 +15,6 @@ from suites.data.io.load import in_memory
 from suites.networks.batch import Batch
 from suites.networks.blocks import Embedded
 from suites.networks.readouts import Pool
-from suites.store.records import NO_ARC_FEATURES
 from suites.tasks.graphs import Graphs
 from suites.train.setup import Setup, seeded
 from suites.train.trial import run_trial
@@ -101,9 +100,9 @@ def atlas():
 
 def test_every_layer_gives_a_graph_the_same_output_in_any_batch(atlas):
     data, specs = atlas
-    skipped = {spec.model for spec in specs if spec.skip}
+    skipped = {spec.model for spec in specs if spec.skip_reason}
     assert skipped <= {"conv", "learned", "nonparametric", "spline"}
-    for spec in (spec for spec in specs if not spec.skip):
+    for spec in (spec for spec in specs if not spec.skip_reason):
         with seeded(spec):
             setup = Setup(spec, data)
             network, task = setup.network(), setup.task(in_pyg=False)

@@ -11,7 +11,7 @@ from suites.data.dataset import Split
 from suites.execute.sweep import Sweep
 from suites.plan.trivial import survey
 from suites.reporting import output
-from suites.store.records import Results
+from suites.store.results import Results
 from suites.tasks.targets import TARGETS
 from suites.train.trial import run_trial
 from tests.suites.toys import communities, plan
@@ -123,9 +123,9 @@ def test_a_score_that_should_be_low_is_kept_tuned_and_ranked_so(tmp_path):
     assert records[0].metrics["validation_rmse"] == min(records[0].curves["validation_rmse"])
 
     studies = Results(tmp_path / "tuning")
-    tried = [r for i in studies.trial_ids() if (r := studies.load(i)).spec["model"] == "fc"]
+    tried = [r for i in studies.trial_ids() if (r := studies.load(i)).spec.model == "fc"]
     best = min(tried, key=lambda record: record.metrics["validation_rmse"])
-    assert records[-1].spec["settings"]["rate"] == best.spec["settings"]["rate"]
+    assert records[-1].spec.settings["rate"] == best.spec.settings["rate"]
 
     said = " ".join(output.write(results).split())
     assert "fc (per-vertex MLP) has the lowest test RMSE" in said

@@ -11,7 +11,7 @@ import pytest
 
 from suites import cli
 from suites.reporting import output
-from suites.store.records import Results
+from suites.store.results import Results
 from suites.tracking import stores, summary
 from suites.tracking.safe_tracker import SafeTracker
 from suites.train.trial import run_trial

@@ -15,7 +15,7 @@ from torch_geometric.data import Data
 
 import suites
 from suites.models import pickled_code
-from suites.store.records import Results
+from suites.store.results import Results
 from tests.suites import toys
 from tests.suites.toys import communities, module, pyg_data
 

@@ -41,11 +41,11 @@ def answers(load):
         with pytest.raises(Ambiguous) as raised:
             load(**given)
         parser, results = argparse.ArgumentParser(), []
-        flags.add(parser)
+        flags.add_own_data(parser)
         advice = str(raised.value).removeprefix(f"{raised.value.cause}: pass ").split("; or ")
         for text, reading in zip(advice, raised.value.answers, strict=True):
             typed = shlex.split(text.removesuffix(reading))
-            results.append(load(**given | flags.given(parser.parse_args(typed))))
+            results.append(load(**given | flags.own_data(parser.parse_args(typed))))
         return results
 
     return answers

@@ -14,8 +14,8 @@ from suites.data.io import text
 
 def given(line):
     parser = argparse.ArgumentParser()
-    flags.add(parser)
-    return flags.given(parser.parse_args(line.split()))
+    flags.add_own_data(parser)
+    return flags.own_data(parser.parse_args(line.split()))
 
 
 def test_flags_become_plain_data_with_absolute_paths(tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ from suites.execute.sweep import Sweep
 from suites.plan import grouping
 from suites.reporting import methods
 from suites.reporting.comparison import compare
-from suites.store.records import Results
+from suites.store.results import Results
 from suites.store.units import effective_count
 from tests.suites import toys
 from unified import Graph

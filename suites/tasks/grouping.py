@@ -32,20 +32,17 @@ BORDER = 0.2
 SAMPLED_EDGES, SAMPLED_DEGREE = 1_000_000, 5
 
 
-def units(whole: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
-    """Yield each split's number with the units of that part. Independent rows yield nothing."""
-    if whole.task == "vertex":
-        yield from _of_vertices(whole, splits, part)
-    elif whole.task == "link":
-        yield from _of_links(whole, splits, part)
-    elif whole.copy_groups is not None:
-        for number in splits:
-            rows = getattr(whole.split(number), part)
-            groups = whole.copy_groups[rows]
-            yield number, Units("groups of copies", rows, np.column_stack([groups, groups]))
+def of_copies(data: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
+    """Make a unit of each group of copies. Data that has none yields nothing."""
+    if data.copy_groups is None:
+        return
+    for number in splits:
+        rows = getattr(data.split(number), part)
+        groups = data.copy_groups[rows]
+        yield number, Units("groups of copies", rows, np.column_stack([groups, groups]))
 
 
-def _of_vertices(data: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
+def of_vertices(data: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
     """A component without a training vertex is one unit. The others are cut into communities."""
     adjacency, classes = data.graph.adjacency(weighted=False), np.full(len(data.labels), -1)
     if data.target == "classes":
@@ -64,7 +61,7 @@ def _of_vertices(data: Dataset, splits: Iterable[int], part: str) -> Iterator[tu
         yield number, Units("held-out graphs" if held_out.all() else "communities", rows, numbers)
 
 
-def _of_links(whole: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
+def of_links(whole: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
     edges = _sampled_edges(whole.graph.adjacency(weighted=False))
     community = _communities(edges, classes=np.full(whole.graph.num_vertices, -1))
     for number in splits:

@@ -1,0 +1,300 @@
+"""The skeletons that stack layers on vertices. A task chooses one, and gives it its readout."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+
+from torch import nn
+
+from suites.config.recipes import Recipe
+from suites.core.messages import counted, listed
+from suites.networks import blocks
+from suites.networks.batch import Layout
+from suites.networks.blocks import Dropout
+from suites.networks.constructors import Constructor
+from suites.networks.parts import Beside, Head, OnGraph, Skip, View, looped, whole
+from suites.networks.readouts import Readout
+from suites.networks.skeletons import Parts, Skeleton
+from suites.runtime.faults import Unsuited
+from unified import layers
+
+AFTER_A_LAYER = {"norm", "activation", "dropout"}
+
+
+class Stack(Skeleton):
+    """`depth` layers in a row, and the pieces that every such skeleton is made of."""
+
+    def __init__(
+        self, layer: Constructor, recipe: Recipe, layout: Layout, readout: Readout
+    ) -> None:
+        super().__init__(layer, recipe, layout)
+        self.readout = readout
+
+    def used(self) -> set[str]:
+        used = {"depth", "width", "block", "residual", "input_dropout", "start", *AFTER_A_LAYER}
+        if self.settings.depth > 1:
+            used.add("graph_layers")
+        return used | {"loops", "raw_features"}
+
+    @property
+    def has_own_bias(self) -> bool:
+        return self.settings.graph_layers == "last" and self.settings.depth > 1
+
+    @property
+    def view(self) -> View:
+        return looped if self.recipe.data.loops else whole
+
+    def layer_maker(self, gives_outputs: bool = False) -> Callable[[int, int], nn.Module]:
+        """Return a function that builds the layers in their order, each from p channels to q."""
+        if self.settings.stages:
+            stages = self.settings.stages
+            raise ValueError(f"network {stages!r} classifies signals, and {self.layout.name} has none")
+        positions, depth = itertools.count(1), self.settings.depth
+        graph, shape, offered = self.view(self.layout.graph), self.layout.shape, self.offered
+
+        def make(p: int, q: int) -> nn.Module:
+            position, constructor = next(positions), self.layer
+            if position < depth and self.settings.graph_layers == "last":
+                constructor = Constructor(layers.Linear)
+            keywords = offered | {"position": position} if constructor.in_the_middle else offered
+            is_last = gives_outputs and position == depth
+            layer = constructor.layer(p, q, graph, shape, keywords, is_last)
+            part = constructor.place(layer, q, self.view)
+            if part.reads_arc_features and self.view is looped:
+                raise Unsuited("it reads the arcs' features, and the added loops have none")
+            return part
+
+        return make
+
+    def after_layer(self, channels: int) -> list[nn.Module]:
+        return [self._norm(channels), self._activation(), self._dropout()]
+
+    def plain_blocks(self, inputs: int, with_skips: bool = False) -> list[nn.Module]:
+        """Build each layer with its norm, activation and dropout, and perhaps a learned skip."""
+        make, width = self.layer_maker(), self.settings.width
+        body: list[nn.Module] = []
+        for p in [inputs, *[width] * self.settings.depth][:-1]:
+            layer = make(p, width)
+            body.append(Beside(layer, blocks.Linear(p, width)) if with_skips else layer)
+            body += self.after_layer(width)
+        return body
+
+    def residual_blocks(self) -> list[nn.Module]:
+        """Build the body of Platonov et al.'s network, between its linear input and output."""
+        make, width = self.layer_maker(), self.settings.width
+        body = [self._dropout(), self._activation()]
+        for _ in range(self.settings.depth):
+            mixing = [self._norm(width), make(width, width), self._dropout(), self._activation()]
+            body.append(Skip(*mixing, nn.Linear(width, width), self._dropout()))
+        return [*body, self._norm(width)]
+
+    def linear_head(self) -> list[nn.Module]:
+        return [Head(self.settings.width, self.layout.outputs), self.readout]
+
+    def _norm(self, channels: int) -> nn.Module:
+        return blocks.NORMS[self.settings.norm](channels)
+
+    def _activation(self) -> nn.Module:
+        return blocks.ACTIVATIONS[self.settings.activation]()
+
+    def _dropout(self) -> nn.Module:
+        return Dropout(self.settings.dropout)
+
+    @property
+    def layers_in_words(self) -> str:
+        settings = self.settings
+        if not self.has_own_bias:
+            return counted(settings.depth, f"{self.layer.name} layer")
+        return f"{counted(settings.depth - 1, 'per-vertex layer')} and 1 {self.layer.name} layer"
+
+    @property
+    def after_layer_in_words(self) -> str:
+        settings = self.settings
+        words = [f"{settings.norm} norm"] if settings.norm != "none" else []
+        words.append(settings.activation.upper().replace("RELU", "ReLU"))
+        return listed([*words, "dropout"] if settings.dropout else words)
+
+    def blocks_in_words(self, skip: str = "") -> str:
+        """Describe the body. `skip` says how a block's input gets past its layer."""
+        body = f"{self.layers_in_words} of width {self.settings.width}"
+        return f"{body}, each with {skip}{', ' if skip else ''}{self.after_layer_in_words}"
+
+    def in_order(self, *stages: str) -> str:
+        return "; ".join(filter(None, [*stages, self.readout.description]))
+
+
+class Plain(Stack):
+    """Kipf and Welling's network, whose last layer gives the outputs."""
+
+    def parts(self, seed: int) -> Parts:
+        settings, make = self.settings, self.layer_maker(gives_outputs=True)
+        if not settings.depth:
+            raise ValueError("depth must be at least 1 on a vertex task")
+        sizes = [self.layout.inputs, *[settings.width] * (settings.depth - 1), self.layout.outputs]
+        body = [make(*sizes[:2])]
+        for p, q in itertools.pairwise(sizes[1:]):
+            body += [*self.after_layer(p), make(p, q)]
+        return Parts([Dropout(settings.input_dropout)], body, [self.readout])
+
+    def used(self) -> set[str]:
+        used = super().used()
+        if self.settings.depth == 1:
+            used -= AFTER_A_LAYER
+            if not (self.layer.follows_width or self.readout.takes_any_width):
+                used.remove("width")
+        return used
+
+    def unused(self) -> dict[str, str]:
+        reasons = super().unused()
+        has_one_layer = self.settings.depth == 1 or self.has_own_bias
+        if has_one_layer and self.layer.verified and self.layer.concatenates:
+            reasons.setdefault("heads", "the last layer has one head")
+        if not (self.layer.verified or self.has_own_bias):
+            reasons["start"] = "the module draws its own weights"
+        if self.recipe.training.decay_on == "dense":
+            reason = "decay_on='dense' finds no dense layer here"
+            reasons |= {"decay_on": reason, "weight_decay": reason}
+        return reasons
+
+    @property
+    def outline(self) -> str:
+        return "one layer" if self.settings.depth == 1 else "a plain stack of layers"
+
+    @property
+    def description(self) -> str:
+        if self.settings.depth == 1:
+            return self.in_order(self.layers_in_words)
+        between = f"with {self.after_layer_in_words} between them"
+        return self.in_order(f"{self.layers_in_words} of width {self.settings.width}, {between}")
+
+
+class InTheMiddle(Stack):
+    """Layers that can't be first or last, between a linear input and a linear head."""
+
+    outline = "a stack of layers between linear maps"
+
+    def parts(self, seed: int) -> Parts:
+        settings = self.settings
+        if not settings.depth:
+            raise ValueError("depth must be at least 1 on a vertex task")
+        linear = OnGraph(layers.Linear(self.layout.inputs, settings.width), None)
+        encoder = [Dropout(settings.input_dropout), linear, self._activation()]
+        body = [self._dropout(), *self.plain_blocks(settings.width)]
+        return Parts(encoder, body, self.linear_head())
+
+    @property
+    def description(self) -> str:
+        return self.in_order("a linear input", self.blocks_in_words(), "a linear head")
+
+
+class Residual(Stack):
+    """Platonov et al.'s network."""
+
+    outline, has_skips = "made of residual blocks", True
+
+    def parts(self, seed: int) -> Parts:
+        linear = OnGraph(layers.Linear(self.layout.inputs, self.settings.width), None)
+        encoder = [Dropout(self.settings.input_dropout), linear]
+        return Parts(encoder, self.residual_blocks(), self.linear_head())
+
+    @property
+    def description(self) -> str:
+        body = self.blocks_in_words("a residual connection, a linear map")
+        return self.in_order("a linear input", body, "a linear head")
+
+
+class Classic(Stack):
+    """Luo et al.'s network."""
+
+    outline = "made of classic blocks"
+
+    @property
+    def has_skips(self) -> bool:
+        return self.settings.skip
+
+    @property
+    def _needs_linear_input(self) -> bool:
+        return self.layer.in_the_middle or not self.settings.depth
+
+    @property
+    def _has_linear_input(self) -> bool:
+        return self.settings.linear_input or self._needs_linear_input
+
+    def parts(self, seed: int) -> Parts:
+        settings, inputs = self.settings, self.layout.inputs
+        encoder: list[nn.Module] = [Dropout(settings.input_dropout)]
+        if self._has_linear_input:
+            encoder += [blocks.Linear(inputs, settings.width), self._dropout()]
+            inputs = settings.width
+        body = blocks.fused(self.plain_blocks(inputs, settings.skip))
+        return Parts(encoder, body, self.linear_head())
+
+    def used(self) -> set[str]:
+        used = super().used() - {"residual"} | {"skip"}
+        return used if self._needs_linear_input else used | {"linear_input"}
+
+    @property
+    def description(self) -> str:
+        body = self.blocks_in_words("a learned skip" if self.settings.skip else "")
+        start = "a linear input" if self._has_linear_input else ""
+        return self.in_order(start, body, "a linear head")
+
+
+def for_vertices(layer: Constructor, recipe: Recipe, layout: Layout, readout: Readout) -> Stack:
+    """Return the skeleton that the recipe asks for."""
+    skeleton: type[Stack] = Plain
+    if recipe.network.block == "classic":
+        skeleton = Classic
+    elif recipe.network.residual:
+        skeleton = Residual
+    elif layer.in_the_middle:
+        skeleton = InTheMiddle
+    return skeleton(layer, recipe, layout, readout)
+
+
+class Pooled(Stack):
+    """A network for whole graphs: an embedding, blocks, the readout's pool and a linear head."""
+
+    is_tied = False
+
+    @property
+    def view(self) -> View:
+        return whole
+
+    @property
+    def _is_residual(self) -> bool:
+        return self.settings.residual and self.settings.block != "classic"
+
+    @property
+    def has_skips(self) -> bool:
+        return self.settings.skip if self.settings.block == "classic" else self.settings.residual
+
+    def parts(self, seed: int) -> Parts:
+        settings, layout, width = self.settings, self.layout, self.settings.width
+        if self.layer.flat or (self.layer.verified and self.layer.takes("graph")):
+            raise Unsuited("its parameters belong to one graph, and this task has many")
+        embedding = blocks.Embedded(layout.inputs, layout.categories, width)
+        if self._is_residual:
+            body = self.residual_blocks()
+        else:
+            body = self.plain_blocks(width, self.has_skips)
+        head = [self.readout, Head(width, layout.outputs)]
+        return Parts([embedding, Dropout(settings.input_dropout)], blocks.fused(body), head)
+
+    def used(self) -> set[str]:
+        used = super().used() - {"loops", "raw_features"} | {"pool"}
+        if self.settings.block == "classic":
+            used = used - {"residual"} | {"skip"}
+        return used if self.settings.depth or self._is_residual else used - AFTER_A_LAYER
+
+    @property
+    def outline(self) -> str:
+        return "an embedding, " + ("blocks, " if self.has_layers else "") + "a pool and a head"
+
+    @property
+    def description(self) -> str:
+        skip = "a learned skip" if self.has_skips else ""
+        if self._is_residual:
+            skip = "a residual connection, a linear map"
+        return self.in_order("an embedding", self.blocks_in_words(skip)) + "; a linear head"

@@ -1,0 +1,173 @@
+"""One data set's part of a plan: its rows' trials, and what a report will say of them."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from typing import NamedTuple
+
+import torch
+
+from suites.config import recipes
+from suites.config.experiments import Experiment
+from suites.config.spec import Spec
+from suites.config.suite import Suite
+from suites.core.messages import listed
+from suites.core.notes import Note
+from suites.data import catalogue
+from suites.data.dataset import Dataset
+from suites.networks.pyg_layers import NETWORK_SIZES, passes_messages
+from suites.plan import budgets, candidates, specs, trivial_scores, tuned, unused_settings
+from suites.plan.dry_run import DryRun, Tried
+from suites.plan.rows import Entry
+from suites.plan.skills import SKILLS
+from suites.plan.specs import Point
+from suites.plan.suite_lookup import MIXED, OWN
+from suites.runtime import isolation
+from suites.store.manifests import DatasetSummary, Origin, Published
+from suites.tasks import TASKS
+
+
+class Selection(NamedTuple):
+    """The candidates of a spec's search, and what each key of `--tune` sets after that."""
+
+    candidates: list[Spec]
+    tuned_keys: dict[str, str]
+
+
+class DatasetPlan:
+    """Rows are added one by one. It stops listing trials once it has more than `room`."""
+
+    def __init__(
+        self, experiment: Experiment, suite: Suite, data: Dataset, worker: isolation.Worker, room: int
+    ) -> None:
+        self.experiment, self.suite, self.data, self._room = experiment, suite, data, room
+        self.specs: list[Spec] = []
+        self.selections: dict[Spec, Selection] = {}
+        self.searched: list[str] = []
+        self.unbuilt: list[Spec] = []
+        self._dry_run = DryRun(data, experiment.budget, worker)
+        self._notes = list(data.notes)
+        self._seeds = experiment.seeds or suite.seeds
+        self._splits = experiment.splits or suite.splits
+        if experiment.suite == MIXED:
+            self._notes += tuned.suite_notes(experiment, suite)
+            if self._splits > len(data.stored_splits) > 0:
+                self._splits = len(data.stored_splits)
+                text = f"it comes with {self._splits} split(s), all used"
+                self._notes.append(Note("fewer_splits", text))
+        self._survey = trivial_scores.survey(data, self._splits, experiment.test, experiment.metric)
+        self._notes += self._survey.warnings + tuned.borrowing_notes(experiment, suite, data.name)
+        self._published: dict[str, list[Published]] = {}
+        self._origins: dict[str, dict[str, Origin]] = {}
+        self._set_in_vain: list[tuple[str, list[dict[str, str]]]] = []
+        self._sizers: list[budgets.Sizer] = []
+
+    def add(self, entry: Entry) -> None:
+        """Plan a row's trials, or raise a ValueError if it was asked for wrongly."""
+        self._set_in_vain.append((entry.name, []))
+        metric = self._survey.metrics[0]
+        for point in specs.points(self.experiment, self.suite, entry, self.data, metric):
+            if len(self.specs) <= self._room:
+                self._add_point(entry, point)
+        if figures := self._figures(entry):
+            self._published[entry.name] = figures
+
+    def _add_point(self, entry: Entry, point: Point) -> None:
+        experiment = self.experiment
+        _require_choice_of_whole(entry, point, None)
+        own = self._dry_run(point.spec)
+        _require_choice_of_whole(entry, point, own)
+        search = candidates.for_search(experiment, self.suite, entry, point, own, self._dry_run)
+        if own.spec.skip_reason and search.candidates:  # they meet the budget that it misses
+            own = search.candidates[0]
+        tuned_keys = candidates.tuned_keys(experiment, point, own)
+
+        controlled = experiment.controls and own.uses_edges
+        repeats = specs.repeats(own.spec, self._seeds, self._splits, controlled)
+        trials = list(itertools.islice(repeats, self._room + 1))
+        self.specs += trials
+        selection = Selection([tried.spec for tried in search.candidates], tuned_keys)
+        if selection.candidates or tuned_keys:
+            self.selections |= dict.fromkeys(trials, selection)
+        self.searched += map(recipes.shown, [*search.keys, *tuned_keys.values()])
+
+        origins = self._origins.setdefault(own.spec.recipe_label, {})
+        origins[entry.name] = _origin(point.origin, selection, experiment.tune)
+        self._sizers += [own.sizer] if own.sizer else []
+        if own.unused is None:
+            self.unbuilt.append(own.spec)
+        else:
+            in_vain = unused_settings.at_point(experiment, point, own.unused, search.keys)
+            self._set_in_vain[-1][1].append(in_vain)
+            own_settings = experiment.model_tables().get(entry.key, {})
+            self._notes += unused_settings.overlaps(own.spec, own_settings)
+        if search.keys:
+            self._notes += unused_settings.unsearched(experiment, entry, point, search.keys)
+
+    def _figures(self, entry: Entry) -> list[Published]:
+        """Return the published scores of the recipes that were asked for."""
+        name, asked_recipes = self.data.name, self.experiment.recipe
+        sources = entry.definition.published.items()
+        figures = [Published(scores[name], source) for source, scores in sources if name in scores]
+        strong = tuned.SETTINGS.get(name, {}).get(entry.name)
+        if tuned.TUNED not in asked_recipes or not (strong and strong.figure):
+            return figures
+        return [Published(strong.figure, strong.source), *(figures if asked_recipes[1:] else [])]
+
+    def notes(self) -> list[Note]:
+        with torch.random.fork_rng([]):
+            advice = budgets.advice(self.experiment.budget, self._sizers)
+        notes = [*self._notes, *unused_settings.set_in_vain(self._set_in_vain), *advice]
+        return [dataclasses.replace(note, dataset=self.data.name) for note in dict.fromkeys(notes)]
+
+    def summary(self) -> DatasetSummary:
+        return DatasetSummary(
+            qualifier=TASKS[self.data.task].qualifier,
+            about=self._about(),
+            metrics=self._survey.metrics,
+            trivial=dict(self._survey.scores),
+            constant_row=self._survey.constant_row,
+            published=self._published,
+            origins=self._origins,
+        )
+
+    def _about(self) -> str:
+        data, task = self.data, TASKS[self.data.task]
+        sentence = f"The task is to {task.describe(data)}."
+        if self.experiment.suite == OWN:
+            return sentence
+        if data.name in SKILLS and not task.qualifier:
+            return SKILLS[data.name].task
+        return f"The data are {catalogue.DATASETS[data.name].contents}. {sentence}"
+
+
+def _require_choice_of_whole(entry: Entry, point: Point, tried: Tried | None) -> None:
+    """Ask what a module is, if it could be a whole network as well as a layer.
+
+    A class says so itself. What a function returns is known once that has been `tried`.
+    """
+    layer = point.model.layer if point.model else None
+    if layer is None or layer.verified or layer.built_in or "whole" in point.keys:
+        return
+    sizes = [name for name in NETWORK_SIZES if layer.takes(name)]
+    if isinstance(layer.make, type):
+        is_no_layer = not passes_messages(layer.make)
+    else:
+        is_no_layer = tried is not None and tried.wrapped
+    if sizes and is_no_layer:
+        name = entry.name.rpartition(":")[2]
+        raise ValueError(
+            f"it takes {listed(sizes)}, so it may be a whole network: --set {name}.whole=true "
+            f"trains it as it is written, and --set {name}.whole=false as one layer in a network "
+            "of ours"
+        )
+
+
+def _origin(recipe: str, selection: Selection, tuning_trials: int) -> Origin:
+    """Say where a row's settings come from, for its table."""
+    count = len(selection.candidates)
+    text = f"a search of {count} trials" if count else recipe
+    if selection.tuned_keys:
+        text += f", then {tuning_trials} trials of tuning"
+    return Origin(text, searched=bool(count or selection.tuned_keys))

@@ -99,7 +99,7 @@ def facts(data: Dataset) -> dict[str, Any]:
             {part: len(rows) for part, rows in split._asdict().items()}
             for split in _given_splits(data)
         ],
-        "notes": [*data.notes, *_doubts(data)],
+        "notes": [str(note) for note in (*data.notes, *_doubts(data))],
         "target": data.target,
         "graphs": len(labels) if data.task == "graph" else None,
         "edge_features": None if data.edge_attr is None else data.edge_attr.shape[1],

@@ -17,6 +17,7 @@ import pandas as pd
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
+from suites.core.notes import Note
 from suites.data.dataset import Dataset
 
 
@@ -33,9 +34,10 @@ def marked(data: Dataset, smiles: Sequence[str] = ()) -> Dataset:
     distinct = len(np.unique(groups))
     if distinct == len(groups):
         return data
-    note = (
+    note = Note(
+        "copies",
         f"some rows are copies, so {distinct:,} of the {len(groups):,} are distinct: "
-        "where a part of the split is drawn, it keeps copies together"
+        "where a part of the split is drawn, it keeps copies together",
     )
     return replace(data, copy_groups=groups, notes=(*data.notes, note))
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from suites.core.notes import Note
 from suites.data.scaling import Scale, Scaling
 from suites.data.schema import Schema
 from unified import Graph
@@ -77,7 +78,7 @@ class Dataset:
     classes: tuple[str, ...]
     stored_splits: tuple[Split, ...] = ()
     shape: tuple[int, ...] | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     target: str = "classes"
     ids: np.ndarray | None = None
     edge_attr: np.ndarray | None = None

@@ -12,13 +12,17 @@ from typing import Any
 
 import numpy as np
 
+from suites.core.notes import Note
 from suites.data.dataset import Dataset, Measurements
 from suites.data.scaling import EVERY_ROW, Scaling
 from suites.data.schema import Schema, features_of
 from unified import Graph
 
 BY_SPLIT = ("signal", "graph")
-NOTE = "where these rows are split, the training rows alone decide how to scale and fill"
+NOTE = Note(
+    "fitted_by_split",
+    "where these rows are split, the training rows alone decide how to scale and fill",
+)
 
 
 def on_all_rows(data: Dataset) -> Dataset:

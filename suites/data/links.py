@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from suites.core.messages import some
+from suites.core.notes import Note
 from suites.data import sides, structure
 from suites.data.dataset import Dataset, Split
 from unified import Graph
@@ -41,10 +42,21 @@ def of(data: Dataset) -> Dataset:
     validation, test = HELD_OUT
     shares = f"{validation:.0%} of the edges are held out for validation and {test:.0%} for test"
     shares = shares if data.given_pairs is None else "the edges are split as the file says"
-    notes.append(f"predicting links, so no label is used: {shares}, beside pairs that are no edge")
-    notes += ["degrees are those of the training edges"] * data.structural
+    notes.append(
+        Note(
+            "link_task",
+            f"predicting links, so no label is used: {shares}, beside pairs that are no edge",
+        )
+    )
+    if data.structural:
+        notes.append(Note("training_degrees", "degrees are those of the training edges"))
     if not data.graph.is_undirected:
-        notes.append("a pair is held out and scored as one, whichever way its arcs run")
+        notes.append(
+            Note(
+                "undirected_pairs",
+                "a pair is held out and scored as one, whichever way its arcs run",
+            )
+        )
     two_sides = _sides_to_cross(data, notes)
     return replace(
         data, task="link", target="links", labels=np.empty((0, 1)), classes=("link",),
@@ -52,7 +64,7 @@ def of(data: Dataset) -> Dataset:
     )  # fmt: skip
 
 
-def _sides_to_cross(data: Dataset, notes: list[str]) -> np.ndarray | None:
+def _sides_to_cross(data: Dataset, notes: list[Note]) -> np.ndarray | None:
     """Return the sides of a two-sided graph, if enough pairs across them are no edge.
 
     A pair within one side is never an edge, so such pairs would only test who is on which side.
@@ -70,12 +82,13 @@ def _sides_to_cross(data: Dataset, notes: list[str]) -> np.ndarray | None:
     free = len(first) * len(second) - edges
     sizes = f"the graph has two sides, of {len(first):,} and {len(second):,} vertices"
     if free <= sum(_held_out_counts(edges)):
-        notes.append(
-            f"warning: {sizes}, and too few pairs across them ({free:,}) are no edge: so pairs "
+        text = (
+            f"{sizes}, and too few pairs across them ({free:,}) are no edge: so pairs "
             "within a side are drawn too, and a model can score well by telling the sides apart"
         )
+        notes.append(Note("few_crossing_pairs", text, warning=True))
         return None
-    notes.append(f"{sizes}, so the pairs that are no edge cross the sides too")
+    notes.append(Note("two_sided", f"{sizes}, so the pairs that are no edge cross the sides too"))
     return side
 
 

@@ -16,6 +16,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.preprocessing import normalize
 
 from suites.core.messages import extra
+from suites.core.notes import Note
 from suites.data import copies, files
 from suites.data.dataset import Dataset, Split
 from unified import Graph
@@ -82,6 +83,7 @@ def load(name: str, data_dir: Path | None) -> Dataset:
     features = sp.csr_array((made["values"], tuple(made["positions"])), tuple(made["shape"]))
     graph = Graph(made["edge_index"], features.shape[1], made["weight"])
     train, test = np.flatnonzero(~made["is_test"]), np.flatnonzero(made["is_test"])
+    held_out = f"{len(train):,} training posts, of which {HELD_OUT:.0%} can be held out"
     data = Dataset(
         name,
         "signal",
@@ -90,7 +92,7 @@ def load(name: str, data_dir: Path | None) -> Dataset:
         made["labels"],
         tuple(made["classes"].tolist()),
         stored_splits=(Split(train, np.empty(0, np.int64), test),),
-        notes=(f"{len(train):,} training posts, of which {HELD_OUT:.0%} can be held out",),
+        notes=(Note("validation_drawn", held_out),),
         validation_share=HELD_OUT,
     )
     return copies.marked(data)

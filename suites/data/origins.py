@@ -5,6 +5,7 @@ For files, that is where they are and how they were read. Data that was only in 
 
 from __future__ import annotations
 
+import dataclasses
 import json
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from suites.core import storage
+from suites.core.notes import Note
 from suites.data import catalogue, links
 from suites.data.dataset import Dataset, Split
 from suites.data.io import load as user_files
@@ -34,7 +36,6 @@ _FACTS = (
     "by_accuracy",
     "validation_share",
     "edge_types",
-    "notes",
 )
 
 
@@ -81,6 +82,7 @@ def copy(folder: Path, fingerprint: str, data: Dataset) -> None:
         arrays |= {f"{part}_{number}": rows for part, rows in split._asdict().items()}
     facts = {key: getattr(data, key) for key in _FACTS}
     facts |= {"format": FORMAT, "vertices": data.graph.num_vertices, "size": x.shape}
+    facts["notes"] = [dataclasses.asdict(note) for note in data.notes]
     with storage.replacing(path) as partial:
         np.savez_compressed(partial, facts=json.dumps(facts), **arrays)
 
@@ -99,4 +101,5 @@ def copied(folder: Path, fingerprint: str) -> Dataset | None:
     fields: dict[str, Any] = {key: arrays.get(key) for key in _ARRAYS}
     for key in facts.keys() & _FACTS:
         fields[key] = tuple(facts[key]) if isinstance(facts[key], list) else facts[key]
-    return Dataset(graph=graph, features=x, stored_splits=splits, **fields)
+    notes = tuple(Note(**note) for note in facts.get("notes", ()))
+    return Dataset(graph=graph, features=x, stored_splits=splits, notes=notes, **fields)

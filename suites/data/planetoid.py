@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 
+from suites.core.notes import Note
 from suites.data import files
 from suites.data.dataset import NO_LABEL, Dataset, Split
 from unified import Graph
@@ -47,9 +48,11 @@ def load(name: str, data_dir: Path | None) -> Dataset:
     graph = Graph(np.unique(np.concatenate([pairs, pairs[:, ::-1]]), axis=0).T, count)
 
     split = Split(np.arange(len(y)), np.arange(len(y), len(y) + VALIDATION), np.sort(test))
-    notes = ["each row of features is scaled to sum to 1, unless raw_features is set"]
+    scaling = "each row of features is scaled to sum to 1, unless raw_features is set"
+    notes = [Note("rows_scaled", scaling)]
     if count > len(rows):
-        notes.append(f"{count - len(rows)} vertices have no features or label, and join no split")
+        unlisted = f"{count - len(rows)} vertices have no features or label, and join no split"
+        notes.append(Note("unlabelled_rows", unlisted))
     scaled, raw = (sp.csr_array(x, dtype=np.float32) for x in (normalize(features, "l1"), features))
     classes = tuple(map(str, range(y.shape[1])))
     return Dataset(

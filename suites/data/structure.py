@@ -7,19 +7,20 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse as sp
 
+from suites.core.notes import Note
 from unified import Graph
 
 MOST_INDICATORS = 5000
 
 
-def of_one_graph(graph: Graph, notes: list[str], any_edges: bool = False) -> sp.csr_array:
+def of_one_graph(graph: Graph, notes: list[Note], any_edges: bool = False) -> sp.csr_array:
     """Degree tells a vertex's role, and its own indicator lets a model learn communities."""
-    note = "there are no features: each vertex gets ⌊log₂(1 + degree)⌋, one-hot"
+    text = "there are no features: each vertex gets ⌊log₂(1 + degree)⌋, one-hot"
     blocks = [degree_marks(graph, degree_bins(graph, any_edges))]
     if graph.num_vertices <= MOST_INDICATORS:
         blocks.append(sp.eye_array(graph.num_vertices, format="csr"))
-        note += ", and an indicator of its own"
-    notes.append(note)
+        text += ", and an indicator of its own"
+    notes.append(Note("no_features", text))
     return sp.csr_array(sp.hstack(blocks), dtype=np.float32)
 
 

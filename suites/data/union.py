@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from suites.core.messages import counted
+from suites.core.notes import Note
 from suites.data import copies, limits, structure
 from suites.data.dataset import Dataset
 from unified import Graph
@@ -33,7 +34,7 @@ def categories(values: np.ndarray | None, small: int = SMALL_CODES) -> tuple[int
 
 
 def arcs(
-    ends: np.ndarray, vertices: int, values: np.ndarray | None, directed: bool, notes: list[str]
+    ends: np.ndarray, vertices: int, values: np.ndarray | None, directed: bool, notes: list[Note]
 ) -> tuple[Graph, np.ndarray | None]:
     """The graph of these edges [2, E], and their `values` [E, F] in the order of its arcs.
 
@@ -42,7 +43,7 @@ def arcs(
     """
     keys = ends[0].astype(np.int64) * vertices + ends[1]
     if repeats := len(keys) - len(np.unique(keys)):
-        notes.append(f"merged {counted(repeats, 'repeat')} of arcs")
+        notes.append(Note("repeated_edges", f"merged {counted(repeats, 'repeat')} of arcs"))
     if not directed:
         keys = np.concatenate([keys, ends[1].astype(np.int64) * vertices + ends[0]])
     keys, first = np.unique(keys, return_index=True)
@@ -56,7 +57,7 @@ def dataset(
     parts: np.ndarray,
     x: np.ndarray | None,
     edge_attr: np.ndarray | None,
-    notes: list[str],
+    notes: list[Note],
     smiles: Sequence[str] = (),
     **fields: Any,
 ) -> Dataset:
@@ -67,10 +68,14 @@ def dataset(
     count = len(fields["labels"])
     limits.check(name, count, "graphs")
     if empty := count - len(np.unique(parts)):
-        notes.append(f"{counted(empty, 'graph')} without a vertex: each pools to 0")
+        notes.append(
+            Note("empty_graphs", f"{counted(empty, 'graph')} without a vertex: each pools to 0")
+        )
     if structural := x is None or not x.shape[1]:
         x = structure.degrees(graph)[:, None]
-        notes.append("there are no features: each vertex gets its degree, as one number")
+        notes.append(
+            Note("no_features", "there are no features: each vertex gets its degree, as one number")
+        )
     x, edge_attr = (None if v is None else np.asarray(v, np.float32) for v in (x, edge_attr))
     assert x is not None
     data = Dataset(

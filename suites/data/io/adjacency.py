@@ -93,7 +93,7 @@ def of_rows(file: Delimited | Worksheet, reading: Reading) -> Edges | None:
     if request.adjacency or (len(top) > 3 and _has_ids_on_both_sides([row.cells for row in top])):
         rows = file.rows(every=True)
         if matrix := _square(file.name, rows, request.decimal):
-            reading.note(f"{file.name} is read as a matrix")
+            reading.note("matrix", f"{file.name} is read as a matrix", Path(file.name).name)
             return matrix
     lists = _filled(top)
     if not request.adjacency:
@@ -116,7 +116,11 @@ def of_rows(file: Delimited | Worksheet, reading: Reading) -> Edges | None:
         )
     if 2 * sum(len(set(row.cells[1:])) < len(row.cells[1:]) for row in lists) > len(lists):
         raise ValueError(f"{file.name} is no square matrix, and its rows repeat their neighbours")
-    reading.note(f"each row of {file.name} is a vertex and its neighbours")
+    reading.note(
+        "adjacency_list",
+        f"each row of {file.name} is a vertex and its neighbours",
+        Path(file.name).name,
+    )
     return _of_lists(file.name, lists, first=1)
 
 

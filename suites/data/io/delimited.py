@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from suites.core.messages import counted, first_line
+from suites.core.notes import Note
 from suites.data import limits
 from suites.data.io import layout, text
 from suites.data.io.layout import SEPARATORS, SPACES, Row
@@ -37,7 +38,7 @@ class Delimited:
     content: bytes
     sign: str
     comments: dict[int, str]
-    notes: list[str]
+    notes: list[Note]
 
     def rows(self, every: bool = False) -> list[Row]:
         """Return the first rows that hold something, or all of them."""
@@ -137,14 +138,16 @@ def prepared(content: bytes, name: str, sign: str = "") -> Delimited:
     content, comments = text.blank(content, _COMMENT)
     if re.search(r"(?m)^\S+ \S+ \{('.*)?\}$", "\n".join(_top(content))):
         content = _ATTRIBUTES.sub(rb" \1", content)
-        notes.append("of the attributes in braces, only 'weight' is read")
+        notes.append(
+            Note("attributes_in_braces", "of the attributes in braces, only 'weight' is read")
+        )
     if end := layout.terminator(_top(content), suffix):
         content = re.sub(rb"(?m)%b[ \t]*$" % end.encode(), b"", content)
-        notes.append(f"dropped the {end!r} that ends each row")
+        notes.append(Note("row_terminator", f"dropped the {end!r} that ends each row"))
     sign = sign or layout.separator(_top(content), suffix)
     content, more = _without_worded_comments(content, sign)
     if comments + more:
-        notes.append(f"skipped {counted(comments + more, 'comment line')}")
+        notes.append(Note("comment_lines", f"skipped {counted(comments + more, 'comment line')}"))
     lines = enumerate(zip(original, _top(content), strict=False), 1)
     emptied = {number: before for number, (before, after) in lines if before.strip() and not after}
     return Delimited(name, _without_padding(content, sign), sign, emptied, notes)

@@ -42,7 +42,11 @@ def read(table: Table, reading: Reading) -> Edges:
     if both := set(ends) & set(roles.features + graph):
         raise ValueError(f"column {quoted(table.columns[min(both)])} holds the ends of the edges")
     source, target = (quoted(table.columns[end]) for end in ends)
-    reading.note(f"{Path(table.name).name}: edges from column {source} to {target}")
+    reading.note(
+        "edge_ends",
+        f"{Path(table.name).name}: edges from column {source} to {target}",
+        Path(table.name).name,
+    )
 
     directed = True if table.says("asym") else None
     if direction:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from suites.data.io import features, numerals, splits
 from suites.data.io.edges import Edges
 from suites.data.io.headings import RELATIONS, WEIGHTS
 from suites.data.io.questions import Ambiguous
-from suites.data.io.reading import Reading
+from suites.data.io.reading import Reading, only_name
 from suites.data.io.table import Table, fold
 from suites.data.schema import Column
 
@@ -61,8 +62,12 @@ def assign(table: Table, columns: Sequence[int], reading: Reading) -> EdgeRoles:
 def applied(edges: Edges, table: Table, roles: EdgeRoles, reading: Reading) -> Edges:
     """Give the edges the values of their rows."""
     if roles.others:
-        others = some(table.columns[i] for i in roles.others)
-        reading.note(f"left out the edges' {others} (see --edge-columns and --edge-features)")
+        others = [table.columns[i] for i in roles.others]
+        reading.note(
+            "edge_columns_left_out",
+            f"left out the edges' {some(others)} (see --edge-columns and --edge-features)",
+            only_name(others),
+        )
     if roles.split and not reading.fitted:
         edges = replace(edges, part=_parts(table, roles.split, reading))
     if roles.weight:
@@ -75,7 +80,11 @@ def applied(edges: Edges, table: Table, roles: EdgeRoles, reading: Reading) -> E
             raise ValueError(f"--edge-features: {table.name} gives none: {reading.notes[-1]}")
         columns |= {column: _types(table, column, reading) for column in roles.relation}
     if reading.fitted and (cautions := features.unseen_words(table, columns)):
-        reading.warn(f"{table.where(min(cautions))}: {cautions[min(cautions)]}")
+        reading.warn(
+            "unseen_word",
+            f"{table.where(min(cautions))}: {cautions[min(cautions)]}",
+            Path(table.name).name,
+        )
     values = features.joined(features.encode(table, columns, reading), dense=True)
     return replace(edges, values=values, columns=list(columns.values()), headings=table.columns)
 
@@ -97,14 +106,20 @@ def _with_weights(edges: Edges, table: Table, column: int, reading: Reading) -> 
         if not is_named_weight:
             table.refuse(table.text(column).among({""}), column, "must say whether it is an edge")
         name = quoted(table.columns[column])
-        reading.note(f"column {name} marks {counted(int(absent.sum()), 'row')} as no edge")
+        reading.note(
+            "non_edges",
+            f"column {name} marks {counted(int(absent.sum()), 'row')} as no edge",
+            table.columns[column],
+        )
         return replace(edges, absent=absent)
     if np.isnan(values).any() and not table.is_numeric(column):
         # Unlike an empty cell or NA, this is what a computation leaves when it goes wrong.
         words = words | table.text(column).among({"nan"})
     table.refuse(words, column, "is not a number, which a weight must be")
     table.refuse(np.isinf(values) | (values < 0), column, "is no weight: it must be finite and ≥ 0")
-    reading.note(f"weights are from column {quoted(table.columns[column])}")
+    reading.note(
+        "weights", f"weights are from column {quoted(table.columns[column])}", table.columns[column]
+    )
     return replace(edges, weight=values)
 
 
@@ -116,7 +131,7 @@ def _types(table: Table, column: int, reading: Reading) -> Column:
             f"column {quoted(name)} of {table.name} has over the limit of {most} types",
             {"to read the edges without": {"ignore": [*reading.request.ignore, name]}},
         )
-    reading.note(f"the edges have {counted(len(types), 'type')}: {some(types)}")
+    reading.note("edge_types", f"the edges have {counted(len(types), 'type')}: {some(types)}", name)
     return Column(name, "word", len(types), types)
 
 
@@ -125,5 +140,8 @@ def _parts(table: Table, columns: Sequence[int], reading: Reading) -> np.ndarray
     masks = splits.of_columns(table, columns, Reading())
     if len(masks) > 1 and reading.for_links:
         raise ValueError(f"{table.name} has {len(masks)} splits: name one with --split")
-    reading.note(f"for --task link, the split is from {some(table.columns[i] for i in columns)}")
+    names = [table.columns[i] for i in columns]
+    reading.note(
+        "link_split", f"for --task link, the split is from {some(names)}", only_name(names)
+    )
     return np.where(masks[0].any(0), masks[0].argmax(0), -1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -87,9 +88,17 @@ class Edges:
         for first in (1, 0):
             numbers = list(map(str, range(first, first + self.count)))
             if ((found := places(known, numbers)) >= 0).all():
-                reading.note(f"the first vertex of the matrix is the one with id {first}")
+                reading.note(
+                    "matrix_first_id",
+                    f"the first vertex of the matrix is the one with id {first}",
+                    Path(self.name).name,
+                )
                 return found
-        reading.note("the ids are not the numbers of the matrix's rows: they are matched by order")
+        reading.note(
+            "matrix_matched_by_order",
+            "the ids are not the numbers of the matrix's rows: they are matched by order",
+            Path(self.name).name,
+        )
         return np.arange(self.count)
 
     def _unknown(self, ids: np.ndarray, lost: np.ndarray, owner: str) -> ValueError:
@@ -146,7 +155,7 @@ class Edges:
             keys, weight = self._weighted(keys, backwards, weight[kept], reading)
         if repeats := len(source) - len(keys):
             how = "" if weight is None else "; the weights of a repeated arc add up"
-            reading.note(f"merged {counted(repeats, 'repeat')} of edges{how}")
+            reading.note("repeated_edges", f"merged {counted(repeats, 'repeat')} of edges{how}")
         ends = np.array(np.divmod(keys, self.count), np.int32)
         del keys
         if not directed:
@@ -158,7 +167,9 @@ class Edges:
 
     def _weight_to_read(self, reading: Reading) -> np.ndarray | None:
         if reading.schema and not reading.schema.weighted and self.weight is not None:
-            reading.note("left out the weights, since the network was trained without")
+            reading.note(
+                "weights_left_out", "left out the weights, since the network was trained without"
+            )
             return None
         if reading.fitted and reading.fitted.weighted and self.weight is None:
             raise ValueError(f"{self.name} has no weights, and the network was trained with them")
@@ -197,7 +208,9 @@ class Edges:
         starts = _starts(keys)
         weight = np.fmax.reduceat(weight, starts)
         if missing := int(np.isnan(weight).sum()):
-            reading.note(f"gave the weight 1 to {counted(missing, 'edge')} without one")
+            reading.note(
+                "missing_weights", f"gave the weight 1 to {counted(missing, 'edge')} without one"
+            )
         return keys[starts], np.nan_to_num(weight, nan=1.0)
 
     def _on_arcs(self, kept: Any, directed: bool) -> np.ndarray:

@@ -33,15 +33,27 @@ def read(path: Path, ids: Sequence[Any], reading: Reading) -> tuple[Column, Any]
             {"if they are right as they are": {"partial_features": True}},
         )
     if lacking:
-        reading.warn(f"{path.name} has no features for the vertices {some(lacking)}")
+        reading.warn(
+            "vertices_without_features",
+            f"{path.name} has no features for the vertices {some(lacking)}",
+            path.name,
+        )
     if spare:
-        reading.warn(f"left out the features of {some(spare)}, which are no vertices")
+        reading.warn(
+            "features_without_vertices",
+            f"left out the features of {some(spare)}, which are no vertices",
+            path.name,
+        )
     cells = [given.get(name) for name in names]
     if reading.schema and reading.schema.listed:
         (column,) = reading.schema.listed
     else:
         column = features.of_lists(path.name, cells, str(path))
-        reading.note(f"{path.name} is read as {features.READ_AS[column.kind]}")
+        reading.note(
+            f"{column.kind}_features",
+            f"{path.name} is read as {features.READ_AS[column.kind]}",
+            path.name,
+        )
     return column, features.list_block(cells, column, str(path))
 
 

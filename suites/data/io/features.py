@@ -18,7 +18,7 @@ from suites.data import limits
 from suites.data.io import gaps, lists, spellings
 from suites.data.io.numerals import MISSING
 from suites.data.io.questions import Settings
-from suites.data.io.reading import Reading
+from suites.data.io.reading import Reading, only_name
 from suites.data.io.table import Table, fold
 from suites.data.schema import Column
 
@@ -37,10 +37,13 @@ def learn(table: Table, places: Sequence[int], reading: Reading, words: bool = T
     """Describe the columns that can be features. Without `words`, each must hold numbers."""
     columns = {place: _described(table, place, reading, words) for place in places}
     kept = {place: column for place, column in columns.items() if column}
-    names = collections.defaultdict(list)
+    names_by_kind = collections.defaultdict(list)
     for column in kept.values():
-        names[READ_AS[column.kind]].append(column.name)
-    reading.notes.extend(f"read as {kind}: {some(named)}" for kind, named in names.items())
+        names_by_kind[column.kind].append(column.name)
+    for kind, names in names_by_kind.items():
+        reading.note(
+            f"{kind}_features", f"read as {READ_AS[kind]}: {some(names)}", only_name(names)
+        )
     return kept
 
 
@@ -62,7 +65,7 @@ def _described(table: Table, place: int, reading: Reading, words: bool) -> Colum
     elif worded.any():
         return of_words(table, place, reading, limits.LIMITS["classes"] if allowed else MOST_WORDS)
     elif not numbers.any():
-        reading.note(f"left out {quoted(name)}, which is empty")
+        reading.note("column_left_out", f"left out {quoted(name)}, which is empty", name)
         return None
     return Column(name, gaps=gaps.sentinels(values))
 
@@ -91,15 +94,19 @@ def of_words(table: Table, place: int, reading: Reading, most: int) -> Column | 
     count = len({spellings.plain(value) for value in text.values if value.lower() not in MISSING})
     if count == len(table) or len(text.values) == 1:
         reading.note(
-            f"left out {quoted(name)}, whose text never {'changes' if count < 2 else 'repeats'}"
+            "column_left_out",
+            f"left out {quoted(name)}, whose text never {'changes' if count < 2 else 'repeats'}",
+            name,
         )
         return None
     if count > most:
         reading.warn(
-            f"left out {quoted(name)}, which has {count:,} words: --allow makes it one-hot"
+            "too_many_words",
+            f"left out {quoted(name)}, which has {count:,} words: --allow makes it one-hot",
+            name,
         )
         return None
-    values = [v for v in spellings.merged(text, reading).values if v.lower() not in MISSING]
+    values = [v for v in spellings.merged(text, name, reading).values if v.lower() not in MISSING]
     return Column(name, "word", len(values), sorted(values, key=str.casefold))
 
 
@@ -126,7 +133,11 @@ def encode(table: Table, columns: Columns, reading: Reading) -> list[Any]:
     }
     if lacking:
         count = counted(sum(lacking.values()), "missing value")
-        reading.note(f"filled {count} with the mean of the column: {some(lacking)}")
+        reading.note(
+            "gaps_filled",
+            f"filled {count} with the mean of the column: {some(lacking)}",
+            only_name(lacking),
+        )
     return blocks
 
 
@@ -136,7 +147,7 @@ def _block(table: Table, place: int, column: Column, reading: Reading) -> Any:
         gaps.require_declared(table, place, worded, reading.request, {})
         table.refuse(np.abs(values) > np.finfo(np.float32).max, place, "is infinite or too large")
         if (met := np.isin(values, column.gaps)).any():
-            reading.note(f"{table.about(met, place)} is read as a gap")
+            reading.note("sentinel_gap", f"{table.about(met, place)} is read as a gap", column.name)
         return gaps.without(values, column.gaps)[:, None]
     if column.kind == "word":
         return _word_codes(table, place, column)[:, None] == np.arange(column.width)

@@ -93,7 +93,8 @@ def _tu_labels(files: Archive, stem: str, graphs: int, reading: Reading) -> Labe
     there = [key for key in keys if key in files.names] or keys[:1]
     key = there[-1 if request.target == "numbers" else 0]
     table = named_outputs(files.required(key, graphs, "graphs"))
-    reading.note(f"the target is from {Path(table.name).name}")
+    file_name = Path(table.name).name
+    reading.note("label_file", f"the target is from {file_name}", file_name)
     are_classes = key == keys[0] and len(table.columns) == 1 and not (numbers(table) % 1 > 0).any()
     target = "classes" if are_classes else "numbers" if key == keys[1] else None
     asked = replace(request, target=request.target or target, missing=request.missing or ("nan",))
@@ -183,7 +184,7 @@ def _ogb_split(files: Archive, stem: str, graphs: int, reading: Reading) -> np.n
     if not folders:
         return None
     folder = max(folders, key=lambda one: one.endswith("/scaffold"))
-    reading.note(f"the split is from {folder.removeprefix(stem)}")
+    reading.note("stored_split", f"the split is from {folder.removeprefix(stem)}")
     masks = np.zeros((1, 3, graphs), bool)
     for mask, part in zip(masks[0], ("train", "valid", "test"), strict=True):
         if (table := files.table(f"{folder}/{part}.csv")) is not None:

@@ -71,7 +71,9 @@ def read(path: Path, reading: Reading) -> tuple[Edges, Table]:
     )
     if graph.directed:
         reading.note(
-            f"the file is directed{'' if edges.is_directed(reading) else ': dropped that'}"
+            "directed_file",
+            f"the file is directed{'' if edges.is_directed(reading) else ': dropped that'}",
+            path.name,
         )
 
     table, request = Table.of(graph.on_edges, path, "edge"), reading.request

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from suites.core.messages import some
 from suites.data.io.layout import Knows
@@ -80,7 +81,11 @@ def settled(tables: Mapping[str, Table], reading: Reading) -> dict[str, Table]:
             continue
         first = [clean(cell) for cell in table.cells.iloc[0, : 1 if role == "nodes" else 2]]
         if role == "nodes" and first == ["0"] and _has_id(table, role, first):
-            reading.note(f"{table.where(0)} is pandas' default header")  # an id can't come twice
+            reading.note(
+                "default_header",
+                f"{table.where(0)} is pandas' default header",
+                Path(table.name).name,
+            )  # an id can't come twice
             tables[role] = replace(table.rows(slice(1, None)), unsure=False)
         elif any(_has_id(other, its_role, first) for its_role, other in tables.items()):
             tables[role] = replace(table, unsure=False)

@@ -14,7 +14,7 @@ from suites.data.dataset import NO_LABEL
 from suites.data.io import gaps, lists, numerals, spellings
 from suites.data.io.numerals import whole
 from suites.data.io.questions import Ambiguous, Settings
-from suites.data.io.reading import Reading
+from suites.data.io.reading import Reading, only_name
 from suites.data.io.table import Table, Text
 
 # What programs write for no class, where a cell must hold a number.
@@ -36,7 +36,7 @@ class Labels(NamedTuple):
 
 def unlabelled(count: int, reading: Reading) -> Labels:
     if reading.wants_labels:
-        reading.note("there are no labels: --label names the column to predict")
+        reading.note("no_labels", "there are no labels: --label names the column to predict")
     return Labels(np.full(count, NO_LABEL))
 
 
@@ -64,7 +64,10 @@ def read(
     if np.isnan(values).all():
         raise ValueError(f"column {some(names)} of {table.name} holds no label")
     if target in (None, "classes") and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
-        reading.note("each row has one 1, read as its class; --target labels keeps the columns")
+        reading.note(
+            "one_hot_labels",
+            "each row has one 1, read as its class; --target labels keeps the columns",
+        )
         used, labels = np.unique(values.argmax(1), return_inverse=True)
         return Labels(labels, tuple(names[place] for place in used))
     if target == "classes":
@@ -72,7 +75,11 @@ def read(
     if target == "labels" or (not target and np.isin(np.nan_to_num(values), (-1, 0, 1)).all()):
         values, target = _marks(table, columns, values, reading), "labels"
     if unknown := int(np.isnan(values).sum()):
-        reading.note(f"{unknown:,} of the {values.size:,} values are unknown: no score has them")
+        reading.note(
+            "unknown_labels",
+            f"{unknown:,} of the {values.size:,} values are unknown: no score has them",
+            only_name(names),
+        )
     return Labels(values, names, target or "numbers")
 
 
@@ -92,7 +99,11 @@ def _target_of(table: Table, column: int, reading: Reading, indices: bool) -> st
     text, request = _without_gaps(table, column, reading), reading.request
     cells = [cell for cell in text.values if cell]
     if lists.are_sets(cells):
-        reading.note(f"the cells of {quoted(table.columns[column])} are lists of labels")
+        reading.note(
+            "label_lists",
+            f"the cells of {quoted(table.columns[column])} are lists of labels",
+            table.columns[column],
+        )
         return "labels"
     present = ~text.among({""})
     numbers = present & ~np.isnan(values) & ~text.among({"true", "false"})
@@ -153,7 +164,7 @@ def _classes(table: Table, column: int, reading: Reading, training: np.ndarray |
         text = text.map(lambda cell: "" if gaps.spelling(cell) in sentinels else cell)
     if lists.are_sets([cell for cell in text.values if cell]):
         text = lists.in_one_order(text)
-    text = spellings.merged(text, reading)
+    text = spellings.merged(text, table.columns[column], reading)
     classes = sorted(filter(None, text.values), key=spellings.order)
     if not classes:
         raise ValueError(f"{holder} holds no label")
@@ -162,11 +173,17 @@ def _classes(table: Table, column: int, reading: Reading, training: np.ndarray |
     if (absent := labels == NO_LABEL).any():
         written = some(table.rows(absent).text(column).values)
         reading.note(
-            f"no label in {counted(absent.sum(), 'row')} ({written}): kept, but in no split"
+            "unlabelled_rows",
+            f"no label in {counted(absent.sum(), 'row')} ({written}): kept, but in no split",
+            table.columns[column],
         )
     sizes = np.bincount(labels[~absent], minlength=len(classes))
     if single := [name for name, size in zip(classes, sizes, strict=True) if size == 1]:
-        reading.note(f"a class of one member is trained on, and never tested: {some(single)}")
+        reading.note(
+            "class_of_one",
+            f"a class of one member is trained on, and never tested: {some(single)}",
+            table.columns[column],
+        )
     return Labels(labels, tuple(classes))
 
 
@@ -230,7 +247,11 @@ def _amounts(table: Table, column: int, reading: Reading) -> np.ndarray:
     if set(np.unique(values[~np.isnan(values) & ~np.isin(values, codes)])) == {0, 1}:
         sentinels = (*sentinels, *codes)
     if (met := np.isin(values, sentinels)).any():
-        reading.note(f"{table.about(met, column)} is a gap, unless --missing empty is given")
+        reading.note(
+            "sentinel_gap",
+            f"{table.about(met, column)} is a gap, unless --missing empty is given",
+            table.columns[column],
+        )
     return gaps.without(values, sentinels)
 
 

@@ -13,7 +13,7 @@ from suites.core.messages import quoted, some
 from suites.data.dataset import NO_LABEL, strata
 from suites.data.io.features import Columns
 from suites.data.io.questions import Ambiguous
-from suites.data.io.reading import Reading
+from suites.data.io.reading import Reading, only_name
 from suites.data.io.table import Table, fold
 
 SAMPLE_ROWS, SAMPLE_CELLS, MOST_OUTPUTS = 5000, 5_000_000, 16
@@ -48,9 +48,17 @@ def check_table(
         if cause := _leak(values[sample], labels[sample], is_word, counts_rows):
             leaking[flag] = f"column {quoted(column.name)} {cause}"
         elif counts_rows:
-            reading.warn(f"{quoted(column.name)} looks like an id: --ignore leaves it out")
+            reading.warn(
+                "id_feature",
+                f"{quoted(column.name)} looks like an id: --ignore leaves it out",
+                column.name,
+            )
         elif not is_word and _is_suspect(values[sample], labels[sample]):
-            reading.warn(f"the label can nearly be read off the feature {quoted(column.name)}")
+            reading.warn(
+                "label_leak",
+                f"the label can nearly be read off the feature {quoted(column.name)}",
+                column.name,
+            )
     if leaking:
         causes = ", and ".join(list(leaking.values())[:3])
         raise Ambiguous(
@@ -67,11 +75,17 @@ def check_array(x: Any, labels: np.ndarray, reading: Reading) -> None:
     if not isinstance(x, np.ndarray):
         return
     if x.shape[1] == 1 and _is_id(x[:, 0], "", alone=True):
-        reading.warn("the only feature looks like an id, which tells nothing of a new row")
+        reading.warn(
+            "id_feature", "the only feature looks like an id, which tells nothing of a new row"
+        )
     sample = _sample(labels, x.shape[1], None)
     features = enumerate(x[sample].T.astype(np.float64))
     if suspects := [place for place, values in features if _is_suspect(values, labels[sample])]:
-        reading.warn(f"the label can be read off the feature {some(suspects)}, counted from 0")
+        reading.warn(
+            "label_leak",
+            f"the label can be read off the feature {some(suspects)}, counted from 0",
+            only_name(suspects),
+        )
 
 
 def _sample(labels: np.ndarray, width: int, rows: np.ndarray | None) -> np.ndarray:

@@ -13,7 +13,7 @@ from suites.data.dataset import Dataset, Measurements
 from suites.data.io import features, leaks, roles, sources, spellings, text
 from suites.data.io.edges import Edges, places
 from suites.data.io.numerals import MISSING, whole
-from suites.data.io.reading import Reading
+from suites.data.io.reading import Reading, only_name
 from suites.data.io.roles import Roles
 from suites.data.io.table import Table, Text
 from suites.data.schema import Schema
@@ -80,7 +80,10 @@ def _vertices(
         assert edges.graphs is not None
         wanted = edges.graphs.codes.astype(np.int64) * edges.count + edges.ends
         keys, ends = np.unique(wanted, return_inverse=True)
-        reading.note("without --nodes, a graph has only the vertices that its edges name")
+        reading.note(
+            "vertices_from_edges",
+            "without --nodes, a graph has only the vertices that its edges name",
+        )
         owners = Text(keys // edges.count, edges.graphs.values)
         return None, owners, replace(edges, ends=ends.reshape(2, -1), count=len(keys), ids=None)
 
@@ -124,8 +127,12 @@ def _third_table(table: Table, reading: Reading) -> tuple[Roles, pd.Index]:
     assert columns.id is not None
     columns.refuse_totals()
     if columns.features:
-        others = some(table.columns[i] for i in columns.features)
-        reading.note(f"a graph has no features of its own: left out {others}")
+        others = [table.columns[i] for i in columns.features]
+        reading.note(
+            "column_left_out",
+            f"a graph has no features of its own: left out {some(others)}",
+            only_name(others),
+        )
     ids = table.ids(columns.id).map(whole)
     table.refuse(pd.Index(ids.codes).duplicated(), columns.id, "is a graph's second row")
     return columns, pd.Index(ids.cells)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from suites.data import union
 from suites.data.dataset import NO_LABEL, Dataset, Split, strata
 from suites.data.io import chemistry, headings, roles, tables, text
 from suites.data.io.chemistry import ATOMS, BONDS
-from suites.data.io.reading import Reading
+from suites.data.io.reading import Reading, only_name
 from suites.data.io.table import Table, clean, fold
 
 # Where training ends, and where validation does.
@@ -30,9 +31,17 @@ def read(reading: Reading) -> Dataset:
     )
     headings.settled({"smiles": table}, reading)
     columns = roles.assign(table, "smiles", reading, apart=[column])
-    reading.note(f"molecules are from column {quoted(table.columns[column])}")
+    reading.note(
+        "smiles_column",
+        f"molecules are from column {quoted(table.columns[column])}",
+        table.columns[column],
+    )
     if others := [table.columns[i] for i in columns.features]:
-        reading.note(f"a molecule's features are its atoms and bonds: left out {some(others)}")
+        reading.note(
+            "column_left_out",
+            f"a molecule's features are its atoms and bonds: left out {some(others)}",
+            only_name(others),
+        )
     by_scaffold = bool(reading.wants_labels and not columns.split)
     molecules = chemistry.molecules(table.text(column).cells.tolist(), table.name, by_scaffold)
     faults = {row: molecule.fault for row, molecule in enumerate(molecules) if molecule.fault}
@@ -44,8 +53,10 @@ def read(reading: Reading) -> Dataset:
         lines = table.cells.index[list(faults)]
         more = f" and {len(lines) - MOST_NAMED:,} more" if len(lines) > MOST_NAMED else ""
         reading.warn(
+            "unreadable_molecules",
             f"left out {counted(len(lines), table.unit)} ({', '.join(map(str, lines[:MOST_NAMED]))}"
-            f"{more}); of the first, {next(iter(faults.values()))}"
+            f"{more}); of the first, {next(iter(faults.values()))}",
+            Path(table.name).name,
         )
         columns = replace(columns, table=table.rows(np.array([not m.fault for m in molecules])))
         molecules = [molecule for molecule in molecules if not molecule.fault]
@@ -105,7 +116,9 @@ def _by_scaffold(scaffolds: Sequence[str], y: np.ndarray, reading: Reading) -> t
             test += group
     count = counted(len(groups), "scaffold")
     if not all(parts) or len(train) < len(rows) / 2:
-        reading.warn(f"{count} can't be split 80/10/10, so the split is seeded instead")
+        reading.warn(
+            "no_scaffold_split", f"{count} can't be split 80/10/10, so the split is seeded instead"
+        )
         return ()
-    reading.note(f"split 80/10/10, with each of the {count} in one part")
+    reading.note("scaffold_split", f"split 80/10/10, with each of the {count} in one part")
     return (Split(*map(np.sort, parts)),)

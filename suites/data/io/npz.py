@@ -17,7 +17,7 @@ from suites.data import limits
 from suites.data.dataset import Dataset
 from suites.data.io import adjacency, arrays, splits
 from suites.data.io.edges import Edges
-from suites.data.io.reading import Reading
+from suites.data.io.reading import Reading, only_name
 
 # What the arrays of a matrix begin with. `scipy.sparse.save_npz` puts nothing there.
 ADJACENCY, FEATURES = ("adj_", "adj_matrix.", ""), ("attr_", "attr_matrix.")
@@ -124,7 +124,9 @@ def _dataset(stored: _Arrays, reading: Reading) -> Dataset:
             known = _names(stored, "class_names", max(map(int, classes), default=-1) + 1)
             classes = classes if known is None else tuple(known[int(n)] for n in classes)
     if stored.left:
-        reading.note(f"left out the arrays {some(stored.left)}")
+        reading.note(
+            "arrays_left_out", f"left out the arrays {some(stored.left)}", only_name(stored.left)
+        )
     return replace(data, name=path.stem, edge_attr=on_arcs, ids=ids, classes=classes)
 
 

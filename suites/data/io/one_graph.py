@@ -112,13 +112,16 @@ def signals(reading: Reading) -> Dataset:
         graph = Graph([[], []], x.shape[1])  # the trial's own takes its place
     elif shape and not request.neighbours:
         graph = Graph.grid(*(1, *shape)[-2:], neighbours=8)
-        reading.note("the graph joins each pixel to the pixels around it")
+        reading.note("pixel_graph", "the graph joins each pixel to the pixels around it")
     else:
         neighbours = request.neighbours or min(NEIGHBOURS, x.shape[1] - 1)
         if neighbours >= x.shape[1]:
             raise ValueError(f"--neighbours must be under {x.shape[1]}, the number of vertices")
         graph = Graph([[], []], x.shape[1])  # it is fitted, as the scaling is
-        reading.note(f"the graph joins each column to its {neighbours} nearest, by their values")
+        reading.note(
+            "nearest_neighbour_graph",
+            f"the graph joins each column to its {neighbours} nearest, by their values",
+        )
     data = Dataset(
         text.name_of(request.signals),
         "signal",

@@ -19,7 +19,7 @@ from suites.data.dataset import Dataset, on_arcs
 from suites.data.io import arrays, chemistry, splits
 from suites.data.io.arrays import as_array
 from suites.data.io.questions import Ambiguous
-from suites.data.io.reading import Reading
+from suites.data.io.reading import Reading, only_name
 from unified import Graph
 
 NAME = "data"
@@ -105,7 +105,9 @@ def _labels_vertices(graphs: Sequence[Any]) -> bool:
 
 def _note_unread(keys: set[str], reading: Reading) -> None:
     if others := sorted(keys - READ - set(splits.keys_among(keys))):
-        reading.note(f"left out the attributes {some(others)}")
+        reading.note(
+            "attributes_left_out", f"left out the attributes {some(others)}", only_name(others)
+        )
 
 
 def _require_weights(keys: set[str], reading: Reading) -> None:
@@ -131,7 +133,10 @@ def _one_graph(data: Any, reading: Reading) -> Dataset:
     with torch.no_grad():
         graph = Graph.from_scipy(Graph.from_pyg(data).adjacency(), rows="targets")
     if data.edge_index is not None and (repeats := data.edge_index.shape[1] - graph.num_arcs):
-        reading.note(f"merged {counted(repeats, 'repeat')} of arcs, adding up their weights")
+        reading.note(
+            "repeated_edges",
+            f"merged {counted(repeats, 'repeat')} of arcs, adding up their weights",
+        )
     _note_unread(set(data.keys()), reading)
     split = {key: as_array(data[key]) for key in splits.keys_among(data.keys())}
     read = arrays.one_graph(NAME, graph, x, y, split, reading)
@@ -156,13 +161,21 @@ def _arc_features(data: Any, reading: Reading) -> np.ndarray | None:
         ends is not None and isinstance(values, np.ndarray) and values.shape[:1] == ends.shape[1:]
     )
     if not (fits and values.size and values.dtype.kind in "biuf" and np.isfinite(values).all()):
-        reading.warn(f"left out {key}, which is not finite numbers with a row for each arc")
+        reading.warn(
+            "edge_features_left_out",
+            f"left out {key}, which is not finite numbers with a row for each arc",
+            key,
+        )
         return None
     if key == "edge_attr":
         return on_arcs(ends, values)
     types = _edge_types(data, reading)
     if values.ndim > 1 or len(types) > limits.LIMITS["types of edge"]:
-        reading.warn(f"left out {key}, which is not one of up to 256 types for each arc")
+        reading.warn(
+            "edge_features_left_out",
+            f"left out {key}, which is not one of up to 256 types for each arc",
+            key,
+        )
         return None
     marks = np.sign(on_arcs(ends, np.equal.outer(values, types).astype(np.float32)))
     return marks / marks.sum(1, keepdims=True).clip(1)
@@ -209,7 +222,10 @@ def _many_graphs(
     weight = _joined(graphs, "edge_weight", links)
     whole = Graph(ends, count, None if weight is None else weight[:, 0])
     if repeats := links.sum() - whole.num_arcs:
-        reading.note(f"merged {counted(repeats, 'repeat')} of arcs, adding up their weights")
+        reading.note(
+            "repeated_edges",
+            f"merged {counted(repeats, 'repeat')} of arcs, adding up their weights",
+        )
 
     x, values = _joined(graphs, "x", sizes), _joined(graphs, "edge_attr", links)
     kinds = _categories(values, "edge_attr", reading)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from suites.config.requests import Request
 from suites.core.messages import first_line
+from suites.core.notes import Note
 from suites.data.fitted import Fitted
 from suites.data.schema import Schema
 
@@ -23,7 +24,7 @@ class Reading:
     request: Request = field(default_factory=Request)
     for_links: bool = False
     fitted: Fitted | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     faults: dict[int, str] = field(default_factory=dict)
     cautions: dict[int, str] = field(default_factory=dict)
 
@@ -36,11 +37,16 @@ class Reading:
         """How the trained network's files were read, if it was trained on files."""
         return self.fitted.schema if self.fitted else None
 
-    def note(self, text: str) -> None:
-        self.notes.append(text)
+    def note(self, code: str, text: str, subject: str = "") -> None:
+        self.notes.append(Note(code, text, subject))
 
-    def warn(self, text: str) -> None:
-        self.notes.append(f"warning: {text}")
+    def warn(self, code: str, text: str, subject: str = "") -> None:
+        self.notes.append(Note(code, text, subject, warning=True))
+
+
+def only_name(names: Collection[object]) -> str:
+    """Return the subject of a note about these columns: the name if there is just one, or ""."""
+    return str(next(iter(names))) if len(names) == 1 else ""
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from suites.data.io.features import Columns
 from suites.data.io.headings import IDS, LABELS
 from suites.data.io.labels import Labels
 from suites.data.io.numerals import whole
-from suites.data.io.reading import Reading
+from suites.data.io.reading import Reading, only_name
 from suites.data.io.table import Table, fold
 from suites.data.schema import Schema
 
@@ -37,7 +37,8 @@ class Roles:
         table = self.table
         if not (self.label and reading.wants_labels):
             return labels.unlabelled(len(table), reading), ()
-        reading.note(f"labels are from column {some(table.columns[i] for i in self.label)}")
+        names = [table.columns[i] for i in self.label]
+        reading.note("label_column", f"labels are from column {some(names)}", only_name(names))
         masks = splits.of_columns(table, self.split, reading) if self.split else None
         targets = labels.read(table, self.label, reading, splits.training_rows(masks))
         return targets, splits.stored(masks, targets.labels, table.name, reading)
@@ -94,7 +95,11 @@ def assign(
     asked_id = _asked(table, [request.id] if request.id else [], "--id", reading, ())
     id_ = asked_id[0] if asked_id else _id(table, role, [*ignored, *label, *apart], apart, edge_ids)
     if label and not request.label and _holds_names(table, label[0], id_):
-        reading.note(f"column {quoted(table.columns[label[0]])} holds names, and is no label")
+        reading.note(
+            "names_are_no_labels",
+            f"column {quoted(table.columns[label[0]])} holds names, and is no label",
+            table.columns[label[0]],
+        )
         ignored, names = [*ignored, *label], label[0]
         label = _label(table, role, reading, [*ignored, *apart])
         id_ = names if id_ is None and role != "graph" else id_
@@ -112,9 +117,17 @@ def assign(
     if request.split and labelled and reading.wants_labels:
         free, split = [i for i in free if i not in split], [table.find(request.split, "--split")]
     if id_ is not None:
-        reading.note(f"ids are from column {quoted(table.columns[id_] or id_ + 1)}")
+        reading.note(
+            "id_column",
+            f"ids are from column {quoted(table.columns[id_] or id_ + 1)}",
+            table.flag_value(id_),
+        )
     if unnamed := [i + 1 for i in rest if i not in free + split]:
-        reading.note(f"left out column {some(unnamed)}, which has no name or is another split")
+        reading.note(
+            "column_left_out",
+            f"left out column {some(unnamed)}, which has no name or is another split",
+            only_name(unnamed),
+        )
     return Roles(table, id_, label, split, [i for i in free if i not in split])
 
 

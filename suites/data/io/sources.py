@@ -11,7 +11,7 @@ from suites.core.messages import some
 from suites.data.io import adjacency, edge_table, graph_files, headings, tables, text, vertex_ids
 from suites.data.io.edges import Edges
 from suites.data.io.numerals import whole
-from suites.data.io.reading import Reading
+from suites.data.io.reading import Reading, only_name
 from suites.data.io.table import Table
 
 NOT_FOR_WHOLE_GRAPHS = ("edge_columns", "adjacency", "graph_id", "two_sided")
@@ -43,7 +43,11 @@ def open_all(reading: Reading) -> Sources:
         del opened["edges"]
         table = None
     if attributes is not None and opened and len(attributes.columns):
-        reading.note(f"left out the graph's vertex attributes {some(attributes.columns)}")
+        reading.note(
+            "attributes_left_out",
+            f"left out the graph's vertex attributes {some(attributes.columns)}",
+            only_name(attributes.columns),
+        )
     if attributes is not None:
         return Sources(edges, {"graph": attributes} | opened)
     if edges.ids is not None and not opened.keys() & {"nodes", "signals"}:

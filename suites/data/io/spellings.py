@@ -28,11 +28,15 @@ def usual_forms(values: Iterable[str] | Mapping[str, int]) -> dict[str, str]:
     return {value: forms.setdefault(plain(value), value) for value, _ in counts.most_common()}
 
 
-def merged(text: Text, reading: Reading) -> Text:
+def merged(text: Text, column_name: str, reading: Reading) -> Text:
     counts = np.bincount(text.codes, minlength=len(text.values))
     forms = usual_forms(dict(zip(text.values, counts, strict=True)))
     if changed := [value for value in text.values if forms[value] != value]:
-        reading.note(f"read {some(changed)} as {some(forms[value] for value in changed)}")
+        reading.note(
+            "spellings_merged",
+            f"read {some(changed)} as {some(forms[value] for value in changed)}",
+            column_name,
+        )
     return text.map(forms.__getitem__)
 
 

@@ -12,7 +12,7 @@ from suites.core.messages import counted, quoted, some
 from suites.data.dataset import HELD_OUT, NO_LABEL, Split, strata
 from suites.data.io.numerals import MISSING, parse
 from suites.data.io.questions import Ambiguous
-from suites.data.io.reading import Reading
+from suites.data.io.reading import Reading, only_name
 from suites.data.io.table import Table, fold
 
 PARTS = (
@@ -90,7 +90,8 @@ def _names_parts(table: Table, column: int) -> bool:
 
 def of_columns(table: Table, columns: Sequence[int], reading: Reading) -> np.ndarray:
     """Return the masks [splits, 3, rows] that the columns of `find` hold."""
-    reading.note(f"the split is from {some(table.columns[column] for column in columns)}")
+    names = [table.columns[column] for column in columns]
+    reading.note("stored_split", f"the split is from {some(names)}", only_name(names))
     splits: dict[object, np.ndarray] = {}
     for column in columns:
         text, name = table.text(column), fold(table.columns[column])
@@ -188,7 +189,12 @@ def stored(
         if not len(split.train) or not len(split.test) + len(split.validation):
             raise ValueError(f"{holder}: split {number} needs labelled rows to train and to test")
     if not all(len(split.validation) for split in splits):
-        reading.note(f"no validation rows are given: took {HELD_OUT[0]:.0%} of the training rows")
+        reading.note(
+            "validation_drawn",
+            f"no validation rows are given: took {HELD_OUT[0]:.0%} of the training rows",
+        )
     if idle := int((labelled & ~masks.any((0, 1))).sum()):
-        reading.note(f"the stored splits leave out {counted(idle, 'labelled row')}")
+        reading.note(
+            "rows_in_no_split", f"the stored splits leave out {counted(idle, 'labelled row')}"
+        )
     return splits

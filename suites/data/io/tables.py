@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from suites.core.messages import counted, quoted
+from suites.core.notes import Note
 from suites.data import limits
 from suites.data.io import chemistry, delimited, headings, layout, text, workbooks
 from suites.data.io.delimited import Delimited
@@ -72,11 +73,17 @@ def of_text(file: Delimited | Worksheet, role: str, reading: Reading) -> Table:
         top.insert(0, commented)
     elif titles := layout.start(top, knows):
         title = quoted(" ".join(filter(None, top[0].cells)))
-        notes.append(f"skipped {counted(titles, 'row')} above the table, from {title}")
+        skipped = f"skipped {counted(titles, 'row')} above the table, from {title}"
+        notes.append(Note("title_rows", skipped))
         top = top[titles:]
     headed, first = layout.is_header(top, knows) if asked is None else asked, top[0]
-    notes.append(f"row {first.first_line} is the header" if headed else "no header")
-    reading.notes.extend(f"{Path(file.name).name}: {note}" for note in notes)
+    if headed:
+        notes.append(Note("header", f"row {first.first_line} is the header"))
+    else:
+        notes.append(Note("no_header", "no header"))
+    file_name = Path(file.name).name
+    for note in notes:
+        reading.note(note.code, f"{file_name}: {note.text}", file_name)
 
     # A separator at the end of each row makes no column.
     width = max(np.flatnonzero(row.cells)[-1] + 1 for row in ([first] if headed else top))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -47,7 +48,9 @@ def with_one_spelling(edges: Edges, reading: Reading) -> Edges:
                 "if they are two": {"id_type": "text"},
             },
         )
-    reading.note(f"read ids such as {quoted(example)} as whole numbers")
+    reading.note(
+        "float_ids", f"read ids such as {quoted(example)} as whole numbers", Path(edges.name).name
+    )
     source, target = (Text(end, plain) for end in edges.ends)
     joined = Edges.between(edges.name, source, target, edges.rows)
     return replace(edges, ends=joined.ends, count=joined.count, ids=joined.ids)
@@ -74,7 +77,11 @@ def with_sides(edges: Edges, table: Table | None, reading: Reading) -> Edges:
                 "and i1"
             )
         return edges
-    reading.note(f"the {len(sources):,} sources and {len(targets):,} targets have their own ids")
+    reading.note(
+        "two_sided_ids",
+        f"the {len(sources):,} sources and {len(targets):,} targets have their own ids",
+        Path(edges.name).name,
+    )
     ends = np.stack([source, len(sources) + target]).astype(np.int32)
     ids = edges.ids[np.concatenate([sources, targets])]
     return replace(edges, ends=ends, count=len(ids), ids=ids, first_target=len(sources))

@@ -11,6 +11,7 @@ from typing import Any
 import pandas as pd
 
 from suites.core.messages import quoted, some
+from suites.core.notes import Note
 from suites.data import limits
 from suites.data.io.delimited import SAMPLE_LINES
 from suites.data.io.layout import Row
@@ -27,7 +28,7 @@ class Worksheet:
 
     name: str
     frame: pd.DataFrame
-    notes: list[str]
+    notes: list[Note]
     comments: dict[int, str] = field(default_factory=dict)
     sign: str = "\t"
 
@@ -62,7 +63,7 @@ def read(path: Path, role: str, reading: Reading) -> Worksheet:
     frame = frame.fillna("#ERROR").mask(frame == "").dropna(how="all")
     frame = frame.loc[:, frame.notna().any().cummax()]
     frame = frame.set_axis(range(frame.shape[1]), axis=1).set_axis(frame.index + 1)
-    return Worksheet(str(path), frame, [f"read the sheet {quoted(sheet.title)}"])
+    return Worksheet(str(path), frame, [Note("sheet", f"read the sheet {quoted(sheet.title)}")])
 
 
 def _sheet_name(book: Any, path: Path, role: str, reading: Reading) -> str:

@@ -120,7 +120,7 @@ def test_a_given_split_stands_and_the_plan_states_its_overlap():
     data = in_memory(given)
     assert data.split(0).test.tolist() == [*range(10, 16)]
     notes = toys.plan(data, models=["gcn"], splits=1).notes
-    assert any("4 of the 6 test rows (66.7%) have a copy" in note for note in notes)
+    assert any("4 of the 6 test rows (66.7%)" in str(note) for note in notes)
 
 
 def test_only_a_class_with_too_few_groups_is_split_by_row():

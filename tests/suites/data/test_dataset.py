@@ -3,6 +3,7 @@ import dataclasses
 import numpy as np
 import pytest
 
+from suites.core.notes import Note
 from suites.data import catalogue
 from suites.data.dataset import NO_LABEL, Split, stratified
 from tests.suites.toys import communities
@@ -47,7 +48,10 @@ def test_the_fingerprint_follows_what_a_trial_sees():
         {"stored_splits": (Split(train, test, validation),)},
     ]
     assert len({dataclasses.replace(data, **one).fingerprint for one in changes}) == len(changes)
-    assert dataclasses.replace(data, name="other", notes=("a",)).fingerprint == data.fingerprint
+    assert (
+        dataclasses.replace(data, name="other", notes=(Note("a", "b"),)).fingerprint
+        == data.fingerprint
+    )
 
 
 @pytest.mark.parametrize(("name", "vertices"), [("digits", 64), ("digits_knn", 1797)])

@@ -1,4 +1,5 @@
 import dataclasses
+import json
 
 import numpy as np
 import pytest
@@ -31,3 +32,15 @@ def test_copied_data_comes_back_whole(tmp_path, make, fact):
     for field in dataclasses.fields(Dataset):
         if field.name != "graph":
             np.testing.assert_equal(getattr(back, field.name), getattr(data, field.name))
+
+
+def test_a_copy_that_was_stored_without_notes_loads(tmp_path):
+    data = graphs_with_copies()
+    origins.copy(tmp_path, data.fingerprint, data)
+    (path,) = tmp_path.glob("*.npz")
+    with np.load(path) as stored:
+        arrays = dict(stored)
+    facts = json.loads(arrays["facts"].item())
+    assert "copies" in [note["code"] for note in facts.pop("notes")]
+    np.savez(path, **arrays | {"facts": json.dumps(facts)})
+    assert origins.copied(tmp_path, data.fingerprint).notes == ()

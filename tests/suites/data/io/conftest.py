@@ -61,9 +61,14 @@ def arcs():
 
 
 @pytest.fixture
-def said():
-    """Whether one note holds all of these pieces."""
-    return lambda data, *pieces: any(all(p in note for p in pieces) for note in data.notes)
+def noted():
+    """Return the data's one note that has this code, and this subject if one is given."""
+
+    def noted(data, code, subject=None):
+        (note,) = (n for n in data.notes if n.code == code and subject in (None, n.subject))
+        return note
+
+    return noted
 
 
 @pytest.fixture

@@ -10,11 +10,11 @@ NODES = "id,label\n1,a\n2,b\n3,a\n"
 
 
 @pytest.mark.parametrize("zeros", [".0", ".00", ".000000000000000000e+00"])
-def test_whole_numbers_saved_as_floats(load, arcs, said, zeros):
+def test_whole_numbers_saved_as_floats(load, arcs, zeros, noted):
     edges = "1,2.0\n2,3.0\n3,1.0\n".replace(".0", zeros)
     data = load(edges=edges, directed=True)
     assert (set(arcs(data)), list(data.ids)) == (TRIANGLE, ["1", "2", "3"])
-    assert said(data, "as whole numbers")
+    assert noted(data, "float_ids", "edges.csv")
     assert set(arcs(load(edges=edges, nodes=NODES, directed=True))) == TRIANGLE
 
 
@@ -40,10 +40,10 @@ def test_beside_a_word_two_spellings_of_a_number_are_asked_about(load, answers):
         "1 0 1.0;\n2 0 1.0;\n2 1 1.0;\n",
     ],
 )
-def test_a_sign_that_ends_each_row(load, arcs, said, text):
+def test_a_sign_that_ends_each_row(load, arcs, text, noted):
     data = load(edges=("e.txt", text), directed=True)
     assert arcs(data) == {(1, 0): 1, (2, 0): 1, (2, 1): 1}
-    assert said(data, "ends each row")
+    assert noted(data, "row_terminator")
 
 
 @pytest.mark.parametrize("given", [{}, {"edge_columns": ["1", "2"]}, {"adjacency": True}])

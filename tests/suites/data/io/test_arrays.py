@@ -49,10 +49,10 @@ def test_npz_keeps_raw_features_and_every_split(npz, arcs):
     assert set(arcs(read_npz(npz(), directed=True))) == {(0, 1), (1, 0), (2, 1)}
 
 
-def test_npz_by_its_flag_with_other_labels(npz, load):
+def test_npz_by_its_flag_with_other_labels(npz, load, noted):
     data = load(graph=npz(kind=list("xyyx")), label="kind")
     assert (data.classes, data.labels.tolist()) == (("x", "y"), [0, 1, 1, 0])
-    assert "left out the arrays 'node_labels'" in data.notes
+    assert noted(data, "arrays_left_out", "node_labels")
 
 
 def test_npz_is_never_unpickled(npz, tmp_path):
@@ -95,7 +95,7 @@ def pyg(**fields):
 
 @pytest.mark.filterwarnings("ignore:Sparse CSR")
 @pytest.mark.parametrize("layout", ["clone", "to_sparse", "to_sparse_csr"])
-def test_pyg_features_and_arcs(arcs, layout):
+def test_pyg_features_and_arcs(arcs, layout, noted):
     x = getattr(torch.tensor(X), layout)()
     weight = torch.tensor([1.0, 2, 4], requires_grad=True)
     data = in_memory(pyg(x=x, y=torch.tensor([[0], [1], [-100], [1]]), edge_weight=weight, pos=x))
@@ -103,7 +103,7 @@ def test_pyg_features_and_arcs(arcs, layout):
     assert sp.csr_array(data.features).toarray().tolist() == X.tolist()
     assert (data.classes, data.labels.tolist()) == (("0", "1"), [0, 1, -1, 1])
     assert arcs(data) == {(0, 1): 3, (2, 1): 4}
-    assert "left out the attributes 'pos'" in data.notes
+    assert noted(data, "attributes_left_out", "pos")
 
 
 @pytest.mark.parametrize("which", [0, slice(None)])
@@ -123,10 +123,10 @@ def test_pyg_features_are_copied():
     assert (data.features.sum(), data.classes) == (6, ())
 
 
-def test_pyg_features_that_would_mislead(said):
+def test_pyg_features_that_would_mislead(noted):
     y, count = torch.tensor([0, 1] * 10), torch.arange(20.0)
-    assert said(in_memory(pyg(x=count[:, None], y=y)), "warning", "only feature looks like an id")
-    assert said(in_memory(pyg(x=torch.stack([count, y], 1), y=y)), "warning", "the feature '1',")
+    assert noted(in_memory(pyg(x=count[:, None], y=y)), "id_feature").warning
+    assert noted(in_memory(pyg(x=torch.stack([count, y], 1), y=y)), "label_leak", "1").warning
 
 
 def test_pyg_refusals():
@@ -234,19 +234,19 @@ def csr(tmp_path):
 
 
 @pytest.mark.parametrize("stems", [("adj_", "attr_"), ("adj_matrix.", "attr_matrix.")])
-def test_npz_of_csr_parts(csr, load, arcs, stems):
+def test_npz_of_csr_parts(csr, load, arcs, stems, noted):
     data = load(graph=csr(stems, metadata=np.array({"a": 1})), directed=True)
     assert arcs(data) == {(0, 1): 2, (1, 2): 1}
     assert data.features.toarray().tolist() == X[:3].tolist()
     assert [data.classes[i] for i in data.labels] == ["DB", "AI", "DB"]
     assert list(data.ids) == [*"abc"]
-    assert "left out the arrays 'metadata'" in data.notes
+    assert noted(data, "arrays_left_out", "metadata")
 
 
-def test_pickled_names_are_left_out(csr, load):
+def test_pickled_names_are_left_out(csr, load, noted):
     data = load(graph=csr(class_names=np.array(["AI", "DB"], object)))
     assert data.classes == ("0", "1")
-    assert "left out the arrays 'class_names'" in data.notes
+    assert noted(data, "arrays_left_out", "class_names")
 
 
 @pytest.mark.parametrize("kind", [sp.csr_array, sp.csc_array, sp.coo_array])

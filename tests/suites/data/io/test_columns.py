@@ -6,24 +6,24 @@ import pytest
 from suites.data import structure
 
 
-def test_classes_are_ordered_and_missing_labels_join_no_split(nodes):
+def test_classes_are_ordered_and_missing_labels_join_no_split(nodes, noted):
     data = nodes(
         {"target": "classes"}, label=["10", "9.0", "", "NA", "?", "None", *["9", "10"] * 5]
     )
     assert data.classes == ("9", "10", "None")
     assert data.labels[:6].tolist() == [1, 0, -1, -1, -1, 2]
     assert sorted(np.concatenate(data.split(0))) == [0, 1, *range(5, 16)]
-    assert any(note.startswith("no label in 3 rows") for note in data.notes)
-    assert "a class of one member is trained on, and never tested: 'None'" in data.notes
+    assert "3 rows" in noted(data, "unlabelled_rows", "label").text
+    assert "'None'" in noted(data, "class_of_one", "label").text
 
 
-def test_spellings_of_one_label_are_merged_and_reported(nodes):
+def test_spellings_of_one_label_are_merged_and_reported(nodes, noted):
     data = nodes(label=["Red", "red", " red ", "red.", "ｒｅｄ", "A", "a"])
     assert [data.classes[i] for i in data.labels] == ["red"] * 5 + ["A", "a"]
-    assert "read 'Red', 'red.', 'ｒｅｄ' as 'red', 'red', 'red'" in data.notes
+    assert "'Red', 'red.', 'ｒｅｄ'" in noted(data, "spellings_merged", "label").text
 
 
-def test_each_kind_of_column(nodes):
+def test_each_kind_of_column(nodes, noted):
     data = nodes(
         size=[1, "n/a", 3, 2],
         flag=["TRUE", "false", "true", "true"],
@@ -40,8 +40,8 @@ def test_each_kind_of_column(nodes):
     np.testing.assert_allclose(data.features, expected, rtol=1e-6)
     assert data.features.dtype == np.float32
     for name in ("title", "remark", "void"):
-        assert any(note.startswith("left out") and repr(name) in note for note in data.notes)
-    assert "filled 1 missing value with the mean of the column: 'size'" in data.notes
+        assert noted(data, "column_left_out", name)
+    assert " 1 " in noted(data, "gaps_filled", "size").text
 
 
 def test_text_of_many_values_is_left_out(nodes):
@@ -100,11 +100,11 @@ def test_default_features(load, monkeypatch):
         },
     ],
 )
-def test_a_stored_split_is_used_and_is_no_feature(nodes, columns):
+def test_a_stored_split_is_used_and_is_no_feature(nodes, columns, noted):
     data = nodes(label=[*"ababa", ""], age=range(6), **columns)
     assert [part.tolist() for part in data.split(0)] == [[0, 1], [2], [3]]
     assert data.features.shape == (6, 1)
-    assert "the stored splits leave out 1 labelled row" in data.notes
+    assert " 1 " in noted(data, "rows_in_no_split").text
 
 
 def test_several_columns_are_several_splits_and_the_flag_picks_one(nodes):

@@ -138,10 +138,11 @@ def test_gzip_and_odd_paths(load, arcs):
     assert data.name == "E"
 
 
-def test_what_is_skipped_is_reported(load):
-    notes = load(edges='My graph\n\nsource,target,text\n# one\na,b,"x\ny"\n# two\n').notes
-    assert "edges.csv: skipped 1 row above the table, from 'My graph'" in notes
-    assert "edges.csv: skipped 2 comment lines" in notes
+def test_what_is_skipped_is_reported(load, noted):
+    data = load(edges='My graph\n\nsource,target,text\n# one\na,b,"x\ny"\n# two\n')
+    assert " 1 row " in noted(data, "title_rows", "edges.csv").text
+    assert "'My graph'" in noted(data, "title_rows").text
+    assert " 2 " in noted(data, "comment_lines", "edges.csv").text
 
 
 @pytest.mark.parametrize("sign", [",", " ", "\t"])

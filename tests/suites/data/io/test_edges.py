@@ -20,13 +20,13 @@ def test_without_a_node_table_the_ids_are_sorted_and_unlabelled(load, arcs):
     assert data.labels.tolist() == [NO_LABEL] * 3
 
 
-def test_a_repeat_is_one_edge(load):
+def test_a_repeat_is_one_edge(load, noted):
     data = load(edges=("e.txt", "0 1\n0 1\n1 2\n"))
     layer = layers.GCN(1, 1, bias=False)
     torch.nn.init.ones_(layer.theta)
     y = layer(torch.tensor([[1.0], [2.0], [4.0]]), data.graph)
     assert y.flatten().tolist() == pytest.approx([1.3165, 2.7079, 2.8165], abs=1e-4)
-    assert "merged 1 repeat of edges" in data.notes
+    assert " 1 " in noted(data, "repeated_edges").text
 
 
 def test_the_weights_of_a_repeated_arc_add_up_and_a_missing_one_is_1(load, arcs):
@@ -190,7 +190,5 @@ def test_unclear_columns_ask_for_the_flag(answers, arcs, text):
     assert (arcs(plain), arcs(weighted)) == ({(0, 1): 1}, {(0, 1): 5})
 
 
-def test_a_column_left_out_is_reported(load):
-    assert any(
-        "left out the edges' 'year'" in note for note in load(edges="from,to,year\n1,2,3\n").notes
-    )
+def test_a_column_left_out_is_reported(load, noted):
+    assert noted(load(edges="from,to,year\n1,2,3\n"), "edge_columns_left_out", "year")

@@ -38,9 +38,9 @@ def test_pixels_in_one_cell(load):
         ["(5)", "(1,200)"],
     ],
 )
-def test_what_is_no_vector(nodes, said, cells):
+def test_what_is_no_vector(nodes, cells):
     data = nodes(sign=";", v=cells)
-    assert not said(data, "vectors")
+    assert "vector_features" not in [note.code for note in data.notes]
     assert data.structural or data.features.shape == (2, 1)
 
 
@@ -75,13 +75,14 @@ def test_a_vector_that_is_cut_short_is_no_list_of_ids(nodes, load):
     assert gap.features[1].tolist() == [0.5, 1, 0.5]
 
 
-def test_json_lists_of_ids(load, said):
+def test_json_lists_of_ids(load, noted):
     lists = json.dumps({"c": [17, 4, 4], "a": [9], "z": [1]})
     data = load(edges=RING, nodes="id,label,old\na,x,1\nb,y,0\nc,x,1\n", features=lists)
     assert data.features.toarray().tolist() == [[1, 0, 1, 0], [0, 0, 0, 0], [1, 1, 0, 1]]
     assert (data.features.dtype, data.structural) == (np.float32, False)
-    assert said(data, "warning", "no features for the vertices 'b'")
-    assert said(data, "warning", "left out the features of 'z'")
+    for code, name in [("vertices_without_features", "'b'"), ("features_without_vertices", "'z'")]:
+        assert noted(data, code, "features.json").warning
+        assert name in noted(data, code).text
 
 
 def test_json_words_and_vectors(load):
@@ -183,11 +184,11 @@ def test_one_piece_of_advice_covers_every_such_column(answers, tables):
     assert ignored.features.shape == (60, 1)
 
 
-def test_few_rows_or_a_strong_measurement_are_not_taken_for_a_leak(nodes, said):
+def test_few_rows_or_a_strong_measurement_are_not_taken_for_a_leak(nodes, noted):
     assert nodes(label="aabb" * 2, town="xxyy" * 2).features.shape == (8, 2)
-    assert said(nodes(label=[0, 1] * 30, size=NOISE + [0, 50] * 30), "warning", "'size'")
+    assert noted(nodes(label=[0, 1] * 30, size=NOISE + [0, 50] * 30), "label_leak", "size").warning
     shuffled = np.random.default_rng(0).permutation(list("abc" * 20))
-    assert said(nodes(label=shuffled, age=NOISE, row=range(60)), "warning", "like an id")
+    assert noted(nodes(label=shuffled, age=NOISE, row=range(60)), "id_feature", "row").warning
 
 
 def test_noise_is_never_taken_for_a_leak(nodes):
@@ -198,14 +199,14 @@ def test_noise_is_never_taken_for_a_leak(nodes):
         assert nodes(label=label, **columns).features.shape == (rows, 40)
 
 
-def test_a_feature_that_only_helps_is_no_copy(nodes, said):
-    assert not said(nodes(label=[0, 1] * 30, size=NOISE + [0, 4] * 30), "warning")
-
-
-def test_an_id_as_a_feature(nodes, said):
-    assert said(
-        nodes(label="ab" * 6, code=range(100, 184, 7)), "warning", "'code' looks like an id"
+def test_a_feature_that_only_helps_is_no_copy(nodes):
+    assert not any(
+        note.warning for note in nodes(label=[0, 1] * 30, size=NOISE + [0, 4] * 30).notes
     )
-    assert said(nodes(age=NOISE[:12], row=range(1, 13)), "warning", "'row' looks like an id")
-    assert said(nodes(age=NOISE[:4], userId=[5, 9, 2, 70]), "warning", "'userId'")
-    assert not said(nodes(paid=[5, 9, 2, 70], age=[31, 45, 22, 58]), "warning")
+
+
+def test_an_id_as_a_feature(nodes, noted):
+    assert noted(nodes(label="ab" * 6, code=range(100, 184, 7)), "id_feature", "code").warning
+    assert noted(nodes(age=NOISE[:12], row=range(1, 13)), "id_feature", "row").warning
+    assert noted(nodes(age=NOISE[:4], userId=[5, 9, 2, 70]), "id_feature", "userId").warning
+    assert not any(note.warning for note in nodes(paid=[5, 9, 2, 70], age=[31, 45, 22, 58]).notes)

@@ -31,7 +31,7 @@ def test_ids_restart_or_are_global(load, edges, nodes):
     )
 
 
-def test_a_third_table_has_the_labels_and_the_split(load, said):
+def test_a_third_table_has_the_labels_and_the_split(load, noted):
     graphs = "mol,energy,split,size\np,1.5,train,3\nq,2.5,val,2\nr,-1,test,1\n"
     data = load(edges=EDGES, nodes=NODES, graph_id="mol", edge_features=["km"],
                 graph_labels=graphs, label="energy")  # fmt: skip
@@ -39,14 +39,14 @@ def test_a_third_table_has_the_labels_and_the_split(load, said):
     assert (data.target, data.labels.tolist()) == ("numbers", [[1.5], [2.5], [-1]])
     assert [part.tolist() for part in data.split(0)] == [[0], [1], [2]]
     assert data.features.shape == (6, 3)  # here `label` is the vertex's own
-    assert said(data, "left out 'size'")
+    assert noted(data, "column_left_out", "size")
 
 
-def test_edges_and_labels_alone(load, said):
+def test_edges_and_labels_alone(load, noted):
     data = load(edges="1 0 1\n2 0 1\n2 1 2\n", graph_id="1", graph_labels="2 a\n1.0 b\n3 a\n")
     assert (data.parts.tolist(), data.labels.tolist()) == ([0, 0, 0, 1, 1], [0, 1, 0])
     assert data.features[:, 0].tolist() == [1, 2, 1, 1, 1]
-    assert said(data, "1 graph without a vertex")
+    assert noted(data, "empty_graphs").text.startswith("1 ")
 
 
 def test_a_split_and_numbers_in_the_vertex_table(load):

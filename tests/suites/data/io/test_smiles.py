@@ -12,7 +12,7 @@ salt,1,[Na+].[Cl-],0.8
 
 
 @needs_rdkit
-def test_atoms_and_bonds_have_ogbs_codes(load, said):
+def test_atoms_and_bonds_have_ogbs_codes(load, noted):
     data = load(smiles=TABLE, label="logS")
     assert (data.task, data.target, data.labels.tolist()) == (
         "graph",
@@ -31,7 +31,7 @@ def test_atoms_and_bonds_have_ogbs_codes(load, said):
     ]
     assert data.edge_attr.tolist() == [[0, 0, 0]] * 4 + [[3, 0, 1]] * 12
     assert (data.categories, data.arc_categories) == ((119, 5, 12, 12, 10, 6, 6, 2, 2), (5, 6, 2))
-    assert said(data, "left out 'guess'")
+    assert noted(data, "column_left_out", "guess")
 
 
 @needs_rdkit
@@ -53,7 +53,7 @@ def test_the_column_is_found(load, text):
 
 
 @needs_rdkit
-def test_rows_that_do_not_parse_are_counted_and_named(load, said, capfd):
+def test_rows_that_do_not_parse_are_counted_and_named(load, capfd, noted):
     rows = ["CCO,a", "C1CC,z", "", ",b", "C C O,b", "CN,b", "CCé,a", "C(C)(C)(C)(C)C,a"]
     data = load(smiles="smiles,label\n" + "\n".join(rows))
     assert (list(data.ids), data.classes, data.labels.tolist()) == (
@@ -61,7 +61,9 @@ def test_rows_that_do_not_parse_are_counted_and_named(load, said, capfd):
         ("a", "b"),
         [0, 1],
     )
-    assert said(data, "warning", "5 rows", "'C1CC'", "(3, 5, 6, 8, 9)")
+    note = noted(data, "unreadable_molecules")
+    assert note.warning
+    assert all(fact in note.text for fact in ("5 rows", "'C1CC'", "(3, 5, 6, 8, 9)"))
     assert capfd.readouterr().err == ""
 
 
@@ -74,12 +76,13 @@ def test_no_scaffold_is_in_two_parts(load):
 
 
 @needs_rdkit
-def test_a_split_column_is_used_and_one_scaffold_is_not_split(load, said):
+def test_a_split_column_is_used_and_one_scaffold_is_not_split(load, noted):
     given = load(smiles="smiles,label,split\nC,1,test\nX,0,train\nN,0,train\nO,1,valid\n")
     assert [part.tolist() for part in given.split(0)] == [[1], [2], [0]]
     chains = load(smiles="smiles,label\n" + "".join(f"{'C' * n},{n}.5\n" for n in range(1, 11)))
     assert list(map(len, chains.split(0))) == [6, 2, 2]
-    assert said(chains, "warning", "1 scaffold can't be split")
+    assert noted(chains, "no_scaffold_split").warning
+    assert noted(chains, "no_scaffold_split").text.startswith("1 ")
 
 
 @needs_rdkit
@@ -103,7 +106,7 @@ def test_names_beside_smiles_are_ids_and_no_label(load):
 
 
 @needs_rdkit
-def test_sdf_reads_as_the_table_does(load, said, tmp_path):
+def test_sdf_reads_as_the_table_does(load, tmp_path, noted):
     from rdkit import Chem
 
     rows = [
@@ -125,7 +128,9 @@ def test_sdf_reads_as_the_table_does(load, said, tmp_path):
         load(smiles=table, label="logS").fingerprint,
         ["alanine", "butene"],
     )
-    assert said(data, "warning", "1 molecule (2)", "valence")
+    note = noted(data, "unreadable_molecules")
+    assert note.warning
+    assert all(fact in note.text for fact in ("1 molecule (2)", "valence"))
 
 
 def test_without_rdkit_the_extra_is_named(load, monkeypatch):

@@ -129,11 +129,11 @@ def test_missing_says_which_words_are_no_label(nodes):
         ["['a', 'b']", "['b' 'a']", "['b']", ""],
     ],
 )
-def test_lists_of_labels(nodes, said, cells):
+def test_lists_of_labels(nodes, cells, noted):
     data = nodes(sign="\t", label=cells)
     assert (data.target, data.classes) == ("labels", ("a", "b"))
     assert_array_equal(data.labels, [[1, 1], [1, 1], [0, 1], [NAN, NAN]])
-    assert said(data, "lists of labels")
+    assert noted(data, "label_lists", "label")
     assert nodes({"target": "classes"}, "\t", label=cells).labels.tolist() == [0, 0, 1, -1]
 
 

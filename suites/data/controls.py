@@ -1,4 +1,4 @@
-"""Graphs that keep some of a real one and destroy the rest, to ask whether the graph matters."""
+"""Controls keep some of a real graph and destroy the rest, to test whether the graph matters."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 from suites.data.dataset import Dataset, is_weighted
 from unified import Graph
 
-Edges = tuple[np.ndarray, np.ndarray]
+SWAPS_PER_EDGE = 10
 
 
 def _no_edges(graph: Graph, seed: int, parts: np.ndarray | None) -> Graph:
@@ -20,87 +20,103 @@ def _no_edges(graph: Graph, seed: int, parts: np.ndarray | None) -> Graph:
 
 
 def _shuffled(graph: Graph, seed: int, parts: np.ndarray | None) -> Graph:
-    """The same graph, with its vertices dealt to other rows of the data."""
+    """Renumber the vertices at random, so that each gets the features and label of another."""
     order = np.random.default_rng(seed).permutation(graph.num_vertices)
-    return graph.subgraph(order if parts is None else order[parts[order].argsort(kind="stable")])
+    if parts is not None:
+        order = order[parts[order].argsort(kind="stable")]
+    return graph.subgraph(order)
 
 
 def _rewired(graph: Graph, seed: int, parts: np.ndarray | None) -> Graph:
-    """Edges swap ends, so every vertex keeps its number of neighbours."""
+    """Swap the ends of random pairs of edges, so that every vertex keeps its degree."""
     import igraph
 
-    ends, weight = _edges(graph)
-    cuts: Any = [] if parts is None else np.flatnonzero(np.diff(parts[ends[0]])) + 1
-    found = []
+    ends, weight = _distinct_edges(graph)
+    edges_by_graph = [ends.T]
+    if parts is not None:
+        edges_by_graph = np.split(ends.T, np.flatnonzero(np.diff(parts[ends[0]])) + 1)
+    directed = not graph.is_undirected
     igraph.set_random_number_generator(random.Random(seed))
     try:
-        for edges in np.split(ends.T, cuts):
-            first = 0 if parts is None or not len(edges) else edges.min()
-            size = graph.num_vertices if parts is None else 0  # igraph then counts them
-            other = igraph.Graph(size, (edges - first).tolist(), directed=not graph.is_undirected)
-            if parts is None or other.vcount() > 3:  # fewer can't swap
-                other.rewire(10 * len(edges))
-            found.append(np.array(other.get_edgelist(), np.int64).reshape(-1, 2) + first)
+        rewired = [_swap_ends(edges, directed) for edges in edges_by_graph]
     finally:
         igraph.set_random_number_generator(random)
-    return _replaced(graph, np.concatenate(found).T, weight)
+    return _with_edges(graph, np.concatenate(rewired).T, weight)
+
+
+def _swap_ends(edges: np.ndarray, directed: bool) -> np.ndarray:
+    """Rewire the `edges` [E, 2] of one graph, with igraph's current random generator."""
+    import igraph
+
+    first_vertex = edges.min() if len(edges) else 0
+    graph = igraph.Graph(edges=(edges - first_vertex).tolist(), directed=directed)
+    if graph.vcount() >= 4:  # a swap needs four distinct ends
+        graph.rewire(SWAPS_PER_EDGE * len(edges))
+    return np.array(graph.get_edgelist(), np.int64).reshape(-1, 2) + first_vertex
 
 
 def _random(graph: Graph, seed: int, parts: None) -> Graph:
-    """As many edges, with the same weights, between pairs drawn uniformly."""
-    generator, n, (_, weight) = np.random.default_rng(seed), graph.num_vertices, _edges(graph)
+    """Put as many edges, with the same weights, between pairs that are drawn uniformly."""
+    n = graph.num_vertices
+    _, weight = _distinct_edges(graph)
     pairs = n * (n - 1) // (2 if graph.is_undirected else 1)
+    drawn = np.random.default_rng(seed).choice(pairs, len(weight), replace=False)
     # Numbering pairs by (distance round a ring, first end) reaches each exactly once.
-    distance, first = np.divmod(generator.choice(pairs, len(weight), replace=False), n)
-    return _replaced(graph, np.stack([first, (first + distance + 1) % n]), weight)
+    distance, first = np.divmod(drawn, n)
+    return _with_edges(graph, np.stack([first, (first + distance + 1) % n]), weight)
 
 
-def _edges(graph: Graph) -> Edges:
-    """Each edge once, without the loops."""
+def _distinct_edges(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
+    """Return the ends [2, E] and the weight of each edge once, without the loops."""
     ends = graph.edge_index.numpy()
     once = ends[0] < ends[1] if graph.is_undirected else ends[0] != ends[1]
     return ends[:, once], graph.weight.numpy()[once]
 
 
-def _replaced(graph: Graph, ends: np.ndarray, weight: np.ndarray) -> Graph:
-    """These edges in place of the graph's own. Its loops stay."""
-    old = graph.edge_index.numpy()
-    loops = old[0] == old[1]
-    parts = [(ends, weight), (old[:, loops], graph.weight.numpy()[loops])]
+def _with_edges(graph: Graph, ends: np.ndarray, weight: np.ndarray) -> Graph:
+    """Return the graph with these edges in place of its own. Its loops stay."""
+    old_ends = graph.edge_index.numpy()
+    is_loop = old_ends[0] == old_ends[1]
+    arcs = [ends, old_ends[:, is_loop]]
+    weights = [weight, graph.weight.numpy()[is_loop]]
     if graph.is_undirected:
-        parts.append((ends[::-1], weight))
-    arcs, weights = (np.concatenate(side, -1) for side in zip(*parts, strict=True))
-    return Graph(arcs, graph.num_vertices, weights)
+        arcs.append(ends[::-1])
+        weights.append(weight)
+    return Graph(np.concatenate(arcs, axis=1), graph.num_vertices, np.concatenate(weights))
 
 
-# Given `parts`, each of many graphs keeps to its own vertices.
+# Each takes a graph, a seed and `Dataset.parts`. Given those, no edge joins two of the graphs.
 CONTROLS: dict[str, Callable[[Graph, int, Any], Graph]] = {
     "no-edges": _no_edges,
     "rewired": _rewired,
     "shuffled": _shuffled,
     "random": _random,
 }
-# Those that --controls adds.
+# The controls that --controls adds.
 STANDARD = ("no-edges", "rewired", "shuffled")
-# Those that depend on a seed.
+# The controls that depend on a seed.
 DRAWN = ("rewired", "shuffled", "random")
 
 
 def applied(data: Dataset, control: str, seed: int) -> Dataset:
-    """An edge takes its features along, as it does its weight."""
+    """Return the data with that control of its graph. An edge keeps its weight and its features."""
     if not control:
         return data
-    old = data.graph
+    original = data.graph
     if data.edge_attr is None:
-        graph, edge_attr = CONTROLS[control](old, seed, data.parts), None
-        if is_weighted(old) and not is_weighted(graph):  # a module still expects its one feature
+        graph, edge_attr = CONTROLS[control](original, seed, data.parts), None
+        if is_weighted(original) and not is_weighted(graph):
+            # A PyG layer that took the weight as its one edge feature still expects it.
             edge_attr = graph.weight.float().numpy()[:, None]
         return dataclasses.replace(data, graph=graph, edge_attr=edge_attr)
-    # So for a moment its weight is its number: that of its first arc, if it has two.
-    ends, n, arc = old.edge_index.numpy(), old.num_vertices, np.arange(old.num_arcs)
-    if old.is_undirected:
-        arc = np.minimum(arc, np.lexsort(ends))
-    moved = CONTROLS[control](Graph(ends, n, arc), seed, data.parts)
-    arc = moved.weight.long().numpy()
-    graph = Graph(moved.edge_index, n, old.weight[arc])
-    return dataclasses.replace(data, graph=graph, edge_attr=data.edge_attr[arc])
+
+    # A control moves only weights. So each arc gets its own number as its weight, which afterwards
+    # tells where it came from. Both arcs of an undirected edge get the number of the first.
+    ends, n = original.edge_index.numpy(), original.num_vertices
+    numbers = np.arange(original.num_arcs)
+    if original.is_undirected:
+        numbers = np.minimum(numbers, np.lexsort(ends))
+    moved = CONTROLS[control](Graph(ends, n, numbers), seed, data.parts)
+    origin = moved.weight.long().numpy()
+    graph = Graph(moved.edge_index, n, original.weight[origin])
+    return dataclasses.replace(data, graph=graph, edge_attr=data.edge_attr[origin])

@@ -56,7 +56,7 @@ def _signal_digests(data: Dataset) -> Iterator[bytes]:
         for start, stop in itertools.pairwise(x.indptr):
             yield _digest(x.indices[start:stop], x.data[start:stop])
     else:
-        yield from map(_digest, _one_encoding(x))
+        yield from map(_digest, _canonical_floats(x))
 
 
 def _graph_digests(data: Dataset) -> Iterator[bytes]:
@@ -67,8 +67,8 @@ def _graph_digests(data: Dataset) -> Iterator[bytes]:
     first_arc = np.searchsorted(ends[0], first_vertex)  # arcs are in the order of their sources
     arcs = [ends.T - first_vertex[data.parts[ends[0]], None], data.graph.weight.numpy()]
     if edge_attr is not None:
-        arcs.append(_one_encoding(edge_attr))
-    x = _one_encoding(x)
+        arcs.append(_canonical_floats(edge_attr))
+    x = _canonical_floats(x)
     for row in range(len(data.labels)):
         start, stop = first_arc[row : row + 2]
         vertices = x[first_vertex[row] : first_vertex[row + 1]]
@@ -80,10 +80,14 @@ def _values_as_read(data: Dataset) -> tuple[Any, np.ndarray | None]:
     if data.measurements is None:
         return data.features, data.edge_attr
     x, edge_attr = data.measurements.features, data.measurements.edge_attr
-    return data.features if x is None else x, data.edge_attr if edge_attr is None else edge_attr
+    if x is None:
+        x = data.features
+    if edge_attr is None:
+        edge_attr = data.edge_attr
+    return x, edge_attr
 
 
-def _one_encoding(values: np.ndarray) -> np.ndarray:
+def _canonical_floats(values: np.ndarray) -> np.ndarray:
     """Give equal values equal bytes: −0 becomes 0, and all NaNs become the same one."""
     values = values + 0.0
     values[np.isnan(values)] = np.nan

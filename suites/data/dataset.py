@@ -1,4 +1,4 @@
-"""What every loader returns."""
+"""The `Dataset` that every loader returns, and its seeded splits."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ HELD_OUT = (0.2, 0.2)
 
 
 class Split(NamedTuple):
-    """Row numbers of `Dataset.labels`."""
+    """The row numbers of `Dataset.labels` that are in each part of a split."""
 
     train: np.ndarray
     validation: np.ndarray
@@ -92,7 +92,7 @@ class Dataset:
     arc_categories: tuple[int, ...] = ()
     # Two classes are ranked by ROC AUC, unless the data's own protocol has accuracy.
     by_accuracy: bool = False
-    # As published, where a built-in set's `features` were scaled. They follow from those.
+    # The published features, where a built-in set's `features` are scaled from them.
     raw_features: np.ndarray | sp.csr_array | None = None
     # A number for each row, which its copies share. It is None where no row has a copy.
     copy_groups: np.ndarray | None = None
@@ -109,7 +109,8 @@ class Dataset:
     edge_types: tuple[int, ...] = ()
 
     def split(self, number: int) -> Split:
-        """The data's own split of that number or, if it has none, a seeded and stratified one.
+        """Return the stored split of that number or, if there are none, a seeded and stratified
+        one.
 
         Only a stored split may lack test rows. Every part that is drawn keeps copies together.
         """
@@ -125,14 +126,16 @@ class Dataset:
             count = len(self.stored_splits)
             raise ValueError(f"{self.name} comes with {count} split(s): --splits can't exceed that")
         for part, rows in split._asdict().items():
-            if not len(rows) and not (part == "test" and self.stored_splits):
-                fault = f"{self.name} has too few labelled rows: its {part} part is empty"
-                if self.target == "classes" and len(self.classes) > max(2, len(self.labels) / 3):
-                    fault += (
-                        f"; if its {len(self.classes):,} classes are amounts, pass --target numbers"
-                    )
-                raise ValueError(fault)
+            may_be_empty = part == "test" and self.stored_splits
+            if not len(rows) and not may_be_empty:
+                raise self._too_few_rows(part)
         return split
+
+    def _too_few_rows(self, part: str) -> ValueError:
+        message = f"{self.name} has too few labelled rows: its {part} part is empty"
+        if self.target == "classes" and len(self.classes) > max(2, len(self.labels) / 3):
+            message += f"; if its {len(self.classes):,} classes are amounts, pass --target numbers"
+        return ValueError(message)
 
     def stored_split(self, number: int) -> Split:
         """Return that stored split, drawing validation rows from its training rows if need be."""
@@ -166,7 +169,8 @@ class Dataset:
         digest = hashlib.sha256(repr(facts).encode())
         arrays = [self.features, self.labels, self.edge_attr, self.parts, self.pairs]
         arrays += [self.copy_groups, measurements.features, measurements.edge_attr]
-        arrays += [self.sides, self.given_pairs] if self.task == "link" else []
+        if self.task == "link":
+            arrays += [self.sides, self.given_pairs]
         arrays += [rows for split in self.stored_splits for rows in split]
         for array in arrays:
             for content in _contents(array):
@@ -174,7 +178,7 @@ class Dataset:
         return digest.hexdigest()
 
     def unscaled(self) -> Dataset:
-        """With its `raw_features`, if it has any."""
+        """Return the data with its `raw_features` as its features, if it has any."""
         return self if self.raw_features is None else replace(self, features=self.raw_features)
 
 
@@ -190,22 +194,26 @@ def _contents(array: Any) -> Iterator[bytes | memoryview]:
 
 
 def on_arcs(edge_index: Any, values: Any) -> np.ndarray:
-    """Features [arcs, F] in the order of a `Graph`'s arcs. A repeated arc gets their mean."""
+    """Return features [arcs, F] in the order of a `Graph`'s arcs. Repeats get their mean."""
     _, arc, repeats = np.unique(
         np.asarray(edge_index), axis=1, return_inverse=True, return_counts=True
     )
-    given = np.asarray(values).reshape(arc.size, -1)
-    np.add.at(total := np.zeros((len(repeats), given.shape[1])), arc.ravel(), given)
+    listed = np.asarray(values).reshape(arc.size, -1)
+    total = np.zeros((len(repeats), listed.shape[1]))
+    np.add.at(total, arc.ravel(), listed)
     return (total / repeats[:, None]).astype(np.float32)
 
 
 def strata(labels: np.ndarray) -> np.ndarray:
-    """What a seeded split keeps in proportion: the classes, or else just who has a label."""
+    """Return the stratum of each row: its class, or 0 for any other label, or NO_LABEL."""
     return labels if labels.ndim == 1 else np.where(np.isnan(labels).all(1), NO_LABEL, 0)
 
 
 def stratified(labels: np.ndarray, seed: int, held_out: tuple[float, float] = HELD_OUT) -> Split:
-    """Split each class on its own. Unlike scikit-learn's, this takes a class of one: it trains."""
+    """Split each class on its own, with the shares `held_out` for validation and test.
+
+    Unlike scikit-learn's split, this accepts a class of one row, which goes to training.
+    """
     generator = np.random.default_rng(seed)
     parts: list[list[np.ndarray]] = [[], [], []]
     for label in np.unique(labels[labels != NO_LABEL]):
@@ -252,12 +260,13 @@ def is_weighted(graph: Graph) -> bool:
 
 
 def arc_types(edge_attr: Any) -> int:
-    """How many types these features mark, with a column for each; 0 if they are other numbers.
+    """Count the types that these features mark, a column each. Return 0 for other features.
 
     An arc that has several types has the same share of each.
     """
     if edge_attr is None or not len(edge_attr):
         return 0
     marked = edge_attr != 0
-    shares = abs(edge_attr * marked.sum(1)[:, None] - 1.0 * marked)
-    return edge_attr.shape[1] if marked.any(1).all() and (shares < 1e-5).all() else 0
+    distance_from_equal_shares = abs(edge_attr * marked.sum(1)[:, None] - 1.0 * marked)
+    are_types = marked.any(1).all() and (distance_from_equal_shares < 1e-5).all()
+    return edge_attr.shape[1] if are_types else 0

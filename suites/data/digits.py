@@ -12,7 +12,7 @@ from suites.data.dataset import Dataset, stratified
 from unified import Graph
 
 CLASSES = tuple("0123456789")
-# The images that are used, and the shares of them for validation and for test.
+# How many images each set uses (None for all), and their shares for validation and for test.
 SAMPLES = {"digits_knn": (None, (0.15, 0.8)), "digits_500": (500, (0.15, 0.75))}
 
 
@@ -22,13 +22,13 @@ def _images() -> tuple[np.ndarray, np.ndarray]:
 
 
 def signals(name: str, data_dir: Path | None) -> Dataset:
-    """Each image is a signal on the 8 × 8 grid."""
+    """Load the images as signals on the 8 × 8 grid."""
     graph = Graph.grid(8, 8, neighbours=8)
     return copies.marked(Dataset(name, "signal", graph, *_images(), CLASSES, shape=(8, 8)))
 
 
 def samples(name: str, data_dir: Path | None) -> Dataset:
-    """Each image is a vertex, joined to its 10 nearest."""
+    """Load the images as the vertices of one graph, each joined to its 10 nearest."""
     count, held_out = SAMPLES[name]
     pixels, labels = (values[:count] for values in _images())
     splits = tuple(stratified(labels, seed, held_out) for seed in range(10))

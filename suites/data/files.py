@@ -1,4 +1,4 @@
-"""Finding public data: in `--data-dir`, which is only read, or else in the user's cache."""
+"""Find public data in `--data-dir`, which is only read, or else download it to the user's cache."""
 
 from __future__ import annotations
 
@@ -18,68 +18,82 @@ from suites.core import storage
 
 _PINNED = Path(__file__).with_name("public.sha256").read_text().splitlines()
 CHECKSUMS = {name: digest for digest, name in map(str.split, _PINNED)}
-# Where the pin is of a repacked copy: the hash of the publisher's bytes, as scikit-learn has it.
+# These files' checksums were taken from a repacked copy. So the hash of the publisher's own bytes,
+# as scikit-learn has it, is accepted too.
 AS_PUBLISHED = {
     "20news/20news-bydate.tar.gz": (
         "8f1b2514ca22a5ade8fbb9cfa5727df95fa587f4c87b786e15c759fa66d95610"
     )
 }
-DAMAGE = (EOFError, gzip.BadGzipFile, tarfile.TarError, zlib.error)
+DAMAGED_FILE_ERRORS = (EOFError, gzip.BadGzipFile, tarfile.TarError, zlib.error)
 # Seconds to wait before each further try of a download.
 PAUSES = (1.0, 4.0)
 # Besides the server's own errors, the HTTP statuses that may be gone on the next try.
-PASSING_STATUSES = (408, 429)
-# Whether a path holds the file of that name.
+TRANSIENT_STATUSES = (408, 429)
+# Says whether a path holds the published file of that name.
 Check = Callable[[Path, str], bool]
 
 
 class DownloadError(Exception):
-    """One try of a download failed. `passing` is whether another could succeed."""
+    """One try of a download failed. `transient` is whether another could succeed."""
 
-    def __init__(self, cause: str, passing: bool = True) -> None:
+    def __init__(self, cause: str, transient: bool = True) -> None:
         super().__init__(cause)
-        self.passing = passing
+        self.transient = transient
 
 
 def contents(path: Path) -> bytes:
-    """What a checksum covers. Mirrors repack archives, so it is what they hold, not their bytes."""
+    """Return the bytes that a checksum covers: the unpacked ones, since mirrors repack archives."""
     if path.name.endswith(".tar.gz"):
-        return b"".join(b"%s %d %s" % (n.encode(), len(t), t) for n, t in members(path).items())
+        return b"".join(
+            b"%s %d %s" % (name.encode(), len(content), content)
+            for name, content in members(path).items()
+        )
     return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
 
 
 def members(path: Path) -> dict[str, bytes]:
-    """The files of a tar archive, sorted by name. Nothing is extracted to disk."""
+    """Return the contents of a tar archive's files, sorted by name. Nothing is written to disk."""
+    by_name = {}
     with tarfile.open(path) as archive:
-        found = {m.name: file.read() for m in archive if (file := archive.extractfile(m))}
-    return dict(sorted(found.items()))
+        for member in archive:
+            if file := archive.extractfile(member):
+                by_name[member.name] = file.read()
+    return dict(sorted(by_name.items()))
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def _intact(path: Path, name: str) -> bool:
     try:
-        if (
-            name in AS_PUBLISHED
-            and hashlib.sha256(path.read_bytes()).hexdigest() == AS_PUBLISHED[name]
-        ):
+        if name in AS_PUBLISHED and _sha256(path.read_bytes()) == AS_PUBLISHED[name]:
             return True
-        return hashlib.sha256(contents(path)).hexdigest() == CHECKSUMS[name]
-    except (*DAMAGE, FileNotFoundError, IsADirectoryError):
+        return _sha256(contents(path)) == CHECKSUMS[name]
+    except (*DAMAGED_FILE_ERRORS, FileNotFoundError, IsADirectoryError):
         return False
 
 
 def fetch(urls: Mapping[str, str], data_dir: Path | None, intact: Check = _intact) -> list[Path]:
-    """The checked path of each file, which is named relative to a data folder."""
+    """Return the path of each file in `urls`, once it is checked to be the published one.
+
+    The keys of `urls` are paths within a data folder. Without a `data_dir`, that folder is the
+    cache, and a file that is missing or damaged is downloaded.
+    """
     if data_dir is None:
         return [_downloaded(name, urls, intact) for name in urls]
     if missing := [name for name in urls if not (data_dir / name).exists()]:
-        raise ValueError(f"{_where(missing, urls, data_dir)}, or leave out --data-dir to download")
+        raise ValueError(
+            f"{_how_to_get(missing, urls, data_dir)}, or leave out --data-dir to download"
+        )
     for name in urls:
         if not intact(data_dir / name, name):
             raise ValueError(f"{data_dir / name} is not the published file: get {urls[name]}")
     return [data_dir / name for name in urls]
 
 
-def _where(names: Sequence[str], urls: Mapping[str, str], root: Path) -> str:
+def _how_to_get(names: Sequence[str], urls: Mapping[str, str], root: Path) -> str:
     files = ", ".join(Path(name).name for name in names)
     source = urls[names[0]] if len(urls) == 1 else urls[names[0]].rpartition("/")[0]
     return f"missing {files}: get from {source} and put in {(root / names[0]).parent}"
@@ -96,7 +110,7 @@ def _downloaded(name: str, urls: Mapping[str, str], intact: Check) -> Path:
             _download(urls[name], path, lambda partial: intact(partial, name))
         except DownloadError as error:
             missing = [other for other in urls if not intact(storage.cache() / other, other)]
-            advice = _where(missing, urls, storage.cache())
+            advice = _how_to_get(missing, urls, storage.cache())
             raise ValueError(f"could not download ({error}); {advice}") from error
     return path
 
@@ -107,14 +121,14 @@ def _download(url: str, path: Path, intact: Callable[[Path], bool]) -> None:
         try:
             return _try_download(url, path, intact)
         except DownloadError as error:
-            if not error.passing:
+            if not error.transient:
                 raise
         time.sleep(pause)
     return _try_download(url, path, intact)
 
 
 def _try_download(url: str, path: Path, intact: Callable[[Path], bool]) -> None:
-    """The file appears at `path` only if it is whole and is the published one."""
+    """Download once. The file appears at `path` only if it is whole and is the published one."""
     import pooch
     import requests
 
@@ -124,16 +138,16 @@ def _try_download(url: str, path: Path, intact: Callable[[Path], bool]) -> None:
         except requests.HTTPError as error:
             response = cast(requests.Response, error.response)
             status, reason = response.status_code, response.reason
-            passing = status >= 500 or status in PASSING_STATUSES
-            raise DownloadError(f"HTTP {status} {reason}".strip(), passing) from error
+            transient = status >= 500 or status in TRANSIENT_STATUSES
+            raise DownloadError(f"HTTP {status} {reason}".strip(), transient) from error
         except requests.RequestException as error:
-            raise DownloadError(_cause(error)) from error
+            raise DownloadError(_root_cause(error)) from error
         if not intact(partial):
             raise DownloadError("the server did not send the published file")
 
 
-def _cause(error: BaseException) -> str:
-    """The system's own words, such as "Connection refused", from under the libraries' wrappers."""
+def _root_cause(error: BaseException) -> str:
+    """Return the system's own words, such as "Connection refused", from the innermost error."""
     root = error
     while (deeper := root.__cause__ or root.__context__) is not None:
         root = deeper
@@ -141,19 +155,16 @@ def _cause(error: BaseException) -> str:
 
 
 def prepared(settings: object, make: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    """The arrays of `make()`, kept in the cache under their settings. A damaged file is remade."""
-    path = (
-        storage.cache()
-        / "prepared"
-        / f"{hashlib.sha256(repr(settings).encode()).hexdigest()[:24]}.npz"
-    )
+    """Return the arrays of `make()`, cached under their settings. A damaged file is remade."""
+    key = _sha256(repr(settings).encode())[:24]
+    path = storage.cache() / "prepared" / f"{key}.npz"
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{path}.lock"):
         storage.tidy(path.parent)
         if storage.sound_zip(path):
-            with np.load(path) as arrays:
-                return dict(arrays)
-        made = make()
+            with np.load(path) as stored:
+                return dict(stored)
+        arrays = make()
         with storage.replacing(path) as partial:
-            np.savez(partial, allow_pickle=False, **made)
-        return made
+            np.savez(partial, allow_pickle=False, **arrays)
+        return arrays

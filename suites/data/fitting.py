@@ -18,6 +18,7 @@ from suites.data.scaling import EVERY_ROW, Scaling
 from suites.data.schema import Schema, features_of
 from unified import Graph
 
+# The tasks in which each split is fitted on its own training rows.
 BY_SPLIT = ("signal", "graph")
 NOTE = Note(
     "fitted_by_split",
@@ -27,13 +28,15 @@ NOTE = Note(
 
 def on_all_rows(data: Dataset) -> Dataset:
     """Fit the `measurements` of data that has just been read."""
-    if data.measurements is None or all(values is None for values in data.measurements[:2]):
+    measured = data.measurements
+    if measured is None or (measured.features is None and measured.edge_attr is None):
         return replace(data, measurements=None)
+    fitted = _fitted(data, EVERY_ROW)
     if data.task in BY_SPLIT:
-        return replace(_fitted(data, EVERY_ROW), notes=(*data.notes, NOTE))
-    on_arcs = data.measurements.edge_attr
-    kept = None if on_arcs is None else Measurements(None, on_arcs)
-    return replace(_fitted(data, EVERY_ROW), measurements=kept)
+        return replace(fitted, notes=(*data.notes, NOTE))
+    if measured.edge_attr is None:
+        return replace(fitted, measurements=None)
+    return replace(fitted, measurements=Measurements(None, measured.edge_attr))
 
 
 def for_split(data: Dataset, number: int) -> Dataset:
@@ -51,6 +54,7 @@ def _fitted_on_split(data: Dataset, number: int) -> Dataset:
 
 
 def _fitted(data: Dataset, seen: Any) -> Dataset:
+    """Fit on the rows of the features that `seen` selects, and apply the result to all rows."""
     assert data.measurements is not None
     schema = data.schema or Schema()
     x, edge_attr, scale, neighbours = data.measurements

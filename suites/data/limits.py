@@ -1,4 +1,4 @@
-"""How much a user's data may hold. Each limit is checked before the memory for it is taken."""
+"""The limits on a user's data. Each is checked before the memory for it is taken."""
 
 from __future__ import annotations
 
@@ -19,5 +19,6 @@ LIMITS = {
 
 
 def check(holder: object, count: int, what: str) -> None:
+    """Refuse a `count` over the limit on `what`. The message names the `holder`, such as a file."""
     if count > LIMITS[what]:
         raise ValueError(f"{holder} has over {LIMITS[what]:,} {what}, which is the limit")

@@ -1,13 +1,14 @@
-"""Predicting links: edges are held out of a graph, beside as many pairs that are no edge.
+"""Set up link prediction: hold edges out of a graph, beside as many pairs that are no edge.
 
-The shares are those of Kipf and Welling (2016).
+The shares are those of Kipf and Welling (2016). A pair's key is the number that `keys_of` gives it.
 """
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,50 +19,69 @@ from suites.data import sides, structure
 from suites.data.dataset import Dataset, Split
 from unified import Graph
 
-# Of the edges, for validation and for test.
+# The shares of the edges for validation and for test.
 HELD_OUT = (0.05, 0.1)
 # On a side with a lower mean degree than this, many vertices would have no edge at all.
 SPARSE_DEGREE = 5
-# A held-out edge gets so many draws of a pair to match it. Its end may have no pair left.
+# The most draws of a pair that matches one held-out edge, whose end may have no free pair left.
 MATCHING_DRAWS = 20
+# The parts of a split, as `Dataset.given_pairs` numbers them.
+TRAIN, VALIDATION, TEST = range(3)
 
 
 def of(data: Dataset) -> Dataset:
-    """The task of predicting this graph's edges. It has no rows until `held_out` draws them."""
+    """Return the task of predicting this graph's edges. It has no rows until `held_out`."""
     if data.task == "link":
         return data
     if data.task == "graph":
         raise ValueError(f"--task link needs one graph, and {data.name} has {len(data.labels):,}")
     notes = list(data.notes)
-    if data.task in ("signal", "draw"):
-        data = replace(data, structural=True, ids=None, scaling=None, schema=None)
-        data = replace(data, measurements=None, copy_groups=None)
-    if data.structural:
-        x = structure.of_one_graph(data.graph, [] if data.task == "vertex" else notes, True)
-        data = replace(data, features=x)
-    validation, test = HELD_OUT
-    shares = f"{validation:.0%} of the edges are held out for validation and {test:.0%} for test"
-    shares = shares if data.given_pairs is None else "the edges are split as the file says"
-    notes.append(
-        Note(
-            "link_task",
-            f"predicting links, so no label is used: {shares}, beside pairs that are no edge",
+    if data.task in ("signal", "draw"):  # these have no features that belong to a vertex
+        data = replace(
+            data,
+            structural=True,
+            ids=None,
+            scaling=None,
+            schema=None,
+            measurements=None,
+            copy_groups=None,
         )
+    if data.structural:
+        # A vertex task has the note on these features already.
+        feature_notes = [] if data.task == "vertex" else notes
+        x = structure.of_one_graph(data.graph, feature_notes, any_edges=True)
+        data = replace(data, features=x)
+    notes += _protocol_notes(data)
+    side = _sides_to_cross(data, notes)
+    return replace(
+        data,
+        task="link",
+        target="links",
+        labels=np.empty((0, 1)),
+        classes=("link",),
+        stored_splits=(),
+        shape=None,
+        notes=tuple(notes),
+        sides=side,
+    )
+
+
+def _protocol_notes(data: Dataset) -> Iterator[Note]:
+    if data.given_pairs is None:
+        validation, test = HELD_OUT
+        split = f"{validation:.0%} of the edges are held out for validation and {test:.0%} for test"
+    else:
+        split = "the edges are split as the file says"
+    yield Note(
+        "link_task",
+        f"predicting links, so no label is used: {split}, beside pairs that are no edge",
     )
     if data.structural:
-        notes.append(Note("training_degrees", "degrees are those of the training edges"))
+        yield Note("training_degrees", "degrees are those of the training edges")
     if not data.graph.is_undirected:
-        notes.append(
-            Note(
-                "undirected_pairs",
-                "a pair is held out and scored as one, whichever way its arcs run",
-            )
+        yield Note(
+            "undirected_pairs", "a pair is held out and scored as one, whichever way its arcs run"
         )
-    two_sides = _sides_to_cross(data, notes)
-    return replace(
-        data, task="link", target="links", labels=np.empty((0, 1)), classes=("link",),
-        stored_splits=(), shape=None, notes=tuple(notes), sides=two_sides,
-    )  # fmt: skip
 
 
 def _sides_to_cross(data: Dataset, notes: list[Note]) -> np.ndarray | None:
@@ -97,24 +117,29 @@ def _edge_keys(ends: np.ndarray, vertices: int) -> np.ndarray:
     return np.unique(keys_of(ends, vertices)[ends[0] != ends[1]])
 
 
-def _held_out_counts(edges: int) -> tuple[int, ...]:
-    return tuple(max(1, round(share * edges)) for share in HELD_OUT)
+def _held_out_counts(edges: int) -> tuple[int, int]:
+    """Return how many of the edges are for validation, and how many for test."""
+    validation, test = (max(1, round(share * edges)) for share in HELD_OUT)
+    return validation, test
 
 
 def with_pairs(data: Dataset, pairs: Any) -> Dataset:
-    """With these pairs of vertices as its rows, unlabelled."""
+    """Return the data with these pairs of vertex ids [rows, 2] as its rows, unlabelled."""
     if data.task != "link":
         raise ValueError(f"pairs are for a network of links, and this one is of a {data.task} task")
-    given, n = np.asarray([] if pairs is None else pairs), data.graph.num_vertices
-    if given.shape[1:] != (2,) or not given.size:
+    ids = np.asarray([] if pairs is None else pairs)
+    if ids.shape[1:] != (2,) or not ids.size:
         raise ValueError("give the pairs of vertices to score, as [rows, 2]")
-    places = vertices_of(data, given)
-    if (places < 0).any():
-        known = f"those are 0 to {n - 1}" if data.ids is None else "give ids from the data's files"
+    vertices = vertices_of(data, ids)
+    if (vertices < 0).any():
+        if data.ids is None:
+            advice = f"those are 0 to {data.graph.num_vertices - 1}"
+        else:
+            advice = "give ids from the data's files"
         if data.first_target:
-            known += ", a source's and then a target's"
-        raise ValueError(f"{str(given[places < 0][0])!r} is no vertex: {known}")
-    return replace(data, pairs=places, labels=np.full((len(given), 1), np.nan))
+            advice += ", a source's and then a target's"
+        raise ValueError(f"{str(ids[vertices < 0][0])!r} is no vertex: {advice}")
+    return replace(data, pairs=vertices, labels=np.full((len(ids), 1), np.nan))
 
 
 def vertices_of(data: Dataset, pairs: np.ndarray) -> np.ndarray:
@@ -129,37 +154,46 @@ def vertices_of(data: Dataset, pairs: np.ndarray) -> np.ndarray:
 
 
 def keys_of(ends: np.ndarray, vertices: int) -> np.ndarray:
-    """One number for each pair of `ends` [2, pairs], whichever end comes first."""
+    """Return one number for each pair of `ends` [2, pairs], whichever end comes first."""
     return ends.min(0).astype(np.int64) * vertices + ends.max(0)
 
 
 def non_edges(
     edges: np.ndarray, vertices: int, count: int, generator: np.random.Generator
 ) -> np.ndarray:
-    """The keys of so many distinct pairs, drawn uniformly from those that are not in `edges`."""
-    every = vertices * (vertices - 1) // 2
-    if count > (free := every - len(edges)):
+    """Draw the keys of `count` distinct pairs, uniformly from those that are not in `edges`."""
+    free = vertices * (vertices - 1) // 2 - len(edges)
+    if count > free:
         raise ValueError(f"{count:,} pairs that are no edge are needed, and the graph has {free:,}")
-    # Pairs are numbered row by row.
+    # The pairs i < j are numbered row by row, through the upper triangle of the matrix.
     rows = np.arange(vertices)
-    starts, (i, j) = rows * (2 * vertices - rows - 1) // 2, np.divmod(np.sort(edges), vertices)
-    taken = starts[i] + j - i - 1
-    drawn = _draw_free(taken, free, count, generator)
-    first = np.searchsorted(starts, drawn, "right") - 1
-    return first * vertices + drawn - starts[first] + first + 1
+    row_starts = rows * (2 * vertices - rows - 1) // 2
+    i, j = np.divmod(np.sort(edges), vertices)
+    drawn = _draw_free(row_starts[i] + j - i - 1, free, count, generator)
+    drawn_i = np.searchsorted(row_starts, drawn, "right") - 1
+    drawn_j = drawn - row_starts[drawn_i] + drawn_i + 1
+    return drawn_i * vertices + drawn_j
 
 
 def crossing_non_edges(
     edges: np.ndarray, side: np.ndarray, count: int, generator: np.random.Generator
 ) -> np.ndarray:
-    """As `non_edges`, from the pairs with a vertex on each side. All of them, if they are fewer."""
+    """Draw as `non_edges` does, from the pairs with a vertex on each side.
+
+    If there are fewer than `count` such pairs, return them all.
+    """
     first, second = sides.members(side)
-    ends = np.stack(np.divmod(edges, len(side)))
-    ends = np.where(side[ends[0]] == 0, ends, ends[::-1])
+    ends = _ends_by_side(edges, side)
     taken = np.searchsorted(first, ends[0]) * len(second) + np.searchsorted(second, ends[1])
     free = len(first) * len(second) - len(edges)
     i, j = np.divmod(_draw_free(np.sort(taken), free, min(count, free), generator), len(second))
     return keys_of(np.stack([first[i], second[j]]), len(side))
+
+
+def _ends_by_side(keys: np.ndarray, side: np.ndarray) -> np.ndarray:
+    """Return the ends [2, pairs] of these keys, with the end on side 0 first."""
+    ends = np.stack(np.divmod(keys, len(side)))
+    return np.where(side[ends[0]] == 0, ends, ends[::-1])
 
 
 def _matched_non_edges(
@@ -171,28 +205,28 @@ def _matched_non_edges(
     held-out one, and on a sparse side its degree alone would tell the edges from uniform pairs.
     There a pair takes its end from a held-out edge.
     """
-    n, spare = len(side), crossing_non_edges(edges, side, len(edges), generator)
-    ends = np.stack(np.divmod(edges[:held], n))
-    ends = np.where(side[ends[0]] == 0, ends, ends[::-1])
+    n, uniform = len(side), crossing_non_edges(edges, side, len(edges), generator)
+    ends = _ends_by_side(edges[:held], side)
     members = sides.members(side)
     larger = int(len(members[1]) > len(members[0]))
     if len(edges) >= SPARSE_DEGREE * len(members[larger]):
-        return spare
-    others = members[1 - larger]
-    if len(edges) < SPARSE_DEGREE * len(others):
-        others = ends[1 - larger]
+        return uniform
+    partners = members[1 - larger]
+    if len(edges) < SPARSE_DEGREE * len(partners):
+        partners = ends[1 - larger]
 
     matched = np.full(held, -1)
     for _ in range(MATCHING_DRAWS):
-        if not len(waiting := np.flatnonzero(matched < 0)):
+        waiting = np.flatnonzero(matched < 0)
+        if not len(waiting):
             break
-        drawn_ends = generator.choice(others, len(waiting))
+        drawn_ends = generator.choice(partners, len(waiting))
         drawn = keys_of(np.stack([ends[larger, waiting], drawn_ends]), n)
         taken = np.isin(drawn, edges) | np.isin(drawn, matched) | pd.Index(drawn).duplicated()
         matched[waiting[~taken]] = drawn[~taken]
-    unused, lacking = spare[~np.isin(spare, matched)], np.flatnonzero(matched < 0)
+    unused, lacking = uniform[~np.isin(uniform, matched)], np.flatnonzero(matched < 0)
     matched[lacking] = unused[: len(lacking)]
-    return np.concatenate([matched, unused[len(lacking) :]])[: len(spare)]
+    return np.concatenate([matched, unused[len(lacking) :]])[: len(uniform)]
 
 
 def _draw_free(
@@ -204,55 +238,93 @@ def _draw_free(
     return drawn + np.searchsorted(taken - np.arange(len(taken)), drawn, "right")
 
 
+class _EdgeSplit(NamedTuple):
+    """The keys of all edges, in the order validation, test, training, with the first two sizes.
+
+    The negatives are the keys of the pairs that the user's file lists as no edge.
+    """
+
+    edges: np.ndarray
+    validation: int
+    test: int
+    validation_negatives: np.ndarray = np.empty(0, np.int64)
+    test_negatives: np.ndarray = np.empty(0, np.int64)
+
+    @property
+    def held(self) -> int:
+        return self.validation + self.test
+
+
 @functools.lru_cache(maxsize=1)  # the trials of a split then share its graph's operators
 def held_out(data: Dataset, number: int) -> Dataset:
-    """That split of the edges: its pairs, and a graph and features of the training edges alone."""
+    """Return the data of that split of the edges.
+
+    Its rows are the split's pairs. Its graph and features come from the training edges alone.
+    """
     n, ends = data.graph.num_vertices, data.graph.edge_index.numpy()
-    keys, generator = keys_of(ends, n), np.random.default_rng(number)
+    generator = np.random.default_rng(number)
     edges = generator.permutation(_edge_keys(ends, n))
     if len(edges) < 3:
         raise ValueError(f"links need 3 edges or more, and {data.name} has {len(edges)}")
-    validation, test = _held_out_counts(len(edges))
-    negatives = [np.empty(0, np.int64)] * 2
-    if data.given_pairs is not None:
-        edges, validation, test, negatives = _as_given(data, edges, number)
-    held, free = validation + test, n * (n - 1) // 2 - len(edges)
-    if data.sides is not None:
-        others = _matched_non_edges(edges, held, data.sides, generator)
+    if data.given_pairs is None:
+        edge_split = _EdgeSplit(edges, *_held_out_counts(len(edges)))
     else:
-        try:  # a dense graph has fewer to train on
-            others = non_edges(edges, n, max(held + 1, min(len(edges), free)), generator)
-        except ValueError as error:
-            raise ValueError(f"{data.name} is too dense to predict its links: {error}") from error
+        edge_split = _split_as_given(data, edges, number)
+    keys, labels, split = _rows(edge_split, _draw_negatives(data, edge_split, generator))
 
-    # The rows are the training, validation and test pairs, each part with its edges first.
-    parts = slice(held, None), slice(validation), slice(validation, held)
-    blocks: list[np.ndarray] = []
-    for part, given in zip(parts, [negatives[0][:0], *negatives], strict=True):
-        drawn = others[part][~np.isin(others[part], np.concatenate(negatives))]
-        blocks += [edges[part], given if len(given) else drawn]
-    labels = np.repeat([1.0, 0.0] * 3, [len(block) for block in blocks])
-    sizes = np.add.reduceat([len(block) for block in blocks], [0, 2, 4])
-    split = Split(*np.split(np.arange(len(labels)), np.cumsum(sizes)[:-1]))
-    kept = ~np.isin(keys, edges[:held])
-    graph = Graph(ends[:, kept], n, data.graph.weight.numpy()[kept])
+    is_training = ~np.isin(keys_of(ends, n), edge_split.edges[: edge_split.held])
+    graph = Graph(ends[:, is_training], n, data.graph.weight.numpy()[is_training])
+    x = structure.of_one_graph(graph, [], any_edges=True) if data.structural else data.features
     return replace(
         data,
         graph=graph,
-        features=structure.of_one_graph(graph, [], True) if data.structural else data.features,
-        edge_attr=None if data.edge_attr is None else data.edge_attr[kept],
+        features=x,
+        edge_attr=None if data.edge_attr is None else data.edge_attr[is_training],
         labels=labels[:, None],
-        pairs=np.stack(np.divmod(np.concatenate(blocks), n), 1),
+        pairs=np.stack(np.divmod(keys, n), 1),
         stored_splits=(split,) * (number + 1),
     )
 
 
-def _as_given(
-    data: Dataset, edges: np.ndarray, number: int
-) -> tuple[np.ndarray, int, int, list[np.ndarray]]:
-    """Sort the `edges` by the user's split: validation first, then test, then training.
+def _draw_negatives(data: Dataset, split: _EdgeSplit, generator: np.random.Generator) -> np.ndarray:
+    """Draw a pair that is no edge for each edge. A dense graph gets fewer to train on."""
+    n, edges = data.graph.num_vertices, split.edges
+    if data.sides is not None:
+        return _matched_non_edges(edges, split.held, data.sides, generator)
+    free = n * (n - 1) // 2 - len(edges)
+    try:
+        return non_edges(edges, n, max(split.held + 1, min(len(edges), free)), generator)
+    except ValueError as error:
+        raise ValueError(f"{data.name} is too dense to predict its links: {error}") from error
 
-    Return them with the sizes of the first two parts, and those parts' own pairs that are no edge.
+
+def _rows(split: _EdgeSplit, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray, Split]:
+    """Return the key and the label of each row, and the split of the rows.
+
+    The training, validation and test pairs follow each other, each part with its edges first. A
+    part takes its negatives from the `drawn` ones, unless the user's file lists some for it.
+    """
+    all_listed = np.concatenate([split.validation_negatives, split.test_negatives])
+    parts = [
+        (slice(split.held, None), np.empty(0, np.int64)),
+        (slice(split.validation), split.validation_negatives),
+        (slice(split.validation, split.held), split.test_negatives),
+    ]
+    keys, labels = [], []
+    for part, listed in parts:
+        edges = split.edges[part]
+        negatives = listed if len(listed) else drawn[part][~np.isin(drawn[part], all_listed)]
+        keys += [edges, negatives]
+        labels.append(np.repeat([1.0, 0.0], [len(edges), len(negatives)]))
+    stops = np.cumsum([len(part_labels) for part_labels in labels])
+    rows = Split(*np.split(np.arange(stops[-1]), stops[:-1]))
+    return np.concatenate(keys), np.concatenate(labels), rows
+
+
+def _split_as_given(data: Dataset, edges: np.ndarray, number: int) -> _EdgeSplit:
+    """Split the shuffled `edges` as the user's file says.
+
+    If it has no validation edges, the first of the training edges are taken.
     """
     assert data.given_pairs is not None
     if number:
@@ -261,17 +333,24 @@ def _as_given(
     keys = keys_of(np.stack([source, target]), data.graph.num_vertices)
     listed = pd.DataFrame({"key": keys, "is_edge": is_edge, "part": part})[source != target]
     listed = listed.drop_duplicates().set_index("key")
-    if (unclear := listed.index.duplicated() | (listed.part < 0)).any():
+    unclear = listed.index.duplicated() | (listed.part < 0)
+    if unclear.any():
         ends = np.array(divmod(listed.index[unclear][0], data.graph.num_vertices))
         pair = some(ends if data.ids is None else data.ids[ends])
         raise ValueError(f"{data.name}: the pair {pair} needs one part of the split, and one label")
-    of_edge = listed.part[edges].to_numpy(copy=True)
-    if not (of_edge == 0).any():
+
+    edge_part = listed.part[edges].to_numpy(copy=True)
+    if not (edge_part == TRAIN).any():
         raise ValueError(f"{data.name}: the split has no edge to train on")
-    if not (of_edge == 1).any():
-        of_edge[np.flatnonzero(of_edge == 0)[: _held_out_counts(len(edges))[0]]] = 1
-    negatives = [
-        listed.index[(listed.part == n) & (listed.is_edge == 0)].to_numpy() for n in (1, 2)
-    ]
-    ordered = np.concatenate([edges[of_edge == n] for n in (1, 2, 0)])
-    return ordered, int((of_edge == 1).sum()), int((of_edge == 2).sum()), negatives
+    if not (edge_part == VALIDATION).any():
+        count, _ = _held_out_counts(len(edges))
+        edge_part[np.flatnonzero(edge_part == TRAIN)[:count]] = VALIDATION
+    validation, test, train = (edges[edge_part == code] for code in (VALIDATION, TEST, TRAIN))
+    negatives = listed[listed.is_edge == 0]
+    return _EdgeSplit(
+        np.concatenate([validation, test, train]),
+        len(validation),
+        len(test),
+        negatives.index[negatives.part == VALIDATION].to_numpy(),
+        negatives.index[negatives.part == TEST].to_numpy(),
+    )

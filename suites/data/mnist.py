@@ -1,4 +1,4 @@
-"""MNIST (LeCun, Cortes and Burges), as signals on the graph of each pixel's 8 nearest."""
+"""Load MNIST (LeCun, Cortes and Burges) as signals. Each pixel is joined to its 8 nearest."""
 
 from __future__ import annotations
 
@@ -12,13 +12,15 @@ from unified import Graph
 
 URL = "https://ossci-datasets.s3.amazonaws.com/mnist"
 NAMES = [
-    f"{part}-{kind}-ubyte.gz"
-    for kind in ("images-idx3", "labels-idx1")
-    for part in ("train", "t10k")
+    "train-images-idx3-ubyte.gz",
+    "t10k-images-idx3-ubyte.gz",
+    "train-labels-idx1-ubyte.gz",
+    "t10k-labels-idx1-ubyte.gz",
 ]
 
 
-def _read(path: Path) -> np.ndarray:
+def _read_idx(path: Path) -> np.ndarray:
+    """Read an IDX file, whose fourth byte counts the dimensions. Their sizes follow it."""
     content = files.contents(path)
     shape = np.frombuffer(content, ">u4", count=content[3], offset=4)
     return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape)
@@ -26,12 +28,14 @@ def _read(path: Path) -> np.ndarray:
 
 def load(name: str, data_dir: Path | None) -> Dataset:
     paths = files.fetch({f"MNIST/raw/{file}": f"{URL}/{file}" for file in NAMES}, data_dir)
-    train, test, *labels = map(_read, paths)
-    shape = train.shape[1:]
-    pixels = np.concatenate([train, test]).reshape(len(train) + len(test), -1) / np.float32(255)
-    # The first 5,000 of the 60,000 are for validation.
-    validation, fit, held = np.split(np.arange(len(pixels)), [len(train) // 12, len(train)])
-    graph = Graph.knn(np.indices(shape).reshape(2, -1).T, 8)
-    classes, splits = tuple("0123456789"), (Split(fit, validation, held),)
+    train_images, test_images, *labels = map(_read_idx, paths)
+    images = np.concatenate([train_images, test_images])
+    shape = images.shape[1:]
+    x = images.reshape(len(images), -1) / np.float32(255)
     y = np.concatenate(labels).astype(np.int64)
-    return copies.marked(Dataset(name, "signal", graph, pixels, y, classes, splits, shape))
+    # The first 5,000 of the 60,000 are for validation.
+    cuts = [len(train_images) // 12, len(train_images)]
+    validation, train, test = np.split(np.arange(len(images)), cuts)
+    graph = Graph.knn(np.indices(shape).reshape(2, -1).T, 8)
+    classes, splits = tuple("0123456789"), (Split(train, validation, test),)
+    return copies.marked(Dataset(name, "signal", graph, x, y, classes, splits, shape))

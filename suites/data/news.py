@@ -27,15 +27,22 @@ HELD_OUT = 0.1
 
 
 class Settings(NamedTuple):
+    """How the posts are prepared.
+
+    The graph joins each of the commonest `words` to its nearest `neighbours`. A training post needs
+    `least_tokens` tokens, and any post needs `least_words` occurrences of the graph's words.
+    """
+
     words: int = 10_000
     neighbours: int = 16
     least_tokens: int = 20
     least_words: int = 5
-    encoded_image: int = 1000  # a post with this many "ax" is one
+    encoded_image: int = 1000  # a post with this many "ax" is an encoded image
     seed: int = 0
 
 
 def clean(post: str) -> str:
+    """Return a post's own text as lower-case words, without its header, quotes and footer."""
     post = newsgroups.strip_newsgroup_header(post)
     post = newsgroups.strip_newsgroup_quoting(newsgroups.strip_newsgroup_footer(post))
     post = re.sub(r"\d+", " num ", post).replace("$", " dollar ").lower()
@@ -52,25 +59,27 @@ def _prepare(path: Path, settings: Settings) -> dict[str, np.ndarray]:
 
     counter = CountVectorizer(stop_words="english").fit(texts[~is_test])
     counts, words = sp.csr_array(counter.transform(texts)), counter.get_feature_names_out()
-    long = np.array([len(text.split()) >= settings.least_tokens for text in texts])
-    train = ~is_test & long & (counts[:, words == "ax"].sum(1) < settings.encoded_image)
+    is_long = np.array([len(text.split()) >= settings.least_tokens for text in texts])
+    is_train = ~is_test & is_long & (counts[:, words == "ax"].sum(1) < settings.encoded_image)
 
     # With more than one worker, the vectors would differ from run to run.
-    sentences = [text.split() for text in texts[train]]
+    sentences = [text.split() for text in texts[is_train]]
     vectors = models.Word2Vec(sentences, vector_size=100, seed=settings.seed, workers=1).wv
-    known = np.flatnonzero([word in vectors for word in words])
-    chosen = known[np.argsort(-counts[train].sum(0)[known], kind="stable")[: settings.words]]
-    counts = counts[:, chosen]
-    kept = (train | is_test) & (counts.sum(1) >= settings.least_words)
+    embedded = np.flatnonzero([word in vectors for word in words])
+    vocabulary = embedded[
+        np.argsort(-counts[is_train].sum(0)[embedded], kind="stable")[: settings.words]
+    ]
+    counts = counts[:, vocabulary]
+    is_used = (is_train | is_test) & (counts.sum(1) >= settings.least_words)
 
-    x = sp.coo_array(normalize(counts[kept].astype(np.float64), "l1"))
-    graph = Graph.knn(vectors[words[chosen]], settings.neighbours, metric="cosine")
+    x = sp.coo_array(normalize(counts[is_used].astype(np.float64), "l1"))
+    graph = Graph.knn(vectors[words[vocabulary]], settings.neighbours, metric="cosine")
     return {
         "values": x.data.astype(np.float32),
         "positions": np.stack(x.coords),
         "shape": np.array(x.shape),
-        "labels": labels[kept],
-        "is_test": is_test[kept],
+        "labels": labels[is_used],
+        "is_test": is_test[is_used],
         "classes": classes,
         "edge_index": graph.edge_index.numpy(),
         "weight": graph.weight.numpy(),
@@ -78,19 +87,20 @@ def _prepare(path: Path, settings: Settings) -> dict[str, np.ndarray]:
 
 
 def load(name: str, data_dir: Path | None) -> Dataset:
-    (path,), settings = files.fetch({ARCHIVE: URL}, data_dir), Settings()
-    made = files.prepared((files.CHECKSUMS[ARCHIVE], settings), lambda: _prepare(path, settings))
-    features = sp.csr_array((made["values"], tuple(made["positions"])), tuple(made["shape"]))
-    graph = Graph(made["edge_index"], features.shape[1], made["weight"])
-    train, test = np.flatnonzero(~made["is_test"]), np.flatnonzero(made["is_test"])
+    (path,) = files.fetch({ARCHIVE: URL}, data_dir)
+    settings = Settings()
+    arrays = files.prepared((files.CHECKSUMS[ARCHIVE], settings), lambda: _prepare(path, settings))
+    features = sp.csr_array((arrays["values"], tuple(arrays["positions"])), tuple(arrays["shape"]))
+    graph = Graph(arrays["edge_index"], features.shape[1], arrays["weight"])
+    train, test = np.flatnonzero(~arrays["is_test"]), np.flatnonzero(arrays["is_test"])
     held_out = f"{len(train):,} training posts, of which {HELD_OUT:.0%} can be held out"
     data = Dataset(
         name,
         "signal",
         graph,
         features,
-        made["labels"],
-        tuple(made["classes"].tolist()),
+        arrays["labels"],
+        tuple(arrays["classes"].tolist()),
         stored_splits=(Split(train, np.empty(0, np.int64), test),),
         notes=(Note("validation_drawn", held_out),),
         validation_share=HELD_OUT,

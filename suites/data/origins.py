@@ -1,6 +1,7 @@
-"""What a results folder keeps of each data set, so that a trial can find its data again.
+"""Record in a results folder where each data set came from, so that a trial can find it again.
 
-For files, that is where they are and how they were read. Data that was only in memory is copied.
+For files, the record says where they are and how they were read. Data that was only in memory is
+copied.
 """
 
 from __future__ import annotations
@@ -40,12 +41,12 @@ _FACTS = (
 
 
 def load(name: str, request: dict[str, Any], data_dir: str | None, task: str = "") -> Dataset:
-    """The user's files if `request` names some, or else the built-in set."""
+    """Load the user's files if `request` names some, or else the built-in set."""
     return user_files.files(request, task) if request else catalogue.load(name, data_dir or None)
 
 
 def as_task(data: Dataset, task: str | None) -> Dataset:
-    """What `--task` makes of the data. Only links can be asked of data that is for another."""
+    """Return the data for the task that `--task` names. Only links can replace its own task."""
     if task == "link":
         return links.of(data)
     if task and task != data.task:
@@ -57,27 +58,29 @@ def as_task(data: Dataset, task: str | None) -> Dataset:
 
 
 def point(folder: Path, fingerprint: str, request: dict[str, Any], data_dir: str) -> None:
-    origin = {"format": FORMAT, "request": request, "data_dir": data_dir}
-    storage.write(folder / f"{fingerprint[:16]}.json", json.dumps(origin))
+    """Record the request and the data folder from which the data can be read again."""
+    record = {"format": FORMAT, "request": request, "data_dir": data_dir}
+    storage.write(_path(folder, fingerprint, "json"), json.dumps(record))
 
 
 def origin(folder: Path, fingerprint: str) -> tuple[dict[str, Any], str] | None:
-    """The request and the data folder that `point` was given."""
+    """Return the request and the data folder that `point` recorded, or None."""
     try:
-        found = json.loads((folder / f"{fingerprint[:16]}.json").read_bytes())
+        record = json.loads(_path(folder, fingerprint, "json").read_bytes())
     except (FileNotFoundError, ValueError):
         return None
-    return found["request"], found["data_dir"]
+    return record["request"], record["data_dir"]
 
 
 def copy(folder: Path, fingerprint: str, data: Dataset) -> None:
     """Store data that came from Python. Only files give a `schema` and `measurements`."""
-    if storage.sound_zip(path := folder / f"{fingerprint[:16]}.npz"):
+    path = _path(folder, fingerprint, "npz")
+    if storage.sound_zip(path):
         return
     x: Any = data.features
-    arrays = {"x": x} if isinstance(x, np.ndarray) else {k: getattr(x, k) for k in _SPARSE}
+    arrays = {"x": x} if isinstance(x, np.ndarray) else {key: getattr(x, key) for key in _SPARSE}
     arrays |= {"edge_index": data.graph.edge_index, "weight": data.graph.weight}
-    arrays |= {key: value for key in _ARRAYS if (value := getattr(data, key)) is not None}
+    arrays |= {key: getattr(data, key) for key in _ARRAYS if getattr(data, key) is not None}
     for number, split in enumerate(data.stored_splits):
         arrays |= {f"{part}_{number}": rows for part, rows in split._asdict().items()}
     facts = {key: getattr(data, key) for key in _FACTS}
@@ -88,13 +91,17 @@ def copy(folder: Path, fingerprint: str, data: Dataset) -> None:
 
 
 def copied(folder: Path, fingerprint: str) -> Dataset | None:
-    if not storage.sound_zip(path := folder / f"{fingerprint[:16]}.npz"):
+    """Return the data that `copy` stored, or None if its file is missing or damaged."""
+    path = _path(folder, fingerprint, "npz")
+    if not storage.sound_zip(path):
         return None
     with np.load(path) as stored:
         arrays = dict(stored)
     facts = json.loads(arrays["facts"].item())
-    sparse = tuple(arrays.get(key) for key in _SPARSE)
-    x = arrays["x"] if "x" in arrays else sp.csr_array(sparse, tuple(facts["size"]))
+    if "x" in arrays:
+        x = arrays["x"]
+    else:
+        x = sp.csr_array(tuple(arrays[key] for key in _SPARSE), tuple(facts["size"]))
     count = sum(key.startswith("train_") for key in arrays)
     splits = tuple(Split(*(arrays[f"{part}_{n}"] for part in Split._fields)) for n in range(count))
     graph = Graph(arrays["edge_index"], facts["vertices"], arrays["weight"])
@@ -103,3 +110,7 @@ def copied(folder: Path, fingerprint: str) -> Dataset | None:
         fields[key] = tuple(facts[key]) if isinstance(facts[key], list) else facts[key]
     notes = tuple(Note(**note) for note in facts.get("notes", ()))
     return Dataset(graph=graph, features=x, stored_splits=splits, notes=notes, **fields)
+
+
+def _path(folder: Path, fingerprint: str, suffix: str) -> Path:
+    return folder / f"{fingerprint[:16]}.{suffix}"

@@ -35,6 +35,7 @@ def _unpickle(path: Path) -> Any:
 def load(name: str, data_dir: Path | None) -> Dataset:
     urls = {f"{FOLDERS[name]}/raw/ind.{name}.{part}": f"{URL}/ind.{name}.{part}" for part in PARTS}
     *pickles, index = files.fetch(urls, data_dir)
+    # `y` has the training labels, and `known_x` and `known_y` every vertex but the test ones.
     y, known_x, known_y, test_x, test_y, neighbours = map(_unpickle, pickles)
     test = np.loadtxt(index, dtype=np.int64)
     rows = np.concatenate([np.arange(len(known_y)), test])
@@ -56,6 +57,13 @@ def load(name: str, data_dir: Path | None) -> Dataset:
     scaled, raw = (sp.csr_array(x, dtype=np.float32) for x in (normalize(features, "l1"), features))
     classes = tuple(map(str, range(y.shape[1])))
     return Dataset(
-        name, "vertex", graph, scaled, labels, classes, (split,), notes=tuple(notes),
+        name,
+        "vertex",
+        graph,
+        scaled,
+        labels,
+        classes,
+        (split,),
+        notes=tuple(notes),
         raw_features=raw,
-    )  # fmt: skip
+    )

@@ -1,4 +1,4 @@
-"""Filling the gaps of features and scaling them, as three numbers for each feature."""
+"""Fill the gaps of features and scale them, with three numbers for each feature."""
 
 from __future__ import annotations
 
@@ -7,9 +7,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-# Each column to mean 0 and variance 1, perhaps except those of 0 and 1; or all by one divisor.
+# "standard" gives each column mean 0 and variance 1, and "standard unless binary" each column that
+# is not all 0 and 1. "pixels" divides all columns by their one largest magnitude.
 Scale = Literal["standard", "standard unless binary", "pixels"]
 EVERY_ROW = slice(None)
+# Rows are scaled in blocks of this size, so that no float64 copy of them all is needed.
+CELLS_AT_ONCE = 2**22
 
 
 class Scaling(NamedTuple):
@@ -27,7 +30,7 @@ class Scaling(NamedTuple):
         """Learn from the `seen` rows of `values` [rows, F]. `unscaled` marks features to leave."""
         fill, centre, unit = np.repeat([[0.0], [0.0], [1.0]], values.shape[1], axis=1)
         measured = np.flatnonzero(~unscaled)
-        if sp.issparse(values):  # most of its columns are marks, which stay as they are
+        if sp.issparse(values):  # most of its columns are one-hot, and stay as they are
             measured = np.intersect1d(measured, values.indices[values.data != 1])
         for place in measured:
             column = values[:, [place]].toarray()[:, 0] if sp.issparse(values) else values[:, place]
@@ -53,7 +56,7 @@ class Scaling(NamedTuple):
         if sp.issparse(values):
             return self._apply_sparse(values)
         features = np.empty(values.shape, np.float32)
-        step = max(1, 2**22 // max(1, values.shape[1]))
+        step = max(1, CELLS_AT_ONCE // max(1, values.shape[1]))
         for start in range(0, len(values), step):
             rows = values[start : start + step]
             filled = np.where(np.isnan(rows), self.fill, rows)

@@ -30,8 +30,9 @@ class Column:
 
 @dataclass(frozen=True)
 class Schema:
-    """`columns` are those of the vertices or signals, and `listed` is that of a --features file.
+    """How the user's tables were read.
 
+    `columns` are those of the vertices or signals, and `listed` is that of a --features file.
     `headed` says whether that table had a header. If not, a new one is matched by position:
     `label_positions` are the places of the label and the split among its `width` columns.
     `end_names` are the columns of the edges' ends, and `split_names` those of the split.
@@ -51,6 +52,7 @@ class Schema:
 
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> Schema:
+        """Build a schema from the dicts and lists that JSON gives back."""
         fields = dict(plain)
         for key in ("columns", "edge_columns", "listed"):
             fields[key] = [Column(**column) for column in plain[key]]
@@ -69,6 +71,6 @@ def coded(values: np.ndarray, columns: Sequence[Column]) -> np.ndarray:
     for place, column in enumerate(columns):
         if column.kind == "code":
             known = np.array(column.values)
-            found = np.searchsorted(known, values[:, place]).clip(max=len(known) - 1)
-            values[:, place] = np.where(known[found] == values[:, place], found, -1)
+            places = np.searchsorted(known, values[:, place]).clip(max=len(known) - 1)
+            values[:, place] = np.where(known[places] == values[:, place], places, -1)
     return values

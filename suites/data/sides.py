@@ -36,21 +36,21 @@ def by_colouring(ends: np.ndarray, vertices: int) -> np.ndarray | None:
     # then ends at a twin, so a vertex reaches its own twin only through an odd cycle.
     arcs = np.hstack([[sources, targets + vertices], [sources + vertices, targets]])
     cover = sp.coo_array((np.ones(arcs.shape[1], bool), tuple(arcs)), (2 * vertices,) * 2)
-    own, opposite = connected_components(cover, directed=False)[1].reshape(2, vertices)
-    if (own == opposite).any():
+    half, other_half = connected_components(cover, directed=False)[1].reshape(2, vertices)
+    if (half == other_half).any():
         return None
 
-    # Each component now has two halves. `own` numbers a vertex's half, and `opposite` the other.
+    # Each component now has two halves. `half` numbers a vertex's, and `other_half` the other.
     first_vertex = np.full(2 * vertices, vertices)
-    np.minimum.at(first_vertex, own, np.arange(vertices))
-    size = np.bincount(own, minlength=2 * vertices)
-    has_edge = size[opposite] > 0
-    starts_later = first_vertex[own] > first_vertex[opposite]
+    np.minimum.at(first_vertex, half, np.arange(vertices))
+    size = np.bincount(half, minlength=2 * vertices)
+    has_edge = size[other_half] > 0
+    starts_later = first_vertex[half] > first_vertex[other_half]
     one_side_is_listed_first = (np.diff(starts_later[has_edge].astype(np.int8)) >= 0).all()
     if one_side_is_listed_first:
         side = starts_later
     else:
-        side = np.where(size[own] == size[opposite], starts_later, size[own] < size[opposite])
+        side = np.where(size[half] == size[other_half], starts_later, size[half] < size[other_half])
     return np.where(has_edge, side, NO_SIDE).astype(np.int8)
 
 

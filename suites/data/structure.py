@@ -1,4 +1,4 @@
-"""Features made from the graph, for data that has none."""
+"""Make features from the graph, for data that has none."""
 
 from __future__ import annotations
 
@@ -10,11 +10,16 @@ import scipy.sparse as sp
 from suites.core.notes import Note
 from unified import Graph
 
+# In a graph with more vertices than this, they get no indicators.
 MOST_INDICATORS = 5000
 
 
 def of_one_graph(graph: Graph, notes: list[Note], any_edges: bool = False) -> sp.csr_array:
-    """Degree tells a vertex's role, and its own indicator lets a model learn communities."""
+    """Return each vertex's one-hot degree and, in a small graph, an indicator of its own.
+
+    The degree tells a vertex's role, and the indicator lets a model learn communities. `any_edges`
+    is as for `degree_bins`. A note on these features is added to `notes`.
+    """
     text = "there are no features: each vertex gets ⌊log₂(1 + degree)⌋, one-hot"
     blocks = [degree_marks(graph, degree_bins(graph, any_edges))]
     if graph.num_vertices <= MOST_INDICATORS:
@@ -34,7 +39,8 @@ def degree_bins(graph: Graph, any_edges: bool) -> list[int]:
 def degree_marks(graph: Graph, bins: Sequence[int]) -> sp.csr_array:
     """Return [vertices, bins], with a 1 in the bin that is nearest to each vertex's own."""
     count = graph.num_vertices
-    nearest = np.abs(np.arange(64)[:, None] - np.array(bins)).argmin(1)[_bin_of_each(graph)]
+    every_bin = np.arange(64)  # a degree has at most 64 bits
+    nearest = np.abs(every_bin[:, None] - np.array(bins)).argmin(1)[_bin_of_each(graph)]
     return sp.csr_array((np.ones(count), (np.arange(count), nearest)), (count, len(bins)))
 
 

@@ -1,4 +1,4 @@
-"""Many graphs as one data set: their disjoint union, whatever they were read from."""
+"""Make one data set of many graphs, as their disjoint union, whatever they were read from."""
 
 from __future__ import annotations
 
@@ -33,13 +33,24 @@ def categories(values: np.ndarray | None, small: int = SMALL_CODES) -> tuple[int
     return tuple(sizes) if any(sizes) else ()
 
 
+def first_vertices(sizes: np.ndarray) -> np.ndarray:
+    """Return the number in the union of each graph's first vertex, given the graphs' sizes."""
+    return sizes.cumsum() - sizes
+
+
+def undirected(ends: np.ndarray, vertices: int) -> Graph:
+    """Return the unweighted graph that has each of these edges [2, E] once in each direction."""
+    graph, _ = arcs(ends, vertices, None, directed=False, notes=[])
+    return graph
+
+
 def arcs(
     ends: np.ndarray, vertices: int, values: np.ndarray | None, directed: bool, notes: list[Note]
 ) -> tuple[Graph, np.ndarray | None]:
-    """The graph of these edges [2, E], and their `values` [E, F] in the order of its arcs.
+    """Return the graph of these edges [2, E], and their `values` [E, F] in the order of its arcs.
 
-    Unless it is `directed`, an edge that is listed one way gets its reverse, with its own values.
-    An arc that is listed again keeps its first.
+    Unless the graph is `directed`, an edge that is listed one way gets its reverse, with the same
+    values. An arc that is listed again keeps its first values, and a note is added to `notes`.
     """
     keys = ends[0].astype(np.int64) * vertices + ends[1]
     if repeats := len(keys) - len(np.unique(keys)):
@@ -61,9 +72,10 @@ def dataset(
     smiles: Sequence[str] = (),
     **fields: Any,
 ) -> Dataset:
-    """`parts` must rise, and no arc may leave its part. `fields` are the rest of a `Dataset`.
+    """Return the data set of the graphs in a union. `fields` are the rest of a `Dataset`.
 
-    Molecules come with their canonical `smiles`, by which copies in other atom orders are found.
+    `parts` must rise, and no arc may leave its part. Molecules come with their canonical `smiles`,
+    by which copies in other atom orders are found. What was done is added to `notes`.
     """
     count = len(fields["labels"])
     limits.check(name, count, "graphs")
@@ -71,19 +83,18 @@ def dataset(
         notes.append(
             Note("empty_graphs", f"{counted(empty, 'graph')} without a vertex: each pools to 0")
         )
-    if structural := x is None or not x.shape[1]:
+    structural = x is None or not x.shape[1]
+    if structural:
         x = structure.degrees(graph)[:, None]
         notes.append(
             Note("no_features", "there are no features: each vertex gets its degree, as one number")
         )
-    x, edge_attr = (None if v is None else np.asarray(v, np.float32) for v in (x, edge_attr))
-    assert x is not None
     data = Dataset(
         name,
         "graph",
         graph,
-        x,
-        edge_attr=edge_attr,
+        np.asarray(x, np.float32),
+        edge_attr=None if edge_attr is None else np.asarray(edge_attr, np.float32),
         parts=parts.astype(np.int64),
         structural=structural,
         **fields,
@@ -94,10 +105,12 @@ def dataset(
 def require_finite(
     name: str, graph: Graph, parts: np.ndarray, x: np.ndarray | None, edge_attr: np.ndarray | None
 ) -> None:
+    """Refuse a feature that is not a finite float32, and name the graph that has it."""
     for what, values in (("a vertex", x), ("an edge", edge_attr)):
         if values is None:
             continue
-        if not (finite := (np.abs(values) <= np.finfo(np.float32).max).all(1)).all():
+        finite = (np.abs(values) <= np.finfo(np.float32).max).all(1)
+        if not finite.all():
             row = finite.argmin()
             number = parts[row if values is x else graph.edge_index[0, row]]
             where = f"graph {number} (counted from 0)"

@@ -14,6 +14,7 @@ import pandas as pd
 import scipy.io
 import scipy.sparse as sp
 
+from suites.config.requests import Request
 from suites.core.messages import first_line, quoted
 from suites.data import limits
 from suites.data.io import delimited, edge_values, layout, numerals, text
@@ -28,12 +29,16 @@ from suites.data.io.workbooks import Worksheet
 
 
 def of_matrix(matrix: Any, name: str, ids: Sequence[str] | None = None) -> Edges:
-    """Entry (i, j) is the arc i → j. Without --directed, an edge has the larger of its weights."""
+    """Return the edges of an adjacency matrix, whose entry (i, j) is the arc i → j.
+
+    Without --directed, an edge has the larger of its two weights.
+    """
     if not matrix.shape[0] or matrix.shape != matrix.shape[:1] * 2:
         raise ValueError(f"{name} is {list(matrix.shape)}: an adjacency matrix must be square")
     entries = sp.coo_array(matrix)
     ends, weight = np.stack(entries.coords).astype(np.int32), entries.data.astype(np.float64)
-    if (bad := ~np.isfinite(weight) | (weight < 0)).any():
+    bad = ~np.isfinite(weight) | (weight < 0)
+    if bad.any():
         where = f"{name}: entry {ends[:, bad.argmax()].tolist()}, counted from 0,"
         raise ValueError(f"{where} is {weight[bad][0]:g}, and a weight must be finite and ≥ 0")
     if not weight.all():
@@ -44,7 +49,10 @@ def of_matrix(matrix: Any, name: str, ids: Sequence[str] | None = None) -> Edges
 
 
 def matrix_market(path: Path) -> Edges:
-    """SciPy reads 1,5 and 1x as 1, and crashes on a final space, so it gets only clean text."""
+    """Read a Matrix Market file.
+
+    SciPy reads 1,5 and 1x as 1, and crashes on a final space, so it gets only clean text.
+    """
     banner, _, body = text.read(path).lstrip().partition(b"\n")
     body = text.blank(body, b"%")[0].replace(b",", b".").rstrip() + b"\n"
     if body.translate(None, b"0123456789.eE+- \t\n"):
@@ -67,10 +75,14 @@ def matrix_market(path: Path) -> Edges:
 
 
 def sif(path: Path, reading: Reading) -> Edges:
-    """A row has a source, a type and any targets. In a file with tabs, names may hold spaces."""
+    """Read a SIF file, whose rows each have a source, a type and any number of targets.
+
+    In a file with tabs, names may hold spaces.
+    """
     content = text.read(path)
-    rows = delimited.prepared(content, str(path), "\t" if b"\t" in content else " ").rows(True)
-    if not (rows := _filled(rows)):
+    separator = "\t" if b"\t" in content else " "
+    rows = _filled(delimited.prepared(content, str(path), separator).rows(every=True))
+    if not rows:
         raise ValueError(f"{path} is empty")
     if cut_short := [row.first_line for row in rows if len(row.cells) == 2]:
         raise ValueError(f"{path}, row {cut_short[0]}: expected a source, a type and a target")
@@ -95,13 +107,8 @@ def of_rows(file: Delimited | Worksheet, reading: Reading) -> Edges | None:
         if matrix := _square(file.name, rows, request.decimal):
             reading.note("matrix", f"{file.name} is read as a matrix", Path(file.name).name)
             return matrix
-    lists = _filled(top)
-    if not request.adjacency:
-        uneven = len({len(row.cells) for row in lists}) > 1
-        if not (uneven and _has_one_row_each(lists)) or layout.start(top, lambda cells: False):
-            return None
-        if layout.is_header(top, lambda cells: False) or request.has_header("edges"):
-            return None
+    if not request.adjacency and not _may_be_lists(top, request):
+        return None
     lists = _filled(file.rows(every=True))
     if not request.adjacency and not _is_surely_a_list(lists):
         some_lack_a_weight = {len(row.cells) for row in lists} == {2, 3}
@@ -124,6 +131,17 @@ def of_rows(file: Delimited | Worksheet, reading: Reading) -> Edges | None:
     return _of_lists(file.name, lists, first=1)
 
 
+def _may_be_lists(top: list[Row], request: Request) -> bool:
+    """Say whether the first rows differ in length, begin with distinct ids and have no heading."""
+    lists = _filled(top)
+    if len({len(row.cells) for row in lists}) < 2 or not _has_one_row_each(lists):
+        return False
+    has_title = layout.start(top, lambda cells: False) > 0
+    return not (
+        has_title or layout.is_header(top, lambda cells: False) or request.has_header("edges")
+    )
+
+
 def _has_ids_on_both_sides(cells: list[list[str]]) -> bool:
     """Say whether the first row names the same vertices as the first column, as far as that goes.
 
@@ -139,12 +157,15 @@ def _has_ids_on_both_sides(cells: list[list[str]]) -> bool:
 def _square(name: str, rows: list[Row], decimal: str | None) -> Edges | None:
     """Return the matrix that the rows hold, perhaps under a header and beside the vertices' ids."""
     cells = [row.cells for row in rows]
-    cells = [row[:-1] for row in cells] if not any(row[-1] for row in cells) else cells
+    if not any(row[-1] for row in cells):  # a separator ends each row
+        cells = [row[:-1] for row in cells]
     if _could_be_lists(cells):
         return None
     width, corner = len(cells[-1]), cells[0][0]
     has_header = len(cells) == width + 1 or (len(cells) == width and not numerals.is_number(corner))
-    header, cells = (cells[0], cells[1:]) if has_header or len(cells[0]) < width else ([], cells)
+    header: list[str] = []
+    if has_header or len(cells[0]) < width:
+        header, *cells = cells
     ids = header or None
     if width == len(cells) + 1:
         ids, cells = [row[0] for row in cells], [row[1:] for row in cells]
@@ -156,9 +177,8 @@ def _square(name: str, rows: list[Row], decimal: str | None) -> Edges | None:
     if None in numbers.values():
         return None
     matrix = np.array([[numbers[cell] for cell in row] for row in cells], np.float64)
-    if ids and set(ids) == set(
-        header[-len(ids) :]
-    ):  # the columns may be in another order than the rows
+    # The columns may be in another order than the rows.
+    if ids and set(ids) == set(header[-len(ids) :]):
         matrix = matrix[:, pd.Index(header[-len(ids) :]).get_indexer(ids)]
     return replace(of_matrix(matrix, name, ids), directed=None)
 
@@ -175,8 +195,12 @@ def _could_be_lists(cells: list[list[str]]) -> bool:
 
 def _filled(rows: list[Row]) -> list[Row]:
     """Drop the empty cells, and the colon that may follow a row's vertex."""
-    kept = [row._replace(cells=[c for c in row.cells if c not in ("", ":")]) for row in rows]
-    return [r._replace(cells=[r.cells[0].removesuffix(":"), *r.cells[1:]]) for r in kept if r.cells]
+    filled = []
+    for row in rows:
+        if cells := [cell for cell in row.cells if cell not in ("", ":")]:
+            cells[0] = cells[0].removesuffix(":")
+            filled.append(row._replace(cells=cells))
+    return filled
 
 
 def _has_one_row_each(rows: list[Row]) -> bool:
@@ -184,7 +208,11 @@ def _has_one_row_each(rows: list[Row]) -> bool:
 
 
 def _is_surely_a_list(rows: list[Row]) -> bool:
-    """Every neighbour has one row, and the rows are unlike edges or list each of them both ways."""
+    """Say whether the rows can only be an adjacency list.
+
+    Every neighbour must have one row. The rows must also have lengths that edges could not have, or
+    list each edge both ways.
+    """
     heads, lengths = {row.cells[0] for row in rows}, {len(row.cells) for row in rows}
     if not _has_one_row_each(rows) or not all(heads.issuperset(row.cells) for row in rows):
         return False
@@ -193,7 +221,7 @@ def _is_surely_a_list(rows: list[Row]) -> bool:
 
 
 def _of_lists(name: str, rows: list[Row], first: int) -> Edges:
-    """Each row has a vertex, and its neighbours from the place `first` on."""
+    """Return the edges from each row's first cell to its cells from the place `first` on."""
     sizes = [len(row.cells[first:]) for row in rows]
     limits.check(name, sum(sizes), "edges")
     heads, vertices = pd.factorize(np.array([row.cells[0] for row in rows], object))

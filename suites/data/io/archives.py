@@ -7,7 +7,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +20,20 @@ from suites.data.io.table import Table
 
 @dataclass(frozen=True)
 class Archive:
-    """`names` has each file's real name, by its path in lower case and without `.gz`."""
+    """The files of a folder or a zip.
+
+    `names` has each file's real name, by its path in lower case and without `.gz`.
+    """
 
     root: Path
     zipped: zipfile.ZipFile | None
     names: dict[str, str]
 
     def table(self, key: str, rows: int | None = None, of: str = "") -> Table | None:
-        """Return a file's table, which must have so many `rows`, or None if there is no such file.
+        """Return a file's table, or None if there is no such file.
 
-        Where its rows would be too few without them, its empty lines are gaps.
+        It must have this number of `rows`, and `of` says for a message what they count. Where it
+        would have too few without them, its empty lines are gaps.
         """
         if key not in self.names:
             return None
@@ -39,17 +43,16 @@ class Archive:
         cells = file.cells(width)
         if width > 1 and cells[width - 1].isna().all():  # a separator ends each row
             cells = cells.iloc[:, :-1]
-        if rows and len(cells) < rows <= file.content.count(b"\n") and not file.comments:
-            cells = (
-                cells.reindex(range(1, max([rows, *cells.index[-1:]]) + 1)) if len(cells) else cells
-            )
+        if rows and 0 < len(cells) < rows <= file.content.count(b"\n") and not file.comments:
+            cells = cells.reindex(range(1, max(rows, cells.index[-1]) + 1))
         if rows is not None and len(cells) != rows:
             raise ValueError(f"{name} has {len(cells):,} rows, and there are {rows:,} {of}")
         columns = [str(column + 1) for column in cells]
         return Table(name, columns, cells, headed=False, decimal="point")
 
     def required(self, key: str, rows: int | None = None, of: str = "") -> Table:
-        if (table := self.table(key, rows, of)) is None:
+        table = self.table(key, rows, of)
+        if table is None:
             raise ValueError(f"{self.root} lacks the file {key}")
         return table
 
@@ -105,9 +108,3 @@ def whole_numbers(table: Table, width: int, low: int, high: Any) -> np.ndarray:
             f"got {', '.join(f'{value:g}' for value in values[row])}"
         )
     return values.astype(np.int64)
-
-
-def named_outputs(table: Table) -> Table:
-    """Call the columns of labels y, or y0, y1 and so on."""
-    count = len(table.columns)
-    return replace(table, columns=["y"] if count == 1 else [f"y{n}" for n in range(count)])

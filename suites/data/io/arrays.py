@@ -1,4 +1,4 @@
-"""What data in arrays shares, whether from NumPy or from PyG. Features are left as they are."""
+"""Read data in arrays, whether from NumPy or from PyG. Features are left as they are."""
 
 from __future__ import annotations
 
@@ -51,9 +51,10 @@ def targets(
         )
     y = y.reshape(count, -1)
     y = y.astype({"S": str, "b": np.int64, "f": np.float64}.get(y.dtype.kind, y.dtype))
-    limits.check(holder, width := y.shape[1], "columns")
-    names = names or (["y"] if width == 1 else [f"y{n}" for n in range(width)])
-    table = Table.of(pd.DataFrame(y, columns=names), holder, first=0)
+    width = y.shape[1]
+    limits.check(holder, width, "columns")
+    frame = pd.DataFrame(y, columns=names or labels.default_names(width))
+    table = Table.of(frame, holder, first=0)
     training, indices = splits.training_rows(masks), y.dtype.kind in "iu"
     return labels.read(table, range(width), reading, training, indices)
 
@@ -67,15 +68,18 @@ def one_graph(
     reading: Reading,
     names: Sequence[str] = (),
 ) -> Dataset:
-    """`split` has arrays of masks or of row numbers, by names such as `train_mask`."""
+    """Return the data set of a graph whose vertices have the features `x` and the labels `y`.
+
+    `split` has arrays of masks or of row numbers, by names such as `train_mask`.
+    """
     count, structural = graph.num_vertices, x is None or 0 in x.shape
     x = structure.of_one_graph(graph, reading.notes) if structural else features(x, count, name)
     masks = splits.of_arrays(split, count, name) if reading.wants_labels else None
-    read = targets(y, count, name, reading, masks, names)
-    leaks.check_array(x, read.labels, reading)
-    stored = splits.stored(masks, read.labels, name, reading)
+    target = targets(y, count, name, reading, masks, names)
+    leaks.check_array(x, target.labels, reading)
+    stored = splits.stored(masks, target.labels, name, reading)
     return Dataset(
-        name, "vertex", graph, x, **read._asdict(), stored_splits=stored, structural=structural
+        name, "vertex", graph, x, **target._asdict(), stored_splits=stored, structural=structural
     )
 
 

@@ -37,9 +37,10 @@ _ATOM = re.compile(r"\[[^\]]*\]|[BCNOPSFIbcnops]")
 
 
 class Molecule(NamedTuple):
-    """`atoms` is [atoms, 9]. `bonds` is [bonds, 2 + 3]: the ends, and then the codes.
+    """A molecule in OGB's codes.
 
-    One that could not be read has neither, and `fault` says why.
+    `atoms` is [atoms, 9]. `bonds` is [bonds, 2 + 3]: the ends, and then the codes. A molecule that
+    could not be read has neither, and `fault` says why.
     """
 
     atoms: np.ndarray = np.empty((0, len(ATOMS)), np.int16)
@@ -95,7 +96,9 @@ def canonical(texts: Sequence[str]) -> list[str]:
     if not importlib.util.find_spec("rdkit"):
         return list(texts)
     molecules = zip(texts, map(parsed, texts), strict=True)
-    return [text if one is None else _chem().MolToSmiles(one) for text, one in molecules]
+    return [
+        text if molecule is None else _chem().MolToSmiles(molecule) for text, molecule in molecules
+    ]
 
 
 def molecules(texts: Sequence[str], holder: str, scaffolds: bool) -> list[Molecule]:
@@ -115,7 +118,8 @@ def describe_codes(place: int, codes: Sequence[int]) -> str:
 
 
 def _molecule(smiles: str, with_scaffold: bool) -> Molecule:
-    if (molecule := parsed(smiles)) is None:
+    molecule = parsed(smiles)
+    if molecule is None:
         return Molecule(fault=_fault(smiles))
     atoms = np.array([_atom(atom) for atom in molecule.GetAtoms()], np.int16)
     atoms = np.where((atoms < 0) | (atoms >= ATOMS), np.array(ATOMS, np.int16) - 1, atoms)

@@ -60,15 +60,18 @@ class Delimited:
         limits.check(self.name, width, "columns")
         limits.check(self.name, (self.content.count(b"\n") - skipped) * width, "cells")
         sizes = [len(row.cells) for row in self.rows() if row.first_line > skipped]
-        usual = max([width, *sizes[len(sizes) // 2 :][:1]])
+        middle_size = sizes[len(sizes) // 2] if sizes else 0
+        usual = max(width, middle_size)
         cells, uneven = self._parsed(usual, skipped)
         numbers = np.arange(len(cells) + len(uneven)) + skipped + 1
-        cells.index = pd.Index(np.setdiff1d(numbers, list(uneven))) if uneven else cells.index
+        if uneven:
+            cells.index = pd.Index(np.setdiff1d(numbers, list(uneven)))
         mended = {row: self._split(row, line, width, ragged) for row, line in uneven.items()}
         if mended:
             more = pd.DataFrame.from_dict(mended, "index", dtype=pd.ArrowDtype(pa.string()))
             cells = pd.concat([cells, more]).sort_index()
-        if (extra := cells.iloc[:, width:].notna().any(axis=1)).any():
+        extra = cells.iloc[:, width:].notna().any(axis=1)
+        if extra.any():
             raise self._too_long(extra.idxmax(), width)
         # Arrow lets a quote that is never closed run to the end of the file.
         if len(cells) and str(cells.iat[-1, usual - 1]).endswith("\n"):
@@ -87,9 +90,12 @@ class Delimited:
             uneven[row.number] = row.text
             return "skip"
 
+        content = self.content
+        if content.count(b"\n") <= skipped:  # Arrow needs a line below those that it skips
+            content += b"\n"
         try:
             table = arrow.read_csv(
-                pa.BufferReader(self.content + b"\n" * (self.content.count(b"\n") <= skipped)),
+                pa.BufferReader(content),
                 arrow.ReadOptions(
                     column_names=names, skip_rows=skipped, use_threads=False, block_size=BLOCK_BYTES
                 ),
@@ -123,7 +129,8 @@ class Delimited:
                 f"{self.name}, row {row}: {counted(len(cells), 'cell')}, where the table has "
                 f"{width} columns; write NA for a missing value, and # before a comment"
             )
-        return [cell or None for cell in [*cells, *[""] * width][:width]]
+        padded = cells + [""] * width
+        return [cell or None for cell in padded[:width]]
 
     def _too_long(self, row: int, width: int) -> ValueError:
         return ValueError(
@@ -145,9 +152,11 @@ def prepared(content: bytes, name: str, sign: str = "") -> Delimited:
         content = re.sub(rb"(?m)%b[ \t]*$" % end.encode(), b"", content)
         notes.append(Note("row_terminator", f"dropped the {end!r} that ends each row"))
     sign = sign or layout.separator(_top(content), suffix)
-    content, more = _without_worded_comments(content, sign)
-    if comments + more:
-        notes.append(Note("comment_lines", f"skipped {counted(comments + more, 'comment line')}"))
+    content, worded_comments = _without_worded_comments(content, sign)
+    if comments + worded_comments:
+        notes.append(
+            Note("comment_lines", f"skipped {counted(comments + worded_comments, 'comment line')}")
+        )
     lines = enumerate(zip(original, _top(content), strict=False), 1)
     emptied = {number: before for number, (before, after) in lines if before.strip() and not after}
     return Delimited(name, _without_padding(content, sign), sign, emptied, notes)
@@ -164,7 +173,10 @@ def _top(content: bytes) -> list[str]:
 
 
 def _without_worded_comments(content: bytes, sign: str) -> tuple[bytes, int]:
-    """`#word …` is a comment too, unless it is split as a row is and so begins with an id."""
+    """Empty the comments that begin as `#word`, and count them.
+
+    A line that is split as a row is stays, since it begins with an id such as a hashtag.
+    """
     if b"#" not in content and b"%" not in content:
         return content, 0
     if sign != SPACES:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,11 +26,10 @@ _DATE = re.compile(r"\d+[-/.:]\d+[-/.:]\d")
 
 
 def read(table: Table, reading: Reading) -> Edges:
+    """Give each column of a table of edges its role, and return the edges."""
     asked = asked_columns(table, reading)
-    ends, graph = (
-        asked[:2] or trained_ends(table, reading) or named_ends(table),
-        _graph_column(table, reading),
-    )
+    ends = asked[:2] or trained_ends(table, reading) or named_ends(table)
+    graph = _graph_column(table, reading)
     direction = _direction_column(table)
     columns = [i for i in range(len(table.columns)) if i not in asked + ends + graph + direction]
     if len(columns) + len(ends) > 2:  # pandas' index is an end only if it must be
@@ -38,15 +38,12 @@ def read(table: Table, reading: Reading) -> Edges:
     if asked:
         roles = roles._replace(weight=asked[2:], others=roles.weight + roles.others)
     else:
-        ends, roles = _without_flag(table, ends, roles, reading)
+        ends, roles = _infer_roles(table, ends, roles, reading)
     if both := set(ends) & set(roles.features + graph):
         raise ValueError(f"column {quoted(table.columns[min(both)])} holds the ends of the edges")
     source, target = (quoted(table.columns[end]) for end in ends)
-    reading.note(
-        "edge_ends",
-        f"{Path(table.name).name}: edges from column {source} to {target}",
-        Path(table.name).name,
-    )
+    file_name = Path(table.name).name
+    reading.note("edge_ends", f"{file_name}: edges from column {source} to {target}", file_name)
 
     directed = True if table.says("asym") else None
     if direction:
@@ -72,26 +69,38 @@ def asked_columns(table: Table, reading: Reading) -> list[int]:
 def trained_ends(table: Table, reading: Reading) -> list[int]:
     """Return the columns of new data that are called as the training table's ends were."""
     names = reading.schema.end_names if reading.schema and table.has_names else ()
-    columns = [column for name in names if (column := table.named(name)) is not None]
-    return columns if len(columns) == 2 else []
+    return _pair_named(table, names)
 
 
 def named_ends(table: Table) -> list[int]:
     """Return the columns that have a usual pair of names, such as source and target, if any do."""
-    pairs = ([i for name in pair if (i := table.named(name)) is not None] for pair in ENDS)
-    return next((pair for pair in pairs if len(pair) == 2), [])
+    for names in ENDS:
+        if columns := _pair_named(table, names):
+            return columns
+    return []
+
+
+def _pair_named(table: Table, names: Sequence[str]) -> list[int]:
+    """Return the two columns that have these names, or [] unless both are there."""
+    columns = [column for column in map(table.named, names) if column is not None]
+    return columns if len(columns) == 2 else []
 
 
 def _graph_column(table: Table, reading: Reading) -> list[int]:
-    """The vertex table can tell the graph of each edge too, if no id comes twice in it."""
-    if not (wanted := reading.request.graph_id):
+    """Return the column of --graph-id, or [].
+
+    The edges may lack it where there is a vertex table, which tells the graph of each edge if no id
+    comes twice in it.
+    """
+    wanted = reading.request.graph_id
+    if not wanted:
         return []
-    there = len(table.columns) > 2 if wanted.isdecimal() else table.named(wanted) is not None
-    return [table.find(wanted, "--graph-id")] if there or reading.request.nodes is None else []
+    is_there = len(table.columns) > 2 if wanted.isdecimal() else table.named(wanted) is not None
+    return [table.find(wanted, "--graph-id")] if is_there or reading.request.nodes is None else []
 
 
 def _direction_column(table: Table) -> list[int]:
-    """Gephi says in the column Type whether each edge has a direction."""
+    """Return the column Type, in which Gephi says whether each edge is directed, or []."""
     column = table.named("type")
     if column is None or not table.text(column).among({"directed", "undirected"}).all():
         return []
@@ -108,10 +117,10 @@ def _as_arcs(table: Table, ends: list[int], direction: int) -> tuple[Table, bool
     return replace(table, cells=pd.concat([table.cells, back])), True
 
 
-def _without_flag(
+def _infer_roles(
     table: Table, ends: list[int], roles: EdgeRoles, reading: Reading
 ) -> tuple[list[int], EdgeRoles]:
-    """Return the ends and the roles, if the columns that have no role yet leave no doubt."""
+    """Return the ends and the roles without --edge-columns, or ask if a column leaves a doubt."""
     are_named, others = bool(ends), roles.others
     if not are_named and len(others) == 3 and not roles.relation and not reading.fitted:
         roles = roles._replace(relation=_column_of_types(table, others))
@@ -130,9 +139,11 @@ def _without_flag(
     is_weight = not table.has_names and len(others) == 1 and not _are_times(table, third)
     if is_weight or is_konect:
         return ends, roles._replace(weight=[third], others=others[1:])
-    answers = {"if the first two columns are the ends": _columns(table, *ends, *roles.weight)}
+    answers = {
+        "if the first two columns are the ends": _edge_columns_answer(table, *ends, *roles.weight)
+    }
     if not table.has_words(third):
-        answers["if the third has their weights"] = _columns(table, *ends, third)
+        answers["if the third has their weights"] = _edge_columns_answer(table, *ends, third)
     if len(others) > 1 and (not table.has_names or abs(len(table) - len(table.columns)) < 2):
         answers["if it is a matrix, or each row a vertex and its neighbours"] = {"adjacency": True}
     if table.has_names:
@@ -142,7 +153,7 @@ def _without_flag(
     raise Ambiguous(f"the third column of {table.name} seems to hold times", answers)
 
 
-def _columns(table: Table, *columns: int) -> Settings:
+def _edge_columns_answer(table: Table, *columns: int) -> Settings:
     return {"edge_columns": [table.flag_value(column) for column in columns]}
 
 
@@ -157,8 +168,8 @@ def _require_no_marks(table: Table, ends: list[int], roles: EdgeRoles, reading: 
             raise Ambiguous(
                 f"column {quoted(table.columns[column])} of {table.name} has only {values}",
                 {
-                    "if it says which rows are edges": _columns(table, *ends, column),
-                    "if every row is an edge": _columns(table, *ends, *roles.weight),
+                    "if it says which rows are edges": _edge_columns_answer(table, *ends, column),
+                    "if every row is an edge": _edge_columns_answer(table, *ends, *roles.weight),
                 },
             )
 
@@ -181,7 +192,9 @@ def _column_of_types(table: Table, columns: list[int]) -> list[int]:
     if len(candidates) < 2 or 3 * len(values[candidates[0]]) <= len(values[candidates[1]]):
         return candidates[:1]
     answers = {
-        f"if column {quoted(table.columns[types])} has the types": _columns(table, first, target)
+        f"if column {quoted(table.columns[types])} has the types": _edge_columns_answer(
+            table, first, target
+        )
         | {"edge_features": [table.flag_value(types)]}
         for types, target in ((middle, last), (last, middle))
     }
@@ -192,7 +205,8 @@ def _are_times(table: Table, column: int) -> bool:
     if any(map(_DATE.match, table.sample(column))):
         return True
     values = table.numbers(column)[0]
-    if not len(values := values[~np.isnan(values)]):
+    values = values[~np.isnan(values)]
+    if not len(values):
         return False
     are_years = 1900 <= values.min() < values.max() <= 2100 and not (values % 1).any()
     return bool(are_years or values.min() >= TIMES)

@@ -28,7 +28,7 @@ LINKED, UNLINKED = {"1", "true", "yes", "y"}, {"0", "-1", "false", "no", "n"}
 
 
 class EdgeRoles(NamedTuple):
-    """Each field lists columns. `weight` and `relation` have one at most."""
+    """The columns that have each role. `weight` and `relation` list one column at most."""
 
     features: list[int]
     relation: list[int]
@@ -79,12 +79,10 @@ def applied(edges: Edges, table: Table, roles: EdgeRoles, reading: Reading) -> E
         if roles.features and not columns:
             raise ValueError(f"--edge-features: {table.name} gives none: {reading.notes[-1]}")
         columns |= {column: _types(table, column, reading) for column in roles.relation}
-    if reading.fitted and (cautions := features.unseen_words(table, columns)):
-        reading.warn(
-            "unseen_word",
-            f"{table.where(min(cautions))}: {cautions[min(cautions)]}",
-            Path(table.name).name,
-        )
+    cautions = features.unseen_words(table, columns) if reading.fitted else {}
+    if cautions:
+        row = min(cautions)
+        reading.warn("unseen_word", f"{table.where(row)}: {cautions[row]}", Path(table.name).name)
     values = features.joined(features.encode(table, columns, reading), dense=True)
     return replace(edges, values=values, columns=list(columns.values()), headings=table.columns)
 
@@ -100,33 +98,29 @@ def unlinked(table: Table, column: int) -> np.ndarray | None:
 
 def _with_weights(edges: Edges, table: Table, column: int, reading: Reading) -> Edges:
     values, words = table.numbers(column)
-    is_named_weight = fold(table.columns[column]) in WEIGHTS
+    name = table.columns[column]
+    is_named_weight = fold(name) in WEIGHTS
     absent = unlinked(table, column)
     if absent is not None and not (is_named_weight and (values < 0).any()):
         if not is_named_weight:
             table.refuse(table.text(column).among({""}), column, "must say whether it is an edge")
-        name = quoted(table.columns[column])
-        reading.note(
-            "non_edges",
-            f"column {name} marks {counted(int(absent.sum()), 'row')} as no edge",
-            table.columns[column],
-        )
+        rows = counted(int(absent.sum()), "row")
+        reading.note("non_edges", f"column {quoted(name)} marks {rows} as no edge", name)
         return replace(edges, absent=absent)
     if np.isnan(values).any() and not table.is_numeric(column):
         # Unlike an empty cell or NA, this is what a computation leaves when it goes wrong.
         words = words | table.text(column).among({"nan"})
     table.refuse(words, column, "is not a number, which a weight must be")
     table.refuse(np.isinf(values) | (values < 0), column, "is no weight: it must be finite and ≥ 0")
-    reading.note(
-        "weights", f"weights are from column {quoted(table.columns[column])}", table.columns[column]
-    )
+    reading.note("weights", f"weights are from column {quoted(name)}", name)
     return replace(edges, weight=values)
 
 
 def _types(table: Table, column: int, reading: Reading) -> Column:
-    """An empty cell is a type of its own."""
+    """Describe a column of edge types. An empty cell is a type of its own."""
     name, types = table.columns[column], sorted(table.text(column).values, key=str.casefold)
-    if len(types) > (most := limits.LIMITS["types of edge"]):
+    most = limits.LIMITS["types of edge"]
+    if len(types) > most:
         raise Ambiguous(
             f"column {quoted(name)} of {table.name} has over the limit of {most} types",
             {"to read the edges without": {"ignore": [*reading.request.ignore, name]}},

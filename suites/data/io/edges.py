@@ -23,7 +23,9 @@ from unified import Graph
 
 @dataclass(frozen=True)
 class Edges:
-    """`ends` is [2, edges], of places among `count` vertices, and `rows` has each edge's row.
+    """The edges of a file, in its order.
+
+    `ends` is [2, edges], of places among `count` vertices, and `rows` has each edge's row.
 
     | Field | Holds |
     | `ids`, `aliases` | the vertices' names, unless the file only numbers them; and second names |
@@ -69,48 +71,58 @@ class Edges:
         """Return the same edges, between the vertices that `owner` lists."""
         known = pd.Index(ids, dtype=object)
         if self.ids is None:
-            found = self._by_number(known, owner, reading)
+            vertices = self._match_by_number(known, owner, reading)
         else:
-            found = places(known, self.ids)
-            if (found < 0).any() and self.aliases is not None:
-                by_alias = places(known, self.aliases)
-                found = by_alias if (by_alias >= 0).all() else found
-            if (found < 0).any() and (plain := known.map(whole)).is_unique:
-                found = places(plain, list(map(whole, self.ids)))
-            if (found < 0).any():
-                raise self._unknown(self.ids, found < 0, owner)
-        ends = found.astype(np.int32)[self.ends]
+            vertices = self._match_by_id(known, owner)
+        ends = vertices.astype(np.int32)[self.ends]
         return replace(self, ends=ends, count=len(known), ids=known.to_numpy())
 
-    def _by_number(self, known: pd.Index, owner: str, reading: Reading) -> np.ndarray:
+    def _match_by_id(self, known: pd.Index, owner: str) -> np.ndarray:
+        """Find each vertex among the `known`: by its id, by its alias, or with 2.0 read as 2."""
+        assert self.ids is not None
+        vertices = places(known, self.ids)
+        if (vertices >= 0).all():
+            return vertices
+        if self.aliases is not None:
+            by_alias = places(known, self.aliases)
+            if (by_alias >= 0).all():
+                return by_alias
+        respelt = known.map(whole)
+        if respelt.is_unique:
+            vertices = places(respelt, list(map(whole, self.ids)))
+        if (vertices < 0).any():
+            raise self._unknown(self.ids, vertices < 0, owner)
+        return vertices
+
+    def _match_by_number(self, known: pd.Index, owner: str, reading: Reading) -> np.ndarray:
+        """Find each row of a matrix among the `known`: counted from 1, from 0, or else in order."""
         if len(known) != self.count:
             raise ValueError(f"{self.name} has {self.count:,} vertices, but {owner} {len(known):,}")
+        file_name = Path(self.name).name
         for first in (1, 0):
-            numbers = list(map(str, range(first, first + self.count)))
-            if ((found := places(known, numbers)) >= 0).all():
-                reading.note(
-                    "matrix_first_id",
-                    f"the first vertex of the matrix is the one with id {first}",
-                    Path(self.name).name,
-                )
-                return found
-        reading.note(
-            "matrix_matched_by_order",
-            "the ids are not the numbers of the matrix's rows: they are matched by order",
-            Path(self.name).name,
-        )
+            vertices = places(known, list(map(str, range(first, first + self.count))))
+            if (vertices >= 0).all():
+                text = f"the first vertex of the matrix is the one with id {first}"
+                reading.note("matrix_first_id", text, file_name)
+                return vertices
+        text = "the ids are not the numbers of the matrix's rows: they are matched by order"
+        reading.note("matrix_matched_by_order", text, file_name)
         return np.arange(self.count)
 
     def _unknown(self, ids: np.ndarray, lost: np.ndarray, owner: str) -> ValueError:
         where, vertex = self.name, lost.argmax()
-        if (is_lost := lost[self.ends].T).any():
+        is_lost = lost[self.ends].T
+        if is_lost.any():
             edge, end = np.argwhere(is_lost)[0]
             where, vertex = self.where(edge), self.ends[end, edge]
         others = f" (nor are {counted(lost.sum() - 1, 'more id')})" if lost.sum() > 2 else ""
         return ValueError(f"{where}: the id {quoted(ids[vertex])} is not in {owner}{others}")
 
     def is_directed(self, reading: Reading) -> bool:
-        """The flags decide, or else the file. A link has no direction, unless a flag says so."""
+        """Say whether the arcs keep their direction, as the flags or else the file decide.
+
+        For links they keep it only if a flag says so.
+        """
         request = reading.request
         if reading.schema:
             return reading.schema.directed
@@ -142,8 +154,8 @@ class Edges:
         limits.check(self.name, self.count, "vertices")
         limits.check(self.name, self.ends.shape[1], "edges")
         directed = self.is_directed(reading)
-        kept: Any = slice(None) if self.absent is None else ~self.absent
-        source, target = self.ends[:, kept]
+        edge_rows: Any = slice(None) if self.absent is None else ~self.absent
+        source, target = self.ends[:, edge_rows]
         backwards = (source > target) & (not directed)
         keys = np.asarray(np.where(backwards, target, source), np.int64) * self.count
         keys += np.where(backwards, source, target)
@@ -152,7 +164,7 @@ class Edges:
             keys.sort()
             keys = keys[_starts(keys)]
         else:
-            keys, weight = self._weighted(keys, backwards, weight[kept], reading)
+            keys, weight = self._weighted(keys, backwards, weight[edge_rows], reading)
         if repeats := len(source) - len(keys):
             how = "" if weight is None else "; the weights of a repeated arc add up"
             reading.note("repeated_edges", f"merged {counted(repeats, 'repeat')} of edges{how}")
@@ -162,7 +174,7 @@ class Edges:
             back = ends[0] != ends[1]
             ends = np.concatenate([ends, ends[::-1, back]], axis=1)
             weight = None if weight is None else np.concatenate([weight, weight[back]])
-        values = None if self.values is None else self._on_arcs(kept, directed)
+        values = None if self.values is None else self._on_arcs(edge_rows, directed)
         return Graph(ends, self.count, weight), values
 
     def _weight_to_read(self, reading: Reading) -> np.ndarray | None:
@@ -213,10 +225,13 @@ class Edges:
             )
         return keys[starts], np.nan_to_num(weight, nan=1.0)
 
-    def _on_arcs(self, kept: Any, directed: bool) -> np.ndarray:
-        """An arc that is listed again has the mean of its features, and an equal share of types."""
+    def _on_arcs(self, edge_rows: Any, directed: bool) -> np.ndarray:
+        """Return the features of the arcs, in a `Graph`'s order.
+
+        An arc that is listed again has the mean of its features, and an equal share of its types.
+        """
         assert self.values is not None
-        ends, values = self.ends[:, kept], self.values[kept]
+        ends, values = self.ends[:, edge_rows], self.values[edge_rows]
         back = np.flatnonzero((ends[0] != ends[1]) & (not directed))
         source, target = np.hstack([ends, ends[::-1, back]]).astype(np.int64)
         arc = np.unique(source * self.count + target, return_inverse=True)[1]

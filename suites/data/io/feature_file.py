@@ -19,10 +19,10 @@ from suites.data.schema import Column
 
 def read(path: Path, ids: Sequence[Any], reading: Reading) -> tuple[Column, Any]:
     """Return the description of the file's lists, and their block for the vertices of `ids`."""
-    given, names = _lists(path), [whole(str(name)) for name in ids]
-    lacking = [name for name in names if name not in given]
-    spare = sorted(given.keys() - set(names))
-    cause = f"{path} has the ids {some(given)}, and the vertices are {some(names)}"
+    lists_by_id, names = _lists(path), [whole(str(name)) for name in ids]
+    lacking = [name for name in names if name not in lists_by_id]
+    spare = sorted(lists_by_id.keys() - set(names))
+    cause = f"{path} has the ids {some(lists_by_id)}, and the vertices are {some(names)}"
     if len(lacking) == len(names):
         raise ValueError(cause)
     # One file may count from 0 and the other from 1.
@@ -44,7 +44,7 @@ def read(path: Path, ids: Sequence[Any], reading: Reading) -> tuple[Column, Any]
             f"left out the features of {some(spare)}, which are no vertices",
             path.name,
         )
-    cells = [given.get(name) for name in names]
+    cells = [lists_by_id.get(name) for name in names]
     if reading.schema and reading.schema.listed:
         (column,) = reading.schema.listed
     else:
@@ -58,23 +58,26 @@ def read(path: Path, ids: Sequence[Any], reading: Reading) -> tuple[Column, Any]
 
 
 def _lists(path: Path) -> dict[str, list[Any]]:
-    """A file that is one array counts its vertices from 0."""
+    """Return the file's list for each id. A file that is one array counts its vertices from 0."""
     try:
         content = json.loads(text.read(path, limits.MARKUP).rstrip(), object_pairs_hook=tuple)
     except (json.JSONDecodeError, RecursionError) as error:
         raise ValueError(f"{path} can't be read as JSON: {error}") from error
     if not content or not isinstance(content, tuple | list):
         raise ValueError(f'{path} must hold a list for each vertex, as in {{"ann": [4, 17]}}')
-    given: dict[str, list[Any] | None] = {}
+    lists_by_id: dict[str, list[Any] | None] = {}
     for key, items in content if isinstance(content, tuple) else enumerate(content):
-        if (name := whole(clean(key))) in given:
+        name = whole(clean(key))
+        if name in lists_by_id:
             raise ValueError(f"{path} has the id {quoted(name)} twice")
-        if not isinstance(items, list | None) or any(
-            isinstance(i, list | tuple) for i in items or ()
-        ):
+        if items is not None and not _is_flat_list(items):
             raise ValueError(f"{path}: {quoted(name)} must have a plain list, as in [4, 17]")
-        given[name] = items and [_item(item) for item in items]
-    return {name: items for name, items in given.items() if items is not None}
+        lists_by_id[name] = items and [_item(item) for item in items]
+    return {name: items for name, items in lists_by_id.items() if items is not None}
+
+
+def _is_flat_list(items: Any) -> bool:
+    return isinstance(items, list) and not any(isinstance(item, list | tuple) for item in items)
 
 
 def _item(item: Any) -> Any:

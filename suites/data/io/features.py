@@ -35,16 +35,16 @@ Columns = dict[int, Column]
 
 def learn(table: Table, places: Sequence[int], reading: Reading, words: bool = True) -> Columns:
     """Describe the columns that can be features. Without `words`, each must hold numbers."""
-    columns = {place: _described(table, place, reading, words) for place in places}
-    kept = {place: column for place, column in columns.items() if column}
+    described = {place: _described(table, place, reading, words) for place in places}
+    columns = {place: column for place, column in described.items() if column}
     names_by_kind = collections.defaultdict(list)
-    for column in kept.values():
+    for column in columns.values():
         names_by_kind[column.kind].append(column.name)
     for kind, names in names_by_kind.items():
         reading.note(
             f"{kind}_features", f"read as {READ_AS[kind]}: {some(names)}", only_name(names)
         )
-    return kept
+    return columns
 
 
 def _described(table: Table, place: int, reading: Reading, words: bool) -> Column | None:
@@ -71,16 +71,16 @@ def _described(table: Table, place: int, reading: Reading, words: bool) -> Colum
 
 
 def of_lists(name: str, cells: Sequence[Sequence[Any] | None], holder: str) -> Column:
-    """Lists of numbers of one length are vectors, and other lists hold ids."""
-    given = [one for one in cells if one is not None]
-    lengths, items = set(map(len, given)), [str(item) for one in given for item in one]
+    """Describe a column of lists: as vectors if they are numbers of one length, or else as ids."""
+    present = [cell for cell in cells if cell is not None]
+    lengths, items = set(map(len, present)), [str(item) for cell in present for item in cell]
     numeric = all(
-        not isinstance(item, str) or lists.is_number(item) for one in given for item in one
+        not isinstance(item, str) or lists.is_number(item) for cell in present for item in cell
     )
     if len(lengths) == 1 and items and numeric:
         limits.check(holder, max(lengths), "columns")
         return Column(name, "vector", max(lengths))
-    repeats = len(items) > 2 * sum(len(set(one)) for one in given)
+    repeats = len(items) > 2 * sum(len(set(cell)) for cell in present)
     if repeats or (numeric and not all(item.isdecimal() for item in items)):
         sizes = some(sorted(lengths - {0}))
         raise ValueError(f"{holder}: the lists look like vectors, but have the lengths {sizes}")
@@ -93,11 +93,8 @@ def of_words(table: Table, place: int, reading: Reading, most: int) -> Column | 
     name, text = table.columns[place], table.text(place)
     count = len({spellings.plain(value) for value in text.values if value.lower() not in MISSING})
     if count == len(table) or len(text.values) == 1:
-        reading.note(
-            "column_left_out",
-            f"left out {quoted(name)}, whose text never {'changes' if count < 2 else 'repeats'}",
-            name,
-        )
+        verb = "changes" if count < 2 else "repeats"
+        reading.note("column_left_out", f"left out {quoted(name)}, whose text never {verb}", name)
         return None
     if count > most:
         reading.warn(
@@ -146,15 +143,20 @@ def _block(table: Table, place: int, column: Column, reading: Reading) -> Any:
         values, worded = table.numbers(place)
         gaps.require_declared(table, place, worded, reading.request, {})
         table.refuse(np.abs(values) > np.finfo(np.float32).max, place, "is infinite or too large")
-        if (met := np.isin(values, column.gaps)).any():
-            reading.note("sentinel_gap", f"{table.about(met, place)} is read as a gap", column.name)
+        is_gap = np.isin(values, column.gaps)
+        if is_gap.any():
+            reading.note(
+                "sentinel_gap", f"{table.about(is_gap, place)} is read as a gap", column.name
+            )
         return gaps.without(values, column.gaps)[:, None]
     if column.kind == "word":
         return _word_codes(table, place, column)[:, None] == np.arange(column.width)
     holder = f"column {quoted(column.name)} of {table.name}"
-    if (split := lists.of_numbers(table, place)) is None:
+    parsed = lists.of_numbers(table, place)
+    if parsed is None:
         raise ValueError(f"{holder} must hold lists of numbers, as it did in training")
-    return list_block(split[1], column, holder)[split[0]]
+    codes, distinct_lists = parsed
+    return list_block(distinct_lists, column, holder)[codes]
 
 
 def _word_codes(table: Table, place: int, column: Column) -> np.ndarray:
@@ -178,11 +180,14 @@ def unseen_words(table: Table, columns: Columns) -> dict[int, str]:
 
 
 def list_block(cells: Sequence[Sequence[Any] | None], column: Column, holder: str) -> Any:
+    """Return the features [cells, width] of lists, which are sparse if they are sets of ids."""
     if column.kind == "set":
-        return lists.marks([list(map(str, one or ())) for one in cells], column.values)
-    if any(one is not None and len(one) != column.width for one in cells):
+        return lists.marks([list(map(str, cell or ())) for cell in cells], column.values)
+    if any(cell is not None and len(cell) != column.width for cell in cells):
         raise ValueError(f"{holder}: each list must have {column.width} numbers, as in training")
-    values = np.array([[None] * column.width if one is None else one for one in cells], np.float64)
+    values = np.array(
+        [[None] * column.width if cell is None else cell for cell in cells], np.float64
+    )
     if (np.abs(values) > np.finfo(np.float32).max).any():
         raise ValueError(f"{holder} has a number that is infinite or too large")
     return values

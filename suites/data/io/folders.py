@@ -12,10 +12,11 @@ from suites.core.messages import some
 from suites.data import limits, union
 from suites.data.dataset import Dataset, Measurements
 from suites.data.io import archives, labels, splits
-from suites.data.io.archives import Archive, named_outputs, numbers, whole_numbers
+from suites.data.io.archives import Archive, numbers, whole_numbers
 from suites.data.io.chemistry import ATOMS, BONDS
 from suites.data.io.labels import Labels
 from suites.data.io.reading import Reading
+from suites.data.io.table import Table
 from suites.data.schema import Column, Schema, coded
 
 _TU = r"(.*)_graph_indicator\.txt"
@@ -25,13 +26,10 @@ MOST_CODES = 1000
 
 
 def read(path: Path, reading: Reading, attributes: bool = True) -> Dataset:
-    """Without `attributes`, a TU set's vertices have their labels alone."""
+    """Read a folder or a zip. Without `attributes`, a TU set's vertices have their labels alone."""
     name = path.resolve().name if path.is_dir() else path.stem
     with archives.opened(path) as files:
-        tu, ogb = (
-            [match[1] for key in files.names if (match := re.fullmatch(pattern, key))]
-            for pattern in (_TU, _OGB)
-        )
+        tu, ogb = _matches(files, _TU), _matches(files, _OGB)
         if len(tu + ogb) > 1:
             raise ValueError(f"{path} holds several data sets, {some(tu + ogb)}: name one")
         if tu:
@@ -43,18 +41,32 @@ def read(path: Path, reading: Reading, attributes: bool = True) -> Dataset:
     )
 
 
+def _matches(files: Archive, pattern: str) -> list[str]:
+    """Return the pattern's first group, for each file whose name it matches."""
+    matches = (re.fullmatch(pattern, key) for key in files.names)
+    return [match[1] for match in matches if match]
+
+
+def _label_table(files: Archive, key: str, graphs: int) -> Table:
+    table = files.required(key, graphs, "graphs")
+    return replace(table, columns=labels.default_names(len(table.columns)))
+
+
 def _tu(files: Archive, stem: str, name: str, reading: Reading, attributes: bool) -> Dataset:
     indicator = files.required(f"{stem}_graph_indicator.txt")
-    limits.check(files.root, count := len(indicator), "vertices")
+    count = len(indicator)
+    limits.check(files.root, count, "vertices")
     if not count:
         raise ValueError(f"{indicator.name} lists no vertex")
     parts = whole_numbers(indicator, 1, 1, limits.LIMITS["vertices"])[:, 0] - 1
-    limits.check(files.root, graphs := int(parts.max()) + 1, "graphs")
+    graphs = int(parts.max()) + 1
+    limits.check(files.root, graphs, "graphs")
     targets = _tu_labels(files, stem, graphs, reading)
     arcs = files.required(f"{stem}_a.txt")
     limits.check(files.root, len(arcs), "edges")
     ends = whole_numbers(arcs, 2, 1, count).T - 1
-    if (crossing := parts[ends[0]] != parts[ends[1]]).any():
+    crossing = parts[ends[0]] != parts[ends[1]]
+    if crossing.any():
         raise ValueError(f"{arcs.where(crossing.argmax())}: it joins two graphs")
 
     if schema := reading.schema:
@@ -65,7 +77,7 @@ def _tu(files: Archive, stem: str, name: str, reading: Reading, attributes: bool
     graph, on_arcs = union.arcs(order.argsort()[ends], count, on_edges, directed, reading.notes)
     x = None if x is None else x[order]
     union.require_finite(name, graph, parts[order], x, on_arcs)
-    if not reading.fitted:  # which numbers the codes as training did
+    if not reading.fitted:  # `Fitted` numbers the codes of new data as training did
         x = None if x is None else coded(x, columns)
         on_arcs = None if on_arcs is None else coded(on_arcs, edge_columns)
     return union.dataset(
@@ -85,18 +97,21 @@ def _tu(files: Archive, stem: str, name: str, reading: Reading, attributes: bool
 
 
 def _tu_labels(files: Archive, stem: str, graphs: int, reading: Reading) -> Labels:
-    """The labels are classes, of which −1 is one. The attributes are numbers."""
+    """Read the graphs' labels, as classes of which −1 is one, or their attributes, as numbers."""
     if reading.fitted:
         return labels.unlabelled(graphs, reading)
     request = reading.request
-    keys = [f"{stem}_graph_labels.txt", f"{stem}_graph_attributes.txt"]
-    there = [key for key in keys if key in files.names] or keys[:1]
-    key = there[-1 if request.target == "numbers" else 0]
-    table = named_outputs(files.required(key, graphs, "graphs"))
+    labels_key, attributes_key = f"{stem}_graph_labels.txt", f"{stem}_graph_attributes.txt"
+    prefers_attributes = request.target == "numbers" or labels_key not in files.names
+    uses_attributes = prefers_attributes and attributes_key in files.names
+    table = _label_table(files, attributes_key if uses_attributes else labels_key, graphs)
     file_name = Path(table.name).name
     reading.note("label_file", f"the target is from {file_name}", file_name)
-    are_classes = key == keys[0] and len(table.columns) == 1 and not (numbers(table) % 1 > 0).any()
-    target = "classes" if are_classes else "numbers" if key == keys[1] else None
+    target = None
+    if uses_attributes:
+        target = "numbers"
+    elif len(table.columns) == 1 and not (numbers(table) % 1 > 0).any():
+        target = "classes"
     asked = replace(request, target=request.target or target, missing=request.missing or ("nan",))
     return labels.read(table, range(len(table.columns)), replace(reading, request=asked))
 
@@ -105,15 +120,19 @@ def _tu_features(
     files: Archive, stem: str, rows: int, of: str, attributes: bool
 ) -> tuple[np.ndarray | None, list[Column]]:
     """Return the labels and then the attributes of the vertices or edges, as they are written."""
-    blocks, columns, kind = [], list[Column](), stem.rpartition("_")[2]
-    if rows and (table := files.table(f"{stem}_labels.txt", rows, of)) is not None:
+    blocks, columns, owner = [], list[Column](), stem.rpartition("_")[2]
+    if not rows:
+        return None, []
+    table = files.table(f"{stem}_labels.txt", rows, of)
+    if table is not None:
         blocks.append(numbers(table))
         for codes in map(np.unique, blocks[0].T):
             limits.check(table.name, len(codes), "classes")
-            columns.append(Column(f"{kind} labels", "code", values=codes.tolist()))
-    if rows and attributes and (table := files.table(f"{stem}_attributes.txt", rows, of)):
+            columns.append(Column(f"{owner} labels", "code", values=codes.tolist()))
+    table = files.table(f"{stem}_attributes.txt", rows, of) if attributes else None
+    if table is not None:
         blocks.append(numbers(table))
-        columns += [Column(f"{kind} attribute {place}") for place in table.columns]
+        columns += [Column(f"{owner} attribute {place}") for place in table.columns]
     return np.hstack(blocks, dtype=np.float64) if blocks else None, columns
 
 
@@ -130,21 +149,24 @@ def _sizes(columns: list[Column]) -> tuple[int, ...]:
 def _ogb(files: Archive, stem: str, name: str, reading: Reading) -> Dataset:
     raw = f"{stem}raw/" if f"{stem}raw/num-node-list.csv" in files.names else stem
     table = files.required(f"{raw}num-node-list.csv")
-    limits.check(files.root, graphs := len(table), "graphs")
+    graphs = len(table)
+    limits.check(files.root, graphs, "graphs")
     sizes = whole_numbers(table, 1, 0, limits.LIMITS["vertices"])[:, 0]
-    limits.check(files.root, count := int(sizes.sum()), "vertices")
+    count = int(sizes.sum())
+    limits.check(files.root, count, "vertices")
     if not count:
         raise ValueError(f"{table.name} lists no vertex")
     table = files.required(f"{raw}num-edge-list.csv", graphs, "graphs")
-    links = whole_numbers(table, 1, 0, limits.LIMITS["edges"])[:, 0]
-    limits.check(files.root, edges := int(links.sum()), "edges")
+    edge_counts = whole_numbers(table, 1, 0, limits.LIMITS["edges"])[:, 0]
+    edges = int(edge_counts.sum())
+    limits.check(files.root, edges, "edges")
     table = files.required(f"{raw}edge.csv", edges, "edges")
-    ends = whole_numbers(table, 2, 0, sizes.repeat(links)[:, None] - 1).T
-    ends = ends + (sizes.cumsum() - sizes).repeat(links)
+    ends = whole_numbers(table, 2, 0, sizes.repeat(edge_counts)[:, None] - 1).T
+    ends = ends + union.first_vertices(sizes).repeat(edge_counts)
 
     targets, masks = labels.unlabelled(graphs, Reading()), None
     if not reading.fitted:
-        table = named_outputs(files.required(f"{raw}graph-label.csv", graphs, "graphs"))
+        table = _label_table(files, f"{raw}graph-label.csv", graphs)
         masks = _ogb_split(files, stem, graphs, reading)
         targets = labels.read(
             table, range(len(table.columns)), reading, splits.training_rows(masks)
@@ -170,7 +192,7 @@ def _ogb(files: Archive, stem: str, name: str, reading: Reading) -> Dataset:
 
 
 def _codes(values: np.ndarray | None, usual: tuple[int, ...]) -> tuple[int, ...]:
-    """A molecule's codes have OGB's sizes, whichever of them occur."""
+    """Return the columns' numbers of categories. Codes that fit OGB's `usual` sizes get those."""
     if values is None or values.dtype.kind != "i":
         return ()
     if values.shape[1] == len(usual) and ((values >= 0) & (values < usual)).all():
@@ -180,13 +202,14 @@ def _codes(values: np.ndarray | None, usual: tuple[int, ...]) -> tuple[int, ...]
 
 def _ogb_split(files: Archive, stem: str, graphs: int, reading: Reading) -> np.ndarray | None:
     pattern = rf"({re.escape(stem)}split/[^/]+)/train\.csv"
-    folders = sorted(match[1] for key in files.names if (match := re.fullmatch(pattern, key)))
+    folders = sorted(_matches(files, pattern))
     if not folders:
         return None
-    folder = max(folders, key=lambda one: one.endswith("/scaffold"))
+    folder = max(folders, key=lambda name: name.endswith("/scaffold"))
     reading.note("stored_split", f"the split is from {folder.removeprefix(stem)}")
     masks = np.zeros((1, 3, graphs), bool)
     for mask, part in zip(masks[0], ("train", "valid", "test"), strict=True):
-        if (table := files.table(f"{folder}/{part}.csv")) is not None:
+        table = files.table(f"{folder}/{part}.csv")
+        if table is not None:
             mask[whole_numbers(table, 1, 0, graphs - 1)] = True
     return masks

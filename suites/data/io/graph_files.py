@@ -39,7 +39,10 @@ _DRAWING = re.compile(
 
 
 class _Parsed(NamedTuple):
-    """`ends` is [2, edges], of places in `ids`. `names` are the vertices' second ids, if any."""
+    """A graph as a library read it.
+
+    `ends` is [2, edges], of places in `ids`. `names` are the vertices' second ids, if any.
+    """
 
     ids: Sequence[Any]
     ends: np.ndarray
@@ -51,14 +54,14 @@ class _Parsed(NamedTuple):
 
 def read(path: Path, reading: Reading) -> tuple[Edges, Table]:
     """Return the edges, and the table of the vertices' attributes."""
-    kind = FORMATS[text.suffix(path)]
+    file_format = FORMATS[text.suffix(path)]
     content = text.read(path, limits.MARKUP).decode()
-    parse = _by_networkx if kind in ("GraphML", "GEXF") else _by_igraph
-    with warnings.catch_warnings(action="ignore"), reading_as(path, kind):
-        graph = parse(content, kind)
+    parse = _by_networkx if file_format in ("GraphML", "GEXF") else _by_igraph
+    with warnings.catch_warnings(action="ignore"), reading_as(path, file_format):
+        graph = parse(content, file_format)
     if not len(graph.ids):
         raise ValueError(f"{path} has no vertices")
-    ids, names = (np.array(list(map(clean, one)), object) for one in (graph.ids, graph.names))
+    ids, names = (np.array(list(map(clean, values)), object) for values in (graph.ids, graph.names))
     aliases = names if len(set(names)) == len(ids) else None
     edges = Edges(
         str(path),
@@ -70,11 +73,8 @@ def read(path: Path, reading: Reading) -> tuple[Edges, Table]:
         is_multigraph=True,
     )
     if graph.directed:
-        reading.note(
-            "directed_file",
-            f"the file is directed{'' if edges.is_directed(reading) else ': dropped that'}",
-            path.name,
-        )
+        dropped = "" if edges.is_directed(reading) else ": dropped that"
+        reading.note("directed_file", f"the file is directed{dropped}", path.name)
 
     table, request = Table.of(graph.on_edges, path, "edge"), reading.request
     roles = edge_values.assign(table, range(len(table.columns)), reading)
@@ -83,28 +83,32 @@ def read(path: Path, reading: Reading) -> tuple[Edges, Table]:
     # Graph editors keep a vertex's name in `label`: that is neither its class nor a feature.
     asked = set(map(fold, [*(request.label or "").split(","), *request.ignore]))
     frame = graph.on_vertices
-    named = [c for c in frame if fold(c) in {"label", "name", "id"} - asked and frame[c].is_unique]
-    return edges, Table.of(frame.drop(columns=named), path, "node")
+    name_columns = [
+        c for c in frame if fold(c) in {"label", "name", "id"} - asked and frame[c].is_unique
+    ]
+    return edges, Table.of(frame.drop(columns=name_columns), path, "node")
 
 
-def _by_networkx(content: str, kind: str) -> _Parsed:
+def _by_networkx(content: str, file_format: str) -> _Parsed:
     import networkx as nx
 
     root = ElementTree.fromstring(content)
-    if not root.tag.endswith(kind.lower()) or len(root.findall("{*}graph")) != 1:
-        raise ValueError(f"it is not {kind} with one graph")
-    ids, directed = _checked_ids(root), _as_arcs(root, kind)
+    if not root.tag.endswith(file_format.lower()) or len(root.findall("{*}graph")) != 1:
+        raise ValueError(f"it is not {file_format} with one graph")
+    ids, directed = _checked_ids(root), _as_arcs(root, file_format)
     # Values stay text, as a table's cells do. NetworkX would refuse 3.0 for an integer.
     tag, type_, name = (
         (".//{*}attribute", "type", "title")
-        if kind == "GEXF"
+        if file_format == "GEXF"
         else ("{*}key", "attr.type", "attr.name")
     )
     for declared in root.iterfind(tag):
         declared.attrib |= {type_: "string", name: declared.get(name, declared.get("id", ""))}
     stream = io.BytesIO(ElementTree.tostring(root))
     graph = (
-        nx.read_gexf(stream) if kind == "GEXF" else nx.read_graphml(stream, force_multigraph=True)
+        nx.read_gexf(stream)
+        if file_format == "GEXF"
+        else nx.read_graphml(stream, force_multigraph=True)
     )
     if len(graph) != len(ids):
         raise ValueError("it has graphs inside its vertices")
@@ -115,14 +119,17 @@ def _by_networkx(content: str, kind: str) -> _Parsed:
         on_vertices = on_vertices.drop(columns=list(filter(_DRAWING.fullmatch, on_vertices)))
     ends = np.stack([places(pd.Index(ids), [arc[end] for arc in arcs]) for end in (0, 1)])
     # Gephi numbers the vertices itself, and keeps the user's ids as their labels.
-    names = on_vertices.get("label", ()) if kind == "GEXF" else ()
+    names = on_vertices.get("label", ()) if file_format == "GEXF" else ()
     return _Parsed(
         ids, ends, on_vertices, on_edges.drop(columns="id", errors="ignore"), directed, names
     )
 
 
 def _checked_ids(root: ElementTree.Element) -> list[str]:
-    """NetworkX would merge vertices with one id, and invent one for an end that is unknown."""
+    """Return the vertices' ids, after checking that they are distinct and that edges end at them.
+
+    NetworkX would merge vertices with one id, and invent one for an end that is unknown.
+    """
     ids = [node.get("id", "") for node in root.iterfind(".//{*}node")]
     known = collections.Counter(ids)
     if taken := [id_ for id_, count in known.items() if count > 1 or not id_]:
@@ -135,21 +142,24 @@ def _checked_ids(root: ElementTree.Element) -> list[str]:
     return ids
 
 
-def _as_arcs(root: ElementTree.Element, kind: str) -> bool:
+def _as_arcs(root: ElementTree.Element, file_format: str) -> bool:
     """Mark every edge as an arc, since NetworkX refuses a mix. Return whether any was one."""
     (graph,) = root.findall("{*}graph")
-    default, own = ("defaultedgetype", "type") if kind == "GEXF" else ("edgedefault", "directed")
+    default, attribute = (
+        ("defaultedgetype", "type") if file_format == "GEXF" else ("edgedefault", "directed")
+    )
     edges = [(parent, edge) for parent in root.iter() for edge in parent.findall("{*}edge")]
-    kinds = [edge.attrib.pop(own, graph.get(default)) for _, edge in edges]
-    directed = any(one in ("directed", "true", "mutual") for one in kinds)
-    for number, ((parent, edge), one) in enumerate(zip(edges, kinds, strict=True)):
+    directions = [edge.attrib.pop(attribute, graph.get(default)) for _, edge in edges]
+    directed = any(direction in ("directed", "true", "mutual") for direction in directions)
+    for number, ((parent, edge), direction) in enumerate(zip(edges, directions, strict=True)):
         edge.set("id", f"e{number}")  # edges with one id would be merged
         if (
             directed
-            and one not in ("directed", "true")
+            and direction not in ("directed", "true")
             and edge.get("source") != edge.get("target")
         ):
-            parent.append(back := copy.deepcopy(edge))
+            back = copy.deepcopy(edge)
+            parent.append(back)
             back.attrib |= {
                 "id": f"b{number}",
                 "source": edge.attrib["target"],
@@ -166,19 +176,21 @@ def _attributes(rows: list[dict[str, Any]], defaults: dict[str, Any] | None) -> 
     return frame.loc[:, ~nested & frame.notna().any()]
 
 
-def _by_igraph(content: str, kind: str) -> _Parsed:
+def _by_igraph(content: str, file_format: str) -> _Parsed:
     import igraph
 
-    content, directed = _clean_pajek(content) if kind == "Pajek" else (_clean_gml(content), None)
+    content, directed = (
+        _clean_pajek(content) if file_format == "Pajek" else (_clean_gml(content), None)
+    )
     with tempfile.TemporaryFile() as file:  # igraph reads only real files
         file.write(content.encode(errors="replace"))
         file.seek(0)
-        graph = getattr(igraph.Graph, f"Read_{kind}")(file)
+        graph = getattr(igraph.Graph, f"Read_{file_format}")(file)
     on_vertices, on_edges = (
         pd.DataFrame({name: items[name] for name in items.attributes()}, range(len(items)))
         for items in (graph.vs, graph.es)
     )
-    if kind == "Pajek":
+    if file_format == "Pajek":
         numbers, names = range(1, graph.vcount() + 1), on_vertices.get("name", ())
         dropped = [*filter(_DRAWING.fullmatch, on_vertices), "name", "id"]
     else:
@@ -192,11 +204,11 @@ def _by_igraph(content: str, kind: str) -> _Parsed:
 
 
 def _clean_gml(content: str) -> str:
-    """igraph would pass over a second graph, and leave references such as &#233; as they are."""
+    """Refuse a second graph, and decode references such as &#233;. igraph does neither."""
     if len(re.findall(r"(?m)^graph\s*\[", content)) > 1:
         raise ValueError("it holds more than one graph: save each in a file of its own")
-    kept = {34: "&quot;", 38: "&amp;", 0: " "}
-    return re.sub(r"&#(\d{1,6});", lambda m: kept.get(int(m[1]), chr(int(m[1]))), content)
+    replacements = {34: "&quot;", 38: "&amp;", 0: " "}
+    return re.sub(r"&#(\d{1,6});", lambda m: replacements.get(int(m[1]), chr(int(m[1]))), content)
 
 
 def _clean_pajek(content: str) -> tuple[str, bool]:

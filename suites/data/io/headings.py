@@ -53,15 +53,19 @@ def knows(role: str, reading: Reading) -> Knows:
     else:
         label = request.label or ""
         asked += [label, *label.split(","), request.id or "", *IDS[role], *LABELS]
-        asked += SMILES if role == "smiles" else ()
+        if role == "smiles":
+            asked += SMILES
     names = {name for name in map(fold, asked) if name and not name.isdecimal()}
 
     def names_ends(cells: set[str]) -> bool:
         kinds = [cell for cell in cells if KINDS.fullmatch(cell.removesuffix("id"))]
         return len(kinds) > 1 or any(cells.issuperset(pair) for pair in ENDS)
 
-    def are_the_trials(cells: set[str]) -> bool:
-        """Names that are numbers, such as wavelengths, tell a header only if all are there."""
+    def names_trained_columns(cells: set[str]) -> bool:
+        """Say whether the cells name the columns that a network was trained on.
+
+        Names that are numbers, such as wavelengths, tell a header only if all are there.
+        """
         trained = (
             {fold(column.name) for column in schema.columns} if schema and schema.headed else set()
         )
@@ -69,7 +73,7 @@ def knows(role: str, reading: Reading) -> Knows:
             trained <= cells or any(not n.isdecimal() for n in trained & cells)
         )
 
-    fits = names_ends if role == "edges" else are_the_trials
+    fits = names_ends if role == "edges" else names_trained_columns
     return lambda cells: bool(names & cells) or fits(cells)
 
 
@@ -77,15 +81,14 @@ def settled(tables: Mapping[str, Table], reading: Reading) -> dict[str, Table]:
     """Take an unsure first row as data if it has an id that occurs elsewhere, and else ask."""
     tables = dict(tables)
     for role in ("edges", "nodes"):
-        if role not in tables or not (table := tables[role]).unsure:
+        table = tables.get(role)
+        if table is None or not table.unsure:
             continue
         first = [clean(cell) for cell in table.cells.iloc[0, : 1 if role == "nodes" else 2]]
         if role == "nodes" and first == ["0"] and _has_id(table, role, first):
-            reading.note(
-                "default_header",
-                f"{table.where(0)} is pandas' default header",
-                Path(table.name).name,
-            )  # an id can't come twice
+            # An id can't come twice.
+            text = f"{table.where(0)} is pandas' default header"
+            reading.note("default_header", text, Path(table.name).name)
             tables[role] = replace(table.rows(slice(1, None)), unsure=False)
         elif any(_has_id(other, its_role, first) for its_role, other in tables.items()):
             tables[role] = replace(table, unsure=False)

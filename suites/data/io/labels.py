@@ -27,11 +27,16 @@ _AS_NUMBERS = {"if they are amounts": {"target": "numbers"}}
 
 
 class Labels(NamedTuple):
-    """The fields of a `Dataset` that have these names."""
+    """What is to be predicted, as the fields of a `Dataset` that have these names."""
 
     labels: np.ndarray
     classes: tuple[str, ...] = ()
     target: str = "classes"
+
+
+def default_names(count: int) -> list[str]:
+    """Name columns of labels that have no header: y alone, or y0, y1 and so on."""
+    return ["y"] if count == 1 else [f"y{n}" for n in range(count)]
 
 
 def unlabelled(count: int, reading: Reading) -> Labels:
@@ -47,7 +52,7 @@ def read(
     training: np.ndarray | None = None,
     indices: bool = False,
 ) -> Labels:
-    """The values tell the target, unless the request does.
+    """Read these columns as labels. Their values decide the target, unless the request names one.
 
     `training` marks the rows that a given split trains on. With `indices`, the labels came as an
     array of integers, which is how torch holds classes.
@@ -57,8 +62,10 @@ def read(
         target = target or _target_of(table, column, reading, indices)
         if target == "classes":
             return _classes(table, column, reading, training)
-        if target == "labels" and not _has_marks(text := _without_gaps(table, column, reading)):
-            return _sets(table, column, text, reading)
+        if target == "labels":
+            text = _without_gaps(table, column, reading)
+            if not _has_marks(text):
+                return _sets(table, column, text, reading)
     names = tuple(table.columns[column] for column in columns)
     values = np.column_stack([_amounts(table, column, reading) for column in columns])
     if np.isnan(values).all():
@@ -144,7 +151,7 @@ def _count_up(cells: Sequence[str]) -> bool:
 
 def _no_class(cells: Sequence[str]) -> set[str]:
     """Return the sentinels. Beside one other class, or other negative numbers, there are none."""
-    negative = {value for cell in cells if re.match(r"-\d", value := gaps.spelling(cell))}
+    negative = {value for value in map(gaps.spelling, cells) if re.match(r"-\d", value)}
     others = [cell for cell in cells if gaps.spelling(cell) not in negative]
     stand_apart = len(others) > 1 and (len(negative) == 1 or _count_up(others))
     return negative if negative <= NO_CLASS and stand_apart else set()
@@ -170,7 +177,8 @@ def _classes(table: Table, column: int, reading: Reading, training: np.ndarray |
         raise ValueError(f"{holder} holds no label")
     number = {name: place for place, name in enumerate(classes)}
     labels = np.array([number.get(cell, NO_LABEL) for cell in text.values], np.int64)[text.codes]
-    if (absent := labels == NO_LABEL).any():
+    absent = labels == NO_LABEL
+    if absent.any():
         written = some(table.rows(absent).text(column).values)
         reading.note(
             "unlabelled_rows",
@@ -201,7 +209,7 @@ def _require_clear_gaps(
         doubtful = ["-1"]
     if not doubtful:
         return
-    (word, *_), asked = doubtful, list(reading.request.missing)
+    word, asked = doubtful[0], list(reading.request.missing)
     rows = cells.map(gaps.spelling).among({word.lower()})
     if training is not None and not (rows & training).any():
         return  # the split leaves those rows out of training, as it would unlabelled ones
@@ -214,12 +222,16 @@ def _require_clear_gaps(
 
 
 def _has_marks(text: Text) -> bool:
+    """Say whether every cell is yes, no, 1, 0, −1 or a sentinel, and so is no list of labels."""
     numbers = (_ANSWERS.get(v.lower(), numerals.parse(v, "point")) for v in text.values if v)
     return all(number in (-1, 0, 1, *gaps.SENTINELS) for number in numbers)
 
 
 def _sets(table: Table, column: int, text: Text, reading: Reading) -> Labels:
-    """An empty cell says nothing of the row, and `[]` says that it has none of the labels."""
+    """Read a column whose cells list labels.
+
+    An empty cell says nothing of the row, and `[]` says that it has none of the labels.
+    """
     holder = f"column {quoted(table.columns[column])} of {table.name}"
     sets = lists.items(text.values)
     spelt = spellings.usual_forms([item for items in sets for item in items])
@@ -232,6 +244,7 @@ def _sets(table: Table, column: int, text: Text, reading: Reading) -> Labels:
 
 
 def _amounts(table: Table, column: int, reading: Reading) -> np.ndarray:
+    """Return a column's numbers, with 1 for yes, 0 for no and NaN for a gap."""
     request, (values, worded) = reading.request, table.numbers(column)
     if worded.any():
         text = table.text(column)
@@ -246,10 +259,11 @@ def _amounts(table: Table, column: int, reading: Reading) -> np.ndarray:
     sentinels, codes = gaps.sentinels(values), [float(code) for code in NO_CLASS - {"-1"}]
     if set(np.unique(values[~np.isnan(values) & ~np.isin(values, codes)])) == {0, 1}:
         sentinels = (*sentinels, *codes)
-    if (met := np.isin(values, sentinels)).any():
+    is_gap = np.isin(values, sentinels)
+    if is_gap.any():
         reading.note(
             "sentinel_gap",
-            f"{table.about(met, column)} is a gap, unless --missing empty is given",
+            f"{table.about(is_gap, column)} is a gap, unless --missing empty is given",
             table.columns[column],
         )
     return gaps.without(values, sentinels)

@@ -32,7 +32,10 @@ class Row(NamedTuple):
 
 
 def separator(lines: Sequence[str], suffix: str) -> str:
-    """The sign that most lines have outside quotes. A comma loses a tie: it may be a mark."""
+    """Return the sign that most lines have outside quotes.
+
+    A comma loses a tie, because it may be a decimal mark.
+    """
     bare = re.sub(r'"[^"]*"', "x", "\n".join(lines)).split("\n")
     bare = [line for line in bare if line.strip()]
     counts = {sign: sum(sign in line for line in bare) for sign in SEPARATORS if sign != SPACES}
@@ -52,7 +55,7 @@ def separator(lines: Sequence[str], suffix: str) -> str:
 
 
 def terminator(lines: Sequence[str], suffix: str) -> str:
-    """A sign that ends the rows and separates no cells, as `;` in MATLAB; or ""."""
+    """Return a sign that ends the rows and separates no cells, as `;` does in MATLAB, or ""."""
     lines = [line.strip() for line in lines if line.strip()]
     for end in ";,":
         ended = [line[:-1] for line in lines if line.endswith(end)]
@@ -66,27 +69,27 @@ def terminator(lines: Sequence[str], suffix: str) -> str:
 
 
 def rows(lines: Iterable[str], sign: str) -> list[Row]:
-    """The rows that hold something."""
+    """Parse the lines, and return the rows that hold something."""
     reader = csv.reader((line + "\n" for line in lines), delimiter=sign, skipinitialspace=True)
-    found, before = [], 0
+    parsed, previous_line = [], 0
     for cells in reader:
-        found.append(Row(before + 1, reader.line_num, [clean(cell) for cell in cells]))
-        before = reader.line_num
-    return [row for row in found if row.filled]
+        parsed.append(Row(previous_line + 1, reader.line_num, [clean(cell) for cell in cells]))
+        previous_line = reader.line_num
+    return [row for row in parsed if row.filled]
 
 
 def is_known(row: Row, knows: Knows) -> bool:
     return row.filled > 1 and knows({fold(cell) for cell in row.cells if cell})
 
 
-def start(found: Sequence[Row], knows: Knows) -> int:
-    """How many rows are a title: those above a known header, or lone words at the top."""
-    top = found[:MOST_TITLE_ROWS]
-    if all(len(row.cells) == 1 for row in found):  # a table of one column has only lone words
+def start(sample: Sequence[Row], knows: Knows) -> int:
+    """Count the rows of a title: those above a known header, or lone words at the top."""
+    top = sample[:MOST_TITLE_ROWS]
+    if all(len(row.cells) == 1 for row in sample):  # a table of one column has only lone words
         return 0
 
     def after_gap(place: int) -> bool:
-        return place < len(found) and found[place].first_line > found[place - 1].last_line + 1
+        return place < len(sample) and sample[place].first_line > sample[place - 1].last_line + 1
 
     for place, row in enumerate(top):
         narrower = all(above.filled < row.filled for above in top[:place])
@@ -99,14 +102,14 @@ def start(found: Sequence[Row], knows: Knows) -> int:
     return 0
 
 
-def is_header(found: Sequence[Row], knows: Knows) -> bool | None:
-    """Whether the first row names the columns. None if the rows don't tell."""
-    first = found[0].cells
-    if is_known(found[0], knows) or (len(first) > 2 and not first[0] and all(first[1:])):
+def is_header(sample: Sequence[Row], knows: Knows) -> bool | None:
+    """Say whether the first row names the columns, or return None if the rows don't tell."""
+    first = sample[0].cells
+    if is_known(sample[0], knows) or (len(first) > 2 and not first[0] and all(first[1:])):
         return True
     if len(first) == 1 and knows({fold(first[0])}):
         return True
-    below = [{row.cells[i] for row in found[1:] if i < len(row.cells)} for i in range(len(first))]
+    below = [{row.cells[i] for row in sample[1:] if i < len(row.cells)} for i in range(len(first))]
     words = [i for i, cell in enumerate(first) if is_word(cell)]
     # The two ends of an edge come from one set of ids.
     ends = set().union(*below[:2])
@@ -117,5 +120,5 @@ def is_header(found: Sequence[Row], knows: Knows) -> bool | None:
     )
     if not any(map(is_number, first)):
         return True if over_numbers else None
-    like_pandas = len(found) > 1 and first == [str(i) for i in range(len(first))]
+    like_pandas = len(sample) > 1 and first == [str(i) for i in range(len(first))]
     return None if over_numbers or like_pandas else False

@@ -71,7 +71,10 @@ def check_table(
 
 
 def check_array(x: Any, labels: np.ndarray, reading: Reading) -> None:
-    """Warn only, since an array holds what the user has declared to be features."""
+    """Warn of features that give the label away.
+
+    Nothing is refused, since an array holds what the user has declared to be features.
+    """
     if not isinstance(x, np.ndarray):
         return
     if x.shape[1] == 1 and _is_id(x[:, 0], "", alone=True):
@@ -96,7 +99,11 @@ def _sample(labels: np.ndarray, width: int, rows: np.ndarray | None) -> np.ndarr
 
 
 def _is_id(values: np.ndarray, name: str, alone: bool) -> bool:
-    """Whole numbers that never repeat, and that count the rows, are named so, or stand `alone`."""
+    """Say whether a feature looks like an id.
+
+    It must be whole numbers that never repeat, and that count the rows, are named as an id, or are
+    the only feature (`alone`).
+    """
     count = len(values)
     counting = count >= EVIDENCE and (alone or np.ptp(values) < 1.2 * count)
     likely = count > 2 and (counting or _ID.search(name))
@@ -105,7 +112,9 @@ def _is_id(values: np.ndarray, name: str, alone: bool) -> bool:
 
 def _known_pairs(values: np.ndarray, labels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield the feature with each output, on the rows that have both, if those are enough."""
-    for output in labels.reshape(len(labels), -1).T[:MOST_OUTPUTS] if len(labels) else ():
+    if not len(labels):
+        return
+    for output in labels.reshape(len(labels), -1).T[:MOST_OUTPUTS]:
         known = ~np.isnan(values) & ~np.isnan(output)
         if known.sum() >= max(EVIDENCE, len(known) / 2) and np.ptp(values[known]):
             yield values[known], output[known]
@@ -148,6 +157,7 @@ def _fixes(x: np.ndarray, y: np.ndarray) -> bool:
 
 
 def _is_suspect(values: np.ndarray, labels: np.ndarray) -> bool:
+    """Say whether the label explains nearly all of the feature's variance."""
     for x, y in _known_pairs(values, labels):
         if labels.ndim == 2:
             explained = np.corrcoef(x, y)[0, 1] ** 2 if np.ptp(y) else 0

@@ -61,7 +61,7 @@ def holds_lists(table: Table, column: int) -> bool:
 def marks(lists: Sequence[Collection[str] | None], items: Sequence[str]) -> sp.csr_array:
     """Return [lists, items], with 1 where a list has an item. Other items are left out."""
     number = {item: place for place, item in enumerate(items)}
-    rows = [sorted({number[item] for item in one or () if item in number}) for one in lists]
+    rows = [sorted({number[item] for item in members or () if item in number}) for members in lists]
     places = np.array([place for row in rows for place in row], np.int64)
     starts = np.cumsum([0, *map(len, rows)])
     return sp.csr_array((np.ones(len(places), np.float32), places, starts), (len(rows), len(items)))
@@ -78,7 +78,8 @@ def items(cells: Collection[str]) -> list[list[str]]:
         if inside := _BRACKETS.fullmatch(cell):
             cell = inside[1] or inside[2] or ""
             cell = cell if sign in cell else re.sub(r"(?<=['\"\d])\s+(?=['\"\d])", sign, cell)
-        lists.append([whole(item) for part in cell.split(sign) if (item := part.strip(" '\""))])
+        stripped = (part.strip(" '\"") for part in cell.split(sign))
+        lists.append([whole(item) for item in stripped if item])
     return lists
 
 
@@ -86,10 +87,15 @@ def are_sets(cells: Sequence[str]) -> bool:
     """Say whether a label stands in different places, unlike France in "Lyon, France"."""
     if all(map(numerals.is_number, cells)):
         return False
-    lists = [[item.casefold() for item in one] for one in items(cells)]
+    lists = [[item.casefold() for item in labels] for labels in items(cells)]
     if all(map(_BRACKETS.fullmatch, cells)) and len(set(map(len, lists))) > 1:
         return True
-    places = {(item, at if len(one) > 1 else -1) for one in lists for at, item in enumerate(one)}
+    # A label that stands alone has the place −1.
+    places = {
+        (item, place if len(labels) > 1 else -1)
+        for labels in lists
+        for place, item in enumerate(labels)
+    }
     return len(places) > len({item for item, _ in places})
 
 

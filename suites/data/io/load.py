@@ -16,12 +16,13 @@ from suites.data.io.questions import Ambiguous
 from suites.data.io.reading import Reading
 
 
-def files(given: Mapping[str, Any], task: str | None = None) -> Dataset:
+def files(settings: Mapping[str, Any], task: str | None = None) -> Dataset:
     """Read the files that these flags name, to train on."""
-    return read(Reading(requests.checked(given), for_links=task == "link"))
+    return read(Reading(requests.checked(settings), for_links=task == "link"))
 
 
 def read(reading: Reading) -> Dataset:
+    """Read the request's files with the reader that their flags and format call for."""
     request = reading.request
     path = request.graph or request.edges
     if request.graphs:
@@ -34,8 +35,10 @@ def read(reading: Reading) -> Dataset:
         data = npz.read(path, reading)
     elif request.signals is not None:
         data = one_graph.signals(reading)
+    elif request.graph_id:
+        data = many_graphs.read(reading)
     else:
-        data = many_graphs.read(reading) if request.graph_id else one_graph.vertices(reading)
+        data = one_graph.vertices(reading)
     return _finished(data, reading)
 
 

@@ -20,14 +20,15 @@ from suites.data.schema import Schema
 
 
 def read(reading: Reading) -> Dataset:
-    """The graphs are in the order of --graph-labels or, without it, as they first come."""
+    """Read the graphs, in the order of --graph-labels or, without it, as they first come."""
     edges, tables = sources.open_all(reading)
     assert edges is not None
     nodes, owners, edges = _vertices(edges, tables, reading)
     if "graph-labels" in tables:
-        of_graphs, names = _third_table(tables["graph-labels"], reading)
-        if (lost := (number := places(names, owners.values)) < 0).any():
-            strays = some(owners.values[lost])
+        of_graphs, names = _graph_label_roles(tables["graph-labels"], reading)
+        number = places(names, owners.values)
+        if (number < 0).any():
+            strays = some(owners.values[number < 0])
             raise ValueError(f"{of_graphs.table.name} has no row for the graph {strays}")
         parts = number[owners.codes]
     elif nodes or reading.fitted:
@@ -103,7 +104,8 @@ def _vertices(
         fault = f"is in two graphs, so {edges.name} needs the column {quoted(graph_id)} too"
         table.refuse(pd.Index(ids.codes).duplicated(), nodes.id, fault)
         matched = edges.onto(ids.cells, table.name, reading)
-        if (crossing := np.not_equal(*owners.codes[matched.ends])).any():
+        crossing = np.not_equal(*owners.codes[matched.ends])
+        if crossing.any():
             raise ValueError(f"{edges.where(crossing.argmax())}: this edge joins two graphs")
         return nodes, owners, matched
     graph = places(pd.Index(owners.values), edges.graphs.values)[edges.graphs.codes]
@@ -117,7 +119,7 @@ def _vertices(
     return nodes, owners, replace(edges, ends=ends, count=len(keys), ids=None)
 
 
-def _third_table(table: Table, reading: Reading) -> tuple[Roles, pd.Index]:
+def _graph_label_roles(table: Table, reading: Reading) -> tuple[Roles, pd.Index]:
     """Return the roles of the columns of --graph-labels, and the graphs' ids."""
     request = reading.request
     named = table.headed and table.named(request.graph_id or "") is not None
@@ -139,12 +141,16 @@ def _third_table(table: Table, reading: Reading) -> tuple[Roles, pd.Index]:
 
 
 def _one_row_each(nodes: Roles, parts: np.ndarray) -> Roles:
-    """A graph's label and split stand in all of its rows, or in some with the others empty."""
+    """Reduce the vertex table to a row for each graph, with that graph's label and split.
+
+    Those stand in all of the graph's rows, or in some with the others empty.
+    """
     table = nodes.table
     cells = table.cells.iloc[np.unique(parts, return_index=True)[1]].copy()
     for column in (*nodes.label, *nodes.split):
         values = table.text(column)
         same = values.map(lambda cell: spellings.plain(whole(cell))).codes
+        # A value ranks before a word such as NA, and that before an empty cell.
         rank = np.where(values.among({""}), 2, values.among(MISSING))
         order = np.lexsort((rank, parts))
         best = order[np.unique(parts[order], return_index=True)[1]]

@@ -17,13 +17,16 @@ from suites.data.io.chemistry import ATOMS, BONDS
 from suites.data.io.reading import Reading, only_name
 from suites.data.io.table import Table, clean, fold
 
-# Where training ends, and where validation does.
+# The shares of the molecules at which training ends, and at which validation ends.
 CUTS = 0.8, 0.9
 MOST_NAMED, SAMPLE_ROWS = 100, 50
 
 
 def read(reading: Reading) -> Dataset:
-    """A row that RDKit can't read is left out of training. In new data it keeps its place."""
+    """Read a table of molecules.
+
+    A row that RDKit can't read is left out of training. In new data it keeps its place.
+    """
     table = tables.read("smiles", reading)
     column = _smiles_column(table, reading)
     table = replace(
@@ -50,26 +53,20 @@ def read(reading: Reading) -> Dataset:
     if reading.fitted:
         reading.faults |= faults
     elif faults:
-        lines = table.cells.index[list(faults)]
-        more = f" and {len(lines) - MOST_NAMED:,} more" if len(lines) > MOST_NAMED else ""
-        reading.warn(
-            "unreadable_molecules",
-            f"left out {counted(len(lines), table.unit)} ({', '.join(map(str, lines[:MOST_NAMED]))}"
-            f"{more}); of the first, {next(iter(faults.values()))}",
-            Path(table.name).name,
-        )
+        _warn_of_unreadable(table, faults, reading)
         columns = replace(columns, table=table.rows(np.array([not m.fault for m in molecules])))
         molecules = [molecule for molecule in molecules if not molecule.fault]
     targets, splits = columns.labels(reading)
     if targets.classes and by_scaffold:
-        splits = _by_scaffold([one.scaffold for one in molecules], targets.labels, reading)
+        scaffolds = [molecule.scaffold for molecule in molecules]
+        splits = _by_scaffold(scaffolds, targets.labels, reading)
 
     smiles = columns.table.text(column).cells
     ids = smiles if columns.id is None else columns.table.text(columns.id).cells
     sizes = np.array([len(molecule.atoms) for molecule in molecules])
     bonds = np.concatenate([molecule.bonds for molecule in molecules])
-    first_atom = (sizes.cumsum() - sizes).repeat([len(molecule.bonds) for molecule in molecules])
-    ends = bonds[:, :2].T + first_atom
+    bond_counts = [len(molecule.bonds) for molecule in molecules]
+    ends = bonds[:, :2].T + union.first_vertices(sizes).repeat(bond_counts)
     graph, on_arcs = union.arcs(ends, int(sizes.sum()), bonds[:, 2:], False, reading.notes)
     return union.dataset(
         text.name_of(reading.request.smiles),
@@ -87,8 +84,18 @@ def read(reading: Reading) -> Dataset:
     )
 
 
+def _warn_of_unreadable(table: Table, faults: dict[int, str], reading: Reading) -> None:
+    lines = table.cells.index[list(faults)]
+    listed = ", ".join(map(str, lines[:MOST_NAMED]))
+    if len(lines) > MOST_NAMED:
+        listed += f" and {len(lines) - MOST_NAMED:,} more"
+    first_fault = next(iter(faults.values()))
+    text = f"left out {counted(len(lines), table.unit)} ({listed}); of the first, {first_fault}"
+    reading.warn("unreadable_molecules", text, Path(table.name).name)
+
+
 def _smiles_column(table: Table, reading: Reading) -> int:
-    """Return one that is named so or, failing that, the one where most of the first rows parse."""
+    """Return the column that is named for SMILES, or else the one where most first rows parse."""
     ignored = [table.named(name) for name in reading.request.ignore]
     names = {i: fold(name) for i, name in enumerate(table.columns) if i not in ignored}
     usual = [i for wanted in headings.SMILES for i in names if names[i] == wanted]
@@ -102,7 +109,10 @@ def _smiles_column(table: Table, reading: Reading) -> int:
 
 
 def _by_scaffold(scaffolds: Sequence[str], y: np.ndarray, reading: Reading) -> tuple[Split, ...]:
-    """The commonest scaffolds go first, each whole to the first part that has room for it."""
+    """Split by scaffold, or return no split if the scaffolds can't fill the parts.
+
+    The commonest scaffolds go first, each whole to the first part that has room for it.
+    """
     rows, groups = np.flatnonzero(strata(y) != NO_LABEL).tolist(), collections.defaultdict(list)
     for row in rows:
         groups[scaffolds[row]].append(row)

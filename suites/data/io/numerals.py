@@ -30,7 +30,7 @@ _PLAIN = {
 
 
 def parse(text: str, mark: str) -> float | None:
-    """The number; NaN for a missing one; None for other text.
+    """Return the number, or NaN for a missing value, or None for any other text.
 
     >>> parse("1.234,5", "comma"), parse("−1,234", "point"), parse("1,5", "point")
     (1234.5, -1234.0, None)
@@ -42,7 +42,8 @@ def parse(text: str, mark: str) -> float | None:
 
 
 def is_number(text: str) -> bool:
-    return any((value := parse(text, mark)) is not None and value == value for mark in SIGNS)
+    values = (parse(text, mark) for mark in SIGNS)
+    return any(value is not None and not math.isnan(value) for value in values)
 
 
 def is_word(text: str) -> bool:
@@ -50,7 +51,7 @@ def is_word(text: str) -> bool:
 
 
 def marks_shown(cells: Iterable[str]) -> set[str]:
-    """The marks of those cells that can be read in one way only."""
+    """Return the decimal marks of those cells that can be read in one way only."""
     shown: set[str] = set()
     for cell in cells:
         if "." in cell or "," in cell:
@@ -60,7 +61,7 @@ def marks_shown(cells: Iterable[str]) -> set[str]:
 
 
 def is_ambiguous(text: str) -> bool:
-    """Whether the two marks give two different numbers, as for 1,234."""
+    """Say whether the two marks give two different numbers, as for 1,234."""
     point, comma = (parse(text, mark) for mark in SIGNS)
     return point is not None and comma is not None and abs(point - comma) > 0
 
@@ -71,6 +72,7 @@ def whole(text: str) -> str:
     >>> whole("2.0"), whole("2.000e+00"), whole("1e+05"), whole("2.5"), whole("007")
     ('2', '2', '100000', '2.5', '007')
     """
-    if not _FLOAT.fullmatch(text) or (value := Decimal(text.replace(",", "."))) != int(value):
+    if not _FLOAT.fullmatch(text):
         return text
-    return str(int(value))
+    value = Decimal(text.replace(",", "."))
+    return str(int(value)) if value == int(value) else text

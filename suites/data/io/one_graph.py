@@ -25,7 +25,9 @@ NEIGHBOURS = 8
 
 
 def vertices(reading: Reading) -> Dataset:
-    request, (edges, tables) = reading.request, sources.open_all(reading)
+    """Read a graph whose vertices are the rows to predict."""
+    request = reading.request
+    edges, tables = sources.open_all(reading)
     assert edges is not None
     name, columns = text.name_of(request.graph or request.edges), None
     if "nodes" in tables:
@@ -88,7 +90,9 @@ def _listed_vertices(table: Table, edges: Edges, reading: Reading) -> tuple[role
 
 
 def signals(reading: Reading) -> Dataset:
-    request, (edges, tables) = reading.request, sources.open_all(reading)
+    """Read a table with a row for each signal and a column for each vertex."""
+    request = reading.request
+    edges, tables = sources.open_all(reading)
     table = tables["signals"]
     columns = roles.assign(table, "signals", reading, edge_headings=edges.headings if edges else ())
     columns.refuse_totals()
@@ -97,7 +101,8 @@ def signals(reading: Reading) -> Dataset:
     x, shape = features.joined(blocks, dense=True), request.shape
     if x is None or x.shape[1] < 2:
         raise ValueError(f"{table.name} needs at least two columns of values, one for each vertex")
-    if (empty := np.isnan(x).all(1)).any():
+    empty = np.isnan(x).all(1)
+    if empty.any():
         raise ValueError(f"{table.where(empty.argmax())}: this sample has no values; delete it")
     if shape and math.prod(shape) != x.shape[1]:
         raise ValueError(
@@ -105,23 +110,12 @@ def signals(reading: Reading) -> Dataset:
             f"but {table.name} has {x.shape[1]:,} columns of values (see --label and --ignore)"
         )
     schema, on_arcs, neighbours = columns.schema(inputs), None, 0
-    if edges is not None:
-        edges = _between_columns(edges, table, inputs, reading)
-        (graph, on_arcs), schema = edges.graph(reading), edges.described(schema, reading)
-    elif reading.fitted:
-        graph = Graph([[], []], x.shape[1])  # the trial's own takes its place
-    elif shape and not request.neighbours:
-        graph = Graph.grid(*(1, *shape)[-2:], neighbours=8)
-        reading.note("pixel_graph", "the graph joins each pixel to the pixels around it")
+    if edges is None:
+        graph, neighbours = _default_graph(x.shape[1], reading)
     else:
-        neighbours = request.neighbours or min(NEIGHBOURS, x.shape[1] - 1)
-        if neighbours >= x.shape[1]:
-            raise ValueError(f"--neighbours must be under {x.shape[1]}, the number of vertices")
-        graph = Graph([[], []], x.shape[1])  # it is fitted, as the scaling is
-        reading.note(
-            "nearest_neighbour_graph",
-            f"the graph joins each column to its {neighbours} nearest, by their values",
-        )
+        edges = _between_columns(edges, table, inputs, reading)
+        graph, on_arcs = edges.graph(reading)
+        schema = edges.described(schema, reading)
     data = Dataset(
         text.name_of(request.signals),
         "signal",
@@ -142,16 +136,37 @@ def signals(reading: Reading) -> Dataset:
     return data
 
 
-def _between_columns(edges: Edges, table: Table, inputs: Columns, reading: Reading) -> Edges:
-    """The edges name the columns or, where those have no names, count them from 0."""
-    names, count = (
-        [column.name for column in inputs.values()],
-        sum(c.width for c in inputs.values()),
+def _default_graph(vertices: int, reading: Reading) -> tuple[Graph, int]:
+    """Return the graph of signals that come without edges, and `Measurements.neighbours`.
+
+    An empty graph stands in for one that is fitted later, or that a trained network brings.
+    """
+    request = reading.request
+    if reading.fitted:
+        return Graph([[], []], vertices), 0
+    if request.shape and not request.neighbours:
+        reading.note("pixel_graph", "the graph joins each pixel to the pixels around it")
+        height, width = (1, *request.shape)[-2:]
+        return Graph.grid(height, width, neighbours=8), 0
+    neighbours = request.neighbours or min(NEIGHBOURS, vertices - 1)
+    if neighbours >= vertices:
+        raise ValueError(f"--neighbours must be under {vertices}, the number of vertices")
+    reading.note(
+        "nearest_neighbour_graph",
+        f"the graph joins each column to its {neighbours} nearest, by their values",
     )
+    return Graph([[], []], vertices), neighbours
+
+
+def _between_columns(edges: Edges, table: Table, inputs: Columns, reading: Reading) -> Edges:
+    """Match the edges' ids to the columns: by name or, where those have none, counted from 0."""
+    names = [column.name for column in inputs.values()]
+    count = sum(column.width for column in inputs.values())
     if not table.headed or count != len(names):
         owner = f"the columns of {table.name} (0 to {count - 1})"
         return edges.onto(list(map(str, range(count))), owner, reading)
-    if (again := pd.Index(names).duplicated()).any():
+    again = pd.Index(names).duplicated()
+    if again.any():
         name = names[again.argmax()]
         raise ValueError(f"{table.name} has two columns called {quoted(name)}: rename one")
     return edges.onto(names, f"the columns of {table.name}", reading)

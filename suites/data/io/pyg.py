@@ -39,7 +39,10 @@ OTHER_FORMS = {"face": "transforms.FaceToEdge", "adj": "utils.dense_to_sparse"}
 
 
 def read(data: Any, reading: Reading, task: str = "") -> Dataset:
-    """A data set of one graph, such as PyG's Cora, is that graph, unless the `task` is "graph"."""
+    """Read one graph or many.
+
+    A data set of one graph, such as PyG's Cora, is that graph, unless the `task` is "graph".
+    """
     from torch_geometric.data import Batch
 
     if isinstance(data, Mapping):
@@ -48,8 +51,12 @@ def read(data: Any, reading: Reading, task: str = "") -> Dataset:
         return _one_graph(data, reading)
     graphs = _listed(data)
     if graphs is None or (len(graphs) == 1 and task != "graph"):
-        one = data if graphs is None else graphs[0]
-        return _many_graphs([one], reading) if task == "graph" else _one_graph(one, reading)
+        only_graph = data if graphs is None else graphs[0]
+        return (
+            _many_graphs([only_graph], reading)
+            if task == "graph"
+            else _one_graph(only_graph, reading)
+        )
     if task == "vertex" or (not task and reading.wants_labels and _labels_vertices(graphs)):
         sizes = {graph.num_nodes for graph in graphs}
         if task or len(sizes) > 1:
@@ -73,11 +80,14 @@ def _listed(data: Any) -> list[Any] | None:
         data = data.to_data_list()
     if not isinstance(data, list | tuple | torch.utils.data.Dataset):
         return None
-    limits.check(NAME, count := len(data), "graphs")  # type: ignore[arg-type]
+    count = len(data)  # type: ignore[arg-type]
+    limits.check(NAME, count, "graphs")
     graphs, vertices = [], 0
     for number in range(count):  # a data set may read each from disk
-        _require_graph(graph := data[number], f"graph {number}")
-        limits.check(NAME, vertices := vertices + (graph.num_nodes or 0), "vertices")
+        graph = data[number]
+        _require_graph(graph, f"graph {number}")
+        vertices += graph.num_nodes or 0
+        limits.check(NAME, vertices, "vertices")
         graphs.append(graph)
     return graphs
 
@@ -86,9 +96,9 @@ def _require_graph(graph: Any, holder: str) -> None:
     from torch_geometric.data import Data
 
     if not isinstance(graph, Data):
-        kind = type(graph).__name__
+        type_name = type(graph).__name__
         raise ValueError(
-            f"expected a PyG Data, or a list of them, and {holder} is of the type {kind}"
+            f"expected a PyG Data, or a list of them, and {holder} is of the type {type_name}"
         )
     for key, tool in OTHER_FORMS.items():
         if key in graph and graph.edge_index is None and "adj_t" not in graph:
@@ -108,6 +118,12 @@ def _note_unread(keys: set[str], reading: Reading) -> None:
         reading.note(
             "attributes_left_out", f"left out the attributes {some(others)}", only_name(others)
         )
+
+
+def _note_repeats(repeats: int, reading: Reading) -> None:
+    if repeats:
+        text = f"merged {counted(repeats, 'repeat')} of arcs, adding up their weights"
+        reading.note("repeated_edges", text)
 
 
 def _require_weights(keys: set[str], reading: Reading) -> None:
@@ -132,14 +148,11 @@ def _one_graph(data: Any, reading: Reading) -> Dataset:
     # On the host, wherever it came from, and with nothing that a kept data set would lose.
     with torch.no_grad():
         graph = Graph.from_scipy(Graph.from_pyg(data).adjacency(), rows="targets")
-    if data.edge_index is not None and (repeats := data.edge_index.shape[1] - graph.num_arcs):
-        reading.note(
-            "repeated_edges",
-            f"merged {counted(repeats, 'repeat')} of arcs, adding up their weights",
-        )
+    if data.edge_index is not None:
+        _note_repeats(data.edge_index.shape[1] - graph.num_arcs, reading)
     _note_unread(set(data.keys()), reading)
     split = {key: as_array(data[key]) for key in splits.keys_among(data.keys())}
-    read = arrays.one_graph(NAME, graph, x, y, split, reading)
+    dataset = arrays.one_graph(NAME, graph, x, y, split, reading)
     ids = as_array(data.ids).astype(str) if "ids" in data else None
     if ids is not None and (ids.shape != (graph.num_vertices,) or len(set(ids)) < len(ids)):
         raise ValueError(
@@ -148,7 +161,7 @@ def _one_graph(data: Any, reading: Reading) -> Dataset:
     edge_attr = _arc_features(data, reading)
     typed = edge_attr is not None and data.edge_attr is None
     types = tuple(_edge_types(data, reading)) if typed else ()
-    return replace(read, edge_attr=edge_attr, edge_types=types, ids=ids)
+    return replace(dataset, edge_attr=edge_attr, edge_types=types, ids=ids)
 
 
 def _arc_features(data: Any, reading: Reading) -> np.ndarray | None:
@@ -191,8 +204,10 @@ def _edge_types(data: Any, reading: Reading) -> list[Any]:
 def _in_parts(parts: Mapping[Any, Any], reading: Reading) -> Dataset:
     """Read the graphs of each part of a split, by its name."""
     graphs, numbers = list[Any](), list[int]()
-    for name, given in parts.items():
-        if (part := splits.part_of(name)) is None or (listed := _listed(given)) is None:
+    for name, collection in parts.items():
+        part = splits.part_of(name)
+        listed = None if part is None else _listed(collection)
+        if part is None or listed is None:
             raise ValueError(f"a split is lists of graphs for train, validation and test: {name!r}")
         graphs += listed
         numbers += [part] * len(listed)
@@ -200,67 +215,101 @@ def _in_parts(parts: Mapping[Any, Any], reading: Reading) -> Dataset:
 
 
 def _many_graphs(
-    given: Sequence[Any], reading: Reading, masks: np.ndarray | None = None
+    pyg_graphs: Sequence[Any], reading: Reading, masks: np.ndarray | None = None
 ) -> Dataset:
-    """Columns of whole numbers are categories."""
-    graphs = [_fields(graph, number) for number, graph in enumerate(given)]
+    """Read graphs that are each one row. Their columns of whole numbers are categories."""
+    graphs = [_fields(graph, number) for number, graph in enumerate(pyg_graphs)]
     sizes = np.array([graph["num_nodes"] for graph in graphs], np.int64)
-    links = np.array([len(graph["edge_index"]) for graph in graphs], np.int64)
-    limits.check(NAME, links.sum(), "edges")
+    arc_counts = np.array([len(graph["edge_index"]) for graph in graphs], np.int64)
+    limits.check(NAME, arc_counts.sum(), "edges")
     if not sizes.any():
         raise ValueError(f"{NAME} has no vertex: it holds {counted(len(graphs), 'graph')}")
-    ends = _joined(graphs, "edge_index", links) if links.any() else np.empty((0, 2), np.int64)
-    if ends.dtype.kind not in "iu":
-        raise ValueError(f"edge_index must be whole numbers [2, arcs], got {ends.dtype}")
-    if (outside := ((ends < 0) | (ends >= sizes.repeat(links)[:, None])).any(1)).any():
-        arc = outside.argmax()
-        number = np.arange(len(links)).repeat(links)[arc]
-        raise ValueError(
-            f"graph {number} has the arc {ends[arc].tolist()}, and {sizes[number]} vertices"
-        )
-    ends, count = ends.T + (sizes.cumsum() - sizes).repeat(links), int(sizes.sum())
-    weight = _joined(graphs, "edge_weight", links)
-    whole = Graph(ends, count, None if weight is None else weight[:, 0])
-    if repeats := links.sum() - whole.num_arcs:
-        reading.note(
-            "repeated_edges",
-            f"merged {counted(repeats, 'repeat')} of arcs, adding up their weights",
-        )
+    ends, count = _union_ends(graphs, sizes, arc_counts), int(sizes.sum())
+    weight = _joined(graphs, "edge_weight", arc_counts)
+    union_graph = Graph(ends, count, None if weight is None else weight[:, 0])
+    _note_repeats(arc_counts.sum() - union_graph.num_arcs, reading)
 
-    x, values = _joined(graphs, "x", sizes), _joined(graphs, "edge_attr", links)
-    kinds = _categories(values, "edge_attr", reading)
-    if values is None and (types := _joined(graphs, "edge_type", links)) is not None:
-        values, kinds = types, tuple(max(int(top) + 1, 3) for top in types.max(0))
-    if values is not None:  # the mean of two codes would be a third
-        first = np.unique(ends[0] * count + ends[1], return_index=True)[1]
-        values = values[first] if kinds else on_arcs(ends, values)
-    keys, once = {key for graph in graphs for key in graph}, np.ones_like(sizes)
+    x = _joined(graphs, "x", sizes)
+    edge_attr, arc_categories = _listed_arc_features(graphs, arc_counts, reading)
+    if arc_categories:  # a repeated arc keeps its first codes, since their mean would be another
+        _, first = np.unique(ends[0] * count + ends[1], return_index=True)
+        edge_attr = edge_attr[first]
+    elif edge_attr is not None:
+        edge_attr = on_arcs(ends, edge_attr)
+    keys = {key for graph in graphs for key in graph}
     _note_unread(keys, reading)
-    _require_weights(keys if links.any() else {"edge_weight"}, reading)
+    if arc_counts.any():
+        _require_weights(keys, reading)
+
+    one_row_each = np.ones_like(sizes)
     if masks is None and reading.wants_labels:
-        marks = {key: _joined(graphs, key, once) for key in splits.keys_among(keys)}
+        marks = {key: _joined(graphs, key, one_row_each) for key in splits.keys_among(keys)}
         masks = splits.of_arrays(marks, len(graphs), "the graphs' own masks")
-    y = _joined(graphs, "y", once) if reading.wants_labels else None
+    y = _joined(graphs, "y", one_row_each) if reading.wants_labels else None
     targets = arrays.targets(y, len(graphs), NAME, reading, masks)
-    parts, smiles = np.arange(len(sizes)).repeat(sizes), [graph.get("smiles") for graph in graphs]
-    union.require_finite(NAME, whole, parts, x, values)
+    parts = np.arange(len(sizes)).repeat(sizes)
+    union.require_finite(NAME, union_graph, parts, x, edge_attr)
     return union.dataset(
         NAME,
-        whole,
+        union_graph,
         parts,
         x,
-        values,
+        edge_attr,
         reading.notes,
-        smiles=chemistry.canonical(smiles) if all(isinstance(s, str) and s for s in smiles) else [],  # type: ignore[arg-type]
+        smiles=_canonical_smiles(graphs),
         **targets._asdict(),
         stored_splits=splits.stored(masks, targets.labels, NAME, reading),
         categories=_categories(x, "x", reading),
-        arc_categories=kinds,
+        arc_categories=arc_categories,
     )
 
 
+def _union_ends(
+    graphs: list[dict[str, Any]], sizes: np.ndarray, arc_counts: np.ndarray
+) -> np.ndarray:
+    """Return the arcs [2, arcs] of the graphs' disjoint union, after checking each graph's own."""
+    if not arc_counts.any():
+        return np.empty((2, 0), np.int64)
+    ends = _joined(graphs, "edge_index", arc_counts)
+    if ends.dtype.kind not in "iu":
+        raise ValueError(f"edge_index must be whole numbers [2, arcs], got {ends.dtype}")
+    outside = ((ends < 0) | (ends >= sizes.repeat(arc_counts)[:, None])).any(1)
+    if outside.any():
+        arc = outside.argmax()
+        number = np.arange(len(graphs)).repeat(arc_counts)[arc]
+        raise ValueError(
+            f"graph {number} has the arc {ends[arc].tolist()}, and {sizes[number]} vertices"
+        )
+    return ends.T + union.first_vertices(sizes).repeat(arc_counts)
+
+
+def _listed_arc_features(
+    graphs: list[dict[str, Any]], arc_counts: np.ndarray, reading: Reading
+) -> tuple[Any, tuple[int, ...]]:
+    """Return `edge_attr`, or else `edge_type`, or None; and its columns' numbers of categories."""
+    edge_attr = _joined(graphs, "edge_attr", arc_counts)
+    if edge_attr is not None:
+        return edge_attr, _categories(edge_attr, "edge_attr", reading)
+    types = _joined(graphs, "edge_type", arc_counts)
+    if types is None:
+        return None, ()
+    return types, tuple(max(int(highest) + 1, 3) for highest in types.max(0))
+
+
+def _canonical_smiles(graphs: list[dict[str, Any]]) -> list[str]:
+    """Return the canonical SMILES of the graphs, or [] unless every graph has one."""
+    smiles = [graph.get("smiles", "") for graph in graphs]
+    if all(isinstance(text, str) and text for text in smiles):
+        return chemistry.canonical(smiles)
+    return []
+
+
 def _categories(values: np.ndarray | None, key: str, reading: Reading) -> tuple[int, ...]:
-    """Refuse a column of whole numbers that may be amounts or codes. Training has settled that."""
+    """Return the columns' numbers of categories.
+
+    Refuse whole numbers that may be amounts or codes, except in new data, where training has
+    settled that.
+    """
     sizes = union.categories(values)
     if values is not None and values.dtype.kind in "iu" and not reading.fitted:
         for place, column in enumerate(values.T):
@@ -293,14 +342,17 @@ def _joined(graphs: list[dict[str, Any]], key: str, rows: np.ndarray) -> Any:
         return None
     blocks: list[np.ndarray] = []
     for number in np.flatnonzero(rows):
-        if (block := as_array(graphs[number].get(key))) is None:
+        block, count = as_array(graphs[number].get(key)), rows[number]
+        if block is None:
             raise ValueError(f"graph {number} has no {key}, and others have")
-        block, count = block.toarray() if sp.issparse(block) else block, rows[number]
+        if sp.issparse(block):
+            block = block.toarray()
         if key in ("x", "edge_attr", "edge_type", "edge_weight") and block.dtype.kind not in "biuf":
             raise ValueError(f"graph {number}'s {key} must be numbers, got {block.dtype}")
         if count > 1 and block.shape[:1] != (count,):
             raise ValueError(f"graph {number}'s {key} needs {count} rows, got {list(block.shape)}")
         blocks.append(block.reshape(count, -1))
-        if (width := blocks[-1].shape[1]) != (usual := blocks[0].shape[1]):
+        width, usual = blocks[-1].shape[1], blocks[0].shape[1]
+        if width != usual:
             raise ValueError(f"graph {number}'s {key} is {width} wide, and the first {usual}")
     return np.concatenate(blocks) if blocks else None

@@ -10,7 +10,9 @@ Settings = dict[str, Any]
 
 
 class Ambiguous(ValueError):
-    """`answers` maps each reading, as in "if they are amounts", to the settings that ask for it.
+    """A question about data that can be read in several ways.
+
+    `answers` maps each reading, as in "if they are amounts", to the settings that ask for it.
 
     >>> error = Ambiguous("y has -1", {"if that is no label": {"missing": ["-1"]}})
     >>> print(error, error.in_python(), sep="\\n")

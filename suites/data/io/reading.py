@@ -15,10 +15,10 @@ from suites.data.schema import Schema
 
 @dataclass
 class Reading:
-    """With `fitted`, the data is new data for a trained network, and no label is read.
+    """The request that is being read, and the notes that reading it has left so far.
 
-    `faults` then says, by the number of the row, why a row could not be read, and `cautions` what
-    is new in it.
+    With `fitted`, the data is new data for a trained network, and no label is read. `faults` then
+    says, by the number of the row, why a row could not be read, and `cautions` what is new in it.
     """
 
     request: Request = field(default_factory=Request)
@@ -50,9 +50,9 @@ def only_name(names: Collection[object]) -> str:
 
 
 @contextlib.contextmanager
-def reading_as(path: object, kind: str) -> Iterator[None]:
+def reading_as(path: object, file_format: str) -> Iterator[None]:
     """Name the file in a library's error. For a damaged file they raise errors of many classes."""
     try:
         yield
     except Exception as error:
-        raise ValueError(f"{path} can't be read as {kind}: {first_line(error)}") from error
+        raise ValueError(f"{path} can't be read as {file_format}: {first_line(error)}") from error

@@ -26,6 +26,8 @@ NAMES = 0.9
 
 @dataclass(frozen=True)
 class Roles:
+    """A table, with the places of the columns that have each role."""
+
     table: Table
     id: int | None
     label: list[int]
@@ -66,7 +68,7 @@ class Roles:
         )
 
     def refuse_totals(self) -> None:
-        """A spreadsheet's last row would pass for one more vertex or sample."""
+        """Refuse a spreadsheet's last row of totals, which would pass for a vertex or a sample."""
         cells = self.table.cells
         for column, cell in enumerate(cells.iloc[-1]):
             if fold(str(cell)) in TOTALS and (cells[column] == cell).sum() == 1:
@@ -83,7 +85,9 @@ def assign(
     edge_ids: Collection[str] = (),
     edge_headings: Collection[str] = (),
 ) -> Roles:
-    """`role` is a key of `IDS`, or "graph" for the attributes of vertices, which have no id column.
+    """Give each column of a table its role.
+
+    `role` is a key of `IDS`, or "graph" for the attributes of vertices, which have no id column.
 
     The columns `apart` get no role. `edge_ids` must be among the ids. --ignore and --allow may also
     name the `edge_headings`, which are another table's.
@@ -91,9 +95,13 @@ def assign(
     request = reading.request
     ignored = _asked(table, request.ignore, "--ignore", reading, edge_headings)
     _asked(table, request.allow, "--allow", reading, edge_headings)
-    label = _label(table, role, reading, [*ignored, *apart]) if labelled else []
+    label = _label_columns(table, role, reading, [*ignored, *apart]) if labelled else []
     asked_id = _asked(table, [request.id] if request.id else [], "--id", reading, ())
-    id_ = asked_id[0] if asked_id else _id(table, role, [*ignored, *label, *apart], apart, edge_ids)
+    id_ = (
+        asked_id[0]
+        if asked_id
+        else _id_column(table, role, [*ignored, *label, *apart], apart, edge_ids)
+    )
     if label and not request.label and _holds_names(table, label[0], id_):
         reading.note(
             "names_are_no_labels",
@@ -101,11 +109,16 @@ def assign(
             table.columns[label[0]],
         )
         ignored, names = [*ignored, *label], label[0]
-        label = _label(table, role, reading, [*ignored, *apart])
+        label = _label_columns(table, role, reading, [*ignored, *apart])
         id_ = names if id_ is None and role != "graph" else id_
     if twice := [column for column in label if column in (id_, *ignored, *apart)]:
         column = twice[0]
-        also = "the id" if column == id_ else "in --ignore" if column in ignored else "taken"
+        if column == id_:
+            also = "the id"
+        elif column in ignored:
+            also = "in --ignore"
+        else:
+            also = "taken"
         raise ValueError(
             f"--label: column {quoted(table.columns[column])} of {table.name} is also {also}; "
             "positions count from 1, and --id names the column of ids"
@@ -150,7 +163,7 @@ def _asked(
     return table.find_all(here, flag)
 
 
-def _label(table: Table, role: str, reading: Reading, taken: list[int]) -> list[int]:
+def _label_columns(table: Table, role: str, reading: Reading, taken: list[int]) -> list[int]:
     asked = reading.request.label
     is_pair = role in ("nodes", "smiles", "graph-labels") and len(table.columns) == 2
     is_pair = is_pair and not table.has_names
@@ -163,7 +176,10 @@ def _label(table: Table, role: str, reading: Reading, taken: list[int]) -> list[
 
 
 def _holds_names(table: Table, column: int, id_: int | None) -> bool:
-    """Graph editors keep a vertex's name in `label`, and a .smi file a molecule's beside it."""
+    """Say whether a column that would be the label holds names.
+
+    Graph editors keep a vertex's name in `label`, and a .smi file a molecule's beside it.
+    """
     text = table.text(column)
     if len(table) < 3 or len(text.values) <= NAMES * len(table):
         return False
@@ -173,7 +189,7 @@ def _holds_names(table: Table, column: int, id_: int | None) -> bool:
     return 2 * sum(map(numerals.is_word, first)) > len(first) and not lists.are_sets(first)
 
 
-def _id(
+def _id_column(
     table: Table, role: str, taken: list[int], apart: Sequence[int], edge_ids: Collection[str]
 ) -> int | None:
     usual = [table.named(name) for name in IDS.get(role, ())]
@@ -183,7 +199,8 @@ def _id(
     elif role in ("nodes", "graph-labels"):
         # Any other column of names may be a feature, so the first is the only guess.
         first = [i for i in places if not table.is_unnamed(i)][:1] if table.headed else []
-        usual += first if len(edge_ids) or table.index is None else []
+        if len(edge_ids) or table.index is None:
+            usual += first
     candidates = [i for i in dict.fromkeys([*usual, table.index]) if i in places and i is not None]
     if len(candidates) > 1 and len(edge_ids):
         return next((i for i in candidates if covers(table, i, edge_ids)), candidates[0])

@@ -18,7 +18,7 @@ NOT_FOR_WHOLE_GRAPHS = ("edge_columns", "adjacency", "graph_id", "two_sided")
 
 
 class Sources(NamedTuple):
-    """`tables` are by role. That of "graph" has the attributes of a graph file's vertices."""
+    """The edges, and the tables by their role. "graph" has a graph file's vertex attributes."""
 
     edges: Edges | None
     tables: dict[str, Table]
@@ -76,10 +76,13 @@ def pairs(reading: Reading, ids: np.ndarray) -> np.ndarray:
 
 
 def refuse_flags(reading: Reading, keys: tuple[str, ...], what: str) -> None:
+    """Refuse the flags of these `keys`, which don't go with a file that is `what`."""
     request = reading.request
-    if given := [key for key in keys if getattr(request, key) not in (None, False, ())]:
+    if misplaced := [key for key in keys if getattr(request, key) not in (None, False, ())]:
         path = request.graph or request.edges
-        raise ValueError(f"{path} is {what}: --{given[0].replace('_', '-')} does not go with it")
+        raise ValueError(
+            f"{path} is {what}: --{misplaced[0].replace('_', '-')} does not go with it"
+        )
 
 
 def _open_edges(reading: Reading) -> tuple[Edges | Table, Table | None]:

@@ -29,6 +29,7 @@ def usual_forms(values: Iterable[str] | Mapping[str, int]) -> dict[str, str]:
 
 
 def merged(text: Text, column_name: str, reading: Reading) -> Text:
+    """Give each value of a column its commonest spelling, and note the changes."""
     counts = np.bincount(text.codes, minlength=len(text.values))
     forms = usual_forms(dict(zip(text.values, counts, strict=True)))
     if changed := [value for value in text.values if forms[value] != value]:

@@ -43,8 +43,8 @@ def _mask_names(names: Iterable[str]) -> dict[str, int]:
 
     On its own, something called "test" or "test_id" may well be a feature.
     """
-    matches = {name: match for name in names if (match := _MASK.fullmatch(fold(name)))}
-    parts = {name: part_of(match["part"]) or 0 for name, match in matches.items()}
+    matches = {name: _MASK.fullmatch(fold(name)) for name in names}
+    parts = {name: part_of(match["part"]) or 0 for name, match in matches.items() if match}
     if {0, 2} <= set(parts.values()):
         return parts
     return {name: part for name, part in parts.items() if _SURE.search(fold(name))}
@@ -72,7 +72,8 @@ def find(table: Table, free: Sequence[int], reading: Reading) -> list[int]:
 
 
 def _holds_marks(table: Table, column: int) -> bool:
-    if not (match := _MASK.fullmatch(fold(table.columns[column]))):
+    match = _MASK.fullmatch(fold(table.columns[column]))
+    if not match:
         return False
     cells = table.text(column).values
     return "mask" in match[0] or all(not cell or parse(cell, "point") in (0, 1) for cell in cells)
@@ -80,9 +81,9 @@ def _holds_marks(table: Table, column: int) -> bool:
 
 def _names_parts(table: Table, column: int) -> bool:
     """Say whether the column has the words for training and held-out rows, and few others."""
-    if table.is_numeric(column) or all(
-        part_of(c) is None for c in set(table.sample(column, str.lower))
-    ):
+    if table.is_numeric(column):
+        return False
+    if all(part_of(cell) is None for cell in set(table.sample(column, str.lower))):
         return False
     parts = [part_of(cell) for cell in set(map(str.lower, table.text(column).values)) - IN_NO_PART]
     return 0 in parts and len(set(parts) - {None}) > max(1, parts.count(None))
@@ -95,7 +96,8 @@ def of_columns(table: Table, columns: Sequence[int], reading: Reading) -> np.nda
     splits: dict[object, np.ndarray] = {}
     for column in columns:
         text, name = table.text(column), fold(table.columns[column])
-        if (match := _MASK.fullmatch(name)) and not _names_parts(table, column):
+        match = _MASK.fullmatch(name)
+        if match and not _names_parts(table, column):
             values, words = table.numbers(column)
             table.refuse(words | ~np.isin(np.nan_to_num(values), (0, 1)), column, "is not 1 or 0")
             masks = splits.setdefault(match["number"], np.zeros((3, len(table)), bool))
@@ -105,7 +107,8 @@ def of_columns(table: Table, columns: Sequence[int], reading: Reading) -> np.nda
             folds = sorted(set(text.values) - {""}, key=lambda fold: (len(fold), fold))
             if not 1 < len(folds) <= MOST_FOLDS:
                 raise ValueError(f"--split: {table.name} needs 2 to {MOST_FOLDS} folds")
-            for tested in (text.among({one.lower()}) for one in folds):
+            for fold_name in folds:
+                tested = text.among({fold_name.lower()})
                 trained = ~tested & ~text.among({""})
                 splits[len(splits)] = np.stack([trained, np.zeros_like(tested), tested])
         else:
@@ -131,33 +134,13 @@ def of_arrays(attributes: Mapping[str, Any], count: int, holder: str) -> np.ndar
     Each has masks, row numbers, a dict of those by part, or each row's part as a word. A single
     mask serves every split, as WikiCS's test mask does.
     """
-    arrays: dict[str, np.ndarray] = {}
-    for key, given in attributes.items():
-        if isinstance(given, Mapping):
-            arrays |= {f"{name}_idx": np.asarray(rows) for name, rows in given.items()}
-        elif fold(key) in _WHOLE_SPLITS:
-            cells = np.char.lower(np.asarray(given).astype(str)).ravel()
-            if strays := set(cells.tolist()) - IN_NO_PART - set(sum(PARTS, ())):
-                raise ValueError(f"{holder}: {key} has {some(strays)}, and not train, val or test")
-            arrays |= {f"{words[0]}_mask": np.isin(cells, words) for words in PARTS}
-        else:
-            arrays[key] = given
+    arrays = _array_for_each_part(attributes, holder)
     parts = [np.zeros((1, count), bool)] * 3
-    for key, given in arrays.items():
-        if not (match := _MASK.fullmatch(fold(key))):
+    for key, array in arrays.items():
+        match = _MASK.fullmatch(fold(key))
+        if not match:
             raise ValueError(f"{holder}: a split has the parts train, val and test, and not {key}")
-        if "mask" in key.lower() or given.dtype == bool:
-            # As in PyG, a split is a column; under the plural name, as in Platonov's files, a row.
-            by_row = given.shape[-1:] == (count,) and (key.endswith("s") or len(given) != count)
-            masks = np.atleast_2d(given if by_row else given.T)
-            if masks.shape[1:] != (count,) or not np.isin(masks, (0, 1)).all():
-                raise ValueError(
-                    f"{holder}: {key} must be true or false, as [{count}] or [{count}, splits]"
-                )
-        elif given.ndim != 1 or not np.isin(given, np.arange(count)).all():
-            raise ValueError(f"{holder}: {key} must list row numbers from 0 to {count - 1}")
-        else:
-            masks = np.isin(np.arange(count), given)[None]
+        masks = _as_masks(key, array, count, holder)
         part = part_of(match["part"])
         assert part is not None
         if parts[part].any() and not np.array_equal(parts[part], masks):
@@ -167,6 +150,38 @@ def of_arrays(attributes: Mapping[str, Any], count: int, holder: str) -> np.ndar
         sizes = [len(masks) for masks in parts]
         raise ValueError(f"{holder}: the masks disagree on the number of splits: {sizes}")
     return np.stack(np.broadcast_arrays(*parts), axis=1) if arrays else None
+
+
+def _array_for_each_part(attributes: Mapping[str, Any], holder: str) -> dict[str, np.ndarray]:
+    """Replace each attribute that holds a whole split by an array for each of its parts."""
+    arrays: dict[str, np.ndarray] = {}
+    for key, value in attributes.items():
+        if isinstance(value, Mapping):
+            arrays |= {f"{name}_idx": np.asarray(rows) for name, rows in value.items()}
+        elif fold(key) in _WHOLE_SPLITS:
+            cells = np.char.lower(np.asarray(value).astype(str)).ravel()
+            if strays := set(cells.tolist()) - IN_NO_PART - set(sum(PARTS, ())):
+                raise ValueError(f"{holder}: {key} has {some(strays)}, and not train, val or test")
+            arrays |= {f"{words[0]}_mask": np.isin(cells, words) for words in PARTS}
+        else:
+            arrays[key] = value
+    return arrays
+
+
+def _as_masks(key: str, array: np.ndarray, count: int, holder: str) -> np.ndarray:
+    """Return the masks [splits, rows] of one part, from its masks or its row numbers."""
+    if "mask" in key.lower() or array.dtype == bool:
+        # As in PyG, a split is a column; under the plural name, as in Platonov's files, a row.
+        by_row = array.shape[-1:] == (count,) and (key.endswith("s") or len(array) != count)
+        masks = np.atleast_2d(array if by_row else array.T)
+        if masks.shape[1:] != (count,) or not np.isin(masks, (0, 1)).all():
+            raise ValueError(
+                f"{holder}: {key} must be true or false, as [{count}] or [{count}, splits]"
+            )
+        return masks
+    if array.ndim != 1 or not np.isin(array, np.arange(count)).all():
+        raise ValueError(f"{holder}: {key} must list row numbers from 0 to {count - 1}")
+    return np.isin(np.arange(count), array)[None]
 
 
 def training_rows(masks: np.ndarray | None) -> np.ndarray | None:
@@ -181,7 +196,8 @@ def stored(
     labelled = strata(labels) != NO_LABEL
     if masks is None or not labelled.any():
         return ()
-    if (twice := masks.sum(1) > 1).any():
+    twice = masks.sum(1) > 1
+    if twice.any():
         number, row = np.argwhere(twice)[0]
         raise ValueError(f"{holder}: row {row} is in two parts of split {number}")
     splits = tuple(Split(*map(np.flatnonzero, parts)) for parts in masks & labelled)
@@ -193,8 +209,8 @@ def stored(
             "validation_drawn",
             f"no validation rows are given: took {HELD_OUT[0]:.0%} of the training rows",
         )
-    if idle := int((labelled & ~masks.any((0, 1))).sum()):
+    if left_out := int((labelled & ~masks.any((0, 1))).sum()):
         reading.note(
-            "rows_in_no_split", f"the stored splits leave out {counted(idle, 'labelled row')}"
+            "rows_in_no_split", f"the stored splits leave out {counted(left_out, 'labelled row')}"
         )
     return splits

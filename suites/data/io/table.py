@@ -61,7 +61,9 @@ class Text(NamedTuple):
 
 @dataclass(frozen=True)
 class Table:
-    """`cells` has the columns 0, 1, …, and as its index the number of each row in the file.
+    """A table that the user gave, with what is known of how it was written.
+
+    `cells` has the columns 0, 1, …, and as its index the number of each row in the file.
 
     Without a header the columns are called 1, 2, …, and `unsure` says that the first row may be
     one after all. `index` is the column that pandas saved as its index. `decimal` is the mark that
@@ -89,8 +91,8 @@ class Table:
     def __len__(self) -> int:
         return len(self.cells)
 
-    def rows(self, kept: np.ndarray | slice) -> Table:
-        return replace(self, cells=self.cells.iloc[kept])
+    def rows(self, selection: np.ndarray | slice) -> Table:
+        return replace(self, cells=self.cells.iloc[selection])
 
     def where(self, row: int) -> str:
         return f"{self.name}, {self.unit} {self.cells.index[row]}"
@@ -144,14 +146,15 @@ class Table:
 
     def find(self, wanted: str, flag: str) -> int:
         """Return the column that the user means: by name or else by its position, from 1."""
-        if (column := self.named(wanted)) is not None:
+        column = self.named(wanted)
+        if column is not None:
             return column
         if wanted.isdecimal() and 1 <= int(wanted) <= len(self.columns):
             return int(wanted) - 1
-        there = f"its columns are {some(self.columns) or 'none'}"
+        advice = f"its columns are {some(self.columns) or 'none'}"
         if not self.headed:
-            there = f"no header was found, so give a position from 1 to {len(self.columns)}"
-        raise ValueError(f"{flag}: {self.name} has no column {quoted(wanted)}; {there}")
+            advice = f"no header was found, so give a position from 1 to {len(self.columns)}"
+        raise ValueError(f"{flag}: {self.name} has no column {quoted(wanted)}; {advice}")
 
     def find_all(self, words: Iterable[str], flag: str) -> list[int]:
         """Return the columns of a list that was split at commas. A name may hold commas too."""
@@ -173,10 +176,8 @@ class Table:
 
     def text(self, column: int) -> Text:
         codes, distinct = self.cells[column].factorize()
-        codes, values = (
-            codes.astype(np.int32),
-            np.array(list(map(clean, distinct.tolist())), object),
-        )
+        codes = codes.astype(np.int32)
+        values = np.array(list(map(clean, distinct.tolist())), object)
         if (codes < 0).any():
             values = np.append(values, "")
         merged, values = pd.factorize(values)
@@ -213,10 +214,8 @@ class Table:
         # A workbook or a DataFrame may hold numbers among its text.
         cells = self.cells[column]
         is_text = cells.map(lambda cell: not isinstance(cell, int | float)).to_numpy(bool)
-        values, words = (
-            cells.mask(is_text).to_numpy(np.float64, copy=True),
-            np.zeros(len(self), bool),
-        )
+        values = cells.mask(is_text).to_numpy(np.float64, copy=True)
+        words = np.zeros(len(self), bool)
         values[is_text], words[is_text] = self.rows(is_text)._parsed(column)
         return values, words
 

@@ -69,14 +69,16 @@ def of_text(file: Delimited | Worksheet, role: str, reading: Reading) -> Table:
     asked, top, notes = request.has_header(role), file.rows(), list(file.notes)
     if not top:
         raise ValueError(f"{file.name} is empty")
-    if asked is not False and (commented := _commented_header(file, top[0], knows)):
+    commented = None if asked is False else _commented_header(file, top[0], knows)
+    if commented:
         top.insert(0, commented)
     elif titles := layout.start(top, knows):
         title = quoted(" ".join(filter(None, top[0].cells)))
         skipped = f"skipped {counted(titles, 'row')} above the table, from {title}"
         notes.append(Note("title_rows", skipped))
         top = top[titles:]
-    headed, first = layout.is_header(top, knows) if asked is None else asked, top[0]
+    headed = layout.is_header(top, knows) if asked is None else asked
+    first = top[0]
     if headed:
         notes.append(Note("header", f"row {first.first_line} is the header"))
     else:
@@ -136,7 +138,7 @@ def _parquet(path: Path, role: str) -> pd.DataFrame:
 
 
 def _of_frame(frame: pd.DataFrame, name: object, role: str, reading: Reading) -> Table:
-    """The index becomes a last column. Lists of numbers of one length become a column a place."""
+    """Make a table of a DataFrame, whose index becomes a last column."""
     if frame.empty:
         raise ValueError(f"{name} has no rows")
     index = frame.index.to_frame(index=False, name=frame.index.name or "")
@@ -151,6 +153,7 @@ def _of_frame(frame: pd.DataFrame, name: object, role: str, reading: Reading) ->
 
 
 def _spread(cells: pd.Series) -> pd.DataFrame | pd.Series:
+    """Spread lists of numbers of one length over several columns. Other lists become text."""
     filled = cells.dropna()
     if len(filled) and isinstance(filled.iloc[0], dict):
         return cells.astype(object).map(str, na_action="ignore")

@@ -60,7 +60,10 @@ def _unpacked(stream: IO[bytes], name: str, size: int, limit: str) -> bytes:
             content = unpacked.read(SAMPLE_BYTES)
             # Half of the estimate, since the rest of the file may be packed less tightly.
             limits.check(name, len(content) * size // max(2 * stream.tell(), 1), limit)
-            while len(content) <= limits.LIMITS[limit] and (more := unpacked.read(len(content))):
+            while len(content) <= limits.LIMITS[limit]:
+                more = unpacked.read(len(content))
+                if not more:
+                    break
                 content += more
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{name} is not a whole gzip file: {error}") from error

@@ -20,7 +20,8 @@ from suites.data.io.table import Table, Text, fold
 
 # Each side must have so many vertices, for its numbering to say anything.
 FEWEST = 10
-# It must use this share of the ids up to its last, and the smaller side be under that of the other.
+# Each side must use the share COVERED of the ids up to its last. The smaller side must have under
+# MOST_ALIKE times the vertices of the larger.
 COVERED, MOST_ALIKE = 0.98, 0.8
 # Words for the part that a vertex plays in an edge, which either end may play in another.
 _ROLES = re.compile(
@@ -64,13 +65,15 @@ def with_sides(edges: Edges, table: Table | None, reading: Reading) -> Edges:
     named_elsewhere = request.nodes is not None or request.features
     if request.one_sided:
         return edges
-    if not (reading.schema.two_sided if reading.schema else request.two_sided or declared):
+    two_sided = reading.schema.two_sided if reading.schema else request.two_sided or declared
+    if not two_sided:
         if table is not None and not reading.fitted:
             _require_one_kind(edges, table, reading)
         return edges
     (sources, source), (targets, target) = (np.unique(e, return_inverse=True) for e in edges.ends)
     if named_elsewhere:
-        if len(shared := np.intersect1d(sources, targets)):
+        shared = np.intersect1d(sources, targets)
+        if len(shared):
             raise ValueError(
                 f"--two-sided: {quoted(edges.ids[shared[0]])} is a source and a target, "
                 "so another file can't say which it means: give each side its own ids, such as u1 "
@@ -95,7 +98,10 @@ def _require_one_kind(edges: Edges, table: Table, reading: Reading) -> None:
     sources, targets = (np.flatnonzero(np.bincount(e, minlength=edges.count)) for e in edges.ends)
     is_listed = reading.request.nodes is not None
     apart = _named_apart(edges.end_names) or (not is_listed and _counted_apart(sources, targets))
-    if apart and len(shared := np.intersect1d(sources, targets)):
+    if not apart:
+        return
+    shared = np.intersect1d(sources, targets)
+    if len(shared):
         cause = f"{table.name}: the id {quoted(edges.ids[shared[0]])} is a source and a target"
         answers: dict[str, Settings] = {"if that is one vertex": {"one_sided": True}}
         if is_listed:

@@ -19,12 +19,12 @@ from suites.data.io.questions import Ambiguous
 from suites.data.io.reading import Reading, reading_as
 from suites.data.io.table import clean, fold
 
-KIND = "an Excel workbook"
+FORMAT = "an Excel workbook"
 
 
 @dataclass(frozen=True)
 class Worksheet:
-    """It has the methods of a `Delimited` file, so that its table is found in the same way."""
+    """A sheet with the methods of a `Delimited` file, so that its table is found the same way."""
 
     name: str
     frame: pd.DataFrame
@@ -39,7 +39,8 @@ class Worksheet:
 
     def cells(self, width: int, skipped: int = 0, ragged: bool = False) -> pd.DataFrame:
         cells = self.frame.loc[skipped + 1 :]
-        if (extra := cells.iloc[:, width:].notna().any(axis=1)).any():
+        extra = cells.iloc[:, width:].notna().any(axis=1)
+        if extra.any():
             raise ValueError(
                 f"{self.name}, row {extra.idxmax()}: more cells than the {width} columns; "
                 "name every column"
@@ -48,16 +49,16 @@ class Worksheet:
 
 
 def read(path: Path, role: str, reading: Reading) -> Worksheet:
-    with reading_as(path, KIND), zipfile.ZipFile(path) as archive:
+    with reading_as(path, FORMAT), zipfile.ZipFile(path) as archive:
         size = sum(member.file_size for member in archive.infolist())
     limits.check(path, size, limits.MARKUP)
     with warnings.catch_warnings(action="ignore"):
-        with reading_as(path, KIND):
+        with reading_as(path, FORMAT):
             book = pd.ExcelFile(path, engine="openpyxl")
         with book:
             sheet = book.book[_sheet_name(book.book, path, role, reading)]
             limits.check(path, (sheet.max_row or 0) * (sheet.max_column or 0), "cells")
-            with reading_as(path, KIND):
+            with reading_as(path, FORMAT):
                 frame = book.parse(sheet.title, header=None, dtype=object, na_filter=False)
     # pandas gives NaN for a cell with an error such as #DIV/0!, and "" for an empty one.
     frame = frame.fillna("#ERROR").mask(frame == "").dropna(how="all")

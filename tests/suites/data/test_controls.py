@@ -84,7 +84,7 @@ def test_each_split_has_a_rewired_graph_of_its_own_and_none_is_kept():
     assert len({graph.fingerprint for graph in graphs}) == 3
     assert graphs[0].fingerprint == controls.applied(data, "rewired", 0).graph.fingerprint
     assert [spec.draw for spec in specs if spec.control == "rewired"] == [0, 1, 2]
-    held = list(map(weakref.ref, graphs))
+    references = list(map(weakref.ref, graphs))
     del graphs
     gc.collect()
-    assert [one() for one in held] == [None] * 3
+    assert [reference() for reference in references] == [None] * 3

@@ -13,9 +13,8 @@ from unified import Graph
 def test_a_split_is_seeded_and_stratified():
     labels = np.repeat([0, 1, 2, NO_LABEL], [50, 10, 1, 4])
     split = stratified(labels, 0)
-    assert [np.bincount(labels[rows], minlength=3).tolist() for rows in split] == [
-        [30, 6, 1], [10, 2, 0], [10, 2, 0],
-    ]  # fmt: skip
+    class_sizes = [np.bincount(labels[rows], minlength=3).tolist() for rows in split]
+    assert class_sizes == [[30, 6, 1], [10, 2, 0], [10, 2, 0]]
     assert sorted(np.concatenate(split)) == list(range(61))
     assert np.array_equal(split.test, stratified(labels, 0).test)
     assert not np.array_equal(split.test, stratified(labels, 1).test)
@@ -47,11 +46,10 @@ def test_the_fingerprint_follows_what_a_trial_sees():
         {"stored_splits": (Split(train, validation, test),)},
         {"stored_splits": (Split(train, test, validation),)},
     ]
-    assert len({dataclasses.replace(data, **one).fingerprint for one in changes}) == len(changes)
-    assert (
-        dataclasses.replace(data, name="other", notes=(Note("a", "b"),)).fingerprint
-        == data.fingerprint
-    )
+    fingerprints = {dataclasses.replace(data, **change).fingerprint for change in changes}
+    assert len(fingerprints) == len(changes)
+    renamed = dataclasses.replace(data, name="other", notes=(Note("remark", "a remark"),))
+    assert renamed.fingerprint == data.fingerprint
 
 
 @pytest.mark.parametrize(("name", "vertices"), [("digits", 64), ("digits_knn", 1797)])

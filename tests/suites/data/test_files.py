@@ -55,15 +55,15 @@ def server():
         server.shutdown()
 
 
-def kept(folder):
+def files_in(folder):
     return [path for path in folder.rglob("*") if path.is_file() and path.suffix != ".lock"]
 
 
 @pytest.mark.needs("pooch")
 def test_a_file_is_downloaded_once(server, cache):
     with ThreadPoolExecutor(3) as pool:
-        found = list(pool.map(lambda _: files.fetch(server.urls, None), range(3)))
-    assert found == [[cache / NAME]] * 3
+        paths = list(pool.map(lambda _: files.fetch(server.urls, None), range(3)))
+    assert paths == [[cache / NAME]] * 3
     assert (cache / NAME).read_bytes() == CONTENT
     assert server.requests == 1
 
@@ -90,9 +90,9 @@ def test_a_download_is_tried_three_times_and_then_says_why_and_leaves_nothing(se
     server.faults = [PASSING_FAULTS[cause]] * 5
     with pytest.raises(ValueError, match=rf"could not download \({cause}\).*texas\.npz"):
         files.fetch(server.urls, None)
-    assert (server.requests, kept(cache)) == (3, [])
+    assert (server.requests, files_in(cache)) == (3, [])
     assert files.fetch(server.urls, None)[0].read_bytes() == CONTENT
-    assert (server.requests, kept(cache)) == (6, [cache / NAME])
+    assert (server.requests, files_in(cache)) == (6, [cache / NAME])
 
 
 @pytest.mark.needs("pooch")
@@ -100,7 +100,7 @@ def test_a_file_that_is_not_there_is_asked_for_once(server, cache):
     server.faults = [{"status": 404}]
     with pytest.raises(ValueError, match=r"could not download \(HTTP 404 Not Found\)"):
         files.fetch(server.urls, None)
-    assert (server.requests, kept(cache)) == (1, [])
+    assert (server.requests, files_in(cache)) == (1, [])
 
 
 @pytest.mark.needs("pooch")
@@ -110,12 +110,12 @@ def test_what_a_killed_download_left_is_removed_by_the_next(server, cache):
     partial.parent.mkdir(parents=True)
     partial.write_bytes(CONTENT[:5])
     files.fetch(server.urls, None)
-    assert kept(cache) == [cache / NAME]
+    assert files_in(cache) == [cache / NAME]
 
 
 def test_every_public_set_comes_over_https():
     modules = benchmarks, heterophilous, mnist, news, planetoid
-    urls = [url for one in modules for name, url in vars(one).items() if name.endswith("URL")]
+    urls = [url for module in modules for name, url in vars(module).items() if name.endswith("URL")]
     assert {url.partition("://")[0] for url in urls} == {"https"}
 
 
@@ -149,7 +149,8 @@ def test_a_data_dir_is_never_downloaded_to_or_mended(server, cache):
 
 
 def archive(members, level):
-    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as tar:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as tar:
         for name, content in members:
             tar.addfile(_header(name, len(content)), io.BytesIO(content))
     return gzip.compress(buffer.getvalue(), level)
@@ -177,7 +178,7 @@ def test_prepared_arrays_are_kept_by_their_settings_and_remade_if_damaged(cache)
         return int(files.prepared(settings, lambda: {"a": np.array(value)})["a"])
 
     assert prepared("first", 1) == prepared("first", 2) == 1
-    (path,) = kept(cache)
+    (path,) = files_in(cache)
     assert prepared("second", 3) == 3
     path.write_bytes(path.read_bytes()[:-30])
     assert prepared("first", 4) == 4
@@ -186,7 +187,8 @@ def test_prepared_arrays_are_kept_by_their_settings_and_remade_if_damaged(cache)
 def test_the_publishers_own_bytes_pass_beside_a_repacked_copys_pin(tmp_path, monkeypatch):
     (name,) = files.AS_PUBLISHED
     assert files.AS_PUBLISHED[name] == _twenty_newsgroups.ARCHIVE.checksum
-    (path := tmp_path / name).parent.mkdir()
+    path = tmp_path / name
+    path.parent.mkdir()
     path.write_bytes(CONTENT)
     with pytest.raises(ValueError, match="20news"):
         files.fetch({name: "nowhere"}, tmp_path)

@@ -21,7 +21,7 @@ from tests.suites import toys
 
 
 def run(*words, usual=toys.QUICK):
-    """And see that the data's folder is only read."""
+    """Run the command, and check that it only reads the data's folder."""
 
     def listing():
         return {path: path.stat().st_mtime_ns for path in Path("data").rglob("*")}
@@ -42,9 +42,13 @@ def citeseer(publish):
     for i, j in toy.graph.edge_index.T.tolist():
         neighbours[i] += [j, j, i]
     parts = {
-        "y": y[:30], "allx": sp.csr_matrix(x[:530]), "ally": y[:530],
-        "tx": sp.csr_matrix(x[test]), "ty": y[test], "graph": neighbours,
-    }  # fmt: skip
+        "y": y[:30],
+        "allx": sp.csr_matrix(x[:530]),
+        "ally": y[:530],
+        "tx": sp.csr_matrix(x[test]),
+        "ty": y[test],
+        "graph": neighbours,
+    }
     for part, value in parts.items():
         publish(f"CiteSeer/raw/ind.citeseer.{part}", pickle.dumps(value, protocol=2))
     publish("CiteSeer/raw/ind.citeseer.test.index", "\n".join(map(str, test)).encode())
@@ -79,8 +83,8 @@ def test_citation(citeseer):
 
 @pytest.fixture
 def digits(publish):
-    """8 × 8 pixels. A class lights one row of them."""
-    random, made = np.random.default_rng(0), []
+    """Publish images of 8 × 8 pixels, in which each class lights one row."""
+    random, images = np.random.default_rng(0), []
     for part, count in (("train", 120), ("t10k", 20)):
         labels = (np.arange(count) % 4).astype(np.uint8)
         pixels = random.integers(30, size=(count, 8, 8), dtype=np.uint8)
@@ -88,8 +92,8 @@ def digits(publish):
         for kind, array in (("images-idx3", pixels), ("labels-idx1", labels)):
             header = struct.pack(f">{1 + array.ndim}I", 0x800 + array.ndim, *array.shape)
             publish(f"MNIST/raw/{part}-{kind}-ubyte.gz", gzip.compress(header + array.tobytes()))
-        made.append(pixels)
-    return np.concatenate(made)
+        images.append(pixels)
+    return np.concatenate(images)
 
 
 def test_mnist_is_read_with_its_first_twelfth_for_validation(digits):
@@ -111,7 +115,7 @@ def test_mnist(digits):
 
 @pytest.fixture
 def posts(publish):
-    """Two groups with 15 words each, and posts that the preparation must drop."""
+    """Publish two groups with 15 words each, and posts that the preparation must drop."""
     random = np.random.default_rng(0)
     words = ["zq" + "".join(pair) for pair in itertools.product("abcde", "abcdef")]
     texts = {}
@@ -124,7 +128,8 @@ def posts(publish):
     texts["train/group.0/empty"] = "From: a\n\n" + "the " * 30
     texts["test/group.0/unknown"] = "From: a\n\n" + "unseen " * 30
     texts["test/group.0/short"] = "From: a\n\n" + "zqaa " * 5
-    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:gz") as archive:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
         for name, text in texts.items():
             member = tarfile.TarInfo(f"20news-bydate-{name}")
             member.size = len(text)
@@ -149,7 +154,7 @@ def test_20news_is_prepared_from_training_posts_and_kept(posts, monkeypatch):
 
 @pytest.mark.needs("gensim")
 def test_20news(posts):
-    """At full length, for the softmax's rate of 1000 settles only as it decays."""
+    """It trains at full length, because the softmax's rate of 1000 settles only as it decays."""
     usual = ["--threads", "1", "--device", "cpu", "--no-tracking"]
     table = run("--suite", "20news", "--set", "batch=10", usual=usual)
     assert list(table.index) == list(SUITES["20news"].rows)
@@ -168,7 +173,8 @@ def test_heterophilous(publish):
         for part, name in enumerate(("train", "val", "test"))
     }
     arrays = {"node_features": toy.features, "node_labels": toy.labels, **masks}
-    np.savez(buffer := io.BytesIO(), edges=ends.T[ends[0] < ends[1]], **arrays)
+    buffer = io.BytesIO()
+    np.savez(buffer, edges=ends.T[ends[0] < ends[1]], **arrays)
     publish("heterophilous/minesweeper.npz", buffer.getvalue())
     assert catalogue.load("minesweeper", "data").fingerprint == toy.fingerprint
 

@@ -249,9 +249,9 @@ def test_pickled_names_are_left_out(csr, load, noted):
     assert noted(data, "arrays_left_out", "class_names")
 
 
-@pytest.mark.parametrize("kind", [sp.csr_array, sp.csc_array, sp.coo_array])
-def test_a_matrix_as_scipy_saves_it(tmp_path, load, arcs, kind):
-    sp.save_npz(tmp_path / "a.npz", kind(ADJACENCY))
+@pytest.mark.parametrize("layout", [sp.csr_array, sp.csc_array, sp.coo_array])
+def test_a_matrix_as_scipy_saves_it(tmp_path, load, arcs, layout):
+    sp.save_npz(tmp_path / "a.npz", layout(ADJACENCY))
     assert arcs(load(graph=tmp_path / "a.npz", directed=True)) == {(0, 1): 2, (1, 2): 1}
 
 

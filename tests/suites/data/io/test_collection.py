@@ -37,9 +37,9 @@ def as_dataset(graphs):
     return dataset
 
 
-@pytest.mark.parametrize("kind", [list, tuple, Batch.from_data_list, as_dataset])
-def test_the_union(kind):
-    data = in_memory(kind(three()))
+@pytest.mark.parametrize("container", [list, tuple, Batch.from_data_list, as_dataset])
+def test_the_union(container):
+    data = in_memory(container(three()))
     assert (data.task, data.parts.tolist()) == ("graph", [0, 0, 0, 1, 2, 2])
     assert data.features[:, 0].tolist() == [2, 3, 4, 7, 5, 6]
     assert data.graph.edge_index.tolist() == [[0, 2, 5], [1, 1, 4]]
@@ -48,7 +48,8 @@ def test_the_union(kind):
 
 
 def test_the_graphs_are_not_changed():
-    in_memory(graphs := three())
+    graphs = three()
+    in_memory(graphs)
     assert graphs[0].edge_index.tolist() == [[2, 0], [1, 1]]
 
 
@@ -80,9 +81,9 @@ def test_plain_numbers_as_y_and_no_features():
 
 
 def test_one_graph_is_a_vertex_task_unless_asked():
-    one = Data(edge_index=torch.tensor([[0], [1]]), y=torch.tensor([0, 1]))
-    assert in_memory([one]).task == "vertex"
-    assert in_memory(Batch.from_data_list([one.update({"num_nodes": 2})] * 2)).task == "vertex"
+    graph = Data(edge_index=torch.tensor([[0], [1]]), y=torch.tensor([0, 1]))
+    assert in_memory([graph]).task == "vertex"
+    assert in_memory(Batch.from_data_list([graph.update({"num_nodes": 2})] * 2)).task == "vertex"
     assert in_memory(three()[0], task="graph").task == "graph"
 
 

@@ -45,9 +45,9 @@ def test_two_weights_for_one_edge_are_asked_about(answers, arcs):
 @pytest.mark.parametrize("marks", [("1", "0"), ("True", "False"), ("yes", "no"), ("1", "-1")])
 def test_a_column_of_0_and_1_is_asked_about(answers, arcs, header, marks):
     rows = "1,2,{0}\n2,3,{1}\n3,4,{0}\n1,5,{1}\n".format(*marks)
-    marked, every = answers(edges=header + rows, directed=True)
+    marked, all_rows = answers(edges=header + rows, directed=True)
     assert (arcs(marked), marked.graph.num_vertices) == ({(0, 1): 1, (2, 3): 1}, 5)
-    assert list(arcs(every).values()) == [1] * 4
+    assert list(arcs(all_rows).values()) == [1] * 4
 
 
 @pytest.mark.parametrize("times", [(1700000000, 1700000500), (20240131, 20240201), (1999, 2004)])
@@ -61,9 +61,11 @@ RATINGS = [(user, item) for user in range(1, 13) for item in range(1, 31) if (us
 
 @pytest.mark.parametrize("header", ["user_id,item_id\n", "uid,iid\n", "a,b\n", ""])
 def test_two_sides_that_both_count_from_1_are_asked_about(answers, header):
-    two, one = answers(edges=header + "".join(f"{user},{item}\n" for user, item in RATINGS))
-    assert (two.graph.num_vertices, two.graph.num_arcs) == (42, 2 * len(RATINGS))
-    assert one.graph.num_vertices == 30
+    two_sided, one_sided = answers(
+        edges=header + "".join(f"{user},{item}\n" for user, item in RATINGS)
+    )
+    assert (two_sided.graph.num_vertices, two_sided.graph.num_arcs) == (42, 2 * len(RATINGS))
+    assert one_sided.graph.num_vertices == 30
 
 
 def test_a_file_that_says_what_it_is_needs_no_flag(load):

@@ -35,15 +35,16 @@ def graphs(request, tmp_path, load):
             if text is not None
         }
         if request.param == "zip":
-            with zipfile.ZipFile(path := tmp_path / "set.zip", "w") as archive:
+            path = tmp_path / "set.zip"
+            with zipfile.ZipFile(path, "w") as archive:
                 for name, contents in stored.items():
                     archive.writestr(f"set//{name}", contents)
                     archive.writestr(f"__MACOSX/set/._{name}", b"\0")
         else:
+            path = tmp_path / "set"
             for name, contents in stored.items():
-                (file := (path := tmp_path / "set") / name).parent.mkdir(
-                    parents=True, exist_ok=True
-                )
+                file = path / name
+                file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(contents)
         return load(graphs=path, **given)
 
@@ -113,7 +114,7 @@ def test_ogb(graphs):
     ],
 )
 def test_an_empty_line_is_a_missing_label(graphs, text, values):
-    files = {name: one for name, one in OGB.items() if name.startswith("raw")}
+    files = {name: text for name, text in OGB.items() if name.startswith("raw")}
     np.testing.assert_array_equal(
         graphs(files | {"raw/graph-label.csv.gz": text}).labels[:, 0], values
     )

@@ -24,7 +24,8 @@ GRAPHML = """<graphml xmlns="http://graphml.graphdrawing.org/xmlns">
 
 
 def parquet(name, **columns):
-    pq.write_table(pa.table(columns), buffer := io.BytesIO())
+    buffer = io.BytesIO()
+    pq.write_table(pa.table(columns), buffer)
     return name, buffer.getvalue()
 
 
@@ -70,11 +71,11 @@ def test_bad_parquet(load, columns, fault):
 
 
 @pytest.mark.parametrize("symmetry", ["general", "symmetric"])
-@pytest.mark.parametrize("kind", [np.asarray, sp.coo_array])
-def test_matrix_market_as_scipy_writes_it(load, tmp_path, kind, symmetry):
+@pytest.mark.parametrize("layout", [np.asarray, sp.coo_array])
+def test_matrix_market_as_scipy_writes_it(load, tmp_path, layout, symmetry):
     matrix = np.array([[2, 0, 0, 0], [0.5, 0, 0, 0], [0, 3, 0, 0], [0, 0, 0, 0]])
     matrix = np.maximum(matrix, matrix.T) if symmetry == "symmetric" else matrix
-    scipy.io.mmwrite(tmp_path / "a.mtx", kind(matrix), symmetry=symmetry)
+    scipy.io.mmwrite(tmp_path / "a.mtx", layout(matrix), symmetry=symmetry)
     data = load(edges=tmp_path / "a.mtx", directed=True)
     assert data.graph.dense().T.tolist() == matrix.tolist()
 

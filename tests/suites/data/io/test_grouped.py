@@ -33,8 +33,14 @@ def test_ids_restart_or_are_global(load, edges, nodes):
 
 def test_a_third_table_has_the_labels_and_the_split(load, noted):
     graphs = "mol,energy,split,size\np,1.5,train,3\nq,2.5,val,2\nr,-1,test,1\n"
-    data = load(edges=EDGES, nodes=NODES, graph_id="mol", edge_features=["km"],
-                graph_labels=graphs, label="energy")  # fmt: skip
+    data = load(
+        edges=EDGES,
+        nodes=NODES,
+        graph_id="mol",
+        edge_features=["km"],
+        graph_labels=graphs,
+        label="energy",
+    )
     check(data)
     assert (data.target, data.labels.tolist()) == ("numbers", [[1.5], [2.5], [-1]])
     assert [part.tolist() for part in data.split(0)] == [[0], [1], [2]]

@@ -96,8 +96,8 @@ def test_a_sentinel_among_several_labels_or_amounts_is_a_gap(nodes):
     "values", [["-1", "0", "1"], ["NA", "EU", "AS"], ["NA", "EU", "Asia"], ["Na", "K", "Cl"]]
 )
 def test_a_class_that_looks_like_a_gap_is_asked_about(answers, tables, values):
-    gap, kept = answers(**tables(label=[*values, "?"] * 5))
-    assert (set(gap.classes), set(kept.classes)) == (set(values[1:]), set(values))
+    as_gap, as_class = answers(**tables(label=[*values, "?"] * 5))
+    assert (set(as_gap.classes), set(as_class.classes)) == (set(values[1:]), set(values))
 
 
 @pytest.mark.parametrize("values", [[-1, 1], [-1, "+1"], [-1, 0], [-2, -1, 0, 1], [-5, 0, 5]])
@@ -187,7 +187,9 @@ def test_signals_and_attributes_have_targets_too(load):
     signals = load(signals="a,b,u,v\n1,2,0.5,3\n2,1,1.5,4\n", label="u,v")
     assert (signals.features.shape, signals.labels.tolist()) == ((2, 2), [[0.5, 3], [1.5, 4]])
     node = '<node id="{0}"><data key="price">{0}.5</data></node>'
-    graph = load(graph=f"<graphml xmlns='http://graphml.graphdrawing.org/xmlns'><key id='price'/>"
-                 f"<graph>{node.format(1)}{node.format(2)}</graph></graphml>",
-                 label="price")  # fmt: skip
+    graph = load(
+        graph=f"<graphml xmlns='http://graphml.graphdrawing.org/xmlns'><key id='price'/>"
+        f"<graph>{node.format(1)}{node.format(2)}</graph></graphml>",
+        label="price",
+    )
     assert (graph.target, graph.labels.tolist()) == ("numbers", [[1.5], [2.5]])

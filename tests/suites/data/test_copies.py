@@ -42,8 +42,9 @@ def assert_apart(data, split):
 
 def test_noise_labels_score_at_chance_and_would_not_if_copies_were_parted(monkeypatch):
     def auc():
-        settings = {"seeds": 1, "epochs": 15, "rate": 0.01, "keep": "last", "threads": 1}
-        return suites.compare(noise_graphs(200), "sage", **settings).test_auc.item()
+        training = {"epochs": 15, "batch": 120, "rate": 0.01, "keep": "last"}
+        table = suites.compare(noise_graphs(200), "sage", seeds=1, threads=1, **training)
+        return table.test_auc.item()
 
     assert abs(auc() - 0.5) < 0.2  # 40 distinct test graphs give a standard error of 0.09
     monkeypatch.setattr(copies, "marked", lambda data, smiles: data)

@@ -1,6 +1,7 @@
 """A table as people save it reads as the clean one does, or is refused with the cause."""
 
 import gzip
+import io
 import re
 import unicodedata
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 from suites.data.io import delimited
+from suites.data.io.text import of_stream
 
 EDGES = "source,target,weight\nann,bob,1.5\nbob,007,2\n007,7,0.125\n7,NA,1200.5\nNA,Zoë,3\n"
 NODES = (
@@ -120,11 +122,15 @@ def test_an_encoding_needs_no_flag(load, arcs, encoding):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
 def test_no_text_is_misread_for_its_letters(load, encoding):
     random = np.random.default_rng(0)
-    letters = list("abc019é€ßñ°µ±×ØŒ" + "北京Жλ😀Ł" * (encoding != "cp1252"))
+    letters = list("abc019é€ßñ°µ±×ØŒ")
+    if encoding != "cp1252":
+        letters += "北京Жλ😀Ł"
     for _ in range(100):
         ids = {"x" + "".join(random.choice(letters, random.integers(1, 5))) for _ in range(3)}
-        text = "from,to\n" + "".join(f"{name},{name}\n" for name in ids)
-        assert set(load(edges=text.encode(encoding)).ids) == ids
+        table = "from,to\n" + "".join(f"{name},{name}\n" for name in ids)
+        content = table.encode(encoding)
+        assert of_stream(io.BytesIO(content), "edges.csv", len(content)).decode() == table
+    assert set(load(edges=content).ids) == ids
 
 
 def test_padding_inside_quotes_is_kept(load):

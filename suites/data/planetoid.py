@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 
+from suites.core.notes import Note
 from suites.data import files
 from suites.data.dataset import NO_LABEL, Dataset, Split
 from unified import Graph
@@ -34,6 +35,7 @@ def _unpickle(path: Path) -> Any:
 def load(name: str, data_dir: Path | None) -> Dataset:
     urls = {f"{FOLDERS[name]}/raw/ind.{name}.{part}": f"{URL}/ind.{name}.{part}" for part in PARTS}
     *pickles, index = files.fetch(urls, data_dir)
+    # `y` has the training labels, and `known_x` and `known_y` every vertex but the test ones.
     y, known_x, known_y, test_x, test_y, neighbours = map(_unpickle, pickles)
     test = np.loadtxt(index, dtype=np.int64)
     rows = np.concatenate([np.arange(len(known_y)), test])
@@ -47,12 +49,21 @@ def load(name: str, data_dir: Path | None) -> Dataset:
     graph = Graph(np.unique(np.concatenate([pairs, pairs[:, ::-1]]), axis=0).T, count)
 
     split = Split(np.arange(len(y)), np.arange(len(y), len(y) + VALIDATION), np.sort(test))
-    notes = ["each row of features is scaled to sum to 1, unless raw_features is set"]
+    scaling = "each row of features is scaled to sum to 1, unless raw_features is set"
+    notes = [Note("rows_scaled", scaling)]
     if count > len(rows):
-        notes.append(f"{count - len(rows)} vertices have no features or label, and join no split")
+        unlisted = f"{count - len(rows)} vertices have no features or label, and join no split"
+        notes.append(Note("unlabelled_rows", unlisted))
     scaled, raw = (sp.csr_array(x, dtype=np.float32) for x in (normalize(features, "l1"), features))
     classes = tuple(map(str, range(y.shape[1])))
     return Dataset(
-        name, "vertex", graph, scaled, labels, classes, (split,), notes=tuple(notes),
+        name,
+        "vertex",
+        graph,
+        scaled,
+        labels,
+        classes,
+        (split,),
+        notes=tuple(notes),
         raw_features=raw,
-    )  # fmt: skip
+    )

@@ -14,7 +14,7 @@ from suites.data.dataset import NO_LABEL
 from suites.data.io import gaps, lists, numerals, spellings
 from suites.data.io.numerals import whole
 from suites.data.io.questions import Ambiguous, Settings
-from suites.data.io.reading import Reading
+from suites.data.io.reading import Reading, only_name
 from suites.data.io.table import Table, Text
 
 # What programs write for no class, where a cell must hold a number.
@@ -27,16 +27,21 @@ _AS_NUMBERS = {"if they are amounts": {"target": "numbers"}}
 
 
 class Labels(NamedTuple):
-    """The fields of a `Dataset` that have these names."""
+    """What is to be predicted, as the fields of a `Dataset` that have these names."""
 
     labels: np.ndarray
     classes: tuple[str, ...] = ()
     target: str = "classes"
 
 
+def default_names(count: int) -> list[str]:
+    """Name columns of labels that have no header: y alone, or y0, y1 and so on."""
+    return ["y"] if count == 1 else [f"y{n}" for n in range(count)]
+
+
 def unlabelled(count: int, reading: Reading) -> Labels:
     if reading.wants_labels:
-        reading.note("there are no labels: --label names the column to predict")
+        reading.note("no_labels", "there are no labels: --label names the column to predict")
     return Labels(np.full(count, NO_LABEL))
 
 
@@ -47,7 +52,7 @@ def read(
     training: np.ndarray | None = None,
     indices: bool = False,
 ) -> Labels:
-    """The values tell the target, unless the request does.
+    """Read these columns as labels. Their values decide the target, unless the request names one.
 
     `training` marks the rows that a given split trains on. With `indices`, the labels came as an
     array of integers, which is how torch holds classes.
@@ -57,14 +62,19 @@ def read(
         target = target or _target_of(table, column, reading, indices)
         if target == "classes":
             return _classes(table, column, reading, training)
-        if target == "labels" and not _has_marks(text := _without_gaps(table, column, reading)):
-            return _sets(table, column, text, reading)
+        if target == "labels":
+            text = _without_gaps(table, column, reading)
+            if not _has_marks(text):
+                return _sets(table, column, text, reading)
     names = tuple(table.columns[column] for column in columns)
     values = np.column_stack([_amounts(table, column, reading) for column in columns])
     if np.isnan(values).all():
         raise ValueError(f"column {some(names)} of {table.name} holds no label")
     if target in (None, "classes") and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
-        reading.note("each row has one 1, read as its class; --target labels keeps the columns")
+        reading.note(
+            "one_hot_labels",
+            "each row has one 1, read as its class; --target labels keeps the columns",
+        )
         used, labels = np.unique(values.argmax(1), return_inverse=True)
         return Labels(labels, tuple(names[place] for place in used))
     if target == "classes":
@@ -72,7 +82,11 @@ def read(
     if target == "labels" or (not target and np.isin(np.nan_to_num(values), (-1, 0, 1)).all()):
         values, target = _marks(table, columns, values, reading), "labels"
     if unknown := int(np.isnan(values).sum()):
-        reading.note(f"{unknown:,} of the {values.size:,} values are unknown: no score has them")
+        reading.note(
+            "unknown_labels",
+            f"{unknown:,} of the {values.size:,} values are unknown: no score has them",
+            only_name(names),
+        )
     return Labels(values, names, target or "numbers")
 
 
@@ -92,7 +106,11 @@ def _target_of(table: Table, column: int, reading: Reading, indices: bool) -> st
     text, request = _without_gaps(table, column, reading), reading.request
     cells = [cell for cell in text.values if cell]
     if lists.are_sets(cells):
-        reading.note(f"the cells of {quoted(table.columns[column])} are lists of labels")
+        reading.note(
+            "label_lists",
+            f"the cells of {quoted(table.columns[column])} are lists of labels",
+            table.columns[column],
+        )
         return "labels"
     present = ~text.among({""})
     numbers = present & ~np.isnan(values) & ~text.among({"true", "false"})
@@ -133,7 +151,7 @@ def _count_up(cells: Sequence[str]) -> bool:
 
 def _no_class(cells: Sequence[str]) -> set[str]:
     """Return the sentinels. Beside one other class, or other negative numbers, there are none."""
-    negative = {value for cell in cells if re.match(r"-\d", value := gaps.spelling(cell))}
+    negative = {value for value in map(gaps.spelling, cells) if re.match(r"-\d", value)}
     others = [cell for cell in cells if gaps.spelling(cell) not in negative]
     stand_apart = len(others) > 1 and (len(negative) == 1 or _count_up(others))
     return negative if negative <= NO_CLASS and stand_apart else set()
@@ -153,20 +171,27 @@ def _classes(table: Table, column: int, reading: Reading, training: np.ndarray |
         text = text.map(lambda cell: "" if gaps.spelling(cell) in sentinels else cell)
     if lists.are_sets([cell for cell in text.values if cell]):
         text = lists.in_one_order(text)
-    text = spellings.merged(text, reading)
+    text = spellings.merged(text, table.columns[column], reading)
     classes = sorted(filter(None, text.values), key=spellings.order)
     if not classes:
         raise ValueError(f"{holder} holds no label")
     number = {name: place for place, name in enumerate(classes)}
     labels = np.array([number.get(cell, NO_LABEL) for cell in text.values], np.int64)[text.codes]
-    if (absent := labels == NO_LABEL).any():
+    absent = labels == NO_LABEL
+    if absent.any():
         written = some(table.rows(absent).text(column).values)
         reading.note(
-            f"no label in {counted(absent.sum(), 'row')} ({written}): kept, but in no split"
+            "unlabelled_rows",
+            f"no label in {counted(absent.sum(), 'row')} ({written}): kept, but in no split",
+            table.columns[column],
         )
     sizes = np.bincount(labels[~absent], minlength=len(classes))
     if single := [name for name, size in zip(classes, sizes, strict=True) if size == 1]:
-        reading.note(f"a class of one member is trained on, and never tested: {some(single)}")
+        reading.note(
+            "class_of_one",
+            f"a class of one member is trained on, and never tested: {some(single)}",
+            table.columns[column],
+        )
     return Labels(labels, tuple(classes))
 
 
@@ -184,7 +209,7 @@ def _require_clear_gaps(
         doubtful = ["-1"]
     if not doubtful:
         return
-    (word, *_), asked = doubtful, list(reading.request.missing)
+    word, asked = doubtful[0], list(reading.request.missing)
     rows = cells.map(gaps.spelling).among({word.lower()})
     if training is not None and not (rows & training).any():
         return  # the split leaves those rows out of training, as it would unlabelled ones
@@ -197,12 +222,16 @@ def _require_clear_gaps(
 
 
 def _has_marks(text: Text) -> bool:
+    """Say whether every cell is yes, no, 1, 0, −1 or a sentinel, and so is no list of labels."""
     numbers = (_ANSWERS.get(v.lower(), numerals.parse(v, "point")) for v in text.values if v)
     return all(number in (-1, 0, 1, *gaps.SENTINELS) for number in numbers)
 
 
 def _sets(table: Table, column: int, text: Text, reading: Reading) -> Labels:
-    """An empty cell says nothing of the row, and `[]` says that it has none of the labels."""
+    """Read a column whose cells list labels.
+
+    An empty cell says nothing of the row, and `[]` says that it has none of the labels.
+    """
     holder = f"column {quoted(table.columns[column])} of {table.name}"
     sets = lists.items(text.values)
     spelt = spellings.usual_forms([item for items in sets for item in items])
@@ -215,6 +244,7 @@ def _sets(table: Table, column: int, text: Text, reading: Reading) -> Labels:
 
 
 def _amounts(table: Table, column: int, reading: Reading) -> np.ndarray:
+    """Return a column's numbers, with 1 for yes, 0 for no and NaN for a gap."""
     request, (values, worded) = reading.request, table.numbers(column)
     if worded.any():
         text = table.text(column)
@@ -229,8 +259,13 @@ def _amounts(table: Table, column: int, reading: Reading) -> np.ndarray:
     sentinels, codes = gaps.sentinels(values), [float(code) for code in NO_CLASS - {"-1"}]
     if set(np.unique(values[~np.isnan(values) & ~np.isin(values, codes)])) == {0, 1}:
         sentinels = (*sentinels, *codes)
-    if (met := np.isin(values, sentinels)).any():
-        reading.note(f"{table.about(met, column)} is a gap, unless --missing empty is given")
+    is_gap = np.isin(values, sentinels)
+    if is_gap.any():
+        reading.note(
+            "sentinel_gap",
+            f"{table.about(is_gap, column)} is a gap, unless --missing empty is given",
+            table.columns[column],
+        )
     return gaps.without(values, sentinels)
 
 

@@ -13,7 +13,7 @@ from suites.core.messages import quoted, some
 from suites.data.dataset import NO_LABEL, strata
 from suites.data.io.features import Columns
 from suites.data.io.questions import Ambiguous
-from suites.data.io.reading import Reading
+from suites.data.io.reading import Reading, only_name
 from suites.data.io.table import Table, fold
 
 SAMPLE_ROWS, SAMPLE_CELLS, MOST_OUTPUTS = 5000, 5_000_000, 16
@@ -48,9 +48,17 @@ def check_table(
         if cause := _leak(values[sample], labels[sample], is_word, counts_rows):
             leaking[flag] = f"column {quoted(column.name)} {cause}"
         elif counts_rows:
-            reading.warn(f"{quoted(column.name)} looks like an id: --ignore leaves it out")
+            reading.warn(
+                "id_feature",
+                f"{quoted(column.name)} looks like an id: --ignore leaves it out",
+                column.name,
+            )
         elif not is_word and _is_suspect(values[sample], labels[sample]):
-            reading.warn(f"the label can nearly be read off the feature {quoted(column.name)}")
+            reading.warn(
+                "label_leak",
+                f"the label can nearly be read off the feature {quoted(column.name)}",
+                column.name,
+            )
     if leaking:
         causes = ", and ".join(list(leaking.values())[:3])
         raise Ambiguous(
@@ -63,15 +71,24 @@ def check_table(
 
 
 def check_array(x: Any, labels: np.ndarray, reading: Reading) -> None:
-    """Warn only, since an array holds what the user has declared to be features."""
+    """Warn of features that give the label away.
+
+    Nothing is refused, since an array holds what the user has declared to be features.
+    """
     if not isinstance(x, np.ndarray):
         return
     if x.shape[1] == 1 and _is_id(x[:, 0], "", alone=True):
-        reading.warn("the only feature looks like an id, which tells nothing of a new row")
+        reading.warn(
+            "id_feature", "the only feature looks like an id, which tells nothing of a new row"
+        )
     sample = _sample(labels, x.shape[1], None)
     features = enumerate(x[sample].T.astype(np.float64))
     if suspects := [place for place, values in features if _is_suspect(values, labels[sample])]:
-        reading.warn(f"the label can be read off the feature {some(suspects)}, counted from 0")
+        reading.warn(
+            "label_leak",
+            f"the label can be read off the feature {some(suspects)}, counted from 0",
+            only_name(suspects),
+        )
 
 
 def _sample(labels: np.ndarray, width: int, rows: np.ndarray | None) -> np.ndarray:
@@ -82,7 +99,11 @@ def _sample(labels: np.ndarray, width: int, rows: np.ndarray | None) -> np.ndarr
 
 
 def _is_id(values: np.ndarray, name: str, alone: bool) -> bool:
-    """Whole numbers that never repeat, and that count the rows, are named so, or stand `alone`."""
+    """Say whether a feature looks like an id.
+
+    It must be whole numbers that never repeat, and that count the rows, are named as an id, or are
+    the only feature (`alone`).
+    """
     count = len(values)
     counting = count >= EVIDENCE and (alone or np.ptp(values) < 1.2 * count)
     likely = count > 2 and (counting or _ID.search(name))
@@ -91,7 +112,9 @@ def _is_id(values: np.ndarray, name: str, alone: bool) -> bool:
 
 def _known_pairs(values: np.ndarray, labels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield the feature with each output, on the rows that have both, if those are enough."""
-    for output in labels.reshape(len(labels), -1).T[:MOST_OUTPUTS] if len(labels) else ():
+    if not len(labels):
+        return
+    for output in labels.reshape(len(labels), -1).T[:MOST_OUTPUTS]:
         known = ~np.isnan(values) & ~np.isnan(output)
         if known.sum() >= max(EVIDENCE, len(known) / 2) and np.ptp(values[known]):
             yield values[known], output[known]
@@ -134,6 +157,7 @@ def _fixes(x: np.ndarray, y: np.ndarray) -> bool:
 
 
 def _is_suspect(values: np.ndarray, labels: np.ndarray) -> bool:
+    """Say whether the label explains nearly all of the feature's variance."""
     for x, y in _known_pairs(values, labels):
         if labels.ndim == 2:
             explained = np.corrcoef(x, y)[0, 1] ** 2 if np.ptp(y) else 0

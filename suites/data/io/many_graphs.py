@@ -13,21 +13,22 @@ from suites.data.dataset import Dataset, Measurements
 from suites.data.io import features, leaks, roles, sources, spellings, text
 from suites.data.io.edges import Edges, places
 from suites.data.io.numerals import MISSING, whole
-from suites.data.io.reading import Reading
+from suites.data.io.reading import Reading, only_name
 from suites.data.io.roles import Roles
 from suites.data.io.table import Table, Text
 from suites.data.schema import Schema
 
 
 def read(reading: Reading) -> Dataset:
-    """The graphs are in the order of --graph-labels or, without it, as they first come."""
+    """Read the graphs, in the order of --graph-labels or, without it, as they first come."""
     edges, tables = sources.open_all(reading)
     assert edges is not None
     nodes, owners, edges = _vertices(edges, tables, reading)
     if "graph-labels" in tables:
-        of_graphs, names = _third_table(tables["graph-labels"], reading)
-        if (lost := (number := places(names, owners.values)) < 0).any():
-            strays = some(owners.values[lost])
+        of_graphs, names = _graph_label_roles(tables["graph-labels"], reading)
+        number = places(names, owners.values)
+        if (number < 0).any():
+            strays = some(owners.values[number < 0])
             raise ValueError(f"{of_graphs.table.name} has no row for the graph {strays}")
         parts = number[owners.codes]
     elif nodes or reading.fitted:
@@ -80,7 +81,10 @@ def _vertices(
         assert edges.graphs is not None
         wanted = edges.graphs.codes.astype(np.int64) * edges.count + edges.ends
         keys, ends = np.unique(wanted, return_inverse=True)
-        reading.note("without --nodes, a graph has only the vertices that its edges name")
+        reading.note(
+            "vertices_from_edges",
+            "without --nodes, a graph has only the vertices that its edges name",
+        )
         owners = Text(keys // edges.count, edges.graphs.values)
         return None, owners, replace(edges, ends=ends.reshape(2, -1), count=len(keys), ids=None)
 
@@ -100,7 +104,8 @@ def _vertices(
         fault = f"is in two graphs, so {edges.name} needs the column {quoted(graph_id)} too"
         table.refuse(pd.Index(ids.codes).duplicated(), nodes.id, fault)
         matched = edges.onto(ids.cells, table.name, reading)
-        if (crossing := np.not_equal(*owners.codes[matched.ends])).any():
+        crossing = np.not_equal(*owners.codes[matched.ends])
+        if crossing.any():
             raise ValueError(f"{edges.where(crossing.argmax())}: this edge joins two graphs")
         return nodes, owners, matched
     graph = places(pd.Index(owners.values), edges.graphs.values)[edges.graphs.codes]
@@ -114,7 +119,7 @@ def _vertices(
     return nodes, owners, replace(edges, ends=ends, count=len(keys), ids=None)
 
 
-def _third_table(table: Table, reading: Reading) -> tuple[Roles, pd.Index]:
+def _graph_label_roles(table: Table, reading: Reading) -> tuple[Roles, pd.Index]:
     """Return the roles of the columns of --graph-labels, and the graphs' ids."""
     request = reading.request
     named = table.headed and table.named(request.graph_id or "") is not None
@@ -124,20 +129,28 @@ def _third_table(table: Table, reading: Reading) -> tuple[Roles, pd.Index]:
     assert columns.id is not None
     columns.refuse_totals()
     if columns.features:
-        others = some(table.columns[i] for i in columns.features)
-        reading.note(f"a graph has no features of its own: left out {others}")
+        others = [table.columns[i] for i in columns.features]
+        reading.note(
+            "column_left_out",
+            f"a graph has no features of its own: left out {some(others)}",
+            only_name(others),
+        )
     ids = table.ids(columns.id).map(whole)
     table.refuse(pd.Index(ids.codes).duplicated(), columns.id, "is a graph's second row")
     return columns, pd.Index(ids.cells)
 
 
 def _one_row_each(nodes: Roles, parts: np.ndarray) -> Roles:
-    """A graph's label and split stand in all of its rows, or in some with the others empty."""
+    """Reduce the vertex table to a row for each graph, with that graph's label and split.
+
+    Those stand in all of the graph's rows, or in some with the others empty.
+    """
     table = nodes.table
     cells = table.cells.iloc[np.unique(parts, return_index=True)[1]].copy()
     for column in (*nodes.label, *nodes.split):
         values = table.text(column)
         same = values.map(lambda cell: spellings.plain(whole(cell))).codes
+        # A value ranks before a word such as NA, and that before an empty cell.
         rank = np.where(values.among({""}), 2, values.among(MISSING))
         order = np.lexsort((rank, parts))
         best = order[np.unique(parts[order], return_index=True)[1]]

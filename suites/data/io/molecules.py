@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -13,16 +14,19 @@ from suites.data import union
 from suites.data.dataset import NO_LABEL, Dataset, Split, strata
 from suites.data.io import chemistry, headings, roles, tables, text
 from suites.data.io.chemistry import ATOMS, BONDS
-from suites.data.io.reading import Reading
+from suites.data.io.reading import Reading, only_name
 from suites.data.io.table import Table, clean, fold
 
-# Where training ends, and where validation does.
+# The shares of the molecules at which training ends, and at which validation ends.
 CUTS = 0.8, 0.9
 MOST_NAMED, SAMPLE_ROWS = 100, 50
 
 
 def read(reading: Reading) -> Dataset:
-    """A row that RDKit can't read is left out of training. In new data it keeps its place."""
+    """Read a table of molecules.
+
+    A row that RDKit can't read is left out of training. In new data it keeps its place.
+    """
     table = tables.read("smiles", reading)
     column = _smiles_column(table, reading)
     table = replace(
@@ -30,9 +34,17 @@ def read(reading: Reading) -> Dataset:
     )
     headings.settled({"smiles": table}, reading)
     columns = roles.assign(table, "smiles", reading, apart=[column])
-    reading.note(f"molecules are from column {quoted(table.columns[column])}")
+    reading.note(
+        "smiles_column",
+        f"molecules are from column {quoted(table.columns[column])}",
+        table.columns[column],
+    )
     if others := [table.columns[i] for i in columns.features]:
-        reading.note(f"a molecule's features are its atoms and bonds: left out {some(others)}")
+        reading.note(
+            "column_left_out",
+            f"a molecule's features are its atoms and bonds: left out {some(others)}",
+            only_name(others),
+        )
     by_scaffold = bool(reading.wants_labels and not columns.split)
     molecules = chemistry.molecules(table.text(column).cells.tolist(), table.name, by_scaffold)
     faults = {row: molecule.fault for row, molecule in enumerate(molecules) if molecule.fault}
@@ -41,24 +53,20 @@ def read(reading: Reading) -> Dataset:
     if reading.fitted:
         reading.faults |= faults
     elif faults:
-        lines = table.cells.index[list(faults)]
-        more = f" and {len(lines) - MOST_NAMED:,} more" if len(lines) > MOST_NAMED else ""
-        reading.warn(
-            f"left out {counted(len(lines), table.unit)} ({', '.join(map(str, lines[:MOST_NAMED]))}"
-            f"{more}); of the first, {next(iter(faults.values()))}"
-        )
+        _warn_of_unreadable(table, faults, reading)
         columns = replace(columns, table=table.rows(np.array([not m.fault for m in molecules])))
         molecules = [molecule for molecule in molecules if not molecule.fault]
     targets, splits = columns.labels(reading)
     if targets.classes and by_scaffold:
-        splits = _by_scaffold([one.scaffold for one in molecules], targets.labels, reading)
+        scaffolds = [molecule.scaffold for molecule in molecules]
+        splits = _by_scaffold(scaffolds, targets.labels, reading)
 
     smiles = columns.table.text(column).cells
     ids = smiles if columns.id is None else columns.table.text(columns.id).cells
     sizes = np.array([len(molecule.atoms) for molecule in molecules])
     bonds = np.concatenate([molecule.bonds for molecule in molecules])
-    first_atom = (sizes.cumsum() - sizes).repeat([len(molecule.bonds) for molecule in molecules])
-    ends = bonds[:, :2].T + first_atom
+    bond_counts = [len(molecule.bonds) for molecule in molecules]
+    ends = bonds[:, :2].T + union.first_vertices(sizes).repeat(bond_counts)
     graph, on_arcs = union.arcs(ends, int(sizes.sum()), bonds[:, 2:], False, reading.notes)
     return union.dataset(
         text.name_of(reading.request.smiles),
@@ -76,8 +84,18 @@ def read(reading: Reading) -> Dataset:
     )
 
 
+def _warn_of_unreadable(table: Table, faults: dict[int, str], reading: Reading) -> None:
+    lines = table.cells.index[list(faults)]
+    listed = ", ".join(map(str, lines[:MOST_NAMED]))
+    if len(lines) > MOST_NAMED:
+        listed += f" and {len(lines) - MOST_NAMED:,} more"
+    first_fault = next(iter(faults.values()))
+    text = f"left out {counted(len(lines), table.unit)} ({listed}); of the first, {first_fault}"
+    reading.warn("unreadable_molecules", text, Path(table.name).name)
+
+
 def _smiles_column(table: Table, reading: Reading) -> int:
-    """Return one that is named so or, failing that, the one where most of the first rows parse."""
+    """Return the column that is named for SMILES, or else the one where most first rows parse."""
     ignored = [table.named(name) for name in reading.request.ignore]
     names = {i: fold(name) for i, name in enumerate(table.columns) if i not in ignored}
     usual = [i for wanted in headings.SMILES for i in names if names[i] == wanted]
@@ -91,7 +109,10 @@ def _smiles_column(table: Table, reading: Reading) -> int:
 
 
 def _by_scaffold(scaffolds: Sequence[str], y: np.ndarray, reading: Reading) -> tuple[Split, ...]:
-    """The commonest scaffolds go first, each whole to the first part that has room for it."""
+    """Split by scaffold, or return no split if the scaffolds can't fill the parts.
+
+    The commonest scaffolds go first, each whole to the first part that has room for it.
+    """
     rows, groups = np.flatnonzero(strata(y) != NO_LABEL).tolist(), collections.defaultdict(list)
     for row in rows:
         groups[scaffolds[row]].append(row)
@@ -105,7 +126,9 @@ def _by_scaffold(scaffolds: Sequence[str], y: np.ndarray, reading: Reading) -> t
             test += group
     count = counted(len(groups), "scaffold")
     if not all(parts) or len(train) < len(rows) / 2:
-        reading.warn(f"{count} can't be split 80/10/10, so the split is seeded instead")
+        reading.warn(
+            "no_scaffold_split", f"{count} can't be split 80/10/10, so the split is seeded instead"
+        )
         return ()
-    reading.note(f"split 80/10/10, with each of the {count} in one part")
+    reading.note("scaffold_split", f"split 80/10/10, with each of the {count} in one part")
     return (Split(*map(np.sort, parts)),)

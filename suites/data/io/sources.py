@@ -11,14 +11,14 @@ from suites.core.messages import some
 from suites.data.io import adjacency, edge_table, graph_files, headings, tables, text, vertex_ids
 from suites.data.io.edges import Edges
 from suites.data.io.numerals import whole
-from suites.data.io.reading import Reading
+from suites.data.io.reading import Reading, only_name
 from suites.data.io.table import Table
 
 NOT_FOR_WHOLE_GRAPHS = ("edge_columns", "adjacency", "graph_id", "two_sided")
 
 
 class Sources(NamedTuple):
-    """`tables` are by role. That of "graph" has the attributes of a graph file's vertices."""
+    """The edges, and the tables by their role. "graph" has a graph file's vertex attributes."""
 
     edges: Edges | None
     tables: dict[str, Table]
@@ -43,7 +43,11 @@ def open_all(reading: Reading) -> Sources:
         del opened["edges"]
         table = None
     if attributes is not None and opened and len(attributes.columns):
-        reading.note(f"left out the graph's vertex attributes {some(attributes.columns)}")
+        reading.note(
+            "attributes_left_out",
+            f"left out the graph's vertex attributes {some(attributes.columns)}",
+            only_name(attributes.columns),
+        )
     if attributes is not None:
         return Sources(edges, {"graph": attributes} | opened)
     if edges.ids is not None and not opened.keys() & {"nodes", "signals"}:
@@ -72,10 +76,13 @@ def pairs(reading: Reading, ids: np.ndarray) -> np.ndarray:
 
 
 def refuse_flags(reading: Reading, keys: tuple[str, ...], what: str) -> None:
+    """Refuse the flags of these `keys`, which don't go with a file that is `what`."""
     request = reading.request
-    if given := [key for key in keys if getattr(request, key) not in (None, False, ())]:
+    if misplaced := [key for key in keys if getattr(request, key) not in (None, False, ())]:
         path = request.graph or request.edges
-        raise ValueError(f"{path} is {what}: --{given[0].replace('_', '-')} does not go with it")
+        raise ValueError(
+            f"{path} is {what}: --{misplaced[0].replace('_', '-')} does not go with it"
+        )
 
 
 def _open_edges(reading: Reading) -> tuple[Edges | Table, Table | None]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from suites.core.messages import counted, quoted
+from suites.core.notes import Note
 from suites.data import limits
 from suites.data.io import chemistry, delimited, headings, layout, text, workbooks
 from suites.data.io.delimited import Delimited
@@ -68,15 +69,23 @@ def of_text(file: Delimited | Worksheet, role: str, reading: Reading) -> Table:
     asked, top, notes = request.has_header(role), file.rows(), list(file.notes)
     if not top:
         raise ValueError(f"{file.name} is empty")
-    if asked is not False and (commented := _commented_header(file, top[0], knows)):
+    commented = None if asked is False else _commented_header(file, top[0], knows)
+    if commented:
         top.insert(0, commented)
     elif titles := layout.start(top, knows):
         title = quoted(" ".join(filter(None, top[0].cells)))
-        notes.append(f"skipped {counted(titles, 'row')} above the table, from {title}")
+        skipped = f"skipped {counted(titles, 'row')} above the table, from {title}"
+        notes.append(Note("title_rows", skipped))
         top = top[titles:]
-    headed, first = layout.is_header(top, knows) if asked is None else asked, top[0]
-    notes.append(f"row {first.first_line} is the header" if headed else "no header")
-    reading.notes.extend(f"{Path(file.name).name}: {note}" for note in notes)
+    headed = layout.is_header(top, knows) if asked is None else asked
+    first = top[0]
+    if headed:
+        notes.append(Note("header", f"row {first.first_line} is the header"))
+    else:
+        notes.append(Note("no_header", "no header"))
+    file_name = Path(file.name).name
+    for note in notes:
+        reading.note(note.code, f"{file_name}: {note.text}", file_name)
 
     # A separator at the end of each row makes no column.
     width = max(np.flatnonzero(row.cells)[-1] + 1 for row in ([first] if headed else top))
@@ -129,7 +138,7 @@ def _parquet(path: Path, role: str) -> pd.DataFrame:
 
 
 def _of_frame(frame: pd.DataFrame, name: object, role: str, reading: Reading) -> Table:
-    """The index becomes a last column. Lists of numbers of one length become a column a place."""
+    """Make a table of a DataFrame, whose index becomes a last column."""
     if frame.empty:
         raise ValueError(f"{name} has no rows")
     index = frame.index.to_frame(index=False, name=frame.index.name or "")
@@ -144,6 +153,7 @@ def _of_frame(frame: pd.DataFrame, name: object, role: str, reading: Reading) ->
 
 
 def _spread(cells: pd.Series) -> pd.DataFrame | pd.Series:
+    """Spread lists of numbers of one length over several columns. Other lists become text."""
     filled = cells.dropna()
     if len(filled) and isinstance(filled.iloc[0], dict):
         return cells.astype(object).map(str, na_action="ignore")

@@ -1,6 +1,7 @@
 """A table as people save it reads as the clean one does, or is refused with the cause."""
 
 import gzip
+import io
 import re
 import unicodedata
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 from suites.data.io import delimited
+from suites.data.io.text import of_stream
 
 EDGES = "source,target,weight\nann,bob,1.5\nbob,007,2\n007,7,0.125\n7,NA,1200.5\nNA,Zoë,3\n"
 NODES = (
@@ -120,11 +122,15 @@ def test_an_encoding_needs_no_flag(load, arcs, encoding):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
 def test_no_text_is_misread_for_its_letters(load, encoding):
     random = np.random.default_rng(0)
-    letters = list("abc019é€ßñ°µ±×ØŒ" + "北京Жλ😀Ł" * (encoding != "cp1252"))
+    letters = list("abc019é€ßñ°µ±×ØŒ")
+    if encoding != "cp1252":
+        letters += "北京Жλ😀Ł"
     for _ in range(100):
         ids = {"x" + "".join(random.choice(letters, random.integers(1, 5))) for _ in range(3)}
-        text = "from,to\n" + "".join(f"{name},{name}\n" for name in ids)
-        assert set(load(edges=text.encode(encoding)).ids) == ids
+        table = "from,to\n" + "".join(f"{name},{name}\n" for name in ids)
+        content = table.encode(encoding)
+        assert of_stream(io.BytesIO(content), "edges.csv", len(content)).decode() == table
+    assert set(load(edges=content).ids) == ids
 
 
 def test_padding_inside_quotes_is_kept(load):
@@ -138,10 +144,11 @@ def test_gzip_and_odd_paths(load, arcs):
     assert data.name == "E"
 
 
-def test_what_is_skipped_is_reported(load):
-    notes = load(edges='My graph\n\nsource,target,text\n# one\na,b,"x\ny"\n# two\n').notes
-    assert "edges.csv: skipped 1 row above the table, from 'My graph'" in notes
-    assert "edges.csv: skipped 2 comment lines" in notes
+def test_what_is_skipped_is_reported(load, noted):
+    data = load(edges='My graph\n\nsource,target,text\n# one\na,b,"x\ny"\n# two\n')
+    assert " 1 row " in noted(data, "title_rows", "edges.csv").text
+    assert "'My graph'" in noted(data, "title_rows").text
+    assert " 2 " in noted(data, "comment_lines", "edges.csv").text
 
 
 @pytest.mark.parametrize("sign", [",", " ", "\t"])

@@ -20,13 +20,13 @@ def test_without_a_node_table_the_ids_are_sorted_and_unlabelled(load, arcs):
     assert data.labels.tolist() == [NO_LABEL] * 3
 
 
-def test_a_repeat_is_one_edge(load):
+def test_a_repeat_is_one_edge(load, noted):
     data = load(edges=("e.txt", "0 1\n0 1\n1 2\n"))
     layer = layers.GCN(1, 1, bias=False)
     torch.nn.init.ones_(layer.theta)
     y = layer(torch.tensor([[1.0], [2.0], [4.0]]), data.graph)
     assert y.flatten().tolist() == pytest.approx([1.3165, 2.7079, 2.8165], abs=1e-4)
-    assert "merged 1 repeat of edges" in data.notes
+    assert " 1 " in noted(data, "repeated_edges").text
 
 
 def test_the_weights_of_a_repeated_arc_add_up_and_a_missing_one_is_1(load, arcs):
@@ -45,9 +45,9 @@ def test_two_weights_for_one_edge_are_asked_about(answers, arcs):
 @pytest.mark.parametrize("marks", [("1", "0"), ("True", "False"), ("yes", "no"), ("1", "-1")])
 def test_a_column_of_0_and_1_is_asked_about(answers, arcs, header, marks):
     rows = "1,2,{0}\n2,3,{1}\n3,4,{0}\n1,5,{1}\n".format(*marks)
-    marked, every = answers(edges=header + rows, directed=True)
+    marked, all_rows = answers(edges=header + rows, directed=True)
     assert (arcs(marked), marked.graph.num_vertices) == ({(0, 1): 1, (2, 3): 1}, 5)
-    assert list(arcs(every).values()) == [1] * 4
+    assert list(arcs(all_rows).values()) == [1] * 4
 
 
 @pytest.mark.parametrize("times", [(1700000000, 1700000500), (20240131, 20240201), (1999, 2004)])
@@ -61,9 +61,11 @@ RATINGS = [(user, item) for user in range(1, 13) for item in range(1, 31) if (us
 
 @pytest.mark.parametrize("header", ["user_id,item_id\n", "uid,iid\n", "a,b\n", ""])
 def test_two_sides_that_both_count_from_1_are_asked_about(answers, header):
-    two, one = answers(edges=header + "".join(f"{user},{item}\n" for user, item in RATINGS))
-    assert (two.graph.num_vertices, two.graph.num_arcs) == (42, 2 * len(RATINGS))
-    assert one.graph.num_vertices == 30
+    two_sided, one_sided = answers(
+        edges=header + "".join(f"{user},{item}\n" for user, item in RATINGS)
+    )
+    assert (two_sided.graph.num_vertices, two_sided.graph.num_arcs) == (42, 2 * len(RATINGS))
+    assert one_sided.graph.num_vertices == 30
 
 
 def test_a_file_that_says_what_it_is_needs_no_flag(load):
@@ -190,7 +192,5 @@ def test_unclear_columns_ask_for_the_flag(answers, arcs, text):
     assert (arcs(plain), arcs(weighted)) == ({(0, 1): 1}, {(0, 1): 5})
 
 
-def test_a_column_left_out_is_reported(load):
-    assert any(
-        "left out the edges' 'year'" in note for note in load(edges="from,to,year\n1,2,3\n").notes
-    )
+def test_a_column_left_out_is_reported(load, noted):
+    assert noted(load(edges="from,to,year\n1,2,3\n"), "edge_columns_left_out", "year")

@@ -96,8 +96,8 @@ def test_a_sentinel_among_several_labels_or_amounts_is_a_gap(nodes):
     "values", [["-1", "0", "1"], ["NA", "EU", "AS"], ["NA", "EU", "Asia"], ["Na", "K", "Cl"]]
 )
 def test_a_class_that_looks_like_a_gap_is_asked_about(answers, tables, values):
-    gap, kept = answers(**tables(label=[*values, "?"] * 5))
-    assert (set(gap.classes), set(kept.classes)) == (set(values[1:]), set(values))
+    as_gap, as_class = answers(**tables(label=[*values, "?"] * 5))
+    assert (set(as_gap.classes), set(as_class.classes)) == (set(values[1:]), set(values))
 
 
 @pytest.mark.parametrize("values", [[-1, 1], [-1, "+1"], [-1, 0], [-2, -1, 0, 1], [-5, 0, 5]])
@@ -129,11 +129,11 @@ def test_missing_says_which_words_are_no_label(nodes):
         ["['a', 'b']", "['b' 'a']", "['b']", ""],
     ],
 )
-def test_lists_of_labels(nodes, said, cells):
+def test_lists_of_labels(nodes, cells, noted):
     data = nodes(sign="\t", label=cells)
     assert (data.target, data.classes) == ("labels", ("a", "b"))
     assert_array_equal(data.labels, [[1, 1], [1, 1], [0, 1], [NAN, NAN]])
-    assert said(data, "lists of labels")
+    assert noted(data, "label_lists", "label")
     assert nodes({"target": "classes"}, "\t", label=cells).labels.tolist() == [0, 0, 1, -1]
 
 
@@ -187,7 +187,9 @@ def test_signals_and_attributes_have_targets_too(load):
     signals = load(signals="a,b,u,v\n1,2,0.5,3\n2,1,1.5,4\n", label="u,v")
     assert (signals.features.shape, signals.labels.tolist()) == ((2, 2), [[0.5, 3], [1.5, 4]])
     node = '<node id="{0}"><data key="price">{0}.5</data></node>'
-    graph = load(graph=f"<graphml xmlns='http://graphml.graphdrawing.org/xmlns'><key id='price'/>"
-                 f"<graph>{node.format(1)}{node.format(2)}</graph></graphml>",
-                 label="price")  # fmt: skip
+    graph = load(
+        graph=f"<graphml xmlns='http://graphml.graphdrawing.org/xmlns'><key id='price'/>"
+        f"<graph>{node.format(1)}{node.format(2)}</graph></graphml>",
+        label="price",
+    )
     assert (graph.target, graph.labels.tolist()) == ("numbers", [[1.5], [2.5]])

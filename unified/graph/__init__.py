@@ -1,4 +1,4 @@
-"""The graph, and all that is derived from it: sparse operators, spectra, batches and coarsenings."""
+"""The graph and what is derived from it: sparse operators, spectra, batches and coarsenings."""
 
 from unified.graph.base import Graph
 

@@ -16,8 +16,8 @@ import torch
 from torch import Tensor
 
 from unified.changes.watch import Watch, watching_function
-from unified.graph import arcs
-from unified.graph.listing import Listing, is_live, labels
+from unified.graph import arcs, checks
+from unified.graph.listing import Listing
 from unified.graph.pattern import Arcs
 from unified.graph.sparse import Sparse
 from unified.kernels import modes
@@ -74,7 +74,7 @@ class Graph:
         self._device = edge_index.device if isinstance(edge_index, Tensor) else torch.device("cpu")
         self._cache: dict[Hashable, Any] = {}
         merge = merge and features is None and types is None
-        if merge and arcs.carries_gradient(weight):
+        if merge and checks.carries_gradient(weight):
             arcs.require_nothing_to_merge(edge_index, num_vertices, weight)
             merge = False
         if merge:
@@ -86,11 +86,13 @@ class Graph:
         self._divide(parts)
 
     def _divide(self, given: Any) -> None:
-        if (parts := labels("parts", given, self.num_vertices, "vertex")) is not None:
+        if (
+            parts := checks.checked_labels("parts", given, self.num_vertices, "vertex")
+        ) is not None:
             with modes.lasting():
                 parts, ends = parts.cpu(), self.edge_index.cpu()
                 if (bad := parts[ends[0]] != parts[ends[1]]).any():
-                    arc = arcs.name(ends.numpy(), bad.numpy())
+                    arc = checks.describe_first_arc(ends.numpy(), bad.numpy())
                     raise ValueError(f"{arc} joins two graphs of the batch")
         self._parts = parts
 
@@ -186,7 +188,7 @@ class Graph:
         return a
 
     def _require_constant_weights(self) -> None:
-        if self._live and is_live(getattr(self._listing, "weight", None)):
+        if self._live and checks.is_differentiable(getattr(self._listing, "weight", None)):
             raise OffTape(
                 "a SciPy array can't carry the weights' gradient: use graph.arcs(), "
                 "or detach() the weights"
@@ -201,7 +203,7 @@ class Graph:
 
     def subgraph(self, vertices: Any) -> Graph:
         """The graph induced on `vertices`, which are renumbered in the order given."""
-        chosen = arcs.choose(vertices, self.num_vertices)
+        chosen = checks.checked_vertices(vertices, self.num_vertices)
         parts = None if self._parts is None else self._parts[chosen]
         if self._listing:
             number = np.full(self._count, -1)
@@ -357,10 +359,10 @@ def _parts(graph: Any, device: torch.device) -> Tensor:
 
 def _index(graph: Graph, loops: bool, device: torch.device) -> Arcs:
     if graph._listing and graph._listing.ends.device == device:
-        return Arcs.index(graph._listing.ends, graph.num_vertices, loops, True)
+        return Arcs.index(graph._listing.ends, (graph.num_vertices,) * 2, loops, True)
     if device.type != "cpu":
         return graph.cached(_index, loops, torch.device("cpu")).to(device)
-    return Arcs.index(_ends(graph, device), graph.num_vertices, loops, bool(graph._listing))
+    return Arcs.index(_ends(graph, device), (graph.num_vertices,) * 2, loops, bool(graph._listing))
 
 
 def _arcs(graph: Graph, loops: bool, dtype: torch.dtype, device: torch.device) -> Arcs:
@@ -398,9 +400,9 @@ def _operator(
     elif graph._live:
         return matrix.with_values(matrix.values.to(dtype))
     elif brief:
-        return matrix.passing(dtype)
+        return matrix.prepared_for_batch(dtype)
     else:
-        matrix = matrix.constant(dtype, device)
+        matrix = matrix.prepared_for_reuse(dtype, device)
     # These graphs come and go, and would not repay the eigenbasis of a symmetric operator.
     passing = graph._listing or graph._parts is not None
     return dataclasses.replace(matrix, symmetric=False) if passing else matrix

@@ -10,118 +10,146 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from unified.graph import arcs as checked
+from unified.graph.arcs import merge
 from unified.graph.base import Graph, is_built_in
-from unified.graph.pattern import Arcs
+from unified.graph.pattern import Arcs, Loops
 from unified.graph.sparse import Sparse
 from unified.kernels import backends, modes
 from unified.kernels.rows import Rows
 
+T = TypeVar("T")
+
 
 class Unpadded(ValueError):
-    """A padded batch was asked for what only the graphs themselves have."""
+    """A padded batch was asked for its arcs, which only a batch without padding can give."""
 
 
 class Spans:
-    """Items that lie graph by graph: vertices, arcs or entries. `starts` is [graphs + 1]."""
+    """Where each graph's items lie in the union. The items are vertices, arcs or entries.
+
+    `starts` is [graphs + 1]. `table` [2, graphs] holds each graph's start and size on the device.
+    """
 
     def __init__(self, starts: np.ndarray, device: torch.device) -> None:
         self.starts, self.sizes = starts, np.diff(starts)
         self.table = torch.tensor(np.stack([starts[:-1], self.sizes]), device=device)
 
+    def count(self, chosen: Tensor) -> int:
+        """Count the items of the chosen graphs, whose numbers lie on the host."""
+        return int(self.sizes[chosen.numpy()].sum())
 
-class Taken(NamedTuple):
-    """For each item of a batch: which of the union's it is, and the place of its graph there.
 
-    `shift` is how far back each graph's items have moved. Padding repeats the union's first item,
-    and belongs to one more graph.
+class Selection(NamedTuple):
+    """The items of the union that a batch holds.
+
+    Padding repeats the union's first item, and belongs to one more graph.
     """
 
-    which: Tensor
-    owner: Tensor
-    shift: Tensor
+    which: Tensor  # for each item, its number in the union
+    owner: Tensor  # for each item, the position of its graph in the batch
+    shift: Tensor  # for each graph, how far back its items have moved
 
 
 class Union:
-    """Of a graph whose `parts` count up from 0. Its batches lie on `device`."""
+    """All the graphs of a data set as one graph, from which batches are cut on `device`.
 
-    def __init__(self, graph: Graph, graphs: int, device: torch.device) -> None:
-        self.graph, self.device, (source, _) = graph, device, graph.edge_index.numpy()
-        starts = np.searchsorted(np.asarray(graph.parts), np.arange(graphs + 1))
-        self.vertices, self.arcs = (
-            Spans(starts, device),
-            Spans(np.searchsorted(source, starts), device),
-        )
-        self.kept: dict[Hashable, Any] = {}
+    The graph's `parts` must count up from 0.
+    """
+
+    def __init__(self, graph: Graph, num_graphs: int, device: torch.device) -> None:
+        self.graph, self.device = graph, device
+        starts = np.searchsorted(np.asarray(graph.parts), np.arange(num_graphs + 1))
+        source = graph.edge_index.numpy()[0]
+        self.vertices = Spans(starts, device)
+        self.arcs = Spans(np.searchsorted(source, starts), device)
+        self._cache: dict[Hashable, Any] = {}
 
     def cut(self, chosen: Tensor, room: int = 0) -> Cut:
-        """Of the graphs with these numbers, which lie on the host unless there is `room`.
+        """Return the batch of the graphs with these numbers.
 
-        That is the number of vertices to pad it to, and must be at least `least_room(chosen)`.
+        `room` is the number of vertices to pad it to, and must be at least `least_room(chosen)`.
+        Without it there is no padding, and `chosen` must lie on the host.
         """
         return Cut(self, chosen, room)
 
     def least_room(self, chosen: Tensor) -> int:
-        """With some vertices to spare, on which the spare entries lie."""
-        vertices, arcs = (
-            int(one.sizes[chosen.numpy()].sum()) for one in (self.vertices, self.arcs)
-        )
+        """Return the fewest vertices to which this batch can be padded.
+
+        It leaves some vertices to spare, on which the spare entries lie.
+        """
+        vertices, arcs = self.vertices.count(chosen), self.arcs.count(chosen)
         return max(vertices + vertices // 64 + 1, math.ceil((vertices + arcs) / self.density))
 
     @functools.cached_property
     def density(self) -> float:
-        """Arcs and vertices, for each vertex."""
+        """The number of arcs and vertices together, divided by the number of vertices."""
         return 1 + self.graph.num_arcs / self.graph.num_vertices
+
+    def cached(self, build: Callable[..., T], *args: Hashable) -> T:
+        """Return `build(union, *args)`, which is computed once for all batches."""
+        key = (build, *args)
+        if key not in self._cache:
+            with modes.lasting(), torch.no_grad():
+                self._cache[key] = build(self, *args)
+        return self._cache[key]
 
 
 class _Blocks:
     """A pattern of the union and its transpose, which have as many entries in each block."""
 
     def __init__(self, union: Union, matrix: Sparse) -> None:
-        both, device, first = (matrix.rows, matrix.columns), union.device, union.vertices.starts
-        self.entries = Spans(matrix.rows.starts.numpy(force=True)[first].astype(np.int64), device)
-        self.starts = torch.stack([rows.starts[:-1] for rows in both], 1).to(device)
-        self.ends = torch.stack([*(r.index for r in both), *(r.order for r in both)], 1).to(device)
+        rows, columns, device = matrix.rows, matrix.columns, union.device
+        first_entries = rows.starts.numpy(force=True)[union.vertices.starts]
+        self.entries = Spans(first_entries.astype(np.int64), device)
+        self.starts = torch.stack([rows.starts[:-1], columns.starts[:-1]], 1).to(device)
+        ends = [rows.index, columns.index, rows.order, columns.order]
+        self.ends = torch.stack(ends, 1).to(device)
         # The most entries that any graph has for each of its arcs and vertices.
-        self.most = (self.entries.sizes / (union.vertices.sizes + union.arcs.sizes).clip(1)).max()
+        graph_sizes = (union.vertices.sizes + union.arcs.sizes).clip(1)
+        self.max_fill = (self.entries.sizes / graph_sizes).max()
 
 
 class Cut(Graph):
-    """What it can't take from the union, it builds as any graph does, on the host."""
+    """A batch of some graphs of a union, which gathers its operators from the union's.
+
+    What it can't gather, such as a user's operator, it builds as any graph does, on the host.
+    """
 
     def __init__(self, union: Union, chosen: Tensor, room: int) -> None:
-        self._union, self._room, self._device, self._cache = union, room, union.device, {}
-        self._given, self._device_type = chosen, union.device.type
+        self._union, self._room = union, room
+        self._device, self._cache = union.device, {}
+        self._device_type = union.device.type  # it stays when `to` changes `_device`
+        self._requested = chosen  # where the caller had it: on the host, unless there is padding
         self.chosen = chosen.to(union.device, non_blocking=True)
-        self.vertices = self._taken(union.vertices, room)
+        self.vertices = self._select(union.vertices, room)
 
     def _run(self, kernel: str, *arguments: Any) -> Any:
-        """Numba's kernels make no padding, which only a GPU gains by."""
-        return backends.run(
-            kernel, "torch" if self._room else "auto", self._device_type, *arguments
-        )
+        # Numba's kernels make no padding, which only a GPU gains by.
+        backend = "torch" if self._room else "auto"
+        return backends.run(kernel, backend, self._device_type, *arguments)
 
-    def _taken(self, spans: Spans, room: int) -> Taken:
-        total = room if self._room else int(spans.sizes[self._given.numpy()].sum())
-        return Taken(*self._run("spans", spans.table, self.chosen, total))
+    def _select(self, spans: Spans, padded_size: int) -> Selection:
+        size = padded_size if self._room else spans.count(self._requested)
+        return Selection(*self._run("spans", spans.table, self.chosen, size))
 
     @property
     def real(self) -> Tensor | None:
-        """Which vertices are no padding, if there is any."""
+        """A mask of the vertices that are not padding, or None if the batch is not padded."""
         return self.vertices.owner < len(self.chosen) if self._room else None
 
     @functools.cached_property
-    def arcs_taken(self) -> Taken:
+    def arcs_taken(self) -> Selection:
+        """The arcs of the union that the batch holds. A padded batch refuses to say."""
         if self._room:
             raise Unpadded("it reads the arcs themselves, and not only their operators")
-        return self._taken(self._union.arcs, 0)
+        return self._select(self._union.arcs, 0)
 
     @property
     def num_vertices(self) -> int:
@@ -137,80 +165,93 @@ class Cut(Graph):
 
     @property
     def edge_index(self) -> Tensor:
-        whole, (which, owner, *_) = self._of_union("edge_index"), self.arcs_taken
-        return (whole.index_select(1, which) - self.vertices.shift[owner]).to(self._device)
+        ends, arcs = self._union.cached(_union_ends), self.arcs_taken
+        return (ends.index_select(1, arcs.which) - self.vertices.shift[arcs.owner]).to(self._device)
 
     @property
     def weight(self) -> Tensor:
-        return self._of_union("weight").index_select(0, self.arcs_taken.which).to(self._device)
+        weight = self._union.cached(_union_weight)
+        return weight.index_select(0, self.arcs_taken.which).to(self._device)
 
     @functools.cached_property
     def _matrix(self) -> sp.csr_array:
-        return checked.merge(self.edge_index, self.num_vertices, self.weight)
+        return merge(self.edge_index, self.num_vertices, self.weight)
 
     @functools.cached_property
     def _parts(self) -> Tensor:  # type: ignore[override]
         return self.parts.cpu()
 
-    def _of_union(self, name: str) -> Tensor:
-        return self._kept(name, lambda: getattr(self._union.graph, name).to(self._union.device))
-
-    def _kept(self, key: Hashable, build: Callable[[], Any]) -> Any:
-        if key not in self._union.kept:
-            with modes.lasting(), torch.no_grad():
-                self._union.kept[key] = build()
-        return self._union.kept[key]
-
     def operator(self, build: Callable[..., Any], *args: Hashable, like: Tensor | Sparse) -> Sparse:
         if is_built_in(build) and like.device.type == self._device_type:
-            return self.cached(_operator, build, args, like.dtype)
+            return self.cached(Cut._gather_operator, build, args, like.dtype)
         return super().operator(build, *args, like=like)
 
     def arcs(self, *, loops: bool = False, like: Tensor | Sparse | None = None) -> Arcs:
         device = self._device if like is None else like.device
         if device.type == self._device_type:
-            return self.cached(_arcs, loops, torch.float64 if like is None else like.dtype)
+            dtype = torch.float64 if like is None else like.dtype
+            return self.cached(Cut._gather_arcs, loops, dtype)
         return super().arcs(loops=loops, like=like)
 
-    def _pattern(self, blocks: _Blocks) -> tuple[Rows, Rows, Taken]:
-        room = math.ceil(self._room * self._union.density * blocks.most)
-        entries, vertices = self._taken(blocks.entries, room), self.vertices
+    def _gather_operator(
+        self, build: Callable[..., Any], args: tuple[Hashable, ...], dtype: torch.dtype
+    ) -> Sparse:
+        blocks, union_values, union_transposed = self._union.cached(
+            _union_operator, build, args, dtype
+        )
+        rows, columns, entries = self._gather_pattern(blocks)
+        values = transposed = self._gather_values(union_values, entries)[:, None]
+        if union_transposed is not None:
+            transposed = self._gather_values(union_transposed, entries)[:, None]
+        return Sparse(values, rows, columns, transposed)
+
+    def _gather_arcs(self, loops: bool, dtype: torch.dtype) -> Arcs:
+        blocks, union_weight = self._union.cached(_union_arcs, loops, dtype)
+        rows, columns, entries = self._gather_pattern(blocks)
+        weight = self._gather_values(union_weight, entries)
+        # It must not refer to the batch, which its own cache would then keep from being freed.
+        positions = functools.partial(_positions, self._union, self._requested, self._room, loops)
+        return Arcs(Sparse.ones(rows, columns), weight, False, positions)
+
+    def _gather_pattern(self, blocks: _Blocks) -> tuple[Rows, Rows, Selection]:
+        padded_size = math.ceil(self._room * self._union.density * blocks.max_fill)
+        entries = self._select(blocks.entries, padded_size)
         # No row is cut into pieces, whose number would depend on the graphs.
-        parts = self._run("blocks", blocks.starts, blocks.ends, *vertices, *entries)
-        return Rows(*parts[:4]), Rows(*parts[4:]), entries
+        tensors = self._run("blocks", blocks.starts, blocks.ends, *self.vertices, *entries)
+        return Rows(*tensors[:4]), Rows(*tensors[4:]), entries
 
-    def _values(self, whole: Tensor, entries: Taken) -> Tensor:
-        values = whole.index_select(0, entries.which)
-        return values * (entries.owner < len(self.chosen)) if self._room else values
-
-
-def _operator(cut: Any, build: Callable[..., Any], args: Any, dtype: torch.dtype) -> Sparse:
-    def prepare() -> tuple[_Blocks, list[Tensor]]:
-        whole = cut._union.graph.operator(build, *args, like=_like(dtype))
-        both = {id(one): one for one in (whole.values, whole.transposed_values)}.values()
-        return _Blocks(cut._union, whole), [one[:, 0].to(cut._union.device) for one in both]
-
-    blocks, both = cut._kept((build, args, dtype), prepare)
-    rows, columns, entries = cut._pattern(blocks)
-    values = [cut._values(one, entries)[:, None] for one in both]
-    return Sparse(values[0], rows, columns, values[-1])
+    def _gather_values(self, union_values: Tensor, entries: Selection) -> Tensor:
+        values = union_values.index_select(0, entries.which)
+        if self._room:
+            return values * (entries.owner < len(self.chosen))  # 0 on padding
+        return values
 
 
-def _like(dtype: torch.dtype) -> Tensor:
-    return torch.empty(0, dtype=dtype, device="cpu")
+def _union_ends(union: Union) -> Tensor:
+    return union.graph.edge_index.to(union.device)
 
 
-def _arcs(cut: Any, loops: bool, dtype: torch.dtype) -> Arcs:
-    def prepare() -> tuple[_Blocks, Tensor]:
-        whole = cut._union.graph.arcs(loops=loops, like=_like(dtype))
-        return _Blocks(cut._union, whole.pattern), whole.weight.to(cut._union.device)
-
-    blocks, weight = cut._kept((loops, dtype), prepare)
-    rows, columns, entries = cut._pattern(blocks)
-    # Not of the batch itself, which its own cache would then keep from being freed.
-    listed = functools.partial(_listed, cut._union, cut._given, cut._room, loops)
-    return Arcs(Sparse.ones(rows, columns), cut._values(weight, entries), False, listed)
+def _union_weight(union: Union) -> Tensor:
+    return union.graph.weight.to(union.device)
 
 
-def _listed(union: Union, chosen: Tensor, room: int, loops: bool) -> Any:
-    return Graph.arcs(Cut(union, chosen, room), loops=loops).listed()
+def _union_operator(
+    union: Union, build: Callable[..., Any], args: tuple[Hashable, ...], dtype: torch.dtype
+) -> tuple[_Blocks, Tensor, Tensor | None]:
+    """Return an operator's blocks, its values, and those of its transpose if they differ."""
+    matrix = union.graph.operator(build, *args, like=torch.empty(0, dtype=dtype, device="cpu"))
+    assert matrix.transposed_values is not None
+    transposed = None
+    if matrix.transposed_values is not matrix.values:
+        transposed = matrix.transposed_values[:, 0].to(union.device)
+    return _Blocks(union, matrix), matrix.values[:, 0].to(union.device), transposed
+
+
+def _union_arcs(union: Union, loops: bool, dtype: torch.dtype) -> tuple[_Blocks, Tensor]:
+    arcs = union.graph.arcs(loops=loops, like=torch.empty(0, dtype=dtype, device="cpu"))
+    return _Blocks(union, arcs.pattern), arcs.weight.to(union.device)
+
+
+def _positions(union: Union, chosen: Tensor, room: int, loops: bool) -> tuple[Tensor, Loops | None]:
+    """Find a batch's `Arcs.place` and `Arcs.loops`, by indexing its arcs as any graph does."""
+    return Graph.arcs(Cut(union, chosen, room), loops=loops).find_positions()

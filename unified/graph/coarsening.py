@@ -20,10 +20,11 @@ MAX_PADDED_VERTICES = 1 << 27
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """Graphs from the finest to the coarsest. Vertex v of one has children 2v and 2v + 1.
+    """The graphs of a coarsening, from the finest to the coarsest.
 
-    Isolated padding vertices stand in for missing children; `real[level]` marks the others.
-    `order[v]` is the original vertex at position v of the finest level, and −1 on padding.
+    Vertex v of one level has the children 2v and 2v + 1 on the level before it. Isolated padding
+    vertices stand in for missing children, and `real[level]` marks the others. `order[v]` is the
+    original vertex at position v of the finest level, and −1 on padding.
     """
 
     graphs: tuple[Graph, ...]
@@ -31,30 +32,39 @@ class Levels:
     order: Tensor
 
     def arrange(self, x: Tensor) -> Tensor:
-        """x [..., original vertices, channels] in the finest level's order, zeros on padding."""
+        """Put x [..., original vertices, channels] in the finest level's order, padded with 0."""
         _check_signal(x, int(self.real[0].sum()), "the original graph")
         order = self.order.to(x.device)
         return x.index_select(-2, order.clamp(min=0)).masked_fill((order < 0)[:, None], 0)
 
     def pool(self, x: Tensor, level: int = 0, size: int = 2) -> Tensor:
-        """The max over each `size` consecutive vertices' real ones, and 0 where none is real."""
-        above = self._above(level, size)
+        """Take the maximum over each group of `size` consecutive vertices, ignoring padding.
+
+        A group that holds only padding gives 0.
+        """
+        pooled_level = self._level_after_pooling(level, size)
         _check_signal(x, len(self.real[level]), f"level {level}")
-        hidden = x.masked_fill(~self.real[level].to(x.device)[:, None], -torch.inf)
-        pooled = hidden.unflatten(-2, (-1, size)).max(-2).values
-        return pooled.masked_fill(~self.real[above].to(x.device)[:, None], 0)
+        masked = x.masked_fill(~self.real[level].to(x.device)[:, None], -torch.inf)
+        pooled = masked.unflatten(-2, (-1, size)).max(-2).values
+        return pooled.masked_fill(~self.real[pooled_level].to(x.device)[:, None], 0)
 
     def unpadded(self, level: int) -> Graph:
-        """The level without its padding: the same function of the real vertices, for less work."""
+        """Return a level's graph without its padding.
+
+        A layer gives the real vertices the same output on it, for less work.
+        """
         return self.graphs[level].subgraph(self.real[level].nonzero()[:, 0])
 
     def children(self, level: int, size: int) -> Tensor:
-        """[parents, size]: what `pool` compares, in `unpadded` numbering, with repeats to fill."""
-        parents = self.real[self._above(level, size)]
+        """Return the vertices that `pool` compares for each real parent, as [parents, size].
+
+        They are numbered as in `unpadded`. A parent with fewer children repeats some.
+        """
+        parents = self.real[self._level_after_pooling(level, size)]
         # A real vertex's first child is real, so padding repeats the sibling before it.
         return (self.real[level].cumsum(0) - 1).view(-1, size)[parents]
 
-    def _above(self, level: int, size: int) -> int:
+    def _level_after_pooling(self, level: int, size: int) -> int:
         check_sizes(0, level=level)
         check_sizes(size=size)
         steps, top = int(math.log2(size)), len(self.graphs) - 1
@@ -91,25 +101,33 @@ def coarsen(graph: Graph, levels: int = 1, *, seed: int = 0, method: str = "grac
     for parent, coarser in matching.METHODS[method](matrices[0], levels, seed):
         parents.append(parent)
         matrices.append(coarser)
-    roots = matrices[-1].shape[0]
-    _check_padding(roots, levels)
-
-    positions = [np.arange(roots)]
-    for parent in reversed(parents):
-        second = np.ones(len(parent), dtype=np.int64)
-        second[np.unique(parent, return_index=True)[1]] = 0
-        positions.insert(0, 2 * positions[0][parent] + second)
+    num_roots = matrices[-1].shape[0]
+    _check_padding(num_roots, levels)
+    positions = _tree_positions(parents, num_roots)
 
     graphs, real = [], []
     for level, (matrix, position) in enumerate(zip(matrices, positions, strict=True)):
-        size, entries = roots << (levels - level), sp.coo_array(matrix)
-        graphs.append(Graph(position[np.stack(entries.coords[::-1])], size, entries.data))
+        size = num_roots << (levels - level)
+        entries = sp.coo_array(matrix)
+        target, source = entries.coords
+        graphs.append(Graph(position[np.stack([source, target])], size, entries.data))
         real.append(torch.from_numpy(np.bincount(position, minlength=size) > 0))
-    order = torch.full((roots << levels,), -1)
+    order = torch.full((num_roots << levels,), -1)
     order[positions[0]] = torch.arange(graph.num_vertices)
     return Levels(tuple(graphs), tuple(real), order)
 
 
-def _check_padding(roots: int, levels: int) -> None:
-    if roots << min(levels, 64) > MAX_PADDED_VERTICES:
+def _tree_positions(parents: list[np.ndarray], num_roots: int) -> list[np.ndarray]:
+    """Return each vertex's position in its padded level, for each level from the finest."""
+    positions = [np.arange(num_roots)]
+    for parent in reversed(parents):
+        _, first_children = np.unique(parent, return_index=True)
+        is_second_child = np.ones(len(parent), dtype=np.int64)
+        is_second_child[first_children] = 0
+        positions.insert(0, 2 * positions[0][parent] + is_second_child)
+    return positions
+
+
+def _check_padding(num_roots: int, levels: int) -> None:
+    if num_roots << min(levels, 64) > MAX_PADDED_VERTICES:
         raise ValueError(f"{levels} levels would pad to over {MAX_PADDED_VERTICES:,} vertices")

@@ -22,36 +22,40 @@ class UnsuitableGraph(ValueError):
 
 @dataclass(frozen=True)
 class Fourier:
-    """L = basis · diag(frequencies) · basisᵀ, in float64, with the frequencies rising.
+    """The eigendecomposition of a Laplacian: L = basis · diag(frequencies) · basisᵀ.
 
-    On a batch, each vector of the basis lies within one of its graphs.
+    It is in float64, and the frequencies rise. On a batch, each vector of the basis lies within one
+    of its graphs.
     """
 
     frequencies: Tensor
     basis: Tensor
 
     def transform(self, x: Tensor) -> Tensor:
-        """Uᵀx, for x [..., vertices, channels]."""
+        """Return the spectrum Uᵀx of a signal x [..., vertices, channels]."""
         return self.basis.to(x).T @ x
 
     def inverse(self, spectrum: Tensor) -> Tensor:
+        """Return the signal that has this spectrum."""
         return self.basis.to(spectrum) @ spectrum
 
 
 def fourier(graph: Graph, normalization: str | None = "sym") -> Fourier:
-    """The Fourier basis of the normalised ("sym") or combinatorial (None) Laplacian."""
+    """Return the Fourier basis of the normalised ("sym") or combinatorial (None) Laplacian."""
     require_fourier(graph, normalization)
     frequencies, basis = graph.cached(_eigenpairs, normalization)
     return Fourier(frequencies.clone(), basis.clone())
 
 
 def require_symmetric(normalization: str | None) -> None:
+    """Refuse a normalization whose Laplacian is not symmetric."""
     check_normalization(normalization)
     if normalization == "rw":
         raise ValueError("the random-walk Laplacian has no orthogonal basis: use 'sym' or None")
 
 
 def require_fourier(graph: Graph, normalization: str | None) -> None:
+    """Refuse a graph whose Fourier basis does not exist, or is too large."""
     require_symmetric(normalization)
     require_undirected(graph, "the Fourier basis")
     if graph.num_vertices > MAX_FOURIER_VERTICES:
@@ -61,13 +65,13 @@ def require_fourier(graph: Graph, normalization: str | None) -> None:
         )
 
 
-def require_undirected(graph: Graph, what: str) -> None:
+def require_undirected(graph: Graph, purpose: str) -> None:
     if not graph.is_undirected:
-        raise UnsuitableGraph(f"{what} needs an undirected graph, and this one is directed")
+        raise UnsuitableGraph(f"{purpose} needs an undirected graph, and this one is directed")
 
 
 def members(graph: Graph) -> list[Tensor]:
-    """The vertices of each graph of a batch, on the CPU; or of the one graph."""
+    """List the vertices of each graph of a batch, on the CPU. A single graph is a batch of one."""
     if graph._parts is None:
         return [torch.arange(graph.num_vertices, device="cpu")]
     sizes = graph._parts.unique(return_counts=True)[1].tolist()
@@ -78,39 +82,42 @@ def _eigenpairs(graph: Graph, normalization: str | None) -> tuple[Tensor, Tensor
     matrix = torch.from_numpy(laplacian(graph, normalization).toarray())
     frequencies, basis = matrix.diagonal().clone(), torch.eye(len(matrix), dtype=matrix.dtype)
     # Isolated vertices keep their unit vectors, so that no filter mixes padding into a signal.
-    linked = matrix.count_nonzero(1) > 1
+    has_neighbours = matrix.count_nonzero(1) > 1
     for part in members(graph):
-        joined = part[linked[part]]
-        block = (joined[:, None], joined)
-        frequencies[joined], basis[block] = torch.linalg.eigh(matrix[block])
+        vertices = part[has_neighbours[part]]
+        block = (vertices[:, None], vertices)
+        frequencies[vertices], basis[block] = torch.linalg.eigh(matrix[block])
     order = frequencies.argsort(stable=True)
     return frequencies[order].clamp(min=0), basis[:, order]
 
 
 def lambda_max(graph: Graph, normalization: str | None = "sym") -> float:
-    """The Laplacian's largest eigenvalue, by a sparse solver with a fixed start."""
+    """Return the Laplacian's largest eigenvalue, found by a sparse solver with a fixed start."""
     return float(lambda_max_by_vertex(graph, normalization).max())
 
 
 def lambda_max_by_vertex(graph: Graph, normalization: str | None) -> Tensor:
-    """For each vertex, λmax of its own graph in a batch."""
+    """Return, for each vertex of a batch, the λmax of its own graph."""
     require_undirected(graph, "the exact λmax")
     # The random-walk Laplacian is similar to the normalised one.
-    return graph.cached(_by_vertex, "sym" if normalization == "rw" else normalization)
+    return graph.cached(_lambda_max_by_vertex, "sym" if normalization == "rw" else normalization)
 
 
-def _by_vertex(graph: Graph, normalization: str | None) -> Tensor:
-    matrix, found = laplacian(graph, normalization), np.empty(graph.num_vertices)
+def _lambda_max_by_vertex(graph: Graph, normalization: str | None) -> Tensor:
+    matrix = laplacian(graph, normalization)
+    largest = np.empty(graph.num_vertices)
     for part in map(Tensor.numpy, members(graph)):
-        found[part] = _largest(matrix if len(part) == len(found) else matrix[part][:, part])
-    return torch.from_numpy(found)
+        block = matrix if len(part) == graph.num_vertices else matrix[part][:, part]
+        largest[part] = _largest_eigenvalue(block)
+    return torch.from_numpy(largest)
 
 
-def _largest(matrix: sp.csr_array) -> float:
+def _largest_eigenvalue(matrix: sp.csr_array) -> float:
     n = matrix.shape[0]
     if matrix.count_nonzero() == np.count_nonzero(matrix.diagonal()):
         return float(matrix.diagonal().max())
     if n <= 64:  # ARPACK needs more vertices than Lanczos vectors
         return float(np.linalg.eigvalsh(matrix.toarray())[-1])
     start = np.random.default_rng(0).standard_normal(n)
-    return float(eigsh(matrix, k=1, which="LA", v0=start, ncv=40, tol=1e-12)[0][0])
+    eigenvalues, _ = eigsh(matrix, k=1, which="LA", v0=start, ncv=40, tol=1e-12)
+    return float(eigenvalues[0])

@@ -14,13 +14,19 @@ from unified.graph.sparse import Sparse
 
 
 def _inverse(degree: Tensor, root: bool) -> Tensor:
-    """0 where the degree is 0, and so is its gradient."""
-    safe = degree.masked_fill(none := degree == 0, 1)
-    return (safe.sqrt() if root else safe).reciprocal().masked_fill(none, 0)
+    """Return 1/degree, or 1/√degree. Where the degree is 0, the result and its gradient are 0."""
+    is_zero = degree == 0
+    divisor = degree.masked_fill(is_zero, 1)
+    if root:
+        divisor = divisor.sqrt()
+    return divisor.reciprocal().masked_fill(is_zero, 0)
 
 
 def balanced(arcs: Arcs, weight: Tensor, outwards: bool = False) -> Tensor:
-    """Each weight over the roots of the degrees at its two ends."""
+    """Divide each weight by the square roots of the degrees at its two ends.
+
+    Those are in-degrees, or out-degrees with `outwards`.
+    """
     scale = _inverse(arcs.sums(weight, outwards), root=True)
     # This grouping keeps a symmetric matrix symmetric to the last bit.
     return weight * (arcs.at_targets(scale) * arcs.at_sources(scale))
@@ -32,42 +38,45 @@ def adjacency(graph: Graph) -> Sparse:
 
 
 def counts(graph: Graph) -> Sparse:
-    """1 on each arc, whatever its weight."""
+    """Return the matrix with 1 on each arc, whatever its weight."""
     return graph.arcs().pattern
 
 
 def mean(graph: Graph) -> Sparse:
-    """Over in-neighbours, whatever the weights."""
+    """Return the matrix that averages each vertex's in-neighbours, whatever the weights."""
     arcs = graph.arcs()
     return arcs.matrix(arcs.shares(torch.float64))
 
 
 def normalised(graph: Graph, loops: bool) -> Sparse:
-    """D^-½ A D^-½ by in-degree; `loops` first gives a loop of weight 1 where there is none."""
+    """Return D^-½ A D^-½, where D is the in-degree.
+
+    With `loops`, each vertex that has no loop is first given one of weight 1.
+    """
     arcs = graph.arcs(loops=loops)
     return arcs.matrix(balanced(arcs, arcs.weight))
 
 
 def normalised_counts(graph: Graph) -> Sparse:
-    """The same with loops, whatever the weights."""
+    """Return D^-½ A D^-½ for a graph with a loop at each vertex, and every weight taken as 1."""
     arcs = graph.arcs(loops=True)
     return arcs.matrix(balanced(arcs, arcs.pattern.values[:, 0]))
 
 
 def laplacian_values(arcs: Arcs, normalization: str | None) -> Tensor:
-    """`unified.laplacian`, on arcs with loops."""
-    loop = arcs.source == arcs.target
-    weight = arcs.weight.masked_fill(loop, 0)
+    """Return the entries of `unified.laplacian`. The arcs must have been indexed with loops."""
+    is_loop = arcs.source == arcs.target
+    weight = arcs.weight.masked_fill(is_loop, 0)
     if normalization == "sym":
-        return torch.where(loop, 1, -balanced(arcs, weight, outwards=True))
+        return torch.where(is_loop, 1, -balanced(arcs, weight, outwards=True))
     degree = arcs.sums(weight, outwards=True)
     if normalization == "rw":
-        return torch.where(loop, 1, -weight * arcs.at_sources(_inverse(degree, root=False)))
-    return torch.where(loop, arcs.at_sources(degree), -weight)
+        return torch.where(is_loop, 1, -weight * arcs.at_sources(_inverse(degree, root=False)))
+    return torch.where(is_loop, arcs.at_sources(degree), -weight)
 
 
 def laplacian(graph: Graph, normalization: str | None, shift: float = 0.0) -> Sparse:
-    """L − shift · I."""
+    """Return L − shift · I, where L is `unified.laplacian`."""
     arcs = graph.arcs(loops=True)
     values = laplacian_values(arcs, normalization)
     return arcs.matrix(torch.where(arcs.source == arcs.target, values - shift, values))

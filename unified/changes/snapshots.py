@@ -22,19 +22,23 @@ from unified.kernels import modes
 
 # A submodule's path, and the name of one of its attributes.
 Attribute = tuple[str, str]
+# A flat list that changes whenever the value that it describes does.
 Description = list[Any]
 
+# The dicts in which a module holds what is not among its plain attributes.
 STORES = ("_parameters", "_buffers", "_modules")
-# What every module has, and says nothing of what it computes.
+# The attributes that torch gives every module, which say nothing of what it computes.
 TORCHS = {*vars(nn.Module()), "_compiled_call_impl"} - {"training", *STORES}
 GENERATORS = np.random.Generator, np.random.RandomState, random.Random, torch.Generator
-# Whoever reads these is followed into them by `unified.changes.variables`, or reads no setting there.
+# These are known by their identity. They hold no setting, or `variables.Finder` looks inside them.
 OPAQUE = ModuleType, type, property, logging.Logger
 PYG_STORAGE = "torch_geometric.data.storage"
+# A layer's public attributes that count only if its code reads them.
+UNWATCHED = ("training", "order", "backend")
 
 
 class Snapshot:
-    """The contents of some values, to any depth. Two snapshots are equal if those are.
+    """A record of some values' contents, to any depth. Equal contents give equal snapshots.
 
     A write through `.data` leaves no trace on a tensor, so every number on the CPU is read. Reading
     a tensor on another device would wait for it, so those are listed in `on_device` instead.
@@ -46,7 +50,9 @@ class Snapshot:
         owner: nn.Module | None = None,
         mentioned: Collection[str] | None = None,
     ) -> None:
-        """The submodules of `owner` are not entered, and its Θ and bias may change in training.
+        """Describe each of the values.
+
+        The submodules of `owner` are not entered, and its Θ and bias may change in training.
 
         A PyG `Data` can be large. Given the names that the code has `mentioned`, its other tensors
         are not read, and are known by their identity and version.
@@ -54,18 +60,23 @@ class Snapshot:
         self._mentioned = mentioned
         self.tracked = False  # whether a transform follows any of its tensors
         self.on_device: list[Tensor] = []
-        self._held: list[Any] = []  # so that no later object is given the same id
-        self._parts = {id(part) for part in owner.modules()} if owner is not None else set()
-        # S reads Θ and the bias for their type and device.
-        own = [owner._parameters.get(n) for n in ("weight", "bias")] if owner is not None else []
-        self._training = {id(one) for one in own if one is not None and one.requires_grad}
+        self._kept_alive: list[Any] = []  # so that no later object is given the same id
+        self._module_ids: set[int] = set()
+        self._trained_ids: set[int] = set()
+        if owner is not None:
+            self._module_ids = {id(module) for module in owner.modules()}
+            # S reads Θ and the bias only for their type and device.
+            for name in ("weight", "bias"):
+                parameter = owner._parameters.get(name)
+                if parameter is not None and parameter.requires_grad:
+                    self._trained_ids.add(id(parameter))
         self._descriptions = [self.describe(value) for value in values]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Snapshot) and self._descriptions == other._descriptions
 
     def describe(self, value: Any, deep: bool = True) -> Description:
-        """A list that changes with the value. Only if `deep` are objects and tensors entered."""
+        """Return a list that changes with the value. Objects and tensors are read if `deep`."""
         description: Description = []
         pending = [value]
         entered: dict[int, tuple[int, Any]] = {}
@@ -76,17 +87,17 @@ class Snapshot:
             elif id(value) in entered:
                 description.append(("again", entered[id(value)][0]))
             else:
-                # With the value, so that no temporary object passes its id on to another.
+                # The value is held too, so that no temporary object passes its id on to another.
                 entered[id(value)] = len(entered), value
-                summary, parts = self._split(value, deep)
+                summary, children = self._split(value, deep)
                 description.append(summary)
-                pending += parts
+                pending += children
         return description
 
     def _split(self, value: Any, deep: bool) -> tuple[Any, Iterable[Any]]:
-        """What can be compared of the value itself, and the values that it holds."""
+        """Return a comparable summary of the value itself, and the values that it holds."""
         if isinstance(value, Tensor):
-            return self._tensor(value, deep), ()
+            return self._summarise_tensor(value, deep), ()
         if isinstance(value, np.ndarray) and value.dtype.hasobject:
             return value.shape, value.flat
         if isinstance(value, np.ndarray):
@@ -94,44 +105,44 @@ class Snapshot:
         if isinstance(value, dict):
             return len(value), [list(value), list(value.values()), *attributes_of(value).values()]
         if isinstance(value, CONTAINERS):
-            own = attributes_of(value).values()  # of a subclass
-            plain = set(map(type, value)).issubset(SCALARS)  # this is far quicker on a long list
-            return (list(value), own) if plain else (len(value), [*value, *own])
+            subclass_attributes = attributes_of(value).values()
+            if set(map(type, value)).issubset(SCALARS):  # this is far quicker on a long list
+                return list(value), subclass_attributes
+            return len(value), [*value, *subclass_attributes]
         if isinstance(value, GENERATORS):
-            return self._generator(value), ()
+            return self._summarise_generator(value), ()
         if inspect.ismethod(value):
             return "method", [value.__func__, value.__self__]
         if isinstance(value, functools.partial):
             return "partial", [value.func, value.args, value.keywords]
         if inspect.isfunction(value):
             return (id(value), value.__code__), vars(value).values()
-        if id(value) in self._parts or inspect.isroutine(value) or isinstance(value, OPAQUE):
+        if id(value) in self._module_ids or inspect.isroutine(value) or isinstance(value, OPAQUE):
             return id(value), ()
         if isinstance(getattr(type(value), "fingerprint", None), property):
-            return value.fingerprint, ()  # of a `Graph`, whose attributes are mostly a cache
+            return value.fingerprint, ()  # it is a `Graph`, whose attributes are mostly a cache
         if not deep:
             return repr(value), ()
         if self._mentioned is not None and type(value).__module__ == PYG_STORAGE:
             unread = {k: v for k, v in value.items() if k not in self._mentioned and is_tensor(v)}
-            return self.describe(unread, deep=False), [
-                v for k, v in value.items() if k not in unread
-            ]
+            read = [v for k, v in value.items() if k not in unread]
+            return self.describe(unread, deep=False), read
         attributes = attributes_of(value)
-        if attributes and not _is_table(value):
+        if attributes and not _is_pandas(value):
             return id(type(value)), [attributes]
-        return _pickled(value) or repr(value), ()
+        return _pickle_checksum(value) or repr(value), ()
 
-    def _generator(self, generator: Any) -> Any:
-        """Its draws are no change of setting."""
+    def _summarise_generator(self, generator: Any) -> Any:
+        """Know a generator by its identity, because its draws are no change of setting."""
         return id(generator)
 
-    def _tensor(self, tensor: Tensor, deep: bool) -> Any:
-        if id(tensor) in self._training:
+    def _summarise_tensor(self, tensor: Tensor, deep: bool) -> Any:
+        if id(tensor) in self._trained_ids:
             return None
         if modes.transformed() and modes.tracked(tensor):
             self.tracked = True
             return None
-        self._held.append(tensor)
+        self._kept_alive.append(tensor)
         if nn.parameter.is_lazy(tensor):
             return id(tensor)
         version = None if tensor.is_inference() else tensor._version
@@ -148,10 +159,13 @@ class Snapshot:
 
 
 class Settings(Snapshot):
-    """A snapshot of a module's public attributes and buffers, and of all that is `read`.
+    """A snapshot of a module's public attributes, its buffers, and the attributes in `read`.
 
-    Only those last are followed into other objects. With `host`, generators count too, and neither
-    a parameter nor a tensor off the CPU counts as changed until it is replaced.
+    Only the attributes in `read` are followed into other objects.
+
+    With `host` it records what Python changes on the host, which a CUDA graph would not replay. A
+    generator's state then counts too, and neither a parameter nor a tensor off the CPU counts as
+    changed until it is replaced.
     """
 
     def __init__(
@@ -162,33 +176,33 @@ class Settings(Snapshot):
         mentioned: Collection[str] | None = None,
     ) -> None:
         self._host = host
-        parts = dict(module.named_modules())
-        values = (attribute(parts[path], name) for path, name in read if path in parts)
+        submodules = dict(module.named_modules())
+        values = (attribute(submodules[path], name) for path, name in read if path in submodules)
         super().__init__(values, module, mentioned)
-        unwatched = ("training", "order", "backend")
-        public = {k: v for k, v in vars(module).items() if k[0] != "_" and k not in unwatched}
+        public = {k: v for k, v in vars(module).items() if k[0] != "_" and k not in UNWATCHED}
         public |= dict(module.named_buffers())
         self._descriptions.append(self.describe(public, deep=False))
 
-    def _generator(self, generator: Any) -> Any:
-        on_cpu = not isinstance(generator, torch.Generator) or generator.device.type == "cpu"
-        if not (self._host and on_cpu):
+    def _summarise_generator(self, generator: Any) -> Any:
+        if not self._host:
             return id(generator)
-        if isinstance(generator, torch.Generator):
+        if not isinstance(generator, torch.Generator):
+            return _pickle_checksum(generator)
+        if generator.device.type == "cpu":
             return _checksum(generator.get_state().numpy())
-        return _pickled(generator)
+        return id(generator)
 
-    def _tensor(self, tensor: Tensor, deep: bool) -> Any:
+    def _summarise_tensor(self, tensor: Tensor, deep: bool) -> Any:
         if self._host and tensor.requires_grad and tensor.is_leaf:
             return None
         if self._host and not tensor.is_cpu:
-            self._held.append(tensor)
+            self._kept_alive.append(tensor)
             return id(tensor)
-        return super()._tensor(tensor, deep)
+        return super()._summarise_tensor(tensor, deep)
 
 
 def attribute(module: nn.Module, name: str) -> Any:
-    """One attribute, found without running any of the module's code."""
+    """Look up an attribute without running any of the module's code. A missing one is None."""
     for store in [vars(module), *(vars(module)[store] for store in STORES)]:
         if name in store:
             return store[name]
@@ -196,16 +210,17 @@ def attribute(module: nn.Module, name: str) -> Any:
 
 
 def every_attribute(module: nn.Module) -> list[Attribute]:
+    """List the attributes of a module and of its submodules, apart from torch's own."""
     return [
         (path, name)
-        for path, part in module.named_modules()
-        for name in [*vars(part), *part._parameters, *part._buffers]
+        for path, submodule in module.named_modules()
+        for name in [*vars(submodule), *submodule._parameters, *submodule._buffers]
         if name not in TORCHS and name not in STORES
     ]
 
 
 def as_bytes(tensor: Tensor) -> Tensor:
-    """Its bits, by which a NaN equals itself, and which NumPy can hold whatever their type."""
+    """View a tensor as bytes, so that a NaN equals itself and NumPy can hold any type."""
     flat = tensor.resolve_conj().resolve_neg().reshape(-1)
     if flat.stride(0) != 1:
         flat = flat.clone(memory_format=torch.contiguous_format)
@@ -222,13 +237,13 @@ def _checksum(array: np.ndarray) -> int:
     return zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
 
 
-def _is_table(value: Any) -> bool:
-    """Whether it is one of pandas' objects, whose attributes don't show their numbers."""
+def _is_pandas(value: Any) -> bool:
+    """Say whether it is one of pandas' objects, whose attributes don't show their numbers."""
     return type(value).__module__.partition(".")[0] == "pandas"
 
 
-def _pickled(value: Any) -> int | None:
-    """A checksum of an object that keeps its contents in slots or in C, if it can be pickled."""
+def _pickle_checksum(value: Any) -> int | None:
+    """Return a checksum of contents that lie in slots or in C, or None if pickling fails."""
     with contextlib.suppress(Exception):
         return zlib.crc32(pickle.dumps(value))
     return None

@@ -28,7 +28,7 @@ class Variable(NamedTuple):
     name: str
 
     def value(self) -> Any:
-        """Its current value, or None if it has none. No code of the user's is run."""
+        """Return its current value, or None if it has none. No code of the user's is run."""
         owner = self.owner()
         if isinstance(owner, type):
             bases = (base for base in owner.__mro__ if self.name in vars(base))
@@ -77,14 +77,15 @@ def _names_in(code: CodeType) -> Names:
 
 
 class Finder:
-    """Follows values to the user's functions, and those to the variables that they name.
+    """A search from a value to the user's functions behind it, and on to the variables they name.
 
     A user's code is any outside the standard library and the installed packages, and any in the
-    same packages as `authors`. The `excluded` objects are not entered.
+    packages that define the classes or functions in `roots`. This library's own code never is.
+    The `excluded` objects are not entered.
     """
 
-    def __init__(self, authors: Iterable[Any], excluded: Collection[Any] = ()) -> None:
-        self._packages = {_package(getattr(author, "__module__", "")) for author in authors}
+    def __init__(self, roots: Iterable[Any], excluded: Collection[Any] = ()) -> None:
+        self._packages = {_package(getattr(root, "__module__", "")) for root in roots}
         self._packages -= {"builtins", "functools", "torch", "torch_geometric"}
         self._excluded = {id(value) for value in excluded}
         self._excluded_classes = {base for value in excluded for base in type(value).__mro__}
@@ -94,7 +95,7 @@ class Finder:
         self._visited: dict[tuple[int, frozenset[str]], Any] = {}
 
     def behind(self, value: Any) -> Iterator[Variable]:
-        """The variables that using `value` may read, other than those that were already found."""
+        """Yield the variables that using `value` may read, apart from those already found."""
         # Each value goes with the attributes that are named by the code which reached it.
         pending: list[tuple[Any, frozenset[str]]] = [(value, frozenset())]
         while pending:
@@ -117,7 +118,7 @@ class Finder:
                 pending.append((type(value), frozenset()))
             yield from variables
             pending += [(variable.value(), attributes) for variable in variables]
-            pending += [(part, attributes) for part in _parts(value)]
+            pending += [(child, attributes) for child in _children(value)]
 
     def _is_new(self, value: Any, attributes: frozenset[str]) -> bool:
         if isinstance(value, (*SCALARS, logging.Logger)) or id(value) in self._excluded:
@@ -129,12 +130,13 @@ class Finder:
         return True
 
     def _in_namespace(self, owner: Any, attributes: frozenset[str]) -> list[Variable]:
+        """List those of the attributes that a Python module or a class has."""
         if not isinstance(owner, type):
             return [Variable(weakref.ref(owner), name) for name in attributes & vars(owner).keys()]
         # Any method may be called on an object of the class, unless it is an excluded one.
         if self._is_users(owner.__module__) and owner not in self._excluded_classes:
             attributes |= self._class_attributes(owner)
-        # Each base has its own, since `super()` reaches one that is overridden.
+        # Each base gets a variable too, since `super()` reaches an attribute that is overridden.
         return [
             Variable(weakref.ref(holder), name)
             for base in owner.__mro__
@@ -143,7 +145,7 @@ class Finder:
         ]
 
     def _class_attributes(self, cls: type) -> frozenset[str]:
-        """The methods and constants that the user's code gives an object of this class."""
+        """Name the methods and constants that the user's code gives an object of this class."""
         return frozenset(
             name
             for base in cls.__mro__
@@ -153,6 +155,7 @@ class Finder:
         )
 
     def _is_users(self, module_name: str | None) -> bool:
+        """Say whether the Python module of this name is a user's code."""
         package = _package(module_name)
         if package == __package__:
             return False
@@ -167,8 +170,8 @@ def _package(module_name: str | None) -> str:
     return str(module_name).partition(".")[0]
 
 
-def _parts(value: Any) -> Iterable[Any]:
-    """What a container or an object holds, and the function that a wrapper calls."""
+def _children(value: Any) -> Iterable[Any]:
+    """Return what a container or an object holds, or the function that a wrapper calls."""
     if isinstance(value, ModuleType | type):
         return ()
     if isinstance(value, dict):
@@ -187,7 +190,7 @@ def _parts(value: Any) -> Iterable[Any]:
 
 
 def attributes_of(value: Any) -> dict[str, Any]:
-    """An object's own attributes. Some objects make up any that they are asked for."""
+    """Return an object's `__dict__` without asking it, since some make up any attribute."""
     try:
         return dict(object.__getattribute__(value, "__dict__"))
     except AttributeError:

@@ -1,4 +1,4 @@
-"""Telling when a kept S or operator must be built again, because what it read has changed."""
+"""Telling when a cached S or operator must be built again, because what it read has changed."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ from unified.changes.snapshots import (
 )
 from unified.changes.variables import Finder, Variable
 
-_patching = threading.RLock()
+_patch_lock = threading.RLock()
 
 
-class _Part(NamedTuple):
-    """An attribute of a module, as a `Variable` is one of other things."""
+class _ModuleAttribute(NamedTuple):
+    """An attribute of an `nn.Module`, with the interface of a `Variable`."""
 
     owner: weakref.ref[Any]
     name: str
@@ -39,22 +39,22 @@ class _Part(NamedTuple):
 
 @dataclass
 class _History:
-    """Of a place that builds write to, such as a counter or an object with a cache inside.
+    """The changes to a place that builds write to, such as a counter or an object with a cache.
 
-    Their own writes must not count, or two builds would make each other stale for ever.
+    The builds' own writes must not count, or two builds would make each other stale for ever.
     """
 
     contents: Description
     changes: int = 0
 
     def changes_up_to(self, contents: Description) -> int:
-        """How often something other than a build has changed it, if it now holds this."""
+        """Record what it holds now, and return how often anything but a build has changed it."""
         if contents != self.contents:
             self.contents, self.changes = contents, self.changes + 1
         return self.changes
 
 
-# By the place's owner, and then by its name.
+# The keys are the place's owner, and then its name.
 _histories: weakref.WeakKeyDictionary[Any, dict[str, _History]] = weakref.WeakKeyDictionary()
 
 
@@ -65,16 +65,20 @@ class Watch:
         self.attributes: list[Attribute] = []
         self.variables: list[Variable] = []
         self.mentioned: set[str] = set()
-        self._written: list[tuple[Variable | _Part, _History, int]] = []
+        self._written: list[tuple[Variable | _ModuleAttribute, _History, int]] = []
 
-    def add_written(self, place: Variable | _Part, before: Description, after: Description) -> None:
+    def add_written(
+        self, place: Variable | _ModuleAttribute, before: Description, after: Description
+    ) -> None:
         """Watch a place that the build itself has changed."""
-        if (owner := place.owner()) is not None:
+        owner = place.owner()
+        if owner is not None:
             history = _histories.setdefault(owner, {}).setdefault(place.name, _History(before))
             self._written.append((place, history, history.changes_up_to(before)))
             history.contents = after
 
     def start(self, module: nn.Module | None = None) -> None:
+        """Record what everything that is watched holds now."""
         self._before = self._snapshots(module)
         self._copies = [
             (tensor, as_bytes(tensor).clone())
@@ -83,10 +87,12 @@ class Watch:
         ]
 
     def changed(self, module: nn.Module | None = None) -> bool:
+        """Say whether anything that is watched has changed since `start`."""
         if self._snapshots(module) != self._before:
             return True
         for place, history, changes in self._written:
-            if history.changes_up_to(Snapshot(owner=module).describe(place.value())) != changes:
+            contents = Snapshot(owner=module).describe(place.value())
+            if history.changes_up_to(contents) != changes:
                 return True
         return any(
             _may_wait_for(tensor.device) and not torch.equal(as_bytes(tensor), copy)
@@ -102,27 +108,30 @@ class Watch:
 
 
 def _may_wait_for(device: torch.device) -> bool:
-    """Not while a CUDA graph is recorded or rehearsed. Its replay runs no Python anyway."""
+    """Say whether the host may wait for the device to compare a tensor.
+
+    It may not while a CUDA graph is recorded or rehearsed. A replay runs no Python anyway.
+    """
     if device.type != "cuda":
         return True
     return not (torch.cuda.is_current_stream_capturing() or torch.cuda.get_sync_debug_mode())
 
 
-class _Variables:
-    """Variables with the contents that they had when they were first found."""
+class _FoundVariables:
+    """The variables that a build may read, each with the contents it had when it was found."""
 
     def __init__(self, finder: Finder, describe: Callable[[Any], Description]) -> None:
         self._finder, self._describe = finder, describe
-        self._first: dict[Variable, Description] = {}
+        self._initial: dict[Variable, Description] = {}
 
     def follow(self, value: Any) -> None:
         for variable in self._finder.behind(value):
-            if variable not in self._first:
-                self._first[variable] = self._describe(variable.value())
+            if variable not in self._initial:
+                self._initial[variable] = self._describe(variable.value())
 
     def add_to(self, watch: Watch) -> None:
         watch.mentioned = self._finder.mentioned
-        for variable, before in self._first.items():
+        for variable, before in self._initial.items():
             after = self._describe(variable.value())
             if after == before:
                 watch.variables.append(variable)
@@ -132,8 +141,12 @@ class _Variables:
 
 @contextlib.contextmanager
 def watching_function(function: Callable[..., Any]) -> Iterator[Watch]:
-    """After the block, which calls the function, the watch is on the variables that it names."""
-    watch, variables = Watch(), _Variables(Finder([function]), Snapshot().describe)
+    """Yield a watch on the variables that the function names. The block must call the function.
+
+    The watch starts when the block ends.
+    """
+    watch = Watch()
+    variables = _FoundVariables(Finder([function]), Snapshot().describe)
     variables.follow(function)
     yield watch
     variables.add_to(watch)
@@ -142,49 +155,61 @@ def watching_function(function: Callable[..., Any]) -> Iterator[Watch]:
 
 @contextlib.contextmanager
 def watching_module(module: nn.Module) -> Iterator[Watch]:
-    """After the block, the watch is on all that it read through the module and its submodules."""
-    parts = {id(part): (path, part, dict(vars(part))) for path, part in module.named_modules()}
-    classes = {type(part) for part in module.modules()}
-    watch, describe = Watch(), Snapshot(owner=module).describe
+    """Yield a watch on all that the block reads through the module and its submodules.
+
+    The watch starts when the block ends.
+    """
+    # By each submodule's id: its path, itself, and the attributes that it had before the block.
+    submodules = {
+        id(submodule): (path, submodule, dict(vars(submodule)))
+        for path, submodule in module.named_modules()
+    }
+    watch = Watch()
+    describe = Snapshot(owner=module).describe
     finder = Finder(type(module).__mro__, excluded=list(module.modules()))
-    variables = _Variables(finder, describe)
-    first: dict[tuple[int, str], Description] = {}
+    variables = _FoundVariables(finder, describe)
+    at_first_read: dict[tuple[int, str], Description] = {}
 
-    def note(part: nn.Module, name: str) -> None:
-        new = id(part) in parts and (id(part), name) not in first
-        if new and name not in TORCHS and not name.startswith("__"):
-            first[id(part), name] = describe(attribute(part, name))
-            variables.follow(attribute(part, name))
+    def record_read(submodule: nn.Module, name: str) -> None:
+        is_first = id(submodule) in submodules and (id(submodule), name) not in at_first_read
+        if is_first and name not in TORCHS and not name.startswith("__"):
+            value = attribute(submodule, name)
+            at_first_read[id(submodule), name] = describe(value)
+            variables.follow(value)
 
-    with _on_each_read(classes, note):
+    with _on_each_read({type(submodule) for submodule in module.modules()}, record_read):
         yield watch
-    for (key, name), before in first.items():
-        path, part, held = parts[key]
-        after = describe(attribute(part, name))
+    for (submodule_id, name), before in at_first_read.items():
+        path, submodule, original = submodules[submodule_id]
+        after = describe(attribute(submodule, name))
         if after != before:
-            watch.add_written(_Part(weakref.ref(part), name), before, after)
-        elif held.get(name) is vars(part).get(name):  # or else it was assigned, and only then read
+            watch.add_written(_ModuleAttribute(weakref.ref(submodule), name), before, after)
+        # An attribute that the block assigned, and only then read, is no input to it.
+        elif original.get(name) is vars(submodule).get(name):
             watch.attributes.append((path, name))
     variables.add_to(watch)
     watch.start(module)
 
 
 @contextlib.contextmanager
-def _on_each_read(classes: set[Any], note: Callable[[Any, str], None]) -> Iterator[None]:
-    """Python has no hook for the reads of one object, so its class has one during the block."""
+def _on_each_read(classes: set[Any], callback: Callable[[Any, str], None]) -> Iterator[None]:
+    """Call `callback(instance, name)` for each attribute of these classes that the block reads.
 
-    def noting(usual: Any) -> Any:
-        def get(instance: Any, name: str) -> Any:
-            note(instance, name)
-            return usual(instance, name)
+    Python has no hook for the reads of one object, so its whole class is patched.
+    """
 
-        return get
+    def with_callback(getattribute: Any) -> Any:
+        def patched(instance: Any, name: str) -> Any:
+            callback(instance, name)
+            return getattribute(instance, name)
 
-    with _patching, contextlib.ExitStack() as patches:
+        return patched
+
+    with _patch_lock, contextlib.ExitStack() as patches:
         for cls in classes:
-            if own := vars(cls).get("__getattribute__"):
-                patches.callback(setattr, cls, "__getattribute__", own)
+            if original := vars(cls).get("__getattribute__"):
+                patches.callback(setattr, cls, "__getattribute__", original)
             else:
                 patches.callback(delattr, cls, "__getattribute__")
-            cls.__getattribute__ = noting(cls.__getattribute__)
+            cls.__getattribute__ = with_callback(cls.__getattribute__)
         yield

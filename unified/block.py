@@ -1,4 +1,4 @@
-"""Blocks: Θ·S·x between pointwise maps, perhaps several times over."""
+"""The base class of layers that put pointwise maps around Θ·S·x, perhaps several times over."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from unified.layer import Layer, reset_children
 
 
 class Route(NamedTuple):
-    """How a block's linear steps are computed: on forms, or from the dense S.
+    """The way that a block's linear steps are computed: by its form, or from its dense S.
 
     `step(h, bias, theta)` is Θ·S·h + bias for the block's own S and, by default, its own Θ.
     `through(layer, h)` applies a layer that it holds.
@@ -29,10 +29,12 @@ class Route(NamedTuple):
 
 
 class Block(Layer):
-    """A layer whose `compose` puts pointwise maps around its Θ·S. Both routes share that method,
-    so it is the reference that checks it.
+    """A layer whose `compose` puts pointwise maps around its Θ·S.
 
-    A block that keeps its width calls `keep_width`. Given another, it starts with a linear map.
+    The fast route and the dense one share `compose`, so only the layer's reference can check it.
+
+    A block whose steps keep their width calls `keep_width`. If its input has another width, it
+    then starts with a linear map.
     """
 
     in_the_middle = True
@@ -56,10 +58,11 @@ class Block(Layer):
         reset_children(self)
 
     def compose(self, route: Route, x: Any, start: Any) -> Tensor:
-        """The output, from x and x₀ after `enter`."""
+        """Compute the output from x and from x₀ (`start`). Both have been through `enter`."""
         raise NotImplementedError(f"{type(self).__name__} must define compose(route, x, start)")
 
     def enter(self, x: Signal) -> Tensor:
+        """Return x as a dense tensor, after the linear map that `keep_width` may have added."""
         if self.entry is None:
             return x.to_dense()
         y = project(vertex_major(x), self.entry.weight.T, self.backend)
@@ -74,13 +77,17 @@ class Block(Layer):
         x_0: Any = None,
         **named: Tensor | None,
     ) -> Tensor:
-        x = self._checked(x, graph := self._graph_of_call(x, graph, edge_weight, **named))
-        if x_0 is not None and (x_0 := self._checked(x_0, graph)).shape != x.shape:
-            raise ValueError(f"x_0 must have the shape of x, {[*x.shape]}, got {[*x_0.shape]}")
-        form, own, _ = self._prepare(x, graph)
+        graph = self._graph_of_call(x, graph, edge_weight, **named)
+        x = self._checked(x, graph)
+        if x_0 is not None:
+            x_0 = self._checked(x_0, graph)
+            if x_0.shape != x.shape:
+                raise ValueError(f"x_0 must have the shape of x, {[*x.shape]}, got {[*x_0.shape]}")
+        form, default_theta, _ = self._prepare(x, graph)
 
         def step(h: Tensor, bias: Tensor | None = None, theta: Tensor | None = None) -> Tensor:
-            shapes = planner.shapes_of(h, theta := own if theta is None else theta)
+            theta = default_theta if theta is None else theta
+            shapes = planner.shapes_of(h, theta)
             order = planner.choose(form.work(shapes), shapes, self.order)
             return form.apply(theta, h, bias, order, self.backend)
 
@@ -103,4 +110,7 @@ class Block(Layer):
             y = contract(self.theta if theta is None else theta, s, h)
             return y if bias is None else y + bias
 
-        return self._composed(Route(step, lambda layer, h: layer._by_definition(h, graph)), x, None)
+        def through(layer: Layer, h: Tensor) -> Tensor:
+            return layer._by_definition(h, graph)
+
+        return self._composed(Route(step, through), x, None)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -10,7 +12,10 @@ from unified.layer import Layer
 
 
 class GraphBound(Layer):
-    """A layer made with `graph=`. It refuses any other graph, also after `load_state_dict`."""
+    """A layer that is built for one graph, and refuses any other.
+
+    The graph's fingerprint is part of its state, so `load_state_dict` brings it along.
+    """
 
     fixed = False
 
@@ -33,4 +38,5 @@ class GraphBound(Layer):
         return vertices
 
     def _smaller(self, graph: Graph | None, vertices: int) -> tuple[Layer, int]:
-        return type(self)(self.in_channels, self.out_channels, graph=graph), vertices  # type: ignore[call-arg, arg-type]
+        subclass: Any = type(self)  # its constructor needs neither `slices` nor `bias`
+        return subclass(self.in_channels, self.out_channels, graph=graph), vertices

@@ -1,4 +1,4 @@
-"""The formalism itself."""
+"""The contraction Θ·S·x, computed straight from its definition."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from unified.graph.sparse import Sparse
 
 
 def contract(theta: Tensor, allocation: Tensor, x: Tensor) -> Tensor:
-    """y[b,j,q] = Σ Θ[q,p,k] · S[k,j,i] · x[b,i,p].
+    """Compute y[b,j,q] = Σ Θ[q,p,k] · S[k,j,i] · x[b,i,p].
 
     Θ is [Q, P, K], S is [K, J, I] or [..., K, J, I], and x is [..., I, P].
 
@@ -34,8 +34,8 @@ def contract(theta: Tensor, allocation: Tensor, x: Tensor) -> Tensor:
     return torch.einsum("...kji,...ip,qpk->...jq", allocation, x, theta)
 
 
-def on_sparse(theta: Tensor, s: Tensor, x: Sparse) -> Tensor:
-    """Θ·S·x on torch's own sparse product."""
+def contract_sparse(theta: Tensor, s: Tensor, x: Sparse) -> Tensor:
+    """Compute Θ·S·x for a sparse x, with torch's sparse product and none of our kernels."""
     entries = sparse_tensor(torch.stack(x.ends()), x.values[:, 0], x.shape)
     mixed = torch.sparse.mm(entries, theta.permute(1, 2, 0).flatten(1))
     return torch.einsum("kji,ikq->jq", s, mixed.unflatten(1, (len(s), -1)))

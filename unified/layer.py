@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import numbers
 import warnings
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import WeakKeyDictionary
 
@@ -17,7 +16,7 @@ from torch import Tensor, nn
 from unified import planner
 from unified.changes.snapshots import Settings, every_attribute
 from unified.changes.watch import Watch, watching_module
-from unified.contraction import contract, on_sparse
+from unified.contraction import contract, contract_sparse
 from unified.forms import Dense, Form, Weighted
 from unified.forms.base import Signal
 from unified.graph.base import Graph, OffTape, is_built_in
@@ -32,7 +31,7 @@ if TYPE_CHECKING:
 
 BUDGET = 1 << 30  # bytes of dense S
 # From this many numbers in a dense S, a layer that is applied through it is told that it is slow.
-SLOW = 1 << 20
+SLOW_SIZE = 1 << 20
 
 
 class SlowLayer(UserWarning):
@@ -44,18 +43,24 @@ class TooLarge(ValueError):
 
 
 def reset_children(layer: nn.Module) -> None:
+    """Reset the parameters of each submodule. A container, such as a list, is entered."""
     for child in layer.children():
-        getattr(child, "reset_parameters", functools.partial(reset_children, child))()
+        reset = getattr(child, "reset_parameters", None)
+        if reset is None:
+            reset_children(child)
+        else:
+            reset()
 
 
 def check_sizes(least: int = 1, **sizes: int) -> None:
+    """Refuse, by its name, any size that is not an integer of at least `least`."""
     for name, size in sizes.items():
         if not isinstance(size, numbers.Integral) or isinstance(size, bool) or size < least:
             raise ValueError(f"{name} must be an integer of at least {least}, got {size!r}")
 
 
 class Layer(nn.Module):
-    """y = Θ·S·x + bias, for x [..., vertices, in_channels].
+    """A layer computes y = Θ·S·x + bias, for x [..., vertices, in_channels].
 
     A subclass gives `allocation`, the dense S. It may also give `form`, for speed and scale.
     Setting `order` or `backend` on a layer overrides the automatic choice.
@@ -73,7 +78,7 @@ class Layer(nn.Module):
     replaces: ClassVar[tuple[str, ...]] = ()
     # What follows `edge_index` in a call: the arcs' "weight", "features" or "types".
     arc_input = "weight"
-    # True where `form` can take a `Sparse` for x. Else it gets the tensor that `allocation` does.
+    # True where `form` can take a `Sparse` for x. Otherwise it gets a dense x, like `allocation`.
     form_takes_sparse: ClassVar[bool] = False
     # True where it belongs between a network's linear input and output, and not at either end.
     in_the_middle: ClassVar[bool] = False
@@ -93,7 +98,8 @@ class Layer(nn.Module):
 
     # False where any graph that it is given goes unread.
     _on_graph: ClassVar[bool] = True
-    _told_slow = ""  # that it is slow
+    # The text of its `SlowLayer` warning, once that has been given.
+    _told_slow = ""
 
     order = "auto"
     backend = "auto"
@@ -115,6 +121,7 @@ class Layer(nn.Module):
         return bool(vars(cls).get(name, getattr(Layer, name)))
 
     def _glorot(self, fan_in: int, fan_out: int) -> None:
+        """Initialise Θ with Glorot's bound for these sizes, now and at each reset."""
         self._bound = math.sqrt(6 / (fan_in + fan_out))
         Layer.reset_parameters(self)
 
@@ -125,35 +132,38 @@ class Layer(nn.Module):
 
     @property
     def theta(self) -> Tensor:
-        """Θ, [Q, P, K]."""
+        """The weights Θ, of shape [Q, P, K]."""
         return self.weight
 
     @property
     def _bias_by_slice(self) -> Tensor | None:
-        """b [Q, K], where y = Σ S_k (Θ_k x + b_k) + bias: Θ on a constant channel of x."""
+        """The biases b [Q, K] in y = Σ S_k (Θ_k x + b_k) + bias, if the layer has any.
+
+        They are what Θ would be on a constant channel of x.
+        """
         return None
 
     def allocation(self, x: Any, graph: Any) -> Tensor:
-        """The dense S [K, J, I], straight from the definition. x is None if `fixed`."""
+        """Return the dense S [K, J, I], straight from the definition. x is None if `fixed`."""
         raise NotImplementedError(f"{type(self).__name__} must define allocation(x, graph)")
 
     def form(self, x: Any, graph: Any) -> Form:
-        """How S is applied. By default, from `allocation`."""
+        """Return the form by which S is applied. The default is built from `allocation`."""
         if not self.fixed or (graph is not None and graph._live):
-            return Dense(self._whole(x, graph, BUDGET))
-        return self._kept_form(x, graph)
+            return Dense(self._checked_allocation(x, graph, BUDGET))
+        return self._cached_form(x, graph)
 
     def reference(self) -> Reference | None:
-        """The same layer in PyG or torch, where there is one."""
+        """Return the same layer in PyG or torch, or None if there is none."""
         return None
 
     def _exported(self, reference: Reference) -> nn.Module:
-        """The module that `to_pyg` fills with the weights."""
+        """Return the module that `to_pyg` fills with the weights."""
         return reference.module
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
-        """A layer with the sizes and options of a module named in `replaces`."""
+        """Build a layer with the sizes and options of a module named in `replaces`."""
         raise NotImplementedError
 
     def forward(
@@ -163,9 +173,13 @@ class Layer(nn.Module):
         edge_weight: Tensor | None = None,
         **named: Tensor | None,
     ) -> Tensor:
-        """`graph` may be PyG's `edge_index`. The layer's `arc_input` then follows it, and
-        `edge_attr`, `edge_type` and `batch` may be named."""
-        x = self._checked(x, graph := self._graph_of_call(x, graph, edge_weight, **named))
+        """Apply the layer to x [..., vertices, in_channels] on a graph.
+
+        `graph` may be PyG's `edge_index`. The arcs' weights, features or types then follow it, as
+        the layer's `arc_input` says, and `edge_attr`, `edge_type` and `batch` may be named.
+        """
+        graph = self._graph_of_call(x, graph, edge_weight, **named)
+        x = self._checked(x, graph)
         form, theta, shapes = self._prepare(x, graph)
         order = planner.choose(form.work(shapes), shapes, self.order)
         with without_autocast(shapes.device):
@@ -183,8 +197,10 @@ class Layer(nn.Module):
         elif len(options) > 1:
             for order, work in options.items():
                 lines.append(f"  {order}: cost {planner.estimate_ms(work, shapes.device):.3g}")
-        lines += [f"  {advice}" for advice in [self._speed_advice(form)] if advice]
-        print(text := "\n".join(lines))
+        if advice := self._speed_advice(form):
+            lines.append(f"  {advice}")
+        text = "\n".join(lines)
+        print(text)
         return text
 
     def materialize(
@@ -196,39 +212,36 @@ class Layer(nn.Module):
         sparse: bool = False,
         slices: Sequence[int] | None = None,
     ) -> Tensor:
-        """S [K, J, I], or [..., K, J, I] where it depends on a batched x.
+        """Return S [K, J, I], or [..., K, J, I] where it depends on a batched x.
 
         A dense result of more than `budget` bytes is refused before anything is allocated.
         `sparse=True` and `slices=[k, …]` read S from the layer's form, where it has one, and
         never build it whole. Dropout is left out.
         """
-        x = self._checked(x, graph := self._graph_of_call(x, graph))
+        graph = self._graph_of_call(x, graph)
+        x = self._checked(x, graph)
+        if slices is not None:
+            self._check_slices(slices)
         chosen = range(self.slices) if slices is None else slices
-        if slices is not None and not (len(slices) and all(self._has(k) for k in slices)):
-            raise ValueError(f"slices must be some of 0 to {self.slices - 1}, got {list(slices)}")
         if not sparse:
-            self._fit(x, len(chosen), budget, "pass sparse=True, slices=[…] or a larger budget")
+            self._check_budget(
+                x, len(chosen), budget, "pass sparse=True, slices=[…] or a larger budget"
+            )
         if not sparse and slices is None:
-            return self._whole(x, graph, budget)
-        training = {module: module.training for module in self.modules()}
-        try:
-            self.eval()
-            with without_autocast(x.device.type):
-                whole = not self._has_form
-                form = (
-                    Dense(self._whole(x, graph, budget)) if whole else self._checked_form(x, graph)
-                )
-                part = form.select(torch.as_tensor(chosen, device=x.device).long()).to(x.dtype)
-        finally:
-            for module, mode in training.items():
-                module.training = mode
-        return part if sparse else part.to_dense()
+            return self._checked_allocation(x, graph, budget)
+        with _evaluating(self), without_autocast(x.device.type):
+            if self._has_form:
+                form = self._checked_form(x, graph)
+            else:
+                form = Dense(self._checked_allocation(x, graph, budget))
+            s = form.select(torch.as_tensor(chosen, device=x.device).long()).to(x.dtype)
+        return s if sparse else s.to_dense()
 
     def extra_repr(self) -> str:
         return f"{self.in_channels}, {self.out_channels}, slices={self.slices}"
 
     def _orders(self, x: Signal, graph: Graph | None) -> list[str]:
-        """The orders of contraction on offer for this input, the planner's choice first."""
+        """List the orders of contraction on offer for this input, the planner's choice first."""
         graph = self._graph_of_call(x, graph)
         form, _, shapes = self._prepare(self._checked(x, graph), graph)
         options = form.work(shapes)
@@ -243,19 +256,21 @@ class Layer(nn.Module):
         """About how many numbers one of the reference's tensors holds for each arc."""
         return max(self.in_channels, self.out_channels)
 
-    def _has(self, k: int) -> bool:
-        return 0 <= k < self.slices and k == int(k)
+    def _check_slices(self, slices: Sequence[int]) -> None:
+        if len(slices) == 0 or not all(0 <= k < self.slices and k == int(k) for k in slices):
+            raise ValueError(f"slices must be some of 0 to {self.slices - 1}, got {list(slices)}")
 
-    def _fit(self, x: Signal, slices: int, budget: int, advice: str) -> None:
-        if (size := self._dense_bytes(x, slices)) > budget:
+    def _check_budget(self, x: Signal, slices: int, budget: int, advice: str) -> None:
+        size = self._dense_bytes(x, slices)
+        if size > budget:
             raise TooLarge(
-                f"the dense S of this {type(self).__name__} takes {_amount(size)}, "
-                f"over the budget of {_amount(budget)}: {advice}"
+                f"the dense S of this {type(self).__name__} takes {_format_bytes(size)}, "
+                f"over the budget of {_format_bytes(budget)}: {advice}"
             )
 
-    def _whole(self, x: Signal, graph: Graph | None, budget: int) -> Tensor:
-        """`allocation`, checked, in the type and place of x."""
-        self._fit(x, self.slices, budget, "define form(x, graph), which need not build it")
+    def _checked_allocation(self, x: Signal, graph: Graph | None, budget: int) -> Tensor:
+        """Call `allocation`, check its result, and give that the type and device of x."""
+        self._check_budget(x, self.slices, budget, "define form(x, graph), which need not build it")
         signal = None if self.fixed else x.to_dense()
         with without_autocast(x.device.type), making_on(x.device):
             s = self.allocation(signal, None if graph is None else graph.to(x.device))
@@ -268,22 +283,24 @@ class Layer(nn.Module):
             )
         if self.fixed and s.requires_grad and not getattr(graph, "_live", False):
             raise ValueError(f"{type(self).__name__}'s S depends on parameters: set fixed = False")
-        return (s if s.layout == torch.strided else s.to_dense()).to(x.device, x.dtype)
+        if s.layout != torch.strided:
+            s = s.to_dense()
+        return s.to(x.device, x.dtype)
 
     def _contracted(self, s: Tensor, x: Tensor) -> Tensor:
-        """Θ·S·x by dense algebra."""
+        """Compute Θ·S·x by dense algebra."""
         return contract(self.theta, s, x)
 
     def _by_definition(self, x: Signal, graph: Graph | None) -> Tensor:
-        """The layer's output, from its dense S."""
+        """Compute the layer's output from its dense S."""
         s = self.materialize(x, graph)
-        y = on_sparse(self.theta, s, x) if isinstance(x, Sparse) else self._contracted(s, x)
+        y = contract_sparse(self.theta, s, x) if isinstance(x, Sparse) else self._contracted(s, x)
         if self._bias_by_slice is not None:
             y = y + torch.einsum("...kj,qk->...jq", s.sum(-1), self._bias_by_slice)
         return y if self.bias is None else y + self.bias
 
     def _sides(self, x: Signal) -> tuple[int, int]:
-        """(J, I)."""
+        """Return the numbers of targets and of sources, (J, I)."""
         return x.shape[-2], x.shape[-2]
 
     def _dense_bytes(self, x: Signal, slices: int) -> int:
@@ -291,11 +308,11 @@ class Layer(nn.Module):
         return batch * slices * math.prod(self._sides(x)) * x.dtype.itemsize
 
     def _smaller(self, graph: Graph | None, vertices: int) -> tuple[Layer, int]:
-        """A layer of this kind for about this many vertices, and how many it takes."""
+        """Return a layer like this one for about so many vertices, and the number that it takes."""
         return self, vertices
 
     def _vertices(self, graph: Graph | None) -> int | None:
-        """How many vertices x must have; None for any number."""
+        """Return the number of vertices that x must have, or None if any number will do."""
         if not isinstance(graph, Graph):
             raise ValueError(
                 f"{type(self).__name__} needs a unified.Graph or an edge_index, got "
@@ -314,36 +331,45 @@ class Layer(nn.Module):
         edge_type: Tensor | None = None,
         batch: Tensor | None = None,
     ) -> Any:
-        """The graph that a call means. `_checked` refuses anything else."""
+        """Return the `Graph` that a call's arguments mean. `values` is what follows `edge_index`.
+
+        Anything that is no graph is returned as it is, for `_checked` to refuse.
+        """
         graph = edge_index if graph is None else graph
         if isinstance(graph, Graph):
-            if any(one is not None for one in (values, edge_attr, edge_type, batch)):
+            if any(tensor is not None for tensor in (values, edge_attr, edge_type, batch)):
                 raise ValueError("a Graph holds its own weights, features, types and parts")
             if fault := (graph._faults or {}).get(self.arc_input):
                 raise ValueError(fault)
             return graph if self.arc_input == "weight" else graph._described or graph
-        listed = isinstance(graph, Tensor) and graph.layout == torch.strided
-        if not (listed and self._on_graph and isinstance(x, Tensor | Sparse) and len(x.shape) > 1):
+        if not (self._on_graph and isinstance(graph, Tensor) and graph.layout == torch.strided):
+            return graph
+        if not isinstance(x, Tensor | Sparse) or len(x.shape) < 2:
             return graph
         on_arcs = {"weight": None, "features": edge_attr, "types": edge_type}
-        on_arcs[self.arc_input if on_arcs[self.arc_input] is None else "weight"] = values
+        if on_arcs[self.arc_input] is None:
+            on_arcs[self.arc_input] = values
+        else:  # the layer's own input came by name
+            on_arcs["weight"] = values
         return graph_of(graph, x.shape[-2], *on_arcs.values(), batch)
 
     def _checked_form(self, x: Signal, graph: Graph | None) -> Form:
+        """Call `form` and check its result. If it would lose a gradient, use the dense S."""
         # A fixed S reads no more of x than its type.
-        dense = isinstance(x, Sparse) and not (self.fixed or self.form_takes_sparse)
+        needs_dense_x = isinstance(x, Sparse) and not (self.fixed or self.form_takes_sparse)
         try:
             # The library's own forms name each device, and are spared the cost of a default.
             with nullcontext() if is_built_in(type(self).form) else making_on(x.device):
-                form = self.form(x.to_dense() if dense else x, graph)
+                form = self.form(x.to_dense() if needs_dense_x else x, graph)
         except OffTape:
-            return Dense(self._whole(x, graph, BUDGET))
+            return Dense(self._checked_allocation(x, graph, BUDGET))
         if not isinstance(form, Form):
             raise ValueError(f"{type(self).__name__}.form must return one of unified.forms")
         return form
 
     def _speed_advice(self, form: Form) -> str:
-        if self._has_form or not isinstance(form, Dense) or form.allocation.numel() < SLOW:
+        """Return advice for a layer that is slow for lack of a form, or an empty string."""
+        if self._has_form or not isinstance(form, Dense) or form.allocation.numel() < SLOW_SIZE:
             return ""
         cost = "applies" if self.fixed else "builds and applies"
         return (
@@ -352,17 +378,21 @@ class Layer(nn.Module):
         )
 
     def _checked(self, x: Signal, graph: Graph | None) -> Signal:
-        name, weight, vertices = type(self).__name__, self.weight, self._vertices(graph)
+        """Check x against the layer and the graph, and return it as the forms take it."""
+        name, weight = type(self).__name__, self.weight
+        vertices = self._vertices(graph)
         if not isinstance(x, Tensor | Sparse):
             raise ValueError(f"{name} needs x as a tensor, got {type(x).__name__}")
         shape = x.shape
         if len(shape) < 2 or shape[-1] != self.in_channels or vertices not in (None, shape[-2]):
-            wanted = f"[..., {vertices or 'vertices'}, {self.in_channels}]"
-            raise ValueError(f"{name} needs x of shape {wanted}, got {list(shape)}")
+            expected = f"[..., {vertices or 'vertices'}, {self.in_channels}]"
+            raise ValueError(f"{name} needs x of shape {expected}, got {list(shape)}")
         if x.dtype in (torch.bfloat16, torch.float16) and autocasting(x.device.type):
             # Like torch's own softmax and norms, a layer is in autocast's float32 class.
-            wide = weight.dtype
-            x = x.with_values(x.values.to(wide)) if isinstance(x, Sparse) else x.to(wide)
+            if isinstance(x, Sparse):
+                x = x.with_values(x.values.to(weight.dtype))
+            else:
+                x = x.to(weight.dtype)
         if x.dtype != weight.dtype or x.device != weight.device:
             raise ValueError(
                 f"x is {x.dtype} on {x.device}, but {name} is {weight.dtype} on {weight.device}"
@@ -373,20 +403,24 @@ class Layer(nn.Module):
             forks.expect_threads()
             if self.backend != "auto":
                 backends.load(self.backend, x.device.type)
-        return Sparse.from_tensor(x) if isinstance(x, Tensor) and x.layout != torch.strided else x
+        if isinstance(x, Tensor) and x.layout != torch.strided:
+            return Sparse.from_tensor(x)
+        return x
 
     def _prepare(self, x: Signal, graph: Graph | None) -> tuple[Form, Tensor, planner.Shapes]:
+        """Return the form for this call, the Θ to apply with it, and the planner's shapes."""
         with without_autocast(x.device.type):
             form = self._checked_form(x, graph)
             theta = self.theta if form.theta is None else form.theta
-        if not self._told_slow and (advice := self._speed_advice(form)):
+        advice = "" if self._told_slow else self._speed_advice(form)
+        if advice:
             self._told_slow = advice
             warnings.warn(advice, SlowLayer, stacklevel=1)
         return form, theta, planner.shapes_of(x, theta)
 
     @torch.compiler.disable
-    def _kept_form(self, x: Signal, graph: Graph) -> Form:
-        """The form of a fixed S. The graph keeps it, until the layer dies or a setting changes."""
+    def _cached_form(self, x: Signal, graph: Graph) -> Form:
+        """Return a fixed S's form. The graph holds it until the layer dies or a setting changes."""
         forms = graph.cached(_forms_by_layer, x.dtype, x.device)
         # Whoever made the stack has seen that its members agree, and that only their mode changes.
         if self in forms and stacks.running():
@@ -394,27 +428,47 @@ class Layer(nn.Module):
             if all(name != "training" for _, name in watch.attributes):
                 return form
         if modes.transformed() and Settings(self, every_attribute(self)).tracked:
-            return Dense(self._whole(x, graph, BUDGET))  # it may differ along the transform
+            return Dense(
+                self._checked_allocation(x, graph, BUDGET)
+            )  # it may differ along the transform
         if self not in forms or forms[self][0].changed(self):
             with modes.lasting(), torch.enable_grad(), watching_module(self) as watch:
-                form = _compress(self._whole(x, graph, BUDGET))
+                form = _cheapest_form(self._checked_allocation(x, graph, BUDGET))
             forms[self] = watch, form
         return forms[self][1]
 
 
-def _amount(size: float) -> str:
+@contextmanager
+def _evaluating(layer: nn.Module) -> Iterator[None]:
+    """Put the layer in evaluation mode for the block, and then restore each submodule's mode."""
+    was_training = {module: module.training for module in layer.modules()}
+    try:
+        layer.eval()
+        yield
+    finally:
+        for module, training in was_training.items():
+            module.training = training
+
+
+def _format_bytes(size: float) -> str:
     if size < 1e9:
         return f"{size:,.0f} bytes"
-    return f"{size / 1e9:,.0f} GB" if size >= 1e11 else f"{size / 1e9:.2f} GB"
+    if size < 1e11:
+        return f"{size / 1e9:.2f} GB"
+    return f"{size / 1e9:,.0f} GB"
 
 
-def _forms_by_layer(graph: Graph, *placement: Any) -> WeakKeyDictionary[Layer, tuple[Watch, Form]]:
+def _forms_by_layer(
+    graph: Graph, dtype: torch.dtype, device: torch.device
+) -> WeakKeyDictionary[Layer, tuple[Watch, Form]]:
+    """Make the table of forms that a graph caches for each type and device."""
     return WeakKeyDictionary()
 
 
-def _compress(s: Tensor) -> Form:
-    """S on its own sparsity pattern, unless over a quarter full: then dense products are faster."""
+def _cheapest_form(s: Tensor) -> Form:
+    """Store S sparsely, unless it is over a quarter full: then dense products are faster."""
     used = s.ne(0).any(0)
     if 4 * int(used.sum()) > used.numel():
         return Dense(s)
-    return Weighted(Sparse.from_tensor(used.to(s.dtype)).with_values(s[:, used].T.contiguous()))
+    pattern = Sparse.from_tensor(used.to(s.dtype))
+    return Weighted(pattern.with_values(s[:, used].T.contiguous()))

@@ -18,19 +18,23 @@ NORMALIZATIONS = ("sym", "rw", None)
 
 
 def neighbourhoods(graph: Graph) -> sp.csr_array:
-    """Non-zero on each arc and on one loop per vertex, whatever the weights."""
+    """Return a matrix that is non-zero on each arc and on the diagonal, whatever the weights."""
     return graph.adjacency(weighted=False) + sp.eye_array(graph.num_vertices, format="csr")
 
 
 def normalised_adjacency(graph: Graph, add_loops: bool) -> sp.csr_array:
-    """D^-½ A D^-½ by in-degree; `add_loops` first gives a loop of weight 1 where there is none."""
+    """Return D^-½ A D^-½, where D is the in-degree.
+
+    With `add_loops`, each vertex that has no loop is first given one of weight 1.
+    """
     return _in_scipy(weighting.normalised, graph, add_loops)
 
 
 def laplacian(graph: Graph, normalization: str | None = "sym") -> sp.csr_array:
-    """I − D^-½ A D^-½ ("sym"), I − A D⁻¹ ("rw") or D − A (None), as a SciPy array.
+    """Return the graph's Laplacian as a SciPy array.
 
-    Loops are removed first, and D is the out-degree.
+    It is I − D^-½ A D^-½ ("sym"), I − A D⁻¹ ("rw") or D − A (None). Loops are removed first, and D
+    is the out-degree.
     """
     check_normalization(normalization)
     return _in_scipy(weighting.laplacian, graph, normalization)

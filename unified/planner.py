@@ -15,36 +15,37 @@ from torch import Tensor
 from unified.graph.sparse import Sparse
 from unified.kernels.modes import wants_gradient
 
-PROPAGATE_FIRST, MIX_FIRST, WEIGHTS_FIRST = ORDERS = (
-    "propagate-first",
-    "mix-first",
-    "weights-first",
-)
+PROPAGATE_FIRST = "propagate-first"  # Θ·(S·x)
+MIX_FIRST = "mix-first"  # S·(Θ·x)
+WEIGHTS_FIRST = "weights-first"  # (Θ·S)·x
+ORDERS = (PROPAGATE_FIRST, MIX_FIRST, WEIGHTS_FIRST)
 
 
 class Shapes(NamedTuple):
+    """The sizes of one call, and the gradients that it needs."""
+
     batch: int
     sources: int
     p: int
     q: int
-    sparse: bool  # whether x is
+    sparse: bool  # whether x is sparse
     x_gradient: bool
     theta_gradient: bool
     device: str
 
     @property
     def passes(self) -> int:
-        """How often a product of x with Θ is paid for: once, and once for each gradient."""
+        """The number of products of x with Θ: one for the output, and one for each gradient."""
         return 1 + self.x_gradient + self.theta_gradient
 
     @property
     def before(self) -> int:
-        """How often a fixed operator is paid for when it comes before Θ."""
+        """The number of products with a fixed operator that is applied before Θ."""
         return 1 + self.x_gradient
 
     @property
     def after(self) -> int:
-        """The same, when it comes after Θ."""
+        """The number of products with a fixed operator that is applied after Θ."""
         return 1 + (self.x_gradient or self.theta_gradient)
 
 
@@ -63,6 +64,8 @@ def shapes_of(x: Tensor | Sparse, theta: Tensor) -> Shapes:
 
 
 class Work(NamedTuple):
+    """The operations that one order of contraction takes."""
+
     dense: float = 0  # multiply-adds in dense products
     sparse: float = 0  # multiply-adds in sparse products
     moved: float = 0  # numbers written to intermediate results
@@ -80,15 +83,16 @@ def estimate_ms(work: Work, device: str) -> float:
 
 
 def choose(options: Mapping[str, Work], shapes: Shapes, wanted: str = "auto") -> str:
-    """The cheapest of the orders on offer, or the one that was asked for."""
+    """Return the cheapest of the orders on offer, or the one that was asked for."""
     if wanted != "auto":
         if wanted not in options:
             raise ValueError(f"order {wanted!r} can't run here: use auto, {', '.join(options)}")
         return wanted
     if shapes.sparse and MIX_FIRST in options:
         return MIX_FIRST  # the only order that keeps x sparse
-    best, lowest = "", float("inf")
+    cheapest, lowest_cost = "", float("inf")
     for order, work in options.items():
-        if (cost := estimate_ms(work, shapes.device)) < lowest:
-            best, lowest = order, cost
-    return best
+        cost = estimate_ms(work, shapes.device)
+        if cost < lowest_cost:
+            cheapest, lowest_cost = order, cost
+    return cheapest

@@ -18,6 +18,7 @@ from torch_geometric.data import Data
 from tests.unified.cases import assert_same, needs_cuda, path
 from unified import Layer, forms
 from unified.changes import snapshots
+from unified.changes.variables import Finder
 
 GAIN = 1.0
 
@@ -235,6 +236,10 @@ def test_a_global_that_only_shares_an_attributes_name_builds_nothing_again(monke
         monkeypatch.setitem(globals(), "GAIN", gain)
         layer(x, graph)
     assert layer.builds == 1
+
+
+def test_the_librarys_own_variables_are_not_followed():
+    assert not list(Finder(Layer.__mro__).behind(Layer.materialize))
 
 
 def test_a_layer_whose_function_encloses_it_is_not_kept_alive_by_the_graph():

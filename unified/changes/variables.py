@@ -157,7 +157,7 @@ class Finder:
     def _is_users(self, module_name: str | None) -> bool:
         """Say whether the Python module of this name is a user's code."""
         package = _package(module_name)
-        if package == __package__:
+        if package == _package(__name__):
             return False
         if package in self._packages:
             return True

@@ -174,6 +174,12 @@ def test_operators_are_kept_with_32_bit_indices_and_their_transpose_and_are_not_
     assert torch.equal(pickle.loads(pickle.dumps(graph)).dense(), A)
 
 
+def test_an_operator_of_several_slices_keeps_them_all_where_one_holds_a_zero():
+    values = torch.tensor([[0.0, 1], [2, 3]])
+    operator = Graph(ARCS, 3).operator(lambda graph: graph.arcs().matrix(values), like=values)
+    assert torch.equal(operator.values, values)
+
+
 @needs_cuda
 def test_a_graph_made_on_a_gpu_serves_a_layer_on_the_cpu():
     graph = Graph(ARCS.cuda(), 3, WEIGHTS.cuda())

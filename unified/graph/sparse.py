@@ -65,8 +65,8 @@ class Sparse:
         return cls(one.expand(len(rows.index), 1), rows, columns)
 
     def prepared_for_reuse(self, dtype: torch.dtype, device: torch.device) -> Sparse:
-        """Prepare a single matrix on the CPU for many products on `device`, and drop its zeros."""
-        if (self.values == 0).any():
+        """Prepare matrices on the CPU for many products on `device`. A lone one drops its zeros."""
+        if self.values.shape[1] == 1 and (self.values == 0).any():
             matrix = self.to_scipy()
             matrix.eliminate_zeros()
             return Sparse.from_scipy(matrix, dtype, device)

@@ -94,7 +94,9 @@ def test_padding_never_wins_a_pool(level, size, filler, device):
     assert not real.all()
     x = (-1 - torch.rand(2, len(real), 3)).masked_fill(~real[:, None], filler)
     groups = zip(x.split(size, 1), real.split(size), strict=True)
-    expected = [part[:, kept].amax(1) if kept.any() else torch.zeros(2, 3) for part, kept in groups]
+    expected = [
+        group[:, mask].amax(1) if mask.any() else torch.zeros(2, 3) for group, mask in groups
+    ]
     leaf = x.to(device).requires_grad_()
     y = levels.pool(leaf, level, size)
     assert torch.equal(y.cpu(), torch.stack(expected, 1))
@@ -110,8 +112,8 @@ def test_padding_never_affects_a_layer_and_its_pool_whatever_the_bias(name):
     layer.bias.data.fill_(100)
     y, real = layer(levels.arrange(x), levels.graphs[0]), levels.real[0]
     assert_same(y[:, real], layer(x, GRAPH)[:, levels.order[real]])
-    bare = layer(levels.arrange(x)[:, real], levels.unpadded(0))
-    assert_same(levels.pool(y, 0, 4), bare[:, levels.children(0, 4)].amax(2))
+    unpadded = layer(levels.arrange(x)[:, real], levels.unpadded(0))
+    assert_same(levels.pool(y, 0, 4), unpadded[:, levels.children(0, 4)].amax(2))
 
 
 def test_arrange_puts_zeros_on_padding():

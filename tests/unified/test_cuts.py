@@ -25,8 +25,8 @@ OPERATORS = [
 CHOICES = [[3, 0, 6], [1, 2], [5, 5, 1, 4], list(range(7))]
 
 
-def joined(chosen):
-    """Directed and weighted, with loops and lone vertices."""
+def built_from(chosen):
+    """Join the chosen graphs, which are directed and weighted, with loops and lone vertices."""
     blocks = [sp.random_array((SIZES[k],) * 2, density=0.4, rng=k) for k in chosen]
     whole = Graph.from_scipy(sp.block_diag(blocks))
     parts = np.arange(len(chosen)).repeat([SIZES[k] for k in chosen])
@@ -34,11 +34,11 @@ def joined(chosen):
 
 
 def union(device="cpu"):
-    return Union(joined(range(len(SIZES))), len(SIZES), torch.device(device))
+    return Union(built_from(range(len(SIZES))), len(SIZES), torch.device(device))
 
 
-def assert_sound(matrix):
-    """Its index is the one that its own entries would be given."""
+def assert_indexed_correctly(matrix):
+    """Assert that its index is the one that its own entries would be given."""
     fresh, place = Sparse.indexing(*matrix.ends(), matrix.shape)
     assert place.tolist() == list(range(len(place)))
     for ours, theirs in ((matrix.rows, fresh.rows), (matrix.columns, fresh.columns)):
@@ -50,7 +50,7 @@ def assert_sound(matrix):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("chosen", CHOICES, ids=str)
 def test_a_cut_has_the_arcs_and_operators_of_its_graphs(device, chosen):
-    cut, built = union(device).cut(torch.tensor(chosen)), joined(chosen).to(device)
+    cut, built = union(device).cut(torch.tensor(chosen)), built_from(chosen).to(device)
     like = torch.empty(0, dtype=torch.float64, device=device)
     assert (cut.num_vertices, cut.num_arcs) == (built.num_vertices, built.num_arcs)
     assert cut.fingerprint == built.fingerprint
@@ -59,7 +59,7 @@ def test_a_cut_has_the_arcs_and_operators_of_its_graphs(device, chosen):
     for build, *options in OPERATORS:
         ours, theirs = (graph.operator(build, *options, like=like) for graph in (cut, built))
         assert torch.equal(ours.to_dense(), theirs.to_dense())
-        assert_sound(ours)
+        assert_indexed_correctly(ours)
     for loops in (False, True):
         ours, theirs = (graph.arcs(loops=loops, like=like) for graph in (cut, built))
         for name in ("source", "target", "weight", "place"):
@@ -70,23 +70,27 @@ def test_a_cut_has_the_arcs_and_operators_of_its_graphs(device, chosen):
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("spare", [0, 1, 40])
 def test_padding_adds_vertices_that_touch_no_other(device, spare):
-    whole, like, shapes = union(device), torch.empty(0, dtype=torch.float64, device=device), set()
+    whole, like = union(device), torch.empty(0, dtype=torch.float64, device=device)
+    entry_counts = set()
     room = max(whole.least_room(torch.tensor(chosen)) for chosen in CHOICES) + spare
     for chosen in CHOICES:
-        cut, n = whole.cut(torch.tensor(chosen, device=device), room), joined(chosen).num_vertices
+        cut, n = (
+            whole.cut(torch.tensor(chosen, device=device), room),
+            built_from(chosen).num_vertices,
+        )
         assert cut.real.tolist() == [True] * n + [False] * (room - n)
         assert cut.parts[n:].unique().tolist() == [len(chosen)]
         for build, *options in OPERATORS:
             matrix = cut.operator(build, *options, like=like)
-            expected = joined(chosen).operator(build, *options, like=like).to_dense()
+            expected = built_from(chosen).operator(build, *options, like=like).to_dense()
             assert torch.equal(
                 matrix.to_dense(), torch.block_diag(expected, like.new_zeros([room - n] * 2))
             )
-            assert_sound(matrix)
-        shapes.add(len(cut.arcs(loops=True, like=like).source))
+            assert_indexed_correctly(matrix)
+        entry_counts.add(len(cut.arcs(loops=True, like=like).source))
         with pytest.raises(Unpadded, match="reads the arcs themselves"):
             cut.dense()
-    assert len(shapes) == 1
+    assert len(entry_counts) == 1
 
 
 def test_an_operator_is_built_once_for_the_union_and_needs_no_scipy_after(monkeypatch):
@@ -94,9 +98,8 @@ def test_an_operator_is_built_once_for_the_union_and_needs_no_scipy_after(monkey
     whole.cut(torch.tensor([0])).operator(weighting.normalised, True, like=like)
     for owner, name in ((weighting, "balanced"), (sp, "csr_array"), (sp, "coo_array")):
         monkeypatch.delattr(owner, name)
-    assert whole.cut(torch.tensor([3, 4])).operator(
-        weighting.normalised, True, like=like
-    ).shape == (10, 10)
+    matrix = whole.cut(torch.tensor([3, 4])).operator(weighting.normalised, True, like=like)
+    assert matrix.shape == (10, 10)
 
 
 def over_size(graph):
@@ -126,19 +129,17 @@ def test_indexing_keeps_repeats_in_their_order_and_cuts_long_rows(backend, count
     row, column = (torch.randint(size, (count,), generator=generator) for size in (3, 4))
     rows, columns, place = backend.indexed(row, column, 4, 5)
     assert place.tolist() == sorted(range(count), key=lambda e: (row[e], column[e]))
-    assert (rows.owners().tolist(), rows.index.tolist()) == (
-        row[place].tolist(),
-        column[place].tolist(),
-    )
+    assert rows.owners().tolist() == row[place].tolist()
+    assert rows.index.tolist() == column[place].tolist()
     assert torch.equal(columns.owners()[rows.order], rows.index)
     assert torch.equal(rows.owners()[columns.order], columns.index)
-    for one in (rows, columns):
-        lengths = (one.pieces[:, 2] - one.pieces[:, 1]).long()
+    for index in (rows, columns):
+        lengths = (index.pieces[:, 2] - index.pieces[:, 1]).long()
         assert lengths.max() <= PIECE
-        assert one.pieces[:, 0].bincount(lengths).tolist() == one.starts.diff().tolist()
+        assert index.pieces[:, 0].bincount(lengths).tolist() == index.starts.diff().tolist()
 
 
 def test_arcs_can_be_pickled():
-    for graph in (joined([0, 3]), union().cut(torch.tensor([0, 3]))):
+    for graph in (built_from([0, 3]), union().cut(torch.tensor([0, 3]))):
         arcs = graph.arcs(loops=True)
         assert torch.equal(pickle.loads(pickle.dumps(arcs)).place, arcs.place)

@@ -239,6 +239,6 @@ def test_a_gradient_that_would_be_lost_is_refused(make, message):
         make(weight)
 
 
-def test_so_is_a_tangent():
+def test_a_tangent_that_would_be_lost_is_refused():
     with forward_ad.dual_level(), pytest.raises(ValueError, match="no gradient can reach"):
         Graph.knn(forward_ad.make_dual(torch.eye(2), torch.ones(2, 2)), 1)

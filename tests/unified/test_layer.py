@@ -75,17 +75,17 @@ def test_a_sparse_allocation_is_applied_sparsely():
 
 
 def test_a_fixed_allocation_is_built_once_per_graph_and_without_x():
-    seen = []
+    signals = []
 
     def allocation(self, x, graph):
-        seen.append(x)
+        signals.append(x)
         return graph.dense()[None]
 
     layer, x = with_allocation(allocation), torch.randn(4, 3)
     for graph in (GRAPH, KINDS["star"], GRAPH):
         for mode in (True, False):
             layer.train(mode)(x, graph).sum().backward()
-    assert seen == [None, None]
+    assert signals == [None, None]
 
 
 @pytest.mark.parametrize("hold", [tuple, np.array, torch.tensor, lambda t: [*torch.tensor(t)]])
@@ -227,7 +227,8 @@ def test_two_layers_of_one_class_keep_their_own_allocations():
 
 def test_a_graph_and_a_layer_do_not_keep_each_other_alive():
     layer, other, graph = Heat(3, 2), Heat(3, 2), path(4)
-    layer(torch.randn(4, 3), graph), other(torch.randn(4, 3), GRAPH)
+    layer(torch.randn(4, 3), graph)
+    other(torch.randn(4, 3), GRAPH)
     references = weakref.ref(graph), weakref.ref(other)
     del graph, other
     gc.collect()
@@ -247,13 +248,13 @@ def test_a_trace_takes_constant_arcs_and_refuses_them_as_an_input():
     layer, x, arcs = layers.GCN(3, 2).requires_grad_(False), torch.randn(4, 3), GRAPH.edge_index
     expected = layer(x.cos(), arcs)
     assert_same(torch.jit.trace(lambda x: layer(x, arcs), x)(x.cos()), expected)
-    for call, given in [
+    for call, argument in [
         (layer, arcs),
         (lambda x, ends: layer(x, Graph(ends, 4)), arcs),
         (lambda x, weight: layer(x, arcs, weight), torch.ones(5)),
     ]:
         with pytest.raises(ValueError, match="can't be among its inputs"):
-            torch.jit.trace(call, (x, given))
+            torch.jit.trace(call, (x, argument))
 
 
 def test_a_users_layer_trains_after_inference_mode_and_compiles():
@@ -332,7 +333,7 @@ def test_a_layer_that_is_slow_for_lack_of_a_form_is_told_so_once(recwarn):
     assert not recwarn
     for _ in range(2):
         formless(x, graph)
-    assert [one.category for one in recwarn] == [SlowLayer]
+    assert [warning.category for warning in recwarn] == [SlowLayer]
     assert "define form(x, graph)" in formless.explain(x, graph)
 
 

@@ -11,7 +11,7 @@ from unified import Graph, fourier, lambda_max, laplacian
 from unified.graph.spectra import MAX_FOURIER_VERTICES, UnsuitableGraph
 
 both_laplacians = pytest.mark.parametrize("normalization", ["sym", None])
-SMALL = {kind: graph for kind, graph in KINDS.items() if graph.is_undirected}
+SMALL = {name: graph for name, graph in KINDS.items() if graph.is_undirected}
 # Past the size where λmax turns to the sparse solver; most have few distinct eigenvalues.
 LARGE = {
     "random": random_graph(150, 400),
@@ -26,13 +26,13 @@ LARGE = {
 
 @pytest.mark.needs("pygsp")
 @pytest.mark.parametrize(
-    ("normalization", "kind"), [("sym", "normalized"), (None, "combinatorial")]
+    ("normalization", "lap_type"), [("sym", "normalized"), (None, "combinatorial")]
 )
-def test_against_pygsp(normalization, kind):
+def test_against_pygsp(normalization, lap_type):
     import pygsp
 
     graph = Graph.from_networkx(nx.karate_club_graph())
-    theirs = pygsp.graphs.Graph(graph.dense().numpy(), lap_type=kind)
+    theirs = pygsp.graphs.Graph(graph.dense().numpy(), lap_type=lap_type)
     theirs.compute_fourier_basis()
     ours, x = fourier(graph, normalization), torch.randn(34, 1).double()
     np.testing.assert_allclose(laplacian(graph, normalization).toarray(), theirs.L.toarray())
@@ -52,9 +52,9 @@ def test_laplacians_against_scipy(normalization):
 
 
 @both_laplacians
-@pytest.mark.parametrize("kind", SMALL)
-def test_the_basis_is_orthonormal_and_diagonalises_the_laplacian(kind, normalization):
-    graph = SMALL[kind]
+@pytest.mark.parametrize("name", SMALL)
+def test_the_basis_is_orthonormal_and_diagonalises_the_laplacian(name, normalization):
+    graph = SMALL[name]
     basis, x = fourier(graph, normalization), torch.randn(2, graph.num_vertices, 3)
     u, frequencies = basis.basis, basis.frequencies
     assert_same(u.T @ u, torch.eye(len(u)).double())
@@ -64,13 +64,13 @@ def test_the_basis_is_orthonormal_and_diagonalises_the_laplacian(kind, normaliza
 
 
 @both_laplacians
-@pytest.mark.parametrize("kind", [*SMALL, *LARGE])
-def test_lambda_max_is_right_and_repeatable(kind, normalization):
-    graph = (SMALL | LARGE)[kind]
-    found = {lambda_max(copy.deepcopy(graph), normalization) for _ in range(4)}
+@pytest.mark.parametrize("name", [*SMALL, *LARGE])
+def test_lambda_max_is_right_and_repeatable(name, normalization):
+    graph = (SMALL | LARGE)[name]
+    results = {lambda_max(copy.deepcopy(graph), normalization) for _ in range(4)}
     expected = np.linalg.eigvalsh(laplacian(graph, normalization).toarray())[-1]
-    assert len(found) == 1
-    assert found.pop() == pytest.approx(expected, rel=1e-12)
+    assert len(results) == 1
+    assert results.pop() == pytest.approx(expected, rel=1e-12)
 
 
 def test_lambda_max_of_the_random_walk_laplacian():

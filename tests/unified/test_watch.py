@@ -1,4 +1,4 @@
-"""A kept S follows all that it reads, wherever that is held, and is otherwise built once."""
+"""A cached S follows all that it reads, wherever that is held, and is otherwise built once."""
 
 import collections
 import dataclasses
@@ -40,7 +40,7 @@ class Helper:
 
 
 def layer_reading(gain, **attributes):
-    """S = gain(layer) · A. `builds` counts how often it was built."""
+    """Make a layer with S = gain(layer) · A, whose `builds` counts how often S was built."""
 
     class Scaled(Layer):
         builds = 0
@@ -56,7 +56,7 @@ def layer_reading(gain, **attributes):
 
 
 def assert_follows(layer, change):
-    """The change doubles the gain."""
+    """Assert that S is built again after a change that doubles the gain, and only then."""
     x, graph = torch.randn(4, 3).to(layer.weight), path(4)
     before = layer(x, graph)
     layer(x, graph)
@@ -152,7 +152,7 @@ def test_of_a_pyg_data_only_the_tensors_that_the_code_names_are_read(monkeypatch
 
 
 def linked(length):
-    """A chain that is too deep for recursion. Its first link knows its last."""
+    """Make a chain that is too deep for recursion. Its first link knows its last."""
     last = link = types.SimpleNamespace(gain=1.0)
     for _ in range(length):
         link = types.SimpleNamespace(next=link)
@@ -243,12 +243,12 @@ def test_the_librarys_own_variables_are_not_followed():
 
 
 def test_a_layer_whose_function_encloses_it_is_not_kept_alive_by_the_graph():
-    def made():
+    def self_enclosing_layer():
         layer = layer_reading(lambda layer: layer.function())
         layer.function = lambda: layer.in_channels
         return layer
 
-    layer, graph = made(), path(4)
+    layer, graph = self_enclosing_layer(), path(4)
     layer(torch.randn(4, 3), graph)
     alive = weakref.ref(layer)
     del layer

@@ -19,7 +19,7 @@ from unified.changes.watch import Watch, watching_module
 from unified.contraction import contract, contract_sparse
 from unified.forms import Dense, Form, Weighted
 from unified.forms.base import Signal
-from unified.graph.base import Graph, OffTape, is_built_in
+from unified.graph.base import Graph, LostGradient, is_built_in
 from unified.graph.edge_index_cache import graph_of
 from unified.graph.sparse import Sparse
 from unified.kernels import backends, forks, modes, stacks
@@ -149,7 +149,7 @@ class Layer(nn.Module):
 
     def form(self, x: Any, graph: Any) -> Form:
         """Return the form by which S is applied. The default is built from `allocation`."""
-        if not self.fixed or (graph is not None and graph._live):
+        if not self.fixed or (graph is not None and graph._is_differentiable):
             return Dense(self._checked_allocation(x, graph, BUDGET))
         return self._cached_form(x, graph)
 
@@ -281,7 +281,7 @@ class Layer(nn.Module):
                 f"{type(self).__name__}.allocation must return a tensor "
                 f"[slices, targets, sources] = {list(expected)}, got {got}"
             )
-        if self.fixed and s.requires_grad and not getattr(graph, "_live", False):
+        if self.fixed and s.requires_grad and not getattr(graph, "_is_differentiable", False):
             raise ValueError(f"{type(self).__name__}'s S depends on parameters: set fixed = False")
         if s.layout != torch.strided:
             s = s.to_dense()
@@ -339,9 +339,7 @@ class Layer(nn.Module):
         if isinstance(graph, Graph):
             if any(tensor is not None for tensor in (values, edge_attr, edge_type, batch)):
                 raise ValueError("a Graph holds its own weights, features, types and parts")
-            if fault := (graph._faults or {}).get(self.arc_input):
-                raise ValueError(fault)
-            return graph if self.arc_input == "weight" else graph._described or graph
+            return graph._for_arc_input(self.arc_input)
         if not (self._on_graph and isinstance(graph, Tensor) and graph.layout == torch.strided):
             return graph
         if not isinstance(x, Tensor | Sparse) or len(x.shape) < 2:
@@ -361,7 +359,7 @@ class Layer(nn.Module):
             # The library's own forms name each device, and are spared the cost of a default.
             with nullcontext() if is_built_in(type(self).form) else making_on(x.device):
                 form = self.form(x.to_dense() if needs_dense_x else x, graph)
-        except OffTape:
+        except LostGradient:
             return Dense(self._checked_allocation(x, graph, BUDGET))
         if not isinstance(form, Form):
             raise ValueError(f"{type(self).__name__}.form must return one of unified.forms")

@@ -174,6 +174,28 @@ def test_operators_are_kept_with_32_bit_indices_and_their_transpose_and_are_not_
     assert torch.equal(pickle.loads(pickle.dumps(graph)).dense(), A)
 
 
+@pytest.mark.parametrize("weight", [None, WEIGHTS])
+def test_equal_graphs_have_equal_pickles(weight):
+    first, second = Graph(ARCS, 3, weight), Graph(ARCS, 3, weight)
+    assert pickle.dumps(first) == pickle.dumps(second)
+    assert pickle.loads(pickle.dumps(first)).fingerprint == second.fingerprint
+
+
+def test_a_graph_that_is_made_in_inference_mode_can_be_trained_on():
+    with torch.inference_mode():
+        graph = Graph(ARCS, 3, WEIGHTS)
+    layer, x = build("gcn", graph)
+    layer(x.requires_grad_(), graph).sum().backward()
+    assert x.grad.any()
+
+
+def test_edge_attributes_that_cannot_be_read_are_refused_on_a_subgraph_too():
+    graph = Graph.from_pyg(Data(edge_index=ARCS, edge_attr=torch.ones(2, 2, 2), num_nodes=3))
+    layer, x = build("pdn", graph)
+    with pytest.raises(ValueError, match="edge_attr can't be read"):
+        layer(x, graph.to("cpu").subgraph([2, 1, 0]))
+
+
 def test_an_operator_of_several_slices_keeps_them_all_where_one_holds_a_zero():
     values = torch.tensor([[0.0, 1], [2, 3]])
     operator = Graph(ARCS, 3).operator(lambda graph: graph.arcs().matrix(values), like=values)

@@ -13,11 +13,10 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from unified.graph.arcs import merge
+from unified.graph.arc_list import ArcList
 from unified.graph.base import Graph, is_built_in
 from unified.graph.pattern import Arcs, Loops
 from unified.graph.sparse import Sparse
@@ -174,8 +173,16 @@ class Cut(Graph):
         return weight.index_select(0, self.arcs_taken.which).to(self._device)
 
     @functools.cached_property
-    def _matrix(self) -> sp.csr_array:
-        return merge(self.edge_index, self.num_vertices, self.weight)
+    def _arc_list(self) -> ArcList:  # type: ignore[override]
+        """The arcs on the host. Making them is slow, so the next two answer without them."""
+        return ArcList.merged(self.edge_index, self.num_vertices, self.weight)
+
+    @property
+    def _is_merged(self) -> bool:
+        return True
+
+    def _has(self, values: str) -> bool:
+        return values == "weight" and super()._has(values)
 
     @functools.cached_property
     def _parts(self) -> Tensor:  # type: ignore[override]

@@ -38,14 +38,14 @@ class _Entry:
 
     def matches(self, ends: Tensor, num_vertices: int) -> bool:
         graph = self.topology
-        return graph.num_vertices == num_vertices and _equal(graph._listing.ends, ends)
+        return graph.num_vertices == num_vertices and _equal(graph._arc_list.ends, ends)
 
     def graph_with(self, values: Values) -> Graph:
         """Return the graph with these constant values, which is built if they are new."""
         for earlier, graph in self.variants:
             if len(earlier) == len(values) and all(map(_equal, earlier, values)):
                 return graph
-        graph = self.topology._carrying(*values)
+        graph = self.topology._with_values(*values)
         copies = tuple(None if tensor is None else tensor.clone() for tensor in values)
         self.variants = ((copies, graph), *self.variants)[:MAX_VARIANTS]
         return graph
@@ -94,6 +94,6 @@ def graph_of(edge_index: Tensor, num_vertices: int, *values: Any) -> Graph:
     if not (torch.is_grad_enabled() or modes.transformed()):
         values = tuple(None if tensor is None else tensor.detach() for tensor in values)
     if any(map(is_differentiable, values)):
-        return entry.topology._carrying(*values)
+        return entry.topology._with_values(*values)
     with modes.lasting():
         return entry.graph_with(values)

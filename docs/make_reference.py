@@ -15,6 +15,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from suites.plan.about import CONTENTS
+
 import suites
 import unified
 from docs import make_catalogue
@@ -23,7 +25,6 @@ from suites.cli import flags
 from suites.config import experiments, spaces
 from suites.config.recipes import SETTINGS, Recipe
 from suites.data.limits import LIMITS
-from suites.plan.about import CONTENTS
 from suites.plan.definitions import SUITES
 from suites.plan.skills import SKILLS
 from suites.trained.predictions import Trained

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from suites.config import experiments, model_names
+from suites.config import assignments, model_names
 from suites.config.experiments import Experiment
 from suites.config.recipes import FOR_LAYER, OPTION
 from suites.config.requests import Request
@@ -25,7 +25,6 @@ from suites.models import pickled_code, registry
 from suites.plan import planner, suite_lookup
 from suites.reporting import output, trials
 from suites.reporting.report import Report
-from suites.config import assignments
 from suites.store.results import Results
 from suites.trained.predictions import load
 

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from suites import cli
-from suites.config import fields
 from suites.cli import flags, jobs
-from suites.config import experiments, model_names
+from suites.config import experiments, fields, model_names
 from suites.plan import folders, suite_lookup
 from suites.plan.skills import SKILLS
 from suites.store.manifests import Manifest
@@ -71,7 +70,9 @@ def _experiment(options: argparse.Namespace) -> experiments.Experiment:
     for table in (asked.settings, *asked.model_tables().values()):
         for key, values in table.items():
             if isinstance(values, list) and len(values) > 1:
-                raise ValueError(f"{key} has several values, and this takes one layer: run can sweep")
+                raise ValueError(
+                    f"{key} has several values, and this takes one layer: run can sweep"
+                )
     datasets = asked.datasets or ([] if asked.data else [DATA])
     asked = dataclasses.replace(asked, datasets=datasets, tune=asked.tune if asked.tune > 1 else 0)
     suite_lookup.check(asked)
@@ -160,7 +161,9 @@ def execute(options: argparse.Namespace) -> int:
     ((row, subject),) = rows.subjects(asked.models, asked.settings).items()
     if row.lower() in assessment.RIVALS and row.lower() != options.model.lower():
         raise ValueError(f"{row} names one of the rivals: give the layer another name")
-    study = _of_network(options, asked) if subject.whole else _of_layer(options, asked, row, subject)
+    study = (
+        _of_network(options, asked) if subject.whole else _of_layer(options, asked, row, subject)
+    )
 
     options.experiment = options.experiment or "thetasx/assess"
     job, mismatch = jobs.Job("assess", options, study.results, "assess"), ""

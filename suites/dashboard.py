@@ -16,6 +16,7 @@ from importlib import metadata
 from pathlib import Path
 
 from suites import cli, sync
+from suites.config import fields
 from suites.tracking import app, stores
 
 # MLflow has no log-in, so it listens to this machine only.

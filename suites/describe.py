@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from suites import cli
-from suites.config import fields
 from suites.cli import flags
+from suites.config import fields
 from suites.config.experiments import TASKS
 from suites.data import catalogue
 
@@ -28,7 +28,9 @@ TITLES = {
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--datasets", type=fields.names, metavar="NAME,…", help="built-in data sets")
+    parser.add_argument(
+        "--datasets", type=fields.names, metavar="NAME,…", help="built-in data sets"
+    )
     parser.add_argument("--data-dir", type=Path, metavar="DIR", help="where their files are kept")
     parser.add_argument("--task", choices=TASKS, help="as for run (default: told from the data)")
     parser.add_argument("--json", action="store_true", help="print a line of JSON per data set")

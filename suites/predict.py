@@ -84,7 +84,9 @@ def _best(results: Results) -> Record:
 
     if not (first := [record for record in done if not record.spec.split]):
         raise ValueError(f"no trial in {results.folder} has finished")
-    if len(first) > 1 and not any(metrics.present(r.metrics, "validation", r.spec.metric) for r in first):
+    if len(first) > 1 and not any(
+        metrics.present(r.metrics, "validation", r.spec.metric) for r in first
+    ):
         raise ValueError("these trials have no validation score: name one with --trial")
     (dataset,) = datasets
     trials = [r for r in real if r.spec.dataset == dataset and not r.spec.split]

@@ -8,9 +8,8 @@ import sys
 from typing import Any
 
 from suites import cli
-from suites.config import fields
 from suites.cli import flags, jobs
-from suites.config import experiments, model_names
+from suites.config import experiments, fields, model_names
 from suites.config.recipes import FOR_LAYER
 
 FAILED = 1

@@ -10,11 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from suites import cli
-from suites.config import fields
 from suites.cli import flags, jobs
-from suites.config import experiments
+from suites.config import assignments, experiments, fields
 from suites.plan import folders, suite_lookup
-from suites.config import assignments
 from suites.store import experiment_files
 from suites.store.results import Results
 

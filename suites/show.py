@@ -11,9 +11,8 @@ import sys
 from pathlib import Path
 
 from suites import cli
-from suites.config import fields
 from suites.cli import flags
-from suites.config import model_names
+from suites.config import fields, model_names
 from suites.core.messages import unknown
 from suites.data import catalogue
 from suites.store.results import Results, latest

@@ -21,9 +21,8 @@ import sys
 from pathlib import Path
 
 from suites import cli
-from suites.config import fields
 from suites.benchmark.cases import GROUPS, LABELS, OURS, every_case
-from suites.config import devices
+from suites.config import devices, fields
 from suites.config.model_names import expand, require_layers
 from suites.core.messages import unknown
 

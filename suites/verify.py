@@ -11,9 +11,8 @@ import argparse
 import sys
 
 from suites import cli
-from suites.config import fields
 from suites.cli import flags
-from suites.config import devices, model_names
+from suites.config import devices, fields, model_names
 from suites.data import catalogue
 
 MISMATCH = 1

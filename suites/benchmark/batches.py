@@ -34,11 +34,11 @@ def field(case: Case, device: str, data_dir: str) -> Field:
     asked |= {"seeds": 1, "splits": 1, "device": device, "data_dir": data_dir}
     plan = planner.plan(Experiment().changed(asked))
     (spec,), (data,) = plan.specs, plan.datasets.values()
-    original, task = (setup := Setup(spec, data)).network(), setup.task(in_pyg=False)
+    original, task = (setup := Setup(spec, data)).network(), setup.task()
     first = task.pieces(task.rows["train"])[0]
 
     def harness(network: Any) -> Contender:
-        step = setup.step(network, task, in_pyg=False)
+        step = setup.step(network, task)
 
         def forward() -> Tensor:
             logits = task.predict(network, first)
@@ -59,8 +59,8 @@ def field(case: Case, device: str, data_dir: str) -> Field:
     def loop(changed: Callable[[nn.Module], nn.Module]) -> Contender:
         from torch_geometric.loader import DataLoader
 
-        graphs, network = listed(), changed(_script(original, spec.settings.pool))
-        optimiser = torch.optim.Adam(network.parameters(), spec.settings.rate)
+        graphs, network = listed(), changed(_script(original, spec.settings.network.pool))
+        optimiser = torch.optim.Adam(network.parameters(), spec.settings.training.rate)
         loader, (one, *_) = DataLoader(graphs, case.batch, True), DataLoader(graphs, len(first))
 
         @torch.no_grad()
@@ -72,7 +72,7 @@ def field(case: Case, device: str, data_dir: str) -> Field:
 
         return Contender(forward, lambda: train(loader), lambda: train([one]), optimiser.zero_grad)
 
-    listed = functools.cache(lambda: _listed(task, original[0]))
+    listed = functools.cache(lambda: _listed(task, next(original.children())))
     builders: dict[str, Callable[[], Contender]] = {
         OURS: lambda: (
             loop(accelerate) if case.group == "loops" else harness(copy.deepcopy(original))

@@ -154,11 +154,11 @@ def _steps(case: Case, device: str, data_dir: str) -> Field:
     asked |= {"seeds": 1, "device": device, "data_dir": data_dir}
     plan = planner.plan(Experiment().changed(asked))
     (spec,), (data,) = plan.specs, plan.datasets.values()
-    original, recipe = (setup := Setup(spec, data)).network(), spec.settings
+    original, recipe = (setup := Setup(spec, data)).network(), spec.settings.training
 
     def stepping(name: str) -> Contender:
         ours, careful = name == OURS, name.startswith("tuned")
-        task, form = setup.task(in_pyg=not ours), "edge_index" if careful else _form(name)
+        task, form = setup.task("unified" if ours else "pyg"), "edge_index" if careful else _form(name)
         network: Any = copy.deepcopy(original) if ours else twins.in_pyg(original, form)
         rows = task.pieces(task.rows["train"])[0]
         optimiser = make_optimiser(network, recipe, fused=ours or careful)

@@ -109,7 +109,7 @@ def _warm_up(contender: Contender, entry: Entry, device: str) -> None:
             entry.first_ms += measure.once_ms(contender.train, device)
     step = contender.step
     entry.backend, entry.captured = use.name, bool(step and step.captured)
-    entry.reason = "; ".join(filter(None, [*sorted(use.notes), step.note if step else ""]))
+    entry.reason = "; ".join([*sorted(use.notes), *map(str, step.notes if step else ())])
 
 
 def _rounds(

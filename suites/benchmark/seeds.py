@@ -68,7 +68,7 @@ def race(case: Case, conditions: Conditions) -> Result:
 
 
 def _fault(record: Record) -> str:
-    unstacked = (note for note in record.notes if "singly" in note or "ran eagerly" in note)
+    unstacked = (note.text for note in record.notes if note.code in ("trained_singly", "ran_eagerly"))
     return record.reason or next(unstacked, "")
 
 
@@ -116,12 +116,12 @@ class _Table:
     def _products_ms(self) -> list[float]:
         """Of an epoch, for each seed."""
         plan = self._plan(epochs=1)
-        task = (setup := Setup(plan.specs[0], *plan.datasets.values())).task(in_pyg=False)
+        task = (setup := Setup(plan.specs[0], *plan.datasets.values())).task()
         nowhere = checkpoints.Checkpoint(bytes, len, 0)
         leg = StackedTrainer(
             [Member(setup.beside(spec), task, nowhere) for spec in plan.specs], task
         )
-        repeat = products.of(lambda: leg.run(lambda done: None, 0))
+        repeat = products.of(lambda: leg.train_until(0, lambda done: None))
         return [measure.once_ms(repeat, self.conditions.device) / self.seeds for _ in range(9)]
 
     def _command_ms(self) -> float:

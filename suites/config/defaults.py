@@ -6,9 +6,15 @@ from suites.config.suite import Settings, Suite, SuiteModel, plain_models
 
 _NEWER_MODELS = plain_models("polynomial", "sgc", "appnp", "gpr", "sage", "gatv2", "learned")
 # The spectral filters need a dense Fourier basis, so a vertex task runs them only by name.
-VERTEX_MODELS = {"fc": SuiteModel("linear"), **plain_models("conv", "chebnet", "gcn", "gat", "tagcn"), **_NEWER_MODELS}
+VERTEX_MODELS = {
+    "fc": SuiteModel("linear"),
+    **plain_models("conv", "chebnet", "gcn", "gat", "tagcn"),
+    **_NEWER_MODELS,
+}
 SIGNAL_MODELS = {
-    **plain_models("fc", "conv", "chebnet", "gcn", "gat", "tagcn", "spline", "nonparametric", "linear"),
+    **plain_models(
+        "fc", "conv", "chebnet", "gcn", "gat", "tagcn", "spline", "nonparametric", "linear"
+    ),
     **_NEWER_MODELS,
     "head": SuiteModel("linear", {"depth": 0}),
 }

@@ -42,7 +42,9 @@ def key(
 
 
 def keys_of(cls: type) -> dict[str, Key]:
-    return {field.name: field.metadata["key"] for field in dataclasses.fields(cls) if field.metadata}
+    return {
+        field.name: field.metadata["key"] for field in dataclasses.fields(cls) if field.metadata
+    }
 
 
 def flag_of(name: str) -> str:

@@ -197,7 +197,7 @@ class Setting(NamedTuple):
 
 
 def _setting(group: str, attribute: str, annotation: Any) -> Setting:
-    types, choices, marks = [], [], []
+    types, choices, marks = list[type](), list[str](), list[str]()
     waiting = [annotation]
     while waiting:
         part = waiting.pop(0)

@@ -129,9 +129,7 @@ class Request:
         "the sheet of a workbook, or one for each table, as in edges=Links,nodes=People",
     )
     header: tuple[str, ...] = key(
-        Values(
-            f"a list of any of {', '.join(TABLES)}, or of none alone", _is_header, fields.names
-        ),
+        Values(f"a list of any of {', '.join(TABLES)}, or of none alone", _is_header, fields.names),
         (),
         "TABLE,…",
         f"the tables that have a header: any of {', '.join(TABLES)}; or none",

@@ -15,7 +15,6 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from suites.config import experiments
 from suites.config.spec import Spec
 from suites.core import storage
 from suites.data import origins
@@ -24,15 +23,13 @@ from suites.execute.executor import Stack
 from suites.execute.reuse import StoredTrials
 from suites.execute.runner import Local, Runner
 from suites.models import pickled_code
-from suites.plan.planner import Plan
-from suites.store import units
-from suites.store.results import Damaged
-from suites.store.manifests import Manifest
-from suites.store.records import Record
-from suites.store.results import Results
 from suites.plan import candidates
 from suites.plan.dataset_plans import Selection
-from suites.store import experiment_files
+from suites.plan.planner import Plan
+from suites.store import experiment_files, units
+from suites.store.manifests import Manifest
+from suites.store.records import Record
+from suites.store.results import Damaged, Results
 from suites.tasks import TASKS
 from suites.train.stacked.run import Smaller
 from suites.train.trial import Check, Outcome

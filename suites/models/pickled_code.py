@@ -22,8 +22,8 @@ from suites.config.model_names import PYTHON
 from suites.config.spec import Spec
 from suites.core import storage
 from suites.core.identity import digest
-from suites.store import migrate
 from suites.runtime import faults
+from suites.store import migrate
 
 # What PyG compiles into a class when the first instance is made.
 _COMPILED = re.compile(r"_(orig|jinja)_(propagate|edge_updater)")

@@ -36,7 +36,10 @@ def model_of(spec: Spec) -> Model:
 
 
 def resolve(
-    code: Code, options: Mapping[str, Any] | None = None, whole: bool = False, width_option: str = ""
+    code: Code,
+    options: Mapping[str, Any] | None = None,
+    whole: bool = False,
+    width_option: str = "",
 ) -> Model:
     """Return the model, which runs a user's code. An option "None" is Python's, which TOML lacks.
 
@@ -120,8 +123,9 @@ def target_of(model: Any) -> str:
     for name, cls in layers.REGISTRY.items():
         if model is cls:
             return name
-    if _is_module(model) and getattr(pyg, model.__name__, None) is model:
-        return PYG + model.__name__
+    name = getattr(model, "__name__", "")
+    if _is_module(model) and getattr(pyg, name, None) is model:
+        return PYG + name
     return pickled_code.hold(model)
 
 

@@ -147,6 +147,8 @@ class WholeModel(Model):
                 f"takes {inspect.signature(module.forward)}: give a subclass with "
                 "def forward(self, data): return super().forward(data.x, data.edge_index)"
             )
+        if isinstance(data, Sizes) and _keeps(module, data):  # it may read more of it later
+            raise NeedsData
         network = WholeNetwork(module, take_data, layout, readout).to(blueprint.device)
         if any(map(nn.parameter.is_lazy, network.parameters())) and not isinstance(data, Sizes):
             with faults.blamed(f"{network.name} could not be called"), torch.no_grad():
@@ -185,3 +187,7 @@ class WholeModel(Model):
 
     def own_settings(self, blueprint: Blueprint) -> tuple[dict[str, Any], dict[str, Any]]:
         return {}, self.maker.plain_settings(self._keywords(blueprint))
+
+
+def _keeps(module: nn.Module, data: object) -> bool:
+    return any(value is data for part in module.modules() for value in vars(part).values())

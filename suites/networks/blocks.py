@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import batch_norm, max_pool2d
 
 from suites.networks.batch import Batch
-from suites.networks.parts import Beside, OnBatch, Skip
+from suites.networks.parts import OnBatch
 from unified import Sparse
 from unified.forms.base import project
 from unified.graph.batches import Cut

@@ -91,12 +91,16 @@ class Maker:
     def given(self, offered: Mapping[str, Any]) -> dict[str, Any]:
         """Return those of the offered keywords that it takes, and over them the user's options."""
         taken = {key: value for key, value in offered.items() if self.takes(key)}
-        return {key: value for key, value in taken.items() if value is not None} | dict(self.options)
+        return {key: value for key, value in taken.items() if value is not None} | dict(
+            self.options
+        )
 
     def plain_settings(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
         """Return these keywords, after the defaults of the others that a table can show."""
         defaults = self.keywords.items()
-        return {k: v for k, v in defaults if isinstance(v, bool | int | float | str)} | dict(keywords)
+        return {k: v for k, v in defaults if isinstance(v, bool | int | float | str)} | dict(
+            keywords
+        )
 
     def call(self, values: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         """Return what it makes of these `arguments`. An error says how it was called."""

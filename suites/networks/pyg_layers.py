@@ -126,7 +126,9 @@ class PyGLayer(OnArcs):
             returned = list(y.shape) if isinstance(y, Tensor) else f"a {type(y).__name__}"
             if self.width and returned != expected:
                 name = type(self.module).__name__
-                raise RuntimeError(f"{name} must return a tensor {expected}, and returned {returned}")
+                raise RuntimeError(
+                    f"{name} must return a tensor {expected}, and returned {returned}"
+                )
         return y
 
 

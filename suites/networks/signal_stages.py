@@ -39,7 +39,9 @@ class SignalStages(Skeleton):
 
     def __init__(self, layer: Constructor, recipe: Recipe, layout: Layout) -> None:
         settings = recipe.network
-        self.stages = stages.parse(settings.stages) or [Stage("GC", settings.width)] * settings.depth
+        self.stages = (
+            stages.parse(settings.stages) or [Stage("GC", settings.width)] * settings.depth
+        )
         self._kinds = {stage.kind for stage in self.stages}
         self._replaced_options: list[str] = []
         if "C" in self._kinds and layer.make is not layers.Conv:

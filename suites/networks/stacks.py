@@ -49,7 +49,9 @@ class Stack(Skeleton):
         """Return a function that builds the layers in their order, each from p channels to q."""
         if self.settings.stages:
             stages = self.settings.stages
-            raise ValueError(f"network {stages!r} classifies signals, and {self.layout.name} has none")
+            raise ValueError(
+                f"network {stages!r} classifies signals, and {self.layout.name} has none"
+            )
         positions, depth = itertools.count(1), self.settings.depth
         graph, shape, offered = self.view(self.layout.graph), self.layout.shape, self.offered
 

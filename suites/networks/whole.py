@@ -129,7 +129,11 @@ class WholeNetwork(Trainable):
             )
         if outputs.shape == (count,) and self._width == 1:
             outputs = outputs[:, None]
-        if outputs.dim() != 2 or len(outputs) != count or self._width not in (None, outputs.shape[1]):
+        if (
+            outputs.dim() != 2
+            or len(outputs) != count
+            or self._width not in (None, outputs.shape[1])
+        ):
             raise RuntimeError(
                 f"{self.name} must return a row for each vertex or, on many graphs, for each graph: "
                 f"[{count}, {self._width or 'any width'}]; it returned {list(outputs.shape)}"

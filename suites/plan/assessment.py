@@ -44,7 +44,9 @@ def _name(asked: Experiment) -> str:
     return asked.models[0].partition("=")[0].lower()
 
 
-def _with_rivals(asked: Experiment, nearest: Nearest, usual: tuple[str, ...] = RIVALS) -> Experiment:
+def _with_rivals(
+    asked: Experiment, nearest: Nearest, usual: tuple[str, ...] = RIVALS
+) -> Experiment:
     rivals, row = [name for name in usual if name != _name(asked)], relative(asked, nearest)
     if nearest and row not in rivals:
         rivals.append(f"{row}={nearest['model']}")

@@ -39,7 +39,12 @@ class DatasetPlan:
     """Rows are added one by one. It stops listing trials once it has more than `room`."""
 
     def __init__(
-        self, experiment: Experiment, suite: Suite, data: Dataset, worker: isolation.Worker, room: int
+        self,
+        experiment: Experiment,
+        suite: Suite,
+        data: Dataset,
+        worker: isolation.Worker,
+        room: int,
     ) -> None:
         self.experiment, self.suite, self.data, self._room = experiment, suite, data, room
         self.specs: list[Spec] = []

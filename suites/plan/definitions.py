@@ -51,7 +51,9 @@ CITATION = Suite(
             published={KIPF: _cited(81.2, 69.6)},
         ),
         "gcn": SuiteModel("gcn", paper=_AS_GCN, published={KIPF: _cited(81.5, 70.3)}),
-        "gat": SuiteModel("gat", paper=_AS_GAT, published={"Veličković et al. 2018": _cited(83.0, 72.5)}),
+        "gat": SuiteModel(
+            "gat", paper=_AS_GAT, published={"Veličković et al. 2018": _cited(83.0, 72.5)}
+        ),
         "tagcn": SuiteModel(
             "tagcn",
             {"hops": 2},
@@ -114,7 +116,9 @@ MNIST = Suite(
 )  # fmt: skip
 
 
-def _news(layer: str, figure: float, options: Settings, control: str = "", **paper: Any) -> SuiteModel:
+def _news(
+    layer: str, figure: float, options: Settings, control: str = "", **paper: Any
+) -> SuiteModel:
     return SuiteModel(layer, options, paper, {}, {DEFFERRARD: {"20news": figure}}, control)
 
 

@@ -6,7 +6,6 @@ import contextlib
 import re
 from pathlib import Path
 
-from suites.config import experiments
 from suites.config.experiments import Experiment
 from suites.core.identity import digest
 from suites.data import catalogue

@@ -102,7 +102,9 @@ def _with_data(
         if asked.data and asked.target:
             asked = dataclasses.replace(asked, data=asked.data | {"target": asked.target})
         data = as_task(own or load.files(asked.data, asked.task), asked.task)
-        asked = dataclasses.replace(asked, suite=OWN, splits=asked.splits or len(data.stored_splits))
+        asked = dataclasses.replace(
+            asked, suite=OWN, splits=asked.splits or len(data.stored_splits)
+        )
         return asked, {data.name: data}, {data.name: TASKS[data.task].suite}
     suite_name, names = suite_lookup.built_in_data(asked)
     datasets = {name: _built_in(name, asked) for name in names}
@@ -124,7 +126,9 @@ def _resolved(
     asked: Experiment, entries: list[Entry], suites: list[Suite], problems: Problems
 ) -> Experiment:
     """Return the experiment as a file can rerun it, from any folder."""
-    files = {key: str(Path(asked.data[key]).absolute()) for key in asked.data.keys() & requests.FILES}
+    files = {
+        key: str(Path(asked.data[key]).absolute()) for key in asked.data.keys() & requests.FILES
+    }
     experiment = dataclasses.replace(
         asked,
         models=list(map(model_names.absolute, asked.models)),

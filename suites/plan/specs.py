@@ -38,7 +38,10 @@ class Point(NamedTuple):
 def points(
     experiment: Experiment, suite: Suite, entry: Entry, data: Dataset, metric: str
 ) -> Iterator[Point]:
-    sweep, own_keys = experiment.settings_for(entry.key), experiment.model_tables().get(entry.key, {})
+    sweep, own_keys = (
+        experiment.settings_for(entry.key),
+        experiment.model_tables().get(entry.key, {}),
+    )
     for flag, chosen_keys in (("budget", ["width"]), ("tune", TUNED)):
         for key in chosen_keys:
             if getattr(experiment, flag) and len(sweep.get(key, [])) > 1:

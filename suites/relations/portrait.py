@@ -44,8 +44,8 @@ HIDDEN = (
     "told whether it equals a known layer. Fewer terms would show that."
 )
 LIMITS = (
-    f"Only eval mode was tested. The layers {listed(candidates.universal())} contain nearly everything, and "
-    "are left out."
+    f"Only eval mode was tested. The layers {listed(candidates.universal())} contain nearly "
+    "everything, and are left out."
 )
 
 
@@ -54,7 +54,7 @@ def portrait(kind: Constructor) -> dict[str, Any]:
     found = properties.measured(one)
     linear = bool(found["linear"].value)
     search = spans.matches if linear else fits.matches
-    with progress.bar(len(model_names.LAYERS), f"relating {kind.name}") as bar, probes.probing():
+    with progress.bar(len(model_names.layers()), f"relating {kind.name}") as bar, probes.probing():
         every = list(search(one, found["reach"].value, bar.update))
         whole = not linear or spans.is_whole(one)
     if not whole:  # what is seen of it may lie within a layer, but equals none and has no distance

@@ -59,9 +59,7 @@ def matches(one: Specimen, reach: int | None, step: Callable[[], object]) -> Ite
         raise ValueError(f"the output of {one.kind.name} does not depend on x")
     sharing, term = _sharing(one), properties.adds_a_term(one)
     for model in candidates.atlas(one.kind):
-        settings = (
-            candidates.varied(model, reach) if model.is_linear else ()
-        )
+        settings = candidates.varied(model, reach) if model.is_linear else ()
         rough = [m for known in settings if (m := _glance(first, _tuned(known, first)))]
         found: set[Kind] = set()
         # Of settings that are contained alike, the one with the most hops says the most.

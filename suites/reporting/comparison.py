@@ -13,16 +13,15 @@ from typing import Any
 import numpy as np
 
 from suites.core import metrics
-from suites.core.metrics import Metric
 from suites.core.messages import unknown
+from suites.core.metrics import Metric
 from suites.core.notes import Note
-from suites.store.manifests import DatasetSummary, Origin, Published, SplitScores
 from suites.reporting import scoring, selection, statistics, verdicts
 from suites.reporting.rows import ResultRow
 from suites.reporting.statistics import Design, Estimate
 from suites.reporting.verdicts import Gap
 from suites.store import units
-from suites.store.manifests import Manifest
+from suites.store.manifests import DatasetSummary, Manifest, Origin, Published, SplitScores
 from suites.store.records import Record
 from suites.store.results import Results
 
@@ -134,7 +133,9 @@ class Comparison:
     @cached_property
     def floors(self) -> dict[str, Estimate]:
         """The trivial rows that have a score by the ranking metric, best first."""
-        found = [(name, one) for name in self.summary.trivial if (one := self.floor(name, self.metric))]
+        found = [
+            (name, one) for name in self.summary.trivial if (one := self.floor(name, self.metric))
+        ]
         return dict(sorted(found, key=lambda item: -self.metric.sign * item[1].mean))
 
     def family(self, pairs: Iterable[tuple[ResultRow, ResultRow]]) -> dict[ResultRow, Gap]:

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from unittest import mock
 
 from suites import VERSION
@@ -16,8 +16,8 @@ from suites.config.spec import Spec
 from suites.core.identity import digest
 from suites.reporting.comparison import Comparison, distinct, slug, slugs
 from suites.reporting.ranks import Ranking
-from suites.reporting.rows import ResultRow
 from suites.reporting.report import Report
+from suites.reporting.rows import ResultRow
 from suites.runtime import isolation
 from suites.store import ownership
 

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import collections
-import math
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np

@@ -48,7 +48,11 @@ def paper(comparisons: Sequence[Comparison], label: str = "") -> Table | None:
         Line([name, *(cells[name].get(one, "") for one in comparisons)], bold=frozenset(bold[name]))
         for name in dict.fromkeys([*order, *cells])
     ]
-    notes = [methods.protocol(comparisons), methods.networks(comparisons), methods.bold(comparisons)]
+    notes = [
+        methods.protocol(comparisons),
+        methods.networks(comparisons),
+        methods.bold(comparisons),
+    ]
     notes += methods.lost_trials([row for one in comparisons for row in one.ranked])
     notes.append(methods.unconverged(comparisons))
     notes += dict.fromkeys(map(findings.warned, comparisons))

@@ -5,16 +5,12 @@ from __future__ import annotations
 import base64
 import collections
 import hashlib
-from collections.abc import Sequence
 
 import jinja2
 
-from suites.reporting import answers, appendix, findings, overview, tables
-from suites.reporting.comparison import Comparison
+from suites.reporting import appendix, findings, overview, tables
 from suites.reporting.figures import Figures
-from suites.reporting.ranks import Ranking
 from suites.reporting.report import Report
-from suites.store.manifests import Manifest
 
 # Beside the page, each with what it holds.
 FILES = {

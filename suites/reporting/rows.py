@@ -5,12 +5,11 @@ from __future__ import annotations
 import collections
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from suites.reporting.statistics import Estimate, Sample, Scores
 from suites.config.spec import Spec
+from suites.reporting.statistics import Estimate, Sample, Scores
 from suites.store.records import NetworkFacts, Record
 
 # Rows whose name alone would mislead, by (model, layer).

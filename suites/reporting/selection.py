@@ -53,7 +53,10 @@ def best_trial(records: Sequence[Record], constant: SplitScores) -> Record:
         rows[record.spec.model, record.spec.recipe_label].append(record)
 
     def merit(record: Record) -> tuple[float, float]:
-        row, own = rows[record.spec.model, record.spec.recipe_label], metrics.merit(record.metrics, record.spec.metric)
+        row, own = (
+            rows[record.spec.model, record.spec.recipe_label],
+            metrics.merit(record.metrics, record.spec.metric),
+        )
         if all(one.status == "ok" for one in row):
             return own, own
         ranking = metrics.present(record.metrics, "validation", record.spec.metric)

@@ -138,4 +138,6 @@ class SkillMap:
                 lost[name, tables.losses(row)].append(skill)
         for (name, reason), skills in lost.items():
             yield f"{name}, at {listed(skills)}: {tables.sentence(reason)}"
-        yield from map(tables.sentence, dict.fromkeys(str(n) for c in self.comparisons for n in c.notes))
+        yield from map(
+            tables.sentence, dict.fromkeys(str(n) for c in self.comparisons for n in c.notes)
+        )

@@ -25,9 +25,7 @@ Lines = dict[str, dict[ResultRow, Any]]
 
 def chart(comparison: Comparison) -> Chart | None:
     """A panel for each swept key, along which the others stay at the model's most chosen point."""
-    points = {
-        row: row.spec.point for row in comparison.rows if row in comparison.scored
-    }
+    points = {row: row.spec.point for row in comparison.rows if row in comparison.scored}
     usual = [statistics.mode(_chosen_points(row)) for row in reversed(comparison.ranked)]
     centres = {row.model: points[row] for row in usual if points[row]}
     looks = plotting.looks(list(dict.fromkeys(row.model for row in points if row.model in centres)))

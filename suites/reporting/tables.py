@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import math
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -376,7 +375,9 @@ def _remarks(comparison: Comparison) -> Iterator[str]:
 
 def _other_score(row: ResultRow, comparison: Comparison) -> str:
     part = comparison.part
-    for metric in metrics.present({name for r in row.records for name in r.metrics}, part, comparison.metric.name):
+    for metric in metrics.present(
+        {name for r in row.records for name in r.metrics}, part, comparison.metric.name
+    ):
         if metric.name != comparison.metric.name:
             return f"; mean {metric.title} {_mean(comparison, row, metric, part)}{metric.unit}"
     return ""

@@ -87,7 +87,9 @@ def contest(ranked: Sequence[ResultRow], design: Design, sign: int) -> dict[Resu
     return gaps
 
 
-def family(pairs: Sequence[tuple[ResultRow, ResultRow]], design: Design, sign: int) -> dict[ResultRow, Gap]:
+def family(
+    pairs: Sequence[tuple[ResultRow, ResultRow]], design: Design, sign: int
+) -> dict[ResultRow, Gap]:
     """Each first row against its second. All the intervals hold together, by Bonferroni's bound."""
     gaps = {row: _untested(row, other, sign) for row, other in pairs if row.scores and other.scores}
     pairs = [(row, other) for row, other in pairs if row.testable and other.testable]

@@ -10,17 +10,16 @@ from collections.abc import Sequence
 import numpy as np
 from torch import Tensor
 
-from suites.config import defaults
 from suites.config.recipes import Recipe
+from suites.core.metrics import METRICS
+from suites.data.dataset import Dataset
+from suites.networks import stacks
 from suites.networks.batch import Batch, Layout
 from suites.networks.constructors import Constructor
-from suites.networks.skeletons import Skeleton
-from suites.data.dataset import Dataset
-from suites.tasks.task import Task, size_in_words, target_in_words
-from suites.core.metrics import METRICS
-from suites.networks import stacks
 from suites.networks.readouts import Rows
+from suites.networks.skeletons import Skeleton
 from suites.tasks.targets import Target
+from suites.tasks.task import Task
 from suites.tasks.vertices import Vertices
 
 

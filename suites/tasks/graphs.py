@@ -13,14 +13,14 @@ from torch import Tensor
 
 from suites.config import defaults
 from suites.config.recipes import Recipe
+from suites.data.dataset import Dataset
+from suites.networks import stacks
 from suites.networks.batch import Batch, Layout
 from suites.networks.constructors import Constructor
-from suites.networks.skeletons import Skeleton
-from suites.data.dataset import Dataset
-from suites.tasks.task import Task, size_in_words, target_in_words
-from suites.networks import stacks
 from suites.networks.readouts import Pool
+from suites.networks.skeletons import Skeleton
 from suites.tasks.pyg_data import Attributes
+from suites.tasks.task import Task, size_in_words, target_in_words
 from unified import Graph
 from unified.graph.batches import Union
 
@@ -37,7 +37,7 @@ class Graphs(Task):
     suite = defaults.GRAPHS
     # A channel costs as much as the whole batch.
     search_ranges = {"width": [32, 64, 128, 256], "dropout": "0.0..0.5"}
-    static = False
+    has_one_graph = static = False
     rows_on_host = True
 
     @classmethod

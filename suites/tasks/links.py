@@ -11,18 +11,17 @@ from torch import Tensor
 
 from suites.config import defaults
 from suites.config.recipes import Recipe
+from suites.data import links, sides
+from suites.data.dataset import NO_LABEL, Dataset
+from suites.networks import stacks
 from suites.networks.batch import Batch, Layout
 from suites.networks.constructors import Constructor
-from suites.networks.skeletons import Skeleton
-from suites.data.dataset import Dataset
-from suites.tasks.task import Task, size_in_words, target_in_words
-from suites.data import links, sides
-from suites.data.dataset import NO_LABEL
-from suites.networks import stacks
 from suites.networks.readouts import Pairs, Readout
+from suites.networks.skeletons import Skeleton
 from suites.store.units import Units
 from suites.tasks import grouping
 from suites.tasks.targets import Target
+from suites.tasks.task import size_in_words
 from suites.tasks.vertices import Vertices
 
 # About so many neighbours are looked up at once.

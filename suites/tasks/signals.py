@@ -9,12 +9,12 @@ from torch import Tensor
 
 from suites.config import defaults
 from suites.config.recipes import Recipe
+from suites.data.dataset import Dataset
 from suites.networks.batch import Batch, Layout
 from suites.networks.constructors import Constructor
-from suites.networks.skeletons import Skeleton
-from suites.data.dataset import Dataset
-from suites.tasks.task import Task, size_in_words, target_in_words
 from suites.networks.signal_stages import SignalStages
+from suites.networks.skeletons import Skeleton
+from suites.tasks.task import Task, size_in_words, target_in_words
 
 
 class Signals(Task):

@@ -49,6 +49,7 @@ class Task(abc.ABC):
     unused: ClassVar[dict[str, str]] = {}
     # Whether a row's features alone can be given to an estimator.
     has_row_features: ClassVar[bool] = False
+    has_one_graph: ClassVar[bool] = True
     # Whether every training batch has the same shapes, so that a step can be replayed.
     static: ClassVar[bool] = True
     # Whether an epoch's batches are drawn at random, and so differ between seeds.

@@ -40,7 +40,9 @@ class Vertices(Task):
 
     @classmethod
     def describe(cls, data: Dataset) -> str:
-        return f"predict {target_in_words(data)} for each vertex of a graph of {size_in_words(data)}"
+        return (
+            f"predict {target_in_words(data)} for each vertex of a graph of {size_in_words(data)}"
+        )
 
     @classmethod
     def skeleton(cls, layer: Constructor, recipe: Recipe, layout: Layout) -> Skeleton:

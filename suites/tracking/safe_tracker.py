@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from suites.store.records import Record
 from suites.reporting.report import Report
+from suites.store.records import Record
 from suites.tracking import summary
 from suites.tracking.stores import Tracker, cause, refusal
 

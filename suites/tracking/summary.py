@@ -13,12 +13,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from suites.core.identity import digest
-from suites.reporting import answers, figures, findings, formats, page
-from suites.reporting.comparison import Comparison, compare, slugs
+from suites.reporting import figures, findings, formats, page
+from suites.reporting.comparison import Comparison, slugs
 from suites.reporting.report import Report
 from suites.store.manifests import Manifest
 from suites.store.records import Record
-from suites.store.results import Results
 from suites.tracking import views
 from suites.tracking.stores import Tracker
 

@@ -10,9 +10,9 @@ from functools import partial
 from typing import NamedTuple
 
 from suites.config.spec import Spec
+from suites.core.notes import Note
 from suites.networks import parts, twins
 from suites.networks.parts import Trainable
-from suites.core.notes import Note
 from suites.runtime import faults, memory
 from suites.runtime.measure import median_ms, peak_mib
 from suites.tasks import Task

@@ -123,7 +123,9 @@ class Setup:
 
     def step(self, network: Trainable, task: Task, implementation: str = "") -> Step:
         """Return a step. Only ours is fused and captured: PyG's runs as its users run it."""
-        is_ours = network.is_replayable and (implementation or self.spec.implementation) == "unified"
+        is_ours = (
+            network.is_replayable and (implementation or self.spec.implementation) == "unified"
+        )
         optimiser = network.own_optimiser or make_optimiser(
             network, self.spec.settings.training, fused=is_ours
         )

@@ -35,7 +35,9 @@ class TrainState:
     diverged: Tensor
 
     @classmethod
-    def blank(cls, settings: TrainingSettings, weights: Sequence[Tensor], device: torch.device) -> TrainState:
+    def blank(
+        cls, settings: TrainingSettings, weights: Sequence[Tensor], device: torch.device
+    ) -> TrainState:
         best = [w.detach().clone() for w in weights if settings.keep != "last"]
         lowest = torch.tensor(torch.inf, dtype=torch.float64, device=device)
         return cls(0, {}, best, lowest, *(torch.tensor(v, device=device) for v in (0, 0, False)))
@@ -53,7 +55,13 @@ class TrainState:
         return self.mapped(lambda stacked: stacked[number].clone())
 
     @torch.no_grad()
-    def end_epoch(self, settings: TrainingSettings, metric: str, values: dict[str, Tensor], weights: Sequence[Tensor]) -> None:
+    def end_epoch(
+        self,
+        settings: TrainingSettings,
+        metric: str,
+        values: dict[str, Tensor],
+        weights: Sequence[Tensor],
+    ) -> None:
         """Take in an epoch's losses and scores, and keep its weights if they are the best."""
         for name, value in values.items():
             if name not in self.curves:

@@ -22,7 +22,9 @@ CHECKED_REPLAYS = 3
 LOSS_TOLERANCE, GRADIENT_TOLERANCE = 1e-4, 1e-2
 
 
-def make_optimiser(network: Trainable, settings: TrainingSettings, fused: bool) -> torch.optim.Optimizer:
+def make_optimiser(
+    network: Trainable, settings: TrainingSettings, fused: bool
+) -> torch.optim.Optimizer:
     decayed, parameters = network.decayed(settings.decay_on), list(network.parameters())
     groups = [
         {"params": chosen, "weight_decay": settings.weight_decay * wanted}

@@ -17,8 +17,7 @@ from suites.data.dataset import Dataset
 from suites.networks import parts
 from suites.networks.parts import Trainable
 from suites.runtime import faults, machine, memory
-from suites.store.records import Record
-from suites.store.records import Status
+from suites.store.records import Record, Status
 from suites.tasks import Task
 from suites.train import checkpoints, costs, equivalence, scoring, untrained
 from suites.train.setup import Setup, seeded

@@ -19,15 +19,16 @@ from suites.data.dataset import NO_LABEL, Dataset
 from suites.data.io import arrays, chemistry, load, sources
 from suites.data.io.reading import Reading
 from suites.networks.parts import placed
+from suites.networks.whole import WholeNetwork
 from suites.tasks import TASKS
 from suites.trained.stored_trial import StoredTrial
 from unified import Graph
 
 # By the network's readout: the flag of its table, and all that it takes.
-TABLES = {"flatten": "signals", "pool": "smiles", "vertex": "nodes", "pair": "edges"}
+TABLES = {"signal": "signals", "graph": "smiles", "vertex": "nodes", "link": "edges"}
 WANTED = {
-    "flatten": "--signals, or an array [signals, vertices]",
-    "pool": "--smiles, --graphs or --graph-id, or a list of PyG's Data",
+    "signal": "--signals, or an array [signals, vertices]",
+    "graph": "--smiles, --graphs or --graph-id, or a list of PyG's Data",
 }
 
 
@@ -49,7 +50,7 @@ def read(trial: StoredTrial, data: Any, pairs: Any, files: Mapping[str, Any]) ->
     if _is_table(data, trial):
         is_frame = isinstance(data, pd.DataFrame)
         table = data if is_frame else pd.DataFrame({"smiles": list(data)}, dtype=object)
-        return read(trial, None, pairs, {**files, TABLES[trial.layout.readout]: table})
+        return read(trial, None, pairs, {**files, TABLES[trial.layout.task]: table})
     if data is not None and files:
         raise ValueError(f"give predict either data or files, and not both: got {some(files)}")
     if pairs is None and files and trial.has_moved_to(files):
@@ -87,7 +88,7 @@ def _is_table(data: Any, trial: StoredTrial) -> bool:
     if isinstance(data, pd.DataFrame):
         return not data.columns.equals(pd.RangeIndex(data.shape[1]))
     is_list = isinstance(data, list | tuple | np.ndarray | pd.Series)
-    return is_list and trial.layout.readout == "pool" and any(isinstance(one, str) for one in data)
+    return is_list and trial.layout.task == "graph" and any(isinstance(one, str) for one in data)
 
 
 def _of_files(trial: StoredTrial, files: Mapping[str, Any]) -> NewRows:
@@ -104,8 +105,8 @@ def _of_files(trial: StoredTrial, files: Mapping[str, Any]) -> NewRows:
     if data.task == "signal" and not (request.edges is not None or request.graph):
         data = _on_the_trials_graph(trial, data)
     for note in data.notes:
-        if note.startswith("warning: "):
-            warnings.warn(note.removeprefix("warning: "), stacklevel=4)
+        if note.warning:
+            warnings.warn(note.text, stacklevel=4)
     return NewRows(data, reading.faults, reading.cautions)
 
 
@@ -117,7 +118,7 @@ def _of_memory(trial: StoredTrial, data: Any, with_pairs: bool) -> NewRows | Non
         if trial.takes_as_own(named) and not with_pairs:
             return None
         named = origins.as_task(named, "link") if trial.task_name == "link" else named
-        return NewRows(named.unscaled() if trial.spec.settings.raw_features else named)
+        return NewRows(named.unscaled() if trial.spec.settings.data.raw_features else named)
     if trial.task_name == "signal" and (hasattr(data, "shape") or isinstance(data, list)):
         data = arrays.as_array(data)
         if len(data.shape) != 2 or 0 in data.shape:
@@ -169,8 +170,8 @@ def _suited(trial: StoredTrial, data: Dataset) -> Dataset:
     if trial.task_name == "link" and data.task == "vertex":
         data = replace(data, task="link", target="links")
     ours, theirs = trial.layout, TASKS[data.task].layout(data)
-    if ours.readout != theirs.readout:
-        wanted = WANTED.get(ours.readout, "--edges or --graph, or a PyG Data")
+    if ours.task != theirs.task:
+        wanted = WANTED.get(ours.task, "--edges or --graph, or a PyG Data")
         raise ValueError(f"this network can't predict for {data.task} data: give {wanted}")
     if theirs.categories == chemistry.ATOMS != ours.categories:
         raise ValueError(
@@ -181,6 +182,8 @@ def _suited(trial: StoredTrial, data: Dataset) -> Dataset:
         raise ValueError(f"this network takes {ours.inputs} features, got {theirs.inputs}")
     if trial.is_tied and ours.graph.fingerprint != data.graph.fingerprint:
         raise ValueError(f"{trial.spec.model} has parameters for its own graph, and for no other")
+    if isinstance(trial.network, WholeNetwork):
+        return _with_arc_columns(data, ours.arc_columns)
     if not any(part.reads_arc_features for part in placed(trial.network)):
         return replace(data, edge_attr=None)
     needed = len(ours.arc_categories) or ours.arc_features
@@ -189,6 +192,18 @@ def _suited(trial: StoredTrial, data: Dataset) -> Dataset:
     got = theirs.arc_features if data.edge_attr is None else data.edge_attr.shape[1]
     if max(needed, 1) != max(got, 1) or (ours.arc_categories and data.edge_attr is None):
         raise ValueError(f"this network takes {needed} features on each arc, got {got}")
+    return data
+
+
+def _with_arc_columns(data: Dataset, columns: int) -> Dataset:
+    """Give a whole network the edge features that it had in training, and no others."""
+    if not columns:
+        return replace(data, edge_attr=None)
+    if not data.graph.num_arcs:
+        return replace(data, edge_attr=np.empty((0, columns), np.float32))
+    got = 0 if data.edge_attr is None else data.edge_attr.shape[1]
+    if got != columns:
+        raise ValueError(f"this network takes {columns} features on each arc, got {got}")
     return data
 
 

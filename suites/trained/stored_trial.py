@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 
 from suites.config import requests
-from suites.config.spec import Spec
 from suites.core import storage
 from suites.core.messages import listed
 from suites.data import origins
@@ -21,21 +20,17 @@ from suites.data.catalogue import DATASETS
 from suites.data.dataset import Dataset
 from suites.data.fitted import Fitted
 from suites.models import pickled_code, registry
-from suites.networks import twins
+from suites.models.model import Blueprint, NeedsData
 from suites.networks.batch import Layout
 from suites.networks.parts import Trainable
-from suites.models.model import Blueprint, NeedsData
-from suites.train import scoring
 from suites.runtime import dependencies
 from suites.store import migrate
 from suites.store.records import Record
 from suites.store.results import Results
 from suites.tasks import TASKS, Task
-from suites.tasks.targets import Target
-from suites.train import checkpoints, trial
+from suites.train import checkpoints, scoring, trial
 from suites.train.setup import Setup, seeded
 from unified import Graph
-
 
 
 class StoredTrial:
@@ -156,7 +151,8 @@ class StoredTrial:
         if "layout" not in self._saved:
             return None
         saved = migrate.layout(self._saved["layout"])
-        return Layout(**saved | {"graph": Graph([[], []], saved["graph"])})
+        saved["graph"] = Graph([[], []], saved["graph"])
+        return Layout(**saved)
 
     @property
     def _of_links(self) -> bool:
@@ -180,7 +176,7 @@ class StoredTrial:
     @property
     def is_tied(self) -> bool:
         """Whether it was built for its own graph, and takes no other."""
-        return TASKS[self.task_name].static and self._needs_data
+        return TASKS[self.task_name].has_one_graph and self._needs_data
 
     @cached_property
     def layout(self) -> Layout:
@@ -214,7 +210,9 @@ class StoredTrial:
         if self._needs_data:
             blueprint = blueprint._replace(training_data=lambda: self._setup.training_data())
         with seeded(self.spec):
-            network = self._model.implemented(self._model.build(blueprint), blueprint.implementation)
+            network = self._model.implemented(
+                self._model.build(blueprint), blueprint.implementation
+            )
             network.replay_epochs(int(self.record.metrics.get("kept_epoch", 0)))
         network.load_state_dict(state)
         return network.eval()
@@ -232,9 +230,7 @@ class StoredTrial:
     def own_outputs(self) -> Tensor:
         """Return the outputs for every row of the trial's data."""
         with seeded(self.spec):
-            outputs = self.own_task.predict(
-                self.network, torch.arange(len(self.data.labels))
-            )
+            outputs = self.own_task.predict(self.network, torch.arange(len(self.data.labels)))
         self._require_recorded_loss(outputs)
         self._checked = True
         return outputs

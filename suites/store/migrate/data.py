@@ -171,5 +171,3 @@ def _fingerprints(data: Dataset) -> tuple[str, ...]:
         return (plain,)
     on_arcs = np.ascontiguousarray(data.edge_attr, "<f4").tobytes()
     return plain, hashlib.sha256(plain.encode() + on_arcs).hexdigest()
-
-

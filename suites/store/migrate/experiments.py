@@ -37,8 +37,8 @@ def origin(results: Results, record: Record) -> tuple[Plain, str]:
 
     Format 1 kept those only in its experiment file, whose text stays in the command's manifest.
     """
-    from suites.store import experiment_files
     from suites.data.catalogue import DATASETS
+    from suites.store import experiment_files
 
     manifests = [manifest for manifest in results.manifests() if manifest.config]
     # The last command stands in for one whose manifest format 1 had replaced.
@@ -47,5 +47,3 @@ def origin(results: Results, record: Record) -> tuple[Plain, str]:
         return {}, ""
     asked = experiment_files.from_toml(manifests[0].config, results.folder / "experiment.toml")
     return {} if record.spec.dataset in DATASETS else asked.data, asked.data_dir
-
-

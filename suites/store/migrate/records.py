@@ -189,5 +189,3 @@ def _divergence(body: Plain) -> Plain:
         "metrics": {k: v for k, v in metrics.items() if k not in scores or k.endswith("_rows")},
         "files": [],
     }
-
-

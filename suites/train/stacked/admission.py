@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,10 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from suites.config.spec import Spec
 from suites.data import controls
 from suites.runtime.faults import Unsuited
-from suites.tasks import TASKS, Task
+from suites.tasks import Task
 from suites.train.capture import on_host
 from suites.train.setup import Setup
 from suites.train.stacked.members import Member, StackedNetwork

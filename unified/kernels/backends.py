@@ -1,4 +1,4 @@
-"""Which back end runs a kernel."""
+"""Choosing the back end that runs a kernel, and recording which ones ran."""
 
 from __future__ import annotations
 
@@ -23,34 +23,37 @@ class Uncompiled(RuntimeError):
 
 @dataclass(eq=False)
 class Use:
-    """The back ends that ran, and why any of them stood in for another."""
+    """A record of the back ends that ran, and of why any of them stood in for another."""
 
-    # By kind of device.
+    # The names of the back ends that ran, by type of device.
     ran: dict[str, set[str]] = field(default_factory=dict)
     notes: set[str] = field(default_factory=set)
-    # It gets the arguments of each `run`.
+    # A callback, which gets the arguments of each `run`.
     told: Callable[..., None] | None = None
 
     @property
     def names(self) -> set[str]:
-        """Those that ran on the accelerator, if any did: the CPU then only prepared the graph."""
+        """The back ends that ran on the accelerator or, if none did, on the CPU.
+
+        Beside an accelerator, the CPU only prepares the graph.
+        """
         devices = self.ran.keys() - {"cpu"} or self.ran.keys()
         return {name for device in devices for name in self.ran[device]}
 
     @property
     def name(self) -> str:
-        """Work that needs none of the kernels is torch's own."""
+        """Those names joined by "+", or "torch" if the work needed none of the kernels."""
         return "+".join(sorted(self.names)) or "torch"
 
 
-# Not for each thread: a GPU's backward pass runs in a thread of its own.
+# All threads share it, because a GPU's backward pass runs in a thread of its own.
 _watching: list[Use] = []
-# By kernel and kind of device: why "auto" has turned to torch.
+# Why "auto" has turned to torch, by kernel and type of device.
 _given_up: dict[tuple[str, str], str] = {}
 
 
 def obstacle(name: str, device_type: str) -> str | None:
-    """Why this back end can't run on this kind of device, or None if it can."""
+    """Say why this back end can't run on this type of device, or return None if it can."""
     if name not in BACKENDS:
         return f"the choices are auto, {', '.join(BACKENDS)}"
     if importlib.util.find_spec(name) is None:
@@ -66,17 +69,18 @@ def obstacle(name: str, device_type: str) -> str | None:
             importlib.import_module("triton.runtime").driver.active.get_current_device()
         importlib.import_module(f"unified.kernels.{name}_backend")
     except Exception as error:
-        return f"it can't start ({_gist(error)})"
+        return f"it can't start ({_last_line(error)})"
     return None
 
 
-def _gist(error: BaseException | None) -> str:
-    """Compilers quote the source first, and end with what is wrong."""
-    return f"{type(error).__name__}: {str(error).strip().rpartition(chr(10))[2].strip()[:200]}"
+def _last_line(error: BaseException | None) -> str:
+    """Return an error's type and last line. Compilers quote the source, and end with the fault."""
+    line = str(error).strip().rpartition("\n")[2].strip()
+    return f"{type(error).__name__}: {line[:200]}"
 
 
 def _automatic(device_type: str) -> tuple[str, str]:
-    """The back end, and a note if it is not the fastest."""
+    """Return the back end that "auto" stands for, and a note if it is not the fastest."""
     fastest = FASTEST.get(device_type, "torch")
     if reason := obstacle(fastest, device_type):
         return "torch", f"the kernels ran on torch in place of {fastest}: {reason}"
@@ -86,17 +90,20 @@ def _automatic(device_type: str) -> tuple[str, str]:
 _chosen = functools.cache(_automatic)
 
 
-def named(backend: str, device_type: str) -> str:
-    return _chosen(device_type)[0] if backend == "auto" else backend
-
-
 @functools.cache
 def load(name: str, device_type: str) -> ModuleType:
+    """Import a back end's module, or raise a ValueError that says why it can't run."""
     if name == "auto":
         name = _automatic(device_type)[0]
     if reason := obstacle(name, device_type):
         raise ValueError(f"back end {name!r} can't run on {device_type}: {reason}")
     return importlib.import_module(f"unified.kernels.{name}_backend")
+
+
+def fuses(kernel: str, backend: str, device_type: str) -> bool:
+    """Say whether this back end runs that kernel in one launch, and not as a series of others."""
+    name = _chosen(device_type)[0] if backend == "auto" else backend
+    return kernel in load(name, device_type).FUSED
 
 
 def run(kernel: str, backend: str, device_type: str, *arguments: Any) -> Any:
@@ -108,10 +115,10 @@ def run(kernel: str, backend: str, device_type: str, *arguments: Any) -> Any:
     try:
         result = getattr(load(name, device_type), kernel)(*arguments)
     except Uncompiled as error:
-        cause = f"{name} could not compile the {kernel} kernel ({_gist(error.__cause__)})"
+        cause = f"{name} could not compile the {kernel} kernel ({_last_line(error.__cause__)})"
         if backend != "auto":
             raise Uncompiled(cause) from error.__cause__
-        # First, because a device that is itself at fault fails here too.
+        # Run it before noting anything: if the device itself is at fault, this fails too.
         name, result = "torch", getattr(load("torch", device_type), kernel)(*arguments)
         note = _given_up[kernel, device_type] = f"{cause}, so it ran on torch"
         warnings.warn(note, RuntimeWarning, stacklevel=2)
@@ -126,7 +133,9 @@ def run(kernel: str, backend: str, device_type: str, *arguments: Any) -> Any:
 
 @contextlib.contextmanager
 def watched(use: Use | None = None) -> Iterator[Use]:
-    _watching.append(use := use or Use())
+    """Record the kernels that run in the block, in `use` or in a new record."""
+    use = use or Use()
+    _watching.append(use)
     try:
         yield use
     finally:

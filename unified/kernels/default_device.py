@@ -11,20 +11,24 @@ from torch.overrides import TorchFunctionMode
 
 
 def making_on(device: torch.device) -> contextlib.AbstractContextManager[None]:
-    """In the block, a tensor that is made without a device, as `torch.eye(n)` is, lies on this."""
+    """Return a context in which a tensor made without a device, as `torch.eye(n)` is, gets this."""
     if torch.compiler.is_compiling() and device.type == "cpu":
         return contextlib.nullcontext()
-    return contextlib.nullcontext() if device == torch.get_default_device() else _made_on(device)
+    return (
+        contextlib.nullcontext()
+        if device == torch.get_default_device()
+        else _default_device(device)
+    )
 
 
 @contextlib.contextmanager
-def _made_on(device: torch.device) -> Iterator[None]:
+def _default_device(device: torch.device) -> Iterator[None]:
     with device, _SeededDraws(device):
         yield
 
 
 class _SeededDraws(TorchFunctionMode):
-    """A generator can draw only on its own device, so its numbers are drawn there and moved."""
+    """Draws a generator's numbers on its own device, the only one it can use, and moves them."""
 
     def __init__(self, device: torch.device) -> None:
         super().__init__()

@@ -14,14 +14,17 @@ from torch import Tensor
 
 from unified.kernels import modes, pages
 
-# Multiply-adds, and the shortest side, from which oneDNN repays its set-up.
+# oneDNN repays its set-up from this many multiply-adds, if no side is shorter than this.
 ONEDNN_WORK, ONEDNN_SIDE = 1 << 23, 32
 # It copies a transposed left factor, which takes this many columns on the right to repay.
 ONEDNN_COPY = 256
 
 
 def affine(x: Tensor, matrix: Tensor, add: Tensor | None = None, add_scale: float = 1.0) -> Tensor:
-    """x · matrix + add_scale · add, for x [rows, P], matrix [P, Q] and add [rows, Q] or [Q]."""
+    """Return x · matrix + add_scale · add.
+
+    x is [rows, P], the matrix is [P, Q], and add is [rows, Q] or [Q].
+    """
     if x.is_cpu and not modes.traced():
         large = x.shape[0] * max(matrix.shape) * x.element_size() >= pages.LARGE
         if (large or _suits_onednn(x, matrix)) and not modes.transformed(x, matrix):
@@ -46,7 +49,7 @@ def _suits_onednn(x: Tensor, matrix: Tensor) -> bool:
         and x.dtype == torch.float32
         and (x.is_contiguous() or q >= ONEDNN_COPY)
         and (matrix.is_contiguous() or matrix.T.is_contiguous())
-        # It allocates the result itself.
+        # oneDNN allocates the result itself, so we can't ask for huge pages for it.
         and (pages.BY_DEFAULT or 4 * rows * q < pages.LARGE)
         and bool(torch.backends.mkldnn.enabled)
         and _mkl_is_slow()
@@ -57,7 +60,8 @@ class _Affine(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, matrix: Tensor, add: Tensor | None, scale: float) -> Tensor:
         ctx.save_for_backward(x, matrix)
-        ctx.add_shape, ctx.scale = None if add is None else add.shape, scale
+        ctx.add_shape = None if add is None else add.shape
+        ctx.scale = scale
         if _suits_onednn(x, matrix):
             bias = add * scale if add is not None and add.dim() == 1 else None
             out = torch.ops.mkldnn._linear_pointwise(x, matrix.T, bias, "none", [], "")
@@ -70,13 +74,13 @@ class _Affine(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         x, matrix = ctx.saved_tensors
-        of_x = affine(gradient, matrix.T) if ctx.needs_input_grad[0] else None
-        of_matrix = None
+        grad_x = affine(gradient, matrix.T) if ctx.needs_input_grad[0] else None
+        grad_matrix = None
         if ctx.needs_input_grad[1]:
-            # In the matrix's own layout, or autograd would transpose it.
+            # The gradient gets the matrix's own layout, or autograd would transpose it.
             by_rows = matrix.is_contiguous()
-            of_matrix = affine(x.T, gradient) if by_rows else affine(gradient.T, x).T
-        of_add = gradient.sum_to_size(ctx.add_shape) if ctx.needs_input_grad[2] else None
-        if of_add is not None and ctx.scale != 1.0:
-            of_add = of_add * ctx.scale
-        return of_x, of_matrix, of_add, None
+            grad_matrix = affine(x.T, gradient) if by_rows else affine(gradient.T, x).T
+        grad_add = gradient.sum_to_size(ctx.add_shape) if ctx.needs_input_grad[2] else None
+        if grad_add is not None and ctx.scale != 1.0:
+            grad_add = grad_add * ctx.scale
+        return grad_x, grad_matrix, grad_add, None

@@ -1,6 +1,7 @@
-"""`pairs.rectified` with a term from each entry's features, a cacheful of entries at a time.
+"""The scores of `pairs.rectified`, with a further term from each entry's features.
 
-It is plain torch on every back end, and keeps no tensor of entries × channels.
+It is plain torch on every back end. It works on as many entries at a time as fit in the cache, and
+keeps no tensor of entries × channels.
 """
 
 from __future__ import annotations
@@ -14,75 +15,98 @@ from torch.nn.functional import leaky_relu, leaky_relu_
 
 from unified.kernels import modes
 
-# Numbers in a chunk. A GPU is better off with fewer launches.
+# How many numbers a chunk holds. A GPU is better off with fewer launches.
 CHUNK = {"cpu": 1 << 18, "cuda": 1 << 24}
 
 
 def rectified(
-    j: Tensor, i: Tensor, slope: float,
-    here: Tensor, there: Tensor, features: Tensor, lift: Tensor, probe: Tensor,
-) -> Tensor:  # fmt: skip
-    """out[e,h] = Σ_c probe[h,c] · LeakyReLU(here[j[e]] + there[i[e]] + features[e] · lift)[h,c].
+    j: Tensor,
+    i: Tensor,
+    slope: float,
+    target: Tensor,
+    source: Tensor,
+    features: Tensor,
+    projection: Tensor,
+    probe: Tensor,
+) -> Tensor:
+    """Return out[e,h] = Σ_c probe[h,c] · LeakyReLU(z[e,h,c]).
 
-    `here` and `there` are [vertices, H · C], `lift` is [D, H · C] and `probe` is [H, C].
+    Here z[e] = target[j[e]] + source[i[e]] + features[e] · projection. `target` and `source` are
+    [vertices, H · C], `projection` is [D, H · C] and `probe` is [H, C].
     """
-    run = _whole if modes.transformed() else _Chunked.apply
-    return run(j, i, slope, here, there, features, lift, probe)
+    run = _unchunked if modes.transformed() else _Chunked.apply
+    return run(j, i, slope, target, source, features, projection, probe)
 
 
-def _whole(j: Tensor, i: Tensor, slope: float, *given: Tensor) -> Tensor:
-    here, there, features, lift, probe = given
-    sums = here.index_select(0, j) + there.index_select(0, i) + features @ lift
+def _unchunked(j: Tensor, i: Tensor, slope: float, *tensors: Tensor) -> Tensor:
+    target, source, features, projection, probe = tensors
+    sums = target.index_select(0, j) + source.index_select(0, i) + features @ projection
     return (leaky_relu(sums, slope).unflatten(1, probe.shape) * probe).sum(2)
 
 
-def _sums(j: Tensor, i: Tensor, *given: Tensor) -> Iterator[tuple[slice, Tensor]]:
-    here, there, features, lift = given
-    step = max(1, CHUNK.get(here.device.type, CHUNK["cuda"]) // max(1, here.shape[1]))
-    for part in (slice(at, at + step) for at in range(0, len(j), step)):
-        sums = here.index_select(0, j[part]).add_(there.index_select(0, i[part]))
-        yield part, sums.addmm_(features[part], lift)
+def _chunked_sums(j: Tensor, i: Tensor, *tensors: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """Yield each chunk's slice of the entries, and its z."""
+    target, source, features, projection = tensors
+    step = max(1, CHUNK.get(target.device.type, CHUNK["cuda"]) // max(1, target.shape[1]))
+    for start in range(0, len(j), step):
+        chunk = slice(start, start + step)
+        sums = target.index_select(0, j[chunk]).add_(source.index_select(0, i[chunk]))
+        yield chunk, sums.addmm_(features[chunk], projection)
 
 
 class _Chunked(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, j: Tensor, i: Tensor, slope: float, *given: Tensor) -> Tensor:
-        ctx.save_for_backward(j, i, *given)
-        ctx.slope, probe = slope, given[-1]
+    def forward(ctx: Any, j: Tensor, i: Tensor, slope: float, *tensors: Tensor) -> Tensor:
+        ctx.save_for_backward(j, i, *tensors)
+        ctx.slope, probe = slope, tensors[-1]
         out = probe.new_empty(len(j), len(probe))
-        for part, sums in _sums(j, i, *given[:-1]):
-            out[part] = leaky_relu_(sums, slope).unflatten(1, probe.shape).mul_(probe).sum(2)
+        for chunk, sums in _chunked_sums(j, i, *tensors[:-1]):
+            out[chunk] = leaky_relu_(sums, slope).unflatten(1, probe.shape).mul_(probe).sum(2)
         return out
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        j, i, *given = ctx.saved_tensors
-        here, there, features, lift, probe = given
-        plainly = torch.is_grad_enabled() or modes.transformed(gradient)
-        if plainly:  # in one piece, and with nothing in place
+        j, i, *tensors = ctx.saved_tensors
+        target, source, features, projection, probe = tensors
+        if torch.is_grad_enabled() or modes.transformed(gradient):
+            # This pass is itself differentiated or transformed, so nothing is done in place.
             with torch.no_grad():
-                sums = here[j] + there[i] + features @ lift
+                sums = target[j] + source[i] + features @ projection
             terms = _slopes(gradient, sums, probe, ctx.slope)
-            of_here = torch.zeros_like(here).index_add(0, j, terms)
-            of_there = torch.zeros_like(there).index_add(0, i, terms)
-            of_features, of_lift = terms @ (lift * probe.flatten()).T, features.T @ terms
+            grad_target = torch.zeros_like(target).index_add(0, j, terms)
+            grad_source = torch.zeros_like(source).index_add(0, i, terms)
+            grad_features = terms @ (projection * probe.flatten()).T
+            grad_projection = features.T @ terms
         else:
-            of_here, of_there, of_features, of_lift = map(torch.zeros_like, given[:-1])
-            back = (lift * probe.flatten()).T
-            for part, sums in _sums(j, i, *given[:-1]):
-                terms = _slopes(gradient[part], sums, probe, ctx.slope)
-                of_here.index_add_(0, j[part].long(), terms)
-                of_there.index_add_(0, i[part].long(), terms)
-                of_lift.addmm_(features[part].T, terms)
+            grad_target, grad_source, grad_features, grad_projection = map(
+                torch.zeros_like, tensors[:-1]
+            )
+            to_features = (projection * probe.flatten()).T
+            for chunk, sums in _chunked_sums(j, i, *tensors[:-1]):
+                terms = _slopes(gradient[chunk], sums, probe, ctx.slope)
+                grad_target.index_add_(0, j[chunk].long(), terms)
+                grad_source.index_add_(0, i[chunk].long(), terms)
+                grad_projection.addmm_(features[chunk].T, terms)
                 if ctx.needs_input_grad[5]:
-                    of_features[part] = terms @ back
+                    grad_features[chunk] = terms @ to_features
         # LeakyReLU(z) = z · LeakyReLU′(z), so the same sums give the probe's gradient.
-        of_probe = (of_here * here).sum(0) + (of_there * there).sum(0) + (of_lift * lift).sum(0)
-        of_here, of_there, of_lift = (one * probe.flatten() for one in (of_here, of_there, of_lift))
-        return None, None, None, of_here, of_there, of_features, of_lift, of_probe.view(probe.shape)
+        grad_probe = (grad_target * target).sum(0) + (grad_source * source).sum(0)
+        grad_probe = grad_probe + (grad_projection * projection).sum(0)
+        flat_probe = probe.flatten()
+        return (
+            None,
+            None,
+            None,
+            grad_target * flat_probe,
+            grad_source * flat_probe,
+            grad_features,
+            grad_projection * flat_probe,
+            grad_probe.view(probe.shape),
+        )
 
 
 def _slopes(gradient: Tensor, sums: Tensor, probe: Tensor, slope: float) -> Tensor:
+    """Return gradient[e,h] · LeakyReLU′(z[e,h,c]), as [entries, H · C]."""
     sums = sums.unflatten(1, probe.shape)
     terms = torch.ops.aten.leaky_relu_backward(
         gradient[:, :, None].expand_as(sums), sums, slope, False

@@ -15,7 +15,7 @@ threads_lost = False
 
 
 def expect_threads() -> None:
-    """Say that this process is about to do work that may start threads."""
+    """Record that this process is about to do work that may start threads."""
     global _threads_started
     _threads_started = True
 

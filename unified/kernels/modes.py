@@ -20,7 +20,7 @@ from unified.kernels.precision import without_autocast
 
 
 def transformed(*gradients: Tensor) -> bool:
-    """Whether `torch.func` or forward mode is at work, or a gradient is a hidden batch."""
+    """Say whether `torch.func` or forward mode is active, or a gradient is a hidden batch."""
     return (
         torch._C._are_functorch_transforms_active()
         or forward_ad._current_level >= 0
@@ -29,7 +29,7 @@ def transformed(*gradients: Tensor) -> bool:
 
 
 def traced() -> bool:
-    """Whether operators are being recorded. What goes past the dispatcher would be left out.
+    """Say whether operators are being recorded, so that none may bypass the dispatcher.
 
     A dispatch mode that must not change which kernels run says so with `only_observes = True`.
     """
@@ -41,36 +41,39 @@ def traced() -> bool:
 
 
 def tracked(tensor: Tensor) -> bool:
-    """Whether a transform follows this tensor, which then holds more than its values."""
+    """Say whether a transform follows this tensor, which then holds more than its values."""
     return _functorch.is_functorch_wrapped_tensor(tensor) or (
         tensor.layout == torch.strided and forward_ad.unpack_dual(tensor).tangent is not None
     )
 
 
 def readable(tensor: Tensor) -> bool:
-    """Whether its value may be taken as a constant, without a wait or a lost gradient."""
+    """Say whether the tensor may be read as a constant, without a wait or a lost gradient."""
     return tensor.is_cpu and not (tensor.requires_grad or transformed() or traced())
 
 
 def wants_gradient(tensor: Tensor) -> bool:
-    """`requires_grad`, which a tensor under vmap never says of itself."""
+    """Say whether the tensor needs a gradient. Under vmap, `requires_grad` is always false."""
     return tensor.requires_grad or (transformed() and torch.func.debug_unwrap(tensor).requires_grad)
 
 
 def beneath_vmap(rule: Callable[..., Tensor], *tensors: Tensor | None) -> Tensor:
-    """`rule` gets each tensor with vmap's axis first, and gives one such, outside the transform.
+    """Apply `rule` to the whole batch, outside the `torch.vmap` that is running.
 
-    It is an `autograd.Function`'s `vmap`, without that one's 0.3 ms for each call.
+    The rule gets each tensor with vmap's axis first, and returns one tensor of that layout. This
+    does what the `vmap` method of an `autograd.Function` does, without its 0.3 ms for each call.
     """
     transform: Any = retrieve_current_functorch_interpreter()
     level, size = transform.level(), transform.batch_size()
-    found = [one if one is None else _functorch._unwrap_batched(one, level) for one in tensors]
+    unwrapped = [
+        None if tensor is None else _functorch._unwrap_batched(tensor, level) for tensor in tensors
+    ]
     with transform.lower():
-        y = rule(*(one if one is None else _leading(*one, size) for one in found))
+        y = rule(*(None if pair is None else _batch_first(*pair, size) for pair in unwrapped))
     return _functorch._add_batch_dim(y, 0, level)
 
 
-def _leading(tensor: Tensor, axis: int | None, size: int) -> Tensor:
+def _batch_first(tensor: Tensor, axis: int | None, size: int) -> Tensor:
     return tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
 
 
@@ -80,7 +83,10 @@ def outside_transforms() -> contextlib.AbstractContextManager[None]:
 
 @contextlib.contextmanager
 def lasting() -> Iterator[None]:
-    """For making what is kept between calls: no mode of the first caller may stick to it."""
+    """Leave the caller's modes, to build tensors that are kept between calls.
+
+    Inference mode, a transform or autocast would otherwise stick to them for every later caller.
+    """
     if not (
         torch.is_inference_mode_enabled() or transformed() or torch._C._is_any_autocast_enabled()
     ):

@@ -11,7 +11,7 @@ from unified.kernels.backends import run
 
 
 def rectified_norm(x: Tensor, norm: nn.BatchNorm1d) -> Tensor:
-    """relu(norm(x)) for x [rows, channels] on the CPU. It updates the running statistics."""
+    """Return relu(norm(x)) for x [rows, channels] on the CPU, and update the running statistics."""
     return _RectifiedNorm.apply(x, norm.weight, norm.bias, norm)
 
 
@@ -28,7 +28,6 @@ class _RectifiedNorm(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
-        x, *rest = ctx.saved_tensors
-        return *run(
-            "norm_gradient", "auto", "cpu", gradient.contiguous(), x.contiguous(), *rest
-        ), None
+        x, weight, bias, moments = ctx.saved_tensors
+        arguments = gradient.contiguous(), x.contiguous(), weight, bias, moments
+        return *run("norm_gradient", "auto", "cpu", *arguments), None

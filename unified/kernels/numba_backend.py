@@ -2,6 +2,10 @@
 
 Workers take blocks of pieces in turn. Each piece is summed by one worker in a fixed order, so a
 result doesn't depend on the number of threads. Numba compiles on first use and keeps the code.
+
+The compiled functions take flat arrays. In them, `at` is an offset into an array, `last` is the
+last entry, and `n` is the number of heads as an unsigned integer: an unsigned index spares Numba
+its check for a negative one.
 """
 
 # Numba supplies the first argument of an intrinsic, and fills `config` at run time.
@@ -27,100 +31,195 @@ from unified.kernels.numba_dense import normalised as normalised
 from unified.kernels.numba_launch import Array, Kernel, array, kernel, launch, numbers, threads
 from unified.kernels.rows import Rows
 
+# The kernels for which `backends.fuses` is true.
+FUSED = frozenset({"products", "attention_gradient"})
+
 
 def _run(function: Kernel, rows: Rows, *arguments: Any) -> None:
+    """Launch a kernel that takes the workers, the block size, the pieces and the index first."""
     workers = threads()
     block = min(max(rows.pieces.shape[0] // (8 * workers), 1), 256)
-    flat = [array(a) if isinstance(a, Tensor) else a for a in arguments]
+    flat = [array(value) if isinstance(value, Tensor) else value for value in arguments]
     launch(function, workers, block, rows.pieces.numpy(), rows.index.numpy(), *flat)
 
 
 def product(
     rows: Rows, values: Tensor, x: Tensor, add: Tensor | None, scale: float, add_scale: float
 ) -> Tensor:
-    (_, heads, channels), count, signal = x.shape, rows.count, array(x)
-    out, none = pages.empty(x, count, heads, channels), signal[:0]
-    longer = rows.pieces.shape[0] - count
-    spare: Any = x.new_empty(longer, heads, channels) if longer else none
+    _, heads, channels = x.shape
+    count, signal = rows.count, array(x)
+    out = pages.empty(x, count, heads, channels)
+    absent = signal[:0]  # an empty array has the type of a full one, so one compilation serves
+    spare_count = rows.pieces.shape[0] - count
+    spare: Any = x.new_empty(spare_count, heads, channels) if spare_count else absent
     add_step = heads * channels if add is not None and add.shape[0] > 1 else 0
-    extra = none if add is None else add, add_step, numbers(x, scale, add_scale)
-    _run(_product, rows, values, signal, *extra, out, spare, count, heads, channels)
+    addend = absent if add is None else add
+    scales = numbers(x, scale, add_scale)
+    _run(
+        _product, rows, values, signal, addend, add_step, scales, out, spare, count, heads, channels
+    )
     return rows.gather_spare(out, spare)
 
 
-# fmt: off
 @kernel
 def _product(
-    workers: int, block: int, pieces: Array, index: Array, values: Array, x: Array, add: Array,
-    add_step: int, scales: Array, out: Array, spare: Array, count: int, heads: int, channels: int,
+    workers: int,
+    block: int,
+    pieces: Array,
+    index: Array,
+    values: Array,
+    x: Array,
+    add: Array,
+    add_step: int,
+    scales: Array,
+    out: Array,
+    spare: Array,
+    count: int,
+    heads: int,
+    channels: int,
 ) -> None:
     width, last = heads * channels, len(index) - 1
     for worker in prange(workers):
         for start in range(worker * block, len(pieces), workers * block):
             for piece in range(start, min(start + block, len(pieces))):
                 first, end = pieces[piece, 1], pieces[piece, 2]
-                into = out if piece < count else spare
+                destination = out if piece < count else spare
                 at = (piece if piece < count else piece - count) * width
                 if channels == 1:
-                    simd.sum_heads(into, at, x, 0, width, values, 0, heads,
-                                   index, first, end, last, heads, scales[0])
+                    simd.sum_heads(
+                        destination,
+                        at,
+                        x,
+                        0,
+                        width,
+                        values,
+                        0,
+                        heads,
+                        index,
+                        first,
+                        end,
+                        last,
+                        heads,
+                        scales[0],
+                    )
                 else:
                     for h in range(heads):
-                        simd.sum_channels(into, at + h * channels, x, h * channels, width, values,
-                                          h, heads, index, first, end, last, channels, scales[0])
+                        simd.sum_channels(
+                            destination,
+                            at + h * channels,
+                            x,
+                            h * channels,
+                            width,
+                            values,
+                            h,
+                            heads,
+                            index,
+                            first,
+                            end,
+                            last,
+                            channels,
+                            scales[0],
+                        )
                 if len(add) and piece < count:
-                    row, extra, factor = out[at : at + width], add[piece * add_step :], scales[1]
+                    row, addend, factor = out[at : at + width], add[piece * add_step :], scales[1]
                     for c in range(width):
-                        row[c] += factor * extra[c]
+                        row[c] += factor * addend[c]
 
 
 def products(
-    rows: Rows, values: Tensor, x: Tensor, add: Tensor | None, scale: float, add_scale: float,
+    rows: Rows,
+    values: Tensor,
+    x: Tensor,
+    add: Tensor | None,
+    scale: float,
+    add_scale: float,
     transposed: bool,
 ) -> Tensor:
-    (members, _, heads, channels), count = x.shape, rows.count
-    out, width = pages.empty(x, members, count, heads, channels), heads * channels
-    extra = (0, 0) if add is None else (add.stride(0), width * (add.shape[1] > 1))
-    # From one member to the next, in out, x, values and add; and from a row of add to the next.
-    apart = count * width, x.stride(0), values.stride(0), *extra
+    """Return each member's product. If `transposed`, the values are the transposed pattern's."""
+    members, _, heads, channels = x.shape
+    count, width = rows.count, heads * channels
+    out = pages.empty(x, members, count, heads, channels)
+    add_stride = 0 if add is None else add.stride(0)
+    add_step = width if add is not None and add.shape[1] > 1 else 0
+    # The steps from one member to the next in out, x, values and add, and from row to row in add.
+    strides = count * width, x.stride(0), values.stride(0), add_stride, add_step
     launch(
-        _products, threads(), rows.starts.numpy(), rows.index.numpy(),
-        rows.order.numpy() if transposed else None, array(out), _flat(x), _flat(values),
-        None if add is None else _flat(add), apart, numbers(x, scale, add_scale),
-        members, heads, channels,
+        _products,
+        threads(),
+        rows.starts.numpy(),
+        rows.index.numpy(),
+        rows.order.numpy() if transposed else None,
+        array(out),
+        _flat(x),
+        _flat(values),
+        None if add is None else _flat(add),
+        strides,
+        numbers(x, scale, add_scale),
+        members,
+        heads,
+        channels,
     )
     return out
 
 
 def _flat(tensor: Tensor) -> Array:
-    """Of a tensor whose members are each contiguous, and may all be the same one."""
+    """Return a flat view of a stack's contiguous members, or of the one that they all share."""
     return array(tensor if tensor.stride(0) else tensor[0])
 
 
 @kernel
 def _products(
-    workers: int, starts: Array, index: Array, order: Any, out: Array, x: Array, values: Array,
-    add: Any, apart: Any, scales: Array, members: int, heads: int, channels: int,
+    workers: int,
+    starts: Array,
+    index: Array,
+    order: Any,
+    out: Array,
+    x: Array,
+    values: Array,
+    add: Any,
+    strides: Any,
+    scales: Array,
+    members: int,
+    heads: int,
+    channels: int,
 ) -> None:
-    count, by_heads, width = len(starts) - 1, heads >= simd.ABREAST, heads * channels
-    across, along = (heads, members) if by_heads else (members, heads)
-    groups = (across + simd.ABREAST - 1) // simd.ABREAST
+    """Sum several heads at once if there are enough for a group, and else several members."""
+    count, by_heads, width = len(starts) - 1, heads >= simd.GROUP, heads * channels
+    grouped, ungrouped = (heads, members) if by_heads else (members, heads)
+    groups = (grouped + simd.GROUP - 1) // simd.GROUP
     # Heads lie side by side, so all their groups take a row before the next. Members lie apart.
-    inner, outer = (groups, along) if by_heads else (along, groups)
-    gaps = (channels, channels, 1, channels) if by_heads else apart[:4]
+    inner, outer = (groups, ungrouped) if by_heads else (ungrouped, groups)
+    gaps = (channels, channels, 1, channels) if by_heads else strides[:4]
     for worker in prange(workers):
         low, high = worker * outer * count // workers, (worker + 1) * outer * count // workers
-        for part in range(low // count, (high + count - 1) // count):
-            for j in range(max(low - part * count, 0), min(high - part * count, count)):
-                for other in range(inner):
-                    m = part if by_heads else part * simd.ABREAST
-                    h = other * simd.ABREAST if by_heads else other
-                    c, left = h * channels, across - (h if by_heads else m)
-                    at = (m * apart[0] + j * width + c, m * apart[1] + c, m * apart[2] + h,
-                          m * apart[3] + j * apart[4] + c)
-                    simd.sum_abreast(out, x, values, add, at, gaps, left, (width, heads), index,
-                                     order, starts[j], starts[j + 1], channels,
-                                     (scales[0], scales[1]))
+        for outer_part in range(low // count, (high + count - 1) // count):
+            for j in range(max(low - outer_part * count, 0), min(high - outer_part * count, count)):
+                for inner_part in range(inner):
+                    m = outer_part if by_heads else outer_part * simd.GROUP
+                    h = inner_part * simd.GROUP if by_heads else inner_part
+                    c, remaining = h * channels, grouped - (h if by_heads else m)
+                    at = (
+                        m * strides[0] + j * width + c,
+                        m * strides[1] + c,
+                        m * strides[2] + h,
+                        m * strides[3] + j * strides[4] + c,
+                    )
+                    simd.sum_group(
+                        out,
+                        x,
+                        values,
+                        add,
+                        at,
+                        gaps,
+                        remaining,
+                        (width, heads),
+                        index,
+                        order,
+                        starts[j],
+                        starts[j + 1],
+                        channels,
+                        (scales[0], scales[1]),
+                    )
 
 
 def reordered(rows: Rows, values: Tensor) -> Tensor:
@@ -131,7 +230,13 @@ def reordered(rows: Rows, values: Tensor) -> Tensor:
 
 @kernel
 def _reordered(
-    workers: int, block: int, pieces: Array, index: Array, order: Array, values: Array, out: Array,
+    workers: int,
+    block: int,
+    pieces: Array,
+    index: Array,
+    order: Array,
+    values: Array,
+    out: Array,
     heads: int,
 ) -> None:
     n, size = np.uint64(heads), len(order)
@@ -151,8 +256,15 @@ def sampled(rows: Rows, left: Tensor, right: Tensor) -> Tensor:
 
 @kernel
 def _sampled(
-    workers: int, block: int, pieces: Array, index: Array, left: Array, right: Array, out: Array,
-    heads: int, channels: int,
+    workers: int,
+    block: int,
+    pieces: Array,
+    index: Array,
+    left: Array,
+    right: Array,
+    out: Array,
+    heads: int,
+    channels: int,
 ) -> None:
     width, last = heads * channels, len(index) - 1
     for worker in prange(workers):
@@ -160,9 +272,9 @@ def _sampled(
             for piece in range(start, min(start + block, len(pieces))):
                 j = pieces[piece, 0] * width
                 for e in range(pieces[piece, 1], pieces[piece, 2]):
-                    i, later = index[e] * width, index[min(e + 4, last)] * width
+                    i, ahead = index[e] * width, index[min(e + 4, last)] * width
                     for c in range(0, min(width, 256), 16):
-                        simd.prefetch(right, later + c)
+                        simd.prefetch(right, ahead + c)
                     for h in range(heads):
                         c = h * channels
                         out[e * heads + h] = simd.dot(left, j + c, right, i + c, channels)
@@ -170,21 +282,38 @@ def _sampled(
 
 def attention(rows: Rows, source: Tensor, target: Tensor, slope: float) -> Tensor:
     heads, whole = source.shape[1], rows.whole
-    out, both = pages.empty(source, rows.index.shape[0], heads), numbers(source, slope, 1.0)
+    out = pages.empty(source, rows.index.shape[0], heads)
+    slopes = numbers(source, slope, 1.0)
     # The maximum starts finite, so that scores of −inf give exp(−inf) = 0 and not NaN.
-    top = np.full((rows.pieces.shape[0], heads), np.finfo(both.dtype).min, both.dtype)
+    top = np.full((rows.pieces.shape[0], heads), np.finfo(slopes.dtype).min, slopes.dtype)
     total = np.zeros_like(top)
-    _run(_exponentials, rows, source, target, both, out, top.ravel(), total.ravel(), heads, whole)
+    _run(_exponentials, rows, source, target, slopes, out, top.ravel(), total.ravel(), heads, whole)
     if not whole:
-        _run(_rescale, rows, out, rows.softmax_factors(*map(torch.from_numpy, (top, total))), heads)
+        factors = rows.softmax_factors(torch.from_numpy(top), torch.from_numpy(total))
+        _run(_rescale, rows, out, factors, heads)
     return out
 
 
 @kernel
 def _exponentials(
-    workers: int, block: int, pieces: Array, index: Array, source: Array, target: Array,
-    slopes: Array, out: Array, top: Array, total: Array, heads: int, whole: bool,
+    workers: int,
+    block: int,
+    pieces: Array,
+    index: Array,
+    source: Array,
+    target: Array,
+    slopes: Array,
+    out: Array,
+    top: Array,
+    total: Array,
+    heads: int,
+    whole: bool,
 ) -> None:
+    """Write exp(score − top) for each entry, with each piece's largest score and its sum.
+
+    `slopes` holds LeakyReLU's slope below 0, and then 1. If no row is cut (`whole`), it divides by
+    the sum too.
+    """
     n, last = np.uint64(heads), len(index) - 1
     for worker in prange(workers):
         for start in range(worker * block, len(pieces), workers * block):
@@ -214,6 +343,7 @@ def _exponentials(
 def _rescale(
     workers: int, block: int, pieces: Array, index: Array, out: Array, factor: Array, heads: int
 ) -> None:
+    """Multiply the entries of each piece by that piece's factor."""
     n = np.uint64(heads)
     for worker in prange(workers):
         for start in range(worker * block, len(pieces), workers * block):
@@ -224,23 +354,43 @@ def _rescale(
 
 
 def attention_gradient(
-    rows: Rows, columns: Rows, gradient: Tensor, alpha: Tensor, source: Tensor, target: Tensor,
+    rows: Rows,
+    columns: Rows,
+    gradient: Tensor,
+    alpha: Tensor,
+    source: Tensor,
+    target: Tensor,
     slope: float,
 ) -> tuple[Tensor, Tensor]:
-    found = source.new_empty(source.shape), target.new_empty(target.shape)
-    given = gradient, alpha, source, target, pages.empty(alpha, *alpha.shape), *found
+    grad_source, grad_target = source.new_empty(source.shape), target.new_empty(target.shape)
+    scores = pages.empty(alpha, *alpha.shape)
     indices = rows.starts, rows.index, columns.starts, columns.order
-    launch(_attention_gradient, *map(array, (*indices, *given)), numbers(source, slope, 1.0, 0.0),
-           source.shape[1])
-    return found
+    tensors = *indices, gradient, alpha, source, target, scores, grad_source, grad_target
+    slopes = numbers(source, slope, 1.0, 0.0)
+    launch(_attention_gradient, *map(array, tensors), slopes, source.shape[1])
+    return grad_source, grad_target
 
 
 @kernel
 def _attention_gradient(
-    starts: Array, index: Array, t_starts: Array, t_order: Array, gradient: Array, alpha: Array,
-    source: Array, target: Array, scores: Array, of_source: Array, of_target: Array, slopes: Array,
+    starts: Array,
+    index: Array,
+    t_starts: Array,
+    t_order: Array,
+    gradient: Array,
+    alpha: Array,
+    source: Array,
+    target: Array,
+    scores: Array,
+    grad_source: Array,
+    grad_target: Array,
+    slopes: Array,
     heads: int,
 ) -> None:
+    """Write the scores' gradient, and sum it by row and by column.
+
+    `slopes` holds LeakyReLU's slope below 0, then 1, and then a 0 that starts a sum in its type.
+    """
     n = np.uint64(heads)
     for row in prange(len(starts) - 1):
         j = np.uint64(row) * n
@@ -253,27 +403,41 @@ def _attention_gradient(
                 slope = slopes[np.uint64(source[i + h] + target[j + h] > 0)]
                 scores[at] = slope * (alpha[at] * gradient[at] - alpha[at] * mean)
                 total += scores[at]
-            of_target[j + h] = total
+            grad_target[j + h] = total
     for column in prange(len(t_starts) - 1):
         for h in range(n):
             total = slopes[2]
             for e in range(t_starts[column], t_starts[column + 1]):
                 total += scores[np.uint64(t_order[e]) * n + h]
-            of_source[np.uint64(column) * n + h] = total
+            grad_source[np.uint64(column) * n + h] = total
 
 
 def score_gradient_(
-    rows: Rows, out: Tensor, alpha: Tensor, mean: Tensor, source: Tensor, target: Tensor,
+    rows: Rows,
+    out: Tensor,
+    alpha: Tensor,
+    mean: Tensor,
+    source: Tensor,
+    target: Tensor,
     slope: float,
 ) -> None:
-    both = numbers(source, slope, 1.0)
-    _run(_score_gradient, rows, out, alpha, mean, source, target, both, source.shape[1])
+    slopes = numbers(source, slope, 1.0)
+    _run(_score_gradient, rows, out, alpha, mean, source, target, slopes, source.shape[1])
 
 
 @kernel
 def _score_gradient(
-    workers: int, block: int, pieces: Array, index: Array, out: Array, alpha: Array, mean: Array,
-    source: Array, target: Array, slopes: Array, heads: int,
+    workers: int,
+    block: int,
+    pieces: Array,
+    index: Array,
+    out: Array,
+    alpha: Array,
+    mean: Array,
+    source: Array,
+    target: Array,
+    slopes: Array,
+    heads: int,
 ) -> None:
     n, last = np.uint64(heads), len(index) - 1
     for worker in prange(workers):
@@ -288,16 +452,25 @@ def _score_gradient(
                         out[at + h] = slope * (out[at + h] - alpha[at + h] * mean[j + h])
 
 
-def rectified(rows: Rows, here: Tensor, there: Tensor, probe: Tensor, slope: float) -> Tensor:
-    out = pages.empty(here, len(rows.index), here.shape[1])
-    _run(_rectified, rows, here, there, probe, numbers(here, slope), out, *here.shape[1:])
+def rectified(rows: Rows, target: Tensor, source: Tensor, probe: Tensor, slope: float) -> Tensor:
+    out = pages.empty(target, len(rows.index), target.shape[1])
+    _run(_rectified, rows, target, source, probe, numbers(target, slope), out, *target.shape[1:])
     return out
 
 
 @kernel
 def _rectified(
-    workers: int, block: int, pieces: Array, index: Array, here: Array, there: Array, probe: Array,
-    slope: Array, out: Array, heads: int, channels: int,
+    workers: int,
+    block: int,
+    pieces: Array,
+    index: Array,
+    target: Array,
+    source: Array,
+    probe: Array,
+    slope: Array,
+    out: Array,
+    heads: int,
+    channels: int,
 ) -> None:
     width, last = heads * channels, len(index) - 1
     for worker in prange(workers):
@@ -305,24 +478,34 @@ def _rectified(
             for piece in range(start, min(start + block, len(pieces))):
                 j = pieces[piece, 0] * width
                 for e in range(pieces[piece, 1], pieces[piece, 2]):
-                    i, later = index[e] * width, index[min(e + 4, last)] * width
+                    i, ahead = index[e] * width, index[min(e + 4, last)] * width
                     for c in range(0, min(width, 256), 16):
-                        simd.prefetch(there, later + c)
+                        simd.prefetch(source, ahead + c)
                     for h in range(heads):
                         out[e * heads + h] = simd.rectified_dot(
-                            probe, h * channels, here, j, there, i, channels, slope[0])
+                            probe, h * channels, target, j, source, i, channels, slope[0]
+                        )
 
 
-def slopes(rows: Rows, values: Tensor, here: Tensor, there: Tensor, slope: float) -> Tensor:
-    out = pages.empty(here, len(rows.pieces), *here.shape[1:])
-    _run(_slopes, rows, values, here, there, numbers(here, slope), out, *here.shape[1:])
+def slopes(rows: Rows, values: Tensor, target: Tensor, source: Tensor, slope: float) -> Tensor:
+    out = pages.empty(target, len(rows.pieces), *target.shape[1:])
+    _run(_slopes, rows, values, target, source, numbers(target, slope), out, *target.shape[1:])
     return rows.gather_pieces(out)
 
 
 @kernel
 def _slopes(
-    workers: int, block: int, pieces: Array, index: Array, values: Array, here: Array,
-    there: Array, slope: Array, out: Array, heads: int, channels: int,
+    workers: int,
+    block: int,
+    pieces: Array,
+    index: Array,
+    values: Array,
+    target: Array,
+    source: Array,
+    slope: Array,
+    out: Array,
+    heads: int,
+    channels: int,
 ) -> None:
     width, last = heads * channels, len(index) - 1
     for worker in prange(workers):
@@ -330,24 +513,56 @@ def _slopes(
             for piece in range(start, min(start + block, len(pieces))):
                 j, first, end = pieces[piece, 0] * width, pieces[piece, 1], pieces[piece, 2]
                 for h in range(heads):
-                    simd.sum_slopes(out, piece * width, here, j, there, width, values, h, heads,
-                                    index, first, end, last, channels, slope[0])
+                    simd.sum_slopes(
+                        out,
+                        piece * width,
+                        target,
+                        j,
+                        source,
+                        width,
+                        values,
+                        h,
+                        heads,
+                        index,
+                        first,
+                        end,
+                        last,
+                        channels,
+                        slope[0],
+                    )
 
 
-def gated(rows: Rows, here: Tensor, there: Tensor, x: Tensor) -> Tensor:
-    out = pages.empty(here, len(rows.pieces), 2, *here.shape[1:])
-    _run(_gated, rows, here, there, x, out, here.shape[1] * here.shape[2])
+def gated(rows: Rows, target: Tensor, source: Tensor, x: Tensor) -> Tensor:
+    out = pages.empty(target, len(rows.pieces), 2, *target.shape[1:])
+    _run(_gated, rows, target, source, x, out, target.shape[1] * target.shape[2])
     return rows.gather_pieces(out)
 
 
 @kernel
 def _gated(
-    workers: int, block: int, pieces: Array, index: Array, here: Array, there: Array, x: Array,
-    out: Array, width: int,
+    workers: int,
+    block: int,
+    pieces: Array,
+    index: Array,
+    target: Array,
+    source: Array,
+    x: Array,
+    out: Array,
+    width: int,
 ) -> None:
     for worker in prange(workers):
         for start in range(worker * block, len(pieces), workers * block):
             for piece in range(start, min(start + block, len(pieces))):
-                simd.sum_gates(out, 2 * piece * width, here, pieces[piece, 0] * width, there, x,
-                               index, pieces[piece, 1], pieces[piece, 2], len(index) - 1, width)
-# fmt: on
+                simd.sum_gates(
+                    out,
+                    2 * piece * width,
+                    target,
+                    pieces[piece, 0] * width,
+                    source,
+                    x,
+                    index,
+                    pieces[piece, 1],
+                    pieces[piece, 2],
+                    len(index) - 1,
+                    width,
+                )

@@ -1,4 +1,4 @@
-"""Large CPU results on huge pages.
+"""Putting large results on the CPU on huge pages.
 
 The first write to a fresh tensor costs one fault per page, and a gather from it one address
 look-up per page. On 4 KiB pages the two can take longer than a sparse product itself.
@@ -19,7 +19,7 @@ BY_DEFAULT = os.environ.get("THP_MEM_ALLOC_ENABLE") == "1"
 
 
 def empty(like: Tensor, *shape: int) -> Tensor:
-    """`like.new_empty(shape)`, with a hint that Linux is free to ignore."""
+    """Return `like.new_empty(shape)`. For a large one, ask Linux for huge pages, as a hint."""
     out = like.new_empty(shape)
     if out.nbytes >= LARGE and out.is_cpu and hasattr(mmap, "MADV_HUGEPAGE"):
         skip = -out.data_ptr() % HUGE_PAGE

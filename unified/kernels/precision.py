@@ -1,4 +1,4 @@
-"""Keeping float32 whole, where torch's settings would round it to TF32 or to half."""
+"""Keeping full float32 precision, where torch's settings would round it to TF32 or to half."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def without_autocast(device_type: str) -> contextlib.AbstractContextManager[Any]
 
 @contextlib.contextmanager
 def direct_convolutions() -> Iterator[None]:
-    """In the block, a convolution on a GPU is a plain sum of products.
+    """Make each convolution on a GPU a plain sum of products, within the block.
 
     cuDNN may choose Winograd's algorithm or an FFT, which round far more in float32 than such a
     sum does. torch has no switch for those alone, so cuDNN is turned off.
@@ -36,7 +36,7 @@ def direct_convolutions() -> Iterator[None]:
 
 @contextlib.contextmanager
 def true_float32() -> Iterator[None]:
-    """No product in the block rounds its factors. The caller's settings read as before after it.
+    """Keep products from rounding their factors in the block, and then restore the settings.
 
     torch has an older and a newer set of switches, and refuses to read the older while the two
     disagree. So both are set, and the older is read only once the newer is cleared.
@@ -46,23 +46,23 @@ def true_float32() -> Iterator[None]:
     # Parents first: a switch that is "none" follows its parent.
     switches = [backends, cudnn, backends.cuda.matmul, cudnn.conv, cudnn.rnn]
     switches += [mkldnn.matmul, mkldnn.conv, mkldnn.rnn]
-    newer = [switch.fp32_precision for switch in switches]
+    saved_precisions = [switch.fp32_precision for switch in switches]
     for switch in switches:
         switch.fp32_precision = "none"
-    matmul = torch.get_float32_matmul_precision()
+    saved_matmul = torch.get_float32_matmul_precision()
     try:
-        convolution = cudnn.allow_tf32
+        saved_allow_tf32 = cudnn.allow_tf32
     except RuntimeError:  # it disagrees with the cleared switches
-        convolution = True
+        saved_allow_tf32 = True
     try:
         torch.set_float32_matmul_precision("highest")
         cudnn.allow_tf32, backends.fp32_precision = False, "ieee"
         with without_autocast("cpu"), without_autocast("cuda"):
             yield
     finally:
-        torch.set_float32_matmul_precision(matmul)
-        cudnn.allow_tf32 = convolution
-        for switch, value in zip(switches, newer, strict=True):
+        torch.set_float32_matmul_precision(saved_matmul)
+        cudnn.allow_tf32 = saved_allow_tf32
+        for switch, value in zip(switches, saved_precisions, strict=True):
             switch.fp32_precision = "none"
             if switch.fp32_precision != value:
                 switch.fp32_precision = value

@@ -14,16 +14,20 @@ PIECE = 256
 
 
 class Rows(NamedTuple):
-    """A sparsity pattern by rows. All four tensors are int32."""
+    """A sparsity pattern by rows. All four tensors are int32.
+
+    Piece r is the first piece of row r. The further pieces of long rows follow, and are called
+    spare pieces.
+    """
 
     starts: Tensor  # [rows + 1]
     index: Tensor  # type: ignore[assignment]  # [entries]: the column of each
-    pieces: Tensor  # [pieces, 3]: row, first entry, end. Piece r opens row r; the rest are spare
+    pieces: Tensor  # [pieces, 3]: the row, the first entry and the end of each
     order: Tensor  # [entries]: where each entry lies in the transposed pattern
 
     @classmethod
     def of(cls, starts: Tensor, index: Tensor, order: Tensor) -> Rows:
-        """With its pieces."""
+        """Build a pattern from its CSR index, and cut its long rows into pieces."""
         pieces = torch.from_numpy(_cut(starts.numpy(force=True))).to(starts.device)
         return cls(starts, index, pieces, order)
 
@@ -40,18 +44,18 @@ class Rows(NamedTuple):
         return Rows(*(part.to(device) for part in self))
 
     def owners(self) -> Tensor:
-        """The row of each entry."""
+        """Return the row of each entry."""
         return torch.repeat_interleave(self.starts.diff(), output_size=self.index.shape[0])
 
     def repeated(self, copies: int, columns: int) -> Rows:
-        """That many copies along the diagonal, of a pattern with so many `columns`."""
+        """Return the block-diagonal pattern of `copies` copies, each with so many `columns`."""
         copy = torch.arange(copies, dtype=torch.int32, device=self.index.device)[:, None]
         entries = len(self.index) * copy
         pieces = self.pieces + torch.stack([self.count * copy, entries, entries], 2)
         return Rows(
             torch.cat([self.starts[:1], (self.starts[1:] + entries).flatten()]),
             (self.index + columns * copy).flatten(),
-            torch.cat([some.flatten(0, 1) for some in pieces.tensor_split([self.count], 1)]),
+            torch.cat([group.flatten(0, 1) for group in pieces.tensor_split([self.count], 1)]),
             (self.order + entries).flatten(),
         )
 
@@ -60,12 +64,15 @@ class Rows(NamedTuple):
         return out if self.whole else out.index_add_(0, self.pieces[self.count :, 0], spare)
 
     def gather_pieces(self, sums: Tensor) -> Tensor:
-        """From a sum for each piece to one for each row, in the same memory."""
+        """Turn a sum for each piece into a sum for each row, in the same memory."""
         self.gather_spare(sums[: self.count], sums[self.count :])
         return sums.resize_(self.count, *sums.shape[1:])
 
     def softmax_factors(self, top: Tensor, total: Tensor) -> Tensor:
-        """What turns exp(score − top) into its row's softmax, from each piece's max and sum."""
+        """Return, for each piece, the factor that turns exp(score − top) into its row's softmax.
+
+        `top` is each piece's largest score, and `total` its sum of exp(score − top).
+        """
         if len(top) == self.count:
             return total.reciprocal()
         row = self.pieces[:, 0].long()
@@ -80,28 +87,29 @@ def both_ways(
     """Index a CSR pattern and its transpose."""
     position = np.arange(len(index))
     transpose = sp.csr_array((position, index, starts), shape=shape).tocsc()
-    back = np.empty_like(position)
-    back[transpose.data] = position
+    order = np.empty_like(position)
+    order[transpose.data] = position
 
-    def rows(*parts: np.ndarray) -> Rows:
-        return Rows.of(*(torch.tensor(part, dtype=torch.int32, device="cpu") for part in parts)).to(
-            device
-        )
+    def rows(*arrays: np.ndarray) -> Rows:
+        tensors = (torch.tensor(array, dtype=torch.int32, device="cpu") for array in arrays)
+        return Rows.of(*tensors).to(device)
 
-    return rows(starts, index, back), rows(transpose.indptr, transpose.indices, transpose.data)
+    return rows(starts, index, order), rows(transpose.indptr, transpose.indices, transpose.data)
 
 
 def _cut(starts: np.ndarray) -> np.ndarray:
+    """Return the `pieces` of a pattern whose rows have these starts."""
     lengths = starts[1:] - starts[:-1]
     pieces = np.empty((len(lengths), 3), np.int32)
     pieces[:, 0], pieces[:, 1], pieces[:, 2] = np.arange(len(lengths)), starts[:-1], starts[1:]
-    if not len(long := np.flatnonzero(lengths > PIECE)):
+    long_rows = np.flatnonzero(lengths > PIECE)
+    if not len(long_rows):
         return pieces
-    pieces[long, 2] = pieces[long, 1] + PIECE
-    spare = (lengths[long] - 1) // PIECE
-    row = np.repeat(long, spare)
-    first = starts[row] + PIECE * (
-        np.arange(len(row)) - np.repeat(spare.cumsum() - spare, spare) + 1
-    )
-    rest = np.stack([row, first, np.minimum(first + PIECE, starts[row + 1])], axis=1)
-    return np.concatenate([pieces, rest], dtype=np.int32, casting="same_kind")
+    pieces[long_rows, 2] = pieces[long_rows, 1] + PIECE
+    spare_counts = (lengths[long_rows] - 1) // PIECE
+    row = np.repeat(long_rows, spare_counts)
+    earlier_spares = np.repeat(spare_counts.cumsum() - spare_counts, spare_counts)
+    rank_in_row = np.arange(len(row)) - earlier_spares + 1
+    first = starts[row] + PIECE * rank_in_row
+    spare = np.stack([row, first, np.minimum(first + PIECE, starts[row + 1])], axis=1)
+    return np.concatenate([pieces, spare], dtype=np.int32, casting="same_kind")

@@ -3,6 +3,9 @@
 Numba's own vectoriser keeps a row's sum in memory, and leaves rows of 7 or 16 channels scalar.
 Here a row is cut into strips, widest first, and each strip is summed in registers. LLVM maps
 the strips onto whatever vectors the processor has. All arrays are flat, and offsets count items.
+
+Each intrinsic returns its signature, and a function `emit` that writes its LLVM code with the
+builder `b`.
 """
 
 from __future__ import annotations
@@ -25,7 +28,7 @@ FUSE = ("contract",)
 I32, I64 = ir.IntType(32), ir.IntType(64)
 
 
-class _Code:
+class _Emitter:
     """A builder for vectors of one float type, and the intrinsic's arguments as LLVM values."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -33,10 +36,10 @@ class _Code:
         self.item = context.get_value_type(signature.args[0].dtype)
         self.bytes = context.get_abi_sizeof(self.item)
         self.arguments = [
-            context.make_array(kind)(context, builder, value).data
-            if isinstance(kind, types.Array)
+            context.make_array(numba_type)(context, builder, value).data
+            if isinstance(numba_type, types.Array)
             else value
-            for kind, value in zip(signature.args, values, strict=True)
+            for numba_type, value in zip(signature.args, values, strict=True)
         ]
 
     def strips(self, width: Any, sizes: tuple[int, ...]) -> Iterator[tuple[Any, int]]:
@@ -56,6 +59,7 @@ class _Code:
         return self.builder.load(self.pointer(array, offset, lanes), align=self.bytes)
 
     def splat(self, value: Any, lanes: int) -> Any:
+        """Return a vector with this value in every lane."""
         empty = ir.Constant(ir.VectorType(self.item, lanes), None)
         first = self.builder.insert_element(empty, value, I32(0))
         return self.builder.shuffle_vector(
@@ -63,7 +67,7 @@ class _Code:
         )
 
     def total(self, lanes: int) -> Any:
-        """A vector variable, set to zero here."""
+        """Return a vector variable, which is set to zero at this point of the code."""
         zero = ir.Constant(ir.VectorType(self.item, lanes), None)
         return cgutils.alloca_once_value(self.builder, zero)
 
@@ -79,85 +83,106 @@ class _Code:
         self.builder.store(vector, pointer, align=self.bytes)
 
     def row(self, index: Any, entry: Any, step: Any, at: Any) -> Any:
-        """The offset of item `at` in the row that an entry points to."""
+        """Return the offset of item `at` in the row that an entry points to."""
         b = self.builder
         return b.add(b.mul(b.sext(b.load(b.gep(index, [entry])), I64), step), at)
 
     def ahead(self, entry: Any, last: Any) -> Any:
+        """Return the entry whose row is to be prefetched: AHEAD further on, or the last."""
         later = self.builder.add(entry, I64(AHEAD))
         return self.builder.select(self.builder.icmp_signed("<", later, last), later, last)
 
     def leaky(self, sums: Any, values: Any, slope: Any) -> Any:
-        """The values where the sums are positive, and else the values times the slope."""
+        """Return the values where the sums are positive, and else the values times the slope."""
         b, lanes = self.builder, sums.type.count
-        rising = b.fcmp_ordered(">", sums, self.constant(0.0, lanes))
-        return b.select(rising, values, b.fmul(values, self.splat(slope, lanes)))
+        positive = b.fcmp_ordered(">", sums, self.constant(0.0, lanes))
+        return b.select(positive, values, b.fmul(values, self.splat(slope, lanes)))
 
     def sigmoid(self, z: Any) -> Any:
-        """1 / (1 + e^−z). LLVM would call libm for each lane, so this is 2^n times a series."""
+        """Return 1 / (1 + e^−z).
+
+        LLVM would call libm for each lane, so the exponential is computed as 2^n times a series.
+        """
         b, lanes = self.builder, z.type.count
-        bits, bias, terms, most = (23, 127, 8, 87.0) if self.bytes == 4 else (52, 1023, 14, 708.0)
+        bits, bias, terms, largest = (
+            (23, 127, 8, 87.0) if self.bytes == 4 else (52, 1023, 14, 708.0)
+        )
 
         def number(value: float) -> Any:
             return self.constant(value, lanes)
 
         t = b.fneg(z)
-        for side, limit in ((">", most), ("<", -most)):
+        for side, limit in ((">", largest), ("<", -largest)):
             t = b.select(b.fcmp_ordered(side, t, number(limit)), number(limit), t)
         # Adding this much rounds to an integer, and leaves it in the lowest bits.
-        lift = 1.5 * 2**bits + bias
-        lifted = b.fadd(b.fmul(t, number(1 / math.log(2))), number(lift))
-        n = b.fsub(lifted, number(lift))
+        rounder = 1.5 * 2**bits + bias
+        rounded = b.fadd(b.fmul(t, number(1 / math.log(2))), number(rounder))
+        n = b.fsub(rounded, number(rounder))
         for part in LOG_2:
             t = b.fsub(t, b.fmul(n, number(part), flags=FUSE), flags=FUSE)
         series = number(1 / math.factorial(terms - 1))
         for k in range(terms - 2, -1, -1):
             series = b.fmul(series, t, flags=FUSE)
             series = b.fadd(series, number(1 / math.factorial(k)), flags=FUSE)
-        whole = ir.VectorType(ir.IntType(8 * self.bytes), lanes)
-        power = b.bitcast(b.shl(b.bitcast(lifted, whole), whole([bits] * lanes)), z.type)
+        integers = ir.VectorType(ir.IntType(8 * self.bytes), lanes)
+        power = b.bitcast(b.shl(b.bitcast(rounded, integers), integers([bits] * lanes)), z.type)
         return b.fdiv(number(1.0), b.fadd(b.fmul(series, power), number(1.0)))
 
     def prefetch(self, array: Any, offset: Any, lanes: int) -> None:
         b = self.builder
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
-        function = cgutils.get_or_insert_function(b.module, kind, "llvm.prefetch.p0")
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
+        function = cgutils.get_or_insert_function(b.module, function_type, "llvm.prefetch.p0")
         for line in range(0, lanes, CACHE_LINE // self.bytes):
             address = b.bitcast(b.gep(array, [b.add(offset, I64(line))]), cgutils.voidptr_t)
             b.call(function, [address, I32(0), I32(3), I32(1)])
 
 
 def _row_sum(shared: bool) -> Callable[..., Any]:
+    """Make the intrinsic that sums a row, with one weight for all channels if it is `shared`."""
+
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
-        code = _Code(context, b, signature, arguments)
+        emitter = _Emitter(context, b, signature, arguments)
         out, out_at, x, x_at, x_step, values, head, heads, index, first, end, last, width, scale = (
-            code.arguments
+            emitter.arguments
         )
 
         def source(entry: Any, at: Any) -> Any:
-            return code.row(index, entry, x_step, b.add(x_at, at))
+            return emitter.row(index, entry, x_step, b.add(x_at, at))
 
-        for at, lanes in code.strips(width, (64, 16, 8, 4, 2, 1)):
-            total = code.total(lanes)
+        for at, lanes in emitter.strips(width, (64, 16, 8, 4, 2, 1)):
+            total = emitter.total(lanes)
             with cgutils.for_range_slice(b, first, end, I64(1)) as (entry, _):
                 if lanes >= 8:
-                    code.prefetch(x, source(code.ahead(entry, last), at), lanes)
+                    emitter.prefetch(x, source(emitter.ahead(entry, last), at), lanes)
                 value_at = b.add(b.mul(entry, heads), head)
                 if shared:
-                    weight = code.splat(b.load(b.gep(values, [value_at])), lanes)
+                    weight = emitter.splat(b.load(b.gep(values, [value_at])), lanes)
                 else:
-                    weight = code.load(values, b.add(value_at, at), lanes)
-                code.add_product(total, weight, code.load(x, source(entry, at), lanes))
-            code.store(b.fmul(b.load(total), code.splat(scale, lanes)), out, b.add(out_at, at))
+                    weight = emitter.load(values, b.add(value_at, at), lanes)
+                emitter.add_product(total, weight, emitter.load(x, source(entry, at), lanes))
+            emitter.store(
+                b.fmul(b.load(total), emitter.splat(scale, lanes)), out, b.add(out_at, at)
+            )
 
-    # fmt: off
     def row_sum(
-        typing: Any, out: Any, out_at: Any, x: Any, x_at: Any, x_step: Any, values: Any, head: Any,
-        heads: Any, index: Any, first: Any, end: Any, last: Any, width: Any, scale: Any,
+        typing: Any,
+        out: Any,
+        out_at: Any,
+        x: Any,
+        x_at: Any,
+        x_step: Any,
+        values: Any,
+        head: Any,
+        heads: Any,
+        index: Any,
+        first: Any,
+        end: Any,
+        last: Any,
+        width: Any,
+        scale: Any,
     ) -> Any:
         i = types.int64
         return types.void(out, i, x, i, i, values, i, i, index, i, i, i, i, out.dtype), emit
-    # fmt: on
 
     return intrinsic(row_sum)
 
@@ -168,47 +193,62 @@ sum_channels = _row_sum(shared=True)
 sum_heads = _row_sum(shared=False)
 
 
-# Sums that `sum_abreast` makes in one walk along a row.
-ABREAST = 4
+# How many sums `sum_group` makes in one walk along a row.
+GROUP = 4
 
 
-def _masked(code: _Code, what: str, pointer: Any, mask: Any, vector: Any) -> Any:
-    """LLVM's masked "load", into `vector`, or its "store"."""
-    given = [pointer, I32(code.bytes), mask]
-    given, result = (
-        ([*given, vector], vector.type) if what == "load" else ([vector, *given], ir.VoidType())
-    )
-    kind = ir.FunctionType(result, [one.type for one in given])
-    name = f"llvm.masked.{what}.v{vector.type.count}f{8 * code.bytes}.p0"
-    return code.builder.call(cgutils.get_or_insert_function(code.builder.module, kind, name), given)
+def _masked(emitter: _Emitter, operation: str, pointer: Any, mask: Any, vector: Any) -> Any:
+    """Emit LLVM's masked "load", with `vector` in the other lanes, or its "store" of `vector`."""
+    if operation == "load":
+        operands, result = [pointer, I32(emitter.bytes), mask, vector], vector.type
+    else:
+        operands, result = [vector, pointer, I32(emitter.bytes), mask], ir.VoidType()
+    function_type = ir.FunctionType(result, [operand.type for operand in operands])
+    name = f"llvm.masked.{operation}.v{vector.type.count}f{8 * emitter.bytes}.p0"
+    function = cgutils.get_or_insert_function(emitter.builder.module, function_type, name)
+    return emitter.builder.call(function, operands)
 
 
-# fmt: off
 @intrinsic
-def sum_abreast(
-    typing: Any, out: Any, x: Any, values: Any, add: Any, at: Any, gaps: Any, count: Any,
-    steps: Any, index: Any, order: Any, first: Any, end: Any, width: Any, scales: Any,
+def sum_group(
+    typing: Any,
+    out: Any,
+    x: Any,
+    values: Any,
+    add: Any,
+    at: Any,
+    gaps: Any,
+    count: Any,
+    steps: Any,
+    index: Any,
+    order: Any,
+    first: Any,
+    end: Any,
+    width: Any,
+    scales: Any,
 ) -> Any:
-    """`sum_channels` for `count` ≤ ABREAST members or heads at once, plus scales[1] · add.
+    """Do `sum_channels` for `count` ≤ GROUP members or heads at once, and add scales[1] · add.
 
-    A short row costs little more than its last, mispredicted branch, which they so share. `at` has
-    the first one's offsets in out, x, values and add, and `gaps` how much further each next one's
-    are. `steps` are those of a row of x and of an entry's values. With an `order`, entry e has the
-    values of entry order[e].
+    A short row costs little more than its last, mispredicted branch, and the group shares that.
+    `at` holds the first one's offsets in out, x, values and add, and `gaps` the distance from one
+    to the next in each. `steps` are the sizes of a row of x and of an entry's values. With an
+    `order`, entry e has the values of entry order[e].
     """
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
-        code = _Code(context, b, signature, arguments)
+        emitter = _Emitter(context, b, signature, arguments)
         out, x, values, add, at, gaps, count, steps, index, order, first, end, width, scales = (
-            code.arguments
+            emitter.arguments
         )
         at, gaps, (x_step, value_step), scales = (
-            cgutils.unpack_tuple(b, one) for one in (at, gaps, steps, scales)
+            cgutils.unpack_tuple(b, packed) for packed in (at, gaps, steps, scales)
         )
         # Those past `count` do the last one's work again.
-        ranks = [b.select(b.icmp_signed("<", I64(k), count), I64(k), b.sub(count, I64(1)))
-                 for k in range(ABREAST)]
-        outs, xs, weights, adds = (
+        ranks = [
+            b.select(b.icmp_signed("<", I64(k), count), I64(k), b.sub(count, I64(1)))
+            for k in range(GROUP)
+        ]
+        out_offsets, x_offsets, value_offsets, add_offsets = (
             [b.add(start, b.mul(rank, gap)) for rank in ranks]
             for start, gap in zip(at, gaps, strict=True)
         )
@@ -216,45 +256,46 @@ def sum_abreast(
         def strip(c: Any, lanes: int, mask: Any = None) -> None:
             def load(array: Any, offset: Any) -> Any:
                 if mask is None:
-                    return code.load(array, b.add(offset, c), lanes)
-                pointer = code.pointer(array, b.add(offset, c), lanes)
-                return _masked(code, "load", pointer, mask, code.constant(0.0, lanes))
+                    return emitter.load(array, b.add(offset, c), lanes)
+                pointer = emitter.pointer(array, b.add(offset, c), lanes)
+                return _masked(emitter, "load", pointer, mask, emitter.constant(0.0, lanes))
 
-            totals = [code.total(lanes) for _ in ranks]
+            totals = [emitter.total(lanes) for _ in ranks]
             with cgutils.for_range_slice(b, first, end, I64(1)) as (entry, _):
-                row, place = code.row(index, entry, x_step, I64(0)), b.mul(entry, value_step)
+                row, place = emitter.row(index, entry, x_step, I64(0)), b.mul(entry, value_step)
                 if isinstance(signature.args[9], types.Array):
-                    place = code.row(order, entry, value_step, I64(0))
-                for total, own, weight in zip(totals, xs, weights, strict=True):
-                    value = code.splat(b.load(b.gep(values, [b.add(place, weight)])), lanes)
-                    code.add_product(total, value, load(x, b.add(row, own)))
-            for total, into, extra in zip(totals, outs, adds, strict=True):
-                y = b.fmul(b.load(total), code.splat(scales[0], lanes))
+                    place = emitter.row(order, entry, value_step, I64(0))
+                for total, x_at, value_at in zip(totals, x_offsets, value_offsets, strict=True):
+                    value = emitter.splat(b.load(b.gep(values, [b.add(place, value_at)])), lanes)
+                    emitter.add_product(total, value, load(x, b.add(row, x_at)))
+            for total, out_at, add_at in zip(totals, out_offsets, add_offsets, strict=True):
+                y = b.fmul(b.load(total), emitter.splat(scales[0], lanes))
                 if isinstance(signature.args[3], types.Array):
-                    y = b.fadd(y, b.fmul(code.splat(scales[1], lanes), load(add, extra)))
+                    y = b.fadd(y, b.fmul(emitter.splat(scales[1], lanes), load(add, add_at)))
                 if mask is None:
-                    code.store(y, out, b.add(into, c))
+                    emitter.store(y, out, b.add(out_at, c))
                 else:
-                    _masked(code, "store", code.pointer(out, b.add(into, c), lanes), mask, y)
+                    _masked(
+                        emitter, "store", emitter.pointer(out, b.add(out_at, c), lanes), mask, y
+                    )
 
-        for c, lanes in code.strips(width, (16, 8)):
+        for c, lanes in emitter.strips(width, (16, 8)):
             strip(c, lanes)
-        left = b.and_(width, I64(7))
-        with b.if_then(b.icmp_signed(">", left, I64(0))):
-            ones = b.sub(b.shl(I64(1), left), I64(1))
+        remainder = b.and_(width, I64(7))
+        with b.if_then(b.icmp_signed(">", remainder, I64(0))):
+            ones = b.sub(b.shl(I64(1), remainder), I64(1))
             mask = b.bitcast(b.trunc(ones, ir.IntType(8)), ir.VectorType(ir.IntType(1), 8))
-            strip(b.sub(width, left), 8, mask)
+            strip(b.sub(width, remainder), 8, mask)
 
     n, four, two = types.int64, types.UniTuple(types.int64, 4), types.UniTuple(types.int64, 2)
     return types.void(out, x, values, add, four, four, n, two, index, order, n, n, n, scales), emit
-# fmt: on
 
 
-def _summed(code: _Code, width: Any, factors: Callable[[Any, int], tuple[Any, Any]]) -> Any:
-    """The sum over `width` items of the products of `factors(offset, lanes)`."""
-    b, totals = code.builder, {lanes: code.total(lanes) for lanes in (8, 1)}
-    for at, lanes in code.strips(width, (8, 1)):
-        code.add_product(totals[lanes], *factors(at, lanes))
+def _summed(emitter: _Emitter, width: Any, factors: Callable[[Any, int], tuple[Any, Any]]) -> Any:
+    """Emit the sum, over `width` items, of the products of `factors(offset, lanes)`."""
+    b, totals = emitter.builder, {lanes: emitter.total(lanes) for lanes in (8, 1)}
+    for at, lanes in emitter.strips(width, (8, 1)):
+        emitter.add_product(totals[lanes], *factors(at, lanes))
     vector = b.load(totals[8])
     for lanes in (4, 2, 1):
         low, high = (
@@ -267,102 +308,142 @@ def _summed(code: _Code, width: Any, factors: Callable[[Any, int], tuple[Any, An
 
 @intrinsic
 def dot(typing: Any, left: Any, left_at: Any, right: Any, right_at: Any, width: Any) -> Any:
-    """Σ left[left_at + c] · right[right_at + c], for c < width."""
+    """Return Σ left[left_at + c] · right[right_at + c], for c < width."""
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
-        code = _Code(context, b, signature, arguments)
-        left, left_at, right, right_at, width = code.arguments
+        emitter = _Emitter(context, b, signature, arguments)
+        left, left_at, right, right_at, width = emitter.arguments
 
         def factors(at: Any, lanes: int) -> tuple[Any, Any]:
-            one = code.load(left, b.add(left_at, at), lanes)
-            return one, code.load(right, b.add(right_at, at), lanes)
+            left_strip = emitter.load(left, b.add(left_at, at), lanes)
+            return left_strip, emitter.load(right, b.add(right_at, at), lanes)
 
-        return _summed(code, width, factors)
+        return _summed(emitter, width, factors)
 
     return left.dtype(left, types.int64, right, types.int64, types.int64), emit
 
 
-# fmt: off
 @intrinsic
 def rectified_dot(
-    typing: Any, probe: Any, at: Any, here: Any, j: Any, there: Any, i: Any, width: Any, slope: Any
+    typing: Any,
+    probe: Any,
+    at: Any,
+    target: Any,
+    j: Any,
+    source: Any,
+    i: Any,
+    width: Any,
+    slope: Any,
 ) -> Any:
-    """Σ probe[c] · LeakyReLU(here[j + c] + there[i + c]), for at ≤ c < at + width."""
+    """Return Σ probe[c] · LeakyReLU(target[j + c] + source[i + c]), for at ≤ c < at + width."""
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
-        code = _Code(context, b, signature, arguments)
-        probe, start, here, j, there, i, width, slope = code.arguments
+        emitter = _Emitter(context, b, signature, arguments)
+        probe, start, target, j, source, i, width, slope = emitter.arguments
 
         def factors(at: Any, lanes: int) -> tuple[Any, Any]:
             c = b.add(start, at)
-            sums = b.fadd(code.load(here, b.add(j, c), lanes), code.load(there, b.add(i, c), lanes))
-            return code.load(probe, c, lanes), code.leaky(sums, sums, slope)
+            sums = b.fadd(
+                emitter.load(target, b.add(j, c), lanes), emitter.load(source, b.add(i, c), lanes)
+            )
+            return emitter.load(probe, c, lanes), emitter.leaky(sums, sums, slope)
 
-        return _summed(code, width, factors)
+        return _summed(emitter, width, factors)
 
     n = types.int64
-    return here.dtype(probe, n, here, n, there, n, n, here.dtype), emit
+    return target.dtype(probe, n, target, n, source, n, n, target.dtype), emit
 
 
 @intrinsic
 def sum_slopes(
-    typing: Any, out: Any, out_at: Any, here: Any, j: Any, there: Any, step: Any, values: Any,
-    head: Any, heads: Any, index: Any, first: Any, end: Any, last: Any, width: Any, slope: Any,
+    typing: Any,
+    out: Any,
+    out_at: Any,
+    target: Any,
+    j: Any,
+    source: Any,
+    step: Any,
+    values: Any,
+    head: Any,
+    heads: Any,
+    index: Any,
+    first: Any,
+    end: Any,
+    last: Any,
+    width: Any,
+    slope: Any,
 ) -> Any:
-    """One head of a row of `pairs.slopes`. Rows hold `step` items, and a head `width`."""
+    """Write one head of a row of `pairs.slopes`. A row holds `step` items, and a head `width`."""
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
-        code = _Code(context, b, signature, arguments)
-        out, out_at, here, j, there, step, values, head, heads = code.arguments[:9]
-        index, first, end, last, width, slope = code.arguments[9:]
-        for at, lanes in code.strips(width, (64, 16, 8, 4, 1)):
-            c, total = b.add(b.mul(head, width), at), code.total(lanes)
-            near = code.load(here, b.add(j, c), lanes)
+        emitter = _Emitter(context, b, signature, arguments)
+        out, out_at, target, j, source, step, values, head, heads = emitter.arguments[:9]
+        index, first, end, last, width, slope = emitter.arguments[9:]
+        for at, lanes in emitter.strips(width, (64, 16, 8, 4, 1)):
+            c, total = b.add(b.mul(head, width), at), emitter.total(lanes)
+            target_strip = emitter.load(target, b.add(j, c), lanes)
             with cgutils.for_range_slice(b, first, end, I64(1)) as (entry, _):
-                code.prefetch(there, code.row(index, code.ahead(entry, last), step, c), lanes)
-                sums = b.fadd(near, code.load(there, code.row(index, entry, step, c), lanes))
+                emitter.prefetch(
+                    source, emitter.row(index, emitter.ahead(entry, last), step, c), lanes
+                )
+                sums = b.fadd(
+                    target_strip, emitter.load(source, emitter.row(index, entry, step, c), lanes)
+                )
                 value = b.load(b.gep(values, [b.add(b.mul(entry, heads), head)]))
-                term = code.leaky(sums, code.splat(value, lanes), slope)
+                term = emitter.leaky(sums, emitter.splat(value, lanes), slope)
                 b.store(b.fadd(b.load(total), term), total)
-            code.store(b.load(total), out, b.add(out_at, c))
+            emitter.store(b.load(total), out, b.add(out_at, c))
 
     n = types.int64
-    return types.void(out, n, here, n, there, n, values, n, n, index, n, n, n, n, out.dtype), emit
+    return types.void(
+        out, n, target, n, source, n, values, n, n, index, n, n, n, n, out.dtype
+    ), emit
 
 
 @intrinsic
 def sum_gates(
-    typing: Any, out: Any, out_at: Any, here: Any, j: Any, there: Any, x: Any,
-    index: Any, first: Any, end: Any, last: Any, width: Any,
+    typing: Any,
+    out: Any,
+    out_at: Any,
+    target: Any,
+    j: Any,
+    source: Any,
+    x: Any,
+    index: Any,
+    first: Any,
+    end: Any,
+    last: Any,
+    width: Any,
 ) -> Any:
-    """A row of `pairs.gated`: two runs of `width` items."""
+    """Write a row of `pairs.gated`, which is two runs of `width` items."""
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
-        code = _Code(context, b, signature, arguments)
-        out, out_at, here, j, there, x, index, first, end, last, width = code.arguments
-        for at, lanes in code.strips(width, (32, 8, 1)):
-            total, slope = code.total(lanes), code.total(lanes)
-            near = code.load(here, b.add(j, at), lanes)
+        emitter = _Emitter(context, b, signature, arguments)
+        out, out_at, target, j, source, x, index, first, end, last, width = emitter.arguments
+        for at, lanes in emitter.strips(width, (32, 8, 1)):
+            total, slope = emitter.total(lanes), emitter.total(lanes)
+            target_strip = emitter.load(target, b.add(j, at), lanes)
             with cgutils.for_range_slice(b, first, end, I64(1)) as (entry, _):
-                i, later = (code.row(index, e, width, at) for e in (entry, code.ahead(entry, last)))
-                code.prefetch(there, later, lanes)
-                code.prefetch(x, later, lanes)
-                gate = code.sigmoid(b.fadd(near, code.load(there, i, lanes)))
-                term = b.fmul(gate, code.load(x, i, lanes))
+                i, later = (
+                    emitter.row(index, e, width, at) for e in (entry, emitter.ahead(entry, last))
+                )
+                emitter.prefetch(source, later, lanes)
+                emitter.prefetch(x, later, lanes)
+                gate = emitter.sigmoid(b.fadd(target_strip, emitter.load(source, i, lanes)))
+                term = b.fmul(gate, emitter.load(x, i, lanes))
                 b.store(b.fadd(b.load(total), term), total)
-                code.add_product(slope, term, b.fsub(code.constant(1.0, lanes), gate))
-            code.store(b.load(total), out, b.add(out_at, at))
-            code.store(b.load(slope), out, b.add(b.add(out_at, width), at))
+                emitter.add_product(slope, term, b.fsub(emitter.constant(1.0, lanes), gate))
+            emitter.store(b.load(total), out, b.add(out_at, at))
+            emitter.store(b.load(slope), out, b.add(b.add(out_at, width), at))
 
     n = types.int64
-    return types.void(out, n, here, n, there, x, index, n, n, n, n), emit
-# fmt: on
+    return types.void(out, n, target, n, source, x, index, n, n, n, n), emit
 
 
 @intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
-        code = _Code(context, b, signature, arguments)
-        code.prefetch(code.arguments[0], code.arguments[1], 1)
+        emitter = _Emitter(context, b, signature, arguments)
+        emitter.prefetch(emitter.arguments[0], emitter.arguments[1], 1)
 
     return types.void(array, types.int64), emit

@@ -1,4 +1,4 @@
-"""Several networks as one: `torch.vmap` over their parameters, on the usual kernels.
+"""Running several networks as one, by `torch.vmap` over their parameters, on the usual kernels.
 
 The members of a stack lie one after another in memory, which keeps each one's numbers together in
 the cache. They share a product's index. For any other kernel they are one signal on that many
@@ -24,22 +24,22 @@ _running: contextvars.ContextVar[Stack | None] = contextvars.ContextVar("stack",
 
 
 def running() -> Stack | None:
-    """The stack whose members the caller's tensors stand for."""
+    """Return the stack whose `map` the caller runs in, if there is one."""
     return _running.get() if modes.transformed() else None
 
 
 class Stack:
-    """It has a member for each generator."""
+    """A group of networks that run as one. It has a member for each random generator."""
 
     def __init__(self, generators: Sequence[torch.Generator]) -> None:
         self.generators = list(generators)
-        self._kept = WeakIdKeyDictionary()
+        self._repeated = WeakIdKeyDictionary()
 
     def __len__(self) -> int:
         return len(self.generators)
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """`torch.vmap`, over the first axis of each argument."""
+        """Apply a function to every member, by `torch.vmap` over each argument's first axis."""
         token = _running.set(self)
         try:
             return torch.vmap(function)(*arguments)
@@ -47,48 +47,58 @@ class Stack:
             _running.reset(token)
 
     def repeated(self, rows: Rows, columns: Rows) -> tuple[Rows, Rows]:
-        """A copy of this pattern for each member, along the diagonal, and its transpose."""
-        if rows.starts not in self._kept:
+        """Return the block-diagonal pattern with a copy for each member, and its transpose."""
+        if rows.starts not in self._repeated:
             if len(self) * max(rows.count, columns.count, len(rows.index)) >= 2**31:
                 raise MemoryError("the stack has more entries than 32 bits can number")
-            both = rows.repeated(len(self), columns.count), columns.repeated(len(self), rows.count)
-            self._kept[rows.starts] = both
-        return self._kept[rows.starts]
+            self._repeated[rows.starts] = (
+                rows.repeated(len(self), columns.count),
+                columns.repeated(len(self), rows.count),
+            )
+        return self._repeated[rows.starts]
 
 
-def packed(tensor: Tensor) -> Tensor:
-    """With each member contiguous. Members that are one and the same stay so."""
-    return tensor.contiguous() if tensor.stride(0) else tensor[0].contiguous().expand_as(tensor)
+def distinct_members(tensor: Tensor) -> Tensor:
+    """Return the members contiguous in memory, or only the first if all share their memory."""
+    return (tensor if tensor.stride(0) else tensor[:1]).contiguous()
+
+
+def _packed(tensor: Tensor) -> Tensor:
+    """Make each member contiguous. Members that share their memory go on sharing it."""
+    return distinct_members(tensor).expand_as(tensor)
 
 
 class _Products(torch.autograd.Function):
-    """`ops.product` of values [members, entries, H], x [members, I, H, C] and add."""
+    """Each member's `ops.product`, for values [members, entries, H] and x [members, I, H, C]."""
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, x: Tensor, add: Tensor | None, *rest: Any) -> Tensor:
         ctx.stack, ctx.rows, ctx.columns, ctx.scale, ctx.add_scale, ctx.backend = rest
-        ctx.add_shape, kept = None if add is None else add.shape, values.requires_grad
-        values, x, add = packed(values), packed(x), None if add is None else packed(add)
-        ctx.save_for_backward(values, x if kept else None)
-        given = ctx.rows, values, x, add, ctx.scale, ctx.add_scale, False
-        return run("products", ctx.backend, x.device.type, *given)
+        ctx.add_shape = None if add is None else add.shape
+        needs_x = values.requires_grad
+        values, x = _packed(values), _packed(x)
+        add = None if add is None else _packed(add)
+        ctx.save_for_backward(values, x if needs_x else None)
+        arguments = ctx.rows, values, x, add, ctx.scale, ctx.add_scale, False
+        return run("products", ctx.backend, x.device.type, *arguments)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
-        (values, x), gradient = ctx.saved_tensors, gradient.contiguous()
-        of_values = of_x = of_add = None
+        values, x = ctx.saved_tensors
+        gradient = gradient.contiguous()
+        grad_values = grad_x = grad_add = None
         if ctx.needs_input_grad[0]:
             rows, columns = ctx.stack.repeated(ctx.rows, ctx.columns)
             ends = gradient.flatten(0, 1), x.flatten(0, 1)
-            of_values = ops.sampled(*ends, *rows, *columns, ctx.backend).view(values.shape)
-            of_values = ops.scaled(of_values, ctx.scale)
+            grad_values = ops.sampled(*ends, *rows, *columns, ctx.backend).view(values.shape)
+            grad_values = ops.scaled(grad_values, ctx.scale)
         if ctx.needs_input_grad[1]:
-            given = ctx.columns, values, gradient, None, ctx.scale, 1.0, True
-            of_x = run("products", ctx.backend, gradient.device.type, *given)
+            arguments = ctx.columns, values, gradient, None, ctx.scale, 1.0, True
+            grad_x = run("products", ctx.backend, gradient.device.type, *arguments)
         if ctx.needs_input_grad[2]:
-            of_add = ops.scaled(gradient.sum_to_size(ctx.add_shape), ctx.add_scale)
-        return of_values, of_x, of_add, *[None] * 6
+            grad_add = ops.scaled(gradient.sum_to_size(ctx.add_shape), ctx.add_scale)
+        return grad_values, grad_x, grad_add, *[None] * 6
 
 
 products = _Products.apply
@@ -96,21 +106,21 @@ products = _Products.apply
 
 @contextlib.contextmanager
 def drawing_from(generator: torch.Generator) -> Iterator[None]:
-    """In the block, torch's own draws on that device are this generator's."""
+    """Make torch's own draws on the generator's device come from it, within the block."""
     if generator.device.type == "cpu":
-        usual = torch.get_rng_state()
+        saved_state = torch.get_rng_state()
         torch.set_rng_state(generator.get_state())
         try:
             yield
         finally:
             generator.set_state(torch.get_rng_state())
-            torch.set_rng_state(usual)
+            torch.set_rng_state(saved_state)
         return
     # These two share a state and copy none, so a CUDA graph can record the draws.
     default = torch.cuda.default_generators[torch.cuda.current_device()]
-    before = default.graphsafe_get_state()
+    saved_state = default.graphsafe_get_state()
     default.graphsafe_set_state(generator)
     try:
         yield
     finally:
-        default.graphsafe_set_state(before)
+        default.graphsafe_set_state(saved_state)

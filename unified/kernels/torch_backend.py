@@ -16,11 +16,13 @@ from unified.kernels.rows import Rows
 
 # Entries are gathered this many numbers at a time, never as a whole arcs × channels tensor.
 CHUNK = 1 << 20
+# The kernels for which `backends.fuses` is true.
+FUSED: frozenset[str] = frozenset()
 
 
 @contextlib.contextmanager
 def quiet_sparse() -> Iterator[None]:
-    """Without torch's notices about its own sparse tensors."""
+    """Silence torch's notices about its own sparse tensors."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
         yield
@@ -28,7 +30,7 @@ def quiet_sparse() -> Iterator[None]:
 
 def _chunks(rows: Rows, x: Tensor) -> Iterator[slice]:
     step = max(1, CHUNK // max(1, x.shape[1] * x.shape[2]))
-    return (slice(at, at + step) for at in range(0, len(rows.index), step))
+    return (slice(start, start + step) for start in range(0, len(rows.index), step))
 
 
 def product(
@@ -46,25 +48,35 @@ def product(
         out[:, 0].addmm_(matrix, x[:, 0], alpha=scale)
     else:
         owners = rows.owners()
-        for part in _chunks(rows, x):
-            terms = x.index_select(0, rows.index[part]).mul_(values[part, :, None])
-            out.index_add_(0, owners[part], terms, alpha=scale)
+        for chunk in _chunks(rows, x):
+            terms = x.index_select(0, rows.index[chunk]).mul_(values[chunk, :, None])
+            out.index_add_(0, owners[chunk], terms, alpha=scale)
     return out if add is None else out.add_(add, alpha=add_scale)
 
 
 def as_heads(product: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """`stacks.products` from a back end's `product`: the members are further heads or channels."""
+    """Make the kernel of `stacks.products` from a back end's `product`.
+
+    The members become further heads or, if they share their values, further channels.
+    """
 
     def products(
-        rows: Rows, values: Tensor, x: Tensor, add: Tensor | None, scale: float, add_scale: float,
+        rows: Rows,
+        values: Tensor,
+        x: Tensor,
+        add: Tensor | None,
+        scale: float,
+        add_scale: float,
         transposed: bool,
-    ) -> Tensor:  # fmt: skip
-        axis = 1 if values.stride(0) else 2
-        values = values.transpose(0, 1).flatten(1) if axis == 1 else values[0]
+    ) -> Tensor:
+        if values.stride(0):
+            axis, values = 1, values.transpose(0, 1).flatten(1)
+        else:
+            axis, values = 2, values[0]
         values = values.index_select(0, rows.order) if transposed else values.contiguous()
 
-        def folded(one: Tensor) -> Tensor:
-            return one.movedim(0, axis).contiguous().flatten(axis, axis + 1)
+        def folded(signal: Tensor) -> Tensor:
+            return signal.movedim(0, axis).contiguous().flatten(axis, axis + 1)
 
         y = product(rows, values, folded(x), None if add is None else folded(add), scale, add_scale)
         return y.unflatten(axis, (len(x), x.shape[axis + 1])).movedim(axis, 0).contiguous()
@@ -76,36 +88,40 @@ products = as_heads(product)
 
 
 def indexed(row: Tensor, column: Tensor, rows: int, columns: int) -> tuple[Rows, Rows, Tensor]:
-    """These entries by row and by column; and for each in the first, which of these it is."""
+    """Index these entries by row and by column.
+
+    The third result gives, for each entry of the index by row, its position among the arguments.
+    """
 
     def starts(ordered: Tensor, count: int) -> Tensor:
         return torch.searchsorted(ordered, torch.arange(count + 1, device=row.device))
 
     place = (row.long() * columns + column).argsort(stable=True)
     row, column = row[place].long(), column[place].long()
-    across, back = column.sort(stable=True)
-    order = torch.empty_like(back).scatter_(0, back, torch.arange(len(back), device=row.device))
-    both = (starts(row, rows), column, order), (starts(across, columns), row[back], back)
-    own, transposed = (Rows.of(*(part.int() for part in one)) for one in both)
-    return own, transposed, place.int()
+    sorted_columns, t_order = column.sort(stable=True)
+    positions = torch.arange(len(t_order), device=row.device)
+    order = torch.empty_like(t_order).scatter_(0, t_order, positions)
+    by_row = Rows.of(starts(row, rows).int(), column.int(), order.int())
+    by_column = Rows.of(starts(sorted_columns, columns).int(), row[t_order].int(), t_order.int())
+    return by_row, by_column, place.int()
 
 
 def reordered(rows: Rows, values: Tensor) -> Tensor:
-    """The values [entries, H] of the transposed pattern, in the order of these rows."""
+    """Put the values [entries, H] of the transposed pattern in the order of these rows."""
     # torch picks single numbers several times faster than rows of one.
     return values.squeeze(1).index_select(0, rows.order).view(values.shape)
 
 
 def sampled(rows: Rows, left: Tensor, right: Tensor) -> Tensor:
     out, owners = left.new_empty(len(rows.index), left.shape[1]), rows.owners()
-    for part in _chunks(rows, left):
-        terms = left.index_select(0, owners[part]).mul_(right.index_select(0, rows.index[part]))
-        torch.sum(terms, 2, out=out[part])
+    for chunk in _chunks(rows, left):
+        terms = left.index_select(0, owners[chunk]).mul_(right.index_select(0, rows.index[chunk]))
+        torch.sum(terms, 2, out=out[chunk])
     return out
 
 
-def attention_gradient(rows: Rows, columns: Rows, *given: Any) -> tuple[Tensor, Tensor]:
-    return plain.attention_gradient(rows, *given)
+def attention_gradient(rows: Rows, columns: Rows, *arguments: Any) -> tuple[Tensor, Tensor]:
+    return plain.attention_gradient(rows, *arguments)
 
 
 def score_gradient_(
@@ -123,54 +139,63 @@ def score_gradient_(
     torch.where(source[rows.index] + target[owners] > 0, out, out * slope, out=out)
 
 
-def _paired(rows: Rows, here: Tensor, there: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
-    """Some entries at a time: which, their rows, and the sum of what their two ends hold."""
+def _end_sums(rows: Rows, target: Tensor, source: Tensor) -> Iterator[tuple[slice, Tensor, Tensor]]:
+    """Yield the entries in chunks: their slice, their rows, and target[j] + source[i] for each."""
     owners = rows.owners()
-    for part in _chunks(rows, here):
-        near, far = here.index_select(0, owners[part]), there.index_select(0, rows.index[part])
-        yield part, owners[part], near.add_(far)
+    for chunk in _chunks(rows, target):
+        sums = target.index_select(0, owners[chunk])
+        yield chunk, owners[chunk], sums.add_(source.index_select(0, rows.index[chunk]))
 
 
-def rectified(rows: Rows, here: Tensor, there: Tensor, probe: Tensor, slope: float) -> Tensor:
-    out = here.new_empty(len(rows.index), here.shape[1])
-    for part, _, sums in _paired(rows, here, there):
-        torch.sum(torch.nn.functional.leaky_relu_(sums, slope).mul_(probe), 2, out=out[part])
+def rectified(rows: Rows, target: Tensor, source: Tensor, probe: Tensor, slope: float) -> Tensor:
+    out = target.new_empty(len(rows.index), target.shape[1])
+    for chunk, _, sums in _end_sums(rows, target, source):
+        torch.sum(torch.nn.functional.leaky_relu_(sums, slope).mul_(probe), 2, out=out[chunk])
     return out
 
 
-def slopes(rows: Rows, values: Tensor, here: Tensor, there: Tensor, slope: float) -> Tensor:
-    out = torch.zeros_like(here)
-    for part, owners, sums in _paired(rows, here, there):
-        some = values[part, :, None]
-        out.index_add_(0, owners, torch.where(sums > 0, some, some * slope))
+def slopes(rows: Rows, values: Tensor, target: Tensor, source: Tensor, slope: float) -> Tensor:
+    out = torch.zeros_like(target)
+    for chunk, owners, sums in _end_sums(rows, target, source):
+        weights = values[chunk, :, None]
+        out.index_add_(0, owners, torch.where(sums > 0, weights, weights * slope))
     return out
 
 
-def gated(rows: Rows, here: Tensor, there: Tensor, x: Tensor) -> Tensor:
-    out = here.new_zeros(rows.count, 2, *here.shape[1:])
-    for part, owners, sums in _paired(rows, here, there):
-        terms = x.index_select(0, rows.index[part]).mul_(sums.sigmoid_())
+def gated(rows: Rows, target: Tensor, source: Tensor, x: Tensor) -> Tensor:
+    out = target.new_zeros(rows.count, 2, *target.shape[1:])
+    for chunk, owners, sums in _end_sums(rows, target, source):
+        terms = x.index_select(0, rows.index[chunk]).mul_(sums.sigmoid_())
         out.index_add_(0, owners, torch.stack([terms, terms * (1 - sums)], 1))
     return out
 
 
 def dropout_mask(size: int, dtype: torch.dtype, rate: float, seed: int) -> Tensor:
-    """Each number is 0 with probability `rate`, and else 1 / (1 − rate)."""
+    """Draw a mask whose numbers are 0 with probability `rate`, and else 1 / (1 − rate)."""
     mask, generator = torch.empty(size, dtype=dtype, device="cpu"), torch.Generator()
     return mask.bernoulli_(1 - rate, generator=generator.manual_seed(seed)).div_(1 - rate)
 
 
 def dropped(x: Tensor, rates: Sequence[float], seeds: Sequence[int]) -> Tensor:
-    """Each row of x, or its only one, under the `dropout_mask` of that row's rate and seed."""
+    """Multiply each row of x, or its only one, by the `dropout_mask` of each rate and seed."""
     draws = zip(rates, seeds, strict=True)
     return x * torch.stack([dropout_mask(x.shape[1], x.dtype, *draw) for draw in draws])
 
 
 def normalised(
-    x: Tensor, weight: Tensor, bias: Tensor, eps: float,
-    mean: Tensor, variance: Tensor, count: Tensor, momentum: float,
-) -> tuple[Tensor, Tensor]:  # fmt: skip
-    """The ReLU of a batch norm in training; and each channel's mean and inverse spread."""
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    eps: float,
+    mean: Tensor,
+    variance: Tensor,
+    count: Tensor,
+    momentum: float,
+) -> tuple[Tensor, Tensor]:
+    """Return the ReLU of a batch norm in training, and each channel's mean and 1 / deviation.
+
+    It updates the running `mean`, `variance` and `count` in place.
+    """
     y, *moments = torch.native_batch_norm(x, weight, bias, mean, variance, True, momentum, eps)
     count.add_(1)
     return y.relu_(), torch.stack(moments)
@@ -179,44 +204,51 @@ def normalised(
 def norm_gradient(
     gradient: Tensor, x: Tensor, weight: Tensor, bias: Tensor, moments: Tensor
 ) -> tuple[Tensor, ...]:
-    """Of `normalised`'s x, weight and bias."""
-    unit = (x - moments[0]) * moments[1]
-    passed = gradient * (unit * weight + bias > 0)
-    of_weight, of_bias = (passed * unit).sum(0), passed.sum(0)
-    return (
-        (passed - (of_bias + unit * of_weight) / len(x)) * moments[1] * weight,
-        of_weight,
-        of_bias,
-    )
+    """Return the gradients of `normalised`'s x, weight and bias."""
+    mean, inverse_deviation = moments
+    standardised = (x - mean) * inverse_deviation
+    passed = gradient * (standardised * weight + bias > 0)
+    grad_weight, grad_bias = (passed * standardised).sum(0), passed.sum(0)
+    centred = passed - (grad_bias + standardised * grad_weight) / len(x)
+    return centred * inverse_deviation * weight, grad_weight, grad_bias
 
 
 def spans(table: Tensor, chosen: Tensor, total: int) -> tuple[Tensor, ...]:
-    """`cuts.Taken` of the chosen columns of `table`: each graph's first item and count."""
+    """Return the fields of `batches.Taken` for the chosen graphs, padded to `total` items.
+
+    `table` [2, graphs] holds each graph's first item and its number of items.
+    """
     first, sizes = table.index_select(1, chosen)
-    ends, every = sizes.cumsum(0), torch.arange(total, device=table.device)
-    owner, shift = torch.searchsorted(ends, every, right=True), first + sizes - ends
+    ends, items = sizes.cumsum(0), torch.arange(total, device=table.device)
+    owner, shift = torch.searchsorted(ends, items, right=True), first + sizes - ends
     shift = torch.cat([shift, shift[:1]])
-    return (every + shift[owner]) * (owner < len(chosen)), owner, shift
+    is_real = owner < len(chosen)
+    return (items + shift[owner]) * is_real, owner, shift
 
 
 def blocks(starts: Tensor, ends: Tensor, *taken: Tensor) -> tuple[Tensor, ...]:
-    """The `Rows` of a batch and of its transpose, from the `spans` of its vertices and entries.
+    """Return the `Rows` of a batch and of its transpose, as eight tensors.
 
-    `starts` [vertices, 2] and `ends` [entries, 4] are the union's, the latter with both `index`
-    and then both `order`. Entries past the batch's own are loops, dealt to the vertices past them.
+    `taken` are the `spans` of its vertices and of its entries. `starts` [vertices, 2] and `ends`
+    [entries, 4] are the union's, the latter with both `index` and then both `order`. Entries past
+    the batch's own are loops, which are dealt out to the vertices past its own.
     """
     vertex, vertex_owner, vertex_shift, entry, entry_owner, entry_shift = taken
-    shifts = torch.stack([vertex_shift] * 2 + [entry_shift] * 2)
-    starts, ends = (
-        starts[vertex].T - shifts[2:, vertex_owner],
-        ends[entry].T - shifts[:, entry_owner],
-    )
-    j, e = (torch.arange(len(one), device=one.device) for one in (vertex, entry))
-    vertices, entries = ((one < shifts.shape[1] - 1).sum() for one in (vertex_owner, entry_owner))
-    each = (len(e) - entries) // (len(j) - vertices).clamp(min=1) + 1
-    loop, first = vertices + (e - entries) // each, entries + (j - vertices) * each
-    ends = ends.where(e < entries, torch.stack([loop, loop, e, e])).int().contiguous()
-    starts = starts.where(j < vertices, first.clamp(max=len(e)))
+    shifts = torch.stack([vertex_shift, vertex_shift, entry_shift, entry_shift])
+    starts = starts[vertex].T - shifts[2:, vertex_owner]
+    ends = ends[entry].T - shifts[:, entry_owner]
+
+    j = torch.arange(len(vertex), device=vertex.device)
+    e = torch.arange(len(entry), device=entry.device)
+    graphs = shifts.shape[1] - 1  # the last owner is the padding
+    real_vertices, real_entries = (vertex_owner < graphs).sum(), (entry_owner < graphs).sum()
+    loops_per_vertex = (len(e) - real_entries) // (len(j) - real_vertices).clamp(min=1) + 1
+    loop_vertex = real_vertices + (e - real_entries) // loops_per_vertex
+    first_loop = real_entries + (j - real_vertices) * loops_per_vertex
+
+    loops = torch.stack([loop_vertex, loop_vertex, e, e])
+    ends = ends.where(e < real_entries, loops).int().contiguous()
+    starts = starts.where(j < real_vertices, first_loop.clamp(max=len(e)))
     starts = torch.nn.functional.pad(starts, (0, 1), value=len(e)).int().contiguous()
     pieces = torch.stack([j.int().expand(2, -1), starts[:, :-1], starts[:, 1:]], 2)
-    return tuple(part for k in (0, 1) for part in (starts[k], ends[k], pieces[k], ends[2 + k]))
+    return starts[0], ends[0], pieces[0], ends[2], starts[1], ends[1], pieces[1], ends[3]

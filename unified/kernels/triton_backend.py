@@ -3,6 +3,9 @@
 Scales and sizes are passed at run time, so that a new one needs no new compilation. Only the
 tiles, whose sides are powers of two, are compile-time constants. Triton reads annotations: a scale
 is marked `tl.float64`, or it would arrive as float32.
+
+A program walks its piece ENTRIES entries at a time, for BLOCK lanes: heads, or the channels of all
+heads. `live` masks the part of such a tile that lies inside the piece and the width.
 """
 
 # mypy: ignore-errors
@@ -22,28 +25,40 @@ from unified.kernels.torch_backend import indexed as indexed
 from unified.kernels.torch_backend import reordered as reordered
 from unified.kernels.torch_backend import spans as spans
 
-ENTRIES = 16  # handled at a time by one program
+ENTRIES = 16
+# The kernels for which `backends.fuses` is true.
+FUSED: frozenset[str] = frozenset()
 
 
-def _block(width: int, most: int) -> int:
-    return min(triton.next_power_of_2(max(width, 1)), most)
+def _block(width: int, largest: int) -> int:
+    return min(triton.next_power_of_2(max(width, 1)), largest)
 
 
-def _run(kernel: Any, rows: Rows, width: int, most: int, *arguments: Any, **named: Any) -> None:
-    block = _block(width, most)
+def _run(
+    kernel: Any, rows: Rows, width: int, largest: int, *arguments: Any, **keywords: Any
+) -> None:
+    """Launch a program for each piece and each block of at most `largest` of `width` lanes."""
+    block = _block(width, largest)
     if width and len(rows.pieces):
         with torch.cuda.device(rows.index.device) if rows.index.is_cuda else nullcontext():
             try:
                 kernel[len(rows.pieces), triton.cdiv(width, block)](
-                    rows.pieces, rows.index, *arguments, width,
-                    ENTRIES=ENTRIES, BLOCK=block, num_warps=2, **named,
-                )  # fmt: skip
+                    rows.pieces,
+                    rows.index,
+                    *arguments,
+                    width,
+                    ENTRIES=ENTRIES,
+                    BLOCK=block,
+                    num_warps=2,
+                    **keywords,
+                )
             except Exception as error:  # from Triton, its passes, ptxas, a C compiler or the cache
                 raise Uncompiled from error
 
 
 @triton.jit
 def _locate(pieces, BLOCK: tl.constexpr):
+    """Return this program's piece, its row, its first entry, its end and its lanes."""
     piece = tl.program_id(0).to(tl.int64)
     row = tl.load(pieces + 3 * piece).to(tl.int64)
     first = tl.load(pieces + 3 * piece + 1).to(tl.int64)
@@ -53,12 +68,12 @@ def _locate(pieces, BLOCK: tl.constexpr):
 
 @triton.jit
 def _entries(index, at, end, lane, width, ENTRIES: tl.constexpr):
+    """Return a tile's entries from `at` on, their columns, and its mask."""
     entry = at + tl.arange(0, ENTRIES)
     column = tl.load(index + entry, mask=entry < end, other=0).to(tl.int64)
     return entry[:, None], column[:, None], (entry < end)[:, None] & (lane < width)[None, :]
 
 
-# fmt: off
 def product(
     rows: Rows, values: Tensor, x: Tensor, add: Tensor | None, scale: float, add_scale: float
 ) -> Tensor:
@@ -66,10 +81,25 @@ def product(
     out = x.new_empty(rows.count, heads, channels)
     spare = x.new_empty(len(rows.pieces) - rows.count, heads, channels)
     add_step = heads * channels if add is not None and len(add) > 1 else 0
-    _run(_product, rows, heads * channels, 128,
-         values, x, out if add is None else add, out, spare, add_step, rows.count,
-         heads=heads, channels=channels, scale=scale, add_scale=add_scale,
-         ONE_HEAD=heads == 1, ADD=add is not None)
+    _run(
+        _product,
+        rows,
+        heads * channels,
+        128,
+        values,
+        x,
+        out if add is None else add,
+        out,
+        spare,
+        add_step,
+        rows.count,
+        heads=heads,
+        channels=channels,
+        scale=scale,
+        add_scale=add_scale,
+        ONE_HEAD=heads == 1,
+        ADD=add is not None,
+    )
     return rows.gather_spare(out, spare)
 
 
@@ -78,9 +108,24 @@ products = as_heads(product)
 
 @triton.jit(do_not_specialize=["add_step", "count", "heads", "channels"])
 def _product(
-    pieces, index, values, x, add, out, spare, add_step, count, width,
-    heads, channels, scale: tl.float64, add_scale: tl.float64,
-    ONE_HEAD: tl.constexpr, ADD: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+    pieces,
+    index,
+    values,
+    x,
+    add,
+    out,
+    spare,
+    add_step,
+    count,
+    width,
+    heads,
+    channels,
+    scale: tl.float64,
+    add_scale: tl.float64,
+    ONE_HEAD: tl.constexpr,
+    ADD: tl.constexpr,
+    ENTRIES: tl.constexpr,
+    BLOCK: tl.constexpr,
 ):
     piece, row, at, end, lane = _locate(pieces, BLOCK)
     head = lane[None, :] // channels
@@ -112,8 +157,16 @@ def sampled(rows: Rows, left: Tensor, right: Tensor) -> Tensor:
 
 @triton.jit
 def _sampled(
-    pieces, index, left, right, out, heads,
-    channels, DEPTH: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+    pieces,
+    index,
+    left,
+    right,
+    out,
+    heads,
+    channels,
+    DEPTH: tl.constexpr,
+    ENTRIES: tl.constexpr,
+    BLOCK: tl.constexpr,
 ):
     _piece, row, at, end, head = _locate(pieces, BLOCK)
     while at < end:
@@ -124,10 +177,13 @@ def _sampled(
             channel = start + tl.arange(0, DEPTH)
             lane = head[:, None] * channels + channel[None, :]
             inside = (head < heads)[:, None] & (channel < channels)[None, :]
-            here = tl.load(left + row * heads * channels + lane, mask=inside, other=0)
-            there = tl.load(right + column[:, :, None] * heads * channels + lane[None, :, :],
-                            mask=live[:, :, None] & inside[None, :, :], other=0)
-            total += tl.sum(here[None, :, :] * there, 2)
+            left_row = tl.load(left + row * heads * channels + lane, mask=inside, other=0)
+            right_rows = tl.load(
+                right + column[:, :, None] * heads * channels + lane[None, :, :],
+                mask=live[:, :, None] & inside[None, :, :],
+                other=0,
+            )
+            total += tl.sum(left_row[None, :, :] * right_rows, 2)
             start += DEPTH
         tl.store(out + entry * heads + head[None, :], total, mask=live)
         at += ENTRIES
@@ -137,8 +193,18 @@ def attention(rows: Rows, source: Tensor, target: Tensor, slope: float) -> Tenso
     heads = source.shape[1]
     out = source.new_empty(len(rows.index), heads)
     top, total = source.new_empty(2, len(rows.pieces), heads)
-    _run(_softmax_sums, rows, heads, 32, source, target, top, total,
-         negative_slope=slope, lowest=torch.finfo(source.dtype).min)
+    _run(
+        _softmax_sums,
+        rows,
+        heads,
+        32,
+        source,
+        target,
+        top,
+        total,
+        negative_slope=slope,
+        lowest=torch.finfo(source.dtype).min,
+    )
     factor = rows.softmax_factors(top, total)
     _run(_softmax_weights, rows, heads, 32, source, target, top, factor, out, negative_slope=slope)
     return out
@@ -146,7 +212,7 @@ def attention(rows: Rows, source: Tensor, target: Tensor, slope: float) -> Tenso
 
 @triton.jit
 def _scores(source, target, row, column, head, heads, live, negative_slope):
-    """The scores before LeakyReLU, and its slope at each."""
+    """Return the scores before LeakyReLU, and its slope at each."""
     score = tl.load(source + column * heads + head[None, :], mask=live, other=0)
     score += tl.load(target + row * heads + head, mask=head < heads, other=0)[None, :]
     return score, tl.where(score > 0, 1, tl.full([1, 1], negative_slope, score.dtype))
@@ -154,8 +220,17 @@ def _scores(source, target, row, column, head, heads, live, negative_slope):
 
 @triton.jit
 def _softmax_sums(
-    pieces, index, source, target, tops, totals, heads,
-    negative_slope: tl.float64, lowest: tl.float64, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+    pieces,
+    index,
+    source,
+    target,
+    tops,
+    totals,
+    heads,
+    negative_slope: tl.float64,
+    lowest: tl.float64,
+    ENTRIES: tl.constexpr,
+    BLOCK: tl.constexpr,
 ):
     piece, row, at, end, head = _locate(pieces, BLOCK)
     # The maximum starts finite, so that scores of −inf give exp(−inf) = 0 and not NaN.
@@ -175,8 +250,17 @@ def _softmax_sums(
 
 @triton.jit
 def _softmax_weights(
-    pieces, index, source, target, tops, factors, out, heads,
-    negative_slope: tl.float64, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+    pieces,
+    index,
+    source,
+    target,
+    tops,
+    factors,
+    out,
+    heads,
+    negative_slope: tl.float64,
+    ENTRIES: tl.constexpr,
+    BLOCK: tl.constexpr,
 ):
     piece, row, at, end, head = _locate(pieces, BLOCK)
     top = tl.load(tops + piece * heads + head, mask=head < heads, other=0)[None, :]
@@ -190,17 +274,41 @@ def _softmax_weights(
 
 
 def score_gradient_(
-    rows: Rows, out: Tensor, alpha: Tensor, mean: Tensor, source: Tensor, target: Tensor,
+    rows: Rows,
+    out: Tensor,
+    alpha: Tensor,
+    mean: Tensor,
+    source: Tensor,
+    target: Tensor,
     slope: float,
 ) -> None:
-    _run(_score_gradient, rows, source.shape[1], 32, out, alpha, mean, source, target,
-         negative_slope=slope)
+    _run(
+        _score_gradient,
+        rows,
+        source.shape[1],
+        32,
+        out,
+        alpha,
+        mean,
+        source,
+        target,
+        negative_slope=slope,
+    )
 
 
 @triton.jit
 def _score_gradient(
-    pieces, index, out, alpha, means, source, target, heads,
-    negative_slope: tl.float64, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+    pieces,
+    index,
+    out,
+    alpha,
+    means,
+    source,
+    target,
+    heads,
+    negative_slope: tl.float64,
+    ENTRIES: tl.constexpr,
+    BLOCK: tl.constexpr,
 ):
     _piece, row, at, end, head = _locate(pieces, BLOCK)
     mean = tl.load(means + row * heads + head, mask=head < heads, other=0)[None, :]
@@ -214,31 +322,57 @@ def _score_gradient(
         at += ENTRIES
 
 
-def rectified(rows: Rows, here: Tensor, there: Tensor, probe: Tensor, slope: float) -> Tensor:
-    _, heads, channels = here.shape
-    out, depth = here.new_empty(len(rows.index), heads), _block(channels, 128)
-    _run(_rectified, rows, heads, 128 // depth, here, there, probe, out,
-         negative_slope=slope, channels=channels, DEPTH=depth)
+def rectified(rows: Rows, target: Tensor, source: Tensor, probe: Tensor, slope: float) -> Tensor:
+    _, heads, channels = target.shape
+    out, depth = target.new_empty(len(rows.index), heads), _block(channels, 128)
+    _run(
+        _rectified,
+        rows,
+        heads,
+        128 // depth,
+        target,
+        source,
+        probe,
+        out,
+        negative_slope=slope,
+        channels=channels,
+        DEPTH=depth,
+    )
     return out
 
 
 @triton.jit
 def _rectified(
-    pieces, index, here, there, probe, out, heads, negative_slope: tl.float64,
-    channels, DEPTH: tl.constexpr, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+    pieces,
+    index,
+    target,
+    source,
+    probe,
+    out,
+    heads,
+    negative_slope: tl.float64,
+    channels,
+    DEPTH: tl.constexpr,
+    ENTRIES: tl.constexpr,
+    BLOCK: tl.constexpr,
 ):
     _piece, row, at, end, head = _locate(pieces, BLOCK)
     while at < end:
         entry, column, live = _entries(index, at, end, head, heads, ENTRIES)
-        total = tl.zeros([ENTRIES, BLOCK], here.dtype.element_ty)
+        total = tl.zeros([ENTRIES, BLOCK], target.dtype.element_ty)
         start = 0
         while start < channels:
             channel = start + tl.arange(0, DEPTH)
             lane = head[:, None] * channels + channel[None, :]
             inside = (head < heads)[:, None] & (channel < channels)[None, :]
-            sums = tl.load(there + column[:, :, None] * heads * channels + lane[None, :, :],
-                           mask=live[:, :, None] & inside[None, :, :], other=0)
-            sums += tl.load(here + row * heads * channels + lane, mask=inside, other=0)[None, :, :]
+            sums = tl.load(
+                source + column[:, :, None] * heads * channels + lane[None, :, :],
+                mask=live[:, :, None] & inside[None, :, :],
+                other=0,
+            )
+            sums += tl.load(target + row * heads * channels + lane, mask=inside, other=0)[
+                None, :, :
+            ]
             sums *= tl.where(sums > 0, 1, tl.full([1, 1, 1], negative_slope, sums.dtype))
             total += tl.sum(sums * tl.load(probe + lane, mask=inside, other=0)[None, :, :], 2)
             start += DEPTH
@@ -246,44 +380,67 @@ def _rectified(
         at += ENTRIES
 
 
-def slopes(rows: Rows, values: Tensor, here: Tensor, there: Tensor, slope: float) -> Tensor:
-    _, heads, channels = here.shape
-    out = here.new_empty(len(rows.pieces), heads, channels)
-    _run(_slopes, rows, heads * channels, 128, values, here, there, out,
-         heads=heads, channels=channels, negative_slope=slope)
+def slopes(rows: Rows, values: Tensor, target: Tensor, source: Tensor, slope: float) -> Tensor:
+    _, heads, channels = target.shape
+    out = target.new_empty(len(rows.pieces), heads, channels)
+    _run(
+        _slopes,
+        rows,
+        heads * channels,
+        128,
+        values,
+        target,
+        source,
+        out,
+        heads=heads,
+        channels=channels,
+        negative_slope=slope,
+    )
     return rows.gather_pieces(out)
 
 
 @triton.jit(do_not_specialize=["heads", "channels"])
 def _slopes(
-    pieces, index, values, here, there, out, width, heads, channels,
-    negative_slope: tl.float64, ENTRIES: tl.constexpr, BLOCK: tl.constexpr,
+    pieces,
+    index,
+    values,
+    target,
+    source,
+    out,
+    width,
+    heads,
+    channels,
+    negative_slope: tl.float64,
+    ENTRIES: tl.constexpr,
+    BLOCK: tl.constexpr,
 ):
     piece, row, at, end, lane = _locate(pieces, BLOCK)
     head = lane[None, :] // channels
-    terms = tl.zeros([ENTRIES, BLOCK], here.dtype.element_ty)
+    terms = tl.zeros([ENTRIES, BLOCK], target.dtype.element_ty)
     while at < end:
         entry, column, live = _entries(index, at, end, lane, width, ENTRIES)
-        _sums, slope = _scores(there, here, row, column, lane, width, live, negative_slope)
+        _sums, slope = _scores(source, target, row, column, lane, width, live, negative_slope)
         terms += slope * tl.load(values + entry * heads + head, live, other=0)
         at += ENTRIES
     tl.store(out + piece * width + lane, tl.sum(terms, 0), mask=lane < width)
 
 
-def gated(rows: Rows, here: Tensor, there: Tensor, x: Tensor) -> Tensor:
-    out = here.new_empty(len(rows.pieces), 2, *here.shape[1:])
-    _run(_gated, rows, here.shape[1] * here.shape[2], 128, here, there, x, out)
+def gated(rows: Rows, target: Tensor, source: Tensor, x: Tensor) -> Tensor:
+    out = target.new_empty(len(rows.pieces), 2, *target.shape[1:])
+    _run(_gated, rows, target.shape[1] * target.shape[2], 128, target, source, x, out)
     return rows.gather_pieces(out)
 
 
 @triton.jit
-def _gated(pieces, index, here, there, x, out, width, ENTRIES: tl.constexpr, BLOCK: tl.constexpr):
+def _gated(
+    pieces, index, target, source, x, out, width, ENTRIES: tl.constexpr, BLOCK: tl.constexpr
+):
     piece, row, at, end, lane = _locate(pieces, BLOCK)
     terms = tl.zeros([ENTRIES, BLOCK], x.dtype.element_ty)
     slopes = tl.zeros([ENTRIES, BLOCK], x.dtype.element_ty)
     while at < end:
         _entry, column, live = _entries(index, at, end, lane, width, ENTRIES)
-        sums, _slope = _scores(there, here, row, column, lane, width, live, 1.0)
+        sums, _slope = _scores(source, target, row, column, lane, width, live, 1.0)
         small = tl.exp(-tl.abs(sums))
         gate = tl.where(sums > 0, 1, small) / (1 + small)
         term = gate * tl.load(x + column * width + lane[None, :], mask=live, other=0)
@@ -292,4 +449,3 @@ def _gated(pieces, index, here, there, x, out, width, ENTRIES: tl.constexpr, BLO
         at += ENTRIES
     tl.store(out + 2 * piece * width + lane, tl.sum(terms, 0), mask=lane < width)
     tl.store(out + (2 * piece + 1) * width + lane, tl.sum(slopes, 0), mask=lane < width)
-# fmt: on

@@ -42,16 +42,16 @@ def for_module(module: Any) -> Call:
     import torch_geometric.nn as pyg
 
     name = type(module).__name__
-    own = BY_NAME.get(name) if getattr(pyg, name, None) is type(module) else None
-    if own and any(map(nn.parameter.is_lazy, module.parameters())):
+    special = BY_NAME.get(name) if getattr(pyg, name, None) is type(module) else None
+    if special and any(map(nn.parameter.is_lazy, module.parameters())):
         raise ValueError(f"this {name} is lazy: run it once, to size its weights")
-    if own and hasattr(module, "flow"):
+    if special and hasattr(module, "flow"):
         require(module, flow="source_to_target")
-    return (own or _stand_in)(module)
+    return (special or _stand_in)(module)
 
 
 def absorbed(module: Any) -> list[nn.Module]:
-    """Those parts of a user's network that become Θ, and so are never called."""
+    """Return the parts of a user's network that become Θ, and so are never called."""
     chain = getattr(module, "nn", None) if type(module).__name__ == "NNConv" else None
     return [chain, *list(chain)[-1:]] if isinstance(chain, nn.Sequential) else []
 
@@ -69,7 +69,7 @@ def _applied(form: forms.Form, theta: Tensor, x: Tensor, bias: Tensor | None) ->
 
 
 def _times(matrix: Sparse, x: Tensor, scale: float = 1.0, add: Tensor | None = None) -> Tensor:
-    """scale · M·x + add, for signals [..., vertices, channels]."""
+    """Return scale · M·x + add, for signals [..., vertices, channels]."""
     if x.dim() == 2:
         return matrix.spread(x, "auto", scale, add)
     extra = None if add is None else add.movedim(-2, 0)
@@ -105,8 +105,8 @@ def _chebnet(module: Any) -> Call:
             m = chebnet.scaled_by(graph, module.normalization, bounds.expand(x.shape[-2]))
             m = m.with_values(m.values.to(x.dtype))
         else:
-            given = module.normalization, None if lambda_max is None else float(lambda_max)
-            m = graph.operator(chebnet.scaled_laplacian, *given, like=x)
+            options = module.normalization, None if lambda_max is None else float(lambda_max)
+            m = graph.operator(chebnet.scaled_laplacian, *options, like=x)
         theta = torch.stack([linear.weight for linear in module.lins], 2)
         return _applied(
             forms.Recurrence(m, len(module.lins), basis="chebyshev"), theta, x, module.bias
@@ -116,17 +116,23 @@ def _chebnet(module: Any) -> Call:
 
 
 def _sage(module: Any) -> Call:
-    """PyG's is so lean that on a small graph, joining its two maps into Θ would lose to it."""
+    """Serve SAGEConv without joining its two maps into Θ, which on a small graph loses to PyG."""
     stand_in = _stand_in(module)
 
     def call(x: Tensor, graph: Graph) -> Tensor:
-        around, own = module.lin_l, module.lin_r.weight
-        if x.dim() > 2 or (x.shape[1], x.dtype, x.device) != (own.shape[1], own.dtype, own.device):
+        neighbours, root = module.lin_l, module.lin_r.weight
+        if x.dim() > 2 or (x.shape[1], x.dtype, x.device) != (
+            root.shape[1],
+            root.dtype,
+            root.device,
+        ):
             return stand_in(x, graph)
         mean = graph.operator(weighting.mean, like=x)
-        if own.shape[0] <= own.shape[1]:
-            return _times(mean, affine(x, around.weight.T), add=affine(x, own.T, around.bias))
-        return affine(_times(mean, x), around.weight.T, affine(x, own.T, around.bias))
+        if root.shape[0] <= root.shape[1]:
+            return _times(
+                mean, affine(x, neighbours.weight.T), add=affine(x, root.T, neighbours.bias)
+            )
+        return affine(_times(mean, x), neighbours.weight.T, affine(x, root.T, neighbours.bias))
 
     return call
 

@@ -1,4 +1,4 @@
-"""A second face for a module: all of its state, and another `forward` for each of PyG's layers.
+"""Views of a module, which have all of its state and another `forward` for each of PyG's layers.
 
 A view shares the module's `__dict__`, so the two never differ in a parameter, a buffer, a hook or
 their mode. Only what it hands out as its children is different: views of them.
@@ -22,34 +22,35 @@ COMPILED = "it is inside a module that was compiled first: compile what accelera
 
 
 def accelerate(model: M) -> M:
-    """The same model, with each of PyG's layers that we have running on its form.
+    """Return the same model, with each of PyG's layers that we have running on its form.
 
     It is called as `model` is, and shares all of its state. `model` itself stays on PyG.
     """
     if not isinstance(model, nn.Module):
         raise ValueError(f"accelerate needs a torch.nn.Module, got {type(model).__name__}")
-    return _shown(model, {})
+    return _view_of(model, {})
 
 
 def left_to_pyg(fast: nn.Module) -> dict[str, str]:
-    """Why each layer that PyG runs is not served, by its name in the model.
+    """Say why each layer that PyG runs is not served, by its name in the model.
 
     These are the layers that can't be served, and those of which any call so far was not.
     """
     if not isinstance(fast, _View) and any(map(is_layer, fast.modules())):
         raise ValueError("left_to_pyg needs what accelerate returned, not the model itself")
-    found, served = {}, set[nn.Module]()
+    reasons, served = {}, set[nn.Module]()
     for name, part in fast.named_modules():
         if isinstance(part, _View) and part._server and part not in served:
-            if why := COMPILED * ("_orig_mod" in name) or part._server.reason():
-                found[name] = why
+            why = COMPILED if "_orig_mod" in name else part._server.reason()
+            if why:
+                reasons[name] = why
             else:
                 served.update(part.modules())  # the layers inside it are never called
-    return found
+    return reasons
 
 
-def _shown(module: Any, known: dict[int, tuple[nn.Module, Any]]) -> Any:
-    """Its view; or itself, if it holds no layer."""
+def _view_of(module: Any, known: dict[int, tuple[nn.Module, Any]]) -> Any:
+    """Return the module's view, or the module itself if it holds no layer."""
     if not isinstance(module, nn.Module) or isinstance(module, _View | torch.jit.ScriptModule):
         return module
     if id(module) not in known:
@@ -58,14 +59,14 @@ def _shown(module: Any, known: dict[int, tuple[nn.Module, Any]]) -> Any:
             cls: Any = type(module)
             view = object.__new__(_view_class(cls))
             server = Server(module) if is_layer(module) else None
-            held = {"__dict__": vars(module), "_original": module, "_known": known}
-            for name, value in (held | {"_server": server}).items():
+            attributes = {"__dict__": vars(module), "_original": module, "_known": known}
+            for name, value in (attributes | {"_server": server}).items():
                 object.__setattr__(view, name, value)
         known[id(module)] = module, view
     return known[id(module)][1]
 
 
-def _unshown(value: Any) -> Any:
+def _original_of(value: Any) -> Any:
     return value._original if isinstance(value, _View) else value
 
 
@@ -74,10 +75,10 @@ class _Children(MutableMapping[str, Any]):
         self._held, self._known = vars(view)["_modules"], view._known
 
     def __getitem__(self, name: str) -> Any:
-        return _shown(self._held[name], self._known)
+        return _view_of(self._held[name], self._known)
 
     def __setitem__(self, name: str, module: Any) -> None:
-        self._held[name] = _unshown(module)
+        self._held[name] = _original_of(module)
 
     def __delitem__(self, name: str) -> None:
         del self._held[name]
@@ -96,7 +97,7 @@ class _View:
     _server: Server | None
 
     def __new__(cls, *arguments: Any, **options: Any) -> Any:
-        """A container makes a slice of itself by calling its own class."""
+        """Make a plain module, since a container slices itself by calling its own class."""
         return cls.__bases__[1](*arguments, **options)
 
     @property
@@ -104,12 +105,12 @@ class _View:
         return _Children(self)
 
     def __getattr__(self, name: str) -> Any:
-        return _shown(getattr(self._original, name), self._known)
+        return _view_of(getattr(self._original, name), self._known)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "_modules":
-            value = {key: _unshown(child) for key, child in value.items()}
-        setattr(self._original, name, _unshown(value))
+            value = {key: _original_of(child) for key, child in value.items()}
+        setattr(self._original, name, _original_of(value))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return accelerate, (self._original,)
@@ -130,24 +131,26 @@ class _Forward:
     def __get__(self, view: Any, owner: type | None = None) -> Any:
         if view is None:  # torch.fx reads it from the class
             return self._class.forward
-        own = vars(view).get("forward")  # PyG's Sequential writes one for each instance
-        if own is None:
+        instance_forward = vars(view).get(
+            "forward"
+        )  # PyG's Sequential writes one for each instance
+        if instance_forward is None:
             return MethodType(self._served if view._server else self._class.forward, view)
-        bound = inspect.ismethod(own) and own.__self__ is view._original
-        return MethodType(own.__func__, view) if bound else own
+        bound = inspect.ismethod(instance_forward) and instance_forward.__self__ is view._original
+        return MethodType(instance_forward.__func__, view) if bound else instance_forward
 
     def __set__(self, view: Any, value: Any) -> None:
-        """Having this puts it ahead of the instance's own."""
+        """Store an instance's own `forward`. With this method, the descriptor is read first."""
         vars(view)["forward"] = value
 
 
 @functools.cache
 def _view_class(cls: Any) -> Any:
-    """It equals the module's own class, for a model that asks `type(layer) == GCNConv`."""
-    same = {
-        "__eq__": lambda own, other: other is own or other is cls,
+    """Return the class of a view. It equals `cls`, for a model that asks `type(layer) == cls`."""
+    equality = {
+        "__eq__": lambda self, other: other is self or other is cls,
         "__hash__": lambda _: hash(cls),
     }
-    held = {"__slots__": ("_original", "_known", "_server"), "forward": _Forward(cls)}
-    meta = type("ViewOf", (type(cls),), same)
-    return meta(cls.__name__, (_View, cls), held | {"__module__": cls.__module__})
+    namespace = {"__slots__": ("_original", "_known", "_server"), "forward": _Forward(cls)}
+    meta = type("ViewOf", (type(cls),), equality)
+    return meta(cls.__name__, (_View, cls), namespace | {"__module__": cls.__module__})

@@ -40,7 +40,7 @@ class Probe:
         self.offset()  # sizes a lazy module's weights
 
     def __call__(self, x: Tensor) -> Tensor:
-        """[I, P] → [J, Q]."""
+        """Apply the module to x [I, P], and return [J, Q]."""
         try:
             # A module may work in place.
             y = self.module(x.clone(), *self._arguments, **self._options)
@@ -55,12 +55,15 @@ class Probe:
         return y
 
     def offset(self) -> Tensor:
-        """The output at x = 0, [J, Q]."""
+        """Return the output at x = 0, [J, Q]."""
         return self(torch.zeros(self.shape, dtype=torch.float64))
 
     def responses(self, vertices: Tensor, channels: Tensor) -> Tensor:
-        """The Jacobian times each vertices[b] ⊗ channels[b]: [B, I], [B, P] or [P] → [B, J, Q]."""
-        # With a last input of 0, whose output is the offset.
+        """Return the Jacobian times each input vertices[b] ⊗ channels[b], as [B, J, Q].
+
+        `vertices` is [B, I], and `channels` is [B, P] or [P].
+        """
+        # A last input of 0 is added, whose output is the offset.
         vertices = torch.cat([vertices, torch.zeros_like(vertices[:1])])
         channels = channels.expand(len(vertices) - 1, -1)
         channels = torch.cat([channels, channels[:1]])
@@ -69,11 +72,13 @@ class Probe:
             parts = zip(vertices.split(size), channels.split(size), strict=True)
             y = torch.cat([self(v[:, :, None] * c[:, None]) for v, c in parts])
         else:  # PyG's layers may refuse a batch, or misread it
-            y = torch.stack(list(map(self, map(torch.outer, vertices, channels))))
+            y = torch.stack(
+                [self(torch.outer(v, c)) for v, c in zip(vertices, channels, strict=True)]
+            )
         return y[:-1] - y[-1]
 
     def randomise(self) -> None:
-        """Normal parameters, or positive ones if some must be, as one under a root must."""
+        """Draw normal parameters. All are positive if any must be, as one under a root must."""
         positive = self._needs_positive
         for parameter in floats_of(self.module):
             parameter.normal_()
@@ -87,7 +92,10 @@ class Probe:
         return not self(torch.ones(self.shape, dtype=torch.float64)).isfinite().all()
 
     def nonlinearity(self) -> str:
-        """Empty if f keeps affine combinations, at scales that reach a kink or a plateau."""
+        """Say how the module fails to be affine in x. The text is empty if it is affine.
+
+        It is tried on affine combinations, at scales that reach a kink or a plateau.
+        """
         for scale in (1.0, 1e-2, 1e2, 1e4):
             x, z = scale * torch.randn(2, *self.shape, dtype=torch.float64)
             y = torch.stack([self(2 * z - 3 * x), self(x), self(z), self.offset()])
@@ -102,7 +110,7 @@ class Probe:
         return ""
 
     def free_slices(self, budget: int) -> Tensor | None:
-        """S [K, J, I], if the module is one of ours whose only parameters are Θ and a bias."""
+        """Return S [K, J, I] if the module is a `Layer` with no parameters but Θ and a bias."""
         layer = self.module
         if not isinstance(layer, Layer) or type(layer).forward is not Layer.forward:
             return None
@@ -116,6 +124,7 @@ class Probe:
 
 
 def floats_of(module: nn.Module) -> list[nn.Parameter]:
+    """Return the module's floating-point parameters, without the lazy ones."""
     return [p for p in module.parameters() if p.is_floating_point() and not nn.parameter.is_lazy(p)]
 
 
@@ -126,14 +135,18 @@ def too_large(name: str, budget: int) -> ValueError:
 
 
 def _without_caches(module: nn.Module) -> nn.Module:
-    """With `cached=True`, PyG's layers go on using the first graph, or even the first x."""
-    kept = [
+    """Copy the module, with PyG's caches emptied and turned off.
+
+    With `cached=True`, PyG's layers go on using the first graph, or even the first x.
+    """
+    caches = [
         value
         for part in module.modules()
         for name, value in vars(part).items()
         if name.startswith("_cached")
     ]
-    duplicate = copy.deepcopy(module, dict.fromkeys(map(id, kept)))
+    # This memo makes each cache's copy None.
+    duplicate = copy.deepcopy(module, dict.fromkeys(map(id, caches)))
     for part in duplicate.modules():
         if getattr(part, "cached", None) is True:
             vars(part)["cached"] = False
@@ -143,7 +156,7 @@ def _without_caches(module: nn.Module) -> nn.Module:
 def _graph_arguments(
     module: nn.Module, graph: Graph
 ) -> tuple[tuple[object, ...], dict[str, object]]:
-    """What follows x in a call, going by the signature of `forward`."""
+    """Return the arguments and keywords that follow x in a call, by the signature of `forward`."""
     if isinstance(module, Layer):
         return (graph,), {}
     parameters = inspect.signature(module.forward).parameters
@@ -151,4 +164,6 @@ def _graph_arguments(
         return (), {}
     if "graph" in parameters:
         return (), {"graph": graph}
-    return (graph.edge_index,), {"edge_weight": graph.weight} if "edge_weight" in parameters else {}
+    if "edge_weight" in parameters:
+        return (graph.edge_index,), {"edge_weight": graph.weight}
+    return (graph.edge_index,), {}

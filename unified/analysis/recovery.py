@@ -9,16 +9,16 @@ from unified.analysis.probe import Probe, too_large
 from unified.graph import Graph
 
 BUDGET = 256 << 20  # bytes of slices
-# Relative to the strongest, a direction counts from RANK up and is rounding below NOISE.
+# Relative to the largest, a singular value counts from RANK up, and is rounding below NOISE.
 RANK, NOISE = 1e-9, 1e-13
-# Jacobian blocks taken from one draw of the parameters.
+# So many blocks of the Jacobian are taken from one draw of the parameters.
 BLOCKS = 4
-# Draws that must add nothing. A coefficient behind a ReLU shows in only half of them.
+# So many draws in a row must add nothing: a coefficient behind a ReLU shows in only half of them.
 PATIENCE = 16
 
 
 def recover(module: nn.Module, graph: Graph, in_channels: int) -> Tensor:
-    """An orthonormal basis [K, J, I], in float64, of the S of a module that is linear in x.
+    """Return an orthonormal basis [K, J, I], in float64, of the S of a module that is linear in x.
 
     Each block ∂y[:, q] / ∂x[:, p] of the Jacobian is Σ_k Θ[q,p,k] · S_k, so blocks taken under
     random parameters span the slices of S. Only that span is defined, not the slices themselves.
@@ -41,9 +41,9 @@ def recover(module: nn.Module, graph: Graph, in_channels: int) -> Tensor:
             probe.randomise()
             if fault := probe.nonlinearity():
                 raise ValueError(fault)
-        strengths, directions = _directions(probe)
-    rank = _count(strengths, RANK)
-    if _count(strengths, NOISE) > rank:
+        singular_values, directions = _directions(probe)
+    rank = _rank(singular_values, RANK)
+    if _rank(singular_values, NOISE) > rank:
         raise ValueError(
             f"the slices of {probe.name} are nearly dependent on this graph, and rounding hides "
             f"all but {rank} directions of their span: use fewer terms or another graph"
@@ -52,51 +52,54 @@ def recover(module: nn.Module, graph: Graph, in_channels: int) -> Tensor:
 
 
 def basis_of(probe: Probe) -> Tensor:
-    """The clear directions of a module that is known to be linear, by torch's generator."""
-    strengths, directions = _directions(probe)
-    return directions[: _count(strengths, RANK)]
+    """Return the basis of a module that is known to be linear, drawing from torch's generator.
+
+    Unlike `recover`, it leaves out any direction that rounding hides, and doesn't refuse.
+    """
+    singular_values, directions = _directions(probe)
+    return directions[: _rank(singular_values, RANK)]
 
 
 def is_clear(probe: Probe) -> bool:
     """Say whether `basis_of` gives the whole span, with no direction lost in rounding."""
-    strengths, _ = _directions(probe)
-    return _count(strengths, NOISE) == _count(strengths, RANK)
+    singular_values, _ = _directions(probe)
+    return _rank(singular_values, NOISE) == _rank(singular_values, RANK)
 
 
 def _directions(probe: Probe) -> tuple[Tensor, Tensor]:
-    """The singular values of the slices, and an orthonormal direction [J, I] for each."""
+    """Return the singular values of the slices, and an orthonormal direction [J, I] for each."""
     slices = probe.free_slices(BUDGET)
-    slices = _sample(probe) if slices is None else _equalised(slices)
-    _, strengths, directions = torch.linalg.svd(slices.flatten(1), full_matrices=False)
-    return strengths, directions.unflatten(1, slices.shape[1:])
+    slices = _sample_blocks(probe) if slices is None else _unit_slices(slices)
+    _, singular_values, directions = torch.linalg.svd(slices.flatten(1), full_matrices=False)
+    return singular_values, directions.unflatten(1, slices.shape[1:])
 
 
-def _count(strengths: Tensor, tolerance: float) -> int:
-    return int((strengths > tolerance * strengths[0]).sum())
+def _rank(singular_values: Tensor, tolerance: float) -> int:
+    return int((singular_values > tolerance * singular_values[0]).sum())
 
 
-def _equalised(slices: Tensor) -> Tensor:
-    """Each slice at length 1, so that a high power of an operator doesn't drown the others."""
+def _unit_slices(slices: Tensor) -> Tensor:
+    """Scale each slice to length 1, so that a high power of an operator doesn't drown the rest."""
     lengths = slices.norm(dim=(1, 2), keepdim=True)
     return torch.where(lengths > NOISE * lengths.max(), slices / lengths, 0)
 
 
-def _sample(probe: Probe) -> Tensor:
-    """Jacobian blocks [count, J, I], drawn in growing rounds until a round adds nothing."""
-    draws, rank = [_draw(probe)], -1
+def _sample_blocks(probe: Probe) -> Tensor:
+    """Draw blocks [count, J, I] of the Jacobian in growing rounds, until a round adds nothing."""
+    draws, rank = [_draw_blocks(probe)], -1
     while True:
         blocks = torch.cat(draws)
-        before, rank = rank, _count(torch.linalg.svdvals(blocks.flatten(1)), RANK)
-        if rank == before:
+        previous_rank, rank = rank, _rank(torch.linalg.svdvals(blocks.flatten(1)), RANK)
+        if rank == previous_rank:
             return blocks
         more = min(max(PATIENCE, len(draws) // 2), BUDGET // draws[0].nbytes - len(draws))
         if more < 1:
             raise too_large(probe.name, BUDGET)
-        draws += [_draw(probe) for _ in range(more)]
+        draws += [_draw_blocks(probe) for _ in range(more)]
 
 
-def _draw(probe: Probe) -> Tensor:
-    """Random mixtures of the Jacobian's blocks, which span as much as the blocks do."""
+def _draw_blocks(probe: Probe) -> Tensor:
+    """Draw parameters, and return random mixtures of the Jacobian's blocks, which span as much."""
     probe.randomise()
     vertices, channels = probe.shape
     impulses = torch.eye(vertices, dtype=torch.float64)

@@ -1,4 +1,4 @@
-"""Whether one linear layer's operators lie among another's, and the weights that prove it."""
+"""Finding whether one linear layer's operators lie among another's, and weights that prove it."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ from unified.graph import Graph
 
 Kind = Literal["equal", "within", "contains", "neither"]
 
-# Radians. A direction at recovery's weakest is known to about a tenth of this.
+# This is in radians. The weakest direction that `recover` gives is known to about a tenth of it.
 SAME_ANGLE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class Relation:
-    """How the span of a's slices lies against b's.
+    """The relation between the span of a's slices and the span of b's.
 
     `dimensions` are the two spans', and `angles` their principal angles in radians, rising.
     `weights` is a state dict that makes b compute a, or None; then `note` says why.
@@ -64,14 +64,18 @@ def relate(a: nn.Module, b: nn.Module, graph: Graph, *, in_channels: int | None 
     >>> print(relate(layers.ChebNet(4, 8, terms=3), layers.TAGCN(4, 8, hops=2), Graph.grid(3, 3)))
     equal: dimensions 3 and 3, 3 shared; largest principal angle 0.0°
     """
-    of_a, of_b = (_in_channels(module) if in_channels is None else in_channels for module in (a, b))
-    first, second = recover(a, graph, of_a), recover(b, graph, of_b)
+    if in_channels is None:
+        a_channels, b_channels = _in_channels(a), _in_channels(b)
+    else:
+        a_channels = b_channels = in_channels
+    first, second = recover(a, graph, a_channels), recover(b, graph, b_channels)
     if first.shape[1:] != second.shape[1:]:
         raise ValueError(
             f"{type(a).__name__} has {first.shape[1]} output vertices and {type(b).__name__} has "
             f"{second.shape[1]}: their operators can't be compared"
         )
-    (kind, angles), dimensions = between(first, second), (len(first), len(second))
+    kind, angles = between(first, second)
+    dimensions = len(first), len(second)
     try:
         if kind not in ("equal", "within"):
             raise _NoWeights("a does not lie within b")
@@ -79,14 +83,14 @@ def relate(a: nn.Module, b: nn.Module, graph: Graph, *, in_channels: int | None 
             raise _NoWeights("a is lazy, and has no weights yet")
         with torch.random.fork_rng([]), torch.inference_mode(False), torch.no_grad():
             torch.default_generator.manual_seed(0)
-            solved = _solve(Probe(a, graph, of_a), Probe(b, graph, of_b))
+            solved = _solve(Probe(a, graph, a_channels), Probe(b, graph, b_channels))
     except _NoWeights as reason:
         return Relation(kind, dimensions, angles, None, str(reason))
     return Relation(kind, dimensions, angles, copy.deepcopy(b.state_dict()) | solved, "")
 
 
 def between(first: Tensor, second: Tensor) -> tuple[Kind, Tensor]:
-    """The kind of relation and the principal angles, for two results of `recover`."""
+    """Return the kind of relation and the principal angles, for two results of `recover`."""
     angles = _principal_angles(first.flatten(1), second.flatten(1))
     if not (angles <= SAME_ANGLE).all():
         return "neither", angles
@@ -96,16 +100,22 @@ def between(first: Tensor, second: Tensor) -> tuple[Kind, Tensor]:
 
 
 def _in_channels(module: nn.Module) -> int:
-    """The first input width that the module states. One that states none takes any."""
-    for part in module.modules() if isinstance(module, nn.Module) else ():
+    """Return the first input width that the module states. One that states none takes any."""
+    if not isinstance(module, nn.Module):
+        return 1  # `recover` refuses it
+    for part in module.modules():
         for name in ("in_channels", "in_features", "channels"):
-            if isinstance(width := getattr(part, name, None), int) and width > 0:
+            width = getattr(part, name, None)
+            if isinstance(width, int) and width > 0:
                 return width
     return 1
 
 
 def _principal_angles(first: Tensor, second: Tensor) -> Tensor:
-    """Between orthonormal rows. The cosine alone can't tell an angle of 1e-8 from 0."""
+    """Return the principal angles between two sets of orthonormal rows.
+
+    It uses their sines too, because a cosine alone can't tell an angle of 1e-8 from 0.
+    """
     fewer, more = sorted((first, second), key=len)
     overlap = fewer @ more.T
     sines = torch.linalg.svdvals(fewer - overlap @ more).flip(0)
@@ -113,32 +123,35 @@ def _principal_angles(first: Tensor, second: Tensor) -> Tensor:
 
 
 def _solve(a: Probe, b: Probe) -> dict[str, Tensor]:
-    """b's Θ and bias, from a's responses under its own parameters."""
+    """Fit b's Θ and bias to a's responses, and return them if b then computes a."""
     s = b.free_slices(BUDGET)
     if s is None:
         raise _NoWeights(f"{b.name} is not one of our layers with a free Θ")
-    offset, (sources, inputs) = a.offset(), a.shape
-    sizes = (inputs, offset.shape[1]), (b.shape[1], b.offset().shape[1])
-    if sizes[0] != sizes[1]:
-        raise _NoWeights("a maps {} channels to {}, and b {} to {}".format(*sizes[0], *sizes[1]))
+    offset = a.offset()
+    sources, inputs = a.shape
+    outputs, b_inputs, b_outputs = offset.shape[1], b.shape[1], b.offset().shape[1]
+    if (inputs, outputs) != (b_inputs, b_outputs):
+        raise _NoWeights(f"a maps {inputs} channels to {outputs}, and b {b_inputs} to {b_outputs}")
 
     # Each random signal tells at least one more slice from the rest, and I signals tell all.
     signals = torch.linalg.qr(torch.randn(sources, min(sources, len(s)), dtype=s.dtype)).Q.T
     design = torch.einsum("kji,bi->bjk", s, signals).flatten(0, 1)
-    y = torch.stack([a.responses(signals, one) for one in torch.eye(inputs, dtype=s.dtype)], -1)
+    channels = torch.eye(inputs, dtype=s.dtype)
+    y = torch.stack([a.responses(signals, channel) for channel in channels], -1)
     lengths = design.norm(dim=0).clamp(min=1e-13 * float(design.norm()) or 1.0)
     fit = torch.linalg.lstsq(design / lengths, y.flatten(0, 1).flatten(1), driver="gelsd")
     solved = {"weight": (fit.solution.T / lengths).reshape(-1, inputs, len(s))}
-    if (bias := b.module.bias) is not None:
+    bias = b.module.bias
+    if bias is not None:
         assert isinstance(bias, Tensor)
         solved["bias"] = offset.sum_to_size(bias.shape) * (bias.numel() / offset.numel())
 
     b.module.load_state_dict(solved, strict=False)
     x = torch.randn(a.shape, dtype=s.dtype)
-    size = SAME_ANGLE * float(a(x).abs().max())
-    if (b.offset() - offset).abs().max() > size:
+    tolerance = SAME_ANGLE * float(a(x).abs().max())
+    if (b.offset() - offset).abs().max() > tolerance:
         cause = "b has no bias" if bias is None else "that differs from vertex to vertex"
         raise _NoWeights(f"b's bias can't give a's output at x = 0: {cause}")
-    if not (b(x) - a(x)).abs().max() <= size:
+    if not (b(x) - a(x)).abs().max() <= tolerance:
         raise _NoWeights(f"no Θ of {b.name} gives {a.name} under its present parameters")
     return solved

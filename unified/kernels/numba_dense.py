@@ -55,12 +55,8 @@ def dropped(x: Tensor, rates: Sequence[float], seeds: Sequence[int]) -> Tensor:
 @kernel
 def _dropped(x: Array, seeds: Array, thresholds: Array, factors: Array, out: Array) -> None:
     for row in prange(len(out)):
-        x_row, out_row, seed, threshold = (
-            x[np.int64(row) % len(x)],
-            out[row],
-            seeds[row],
-            thresholds[row],
-        )
+        x_row, out_row = x[np.int64(row) % len(x)], out[row]
+        seed, threshold = seeds[row], thresholds[row]
         zero, scale = factors[row, 0], factors[row, 1]
         for i in range(len(out_row)):
             out_row[i] = x_row[i] * (scale if _draw(seed, i) >= threshold else zero)

@@ -28,7 +28,7 @@ FUSE = ("contract",)
 I32, I64 = ir.IntType(32), ir.IntType(64)
 
 
-class _Emitter:
+class _VectorCode:
     """A builder for vectors of one float type, and the intrinsic's arguments as LLVM values."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -141,28 +141,26 @@ def _row_sum(shared: bool) -> Callable[..., Any]:
     """Make the intrinsic that sums a row, with one weight for all channels if it is `shared`."""
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
-        emitter = _Emitter(context, b, signature, arguments)
+        code = _VectorCode(context, b, signature, arguments)
         out, out_at, x, x_at, x_step, values, head, heads, index, first, end, last, width, scale = (
-            emitter.arguments
+            code.arguments
         )
 
         def source(entry: Any, at: Any) -> Any:
-            return emitter.row(index, entry, x_step, b.add(x_at, at))
+            return code.row(index, entry, x_step, b.add(x_at, at))
 
-        for at, lanes in emitter.strips(width, (64, 16, 8, 4, 2, 1)):
-            total = emitter.total(lanes)
+        for at, lanes in code.strips(width, (64, 16, 8, 4, 2, 1)):
+            total = code.total(lanes)
             with cgutils.for_range_slice(b, first, end, I64(1)) as (entry, _):
                 if lanes >= 8:
-                    emitter.prefetch(x, source(emitter.ahead(entry, last), at), lanes)
+                    code.prefetch(x, source(code.ahead(entry, last), at), lanes)
                 value_at = b.add(b.mul(entry, heads), head)
                 if shared:
-                    weight = emitter.splat(b.load(b.gep(values, [value_at])), lanes)
+                    weight = code.splat(b.load(b.gep(values, [value_at])), lanes)
                 else:
-                    weight = emitter.load(values, b.add(value_at, at), lanes)
-                emitter.add_product(total, weight, emitter.load(x, source(entry, at), lanes))
-            emitter.store(
-                b.fmul(b.load(total), emitter.splat(scale, lanes)), out, b.add(out_at, at)
-            )
+                    weight = code.load(values, b.add(value_at, at), lanes)
+                code.add_product(total, weight, code.load(x, source(entry, at), lanes))
+            code.store(b.fmul(b.load(total), code.splat(scale, lanes)), out, b.add(out_at, at))
 
     def row_sum(
         typing: Any,
@@ -197,16 +195,16 @@ sum_heads = _row_sum(shared=False)
 GROUP = 4
 
 
-def _masked(emitter: _Emitter, operation: str, pointer: Any, mask: Any, vector: Any) -> Any:
+def _masked(code: _VectorCode, operation: str, pointer: Any, mask: Any, vector: Any) -> Any:
     """Emit LLVM's masked "load", with `vector` in the other lanes, or its "store" of `vector`."""
     if operation == "load":
-        operands, result = [pointer, I32(emitter.bytes), mask, vector], vector.type
+        operands, result = [pointer, I32(code.bytes), mask, vector], vector.type
     else:
-        operands, result = [vector, pointer, I32(emitter.bytes), mask], ir.VoidType()
+        operands, result = [vector, pointer, I32(code.bytes), mask], ir.VoidType()
     function_type = ir.FunctionType(result, [operand.type for operand in operands])
-    name = f"llvm.masked.{operation}.v{vector.type.count}f{8 * emitter.bytes}.p0"
-    function = cgutils.get_or_insert_function(emitter.builder.module, function_type, name)
-    return emitter.builder.call(function, operands)
+    name = f"llvm.masked.{operation}.v{vector.type.count}f{8 * code.bytes}.p0"
+    function = cgutils.get_or_insert_function(code.builder.module, function_type, name)
+    return code.builder.call(function, operands)
 
 
 @intrinsic
@@ -236,9 +234,9 @@ def sum_group(
     """
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
-        emitter = _Emitter(context, b, signature, arguments)
+        code = _VectorCode(context, b, signature, arguments)
         out, x, values, add, at, gaps, count, steps, index, order, first, end, width, scales = (
-            emitter.arguments
+            code.arguments
         )
         at, gaps, (x_step, value_step), scales = (
             cgutils.unpack_tuple(b, packed) for packed in (at, gaps, steps, scales)
@@ -256,30 +254,28 @@ def sum_group(
         def strip(c: Any, lanes: int, mask: Any = None) -> None:
             def load(array: Any, offset: Any) -> Any:
                 if mask is None:
-                    return emitter.load(array, b.add(offset, c), lanes)
-                pointer = emitter.pointer(array, b.add(offset, c), lanes)
-                return _masked(emitter, "load", pointer, mask, emitter.constant(0.0, lanes))
+                    return code.load(array, b.add(offset, c), lanes)
+                pointer = code.pointer(array, b.add(offset, c), lanes)
+                return _masked(code, "load", pointer, mask, code.constant(0.0, lanes))
 
-            totals = [emitter.total(lanes) for _ in ranks]
+            totals = [code.total(lanes) for _ in ranks]
             with cgutils.for_range_slice(b, first, end, I64(1)) as (entry, _):
-                row, place = emitter.row(index, entry, x_step, I64(0)), b.mul(entry, value_step)
+                row, place = code.row(index, entry, x_step, I64(0)), b.mul(entry, value_step)
                 if isinstance(signature.args[9], types.Array):
-                    place = emitter.row(order, entry, value_step, I64(0))
+                    place = code.row(order, entry, value_step, I64(0))
                 for total, x_at, value_at in zip(totals, x_offsets, value_offsets, strict=True):
-                    value = emitter.splat(b.load(b.gep(values, [b.add(place, value_at)])), lanes)
-                    emitter.add_product(total, value, load(x, b.add(row, x_at)))
+                    value = code.splat(b.load(b.gep(values, [b.add(place, value_at)])), lanes)
+                    code.add_product(total, value, load(x, b.add(row, x_at)))
             for total, out_at, add_at in zip(totals, out_offsets, add_offsets, strict=True):
-                y = b.fmul(b.load(total), emitter.splat(scales[0], lanes))
+                y = b.fmul(b.load(total), code.splat(scales[0], lanes))
                 if isinstance(signature.args[3], types.Array):
-                    y = b.fadd(y, b.fmul(emitter.splat(scales[1], lanes), load(add, add_at)))
+                    y = b.fadd(y, b.fmul(code.splat(scales[1], lanes), load(add, add_at)))
                 if mask is None:
-                    emitter.store(y, out, b.add(out_at, c))
+                    code.store(y, out, b.add(out_at, c))
                 else:
-                    _masked(
-                        emitter, "store", emitter.pointer(out, b.add(out_at, c), lanes), mask, y
-                    )
+                    _masked(code, "store", code.pointer(out, b.add(out_at, c), lanes), mask, y)
 
-        for c, lanes in emitter.strips(width, (16, 8)):
+        for c, lanes in code.strips(width, (16, 8)):
             strip(c, lanes)
         remainder = b.and_(width, I64(7))
         with b.if_then(b.icmp_signed(">", remainder, I64(0))):
@@ -291,11 +287,11 @@ def sum_group(
     return types.void(out, x, values, add, four, four, n, two, index, order, n, n, n, scales), emit
 
 
-def _summed(emitter: _Emitter, width: Any, factors: Callable[[Any, int], tuple[Any, Any]]) -> Any:
+def _summed(code: _VectorCode, width: Any, factors: Callable[[Any, int], tuple[Any, Any]]) -> Any:
     """Emit the sum, over `width` items, of the products of `factors(offset, lanes)`."""
-    b, totals = emitter.builder, {lanes: emitter.total(lanes) for lanes in (8, 1)}
-    for at, lanes in emitter.strips(width, (8, 1)):
-        emitter.add_product(totals[lanes], *factors(at, lanes))
+    b, totals = code.builder, {lanes: code.total(lanes) for lanes in (8, 1)}
+    for at, lanes in code.strips(width, (8, 1)):
+        code.add_product(totals[lanes], *factors(at, lanes))
     vector = b.load(totals[8])
     for lanes in (4, 2, 1):
         low, high = (
@@ -311,14 +307,14 @@ def dot(typing: Any, left: Any, left_at: Any, right: Any, right_at: Any, width: 
     """Return Σ left[left_at + c] · right[right_at + c], for c < width."""
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
-        emitter = _Emitter(context, b, signature, arguments)
-        left, left_at, right, right_at, width = emitter.arguments
+        code = _VectorCode(context, b, signature, arguments)
+        left, left_at, right, right_at, width = code.arguments
 
         def factors(at: Any, lanes: int) -> tuple[Any, Any]:
-            left_strip = emitter.load(left, b.add(left_at, at), lanes)
-            return left_strip, emitter.load(right, b.add(right_at, at), lanes)
+            left_strip = code.load(left, b.add(left_at, at), lanes)
+            return left_strip, code.load(right, b.add(right_at, at), lanes)
 
-        return _summed(emitter, width, factors)
+        return _summed(code, width, factors)
 
     return left.dtype(left, types.int64, right, types.int64, types.int64), emit
 
@@ -338,17 +334,17 @@ def rectified_dot(
     """Return Σ probe[c] · LeakyReLU(target[j + c] + source[i + c]), for at ≤ c < at + width."""
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> Any:
-        emitter = _Emitter(context, b, signature, arguments)
-        probe, start, target, j, source, i, width, slope = emitter.arguments
+        code = _VectorCode(context, b, signature, arguments)
+        probe, start, target, j, source, i, width, slope = code.arguments
 
         def factors(at: Any, lanes: int) -> tuple[Any, Any]:
             c = b.add(start, at)
             sums = b.fadd(
-                emitter.load(target, b.add(j, c), lanes), emitter.load(source, b.add(i, c), lanes)
+                code.load(target, b.add(j, c), lanes), code.load(source, b.add(i, c), lanes)
             )
-            return emitter.load(probe, c, lanes), emitter.leaky(sums, sums, slope)
+            return code.load(probe, c, lanes), code.leaky(sums, sums, slope)
 
-        return _summed(emitter, width, factors)
+        return _summed(code, width, factors)
 
     n = types.int64
     return target.dtype(probe, n, target, n, source, n, n, target.dtype), emit
@@ -376,23 +372,21 @@ def sum_slopes(
     """Write one head of a row of `pairs.slopes`. A row holds `step` items, and a head `width`."""
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
-        emitter = _Emitter(context, b, signature, arguments)
-        out, out_at, target, j, source, step, values, head, heads = emitter.arguments[:9]
-        index, first, end, last, width, slope = emitter.arguments[9:]
-        for at, lanes in emitter.strips(width, (64, 16, 8, 4, 1)):
-            c, total = b.add(b.mul(head, width), at), emitter.total(lanes)
-            target_strip = emitter.load(target, b.add(j, c), lanes)
+        code = _VectorCode(context, b, signature, arguments)
+        out, out_at, target, j, source, step, values, head, heads = code.arguments[:9]
+        index, first, end, last, width, slope = code.arguments[9:]
+        for at, lanes in code.strips(width, (64, 16, 8, 4, 1)):
+            c, total = b.add(b.mul(head, width), at), code.total(lanes)
+            target_strip = code.load(target, b.add(j, c), lanes)
             with cgutils.for_range_slice(b, first, end, I64(1)) as (entry, _):
-                emitter.prefetch(
-                    source, emitter.row(index, emitter.ahead(entry, last), step, c), lanes
-                )
+                code.prefetch(source, code.row(index, code.ahead(entry, last), step, c), lanes)
                 sums = b.fadd(
-                    target_strip, emitter.load(source, emitter.row(index, entry, step, c), lanes)
+                    target_strip, code.load(source, code.row(index, entry, step, c), lanes)
                 )
                 value = b.load(b.gep(values, [b.add(b.mul(entry, heads), head)]))
-                term = emitter.leaky(sums, emitter.splat(value, lanes), slope)
+                term = code.leaky(sums, code.splat(value, lanes), slope)
                 b.store(b.fadd(b.load(total), term), total)
-            emitter.store(b.load(total), out, b.add(out_at, c))
+            code.store(b.load(total), out, b.add(out_at, c))
 
     n = types.int64
     return types.void(
@@ -418,23 +412,21 @@ def sum_gates(
     """Write a row of `pairs.gated`, which is two runs of `width` items."""
 
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
-        emitter = _Emitter(context, b, signature, arguments)
-        out, out_at, target, j, source, x, index, first, end, last, width = emitter.arguments
-        for at, lanes in emitter.strips(width, (32, 8, 1)):
-            total, slope = emitter.total(lanes), emitter.total(lanes)
-            target_strip = emitter.load(target, b.add(j, at), lanes)
+        code = _VectorCode(context, b, signature, arguments)
+        out, out_at, target, j, source, x, index, first, end, last, width = code.arguments
+        for at, lanes in code.strips(width, (32, 8, 1)):
+            total, slope = code.total(lanes), code.total(lanes)
+            target_strip = code.load(target, b.add(j, at), lanes)
             with cgutils.for_range_slice(b, first, end, I64(1)) as (entry, _):
-                i, later = (
-                    emitter.row(index, e, width, at) for e in (entry, emitter.ahead(entry, last))
-                )
-                emitter.prefetch(source, later, lanes)
-                emitter.prefetch(x, later, lanes)
-                gate = emitter.sigmoid(b.fadd(target_strip, emitter.load(source, i, lanes)))
-                term = b.fmul(gate, emitter.load(x, i, lanes))
+                i, ahead = (code.row(index, e, width, at) for e in (entry, code.ahead(entry, last)))
+                code.prefetch(source, ahead, lanes)
+                code.prefetch(x, ahead, lanes)
+                gate = code.sigmoid(b.fadd(target_strip, code.load(source, i, lanes)))
+                term = b.fmul(gate, code.load(x, i, lanes))
                 b.store(b.fadd(b.load(total), term), total)
-                emitter.add_product(slope, term, b.fsub(emitter.constant(1.0, lanes), gate))
-            emitter.store(b.load(total), out, b.add(out_at, at))
-            emitter.store(b.load(slope), out, b.add(b.add(out_at, width), at))
+                code.add_product(slope, term, b.fsub(code.constant(1.0, lanes), gate))
+            code.store(b.load(total), out, b.add(out_at, at))
+            code.store(b.load(slope), out, b.add(b.add(out_at, width), at))
 
     n = types.int64
     return types.void(out, n, target, n, source, x, index, n, n, n, n), emit
@@ -443,7 +435,7 @@ def sum_gates(
 @intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
-        emitter = _Emitter(context, b, signature, arguments)
-        emitter.prefetch(emitter.arguments[0], emitter.arguments[1], 1)
+        code = _VectorCode(context, b, signature, arguments)
+        code.prefetch(code.arguments[0], code.arguments[1], 1)
 
     return types.void(array, types.int64), emit

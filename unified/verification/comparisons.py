@@ -1,4 +1,4 @@
-"""What `verify` finds: how far apart two routes are on one quantity, and the report of them all."""
+"""The results of `verify`: how far apart two routes are on a quantity, and the whole report."""
 
 from __future__ import annotations
 
@@ -12,7 +12,10 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Comparison:
-    """One quantity on two routes. `error` is the largest difference over the quantity's size."""
+    """The difference between two routes on one quantity.
+
+    `error` is their largest difference, divided by the quantity's size.
+    """
 
     routes: tuple[str, str]
     quantity: str
@@ -36,7 +39,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Report:
-    """What `verify` found. `notes` say what was not checked at full size, or not at all.
+    """The result of `verify`. `notes` say what was not checked at full size, or not at all.
 
     `cause` is set where the routes can't be compared, because something is not finite.
 
@@ -52,14 +55,17 @@ class Report:
 
     @property
     def failures(self) -> tuple[Comparison, ...]:
-        return tuple(one for one in self.comparisons if not one.passed)
+        return tuple(comparison for comparison in self.comparisons if not comparison.passed)
 
     @property
     def passed(self) -> bool:
         return bool(self.comparisons) and not self.failures
 
     def largest_error(self, dtype: torch.dtype | None = None) -> float:
-        return float(np.max([c.error for c in self.comparisons if dtype in (None, c.dtype)]))
+        errors = [
+            comparison.error for comparison in self.comparisons if dtype in (None, comparison.dtype)
+        ]
+        return float(np.max(errors))
 
     def __bool__(self) -> bool:
         return self.passed
@@ -67,19 +73,23 @@ class Report:
     def __str__(self) -> str:
         if self.cause:
             return f"{self.layer}: {self.cause}"
-        routes = dict.fromkeys(route for one in self.comparisons for route in one.routes)
+        routes = dict.fromkeys(
+            route for comparison in self.comparisons for route in comparison.routes
+        )
         verdict = f"{', '.join(routes)} agree" if self.passed else "MISMATCH"
         head = f"{self.layer}: {verdict}; largest relative error {self.largest_error():.1e}"
         return "\n  ".join([head, *map(str, self.failures), *self.notes])
 
 
 def magnitude(values: Tensor) -> float:
+    """Return the largest absolute value, or 0 if there is none."""
     return float(torch.linalg.vector_norm(values.detach(), math.inf)) if values.numel() else 0.0
 
 
 def difference(
     routes: tuple[str, str], quantity: str, a: Tensor, b: Tensor, floor: float, tolerance: float
 ) -> Comparison:
+    """Compare two results, relative to the larger of their magnitudes and `floor`."""
     if a.shape != b.shape:
         quantity = f"{quantity} of shapes {list(a.shape)} and {list(b.shape)}"
         return Comparison(routes, quantity, a.dtype, math.inf, tolerance, (), (math.nan, math.nan))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -17,12 +18,12 @@ from unified.graph.sparse import Sparse
 from unified.layer import Layer
 
 LARGEST_PART = 512  # vertices
-# A layer with more slices than this holds a signal for each on no route but the dense one.
+# With more slices than this, only the dense route holds a signal for each slice.
 MOST_TERMS = 32
 
 
 class Problem(NamedTuple):
-    """The three sizes count numbers, and are estimates from measured peaks."""
+    """A layer with its input. Its sizes count numbers, and are estimated from measured peaks."""
 
     layer: Layer
     x: Signal
@@ -30,33 +31,48 @@ class Problem(NamedTuple):
 
     @property
     def arcs(self) -> int:
-        """With a loop on each vertex, over all signals."""
+        """The number of arcs, with a loop on each vertex, times the number of signals."""
         graph, batch = self.graph, math.prod(self.x.shape[:-2])
         return batch * (graph.num_arcs + graph.num_vertices) if graph else 0
 
     @property
     def dense_size(self) -> int:
+        """The size of the dense S."""
         return self.layer._dense_bytes(self.x, self.layer.slices) // self.x.dtype.itemsize
 
     @property
-    def own_size(self) -> int:
-        """What any comparison holds: parameters, signals, operators and their gradients."""
+    def base_size(self) -> int:
+        """The size of what any comparison holds: parameters, signals, operators and gradients."""
         layer, rows = self.layer, math.prod(self.x.shape[:-1])
-        stored = len(self.x.values) if isinstance(self.x, Sparse) else rows * layer.in_channels
-        held = 0 if layer._has_form else self.dense_size
-        return 8 * (self.parameters + stored + rows * layer.out_channels + self.arcs) + 4 * held
+        x_size = len(self.x.values) if isinstance(self.x, Sparse) else rows * layer.in_channels
+        dense = 0 if layer._has_form else self.dense_size
+        return (
+            8 * (self.parameter_count + x_size + rows * layer.out_channels + self.arcs) + 4 * dense
+        )
 
     @property
-    def outside_size(self) -> int:
-        """What the reference, or a second order, holds besides. It needs x dense."""
+    def reference_size(self) -> int:
+        """The further size of what the reference or a second order holds. Both need x dense."""
         layer, rows = self.layer, math.prod(self.x.shape[:-1])
         terms = layer.slices if self.graph and layer.slices <= MOST_TERMS else 1
         width = max(layer.in_channels, layer.out_channels * (1 if layer.fixed else terms))
         return 4 * self.arcs * max(width, layer._reference_per_arc) + width * (3 * terms + 4) * rows
 
     @property
-    def parameters(self) -> int:
+    def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.layer.parameters())
+
+    def copied(self, dtype: torch.dtype, x_gradient: bool = True) -> Problem:
+        """Return a copy in this type and in eval mode, whose parameters need gradients.
+
+        With `x_gradient`, x is made dense and needs one too.
+        """
+        layer = copy.deepcopy(self.layer).to(dtype).eval()
+        _unfreeze(layer)
+        x = detached(self.x, dtype)
+        if x_gradient:
+            x = x.to_dense().requires_grad_()
+        return Problem(layer, x, self.graph and self.graph.to(x.device))
 
     def part(self, fits: Callable[[Problem], bool]) -> Problem:
         """Halve the problem until it fits, keeping whole neighbourhoods so that edges remain."""
@@ -64,42 +80,69 @@ class Problem(NamedTuple):
         if isinstance(x, Tensor) and x.dim() > 2:
             x = x.flatten(0, -3)[:2]
         graph = graph if graph and graph.num_vertices == x.shape[-2] else None
-        order = _outwards(graph) if graph and graph.num_arcs else np.arange(x.shape[-2])
+        order = _vertices_by_priority(graph) if graph and graph.num_arcs else np.arange(x.shape[-2])
         size = min(len(order), LARGEST_PART)
         while True:
-            # With every vertex, the numbers stay: a user's layer may be made for this graph.
-            chosen = order if size < len(order) else np.arange(size)
-            around = graph.subgraph(order[:size]) if graph and size < len(order) else graph
-            smaller, vertices = layer._smaller(around, size)
-            part = Problem(smaller.to(x.device), _rows(x, chosen[:vertices]), around)
+            if size < len(order):
+                chosen = order
+                subgraph = graph.subgraph(order[:size]) if graph else None
+            else:  # the numbering stays, since a user's layer may be made for this graph
+                chosen, subgraph = np.arange(size), graph
+            smaller, vertices = layer._smaller(subgraph, size)
+            part = Problem(smaller.to(x.device), _select_rows(x, chosen[:vertices]), subgraph)
             if fits(part) or size == 1:
                 smaller.order, smaller.backend = layer.order, layer.backend
                 return part
             size //= 2
 
 
+def detached(x: Signal, dtype: torch.dtype) -> Signal:
+    """Return x in this type, outside the caller's graph of gradients. Copy it only if need be."""
+    if not isinstance(x, Sparse):
+        return x.detach().to(dtype, copy=x.is_inference())
+    if x.rows.index.is_inference():
+        x = copy.deepcopy(x.with_values(x.values.detach()))
+    return x.with_values(x.values.detach().to(dtype, copy=x.values.is_inference()))
+
+
+def _unfreeze(layer: Layer) -> None:
+    """Make the frozen parameters need gradients.
+
+    A fixed S may read a frozen parameter, so in such a layer only those of Θ and the bias do.
+    """
+    frozen = [p for p in layer.parameters() if p.is_floating_point() and not p.requires_grad]
+    for parameter in frozen:
+        parameter.requires_grad_()
+    if layer.fixed and frozen:
+        total = layer.theta.sum() + (0 if layer.bias is None else layer.bias.sum())
+        gradients = torch.autograd.grad(total, frozen, allow_unused=True)
+        for parameter, gradient in zip(frozen, gradients, strict=True):
+            parameter.requires_grad_(gradient is not None)
+
+
 def arcs_at(graph: Graph) -> np.ndarray:
-    """For each vertex, how many arcs go into it and out of it."""
+    """Count the arcs that go into each vertex and out of it."""
     arcs = graph._shape._merged
     return np.diff(arcs.indptr) + np.bincount(arcs.indices, minlength=graph.num_vertices)
 
 
-def _outwards(graph: Graph) -> np.ndarray:
-    """Every vertex, by turns outwards from a seeded arc and from the places where layers go wrong.
+def _vertices_by_priority(graph: Graph) -> np.ndarray:
+    """Order the vertices by breadth-first searches that take turns.
 
-    Those are the largest hub, a loop and an isolated vertex, if the graph has them.
+    The searches start from a seeded arc and from the places where layers go wrong: the largest hub,
+    a loop and an isolated vertex, if the graph has them.
     """
     arcs, degree = graph._shape._merged, arcs_at(graph)
     seeded = np.searchsorted(arcs.indptr, np.random.default_rng(0).integers(arcs.nnz), "right") - 1
     loop, isolated = np.flatnonzero(arcs.diagonal())[:1], np.flatnonzero(degree == 0)[:1]
     turn = np.full(graph.num_vertices, graph.num_vertices)
     for start in (seeded, degree.argmax(), *loop, *isolated):
-        near = breadth_first_order(arcs, start, directed=False, return_predecessors=False)
-        turn[near] = np.minimum(turn[near], np.arange(len(near)))
+        visited = breadth_first_order(arcs, start, directed=False, return_predecessors=False)
+        turn[visited] = np.minimum(turn[visited], np.arange(len(visited)))
     return np.argsort(turn, kind="stable")
 
 
-def _rows(x: Signal, chosen: np.ndarray) -> Signal:
+def _select_rows(x: Signal, chosen: np.ndarray) -> Signal:
     if isinstance(x, Tensor):
         return x[..., chosen, :]
     starts = x.rows.starts.cpu().numpy()

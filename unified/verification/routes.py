@@ -19,74 +19,86 @@ from unified.pyg.reference import Reference, reference_of
 from unified.verification.problems import Problem
 
 Route = Callable[[Any], Tensor]
+# Past this many parameters, the reference's own copy of them is freed.
 FEW_PARAMETERS = 1 << 16
 
 
-class Reach(enum.Enum):
-    """What the optimised route meets."""
+class Scope(enum.Enum):
+    """The routes that the optimised one is compared with."""
 
     ALL = enum.auto()
-    DEFINITION = enum.auto()  # the dense S alone, with x as it was given
-    OUTSIDE = enum.auto()  # the reference, or a second order; not the dense S
-    ITSELF = enum.auto()  # its own form on torch's kernels, with x as it was given
+    DENSE_ONLY = enum.auto()  # the dense S alone, with x as it was given
+    WITHOUT_DENSE = enum.auto()  # the reference, or a second order; not the dense S
+    TORCH_KERNELS = enum.auto()  # its own form on torch's kernels, with x as it was given
 
     @property
-    def dense(self) -> bool:
-        return self in (Reach.ALL, Reach.DEFINITION)
+    def has_dense(self) -> bool:
+        return self in (Scope.ALL, Scope.DENSE_ONLY)
 
 
-def routes_of(problem: Problem, reach: Reach, sparse: bool) -> dict[str, Route]:
+def routes_of(problem: Problem, scope: Scope, sparse: bool) -> dict[str, Route]:
+    """Return the routes of this scope by name. With `sparse`, one of them gets x in sparse form."""
     layer, _, graph = problem
-    routes: dict[str, Route] = (
-        {"dense": lambda x: layer._by_definition(x, graph)} if reach.dense else {}
-    )
+    routes: dict[str, Route] = {}
+    if scope.has_dense:
+        routes["dense"] = lambda x: layer._by_definition(x, graph)
     routes["optimised"] = lambda x: layer(x, graph)
-    if reach is Reach.DEFINITION:
+    if scope is Scope.DENSE_ONLY:
         return routes
-    if reach is Reach.ITSELF:
-        return routes | {"optimised on torch": _varied(problem, "backend", "torch")}
+    if scope is Scope.TORCH_KERNELS:
+        return routes | {"optimised on torch": _with_setting(problem, "backend", "torch")}
     if sparse:
         routes["optimised on sparse x"] = lambda x: layer(x.detach().to_sparse(), graph)
-    if (reference := reference_of(layer)) is not None:
-        if problem.parameters > FEW_PARAMETERS:
-            _hollow(reference, layer)
-        routes["reference"] = lambda x: reference.call(_module(reference), x, graph)
+    reference = reference_of(layer)
+    if reference is not None:
+        if problem.parameter_count > FEW_PARAMETERS:
+            _free_parameters(reference, layer)
+        routes["reference"] = lambda x: reference.call(_on_our_parameters(reference), x, graph)
         if reference.takes_adjacency and graph and importlib.util.find_spec("torch_sparse"):
             routes["torch-sparse"] = lambda x: _on_sparse_tensor(reference, x, graph)
-    elif reach is Reach.OUTSIDE:
-        # In another order, or in its only one again: a lone route would hide even a NaN.
-        form, _, shapes = layer._prepare(problem.x, graph)
-        options = form.work(shapes)
-        first = planner.choose(options, shapes, layer.order)
-        second = planner.choose({k: v for k, v in options.items() if k != first} or options, shapes)
-        routes[f"optimised {second}"] = _varied(problem, "order", second)
+    elif scope is Scope.WITHOUT_DENSE:
+        order = _second_order(problem)
+        routes[f"optimised {order}"] = _with_setting(problem, "order", order)
     return routes
 
 
-def _varied(problem: Problem, setting: str, value: str) -> Route:
+def _second_order(problem: Problem) -> str:
+    """Return the best order of contraction that the layer doesn't use.
+
+    If there is none, it is the same order again, because a lone route would hide even a NaN.
+    """
+    form, _, shapes = problem.layer._prepare(problem.x, problem.graph)
+    work = form.work(shapes)
+    first = planner.choose(work, shapes, problem.layer.order)
+    others = {order: cost for order, cost in work.items() if order != first}
+    return planner.choose(others or work, shapes)
+
+
+def _with_setting(problem: Problem, setting: str, value: str) -> Route:
+    """Return the optimised route, with one attribute of the layer changed while it runs."""
     layer, _, graph = problem
 
     def route(x: Signal) -> Tensor:
-        usual = getattr(layer, setting)
+        saved = getattr(layer, setting)
         setattr(layer, setting, value)
         try:
             return layer(x, graph)
         finally:
-            setattr(layer, setting, usual)
+            setattr(layer, setting, saved)
 
     return route
 
 
-def _hollow(reference: Reference, layer: Layer) -> None:
-    """Its module runs on our parameters, so its own need take no room."""
+def _free_parameters(reference: Reference, layer: Layer) -> None:
+    """Free the reference module's own parameters, since it runs on ours."""
     ours = set(layer.parameters())
     for name, parameter in reference.module.named_parameters():
         if name in reference.state and parameter not in ours:
             parameter.data = parameter.new_empty(0)
 
 
-def _module(reference: Reference) -> Callable[..., Tensor]:
-    """The reference module running on our parameters, so that its gradients are theirs too."""
+def _on_our_parameters(reference: Reference) -> Callable[..., Tensor]:
+    """Return the reference module as a function of our parameters, which then get its gradients."""
     return lambda *args, **options: torch.func.functional_call(
         reference.module, reference.state, args, options, strict=True
     )
@@ -98,7 +110,7 @@ def _on_sparse_tensor(reference: Reference, x: Tensor, graph: Graph) -> Tensor:
     (source, target), weight = graph.edge_index, graph.weight.to(x.dtype)
     sizes = (graph.num_vertices, graph.num_vertices)
     adjacency = SparseTensor(row=target, col=source, value=weight, sparse_sizes=sizes)
-    module = _module(reference)
+    module = _on_our_parameters(reference)
     with quiet_sparse():
-        y = torch.stack([module(one, adjacency) for one in x.reshape(-1, *x.shape[-2:])])
+        y = torch.stack([module(signal, adjacency) for signal in x.reshape(-1, *x.shape[-2:])])
     return y.reshape(*x.shape[:-1], -1)

@@ -18,7 +18,7 @@ from tests.unified.cases import (
 from unified import Graph, Layer, Sparse, forms, layers, verify
 from unified.kernels import numba_backend
 from unified.pyg import Reference
-from unified.verification import checks
+from unified.verification import checks, evaluation, stages
 from unified.verification.problems import Problem
 
 GRAPH = KINDS["directed"]
@@ -75,12 +75,12 @@ def test_a_planted_fault_fails_and_its_route_is_named(cls, culprit):
     report = verify(cls(3, 2), torch.randn(4, 3), GRAPH)
     assert not report.passed
     assert not report
-    assert set.intersection(*(set(one.routes) for one in report.failures)) == {culprit}
+    assert set.intersection(*(set(failure.routes) for failure in report.failures)) == {culprit}
     assert "MISMATCH" in str(report)
 
 
 def test_a_fault_shared_by_both_of_our_routes_is_caught_by_the_reference():
-    failed = {one.routes for one in verify(WrongTwice(3, 2), torch.randn(4, 3), GRAPH).failures}
+    failed = {c.routes for c in verify(WrongTwice(3, 2), torch.randn(4, 3), GRAPH).failures}
     assert ("optimised", "reference") in failed
     assert ("dense", "optimised") not in failed
 
@@ -99,8 +99,10 @@ def off_in_float32(y):
 
 class RoughReference(layers.GCN):
     def reference(self):
-        found = super().reference()
-        return dataclasses.replace(found, call=lambda *given: off_in_float32(found.call(*given)))
+        exact = super().reference()
+        return dataclasses.replace(
+            exact, call=lambda *arguments: off_in_float32(exact.call(*arguments))
+        )
 
 
 class RoughForm(layers.GCN):
@@ -112,13 +114,13 @@ def test_a_rough_reference_is_computed_in_float64_and_the_limit_stays():
     report = verify(RoughReference(3, 2), torch.randn(4, 3), GRAPH)
     assert_passes(report)
     assert any("computed in float64" in note for note in report.notes)
-    assert {one.tolerance for one in report.comparisons} == {1e-10, 1e-5}
+    assert {c.tolerance for c in report.comparisons} == {1e-10, 1e-5}
 
 
 def test_rounding_of_our_own_is_not_excused():
     report = verify(RoughForm(3, 2), torch.randn(4, 3), GRAPH)
     assert (("optimised", "reference"), torch.float32) in {
-        (one.routes, one.dtype) for one in report.failures
+        (c.routes, c.dtype) for c in report.failures
     }
     assert not any("computed in float64" in note for note in report.notes)
 
@@ -126,7 +128,7 @@ def test_rounding_of_our_own_is_not_excused():
 def test_detached_attention_fails_on_gradients_alone():
     failures = verify(Detached(3, 2), torch.randn(4, 3), GRAPH).failures
     expected = {f"gradient of {name}" for name in ("x", "weight", "att_src", "att_dst")}
-    assert {one.quantity for one in failures} == expected
+    assert {c.quantity for c in failures} == expected
 
 
 def test_the_report_says_where_and_by_how_much():
@@ -158,7 +160,7 @@ def test_every_pair_is_compared_on_everything_at_the_stated_tolerances():
 def test_errors_are_relative(scale):
     x = torch.randn(4, 3) * scale
     assert_passes(verify(layers.GCN(3, 2), x, GRAPH))
-    assert "output" in {one.quantity for one in verify(Transposed(3, 2), x, GRAPH).failures}
+    assert "output" in {c.quantity for c in verify(Transposed(3, 2), x, GRAPH).failures}
 
 
 @pytest.mark.parametrize("bad", [torch.nan, torch.inf])
@@ -224,7 +226,7 @@ def test_such_a_layer_meets_its_definition_on_features_that_stay_sparse(factor, 
     layer.a *= factor
     monkeypatch.setattr(Sparse, "to_dense", lambda x: dense(x) if x.shape[0] < 40 else None)
     report = verify(layer, x, graph, memory=20_000)
-    assert {one.routes for one in report.comparisons} == {("dense", "optimised")}
+    assert {c.routes for c in report.comparisons} == {("dense", "optimised")}
     assert report.passed == (factor == 1)
 
 
@@ -239,7 +241,7 @@ def test_a_frozen_parametrised_theta_still_has_its_gradients_compared():
     layer = torch.nn.utils.parametrizations.weight_norm(layers.GCN(3, 2)).requires_grad_(False)
     report = verify(layer, torch.randn(4, 3), GRAPH)
     assert_passes(report)
-    assert sum("original" in name for name in {one.quantity for one in report.comparisons}) == 2
+    assert sum("original" in name for name in {c.quantity for c in report.comparisons}) == 2
 
 
 def test_sparse_features_made_in_inference_mode():
@@ -254,13 +256,13 @@ def test_short_of_memory_a_fault_of_the_kernels_at_full_size_is_still_found(spar
     x = x.to_sparse() if sparse else x
     report = verify(layers.GCN(3, 2), x, graph, memory=50_000)
     assert_passes(report)
-    routes = {one.routes for one in report.comparisons}
+    routes = {c.routes for c in report.comparisons}
     assert {("optimised", "optimised on torch"), ("dense", "reference")} <= routes
     right = numba_backend.product
     monkeypatch.setattr(
         numba_backend, "product", lambda rows, *rest: right(rows, *rest) + (rows.count > 100)
     )
-    failed = {one.routes for one in verify(layers.GCN(3, 2), x, graph, memory=50_000).failures}
+    failed = {c.routes for c in verify(layers.GCN(3, 2), x, graph, memory=50_000).failures}
     assert failed == {("optimised", "optimised on torch")}
 
 
@@ -277,7 +279,7 @@ def test_the_layer_and_the_random_generator_are_left_alone():
 
 @pytest.fixture
 def small_budget(monkeypatch):
-    monkeypatch.setattr(checks, "DENSE_BUDGET", 20_000)
+    monkeypatch.setattr(stages, "DENSE_BUDGET", 20_000)
 
 
 @pytest.mark.usefixtures("small_budget")
@@ -285,10 +287,10 @@ def small_budget(monkeypatch):
 def test_over_budget_the_dense_route_runs_on_a_smaller_problem(name):
     graph = random_graph(60, 200)
     layer, x = build(name, graph, batch=(3,))
-    report = verify(layer, x, graph)
+    report = verify(layer, x, graph, dtypes=[torch.float64])
     assert_passes(report)
     assert "over budget" in str(report)
-    assert ("dense", "optimised") in {one.routes for one in report.comparisons}
+    assert ("dense", "optimised") in {c.routes for c in report.comparisons}
 
 
 @pytest.mark.usefixtures("small_budget")
@@ -333,9 +335,9 @@ def test_layers_of_the_papers_size_are_checked():
 
 
 def test_kinks_leave_large_gradients_to_float64(monkeypatch):
-    monkeypatch.setattr(checks, "KINK_LIMIT", 5)
+    monkeypatch.setattr(evaluation, "KINK_LIMIT", 5)
     report = verify(Detached(3, 2), torch.randn(4, 3), GRAPH)
-    assert {one.dtype for one in report.failures} == {torch.float64}
+    assert {c.dtype for c in report.failures} == {torch.float64}
     assert "float64 only" in str(report)
 
 
@@ -353,7 +355,7 @@ def test_an_input_on_a_kink_is_no_mismatch_and_a_fault_beside_it_still_is(monkey
     assert any("lay on a kink" in str(report) for report in reports)
     wrong = verify(Detached(3, 2), torch.randn(4, 3), GRAPH, dtypes=[torch.float32])
     assert not wrong.passed
-    monkeypatch.setattr(checks, "KINK_TRIES", 0)
+    monkeypatch.setattr(evaluation, "KINK_TRIES", 0)
     assert not all(on_kinks(seed).passed for seed in range(3))
 
 
@@ -382,7 +384,7 @@ def test_torch_sparse_is_a_further_reference(name):
         layer, x = build(name, graph, batch=(2,))
         report = verify(layer, x, graph)
         assert_passes(report)
-        assert ("optimised", "torch-sparse") in {one.routes for one in report.comparisons}
+        assert ("optimised", "torch-sparse") in {c.routes for c in report.comparisons}
     layer, x = build(name, KINDS["loops"])
     assert "torch-sparse is left out" in str(verify(layer, x, KINDS["loops"]))
 

@@ -118,9 +118,9 @@ def drawing_from(generator: torch.Generator) -> Iterator[None]:
         return
     # These two share a state and copy none, so a CUDA graph can record the draws.
     default = torch.cuda.default_generators[torch.cuda.current_device()]
-    saved_state = default.graphsafe_get_state()
+    saved_generator = default.graphsafe_get_state()
     default.graphsafe_set_state(generator)
     try:
         yield
     finally:
-        default.graphsafe_set_state(saved_state)
+        default.graphsafe_set_state(saved_generator)

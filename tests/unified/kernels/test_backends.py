@@ -65,7 +65,7 @@ def test_triton_gets_another_cache_where_its_own_cannot_be_written(tmp_path):
 
 @pytest.fixture(params=["numba", pytest.param("triton", marks=pytest.mark.needs("triton"))])
 def broken(request, monkeypatch):
-    """The fastest back end here, whose product won't compile."""
+    """Make a back end the fastest, with a product that won't compile."""
     name, refuse = request.param, mock.Mock(side_effect=TypingError("a = b\n  no such type"))
     if reason := backends.obstacle(name, "cpu"):
         pytest.skip(reason)
@@ -79,12 +79,12 @@ def broken(request, monkeypatch):
 def test_a_kernel_that_cannot_compile_runs_on_torch_with_a_note(broken):
     (name, refuse), graph = broken, KINDS["directed"]
     layer, x = build("gat", graph)
-    said = f"{name} could not compile the product kernel (TypingError: no such type), so it ran on"
+    note = f"{name} could not compile the product kernel (TypingError: no such type), so it ran on"
     with pytest.warns(RuntimeWarning, match="could not compile"):
         assert_passes(verify(layer, x, graph))
     with backends.watched() as use:
         layer(x, graph)
-    assert (use.names, use.notes) == ({name, "torch"}, {f"{said} torch"})
+    assert (use.names, use.notes) == ({name, "torch"}, {f"{note} torch"})
     assert refuse.call_count == 1
 
 
@@ -103,6 +103,7 @@ def test_where_numba_cannot_start_layers_and_dropout_run_on_torch(monkeypatch):
         assert_passes(verify(layer, x, KINDS["directed"]))
         dropped = dropout(torch.ones(10_000), 0.2)
     assert use.names == {"torch"}
-    assert ["in place of numba: it can't start" in note for note in use.notes] == [True]
+    (note,) = use.notes
+    assert "in place of numba: it can't start" in note
     assert dropped.unique().tolist() == [0, 1.25]
     assert float(dropped.mean()) == pytest.approx(1, abs=0.02)

@@ -17,10 +17,10 @@ def test_it_is_torchs_norm_and_relu(backend, shape, monkeypatch):
         torch.nn.init.normal_(parameter)
     ours, x = copy.deepcopy(theirs), (3 + torch.randn(shape, dtype=torch.float64)).requires_grad_()
     y, expected, direction = rectified_norm(x, ours), theirs(x).relu(), torch.randn_like(x)
-    found = y, torch.autograd.grad(y, [x, *ours.parameters()], direction), ours.state_dict()
+    actual = y, torch.autograd.grad(y, [x, *ours.parameters()], direction), ours.state_dict()
     gradients = torch.autograd.grad(expected, [x, *theirs.parameters()], direction)
     torch.testing.assert_close(
-        found, (expected, gradients, theirs.state_dict()), rtol=1e-9, atol=1e-10
+        actual, (expected, gradients, theirs.state_dict()), rtol=1e-9, atol=1e-10
     )
 
 

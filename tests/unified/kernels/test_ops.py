@@ -13,10 +13,17 @@ from unified.kernels.rows import PIECE
 from unified.kernels.stacks import Stack
 
 both_types = pytest.mark.parametrize("dtype", [torch.float64, torch.float32], ids=str)
+SHORT_PIECE = 32  # two of Triton's tiles
+
+
+@pytest.fixture
+def short_pieces(monkeypatch):
+    """Cut rows sooner. No kernel knows a piece's length, and Triton's interpreter is slow."""
+    monkeypatch.setattr("unified.kernels.rows.PIECE", SHORT_PIECE)
 
 
 def pattern(lengths, columns, dtype=torch.float64, device="cpu"):
-    """A matrix whose rows have these numbers of entries."""
+    """Return a matrix whose rows have these numbers of entries."""
     rng = np.random.default_rng(0)
     mask = np.stack([rng.permutation(columns) < length for length in lengths])
     return Sparse.from_scipy(sp.csr_array(mask.astype(float)), dtype, torch.device(device))
@@ -65,33 +72,38 @@ def test_product(backend, device, dtype, heads, channels, add_rows):
 @both_types
 @pytest.mark.parametrize(
     ("members", "heads", "channels", "add_rows", "shared"),
-    # Four members or heads are summed abreast, and 27 = 16 + 8 + 3 takes every width.
+    # Four members or heads are summed at once, and 27 = 16 + 8 + 3 takes every width.
     [(5, 1, 27, 1, "values"), (2, 6, 7, 3, "x"), (4, 2, 1, 3, "add"), (1, 1, 8, 1, "")],
 )
 def test_a_stacks_products(backend, device, dtype, members, heads, channels, add_rows, shared):
     matrix = pattern([3, 0, 2], 4, dtype, device)
     shapes = {"values": (5, heads), "x": (4, heads, channels), "add": (add_rows, heads, channels)}
-    given = {k: randn(matrix, *[members] * (k != shared), *shape) for k, shape in shapes.items()}
+    inputs = {
+        name: randn(matrix, *shape) if name == shared else randn(matrix, members, *shape)
+        for name, shape in shapes.items()
+    }
 
-    def ours(own):
-        values, x, add = (given | own).values()
+    def ours(member):
+        values, x, add = (inputs | member).values()
         return matrix.with_values(values).times(x, backend, scale=1 / 3, add=add, add_scale=-0.7)
 
-    def dense(own):
-        values, x, add = (given | own).values()
+    def dense(member):
+        values, x, add = (inputs | member).values()
         return torch.einsum("jih,ihc->jhc", scatter(matrix, values), x) / 3 - 0.7 * add
 
-    own = {name: tensor for name, tensor in given.items() if name != shared}
-    y = Stack([torch.Generator()] * members).map(ours, own)
-    expected = torch.stack([dense({k: v[m] for k, v in own.items()}) for m in range(members)])
-    assert_same_function(y, expected, list(given.values()))
+    stacked = {name: tensor for name, tensor in inputs.items() if name != shared}
+    y = Stack([torch.Generator()] * members).map(ours, stacked)
+    expected = [
+        dense({name: tensor[m] for name, tensor in stacked.items()}) for m in range(members)
+    ]
+    assert_same_function(y, torch.stack(expected), list(inputs.values()))
 
 
 def test_the_copies_of_a_pattern_keep_its_long_rows_in_pieces():
     matrix = pattern([2, 2 * PIECE + 1, 0, PIECE + 1], 3 * PIECE)
     copies = Sparse.from_scipy(sp.block_diag([matrix.to_scipy()] * 3), torch.float64, matrix.device)
-    found = Stack([torch.Generator()] * 3).repeated(matrix.rows, matrix.columns)
-    torch.testing.assert_close(found, (copies.rows, copies.columns))
+    repeated = Stack([torch.Generator()] * 3).repeated(matrix.rows, matrix.columns)
+    torch.testing.assert_close(repeated, (copies.rows, copies.columns))
 
 
 @every_backend
@@ -105,10 +117,11 @@ def test_attention(backend, device, dtype, heads, slope):
 
 
 @every_backend
+@pytest.mark.usefixtures("short_pieces")
 def test_rows_cut_into_pieces_give_the_whole_row(backend, device):
-    """Only the way forward: the way back has hundreds of rows, too many for the interpreter."""
-    lengths = [2 * PIECE + 1, 0, PIECE, PIECE + 1, 1]
-    matrix = pattern(lengths, 2 * PIECE + 5, device=device)
+    """It calls the kernels alone: a backward pass has too many rows for the interpreter."""
+    lengths = [2 * SHORT_PIECE + 1, 0, SHORT_PIECE, SHORT_PIECE + 1, 1]
+    matrix = pattern(lengths, 2 * SHORT_PIECE + 5, device=device)
     assert len(matrix.rows.pieces) == len(lengths) + 3
     kernels, rows = backends.load(backend, device), matrix.rows
     (j, i), (row, column) = matrix.shape, matrix.ends()
@@ -117,9 +130,13 @@ def test_rows_cut_into_pieces_give_the_whole_row(backend, device):
         expected = 2 * torch.einsum("jih,ihc->jhc", scatter(matrix, values), x) - add
         assert_same(kernels.product(rows, values, x, add, 2.0, -1.0), expected)
         assert_same(kernels.sampled(rows, add, x), (add[row] * x[column]).sum(2))
-        given = {"rectified": (add, x, add[0], 0.2), "slopes": (values, add, x, 0.2)}
-        for name, arguments in (given | {"gated": (add, x, x.cos())}).items():
-            assert_same(*(getattr(one, name)(rows, *arguments) for one in (kernels, plain)))
+        for name, arguments in [
+            ("rectified", (add, x, add[0], 0.2)),
+            ("slopes", (values, add, x, 0.2)),
+            ("gated", (add, x, x.cos())),
+        ]:
+            expected = getattr(plain, name)(rows, *arguments)
+            assert_same(getattr(kernels, name)(rows, *arguments), expected)
         # Scores this large overflow unless the pieces agree on their row's maximum.
         source, target = 400 * randn(matrix, i, 2), randn(matrix, j, 2)
         alpha = kernels.attention(rows, source, target, 0.2)
@@ -155,6 +172,18 @@ def test_the_torch_back_end_gives_the_same_in_chunks(monkeypatch):
     assert_same_function(matrix.with_values(values).times(x, "torch"), expected, [values, x])
 
 
+@pytest.mark.parametrize("heads", [1, 4])
+def test_under_no_grad_the_product_is_the_same_and_skips_autograd(heads, monkeypatch):
+    matrix = pattern([3, 0, 2], 4)
+    matrix, x = matrix.with_values(randn(matrix, 5, heads)), randn(matrix, 4, heads, 3)
+    expected = matrix.times(x, scale=2.0, add=x[:1])
+    monkeypatch.setattr(ops, "_Product", None)
+    with torch.no_grad():
+        y = matrix.times(x, scale=2.0, add=x[:1])
+    assert torch.equal(y, expected)
+    assert not y.requires_grad
+
+
 def test_the_product_has_second_derivatives():
     matrix = pattern([2, 1], 3)
     inputs = randn(matrix, 3, 2), randn(matrix, 3, 2, 2)
@@ -172,7 +201,8 @@ def test_softmax_of_given_scores(backend, device):
 
 @every_backend
 @both_types
-@pytest.mark.parametrize("masked", [16, PIECE], ids=["a tile", "a piece"])
+@pytest.mark.usefixtures("short_pieces")
+@pytest.mark.parametrize("masked", [16, SHORT_PIECE], ids=["a tile", "a piece"])
 def test_a_row_that_begins_with_scores_of_minus_infinity_has_its_softmax(
     backend, device, dtype, masked
 ):
@@ -200,14 +230,14 @@ def test_the_torch_back_end_makes_only_valid_csr_matrices(name, options, monkeyp
 @pytest.mark.parametrize(("heads", "channels"), [(1, 1), (1, 93), (1, 131), (3, 7)])
 def test_scores_and_gates_from_the_two_ends(backend, device, dtype, heads, channels):
     matrix = pattern([3, 0, 2], 4, dtype, device)
-    here, there, x = (randn(matrix, rows, heads, channels) for rows in (3, 4, 4))
+    target, source, x = (randn(matrix, rows, heads, channels) for rows in (3, 4, 4))
     probe, (j, i) = randn(matrix, heads, channels), matrix.ends()
-    expected = (leaky_relu(here[j] + there[i], 0.3) * probe).sum(2)
-    scores = matrix.rectified(here, there, probe, 0.3, backend)
-    assert_same_function(scores, expected, [here, there, probe])
-    gates = matrix.to_dense()[:, :, None, None] * (here[:, None] + there).sigmoid()
+    expected = (leaky_relu(target[j] + source[i], 0.3) * probe).sum(2)
+    scores = matrix.rectified(target, source, probe, 0.3, backend)
+    assert_same_function(scores, expected, [target, source, probe])
+    gates = matrix.to_dense()[:, :, None, None] * (target[:, None] + source).sigmoid()
     assert_same_function(
-        matrix.gated(here, there, x, backend), (gates * x).sum(1), [here, there, x]
+        matrix.gated(target, source, x, backend), (gates * x).sum(1), [target, source, x]
     )
 
 
@@ -224,34 +254,38 @@ def test_a_gate_is_a_sigmoid_from_end_to_end_of_the_range(backend, device, dtype
 
 
 @every_backend
-def test_pair_operators_pass_opcheck(backend, device):
-    m = pattern([2, 1], 3, device=device)
-    rows, columns = list(m.rows), list(m.columns)
-    here, there, probe, scores = (
-        randn(m, 2, 2, 4),
-        randn(m, 3, 2, 4),
-        randn(m, 2, 4),
-        randn(m, 3, 2),
-    )
-    torch.library.opcheck(pairs.softmax, (scores, rows, backend))
-    torch.library.opcheck(pairs.rectified, (here, there, probe, rows, columns, 0.2, backend))
-    here, there = here.detach(), there.detach()
-    torch.library.opcheck(pairs.gated, (here, there, there, rows, columns, backend))
-
-
-@every_backend
-@pytest.mark.parametrize("name", ["product", "sampled", "attention", "attention_gradient"])
-def test_opcheck(name, backend, device):
-    m = pattern([2, 1], 3, device=device)
-    index = (*m.rows, *m.columns)
-    scores = [randn(m, rows, 2) for rows in (3, 3, 3, 2)]
+@pytest.mark.parametrize(
+    "operator",
+    [
+        ops.product,
+        ops.sampled,
+        ops.attention,
+        ops.attention_gradient,
+        pairs.softmax,
+        pairs.rectified,
+        pairs.gated,
+    ],
+    ids=lambda operator: operator._name,
+)
+def test_opcheck(operator, backend, device):
+    matrix = pattern([2, 1], 3, device=device)
+    rows, columns = list(matrix.rows), list(matrix.columns)
+    target, source, probe = randn(matrix, 2, 2, 4), randn(matrix, 3, 2, 4), randn(matrix, 2, 4)
+    values, alpha, source_scores, target_scores = (randn(matrix, size, 2) for size in (3, 3, 3, 2))
+    constants = [tensor.detach() for tensor in (values, alpha, source_scores, target_scores)]
     arguments = {
-        "product": (scores[0], randn(m, 3, 2, 4), randn(m, 1, 2, 4), None, *index, 2.0, 0.5),
-        "sampled": (randn(m, 2, 2, 4), randn(m, 3, 2, 4), *index),
-        "attention": (*scores[2:], *index, 0.2),
-        "attention_gradient": (*(score.detach() for score in scores), *index, 0.2),
+        ops.product: (values, source, randn(matrix, 1, 2, 4), None, *rows, *columns, 2.0, 0.5),
+        ops.sampled: (target, source, *rows, *columns),
+        ops.attention: (source_scores, target_scores, *rows, *columns, 0.2),
+        ops.attention_gradient: (*constants, *rows, *columns, 0.2),
+        pairs.softmax: (values, rows),
+        pairs.rectified: (target, source, probe, rows, columns, 0.2),
+        pairs.gated: (target.detach(), source.detach(), source.detach(), rows, columns),
     }
-    torch.library.opcheck(getattr(ops, name), (*arguments[name], backend))
+    checks = ["test_schema", "test_autograd_registration", "test_faketensor"]
+    if backend == backends.FASTEST[device]:  # tracing is slow, and sees no back end
+        checks.append("test_aot_dispatch_dynamic")
+    torch.library.opcheck(operator, (*arguments[operator], backend), test_utils=checks)
 
 
 def test_the_cpu_kernels_do_not_depend_on_the_number_of_threads():

@@ -8,9 +8,13 @@ from unified import layers, verify
 from unified.kernels.precision import true_float32
 
 SWITCHES = [
-    "fp32_precision", "cuda.matmul.fp32_precision", "cudnn.conv.fp32_precision",
-    "cudnn.rnn.fp32_precision", "mkldnn.matmul.fp32_precision", "mkldnn.conv.fp32_precision",
-]  # fmt: skip
+    "fp32_precision",
+    "cuda.matmul.fp32_precision",
+    "cudnn.conv.fp32_precision",
+    "cudnn.rnn.fp32_precision",
+    "mkldnn.matmul.fp32_precision",
+    "mkldnn.conv.fp32_precision",
+]
 OLDER = ["cuda.matmul.allow_tf32", "cudnn.allow_tf32"]
 MODULES = ("cuda", "cudnn", "mkldnn")
 OTHERS = ["cudnn.deterministic", "cudnn.benchmark", "cudnn.enabled"]
@@ -23,27 +27,27 @@ def flags():
         except RuntimeError:
             return "mixed"
 
-    found = {name: read(operator.attrgetter(name)) for name in [*SWITCHES, *OLDER, *OTHERS]}
-    return found | {"matmul": read(lambda _: torch.get_float32_matmul_precision())}
+    values = {name: read(operator.attrgetter(name)) for name in [*SWITCHES, *OLDER, *OTHERS]}
+    return values | {"matmul": read(lambda _: torch.get_float32_matmul_precision())}
 
 
 def verified_after(statement):
-    seen = []
+    inside = []
 
     class Watched(layers.GCN):
         def allocation(self, x, graph):
-            seen.append(flags())
+            inside.append(flags())
             return super().allocation(x, graph)
 
     exec(statement, {name: getattr(torch.backends, name) for name in MODULES} | {"torch": torch})
     before = flags()
     passed = verify(Watched(3, 2), torch.randn(4, 3), KINDS["directed"]).passed
-    return passed, before, seen[0], flags()
+    return passed, before, inside[0], flags()
 
 
 @pytest.fixture(autouse=True)
 def _defaults(monkeypatch):
-    """Torch's own settings, and whatever was there before once the test is over."""
+    """Start from torch's default settings, and restore the earlier ones after the test."""
     for name in ("deterministic", "benchmark"):
         monkeypatch.setattr(torch.backends.cudnn, name, False)
     before = flags()

@@ -84,7 +84,7 @@ def compare(
         results = Results(Path(out or stack.enter_context(tempfile.TemporaryDirectory())))
         results.folder.mkdir(parents=True, exist_ok=True)
         for fingerprint in {spec.data for spec in plan.specs} if out and not named else ():
-            origins.copy(results.folder / "data", fingerprint, *plan.datasets.values())
+            origins.store_copy(results.folder / "data", fingerprint, *plan.datasets.values())
         driver = sweep.Sweep(plan, results)
         records = driver.run()
         if out:

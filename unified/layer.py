@@ -99,7 +99,7 @@ class Layer(nn.Module):
     # False where any graph that it is given goes unread.
     _on_graph: ClassVar[bool] = True
     # The text of its `SlowLayer` warning, once that has been given.
-    _told_slow = ""
+    _slow_warning = ""
 
     order = "auto"
     backend = "auto"
@@ -410,9 +410,9 @@ class Layer(nn.Module):
         with without_autocast(x.device.type):
             form = self._checked_form(x, graph)
             theta = self.theta if form.theta is None else form.theta
-        advice = "" if self._told_slow else self._speed_advice(form)
+        advice = "" if self._slow_warning else self._speed_advice(form)
         if advice:
-            self._told_slow = advice
+            self._slow_warning = advice
             warnings.warn(advice, SlowLayer, stacklevel=1)
         return form, theta, planner.shapes_of(x, theta)
 
@@ -430,7 +430,7 @@ class Layer(nn.Module):
                 self._checked_allocation(x, graph, BUDGET)
             )  # it may differ along the transform
         if self not in forms or forms[self][0].changed(self):
-            with modes.lasting(), torch.enable_grad(), watching_module(self) as watch:
+            with modes.outside_modes(), torch.enable_grad(), watching_module(self) as watch:
                 form = _cheapest_form(self._checked_allocation(x, graph, BUDGET))
             forms[self] = watch, form
         return forms[self][1]

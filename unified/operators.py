@@ -47,7 +47,7 @@ def check_normalization(normalization: str | None) -> None:
 
 def _in_scipy(build: Callable[..., Sparse], graph: Graph, option: Hashable) -> sp.csr_array:
     graph._require_constant_weights()
-    with modes.lasting():
+    with modes.outside_modes():
         matrix = build(graph.to("cpu"), option).to_scipy()
     matrix.sum_duplicates()
     matrix.eliminate_zeros()

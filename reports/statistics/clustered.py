@@ -75,7 +75,7 @@ def plane(random: np.random.Generator) -> World:
 
 
 def of_links(world: World) -> World:
-    return World(links.of(world.data), world.noise)
+    return World(links.as_link_task(world.data), world.noise)
 
 
 # By case, its world and the share of a model's own hardness that neighbours have in common.

@@ -158,7 +158,10 @@ def _steps(case: Case, device: str, data_dir: str) -> Field:
 
     def stepping(name: str) -> Contender:
         ours, careful = name == OURS, name.startswith("tuned")
-        task, form = setup.task("unified" if ours else "pyg"), "edge_index" if careful else _form(name)
+        task, form = (
+            setup.task("unified" if ours else "pyg"),
+            "edge_index" if careful else _form(name),
+        )
         network: Any = copy.deepcopy(original) if ours else twins.in_pyg(original, form)
         rows = task.pieces(task.rows["train"])[0]
         optimiser = make_optimiser(network, recipe, fused=ours or careful)

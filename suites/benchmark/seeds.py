@@ -68,7 +68,9 @@ def race(case: Case, conditions: Conditions) -> Result:
 
 
 def _fault(record: Record) -> str:
-    unstacked = (note.text for note in record.notes if note.code in ("trained_singly", "ran_eagerly"))
+    unstacked = (
+        note.text for note in record.notes if note.code in ("trained_singly", "ran_eagerly")
+    )
     return record.reason or next(unstacked, "")
 
 

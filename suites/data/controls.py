@@ -95,10 +95,10 @@ CONTROLS: dict[str, Callable[[Graph, int, Any], Graph]] = {
 # The controls that --controls adds.
 STANDARD = ("no-edges", "rewired", "shuffled")
 # The controls that depend on a seed.
-DRAWN = ("rewired", "shuffled", "random")
+SEEDED = ("rewired", "shuffled", "random")
 
 
-def applied(data: Dataset, control: str, seed: int) -> Dataset:
+def apply(data: Dataset, control: str, seed: int) -> Dataset:
     """Return the data with that control of its graph. An edge keeps its weight and its features."""
     if not control:
         return data

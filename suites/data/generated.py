@@ -58,7 +58,7 @@ def friends(name: str, data_dir: Path | None) -> Dataset:
     chance = np.where(circle[:, None] == circle, 0.25, 0.002)
     ends = np.stack(np.triu(generator.random((300, 300)) < chance, 1).nonzero())
     x = (np.eye(10)[circle] + generator.normal(0, 0.7, (300, 10))).astype(np.float32)
-    return links.of(Dataset(name, "vertex", union.undirected(ends, 300), x, circle, ()))
+    return links.as_link_task(Dataset(name, "vertex", union.undirected(ends, 300), x, circle, ()))
 
 
 class _Forest(NamedTuple):

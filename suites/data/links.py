@@ -29,7 +29,7 @@ MATCHING_DRAWS = 20
 TRAIN, VALIDATION, TEST = range(3)
 
 
-def of(data: Dataset) -> Dataset:
+def as_link_task(data: Dataset) -> Dataset:
     """Return the task of predicting this graph's edges. It has no rows until `held_out`."""
     if data.task == "link":
         return data

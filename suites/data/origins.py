@@ -48,7 +48,7 @@ def load(name: str, request: dict[str, Any], data_dir: str | None, task: str = "
 def as_task(data: Dataset, task: str | None) -> Dataset:
     """Return the data for the task that `--task` names. Only links can replace its own task."""
     if task == "link":
-        return links.of(data)
+        return links.as_link_task(data)
     if task and task != data.task:
         raise ValueError(
             f"--task {task}: {data.name} was read as a {data.task} task; --nodes gives vertices, "
@@ -57,14 +57,14 @@ def as_task(data: Dataset, task: str | None) -> Dataset:
     return data
 
 
-def point(folder: Path, fingerprint: str, request: dict[str, Any], data_dir: str) -> None:
+def record_source(folder: Path, fingerprint: str, request: dict[str, Any], data_dir: str) -> None:
     """Record the request and the data folder from which the data can be read again."""
     record = {"format": FORMAT, "request": request, "data_dir": data_dir}
     storage.write(_path(folder, fingerprint, "json"), json.dumps(record))
 
 
-def origin(folder: Path, fingerprint: str) -> tuple[dict[str, Any], str] | None:
-    """Return the request and the data folder that `point` recorded, or None."""
+def recorded_source(folder: Path, fingerprint: str) -> tuple[dict[str, Any], str] | None:
+    """Return the request and the data folder that `record_source` recorded, or None."""
     try:
         record = json.loads(_path(folder, fingerprint, "json").read_bytes())
     except (FileNotFoundError, ValueError):
@@ -72,7 +72,7 @@ def origin(folder: Path, fingerprint: str) -> tuple[dict[str, Any], str] | None:
     return record["request"], record["data_dir"]
 
 
-def copy(folder: Path, fingerprint: str, data: Dataset) -> None:
+def store_copy(folder: Path, fingerprint: str, data: Dataset) -> None:
     """Store data that came from Python. Only files give a `schema` and `measurements`."""
     path = _path(folder, fingerprint, "npz")
     if storage.sound_zip(path):
@@ -90,8 +90,8 @@ def copy(folder: Path, fingerprint: str, data: Dataset) -> None:
         np.savez_compressed(partial, facts=json.dumps(facts), **arrays)
 
 
-def copied(folder: Path, fingerprint: str) -> Dataset | None:
-    """Return the data that `copy` stored, or None if its file is missing or damaged."""
+def load_copy(folder: Path, fingerprint: str) -> Dataset | None:
+    """Return the data that `store_copy` stored, or None if its file is missing or damaged."""
     path = _path(folder, fingerprint, "npz")
     if not storage.sound_zip(path):
         return None

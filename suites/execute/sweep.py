@@ -125,7 +125,7 @@ class Sweep:
         """Store where the data is, and the code that was handed over, for `suites.load`."""
         asked, folder = self.plan.experiment, self.results.folder
         for fingerprint in {spec.data for spec in specs} if asked.data or asked.datasets else ():
-            origins.point(folder / "data", fingerprint, asked.data, asked.data_dir)
+            origins.record_source(folder / "data", fingerprint, asked.data, asked.data_dir)
         for spec in specs:
             pickled_code.save(folder / "code", spec)
 

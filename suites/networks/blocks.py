@@ -15,7 +15,7 @@ from suites.networks.batch import Batch
 from suites.networks.parts import OnBatch
 from unified import Sparse
 from unified.forms.base import project
-from unified.graph.batches import Cut
+from unified.graph.batches import GraphBatch
 from unified.kernels import modes
 from unified.kernels.dropout import dropout
 from unified.kernels.norms import rectified_norm
@@ -34,7 +34,7 @@ class BatchNorm(nn.BatchNorm1d, OnBatch):
     def forward(self, x: Tensor, batch: Batch) -> Tensor:  # type: ignore[override]
         if (
             self.training
-            and isinstance(batch.graph, Cut)
+            and isinstance(batch.graph, GraphBatch)
             and (real := batch.graph.real) is not None
         ):
             y = self._without_padding(x, real[:, None])

@@ -127,6 +127,6 @@ def repeats(spec: Spec, seeds: int, splits: int, controlled: bool) -> Iterator[S
         return
     added_controls = controls.STANDARD if controlled and not spec.control else ()
     for control, split in itertools.product([spec.control, *added_controls], range(splits)):
-        draw = split if control in controls.DRAWN else 0
+        draw = split if control in controls.SEEDED else 0
         for seed in range(seeds if registry.stepped(spec.layer) else 1):
             yield dataclasses.replace(spec, control=control, split=split, seed=seed, draw=draw)

@@ -21,7 +21,7 @@ from suites.networks.parts import Placed, whole
 from suites.networks.pyg_layers import ARC_SIZES, PyGLayer
 from suites.runtime import faults
 from unified import Graph, Layer
-from unified.analysis.probe import Probe, floats_of
+from unified.analysis.probe import Probe, float_parameters
 
 SHAPE = (4, 6)
 VERTICES = math.prod(SHAPE)
@@ -208,9 +208,9 @@ class Specimen:
     def drawn(self, graph: Graph, spread: float = 0.5) -> nn.Module:
         """With noise on every parameter, since many start at a value that hides part of a layer."""
         module, x = self.built(graph), self.noise(graph.num_vertices)
-        for parameter in floats_of(module):
+        for parameter in float_parameters(module):
             parameter.add_(torch.randn_like(parameter), alpha=spread)
-        for parameter in () if module(x, graph).isfinite().all() else floats_of(module):
+        for parameter in () if module(x, graph).isfinite().all() else float_parameters(module):
             parameter.abs_()  # one may stand under a root
         return module
 

@@ -66,7 +66,7 @@ def equivariant(one: Specimen) -> Finding:
         with faults.ignored():  # it need not be defined there
             one.output(module := one.drawn(graph), x := one.noise(), graph)
             try:
-                gaps.append(renumbering.departure(module, x, graph))
+                gaps.append(renumbering.equivariance_error(module, x, graph))
             except ValueError:
                 return Finding(False, "no: it refuses its graph under another numbering")
     if (worst := max(gaps)) > renumbering.TOLERANCE:

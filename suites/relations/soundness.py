@@ -16,7 +16,7 @@ from suites.relations import probes
 from suites.relations.probes import VERTICES, Specimen, plain_graphs
 from suites.runtime import faults
 from unified import Graph, Layer
-from unified.analysis.probe import floats_of
+from unified.analysis.probe import float_parameters
 from unified.pyg.reference import reference_of
 
 PASS = "pass"
@@ -132,7 +132,7 @@ def _runs(one: Specimen, name: str, graph: Graph) -> str:
 
 
 def _inputs(x: Tensor, module: torch.nn.Module) -> list[Tensor]:
-    return [x, *(one for one in floats_of(module) if one.requires_grad)]
+    return [x, *(one for one in float_parameters(module) if one.requires_grad)]
 
 
 def _gradients(y: Tensor, inputs: list[Tensor]) -> tuple[Tensor, ...]:

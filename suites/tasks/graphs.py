@@ -22,7 +22,7 @@ from suites.networks.skeletons import Skeleton
 from suites.tasks.pyg_data import Attributes
 from suites.tasks.task import Task, size_in_words, target_in_words
 from unified import Graph
-from unified.graph.batches import Union
+from unified.graph.batches import GraphUnion
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -61,7 +61,7 @@ class Graphs(Task):
         if device not in (kept := data.graph.cached(_unions)):
             ends, count = data.graph.edge_index, data.graph.num_vertices
             divided = Graph(ends, count, data.graph.weight, parts=data.parts)
-            kept[device] = Union(divided, len(data.labels), torch.device(device))
+            kept[device] = GraphUnion(divided, len(data.labels), torch.device(device))
         self._union = kept[device]
 
     def _index_for_pyg(self, data: Dataset, train: np.ndarray) -> None:
@@ -96,7 +96,7 @@ class Graphs(Task):
         return self.pieces(rows)
 
     def room(self, rows: Tensor) -> int:
-        return math.ceil(GROWTH ** math.ceil(math.log(self._union.least_room(rows), GROWTH)))
+        return math.ceil(GROWTH ** math.ceil(math.log(self._union.min_padded_size(rows), GROWTH)))
 
     def batch(self, rows: Tensor) -> Batch:
         return self.padded_batch(rows, 0)
@@ -106,7 +106,9 @@ class Graphs(Task):
         scored = torch.arange(len(rows), device=self.labels.device)
         labels = self.labels.index_select(0, graph.chosen)
         if edge_attr is not None:  # a layer that reads them is refused the arcs of a padded batch
-            edge_attr = edge_attr[:0] if room else edge_attr.index_select(0, graph.arcs_taken.which)
+            edge_attr = (
+                edge_attr[:0] if room else edge_attr.index_select(0, graph.selected_arcs.which)
+            )
         if not graph.num_vertices:  # a Graph needs one; it is in no row's part
             return Batch(
                 self.x[:1], Graph([[], []], 1, parts=[len(rows)]), edge_attr, scored, labels
@@ -121,5 +123,5 @@ def _training_graphs(data: Dataset, split: int) -> Graph:
     return data.graph.subgraph(vertices) if len(vertices) else Graph([[], []], 1)
 
 
-def _unions(graph: Graph) -> dict[str, Union]:
+def _unions(graph: Graph) -> dict[str, GraphUnion]:
     return {}

@@ -14,7 +14,7 @@ from suites.runtime import faults
 from suites.tasks import Task
 from suites.train import randomness
 from suites.train.step import GRADIENT_TOLERANCE, Step, agree
-from unified.graph.batches import Unpadded
+from unified.graph.batches import PaddedBatchError
 
 # How far each may be with padding from what it is without, relative to its size.
 TOLERANCES = {"outputs": 1e-3, "gradients": GRADIENT_TOLERANCE, "buffers": 1e-3}
@@ -82,7 +82,7 @@ def obstacle(network: nn.Module, task: Task, rows: Tensor) -> str:
             for quantity, tolerance in TOLERANCES.items():
                 if not agree(padded[quantity], plain[quantity], tolerance):
                     return f"padding a batch would change its {quantity}"
-    except Unpadded as error:
+    except PaddedBatchError as error:
         return str(error)
     except faults.ANY as error:
         return f"a padded batch raised {faults.reason(error)}"

@@ -63,7 +63,7 @@ class Setup:
         data = self.task_class.at(self._as_read, spec.split)
         if spec.settings.data.raw_features:
             data = data.unscaled()
-        return controls.applied(data, spec.control, spec.draw << 20 | spec.seed)
+        return controls.apply(data, spec.control, spec.draw << 20 | spec.seed)
 
     @property
     def fitted(self) -> Fitted:

@@ -234,8 +234,8 @@ def _of_training(
     result.environment["backend"] = use.name
     result.notes += [Note("slower_backend", text) for text in sorted(use.notes)]
     result.notes += trainer.step.notes
-    if compared and compared[0]._told_slow:
-        result.notes.append(Note("slow_layer", compared[0]._told_slow))
+    if compared and compared[0]._slow_warning:
+        result.notes.append(Note("slow_layer", compared[0]._slow_warning))
     if constructor and _ignores_arc_features(setup, ours):
         result.notes.append(Note("ignores_edge_features", "it ignores the edge features"))
     return result

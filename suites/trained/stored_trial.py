@@ -92,7 +92,7 @@ class StoredTrial:
         return Setup(self.spec, self._as_read)
 
     def _read(self, request: dict[str, Any]) -> Dataset:
-        if copied := origins.copied(self._results.folder / "data", self.spec.data):
+        if copied := origins.load_copy(self._results.folder / "data", self.spec.data):
             return copied
         if not request and self.spec.dataset not in DATASETS:
             raise ValueError(
@@ -123,7 +123,7 @@ class StoredTrial:
 
     @cached_property
     def _origin(self) -> tuple[dict[str, Any], str]:
-        origin = origins.origin(self._results.folder / "data", self.spec.data)
+        origin = origins.recorded_source(self._results.folder / "data", self.spec.data)
         return origin or migrate.origin(self._results, self.record)
 
     @property

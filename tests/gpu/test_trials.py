@@ -160,8 +160,8 @@ def test_a_trial_that_seldom_looks_at_its_device_still_checkpoints(device, monke
 @pytest.mark.cuda
 def test_data_from_a_gpu_gets_its_controls():
     data = pyg_data()
-    expected = controls.applied(in_memory(data), "random", 0).graph.fingerprint
-    assert controls.applied(in_memory(data.cuda()), "random", 0).graph.fingerprint == expected
+    expected = controls.apply(in_memory(data), "random", 0).graph.fingerprint
+    assert controls.apply(in_memory(data.cuda()), "random", 0).graph.fingerprint == expected
 
 
 def test_the_models_after_one_that_loses_the_gpu_train_in_another_process(monkeypatch):

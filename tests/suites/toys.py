@@ -11,7 +11,6 @@ from suites import cli
 from suites.config.experiments import Experiment
 from suites.data import generated
 from suites.data.dataset import Dataset
-from suites.networks import skeletons
 from suites.networks.constructors import Constructor
 from suites.plan import planner
 from suites.reporting import output, trials
@@ -58,7 +57,9 @@ def images(count=40):
 
 
 def network_of(cls, recipe, data):
-    return skeletons.build(Constructor(cls), recipe, TASKS[data.task].layout(data))
+    return (
+        TASKS[data.task].skeleton(Constructor(cls), recipe, TASKS[data.task].layout(data)).build()
+    )
 
 
 def task_of(data, device="cpu", batch=5, **options):

@@ -10,7 +10,7 @@ import torch
 from tests.unified.cases import DEVICES
 from unified import Graph, Sparse
 from unified.graph import weighting
-from unified.graph.batches import Union, Unpadded
+from unified.graph.batches import GraphUnion, PaddedBatchError
 from unified.kernels import backends, numba_backend, torch_backend
 from unified.kernels.rows import PIECE
 from unified.layers.chebnet import scaled_laplacian
@@ -34,7 +34,7 @@ def built_from(chosen):
 
 
 def union(device="cpu"):
-    return Union(built_from(range(len(SIZES))), len(SIZES), torch.device(device))
+    return GraphUnion(built_from(range(len(SIZES))), len(SIZES), torch.device(device))
 
 
 def assert_indexed_correctly(matrix):
@@ -72,7 +72,7 @@ def test_a_cut_has_the_arcs_and_operators_of_its_graphs(device, chosen):
 def test_padding_adds_vertices_that_touch_no_other(device, spare):
     whole, like = union(device), torch.empty(0, dtype=torch.float64, device=device)
     entry_counts = set()
-    room = max(whole.least_room(torch.tensor(chosen)) for chosen in CHOICES) + spare
+    room = max(whole.min_padded_size(torch.tensor(chosen)) for chosen in CHOICES) + spare
     for chosen in CHOICES:
         cut, n = (
             whole.cut(torch.tensor(chosen, device=device), room),
@@ -88,7 +88,7 @@ def test_padding_adds_vertices_that_touch_no_other(device, spare):
             )
             assert_indexed_correctly(matrix)
         entry_counts.add(len(cut.arcs(loops=True, like=like).source))
-        with pytest.raises(Unpadded, match="reads the arcs themselves"):
+        with pytest.raises(PaddedBatchError, match="reads the arcs themselves"):
             cut.dense()
     assert len(entry_counts) == 1
 

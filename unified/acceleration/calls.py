@@ -57,7 +57,7 @@ def absorbed(module: Any) -> list[nn.Module]:
 
 
 def _stand_in(module: Any) -> StandIn:
-    with modes.lasting():
+    with modes.outside_modes():
         return StandIn(module, counterpart(module))
 
 

@@ -24,7 +24,7 @@ class StandIn:
 
     def __init__(self, module: nn.Module, layer: Layer) -> None:
         self.module, self.layer = module, layer
-        with modes.lasting(), torch.enable_grad():
+        with modes.outside_modes(), torch.enable_grad():
             reference, ours = reference_of(layer), layer.state_dict(keep_vars=True)
         assert reference is not None
         theirs = module.state_dict(keep_vars=True)
@@ -58,7 +58,7 @@ class _Plan:
 
     def __init__(self, shape: torch.Size, views: dict[str, Tensor]) -> None:
         self.shape, self.names, start = shape, list(views), 0
-        with modes.lasting():
+        with modes.outside_modes():
             index = torch.empty(shape.numel(), dtype=torch.long, device="cpu")
             for view in views.values():
                 places = torch.arange(start, start + view.numel(), device="cpu")
@@ -72,7 +72,7 @@ class _Plan:
         parts: list[Any] = [functools.reduce(getattr, n.split("."), module) for n in self.names]
         flat = parts[0] if len(parts) == 1 else torch.cat([part.flatten() for part in parts])
         if self.index is not None:
-            with modes.lasting():
+            with modes.outside_modes():
                 self.index = self.index.to(flat.device)
             flat = flat.flatten().index_select(0, self.index)
         return flat.reshape(self.shape)

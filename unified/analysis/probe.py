@@ -80,14 +80,14 @@ class Probe:
     def randomise(self) -> None:
         """Draw normal parameters. All are positive if any must be, as one under a root must."""
         positive = self._needs_positive
-        for parameter in floats_of(self.module):
+        for parameter in float_parameters(self.module):
             parameter.normal_()
             if positive:
                 parameter.abs_()
 
     @functools.cached_property
     def _needs_positive(self) -> bool:
-        for parameter in floats_of(self.module):
+        for parameter in float_parameters(self.module):
             parameter.fill_(-0.5)
         return not self(torch.ones(self.shape, dtype=torch.float64)).isfinite().all()
 
@@ -123,7 +123,7 @@ class Probe:
         return layer.materialize(x, self.graph)
 
 
-def floats_of(module: nn.Module) -> list[nn.Parameter]:
+def float_parameters(module: nn.Module) -> list[nn.Parameter]:
     """Return the module's floating-point parameters, without the lazy ones."""
     return [p for p in module.parameters() if p.is_floating_point() and not nn.parameter.is_lazy(p)]
 

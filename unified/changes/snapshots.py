@@ -28,7 +28,7 @@ Description = list[Any]
 # The dicts in which a module holds what is not among its plain attributes.
 STORES = ("_parameters", "_buffers", "_modules")
 # The attributes that torch gives every module, which say nothing of what it computes.
-TORCHS = {*vars(nn.Module()), "_compiled_call_impl"} - {"training", *STORES}
+TORCH_ATTRIBUTES = {*vars(nn.Module()), "_compiled_call_impl"} - {"training", *STORES}
 GENERATORS = np.random.Generator, np.random.RandomState, random.Random, torch.Generator
 # These are known by their identity. They hold no setting, or `variables.Finder` looks inside them.
 OPAQUE = ModuleType, type, property, logging.Logger
@@ -215,7 +215,7 @@ def every_attribute(module: nn.Module) -> list[Attribute]:
         (path, name)
         for path, submodule in module.named_modules()
         for name in [*vars(submodule), *submodule._parameters, *submodule._buffers]
-        if name not in TORCHS and name not in STORES
+        if name not in TORCH_ATTRIBUTES and name not in STORES
     ]
 
 

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from unified.changes.snapshots import (
-    TORCHS,
+    TORCH_ATTRIBUTES,
     Attribute,
     Description,
     Settings,
@@ -172,7 +172,7 @@ def watching_module(module: nn.Module) -> Iterator[Watch]:
 
     def record_read(submodule: nn.Module, name: str) -> None:
         is_first = id(submodule) in submodules and (id(submodule), name) not in at_first_read
-        if is_first and name not in TORCHS and not name.startswith("__"):
+        if is_first and name not in TORCH_ATTRIBUTES and not name.startswith("__"):
             value = attribute(submodule, name)
             at_first_read[id(submodule), name] = describe(value)
             variables.follow(value)

@@ -34,7 +34,7 @@ class ArcList:
     def listed(cls, edge_index: Any, num_vertices: int) -> ArcList:
         """Check and copy these arcs. `with_values` gives them their values."""
         device = edge_index.device if isinstance(edge_index, Tensor) else "cpu"
-        with modes.lasting():
+        with modes.outside_modes():
             checked = checks.checked_ends(edge_index, num_vertices)
             ends = torch.from_numpy(checked.astype(np.int64, order="C")).to(device)
         return cls(ends, (int(num_vertices), int(num_vertices)), is_merged=False)
@@ -49,7 +49,7 @@ class ArcList:
         """Copy a matrix [source, target] that is sorted and has no repeats."""
         num_sources, num_targets = map(int, matrix.shape)
         source = np.arange(num_sources, dtype=np.int32).repeat(np.diff(matrix.indptr))
-        with modes.lasting():
+        with modes.outside_modes():
             ends = torch.from_numpy(np.stack([source, matrix.indices], dtype=np.int32))
             weight = None if (matrix.data == 1).all() else torch.from_numpy(matrix.data.copy())
         return cls(ends, (num_targets, num_sources), is_merged=True, weight=weight)

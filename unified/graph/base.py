@@ -111,7 +111,7 @@ class Graph:
     def _set_parts(self, parts: Any) -> None:
         parts = checks.checked_labels("parts", parts, self.num_vertices, "vertex")
         if parts is not None:
-            with modes.lasting():
+            with modes.outside_modes():
                 parts, ends = parts.cpu(), self._arc_list.ends.cpu()
                 crossing = parts[ends[0]] != parts[ends[1]]
                 if crossing.any():
@@ -298,7 +298,7 @@ class Graph:
     @torch.compiler.disable
     def _fill_cache(self, key: tuple[Any, ...]) -> None:
         build, *args = key
-        with modes.lasting(), torch.no_grad():
+        with modes.outside_modes(), torch.no_grad():
             self._cache[key] = build(self, *args)
 
     def __getstate__(self) -> dict[str, Any]:

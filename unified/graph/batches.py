@@ -26,7 +26,7 @@ from unified.kernels.rows import Rows
 T = TypeVar("T")
 
 
-class Unpadded(ValueError):
+class PaddedBatchError(ValueError):
     """A padded batch was asked for its arcs, which only a batch without padding can give."""
 
 
@@ -56,7 +56,7 @@ class Selection(NamedTuple):
     shift: Tensor  # for each graph, how far back its items have moved
 
 
-class Union:
+class GraphUnion:
     """All the graphs of a data set as one graph, from which batches are cut on `device`.
 
     The graph's `parts` must count up from 0.
@@ -70,15 +70,15 @@ class Union:
         self.arcs = Spans(np.searchsorted(source, starts), device)
         self._cache: dict[Hashable, Any] = {}
 
-    def cut(self, chosen: Tensor, room: int = 0) -> Cut:
+    def cut(self, chosen: Tensor, room: int = 0) -> GraphBatch:
         """Return the batch of the graphs with these numbers.
 
-        `room` is the number of vertices to pad it to, and must be at least `least_room(chosen)`.
+        `room` is the number of vertices to pad it to, and must be at least `min_padded_size(chosen)`.
         Without it there is no padding, and `chosen` must lie on the host.
         """
-        return Cut(self, chosen, room)
+        return GraphBatch(self, chosen, room)
 
-    def least_room(self, chosen: Tensor) -> int:
+    def min_padded_size(self, chosen: Tensor) -> int:
         """Return the fewest vertices to which this batch can be padded.
 
         It leaves some vertices to spare, on which the spare entries lie.
@@ -95,7 +95,7 @@ class Union:
         """Return `build(union, *args)`, which is computed once for all batches."""
         key = (build, *args)
         if key not in self._cache:
-            with modes.lasting(), torch.no_grad():
+            with modes.outside_modes(), torch.no_grad():
                 self._cache[key] = build(self, *args)
         return self._cache[key]
 
@@ -103,7 +103,7 @@ class Union:
 class _Blocks:
     """A pattern of the union and its transpose, which have as many entries in each block."""
 
-    def __init__(self, union: Union, matrix: Sparse) -> None:
+    def __init__(self, union: GraphUnion, matrix: Sparse) -> None:
         rows, columns, device = matrix.rows, matrix.columns, union.device
         first_entries = rows.starts.numpy(force=True)[union.vertices.starts]
         self.entries = Spans(first_entries.astype(np.int64), device)
@@ -115,13 +115,13 @@ class _Blocks:
         self.max_fill = (self.entries.sizes / graph_sizes).max()
 
 
-class Cut(Graph):
+class GraphBatch(Graph):
     """A batch of some graphs of a union, which gathers its operators from the union's.
 
     What it can't gather, such as a user's operator, it builds as any graph does, on the host.
     """
 
-    def __init__(self, union: Union, chosen: Tensor, room: int) -> None:
+    def __init__(self, union: GraphUnion, chosen: Tensor, room: int) -> None:
         self._union, self._room = union, room
         self._device, self._cache = union.device, {}
         self._device_type = union.device.type  # it stays when `to` changes `_device`
@@ -144,10 +144,10 @@ class Cut(Graph):
         return self.vertices.owner < len(self.chosen) if self._room else None
 
     @functools.cached_property
-    def arcs_taken(self) -> Selection:
+    def selected_arcs(self) -> Selection:
         """The arcs of the union that the batch holds. A padded batch refuses to say."""
         if self._room:
-            raise Unpadded("it reads the arcs themselves, and not only their operators")
+            raise PaddedBatchError("it reads the arcs themselves, and not only their operators")
         return self._select(self._union.arcs, 0)
 
     @property
@@ -156,7 +156,7 @@ class Cut(Graph):
 
     @property
     def num_arcs(self) -> int:
-        return len(self.arcs_taken.owner)
+        return len(self.selected_arcs.owner)
 
     @property
     def parts(self) -> Tensor:
@@ -164,13 +164,13 @@ class Cut(Graph):
 
     @property
     def edge_index(self) -> Tensor:
-        ends, arcs = self._union.cached(_union_ends), self.arcs_taken
+        ends, arcs = self._union.cached(_union_ends), self.selected_arcs
         return (ends.index_select(1, arcs.which) - self.vertices.shift[arcs.owner]).to(self._device)
 
     @property
     def weight(self) -> Tensor:
         weight = self._union.cached(_union_weight)
-        return weight.index_select(0, self.arcs_taken.which).to(self._device)
+        return weight.index_select(0, self.selected_arcs.which).to(self._device)
 
     @functools.cached_property
     def _arc_list(self) -> ArcList:  # type: ignore[override]
@@ -190,14 +190,14 @@ class Cut(Graph):
 
     def operator(self, build: Callable[..., Any], *args: Hashable, like: Tensor | Sparse) -> Sparse:
         if is_built_in(build) and like.device.type == self._device_type:
-            return self.cached(Cut._gather_operator, build, args, like.dtype)
+            return self.cached(GraphBatch._gather_operator, build, args, like.dtype)
         return super().operator(build, *args, like=like)
 
     def arcs(self, *, loops: bool = False, like: Tensor | Sparse | None = None) -> Arcs:
         device = self._device if like is None else like.device
         if device.type == self._device_type:
             dtype = torch.float64 if like is None else like.dtype
-            return self.cached(Cut._gather_arcs, loops, dtype)
+            return self.cached(GraphBatch._gather_arcs, loops, dtype)
         return super().arcs(loops=loops, like=like)
 
     def _gather_operator(
@@ -234,16 +234,16 @@ class Cut(Graph):
         return values
 
 
-def _union_ends(union: Union) -> Tensor:
+def _union_ends(union: GraphUnion) -> Tensor:
     return union.graph.edge_index.to(union.device)
 
 
-def _union_weight(union: Union) -> Tensor:
+def _union_weight(union: GraphUnion) -> Tensor:
     return union.graph.weight.to(union.device)
 
 
 def _union_operator(
-    union: Union, build: Callable[..., Any], args: tuple[Hashable, ...], dtype: torch.dtype
+    union: GraphUnion, build: Callable[..., Any], args: tuple[Hashable, ...], dtype: torch.dtype
 ) -> tuple[_Blocks, Tensor, Tensor | None]:
     """Return an operator's blocks, its values, and those of its transpose if they differ."""
     matrix = union.graph.operator(build, *args, like=torch.empty(0, dtype=dtype, device="cpu"))
@@ -254,11 +254,13 @@ def _union_operator(
     return _Blocks(union, matrix), matrix.values[:, 0].to(union.device), transposed
 
 
-def _union_arcs(union: Union, loops: bool, dtype: torch.dtype) -> tuple[_Blocks, Tensor]:
+def _union_arcs(union: GraphUnion, loops: bool, dtype: torch.dtype) -> tuple[_Blocks, Tensor]:
     arcs = union.graph.arcs(loops=loops, like=torch.empty(0, dtype=dtype, device="cpu"))
     return _Blocks(union, arcs.pattern), arcs.weight.to(union.device)
 
 
-def _positions(union: Union, chosen: Tensor, room: int, loops: bool) -> tuple[Tensor, Loops | None]:
+def _positions(
+    union: GraphUnion, chosen: Tensor, room: int, loops: bool
+) -> tuple[Tensor, Loops | None]:
     """Find a batch's `Arcs.place` and `Arcs.loops`, by indexing its arcs as any graph does."""
-    return Graph.arcs(Cut(union, chosen, room), loops=loops).find_positions()
+    return Graph.arcs(GraphBatch(union, chosen, room), loops=loops).find_positions()

@@ -147,7 +147,7 @@ def checked_labels(name: str, labels: Any, count: int, item: str) -> Tensor | No
             f"{name} must be {count} integers from 0 up, one for each {item}; "
             f"got {labels.dtype} of shape {list(labels.shape)}"
         )
-    with modes.lasting():
+    with modes.outside_modes():
         return labels.long()
 
 
@@ -169,5 +169,5 @@ def checked_vertices(vertices: Any, num_vertices: int) -> np.ndarray:
 def _copy_unless_differentiable(values: Any) -> Tensor:
     if is_differentiable(values):
         return values
-    with modes.lasting():
+    with modes.outside_modes():
         return values.clone() if isinstance(values, Tensor) else torch.tensor(np.asarray(values))

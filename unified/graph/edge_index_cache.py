@@ -95,5 +95,5 @@ def graph_of(edge_index: Tensor, num_vertices: int, *values: Any) -> Graph:
         values = tuple(None if tensor is None else tensor.detach() for tensor in values)
     if any(map(is_differentiable, values)):
         return entry.topology._with_values(*values)
-    with modes.lasting():
+    with modes.outside_modes():
         return entry.graph_with(values)

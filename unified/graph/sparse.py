@@ -133,7 +133,7 @@ class Sparse:
 
     @torch.compiler.disable
     def _cache_targets(self) -> None:
-        with modes.lasting():
+        with modes.outside_modes():
             self._cache["targets"] = self.columns.index.index_select(0, self.rows.order)
 
     def ends(self) -> tuple[Tensor, Tensor]:
@@ -236,7 +236,7 @@ class Sparse:
             raise ValueError(f"scores must be [{len(self.values)}, H], got {list(scores.shape)}")
         if stack := stacks.running():
             return self._on_stack(stack, Sparse.softmax, (scores,), backend)
-        return pairs.softmax_of(scores, self.rows, backend)
+        return pairs.row_softmax(scores, self.rows, backend)
 
     def dots(self, target: Tensor, source: Tensor, backend: str = "auto") -> Tensor:
         """Return the dot product of target[j, h] and source[i, h] at each entry.
@@ -297,6 +297,6 @@ class Sparse:
 
     @torch.compiler.disable
     def _cache_eigenpairs(self) -> None:
-        with modes.lasting():
+        with modes.outside_modes():
             eigenvalues, basis = torch.linalg.eigh(self.to_dense().double())
             self._cache["eigenpairs"] = eigenvalues, basis.to(self.dtype).contiguous()

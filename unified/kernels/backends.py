@@ -17,7 +17,7 @@ BACKENDS = ("torch", "numba", "triton")
 FASTEST = {"cpu": "numba", "cuda": "triton"}
 
 
-class Uncompiled(RuntimeError):
+class CompileError(RuntimeError):
     """A kernel could not be compiled, and has written nothing. Its cause is the compiler's."""
 
 
@@ -114,10 +114,10 @@ def run(kernel: str, backend: str, device_type: str, *arguments: Any) -> Any:
         name, note = ("torch", note) if note else _chosen(device_type)
     try:
         result = getattr(load(name, device_type), kernel)(*arguments)
-    except Uncompiled as error:
+    except CompileError as error:
         cause = f"{name} could not compile the {kernel} kernel ({_last_line(error.__cause__)})"
         if backend != "auto":
-            raise Uncompiled(cause) from error.__cause__
+            raise CompileError(cause) from error.__cause__
         # Run it before noting anything: if the device itself is at fault, this fails too.
         name, result = "torch", getattr(load("torch", device_type), kernel)(*arguments)
         note = _given_up[kernel, device_type] = f"{cause}, so it ran on torch"

@@ -58,7 +58,7 @@ def in_stack(stack: stacks.Stack, x: Tensor, rates: Sequence[float], ours: bool 
     return modes.beneath_vmap(rule, x)
 
 
-class TorchsInStack(TorchFunctionMode):
+class StackedTorchDropout(TorchFunctionMode):
     """A mode under which a layer in a stack may call torch's own dropout too."""
 
     def __torch_function__(

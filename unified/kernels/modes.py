@@ -82,7 +82,7 @@ def outside_transforms() -> contextlib.AbstractContextManager[None]:
 
 
 @contextlib.contextmanager
-def lasting() -> Iterator[None]:
+def outside_modes() -> Iterator[None]:
     """Leave the caller's modes, to build tensors that are kept between calls.
 
     Inference mode, a transform or autocast would otherwise stick to them for every later caller.

@@ -16,7 +16,7 @@ from numba.core.errors import NumbaError
 from torch import Tensor
 
 from unified.kernels import forks
-from unified.kernels.backends import Uncompiled
+from unified.kernels.backends import CompileError
 from unified.kernels.numba_cache import compiled
 
 Array = np.ndarray
@@ -47,11 +47,11 @@ def kernel(function: Callable[..., None]) -> Kernel:
 
 
 def call(function: Any, *arguments: Any) -> Any:
-    """Call a compiled function, and raise `Uncompiled` if it can't be compiled."""
+    """Call a compiled function, and raise `CompileError` if it can't be compiled."""
     try:
         return function(*arguments)
     except (NumbaError, RuntimeError) as error:  # LLVM raises the second; the kernels raise none
-        raise Uncompiled from error
+        raise CompileError from error
 
 
 def threads() -> int:

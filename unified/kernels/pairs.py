@@ -96,7 +96,7 @@ slopes.register_fake(lambda _, target, *rest: target.new_empty(target.shape))
 gated.register_fake(lambda target, *_: target.new_empty(target.shape[0], 2, *target.shape[1:]))
 
 
-def softmax_of(scores: Tensor, rows: Rows, backend: str) -> Tensor:
+def row_softmax(scores: Tensor, rows: Rows, backend: str) -> Tensor:
     """Return `softmax`, under any transform."""
     if modes.transformed():
         return plain.softmax(scores, rows)

@@ -17,7 +17,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from unified.kernels.backends import Uncompiled
+from unified.kernels.backends import CompileError
 from unified.kernels.rows import Rows
 from unified.kernels.torch_backend import as_heads
 from unified.kernels.torch_backend import blocks as blocks
@@ -53,7 +53,7 @@ def _run(
                     **keywords,
                 )
             except Exception as error:  # from Triton, its passes, ptxas, a C compiler or the cache
-                raise Uncompiled from error
+                raise CompileError from error
 
 
 @triton.jit

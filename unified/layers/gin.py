@@ -12,7 +12,7 @@ from unified import forms
 from unified.block import Block, Route
 from unified.forms.base import unflattened
 from unified.graph import Graph, weighting
-from unified.graph.batches import Cut
+from unified.graph.batches import GraphBatch
 from unified.graph.sparse import Sparse
 from unified.kernels import modes
 from unified.layer import Layer, check_sizes
@@ -65,7 +65,9 @@ class GIN(Block):
         return (a + (1 + self.eps) * identity(a))[None]
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        if isinstance(graph, Cut) and modes.readable(self.eps):  # S is prepared whole, and once
+        if isinstance(graph, GraphBatch) and modes.readable(
+            self.eps
+        ):  # S is prepared whole, and once
             return forms.Weighted(graph.operator(_counts_and_own, 1 + float(self.eps), like=x))
         a = graph.operator(weighting.counts, like=x)
         return forms.Recurrence(a, 2, coefficients=[1 + self.eps[0], 1.0])  # type: ignore[list-item]

@@ -101,7 +101,7 @@ def _depends_on_numbering(problem: Problem) -> bool:
         layer.backend = "torch"
         noise = torch.randn(x.shape).to(layer.weight)  # the user's x may be alike at every vertex
         with torch.no_grad():
-            change = renumbering.departure(layer, noise, graph)
+            change = renumbering.equivariance_error(layer, noise, graph)
     except Exception:
         return False
     return change > renumbering.TOLERANCE

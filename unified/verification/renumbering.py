@@ -17,7 +17,7 @@ WARNING = (
 )
 
 
-def departure(apply: Callable[[Tensor, Graph], Tensor], x: Tensor, graph: Graph) -> float:
+def equivariance_error(apply: Callable[[Tensor, Graph], Tensor], x: Tensor, graph: Graph) -> float:
     """Return the output's relative change under a renumbering, which is 0 if it is equivariant."""
     order = torch.randperm(graph.num_vertices, generator=torch.Generator().manual_seed(0))
     y, moved = apply(x, graph)[..., order, :], apply(x[..., order, :], graph.subgraph(order))

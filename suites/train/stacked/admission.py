@@ -17,7 +17,7 @@ from suites.tasks import Task
 from suites.train.capture import on_host
 from suites.train.setup import Setup
 from suites.train.stacked.members import Member, StackedNetwork
-from unified.changes.snapshots import STORES, TORCHS
+from unified.changes.snapshots import STORES, TORCH_ATTRIBUTES
 from unified.kernels.stacks import drawing_from
 
 # For a member in the stack, relative to what it gives alone. Rounding stays far below these, and
@@ -29,7 +29,7 @@ HOOKS = ("_backward_hooks", "_backward_pre_hooks", "_post_accumulate_grad_hooks"
 def obstacle(setup: Setup) -> str:
     if setup.spec.implementation != "unified" or not setup.model.verified:
         return "only a unified.Layer can be stacked"
-    if setup.spec.control in controls.DRAWN:
+    if setup.spec.control in controls.SEEDED:
         return f"under the {setup.spec.control} control each seed has a graph of its own"
     if not setup.task_class.static:
         return "each seed has other batches of graphs"
@@ -116,7 +116,8 @@ def _differing(one: nn.Module, other: nn.Module) -> list[str]:
     return [
         f"{type(one).__name__}.{name}"
         for name, value in vars(one).items()
-        if name not in (*TORCHS, *STORES, "training", *["p"] * isinstance(one, nn.Dropout))
+        if name
+        not in (*TORCH_ATTRIBUTES, *STORES, "training", *["p"] * isinstance(one, nn.Dropout))
         and not _same(value, vars(other).get(name))
     ]
 

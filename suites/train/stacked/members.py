@@ -76,7 +76,7 @@ class StackedNetwork(nn.Module):
         return self.stack.map(one, self.weights | (weights or {}), *given)
 
     def forward(self, *batch: Any) -> Tensor:
-        with dropout.TorchsInStack() if self.training else nullcontext():
+        with dropout.StackedTorchDropout() if self.training else nullcontext():
             return torch.func.functional_call(self.network, self._own, batch)
 
 

@@ -82,7 +82,7 @@ def test_each_split_has_a_rewired_graph_of_its_own_and_none_is_kept():
     specs = toys.plan(data, models=["gcn"], splits=3, controls=True).specs
     graphs = [Setup(spec, data).data.graph for spec in specs if spec.control == "rewired"]
     assert len({graph.fingerprint for graph in graphs}) == 3
-    assert graphs[0].fingerprint == controls.applied(data, "rewired", 0).graph.fingerprint
+    assert graphs[0].fingerprint == controls.apply(data, "rewired", 0).graph.fingerprint
     assert [spec.draw for spec in specs if spec.control == "rewired"] == [0, 1, 2]
     references = list(map(weakref.ref, graphs))
     del graphs

@@ -17,7 +17,9 @@ def graphs_with_copies():
 
 
 def two_sided_links():
-    return links.of(dataclasses.replace(toys.communities(64), graph=Graph.grid(8, 8, neighbours=4)))
+    return links.as_link_task(
+        dataclasses.replace(toys.communities(64), graph=Graph.grid(8, 8, neighbours=4))
+    )
 
 
 @pytest.mark.parametrize(
@@ -26,8 +28,8 @@ def two_sided_links():
 def test_copied_data_comes_back_whole(tmp_path, make, fact):
     data = make()
     assert getattr(data, fact) is not None
-    origins.copy(tmp_path, data.fingerprint, data)
-    back = origins.copied(tmp_path, data.fingerprint)
+    origins.store_copy(tmp_path, data.fingerprint, data)
+    back = origins.load_copy(tmp_path, data.fingerprint)
     assert back.fingerprint == data.fingerprint
     for field in dataclasses.fields(Dataset):
         if field.name != "graph":
@@ -36,11 +38,11 @@ def test_copied_data_comes_back_whole(tmp_path, make, fact):
 
 def test_a_copy_that_was_stored_without_notes_loads(tmp_path):
     data = graphs_with_copies()
-    origins.copy(tmp_path, data.fingerprint, data)
+    origins.store_copy(tmp_path, data.fingerprint, data)
     (path,) = tmp_path.glob("*.npz")
     with np.load(path) as stored:
         arrays = dict(stored)
     facts = json.loads(arrays["facts"].item())
     assert "copies" in [note["code"] for note in facts.pop("notes")]
     np.savez(path, **arrays | {"facts": json.dumps(facts)})
-    assert origins.copied(tmp_path, data.fingerprint).notes == ()
+    assert origins.load_copy(tmp_path, data.fingerprint).notes == ()

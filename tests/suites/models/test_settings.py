@@ -47,8 +47,8 @@ def test_every_setting_is_tried():
         (images(), "head", {}),
         (generated.compounds("toy", None, 20), "gat", {"depth": 2}),
         (generated.colourings("toy", None, 20), "gcn", {"depth": 1, "norm": "none"}),
-        (links.of(communities()), "gat", {}),
-        (links.of(communities()), "gcn", {"depth": 1}),
+        (links.as_link_task(communities()), "gat", {}),
+        (links.as_link_task(communities()), "gcn", {"depth": 1}),
     ],
 )
 def test_a_setting_is_listed_where_it_changes_the_losses(data, model, settings):

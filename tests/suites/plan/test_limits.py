@@ -29,4 +29,6 @@ def test_a_budget_between_two_widths_names_one_that_suits_every_model():
     missed = plan(communities(), budget=300, **asked)
     assert [bool(spec.skip_reason) for spec in missed.specs] == [False, True, False]
     (other,) = re.findall(r"skips chebnet; --budget (\d+) suits", missed.notes[-1])
-    assert not any(spec.skip_reason for spec in plan(communities(), budget=int(other), **asked).specs)
+    assert not any(
+        spec.skip_reason for spec in plan(communities(), budget=int(other), **asked).specs
+    )

@@ -148,7 +148,7 @@ def test_no_batch_outlives_the_next_step(model, monkeypatch):
 @pytest.mark.parametrize("control", ["rewired", "shuffled"])
 def test_a_control_keeps_each_graph_to_itself_and_each_edge_its_features(control):
     data = generated.compounds("toy", None, 20)
-    other = controls.applied(data, control, 0)
+    other = controls.apply(data, control, 0)
     assert other.graph.fingerprint != data.graph.fingerprint
 
     def contents(one):

@@ -51,7 +51,7 @@ def test_a_vertex_on_a_border_is_in_both_communities():
 
 
 def test_a_link_is_in_the_communities_of_both_its_ends():
-    data = links.of(clustered.blocks(np.ones(10), 0.01, np.random.default_rng(0)).data)
+    data = links.as_link_task(clustered.blocks(np.ones(10), 0.01, np.random.default_rng(0)).data)
     units = units_of(data)
     ends = links.held_out(data, 0).pairs[units.rows]
     assert same_partition(units.numbers.ravel(), ends.ravel() // 200)

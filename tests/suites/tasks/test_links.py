@@ -21,7 +21,7 @@ def of_edges(edges, count, directed=False, **fields):
     graph = Graph(ends if directed else np.hstack([ends, ends[::-1]]), count)
     x = structure.of_one_graph(graph, [])
     data = Dataset("toy", "vertex", graph, x, np.full(count, -1), (), structural=True, **fields)
-    return links.of(data)
+    return links.as_link_task(data)
 
 
 def unordered(pairs):

@@ -91,7 +91,7 @@ def test_a_kernel_that_cannot_compile_runs_on_torch_with_a_note(broken):
 def test_a_back_end_that_was_asked_for_has_no_stand_in(broken):
     layer, x = build("gcn", KINDS["directed"])
     layer.backend = broken[0]
-    with pytest.raises(backends.Uncompiled, match="could not compile the product kernel"):
+    with pytest.raises(backends.CompileError, match="could not compile the product kernel"):
         layer(x, KINDS["directed"])
 
 

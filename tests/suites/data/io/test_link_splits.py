@@ -15,7 +15,7 @@ def table(rows, header="source,target,split"):
 
 
 def pairs_by_part(data, label):
-    data = links.held_out(links.of(data), 0)
+    data = links.held_out(links.as_link_task(data), 0)
     pairs = [rows[data.labels[rows, 0] == label] for rows in data.split(0)]
     return [{frozenset(map(int, pair)) for pair in data.ids[data.pairs[rows]]} for rows in pairs]
 
@@ -25,9 +25,9 @@ def test_the_split_is_used_and_its_held_out_edges_leave_the_graph(load):
     data = load(edges=table(rows), task="link")
     _, validation, test = pairs_by_part(data, 1)
     assert (validation, test) == ({*map(frozenset, EDGES[6:8])}, {*map(frozenset, EDGES[8:])})
-    assert links.held_out(links.of(data), 0).graph.num_arcs == 2 * 7
+    assert links.held_out(links.as_link_task(data), 0).graph.num_arcs == 2 * 7
     with pytest.raises(ValueError, match="comes with 1 split"):
-        links.held_out(links.of(data), 1)
+        links.held_out(links.as_link_task(data), 1)
 
 
 def test_the_users_own_negative_pairs_are_scored(load):
@@ -50,7 +50,7 @@ def test_validation_edges_come_out_of_training_where_there_are_none(load):
 def test_an_edge_in_two_parts_is_refused(load):
     data = load(edges=table([(0, 1, "train"), (1, 0, "test"), (1, 2, "val")]), task="link")
     with pytest.raises(ValueError, match="the pair '0', '1' needs one part"):
-        links.held_out(links.of(data), 0)
+        links.held_out(links.as_link_task(data), 0)
 
 
 def test_a_graph_file_may_split_its_edges(load, tmp_path):

@@ -22,15 +22,21 @@ class AGNN(Attention):
     identity. Here it is a linear map.
     """
 
-    smooth, in_the_middle = True, True
+    smooth = True
+    in_the_middle = True
     blurs = True
     is_linear = False
 
     def __init__(self, in_channels: int, out_channels: int, *, bias: bool = True) -> None:
         super().__init__(
-            in_channels, out_channels, heads=1, concat=False,
-            dropout=0, negative_slope=0, bias=bias,
-        )  # fmt: skip
+            in_channels,
+            out_channels,
+            heads=1,
+            concat=False,
+            dropout=0,
+            negative_slope=0,
+            bias=bias,
+        )
         self.sharpness = nn.Parameter(torch.ones(1))
 
     def reset_parameters(self) -> None:
@@ -53,8 +59,9 @@ class AGNN(Attention):
 
 
 def coefficients(arcs: Arcs, x: Signal, sharpness: Tensor, backend: str) -> Tensor:
+    """Return the attention on each arc, for each signal of the batch."""
     # The lengths are divided out on the arcs, which spares a copy of x. The floor is torch's.
     signal = densify(vertex_major(x))
-    scale = signal.norm(dim=2).clamp(min=1e-12).reciprocal()
-    scores = arcs.pattern.dots(signal, signal, backend) * arcs.at_sources(scale)
-    return arcs.pattern.softmax(scores * arcs.at_targets(sharpness * scale), backend)
+    inverse_length = signal.norm(dim=2).clamp(min=1e-12).reciprocal()
+    scores = arcs.pattern.dots(signal, signal, backend) * arcs.at_sources(inverse_length)
+    return arcs.pattern.softmax(scores * arcs.at_targets(sharpness * inverse_length), backend)

@@ -27,9 +27,15 @@ class AntiSymmetric(Block):
     search_ranges = {"steps": [1, 2, 3]}
 
     def __init__(
-        self, in_channels: int, out_channels: int, *,
-        steps: int = 2, epsilon: float = 0.1, gamma: float = 0.1, bias: bool = True,
-    ) -> None:  # fmt: skip
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        steps: int = 2,
+        epsilon: float = 0.1,
+        gamma: float = 0.1,
+        bias: bool = True,
+    ) -> None:
         check_sizes(steps=steps)
         super().__init__(in_channels, out_channels, slices=2, bias=bias)
         self.steps, self.epsilon, self.gamma = steps, float(epsilon), float(gamma)
@@ -37,11 +43,12 @@ class AntiSymmetric(Block):
 
     @property
     def theta(self) -> Tensor:
-        others, w = self.weight.unbind(2)
-        return torch.stack([others, w - w.T - self.gamma * identity(w)], 2)
+        on_neighbours, w = self.weight.unbind(2)
+        return torch.stack([on_neighbours, w - w.T - self.gamma * identity(w)], 2)
 
     def allocation(self, x: None, graph: Graph) -> Tensor:
-        return with_root(normalised(a := with_loops(graph), a.sum(1))[None])
+        a = with_loops(graph)
+        return with_root(normalised(a, a.sum(1))[None])
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
         g = graph.operator(weighting.normalised, True, like=x)
@@ -55,15 +62,31 @@ class AntiSymmetric(Block):
     def reference(self) -> Reference:
         from torch_geometric.nn import AntiSymmetricConv
 
-        sizes = self.out_channels, None, self.steps, self.epsilon, self.gamma
-        module = AntiSymmetricConv(*sizes, bias=self.bias is not None)
-        weights = {"phi.lin.weight": self.weight[:, :, 0], "W": self.weight[:, :, 1]}
-        others = {"eye": identity(self.weight), "bias": self.bias}
-        return joined(Reference(module, weights | others, takes_adjacency=True), before=self.entry)
+        module = AntiSymmetricConv(
+            self.out_channels,
+            num_iters=self.steps,
+            epsilon=self.epsilon,
+            gamma=self.gamma,
+            bias=self.bias is not None,
+        )
+        weights = {
+            "phi.lin.weight": self.weight[:, :, 0],
+            "W": self.weight[:, :, 1],
+            "eye": identity(self.weight),
+            "bias": self.bias,
+        }
+        return joined(Reference(module, weights, takes_adjacency=True), before=self.entry)
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
         if type(module.act) is not nn.Tanh or plain_gcn(module.phi).bias is not None:
             raise ValueError("AntiSymmetricConv is supported with its default act and phi")
-        q, held = module.in_channels, {"epsilon": module.epsilon, "gamma": module.gamma}
-        return cls(q, q, steps=module.num_iters, bias=module.bias is not None, **held, **options)
+        return cls(
+            module.in_channels,
+            module.in_channels,
+            steps=module.num_iters,
+            epsilon=module.epsilon,
+            gamma=module.gamma,
+            bias=module.bias is not None,
+            **options,
+        )

@@ -54,5 +54,5 @@ class APPNP(Layer):
 
 
 def pagerank(hops: int, alpha: float) -> list[float]:
-    """The coefficient of each power of G in APPNP's S."""
+    """Return the coefficient of each power of G in APPNP's S."""
     return [alpha * (1 - alpha) ** k for k in range(hops)] + [(1 - alpha) ** hops]

@@ -27,17 +27,25 @@ class ARMA(Block):
     """
 
     replaces = ("torch_geometric.nn.ARMAConv",)
-    smooth = in_the_middle = False
+    smooth = False
+    in_the_middle = False
     is_linear = False
     search_ranges = {"steps": [1, 2, 3]}
 
     def __init__(
-        self, in_channels: int, out_channels: int, *,
-        stacks: int = 2, steps: int = 2, dropout: float = 0.0, bias: bool = True,
-    ) -> None:  # fmt: skip
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        stacks: int = 2,
+        steps: int = 2,
+        dropout: float = 0.0,
+        bias: bool = True,
+    ) -> None:
         check_sizes(stacks=stacks, steps=steps)
         check_rates(dropout=dropout)
-        super().__init__(p := in_channels, q := out_channels, bias=bias)
+        super().__init__(in_channels, out_channels, bias=bias)
+        p, q = in_channels, out_channels
         self.stacks, self.steps, self.dropout = stacks, steps, dropout
         self.weight = nn.Parameter(torch.empty(stacks, p, q))
         self.later = nn.Parameter(torch.empty(steps - 1, stacks, q, q)) if steps > 1 else None
@@ -54,18 +62,20 @@ class ARMA(Block):
 
     @property
     def theta(self) -> Tensor:
-        """The first step's, with the stacks side by side."""
+        """Return the first step's Θ, with the stacks side by side."""
         return self.weight.mT.flatten(0, 1)[:, :, None]
 
     def allocation(self, x: None, graph: Graph) -> Tensor:
-        return normalised(a := graph.dense(), a.sum(1))[None]
+        a = graph.dense()
+        return normalised(a, a.sum(1))[None]
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
         return forms.Weighted(graph.operator(weighting.normalised, False, like=x))
 
     def compose(self, route: Route, x: Tensor, start: Tensor) -> Tensor:
         states = [x] * self.stacks
-        for t, maps in enumerate([self.weight, *(() if self.later is None else self.later)]):
+        maps_by_step = [self.weight] if self.later is None else [self.weight, *self.later]
+        for t, maps in enumerate(maps_by_step):
             rows = nn.functional.dropout(x, self.dropout, self.training).flatten(0, -2)
             for k, h in enumerate(states):
                 bias = None if self.bias is None else self.bias[t, k, 0]
@@ -78,9 +88,16 @@ class ARMA(Block):
 
         sizes = self.in_channels, self.out_channels, self.stacks, self.steps
         module = ARMAConv(*sizes, dropout=self.dropout, bias=self.bias is not None)
-        unread = self.weight.new_zeros(module.weight.shape)  # PyG has one even for a single step
-        weights = {"init_weight": self.weight, "root_weight": self.root, "bias": self.bias}
-        return Reference(module, weights | {"weight": unread if self.later is None else self.later})
+        later: Tensor | None = self.later
+        if later is None:  # PyG has this weight even for a single step, and never reads it
+            later = self.weight.new_zeros(module.weight.shape)
+        weights = {
+            "init_weight": self.weight,
+            "root_weight": self.root,
+            "bias": self.bias,
+            "weight": later,
+        }
+        return Reference(module, weights)
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
@@ -88,5 +105,12 @@ class ARMA(Block):
         if type(module.act) is not nn.ReLU:
             raise ValueError(f"ARMAConv with act={module.act} is not supported")
         stacks, p, q = module.init_weight.shape
-        held = {"stacks": stacks, "steps": module.num_layers, "dropout": module.dropout}
-        return cls(p, q, bias=module.bias is not None, **held, **options)
+        return cls(
+            p,
+            q,
+            stacks=stacks,
+            steps=module.num_layers,
+            dropout=module.dropout,
+            bias=module.bias is not None,
+            **options,
+        )

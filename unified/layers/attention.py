@@ -1,4 +1,4 @@
-"""What attention layers share: one slice of S for each head."""
+"""The base class and helpers of the attention layers, which have one slice of S for each head."""
 
 from __future__ import annotations
 
@@ -20,11 +20,15 @@ from unified.pyg import require
 
 # Past this many numbers, Θ's zeros would outweigh a network: the dense route leaves them out.
 WHOLE_THETA = 1 << 20
-SHARED = ("heads", "concat", "dropout", "negative_slope", "edge_dim")
+# The options that GATConv and GATv2Conv spell as we do.
+PYG_OPTIONS = ("heads", "concat", "dropout", "negative_slope", "edge_dim")
 
 
 class Attention(Layer):
-    """`weight` is [heads, C, P]. Heads are concatenated (Q = heads · C) or averaged (Q = C)."""
+    """A layer with one slice of S for each head.
+
+    `weight` is [heads, C, P]. The heads are concatenated (Q = heads · C) or averaged (Q = C).
+    """
 
     fixed = False
     smooth = False
@@ -61,7 +65,10 @@ class Attention(Layer):
 
     @property
     def theta(self) -> Tensor:
-        """Concatenated, head k writes only its own channels: the zeros are not parameters."""
+        """Return Θ. Where heads are concatenated, head k writes only its own channels.
+
+        The zeros in the other channels are not parameters.
+        """
         if not self.concat:
             return self.weight.permute(1, 2, 0)
         return in_blocks(self.weight)
@@ -70,24 +77,27 @@ class Attention(Layer):
         if not self.concat or self.slices > self.heads or has_small_theta(self):
             return super()._contracted(s, x)
         heads = zip(self.weight.unbind(), s.split(1, -3), strict=True)
-        return torch.cat([contract(block[:, :, None], one, x) for block, one in heads], -1)
+        return torch.cat([contract(block[:, :, None], s_k, x) for block, s_k in heads], -1)
 
     def _options(self) -> dict[str, object]:
-        """The options that PyG spells as we do."""
-        return {"bias": self.bias is not None, **{name: getattr(self, name) for name in SHARED}}
+        """Return the keywords that build the same GATConv or GATv2Conv."""
+        return {
+            "bias": self.bias is not None,
+            **{name: getattr(self, name) for name in PYG_OPTIONS},
+        }
 
     @staticmethod
     def _held_by(module: Any) -> dict[str, Any]:
-        """The same options, of GATConv or GATv2Conv."""
-        if module.edge_dim is None:
-            return {name: getattr(module, name) for name in SHARED}
-        require(module, fill_value="mean")
-        return {name: getattr(module, name) for name in SHARED[:-1]} | {
-            "edge_dim": module.lin_edge.weight.shape[1]
-        }
+        """Return the options of a GATConv or a GATv2Conv, as keywords for our layer."""
+        options = {name: getattr(module, name) for name in PYG_OPTIONS}
+        if module.edge_dim is not None:
+            require(module, fill_value="mean")
+            # A module that was built lazily still has an `edge_dim` of -1.
+            options["edge_dim"] = module.lin_edge.weight.shape[1]
+        return options
 
     def _read_features(self, edge_dim: int | None) -> None:
-        """Give it E, `edge_map` [heads · C, edge_dim], which maps an arc's features."""
+        """Add E, the parameter `edge_map` [heads · C, edge_dim], which maps an arc's features."""
         self.edge_dim = edge_dim
         if edge_dim is not None:
             check_sizes(edge_dim=edge_dim)
@@ -102,12 +112,11 @@ class Attention(Layer):
         drop: float = 0.0,
         shift: Tensor | None = None,
     ) -> forms.Weighted:
-        """The form of the coefficients alpha [entries, heads · batch]."""
-        rate = self.dropout, self.training
+        """Return the form whose values are the coefficients alpha [entries, heads · batch]."""
         if isinstance(arcs, Sparse):
-            matrix = arcs.with_values(dropout(alpha, *rate))
+            matrix = arcs.with_values(dropout(alpha, self.dropout, self.training))
         else:
-            matrix = arcs.matrix(arcs.dropout(alpha, *rate))
+            matrix = arcs.matrix(arcs.dropout(alpha, self.dropout, self.training))
         return forms.Weighted(
             matrix,
             batch=tuple(x.shape[:-2]),
@@ -120,16 +129,17 @@ class Attention(Layer):
 
 
 def has_small_theta(layer: Layer) -> bool:
+    """Say whether the dense route can afford the whole Θ [Q, P, K], zeros included."""
     return layer.out_channels * layer.in_channels * layer.slices <= WHOLE_THETA
 
 
 def by_head(signal: Tensor, heads: int) -> Tensor:
-    """[I, B, heads · C] as [I, heads · B, C], the order in which a form takes coefficients."""
+    """Reshape [I, B, heads · C] to [I, heads · B, C], the order of a form's coefficients."""
     return signal.unflatten(2, (heads, signal.shape[2] // heads)).transpose(1, 2).flatten(1, 2)
 
 
 def in_blocks(heads: Tensor) -> Tensor:
-    """From [heads, C, ...] to [heads · C, ..., heads], where head k writes its own channels."""
+    """Spread [heads, C, ...] to [heads · C, ..., heads], where head k writes its own channels."""
     return heads.movedim(0, -1).diag_embed().movedim(-2, 0).flatten(0, 1)
 
 

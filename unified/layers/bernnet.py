@@ -25,8 +25,9 @@ class BernNet(Filter):
     def allocation(self, x: Tensor, graph: Graph) -> Tensor:
         half, count = laplacian(graph, "sym") / 2, self.hops + 1
         terms = powers(identity(half) - half, count).flip(0) @ powers(half, count)
-        ways = half.new_tensor([float(math.comb(self.hops, k)) for k in range(count)])
-        return ((self.coefficients.to(half).relu() * ways)[:, None, None] * terms).sum(0)[None]
+        binomials = half.new_tensor([float(math.comb(self.hops, k)) for k in range(count)])
+        weights = self.coefficients.to(half).relu() * binomials
+        return (weights[:, None, None] * terms).sum(0)[None]
 
     @staticmethod
     def basis(hops: int) -> np.ndarray:

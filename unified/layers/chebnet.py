@@ -56,33 +56,43 @@ class ChebNet(Layer):
 
     def allocation(self, x: None, graph: Graph) -> Tensor:
         big_l = laplacian(graph, self.normalization)
-        if exact := self.lambda_max == "exact":
-            spectra.require_undirected(graph, "the exact λmax")
-        symmetric = laplacian(graph, self.normalization and "sym") if exact else big_l
-        bound = torch.full_like(big_l[0], 0 if exact else self.lambda_max or 0)  # type: ignore[arg-type]
-        for part in spectra.members(graph) if exact or not self.lambda_max else ():
-            block = symmetric[part][:, part]
-            top = torch.linalg.eigvalsh(block)[-1] if exact else 2 * block.diagonal().max()
-            bound = bound.index_put((part.to(bound.device),), top)
+        bound = self._bound_by_definition(big_l, graph)
         scaled = 2 * big_l / bound.masked_fill(bound == 0, 2)[:, None] - identity(big_l)
         return chebyshev_terms(scaled, self.terms)
+
+    def _bound_by_definition(self, big_l: Tensor, graph: Graph) -> Tensor:
+        """Return λ at each vertex, by dense algebra."""
+        if isinstance(self.lambda_max, float | int):
+            return torch.full_like(big_l[0], self.lambda_max)
+        exact = self.lambda_max == "exact"
+        if exact:
+            spectra.require_undirected(graph, "the exact λmax")
+            if self.normalization == "rw":  # the symmetric one has the same eigenvalues
+                big_l = laplacian(graph, "sym")
+        bound = torch.zeros_like(big_l[0])
+        for part in spectra.members(graph):
+            block = big_l[part][:, part]
+            largest = torch.linalg.eigvalsh(block)[-1] if exact else 2 * block.diagonal().max()
+            bound = bound.index_put((part.to(bound.device),), largest)
+        return bound
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
         scaled = graph.operator(scaled_laplacian, self.normalization, self.lambda_max, like=x)
         return forms.Recurrence(scaled, self.terms, basis="chebyshev")
 
     def bound(self, graph: Graph) -> Any:
-        """The λ that this layer uses on this graph; a tensor, if a batch's graphs differ in it."""
+        """Return the λ that is used on this graph: a tensor, if a batch's graphs differ in it."""
         return bound_of(graph, self.normalization, self.lambda_max)
 
     def reference(self) -> Reference:
         from torch_geometric.nn import ChebConv
 
         def call(module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Tensor:
-            given, bound = (x, graph.edge_index, graph.weight.to(x.dtype)), self.bound(graph)
+            arguments = x, graph.edge_index, graph.weight.to(x.dtype)
+            bound = self.bound(graph)
             if isinstance(bound, Tensor):
-                return module(*given, batch=graph.parts, lambda_max=bound.to(x))
-            return module(*given, lambda_max=bound)
+                return module(*arguments, batch=graph.parts, lambda_max=bound.to(x))
+            return module(*arguments, lambda_max=bound)
 
         sizes = self.in_channels, self.out_channels, self.terms
         module = ChebConv(*sizes, self.normalization, self.bias is not None)
@@ -102,12 +112,18 @@ class ChebNet(Layer):
     def like(cls, module: Any, **options: Any) -> Layer:
         require(module, aggr="add")
         q, p = module.lins[0].weight.shape
-        held = {"terms": len(module.lins), "normalization": module.normalization}
-        return cls(p, q, bias=module.bias is not None, **held, **options)
+        return cls(
+            p,
+            q,
+            terms=len(module.lins),
+            normalization=module.normalization,
+            bias=module.bias is not None,
+            **options,
+        )
 
 
 def bound_of(graph: Graph, normalization: str | None, lambda_max: float | str | None) -> Any:
-    """λ as PyG takes it: one number, or a tensor with one for each graph of a batch."""
+    """Return λ as PyG takes it: one number, or a tensor with one for each graph of a batch."""
     bounds, parts = graph.cached(_bounds, normalization, lambda_max), graph.parts
     if parts is None or (bounds == bounds[0]).all():
         return float(bounds[0].detach())
@@ -115,23 +131,27 @@ def bound_of(graph: Graph, normalization: str | None, lambda_max: float | str | 
 
 
 def _bounds(graph: Graph, normalization: str | None, lambda_max: float | str | None) -> Tensor:
-    """λ at each vertex."""
+    """Return λ at each vertex."""
     arcs, n = graph.arcs(loops=True), graph.num_vertices
     if lambda_max == "exact":
         bounds = spectra.lambda_max_by_vertex(graph, normalization).to(arcs.weight.device)
     elif isinstance(lambda_max, float | int):
         bounds = arcs.weight.new_full((n,), lambda_max)
     else:
-        values, parts = weighting.laplacian_values(arcs, normalization), graph.parts
-        parts = arcs.target.new_zeros(n).long() if parts is None else parts.unique(False, True)[1]
-        tops = values.new_zeros(n).scatter_reduce(0, arcs.at_targets(parts), values, "amax")
-        bounds = 2 * tops[parts]
+        values = weighting.laplacian_values(arcs, normalization)
+        parts = graph.parts
+        if parts is None:
+            parts = arcs.target.new_zeros(n).long()
+        else:
+            parts = parts.unique(sorted=False, return_inverse=True)[1]
+        largest = values.new_zeros(n).scatter_reduce(0, arcs.at_targets(parts), values, "amax")
+        bounds = 2 * largest[parts]
     # Without edges D − A is 0, and every λ gives the same S.
     return bounds.masked_fill(bounds == 0, 2)
 
 
 def scaled_by(graph: Graph, normalization: str | None, bounds: Tensor) -> Sparse:
-    """2L/λ − I, for a λ at each vertex."""
+    """Return 2L/λ − I, for a λ at each vertex."""
     arcs = graph.arcs(loops=True)
     scale = arcs.at_targets(2 / bounds.to(arcs.weight))
     values = weighting.laplacian_values(arcs, normalization) * scale

@@ -48,14 +48,15 @@ class ClusterGCN(Layer):
 
         sizes = self.in_channels, self.out_channels
         module = ClusterGCNConv(*sizes, self.diag_lambda, bias=self.bias is not None)
-        root, others = self.weight[:, :, 0], self.weight[:, :, 1]
-        weights = {"lin_root.weight": root, "lin_out.weight": others, "lin_out.bias": self.bias}
-        return Reference(module, weights, _call)
+        root, neighbours = self.weight[:, :, 0], self.weight[:, :, 1]
+        weights = {"lin_root.weight": root, "lin_out.weight": neighbours, "lin_out.bias": self.bias}
+        return Reference(module, weights, _call_in_dtype_of_x)
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
         require(module, add_self_loops=True, aggr="add")
-        (q, p), bias = module.lin_out.weight.shape, module.lin_out.bias is not None
+        q, p = module.lin_out.weight.shape
+        bias = module.lin_out.bias is not None
         return cls(p, q, diag_lambda=module.diag_lambda, bias=bias, **options)
 
 
@@ -65,11 +66,11 @@ def _enhanced_mean(graph: Graph, diag_lambda: float, dtype: torch.dtype) -> Spar
     return arcs.matrix(shares + diag_lambda * shares * (arcs.source == arcs.target))
 
 
-def _call(module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Tensor:
-    """PyG takes these degrees in torch's default type, whatever that of x."""
-    usual = torch.get_default_dtype()
+def _call_in_dtype_of_x(module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Tensor:
+    """Call PyG with x's type as torch's default, since it computes the degrees in that type."""
+    default_dtype = torch.get_default_dtype()
     torch.set_default_dtype(x.dtype)
     try:
         return module(x, graph.edge_index)
     finally:
-        torch.set_default_dtype(usual)
+        torch.set_default_dtype(default_dtype)

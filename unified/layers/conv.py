@@ -57,11 +57,13 @@ class Conv(Layer):
             self.padding = _per_axis("padding", 0 if padding == "valid" else padding, axes, least=0)
         elif max(self.stride) > 1:
             raise ValueError(f"padding='same' needs stride 1, got {stride!r}")
-        added = reach if padding == "same" else [2 * side for side in self.padding]
-        self._before = [total // 2 for total in added]
+        total_padding = reach if padding == "same" else [2 * side for side in self.padding]
+        self._before = [total // 2 for total in total_padding]
         self.out_shape = tuple(
-            (n + a - r - 1) // s + 1
-            for n, a, r, s in zip(self.shape, added, reach, self.stride, strict=True)
+            (size + pad - span - 1) // step + 1
+            for size, pad, span, step in zip(
+                self.shape, total_padding, reach, self.stride, strict=True
+            )
         )
         if min(self.out_shape) < 1:
             raise ValueError(f"a kernel of {kernel} doesn't fit in shape {self.shape}")
@@ -95,9 +97,9 @@ class Conv(Layer):
         # Convolving the pixels' own numbers with one tap shows which pixel that tap reads.
         numbers = torch.arange(1, math.prod(self.shape) + 1, device=slices.device).double()
         taps = nn.functional.one_hot(slices, self.slices).double()[:, None]
-        read = self._correlate(numbers.view(1, 1, *self.shape), taps, None)[0].flatten(1)
-        read = read.round().long()
-        return torch.cat([read.nonzero().T, read[read > 0][None] - 1])
+        pixels = self._correlate(numbers.view(1, 1, *self.shape), taps, None)[0].flatten(1)
+        pixels = pixels.round().long()
+        return torch.cat([pixels.nonzero().T, pixels[pixels > 0][None] - 1])
 
     def reference(self) -> Reference:
         def call(module: Callable[..., Tensor], x: Tensor, graph: Graph | None) -> Tensor:
@@ -105,8 +107,8 @@ class Conv(Layer):
             y = module(x.reshape(-1, *self.shape, self.in_channels).movedim(-1, 1))
             return y.movedim(1, -1).reshape(*x.shape[:-2], -1, self.out_channels)
 
-        kind: Any = nn.Conv1d if len(self.shape) == 1 else nn.Conv2d
-        module = kind(self.in_channels, self.out_channels, **_geometry(self))
+        conv_class: Any = nn.Conv1d if len(self.shape) == 1 else nn.Conv2d
+        module = conv_class(self.in_channels, self.out_channels, **_geometry(self))
         weight = self.weight.view(self.out_channels, self.in_channels, *self.kernel_size)
         return Reference(module, {"weight": weight, "bias": self.bias}, call)
 
@@ -134,11 +136,13 @@ class Conv(Layer):
 
 
 def _geometry(layer: Any) -> dict[str, Any]:
+    """Return the options that our layer and torch's convolutions spell alike."""
     names = ("kernel_size", "stride", "padding", "dilation")
     return {"bias": layer.bias is not None, **{name: getattr(layer, name) for name in names}}
 
 
 def _per_axis(name: str, value: Any, axes: int, least: int = 1) -> tuple[int, ...]:
+    """Return a checked size for each axis, from one number or from one for each."""
     sizes = tuple(value) if isinstance(value, tuple | list) else (value,) * axes
     if len(sizes) != axes:
         raise ValueError(

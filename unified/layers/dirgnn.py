@@ -59,7 +59,8 @@ class DirGNN(Layer):
     def like(cls, module: Any, **options: Any) -> Layer:
         from torch_geometric.nn import SAGEConv
 
-        if type(inner := module.conv_in) is not SAGEConv:
+        inner = module.conv_in
+        if type(inner) is not SAGEConv:
             raise ValueError(f"the inner layer must be a SAGEConv, and is a {type(inner).__name__}")
         require(module, root_weight=True)
         require(inner, aggr="mean", normalize=False, project=False, flow="source_to_target")
@@ -69,7 +70,7 @@ class DirGNN(Layer):
 
 
 def whole_bias(module: Any) -> Tensor:
-    """Of a DirGNNConv."""
+    """Return the sum of a DirGNNConv's three biases, each with the weight of its slice."""
     inwards, outwards = module.conv_in.lin_l.bias, module.conv_out.lin_l.bias
     return module.lin.bias + (0 if inwards is None else inwards.lerp(outwards, module.alpha))
 

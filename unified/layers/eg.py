@@ -30,9 +30,14 @@ class EG(Layer):
     search_ranges = {"heads": [1, 2, 4]}
 
     def __init__(
-        self, in_channels: int, out_channels: int, *,
-        heads: int = 1, bases: int = 4, bias: bool = True,
-    ) -> None:  # fmt: skip
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        heads: int = 1,
+        bases: int = 4,
+        bias: bool = True,
+    ) -> None:
         check_sizes(out_channels=out_channels, heads=heads, bases=bases)
         super().__init__(in_channels, heads * out_channels, slices=heads * bases, bias=bias)
         self.heads, self.bases = heads, bases
@@ -56,10 +61,8 @@ class EG(Layer):
     def _contracted(self, s: Tensor, x: Tensor) -> Tensor:
         if has_small_theta(self):
             return super()._contracted(s, x)
-        s, mixed = (
-            s.unflatten(-3, (self.heads, -1)),
-            torch.einsum("rcp,...ip->...irc", self.weight, x),
-        )
+        s = s.unflatten(-3, (self.heads, -1))
+        mixed = torch.einsum("rcp,...ip->...irc", self.weight, x)
         return torch.einsum("...hrji,...irc->...jhc", s, mixed).flatten(-2)
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
@@ -80,6 +83,7 @@ class EG(Layer):
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
         require(module, aggregators=["symnorm"], add_self_loops=True)
-        (p, _), heads, bias = one_input(module.comb_lin), module.num_heads, module.bias is not None
+        p, _ = one_input(module.comb_lin)
+        heads, bias = module.num_heads, module.bias is not None
         q = module.out_channels // heads
         return cls(p, q, heads=heads, bases=module.num_bases, bias=bias, **options)

@@ -68,9 +68,8 @@ class FC(Layer):
     @classmethod
     def like(cls, module: Any, *, per_vertex: bool = False, **options: Any) -> Layer:
         outputs, inputs = module.weight.shape
-        return (Linear if per_vertex else cls)(
-            inputs, outputs, bias=module.bias is not None, **options
-        )
+        layer_class = Linear if per_vertex else cls
+        return layer_class(inputs, outputs, bias=module.bias is not None, **options)
 
     def extra_repr(self) -> str:
         return f"{self.in_neurons}, {self.out_neurons}"

@@ -23,7 +23,8 @@ class FeaSt(Layer):
     """
 
     replaces = ("torch_geometric.nn.FeaStConv",)
-    fixed, concat = False, False
+    fixed = False
+    concat = False
     form_takes_sparse = True
     blurs = True
     is_linear = False
@@ -65,13 +66,17 @@ class FeaSt(Layer):
     def reference(self) -> Reference:
         from torch_geometric.nn import FeaStConv
 
-        sizes, steering = (self.in_channels, self.out_channels, self.slices), self.steering
-        weights = {"lin.weight": self.weight.flatten(0, 1), "bias": self.bias}
-        weights |= {"u.weight": steering.weight, "c": steering.bias}
+        sizes = self.in_channels, self.out_channels, self.slices
+        weights = {
+            "lin.weight": self.weight.flatten(0, 1),
+            "bias": self.bias,
+            "u.weight": self.steering.weight,
+            "c": self.steering.bias,
+        }
         return Reference(FeaStConv(*sizes, bias=self.bias is not None), weights, Each())
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
         require(module, add_self_loops=True, aggr="mean")
-        (p, heads), bias = one_input(module.u), module.bias is not None
-        return cls(p, module.out_channels, heads=heads, bias=bias, **options)
+        p, heads = one_input(module.u)
+        return cls(p, module.out_channels, heads=heads, bias=module.bias is not None, **options)

@@ -1,4 +1,4 @@
-"""What the layers that read the arcs' features share."""
+"""Helpers for the layers that read the arcs' features."""
 
 from __future__ import annotations
 
@@ -14,25 +14,34 @@ from unified.pyg.reference import Each
 
 
 def features_of(graph: Graph, size: int) -> Tensor:
-    """[arcs, size], in float64. Where the arcs have none, their weight is their one feature."""
-    given = graph.features
-    if (1 if given is None else given.shape[1]) != size:
-        found = "only weights" if given is None else given.shape[1]
-        raise UnsuitableGraph(f"the layer has edge_dim={size}, and the arcs have {found}")
-    return graph.weight[:, None] if given is None else given
+    """Return the arcs' features [arcs, size], in float64.
+
+    Where the arcs have none, their weight is their one feature.
+    """
+    features = graph.features
+    if features is None:
+        features = graph.weight[:, None]
+    if features.shape[1] != size:
+        actual = "only weights" if graph.features is None else features.shape[1]
+        raise UnsuitableGraph(f"the layer has edge_dim={size}, and the arcs have {actual}")
+    return features
 
 
 def placed(graph: Graph, size: int, like: Signal) -> Tensor:
-    """The same, in the type and place of `like`."""
+    """Return the arcs' features in the type and on the device of `like`."""
     return graph.cached(_placed, size, like.dtype, like.device)
 
 
 def with_mean_loops(graph: Graph, size: int, like: Signal) -> Tensor:
-    """For each entry of `graph.arcs(loops=True)`. A loop's are the mean of the others'."""
+    """Return the features of each entry of `graph.arcs(loops=True)`.
+
+    A loop's features are the mean over the other arcs into its vertex.
+    """
     return graph.cached(_with_mean_loops, size, like.dtype, like.device)
 
 
 def call_with_features(size: int) -> Each:
+    """Return a reference's call that passes the arcs' features as `edge_attr`."""
     return Each(functools.partial(_keywords, size))
 
 
@@ -45,7 +54,8 @@ def _placed(graph: Graph, size: int, dtype: torch.dtype, device: torch.device) -
 
 
 def _with_mean_loops(graph: Graph, size: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    arcs = graph.arcs(loops=True, like=(features := _placed(graph, size, dtype, device)))
+    features = _placed(graph, size, dtype, device)
+    arcs = graph.arcs(loops=True, like=features)
     totals = arcs.sums(arcs.ordered(features, features.new_zeros(graph.num_vertices, size)))
-    others = (arcs.pattern.rows.starts.diff() - 1).clamp(min=1)
-    return arcs.ordered(features, totals / others[:, None])
+    in_degree = (arcs.pattern.rows.starts.diff() - 1).clamp(min=1)
+    return arcs.ordered(features, totals / in_degree[:, None])

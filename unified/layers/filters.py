@@ -1,4 +1,4 @@
-"""What BernNet and ChebNetII share: a learned polynomial of the Laplacian."""
+"""The base class of BernNet and ChebNetII, which learn a polynomial of the Laplacian."""
 
 from __future__ import annotations
 
@@ -30,7 +30,8 @@ class Filter(Layer):
     ) -> None:
         check_sizes(0, hops=hops)
         super().__init__(in_channels, out_channels, bias=bias)
-        self.hops, self.coefficients = hops, nn.Parameter(torch.ones(hops + 1))
+        self.hops = hops
+        self.coefficients = nn.Parameter(torch.ones(hops + 1))
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
@@ -41,12 +42,14 @@ class Filter(Layer):
         raise NotImplementedError
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        change = graph._shape.cached(_placed, type(self).basis, self.hops, x.dtype, x.device)
+        basis = graph._shape.cached(_basis_tensor, type(self).basis, self.hops, x.dtype, x.device)
         shifted = graph.operator(weighting.laplacian, "sym", 1.0, like=x)
-        weights = change @ self.coefficients.relu()
+        weights = basis @ self.coefficients.relu()
         return forms.Recurrence(shifted, self.hops + 1, basis="chebyshev", coefficients=weights)
 
 
-def _placed(graph: Graph, basis: Basis, hops: int, dtype: torch.dtype, device: str) -> Tensor:
+def _basis_tensor(
+    graph: Graph, basis: Basis, hops: int, dtype: torch.dtype, device: torch.device
+) -> Tensor:
     # Not a buffer, which would keep float32's rounding when the layer becomes float64.
     return torch.tensor(basis(hops), dtype=dtype, device=device)

@@ -47,9 +47,14 @@ class GAT(Attention):
     ) -> None:
         check_rates(feature_dropout=feature_dropout)
         super().__init__(
-            in_channels, out_channels, heads=heads, concat=concat,
-            dropout=dropout, negative_slope=negative_slope, bias=bias,
-        )  # fmt: skip
+            in_channels,
+            out_channels,
+            heads=heads,
+            concat=concat,
+            dropout=dropout,
+            negative_slope=negative_slope,
+            bias=bias,
+        )
         self.feature_dropout = feature_dropout
         self.att_src = nn.Parameter(torch.empty(heads, out_channels))
         self.att_dst = nn.Parameter(torch.empty(heads, out_channels))
@@ -72,13 +77,15 @@ class GAT(Attention):
         target = torch.einsum("kc,...kjc->...kj", self.att_dst, h)
         if self.edge_dim:
             ends, e = looped_arcs(graph, features_of(graph, self.edge_dim).to(x.dtype))
-            own = ((e @ self.edge_map.T).unflatten(1, self.att_edge.shape) * self.att_edge).sum(2)
-            scores = (source[..., ends[0]] + target[..., ends[1]]).mT + own
+            edge_scores = (
+                (e @ self.edge_map.T).unflatten(1, self.att_edge.shape) * self.att_edge
+            ).sum(2)
+            scores = (source[..., ends[0]] + target[..., ends[1]]).mT + edge_scores
             s = softmax_on_arcs(ends, leaky_relu(scores, self.negative_slope), x.shape[-2])
         else:
             scores = source[..., None, :] + target[..., :, None]
             s = masked_softmax(leaky_relu(scores, self.negative_slope), graph)
-        return s / (1 if self.concat else self.heads)
+        return s if self.concat else s / self.heads
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
         arcs, slope = graph.arcs(loops=True, like=x), self.negative_slope
@@ -86,12 +93,16 @@ class GAT(Attention):
         probes = torch.stack([self.att_src, self.att_dst], 1) @ self.weight
         signal = x if len(x.shape) == 2 else vertex_major(x)
         scores = project(signal, probes.permute(2, 1, 0).flatten(1), self.backend)
-        source, target = (scores if scores.dim() == 2 else scores.mT.flatten(1)).chunk(2, 1)
+        if scores.dim() > 2:
+            scores = scores.mT.flatten(1)
+        source, target = scores.chunk(2, 1)
         if self.edge_dim:
             probe = self.att_edge[:, None] @ self.edge_map.unflatten(0, self.att_edge.shape)
-            own = with_mean_loops(graph, self.edge_dim, x) @ probe[:, 0].T
-            own = own.repeat_interleave(source.shape[1] // self.heads, 1)
-            scores = leaky_relu(arcs.at_sources(source) + arcs.at_targets(target) + own, slope)
+            edge_scores = with_mean_loops(graph, self.edge_dim, x) @ probe[:, 0].T
+            edge_scores = edge_scores.repeat_interleave(source.shape[1] // self.heads, 1)
+            scores = leaky_relu(
+                arcs.at_sources(source) + arcs.at_targets(target) + edge_scores, slope
+            )
             alpha = arcs.pattern.softmax(scores, self.backend)
         else:
             alpha = arcs.pattern.attention(source, target, slope, self.backend)
@@ -111,7 +122,7 @@ class GAT(Attention):
         if self.training and self.feature_dropout:
             caveat = "GATConv has no feature_dropout: call layer.eval() first, or set it to 0"
         if not self.edge_dim:
-            return Reference(module, weights, call_each, caveat, True)
+            return Reference(module, weights, call_each, caveat, takes_adjacency=True)
         weights |= {"lin_edge.weight": self.edge_map, "att_edge": self.att_edge[None]}
         return Reference(module, weights, call_with_features(self.edge_dim), caveat)
 
@@ -120,5 +131,5 @@ class GAT(Attention):
         require(module, add_self_loops=True, residual=False, aggr="add")
         if module.lin is None:
             raise ValueError("GATConv with a pair of in_channels (bipartite) is not supported")
-        p, held = module.lin.weight.shape[1], cls._held_by(module)
-        return cls(p, module.out_channels, bias=module.bias is not None, **held, **options)
+        p, q = module.lin.weight.shape[1], module.out_channels
+        return cls(p, q, bias=module.bias is not None, **cls._held_by(module), **options)

@@ -26,13 +26,14 @@ class GatedGraph(Block):
         self, in_channels: int, out_channels: int, *, steps: int = 2, bias: bool = True
     ) -> None:
         check_sizes(steps=steps)
-        super().__init__(in_channels, q := out_channels, bias=False)
-        self.keep_width(steps, q, q)
-        self.steps, self.cell = steps, nn.GRUCell(q, q, bias)
+        super().__init__(in_channels, out_channels, bias=False)
+        self.keep_width(steps, out_channels, out_channels)
+        self.steps = steps
+        self.cell = nn.GRUCell(out_channels, out_channels, bias)
 
     @property
     def theta(self) -> Tensor:
-        """The first step's."""
+        """Return the first step's Θ."""
         return self.weight[0].T[:, :, None]
 
     def allocation(self, x: None, graph: Graph) -> Tensor:
@@ -45,11 +46,12 @@ class GatedGraph(Block):
         cell, sizes = self.cell, [2 * self.out_channels, self.out_channels]
         for matrix in self.weight:
             # Θ and the GRU's own map of its input, as one.
-            heard = route.step(x, cell.bias_ih, (cell.weight_ih @ matrix.T)[:, :, None])
-            held = affine(x.flatten(0, -2), cell.weight_hh.T, cell.bias_hh).view(heard.shape)
-            (gates, new), (own_gates, own_new) = heard.split(sizes, -1), held.split(sizes, -1)
-            reset, keep = (gates + own_gates).sigmoid_().chunk(2, -1)
-            x = torch.lerp(torch.addcmul(new, reset, own_new).tanh_(), x, keep)
+            from_input = route.step(x, cell.bias_ih, (cell.weight_ih @ matrix.T)[:, :, None])
+            from_state = affine(x.flatten(0, -2), cell.weight_hh.T, cell.bias_hh)
+            input_gates, input_new = from_input.split(sizes, -1)
+            state_gates, state_new = from_state.view(from_input.shape).split(sizes, -1)
+            reset, update = (input_gates + state_gates).sigmoid_().chunk(2, -1)
+            x = torch.lerp(torch.addcmul(input_new, reset, state_new).tanh_(), x, update)
         return x
 
     def reference(self) -> Reference:

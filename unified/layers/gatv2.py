@@ -50,9 +50,14 @@ class GATv2(Attention):
         if value_bias and not bias:
             raise ValueError("value_bias=True needs bias=True")
         super().__init__(
-            in_channels, out_channels, heads=heads, concat=concat,
-            dropout=dropout, negative_slope=negative_slope, bias=bias,
-        )  # fmt: skip
+            in_channels,
+            out_channels,
+            heads=heads,
+            concat=concat,
+            dropout=dropout,
+            negative_slope=negative_slope,
+            bias=bias,
+        )
         self.target_weight = nn.Parameter(torch.empty_like(self.weight))
         self.att = nn.Parameter(torch.empty(heads, out_channels))
         self.score_bias = nn.Parameter(torch.empty(heads * out_channels)) if bias else None
@@ -80,8 +85,8 @@ class GATv2(Attention):
     def _bias_by_slice(self) -> Tensor | None:
         if self._value_bias is None:
             return None
-        of_heads = self._value_bias.view(self.heads, -1)
-        return in_blocks(of_heads) if self.concat else of_heads.T
+        head_biases = self._value_bias.view(self.heads, -1)
+        return in_blocks(head_biases) if self.concat else head_biases.T
 
     def allocation(self, x: Tensor, graph: Graph) -> Tensor:
         slope = self.negative_slope
@@ -93,28 +98,31 @@ class GATv2(Attention):
             target = target + self.score_bias.view(self.heads, 1, -1)
         if self.edge_dim:
             ends, e = looped_arcs(graph, features_of(graph, self.edge_dim).to(x.dtype))
-            own = (e @ self.edge_map.T).unflatten(1, self.att.shape).transpose(0, 1)
-            sums = source[..., ends[0], :] + target[..., ends[1], :] + own
+            edge_terms = (e @ self.edge_map.T).unflatten(1, self.att.shape).transpose(0, 1)
+            sums = source[..., ends[0], :] + target[..., ends[1], :] + edge_terms
             scores = torch.einsum("kc,...kec->...ek", self.att, leaky_relu(sums, slope))
             s = softmax_on_arcs(ends, scores, x.shape[-2])
         else:
             pairs = leaky_relu(source[..., None, :, :] + target[..., :, None, :], slope)
             s = masked_softmax(torch.einsum("kc,...kjic->...kji", self.att, pairs), graph)
-        return s / (1 if self.concat else self.heads)
+        return s if self.concat else s / self.heads
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
         arcs, signal, backend = graph.arcs(loops=True, like=x), vertex_major(x), self.backend
         source = project(signal, self.weight.flatten(0, 1).T, backend, self._value_bias)
         target = project(signal, self.target_weight.flatten(0, 1).T, backend, self.score_bias)
-        ends, batch = (by_head(target, self.heads), by_head(source, self.heads)), source.shape[1]
-        probe, slope = self.att.repeat_interleave(batch, 0), self.negative_slope
+        batch, slope = source.shape[1], self.negative_slope
+        target, source = by_head(target, self.heads), by_head(source, self.heads)
+        probe = self.att.repeat_interleave(batch, 0)
         if self.edge_dim:
             lift = by_head(self.edge_map.T[:, None].expand(-1, batch, -1), self.heads).flatten(1)
-            here, there = (end.flatten(1) for end in ends)
-            given = here, there, with_mean_loops(graph, self.edge_dim, x), lift, probe
-            scores = featured.rectified(arcs.target, arcs.source, slope, *given)
+            target, source = target.flatten(1), source.flatten(1)
+            e = with_mean_loops(graph, self.edge_dim, x)
+            scores = featured.rectified(
+                arcs.target, arcs.source, slope, target, source, e, lift, probe
+            )
         else:
-            scores = arcs.pattern.rectified(*ends, probe, slope, backend)
+            scores = arcs.pattern.rectified(target, source, probe, slope, backend)
         alpha = arcs.pattern.softmax(scores, backend)
         return self._weighted(arcs, alpha, x, shift=self._value_bias)
 
@@ -145,14 +153,14 @@ class GATv2(Attention):
         require(module, add_self_loops=True, residual=False, aggr="add", share_weights=False)
         if module.lin_l.weight.shape != module.lin_r.weight.shape:
             raise ValueError("GATv2Conv with two different in_channels is not supported")
-        p, held = module.lin_l.weight.shape[1], cls._held_by(module)
+        p, q = module.lin_l.weight.shape[1], module.out_channels
         bias = module.bias is not None
         options = {"value_bias": bias and module.dropout > 0} | options
-        layer = cls(p, module.out_channels, bias=bias, **held, **options)
+        layer = cls(p, q, bias=bias, **cls._held_by(module), **options)
         if bias and layer._value_bias is None:
-            inner, own = module.lin_l.bias.detach(), module.lin_r.bias
-            shift = inner if layer.concat else inner.view(layer.heads, -1).mean(0)
-            layer.score_bias = nn.Parameter(own + inner, own.requires_grad)
+            value_bias, score_bias = module.lin_l.bias.detach(), module.lin_r.bias
+            shift = value_bias if layer.concat else value_bias.view(layer.heads, -1).mean(0)
+            layer.score_bias = nn.Parameter(score_bias + value_bias, score_bias.requires_grad)
             layer.bias = nn.Parameter(module.bias + shift, module.bias.requires_grad)
         return layer
 

@@ -44,7 +44,7 @@ class GCN(Layer):
 
 
 def plain_gcn(module: Any) -> Layer:
-    """The counterpart of a GCNConv that another of PyG's layers holds."""
+    """Return our counterpart of a GCNConv that another of PyG's layers holds."""
     from torch_geometric.nn import GCNConv
 
     if type(module) is not GCNConv:

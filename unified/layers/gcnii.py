@@ -28,13 +28,20 @@ class GCNII(Block):
     search_ranges = {"alpha": [0.1, 0.2, 0.5]}
 
     def __init__(
-        self, in_channels: int, out_channels: int, *,
-        alpha: float = 0.1, beta: float | None = None, position: int = 1, bias: bool = True,
-    ) -> None:  # fmt: skip
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        alpha: float = 0.1,
+        beta: float | None = None,
+        position: int = 1,
+        bias: bool = True,
+    ) -> None:
         check_sizes(position=position)
         check_rates(alpha=alpha)
         super().__init__(in_channels, out_channels, bias=bias)
-        self.alpha, self.beta = float(alpha), math.log1p(0.5 / position) if beta is None else beta
+        self.alpha = float(alpha)
+        self.beta = math.log1p(0.5 / position) if beta is None else beta
         self.keep_width(out_channels, out_channels, 1)
 
     @property
@@ -42,14 +49,16 @@ class GCNII(Block):
         return (1 - self.beta) * identity(self.weight)[:, :, None] + self.beta * self.weight
 
     def allocation(self, x: None, graph: Graph) -> Tensor:
-        return (1 - self.alpha) * normalised(a := with_loops(graph), a.sum(1))[None]
+        a = with_loops(graph)
+        return (1 - self.alpha) * normalised(a, a.sum(1))[None]
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
         g = graph.operator(weighting.normalised, True, like=x)
         return forms.Weighted(g, scale=1 - self.alpha)
 
     def compose(self, route: Route, x: Tensor, start: Tensor) -> Tensor:
-        y, matrix = route.step(x, self.bias), self.alpha * self.theta[:, :, 0].T
+        y = route.step(x, self.bias)
+        matrix = self.alpha * self.theta[:, :, 0].T
         return affine(start.flatten(0, -2), matrix, y.flatten(0, -2)).view(y.shape)
 
     def reference(self) -> Reference:
@@ -57,8 +66,8 @@ class GCNII(Block):
 
         module = GCN2Conv(self.out_channels, self.alpha)
         module.beta = self.beta
-        weights, call = {"weight1": self.weight[:, :, 0].T}, Each(weights_of, twice=True)
-        return joined(Reference(module, {**weights}, call), before=self.entry, bias=self.bias)
+        inner = Reference(module, {"weight1": self.weight[:, :, 0].T}, Each(weights_of, twice=True))
+        return joined(inner, before=self.entry, bias=self.bias)
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:

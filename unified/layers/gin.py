@@ -28,28 +28,32 @@ class GIN(Block):
     """
 
     replaces = ("torch_geometric.nn.GINConv",)
-    smooth = in_the_middle = False
+    smooth = False
+    in_the_middle = False
     form_takes_sparse = True
     eps: Tensor
     is_linear = False
     search_ranges = {"train_eps": [False, True]}
 
     def __init__(
-        self, in_channels: int, out_channels: int, *,
-        hidden_channels: int | None = None, eps: float = 0.0, train_eps: bool = False,
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        hidden_channels: int | None = None,
+        eps: float = 0.0,
+        train_eps: bool = False,
         bias: bool = True,
-    ) -> None:  # fmt: skip
+    ) -> None:
         check_sizes(out_channels=out_channels)
         hidden = out_channels if hidden_channels is None else hidden_channels
         super().__init__(in_channels, hidden, bias=bias)
         last = nn.Linear(self.out_channels, out_channels, bias)
         self.rest: nn.Module = nn.Sequential(nn.Identity(), nn.ReLU(), last)
-        self.out_channels, self.fixed, self._first, self._start = (
-            out_channels,
-            not train_eps,
-            "0",
-            eps,
-        )
+        self.out_channels = out_channels
+        self.fixed = not train_eps
+        self._initial_eps = eps
+        self._first_map = "0"  # the name of the submodule of `rest` that Θ stands in for
         start = torch.tensor([float(eps)])
         if train_eps:
             self.eps = nn.Parameter(start)
@@ -58,7 +62,7 @@ class GIN(Block):
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
-        nn.init.constant_(self.eps, self._start)
+        nn.init.constant_(self.eps, self._initial_eps)
 
     def allocation(self, x: Any, graph: Graph) -> Tensor:
         a = graph.dense(weighted=False)
@@ -66,7 +70,8 @@ class GIN(Block):
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
         if isinstance(graph, Cut) and modes.readable(self.eps):  # S is prepared whole, and once
-            return forms.Weighted(graph.operator(_counts_and_own, 1 + float(self.eps), like=x))
+            diagonal = 1 + float(self.eps)
+            return forms.Weighted(graph.operator(_counts_plus_diagonal, diagonal, like=x))
         a = graph.operator(weighting.counts, like=x)
         return forms.Recurrence(a, 2, coefficients=[1 + self.eps[0], 1.0])  # type: ignore[list-item]
 
@@ -77,11 +82,15 @@ class GIN(Block):
     def reference(self) -> Reference:
         from torch_geometric.nn import GINConv
 
-        network, (q, p, _) = copy.deepcopy(self.rest), self.weight.shape
-        network.set_submodule(self._first, nn.Linear(p, q, self.bias is not None))
-        weights = prefixed("nn", self.rest) | {"eps": self.eps, f"nn.{self._first}.bias": self.bias}
-        weights[f"nn.{self._first}.weight"] = self.weight[:, :, 0]
-        module = GINConv(network, self._start, train_eps=not self.fixed)
+        q, p, _ = self.weight.shape
+        network = copy.deepcopy(self.rest)
+        network.set_submodule(self._first_map, nn.Linear(p, q, self.bias is not None))
+        weights = prefixed("nn", self.rest) | {
+            "eps": self.eps,
+            f"nn.{self._first_map}.bias": self.bias,
+            f"nn.{self._first_map}.weight": self.weight[:, :, 0],
+        }
+        module = GINConv(network, self._initial_eps, train_eps=not self.fixed)
         return Reference(module, weights, call_each, takes_adjacency=True)
 
     @classmethod
@@ -89,32 +98,39 @@ class GIN(Block):
         from torch_geometric.nn import MLP
 
         require(module, aggr="add")
-        maps, first = (
-            linear_maps(module.nn),
-            {nn.Sequential: "0", MLP: "lins.0"}.get(type(module.nn)),
-        )
+        maps = linear_maps(module.nn)
+        first = {nn.Sequential: "0", MLP: "lins.0"}.get(type(module.nn))
         if not (first and maps and module.nn.get_submodule(first) is maps[0]):
             raise ValueError(
                 "GINConv is supported on an MLP, or a Sequential that starts in a Linear"
             )
-        (p, hidden), (_, q) = one_input(maps[0]), one_input(maps[-1])
-        held = {"eps": module.initial_eps, "train_eps": isinstance(module.eps, nn.Parameter)}
-        layer = cls(p, q, hidden_channels=hidden, bias=maps[0].bias is not None, **held, **options)
-        layer.rest, layer._first = copy.deepcopy(module.nn), first
+        p, hidden = one_input(maps[0])
+        _, q = one_input(maps[-1])
+        layer = cls(
+            p,
+            q,
+            hidden_channels=hidden,
+            eps=module.initial_eps,
+            train_eps=isinstance(module.eps, nn.Parameter),
+            bias=maps[0].bias is not None,
+            **options,
+        )
+        layer.rest = copy.deepcopy(module.nn)
+        layer._first_map = first
         layer.rest.set_submodule(first, _Skipped())
         return layer
 
 
-def _counts_and_own(graph: Graph, own: float) -> Sparse:
-    """A + own · I, whatever the weights."""
+def _counts_plus_diagonal(graph: Graph, diagonal: float) -> Sparse:
+    """Return A + diagonal · I, with the weights ignored."""
     arcs = graph.arcs(loops=True)
     assert arcs.loops is not None
-    given = arcs.loops.vertices.bincount(minlength=graph.num_vertices).double()
-    return arcs.matrix(arcs.ordered(given.new_ones(graph.num_arcs), given + own))
+    loop_counts = arcs.loops.vertices.bincount(minlength=graph.num_vertices).double()
+    return arcs.matrix(arcs.ordered(loop_counts.new_ones(graph.num_arcs), loop_counts + diagonal))
 
 
 class _Skipped(nn.Identity):
-    """In the place of the first linear map, which PyG's MLP asks to reset itself."""
+    """An identity in place of the first linear map, which PyG's MLP asks to reset itself."""
 
     def reset_parameters(self) -> None:
         pass

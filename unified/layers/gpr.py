@@ -47,8 +47,8 @@ class GPR(Layer):
 
     def allocation(self, x: Tensor, graph: Graph) -> Tensor:
         a = with_loops(graph)
-        hops = powers(normalised(a, a.sum(1)), self.hops + 1)
-        return torch.einsum("k,kji->ji", self.coefficients.to(a), hops)[None]
+        terms = powers(normalised(a, a.sum(1)), self.hops + 1)
+        return torch.einsum("k,kji->ji", self.coefficients.to(a), terms)[None]
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
         g = graph.operator(weighting.normalised, True, like=x)

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from unified import forms
 from unified.block import Block, Route
@@ -32,19 +33,27 @@ class GPS(Block):
     """
 
     replaces = ("torch_geometric.nn.GPSConv",)
-    fixed, smooth, concat = False, False, False
+    fixed = False
+    smooth = False
+    concat = False
     form_takes_sparse = True
     is_linear = False
     search_ranges = {"heads": [1, 2, 4, 8], "dropout": [0.0, 0.3, 0.6]}
 
     def __init__(
-        self, in_channels: int, out_channels: int, *,
-        heads: int = 1, dropout: float = 0.0, norm_type: str | None = "layer",
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        heads: int = 1,
+        dropout: float = 0.0,
+        norm_type: str | None = "layer",
         bias: bool = True,
-    ) -> None:  # fmt: skip
+    ) -> None:
         check_rates(dropout=dropout)
         check_sizes(heads=heads)
-        super().__init__(in_channels, q := out_channels, slices=heads, bias=False)
+        super().__init__(in_channels, out_channels, slices=heads, bias=False)
+        q = out_channels
         if q % heads:
             raise UnsuitableGraph(f"{heads} heads can't share a width of {q}")
         if norm_type not in NORMS:
@@ -52,7 +61,8 @@ class GPS(Block):
         self.bias = nn.Parameter(torch.empty(3 * q)) if bias else None
         self.keep_width(3 * q, q)
         self.dropout, self.norm_type = dropout, norm_type
-        self.local, self.out = GCN(q, q, bias=bias), nn.Linear(q, q, bias)
+        self.local = GCN(q, q, bias=bias)
+        self.out = nn.Linear(q, q, bias)
         drop = nn.Dropout(dropout)
         self.mlp = nn.Sequential(nn.Linear(q, 2 * q), nn.ReLU(), drop, nn.Linear(2 * q, q), drop)
         self.norms = nn.ModuleList(NORMS[norm_type](q) for _ in range(3))
@@ -63,6 +73,7 @@ class GPS(Block):
 
     @property
     def _blocks(self) -> Tensor:
+        """Return each head's map of the values, [heads, C, Q]."""
         return self.weight.view(3, self.slices, -1, self.out_channels)[2]
 
     @property
@@ -73,74 +84,94 @@ class GPS(Block):
         mapped = nn.functional.linear(self.enter(x), self.weight, self.bias)
         q, k, _ = mapped.unflatten(-1, (3, *self._blocks.shape[:2])).unbind(-3)
         scores = torch.einsum("...jkc,...ikc->...kji", q, k) / math.sqrt(q.shape[-1])
-        if (parts := graph.parts) is not None:
+        parts = graph.parts
+        if parts is not None:
             scores = scores.masked_fill(parts[:, None] != parts, -math.inf)
         return scores.softmax(-1)
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        two, blocks = 2 * self.out_channels, self._blocks
+        width, blocks = self.out_channels, self._blocks
         # The keys' bias cancels in the softmax. Left in, its gradient would be rounding errors,
         # which Adam would blow up.
-        pad, width = nn.functional.pad, self.out_channels
         bias = None if self.bias is None else pad(self.bias[:width], (0, width))
-        mapped = project(vertex_major(self.enter(x)), self.weight[:two].T, self.backend, bias)
+        mapped = project(
+            vertex_major(self.enter(x)), self.weight[: 2 * width].T, self.backend, bias
+        )
         q, k = mapped.unflatten(2, (2, *blocks.shape[:2])).unbind(2)
         return forms.Within(graph, q, k, blocks.permute(1, 2, 0), tuple(x.shape[:-2]))
 
     def compose(self, route: Route, x: Tensor, start: Tensor) -> Tensor:
         # The rows of S sum to 1, so the bias of Θx may come after it.
         bias = None if self.bias is None else self.bias[2 * self.out_channels :]
-        both = route.through(self.local, x), linear(route.step(x, bias), self.out)
-        first, second = (
-            norm((x + nn.functional.dropout(y, self.dropout, self.training)).flatten(0, -2))
-            for y, norm in zip(both, self.norms, strict=False)
-        )
-        return self.norms[2]((h := first + second) + self.mlp(h)).view(x.shape)
+        local = route.through(self.local, x)
+        attended = linear(route.step(x, bias), self.out)
+
+        def residual(y: Tensor) -> Tensor:
+            return (x + nn.functional.dropout(y, self.dropout, self.training)).flatten(0, -2)
+
+        h = self.norms[0](residual(local)) + self.norms[1](residual(attended))
+        return self.norms[2](h + self.mlp(h)).view(x.shape)
 
     def reference(self) -> Reference:
         from torch_geometric.nn import GCNConv, GPSConv
 
-        q, bias, kind = self.out_channels, self.bias is not None, self.norm_type
+        q, bias = self.out_channels, self.bias is not None
         module = GPSConv(
-            q, GCNConv(q, q, bias=bias), self.slices, self.dropout, norm=kind and f"{kind}_norm",
-            norm_kwargs={"mode": "node"} if kind == "layer" else None, attn_kwargs={"bias": bias},
-        )  # fmt: skip
+            q,
+            GCNConv(q, q, bias=bias),
+            self.slices,
+            self.dropout,
+            norm=f"{self.norm_type}_norm" if self.norm_type else None,
+            norm_kwargs={"mode": "node"} if self.norm_type == "layer" else None,
+            attn_kwargs={"bias": bias},
+        )
         weights: dict[str, Tensor | None] = {
             "attn.in_proj_weight": self.weight,
             "attn.in_proj_bias": self.bias,
+            "conv.lin.weight": self.local.weight[:, :, 0],
+            "conv.bias": self.local.bias,
         }
-        weights |= {"conv.lin.weight": self.local.weight[:, :, 0], "conv.bias": self.local.bias}
-        named = weights | prefixed("attn.out_proj", self.out) | prefixed("mlp", self.mlp)
+        weights |= prefixed("attn.out_proj", self.out) | prefixed("mlp", self.mlp)
+        suffix = ".module" if self.norm_type == "batch" else ""  # PyG's BatchNorm wraps torch's
         for number, norm in enumerate(self.norms, 1):
-            named |= prefixed(f"norm{number}" + ".module" * (kind == "batch"), norm)
-        return joined(Reference(module, named, _call), before=self.entry)
+            weights |= prefixed(f"norm{number}{suffix}", norm)
+        return joined(Reference(module, weights, _call), before=self.entry)
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
         require(module, attn_type="multihead")
         require(module.attn, dropout=0.0, add_zero_attn=False)
-        local, norm, q = plain_gcn(module.conv), module.norm1, module.channels
-        kind = {"BatchNorm": "batch", "LayerNorm": "layer"}.get(type(norm).__name__)
-        if type(module.mlp[1]) is not nn.ReLU or (norm is not None and not kind):
+        local = plain_gcn(module.conv)
+        norm, q = module.norm1, module.channels
+        norm_type = {"BatchNorm": "batch", "LayerNorm": "layer"}.get(type(norm).__name__)
+        if type(module.mlp[1]) is not nn.ReLU or (norm is not None and not norm_type):
             raise ValueError("GPSConv is supported with ReLU, and with batch_norm or layer_norm")
-        if kind:
-            usual = {"mode": "node"} if kind == "layer" else {"momentum": 0.1}
-            require(getattr(norm, "module", norm), eps=1e-5, **usual)
-        held = {"heads": module.heads, "dropout": module.dropout, "norm_type": kind}
-        layer = cls(q, q, bias=module.attn.in_proj_bias is not None, **held, **options)
+        if norm_type:
+            supported = {"mode": "node"} if norm_type == "layer" else {"momentum": 0.1}
+            require(getattr(norm, "module", norm), eps=1e-5, **supported)
+        layer = cls(
+            q,
+            q,
+            heads=module.heads,
+            dropout=module.dropout,
+            norm_type=norm_type,
+            bias=module.attn.in_proj_bias is not None,
+            **options,
+        )
         layer.local = local  # type: ignore[assignment]
         return layer
 
 
 def _call(module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Tensor:
-    """PyG needs each graph's vertices together."""
+    """Call GPSConv with the vertices sorted by graph, since PyG needs each graph's together."""
     parts, weight = graph.parts, graph.weight.to(x.dtype)
     if parts is None:
         return call_each(functools.partial(module, edge_weight=weight), x, graph)
-    back = (order := parts.argsort(stable=True)).argsort()
+    order = parts.argsort(stable=True)
+    inverse = order.argsort()
     batch = parts[order].unique(return_inverse=True)[1]
 
-    def one(signal: Tensor, edge_index: Tensor) -> Tensor:
-        return module(signal[order], back[edge_index], batch, edge_weight=weight)[back]
+    def call_sorted(signal: Tensor, edge_index: Tensor) -> Tensor:
+        return module(signal[order], inverse[edge_index], batch, edge_weight=weight)[inverse]
 
-    return call_each(one, x, graph)
+    return call_each(call_sorted, x, graph)

@@ -33,8 +33,8 @@ class GraphConv(Layer):
         from torch_geometric import nn as pyg
 
         module = pyg.GraphConv(self.in_channels, self.out_channels, bias=self.bias is not None)
-        root, others = self.weight[:, :, 0], self.weight[:, :, 1]
-        weights = {"lin_root.weight": root, "lin_rel.weight": others, "lin_rel.bias": self.bias}
+        root, neighbours = self.weight[:, :, 0], self.weight[:, :, 1]
+        weights = {"lin_root.weight": root, "lin_rel.weight": neighbours, "lin_rel.bias": self.bias}
         return Reference(module, weights, takes_adjacency=True)
 
     @classmethod

@@ -24,9 +24,15 @@ class JacobiConv(Layer):
     search_ranges = {"hops": [2, 5, 10]}
 
     def __init__(
-        self, in_channels: int, out_channels: int, *,
-        hops: int = 10, a: float = 1.0, b: float = 1.0, bias: bool = True,
-    ) -> None:  # fmt: skip
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        hops: int = 10,
+        a: float = 1.0,
+        b: float = 1.0,
+        bias: bool = True,
+    ) -> None:
         check_sizes(0, hops=hops)
         if not (-1 < a < math.inf and -1 < b < math.inf):
             raise ValueError(f"a and b must be finite and above -1, got {a!r} and {b!r}")
@@ -45,8 +51,10 @@ class JacobiConv(Layer):
         return self.weight * self.coefficients.T[:, None]
 
     def allocation(self, x: None, graph: Graph) -> Tensor:
-        m, a, b = normalised(dense := graph.dense(), dense.sum(1)), self.a, self.b
-        p = [eye := identity(m), (a + 1) * eye + (a + b + 2) * (m - eye) / 2]
+        adjacency = graph.dense()
+        m = normalised(adjacency, adjacency.sum(1))
+        a, b, eye = self.a, self.b, identity(m)
+        p = [eye, (a + 1) * eye + (a + b + 2) * (m - eye) / 2]
         for n in range(2, self.slices):
             c = 2 * n + a + b
             total = (c - 1) * (c * (c - 2) * m + (a * a - b * b) * eye) @ p[-1]
@@ -62,14 +70,21 @@ class JacobiConv(Layer):
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
         m = graph.operator(weighting.normalised, False, like=x)
         rules = [_rule(k, self.a, self.b) for k in range(self.slices - 1)]
-        given = {"coefficients": self.coefficients, "shared": self.weight}
-        return forms.Recurrence(m, self.slices, basis=rules, **given)
+        return forms.Recurrence(
+            m, self.slices, basis=rules, coefficients=self.coefficients, shared=self.weight
+        )
 
 
 def _rule(k: int, a: float, b: float) -> tuple[float, float, float]:
-    """From P_k to P_{k+1}, as in the NIST Digital Library of Mathematical Functions, 18.9.2."""
-    if not k:
+    """Return the recurrence's row that leads from P_k to P_{k+1}.
+
+    It is equation 18.9.2 of the NIST Digital Library of Mathematical Functions.
+    """
+    if k == 0:
         return (a + b + 2) / 2, (a - b) / 2, 0.0
-    s, below = 2 * k + a + b, (k + 1) * (k + a + b + 1)
-    shift, back = (a * a - b * b) * (s + 1) / 2, (k + a) * (k + b) * (s + 2)
-    return (s + 1) * (s + 2) / (2 * below), shift / (below * s), -back / (below * s)
+    s = 2 * k + a + b
+    denominator = (k + 1) * (k + a + b + 1)
+    slope = (s + 1) * (s + 2) / (2 * denominator)
+    shift = (a * a - b * b) * (s + 1) / 2 / (denominator * s)
+    previous = (k + a) * (k + b) * (s + 2) / (denominator * s)
+    return slope, shift, -previous

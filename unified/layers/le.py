@@ -43,9 +43,9 @@ class LE(Layer):
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
         shift = None if self.arc_bias is None else self.arc_bias[:, None]
-        others = forms.Weighted(graph.operator(weighting.adjacency, like=x), shift=shift)
-        own = forms.Weighted(graph.operator(_degrees, like=x), scale=-1.0)
-        return forms.Sum(others, own, root=True)
+        neighbours = forms.Weighted(graph.operator(weighting.adjacency, like=x), shift=shift)
+        degrees = forms.Weighted(graph.operator(_degrees, like=x), scale=-1.0)
+        return forms.Sum(neighbours, degrees, root=True)
 
     def reference(self) -> Reference:
         from torch_geometric.nn import LEConv
@@ -63,6 +63,7 @@ class LE(Layer):
 
 
 def _degrees(graph: Graph) -> Sparse:
-    given, looped = graph.arcs(), graph.arcs(loops=True)
-    degrees = looped.at_targets(given.sums(given.weight))
+    """Return D, the diagonal matrix of the weighted in-degrees."""
+    arcs, looped = graph.arcs(), graph.arcs(loops=True)
+    degrees = looped.at_targets(arcs.sums(arcs.weight))
     return looped.matrix(degrees * (looped.source == looped.target))

@@ -26,8 +26,8 @@ class LearnedArcs(GraphBound):
         self, in_channels: int, out_channels: int, *, graph: Graph, bias: bool = True
     ) -> None:
         super().__init__(in_channels, out_channels, graph=graph, slices=1, bias=bias)
-        places = neighbourhoods(graph).sorted_indices().tocoo().coords
-        start = torch.tensor(normalised_adjacency(graph, True)[places]).to(self.weight)
+        entries = neighbourhoods(graph).sorted_indices().tocoo().coords
+        start = torch.tensor(normalised_adjacency(graph, True)[entries]).to(self.weight)
         self.register_buffer("start", start, persistent=False)
         self.values = nn.Parameter(start.clone())
 
@@ -37,8 +37,8 @@ class LearnedArcs(GraphBound):
             self.values.copy_(self.start)
 
     def allocation(self, x: Tensor, graph: Graph) -> Tensor:
-        free = graph.dense(weighted=False).fill_diagonal_(1) > 0
-        return self.values.new_zeros(free.shape).masked_scatter(free, self.values)[None]
+        is_learned = graph.dense(weighted=False).fill_diagonal_(1) > 0
+        return self.values.new_zeros(is_learned.shape).masked_scatter(is_learned, self.values)[None]
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
         pattern = graph.operator(neighbourhoods, like=x)

@@ -54,7 +54,8 @@ class MF(Layer):
     def reference(self) -> Reference:
         from torch_geometric.nn import MFConv
 
-        count, bias, weights = self.max_degree + 1, self.degree_bias, dict[str, Tensor | None]()
+        count, bias = self.max_degree + 1, self.degree_bias
+        weights: dict[str, Tensor | None] = {}
         for d in range(count):
             weights[f"lins_l.{d}.weight"] = self.weight[:, :, d]
             weights[f"lins_r.{d}.weight"] = self.weight[:, :, count + d]
@@ -65,13 +66,20 @@ class MF(Layer):
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
         require(module, aggr="add")
-        (p, q), bias = one_input(module.lins_l[0], module.lins_r[0]), module.lins_l[0].bias
-        return cls(p, q, max_degree=module.max_degree, bias=bias is not None, **options)
+        p, q = one_input(module.lins_l[0], module.lins_r[0])
+        bias = module.lins_l[0].bias is not None
+        return cls(p, q, max_degree=module.max_degree, bias=bias, **options)
 
 
-def _by_degree(graph: Graph, most: int, dtype: torch.dtype, device: torch.device) -> forms.Typed:
-    n, (source, target) = graph.num_vertices, graph.to(device).edge_index
-    degree, every = target.bincount(minlength=n).clamp(max=most), torch.arange(n, device=device)
-    k = torch.cat([degree[target], most + 1 + degree])
-    ends, ones = (torch.cat([end, every]) for end in (target, source)), torch.ones_like(k).to(dtype)
-    return forms.Typed(k, next(ends), next(ends), ones, (2 * (most + 1), n, n))
+def _by_degree(
+    graph: Graph, max_degree: int, dtype: torch.dtype, device: torch.device
+) -> forms.Typed:
+    """Return the form of S, which has an entry for each arc and then one for each vertex."""
+    n, count = graph.num_vertices, max_degree + 1
+    source, target = graph.to(device).edge_index
+    degree = target.bincount(minlength=n).clamp(max=max_degree)
+    vertices = torch.arange(n, device=device)
+    k = torch.cat([degree[target], count + degree])
+    j = torch.cat([target, vertices])
+    i = torch.cat([source, vertices])
+    return forms.Typed(k, j, i, torch.ones_like(k, dtype=dtype), (2 * count, n, n))

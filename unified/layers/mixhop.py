@@ -27,18 +27,20 @@ class MixHop(Layer):
     replaces = ("torch_geometric.nn.MixHopConv",)
 
     def __init__(
-        self, in_channels: int, out_channels: int, *,
-        powers: Sequence[int] = (0, 1, 2), bias: bool = True,
-    ) -> None:  # fmt: skip
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        powers: Sequence[int] = (0, 1, 2),
+        bias: bool = True,
+    ) -> None:
         if not isinstance(powers, Sequence) or not 0 < len(set(powers)) == len(powers):
             raise ValueError(f"powers must be a list of distinct integers, got {powers!r}")
         for power in powers:
             check_sizes(0, powers=power)
         super().__init__(in_channels, out_channels, slices=len(powers), bias=bias)
-        self.powers, self.weight = (
-            tuple(powers),
-            nn.Parameter(torch.empty(out_channels, in_channels)),
-        )
+        self.powers = tuple(powers)
+        self.weight = nn.Parameter(torch.empty(out_channels, in_channels))
         self._glorot(in_channels, out_channels)
 
     @property
@@ -47,14 +49,15 @@ class MixHop(Layer):
         return blocks.unflatten(1, (self.slices, -1)).mT
 
     def allocation(self, x: None, graph: Graph) -> Tensor:
-        g = normalised(a := with_loops(graph), a.sum(1))
+        a = with_loops(graph)
+        g = normalised(a, a.sum(1))
         return torch.stack([g.matrix_power(power) for power in self.powers])
 
     def _contracted(self, s: Tensor, x: Tensor) -> Tensor:
         if has_small_theta(self):
             return super()._contracted(s, x)
         pairs = zip(s, self.weight.tensor_split(self.slices), strict=True)
-        return torch.cat([one @ (x @ block.T) for one, block in pairs], -1)
+        return torch.cat([s_k @ (x @ block.T) for s_k, block in pairs], -1)
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
         g = graph.operator(weighting.normalised, True, like=x)
@@ -66,25 +69,30 @@ class MixHop(Layer):
         from torch_geometric.nn import MixHopConv
 
         blocks = self.weight.tensor_split(self.slices)
-        width, weights = len(blocks[0]), dict[str, Tensor | None]()
+        width = len(blocks[0])
+        weights: dict[str, Tensor | None] = {}
         module = MixHopConv(self.in_channels, width, list(self.powers), bias=self.bias is not None)
         for power, block in zip(self.powers, blocks, strict=True):
-            short = width - len(block)
-            weights[f"lins.{power}.weight"] = pad(block, (0, 0, 0, short)) if short else block
-        if not self.out_channels % self.slices:
+            missing = width - len(block)
+            weights[f"lins.{power}.weight"] = pad(block, (0, 0, 0, missing)) if missing else block
+        if self.out_channels % self.slices == 0:
             return Reference(module, weights | {"bias": self.bias}, takes_adjacency=True)
-        kept = [k * width + c for k, block in enumerate(blocks) for c in range(len(block))]
+        # PyG gives every power the same width, so the narrower ones are padded and then cut.
+        channels = [k * width + c for k, block in enumerate(blocks) for c in range(len(block))]
         if self.bias is not None:
             parts = self.bias.tensor_split(self.slices)
             weights["bias"] = torch.cat([pad(part, (0, width - len(part))) for part in parts])
 
         def call(module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Tensor:
-            return module(x, graph.edge_index, graph.weight.to(x.dtype))[..., kept]
+            return module(x, graph.edge_index, graph.weight.to(x.dtype))[..., channels]
 
-        return Reference(module, weights, call, f"of MixHopConv's channels, these are ours: {kept}")
+        return Reference(
+            module, weights, call, f"of MixHopConv's channels, these are ours: {channels}"
+        )
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
         require(module, add_self_loops=True, aggr="add")
-        (p, q), chosen = one_input(module.lins[module.powers[0]]), module.powers
-        return cls(p, q * len(chosen), powers=chosen, bias=module.bias is not None, **options)
+        powers = module.powers
+        p, q = one_input(module.lins[powers[0]])
+        return cls(p, q * len(powers), powers=powers, bias=module.bias is not None, **options)

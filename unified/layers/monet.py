@@ -26,19 +26,26 @@ class MoNet(Layer):
     """
 
     replaces = ("torch_geometric.nn.GMMConv",)
-    fixed, arc_input = False, "features"
+    fixed = False
+    arc_input = "features"
     form_takes_sparse = True
     search_ranges = {"kernels": [2, 3, 5]}
 
     def __init__(
-        self, in_channels: int, out_channels: int, *,
-        edge_dim: int = 1, kernels: int = 3, bias: bool = True,
-    ) -> None:  # fmt: skip
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        edge_dim: int = 1,
+        kernels: int = 3,
+        bias: bool = True,
+    ) -> None:
         check_sizes(edge_dim=edge_dim, kernels=kernels)
         super().__init__(in_channels, out_channels, slices=kernels + 1, bias=bias)
         self.edge_dim = edge_dim
         self.weight = nn.Parameter(torch.empty(in_channels, kernels + 1, out_channels))
-        self.mu, self.sigma = (nn.Parameter(torch.empty(kernels, edge_dim)) for _ in range(2))
+        self.mu = nn.Parameter(torch.empty(kernels, edge_dim))
+        self.sigma = nn.Parameter(torch.empty(kernels, edge_dim))
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -51,31 +58,43 @@ class MoNet(Layer):
         return self.weight.permute(2, 0, 1)
 
     def allocation(self, x: Tensor, graph: Graph) -> Tensor:
-        gaps = features_of(graph, self.edge_dim)[:, None] - self.mu
-        bells = (-gaps.square() / (2 * (self.sigma.square() + FLOOR))).exp().prod(2)
+        offsets = features_of(graph, self.edge_dim)[:, None] - self.mu
+        gaussians = (-offsets.square() / (2 * (self.sigma.square() + FLOOR))).exp().prod(2)
         degree = graph.dense(weighted=False).sum(1, keepdim=True)
-        return with_root(inverse(degree) * spread(graph.edge_index, bells, graph.num_vertices))
+        return with_root(inverse(degree) * spread(graph.edge_index, gaussians, graph.num_vertices))
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
         arcs = graph.arcs(like=x)
-        gaps = arcs.ordered(placed(graph, self.edge_dim, x))[:, None] - self.mu
-        bells = (gaps.square() * (-0.5 / (self.sigma.square() + FLOOR))).sum(2).exp()
-        values = bells * arcs.shares(x.dtype)[:, None]
+        offsets = arcs.ordered(placed(graph, self.edge_dim, x))[:, None] - self.mu
+        gaussians = (offsets.square() * (-0.5 / (self.sigma.square() + FLOOR))).sum(2).exp()
+        values = gaussians * arcs.shares(x.dtype)[:, None]
         return forms.Sum(forms.Weighted(arcs.matrix(values)), root=True)
 
     def reference(self) -> Reference:
         from torch_geometric.nn import GMMConv
 
         sizes = self.in_channels, self.out_channels, self.edge_dim, self.slices - 1
-        weights = {"g": self.weight[:, :-1].flatten(1), "root.weight": self.weight[:, -1].T}
-        others = {"mu": self.mu, "sigma": self.sigma, "bias": self.bias}
+        weights = {
+            "g": self.weight[:, :-1].flatten(1),
+            "root.weight": self.weight[:, -1].T,
+            "mu": self.mu,
+            "sigma": self.sigma,
+            "bias": self.bias,
+        }
         module = GMMConv(*sizes, bias=self.bias is not None)
-        return Reference(module, weights | others, call_with_features(self.edge_dim))
+        return Reference(module, weights, call_with_features(self.edge_dim))
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
         require(module, separate_gaussians=False, root_weight=True, aggr="mean")
-        (p, q), held = one_input(module.root), {"kernels": module.kernel_size}
+        p, q = one_input(module.root)
         if len(module.g) != p:
             raise ValueError("two different in_channels (a bipartite layer) are not supported")
-        return cls(p, q, edge_dim=module.dim, bias=module.bias is not None, **held, **options)
+        return cls(
+            p,
+            q,
+            edge_dim=module.dim,
+            kernels=module.kernel_size,
+            bias=module.bias is not None,
+            **options,
+        )

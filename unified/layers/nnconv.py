@@ -25,14 +25,23 @@ class NNConv(Layer):
     """
 
     replaces = ("torch_geometric.nn.NNConv",)
-    fixed, smooth, arc_input = False, False, "features"
-    form_takes_sparse = in_the_middle = True
+    fixed = False
+    smooth = False
+    arc_input = "features"
+    form_takes_sparse = True
+    in_the_middle = True
     search_ranges = {"hidden": [4, 8, 16]}
 
     def __init__(
-        self, in_channels: int, out_channels: int, *,
-        edge_dim: int = 1, hidden: int = 8, average: bool = False, bias: bool = True,
-    ) -> None:  # fmt: skip
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        edge_dim: int = 1,
+        hidden: int = 8,
+        average: bool = False,
+        bias: bool = True,
+    ) -> None:
         check_sizes(edge_dim=edge_dim, hidden=hidden)
         super().__init__(in_channels, out_channels, slices=hidden + 2, bias=bias)
         self.edge_dim, self.average = edge_dim, average
@@ -53,20 +62,24 @@ class NNConv(Layer):
         return self.in_channels * self.out_channels
 
     def allocation(self, x: Tensor, graph: Graph) -> Tensor:
-        a, e = graph.dense(weighted=False), features_of(graph, self.edge_dim).to(x.dtype)
+        a = graph.dense(weighted=False)
+        e = features_of(graph, self.edge_dim).to(x.dtype)
         s = torch.cat([spread(graph.edge_index, self.edge_network(e), len(a)), a[None]])
         return with_root(inverse(a.sum(1, keepdim=True)) * s if self.average else s)
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        arcs, hidden = graph.arcs(like=x), self.edge_network(placed(graph, self.edge_dim, x))
+        arcs = graph.arcs(like=x)
+        hidden = self.edge_network(placed(graph, self.edge_dim, x))
         values = arcs.ordered(pad(hidden, (0, 1), value=1))
-        values = values * arcs.shares(x.dtype)[:, None] if self.average else values
+        if self.average:
+            values = values * arcs.shares(x.dtype)[:, None]
         return forms.Sum(forms.Weighted(arcs.matrix(values)), root=True)
 
     def reference(self) -> Reference:
         from torch_geometric import nn as pyg
 
-        (p, q, k), flat, last = self.weight.shape, self.weight.flatten(0, 1), len(self.edge_network)
+        p, q, k = self.weight.shape
+        flat, last = self.weight.flatten(0, 1), len(self.edge_network)
         network = nn.Sequential(*copy.deepcopy(self.edge_network), nn.Linear(k - 2, p * q))
         module = pyg.NNConv(
             p, q, network, "mean" if self.average else "add", bias=self.bias is not None
@@ -82,10 +95,19 @@ class NNConv(Layer):
         maps = linear_maps(module.nn) if type(module.nn) is nn.Sequential else []
         if not maps or maps[-1] is not module.nn[-1] or maps[-1].bias is None:
             raise ValueError("NNConv is supported where nn is a Sequential that ends in a Linear")
-        (p, q), (edge_dim, _), (hidden, _) = map(one_input, (module.lin, maps[0], maps[-1]))
+        p, q = one_input(module.lin)
+        edge_dim, _ = one_input(maps[0])
+        hidden, _ = one_input(maps[-1])
         if len(maps[-1].weight) != p * q:
             raise ValueError("two different in_channels (a bipartite layer) are not supported")
-        held = {"edge_dim": edge_dim, "hidden": hidden, "average": average}
-        layer = cls(p, q, bias=module.bias is not None, **held, **options)
+        layer = cls(
+            p,
+            q,
+            edge_dim=edge_dim,
+            hidden=hidden,
+            average=average,
+            bias=module.bias is not None,
+            **options,
+        )
         layer.edge_network = nn.Sequential(*list(module.nn)[:-1])
         return layer

@@ -18,14 +18,21 @@ class PDN(Layer):
     """S = D^-½ Â D^-½ as in GCN, for the weights in (0, 1) that `edge_network` gives each arc."""
 
     replaces = ("torch_geometric.nn.PDNConv",)
-    fixed, smooth, arc_input = False, False, "features"
+    fixed = False
+    smooth = False
+    arc_input = "features"
     form_takes_sparse = True
     search_ranges = {"hidden": [4, 8, 16]}
 
     def __init__(
-        self, in_channels: int, out_channels: int, *,
-        edge_dim: int = 1, hidden: int = 16, bias: bool = True,
-    ) -> None:  # fmt: skip
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        edge_dim: int = 1,
+        hidden: int = 16,
+        bias: bool = True,
+    ) -> None:
         check_sizes(edge_dim=edge_dim, hidden=hidden)
         super().__init__(in_channels, out_channels, bias=bias)
         self.edge_dim, self.hidden = edge_dim, hidden
@@ -39,7 +46,8 @@ class PDN(Layer):
 
     def allocation(self, x: Tensor, graph: Graph) -> Tensor:
         weight = self.edge_network(features_of(graph, self.edge_dim).to(x.dtype))
-        return normalised(a := one_loop_each(graph, weight[:, 0]), a.sum(1))[None]
+        a = one_loop_each(graph, weight[:, 0])
+        return normalised(a, a.sum(1))[None]
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
         arcs = graph.arcs(loops=True, like=x)
@@ -58,7 +66,8 @@ class PDN(Layer):
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
         require(module, add_self_loops=True, normalize=True, aggr="add")
-        (p, q), (edge_dim, hidden) = one_input(module.lin), one_input(module.mlp[0])
+        p, q = one_input(module.lin)
+        edge_dim, hidden = one_input(module.mlp[0])
         layer = cls(p, q, edge_dim=edge_dim, hidden=hidden, bias=module.bias is not None, **options)
         layer.edge_network = module.mlp
         return layer

@@ -31,7 +31,8 @@ class ResGated(Layer):
     def __init__(self, in_channels: int, out_channels: int, *, bias: bool = True) -> None:
         super().__init__(in_channels, out_channels, slices=2, bias=bias)
         self.slices = out_channels + 1
-        self.key, self.query = (nn.Linear(in_channels, out_channels) for _ in range(2))
+        self.key = nn.Linear(in_channels, out_channels)
+        self.query = nn.Linear(in_channels, out_channels)
         self.value_bias = nn.Parameter(torch.zeros(out_channels))
 
     def reset_parameters(self) -> None:
@@ -55,15 +56,14 @@ class ResGated(Layer):
         if has_small_theta(self):
             return super()._contracted(s, x)
         values, root = (x @ matrix.T for matrix in self.weight.unbind(2))
-        return (
-            torch.einsum("...qji,...iq->...jq", s[..., :-1, :, :], values) + s[..., -1, :, :] @ root
-        )
+        gated = torch.einsum("...qji,...iq->...jq", s[..., :-1, :, :], values)
+        return gated + s[..., -1, :, :] @ root
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        signal, (rows, root) = vertex_major(x), self.weight.split(1, 2)
-        k, q = (
-            project(signal, one.weight.T, self.backend, one.bias) for one in (self.key, self.query)
-        )
+        signal = vertex_major(x)
+        rows, root = self.weight.split(1, 2)
+        k = project(signal, self.key.weight.T, self.backend, self.key.bias)
+        q = project(signal, self.query.weight.T, self.backend, self.query.bias)
         pattern, batch = graph.arcs(like=x).pattern, tuple(x.shape[:-2])
         gated = forms.Gated(pattern, k, q, rows, batch=batch, shift=self.value_bias)
         return forms.Sum(gated, root=True, thetas=[rows, root])

@@ -15,11 +15,11 @@ from torch import Tensor
 # From n eigenvalues to the values and the slopes [K, n] of K functions.
 Functions = Callable[[Tensor], tuple[Tensor, Tensor]]
 # Eigenvalues that are closer than this count as one. They are taken to be of order 1.
-SAME = 1e-6
+EIGENVALUE_TOLERANCE = 1e-6
 
 
 def of_spectrum(matrix: Tensor, functions: Functions) -> Tensor:
-    """U diag(f_k(λ)) Uᵀ for each function, [K, n, n], where the matrix is U diag(λ) Uᵀ."""
+    """Return U diag(f_k(λ)) Uᵀ for each function, [K, n, n], where the matrix is U diag(λ) Uᵀ."""
     result: Tensor = _OfSpectrum.apply(matrix, functions)
     return result
 
@@ -51,18 +51,20 @@ class _OfSpectrum(torch.autograd.Function):
 
 
 def _divided_differences(matrix: Tensor, functions: Functions) -> tuple[Tensor, Tensor]:
-    """U, and (f_k(λ_i) − f_k(λ_j)) / (λ_i − λ_j), which is the slope where the two are one."""
-    if (torch.linalg.eigvalsh(matrix.detach()).diff() < SAME).any():
+    """Return U and (f_k(λ_i) − f_k(λ_j)) / (λ_i − λ_j), or the slope where λ_i = λ_j."""
+    if (torch.linalg.eigvalsh(matrix.detach()).diff() < EIGENVALUE_TOLERANCE).any():
         matrix = _NoFurtherDerivative.apply(matrix)
     eigenvalues, u = torch.linalg.eigh(matrix)
     values, slopes = functions(eigenvalues)
     gaps = eigenvalues[:, None] - eigenvalues
-    same = gaps.abs() < SAME
+    same = gaps.abs() < EIGENVALUE_TOLERANCE
     quotients = (values[:, :, None] - values[:, None, :]) / gaps.masked_fill(same, 1)
     return u, torch.where(same, (slopes[:, :, None] + slopes[:, None, :]) / 2, quotients)
 
 
 class _NoFurtherDerivative(torch.autograd.Function):
+    """The identity, which raises an error where its derivative is asked for."""
+
     generate_vmap_rule = True
 
     @staticmethod

@@ -57,7 +57,7 @@ class Spline(Layer):
 
 
 def _splines(terms: int, t: Tensor) -> tuple[Tensor, Tensor]:
-    """The values and the slopes [terms, points] of the B-splines with knots on the integers."""
+    """Return the values and slopes [terms, points] of the B-splines with knots on the integers."""
     spans = terms - DEGREE
     t = t.clamp(0, spans)
     knots = torch.arange(-DEGREE, terms + 1).clamp(0, spans).to(t)[:, None]
@@ -79,9 +79,11 @@ def _form(
     frequencies = fourier.frequencies.numpy()
     # Each vector of the basis lies in one graph of a batch, which has its own λmax.
     parts = np.zeros(len(frequencies), int) if graph._parts is None else graph._parts.numpy()
-    owners = np.unique(parts, return_inverse=True)[1][fourier.basis.abs().argmax(0).numpy()]
-    np.maximum.at(tops := np.zeros(len(frequencies)), owners, frequencies)
+    part_of_vector = np.unique(parts, return_inverse=True)[1][fourier.basis.abs().argmax(0).numpy()]
+    lambda_max = np.zeros(len(frequencies))
+    np.maximum.at(lambda_max, part_of_vector, frequencies)
     knots = np.pad(np.linspace(0, 1, terms - DEGREE + 1), DEGREE, mode="edge")
-    design = BSpline.design_matrix(frequencies / np.where(tops, tops, 1)[owners], knots, DEGREE)
+    scaled = frequencies / np.where(lambda_max, lambda_max, 1)[part_of_vector]
+    design = BSpline.design_matrix(scaled, knots, DEGREE)
     response = torch.tensor(design.toarray().T, dtype=dtype, device=device)
     return forms.Spectral(fourier.basis.to(device, dtype), response)

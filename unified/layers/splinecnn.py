@@ -35,10 +35,16 @@ class SplineCNN(Layer):
     search_ranges = {"kernel_size": [3, 5]}
 
     def __init__(
-        self, in_channels: int, out_channels: int, *,
-        edge_dim: int = 1, kernel_size: int = 5, degree: int = 1, closed: bool = False,
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        edge_dim: int = 1,
+        kernel_size: int = 5,
+        degree: int = 1,
+        closed: bool = False,
         bias: bool = True,
-    ) -> None:  # fmt: skip
+    ) -> None:
         if degree not in PIECES:
             raise ValueError(f"degree must be 1, 2 or 3, got {degree!r}")
         check_sizes(edge_dim=edge_dim)
@@ -51,15 +57,17 @@ class SplineCNN(Layer):
 
     def allocation(self, x: None, graph: Graph) -> Tensor:
         size, m = self.kernel_size, self.degree
-        spans, e = size if self.closed else size - m, _coordinates(graph, self.edge_dim)
+        spans = size if self.closed else size - m
+        e = _coordinates(graph, self.edge_dim)
         k = torch.arange(spans + m, device=e.device)
         t = (e * spans)[:, :, None] + m - k
         # The uniform B-spline on [0, m + 1], as a sum of truncated powers.
         terms = [(-1) ** n * math.comb(m + 1, n) * (t - n).relu() ** m for n in range(m + 2)]
         splines = torch.stack(terms).sum(0) * (t < m + 1) / math.factorial(m)
+        wrapped = e.new_zeros(*e.shape, size).index_add(2, k % size, splines)
         products = e.new_ones(len(e), 1)
-        for one in e.new_zeros(*e.shape, size).index_add(2, k % size, splines).unbind(1):
-            products = (one[:, :, None] * products[:, None, :]).flatten(1)
+        for of_feature in wrapped.unbind(1):
+            products = (of_feature[:, :, None] * products[:, None, :]).flatten(1)
         degree = graph.dense(weighted=False).sum(1, keepdim=True)
         return with_root(inverse(degree) * spread(graph.edge_index, products, graph.num_vertices))
 
@@ -69,26 +77,41 @@ class SplineCNN(Layer):
 
 
 def _coordinates(graph: Graph, size: int) -> Tensor:
+    """Return the point in [0, 1]^size at which each arc evaluates the splines."""
     e = features_of(graph, size)
-    e = e / (1 + e) if graph.features is None else e
+    if graph.features is None:
+        e = e / (1 + e)
     if ((e < 0) | (e > 1)).any():
         raise UnsuitableGraph("SplineCNN needs the arcs' features in [0, 1]: scale them")
     return e
 
 
 def _splines(
-    graph: Graph, axes: int, size: int, degree: int, closed: bool,
-    dtype: torch.dtype, device: torch.device,
-) -> forms.Typed:  # fmt: skip
-    """On each arc, only degree + 1 splines of each feature are not 0."""
-    n, graph, spans = graph.num_vertices, graph.to(device), size if closed else size - degree
-    (source, target), steps = graph.edge_index, torch.arange(degree + 1, device=device)
-    values, k = 1 / target.bincount(minlength=n)[target, None].double(), 0 * target[:, None]
+    graph: Graph,
+    axes: int,
+    size: int,
+    degree: int,
+    closed: bool,
+    dtype: torch.dtype,
+    device: torch.device,
+) -> forms.Typed:
+    """Return the form of the splines' slices.
+
+    On each arc, only degree + 1 splines of each feature are not 0. `values` holds their products,
+    and `k` the slices that these belong to. Each feature in turn multiplies the columns of both.
+    """
+    n, graph = graph.num_vertices, graph.to(device)
+    source, target = graph.edge_index
+    spans = size if closed else size - degree
+    steps = torch.arange(degree + 1, device=device)
+    values = 1 / target.bincount(minlength=n)[target, None].double()
+    k = torch.zeros_like(target[:, None])
     pieces = values.new_tensor(PIECES[degree]).T / math.factorial(degree)
-    for axis, at in enumerate((_coordinates(graph, axes) * spans).T[:, :, None]):
-        span = at.detach().floor().clamp(max=spans - 1)
-        splines = torch.cat([(at - span) ** power for power in range(degree + 1)], 1) @ pieces
+    for axis, t in enumerate((_coordinates(graph, axes) * spans).T[:, :, None]):
+        span = t.detach().floor().clamp(max=spans - 1)
+        splines = torch.cat([(t - span) ** power for power in range(degree + 1)], 1) @ pieces
         values = (splines[:, :, None] * values[:, None]).flatten(1)
-        k = (((span.long() + steps) % size)[:, :, None] * size**axis + k[:, None]).flatten(1)
-    j, i = (end.repeat_interleave(k.shape[1]) for end in (target, source))
+        numbers = (span.long() + steps) % size
+        k = (numbers[:, :, None] * size**axis + k[:, None]).flatten(1)
+    j, i = target.repeat_interleave(k.shape[1]), source.repeat_interleave(k.shape[1])
     return forms.Typed(k.flatten(), j, i, values.flatten().to(dtype), (size**axes, n, n))

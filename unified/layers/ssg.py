@@ -22,9 +22,14 @@ class SSG(Layer):
     search_ranges = {"hops": [5, 10, 16], "alpha": [0.05, 0.1, 0.2, 0.5]}
 
     def __init__(
-        self, in_channels: int, out_channels: int, *,
-        hops: int = 16, alpha: float = 0.05, bias: bool = True,
-    ) -> None:  # fmt: skip
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        hops: int = 16,
+        alpha: float = 0.05,
+        bias: bool = True,
+    ) -> None:
         check_sizes(hops=hops)
         check_rates(alpha=alpha)
         super().__init__(in_channels, out_channels, bias=bias)
@@ -36,9 +41,9 @@ class SSG(Layer):
         return (self.alpha * g[0] + (1 - self.alpha) * g[1:].mean(0))[None]
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        shares = [self.alpha] + [(1 - self.alpha) / self.hops] * self.hops
+        coefficients = [self.alpha] + [(1 - self.alpha) / self.hops] * self.hops
         g = graph.operator(weighting.normalised, True, like=x)
-        return forms.Recurrence(g, len(shares), coefficients=shares)
+        return forms.Recurrence(g, len(coefficients), coefficients=coefficients)
 
     def reference(self) -> Reference:
         from torch_geometric.nn import SSGConv
@@ -51,5 +56,6 @@ class SSG(Layer):
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
         require(module, add_self_loops=True, aggr="add")
-        (q, p), bias = module.lin.weight.shape, module.lin.bias is not None
+        q, p = module.lin.weight.shape
+        bias = module.lin.bias is not None
         return cls(p, q, hops=module.K, alpha=module.alpha, bias=bias, **options)

@@ -26,20 +26,34 @@ class Transformer(Attention):
     """
 
     replaces = ("torch_geometric.nn.TransformerConv",)
-    smooth, loops = True, False
+    smooth = True
+    loops = False
     is_linear = False
     search_ranges = {"heads": [1, 2, 4, 8], "dropout": [0.0, 0.3, 0.6]}
 
     def __init__(
-        self, in_channels: int, out_channels: int, *,
-        heads: int = 1, concat: bool = True, dropout: float = 0.0, bias: bool = True,
-    ) -> None:  # fmt: skip
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        heads: int = 1,
+        concat: bool = True,
+        dropout: float = 0.0,
+        bias: bool = True,
+    ) -> None:
         super().__init__(
-            in_channels, out_channels, heads=heads, concat=concat,
-            dropout=dropout, negative_slope=0, bias=bias,
-        )  # fmt: skip
-        self.slices, width = heads + 1, heads * out_channels
-        self.query, self.key = (nn.Linear(in_channels, width, bias) for _ in range(2))
+            in_channels,
+            out_channels,
+            heads=heads,
+            concat=concat,
+            dropout=dropout,
+            negative_slope=0,
+            bias=bias,
+        )
+        self.slices = heads + 1
+        width = heads * out_channels
+        self.query = nn.Linear(in_channels, width, bias)
+        self.key = nn.Linear(in_channels, width, bias)
         self.root = nn.Linear(in_channels, self.out_channels, bias=False)
         self.value_bias = nn.Parameter(torch.zeros(width)) if bias else None
 
@@ -57,28 +71,33 @@ class Transformer(Attention):
     def _bias_by_slice(self) -> Tensor | None:
         if self.value_bias is None:
             return None
-        heads = self.value_bias.view(self.heads, -1)
-        return pad(in_blocks(heads) if self.concat else heads.T, (0, 1))
+        head_biases = self.value_bias.view(self.heads, -1)
+        return pad(in_blocks(head_biases) if self.concat else head_biases.T, (0, 1))
 
     def allocation(self, x: Tensor, graph: Graph) -> Tensor:
-        q, k = (part(x).unflatten(-1, self.weight.shape[:2]) for part in (self.query, self.key))
+        q = self.query(x).unflatten(-1, self.weight.shape[:2])
+        k = self.key(x).unflatten(-1, self.weight.shape[:2])
         scores = torch.einsum("...jkc,...ikc->...kji", q, k) / math.sqrt(q.shape[-1])
-        return with_root(masked_softmax(scores, graph, False) / (1 if self.concat else self.heads))
+        s = masked_softmax(scores, graph, loops=False)
+        return with_root(s if self.concat else s / self.heads)
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        arcs, signal, scale = graph.arcs(like=x), vertex_major(x), int(self.weight.shape[1]) ** -0.5
+        arcs, signal = graph.arcs(like=x), vertex_major(x)
+        scale = int(self.weight.shape[1]) ** -0.5
 
-        def mapped(part: nn.Linear, by: float) -> Tensor:
-            bias = None if part.bias is None else part.bias * by
-            return by_head(project(signal, part.weight.T * by, self.backend, bias), self.heads)
+        def mapped(linear: nn.Linear, factor: float) -> Tensor:
+            bias = None if linear.bias is None else linear.bias * factor
+            return by_head(
+                project(signal, linear.weight.T * factor, self.backend, bias), self.heads
+            )
 
         # First, so that its gradient comes last, once the attention's tensors have been freed.
-        own = project(signal, self.root.weight.T, self.backend)
+        root_term = project(signal, self.root.weight.T, self.backend)
         scores = arcs.pattern.dots(mapped(self.query, scale), mapped(self.key, 1), self.backend)
         alpha = arcs.pattern.softmax(scores, self.backend)
         thetas = [self.weight.permute(1, 2, 0), self.root.weight[:, :, None]]
         heads = self._weighted(arcs, alpha, x, shift=self.value_bias)
-        return forms.Sum(heads, root=True, thetas=thetas, of_root=own)
+        return forms.Sum(heads, root=True, thetas=thetas, of_root=root_term)
 
     def reference(self) -> Reference:
         from torch_geometric.nn import TransformerConv
@@ -96,6 +115,13 @@ class Transformer(Attention):
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
         require(module, beta=False, edge_dim=None, root_weight=True, aggr="add")
-        (p, _), bias = one_input(module.lin_key, module.lin_query), module.lin_key.bias is not None
-        held = {name: getattr(module, name) for name in ("heads", "concat", "dropout")}
-        return cls(p, module.out_channels, bias=bias, **held, **options)
+        p, _ = one_input(module.lin_key, module.lin_query)
+        return cls(
+            p,
+            module.out_channels,
+            heads=module.heads,
+            concat=module.concat,
+            dropout=module.dropout,
+            bias=module.lin_key.bias is not None,
+            **options,
+        )

@@ -13,6 +13,15 @@ from unified.forms.weighted import Weighted
 from unified.forms.within import Within
 
 __all__ = [
-    "Blended", "Dense", "Form", "Gated", "Indexed", "Recurrence", "Spectral", "Sum", "Typed",
-    "Weighted", "Within",
-]  # fmt: skip
+    "Blended",
+    "Dense",
+    "Form",
+    "Gated",
+    "Indexed",
+    "Recurrence",
+    "Spectral",
+    "Sum",
+    "Typed",
+    "Weighted",
+    "Within",
+]

@@ -1,4 +1,4 @@
-"""What every form offers, and the steps that they share."""
+"""The interface of a form, and the steps that several forms share."""
 
 from __future__ import annotations
 
@@ -26,21 +26,21 @@ class Form(ABC):
 
     @abstractmethod
     def work(self, shapes: Shapes) -> dict[str, Work]:
-        """The orders that this form can run, and what each would take."""
+        """Return the orders of contraction that this form can run, and what each would take."""
 
     @abstractmethod
     def apply(
         self, theta: Tensor, x: Signal, bias: Tensor | None, order: str, backend: str
     ) -> Tensor:
-        """Θ·S·x + bias: [Q, P, K] and [..., I, P] → [..., J, Q]."""
+        """Return Θ·S·x + bias [..., J, Q], for Θ [Q, P, K] and x [..., I, P]."""
 
     def untied(self) -> Form:
-        """Unless it is `sparse`, the form of the same S that takes any Θ [Q, P, K]."""
+        """Return a form of the same S that takes any Θ [Q, P, K], unless this one is `sparse`."""
         return self
 
     @abstractmethod
     def select(self, slices: Tensor) -> Tensor:
-        """These slices of S as a sparse tensor, [..., len(slices), J, I]."""
+        """Return these slices of S as a sparse tensor, [..., len(slices), J, I]."""
 
 
 class VertexMajor(Form):
@@ -65,59 +65,62 @@ class VertexMajor(Form):
         return y.contiguous() if x.is_contiguous() else y
 
     def _needs_no_batch(self, order: str) -> bool:
-        """Whether `contract` takes [I, P] too. On a small graph, views are much of its cost."""
+        """Say whether `contract` takes [I, P] too. On a small graph, views are much of its cost."""
         return False
 
     @abstractmethod
     def contract(
         self, theta: Tensor, x: Signal, bias: Tensor | None, order: str, backend: str
     ) -> Tensor:
-        """[I, B, P] → [J, B, Q]."""
+        """Return Θ·S·x + bias [J, B, Q], for x [I, B, P]."""
 
 
 def densify(x: Signal) -> Tensor:
-    """x as [I, B, P]."""
+    """Return a sparse x as a dense tensor [I, 1, P], and a dense one as it is."""
     return x.to_dense()[:, None] if isinstance(x, Sparse) else x
 
 
 def project(x: Signal, matrix: Tensor, backend: str = "auto", bias: Tensor | None = None) -> Tensor:
-    """x · matrix + bias over the channels: [I, B, P] and [P, R] → [I, B, R]."""
+    """Return x · matrix + bias [I, B, R], for x [I, B, P] and a matrix [P, R]."""
     if isinstance(x, Sparse):
         return x.times(matrix[:, None], backend, add=None if bias is None else bias.view(1, 1, -1))
     return unflattened(affine(x.flatten(0, -2), matrix, bias), x)
 
 
 def unflattened(rows: Tensor, like: Tensor) -> Tensor:
-    """[rows, R] with the leading axes of `like`."""
+    """Give rows [rows, R] the leading axes of `like`."""
     return rows if like.dim() == 2 else rows.view(*like.shape[:-1], rows.shape[1])
 
 
 def mix(x: Signal, theta: Tensor, backend: str, shift: Tensor | None = None) -> Tensor:
-    """x · Θ_k + shift[:, k] for every k, in one product: [I, B, K, Q]."""
+    """Return x · Θ_k + shift[:, k] for every k, as [I, B, K, Q], from one product."""
     return side_by_side(x, theta, backend, shift).unflatten(-1, (theta.shape[2], theta.shape[0]))
 
 
 def side_by_side(x: Signal, theta: Tensor, backend: str, shift: Tensor | None) -> Tensor:
-    """The same, as [I, B, K · Q]."""
+    """Return x · Θ_k + shift[:, k] for every k, as [I, B, K · Q]."""
     q, p, k = theta.shape
     matrix = theta.permute(1, 2, 0).reshape(p, k * q)
     return project(x, matrix, backend, None if shift is None else shift.T.flatten())
 
 
 def vertex_major(x: Signal) -> Signal:
-    """x [..., I, P] as [I, B, P]."""
+    """Reshape x [..., I, P] to [I, B, P]. A sparse x is left as it is."""
     if isinstance(x, Sparse):
         return x
     return x.reshape(math.prod(x.shape[:-2]), *x.shape[-2:]).transpose(0, 1)
 
 
 def linear(x: Tensor, module: nn.Linear) -> Tensor:
-    """`module(x)`, on the library's dense product."""
+    """Return `module(x)`, computed by the library's dense product."""
     return unflattened(affine(x.flatten(0, -2), module.weight.T, module.bias), x)
 
 
 def as_operator(matrix: Any) -> Sparse:
-    """From a torch tensor [J, I] in any layout too, whose stored values get their gradient."""
+    """Return the matrix as a `Sparse`.
+
+    It may also be a torch tensor [J, I] in any layout, whose stored values then get their gradient.
+    """
     if isinstance(matrix, Tensor) and matrix.dim() == 2:
         return Sparse.from_tensor(matrix)
     if not isinstance(matrix, Sparse):
@@ -138,7 +141,7 @@ def sparse_tensor(indices: Tensor, values: Tensor, shape: tuple[int, ...]) -> Te
 
 
 def on_entries(values: Tensor, matrix: Sparse) -> Tensor:
-    """Values [..., K, entries] on this pattern, as a sparse tensor [..., K, J, I]."""
+    """Put values [..., K, entries] on the matrix's pattern, as a sparse tensor [..., K, J, I]."""
     *outer, entry = torch.ones_like(values).nonzero(as_tuple=True)
-    where = torch.stack([*outer, *(end[entry] for end in matrix.ends())])
-    return sparse_tensor(where, values.flatten(), (*values.shape[:-1], *matrix.shape))
+    indices = torch.stack([*outer, *(end[entry] for end in matrix.ends())])
+    return sparse_tensor(indices, values.flatten(), (*values.shape[:-1], *matrix.shape))

@@ -20,13 +20,16 @@ class Blended(VertexMajor):
     def __init__(
         self, operator: Sparse, weights: Tensor, bases: Tensor, *, batch: tuple[int, ...] = ()
     ) -> None:
-        self.operator, self.weights, self.theta, self.batch = operator, weights, bases, batch
+        self.operator = operator
+        self.weights = weights
+        self.theta = bases
+        self.batch = batch
         self.slices = weights.shape[2] * weights.shape[3]
 
     def work(self, shapes: Shapes) -> dict[str, Work]:
-        s, width = shapes, shapes.batch * shapes.q * self.weights.shape[3]
-        dense = s.sources * width * (s.p + self.weights.shape[2]) * s.passes
-        return {MIX_FIRST: Work(dense, len(self.operator.values) * width * s.after)}
+        width = shapes.batch * shapes.q * self.weights.shape[3]
+        dense = shapes.sources * width * (shapes.p + self.weights.shape[2]) * shapes.passes
+        return {MIX_FIRST: Work(dense, len(self.operator.values) * width * shapes.after)}
 
     def contract(
         self, theta: Tensor, x: Signal, bias: Tensor | None, order: str, backend: str

@@ -10,7 +10,7 @@ from unified.planner import MIX_FIRST, PROPAGATE_FIRST, Shapes, Work
 
 
 class Dense(VertexMajor):
-    """S as it stands: [K, J, I], or [..., K, J, I] with the batch axes of x."""
+    """S is one dense tensor: [K, J, I], or [..., K, J, I] with the batch axes of x."""
 
     sparse = False
 
@@ -18,18 +18,21 @@ class Dense(VertexMajor):
         self.allocation, self.slices = allocation, allocation.shape[-3]
 
     def work(self, shapes: Shapes) -> dict[str, Work]:
-        s, rows = shapes, shapes.batch * shapes.sources * self.slices
-        mixing, spread = rows * s.p * s.q * s.passes, rows * self.allocation.shape[-2]
+        rows = shapes.batch * shapes.sources * self.slices
+        p, q = shapes.p, shapes.q
+        mixing = rows * p * q * shapes.passes
+        spread = rows * self.allocation.shape[-2]
         return {
-            PROPAGATE_FIRST: Work(mixing + spread * s.p * s.before, moved=rows * s.p),
-            MIX_FIRST: Work(mixing + spread * s.q * s.after, moved=rows * s.q),
+            PROPAGATE_FIRST: Work(mixing + spread * p * shapes.before, moved=rows * p),
+            MIX_FIRST: Work(mixing + spread * q * shapes.after, moved=rows * q),
         }
 
     def contract(
         self, theta: Tensor, x: Signal, bias: Tensor | None, order: str, backend: str
     ) -> Tensor:
-        batched = self.allocation.dim() > 3
-        s, axes = (self.allocation.flatten(0, -4), "bkji") if batched else (self.allocation, "kji")
+        s, axes = self.allocation, "kji"
+        if s.dim() > 3:
+            s, axes = s.flatten(0, -4), "bkji"
         if order == PROPAGATE_FIRST:
             spread = torch.einsum(f"{axes},ibp->jbkp", s, densify(x))
             return add_bias(torch.einsum("jbkp,qpk->jbq", spread, theta), bias)

@@ -27,12 +27,20 @@ class Gated(VertexMajor):
         shift: Tensor | None = None,
     ) -> None:
         self.pattern, self.target, self.source = pattern, target, source
-        self.theta, self.slices, self.batch, self.shift = rows, len(rows), batch, shift
+        self.theta = rows
+        self.slices = len(rows)
+        self.batch, self.shift = batch, shift
 
     def work(self, shapes: Shapes) -> dict[str, Work]:
-        s, numbers = shapes, shapes.batch * shapes.sources * shapes.q
-        gates = s.batch * len(self.pattern.values) * s.q
-        return {MIX_FIRST: Work(numbers * s.p * s.passes, 4 * gates * s.after, 4 * numbers, 2)}
+        outputs = shapes.batch * shapes.sources * shapes.q
+        gates = shapes.batch * len(self.pattern.values) * shapes.q
+        work = Work(
+            dense=outputs * shapes.p * shapes.passes,
+            sparse=4 * gates * shapes.after,
+            moved=4 * outputs,
+            calls=2,
+        )
+        return {MIX_FIRST: work}
 
     def contract(
         self, theta: Tensor, x: Signal, bias: Tensor | None, order: str, backend: str
@@ -43,6 +51,5 @@ class Gated(VertexMajor):
     def select(self, slices: Tensor) -> Tensor:
         j, i = self.pattern.ends()
         gates = (self.target[..., slices][j] + self.source[..., slices][i]).sigmoid()
-        return on_entries(
-            gates.permute(1, 2, 0).reshape(*self.batch, len(slices), -1), self.pattern
-        )
+        values = gates.permute(1, 2, 0).reshape(*self.batch, len(slices), -1)
+        return on_entries(values, self.pattern)

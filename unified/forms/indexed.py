@@ -32,5 +32,7 @@ class Indexed(Form):
         return self.routine(theta, x, bias, backend)
 
     def select(self, slices: Tensor) -> Tensor:
-        where = self.ones(slices)
-        return sparse_tensor(where, where.new_ones(where.shape[1]), (len(slices), *self.shape))
+        indices = self.ones(slices)
+        return sparse_tensor(
+            indices, indices.new_ones(indices.shape[1]), (len(slices), *self.shape)
+        )

@@ -28,6 +28,7 @@ from unified.kernels.dense import affine
 from unified.planner import MIX_FIRST, PROPAGATE_FIRST, WEIGHTS_FIRST, Shapes, Work
 
 T = TypeVar("T")
+# The (a, b, c) of P_{k+1} = (a · M + b) · P_k + c · P_{k−1}.
 Rule = tuple[float, float, float]
 
 # The eigenbasis costs N³ once and N² per signal.
@@ -38,13 +39,15 @@ EIGENBASIS_FROM = 1 << 16
 NARROW = 16
 
 
-def _weighed(term: Tensor, weight: Any) -> Tensor:
+def _scaled(term: Tensor, weight: Any) -> Tensor:
+    """Return term · weight, with no product where the weight is the constant 1."""
     return term if isinstance(weight, float) and weight == 1 else term * weight
 
 
 class Recurrence(VertexMajor):
-    """S_k = P_k(M) for k < terms: the powers of M, or its Chebyshev polynomials. Any other `basis`
-    is a row (a, b, c) for each P_{k+1} = (a · M + b) · P_k + c · P_{k−1}.
+    """S_k = P_k(M) for k < terms: the powers of M, or its Chebyshev polynomials.
+
+    Any other `basis` is a row (a, b, c) for each P_{k+1} = (a · M + b) · P_k + c · P_{k−1}.
 
     With `coefficients` (numbers, or a tensor that may be learned) there is a single slice,
     S = Σ coefficients[k] · P_k(M). They may be [terms, Q], a column for each output channel, with
@@ -62,18 +65,19 @@ class Recurrence(VertexMajor):
         coefficients: Sequence[float] | Tensor | None = None,
         shared: Tensor | None = None,
     ) -> None:
-        if (
-            basis not in ("powers", "chebyshev")
-            if isinstance(basis, str)
-            else len(basis) < terms - 1
-        ):
+        if isinstance(basis, str):
+            is_valid = basis in ("powers", "chebyshev")
+        else:
+            is_valid = len(basis) >= terms - 1
+        if not is_valid:
             raise ValueError(
                 f"basis must be 'powers' or 'chebyshev', or {terms - 1} rules, got {basis!r}"
             )
         if coefficients is not None and len(coefficients) != terms:
             raise ValueError(f"{terms} terms need {terms} coefficients, got {len(coefficients)}")
-        self.operator, self.terms, self.coefficients = as_operator(operator), terms, coefficients
-        self.basis, self.chebyshev, self.theta = basis, basis == "chebyshev", shared
+        self.operator = as_operator(operator)
+        self.terms, self.basis, self.coefficients = terms, basis, coefficients
+        self.theta = shared
         self.slices = terms if coefficients is None or shared is not None else 1
 
     def untied(self) -> Form:
@@ -82,50 +86,61 @@ class Recurrence(VertexMajor):
         return Recurrence(self.operator, self.terms, basis=self.basis)
 
     def _rule(self, k: int) -> Rule:
+        """Return the rule that leads from P_k to P_{k+1}."""
         if not isinstance(self.basis, str):
             return self.basis[k] if k < self.terms - 1 else (0.0, 0.0, 0.0)
-        return (2.0, 0.0, -1.0) if self.chebyshev and k else (1.0, 0.0, 0.0)
+        return (2.0, 0.0, -1.0) if self.basis == "chebyshev" and k > 0 else (1.0, 0.0, 0.0)
 
-    def _unroll(self, start: Any, step: Callable[..., T], most: int = 0) -> list[T]:
-        """[P_k(M) · start], where step(a, now, c, before) is a · M · now + c · before."""
+    def _unroll(self, start: Any, step: Callable[..., T], count: int = 0) -> list[T]:
+        """Return P_k(M) · start for the first `count` terms, or else for all.
+
+        `step(a, current, c, previous)` must give a · M · current + c · previous.
+        """
         terms = [start]
-        for k in range((most or self.terms) - 1):
+        for k in range((count or self.terms) - 1):
             a, b, c = self._rule(k)
-            c, before = (1.0, b * terms[k] + c * terms[k - 1]) if b else (c, terms[k - 1])
-            terms.append(step(a, terms[k], c, before))
+            previous = terms[k - 1]
+            if b:
+                c, previous = 1.0, b * terms[k] + c * previous
+            terms.append(step(a, terms[k], c, previous))
         return terms
 
     def _absent(self, k: int) -> bool:
-        """Whether term k has a coefficient of 0, and a later term is yet to come."""
+        """Say whether term k has a constant coefficient of 0, and is not the last."""
         weights: Any = self.coefficients
-        fixed = isinstance(weights, Sequence) and isinstance(weights[k], float)
-        return fixed and k < self.terms - 1 and not weights[k]
+        is_constant = isinstance(weights, Sequence) and isinstance(weights[k], float)
+        return is_constant and k < self.terms - 1 and not weights[k]
 
     def _combined(self, terms: list[Tensor]) -> list[Tensor]:
-        if (weights := self.coefficients) is None:
+        """Return the slices: the terms themselves, or their one sum under the coefficients."""
+        weights = self.coefficients
+        if weights is None:
             return terms
-        used = (_weighed(terms[k], weights[k]) for k in range(self.terms) if not self._absent(k))
-        return [functools.reduce(torch.add, used)]
+        summands = (_scaled(terms[k], weights[k]) for k in range(self.terms) if not self._absent(k))
+        return [functools.reduce(torch.add, summands)]
 
     def work(self, shapes: Shapes) -> dict[str, Work]:
-        s, rows, hops = shapes, shapes.batch * shapes.sources, self.terms - 1
-        mixing = rows * self.slices * s.p * s.q * s.passes
-        entries = s.batch * self.operator.values.shape[0]
+        p, q = shapes.p, shapes.q
+        rows, hops = shapes.batch * shapes.sources, self.terms - 1
+        mixing = rows * self.slices * p * q * shapes.passes
+        entries = shapes.batch * self.operator.values.shape[0]
 
-        def through(width: int, passes: int, other: int) -> Work:
-            moved = rows * (2 * self.terms * width * passes + other)
+        def propagating(width: int, passes: int, extra_width: int) -> Work:
+            moved = rows * (2 * self.terms * width * passes + extra_width)
             return Work(mixing, hops * entries * width * passes, moved, hops * passes)
 
-        options = {
-            MIX_FIRST: through(s.q, s.after, (s.q >= NARROW) * self.slices * s.p * s.x_gradient),
-            PROPAGATE_FIRST: through(s.p, s.before, (s.p >= NARROW) * self.slices * s.q),
-        }
+        # A wide signal is mixed one slice at a time, which writes a partial result for each.
+        x_gradients = self.slices * p if q >= NARROW and shapes.x_gradient else 0
+        partial_sums = self.slices * q if p >= NARROW else 0
+        options = {MIX_FIRST: propagating(q, shapes.after, x_gradients)}
         if self.theta is not None:
-            return {MIX_FIRST: options[MIX_FIRST]}
-        if self.operator.symmetric and s.sources <= MAX_EIGENBASIS:
-            small = rows * max(s.p, s.q) < EIGENBASIS_FROM
-            work = weights_first_work(s, self.slices)
-            options[WEIGHTS_FIRST] = Work(*work[:3], work.calls + 1000 * self.terms * small)
+            return options
+        options[PROPAGATE_FIRST] = propagating(p, shapes.before, partial_sums)
+        if self.operator.symmetric and shapes.sources <= MAX_EIGENBASIS:
+            work = weights_first_work(shapes, self.slices)
+            if rows * max(p, q) < EIGENBASIS_FROM:
+                work = Work(work.dense, work.sparse, work.moved, work.calls + 1000 * self.terms)
+            options[WEIGHTS_FIRST] = work
         return options
 
     def _needs_no_batch(self, order: str) -> bool:
@@ -137,7 +152,9 @@ class Recurrence(VertexMajor):
         if order == WEIGHTS_FIRST:
             eigenvalues, basis = self.operator.eigenpairs()
             ones = torch.ones_like(eigenvalues)
-            terms = self._unroll(ones, lambda a, now, c, old: a * eigenvalues * now + c * old)
+            terms = self._unroll(
+                ones, lambda a, current, c, previous: a * eigenvalues * current + c * previous
+            )
             response = torch.stack(self._combined(terms)).to(basis.dtype)
             return Spectral(basis, response).contract(theta, x, bias, order, backend)
         if order == PROPAGATE_FIRST:
@@ -145,13 +162,13 @@ class Recurrence(VertexMajor):
         return self._mix_first(theta, x, bias, backend)
 
     def _hop(self, a: float, x: Tensor, c: float, add: Tensor | None, backend: str) -> Tensor:
-        """a · M · x + c · add, for [N, B, C] or [N, C]."""
+        """Return a · M · x + c · add, for x [N, B, C] or [N, C]."""
         return self.operator.spread(x, backend, a, add if c else None, c)
 
     def _propagate_first(
         self, theta: Tensor, x: Tensor, bias: Tensor | None, backend: str
     ) -> Tensor:
-        hops = self._unroll(x, lambda a, now, c, old: self._hop(a, now, c, old, backend))
+        hops = self._unroll(x, functools.partial(self._hop, backend=backend))
         terms = [term.flatten(0, -2) for term in self._combined(hops)]
         matrices = theta.permute(2, 1, 0).contiguous()
         if x.shape[-1] < NARROW:
@@ -165,23 +182,35 @@ class Recurrence(VertexMajor):
         return unflattened(y, x)
 
     def _mix_first(self, theta: Tensor, x: Signal, bias: Tensor | None, backend: str) -> Tensor:
-        """Clenshaw's rule, which for powers is Horner's: b_k = z_k + a·M·b_{k+1} + c·b_{k+2}."""
-        term = self._terms(theta, x, backend)
-        now, later = term(self.terms - 1, bias if self.terms == 1 else None, 1.0), None
-        for k in range(self.terms - 2, -1, -1):
-            (a, b, _), c = self._rule(k), self._rule(k + 1)[2]
-            extra = later if c else None
-            if b:
-                extra, c = (now, b) if extra is None else (torch.add(b * now, extra, alpha=c), 1.0)
-            if k == 0 and bias is not None:
-                extra, c = (bias, 1.0) if extra is None else (torch.add(bias, extra, alpha=c), 1.0)
-            now, later = self._hop(a, now, 1.0, term(k, extra, c), backend), now
-        return now
+        """Apply Clenshaw's rule, which for powers is Horner's.
 
-    def _terms(
+        From the last term down, r_k = z_k + (a · M + b) · r_{k+1} + c · r_{k+2}. y is r_0 + bias.
+        """
+        mixed_term = self._mixed_terms(theta, x, backend)
+        current = mixed_term(self.terms - 1, bias if self.terms == 1 else None, 1.0)
+        later = None
+        for k in range(self.terms - 2, -1, -1):
+            a, b, _ = self._rule(k)
+            c = self._rule(k + 1)[2]
+            # c · extra gathers all that is added to z_k without passing through M.
+            extra = later if c else None
+            if b and extra is None:
+                extra, c = current, b
+            elif b and extra is not None:
+                extra, c = torch.add(b * current, extra, alpha=c), 1.0
+            if k == 0 and bias is not None:
+                extra = bias if extra is None else torch.add(bias, extra, alpha=c)
+                c = 1.0
+            current, later = self._hop(a, current, 1.0, mixed_term(k, extra, c), backend), current
+        return current
+
+    def _mixed_terms(
         self, theta: Tensor, x: Signal, backend: str
     ) -> Callable[[int, Tensor | None, float], Any]:
-        """A function that gives z_k + c · extra, where z_k is what P_k(M) multiplies."""
+        """Return a function of (k, extra, c) that gives z_k + c · extra.
+
+        z_k is the mixed signal that P_k(M) multiplies.
+        """
         q, coefficients = theta.shape[0], self.coefficients
         if isinstance(x, Tensor) and q >= NARROW and coefficients is None:
             # One slice at a time: K wide results are never alive together.
@@ -200,7 +229,7 @@ class Recurrence(VertexMajor):
         def narrow(k: int, extra: Tensor | None, c: float) -> Tensor | None:
             if extra is None and self._absent(k):
                 return None
-            z = parts[k] if coefficients is None else _weighed(parts[0], coefficients[k])
+            z = parts[k] if coefficients is None else _scaled(parts[0], coefficients[k])
             return z if extra is None else torch.add(z, extra, alpha=c)
 
         return narrow
@@ -210,11 +239,16 @@ class Recurrence(VertexMajor):
             return self.untied().select(slices)
         m, like = self.operator.to_scipy(), self.operator.values.detach()
         identity = sp.eye_array(m.shape[0], format="csr")
+
+        def step(a: float, current: Any, c: float, previous: Any) -> Any:
+            return a * (m @ current) + c * previous
+
         # Powers fill in quickly, so none is built past the last one asked for.
-        terms, most = [], int(slices.max()) + 1 if self.coefficients is None else self.terms
-        for term in self._unroll(identity, lambda a, now, c, old: a * (m @ now) + c * old, most):
+        count = int(slices.max()) + 1 if self.coefficients is None else self.terms
+        terms = []
+        for term in self._unroll(identity, step, count):
             entries = term.tocoo()
-            where = torch.stack([torch.tensor(axis) for axis in entries.coords]).long()
-            terms.append(sparse_tensor(where, torch.tensor(entries.data), m.shape).to(like))
+            indices = torch.stack([torch.tensor(axis) for axis in entries.coords]).long()
+            terms.append(sparse_tensor(indices, torch.tensor(entries.data), m.shape).to(like))
         terms = self._combined(terms)
         return torch.stack([terms[k] for k in slices.tolist()]).coalesce()

@@ -11,10 +11,12 @@ from unified.planner import MIX_FIRST, PROPAGATE_FIRST, WEIGHTS_FIRST, Shapes, W
 
 
 def weights_first_work(shapes: Shapes, slices: int) -> Work:
-    s, n = shapes, shapes.sources
-    transforms = s.batch * n * n * (s.p * s.before + s.q * s.after)
-    filters = n * s.p * s.q * (slices * (1 + s.theta_gradient) + 2 * s.batch * s.passes)
-    return Work(transforms + filters, 0, n * (s.batch * 2 * (s.p + s.q) + s.p * s.q) * s.after, 4)
+    """Return the work of building a filter for each frequency, and applying it in the basis."""
+    n, p, q, batch = shapes.sources, shapes.p, shapes.q, shapes.batch
+    transforms = batch * n * n * (p * shapes.before + q * shapes.after)
+    filters = n * p * q * (slices * (1 + shapes.theta_gradient) + 2 * batch * shapes.passes)
+    moved = n * (batch * 2 * (p + q) + p * q) * shapes.after
+    return Work(dense=transforms + filters, moved=moved, calls=4)
 
 
 class Spectral(VertexMajor):
@@ -30,18 +32,20 @@ class Spectral(VertexMajor):
         self.slices = len(basis if response is None else response)
 
     def work(self, shapes: Shapes) -> dict[str, Work]:
-        s, n, k = shapes, shapes.sources, self.slices
         if self.response is None:
-            return {WEIGHTS_FIRST: weights_first_work(s, 0)}
+            return {WEIGHTS_FIRST: weights_first_work(shapes, 0)}
+        n, k = shapes.sources, self.slices
+        rows = shapes.batch * n
+        mixing = rows * k * shapes.p * shapes.q * shapes.passes
 
-        def through(width: int, passes: int) -> Work:
-            dense = s.batch * n * (n * (k + 1) * width * passes + k * s.p * s.q * s.passes)
-            return Work(dense, 0, 2 * s.batch * n * k * width * passes, 4)
+        def propagating(width: int, passes: int) -> Work:
+            transforms = rows * n * (k + 1) * width * passes
+            return Work(dense=transforms + mixing, moved=2 * rows * k * width * passes, calls=4)
 
         return {
-            WEIGHTS_FIRST: weights_first_work(s, k),
-            PROPAGATE_FIRST: through(s.p, s.before),
-            MIX_FIRST: through(s.q, s.after),
+            WEIGHTS_FIRST: weights_first_work(shapes, k),
+            PROPAGATE_FIRST: propagating(shapes.p, shapes.before),
+            MIX_FIRST: propagating(shapes.q, shapes.after),
         }
 
     def contract(
@@ -67,6 +71,6 @@ class Spectral(VertexMajor):
 
 
 def _transform(matrix: Tensor, x: Tensor, bias: Tensor | None = None) -> Tensor:
-    """matrix · x over the first axis of x, plus a bias over the last."""
+    """Return matrix · x over the first axis of x, plus a bias over the last."""
     y = affine(matrix, x.flatten(1), None if bias is None else bias.repeat(x.shape[1]))
     return y.view(matrix.shape[0], *x.shape[1:])

@@ -15,7 +15,7 @@ from unified.planner import Shapes, Work, choose
 
 
 class Sum(VertexMajor):
-    """The slices of each part in turn and then, with `root`, one more that is I.
+    """S has the slices of each part in turn and then, with `root`, one more that is I.
 
     `thetas` gives each of those its own Θ, where the layer's is mostly zeros. With `side_by_side`,
     each part then writes its own output channels. `of_root` [J, B, Q] is the root's term, if the
@@ -30,34 +30,43 @@ class Sum(VertexMajor):
         side_by_side: bool = False,
         of_root: Tensor | None = None,
     ) -> None:
-        self.parts, self.root, self.thetas, self.side_by_side = parts, root, thetas, side_by_side
-        self.of_root = of_root
-        self.sizes = [part.slices for part in parts] + [1] * root
-        self.slices, self.theta = sum(self.sizes), thetas[-1] if thetas else None
+        self.parts, self.root, self.of_root = parts, root, of_root
+        self.thetas, self.side_by_side = thetas, side_by_side
+        self.sizes = [part.slices for part in parts]
+        if root:
+            self.sizes.append(1)
+        self.slices = sum(self.sizes)
+        self.theta = thetas[-1] if thetas else None
+        # For each order of the whole, the order in which each part runs.
         self._orders: dict[str, list[str]] = {}
 
     def work(self, shapes: Shapes) -> dict[str, Work]:
-        """A part that lacks an order runs in its best."""
+        """Add up the parts' work for each order. A part that lacks an order runs in its best."""
         widths = [theta.shape[0] for theta in self.thetas or ()] or [shapes.q] * len(self.sizes)
-        offers = [p.work(shapes._replace(q=q)) for p, q in zip(self.parts, widths, strict=False)]
-        found = {}
+        offers = [
+            part.work(shapes._replace(q=q)) for part, q in zip(self.parts, widths, strict=False)
+        ]
+        totals = {}
         for order in dict.fromkeys(itertools.chain(*offers)):
-            self._orders[order] = [order if order in one else choose(one, shapes) for one in offers]
-            works = map(dict.__getitem__, offers, self._orders[order])
-            found[order] = Work(*map(sum, zip(*works, strict=True)))
-        return found
+            orders = [order if order in offer else choose(offer, shapes) for offer in offers]
+            works = [offer[chosen] for offer, chosen in zip(offers, orders, strict=True)]
+            totals[order] = Work(*map(sum, zip(*works, strict=True)))
+            self._orders[order] = orders
+        return totals
 
     def contract(
         self, theta: Tensor, x: Signal, bias: Tensor | None, order: str, backend: str
     ) -> Tensor:
         thetas = self.thetas or theta.split(self.sizes, 2)
         orders = self._orders.get(order, [order] * len(self.parts))
-        outputs = [
-            part.contract(own, x, None if n or self.side_by_side else bias, orders[n], backend)
-            for n, (part, own) in enumerate(zip(self.parts, thetas, strict=False))
-        ]
-        y = add_bias(torch.cat(outputs, 2), bias) if self.side_by_side else outputs[0]
-        y = y if self.side_by_side else sum(outputs[1:], y)
+        outputs = []
+        for n, part in enumerate(self.parts):
+            part_bias = bias if n == 0 and not self.side_by_side else None
+            outputs.append(part.contract(thetas[n], x, part_bias, orders[n], backend))
+        if self.side_by_side:
+            y = add_bias(torch.cat(outputs, 2), bias)
+        else:
+            y = sum(outputs[1:], outputs[0])
         if not self.root:
             return y
         if self.of_root is not None:
@@ -69,14 +78,23 @@ class Sum(VertexMajor):
 
     def select(self, slices: Tensor) -> Tensor:
         owners = [(part, k) for part in self.parts for k in range(part.slices)]
-        first = self.parts[0].select(slices.new_zeros(1))
-        every = torch.arange(n := first.shape[-1], device=slices.device)
-        where = torch.stack([torch.zeros_like(every), every, every])
-        identity = sparse_tensor(where, torch.ones(n).to(first.device, first.dtype), (1, n, n))
-        for size in reversed(first.shape[:-3]):
-            identity = torch.stack([identity] * size)
-        found = [
-            owners[k][0].select(slices.new_tensor([owners[k][1]])) if k < len(owners) else identity
-            for k in slices.tolist()
-        ]
-        return torch.cat(found, -3).coalesce()
+        identity = _identity_like(self.parts[0].select(slices.new_zeros(1)))
+        selected = []
+        for k in slices.tolist():
+            if k < len(owners):
+                part, k_in_part = owners[k]
+                selected.append(part.select(slices.new_tensor([k_in_part])))
+            else:
+                selected.append(identity)
+        return torch.cat(selected, -3).coalesce()
+
+
+def _identity_like(s: Tensor) -> Tensor:
+    """Return I as a sparse tensor with the shape [..., 1, N, N], type and device of this slice."""
+    n = s.shape[-1]
+    vertices = torch.arange(n, device=s.device)
+    indices = torch.stack([torch.zeros_like(vertices), vertices, vertices])
+    identity = sparse_tensor(indices, torch.ones(n).to(s.device, s.dtype), (1, n, n))
+    for size in reversed(s.shape[:-3]):
+        identity = torch.stack([identity] * size)
+    return identity

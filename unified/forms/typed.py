@@ -27,34 +27,47 @@ class Typed(VertexMajor):
     def __init__(
         self, k: Tensor, j: Tensor, i: Tensor, values: Tensor, shape: tuple[int, int, int]
     ) -> None:
-        self.slices, targets, sources = self.shape = shape
-        for name, at, size in zip("kji", (k, j, i), shape, strict=True):  # no kernel checks these
-            if at.numel() and not 0 <= at.min() <= at.max() < size:
+        self.shape = shape
+        self.slices, targets, sources = shape
+        # No kernel checks its indices.
+        for name, index, size in zip("kji", (k, j, i), shape, strict=True):
+            if index.numel() and not 0 <= index.min() <= index.max() < size:
                 raise ValueError(f"{name} must be from 0 to {size - 1}, for S of shape {[*shape]}")
-        self.rows, row = (k.long() * targets + j).unique(return_inverse=True)
+        # The rows (k, j) that hold an entry, each as k · J + j, and how many each slice has.
+        self.rows, row_of_entry = (k.long() * targets + j).unique(return_inverse=True)
         self.sizes = torch.bincount(self.rows // targets, minlength=self.slices).tolist()
-        pattern, place = Sparse.indexing(row, i, (len(self.rows), sources))
-        self.gather = pattern.with_values(values.index_select(0, place)[:, None])
-        each = torch.arange(len(self.rows), device=row.device)
-        pattern, _ = Sparse.indexing(self.rows % targets, each, (targets, len(each)))
-        self.scatter = pattern.with_values(values.new_ones(len(each), 1))
+        # `gather` sums the sources into those rows, and `scatter` sums the rows into their targets.
+        count = len(self.rows)
+        pattern, order = Sparse.indexing(row_of_entry, i, (count, sources))
+        self.gather = pattern.with_values(values.index_select(0, order)[:, None])
+        row_numbers = torch.arange(count, device=self.rows.device)
+        pattern, _ = Sparse.indexing(self.rows % targets, row_numbers, (targets, count))
+        self.scatter = pattern.with_values(values.new_ones(count, 1))
 
     def shifted(self, shift: Tensor | None) -> Typed:
-        """With a layer's `_bias_by_slice`."""
-        other = copy.copy(self)
-        other.shift = shift
-        return other
+        """Return a copy that adds `shift`, a layer's `_bias_by_slice`, to each Θ_k x."""
+        form = copy.copy(self)
+        form.shift = shift
+        return form
 
     def work(self, shapes: Shapes) -> dict[str, Work]:
-        s, rows = shapes, shapes.batch * len(self.rows)
-        gathered = s.batch * len(self.gather.values) * s.p * s.before + rows * s.q * s.after
-        moved = rows * (s.p + 2 * s.q) * s.after
-        return {PROPAGATE_FIRST: Work(rows * s.p * s.q * s.passes, gathered, moved, self.slices)}
+        p, q, rows = shapes.p, shapes.q, shapes.batch * len(self.rows)
+        gathered = shapes.batch * len(self.gather.values) * p * shapes.before
+        scattered = rows * q * shapes.after
+        work = Work(
+            dense=rows * p * q * shapes.passes,
+            sparse=gathered + scattered,
+            moved=rows * (p + 2 * q) * shapes.after,
+            calls=self.slices,
+        )
+        return {PROPAGATE_FIRST: work}
 
     def contract(
         self, theta: Tensor, x: Signal, bias: Tensor | None, order: str, backend: str
     ) -> Tensor:
-        (n, b, p), q = (x := densify(x)).shape, theta.shape[0] * math.prod(theta.shape[1:-2])
+        x = densify(x)
+        n, b, p = x.shape
+        q = theta.shape[0] * math.prod(theta.shape[1:-2])
         sums = self.gather.times(x.reshape(n, 1, b * p), backend).view(len(self.rows), b, p)
         matrices = theta.transpose(0, -1).contiguous()
         parts = [
@@ -74,12 +87,13 @@ class Typed(VertexMajor):
 
     def select(self, slices: Tensor) -> Tensor:
         row, i = self.gather.ends()
-        where = torch.stack([*torch.unravel_index(self.rows[row], self.shape[:2]), i])
-        whole = sparse_tensor(where, self.gather.values[:, 0], self.shape)
-        return whole.index_select(0, slices).coalesce()
+        indices = torch.stack([*torch.unravel_index(self.rows[row], self.shape[:2]), i])
+        s = sparse_tensor(indices, self.gather.values[:, 0], self.shape)
+        return s.index_select(0, slices).coalesce()
 
 
 def _mixed(rows: Tensor, matrix: Tensor) -> Tensor:
+    """Multiply the rows by one slice of Θ, which is a matrix or the blocks on its diagonal."""
     if matrix.dim() == 2:
         return affine(rows, matrix)
     return torch.einsum("nbp,bpq->nbq", rows.unflatten(1, matrix.shape[:2]), matrix)

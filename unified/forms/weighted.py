@@ -49,20 +49,24 @@ class Weighted(VertexMajor):
         self.slices = slices or self.matrix.values.shape[1] // math.prod(batch)
 
     def work(self, shapes: Shapes) -> dict[str, Work]:
-        s, learned = shapes, wants_gradient(self.matrix.values)
-        rows = s.batch * s.sources * self.slices
-        entries = s.batch * self.matrix.values.shape[0] * self.slices
+        p, q = shapes.p, shapes.q
+        rows = shapes.batch * shapes.sources * self.slices
+        entries = shapes.batch * self.matrix.values.shape[0] * self.slices
+        is_learned = wants_gradient(self.matrix.values)
 
-        def through(width: int, passes: int, copies: int) -> Work:
-            gathered = entries * width * (passes + learned)
+        def propagating(width: int, passes: int, copies: int) -> Work:
+            sparse_passes = passes + 1 if is_learned else passes
             return Work(
-                rows * s.p * s.q * s.passes, gathered, rows * width * copies * passes, passes
+                dense=rows * p * q * shapes.passes,
+                sparse=entries * width * sparse_passes,
+                moved=rows * width * copies * passes,
+                calls=passes,
             )
 
-        mixed = {MIX_FIRST: through(s.q, s.after, 2)}
-        if self.drop or self.shift is not None:
-            return mixed
-        return {**mixed, PROPAGATE_FIRST: through(s.p, s.before, 2 + (self.slices > 1))}
+        options = {MIX_FIRST: propagating(q, shapes.after, 2)}
+        if not self.drop and self.shift is None:
+            options[PROPAGATE_FIRST] = propagating(p, shapes.before, 3 if self.slices > 1 else 2)
+        return options
 
     def _needs_no_batch(self, order: str) -> bool:
         if self.theta is None:
@@ -72,34 +76,36 @@ class Weighted(VertexMajor):
     def _of_one_signal(
         self, theta: Tensor, x: Tensor, bias: Tensor | None, order: str, backend: str
     ) -> Tensor:
+        """Contract one signal x [I, P], which has no batch axis."""
         if order == PROPAGATE_FIRST:
             spread = self.matrix.spread(x, backend, self.scale, None)
             return project(spread, theta.squeeze(2).T, bias=bias)
         z = side_by_side(x, theta, backend, self.shift)
-        return self.matrix.spread(
-            dropout(z, self.drop) if self.drop else z, backend, self.scale, bias
-        )
+        if self.drop:
+            z = dropout(z, self.drop)
+        return self.matrix.spread(z, backend, self.scale, bias)
 
     def contract(
         self, theta: Tensor, x: Signal, bias: Tensor | None, order: str, backend: str
     ) -> Tensor:
         if isinstance(x, Tensor) and x.dim() == 2:
             return self._of_one_signal(theta, x, bias, order, backend)
-        separate = self.theta is not None
+        in_blocks = self.theta is not None
         if order == PROPAGATE_FIRST:
             spread = self._times(densify(x)[:, None].expand(-1, self.slices, -1, -1), None, backend)
             q, p, k = theta.shape
             matrix = theta.permute(2, 1, 0)
-            matrix = torch.block_diag(*matrix) if separate else matrix.reshape(k * p, q)
+            matrix = torch.block_diag(*matrix) if in_blocks else matrix.reshape(k * p, q)
             return project(spread.transpose(1, 2).flatten(2), matrix, bias=bias)
         z = mix(x, theta, backend, self.shift).transpose(1, 2)
-        z = dropout(z, self.drop) if self.drop else z
-        if separate or self.slices == 1:
+        if self.drop:
+            z = dropout(z, self.drop)
+        if in_blocks or self.slices == 1:
             return self._times(z, bias, backend).transpose(1, 2).flatten(2)
         return add_bias(self._times(z, None, backend).sum(1), bias)
 
     def _times(self, z: Tensor, bias: Tensor | None, backend: str) -> Tensor:
-        """S_k z_k + bias, for z [I, K, B, C]."""
+        """Return S_k z_k + bias, for z [I, K, B, C]."""
         i, k, b, c = z.shape
         shape = (k * b, c) if self.batch else (k, b * c)
         add = None if bias is None else bias.view(k, 1, c).expand(k, b, c).reshape(1, *shape)

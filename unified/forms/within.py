@@ -19,7 +19,7 @@ from unified.planner import MIX_FIRST, Shapes, Work
 
 # Up to this many coefficients they are held. Past it torch's fused kernels run, which hold none
 # and have no second derivative.
-HELD = 1 << 16
+MAX_EXPLICIT = 1 << 16
 
 
 class Within(VertexMajor):
@@ -31,29 +31,28 @@ class Within(VertexMajor):
     def __init__(
         self, graph: Graph, queries: Tensor, keys: Tensor, blocks: Tensor, batch: tuple[int, ...]
     ) -> None:
-        self.queries, self.keys, self.theta, self.batch = queries, keys, blocks, batch
+        self.queries, self.keys = queries, keys
+        self.theta, self.batch = blocks, batch
         self.slices, self.parts = blocks.shape[2], graph._parts
         self.table = None if self.parts is None else graph.cached(_table, queries.device)
 
     def work(self, shapes: Shapes) -> dict[str, Work]:
-        s = shapes
-        return {MIX_FIRST: Work(s.batch * s.sources * self.slices * s.q * (s.p + 2 * s.sources))}
+        outputs = shapes.batch * shapes.sources * self.slices * shapes.q
+        return {MIX_FIRST: Work(dense=outputs * (shapes.p + 2 * shapes.sources))}
 
     def contract(
         self, theta: Tensor, x: Signal, bias: Tensor | None, order: str, backend: str
     ) -> Tensor:
-        given, mask = (self.queries, self.keys, mix(x, theta, backend)), None
+        values = mix(x, theta, backend)
+        operands = self.queries, self.keys, values
         if self.table is None:
-            q, k, v = (one.permute(1, 2, 0, 3) for one in given)
+            q, k, v = (operand.permute(1, 2, 0, 3) for operand in operands)
+            y = _attend(q, k, v, None).permute(2, 0, 1, 3)
         else:
-            vertices, real, back = self.table
-            q, k, v = (one[vertices].flatten(2, 3).transpose(1, 2) for one in given)
-            mask = real[:, None, None]
-        held = modes.transformed() or math.prod(q.shape[:3]) * q.shape[2] <= HELD
-        with sdpa_kernel(SDPBackend.MATH) if held else contextlib.nullcontext():
-            y = scaled_dot_product_attention(q, k, v, mask)
-        y = y.permute(2, 0, 1, 3) if mask is None else y.transpose(1, 2).flatten(0, 1)[back]
-        return add_bias(y.reshape(given[2].shape).flatten(2), bias)
+            vertices, is_real, positions = self.table
+            q, k, v = (operand[vertices].flatten(2, 3).transpose(1, 2) for operand in operands)
+            y = _attend(q, k, v, is_real[:, None, None]).transpose(1, 2).flatten(0, 1)[positions]
+        return add_bias(y.reshape(values.shape).flatten(2), bias)
 
     def select(self, slices: Tensor) -> Tensor:
         q, k = self.queries[:, :, slices], self.keys[:, :, slices]
@@ -63,8 +62,14 @@ class Within(VertexMajor):
         return scores.softmax(-1).view(*self.batch, *scores.shape[1:]).to_sparse()
 
 
+def _attend(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None) -> Tensor:
+    explicit = modes.transformed() or math.prod(q.shape[:3]) * q.shape[2] <= MAX_EXPLICIT
+    with sdpa_kernel(SDPBackend.MATH) if explicit else contextlib.nullcontext():
+        return scaled_dot_product_attention(q, k, v, mask)
+
+
 def _table(graph: Graph, device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
-    """Each graph's vertices in a padded row, which of them are real, and where each vertex is."""
+    """Return each graph's vertices in a padded row, which are real, and each vertex's position."""
     vertices = pad_sequence(members(graph), batch_first=True, padding_value=-1)
-    back = vertices.flatten().argsort()[-graph.num_vertices :]
-    return vertices.clamp(min=0).to(device), (vertices >= 0).to(device), back.to(device)
+    positions = vertices.flatten().argsort()[-graph.num_vertices :]
+    return vertices.clamp(min=0).to(device), (vertices >= 0).to(device), positions.to(device)

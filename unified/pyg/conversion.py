@@ -1,10 +1,11 @@
-"""Weights to and from PyG's and torch's layers."""
+"""Conversion of layers, with their weights, to and from PyG's and torch's."""
 
 from __future__ import annotations
 
 import copy
 import functools
 import pkgutil
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -12,11 +13,11 @@ from torch import Tensor, nn
 
 from unified.layer import Layer
 from unified.layers import REGISTRY
-from unified.pyg.reference import reference_of, require, require_same_parts
+from unified.pyg.reference import Reference, reference_of, require, require_same_parts
 
 
 def to_pyg(layer: Layer) -> nn.Module:
-    """PyG's (or torch's) own layer, with a copy of these weights.
+    """Return PyG's (or torch's) own layer, with a copy of these weights.
 
     A linear map or a bias that PyG's layer lacks is put around it. A `ChebNet` with its own λ
     gives a subclass of `ChebConv` that holds it. A setting that the module can't hold is refused.
@@ -31,23 +32,26 @@ def to_pyg(layer: Layer) -> nn.Module:
     module.load_state_dict(reference.state)
     parameters = dict(module.named_parameters())
     for name, view in reference.state.items():
-        owner = view if view._base is None else view._base
         if name in parameters:
-            parameters[name].requires_grad_(owner.requires_grad)
+            parameters[name].requires_grad_(_owner(view).requires_grad)
     return module
 
 
 @functools.cache
 def replaced() -> dict[type, type[Layer]]:
-    """Our layer for each class that has one. The type is exact: a subclass may compute anything."""
+    """Map each class of PyG's or torch's to our layer that replaces it.
+
+    Look a module up by its exact type, since a subclass may compute anything.
+    """
     pairs = ((name, cls) for cls in REGISTRY.values() for name in vars(cls).get("replaces", ()))
     return {pkgutil.resolve_name(name): cls for name, cls in pairs}
 
 
 def counterpart(module: nn.Module, **options: Any) -> Layer:
-    """Our layer with the module's sizes and options, and not yet its weights."""
+    """Return our layer with the module's sizes and options, and not yet its weights."""
     name = type(module).__name__
-    if (cls := replaced().get(type(module))) is None:
+    cls = replaced().get(type(module))
+    if cls is None:
         choices = ", ".join(sorted({known.__name__ for known in replaced()}))
         raise ValueError(f"no layer replaces {name}; supported: {choices}")
     if any(map(nn.parameter.is_lazy, module.parameters())):
@@ -62,7 +66,7 @@ def counterpart(module: nn.Module, **options: Any) -> Layer:
 
 
 def from_pyg(module: nn.Module, **options: Any) -> Layer:
-    """Our layer, with a copy of the weights of PyG's (or torch's).
+    """Return our layer, with a copy of the weights of PyG's (or torch's).
 
     `options` give what the module doesn't hold: `shape=` for a convolution, `lambda_max=` for
     `ChebConv`. A linear module becomes `FC`, or the per-vertex `Linear` with `per_vertex=True`.
@@ -76,20 +80,30 @@ def from_pyg(module: nn.Module, **options: Any) -> Layer:
     `GCNConv`.
     """
     layer = copy.deepcopy(counterpart(module, **options))  # it may hold the module's own parts
-    theirs = module.state_dict(keep_vars=True)
+    state = module.state_dict(keep_vars=True)
     layer.to(next(module.parameters())).train(module.training)
     with torch.no_grad():
         reference = reference_of(layer)
         assert reference is not None
-        require_same_parts(layer, reference, theirs)
+        require_same_parts(layer, reference, state)
         for name, view in reference.state.items():
-            view.copy_(theirs[name])
-    trains: dict[Tensor, bool] = {}
+            view.copy_(state[name])
+    _copy_requires_grad(layer, reference, state)
+    return layer
+
+
+def _copy_requires_grad(layer: Layer, reference: Reference, state: Mapping[str, Tensor]) -> None:
+    """Freeze each parameter of the layer whose counterparts in the module's state are frozen."""
+    trainable: dict[Tensor, bool] = {}
     for name, view in reference.state.items():
-        owner, wanted = view if view._base is None else view._base, theirs[name].requires_grad
-        if trains.setdefault(owner, wanted) != wanted:
+        parameter, requires_grad = _owner(view), state[name].requires_grad
+        if trainable.setdefault(parameter, requires_grad) != requires_grad:
             raise ValueError(
                 f"{type(layer).__name__} holds its slices in one tensor: some can't be frozen"
             )
-        owner.requires_grad_(wanted)
-    return layer
+        parameter.requires_grad_(requires_grad)
+
+
+def _owner(view: Tensor) -> Tensor:
+    """Return the tensor that this one is a view of, or else the tensor itself."""
+    return view if view._base is None else view._base

@@ -19,33 +19,39 @@ def call_weighted(module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Ten
 
 
 def call_each(module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Tensor:
-    """For layers that ignore weights, and may refuse a batch."""
+    """Call a module that ignores weights, on one signal at a time: it may refuse a batch."""
     edge_index = graph.edge_index
-    y = torch.stack([module(one, edge_index) for one in x.reshape(-1, *x.shape[-2:])])
+    y = torch.stack([module(signal, edge_index) for signal in x.reshape(-1, *x.shape[-2:])])
     return y.reshape(*x.shape[:-1], -1)
 
 
 @dataclass(frozen=True)
 class Each:
-    """The call of a module that refuses a batch of signals.
+    """A reference's call that gives the module one signal of a batch at a time.
 
-    `on_arcs` gives its keywords from the graph. With `twice`, x is its x₀ as well.
+    `on_arcs` makes the module's keywords from the graph. With `twice`, x is passed as x₀ as well.
     """
 
     on_arcs: Callable[[Graph], dict[str, Tensor]] | None = None
     twice: bool = False
 
     def options(self, graph: Graph, like: Tensor) -> dict[str, Tensor]:
-        given = self.on_arcs(graph) if self.on_arcs else {}
-        return {k: v.to(like.dtype) if v.is_floating_point() else v for k, v in given.items()}
+        """Return the module's keywords, with their real numbers in the type of `like`."""
+        keywords = self.on_arcs(graph) if self.on_arcs else {}
+        return {
+            name: values.to(like.dtype) if values.is_floating_point() else values
+            for name, values in keywords.items()
+        }
 
     def __call__(self, module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Tensor:
         options = self.options(graph, x)
 
-        def one(signal: Tensor, edge_index: Tensor) -> Tensor:
-            return module(*[signal] * (1 + self.twice), edge_index, **options)
+        def call(signal: Tensor, edge_index: Tensor) -> Tensor:
+            if self.twice:
+                return module(signal, signal, edge_index, **options)
+            return module(signal, edge_index, **options)
 
-        return call_each(one, x, graph)
+        return call_each(call, x, graph)
 
 
 def weights_of(graph: Graph) -> dict[str, Tensor]:
@@ -56,12 +62,11 @@ def weights_of(graph: Graph) -> dict[str, Tensor]:
 class Reference:
     """Another library's version of a layer.
 
-    `weights` maps each parameter of `module` to the view of our parameters that it equals, so
-    one table serves for copying both ways and for comparing gradients. None marks one that
-    the module lacks, or never reads. `call(module, x, graph)`
-    applies the module to x in our layout. `caveat` says why the module alone is another function,
-    and `to_pyg` then refuses it. `takes_adjacency` is set where torch-sparse's `SparseTensor` gives
-    the same function.
+    `weights` maps each parameter of `module` to the view of our parameters that it equals, so one
+    table serves for copying both ways and for comparing gradients. None marks one that the module
+    lacks, or never reads. `call(module, x, graph)` applies the module to x in our layout. `caveat`
+    says why the module alone is another function, and `to_pyg` then refuses it. `takes_adjacency`
+    is set where torch-sparse's `SparseTensor` gives the same function.
     """
 
     module: nn.Module
@@ -76,20 +81,22 @@ class Reference:
 
 
 def require_same_parts(layer: Layer, reference: Reference, theirs: Mapping[str, Tensor]) -> None:
-    if extra := (theirs.keys() - reference.weights.keys()) | (
-        reference.state.keys() - theirs.keys()
-    ):
-        raise ValueError(f"{type(layer).__name__} has no counterpart of {', '.join(sorted(extra))}")
+    """Refuse a module's state dict unless it has the entries that the layer's reference has."""
+    unknown = theirs.keys() - reference.weights.keys()
+    missing = reference.state.keys() - theirs.keys()
+    if unknown or missing:
+        names = ", ".join(sorted(unknown | missing))
+        raise ValueError(f"{type(layer).__name__} has no counterpart of {names}")
 
 
 def slice_weights(layer: Layer) -> dict[str, Tensor | None]:
-    """For PyG's layers that keep one `Linear` per slice."""
+    """Return the table of weights for a layer of PyG's that keeps one `Linear` for each slice."""
     linears = {f"lins.{k}.weight": layer.weight[:, :, k] for k in range(layer.slices)}
     return {**linears, "bias": layer.bias}
 
 
 def prefixed(prefix: str, module: nn.Module) -> dict[str, Tensor | None]:
-    """For a module of ours that the reference has too, under this name."""
+    """Return the table of weights for a module of ours that the reference has under `prefix`."""
     return dict(module.state_dict(prefix=f"{prefix}.", keep_vars=True))
 
 
@@ -104,14 +111,18 @@ class Joined(nn.Module):
 
         super().__init__()
         for name in ("lin", "after"):
-            if (weight := parts.get(f"{name}.weight")) is not None:
+            weight = parts.get(f"{name}.weight")
+            if weight is not None:
                 self.add_module(name, Linear(weight.shape[1], weight.shape[0], bias=False))
         self.propagation, self.twice = propagation, twice
         self.bias = nn.Parameter(torch.zeros(len(parts["bias"]))) if "bias" in parts else None
 
     def forward(self, x: Tensor, *arcs: Any, x_0: Tensor | None = None, **options: Any) -> Tensor:
         before, after = (self._modules.get(name) or nn.Identity() for name in ("lin", "after"))
-        signals = [x := before(x)] + [x if x_0 is None else before(x_0)] * self.twice
+        x = before(x)
+        signals = [x]
+        if self.twice:
+            signals.append(x if x_0 is None else before(x_0))
         y: Tensor = after(self.propagation(*signals, *arcs, **options))
         return y if self.bias is None else y + self.bias
 
@@ -124,37 +135,38 @@ def joined(
     bias: Tensor | None = None,
     always: bool = False,
 ) -> Reference:
-    """The reference between these weights of ours. With none, it is left bare unless `always`."""
+    """Wrap a reference in the linear maps and the bias that our layer has besides.
+
+    With none of them it is returned as it is, unless `always`.
+    """
     first = before.weight if isinstance(before, nn.Linear) else before
-    given = {"lin.weight": first, "after.weight": after, "bias": bias}
-    parts = {name: weight for name, weight in given.items() if weight is not None}
+    optional = {"lin.weight": first, "after.weight": after, "bias": bias}
+    parts = {name: weight for name, weight in optional.items() if weight is not None}
     if not (parts or always):
         return inner
-    call, twice = inner.call, isinstance(inner.call, Each) and inner.call.twice
+    call, twice = inner.call, False
+    if isinstance(call, Each):  # `Joined` takes over the passing of x₀
+        call, twice = dataclasses.replace(call, twice=False), call.twice
+    module = Joined(inner.module, parts, twice)
     weights = {f"propagation.{name}": view for name, view in inner.weights.items()} | parts
-    return dataclasses.replace(
-        inner,
-        module=Joined(inner.module, parts, twice),
-        weights=weights,
-        call=dataclasses.replace(call, twice=False) if isinstance(call, Each) else call,
-    )
+    return dataclasses.replace(inner, module=module, weights=weights, call=call)
 
 
 def after_linear(layer: Layer, propagation: nn.Module) -> Reference:
-    """For a propagation of PyG's that has no weights."""
+    """Return the reference of a layer that is a linear map, then a weightless module of PyG's."""
     inner = Reference(propagation, {}, takes_adjacency=True)
     return joined(inner, before=layer.weight[:, :, 0], bias=layer.bias)
 
 
 def linear_maps(network: nn.Module) -> list[Any]:
-    """torch's and PyG's, in the order in which the network holds them."""
+    """Return the network's `Linear` modules, torch's and PyG's, in the order that it holds them."""
     from torch_geometric.nn import Linear
 
     return [part for part in network.modules() if type(part) in (nn.Linear, Linear)]
 
 
 def one_input(*linears: nn.Module) -> tuple[int, int]:
-    """The channels in and out of these linear maps, which must all read the same signal."""
+    """Return the channels in and out of the first linear map. All must read the same signal."""
     if len({linear.weight.shape[1] for linear in linears}) > 1:  # type: ignore[index]
         raise ValueError("two different in_channels (a bipartite layer) are not supported")
     q, p = linears[0].weight.shape  # type: ignore[misc]
@@ -164,15 +176,15 @@ def one_input(*linears: nn.Module) -> tuple[int, int]:
 def require(module: nn.Module, **supported: Any) -> None:
     """Refuse a module unless these attributes have these values."""
     for name, value in supported.items():
-        found = getattr(module, name)
-        if found != value and (name, found, value) != ("aggr", "sum", "add"):  # PyG's synonyms
+        actual = getattr(module, name)
+        if actual != value and (name, actual, value) != ("aggr", "sum", "add"):  # PyG's synonyms
             raise ValueError(
-                f"{type(module).__name__} with {name}={found!r} is not supported, only {value!r}"
+                f"{type(module).__name__} with {name}={actual!r} is not supported, only {value!r}"
             )
 
 
 def reference_of(layer: Layer) -> Reference | None:
-    """`layer.reference()`, in the layer's type and mode, leaving the random generator alone."""
+    """Return `layer.reference()` in the layer's type and mode. No random number is used up."""
     with torch.random.fork_rng([]):
         reference = layer.reference()
     if reference is not None:

@@ -10,8 +10,10 @@ from torch import Tensor, nn
 
 
 class Arcs(NamedTuple):
-    """`form` is how they reach a layer: "edge_index" as in PyG's examples, "csr" or
-    "sparse_tensor"."""
+    """A graph's arcs, and the form in which they reach a layer.
+
+    `form` is "edge_index" as in PyG's examples, "csr" or "sparse_tensor".
+    """
 
     edge_index: Tensor
     weight: Tensor
@@ -19,10 +21,11 @@ class Arcs(NamedTuple):
     form: str = "edge_index"
 
     def arguments(self, weighted: bool) -> tuple[Any, ...]:
-        """What follows x in a call."""
+        """Return the arguments that follow x in a call."""
         if self.form == "edge_index":
             return (self.edge_index, self.weight) if weighted else (self.edge_index,)
-        (source, target), size = self.edge_index, (self.vertices, self.vertices)
+        source, target = self.edge_index
+        size = (self.vertices, self.vertices)
         if self.form == "sparse_tensor":
             from torch_sparse import SparseTensor
 
@@ -36,7 +39,7 @@ class Arcs(NamedTuple):
 
 
 class Bound(nn.Module):
-    """A module with all its arguments but x."""
+    """A module that holds every argument of its call but x."""
 
     def __init__(self, module: nn.Module, *arguments: Any, **options: Any) -> None:
         super().__init__()
@@ -47,16 +50,17 @@ class Bound(nn.Module):
 
 
 class Copies(Bound):
-    """For layers that refuse a batch: one copy of the graph per signal, as PyG's loader makes.
+    """A bound module that refuses a batch, and so runs on one copy of the graph for each signal.
 
-    The one argument is the graph, and each option has a row for each arc.
+    PyG's loader makes the same copies. The one argument is the graph, and each option has a row for
+    each arc.
     """
 
-    _copies = torch.Size()
+    _batch_shape = torch.Size()
 
     def forward(self, x: Tensor, **signals: Tensor) -> Tensor:
-        if x.shape[:-2] != self._copies:  # a kept operator is of another number of them
-            self._copies = x.shape[:-2]
+        if x.shape[:-2] != self._batch_shape:  # a cached operator is for another number of copies
+            self._batch_shape = x.shape[:-2]
             for part in self.module.modules():
                 if hasattr(part, "_cached_edge_index"):
                     vars(part)["_cached_edge_index"] = None
@@ -66,12 +70,13 @@ class Copies(Bound):
             raise ValueError(f"{type(self.module).__name__} takes a batch only on an edge_index")
         shifts = torch.arange(len(x), device=x.device)[:, None] * x.shape[1]
         edge_index = (self.arguments[0][:, None] + shifts).flatten(1)
-        on_arcs = {name: torch.cat([values] * len(x)) for name, values in self.options.items()}
-        on_arcs |= {name: signal.flatten(0, 1) for name, signal in signals.items()}
-        return self.module(x.flatten(0, 1), edge_index, **on_arcs).unflatten(0, x.shape[:2])
+        keywords = {name: torch.cat([values] * len(x)) for name, values in self.options.items()}
+        keywords |= {name: signal.flatten(0, 1) for name, signal in signals.items()}
+        return self.module(x.flatten(0, 1), edge_index, **keywords).unflatten(0, x.shape[:2])
 
 
 def keep_operators(module: nn.Module) -> None:
+    """Turn on the cache of each layer that can keep its normalised graph."""
     # Not SGConv's cache. It holds S·x, which is wrong after dropout, a layer or a new batch.
     for part in module.modules():
         if hasattr(part, "_cached_edge_index"):
@@ -79,15 +84,19 @@ def keep_operators(module: nn.Module) -> None:
 
 
 def bind(module: nn.Module, arcs: Arcs, weighted: bool, **options: Any) -> Bound:
-    """With whatever can be computed once for the graph."""
+    """Tie the module to the arcs, and compute once whatever depends on the graph alone."""
     from torch_geometric.nn import LGConv, TAGConv
     from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
     keep_operators(module)
     # These have no cache, so a user who builds a matrix normalises it once.
-    for part in module.modules() if arcs.form != "edge_index" else ():
-        if isinstance(part, TAGConv | LGConv):
-            _, weight = gcn_norm(arcs.edge_index, arcs.weight, arcs.vertices, add_self_loops=False)
-            part.normalize, arcs = False, arcs._replace(weight=weight)
-    kind = Copies if getattr(module, "node_dim", None) == 0 and not weighted else Bound
-    return kind(module, *arcs.arguments(weighted), **options)
+    if arcs.form != "edge_index":
+        for part in module.modules():
+            if isinstance(part, TAGConv | LGConv):
+                _, weight = gcn_norm(
+                    arcs.edge_index, arcs.weight, arcs.vertices, add_self_loops=False
+                )
+                arcs = arcs._replace(weight=weight)
+                part.normalize = False
+    wrapper = Copies if getattr(module, "node_dim", None) == 0 and not weighted else Bound
+    return wrapper(module, *arcs.arguments(weighted), **options)

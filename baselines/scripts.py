@@ -16,9 +16,13 @@ from torch_geometric.utils import add_remaining_self_loops
 
 
 class KipfWelling(nn.Module):
+    """Two GCN layers, with dropout before each."""
+
     def __init__(self, features: int, width: int, classes: int, rate: float) -> None:
         super().__init__()
-        self.first, self.second, self.rate = GCNConv(features, width), GCNConv(width, classes), rate
+        self.first = GCNConv(features, width)
+        self.second = GCNConv(width, classes)
+        self.rate = rate
 
     def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
         x = relu(self.first(dropout(x, self.rate, self.training), edge_index))
@@ -26,6 +30,8 @@ class KipfWelling(nn.Module):
 
 
 class Platonov(nn.Module):
+    """Residual blocks of a layer norm, GraphSAGE and a linear map, between two linear maps."""
+
     def __init__(self, features: int, width: int, classes: int, blocks: int, rate: float) -> None:
         super().__init__()
         self.input, self.dropout = nn.Linear(features, width), nn.Dropout(rate)
@@ -43,6 +49,8 @@ class Platonov(nn.Module):
 
 
 class Luo(nn.Module):
+    """Blocks of GraphSAGE with a linear skip and a batch norm, on the graph with loops added."""
+
     def __init__(self, features: int, width: int, classes: int, blocks: int, rate: float) -> None:
         super().__init__()
         self.blocks = nn.ModuleList(
@@ -63,7 +71,8 @@ class LeNet(nn.Module):
 
     def __init__(self, side: int, maps: int, neurons: int, classes: int, rate: float) -> None:
         super().__init__()
-        self.side, self.rate, self.conv = side, rate, nn.Conv2d(1, maps, 3, padding="same")
+        self.side, self.rate = side, rate
+        self.conv = nn.Conv2d(1, maps, 3, padding="same")
         self.dense = nn.Linear(maps * (side // 2) ** 2, neurons)
         self.output = nn.Linear(neurons, classes)
 
@@ -98,19 +107,24 @@ def epoch(
     network.train()
     for batch in loader:
         optimiser.zero_grad()
-        cross_entropy(network(batch := batch.to(device)), batch.y).backward()
+        batch = batch.to(device)
+        cross_entropy(network(batch), batch.y).backward()
         optimiser.step()
 
 
 def train(
     network: nn.Module, outputs: Callable[[], Tensor], labels: Tensor, epochs: int, decay: float
 ) -> list[float]:
-    """The loss of each full-batch step. `outputs` runs the network on the training rows."""
+    """Take full-batch steps and return their losses.
+
+    `outputs` runs the network on the training rows.
+    """
     optimiser = torch.optim.Adam(network.parameters(), lr=0.01, weight_decay=decay)
     losses = []
     for _ in range(epochs):
         optimiser.zero_grad()
-        (loss := cross_entropy(outputs(), labels)).backward()
+        loss = cross_entropy(outputs(), labels)
+        loss.backward()
         optimiser.step()
         losses.append(loss.item())
     return losses

@@ -31,18 +31,23 @@ def csr(starts: Tensor, columns: Tensor, values: Tensor, shape: Any) -> Tensor:
 
 
 def compressed(matrix: Tensor) -> Tensor:
+    """Return the matrix in CSR, with 32-bit indices."""
     with warnings.catch_warnings(action="ignore"):
         wide = matrix.to_sparse_csr()
     return csr(wide.crow_indices(), wide.col_indices(), wide.values(), wide.shape)
 
 
 class SparseDropout(nn.Dropout):
+    """Dropout on the stored values of a CSR matrix."""
+
     def forward(self, input: Tensor) -> Tensor:
         values = super().forward(input.values())
         return csr(input.crow_indices(), input.col_indices(), values, input.shape)
 
 
 class KeptTranspose(torch.autograd.Function):
+    """A sparse product whose backward pass uses a transpose that was built beforehand."""
+
     @staticmethod
     def forward(ctx: Any, matrix: Tensor, transposed: Tensor, x: Tensor) -> Tensor:
         ctx.transposed = transposed
@@ -54,7 +59,7 @@ class KeptTranspose(torch.autograd.Function):
 
 
 class OneHop(nn.Module):
-    """GCNConv's weights, on a given product."""
+    """A GCNConv whose propagation is replaced by `multiply`."""
 
     def __init__(self, module: Any, multiply: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
@@ -66,7 +71,10 @@ class OneHop(nn.Module):
 
 
 class MixFirst(nn.Module):
-    """ChebConv's or TAGConv's weights, applied by Clenshaw's rule. Both refuse sparse features."""
+    """A ChebConv or a TAGConv that mixes its channels first, and propagates by Clenshaw's rule.
+
+    PyG's own forward passes refuse sparse features.
+    """
 
     def __init__(self, module: Any, multiply: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
@@ -75,25 +83,32 @@ class MixFirst(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         weights = [linear.weight for linear in self.module.lins]
-        *parts, now = nn.functional.linear(x, torch.cat(weights)).chunk(len(weights), 1)
+        *parts, current = nn.functional.linear(x, torch.cat(weights)).chunk(len(weights), 1)
         later = None
         for k, part in reversed(list(enumerate(parts))):
-            hop = self.multiply(now.contiguous())
+            hop = self.multiply(current.contiguous())
             total = torch.add(part, hop, alpha=2 if self.chebyshev and k else 1)
-            now, later = total - later if self.chebyshev and later is not None else total, now
-        return now if self.module.bias is None else now + self.module.bias
+            if self.chebyshev and later is not None:
+                total = total - later
+            current, later = total, current
+        return current if self.module.bias is None else current + self.module.bias
 
 
 def tuned(network: nn.Sequential, vertices: int, form: str) -> nn.Sequential:
-    """This network of `edge_index` layers, for features from `compressed`. It shares weights."""
+    """Return the tuned version of a network of `edge_index` layers, which shares its weights.
+
+    It takes its features from `compressed`.
+    """
     dropout, *rest = network
     assert isinstance(dropout, nn.Dropout)
-    body = (layer(one, vertices, form) if isinstance(one, Bound) else one for one in rest)
+    body = (layer(part, vertices, form) if isinstance(part, Bound) else part for part in rest)
     return type(network)(dropout if form == "cusparse" else SparseDropout(dropout.p), *body)
 
 
 def layer(bound: Bound, vertices: int, form: str) -> nn.Module:
-    module, (edge_index, *weight) = bound.module, bound.arguments
+    """Return the tuned version of one layer, which shares its weights."""
+    module = bound.module
+    edge_index, *weight = bound.arguments
 
     def operator(edge_index: Tensor, weight: Tensor) -> Any:
         if form == "sparse_tensor":
@@ -103,8 +118,8 @@ def layer(bound: Bound, vertices: int, form: str) -> nn.Module:
     def product(edge_index: Tensor, weight: Tensor) -> Callable[[Tensor], Tensor]:
         if form != "cusparse":
             return functools.partial(spmm, operator(edge_index, weight))
-        both = operator(edge_index, weight), operator(edge_index.flip(0), weight)
-        return functools.partial(KeptTranspose.apply, *both)
+        matrix, transposed = operator(edge_index, weight), operator(edge_index.flip(0), weight)
+        return functools.partial(KeptTranspose.apply, matrix, transposed)
 
     if isinstance(module, pyg.GCNConv) and form == "cusparse":
         return OneHop(module, product(*gcn_norm(edge_index, weight[0], vertices)))

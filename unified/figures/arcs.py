@@ -40,7 +40,7 @@ def receives(
     names: Sequence[object] | None = None,
     positions: Any = None,
 ) -> Figure:
-    """Row `vertex` of each slice, on the graph: at most 12 slices, on at most 40 vertices.
+    """Draw row `vertex` of each slice on the graph: at most 12 slices, on at most 40 vertices.
 
     `positions` [vertices, 2] replace the automatic layout.
     """
@@ -52,21 +52,23 @@ def receives(
     shown, places = rows[:, window.vertices].toarray(), window.places(positions)
     figure, axes = canvas.panels(len(chosen), PANEL)
     scale = canvas.signed_scale([shown])
-    for ax, k, row, whole in zip(axes, chosen, shown, abs(rows).sum(1), strict=True):
-        ax.add_collection(
-            LineCollection(list(places[np.transpose(window.edges.nonzero())]), colors="0.8")
-        )
-        _vertices(ax, window, places, np.where(row[:, None] == 0, 1.0, scale.to_rgba(row)))
+    edges = list(places[np.transpose(window.edges.nonzero())])
+    for ax, k, row, total in zip(axes, chosen, shown, abs(rows).sum(1), strict=True):
+        ax.add_collection(LineCollection(edges, colors="0.8"))
+        _draw_vertices(ax, window, places, np.where(row[:, None] == 0, 1.0, scale.to_rgba(row)))
         ax.plot(*places[window.centre], "o", ms=20, mfc="none", mec="black", mew=2, zorder=3)
-        share = np.abs(row).sum() / whole if whole else 1.0
-        ax.set_title(
-            canvas.subscript(k) + (f" ({share:.0%} of its weight)" if share < 0.995 else "")
-        )
+        title = canvas.subscript(k)
+        share = np.abs(row).sum() / total if total else 1.0
+        if share < 0.995:
+            title += f" ({share:.0%} of its weight)"
+        ax.set_title(title)
     canvas.colour_bar(figure, scale, axes, "S[k, j, i]")
-    title = f"{reader.name}: what vertex {window.labels[window.centre]} receives"
-    notes = captions.contents(reader, chosen), window.caption
     return canvas.finish(
-        figure, title, "The ring marks the target j; a source i is coloured by its weight.", *notes
+        figure,
+        f"{reader.name}: what vertex {window.labels[window.centre]} receives",
+        "The ring marks the target j; a source i is coloured by its weight.",
+        captions.contents(reader, chosen),
+        window.caption,
     )
 
 
@@ -80,38 +82,33 @@ def attention(
     names: Sequence[object] | None = None,
     positions: Any = None,
 ) -> Figure:
-    """Each arc's coefficient against an even split: at most 12 heads, on at most 40 vertices."""
+    """Draw each arc's coefficient against an even split, for at most 12 heads and 40 vertices."""
     reader, window = Reader(layer, graph, x), _window(graph, vertex, names)
     reader.require_square("a drawing on the graph")
     heads = range(len(layer.weight)) if isinstance(layer, Attention) else None
     chosen, places = reader.chosen(slices, MAX_SLICES, heads), window.places(positions)
-    rows = abs(reader.rows(chosen, window.vertices))
     # Counted on the graph, since a coefficient that underflows to 0 is still one of the split.
     arcs = reader.graph.adjacency(weighted=False)
     loops = np.ones(arcs.shape[0]) if getattr(layer, "loops", True) else arcs.diagonal()
-    sources = (arcs.sum(1) + loops - arcs.diagonal())[window.vertices].clip(1)
-    even = rows.sum(1).reshape(len(chosen), -1) / sources
-    s = rows[:, window.vertices].toarray().reshape(len(chosen), len(places), len(places))
-    ratios = np.divide(s, even[..., None], out=np.ones_like(s), where=even[..., None] > 0)
-    doublings = np.log2(ratios.clip(2.0**-MAX_DOUBLINGS, 2.0**MAX_DOUBLINGS))
+    source_counts = (arcs.sum(1) + loops - arcs.diagonal())[window.vertices].clip(1)
+    doublings = _doublings(reader, chosen, window.vertices, source_counts)
+    has_loop = loops[window.vertices] > 0
     j, i = arcs[window.vertices][:, window.vertices].nonzero()
-    on_arcs, on_loops = (
-        doublings[:, j, i],
-        doublings.diagonal(axis1=1, axis2=2) * (loops[window.vertices] > 0),
-    )
-    top = max(np.abs(on_arcs).max(initial=0), np.abs(on_loops).max(), 0.05)
-    scale = ScalarMappable(Normalize(-top, top), "coolwarm")
+    on_arcs = doublings[:, j, i]
+    on_loops = doublings.diagonal(axis1=1, axis2=2) * has_loop
+    limit = max(np.abs(on_arcs).max(initial=0), np.abs(on_loops).max(), 0.05)
+    scale = ScalarMappable(Normalize(-limit, limit), "coolwarm")
+
     figure, axes = canvas.panels(len(chosen), PANEL)
     halves = list(np.stack([places[j], (places[j] + places[i]) / 2], 1))
     for ax, k, arc, loop in zip(axes, chosen, on_arcs, on_loops, strict=True):
         ax.add_collection(LineCollection(halves, colors=scale.to_rgba(arc), linewidths=3))
-        attends_to_itself = loops[window.vertices, None] > 0
-        _vertices(ax, window, places, np.where(attends_to_itself, scale.to_rgba(loop), 1.0))
+        _draw_vertices(ax, window, places, np.where(has_loop[:, None], scale.to_rgba(loop), 1.0))
         ax.set_title(f"head {k}")
-    ends = "both" if top >= MAX_DOUBLINGS else "neither"
+    extend = "both" if limit >= MAX_DOUBLINGS else "neither"
     label = "coefficient / even split, on a log scale"
-    bar = figure.colorbar(scale, ax=axes, shrink=0.7, extend=ends, label=label)
-    ticks = np.linspace(-top, top, 5)
+    bar = figure.colorbar(scale, ax=axes, shrink=0.7, extend=extend, label=label)
+    ticks = np.linspace(-limit, limit, 5)
     bar.set_ticks(list(ticks), labels=[f"{2**tick:.2f}×" for tick in ticks], fontsize=9)
     return canvas.finish(
         figure,
@@ -124,12 +121,23 @@ def attention(
     )
 
 
+def _doublings(
+    reader: Reader, slices: Sequence[int], vertices: np.ndarray, source_counts: np.ndarray
+) -> np.ndarray:
+    """Return log₂ of each |S[k, j, i]| over an even split of its row, on these vertices."""
+    rows = abs(reader.rows(slices, vertices))
+    even = (rows.sum(1).reshape(len(slices), -1) / source_counts)[..., None]
+    s = rows[:, vertices].toarray().reshape(len(slices), len(vertices), len(vertices))
+    ratios = np.divide(s, even, out=np.ones_like(s), where=even > 0)
+    return np.log2(ratios.clip(2.0**-MAX_DOUBLINGS, 2.0**MAX_DOUBLINGS))
+
+
 def _window(graph: Graph, vertex: int | None, names: Sequence[object] | None) -> Window:
-    most = MAX_VERTICES if graph.num_vertices <= MAX_VERTICES else NEIGHBOURHOOD
-    return Window(graph, vertex, names, most)
+    limit = MAX_VERTICES if graph.num_vertices <= MAX_VERTICES else NEIGHBOURHOOD
+    return Window(graph, vertex, names, limit)
 
 
-def _vertices(ax: Axes, window: Window, places: np.ndarray, colours: np.ndarray) -> None:
+def _draw_vertices(ax: Axes, window: Window, places: np.ndarray, colours: np.ndarray) -> None:
     ax.scatter(
         places[:, 0], places[:, 1], s=170, c=colours, edgecolors="0.4", linewidths=0.6, zorder=3
     )
@@ -138,8 +146,16 @@ def _vertices(ax: Axes, window: Window, places: np.ndarray, colours: np.ndarray)
         ink = "white" if inside and colour[:3].mean() < 0.5 else "black"
         halo = [] if inside else [withStroke(linewidth=2, foreground="white")]
         ax.annotate(
-            label, place, (0, 0 if inside else 10), textcoords="offset points",
-            ha="center", va="center", fontsize=7, color=ink, path_effects=halo, zorder=4,
-        )  # fmt: skip
+            label,
+            place,
+            (0, 0 if inside else 10),
+            textcoords="offset points",
+            ha="center",
+            va="center",
+            fontsize=7,
+            color=ink,
+            path_effects=halo,
+            zorder=4,
+        )
     ax.margins(0.08)
     ax.set_axis_off()

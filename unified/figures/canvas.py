@@ -1,4 +1,4 @@
-"""What the pictures share: the page, its captions and the scale of colours."""
+"""The page, the captions and the colour scale that the pictures share."""
 
 from __future__ import annotations
 
@@ -26,7 +26,8 @@ class Picture(Figure):
     """A figure that a notebook displays even if pyplot has never been imported."""
 
     def _repr_png_(self) -> bytes:
-        self.savefig(buffer := io.BytesIO(), format="png")
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
         return buffer.getvalue()
 
 
@@ -37,7 +38,7 @@ def page(width: float, height: float) -> Figure:
 
 
 def panels(count: int, side: float) -> tuple[Figure, list[Axes]]:
-    """A page of `count` square panels in even rows, with room for a colour bar."""
+    """Return a page of `count` square panels in even rows, with room for a colour bar."""
     rows = math.ceil(count / COLUMNS)
     columns = math.ceil(count / rows)
     figure = page(columns * side + 1.3, rows * side + 1.1)
@@ -46,12 +47,14 @@ def panels(count: int, side: float) -> tuple[Figure, list[Axes]]:
 
 def caption(figure: Figure, *notes: str) -> None:
     """Write the notes under the figure, in place of any caption that it has."""
-    if text := " ".join(note for note in notes if note):
+    text = " ".join(note for note in notes if note)
+    if text:
         lines = textwrap.fill(text, int(figure.get_figwidth() * CAPTION_LETTERS_PER_INCH))
         figure.supxlabel(lines, fontsize=9, color="0.25", parse_math=False)
 
 
 def finish(figure: Figure, title: str, *notes: str) -> Figure:
+    """Give the figure its title and its caption, and return it."""
     width = int(figure.get_figwidth() * CAPTION_LETTERS_PER_INCH)
     figure.suptitle(textwrap.fill(title, width * 2 // 3), fontsize=13)
     caption(figure, *notes)
@@ -72,11 +75,11 @@ def signed_scale(values: Sequence[np.ndarray]) -> ScalarMappable:
     The colour follows the square root of an entry. That curve is in the colour map and not in the
     norm, so the axis of a key is linear, and a value can be read off anywhere along it.
     """
-    top = max(float(np.abs(part).max(initial=0)) for part in values) or 1.0
+    limit = max(float(np.abs(part).max(initial=0)) for part in values) or 1.0
     shares = np.linspace(-1, 1, SHADES)
     roots = np.sign(shares) * np.sqrt(np.abs(shares))
     colours = ListedColormap(colormaps["RdBu_r"]((roots + 1) / 2))
-    return ScalarMappable(Normalize(-top, top), colours)
+    return ScalarMappable(Normalize(-limit, limit), colours)
 
 
 def colour_bar(figure: Figure, scale: ScalarMappable, axes: Sequence[Axes], label: str) -> None:

@@ -31,8 +31,8 @@ def heads(reader: Reader, slices: Sequence[int]) -> str:
     if count == 1:
         return "It has one head, which is slice 0."
     if len(drawn) == count:
-        every = "Both" if count == 2 else f"All {count}"
-        return f"{every} heads are drawn; head k is slice k."
+        quantity = "Both" if count == 2 else f"All {count}"
+        return f"{quantity} heads are drawn; head k is slice k."
     if len(drawn) == 1:
         return f"Head {drawn[0]} of {count} is drawn; head k is slice k."
     names = f"{', '.join(drawn[:-1])} and {drawn[-1]}"
@@ -43,5 +43,5 @@ def source(reader: Reader) -> str:
     """Name the input, if S depends on it."""
     if not reader.depends_on_input:
         return ""
-    given = "random normal features" if reader.input_is_noise else "the given features"
-    return f"S depends on the input, and is drawn for {given}."
+    features = "random normal features" if reader.input_is_noise else "the given features"
+    return f"S depends on the input, and is drawn for {features}."

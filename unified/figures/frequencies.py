@@ -20,13 +20,13 @@ MAX_VERTICES = 4096
 COLOURS = colormaps["tab10"](range(10))
 MAX_CURVES = len(COLOURS)
 # Eigenvalues this close, relative to the largest, are one repeated eigenvalue.
-SAME = 1e-9
+TOLERANCE = 1e-9
 
 
 def response(
     layer: Layer, graph: Graph, x: Signal | None = None, *, slices: Sequence[int] | None = None
 ) -> Figure:
-    """diag(Uᵀ S_k U) for at most 10 slices, on an undirected graph of at most 4,096 vertices.
+    """Plot diag(Uᵀ S_k U) for at most 10 slices, on an undirected graph of at most 4,096 vertices.
 
     U is the basis of the layer's own Laplacian if that is D − A, and else of the normalised one.
     Values are averaged over equal eigenvalues, which makes them the same for every choice of U.
@@ -39,7 +39,7 @@ def response(
 
 
 def filters(layer: Layer, graph: Graph, x: Signal | None = None) -> Figure:
-    """The response of Σ_k Θ[q,p,k] · S_k, for the 10 pairs of channels with the largest Θ.
+    """Plot the response of Σ_k Θ[q,p,k] · S_k, for the 10 pairs of channels with the largest Θ.
 
     The limits and the basis are `response`'s.
     """
@@ -49,12 +49,14 @@ def filters(layer: Layer, graph: Graph, x: Signal | None = None) -> Figure:
     largest = sizes.argsort(descending=True, stable=True)[:MAX_CURVES].tolist()
     pairs = [divmod(n, theta.shape[1]) for n in largest]
     figure = _plot(reader, {f"in {p} → out {q}": theta[q, p] for q, p in pairs}, "gain")
-    note = f"The {len(pairs)} of {len(sizes):,} pairs of channels with the largest Θ are drawn."
-    notes = note if len(pairs) < len(sizes) else "", captions.source(reader)
-    return canvas.finish(figure, f"{reader.name}: filters", *notes)
+    note = ""
+    if len(pairs) < len(sizes):
+        note = f"The {len(pairs)} of {len(sizes):,} pairs of channels with the largest Θ are drawn."
+    return canvas.finish(figure, f"{reader.name}: filters", note, captions.source(reader))
 
 
 def _plot(reader: Reader, mixtures: Mapping[str, Tensor], quantity: str) -> Figure:
+    """Plot the response of each labelled mixture of slices [K] against the eigenvalues."""
     reader.require_square("a frequency response")
     if reader.sources > MAX_VERTICES:
         raise spectra.UnsuitableGraph(
@@ -64,7 +66,7 @@ def _plot(reader: Reader, mixtures: Mapping[str, Tensor], quantity: str) -> Figu
     normalization = None if getattr(reader.layer, "normalization", "sym") is None else "sym"
     fourier = spectra.fourier(reader.graph, normalization)
     frequencies, vectors = fourier.frequencies.numpy(), fourier.basis.T.contiguous()
-    group = np.cumsum(np.diff(frequencies, prepend=frequencies[0]) > SAME * frequencies[-1])
+    group = np.cumsum(np.diff(frequencies, prepend=frequencies[0]) > TOLERANCE * frequencies[-1])
 
     def averaged(values: np.ndarray) -> np.ndarray:
         return np.bincount(group, values) / np.bincount(group)
@@ -74,16 +76,11 @@ def _plot(reader: Reader, mixtures: Mapping[str, Tensor], quantity: str) -> Figu
     ax.axhline(0, color="0.8", lw=0.8)
     # Over a crowded spectrum, a line would hide the other curves wherever S isn't diagonal.
     size, width = (5.0, 1.2) if group[-1] < 100 else (1.5, 0.0)
-    curves: list[tuple[list[str], np.ndarray]] = []
-    for label, mixture in mixtures.items():
-        gains = averaged(torch.linalg.vecdot(vectors, reader.times(mixture, vectors)).numpy())
-        # Curves that coincide would hide each other, so they are drawn as one.
-        tolerance = SAME * np.abs(gains).max()
-        same = [labels for labels, old in curves if np.abs(old - gains).max() <= tolerance]
-        if same:
-            same[0].append(label)
-        else:
-            curves.append(([label], gains))
+    responses = {
+        label: averaged(torch.linalg.vecdot(vectors, reader.times(mixture, vectors)).numpy())
+        for label, mixture in mixtures.items()
+    }
+    curves = _merge_equal_curves(responses)
     for colour, (labels, gains) in zip(COLOURS, curves, strict=False):
         name = "\n".join(", ".join(labels[n : n + 2]) for n in range(0, len(labels), 2))
         ax.plot(averaged(frequencies), gains, "o-", color=colour, label=name, ms=size, lw=width)
@@ -91,3 +88,17 @@ def _plot(reader: Reader, mixtures: Mapping[str, Tensor], quantity: str) -> Figu
     ax.set(xlabel=f"eigenvalue λ of {laplacian}", ylabel=quantity)
     ax.legend(loc="upper left", bbox_to_anchor=(1.01, 1), markerscale=5 / size)
     return figure
+
+
+def _merge_equal_curves(responses: Mapping[str, np.ndarray]) -> list[tuple[list[str], np.ndarray]]:
+    """Return each distinct curve with all its labels, since equal curves would hide each other."""
+    curves: list[tuple[list[str], np.ndarray]] = []
+    for label, gains in responses.items():
+        tolerance = TOLERANCE * np.abs(gains).max()
+        for labels, earlier in curves:
+            if np.abs(earlier - gains).max() <= tolerance:
+                labels.append(label)
+                break
+        else:
+            curves.append(([label], gains))
+    return curves

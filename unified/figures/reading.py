@@ -23,7 +23,7 @@ BATCH = 1 << 20
 
 
 class Reader:
-    """The S of a copy of `layer`, in float64 and eval mode, on the CPU."""
+    """A reader of parts of a layer's S. It works on a copy in float64 and eval mode, on the CPU."""
 
     def __init__(self, layer: Layer, graph: Graph, x: Signal | None) -> None:
         if not isinstance(layer, Layer):
@@ -44,15 +44,15 @@ class Reader:
         x = self.layer._checked(x.to_dense().detach().to("cpu", torch.float64), self.graph)
         self.targets, self.sources = self.layer._sides(x)
         self._form = self.layer._checked_form(x, self.graph).untied()
-        # One that fills in, or is full from the start, is applied to signals and not listed.
-        self.listed = self._form.sparse
-        if self.listed:
+        # A sparse S has its entries listed. One that fills in, or is full, is applied to signals.
+        self.is_sparse = self._form.sparse
+        if self.is_sparse:
             s = self._form.select(torch.arange(self.slices)).coalesce()
             self._entries = (*s.indices().numpy(), s.values().double().numpy())
 
     @cached_property
     def depends_on_input(self) -> bool:
-        """Whether S changes with x. An S that is learned is not fixed, and yet may not change."""
+        """Say whether S changes with x. A learned S is not fixed, and yet may not change."""
         if self.layer.fixed:
             return False
         other = Reader(self.layer, self.graph, _noise(1, self.sources, self.layer.in_channels))
@@ -67,29 +67,32 @@ class Reader:
             )
 
     def times(self, mixture: Tensor, signals: Tensor) -> Tensor:
-        """Σ_k mixture[k] · S_k applied to each signal: [K] and [B, I] → [B, J]."""
-        if self.listed:
+        """Apply Σ_k mixture[k] · S_k to each signal: [K] and [B, I] give [B, J]."""
+        if self.is_sparse:
             k, j, i, values = self._entries
             shape = self.targets, self.sources
             matrix = sp.csr_array((values * mixture.numpy()[k], (j, i)), shape=shape)
             return torch.from_numpy(matrix @ signals.numpy().T).T
         spectral = isinstance(self._form, forms.Spectral)
         order = planner.WEIGHTS_FIRST if spectral else planner.PROPAGATE_FIRST
-        return torch.cat([
-            self._form.apply(mixture.view(1, 1, -1), part[..., None], None, order, "auto")[..., 0]
-            for part in signals.split(max(1, BATCH // self.sources))
-        ])  # fmt: skip
+        theta = mixture.view(1, 1, -1)
+        outputs = [
+            self._form.apply(theta, batch[..., None], None, order, "auto")[..., 0]
+            for batch in signals.split(max(1, BATCH // self.sources))
+        ]
+        return torch.cat(outputs)
 
     def unit(self, k: int) -> Tensor:
-        """The mixture that is slice k alone."""
+        """Return the mixture that is slice k alone."""
         return (torch.arange(self.slices) == k).double()
 
     def rows(self, slices: Sequence[int], targets: np.ndarray) -> sp.csr_array:
-        """S[slices, targets, :], with the first two axes as one: [slices · targets, I]."""
-        if self.listed:
+        """Return S[slices, targets, :], with the first two axes as one: [slices · targets, I]."""
+        if self.is_sparse:
             k, j, i, values = self._entries
             k, j = _positions(slices, self.slices)[k], _positions(targets, self.targets)[j]
-            keep, shape = (k >= 0) & (j >= 0), (len(slices) * len(targets), self.sources)
+            keep = (k >= 0) & (j >= 0)
+            shape = (len(slices) * len(targets), self.sources)
             matrix = sp.csr_array((values[keep], ((k * len(targets) + j)[keep], i[keep])), shape)
         else:
             parts = torch.tensor(targets).split(max(1, BATCH // self.sources))
@@ -100,43 +103,46 @@ class Reader:
         return matrix
 
     def block(self, slices: Sequence[int], targets: np.ndarray, sources: np.ndarray) -> np.ndarray:
-        """S[slices, targets, sources], dense."""
+        """Return S[slices, targets, sources] as a dense array."""
         dense: np.ndarray = self.rows(slices, targets)[:, sources].toarray()
         return dense.reshape(len(slices), len(targets), len(sources))
 
     def in_view(self, targets: np.ndarray, sources: np.ndarray) -> Sequence[int]:
-        """The slices worth drawing on these vertices: most of FC's, for one, serve others."""
-        if self.listed:
+        """Return the slices worth drawing on these vertices. Most of FC's serve other vertices."""
+        if self.is_sparse:
             k, j, i, values = self._entries
-            seen = np.isin(j, targets) & np.isin(i, sources) & (values != 0)
-            if used := np.unique(k[seen]).tolist():
-                return used
+            visible = np.isin(j, targets) & np.isin(i, sources) & (values != 0)
+            if visible.any():
+                return np.unique(k[visible]).tolist()
         return range(self.slices)
 
-    def fed_by(self, sources: np.ndarray, most: int) -> np.ndarray:
-        """These same vertices or, if the output lives elsewhere, those that read them most."""
+    def fed_by(self, sources: np.ndarray, limit: int) -> np.ndarray:
+        """Return the targets to draw for these sources.
+
+        They are the same vertices or, if the output lives elsewhere, those that read them most.
+        """
         if self.targets == self.sources:
             return sources
         reads = np.zeros(self.targets, int)
-        if self.listed:
+        if self.is_sparse:
             _, j, i, _ = self._entries
             reads = np.bincount(j[np.isin(i, sources)], minlength=self.targets)
-        return np.sort(np.argsort(-reads, kind="stable")[:most])
+        return np.sort(np.argsort(-reads, kind="stable")[:limit])
 
     def chosen(
-        self, slices: Sequence[int] | None, most: int, among: Sequence[int] | None = None
+        self, slices: Sequence[int] | None, limit: int, among: Sequence[int] | None = None
     ) -> list[int]:
-        """The slices that were asked for, or else the first `most` of `among` or of all."""
+        """Return the slices that were asked for, or else the first `limit` of `among` or of all."""
         if slices is None:
-            return list((among or range(self.slices))[:most])
-        if not (0 < len(slices) <= most and all(k in range(self.slices) for k in slices)):
+            return list((among or range(self.slices))[:limit])
+        if not (0 < len(slices) <= limit and all(k in range(self.slices) for k in slices)):
             raise ValueError(
-                f"slices must be at most {most} of 0 to {self.slices - 1}, got {list(slices)}"
+                f"slices must be at most {limit} of 0 to {self.slices - 1}, got {list(slices)}"
             )
         return list(dict.fromkeys(map(int, slices)))
 
     def _probed(self, k: int, targets: Tensor) -> sp.csr_array:
-        """Row j of S_k is the gradient of (S_k z)[j]."""
+        """Return these rows of S_k. Row j is the gradient of (S_k z)[j] by z."""
         with torch.inference_mode(False), torch.enable_grad():
             z = torch.zeros(len(targets), self.sources, dtype=torch.float64, requires_grad=True)
             picked = self.times(self.unit(k), z).gather(1, targets.clone()[:, None])
@@ -149,7 +155,7 @@ def _noise(seed: int, *shape: int) -> Tensor:
 
 
 def _positions(chosen: Sequence[int] | np.ndarray, count: int) -> np.ndarray:
-    """For each of 0 … count − 1, its place in `chosen`, or −1."""
+    """Return the place in `chosen` of each of 0 … count − 1, or −1 where it has none."""
     places = np.full(count, -1)
     places[np.asarray(chosen)] = np.arange(len(chosen))
     return places

@@ -14,13 +14,14 @@ LONGEST_NAME = 14
 
 
 class Window:
-    """All the vertices, or the `most` that are fewest hops from `vertex`, in rising order.
+    """The vertices to show, in rising order: all, or the `limit` that are nearest to `vertex`.
 
-    The default vertex is one of typical degree; on a small graph, the most central.
+    Distance is counted in hops. The default vertex is one of typical degree; on a small graph, it
+    is the most central.
     """
 
     def __init__(
-        self, graph: Graph, vertex: int | None, names: Sequence[object] | None, most: int
+        self, graph: Graph, vertex: int | None, names: Sequence[object] | None, limit: int
     ) -> None:
         n = graph.num_vertices
         if vertex is not None and vertex not in range(n):
@@ -29,10 +30,13 @@ class Window:
             raise ValueError(f"{n} vertices need {n} names, got {len(names)}")
         arcs = graph.adjacency(weighted=False)
         edges = arcs + arcs.T
-        self.vertex = _default_vertex(edges, most) if vertex is None else int(vertex)
+        self.vertex = _default_vertex(edges, limit) if vertex is None else int(vertex)
         self.vertices = np.arange(n)
-        if n > most:
-            self.vertices = np.sort(breadth_first_order(edges, self.vertex, False, False)[:most])
+        if n > limit:
+            nearest = breadth_first_order(
+                edges, self.vertex, directed=False, return_predecessors=False
+            )
+            self.vertices = np.sort(nearest[:limit])
         self.edges = edges[self.vertices][:, self.vertices]
         self.centre = int(np.searchsorted(self.vertices, self.vertex))
         labels = range(n) if names is None else list(names)
@@ -49,25 +53,25 @@ class Window:
         )
 
     def places(self, positions: Any) -> np.ndarray:
-        """[shown, 2]: the given positions, or ones whose distances follow the hops."""
+        """Return points [shown, 2]: the given ones, or ones whose distances follow the hops."""
         if positions is not None:
-            given = np.asarray(positions, dtype=float)
-            if given.shape != (self.total, 2):
-                raise ValueError(f"positions must be [{self.total}, 2], got {list(given.shape)}")
-            return given[self.vertices]
+            points = np.asarray(positions, dtype=float)
+            if points.shape != (self.total, 2):
+                raise ValueError(f"positions must be [{self.total}, 2], got {list(points.shape)}")
+            return points[self.vertices]
         hops = shortest_path(self.edges, unweighted=True)
         hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() + 1
         return _stress_layout(hops)
 
 
 def _short(name: str) -> str:
-    """Long names tend to differ at one end or the other."""
+    """Cut the middle out of a long name, since names tend to differ at one end or the other."""
     half = LONGEST_NAME // 2
     return name if len(name) <= LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
-def _default_vertex(edges: Any, most: int) -> int:
-    if edges.shape[0] <= most:
+def _default_vertex(edges: Any, limit: int) -> int:
+    if edges.shape[0] <= limit:
         hops = shortest_path(edges, unweighted=True)
         return int(np.minimum(hops, len(hops)).sum(1).argmin())
     degree = np.diff(edges.indptr)
@@ -78,7 +82,10 @@ def _default_vertex(edges: Any, most: int) -> int:
 
 
 def _stress_layout(hops: np.ndarray) -> np.ndarray:
-    """Stress majorisation, from classical scaling and a nudge that parts twin vertices."""
+    """Place the vertices by stress majorisation.
+
+    It starts from classical scaling, with a nudge that parts twin vertices.
+    """
     n = len(hops)
     centring = np.eye(n) - 1 / n
     values, vectors = np.linalg.eigh(-centring @ hops**2 @ centring / 2)
@@ -87,7 +94,7 @@ def _stress_layout(hops: np.ndarray) -> np.ndarray:
     pull = 1 / np.maximum(hops, 1) ** 2
     solve = np.linalg.pinv(np.diag(pull.sum(1)) - pull, rcond=1e-10)
     for _ in range(200):
-        apart = np.linalg.norm(points[:, None] - points, axis=2)
-        push = pull * hops / np.maximum(apart, 1e-9)
+        distances = np.linalg.norm(points[:, None] - points, axis=2)
+        push = pull * hops / np.maximum(distances, 1e-9)
         points = solve @ (np.diag(push.sum(1)) - push) @ points
     return points

@@ -27,11 +27,11 @@ CASES = {
 
 @pytest.mark.parametrize("case", CASES)
 def test_a_skeleton_gives_the_losses_of_its_script(case):
-    model, settings, make = CASES[case]
+    model, settings, make_script = CASES[case]
     data = images() if case == "signals" else communities()
-    usual = {"width": 4, "dropout": 0.3, "rate": 0.01, "weight_decay": DECAY, "decay_on": "all"}
-    (spec,) = plan(data, models=[model], implementation="pyg", **usual, **settings).specs
-    setup, script = Setup(spec, data), make()
+    common = {"width": 4, "dropout": 0.3, "rate": 0.01, "weight_decay": DECAY, "decay_on": "all"}
+    (spec,) = plan(data, models=[model], implementation="pyg", **common, **settings).specs
+    setup, script = Setup(spec, data), make_script()
     network, task = setup.implemented(setup.network()), setup.task(in_pyg=True)
     for theirs, ours in zip(script.parameters(), network.parameters(), strict=True):
         theirs.data = ours.detach().clone().view_as(theirs)

@@ -21,9 +21,8 @@ from unified.layers import REGISTRY
 def test_tuning_changes_neither_output_nor_gradients(model, form):
     torch.manual_seed(0)
     x = torch.randn(20, 12) * (torch.rand(20, 12) < 0.3)
-    adjacency = random_graph(
-        20, 50, kind=directed if form == "cusparse" else undirected
-    ).adjacency()
+    graph_type = directed if form == "cusparse" else undirected
+    adjacency = random_graph(20, 50, graph_type=graph_type).adjacency()
     adjacency.setdiag(0)
     adjacency.eliminate_zeros()
     graph = Graph.from_scipy(adjacency)
@@ -31,14 +30,12 @@ def test_tuning_changes_neither_output_nor_gradients(model, form):
     recipe = Recipe(width=8, heads=2, terms=4, lambda_max=1.7, input_dropout=0.5)
     plain = twins.in_pyg(network_of(REGISTRY[model], recipe, data)).eval()
     careful = tuned.tuned(twins.tied(copy.deepcopy(plain), graph), 20, form).eval()
-    found = []
-    for network, features in (
-        (plain, x),
-        (careful, x if form == "cusparse" else tuned.compressed(x)),
-    ):
+    careful_x = x if form == "cusparse" else tuned.compressed(x)
+    results = []
+    for network, features in ((plain, x), (careful, careful_x)):
         y = network(features, graph)
-        found.append((y, *torch.autograd.grad(y.square().sum(), list(network.parameters()))))
-    torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)
+        results.append((y, *torch.autograd.grad(y.square().sum(), list(network.parameters()))))
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4)
 
 
 def test_sparse_dropout_keeps_the_pattern():

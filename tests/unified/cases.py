@@ -16,17 +16,18 @@ needs_torch_sparse = pytest.mark.needs("torch_sparse")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
 
 
-def _place(backend, device):
+def _backend_case(backend, device):
     reason = backends.obstacle(backend, device)
     marks = [pytest.mark.skipif(bool(reason), reason=f"{backend} on {device}: {reason}")]
-    marks += [needs_cuda] * (device == "cuda")
+    if device == "cuda":
+        marks.append(needs_cuda)
     return pytest.param(backend, device, marks=marks, id=f"{backend}-{device}")
 
 
 every_backend = pytest.mark.parametrize(
     ("backend", "device"),
-    [_place(name, "cpu") for name in backends.BACKENDS]
-    + [_place(name, "cuda") for name in backends.BACKENDS if name != "numba"],
+    [_backend_case(name, "cpu") for name in backends.BACKENDS]
+    + [_backend_case(name, "cuda") for name in backends.BACKENDS if name != "numba"],
 )
 
 
@@ -48,11 +49,11 @@ def path(vertices):
     return undirected([(i, i + 1) for i in range(vertices - 1)], vertices)
 
 
-def random_graph(vertices, edges, seed=0, kind=undirected):
+def random_graph(vertices, edges, seed=0, graph_type=undirected):
     generator = torch.Generator().manual_seed(seed)
     ends = torch.randint(vertices, (edges, 2), generator=generator).sort().values.unique(dim=0)
     weights = torch.rand(len(ends), generator=generator) + 0.5
-    return kind(ends.tolist(), vertices, weights.tolist())
+    return graph_type(ends.tolist(), vertices, weights.tolist())
 
 
 # Small, because the Triton interpreter takes milliseconds for each vertex.
@@ -70,14 +71,16 @@ KINDS = {
 
 
 def build(name, graph, p=3, q=2, *, batch=(), dtype=torch.float64, **options):
-    """A registered layer with a random bias, and a signal for it on this graph."""
+    """Return a registered layer with a random bias, and a signal for it on this graph."""
     cls, n = layers.REGISTRY[name], graph.num_vertices
-    takes = inspect.signature(cls).parameters
-    usual = {"graph": graph, "shape": n, "padding": 1, "heads": 2, "hops": 2}
-    options = {**{key: value for key, value in usual.items() if key in takes}, **options}
-    if name == "gps":  # its heads share the width, and a norm of few numbers magnifies rounding
-        options = {**options, "heads": 1 + (q % 2 == 0)} | ({} if q > 7 else {"norm_type": None})
-    layer = cls(n if "in_neurons" in takes else p, q, **options).to(dtype)
+    accepted = inspect.signature(cls).parameters
+    defaults = {"graph": graph, "shape": n, "padding": 1, "heads": 2, "hops": 2}
+    options = {key: value for key, value in defaults.items() if key in accepted} | options
+    if name == "gps":
+        options["heads"] = 2 if q % 2 == 0 else 1  # its heads share the width
+        if q < 8:
+            options["norm_type"] = None  # a norm of few numbers magnifies rounding
+    layer = cls(n if "in_neurons" in accepted else p, q, **options).to(dtype)
     for key, parameter in layer.named_parameters():
         if key == "bias" or (key.endswith("bias") and not parameter.any()):
             torch.nn.init.normal_(parameter)
@@ -85,23 +88,26 @@ def build(name, graph, p=3, q=2, *, batch=(), dtype=torch.float64, **options):
 
 
 def _one_of_each_form():
-    """For slow checks. Forms differ by class, by whether they learn, and by what they attend to."""
-    found = {}
+    """Name one layer of each form, for the slow checks.
+
+    Forms differ by class, by whether they learn, and by what they attend to.
+    """
+    first_of_form = {}
     for name in NAMES:
         with torch.random.fork_rng([]):
             layer, x = build(name, KINDS["weighted"])
         layer.backend = "torch"  # nothing to compile while tests are collected
         form = layer.form(x, KINDS["weighted"])
         form = form.parts[0] if isinstance(form, forms.Sum) else form
-        found.setdefault((type(form), layer.fixed, layer.smooth), name)
-    return [*found.values(), "gatv2", "transformer"]  # these two have kernels of their own
+        first_of_form.setdefault((type(form), layer.fixed, layer.smooth), name)
+    return [*first_of_form.values(), "gatv2", "transformer"]  # these two have kernels of their own
 
 
 FORMS = _one_of_each_form()
 
 
 def orders(layer, x, graph):
-    """The orders of contraction that the layer offers for this input."""
+    """Return the orders of contraction that the layer offers for this input."""
     offered = layer._orders(x, graph)
     assert offered
     assert set(offered) <= set(planner.ORDERS)
@@ -109,7 +115,7 @@ def orders(layer, x, graph):
 
 
 def each_order(layer, x, graph):
-    """Set the layer to each of those orders in turn."""
+    """Set the layer to each order that it offers, in turn."""
     for order in orders(layer, x, graph):
         layer.order = order
         yield order
@@ -123,7 +129,7 @@ def by_definition(layer, x, graph):
 
 
 def assert_same(actual, expected):
-    """Equal to rounding, measured against the size of the result."""
+    """Assert equality up to rounding, measured against the size of the result."""
     limit = 1e-10 if expected.dtype == torch.float64 else 1e-5
     size = float(expected.detach().abs().max()) if expected.numel() else 0
     torch.testing.assert_close(actual, expected, rtol=0, atol=limit * max(size, 1))

@@ -53,11 +53,8 @@ def curves(figure):
 def test_what_is_read_through_the_form_is_the_dense_s(layer, graph):
     x = torch.randn(graph.num_vertices, layer.in_channels).double()
     reader, s = Reader(layer, graph, x), layer.double().materialize(x, graph).detach().numpy()
-    slices, targets, sources = (
-        list(range(layer.slices))[::-2],
-        np.array([2, 0]),
-        np.array([1, 2, 4]),
-    )
+    slices = list(range(layer.slices))[::-2]
+    targets, sources = np.array([2, 0]), np.array([1, 2, 4])
     expected = s[np.ix_(slices, targets, sources)]
     np.testing.assert_allclose(reader.block(slices, targets, sources), expected, atol=1e-11)
 
@@ -90,7 +87,9 @@ def test_receives_colours_the_sources_of_the_vertex():
 
 def test_attention_is_drawn_against_an_even_split_beside_its_target():
     layer = layers.GAT(1, 1).requires_grad_(False)
-    layer.weight.fill_(1), layer.att_src.fill_(1), layer.att_dst.zero_()
+    layer.weight.fill_(1)
+    layer.att_src.fill_(1)
+    layer.att_dst.zero_()
     x = torch.tensor([[np.log(3)], [0]])  # vertex 1 takes 3/4 from vertex 0, and 1/4 from itself
     figure = figures.attention(layer, Graph([[0], [1]], 2), x, positions=[[0, 0], [2, 0]])
     halves, dots = figure.axes[0].collections
@@ -110,17 +109,15 @@ def test_chebnets_response_is_the_chebyshev_polynomials(normalization, bound):
 def test_the_response_is_averaged_over_equal_eigenvalues():
     spectrum = fourier(GRID).frequencies.numpy()
     k = int(np.flatnonzero(np.isclose(spectrum, 1))[0])
-    (curve,) = curves(
-        figures.response(layers.NonParametric(1, 1, graph=GRID), GRID, slices=[k])
-    ).values()
+    figure = figures.response(layers.NonParametric(1, 1, graph=GRID), GRID, slices=[k])
+    (curve,) = curves(figure).values()
     assert len(curve) == len(np.unique(spectrum.round(9)))
     np.testing.assert_allclose(curve[:, 1], np.isclose(curve[:, 0], 1) / 3, atol=1e-12)
 
 
 def test_curves_that_coincide_share_a_label():
-    assert list(
-        curves(figures.response(layers.Conv(1, 1, shape=5, padding=1), Graph.grid(1, 5)))
-    ) == ["S₀, S₂", "S₁"]
+    figure = figures.response(layers.Conv(1, 1, shape=5, padding=1), Graph.grid(1, 5))
+    assert list(curves(figure)) == ["S₀, S₂", "S₁"]
 
 
 def test_filters_are_those_of_the_largest_weights():
@@ -137,9 +134,8 @@ def test_a_large_graph_is_shown_around_a_vertex_without_its_dense_s():
     figure = figures.receives(layer, path, vertex=7000)
     ax = figure.axes[0]
     lit = (ax.collections[1].get_facecolor() != 1).any(1)
-    assert [int(text.get_text()) for text, on in zip(ax.texts, lit, strict=True) if on] == [
-        *range(6998, 7003)
-    ]
+    sources = [int(text.get_text()) for text, is_lit in zip(ax.texts, lit, strict=True) if is_lit]
+    assert sources == list(range(6998, 7003))
     assert "of 20,000 vertices" in figure.get_supxlabel().replace("\n", " ")
     with pytest.raises(ValueError, match="past 4,096 vertices"):
         figures.response(layer, path)
@@ -171,11 +167,9 @@ def test_a_lone_vertex_is_drawn_and_nothing_is_disturbed(draw):
     layer, generator = layers.GAT(2, 2), torch.get_rng_state()
     with torch.inference_mode():
         assert draw(layer, Graph([[], []], 1)).get_suptitle().startswith("GAT")
-    assert (layer.training, layer.weight.dtype, layer.weight.requires_grad) == (
-        True,
-        torch.float32,
-        True,
-    )
+    assert layer.training
+    assert layer.weight.dtype == torch.float32
+    assert layer.weight.requires_grad
     assert torch.equal(torch.get_rng_state(), generator)
 
 
@@ -231,7 +225,7 @@ def test_a_card_has_axes_and_a_key_for_each_colour():
     assert [ax.get_title() for ax in panels] == ["sharing", "S₀", "S₁"]
     assert {(ax.get_xlabel(), ax.get_ylabel()) for ax in panels} == {("source i", "target j")}
     drawn = np.unique(panels[0].images[0].get_array().reshape(-1, 3), axis=0)
-    keyed = {tuple(one.get_facecolor()[:3]) for one in figure.legends[0].legend_handles}
+    keyed = {tuple(handle.get_facecolor()[:3]) for handle in figure.legends[0].legend_handles}
     assert set(map(tuple, drawn.tolist())) == keyed | {(1, 1, 1)}
 
 

@@ -211,9 +211,9 @@ def test_gatv2_under_attention_dropout_trains_as_pygs_does(concat):
     module = trained(gnn.GATv2Conv(3, 2, heads=2, concat=concat, dropout=0.5)).train()
     layer, x = from_pyg(module), torch.randn(4, 3).double()
     outputs = []
-    for one in (module, layer, to_pyg(layer)):
+    for version in (module, layer, to_pyg(layer)):
         torch.manual_seed(0)
-        outputs.append(one(x, ARCS))
+        outputs.append(version(x, ARCS))
         outputs[-1].square().sum().backward()
     assert_same(outputs[1], outputs[0])
     assert_same(outputs[2], outputs[0])

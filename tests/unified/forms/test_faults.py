@@ -11,28 +11,34 @@ from unified.kernels import torch_backend
 
 ARCS = random_graph(7, 14).edge_index
 BATCH = Graph(
-    torch.cat([ARCS, ARCS[:, :9] + 7], 1), 14, parts=[0] * 7 + [1] * 7,
-    features=torch.linspace(0, 1, ARCS.shape[1] + 9), types=torch.arange(ARCS.shape[1] + 9) % 2,
-)  # fmt: skip
+    torch.cat([ARCS, ARCS[:, :9] + 7], 1),
+    14,
+    parts=[0] * 7 + [1] * 7,
+    features=torch.linspace(0, 1, ARCS.shape[1] + 9),
+    types=torch.arange(ARCS.shape[1] + 9) % 2,
+)
 
 
 def after_init(cls, damage):
-    sound = cls.__init__
+    """Return a patch that damages each form of this class once it is built."""
+    original = cls.__init__
 
     def faulty(form, *arguments, **options):
-        sound(form, *arguments, **options)
+        original(form, *arguments, **options)
         damage(form)
 
     return cls, "__init__", faulty
 
 
 def setting(cls, name, change):
+    """Return a patch that changes one attribute of each form of this class."""
     return after_init(cls, lambda form: setattr(form, name, change(getattr(form, name))))
 
 
 def kernel(name, change):
-    sound = getattr(torch_backend, name)
-    return torch_backend, name, lambda *given: change(sound(*given))
+    """Return a patch that changes the result of one of torch's kernels."""
+    original = getattr(torch_backend, name)
+    return torch_backend, name, lambda *arguments: change(original(*arguments))
 
 
 def without_shifts(rules):
@@ -95,9 +101,9 @@ def test_a_planted_fault_is_caught(name, options, fault, monkeypatch):
 
 def test_a_fault_in_a_blocks_pointwise_maps_is_caught_by_its_reference(monkeypatch):
     layer, x = build("antisymmetric", BATCH)
-    sound = type(layer).compose
-    monkeypatch.setattr(type(layer), "compose", lambda *given: sound(*given) + 1e-3)
-    assert {"reference"} == {one.routes[1] for one in verify(layer, x, BATCH).failures}
+    original = type(layer).compose
+    monkeypatch.setattr(type(layer), "compose", lambda *arguments: original(*arguments) + 1e-3)
+    assert {"reference"} == {failure.routes[1] for failure in verify(layer, x, BATCH).failures}
 
 
 @pytest.mark.parametrize("bad", [-1, 3])

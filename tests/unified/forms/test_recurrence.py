@@ -36,10 +36,8 @@ class Filter(Layer):
 @pytest.mark.parametrize(("terms", "learn_gain"), [(1, False), (4, False), (4, True)])
 @pytest.mark.parametrize("channels", [2, 16])
 def test_learned_coefficients_and_operators(basis, terms, learn_gain, channels):
-    layer, x = (
-        Filter(channels, basis, terms, learn_gain).double(),
-        torch.randn(4, channels).double(),
-    )
+    layer = Filter(channels, basis, terms, learn_gain).double()
+    x = torch.randn(4, channels).double()
     for graph in (KINDS["directed"], KINDS["star"]):
         for _ in each_order(layer, x, graph):
             assert_passes(verify(layer, x, graph, dtypes=[torch.float64]))

@@ -27,9 +27,9 @@ def main():
         pooled = pool.map_async(results, NAMES).get(timeout=300)
     options = {"num_workers": 1, "multiprocessing_context": fork, "timeout": 300}
     loaded = DataLoader(NAMES, batch_size=None, collate_fn=results, **options)
-    for name, *found in zip(NAMES, expected, pooled, loaded, strict=True):
-        for other in found[1:]:
-            torch.testing.assert_close(other, found[0], rtol=1e-5, atol=1e-5)
+    for name, in_parent, *in_workers in zip(NAMES, expected, pooled, loaded, strict=True):
+        for in_worker in in_workers:
+            torch.testing.assert_close(in_worker, in_parent, rtol=1e-5, atol=1e-5)
         print(name)
     assert torch.get_num_threads() == 2
 

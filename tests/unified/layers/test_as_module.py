@@ -32,7 +32,7 @@ every_form = pytest.mark.parametrize("name", FORMS)
 
 
 def routes(name, **options):
-    """In each order: the layer on a graph with nothing cached, its definition, and an input."""
+    """Yield, for each order: the layer on a graph with nothing cached, its definition, and x."""
     layer, x = build(name, GRAPH, **options)
     for _ in each_order(layer, x, GRAPH):
         ours = functools.partial(layer, graph=copy.deepcopy(GRAPH))
@@ -51,7 +51,8 @@ def dual(f, x):
 
 
 def backward_under_vmap(f, x):
-    y = f(x := x.clone().requires_grad_())
+    x = x.clone().requires_grad_()
+    y = f(x)
     directions = torch.stack([y.detach(), y.detach().cos()])
     return func.vmap(lambda v: torch.autograd.grad(y, x, v, retain_graph=True)[0])(directions)
 
@@ -83,20 +84,23 @@ def test_a_transform_gives_what_it_gives_of_the_definition(name, transform):
 @every_layer
 @pytest.mark.parametrize("sparse", [False, True], ids=["dense x", "sparse x"])
 def test_an_ensemble_gets_each_members_gradients(name, sparse):
-    (first, x), (second, _) = build(name, GRAPH, 17, 16), build(name, GRAPH, 17, 16)
-    x, graph = x.to_sparse() if sparse else x, copy.deepcopy(GRAPH)
+    first, x = build(name, GRAPH, 17, 16)
+    second, _ = build(name, GRAPH, 17, 16)
+    if sparse:
+        x = x.to_sparse()
+    graph = copy.deepcopy(GRAPH)
     stacked, _ = func.stack_module_state([first, second])
 
     def loss(parameters):
         return func.functional_call(first, parameters, (x, graph)).square().sum()
 
     for _ in each_order(first, x, GRAPH):
-        found = func.vmap(func.grad(loss))(stacked)
+        gradients = func.vmap(func.grad(loss))(stacked)
         for number, member in enumerate((first, second)):
-            own = dict(member.named_parameters())
-            expected = torch.autograd.grad(member(x, GRAPH).square().sum(), list(own.values()))
-            for key, gradient in zip(own, expected, strict=True):
-                assert_same(found[key][number], gradient)
+            named = dict(member.named_parameters())
+            expected = torch.autograd.grad(member(x, GRAPH).square().sum(), list(named.values()))
+            for key, gradient in zip(named, expected, strict=True):
+                assert_same(gradients[key][number], gradient)
 
 
 @every_layer
@@ -104,7 +108,8 @@ def test_an_ensemble_gets_each_members_gradients(name, sparse):
 @pytest.mark.parametrize("q", [3, 32])
 def test_under_autocast_a_layer_takes_half_precision_and_works_in_float32(name, device, q):
     layer, x = build(name, GRAPH, 4, q, dtype=torch.float32)
-    layer, half, graph = layer.to(device), x.to(device, torch.bfloat16), copy.deepcopy(GRAPH)
+    layer, half = layer.to(device), x.to(device, torch.bfloat16)
+    graph = copy.deepcopy(GRAPH)
     for _ in each_order(layer, half.float(), GRAPH):
         expected = layer(half.float(), GRAPH)
         with torch.autocast(device, torch.bfloat16):

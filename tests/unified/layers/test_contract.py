@@ -62,8 +62,8 @@ def test_routes_agree_in_every_order_on_every_kind_of_graph(name, backend, devic
 def test_routes_agree_on_a_real_graph_with_wide_and_narrow_signals(name, p, q, bias):
     graph = Graph.from_networkx(nx.karate_club_graph())
     layer, x = build(name, graph, p, q, bias=bias)
-    own = {"mf": "degree_bias", "gatedgraph": "cell.bias_ih"}.get(name, "bias")
-    assert (own in dict(layer.named_parameters())) == bias
+    bias_name = {"mf": "degree_bias", "gatedgraph": "cell.bias_ih"}.get(name, "bias")
+    assert (bias_name in dict(layer.named_parameters())) == bias
     verify_every_order(layer, x, graph)
 
 
@@ -74,7 +74,9 @@ def graphs(draw, symmetric):
     arcs = draw(st.lists(st.tuples(vertex, vertex), max_size=20))
     # Multiples of 1/8 sum exactly, so repeated edges stay symmetric.
     weights = [draw(st.integers(0, 40)) / 8 for _ in arcs]
-    return (undirected if symmetric or draw(st.booleans()) else directed)(arcs, n, weights)
+    if symmetric or draw(st.booleans()):
+        return undirected(arcs, n, weights)
+    return directed(arcs, n, weights)
 
 
 @settings(max_examples=12, derandomize=True, deadline=None, database=None)
@@ -102,7 +104,9 @@ def test_a_directed_graph_is_refused_only_by_layers_that_need_a_fourier_basis(na
 
 def test_a_batch_is_its_signals_one_by_one(name):
     layer, x = build(name, GRAPH, batch=(2, 3))
-    expected = torch.stack([layer(one, GRAPH) for one in x.flatten(0, 1)]).unflatten(0, (2, 3))
+    expected = torch.stack([layer(signal, GRAPH) for signal in x.flatten(0, 1)]).unflatten(
+        0, (2, 3)
+    )
     vertex_major = x.movedim(-2, 0).contiguous().movedim(0, -2)
     assert_same(by_definition(layer, x, GRAPH), expected)
     for _ in each_order(layer, x, GRAPH):
@@ -165,7 +169,8 @@ def test_a_layer_follows_its_type_and_device_after_it_has_run(name, device):
 def test_saved_and_copied_layers_are_equal_and_independent(name):
     layer, x = build(name, GRAPH)
     expected = layer(x, GRAPH)
-    torch.save(layer.state_dict(), file := io.BytesIO())
+    file = io.BytesIO()
+    torch.save(layer.state_dict(), file)
     file.seek(0)
     loaded, _ = build(name, GRAPH)
     assert not torch.equal(loaded(x, GRAPH), expected)

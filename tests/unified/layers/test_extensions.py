@@ -12,11 +12,6 @@ PAIR = Graph([[0, 1], [1, 0]], 2)
 ARC = Graph([[0], [1]], 2)
 
 
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
-
-
 def scrambled(module):
     for parameter in module.double().parameters():
         torch.nn.init.normal_(parameter)
@@ -46,7 +41,7 @@ def test_routes_agree_on_an_awkward_graph(cls, options, in_pyg, bias):
     layer = scrambled(cls(3, 2, bias=bias, **options))
     report = verify(layer, torch.randn(2, 6, 3), AWKWARD)
     assert report.passed, report
-    assert any("reference" in one.routes for one in report.comparisons) == in_pyg
+    assert any("reference" in comparison.routes for comparison in report.comparisons) == in_pyg
 
 
 @pytest.mark.parametrize(

@@ -24,8 +24,8 @@ def through_the_nodes(values, at):
 RESPONSES = {"bernnet": bernstein, "chebnetii": through_the_nodes}
 
 
-def drawn(name, graph, hops):
-    """With coefficients of both signs."""
+def build_with_random_coefficients(name, graph, hops):
+    """Return a layer with coefficients of both signs, and a signal for it."""
     torch.manual_seed(0)
     layer, x = build(name, graph, hops=hops)
     torch.nn.init.normal_(layer.coefficients, 0.5)
@@ -35,7 +35,7 @@ def drawn(name, graph, hops):
 @pytest.mark.parametrize("hops", [0, 1, 4, 10])
 @pytest.mark.parametrize("name", RESPONSES)
 def test_the_response_is_scipys(name, hops):
-    layer, x = drawn(name, GRAPH, hops)
+    layer, x = build_with_random_coefficients(name, GRAPH, hops)
     eigenvalues, u = linalg.eigh(csgraph.laplacian(GRAPH.dense().numpy(), normed=True))
     response = RESPONSES[name](layer.coefficients.detach().relu().numpy(), eigenvalues)
     s = torch.tensor(u * response @ u.T)
@@ -49,16 +49,19 @@ def test_it_starts_as_the_identity_and_is_verified_away_from_there(name):
     layer, x = build(name, GRAPH, hops=10)
     assert_same(layer.materialize(x, GRAPH)[0], torch.eye(12).double())
     for graph in KINDS.values():
-        assert_passes(verify(*drawn(name, graph, 10), graph))
+        assert_passes(verify(*build_with_random_coefficients(name, graph, 10), graph))
 
 
 @pytest.mark.parametrize("name", RESPONSES)
 def test_a_fault_in_the_basis_is_caught_at_the_start(name, monkeypatch):
-    layer, x = build(name, graph := random_graph(12, 40), hops=4)
-    sound = type(layer).basis
-    monkeypatch.setattr(
-        type(layer), "basis", staticmethod(lambda hops: sound(hops)[:, ::-1].copy())
-    )
+    graph = random_graph(12, 40)  # with no basis cached
+    layer, x = build(name, graph, hops=4)
+    correct_basis = type(layer).basis
+
+    def reversed_basis(hops):
+        return correct_basis(hops)[:, ::-1].copy()
+
+    monkeypatch.setattr(type(layer), "basis", staticmethod(reversed_basis))
     assert not verify(layer, x, graph).passed
 
 
@@ -67,7 +70,8 @@ def test_a_fault_in_the_basis_is_caught_at_the_start(name, monkeypatch):
 def test_jacobi_polynomials_are_scipys(a, b, hops):
     layer, x = build("jacobiconv", GRAPH, hops=hops, a=a, b=b)
     torch.nn.init.normal_(layer.coefficients)
-    degree = (dense := GRAPH.dense().numpy()).sum(1)
+    dense = GRAPH.dense().numpy()
+    degree = dense.sum(1)
     eigenvalues, u = linalg.eigh(dense / np.sqrt(np.outer(degree, degree)))
     responses = [special.eval_jacobi(k, a, b, eigenvalues) for k in range(hops + 1)]
     s = torch.tensor(np.stack([u * response @ u.T for response in responses]))

@@ -10,7 +10,7 @@ GRAPH = random_graph(10, 25)
 
 
 class Largest(TorchDispatchMode):
-    """The most numbers in any tensor that an operator returns."""
+    """A mode that records the size of the largest tensor that any operator returns."""
 
     size = 0
 

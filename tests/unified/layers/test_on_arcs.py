@@ -36,7 +36,7 @@ ENDS = torch.tensor([[0, 1, 2, 0, 3, 0, 1, 1, 2], [1, 2, 0, 2, 0, 1, 1, 1, 1]])
 BOTH_WAYS = torch.cat([ENDS, ENDS.flip(0)], 1)
 N = 5
 ON_GRAPHS = [name for name in NAMES if name not in ("fc", "conv")]
-FREE = [name for name in ON_GRAPHS if name not in ("learned", "nonparametric")]
+ON_ANY_GRAPH = [name for name in ON_GRAPHS if name not in ("learned", "nonparametric")]
 ON_ARCS = [
     *((name, {"edge_dim": 2}) for name in ("monet", "nnconv", "pdn", "splinecnn", "gat", "gatv2")),
     ("nnconv", {"edge_dim": 2, "average": True}),
@@ -46,22 +46,24 @@ ON_ARCS = [
 ]
 
 
-def drawn(*shape):
+def uniform(*shape):
+    """Return seeded numbers between 0.1 and 0.9."""
     return torch.rand(*shape, generator=torch.Generator().manual_seed(0)).double() * 0.8 + 0.1
 
 
-def on_arcs(options, count):
-    return drawn(count, 2) if "edge_dim" in options else torch.arange(count) % 3
+def arc_values(options, count):
+    return uniform(count, 2) if "edge_dim" in options else torch.arange(count) % 3
 
 
-def listed(ends, values):
+def graph_with(ends, values):
+    """Return a graph whose arcs carry these features or, if they are integers, these types."""
     return Graph(ends, N, **{"features" if values.is_floating_point() else "types": values})
 
 
-@pytest.mark.parametrize("name", FREE)
+@pytest.mark.parametrize("name", ON_ANY_GRAPH)
 def test_repeated_arcs_count_as_they_do_in_pyg(name):
     ends = BOTH_WAYS if name in NEED_UNDIRECTED else ENDS
-    weight = drawn(9).repeat(ends.shape[1] // 9)
+    weight = uniform(9).repeat(ends.shape[1] // 9)
     graph = Graph(ends, N, weight, merge=False)
     layer, x = build(name, graph, batch=(2,))
     for _ in each_order(layer, x, graph):
@@ -76,17 +78,18 @@ def test_an_edge_index_with_no_repeats_is_its_graph(name):
     graph = random_graph(6, 9)
     layer, x = build(name, graph)
     shuffled = torch.randperm(graph.num_arcs)
-    given = {"edge_attr": graph.weight[shuffled]} if name == "splinecnn" else {}
-    graph = Graph(graph.edge_index, 6, features=graph.weight / 2) if given else graph
     weight = None if name == "rgcn" else graph.weight[shuffled]
-    given = {key: values / 2 for key, values in given.items()}
-    assert_same(layer(x, graph.edge_index[:, shuffled], weight, **given), layer(x, graph))
+    keywords = {}
+    if name == "splinecnn":  # it needs features in [0, 1]
+        keywords["edge_attr"] = weight / 2
+        graph = Graph(graph.edge_index, 6, features=graph.weight / 2)
+    assert_same(layer(x, graph.edge_index[:, shuffled], weight, **keywords), layer(x, graph))
 
 
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        *((name, {}) for name in FREE if name not in ("spline", "rgcn")),
+        *((name, {}) for name in ON_ANY_GRAPH if name not in ("spline", "rgcn")),
         ("chebnet", {"normalization": None}),
         ("chebnet", {"normalization": "rw"}),
     ],
@@ -95,7 +98,7 @@ def test_the_weights_get_their_gradient_on_every_call(name, options):
     ends = ENDS[:, ENDS[0] != ENDS[1]]
     ends = torch.cat([ends, torch.tensor([[1], [1]])], 1)
     layer, x = build(name, Graph(ends, N), **options)
-    weight, direction = drawn(8).requires_grad_(), drawn(8).cos()
+    weight, direction = uniform(8).requires_grad_(), uniform(8).cos()
 
     def loss(weight):
         return layer(x, ends, weight).square().sum()
@@ -116,17 +119,18 @@ def test_the_weights_get_their_gradient_on_every_call(name, options):
         lambda: layers.ChebNet(3, 2, lambda_max="exact"),
     ],
 )
-def test_so_do_those_of_a_layer_with_no_form_or_with_one_from_scipy(make):
-    layer, x, ends = make().double(), drawn(4, 3), path(4).edge_index
+def test_the_weights_get_their_gradient_with_no_form_or_with_one_from_scipy(make):
+    layer, x, ends = make().double(), uniform(4, 3), path(4).edge_index
     edge = torch.minimum(*ends)
-    assert torch.autograd.gradcheck(lambda w: layer(x, ends, w[edge]), drawn(3).requires_grad_())
+    assert torch.autograd.gradcheck(lambda w: layer(x, ends, w[edge]), uniform(3).requires_grad_())
 
 
 @every_backend
 @pytest.mark.parametrize(("name", "options"), ON_ARCS)
 def test_layers_read_the_features_or_types_of_each_arc(name, options, backend, device):
-    values = on_arcs(options, 9)
-    layer, x = build(name, graph := listed(ENDS, values), 4, 2, batch=(2,), **options)
+    values = arc_values(options, 9)
+    graph = graph_with(ENDS, values)
+    layer, x = build(name, graph, 4, 2, batch=(2,), **options)
     expected = layer(x, graph)
     assert_same(layer(x, ENDS, values), expected)
     assert not torch.allclose(layer(x, ENDS, values.roll(1, 0)), expected)
@@ -134,10 +138,13 @@ def test_layers_read_the_features_or_types_of_each_arc(name, options, backend, d
     assert_passes(verify(layer, x.to(device), graph, dtypes=[torch.float64]))
 
 
-@pytest.mark.parametrize(("name", "options"), [one for one in ON_ARCS if "edge_dim" in one[1]])
+@pytest.mark.parametrize(
+    ("name", "options"), [(name, options) for name, options in ON_ARCS if "edge_dim" in options]
+)
 def test_features_get_their_gradient(name, options):
     ends = ENDS[:, :7]  # PyG gives a gradient to a loop that a later one replaces, and so do we
-    layer, x = build(name, listed(ends, features := drawn(7, 2)), **options)
+    features = uniform(7, 2)
+    layer, x = build(name, graph_with(ends, features), **options)
     inputs = x.requires_grad_(), features.requires_grad_()
     assert torch.autograd.gradcheck(lambda x, e: layer(x, ends, e), inputs, check_batched_grad=True)
     assert torch.autograd.gradgradcheck(lambda x, e: layer(x, ends, e), inputs, fast_mode=True)
@@ -147,7 +154,7 @@ def test_features_get_their_gradient(name, options):
 @pytest.mark.parametrize("degree", [1, 2, 3])
 def test_the_splines_are_scipys(degree, closed):
     ends, size = torch.stack([torch.arange(9), torch.arange(1, 10)]), 5
-    e = torch.cat([drawn(6, 2), torch.tensor([[0, 1], [1, 0.5], [0.25, 0]])])
+    e = torch.cat([uniform(6, 2), torch.tensor([[0, 1], [1, 0.5], [0.25, 0]])])
     graph = Graph(ends, 10, features=e)
     options = {"edge_dim": 2, "kernel_size": size, "degree": degree, "closed": closed}
     layer, x = build("splinecnn", graph, **options)
@@ -165,16 +172,17 @@ PARTS = [star(5), random_graph(6, 12), undirected([], 1), path(3), undirected([(
 
 
 def batch_of(graphs):
-    return Batch.from_data_list([
-        Data(edge_index=g.edge_index, edge_weight=g.weight, num_nodes=g.num_vertices)
-        for g in graphs
-    ])  # fmt: skip
+    items = [
+        Data(edge_index=graph.edge_index, edge_weight=graph.weight, num_nodes=graph.num_vertices)
+        for graph in graphs
+    ]
+    return Batch.from_data_list(items)
 
 
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        *((name, {}) for name in FREE),
+        *((name, {}) for name in ON_ANY_GRAPH),
         *(("chebnet", {"lambda_max": "exact", "normalization": n}) for n in ("sym", "rw", None)),
         ("chebnet", {"normalization": None}),
         ("spline", {"normalization": None}),
@@ -182,9 +190,12 @@ def batch_of(graphs):
 )
 def test_on_a_batch_a_layer_equals_its_graphs_alone(name, options):
     batch = batch_of(PARTS)
-    layer, x = build(name, graph := Graph.from_pyg(batch), batch=(2,), **options)
-    alone = zip(x.split([one.num_vertices for one in PARTS], 1), PARTS, strict=True)
-    expected = torch.cat([layer(*one) for one in alone], 1)
+    graph = Graph.from_pyg(batch)
+    layer, x = build(name, graph, batch=(2,), **options)
+    signals = x.split([part.num_vertices for part in PARTS], 1)
+    expected = torch.cat(
+        [layer(signal, part) for signal, part in zip(signals, PARTS, strict=True)], 1
+    )
     assert_same(layer(x, graph), expected)
     assert_same(by_definition(layer, x, graph), expected)
     order = torch.randperm(graph.num_vertices)
@@ -201,50 +212,61 @@ def test_no_vector_of_a_batchs_fourier_basis_lies_in_two_graphs():
 
 
 def test_from_pyg_hands_features_to_the_layers_that_read_them_and_merges_for_the_others():
-    data = Data(edge_index=ENDS, edge_attr=drawn(9, 2), edge_type=torch.arange(9) % 3, num_nodes=N)
+    data = Data(
+        edge_index=ENDS, edge_attr=uniform(9, 2), edge_type=torch.arange(9) % 3, num_nodes=N
+    )
     graph = Graph.from_pyg(data)
     assert (graph.num_arcs, graph.fingerprint) == (7, Graph(ENDS, N).fingerprint)
     for name, options in (("nnconv", {"edge_dim": 2}), ("rgcn", {"relations": 3})):
         layer, x = build(name, graph, **options)
-        assert_same(layer(x, graph), layer(x, ENDS, on_arcs(options, 9)))
+        assert_same(layer(x, graph), layer(x, ENDS, arc_values(options, 9)))
     odd = Data(edge_index=ENDS, edge_attr=["a"] * 9, batch=torch.arange(N), num_nodes=N)
     assert Graph.from_pyg(odd).parts is None
-    graph = Graph.from_pyg(data.update({"edge_attr": drawn(9, 2, 2)}))
+    graph = Graph.from_pyg(data.update({"edge_attr": uniform(9, 2, 2)}))
     assert_same(layer(x, graph), layer(x, ENDS, data.edge_type))
     with pytest.raises(ValueError, match=r"edge_attr can't be read.*\[9, 2, 2\]"):
         layers.PDN(3, 2).double()(x, graph)
 
 
 def test_a_graph_keeps_its_own_copy_of_the_values():
-    features, layer = drawn(9, 2), layers.MoNet(3, 2, edge_dim=2).double()
-    graph, x = listed(ends := ENDS.clone(), features), drawn(N, 3)
-    expected = layer(x, listed(ENDS, drawn(9, 2)))
+    features, layer = uniform(9, 2), layers.MoNet(3, 2, edge_dim=2).double()
+    ends = ENDS.clone()
+    graph, x = graph_with(ends, features), uniform(N, 3)
+    expected = layer(x, graph_with(ENDS, uniform(9, 2)))
     for values in (features, ends, graph.features):
         values.zero_()
     assert torch.equal(layer(x, copy.deepcopy(graph)), expected)
-    assert graph.fingerprint != listed(ENDS, features).fingerprint
+    assert graph.fingerprint != graph_with(ENDS, features).fingerprint
 
 
 @pytest.fixture
 def indexings(monkeypatch):
-    found, index = [], Arcs.index
-    monkeypatch.setattr(Arcs, "index", lambda *given: found.append(1) or index(*given))
+    """Return a list that gains an item each time that arcs are indexed."""
+    calls, index = [], Arcs.index
+
+    def counted(*arguments):
+        calls.append(None)
+        return index(*arguments)
+
+    monkeypatch.setattr(Arcs, "index", counted)
     edge_index_cache._recent.clear()
-    return found
+    return calls
 
 
 def test_an_edge_index_is_indexed_once_and_never_served_stale(indexings):
-    (layer, x), ends, weight = build("gcn", Graph(ENDS, N)), ENDS.clone(), drawn(9)
+    layer, x = build("gcn", Graph(ENDS, N))
+    ends, weight = ENDS.clone(), uniform(9)
     module = reference_of(layer).module
     module.load_state_dict(reference_of(layer).state)
-    for given in (ends, ends, ends.clone()):
+    for edge_index in (ends, ends, ends.clone()):
         for values in (None, weight, weight.clone().requires_grad_()):
-            assert_same(layer(x, given, values), module(x, given, values))
+            assert_same(layer(x, edge_index, values), module(x, edge_index, values))
     assert len(indexings) == 1
     for change in (ends.numpy()[0].sort, weight.numpy().sort, ends.data[1, :3].zero_):
         change()
         assert_same(layer(x, ends, weight), module(x, ends, weight))
-    assert_same(layer(more := x.repeat(2, 1), ends), module(more, ends))
+    more_vertices = x.repeat(2, 1)
+    assert_same(layer(more_vertices, ends), module(more_vertices, ends))
 
 
 @pytest.mark.parametrize(
@@ -253,31 +275,31 @@ def test_an_edge_index_is_indexed_once_and_never_served_stale(indexings):
         (lambda x: layers.GCN(3, 2)(x[:3], ENDS), r"edge 4 \(3 -> 0\) is out of range"),
         (lambda x: layers.GCN(3, 2)(x, ENDS.T), r"shape \[2, arcs\]"),
         (lambda x: layers.GCN(3, 2)(x, ENDS.float()), "integers"),
-        (lambda x: layers.GCN(3, 2)(x, ENDS, drawn(8)), r"weight must have shape \[9\]"),
-        (lambda x: layers.GCN(3, 2)(x, ENDS, drawn(9) / 0), "weight of edge 0 must be finite"),
-        (lambda x: layers.GCN(3, 2)(x, Graph(ENDS, N), drawn(9)), "holds its own"),
+        (lambda x: layers.GCN(3, 2)(x, ENDS, uniform(8)), r"weight must have shape \[9\]"),
+        (lambda x: layers.GCN(3, 2)(x, ENDS, uniform(9) / 0), "weight of edge 0 must be finite"),
+        (lambda x: layers.GCN(3, 2)(x, Graph(ENDS, N), uniform(9)), "holds its own"),
         (lambda x: layers.GCN(3, 2)(x, ENDS, batch=torch.arange(N)), "joins two graphs"),
-        (lambda x: layers.RGCN(3, 2)(x, ENDS, drawn(9)), "types must be 9 integers"),
+        (lambda x: layers.RGCN(3, 2)(x, ENDS, uniform(9)), "types must be 9 integers"),
         (lambda x: layers.GCNII(3, 3)(x, ENDS, x_0=x[None]), "x_0 must have the shape"),
     ],
 )
 def test_bad_arguments_are_refused_by_name(call, message):
     with pytest.raises(ValueError, match=message):
-        call(drawn(N, 3).float())
+        call(uniform(N, 3).float())
 
 
 @pytest.mark.parametrize(
     ("layer", "values", "message"),
     [
         (layers.PDN(3, 2, edge_dim=2), None, "edge_dim=2, and the arcs have only weights"),
-        (layers.PDN(3, 2), drawn(9, 2), "edge_dim=1, and the arcs have 2"),
+        (layers.PDN(3, 2), uniform(9, 2), "edge_dim=1, and the arcs have 2"),
         (layers.RGCN(3, 2, relations=2), torch.arange(9), "an arc has type 8"),
-        (layers.SplineCNN(3, 2), 2 * drawn(9), r"in \[0, 1\]"),
+        (layers.SplineCNN(3, 2), 2 * uniform(9), r"in \[0, 1\]"),
     ],
 )
 def test_arcs_that_do_not_suit_a_layer_are_refused(layer, values, message):
     with pytest.raises(UnsuitableGraph, match=message):
-        layer(drawn(N, 3).float(), ENDS, values)
+        layer(uniform(N, 3).float(), ENDS, values)
 
 
 @pytest.mark.parametrize("name", ["gcnii", "fagcn"])
@@ -291,7 +313,7 @@ def test_a_block_reads_the_first_signal(name, p):
 
 
 def spline_loss(graph, normalization="sym"):
-    """A function of one weight for each edge of the graph, and those weights at 1."""
+    """Return a loss that takes one weight for each edge of the graph, and those weights at 1."""
     layer, x = build("spline", graph, normalization=normalization)
     edges = graph.edge_index[:, graph.edge_index[0] < graph.edge_index[1]]
 

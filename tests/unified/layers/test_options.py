@@ -19,11 +19,14 @@ GRAPH = random_graph(10, 25)
 NORMALIZATIONS = ["sym", "rw", None]
 OPTIONS = [
     *[
-        ("chebnet", {"normalization": kind, "lambda_max": bound, "terms": 5})
-        for kind in NORMALIZATIONS
+        ("chebnet", {"normalization": normalization, "lambda_max": bound, "terms": 5})
+        for normalization in NORMALIZATIONS
         for bound in (None, 40, "exact")
     ],
-    *[("polynomial", {"normalization": kind, "terms": 4}) for kind in NORMALIZATIONS],
+    *[
+        ("polynomial", {"normalization": normalization, "terms": 4})
+        for normalization in NORMALIZATIONS
+    ],
     ("chebnet", {"terms": 1}),
     ("tagcn", {"hops": 0}),
     ("gat", {"heads": 3, "concat": False}),

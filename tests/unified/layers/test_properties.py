@@ -91,6 +91,6 @@ def test_graph_layers_commute_with_a_quarter_turn_of_the_grid(name):
     assert_same(layer(turn(x), graph), turn(layer(x, graph)))
 
 
-def test_a_convolution_does_not():
+def test_a_convolution_does_not_commute_with_a_quarter_turn():
     layer, x = layers.Conv(3, 2, shape=(5, 5), padding=1), torch.randn(25, 3)
     assert (layer(turn(x)) - turn(layer(x))).norm() > 0.5 * layer(x).norm()

@@ -38,7 +38,8 @@ def test_results_on_huge_pages(name, monkeypatch):
     monkeypatch.setattr(pages, "HUGE_PAGE", 4096)
     monkeypatch.setattr(pages, "LARGE", 4 * 4096)
     graph = random_graph(70, 200)
-    layer, x = build(name, graph, 16, 17, batch=(2,), **({"terms": 4} if name == "chebnet" else {}))
+    options = {"terms": 4} if name == "chebnet" else {}
+    layer, x = build(name, graph, 16, 17, batch=(2,), **options)
     for _ in each_order(layer, x, graph):
         assert_passes(verify(layer, x, graph, dtypes=[torch.float64]))
 
@@ -51,19 +52,23 @@ def test_results_on_huge_pages(name, monkeypatch):
     ],
 )
 def test_attention_keeps_no_tensor_of_arcs_by_channels(name, options):
-    graph, kept = random_graph(60, 1500), []
+    graph = random_graph(60, 1500)
     layer, x = build(name, graph, 32, 32, **options)
-    with torch.autograd.graph.saved_tensors_hooks(
-        lambda t: kept.append(t.numel()) or t, lambda t: t
-    ):
+    saved_sizes = []
+
+    def record(tensor):
+        saved_sizes.append(tensor.numel())
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(record, lambda tensor: tensor):
         layer(x.requires_grad_(), graph)
-    assert max(kept) <= 4 * graph.num_arcs
+    assert max(saved_sizes) <= 4 * graph.num_arcs
 
 
 def test_attention_within_large_graphs_runs_on_the_fused_kernel():
-    graph = Graph([[0, 200], [1, 201]], 330, parts=[0] * 200 + [1] * 130)
-    for one in (graph, Graph(graph.edge_index, 330)):
-        assert_passes(verify(*build("gps", one, 8, 8), one))
+    two_graphs = Graph([[0, 200], [1, 201]], 330, parts=[0] * 200 + [1] * 130)
+    for graph in (two_graphs, Graph(two_graphs.edge_index, 330)):
+        assert_passes(verify(*build("gps", graph, 8, 8), graph))
 
 
 def test_scores_from_features_are_the_same_in_chunks(monkeypatch):

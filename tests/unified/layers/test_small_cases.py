@@ -49,7 +49,7 @@ def assert_gives(layer, x, graph, expected):
 
 @pytest.mark.parametrize(
     ("graph", "name", "options", "expected"),
-    [pytest.param(*case, id=f"{kind}-{case[1]}") for kind, *case in CASES],
+    [pytest.param(*case, id=f"{label}-{case[1]}") for label, *case in CASES],
 )
 def test_small_case(graph, name, options, expected):
     layer = unit_layer(name, graph, **options)

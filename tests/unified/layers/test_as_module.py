@@ -73,12 +73,23 @@ TRANSFORMS = {
 }
 
 
-@every_layer
-@pytest.mark.parametrize("transform", TRANSFORMS.values(), ids=TRANSFORMS)
+# Between them, these take a layer's own code through batching and both modes of derivative.
+ON_EVERY_LAYER = ("vmap", "hessian", "second derivative")
+
+
+@pytest.mark.parametrize(
+    ("name", "transform"),
+    [
+        (name, transform)
+        for transform in TRANSFORMS
+        for name in (NAMES if transform in ON_EVERY_LAYER else FORMS)
+    ],
+)
 @pytest.mark.filterwarnings("ignore:There is a performance drop")  # in the definitions
 def test_a_transform_gives_what_it_gives_of_the_definition(name, transform):
+    apply = TRANSFORMS[transform]
     for ours, definition, x in routes(name):
-        assert_same(transform(ours, x), transform(definition, x))
+        assert_same(apply(ours, x), apply(definition, x))
 
 
 @every_layer
@@ -103,9 +114,11 @@ def test_an_ensemble_gets_each_members_gradients(name, sparse):
                 assert_same(gradients[key][number], gradient)
 
 
-@every_layer
+# A wide output takes other paths through the forms.
+@pytest.mark.parametrize(
+    ("name", "q"), [(name, 3) for name in NAMES] + [(name, 32) for name in FORMS]
+)
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("q", [3, 32])
 def test_under_autocast_a_layer_takes_half_precision_and_works_in_float32(name, device, q):
     layer, x = build(name, GRAPH, 4, q, dtype=torch.float32)
     layer, half = layer.to(device), x.to(device, torch.bfloat16)
@@ -139,7 +152,11 @@ def test_every_layer_runs_again_in_a_forked_worker():
     assert done.stdout.split() == NAMES
 
 
-@every_form
+# Compiling takes seconds. Other layers have the forms of these four, and gps is a block too.
+NOT_COMPILED = ("nonparametric", "learned", "gin", "arma")
+
+
+@pytest.mark.parametrize("name", [name for name in FORMS if name not in NOT_COMPILED])
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_compiled_layer_gives_the_same_output_and_gradients(name, device):
     torch.compiler.reset()

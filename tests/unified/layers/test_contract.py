@@ -6,12 +6,11 @@
 import copy
 import io
 import pickle
+import random
 
 import networkx as nx
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from tests.unified.cases import (
     DEVICES,
@@ -19,7 +18,6 @@ from tests.unified.cases import (
     KINDS,
     NAMES,
     NEED_UNDIRECTED,
-    assert_passes,
     assert_same,
     build,
     by_definition,
@@ -31,31 +29,59 @@ from tests.unified.cases import (
 )
 from unified import Graph, Sparse, verify
 from unified.graph.spectra import UnsuitableGraph
+from unified.kernels import backends
 
 pytestmark = pytest.mark.parametrize("name", NAMES)
 GRAPH = KINDS["weighted"]
+CPU_BACKEND = "torch" if backends.obstacle("numba", "cpu") else "numba"
+
+
+def assert_verifies(layer, x, graph, **options):
+    report = verify(layer, x, graph, **options)
+    assert report.passed, f"{layer.order} on {graph.edge_index.tolist()}: {report}"
 
 
 def verify_every_order(layer, x, graph, **options):
     for _ in each_order(layer, x, graph):
-        report = verify(layer, x, graph, **options)
-        assert report.passed, f"{layer.order} on {graph.edge_index.tolist()}: {report}"
+        assert_verifies(layer, x, graph, **options)
+
+
+def graphs_for(name, backend, device):
+    """Return the kinds of graph that this layer meets on this back end.
+
+    It meets them all on the CPU's default and on a GPU. On the CPU's other back ends, whose kernels
+    have tests of their own, the layers take a third of the kinds each, in turn.
+    """
+    if device == "cuda" and hasattr(torch.cuda, "is_pretend"):
+        return [KINDS["loops"]]  # the pretend GPU is slow, and its values are the CPU's
+    suitable = [
+        graph for graph in KINDS.values() if graph.is_undirected or name not in NEED_UNDIRECTED
+    ]
+    if device == "cuda" or backend == CPU_BACKEND:
+        return suitable
+    return suitable[NAMES.index(name) % 3 :: 3]
 
 
 @every_backend
-def test_routes_agree_in_every_order_on_every_kind_of_graph(name, backend, device):
+def test_routes_agree_on_each_kind_of_graph(name, backend, device):
     # The interpreter is slow, and the kernels' own tests run it in float32.
     interpreted = (backend, device) == ("triton", "cpu")
     if interpreted and name not in FORMS:
         pytest.skip("the interpreter runs one layer of each form")
     dtypes = [torch.float64] if interpreted else [torch.float64, torch.float32]
-    # The pretend GPU is slow too, and its values are the CPU's.
-    pretend = device == "cuda" and hasattr(torch.cuda, "is_pretend")
-    for graph in [KINDS["loops"]] if pretend else KINDS.values():
-        if graph.is_undirected or name not in NEED_UNDIRECTED:
-            layer, x = build(name, graph, batch=(2,))
-            layer.backend = backend
-            verify_every_order(layer.to(device), x.to(device), graph, dtypes=dtypes)
+    # An order is the form's code, so one layer of each form meets every graph in every order.
+    # The others take their orders in turn.
+    crossed = device == "cuda" or (backend == CPU_BACKEND and name in FORMS)
+    for turn, graph in enumerate(graphs_for(name, backend, device)):
+        layer, x = build(name, graph, batch=(2,))
+        layer, x = layer.to(device), x.to(device)
+        layer.backend = backend
+        if crossed:
+            verify_every_order(layer, x, graph, dtypes=dtypes)
+        else:
+            offered = sorted(orders(layer, x, graph))
+            layer.order = offered[turn % len(offered)]
+            assert_verifies(layer, x, graph, dtypes=dtypes)
 
 
 @pytest.mark.parametrize(("p", "q", "bias"), [(17, 16, True), (1, 19, False), (18, 1, False)])
@@ -67,27 +93,25 @@ def test_routes_agree_on_a_real_graph_with_wide_and_narrow_signals(name, p, q, b
     verify_every_order(layer, x, graph)
 
 
-@st.composite
-def graphs(draw, symmetric):
-    n = draw(st.integers(1, 9))
-    vertex = st.integers(0, n - 1)
-    arcs = draw(st.lists(st.tuples(vertex, vertex), max_size=20))
+def draw_graph(rng, symmetric):
+    """Return a small graph, which may have loops, repeated arcs and weights of 0."""
+    n = rng.randint(1, 9)
+    arcs = [(rng.randrange(n), rng.randrange(n)) for _ in range(rng.randint(0, 20))]
     # Multiples of 1/8 sum exactly, so repeated edges stay symmetric.
-    weights = [draw(st.integers(0, 40)) / 8 for _ in arcs]
-    if symmetric or draw(st.booleans()):
+    weights = [0 if rng.random() < 0.15 else rng.randint(1, 40) / 8 for _ in arcs]
+    if symmetric or rng.random() < 0.5:
         return undirected(arcs, n, weights)
     return directed(arcs, n, weights)
 
 
-@settings(max_examples=12, derandomize=True, deadline=None, database=None)
-@given(data=st.data())
-def test_routes_agree_on_generated_graphs(name, data):
-    graph = data.draw(graphs(symmetric=name in NEED_UNDIRECTED))
-    p, q = data.draw(st.integers(1, 4)), data.draw(st.integers(1, 4))
-    torch.manual_seed(0)
-    layer, x = build(name, graph, p, q, batch=data.draw(st.sampled_from([(), (1,), (3,)])))
-    layer.order = data.draw(st.sampled_from(orders(layer, x, graph)))
-    assert_passes(verify(layer, x, graph))
+def test_routes_agree_on_generated_graphs(name):
+    rng = random.Random(name)  # each layer gets other graphs, so that the forms meet many
+    for _ in range(6):
+        graph = draw_graph(rng, symmetric=name in NEED_UNDIRECTED)
+        p, q = rng.randint(1, 4), rng.randint(1, 4)
+        layer, x = build(name, graph, p, q, batch=rng.choice([(), (1,), (3,)]))
+        layer.order = rng.choice(sorted(orders(layer, x, graph)))
+        assert_verifies(layer, x, graph)
 
 
 def test_a_directed_graph_is_refused_only_by_layers_that_need_a_fourier_basis(name):

@@ -14,7 +14,7 @@ from suites.networks import outside
 from suites.plan.definitions import CITATION, VERTEX_BY_LAYER
 from unified import Block, Graph, Layer, layers
 from unified.acceleration.calls import BY_NAME
-from unified.pyg.reference import Joined
+from unified.pyg.reference import WithLinearMaps
 
 PAGE = Path(__file__).with_name("catalogue.md")
 GRAPH = Graph.grid(2, 3)
@@ -117,7 +117,7 @@ def references(layer: Layer) -> list[str]:
     if (reference := layer.reference()) is None:
         return []
     module = reference.module
-    own = type(module.propagation if isinstance(module, Joined) else module).__name__
+    own = type(module.propagation if isinstance(module, WithLinearMaps) else module).__name__
     return list(dict.fromkeys([own, *(name.rpartition(".")[2] for name in layer.replaces)]))
 
 

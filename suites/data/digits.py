@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.datasets import load_digits
+from threadpoolctl import threadpool_limits
 
 from suites.data import copies
 from suites.data.dataset import Dataset, stratified
@@ -32,5 +33,7 @@ def samples(name: str, data_dir: Path | None) -> Dataset:
     count, held_out = SAMPLES[name]
     pixels, labels = (values[:count] for values in _images())
     splits = tuple(stratified(labels, seed, held_out) for seed in range(10))
-    graph = Graph.knn(pixels, 10)
+    # Many distances tie, and which neighbour wins would depend on the number of threads.
+    with threadpool_limits(1):
+        graph = Graph.knn(pixels, 10)
     return Dataset(name, "vertex", graph, pixels, labels, CLASSES, splits)

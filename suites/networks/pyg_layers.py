@@ -67,7 +67,8 @@ class Forward:
         return (
             f"{self._name}.forward takes ({', '.join(self._parameters)}): give a subclass with "
             "def forward(self, x, edge_index): return super().forward(x, …), where "
-            "torch_geometric.utils.to_torch_coo_tensor(edge_index, size=len(x)) makes a matrix"
+            "torch_geometric.utils.to_torch_coo_tensor(edge_index, size=len(x)) makes the plain "
+            "adjacency matrix"
         )
 
 

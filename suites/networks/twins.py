@@ -15,7 +15,13 @@ from suites.networks.batch import Batch
 from suites.networks.parts import OnArcs, OnGraph, rebuilt, start_of
 from suites.runtime.faults import Unsuited
 from unified import Graph, layers
-from unified.pyg.reference import Each, Joined, call_each, joined, reference_of
+from unified.pyg.reference import (
+    PerSignalCall,
+    WithLinearMaps,
+    call_per_signal,
+    joined,
+    reference_of,
+)
 
 
 class Twin(OnArcs):
@@ -25,13 +31,13 @@ class Twin(OnArcs):
         layer = ours.layer
         if (reference := reference_of(layer)) is None:
             raise Unsuited(f"PyG has no counterpart of {type(layer).__name__}")
-        if isinstance(reference.call, Each) and reference.call.twice:
+        if isinstance(reference.call, PerSignalCall) and reference.call.twice:
             reference = joined(reference, always=True)
         super().__init__(reference.module, ours.view)
         self.module.load_state_dict(reference.state)
         self._call, self._form, self._dense = reference.call, form, isinstance(layer, layers.FC)
         self.reads_arc_features, self.arc_input = ours.reads_arc_features, ours.arc_input
-        self._starts = isinstance(self.module, Joined) and self.module.twice
+        self._starts = isinstance(self.module, WithLinearMaps) and self.module.twice
         self._theta, parameters = [], dict(self.module.named_parameters())
         for name, view in reference.state.items():
             owner = view if view._base is None else view._base
@@ -56,7 +62,7 @@ class Twin(OnArcs):
     def bound(self, graph: Graph | None, edge_attr: Tensor | None, like: Tensor) -> nn.Module:
         graph = graph and graph.to(like.device)
         keep_operators(self.module)
-        if graph is not None and isinstance(self._call, Each):
+        if graph is not None and isinstance(self._call, PerSignalCall):
             arcs = Arcs(graph.edge_index, graph.weight.to(like), graph.num_vertices, self._form)
             options = self._call.options(graph, like)
             if self._form != "edge_index" and options.keys() - {"edge_weight"}:
@@ -84,7 +90,7 @@ def _passed(call: Callable[..., Any], graph: Graph, like: Tensor) -> Any:
 
     The timed twin can then skip the conversions of each call.
     """
-    if call is call_each:  # its loop over the signals would slow the twin
+    if call is call_per_signal:  # its loop over the signals would slow the twin
         return (graph.edge_index,), {}
     probe, arcs = like.new_empty(0), (graph.edge_index, graph.weight.to(like))
     try:

@@ -193,7 +193,7 @@ def _fagcn(module: Any) -> Call:
             raise ValueError("it was called with weights, or with an x_0 unlike x")
         arcs = graph.arcs(loops=module.add_self_loops and not module.cached, like=x)
         g = arcs.weight if module.cached else weighting.balanced(arcs, arcs.weight)
-        signs = fagcn.signs_on(arcs, x @ module.att_l.weight[0], x @ module.att_r.weight[0])
+        signs = fagcn.arc_gates(arcs, x @ module.att_l.weight[0], x @ module.att_r.weight[0])
         values = arcs.dropout(signs, module.dropout, module.training) * g
         return _times(arcs.matrix(values), x, add=module.eps * x_0 if module.eps else None)
 
@@ -212,7 +212,7 @@ def _gatv2(module: Any) -> Call:
 
 def _dirgnn(module: Any) -> Call:
     stand_in = _stand_in(module)
-    return lambda x, graph: stand_in(x, graph, {"bias": dirgnn.whole_bias(module)})
+    return lambda x, graph: stand_in(x, graph, {"bias": dirgnn.total_bias(module)})
 
 
 def _clustergcn(module: Any) -> Call:

@@ -12,7 +12,7 @@ from unified.graph import Graph
 from unified.graph.pattern import Arcs
 from unified.layers.attention import Attention
 from unified.layers.definitions import masked_softmax
-from unified.pyg.reference import Each, Reference, joined
+from unified.pyg.reference import PerSignalCall, Reference, joined
 
 
 class AGNN(Attention):
@@ -54,7 +54,7 @@ class AGNN(Attention):
     def reference(self) -> Reference:
         from torch_geometric.nn import AGNNConv
 
-        inner = Reference(AGNNConv(), {"beta": self.sharpness}, Each())
+        inner = Reference(AGNNConv(), {"beta": self.sharpness}, PerSignalCall())
         return joined(inner, after=self.weight[0], bias=self.bias)
 
 

@@ -19,7 +19,7 @@ from unified.layer import Layer, check_sizes
 from unified.pyg import require
 
 # Past this many numbers, Θ's zeros would outweigh a network: the dense route leaves them out.
-WHOLE_THETA = 1 << 20
+MAX_DENSE_THETA = 1 << 20
 # The options that GATConv and GATv2Conv spell as we do.
 PYG_OPTIONS = ("heads", "concat", "dropout", "negative_slope", "edge_dim")
 
@@ -130,7 +130,7 @@ class Attention(Layer):
 
 def has_small_theta(layer: Layer) -> bool:
     """Say whether the dense route can afford the whole Θ [Q, P, K], zeros included."""
-    return layer.out_channels * layer.in_channels * layer.slices <= WHOLE_THETA
+    return layer.out_channels * layer.in_channels * layer.slices <= MAX_DENSE_THETA
 
 
 def by_head(signal: Tensor, heads: int) -> Tensor:

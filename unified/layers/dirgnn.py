@@ -13,7 +13,7 @@ from unified.graph.sparse import Sparse
 from unified.layer import Layer
 from unified.layers.attention import check_rates
 from unified.layers.definitions import identity, mean
-from unified.pyg.reference import Reference, call_each, one_input, require
+from unified.pyg.reference import Reference, call_per_signal, one_input, require
 
 
 class DirGNN(Layer):
@@ -53,7 +53,7 @@ class DirGNN(Layer):
             weights |= dict.fromkeys([f"{name}.lin_l.bias", f"{name}.lin_r.weight"])
         inner = SAGEConv(self.in_channels, self.out_channels, root_weight=False, bias=False)
         module = DirGNNConv(inner, self.alpha)
-        return Reference(module, weights, call_each)
+        return Reference(module, weights, call_per_signal)
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
@@ -65,11 +65,11 @@ class DirGNN(Layer):
         require(module, root_weight=True)
         require(inner, aggr="mean", normalize=False, project=False, flow="source_to_target")
         layer = cls(*one_input(module.lin, inner.lin_l), alpha=module.alpha, **options)
-        layer.bias = nn.Parameter(whole_bias(module), module.lin.bias.requires_grad)
+        layer.bias = nn.Parameter(total_bias(module), module.lin.bias.requires_grad)
         return layer
 
 
-def whole_bias(module: Any) -> Tensor:
+def total_bias(module: Any) -> Tensor:
     """Return the sum of a DirGNNConv's three biases, each with the weight of its slice."""
     inwards, outwards = module.conv_in.lin_l.bias, module.conv_out.lin_l.bias
     return module.lin.bias + (0 if inwards is None else inwards.lerp(outwards, module.alpha))

@@ -13,7 +13,7 @@ from unified.graph import Graph, weighting
 from unified.layer import Layer, check_sizes, reset_children
 from unified.layers.attention import has_small_theta, in_blocks
 from unified.layers.definitions import normalised
-from unified.pyg.reference import Reference, call_each, one_input, prefixed, require
+from unified.pyg.reference import Reference, call_per_signal, one_input, prefixed, require
 
 
 class EG(Layer):
@@ -78,7 +78,7 @@ class EG(Layer):
         weights = {"bases_lin.weight": self.weight.flatten(0, 1), "bias": self.bias}
         weights |= prefixed("comb_lin", self.blend)
         module = EGConv(*sizes, bias=self.bias is not None)
-        return Reference(module, weights, call_each, takes_adjacency=True)
+        return Reference(module, weights, call_per_signal, takes_adjacency=True)
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:

@@ -13,7 +13,7 @@ from unified.graph.pattern import Arcs
 from unified.kernels.dense import affine
 from unified.layers.attention import check_rates
 from unified.layers.definitions import normalised
-from unified.pyg.reference import Each, Reference, joined
+from unified.pyg.reference import PerSignalCall, Reference, joined
 
 
 class FAGCN(Block):
@@ -53,7 +53,7 @@ class FAGCN(Block):
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
         arcs = graph._shape.arcs(loops=True, like=x)
         scores = project(vertex_major(x), self.probes.weight.T, self.backend)
-        signs = arcs.dropout(signs_on(arcs, *scores.unbind(2)), self.dropout, self.training)
+        signs = arcs.dropout(arc_gates(arcs, *scores.unbind(2)), self.dropout, self.training)
         values = signs * graph._shape.cached(_gcn_values, x.dtype, x.device)
         return forms.Weighted(arcs.matrix(values), batch=tuple(x.shape[:-2]), slices=1)
 
@@ -68,11 +68,11 @@ class FAGCN(Block):
         module = FAConv(self.in_channels, self.eps, self.dropout)
         probes = self.probes.weight
         weights = {"att_l.weight": probes[:1], "att_r.weight": probes[1:]}
-        inner = Reference(module, {**weights}, Each(twice=True))
+        inner = Reference(module, {**weights}, PerSignalCall(twice=True))
         return joined(inner, after=self.weight[:, :, 0], bias=self.bias)
 
 
-def signs_on(arcs: Arcs, source: Tensor, target: Tensor) -> Tensor:
+def arc_gates(arcs: Arcs, source: Tensor, target: Tensor) -> Tensor:
     """Return tanh(source[i] + target[j]) on each arc i → j."""
     return (arcs.at_sources(source) + arcs.at_targets(target)).tanh()
 

@@ -12,7 +12,7 @@ from unified.forms.base import project, vertex_major
 from unified.graph import Graph
 from unified.layer import Layer, check_sizes, reset_children
 from unified.layers.definitions import mean
-from unified.pyg.reference import Each, Reference, one_input, require
+from unified.pyg.reference import PerSignalCall, Reference, one_input, require
 
 
 class FeaSt(Layer):
@@ -73,7 +73,7 @@ class FeaSt(Layer):
             "u.weight": self.steering.weight,
             "c": self.steering.bias,
         }
-        return Reference(FeaStConv(*sizes, bias=self.bias is not None), weights, Each())
+        return Reference(FeaStConv(*sizes, bias=self.bias is not None), weights, PerSignalCall())
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:

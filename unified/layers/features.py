@@ -10,7 +10,7 @@ from torch import Tensor
 from unified.forms.base import Signal
 from unified.graph import Graph
 from unified.graph.spectra import UnsuitableGraph
-from unified.pyg.reference import Each
+from unified.pyg.reference import PerSignalCall
 
 
 def features_of(graph: Graph, size: int) -> Tensor:
@@ -40,9 +40,9 @@ def with_mean_loops(graph: Graph, size: int, like: Signal) -> Tensor:
     return graph.cached(_with_mean_loops, size, like.dtype, like.device)
 
 
-def call_with_features(size: int) -> Each:
+def call_with_features(size: int) -> PerSignalCall:
     """Return a reference's call that passes the arcs' features as `edge_attr`."""
-    return Each(functools.partial(_keywords, size))
+    return PerSignalCall(functools.partial(_keywords, size))
 
 
 def _keywords(size: int, graph: Graph) -> dict[str, Tensor]:

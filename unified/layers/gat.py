@@ -15,7 +15,7 @@ from unified.layer import Layer
 from unified.layers.attention import Attention, check_rates
 from unified.layers.definitions import looped_arcs, masked_softmax, softmax_on_arcs
 from unified.layers.features import call_with_features, features_of, with_mean_loops
-from unified.pyg.reference import Reference, call_each, require
+from unified.pyg.reference import Reference, call_per_signal, require
 
 
 class GAT(Attention):
@@ -122,7 +122,7 @@ class GAT(Attention):
         if self.training and self.feature_dropout:
             caveat = "GATConv has no feature_dropout: call layer.eval() first, or set it to 0"
         if not self.edge_dim:
-            return Reference(module, weights, call_each, caveat, takes_adjacency=True)
+            return Reference(module, weights, call_per_signal, caveat, takes_adjacency=True)
         weights |= {"lin_edge.weight": self.edge_map, "att_edge": self.att_edge[None]}
         return Reference(module, weights, call_with_features(self.edge_dim), caveat)
 

@@ -12,7 +12,7 @@ from unified.block import Block, Route
 from unified.graph import Graph, weighting
 from unified.kernels.dense import affine
 from unified.layer import Layer, check_sizes
-from unified.pyg.reference import Each, Reference, joined, prefixed, require, weights_of
+from unified.pyg.reference import PerSignalCall, Reference, joined, prefixed, require, weights_of
 
 
 class GatedGraph(Block):
@@ -59,7 +59,7 @@ class GatedGraph(Block):
 
         module = GatedGraphConv(self.out_channels, self.steps, bias=self.cell.bias)
         weights = prefixed("rnn", self.cell) | {"weight": self.weight}
-        return joined(Reference(module, weights, Each(weights_of)), before=self.entry)
+        return joined(Reference(module, weights, PerSignalCall(weights_of)), before=self.entry)
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:

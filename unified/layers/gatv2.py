@@ -16,7 +16,7 @@ from unified.layer import Layer
 from unified.layers.attention import Attention, by_head, in_blocks
 from unified.layers.definitions import looped_arcs, masked_softmax, softmax_on_arcs
 from unified.layers.features import call_with_features, features_of, with_mean_loops
-from unified.pyg.reference import Reference, call_each, require
+from unified.pyg.reference import Reference, call_per_signal, require
 
 
 class GATv2(Attention):
@@ -146,7 +146,7 @@ class GATv2(Attention):
         if self.edge_dim:
             weights["lin_edge.weight"] = self.edge_map
             return Reference(module, weights, call_with_features(self.edge_dim))
-        return Reference(module, weights, call_each, takes_adjacency=True)
+        return Reference(module, weights, call_per_signal, takes_adjacency=True)
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:

@@ -14,7 +14,7 @@ from unified.kernels.dense import affine
 from unified.layer import Layer, check_sizes
 from unified.layers.attention import check_rates
 from unified.layers.definitions import identity, normalised, with_loops
-from unified.pyg.reference import Each, Reference, joined, require, weights_of
+from unified.pyg.reference import PerSignalCall, Reference, joined, require, weights_of
 
 
 class GCNII(Block):
@@ -66,7 +66,9 @@ class GCNII(Block):
 
         module = GCN2Conv(self.out_channels, self.alpha)
         module.beta = self.beta
-        inner = Reference(module, {"weight1": self.weight[:, :, 0].T}, Each(weights_of, twice=True))
+        inner = Reference(
+            module, {"weight1": self.weight[:, :, 0].T}, PerSignalCall(weights_of, twice=True)
+        )
         return joined(inner, before=self.entry, bias=self.bias)
 
     @classmethod

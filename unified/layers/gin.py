@@ -17,7 +17,14 @@ from unified.graph.sparse import Sparse
 from unified.kernels import modes
 from unified.layer import Layer, check_sizes
 from unified.layers.definitions import identity
-from unified.pyg.reference import Reference, call_each, linear_maps, one_input, prefixed, require
+from unified.pyg.reference import (
+    Reference,
+    call_per_signal,
+    linear_maps,
+    one_input,
+    prefixed,
+    require,
+)
 
 
 class GIN(Block):
@@ -92,7 +99,7 @@ class GIN(Block):
             f"nn.{self._first_map}.weight": self.weight[:, :, 0],
         }
         module = GINConv(network, self._initial_eps, train_eps=not self.fixed)
-        return Reference(module, weights, call_each, takes_adjacency=True)
+        return Reference(module, weights, call_per_signal, takes_adjacency=True)
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:

@@ -19,7 +19,7 @@ from unified.graph.spectra import UnsuitableGraph
 from unified.layer import Layer, check_sizes
 from unified.layers.attention import check_rates, in_blocks
 from unified.layers.gcn import GCN, plain_gcn
-from unified.pyg.reference import Reference, call_each, joined, prefixed, require
+from unified.pyg.reference import Reference, call_per_signal, joined, prefixed, require
 
 NORMS = {"layer": nn.LayerNorm, "batch": nn.BatchNorm1d, None: nn.Identity}
 
@@ -166,7 +166,7 @@ def _call(module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Tensor:
     """Call GPSConv with the vertices sorted by graph, since PyG needs each graph's together."""
     parts, weight = graph.parts, graph.weight.to(x.dtype)
     if parts is None:
-        return call_each(functools.partial(module, edge_weight=weight), x, graph)
+        return call_per_signal(functools.partial(module, edge_weight=weight), x, graph)
     order = parts.argsort(stable=True)
     inverse = order.argsort()
     batch = parts[order].unique(return_inverse=True)[1]
@@ -174,4 +174,4 @@ def _call(module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Tensor:
     def call_sorted(signal: Tensor, edge_index: Tensor) -> Tensor:
         return module(signal[order], inverse[edge_index], batch, edge_weight=weight)[inverse]
 
-    return call_each(call_sorted, x, graph)
+    return call_per_signal(call_sorted, x, graph)

@@ -13,7 +13,7 @@ from unified.graph import Graph, weighting
 from unified.graph.sparse import Sparse
 from unified.layer import Layer
 from unified.layers.definitions import identity
-from unified.pyg.reference import Each, Reference, one_input, require, weights_of
+from unified.pyg.reference import PerSignalCall, Reference, one_input, require, weights_of
 
 
 class LE(Layer):
@@ -53,7 +53,7 @@ class LE(Layer):
         module = LEConv(self.in_channels, self.out_channels, self.bias is not None)
         weights = {f"lin{k + 1}.weight": self.weight[:, :, k] for k in range(3)}
         biases = {"lin1.bias": self.arc_bias, "lin3.bias": self.bias}
-        return Reference(module, weights | biases, Each(weights_of))
+        return Reference(module, weights | biases, PerSignalCall(weights_of))
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:

@@ -11,7 +11,7 @@ from torch.nn.functional import pad
 from unified import forms
 from unified.graph import Graph
 from unified.layer import Layer, check_sizes
-from unified.pyg.reference import Reference, call_each, one_input, require
+from unified.pyg.reference import Reference, call_per_signal, one_input, require
 
 
 class MF(Layer):
@@ -61,7 +61,7 @@ class MF(Layer):
             weights[f"lins_r.{d}.weight"] = self.weight[:, :, count + d]
             weights[f"lins_l.{d}.bias"] = None if bias is None else bias[:, d]
         module = MFConv(self.in_channels, self.out_channels, self.max_degree, bias is not None)
-        return Reference(module, weights, call_each)
+        return Reference(module, weights, call_per_signal)
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:

@@ -14,7 +14,7 @@ from unified.graph import Graph
 from unified.layer import Layer, reset_children
 from unified.layers.attention import has_small_theta, in_blocks
 from unified.layers.definitions import with_root
-from unified.pyg.reference import Reference, call_each, one_input, prefixed, require
+from unified.pyg.reference import Reference, call_per_signal, one_input, prefixed, require
 
 
 class ResGated(Layer):
@@ -75,7 +75,7 @@ class ResGated(Layer):
         weights = prefixed("lin_key", self.key) | prefixed("lin_query", self.query)
         weights |= {"lin_value.weight": self.weight[:, :, 0], "lin_value.bias": self.value_bias}
         weights |= {"lin_skip.weight": self.weight[:, :, 1], "bias": self.bias}
-        return Reference(module, weights, call_each)
+        return Reference(module, weights, call_per_signal)
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:

@@ -13,7 +13,7 @@ from unified.graph import Graph
 from unified.graph.spectra import UnsuitableGraph
 from unified.layer import Layer, check_sizes
 from unified.layers.definitions import identity, mean, spread, with_root
-from unified.pyg.reference import Each, Reference, require
+from unified.pyg.reference import PerSignalCall, Reference, require
 
 
 class RGCN(Layer):
@@ -89,7 +89,7 @@ class RGCN(Layer):
             "root": self.root,
             "bias": self.bias,
         }
-        call = Each(functools.partial(_keywords, self.slices - 1))
+        call = PerSignalCall(functools.partial(_keywords, self.slices - 1))
         return Reference(RGCNConv(*sizes, bias=self.bias is not None), weights, call)
 
     @classmethod

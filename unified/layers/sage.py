@@ -11,7 +11,7 @@ from unified import forms
 from unified.graph import Graph, weighting
 from unified.layer import Layer
 from unified.layers.definitions import identity, inverse
-from unified.pyg.reference import Reference, call_each, require
+from unified.pyg.reference import Reference, call_per_signal, require
 
 
 class SAGE(Layer):
@@ -42,7 +42,7 @@ class SAGE(Layer):
             "lin_l.weight": self.weight[:, :, 1],
             "lin_l.bias": self.bias,
         }
-        return Reference(module, weights, call_each, takes_adjacency=True)
+        return Reference(module, weights, call_per_signal, takes_adjacency=True)
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:

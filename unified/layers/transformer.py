@@ -15,7 +15,7 @@ from unified.graph import Graph
 from unified.layer import Layer, reset_children
 from unified.layers.attention import Attention, by_head, in_blocks
 from unified.layers.definitions import masked_softmax, with_root
-from unified.pyg.reference import Reference, call_each, one_input, prefixed, require
+from unified.pyg.reference import Reference, call_per_signal, one_input, prefixed, require
 
 
 class Transformer(Attention):
@@ -110,7 +110,7 @@ class Transformer(Attention):
             "lin_value.bias": self.value_bias,
         }
         weights |= {"lin_skip.weight": self.root.weight, "lin_skip.bias": self.bias}
-        return Reference(module, weights, call_each)
+        return Reference(module, weights, call_per_signal)
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:

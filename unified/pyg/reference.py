@@ -18,7 +18,7 @@ def call_weighted(module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Ten
     return module(x, graph.edge_index, graph.weight.to(x.dtype))
 
 
-def call_each(module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Tensor:
+def call_per_signal(module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Tensor:
     """Call a module that ignores weights, on one signal at a time: it may refuse a batch."""
     edge_index = graph.edge_index
     y = torch.stack([module(signal, edge_index) for signal in x.reshape(-1, *x.shape[-2:])])
@@ -26,7 +26,7 @@ def call_each(module: Callable[..., Tensor], x: Tensor, graph: Graph) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Each:
+class PerSignalCall:
     """A reference's call that gives the module one signal of a batch at a time.
 
     `on_arcs` makes the module's keywords from the graph. With `twice`, x is passed as x₀ as well.
@@ -51,7 +51,7 @@ class Each:
                 return module(signal, signal, edge_index, **options)
             return module(signal, edge_index, **options)
 
-        return call_each(call, x, graph)
+        return call_per_signal(call, x, graph)
 
 
 def weights_of(graph: Graph) -> dict[str, Tensor]:
@@ -100,7 +100,7 @@ def prefixed(prefix: str, module: nn.Module) -> dict[str, Tensor | None]:
     return dict(module.state_dict(prefix=f"{prefix}.", keep_vars=True))
 
 
-class Joined(nn.Module):
+class WithLinearMaps(nn.Module):
     """A layer of PyG's with what ours has besides: a `Linear` before or after it, and a bias.
 
     With `twice` it reads x₀, which is x where none is given.
@@ -145,9 +145,9 @@ def joined(
     if not (parts or always):
         return inner
     call, twice = inner.call, False
-    if isinstance(call, Each):  # `Joined` takes over the passing of x₀
+    if isinstance(call, PerSignalCall):  # `WithLinearMaps` takes over the passing of x₀
         call, twice = dataclasses.replace(call, twice=False), call.twice
-    module = Joined(inner.module, parts, twice)
+    module = WithLinearMaps(inner.module, parts, twice)
     weights = {f"propagation.{name}": view for name, view in inner.weights.items()} | parts
     return dataclasses.replace(inner, module=module, weights=weights, call=call)
 

@@ -107,6 +107,11 @@ def data_of(record: Record, data: Dataset, saved: Plain) -> Dataset | None:
         return dataclasses.replace(uncorrected, edge_attr=None, schema=schema)
     if record.spec.data in (plain, *with_edge_features):
         return uncorrected
+    if data.name in ("digits_knn", "digits_500"):  # their ties fell as the threads had it
+        from unified import Graph
+
+        threaded = dataclasses.replace(uncorrected, graph=Graph.knn(data.features, 10))
+        return threaded if record.spec.data in _fingerprints(threaded) else None
     # The fingerprint covered a graph of nearest neighbours, which each processor rounds its own
     # way. The mean and spread of every column tell the data too.
     if data.measurements and data.measurements.neighbours and saved.get("scaling") is not None:

@@ -53,7 +53,7 @@ def peaks(name, data, **settings):
 def _scaled_down(monkeypatch):
     """So that small trials are past the allowance, as those are whose memory matters."""
     monkeypatch.setattr(equivalence, "MEMORY", 1 << 20)
-    monkeypatch.setattr("unified.layers.attention.WHOLE_THETA", 1 << 14)
+    monkeypatch.setattr("unified.layers.attention.MAX_DENSE_THETA", 1 << 14)
     monkeypatch.setattr("unified.kernels.torch_backend.CHUNK", 1 << 14)
 
 

@@ -16,7 +16,6 @@ from scipy import special
 from reports.statistics.simulate import accuracy_shifts
 from suites.data import links
 from suites.data.dataset import Dataset, Split
-from suites.plan import grouping
 from suites.reporting import influence, statistics
 from suites.reporting.statistics import Design, Sample
 from suites.store.units import Units, effective_count
@@ -103,7 +102,7 @@ class Scored(NamedTuple):
 
 def _scored(data: Dataset, splits: int) -> list[Scored]:
     every = []
-    for number, one in grouping.units(data, range(splits), "test"):
+    for number, one in TASKS[data.task].units(data, range(splits), "test"):
         if data.task == "link":
             pairs = TASKS["link"].at(data, number)
             every.append(Scored(one, pairs.pairs[one.rows], pairs.labels[one.rows, 0]))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import tempfile
 import warnings
@@ -18,13 +17,15 @@ from suites.config.experiments import Experiment
 from suites.config.recipes import FOR_LAYER, OPTION
 from suites.config.requests import Request
 from suites.data import origins
+from suites.data.dataset import Dataset
 from suites.data.io.load import in_memory
 from suites.data.io.reading import Reading
-from suites.execute import sweep
+from suites.execute.sweep import Sweep
 from suites.models import pickled_code, registry
 from suites.plan import planner, suite_lookup
 from suites.reporting import output, trials
 from suites.reporting.report import Report
+from suites.store.records import Record
 from suites.store.results import Results
 from suites.trained.predictions import load
 
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
 __all__ = ["compare", "load"]
 
 Model = str | Callable[..., torch.nn.Module]
+# By row, the keywords that a `functools.partial` had fixed.
+Presets = dict[str, dict[str, Any]]
 
 
 def compare(
@@ -63,77 +66,112 @@ def compare(
     With `out`, a class or function is pickled with the code that it refers to, and its trials are
     reused while that stays the same. One that can't be pickled trains, but is never reused.
     """
-    listed = isinstance(data, list | tuple) and data and all(isinstance(d, str) for d in data)
-    named = listed or isinstance(data, str)
+    by_name = _names_datasets(data)
     entries, presets = _entries(models)
     assignments.require_shallow(settings)
     if out:
         Results(Path(out)).require_writable()
     missing = tuple(map(str, np.atleast_1d(settings.pop("missing", []))))
-    asked = {**_plain(settings), "models": entries, **({"datasets": data} if named else {})}
-    experiment = _with_presets(Experiment().changed(asked, _option), presets)
-    if named and missing:
+    keys = _plain(settings) | {"models": entries}
+    if by_name:
+        keys["datasets"] = data
+    experiment = _with_presets(Experiment().changed(keys, _option_text), presets)
+    if by_name and missing:
         raise ValueError("missing is for your own data")
-    request = Request(target=experiment.target or None, missing=missing)
-    reading = Reading(request, for_links=experiment.task == "link")
-    plan = planner.plan(experiment, None if named else in_memory(data, reading, experiment.task))
+    own_data = None if by_name else _read(data, experiment, missing)
+
+    plan = planner.plan(experiment, own_data)
     for note in plan.notes:
         if note.warning:
             warnings.warn(f"{note.dataset}: {note.text}", stacklevel=2)
-    with contextlib.ExitStack() as stack:
-        results = Results(Path(out or stack.enter_context(tempfile.TemporaryDirectory())))
-        results.folder.mkdir(parents=True, exist_ok=True)
-        for fingerprint in {spec.data for spec in plan.specs} if out and not named else ():
-            origins.store_copy(results.folder / "data", fingerprint, *plan.datasets.values())
-        driver = sweep.Sweep(plan, results)
-        records = driver.run()
-        if out:
-            with driver.reporting():
-                output.write(Report(results))
+    if out:
+        records = _run_and_keep(plan, Results(Path(out)), store_data=not by_name)
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            records = Sweep(plan, Results(Path(folder))).run()
     table = trials.frame(records, plan.searched)
     table.attrs["notes"] = list(map(str, plan.notes))
     table.attrs["trivial"] = {name: summary.trivial for name, summary in plan.summaries.items()}
     return table
 
 
-def _entries(models: Any) -> tuple[list[str], dict[str, dict[str, Any]]]:
-    """As `--models` has them; and by row, the keywords that a `functools.partial` had fixed."""
-    if isinstance(models, str):
-        models = [name.strip() for name in models.split(",")]
-    many = isinstance(models, Iterable) and not isinstance(models, torch.nn.Module)
-    named = models.items() if isinstance(models, Mapping) else None
-    entries, presets = [], dict[str, dict[str, Any]]()
-    for name, model in named or [(None, one) for one in (models if many else [models])]:
+def _names_datasets(data: Any) -> bool:
+    """Say whether `data` is the name of a built-in data set, or a list of such names."""
+    if isinstance(data, list | tuple):
+        return bool(data) and all(isinstance(item, str) for item in data)
+    return isinstance(data, str)
+
+
+def _read(data: Any, experiment: Experiment, missing: tuple[str, ...]) -> Dataset:
+    request = Request(target=experiment.target or None, missing=missing)
+    return in_memory(data, Reading(request, for_links=experiment.task == "link"), experiment.task)
+
+
+def _run_and_keep(plan: planner.Plan, results: Results, store_data: bool) -> list[Record]:
+    """Run the trials and write the report. Data from memory is stored too, for `load`."""
+    results.folder.mkdir(parents=True, exist_ok=True)
+    if store_data:
+        for fingerprint in {spec.data for spec in plan.specs}:
+            origins.store_copy(results.folder / "data", fingerprint, *plan.datasets.values())
+    sweep = Sweep(plan, results)
+    records = sweep.run()
+    with sweep.reporting():
+        output.write(Report(results))
+    return records
+
+
+def _entries(models: Any) -> tuple[list[str], Presets]:
+    """Return the models as `--models` has them, and the keywords that partials had fixed."""
+    entries: list[str] = []
+    presets: Presets = {}
+    for name, model in _with_row_names(models):
         keywords: dict[str, Any] = {}
         if isinstance(model, functools.partial) and not model.args:
             keywords, model = model.keywords, model.func
         target = model if isinstance(model, str) else registry.target_of(model)
-        entries.append(target if name is None else f"{name}={target}")
-        if name is not None and model_names.split(entries[-1]) != (name, target):
+        entry = target if name is None else f"{name}={target}"
+        if name is not None and model_names.split(entry) != (name, target):
             raise ValueError(f"a row's name is text without '=' or '/', got {name!r}")
-        key = name or target.partition("#")[0]
-        if presets.setdefault(key, keywords) is not keywords and (keywords or presets[key]):
-            raise ValueError(f"two models are called {key}: name them, as in {{'a': …, 'b': …}}")
+        row = name or target.partition("#")[0]
+        earlier = presets.setdefault(row, keywords)
+        if earlier is not keywords and (keywords or earlier):
+            raise ValueError(f"two models are called {row}: name them, as in {{'a': …, 'b': …}}")
+        entries.append(entry)
     return entries, presets
 
 
-def _with_presets(experiment: Experiment, presets: dict[str, dict[str, Any]]) -> Experiment:
-    """A partial's keyword is an option of its row, unless the settings give that one too."""
+def _with_row_names(models: Any) -> list[tuple[str | None, Any]]:
+    """Return each model with the name that was given to its row, or with None."""
+    if isinstance(models, str):
+        return [(None, name.strip()) for name in models.split(",")]
+    if isinstance(models, Mapping):
+        return list(models.items())
+    if isinstance(models, Iterable) and not isinstance(models, torch.nn.Module):
+        return [(None, model) for model in models]
+    return [(None, models)]
+
+
+def _with_presets(experiment: Experiment, presets: Presets) -> Experiment:
+    """Make each keyword of a partial an option of its row, unless the settings give that one."""
     for row, keywords in presets.items():
-        asked = experiment.settings_for(row)
-        taken = {FOR_LAYER.get(key) or key.partition(OPTION)[2] for key in asked}
-        fixed = {f"{row}.{OPTION}{k}": [v] for k, v in keywords.items() if k not in taken}
-        experiment = experiment.changed(fixed, _option)
+        keys = experiment.settings_for(row)
+        overridden = {FOR_LAYER.get(key) or key.partition(OPTION)[2] for key in keys}
+        options = {
+            f"{row}.{OPTION}{keyword}": [value]
+            for keyword, value in keywords.items()
+            if keyword not in overridden
+        }
+        experiment = experiment.changed(options, _option_text)
     return experiment
 
 
-def _option(value: Any) -> Any:
-    """A constructor's option as text, if a file could not hold it."""
+def _option_text(value: Any) -> str:
+    """Return the text that stands for an option which a TOML file could not hold."""
     return "None" if value is None else pickled_code.hold(value)
 
 
 def _plain(value: Any) -> Any:
-    """As an experiment file would hold it."""
+    """Return a setting with NumPy's and torch's values as an experiment file would hold them."""
     if isinstance(value, dict):
         return {key: _plain(inner) for key, inner in value.items()}
     if isinstance(value, range) and len(value) > suite_lookup.MAX_TRIALS:

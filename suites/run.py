@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from suites.plan.planner import Plan
 
 MAX_WORKERS = 10_000
+ATLAS_HINT = "These are the suite's models. --models atlas trains every built-in layer."
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,6 +72,7 @@ def _experiment(options: argparse.Namespace) -> experiments.Experiment:
 
 @contextlib.contextmanager
 def _planned(options: argparse.Namespace) -> Iterator[tuple[Plan, Runner]]:
+    """Yield the plan and what runs it. All that needs no torch is checked before that is loaded."""
     experiment = _experiment(options)
     suite_lookup.check(experiment)
     if options.workers and options.workers > MAX_WORKERS:
@@ -86,32 +88,32 @@ def _planned(options: argparse.Namespace) -> Iterator[tuple[Plan, Runner]]:
     if options.workers or options.ray is not None:
         from suites.execute import cluster
 
-        with cluster.planned(experiment, options.workers, options.ray) as placed:
-            yield placed
+        with cluster.planned(experiment, options.workers, options.ray) as plan_and_runner:
+            yield plan_and_runner
     else:
         yield planner.plan(experiment), Local()
 
 
 def execute(options: argparse.Namespace) -> int:
     with _planned(options) as (plan, runner):
-        return _sweep(options, plan, runner)
+        return _train_and_report(options, plan, runner)
 
 
-def _sweep(options: argparse.Namespace, plan: Plan, runner: Runner) -> int:
-    from suites.execute import sweep
+def _train_and_report(options: argparse.Namespace, plan: Plan, runner: Runner) -> int:
+    from suites.execute.sweep import Sweep
     from suites.train.equivalence import Mismatch
 
     name = folders.data_name(plan.experiment, list(plan.datasets))
     results = Results(options.out or folders.default(name, plan.experiment))
     job = jobs.Job("run", options, results, plan.experiment.suite)
+    sweep = Sweep(plan, results, runner=runner)
     try:
-        job.train(driver := sweep.Sweep(plan, results, runner=runner))
+        job.train(sweep)
     except Mismatch as error:
         print(f"Nothing was trained, because {error}", file=sys.stderr)
         return jobs.MISMATCH
-    usual = not (options.models or options.config) or options.models == ["all"]
-    hint = "These are the suite's models. --models atlas trains every built-in layer."
-    return job.report(driver, hint * usual)
+    has_suites_models = not (options.models or options.config) or options.models == ["all"]
+    return job.report(sweep, ATLAS_HINT if has_suites_models else "")
 
 
 if __name__ == "__main__":

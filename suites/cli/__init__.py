@@ -34,7 +34,8 @@ COMMANDS = {
     "dashboard": "open MLflow on the results",
 }
 BAD_INPUT, INTERRUPTED = 2, 130
-PLAIN = str.maketrans(
+# How a symbol is spelled on a terminal that lacks it.
+_ASCII_SPELLINGS = str.maketrans(
     {"−": "-", "–": "-", "±": "+/-", "×": "x", "·": ".", "…": "...", "†": "+", "‡": "#"}
     | {"Θ": "Theta", "λ": "lambda", "σ": "sigma", "°": " degrees", "π": "pi", "²": "^2"}
 )
@@ -47,16 +48,16 @@ class _Parser(argparse.ArgumentParser):
 
 def command(name: str, argv: Sequence[str] | None = None) -> int:
     """Run one command. Bad input is one line on stderr and status 2."""
-    _lenient_output()
+    _spell_out_missing_symbols()
     module = importlib.import_module(f"suites.{name}")
     parser = _Parser(prog=f"thetasx {name}", description=module.__doc__, allow_abbrev=False)
     module.arguments(parser)
     words = list(sys.argv[1:] if argv is None else argv)
     options = parser.parse_args(words, argparse.Namespace(words=words))
-    # Large tensors on huge pages, for our layers and PyG's alike. torch reads this when imported.
+    # This puts large tensors on huge pages, for our layers and PyG's. torch reads it on import.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:
-        with _no_interrupt_lost():
+        with _resending_lost_interrupts():
             return int(module.execute(options))
     except (ValueError, OSError) as error:
         print(f"{parser.prog}: {error}", file=sys.stderr)
@@ -77,48 +78,48 @@ def command(name: str, argv: Sequence[str] | None = None) -> int:
 
 
 @contextlib.contextmanager
-def _no_interrupt_lost() -> Iterator[None]:
-    """Python drops a Ctrl-C that lands in a finaliser, so that one is sent again just after."""
-    usual, timers = sys.unraisablehook, list[threading.Timer]()
+def _resending_lost_interrupts() -> Iterator[None]:
+    """Send a Ctrl-C again if it lands in a finaliser, where Python would drop it."""
+    previous_hook, timers = sys.unraisablehook, list[threading.Timer]()
 
-    def again(lost: Any) -> None:
-        if lost.exc_type is KeyboardInterrupt:
+    def resend(unraisable: Any) -> None:
+        if unraisable.exc_type is KeyboardInterrupt:
             timers.append(threading.Timer(0.05, _thread.interrupt_main))
             timers[-1].start()
         else:
-            usual(lost)
+            previous_hook(unraisable)
 
-    sys.unraisablehook = again
+    sys.unraisablehook = resend
     try:
         yield
     finally:
-        sys.unraisablehook = usual
+        sys.unraisablehook = previous_hook
         for timer in timers:
             timer.cancel()
 
 
-def _lenient_output() -> None:
-    """A terminal that lacks a letter, such as Θ, still gets the rest."""
+def _spell_out_missing_symbols() -> None:
+    """Let a terminal that lacks a symbol, such as Θ, get it spelled out and not raise."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="thetasx")
 
 
-def _spelled_out(error: UnicodeError) -> tuple[str, int]:
+def _in_ascii(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeEncodeError)
-    text = error.object[error.start : error.end].translate(PLAIN)
+    text = error.object[error.start : error.end].translate(_ASCII_SPELLINGS)
     return text.encode("ascii", "backslashreplace").decode(), error.end
 
 
-codecs.register_error("thetasx", _spelled_out)
+codecs.register_error("thetasx", _in_ascii)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    _lenient_output()
+    _spell_out_missing_symbols()
     parser = _Parser(
         prog="thetasx",
         description="Compare graph neural layers as Θ·S·X.",
-        epilog="\n".join(f"  {name:10} {job}" for name, job in COMMANDS.items()),
+        epilog="\n".join(f"  {name:10} {summary}" for name, summary in COMMANDS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=VERSION)
@@ -128,5 +129,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def add_experiment(add: Callable[..., object], default: str) -> None:
-    words = f"the name of MLflow's experiment (default: {default})"
-    add("--experiment", type=str.strip, default="", metavar="NAME", help=words)
+    """Add the flag `--experiment`."""
+    help_text = f"the name of MLflow's experiment (default: {default})"
+    add("--experiment", type=str.strip, default="", metavar="NAME", help=help_text)

@@ -25,8 +25,8 @@ def add_keys(add: Add, keys: Mapping[str, Key], section: str = "") -> None:
         if values.parse is None:
             add(flag_of(name), action="store_true", default=None, help=key.help)
         else:
-            how = {"type": values.parse, "choices": values.choices, "metavar": key.metavar}
-            add(flag_of(name), **how, help=key.help)
+            parsing = {"type": values.parse, "choices": values.choices, "metavar": key.metavar}
+            add(flag_of(name), **parsing, help=key.help)
 
 
 def add_own_data(parser: argparse.ArgumentParser, title: str = "your own data") -> None:
@@ -35,8 +35,9 @@ def add_own_data(parser: argparse.ArgumentParser, title: str = "your own data") 
 
 
 def add_options(add: Add) -> None:
-    words = "an option of the layer, as in tagcn.hops=2 or Mine.eps=0.1"
-    add("--set", action="append", default=[], metavar="MODEL.OPTION=VALUE", help=words)
+    """Add `--set`, for a command that takes only the options of layers."""
+    help_text = "an option of the layer, as in tagcn.hops=2 or Mine.eps=0.1"
+    add("--set", action="append", default=[], metavar="MODEL.OPTION=VALUE", help=help_text)
 
 
 def add_places(add: Add, experiment: str) -> None:
@@ -65,6 +66,7 @@ def experiment(start: Experiment, options: argparse.Namespace) -> Experiment:
 
 
 def with_settings(start: Experiment, options: argparse.Namespace) -> Experiment:
+    """Change the experiment by each `--set`, in order."""
     for text in options.set:
         start = start.changed(assignments.assignment(text))
     return start

@@ -30,6 +30,7 @@ def prepare(options: argparse.Namespace, models: Iterable[str]) -> None:
 
 
 def start_server_for(models: Iterable[str]) -> None:
+    """Start the workers' server early if a model is a user's file, which is built in a worker."""
     if any(model_names.is_file(model_names.split(model)[1]) for model in models):
         isolation.prepare()
 
@@ -45,7 +46,8 @@ class Job:
 
         results.require_writable()
         results.folder.mkdir(parents=True, exist_ok=True)
-        uri, words = stores.chosen_uri(options.tracking_uri), map(stores.shareable, options.words)
+        uri = stores.chosen_uri(options.tracking_uri)
+        words = map(stores.shareable, options.words)
         self.command = shlex.join(["python", "-m", f"suites.{command}", *words])
         self.uri, self.experiment = stores.shareable(uri), options.experiment
         self.results, self._tracker = results, None
@@ -53,36 +55,39 @@ class Job:
         if not options.no_tracking:
             self._tracker = SafeTracker(uri, results.folder, suite, options.experiment)
 
-    def train(self, driver: Sweep) -> Manifest:
-        for note in driver.plan.notes:
+    def train(self, sweep: Sweep) -> Manifest:
+        """Print the plan's notes, run its trials and log each. Return the sweep's manifest."""
+        for note in sweep.plan.notes:
             print(note, file=sys.stderr)
         if self._tracker:
-            driver.log = self._tracker.log
+            sweep.log = self._tracker.log
         try:
-            self._records += driver.run(self.command, self.uri, self.experiment)
+            self._records += sweep.run(self.command, self.uri, self.experiment)
         except (KeyboardInterrupt, OSError):
-            kept = f"Finished trials are kept in {self.results.folder}: the same command resumes."
-            print(f"\n{kept}", file=sys.stderr)
+            advice = f"Finished trials are kept in {self.results.folder}: the same command resumes."
+            print(f"\n{advice}", file=sys.stderr)
             raise
-        return driver.manifest
+        return sweep.manifest
 
-    def report(self, driver: Sweep, hint: str = "") -> int:
-        """Of the driver's manifest. It returns the exit status."""
+    def report(self, sweep: Sweep, hint: str = "") -> int:
+        """Write and print the report of the sweep's manifest, and return the exit status."""
         from suites.reporting import output
         from suites.reporting.report import Report
 
         folder, tracker = self.results.folder, self._tracker
-        with driver.reporting():
+        with sweep.reporting():
             report = Report(self.results)
             print(output.write(report))
             if tracker:
                 tracker.summarise(report)
-        print(f"\n{_summary(self._records)}" + f"\n{hint}" * bool(hint))
+        print(f"\n{_summary(self._records)}")
+        if hint:
+            print(hint)
         print(f"Report: {folder / 'report.html'}")
-        then = "dashboard" if tracker and tracker.is_working else "sync"
-        print(f"MLflow: python -m suites.{then} --out {shlex.quote(str(folder))}")
-        lost = any(record.status in ("failed", "diverged") for record in self._records)
-        return UNFINISHED if lost else 0
+        next_command = "dashboard" if tracker and tracker.is_working else "sync"
+        print(f"MLflow: python -m suites.{next_command} --out {shlex.quote(str(folder))}")
+        is_unfinished = any(record.status in ("failed", "diverged") for record in self._records)
+        return UNFINISHED if is_unfinished else 0
 
 
 def _summary(records: list[Record]) -> str:
@@ -92,8 +97,9 @@ def _summary(records: list[Record]) -> str:
         for record in records
         if record.status == "failed"
     )
-    lines = [f"Trials: {', '.join(f'{n} {status}' for status, n in counts.items()) or 'none'}."]
-    lines += [f"  {n} failed, {cause}" for cause, n in causes.most_common(LISTED_FAILURES)]
+    by_status = ", ".join(f"{count} {status}" for status, count in counts.items())
+    lines = [f"Trials: {by_status or 'none'}."]
+    lines += [f"  {count} failed, {cause}" for cause, count in causes.most_common(LISTED_FAILURES)]
     if causes:
         lines.append("  The same command tries the failed ones again; results.csv has each reason,")
         lines.append("  and each trial's file in records/ has its traceback.")

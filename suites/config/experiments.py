@@ -30,7 +30,10 @@ _TABLE = Values("a table", lambda value: type(value) is dict)
 
 @dataclass(frozen=True)
 class Experiment:
-    """`settings` maps a recipe's key to a value or a list to sweep, or a model's name to more."""
+    """What a run is asked to do.
+
+    `settings` maps a recipe's key to a value or a list to sweep, or a model's name to more.
+    """
 
     models: list[str] = key(
         _NAMES,

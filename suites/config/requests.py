@@ -154,9 +154,11 @@ class Request:
 
     def sheet_of(self, role: str) -> str | None:
         """Return the name that --sheet gives for this table, as TABLE=NAME or for all as NAME."""
-        own = [text.removeprefix(f"{role}=") for text in self.sheet if text.startswith(f"{role}=")]
+        for_role = [
+            text.removeprefix(f"{role}=") for text in self.sheet if text.startswith(f"{role}=")
+        ]
         shared = [text for text in self.sheet if text.partition("=")[0] not in TABLES]
-        return next(iter(own + shared), None)
+        return next(iter(for_role + shared), None)
 
     def has_header(self, table: str) -> bool | None:
         """Return what --header says of one of TABLES, or None if it was not given."""

@@ -28,7 +28,7 @@ class SuiteModel:
 
 @dataclass(frozen=True)
 class Suite:
-    """`models` are what `--models all` runs. Every recipe starts from `base`.
+    """The models that `--models all` runs, and their recipes, which all start from `base`.
 
     The recipe "matched" adds nothing to it. "paper" adds what `by_layer` has for a layer that
     learns badly under `base`, and each model's own settings. Each of `variants` changes those

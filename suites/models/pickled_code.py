@@ -29,15 +29,19 @@ from suites.store import migrate
 _COMPILED = re.compile(r"_(orig|jinja)_(propagate|edge_updater)")
 _GENERATED_METHODS = ("propagate", "collect", "edge_updater", "edge_collect")
 _TOKEN = re.compile(rf"{PYTHON}.*#([0-9a-f]{{16}})")
+# By mark, the objects of this process and their pickles.
 _OBJECTS: dict[str, Any] = {}
 _PICKLES: dict[str, bytes] = {}
 
 
 def hold(value: Any) -> str:
-    """The text that stands for it. One that can't be pickled gets a new mark each time."""
+    """Keep an object, and return the text that stands for it.
+
+    One that can't be pickled gets a new mark each time.
+    """
     try:
         content = _pickled(value)
-        mark = hashlib.sha256(content).hexdigest()[:16]
+        mark = _hash(content)
         _PICKLES[mark] = content
     except Exception:
         mark = uuid.uuid4().hex[:16]
@@ -47,8 +51,9 @@ def hold(value: Any) -> str:
 
 
 def get(value: Any) -> Any:
-    """The object that this text stands for. Any other value is returned as it is."""
-    if not (mark := _mark(value)):
+    """Return the object that this text stands for. Any other value is returned as it is."""
+    mark = _mark(value)
+    if not mark:
         return value
     name = value.partition("#")[0]
     if mark not in _OBJECTS and mark not in _PICKLES:
@@ -63,17 +68,18 @@ def get(value: Any) -> Any:
 
 
 def token(layer: str, source: str) -> str:
-    """A spec holds the mark as its source."""
+    """Return python:NAME#MARK from a spec's layer and source. The source holds the mark."""
     return f"{layer}#{source.removeprefix('# ')}"
 
 
 def marks(spec: Spec) -> list[str]:
-    named = token(spec.layer, spec.source), *spec.options.values()
-    return [mark for value in named if (mark := _mark(value))]
+    """Return the marks of the objects that a spec refers to, as its model or as options."""
+    values = token(spec.layer, spec.source), *spec.options.values()
+    return list(filter(None, map(_mark, values)))
 
 
 def is_users(spec: Spec) -> bool:
-    """Whether building its network runs code that was stored with the results."""
+    """Say whether building its network runs code that was stored with the results."""
     return bool(spec.source or marks(spec))
 
 
@@ -94,11 +100,17 @@ def owner(spec: Spec) -> str:
 
 
 def _mark(value: Any) -> str:
-    return found[1] if isinstance(value, str) and (found := _TOKEN.fullmatch(value)) else ""
+    """Return the MARK of the text python:NAME#MARK, or "" for any other value."""
+    match = _TOKEN.fullmatch(value) if isinstance(value, str) else None
+    return match[1] if match else ""
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def pickles(spec: Spec) -> dict[str, bytes]:
-    """What `receive` needs, in another process."""
+    """Return the pickles of a spec's objects, for `receive` in another process."""
     return {mark: _PICKLES[mark] for mark in marks(spec) if mark in _PICKLES}
 
 
@@ -108,58 +120,69 @@ def receive(contents: dict[str, bytes]) -> None:
 
 def save(folder: Path, spec: Spec) -> None:
     for mark, content in pickles(spec).items():
-        if not (path := folder / f"{mark}.pkl").exists():
+        path = folder / f"{mark}.pkl"
+        if not path.exists():
             storage.write(path, content)
 
 
 def recall(folder: Path) -> None:
-    """Nothing is run until `get`. A damaged file counts as none."""
+    """Read the pickles that `save` wrote, and skip damaged ones. Nothing is run until `get`."""
     for path in folder.glob("*.pkl"):
-        if hashlib.sha256(content := path.read_bytes()).hexdigest()[:16] == path.stem:
+        content = path.read_bytes()
+        if _hash(content) == path.stem:
             _PICKLES[path.stem] = content
 
 
 def _pickled(value: Any) -> bytes:
     import cloudpickle
 
-    class Lasting(cloudpickle.Pickler):
-        """The same bytes before and after a class is used, and in any process."""
+    class StablePickler(cloudpickle.Pickler):
+        """It gives the same bytes before and after a class is used, and in any process."""
 
         def reducer_override(self, obj: Any) -> Any:
             reduced = super().reducer_override(obj)
             if reduced is NotImplemented or reduced[0].__name__ != "_make_skeleton_class":
                 return reduced
-            make, (kind, name, bases, start, _, extra), (members, slots), *rest = reduced
-            # PyG looks a class's module up, and only this one is sure to be there.
-            home = {"__module__": "__main__"}
-            members = {k: v for k, v in members.items() if not _compiled(k, v)} | home
-            return make, (kind, name, bases, start | home, None, extra), (members, slots), *rest
+            return _stable_class(*reduced)
 
-    with _by_value(cloudpickle):
-        Lasting(buffer := io.BytesIO()).dump(value)
+    buffer = io.BytesIO()
+    with _users_modules_by_value(cloudpickle):
+        StablePickler(buffer).dump(value)
     return buffer.getvalue()
 
 
-def _compiled(name: str, member: Any) -> bool:
-    home = getattr(member, "__module__", None) or ""
-    replaced = name in _GENERATED_METHODS and home.endswith(faults.GENERATED)
-    return replaced or bool(_COMPILED.fullmatch(name))
+def _stable_class(make: Any, arguments: Any, state: Any, *rest: Any) -> tuple[Any, ...]:
+    """Rewrite cloudpickle's recipe for a class, without its random id and what PyG has added."""
+    metaclass, name, bases, namespace, _random_id, extra = arguments
+    members, slots = state
+    # PyG looks a class's module up, and only this one is sure to be there.
+    in_main = {"__module__": "__main__"}
+    members = {key: member for key, member in members.items() if not _is_added_by_pyg(key, member)}
+    arguments = metaclass, name, bases, namespace | in_main, None, extra
+    return make, arguments, (members | in_main, slots), *rest
+
+
+def _is_added_by_pyg(name: str, member: Any) -> bool:
+    module = getattr(member, "__module__", None) or ""
+    is_generated = name in _GENERATED_METHODS and module.endswith(faults.GENERATED)
+    return is_generated or bool(_COMPILED.fullmatch(name))
 
 
 @contextlib.contextmanager
-def _by_value(cloudpickle: Any) -> Iterator[None]:
-    already = cloudpickle.list_registry_pickle_by_value()
+def _users_modules_by_value(cloudpickle: Any) -> Iterator[None]:
+    """Have the code of a user's modules pickled, and not just their names."""
+    registered = cloudpickle.list_registry_pickle_by_value()
     with contextlib.ExitStack() as stack:
         for name, module in list(sys.modules.items()):
-            named = getattr(module, "__name__", None) == name and name not in already
-            if named and _is_users_module(name, module):
+            is_alias = getattr(module, "__name__", None) != name
+            if not is_alias and name not in registered and _is_users_module(name, module):
                 cloudpickle.register_pickle_by_value(module)
                 stack.callback(cloudpickle.unregister_pickle_by_value, module)
         yield
 
 
 def _is_users_module(name: str, module: Any) -> bool:
-    """That includes one that was made in memory, which no other process could import."""
+    """Say whether a module is a user's file, or was made in memory and so can't be imported."""
     members = getattr(module, "__dict__", {})
     if file := members.get("__file__"):
         return str(file).endswith(".py") and faults.is_users(name, str(file))

@@ -14,7 +14,7 @@ import importlib.machinery
 import linecache
 import sys
 import tokenize
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from types import ModuleType
 from typing import Any
@@ -25,12 +25,12 @@ from suites.core.identity import digest
 from suites.runtime import isolation
 from suites.runtime.faults import OURS, Broken, blamed
 
-# By package, how loading it ended a worker.
+# The packages whose loading ended a worker, each with the way in which it did.
 _CRASHES: dict[str, str] = {}
 
 
 def read(target: str) -> Code:
-    """Of FILE.py:CLASS."""
+    """Read the file of FILE.py:CLASS, and every module beside it that it imports."""
     path = model_names.file_of(target)
     source, modules = _text(path), {}
     waiting = list(_imports(source, ()))
@@ -39,7 +39,8 @@ def read(target: str) -> Code:
         if not parts or parts[0] in (*OURS, *sys.stdlib_module_names):
             continue
         waiting.append(parts[:-1])
-        for name in (f"{'/'.join(parts)}.py", "/".join([*parts, "__init__.py"])):
+        stem = "/".join(parts)
+        for name in (f"{stem}.py", f"{stem}/__init__.py"):
             if name not in modules and (path.parent / name).is_file():
                 modules[name] = _text(path.parent / name)
                 waiting += _imports(modules[name], PurePosixPath(name).parent.parts)
@@ -55,7 +56,7 @@ def _text(path: Path) -> str:
 
 
 def _imports(source: str, package: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
-    """Every name that may be a module, wherever in the text it is imported."""
+    """Yield the parts of each name that may be a module, wherever in the text it is imported."""
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):  # running it will say so, with the line
@@ -87,42 +88,53 @@ def _load(code: Code) -> None:
 
 
 def _package(code: Code) -> str:
-    return STORED_PACKAGE + digest([code.layer.rpartition(":")[0], *code[1:]])[:12]
+    """Return a package name that differs for each file, and for each version of one."""
+    contents = [_file_name(code), code.source, code.modules, code.folder]
+    return STORED_PACKAGE + digest(contents)[:12]
+
+
+def _file_name(code: Code) -> str:
+    return code.layer.rpartition(":")[0]
 
 
 def run(code: Code) -> ModuleType:
-    """The file as a module, which is run once in a process."""
-    file, package = code.layer.rpartition(":")[0], _package(code)
+    """Return the file as a module. It is run once in a process."""
+    file, package = _file_name(code), _package(code)
     if package in _CRASHES:
         raise Broken(f"{file} failed to load: {_CRASHES[package]}")
-    _PACKAGES.known[package] = code
-    if _PACKAGES not in sys.meta_path:
-        sys.meta_path.insert(0, _PACKAGES)
+    _IMPORTER.codes[package] = code
+    if _IMPORTER not in sys.meta_path:
+        sys.meta_path.insert(0, _IMPORTER)
     with blamed(f"{file} failed to load"):
         return importlib.import_module(package)
 
 
-class _Packages(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Each file is a package of its own, with its neighbours inside it. So two folders, or two
-    versions of one, can each have their `utils.py`."""
+class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Imports each file from its text, as a package that has the file's neighbours inside it.
+
+    So two folders, or two versions of one, can each have their `utils.py`.
+    """
 
     def __init__(self) -> None:
-        self.known: dict[str, Code] = {}
+        self.codes: dict[str, Code] = {}
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        package, _, inner = name.partition(".")
-        if (code := self.known.get(package)) is None:
+        package, _, submodule = name.partition(".")
+        if package not in self.codes:
             return None
-        stem = inner.replace(".", "/")
-        folder = not inner or any(file.startswith(f"{stem}/") for file in code.modules)
-        if not folder and f"{stem}.py" not in code.modules:
+        code, stem = self.codes[package], submodule.replace(".", "/")
+        if not submodule:
+            file, is_package = _file_name(code), True
+        elif any(file.startswith(f"{stem}/") for file in code.modules):
+            file, is_package = f"{stem}/__init__.py", True
+        elif f"{stem}.py" in code.modules:
+            file, is_package = f"{stem}.py", False
+        else:
             return None
-        file = f"{stem}/__init__.py" if folder else f"{stem}.py"
-        found = (file, code.modules.get(file, "")) if inner else None
-        file, source = found or (code.layer.rpartition(":")[0], code.source)
+        source = code.modules.get(file, "") if submodule else code.source
         origin = str(Path(code.folder, file))
         spec = importlib.machinery.ModuleSpec(
-            name, self, origin=origin, loader_state=source, is_package=folder
+            name, self, origin=origin, loader_state=source, is_package=is_package
         )
         spec.has_location = True
         return spec
@@ -130,20 +142,28 @@ class _Packages(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def exec_module(self, module: Any) -> None:
         package, path = module.__name__.partition(".")[0], module.__file__
         source = module.__spec__.loader_state
-        beside = {file.split("/")[0].removesuffix(".py") for file in self.known[package].modules}
-
-        def imported(
-            name: str, scope: Any = None, local: Any = None, listed: Any = (), level: int = 0
-        ) -> Any:
-            if level or (top := name.partition(".")[0]) not in beside:
-                return __import__(name, scope, local, listed, level)
-            found = __import__(f"{package}.{name}", scope, local, listed)
-            return found if listed else sys.modules[f"{package}.{top}"]
-
-        if beside:
-            module.__builtins__ = vars(builtins) | {"__import__": imported}
+        files = self.codes[package].modules
+        neighbours = {file.split("/")[0].removesuffix(".py") for file in files}
+        if neighbours:
+            module.__builtins__ = vars(builtins) | {"__import__": _redirecting(package, neighbours)}
+        # Tracebacks and `inspect` then show this text, whatever the file holds by now.
         linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
 
 
-_PACKAGES = _Packages()
+def _redirecting(package: str, neighbours: set[str]) -> Callable[..., Any]:
+    """Return an `__import__` that finds these top-level names inside the package."""
+
+    def import_(
+        name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
+        top = name.partition(".")[0]
+        if level or top not in neighbours:
+            return __import__(name, globals, locals, fromlist, level)
+        module = __import__(f"{package}.{name}", globals, locals, fromlist)
+        return module if fromlist else sys.modules[f"{package}.{top}"]
+
+    return import_
+
+
+_IMPORTER = _Importer()

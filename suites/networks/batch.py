@@ -33,9 +33,10 @@ class Layout(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """`rows` picks the outputs that are scored, where not all are. `target` matches them.
+    """The inputs of one step, and what its outputs are scored against.
 
-    They are the numbers of vertices or of the graph's parts, or pairs of vertices [rows, 2].
+    `rows` picks the outputs that are scored, where not all are, and `target` matches them. They are
+    the numbers of vertices or of the graph's parts, or pairs of vertices [rows, 2].
     `edge_attr` has a row for each of the graph's arcs.
     """
 

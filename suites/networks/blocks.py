@@ -24,56 +24,59 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "elu": nn.ELU, "gelu
 
 
 class BatchNorm(nn.BatchNorm1d, OnBatch):
-    """Padding is left out. A batch of one vertex, with no variance, is normalised as in evaluation.
+    """A batch norm that leaves out the vertices that pad a batch.
 
-    One that `rectifies` has taken over the ReLU after it, and may run `on_kernel`.
+    A batch of one vertex has no variance, and is normalised as in evaluation. A norm that has
+    `applies_relu` has taken over the ReLU after it, and with `uses_kernel` does both in one kernel.
     """
 
-    rectifies = on_kernel = False
+    applies_relu = uses_kernel = False
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:  # type: ignore[override]
-        if (
-            self.training
-            and isinstance(batch.graph, GraphBatch)
-            and (real := batch.graph.real) is not None
-        ):
+        real = batch.graph.real if self.training and isinstance(batch.graph, GraphBatch) else None
+        if real is not None:
             y = self._without_padding(x, real[:, None])
         elif len(x) <= 1:
             y = batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias)
-        elif (
-            self.on_kernel
-            and self.training
-            and x.is_cpu
-            and not (modes.traced() or modes.transformed())
-        ):
+        elif self._kernel_serves(x):
             return rectified_norm(x, self)
         else:
             y = super().forward(x)
-        return y.relu() if self.rectifies else y
+        return y.relu() if self.applies_relu else y
+
+    def _kernel_serves(self, x: Tensor) -> bool:
+        is_wanted = self.uses_kernel and self.training and x.is_cpu
+        return is_wanted and not (modes.traced() or modes.transformed())
 
     def _without_padding(self, x: Tensor, real: Tensor) -> Tensor:
-        kept: Any = self.running_mean, self.running_var
+        """Normalise by the `real` rows. It selects with `where`, so as not to wait for a GPU."""
+        running_mean, running_variance = self.running_mean, self.running_var
+        assert running_mean is not None
+        assert running_variance is not None
         count = real.sum()
+        has_variance = count > 1
         mean = x.where(real, 0).sum(0) / count.clamp(min=1)
         variance = (x - mean).where(real, 0).square().sum(0) / count.clamp(min=1)
         with torch.no_grad():
-            for old, new in zip(
-                kept, (mean, variance * count / (count - 1).clamp(min=1)), strict=True
-            ):
-                old.lerp_(new.where(count > 1, old), self.momentum)
-            self.get_buffer("num_batches_tracked").add_(count > 1)
-        mean, variance = (
-            new.where(count > 1, old) for old, new in zip(kept, (mean, variance), strict=True)
-        )
+            unbiased = variance * count / (count - 1).clamp(min=1)
+            momentum: Any = self.momentum
+            running_mean.lerp_(mean.where(has_variance, running_mean), momentum)
+            running_variance.lerp_(unbiased.where(has_variance, running_variance), momentum)
+            self.get_buffer("num_batches_tracked").add_(has_variance)
+        mean = mean.where(has_variance, running_mean)
+        variance = variance.where(has_variance, running_variance)
         return (x - mean) * ((variance + self.eps).rsqrt() * self.weight) + self.bias
 
 
-def fused(parts: list[nn.Module]) -> list[nn.Module]:
-    """With each ReLU that follows a batch norm moved into it. The parts keep their numbers."""
-    for number, (norm, after) in enumerate(itertools.pairwise(parts), 1):
-        if isinstance(norm, BatchNorm) and isinstance(after, nn.ReLU):
-            norm.rectifies = norm.on_kernel = True
-            parts[number] = nn.Identity()
+def fuse_relus(parts: list[nn.Module]) -> list[nn.Module]:
+    """Move each ReLU that follows a batch norm into that norm, and return the parts.
+
+    An identity takes the ReLU's place, so that the keys of the state dict stay the same.
+    """
+    for position, (norm, following) in enumerate(itertools.pairwise(parts), 1):
+        if isinstance(norm, BatchNorm) and isinstance(following, nn.ReLU):
+            norm.applies_relu = norm.uses_kernel = True
+            parts[position] = nn.Identity()
     return parts
 
 
@@ -85,7 +88,10 @@ NORMS: dict[str, Callable[[int], nn.Module]] = {
 
 
 class Linear(nn.Linear):
-    """It takes sparse features too. Unlike `layers.Linear`, it is not among the layers compared."""
+    """A linear map that also takes sparse features.
+
+    Unlike `layers.Linear`, it is not among the layers that are compared.
+    """
 
     def forward(self, input: Any) -> Tensor:
         if isinstance(input, Sparse):
@@ -96,7 +102,8 @@ class Linear(nn.Linear):
 class Embedded(nn.Module):
     """The sum of an embedding of each column of categories, and of a linear map of the others.
 
-    A category past those that it was built for adds nothing.
+    `coded` and `plain` list those two kinds of column. All categories share one table, in which
+    column c has `sizes[c]` rows from `starts[c]`. A category past those adds nothing.
     """
 
     coded: Tensor
@@ -107,10 +114,12 @@ class Embedded(nn.Module):
     def __init__(self, inputs: int, categories: Sequence[int], width: int) -> None:
         super().__init__()
         sizes = torch.tensor(list(categories) or [0] * inputs)
-        found = {"coded": sizes.nonzero()[:, 0], "plain": (sizes == 0).nonzero()[:, 0]}
-        sizes = sizes[found["coded"]]
-        for name, value in (found | {"sizes": sizes, "starts": sizes.cumsum(0) - sizes}).items():
-            self.register_buffer(name, value, persistent=False)
+        coded, plain = sizes.nonzero()[:, 0], (sizes == 0).nonzero()[:, 0]
+        sizes = sizes[coded]
+        self.register_buffer("coded", coded, persistent=False)
+        self.register_buffer("plain", plain, persistent=False)
+        self.register_buffer("sizes", sizes, persistent=False)
+        self.register_buffer("starts", sizes.cumsum(0) - sizes, persistent=False)
         self.linear = nn.Linear(len(self.plain), width) if len(self.plain) else None
         self.table = nn.EmbeddingBag(int(sizes.sum()), width, mode="sum") if len(sizes) else None
         if self.table is not None:
@@ -123,20 +132,23 @@ class Embedded(nn.Module):
         if self.table is not None:
             codes = (x if self.linear is None else x[:, self.coded]).long()
             known = (codes >= 0) & (codes < self.sizes)
-            shares = known.to(self.table.weight.dtype)
-            terms.append(self.table(codes * known + self.starts, per_sample_weights=shares))
+            weights = known.to(self.table.weight.dtype)
+            terms.append(self.table(codes * known + self.starts, per_sample_weights=weights))
         return sum(terms[1:], terms[0])
 
 
 class VertexMajor(nn.Module):
-    """Signals [B, N] as [B, N, 1], with vertices outermost in memory. Layers keep that layout."""
+    """Turns signals [B, N] into [B, N, 1], with the vertices outermost in memory.
+
+    The layers keep that layout.
+    """
 
     def forward(self, x: Tensor) -> Tensor:
         return x.T.contiguous().T.unsqueeze(-1)
 
 
 class Dropout(nn.Dropout):
-    """On the library's kernel. Of sparse features it touches only the stored entries."""
+    """Dropout by the library's kernel. Of sparse features it touches only the stored entries."""
 
     def forward(self, input: Any) -> Any:
         if not isinstance(input, Sparse):
@@ -145,7 +157,7 @@ class Dropout(nn.Dropout):
 
 
 class Reshape(nn.Module):
-    """[B, ...] → [B, *shape]."""
+    """Turns a batch [B, ...] into [B, *shape]."""
 
     def __init__(self, *shape: int) -> None:
         super().__init__()
@@ -156,7 +168,7 @@ class Reshape(nn.Module):
 
 
 class Reorder(nn.Module):
-    """Signals [B, vertices], with their vertices in a new order."""
+    """Puts the vertices of signals [B, vertices] in a new order."""
 
     order: Tensor
 
@@ -179,10 +191,11 @@ class TreePool(nn.Module):
         self.register_buffer("index", children.flatten())
 
     def forward(self, x: Tensor) -> Tensor:
-        # As one channels-last image: torch vectorises this pool, and not `max` along an axis.
+        # x is viewed as a channels-last image: torch vectorises that pool, but not a plain max.
         if x.is_contiguous():
             image = x.index_select(1, self.index)[:, :, None].movedim(-1, 1)
             return max_pool2d(image, (self.size, 1)).movedim(1, -1)[:, :, 0]
+        # The vertices are outermost in memory, so the whole batch is the channels of one image.
         rows = x.transpose(0, 1).flatten(1).index_select(0, self.index)
         pooled = max_pool2d(rows[None, :, None].movedim(-1, 1), (self.size, 1)).movedim(1, -1)
         return pooled.reshape(-1, len(x), x.shape[2]).transpose(0, 1)
@@ -195,7 +208,7 @@ class ImagePool(nn.Module):
         super().__init__()
         self.shape = (*shape, 1)[:2]
         self.window = (math.isqrt(size),) * 2 if len(shape) == 2 else (size, 1)
-        self.out_shape = tuple(n // w for n, w in zip(shape, self.window, strict=False))
+        self.out_shape = tuple(side // step for side, step in zip(shape, self.window, strict=False))
         if math.prod(self.window) != size or not all(self.out_shape):
             raise ValueError(f"P{size} is not a square that fits an image of shape {tuple(shape)}")
 

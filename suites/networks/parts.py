@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import scipy.sparse as sp
 import torch
@@ -19,11 +19,12 @@ View = Callable[[Graph], Graph]
 
 
 def whole(graph: Graph) -> Graph:
+    """Return the graph as it is. This is the `View` of most layers."""
     return graph
 
 
 def looped(graph: Graph) -> Graph:
-    """With a loop of weight 1 at each vertex that has none."""
+    """Return the graph with a loop of weight 1 at each vertex that has none."""
     return graph.cached(_with_loops)
 
 
@@ -32,27 +33,35 @@ def _with_loops(graph: Graph) -> Graph:
     return Graph.from_scipy(arcs + sp.diags_array(1.0 * (arcs.diagonal() == 0)), rows="targets")
 
 
-def _described(graph: Graph, edge_attr: Tensor, reads: str) -> Graph:
-    """With these features on its arcs, or with an arc for each type that they mark."""
-    kept = graph.cached(_last_described, reads)
-    if not kept or kept[0] is not edge_attr:
+def _annotated(graph: Graph, edge_attr: Tensor, arc_input: str) -> Graph:
+    """Return the graph with these features on its arcs, or with an arc for each type they mark."""
+    latest = graph.cached(_latest_annotation, arc_input)
+    if latest.get("edge_attr") is not edge_attr:
         with torch.inference_mode(False):
-            ends, n, found = graph.edge_index, graph.num_vertices, graph
-            if reads == "features":
-                found = Graph(ends, n, graph.weight, features=edge_attr, parts=graph.parts)
-            elif arc_types(edge_attr):
-                arc, types = edge_attr.nonzero().to(ends.device).T
-                found = Graph(ends[:, arc], n, types=types, parts=graph.parts)
-        kept[:] = edge_attr, found
-    return kept[1]
+            latest.update(graph=_annotate(graph, edge_attr, arc_input), edge_attr=edge_attr)
+    return latest["graph"]
 
 
-def _last_described(graph: Graph, reads: str) -> list[Any]:
-    return []
+def _latest_annotation(graph: Graph, arc_input: str) -> dict[str, Any]:
+    """Return the place where a graph keeps its annotated copy, for the latest features only."""
+    return {}
+
+
+def _annotate(graph: Graph, edge_attr: Tensor, arc_input: str) -> Graph:
+    ends, count = graph.edge_index, graph.num_vertices
+    if arc_input == "features":
+        return Graph(ends, count, graph.weight, features=edge_attr, parts=graph.parts)
+    if not arc_types(edge_attr):
+        return graph
+    arcs, types = edge_attr.nonzero().to(ends.device).T
+    return Graph(ends[:, arcs], count, types=types, parts=graph.parts)
 
 
 def _one_hot(codes: Tensor, sizes: tuple[int, ...]) -> Tensor:
-    """A code that is out of range has no 1. A column of size 0 stays as it is."""
+    """Expand each column of categories into `size` columns of 0 and 1.
+
+    A code that is out of range has no 1. A column of size 0 holds numbers, and stays as it is.
+    """
     columns = codes.reshape(len(codes), len(sizes)).split(1, 1)
     blocks = [
         column == torch.arange(size, device=codes.device) if size else column
@@ -65,14 +74,14 @@ class OnBatch(nn.Module):
     """A part that is called as `part(x, batch)`. Any other is called on x alone."""
 
 
-def _through(parts: Iterable[nn.Module], x: Any, batch: Batch) -> Any:
+def _apply_in_turn(parts: Iterable[nn.Module], x: Any, batch: Batch) -> Any:
     for part in parts:
         x = part(x, batch) if isinstance(part, OnBatch) else part(x)
     return x
 
 
 class Trainable(nn.Module):
-    """What the epoch loop asks of any network. Only a whole network has answers of its own."""
+    """What the epoch loop asks of any network. Only a whole network overrides any of it."""
 
     # Whether a step may be recorded as a CUDA graph, and use a fused optimiser.
     is_replayable = True
@@ -102,8 +111,8 @@ class Network(nn.Sequential, Trainable):
     """An encoder, blocks and a readout, numbered as one sequence in the state dict.
 
     After the first `encoder` parts, `batch.x` is their output: the x₀ that a block may read.
-    Where the arcs have `arc_categories`, the layers get those
-    columns one-hot, so that each layer's own linear map of them is an embedding.
+    Where the arcs have `arc_categories`, the layers get those columns one-hot, so that each layer's
+    own linear map of them is an embedding.
     """
 
     encoder = 0
@@ -118,7 +127,10 @@ class Network(nn.Sequential, Trainable):
         *,
         batch: Tensor | None = None,
     ) -> Tensor:
-        """The outputs for `rows`, or for all. `graph` may be PyG's `edge_index`, with `batch`."""
+        """Return the outputs for `rows`, or for all.
+
+        `graph` may be PyG's `edge_index`, and `batch` then gives each vertex's graph.
+        """
         if self.arc_categories and edge_attr is not None:
             edge_attr = _one_hot(edge_attr, self.arc_categories)
         if isinstance(graph, Tensor):
@@ -126,20 +138,22 @@ class Network(nn.Sequential, Trainable):
             if edge_attr is not None:
                 edge_attr = edge_attr.new_tensor(on_arcs(edge_index.cpu(), edge_attr.cpu()))
         parts = list(self)
-        x = _through(parts[: self.encoder], x, Batch(x, graph, edge_attr, rows))
-        return _through(parts[self.encoder :], x, Batch(x, graph, edge_attr, rows))
+        x = _apply_in_turn(parts[: self.encoder], x, Batch(x, graph, edge_attr, rows))
+        return _apply_in_turn(parts[self.encoder :], x, Batch(x, graph, edge_attr, rows))
 
 
 class Skip(nn.Sequential, OnBatch):
+    """A residual block: the input is added to the output of its parts."""
+
     def forward(self, x: Tensor, batch: Batch) -> Tensor:  # type: ignore[override]
-        return x + _through(self, x, batch)
+        return x + _apply_in_turn(self, x, batch)
 
 
 class Beside(nn.Sequential, OnBatch):
     """The sum of its parts, which all get the same input."""
 
     def forward(self, x: Any, batch: Batch) -> Tensor:  # type: ignore[override]
-        first, *others = (_through([part], x, batch) for part in self)
+        first, *others = (_apply_in_turn([part], x, batch) for part in self)
         return sum(others, first)
 
 
@@ -158,10 +172,11 @@ class Placed(OnBatch):
         self.view = view
 
     def graph(self, batch: Batch) -> Graph | None:
+        """Return the graph that the layer works on in this batch."""
         graph = self.view(batch.graph) if self.view else None
         # Pooling leaves a graph of other arcs, which have weights alone.
         if graph is batch.graph and self.reads_arc_features and batch.edge_attr is not None:
-            return _described(graph, batch.edge_attr, self.arc_input)
+            return _annotated(graph, batch.edge_attr, self.arc_input)
         return graph
 
     @property
@@ -169,7 +184,7 @@ class Placed(OnBatch):
         return self.view is not None
 
     def decayed(self, which: str) -> Iterable[Any]:
-        """Its parameters that `decay_on` means by "theta" or by "dense"."""
+        """Return its parameters that `decay_on` means by "theta" or by "dense"."""
         raise NotImplementedError
 
     def forget(self) -> None:
@@ -177,7 +192,7 @@ class Placed(OnBatch):
 
 
 class OnGraph(Placed):
-    """One of our layers."""
+    """A `unified.Layer` as a part of a network."""
 
     def __init__(self, layer: Layer, view: View | None) -> None:
         super().__init__(view)
@@ -195,13 +210,30 @@ class OnGraph(Placed):
         return self.layer.arc_input != "weight"
 
     def forward(self, x: Any, batch: Batch) -> Tensor:
-        start = start_of(x, batch) if getattr(self.layer, "reads_start", False) else {}
-        return self.layer(x, self.graph(batch), **start)
+        if getattr(self.layer, "reads_start", False):
+            return self.layer(x, self.graph(batch), **initial_features(x, batch))
+        return self.layer(x, self.graph(batch))
 
 
-def start_of(x: Any, batch: Batch) -> dict[str, Any]:
-    """x₀, where the encoder's output is as wide as x."""
+def initial_features(x: Any, batch: Batch) -> dict[str, Any]:
+    """Return the encoder's output as the keyword `x_0`, if it has the shape of x."""
     return {"x_0": batch.x} if batch.x.shape == x.shape else {}
+
+
+class _Binding(NamedTuple):
+    """A module that is bound to these arguments, for inputs of this type on this device."""
+
+    graph: Graph | None
+    edge_attr: Tensor | None
+    placement: tuple[torch.dtype, torch.device]
+    module: nn.Module
+
+    def fits(self, graph: Graph | None, edge_attr: Tensor | None, placement: object) -> bool:
+        return self.graph is graph and self.edge_attr is edge_attr and self.placement == placement
+
+
+# The attributes in which PyG's `cached=True` keeps what it made of a graph.
+_PYG_CACHES = ("_cached_edge_index", "_cached_adj_t", "_cached_x")
 
 
 class OnArcs(Placed):
@@ -210,70 +242,76 @@ class OnArcs(Placed):
     def __init__(self, module: nn.Module, view: View | None) -> None:
         super().__init__(view)
         self.module = module
-        self._last: tuple[Any, ...] = ()
+        self._binding: _Binding | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_last": ()}
+        return vars(self) | {"_binding": None}
 
     def forget(self) -> None:
-        self._last = ()
+        self._binding = None
 
     def bound(self, graph: Graph | None, edge_attr: Tensor | None, like: Tensor) -> nn.Module:
-        """The module, to be called on x alone."""
+        """Return the module with its other arguments filled in, to be called on x alone."""
         raise NotImplementedError
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
         return self.prepared(x, batch)(x)
 
     def prepared(self, x: Tensor, batch: Batch) -> nn.Module:
-        given, place = (self.graph(batch), batch.edge_attr), (x.dtype, x.device)
-        key = *map(id, given), place
-        if self._last[:1] != (key,):
-            for part in self.module.modules():  # what PyG's `cached=True` kept of the last graph
-                vars(part).update({name: None for name in vars(part) if name in _CACHES})
-            # With `given`, or another object could get its id.
-            self._last = key, given, self.bound(*given, x)
-        return self._last[2]
-
-
-_CACHES = ("_cached_edge_index", "_cached_adj_t", "_cached_x")
+        """Return the module bound to this batch. The last binding is reused while it fits."""
+        graph, edge_attr, placement = self.graph(batch), batch.edge_attr, (x.dtype, x.device)
+        last = self._binding
+        if last and last.fits(graph, edge_attr, placement):
+            return last.module
+        for part in self.module.modules():
+            vars(part).update({name: None for name in _PYG_CACHES if name in vars(part)})
+        self._binding = _Binding(graph, edge_attr, placement, self.bound(graph, edge_attr, x))
+        return self._binding.module
 
 
 def placed(network: nn.Module) -> list[Placed]:
+    """Return the layers that are compared, whether ours or PyG's."""
     return [part for part in network.modules() if isinstance(part, Placed)]
 
 
 def graph_layers(network: nn.Module) -> list[OnGraph]:
+    """Return the parts that hold a `unified.Layer`."""
     return [part for part in network.modules() if isinstance(part, OnGraph)]
 
 
 def rebuilt(part: nn.Module, replaced: Callable[[nn.Module], nn.Module]) -> Any:
-    """The same sequences, with each of their other parts `replaced`."""
+    """Return a copy of the nested sequences, with `replaced` applied to each of their leaves."""
     if not isinstance(part, nn.Sequential):
         return replaced(part)
-    other = copy.copy(part)
-    other._modules = {key: rebuilt(child, replaced) for key, child in part.named_children()}
-    return other
+    sequence = copy.copy(part)
+    sequence._modules = {key: rebuilt(child, replaced) for key, child in part.named_children()}
+    return sequence
 
 
 def count(network: nn.Module) -> int:
+    """Return the number of parameters."""
     return sum(parameter.numel() for parameter in network.parameters())
 
 
 def decayed(network: nn.Module, which: str) -> set[nn.Parameter]:
-    """The parameters that a recipe's `decay_on` means."""
+    """Return the parameters that a recipe's `decay_on` means."""
     if which == "all":
         return set(network.parameters())
     if which == "first":
-        return next(found for child in network.children() if (found := set(child.parameters())))
-    kinds = {"dense": layers.FC | Head, "theta": Layer | nn.Linear}
+        by_part = (set(part.parameters()) for part in network.children())
+        return next(parameters for parameters in by_part if parameters)
+    return {parameter for parameter in _with_role(network, which) if parameter is not None}
 
-    def within(module: Any) -> Iterator[Any]:
-        if isinstance(module, Placed):
-            yield from module.decayed(which)
-        elif isinstance(module, kinds[which]):
-            yield from (module.weight, module.bias)
-        else:
-            yield from (parameter for child in module.children() for parameter in within(child))
 
-    return {parameter for parameter in within(network) if parameter is not None}
+# The modules whose weight and bias each of these values of `decay_on` means.
+_DECAYING_MODULES = {"dense": layers.FC | Head, "theta": Layer | nn.Linear}
+
+
+def _with_role(module: Any, which: str) -> Iterator[Any]:
+    if isinstance(module, Placed):
+        yield from module.decayed(which)
+    elif isinstance(module, _DECAYING_MODULES[which]):
+        yield from (module.weight, module.bias)
+    else:
+        for child in module.children():
+            yield from _with_role(child, which)

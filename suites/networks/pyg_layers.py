@@ -114,7 +114,8 @@ class PyGLayer(OnArcs):
         if "edge_attr" in self.on_arcs and features is not None:
             wants_codes = self.gets_codes and not is_pygs(self.module) and not (features % 1).any()
             keywords["edge_attr"] = features.to(like).long() if wants_codes else features.to(like)
-        if self.takes_batch and (parts := graph.parts) is not None:
+        parts = graph.parts if self.takes_batch else None
+        if parts is not None:
             keywords["batch"] = parts
         elif self._needs_batch:
             keywords["batch"] = graph.edge_index.new_zeros(graph.num_vertices)
@@ -140,7 +141,7 @@ class ModuleConstructor(Constructor):
 
     @property
     def why_outside(self) -> str:
-        """For a built-in one, what keeps it out of the formalism."""
+        """What keeps a built-in module out of the formalism. It is empty for any other."""
         return getattr(self.make, "why_outside", "")
 
     @property
@@ -220,7 +221,7 @@ class ModuleConstructor(Constructor):
         raise ValueError(message)
 
     def _has_heads_side_by_side(self, p: int, keywords: dict[str, Any]) -> bool:
-        """Find out by trying, since some of PyG's layers average their heads and have no `concat`."""
+        """Find out by trying, since some PyG layers average their heads and have no `concat`."""
         heads = keywords.get("heads", self.heads)
         if heads == 1:
             return True

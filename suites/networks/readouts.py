@@ -1,4 +1,4 @@
-"""From the vertices' outputs to those of the rows that are scored."""
+"""The parts that turn the vertices' outputs into those of the rows that are scored."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from suites.networks.parts import OnBatch
 
 
 class Readout(OnBatch):
-    """`description` is its part of a network's description, if it is worth a word."""
+    """The part that gives the scored rows' outputs. `description` says how, if that is notable."""
 
     description = ""
     # Whether the vertices may have any number of channels, and not one for each output.
@@ -66,7 +66,7 @@ class Pairs(Readout):
 
 
 class InUnits(nn.Module):
-    """Outputs in the target's units. In float64, which keeps the digits of one around 10⁶."""
+    """Puts outputs in the target's units, in float64 so as to keep the digits of one near 10⁶."""
 
     units: Tensor | None
 

@@ -119,8 +119,8 @@ class Stack(Skeleton):
 
     def blocks_in_words(self, skip: str = "") -> str:
         """Describe the body. `skip` says how a block's input gets past its layer."""
-        body = f"{self.layers_in_words} of width {self.settings.width}"
-        return f"{body}, each with {skip}{', ' if skip else ''}{self.after_layer_in_words}"
+        contents = ", ".join(filter(None, [skip, self.after_layer_in_words]))
+        return f"{self.layers_in_words} of width {self.settings.width}, each with {contents}"
 
     def in_order(self, *stages: str) -> str:
         return "; ".join(filter(None, [*stages, self.readout.description]))
@@ -229,7 +229,7 @@ class Classic(Stack):
         if self._has_linear_input:
             encoder += [blocks.Linear(inputs, settings.width), self._dropout()]
             inputs = settings.width
-        body = blocks.fused(self.plain_blocks(inputs, settings.skip))
+        body = blocks.fuse_relus(self.plain_blocks(inputs, settings.skip))
         return Parts(encoder, body, self.linear_head())
 
     def used(self) -> set[str]:
@@ -282,7 +282,7 @@ class Pooled(Stack):
         else:
             body = self.plain_blocks(width, self.has_skips)
         head = [self.readout, Head(width, layout.outputs)]
-        return Parts([embedding, Dropout(settings.input_dropout)], blocks.fused(body), head)
+        return Parts([embedding, Dropout(settings.input_dropout)], blocks.fuse_relus(body), head)
 
     def used(self) -> set[str]:
         used = super().used() - {"loops", "raw_features"} | {"pool"}
@@ -292,7 +292,9 @@ class Pooled(Stack):
 
     @property
     def outline(self) -> str:
-        return "an embedding, " + ("blocks, " if self.has_layers else "") + "a pool and a head"
+        if self.has_layers:
+            return "an embedding, blocks, a pool and a head"
+        return "an embedding, a pool and a head"
 
     @property
     def description(self) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from baselines.bound import Arcs, Bound, Copies, bind, keep_operators
 from suites.networks import blocks
 from suites.networks.batch import Batch
-from suites.networks.parts import OnArcs, OnGraph, rebuilt, start_of
+from suites.networks.parts import OnArcs, OnGraph, initial_features, rebuilt
 from suites.runtime.faults import Unsuited
-from unified import Graph, layers
+from unified import Graph, Layer, layers
 from unified.pyg.reference import (
     PerSignalCall,
     WithLinearMaps,
@@ -25,101 +25,129 @@ from unified.pyg.reference import (
 
 
 class Twin(OnArcs):
-    """A layer's reference, with a copy of its weights. `form` is one of `Arcs`."""
+    """A layer's reference in PyG, with a copy of its weights. `form` is one of `Arcs`."""
 
     def __init__(self, ours: OnGraph, form: str) -> None:
         layer = ours.layer
-        if (reference := reference_of(layer)) is None:
+        reference = reference_of(layer)
+        if reference is None:
             raise Unsuited(f"PyG has no counterpart of {type(layer).__name__}")
         if isinstance(reference.call, PerSignalCall) and reference.call.twice:
             reference = joined(reference, always=True)
         super().__init__(reference.module, ours.view)
         self.module.load_state_dict(reference.state)
-        self._call, self._form, self._dense = reference.call, form, isinstance(layer, layers.FC)
         self.reads_arc_features, self.arc_input = ours.reads_arc_features, ours.arc_input
-        self._starts = isinstance(self.module, WithLinearMaps) and self.module.twice
-        self._theta, parameters = [], dict(self.module.named_parameters())
-        for name, view in reference.state.items():
-            owner = view if view._base is None else view._base
+        self._call, self._form = reference.call, form
+        self._is_dense = isinstance(layer, layers.FC)
+        self._reads_initial_features = isinstance(self.module, WithLinearMaps) and self.module.twice
+        self._theta_names = self._match_parameters(layer, reference.state)
+
+    def _match_parameters(self, layer: Layer, state: Mapping[str, Tensor]) -> list[str]:
+        """Freeze the parameters that our layer can't train, and name those that hold Θ or the bias.
+
+        Each tensor of `state` is one of our layer's, a view of one, or a constant.
+        """
+        theta_names, parameters = [], dict(self.module.named_parameters())
+        for name, value in state.items():
             if name not in parameters:
                 continue
-            if not owner.requires_grad:  # left free, it would train where ours can't
-                holder, _, key = name.rpartition(".")
-                delattr(part := self.module.get_submodule(holder), key)
-                part.register_buffer(key, view.clone())
-            elif owner is layer.weight or owner is layer.bias or name == "bias":
-                self._theta.append(name)
+            source = value if value._base is None else value._base
+            if not source.requires_grad:
+                path, _, attribute = name.rpartition(".")
+                owner = self.module.get_submodule(path)
+                delattr(owner, attribute)
+                owner.register_buffer(attribute, value.clone())
+            elif source is layer.weight or source is layer.bias or name == "bias":
+                theta_names.append(name)
+        return theta_names
 
     def decayed(self, which: str) -> Iterable[Any]:
-        wanted = self._theta if which == "theta" or self._dense else ()
-        return map(self.module.get_parameter, wanted)
+        names = self._theta_names if which == "theta" or self._is_dense else ()
+        return map(self.module.get_parameter, names)
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
-        if not self._starts:
+        if not self._reads_initial_features:
             return super().forward(x, batch)
-        return self.prepared(x, batch)(x, **start_of(x, batch))
+        return self.prepared(x, batch)(x, **initial_features(x, batch))
 
     def bound(self, graph: Graph | None, edge_attr: Tensor | None, like: Tensor) -> nn.Module:
-        graph = graph and graph.to(like.device)
         keep_operators(self.module)
-        if graph is not None and isinstance(self._call, PerSignalCall):
-            arcs = Arcs(graph.edge_index, graph.weight.to(like), graph.num_vertices, self._form)
-            options = self._call.options(graph, like)
-            if self._form != "edge_index" and options.keys() - {"edge_weight"}:
-                raise ValueError("a matrix can't carry the arcs' features or types")
-            if self._form != "edge_index":
-                return Copies(self.module, *arcs.arguments(bool(options)))
-            return Copies(self.module, graph.edge_index, **options)
-        if graph is None or (passed := _passed(self._call, graph, like)) is None:
-            return _Called(self.module, self._call, graph)
+        if graph is None:
+            return _ThroughCall(self.module, self._call, None)
+        graph = graph.to(like.device)
+        if isinstance(self._call, PerSignalCall):
+            return self._bound_for_copies(graph, self._call.options(graph, like), like)
+        passed = _graph_arguments(self._call, graph, like)
+        if passed is None:
+            return _ThroughCall(self.module, self._call, graph)
         arguments, options = passed
         if not arguments:
             return Bound(self.module, **options)
-        arcs = Arcs(graph.edge_index, graph.weight.to(like), graph.num_vertices, self._form)
-        return bind(self.module, arcs, len(arguments) > 1, **options)
+        return bind(self.module, self._arcs(graph, like), len(arguments) > 1, **options)
+
+    def _bound_for_copies(self, graph: Graph, options: dict[str, Any], like: Tensor) -> nn.Module:
+        """Bind a module that takes one signal at a time, so that a batch is copies of the graph."""
+        if self._form == "edge_index":
+            return Copies(self.module, graph.edge_index, **options)
+        if options.keys() - {"edge_weight"}:
+            raise ValueError("a matrix can't carry the arcs' features or types")
+        return Copies(self.module, *self._arcs(graph, like).arguments(bool(options)))
+
+    def _arcs(self, graph: Graph, like: Tensor) -> Arcs:
+        return Arcs(graph.edge_index, graph.weight.to(like), graph.num_vertices, self._form)
 
 
-class _Called(Bound):
+class _ThroughCall(Bound):
+    """A module that goes through its reference's own `call` each time."""
+
     def forward(self, x: Tensor, **signals: Tensor) -> Tensor:
         call, graph = self.arguments
         return call(self.module, x, graph)
 
 
-def _passed(call: Callable[..., Any], graph: Graph, like: Tensor) -> Any:
-    """What a reference's `call` passes after x, if that is all it does, and if it is the graph.
+def _graph_arguments(call: Callable[..., Any], graph: Graph, like: Tensor) -> Any:
+    """Return the arguments and keywords that a reference's `call` passes after x.
 
-    The timed twin can then skip the conversions of each call.
+    The timed twin can then skip the conversions of each call. Return None if `call` does more than
+    pass x, `edge_index` and perhaps the weights.
     """
     if call is call_per_signal:  # its loop over the signals would slow the twin
         return (graph.edge_index,), {}
+
+    def echo(x: Tensor, *arguments: Any, **options: Any) -> Any:
+        return x, arguments, options
+
     probe, arcs = like.new_empty(0), (graph.edge_index, graph.weight.to(like))
     try:
-        x, arguments, options = call(lambda x, *rest, **named: (x, rest, named), probe, graph)
-        plain = x is probe and len(arguments) <= 2 and all(map(torch.equal, arguments, arcs))
+        x, arguments, options = call(echo, probe, graph)
+        only_passes = x is probe and len(arguments) <= 2 and all(map(torch.equal, arguments, arcs))
     except Exception:  # it works on x, or on the result
         return None
-    return (arguments, options) if plain else None
+    return (arguments, options) if only_passes else None
 
 
 def in_pyg(network: nn.Module, form: str = "edge_index") -> Any:
-    """The same network, with a copy of the same weights, and no layer or kernel of ours."""
+    """Return the same network, with a copy of the same weights, and no layer or kernel of ours."""
 
     def replaced(part: nn.Module) -> nn.Module:
         if isinstance(part, OnGraph):
             return Twin(part, form)
         if isinstance(part, blocks.VertexMajor):
             return blocks.Reshape(-1, 1)
-        if isinstance(part := copy.deepcopy(part), blocks.BatchNorm):
-            part.on_kernel = False
-        return nn.Dropout(part.p) if isinstance(part, blocks.Dropout) else part
+        if isinstance(part, blocks.Dropout):
+            return nn.Dropout(part.p)
+        part = copy.deepcopy(part)
+        if isinstance(part, blocks.BatchNorm):
+            part.uses_kernel = False
+        return part
 
     return rebuilt(network, replaced)
 
 
 def tied(twin: nn.Module, graph: Graph) -> Any:
-    """With each layer bound to this graph, for a peer that is tuned or compiled on one.
+    """Return the twin with each layer bound to this graph. The two share their parameters.
 
-    It shares the twin's parameters.
+    It is for a peer that is tuned or compiled on one graph.
     """
     like = next(twin.parameters())
     batch = Batch(like, graph)

@@ -36,7 +36,10 @@ class Selection(NamedTuple):
 
 
 class DatasetPlan:
-    """Rows are added one by one. It stops listing trials once it has more than `room`."""
+    """The trials on one data set, to which rows are added one by one.
+
+    It stops listing trials once it has more than `room`.
+    """
 
     def __init__(
         self,
@@ -99,7 +102,8 @@ class DatasetPlan:
 
         origins = self._origins.setdefault(own.spec.recipe_label, {})
         origins[entry.name] = _origin(point.origin, selection, experiment.tune)
-        self._sizers += [own.sizer] if own.sizer else []
+        if own.sizer:
+            self._sizers.append(own.sizer)
         if own.unused is None:
             self.unbuilt.append(own.spec)
         else:

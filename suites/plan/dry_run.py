@@ -30,7 +30,10 @@ class Tried(NamedTuple):
 
 
 class DryRun:
-    """A ValueError says that the model was asked for wrongly. Its own errors wait for its trials."""
+    """Builds a spec's network on the CPU, to learn how its trials will run.
+
+    A ValueError says that the model was asked for wrongly. Its own errors wait for its trials.
+    """
 
     def __init__(self, data: Dataset, budget: int, worker: isolation.Worker) -> None:
         self.data, self.budget, self._worker = data, budget, worker

@@ -29,7 +29,7 @@ from suites.tasks import TASKS
 
 @dataclass(frozen=True)
 class Plan:
-    """`experiment` has every default filled in.
+    """The trials of an experiment, with their data. `experiment` has every default filled in.
 
     `selections` say how a spec's settings are yet to be chosen, and `searched` names the keys that
     they cover. That, the `summaries` and the `notes` go to the manifest.

@@ -22,7 +22,10 @@ MAX_NONPARAMETRIC = 512
 
 
 class Entry(NamedTuple):
-    """`asked` is how it was asked for, `key` how the settings name it, and `name` its row's."""
+    """A row of a table.
+
+    `asked` is the text that asked for it, `key` its name in the settings, and `name` the one shown.
+    """
 
     asked: str
     key: str
@@ -58,7 +61,8 @@ def entries(
                 model_names.require(target, choices)
                 rows.append(_entry(text, suite))
     keys, names = [row.key for row in rows], [row.name for row in rows]
-    if repeated := [key for key in keys if keys.count(key) > 1]:
+    repeated = [key for key in keys if keys.count(key) > 1]
+    if repeated:
         name = repeated[0].removeprefix(model_names.PYTHON)
         raise ValueError(f"two models are called {name}: rename one, as in NAME=MODEL")
     # A user's model goes by its file's name, unless two such names collide.
@@ -106,7 +110,7 @@ def by_row(
 
 
 def _key_of(name: str, rows: Mapping[str, Entry]) -> str | None:
-    """A row with no name of its own also answers to its file's name, and to its class's."""
+    """Return the key of the row that this names by its path, its file or its class, if just one."""
     if model_names.absolute(name) in rows:
         return model_names.absolute(name)
     alike = [key for key in rows if name in (Path(key).name, key.rpartition(":")[2])]

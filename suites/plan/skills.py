@@ -9,11 +9,18 @@ from typing import Any
 # Each layer is followed by its activation, and a linear head ends the network. Nothing else mixes
 # vertices or carries a vertex's own features past a layer. It is tuned for no model.
 RECIPE = {
-    "block": "classic", "width": 32, "activation": "elu", "dropout": 0, "epochs": 6,
-    "rate": 0.02, "rate_decay": 0.6,
-}  # fmt: skip
-# A score above the first shows a skill. One below the second shows nothing by itself.
-SUCCEEDS, LOW = 0.9, 0.5
+    "block": "classic",
+    "width": 32,
+    "activation": "elu",
+    "dropout": 0,
+    "epochs": 6,
+    "rate": 0.02,
+    "rate_decay": 0.6,
+}
+# A score above this shows a skill.
+SUCCEEDS = 0.9
+# A score below this is low. By itself that shows nothing, since training may be the cause.
+LOW = 0.5
 
 
 @dataclass(frozen=True)
@@ -46,8 +53,12 @@ MIRRORED = Obstacle(
 
 @dataclass(frozen=True)
 class Skill:
-    """A generated task. A low score is a failure only if it has one of the `obstacles` as its
-    cause, or if the network is not `trained`."""
+    """A generated task that isolates one ability of a layer.
+
+    `needs` names the ability, `task` says what is asked, and `theory` what should happen. Its
+    `settings` change `RECIPE`. A low score is a failure only if one of the `obstacles` is its
+    cause, or if the network is not `trained`.
+    """
 
     needs: str
     task: str
@@ -61,8 +72,10 @@ class Skill:
         """Say why training can't be the cause of a low score, or return "" if it could be."""
         if not self.trained:
             return "nothing is trained there, so the score is the layer's own"
-        obstacles = (NO_NEIGHBOURS, *self.obstacles)
-        return next((one.reason for one in obstacles if one.holds(measured)), "")
+        for obstacle in (NO_NEIGHBOURS, *self.obstacles):
+            if obstacle.holds(measured):
+                return obstacle.reason
+        return ""
 
 
 SKILLS = {

@@ -38,10 +38,9 @@ class Point(NamedTuple):
 def points(
     experiment: Experiment, suite: Suite, entry: Entry, data: Dataset, metric: str
 ) -> Iterator[Point]:
-    sweep, own_keys = (
-        experiment.settings_for(entry.key),
-        experiment.model_tables().get(entry.key, {}),
-    )
+    """Yield a row's points: each recipe that was asked for, at each point of the sweep."""
+    sweep = experiment.settings_for(entry.key)
+    own_keys = experiment.model_tables().get(entry.key, {})
     for flag, chosen_keys in (("budget", ["width"]), ("tune", TUNED)):
         for key in chosen_keys:
             if getattr(experiment, flag) and len(sweep.get(key, [])) > 1:

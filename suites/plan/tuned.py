@@ -19,7 +19,10 @@ SKELETON = {"block": "classic", "raw_features": True, "heads": 1, "keep": "score
 
 
 class Tuned(NamedTuple):
-    """`skeleton` is what another layer can inherit. `figure` is the source's, on our splits."""
+    """A layer's settings on a data set. Another layer can inherit `skeleton`, but not `own`.
+
+    `figure` is the source's score, where that is on our splits.
+    """
 
     source: str
     skeleton: dict[str, Any]
@@ -27,12 +30,14 @@ class Tuned(NamedTuple):
     figure: float | None = None
 
 
-def _cited(depth: int, width: int, decay: float, dropout: float, **more: Any) -> dict[str, Any]:
+def _on_citations(
+    depth: int, width: int, decay: float, dropout: float, **more: Any
+) -> dict[str, Any]:
     sizes = {"depth": depth, "width": width, "epochs": 500}
     return sizes | {"rate": 0.001, "weight_decay": decay, "dropout": dropout} | more
 
 
-def _mines(depth: int) -> dict[str, Any]:
+def _on_minesweeper(depth: int) -> dict[str, Any]:
     sizes = {"depth": depth, "width": 64, "epochs": 2000}
     return sizes | {"rate": 0.01, "dropout": 0.2, "norm": "batch", "skip": True}
 
@@ -42,31 +47,33 @@ _SAGE, _GAT = {"loops": True}, {"bias": False}
 # By data set and layer. Their figures on the citation graphs are from another split than ours.
 SETTINGS = {
     "cora": {
-        "gcn": Tuned(LUO, _cited(3, 512, 5e-4, 0.7)),
-        "sage": Tuned(LUO, _cited(3, 256, 5e-4, 0.7), _SAGE),
-        "gat": Tuned(LUO, _cited(3, 512, 5e-4, 0.2, skip=True), _GAT),
-        "linear": Tuned(SEARCHED, _cited(2, 256, 5e-4, 0.7, skip=True, rate=0.012)),
-        "chebnet": Tuned(SEARCHED, _cited(3, 512, 5e-4, 0.7), {"terms": 3}),
-        "tagcn": Tuned(SEARCHED, _cited(3, 512, 5e-4, 0.7), {"hops": 2}),
+        "gcn": Tuned(LUO, _on_citations(3, 512, 5e-4, 0.7)),
+        "sage": Tuned(LUO, _on_citations(3, 256, 5e-4, 0.7), _SAGE),
+        "gat": Tuned(LUO, _on_citations(3, 512, 5e-4, 0.2, skip=True), _GAT),
+        "linear": Tuned(SEARCHED, _on_citations(2, 256, 5e-4, 0.7, skip=True, rate=0.012)),
+        "chebnet": Tuned(SEARCHED, _on_citations(3, 512, 5e-4, 0.7), {"terms": 3}),
+        "tagcn": Tuned(SEARCHED, _on_citations(3, 512, 5e-4, 0.7), {"hops": 2}),
     },
     "citeseer": {
-        "gcn": Tuned(LUO, _cited(2, 512, 0.01, 0.5)),
-        "sage": Tuned(LUO, _cited(3, 512, 0.01, 0.2), _SAGE),
-        "gat": Tuned(LUO, _cited(3, 256, 0.01, 0.5, skip=True), _GAT),
-        "linear": Tuned(SEARCHED, _cited(1, 128, 0.01, 0.22, rate=0.0086)),
-        "chebnet": Tuned(SEARCHED, _cited(2, 512, 0.01, 0.5), {"terms": 3}),
-        "tagcn": Tuned(SEARCHED, _cited(2, 256, 0.01, 0.7, skip=True, rate=0.012), {"hops": 3}),
+        "gcn": Tuned(LUO, _on_citations(2, 512, 0.01, 0.5)),
+        "sage": Tuned(LUO, _on_citations(3, 512, 0.01, 0.2), _SAGE),
+        "gat": Tuned(LUO, _on_citations(3, 256, 0.01, 0.5, skip=True), _GAT),
+        "linear": Tuned(SEARCHED, _on_citations(1, 128, 0.01, 0.22, rate=0.0086)),
+        "chebnet": Tuned(SEARCHED, _on_citations(2, 512, 0.01, 0.5), {"terms": 3}),
+        "tagcn": Tuned(
+            SEARCHED, _on_citations(2, 256, 0.01, 0.7, skip=True, rate=0.012), {"hops": 3}
+        ),
     },
     "minesweeper": {
-        "gcn": Tuned(LUO, _mines(12), figure=97.86),
-        "sage": Tuned(LUO, _mines(15), _SAGE, 97.77),
-        "gat": Tuned(LUO, _mines(15), _GAT, 97.73),
+        "gcn": Tuned(LUO, _on_minesweeper(12), figure=97.86),
+        "sage": Tuned(LUO, _on_minesweeper(15), _SAGE, 97.77),
+        "gat": Tuned(LUO, _on_minesweeper(15), _GAT, 97.73),
     },
 }
 
 
 def lookup(layer: str, dataset: str, like: str) -> Tuned:
-    """Return a layer's settings. One with none has GCN's skeleton, on this data set or on `like`."""
+    """Return a layer's settings, or else GCN's skeleton on this data set or on `like`."""
     if layer in SETTINGS.get(dataset, {}):
         return SETTINGS[dataset][layer]
     if dataset in SETTINGS:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from suites.config.recipes import Recipe
@@ -24,7 +24,7 @@ from suites.tasks.vertices import Vertices
 
 
 class Draws(Task):
-    """They are scored by skill: 0 at chance, or at the best that a vertex can do alone."""
+    """The task of the skills. It scores 0 at chance, or at the best that a vertex can do alone."""
 
     suite, unused = Vertices.suite, Vertices.unused
     has_row_features = True
@@ -42,27 +42,23 @@ class Draws(Task):
     def target_of(cls, data: Dataset, train: np.ndarray, metric: str = "") -> Target:
         target, skill = super().target_of(data, train), METRICS["skill"]
         if data.target == "numbers" and len(train):
-            own = np.column_stack([data.features[train], np.ones(len(train))])
-            errors = own @ np.linalg.lstsq(own, target.seen)[0] - target.seen
-            score = functools.partial(_explained, float(np.mean(errors**2)))
+            score = functools.partial(_skill, _error_without_neighbours(data, train))
             skill = dataclasses.replace(skill, score=score)
         target.metrics.insert(0, skill)
         return target.ranked_by(metric)
 
     def _index(self, data: Dataset, train: np.ndarray, device: str) -> None:
         self._draws = self.x.view(-1, self.graph.num_vertices, self.x.shape[1])
-        # Of each part and of each of its pieces, so that the device is not asked where a draw ends.
-        self._pieces: dict[int, Sequence[Tensor]] = {}
-        for part, rows in self.rows.items():
-            pieces = self._pieces[id(rows)] = self._cut(rows, self._parts[part])
-            self._pieces |= {id(piece): [piece] for piece in pieces}
-
-    def _cut(self, rows: Tensor, on_host: np.ndarray) -> Sequence[Tensor]:
-        draws = on_host // self.graph.num_vertices
-        return rows.split([len(list(run)) for _, run in itertools.groupby(draws.tolist())])
+        # Cutting rows into draws waits for the device, so the training rows are cut only once.
+        self._epoch = self.pieces(self.rows["train"])
 
     def pieces(self, rows: Tensor) -> Sequence[Tensor]:
-        return self._pieces.get(id(rows)) or self._cut(rows, rows.cpu().numpy())
+        draws = rows.cpu() // self.graph.num_vertices
+        _, sizes = draws.unique_consecutive(return_counts=True)
+        return rows.split(sizes.tolist())
+
+    def batches(self, part: str, generator: torch.Generator | None = None) -> Sequence[Tensor]:
+        return self._epoch if part == "train" else super().batches(part)
 
     def batch(self, rows: Tensor) -> Batch:
         count = self.graph.num_vertices
@@ -70,6 +66,13 @@ class Draws(Task):
         return Batch(x, self.graph, self.edge_attr, rows % count, self.labels[rows])
 
 
-def _explained(alone: float, outputs: Tensor, target: Tensor) -> Tensor:
-    """`alone` is the squared error of the best linear map of a vertex's own features."""
-    return (1 - (outputs - target).square().mean() / alone).clamp(min=0)
+def _error_without_neighbours(data: Dataset, train: np.ndarray) -> float:
+    """Return the mean squared error of the best linear map of a vertex's own features."""
+    x, y = np.column_stack([data.features[train], np.ones(len(train))]), data.labels[train]
+    errors = x @ np.linalg.lstsq(x, y)[0] - y
+    return float(np.mean(errors**2))
+
+
+def _skill(baseline_error: float, outputs: Tensor, target: Tensor) -> Tensor:
+    """Return the share of the baseline's mean squared error that these outputs remove."""
+    return (1 - (outputs - target).square().mean() / baseline_error).clamp(min=0)

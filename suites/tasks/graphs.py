@@ -32,7 +32,10 @@ GROWTH = 1.125
 
 
 class Graphs(Task):
-    """Its rows stay on the host, which so knows the size of a batch without asking the device."""
+    """The task of predicting something of each graph.
+
+    Its rows stay on the host, so that a batch's size is known without asking the device.
+    """
 
     suite = defaults.GRAPHS
     # A channel costs as much as the whole batch.
@@ -53,16 +56,17 @@ class Graphs(Task):
 
     @classmethod
     def layout(cls, data: Dataset, split: int | None = None) -> Layout:
-        """A layer such as PNA takes its typical degree from the training graphs alone."""
+        """Give a split's network the training graphs alone, since PNA reads its degrees there."""
         layout = super().layout(data)
         return layout if split is None else layout._replace(graph=_training_graphs(data, split))
 
     def _index(self, data: Dataset, train: np.ndarray, device: str) -> None:
-        if device not in (kept := data.graph.cached(_unions)):
+        unions = data.graph.cached(_unions_by_device)
+        if device not in unions:
             ends, count = data.graph.edge_index, data.graph.num_vertices
-            divided = Graph(ends, count, data.graph.weight, parts=data.parts)
-            kept[device] = GraphUnion(divided, len(data.labels), torch.device(device))
-        self._union = kept[device]
+            with_parts = Graph(ends, count, data.graph.weight, parts=data.parts)
+            unions[device] = GraphUnion(with_parts, len(data.labels), torch.device(device))
+        self._union = unions[device]
 
     def _index_for_pyg(self, data: Dataset, train: np.ndarray) -> None:
         self._attributes = Attributes(data, self.target, train, self.x)
@@ -80,12 +84,14 @@ class Graphs(Task):
     @property
     def steps(self) -> int:
         count = len(self.rows["train"])
-        return max(1, -(-(count - (self.size > 1)) // self.size))
+        if self.size > 1:  # a last graph on its own makes no step
+            count -= 1
+        return max(1, math.ceil(count / self.size))
 
     def pieces(self, rows: Tensor) -> Sequence[Tensor]:
-        """A last graph on its own joins the batch before it: a batch norm needs two."""
+        """Cut the rows into batches. A lone last graph joins the one before: a norm needs two."""
         pieces = list(rows.split(self.size))
-        if len(pieces) > 1 and len(pieces[-1]) == 1 < self.size:
+        if self.size > 1 and len(pieces) > 1 and len(pieces[-1]) == 1:
             pieces[-2:] = [torch.cat(pieces[-2:])]
         return pieces
 
@@ -96,7 +102,8 @@ class Graphs(Task):
         return self.pieces(rows)
 
     def room(self, rows: Tensor) -> int:
-        return math.ceil(GROWTH ** math.ceil(math.log(self._union.min_padded_size(rows), GROWTH)))
+        exponent = math.ceil(math.log(self._union.min_padded_size(rows), GROWTH))
+        return math.ceil(GROWTH**exponent)
 
     def batch(self, rows: Tensor) -> Batch:
         return self.padded_batch(rows, 0)
@@ -105,14 +112,13 @@ class Graphs(Task):
         graph, edge_attr = self._union.cut(rows, room), self.edge_attr
         scored = torch.arange(len(rows), device=self.labels.device)
         labels = self.labels.index_select(0, graph.chosen)
-        if edge_attr is not None:  # a layer that reads them is refused the arcs of a padded batch
-            edge_attr = (
-                edge_attr[:0] if room else edge_attr.index_select(0, graph.selected_arcs.which)
-            )
-        if not graph.num_vertices:  # a Graph needs one; it is in no row's part
-            return Batch(
-                self.x[:1], Graph([[], []], 1, parts=[len(rows)]), edge_attr, scored, labels
-            )
+        if edge_attr is not None and room:  # a layer that reads them is refused a padded batch
+            edge_attr = edge_attr[:0]
+        elif edge_attr is not None:
+            edge_attr = edge_attr.index_select(0, graph.selected_arcs.which)
+        if not graph.num_vertices:  # a Graph needs a vertex, so it gets one that is in no row
+            placeholder = Graph([[], []], 1, parts=[len(rows)])
+            return Batch(self.x[:1], placeholder, edge_attr, scored, labels)
         return Batch(self.x.index_select(0, graph.vertices.which), graph, edge_attr, scored, labels)
 
 
@@ -123,5 +129,5 @@ def _training_graphs(data: Dataset, split: int) -> Graph:
     return data.graph.subgraph(vertices) if len(vertices) else Graph([[], []], 1)
 
 
-def _unions(graph: Graph) -> dict[str, GraphUnion]:
+def _unions_by_device(graph: Graph) -> dict[str, GraphUnion]:
     return {}

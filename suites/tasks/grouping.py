@@ -19,15 +19,16 @@ from suites.data.dataset import Dataset
 from suites.store.units import Units, effective_count
 
 # A community with a larger share of the vertices is cut again: three units can test nothing.
-LARGEST = 0.3
+MAX_SHARE = 0.3
 # So is one that has this share of a class, and that share of itself in the class. What its
 # vertices have in common is then the thing to be learned, and no accident of this graph.
-ONE_CLASS = 0.6
-# Errors are shared across borders too, so the communities are as large as leaves enough of them:
-# those of the first of Leiden's resolutions at which they are worth so many of equal size.
-RESOLUTIONS, ENOUGH = (0.2, 0.5, 1.0), 8
+CLASS_SHARE = 0.6
+# Errors are shared across borders too, so communities should be as large as they can be. Leiden's
+# resolutions are tried in turn, until the communities count for this many of equal size.
+RESOLUTIONS = (0.2, 0.5, 1.0)
+ENOUGH_COMMUNITIES = 8
 # A vertex with this share of its neighbours in one other community belongs to that too.
-BORDER = 0.2
+BORDER_SHARE = 0.2
 # Communities are sought in a sample of the edges: this many, or so many for each vertex if more.
 SAMPLED_EDGES, SAMPLED_DEGREE = 1_000_000, 5
 
@@ -43,25 +44,26 @@ def of_copies(data: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple
 
 
 def of_vertices(data: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
-    """A component without a training vertex is one unit. The others are cut into communities."""
+    """Make a unit of each component without a training vertex, and of each community elsewhere."""
     adjacency, classes = data.graph.adjacency(weighted=False), np.full(len(data.labels), -1)
     if data.target == "classes":
         train = data.split(0).train
         classes[train] = data.labels[train]
     edges = _sampled_edges(adjacency)
     community = _communities(edges, classes)
-    both = np.column_stack([community, _bordering(edges, community)])
+    memberships = np.column_stack([community, _bordering(edges, community)])
     _, component = connected_components(adjacency, directed=False)
     first_vertex = np.unique(component, return_index=True)[1][component]
     for number in splits:
         split = data.split(number)
         rows = getattr(split, part)
         held_out = ~np.isin(component[rows], component[split.train])
-        numbers = np.where(held_out[:, None], first_vertex[rows, None], both[rows])
+        numbers = np.where(held_out[:, None], first_vertex[rows, None], memberships[rows])
         yield number, Units("held-out graphs" if held_out.all() else "communities", rows, numbers)
 
 
 def of_links(whole: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
+    """Put each pair in the communities of both of its ends."""
     edges = _sampled_edges(whole.graph.adjacency(weighted=False))
     community = _communities(edges, classes=np.full(whole.graph.num_vertices, -1))
     for number in splits:
@@ -76,9 +78,11 @@ def _communities(edges: sp.csr_array, classes: np.ndarray) -> np.ndarray:
     count, class_sizes = len(classes), np.bincount(classes[classes >= 0])
 
     def is_one_class(members: np.ndarray) -> bool:
-        known = classes[members]
-        here = np.bincount(known[known >= 0], minlength=len(class_sizes))
-        return bool((here > ONE_CLASS * np.maximum(class_sizes, here.sum())).any())
+        labels = classes[members]
+        in_community = np.bincount(labels[labels >= 0], minlength=len(class_sizes))
+        return bool(
+            (in_community > CLASS_SHARE * np.maximum(class_sizes, in_community.sum())).any()
+        )
 
     # A community has the number of its first vertex. One that can't be cut stays single vertices.
     numbers, waiting = np.arange(count), [np.arange(count)]
@@ -89,7 +93,7 @@ def _communities(edges: sp.csr_array, classes: np.ndarray) -> np.ndarray:
             continue
         order = pieces.argsort(kind="stable")
         for members in np.split(vertices[order], np.bincount(pieces).cumsum()[:-1]):
-            if len(members) > 1 and (len(members) > LARGEST * count or is_one_class(members)):
+            if len(members) > 1 and (len(members) > MAX_SHARE * count or is_one_class(members)):
                 waiting.append(members)
             else:
                 numbers[members] = members[0]
@@ -99,23 +103,23 @@ def _communities(edges: sp.csr_array, classes: np.ndarray) -> np.ndarray:
 def _bordering(edges: sp.csr_array, community: np.ndarray) -> np.ndarray:
     """Return the other community on whose border each vertex lies, or else its own."""
     vertex, neighbour = (edges + edges.T).nonzero()
-    foreign = community[vertex] != community[neighbour]
-    ends = vertex[foreign], community[neighbour[foreign]]
-    counts = sp.csr_array((np.ones(foreign.sum()), ends), edges.shape).tocoo()
+    crosses = community[vertex] != community[neighbour]
+    ends = vertex[crosses], community[neighbour[crosses]]
+    counts = sp.csr_array((np.ones(crosses.sum()), ends), edges.shape).tocoo()
     order = counts.data.argsort(kind="stable")
-    order = order[counts.data[order] >= BORDER * np.bincount(vertex)[counts.row[order]]]
+    order = order[counts.data[order] >= BORDER_SHARE * np.bincount(vertex)[counts.row[order]]]
     other = community.copy()
-    other[counts.row[order]] = counts.col[order]  # the last, which has the most, stands
+    other[counts.row[order]] = counts.col[order]  # the last write wins, and has the most neighbours
     return other
 
 
 def _sampled_edges(adjacency: sp.csr_array) -> sp.csr_array:
     """Return each edge once, without loops or direction, and no more of them than are needed."""
-    most = max(SAMPLED_EDGES, SAMPLED_DEGREE * adjacency.shape[0])
-    if adjacency.nnz > 2 * most:
-        places = np.random.default_rng(0).integers(adjacency.nnz, size=most)
-        ends = adjacency.indptr.searchsorted(places, "right") - 1, adjacency.indices[places]
-        adjacency = sp.csr_array((np.ones(most), ends), adjacency.shape)
+    limit = max(SAMPLED_EDGES, SAMPLED_DEGREE * adjacency.shape[0])
+    if adjacency.nnz > 2 * limit:
+        sampled = np.random.default_rng(0).integers(adjacency.nnz, size=limit)
+        ends = adjacency.indptr.searchsorted(sampled, "right") - 1, adjacency.indices[sampled]
+        adjacency = sp.csr_array((np.ones(limit), ends), adjacency.shape)
     return sp.triu(adjacency + adjacency.T, 1, "csr")
 
 
@@ -126,7 +130,7 @@ def _cut(edges: sp.csr_array) -> np.ndarray:
     generator = random.Random(0)
     for resolution in RESOLUTIONS:
         pieces = find(edges, resolution, generator)
-        if effective_count(pieces) >= ENOUGH:
+        if effective_count(pieces) >= ENOUGH_COMMUNITIES:
             break
     return pieces
 

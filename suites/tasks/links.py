@@ -29,6 +29,8 @@ CHUNK = 1 << 20
 
 
 class Links(Vertices):
+    """The task of telling held-out edges from negatives, which are pairs without an edge."""
+
     suite = defaults.LINKS
     search_ranges = {"depth": "1..3", "dropout": "0.0..0.5"}
     qualifier = "links"
@@ -45,7 +47,7 @@ class Links(Vertices):
 
     @classmethod
     def whole_network_ends(cls, recipe: Recipe, layout: Layout) -> tuple[Layout, Readout]:
-        """Each vertex gets outputs that are half as wide as the layers, as in Kipf's network."""
+        """Give each vertex outputs that are half as wide as the layers, as in Kipf's network."""
         return layout._replace(outputs=(recipe.network.width + 1) // 2), Pairs()
 
     @classmethod
@@ -59,13 +61,13 @@ class Links(Vertices):
     @classmethod
     def trivial(cls, data: Dataset, target: Target, rows: np.ndarray) -> dict[str, np.ndarray]:
         assert data.pairs is not None
-        a = data.graph.adjacency(weighted=False)
-        a = sp.csr_array(sp.triu(a + a.T, 1) > 0, dtype=np.float64)
-        a, pairs = a + a.T, data.pairs[rows]
-        scores = _common_neighbours(a, pairs)
+        arcs = data.graph.adjacency(weighted=False)
+        edges = sp.csr_array(sp.triu(arcs + arcs.T, 1) > 0, dtype=np.float64)
+        adjacency, pairs = edges + edges.T, data.pairs[rows]
+        scores = _common_neighbours(adjacency, pairs)
         outputs = {"common neighbours": scores[:, :1], "Adamic–Adar": scores[:, 1:]}
         if data.sides is not None:  # a pair across the sides has no common neighbour
-            outputs["degree product"] = a.sum(1)[pairs].prod(1, keepdims=True)
+            outputs["degree product"] = adjacency.sum(1)[pairs].prod(1, keepdims=True)
         return outputs
 
     def _index(self, data: Dataset, train: np.ndarray, device: str) -> None:
@@ -73,26 +75,26 @@ class Links(Vertices):
         self.pairs = torch.tensor(data.pairs, device=device)
         if not len(train):  # it only predicts
             return
-        places = np.flatnonzero(data.labels[train, 0] == 0)
-        negative = train[places]
-        self._negative = torch.tensor(places, device=device)
-        self._first = torch.tensor(data.pairs[negative], device=device)
-        # Held-out pairs of both kinds are kept from training alike, which so can't tell them apart.
-        others = np.delete(data.pairs, negative, 0)
-        taken = np.sort(links.keys_of(others.T, data.graph.num_vertices))
-        self._taken = torch.tensor(taken, device=device)
+        positions = np.flatnonzero(data.labels[train, 0] == 0)
+        negative_rows = train[positions]
+        self._negative_positions = torch.tensor(positions, device=device)
+        self._split_negatives = torch.tensor(data.pairs[negative_rows], device=device)
+        # Held-out negatives are barred like held-out edges, so training can't tell the two apart.
+        barred = np.delete(data.pairs, negative_rows, 0)
+        barred_keys = np.sort(links.keys_of(barred.T, data.graph.num_vertices))
+        self._barred_keys = torch.tensor(barred_keys, device=device)
         members = () if data.sides is None else sides.members(data.sides)
         self._sides = [torch.tensor(vertices, device=device) for vertices in members]
 
     def _index_for_pyg(self, data: Dataset, train: np.ndarray) -> None:
-        """The labels are those of pairs, and no vertex has one."""
+        """Mark every vertex as unlabelled, since the labels are those of pairs."""
         super()._index_for_pyg(data, train)
         y = torch.full((self.graph.num_vertices,), NO_LABEL, device=self.x.device)
         self._pyg_data.update({"y": y, "train_mask": y != NO_LABEL})
 
     def _draw_pairs(self, generator: torch.Generator | None) -> Tensor:
         """Draw a pair for each negative training row, across the sides if the graph has two."""
-        count, device = len(self._first), self._first.device
+        count, device = len(self._split_negatives), self.pairs.device
         if not self._sides:
             n = self.graph.num_vertices
             return torch.randint(n, (count, 2), generator=generator, device=device)
@@ -102,23 +104,29 @@ class Links(Vertices):
         ]
         return torch.stack(ends, 1)
 
-    def batches(self, part: str, generator: torch.Generator | None = None) -> Sequence[Tensor]:
-        """Each epoch has new pairs that are no edge. Where a draw is taken, the split's stands.
+    def _are_allowed(self, pairs: Tensor) -> Tensor:
+        """Mark the pairs that may be negatives in training: those not barred, and no loops."""
+        keys = pairs.amin(1) * self.graph.num_vertices + pairs.amax(1)
+        nearest = torch.searchsorted(self._barred_keys, keys).clamp(max=len(self._barred_keys) - 1)
+        return (self._barred_keys[nearest] != keys) & (pairs[:, 0] != pairs[:, 1])
 
-        So a training row comes with its pair: [rows, 3].
+    def batches(self, part: str, generator: torch.Generator | None = None) -> Sequence[Tensor]:
+        """Draw new negatives for each epoch. The split's own stands in for a draw that is barred.
+
+        So a training batch is [rows, 3]: each row, and then the two ends of its pair.
         """
         if part != "train":
             return super().batches(part)
-        n, first, rows = self.graph.num_vertices, self._first, self.rows[part]
-        drawn = self._draw_pairs(generator)
-        keys = drawn.amin(1) * n + drawn.amax(1)
-        place = torch.searchsorted(self._taken, keys).clamp(max=len(self._taken) - 1)
-        free = (self._taken[place] != keys) & (drawn[:, 0] != drawn[:, 1])
-        pairs = self.pairs[rows].index_copy_(0, self._negative, drawn.where(free[:, None], first))
+        rows, drawn = self.rows[part], self._draw_pairs(generator)
+        negatives = drawn.where(self._are_allowed(drawn)[:, None], self._split_negatives)
+        pairs = self.pairs[rows].index_copy_(0, self._negative_positions, negatives)
         return [torch.cat([rows[:, None], pairs], 1)]
 
     def batch(self, rows: Tensor) -> Batch:
-        rows, pairs = (rows, self.pairs[rows]) if rows.dim() == 1 else (rows[:, 0], rows[:, 1:])
+        if rows.dim() == 1:
+            pairs = self.pairs[rows]
+        else:
+            rows, pairs = rows[:, 0], rows[:, 1:]
         return Batch(self.x, self.graph, self.edge_attr, pairs, self.labels[rows])
 
 
@@ -131,15 +139,18 @@ def _common_neighbours(adjacency: sp.csr_array, pairs: np.ndarray) -> np.ndarray
     adjacency.sort_indices()
     degree = np.diff(adjacency.indptr)
     count = len(degree)
-    # A common neighbour has two neighbours at least.
-    worth = np.stack([np.ones(count), 1 / np.log(degree.clip(2))], 1)
-    arcs = np.arange(count).repeat(degree) * count + adjacency.indices
-    ordered = np.take_along_axis(pairs, degree[pairs].argsort(1), 1)
-    cuts = np.flatnonzero(np.diff(degree[ordered[:, 0]].cumsum() // CHUNK)) + 1
+    # What a common neighbour adds to each score. It has two neighbours at least.
+    contributions = np.stack([np.ones(count), 1 / np.log(degree.clip(2))], 1)
+    arc_keys = np.arange(count).repeat(degree) * count + adjacency.indices
+    smaller_first = np.take_along_axis(pairs, degree[pairs].argsort(1), 1)
+    cuts = np.flatnonzero(np.diff(degree[smaller_first[:, 0]].cumsum() // CHUNK)) + 1
     scores = []
-    for chunk in np.split(ordered, cuts):
-        neighbours = adjacency[chunk[:, 0]]
-        wanted = chunk[:, 1].repeat(degree[chunk[:, 0]]) * count + neighbours.indices
-        neighbours.data[:] = arcs[np.searchsorted(arcs, wanted).clip(max=len(arcs) - 1)] == wanted
-        scores.append(neighbours @ worth)
+    for chunk in np.split(smaller_first, cuts):
+        smaller, larger = chunk.T
+        neighbours = adjacency[smaller]
+        # A neighbour of the smaller end is common if the larger end has an arc to it too.
+        keys = larger.repeat(degree[smaller]) * count + neighbours.indices
+        nearest = np.searchsorted(arc_keys, keys).clip(max=len(arc_keys) - 1)
+        neighbours.data[:] = arc_keys[nearest] == keys
+        scores.append(neighbours @ contributions)
     return np.concatenate(scores)

@@ -25,7 +25,9 @@ Columns = dict[str, np.ndarray]
 
 
 class Target(abc.ABC):
-    """Made from a data set and its training rows, whose labels alone it may learn from.
+    """What is predicted of each row, with its loss, its metrics and its trivial guess.
+
+    It is made from a data set and its training rows, whose labels alone it may learn from.
 
     `names` has one for each of a network's outputs. Of the `metrics`, a table shows the first and
     those `beside` it. `units` is [2, outputs]: each one's centre and spread, if it has any.
@@ -33,15 +35,15 @@ class Target(abc.ABC):
 
     # The name of the row that knows nothing but the training labels.
     trivial: ClassVar[str]
-    # False where networks are scored as they are drawn.
+    # Whether networks are trained for it. If not, they are scored with random weights.
     trained: ClassVar[bool] = True
     metrics: list[Metric]
     units: Tensor | None = None
 
     def __init__(self, data: Dataset, train: np.ndarray) -> None:
-        self.names, self.seen = data.classes, data.labels[train]
+        self.names, self.train_labels = data.classes, data.labels[train]
         # The words by which a metric says that it suits this target.
-        self._kinds = {data.target}
+        self._traits = {data.target}
 
     def ranked_by(self, name: str) -> Self:
         """Put the metric of that name first, if a name is given."""
@@ -50,7 +52,7 @@ class Target(abc.ABC):
         suitable = [
             metric.name
             for metric in METRICS.values()
-            if metric.influence and not self._kinds.isdisjoint(metric.targets)
+            if metric.influence and not self._traits.isdisjoint(metric.targets)
         ]
         if name not in suitable:
             raise unknown("metric for this data", name, suitable)
@@ -70,27 +72,30 @@ class Target(abc.ABC):
 
     @property
     def beside(self) -> list[Metric]:
+        """The metrics that a table shows beside the ranking one."""
         return self.metrics[1:]
 
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
-        """One that is `trained` has this, and the columns below."""
+        """Return the loss. Only a `trained` target has one, or the columns for a table below."""
         raise NotImplementedError
 
     @abc.abstractmethod
     def guess(self) -> np.ndarray:
-        """The trivial row's outputs, which are the same for every row."""
+        """Return the trivial row's outputs, which are the same for every row."""
 
     def compact(self, outputs: Tensor, target: Tensor) -> dict[str, np.ndarray]:
-        """As little as scores these rows again, by every metric."""
+        """Return the smallest arrays from which every metric can score these rows again."""
         return {"target": target.cpu().numpy(), "outputs": outputs.cpu().numpy()}
 
     def fault(self, outputs: Tensor, target: Tensor) -> str:
-        """If the network has learnt nothing, what it gave every row."""
-        return "the same output" * (len(outputs) > 1 and bool((outputs == outputs[0]).all()))
+        """Say what every row was given, if the network has learnt nothing. Else it is empty."""
+        is_constant = len(outputs) > 1 and bool((outputs == outputs[0]).all())
+        return "the same output" if is_constant else ""
 
-    def doubts(self, target: np.ndarray, part: str) -> Iterator[Note]:
-        """What would make a score on these rows mislead."""
-        if unseen := self._named(np.isnan(self.seen).all(0) & ~np.isnan(target).all(0)):
+    def warnings(self, target: np.ndarray, part: str) -> Iterator[Note]:
+        """Yield a note for whatever would make a score on these rows mislead."""
+        unseen = self._names_of(np.isnan(self.train_labels).all(0) & ~np.isnan(target).all(0))
+        if unseen:
             text = f"no training row has a value of {unseen}"
             yield Note("untrained_output", text, warning=True)
 
@@ -104,17 +109,17 @@ class Target(abc.ABC):
         """Return the outputs in the user's terms. Unless trained `by_loss`, they are scores."""
         raise NotImplementedError
 
-    def _named(self, marked: np.ndarray) -> str:
+    def _names_of(self, marked: np.ndarray) -> str:
         return some(name for name, mark in zip(self.names, marked, strict=True) if mark)
 
 
-def _each(kind: str, names: Sequence[str], values: np.ndarray) -> Columns:
+def _column_per_output(prefix: str, names: Sequence[str], values: np.ndarray) -> Columns:
     """Return a column for each output of `values` [rows, outputs]."""
-    return {f"{kind}_{name}": column for name, column in zip(names, values.T, strict=True)}
+    return {f"{prefix}_{name}": column for name, column in zip(names, values.T, strict=True)}
 
 
 class Classes(Target):
-    """One class for each row."""
+    """Each row has one class."""
 
     trivial = "majority class"
 
@@ -124,7 +129,7 @@ class Classes(Target):
         wanted = ("auc", "accuracy", "ap") if self._by_auc else ("accuracy",)
         self.metrics = [METRICS[name] for name in (*wanted, "balanced_accuracy")]
         if len(self.names) == 2:
-            self._kinds.add("two classes")
+            self._traits.add("two classes")
 
     @classmethod
     def in_words(cls, outputs: int) -> str:
@@ -138,14 +143,16 @@ class Classes(Target):
         return [metric for metric in self.metrics[1:] if metric.name in usual]
 
     def guess(self) -> np.ndarray:
-        return np.bincount(self.seen, minlength=len(self.names)) / len(self.seen)
+        return np.bincount(self.train_labels, minlength=len(self.names)) / len(self.train_labels)
 
-    def doubts(self, target: np.ndarray, part: str) -> Iterator[Note]:
-        here = np.bincount(target, minlength=len(self.names)) > 0
-        if here.sum() == 1:
-            text = f"every {part} row has the class {self._named(here)}, so its score says little"
+    def warnings(self, target: np.ndarray, part: str) -> Iterator[Note]:
+        present = np.bincount(target, minlength=len(self.names)) > 0
+        if present.sum() == 1:
+            name = self._names_of(present)
+            text = f"every {part} row has the class {name}, so its score says little"
             yield Note("one_class", text, warning=True)
-        if unseen := self._named(here & (self.guess() == 0)):
+        unseen = self._names_of(present & (self.guess() == 0))
+        if unseen:
             text = f"no training row has the class {unseen}, so those {part} rows can't be right"
             yield Note("untrained_class", text, warning=True)
 
@@ -153,13 +160,18 @@ class Classes(Target):
         return cross_entropy(outputs, target)
 
     def compact(self, outputs: Tensor, target: Tensor) -> dict[str, np.ndarray]:
-        small = np.min_scalar_type(len(self.names))
-        found = {"target": target, "predicted": outputs.argmax(1)}
-        kept = {name: values.cpu().numpy().astype(small) for name, values in found.items()}
-        return kept | ({"margin": margin(outputs).cpu().numpy()} if len(self.names) == 2 else {})
+        dtype = np.min_scalar_type(len(self.names))
+        arrays = {
+            "target": target.cpu().numpy().astype(dtype),
+            "predicted": outputs.argmax(1).cpu().numpy().astype(dtype),
+        }
+        if len(self.names) == 2:
+            arrays["margin"] = margin(outputs).cpu().numpy()
+        return arrays
 
     def fault(self, outputs: Tensor, target: Tensor) -> str:
-        return "the same class" * (len(outputs.argmax(1).unique()) == 1 < len(target.unique()))
+        is_constant = len(outputs.argmax(1).unique()) == 1
+        return "the same class" if is_constant and len(target.unique()) > 1 else ""
 
     @classmethod
     def truth_columns(cls, names: Sequence[str], labels: np.ndarray) -> Columns:
@@ -167,22 +179,26 @@ class Classes(Target):
 
     @classmethod
     def predicted_columns(cls, names: Sequence[str], outputs: Tensor, by_loss: bool) -> Columns:
-        kind, values = ("probability", outputs.softmax(1)) if by_loss else ("score", outputs)
+        prefix, values = ("probability", outputs.softmax(1)) if by_loss else ("score", outputs)
         predicted = np.array(names, object)[outputs.argmax(1).numpy()]
-        return {"predicted": predicted, **_each(kind, names, values.numpy())}
+        return {"predicted": predicted, **_column_per_output(prefix, names, values.numpy())}
 
 
 class Numbers(Target):
-    """A network's last part puts its outputs in the target's units. The loss takes them out."""
+    """Each row has one or more numbers.
+
+    A network's last part puts its outputs in the target's units, and the loss divides them out.
+    """
 
     trivial = "mean"
     units: Tensor
 
     def __init__(self, data: Dataset, train: np.ndarray) -> None:
         super().__init__(data, train)
-        self.metrics, seen = [METRICS["rmse"], METRICS["mae"]], pd.DataFrame(self.seen)
-        spread = seen.std(ddof=0).where(seen.max() > seen.min(), 1.0)
-        self.units = torch.tensor(np.stack([seen.mean().fillna(0), spread]))
+        self.metrics = [METRICS["rmse"], METRICS["mae"]]
+        values = pd.DataFrame(self.train_labels)  # its statistics skip the gaps
+        spread = values.std(ddof=0).where(values.max() > values.min(), 1.0)
+        self.units = torch.tensor(np.stack([values.mean().fillna(0), spread]))
 
     @classmethod
     def in_words(cls, outputs: int) -> str:
@@ -202,15 +218,15 @@ class Numbers(Target):
 
     @classmethod
     def truth_columns(cls, names: Sequence[str], labels: np.ndarray) -> Columns:
-        return _each("value", names, labels)
+        return _column_per_output("value", names, labels)
 
     @classmethod
     def predicted_columns(cls, names: Sequence[str], outputs: Tensor, by_loss: bool) -> Columns:
-        return _each("predicted", names, outputs.numpy())
+        return _column_per_output("predicted", names, outputs.numpy())
 
 
 class Labels(Target):
-    """Several for each row, each of them 0, 1 or a gap. An output is a logit."""
+    """Each row has several labels, each of them 0, 1 or a gap. An output is a logit."""
 
     trivial = "label frequency"
 
@@ -224,33 +240,35 @@ class Labels(Target):
 
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
         known, truth = ~target.isnan(), target.nan_to_num().to(outputs.dtype)
-        each = binary_cross_entropy_with_logits(outputs, truth, reduction="none")
-        return (each * known).sum() / known.sum()
+        losses = binary_cross_entropy_with_logits(outputs, truth, reduction="none")
+        return (losses * known).sum() / known.sum()
 
     def guess(self) -> np.ndarray:
-        return pd.DataFrame(self.seen).mean().fillna(0).to_numpy()
+        return pd.DataFrame(self.train_labels).mean().fillna(0).to_numpy()
 
     def compact(self, outputs: Tensor, target: Tensor) -> dict[str, np.ndarray]:
         return super().compact(outputs, target.half())
 
-    def doubts(self, target: np.ndarray, part: str) -> Iterator[Note]:
-        yield from super().doubts(target, part)
-        if flat := self._named(~((target == 0).any(0) & (target == 1).any(0))):
-            text = f"the {part} rows lack a 0 or a 1 of {flat}, which the scores so leave out"
+    def warnings(self, target: np.ndarray, part: str) -> Iterator[Note]:
+        yield from super().warnings(target, part)
+        has_both = (target == 0).any(0) & (target == 1).any(0)
+        unscored = self._names_of(~has_both)
+        if unscored:
+            text = f"the {part} rows lack a 0 or a 1 of {unscored}, which the scores so leave out"
             yield Note("unscored_label", text, warning=True)
 
     @classmethod
     def truth_columns(cls, names: Sequence[str], labels: np.ndarray) -> Columns:
-        given = np.where(np.isnan(labels), "", np.where(labels == 1, "1", "0"))
-        return _each("label", names, given.astype(object))
+        cells = np.where(np.isnan(labels), "", np.where(labels == 1, "1", "0"))
+        return _column_per_output("label", names, cells.astype(object))
 
     @classmethod
     def predicted_columns(cls, names: Sequence[str], outputs: Tensor, by_loss: bool) -> Columns:
-        return _each("probability", names, outputs.sigmoid().numpy())
+        return _column_per_output("probability", names, outputs.sigmoid().numpy())
 
 
 class Linked(Labels):
-    """The one label of a pair of vertices."""
+    """Each row is a pair of vertices, whose one label says whether they are linked."""
 
     def __init__(self, data: Dataset, train: np.ndarray) -> None:
         super().__init__(data, train)
@@ -258,12 +276,15 @@ class Linked(Labels):
 
 
 class Identities(Target):
-    """Each graph should have outputs of its own. The rows are a graph, its renumbered copy, and so
-    on; the score counts the pairs of graphs that have the same label."""
+    """Each graph should have outputs of its own.
+
+    The rows alternate between a graph and its renumbered copy. The score is the share of the pairs
+    of graphs with the same label that are told apart.
+    """
 
     trivial = "one output for all"
     trained = False
-    # Of outputs that are at most 1, in float64.
+    # The rounding error of outputs that are at most 1, in float64.
     ROUNDING = 1e-11
 
     def __init__(self, data: Dataset, train: np.ndarray) -> None:
@@ -272,7 +293,10 @@ class Identities(Target):
 
     @classmethod
     def confused(cls, outputs: Tensor) -> Tensor:
-        """[graphs, graphs], above the diagonal. Outputs that follow the numbering tell nothing."""
+        """Mark the pairs that are not told apart, above the diagonal of [graphs, graphs].
+
+        A graph whose outputs change with its numbering is told apart from no other.
+        """
         graphs, copies = outputs[::2], outputs[1::2]
         unsteady = (graphs - copies).abs().amax(1) > cls.ROUNDING
         same = torch.cdist(graphs, graphs, torch.inf) <= cls.ROUNDING
@@ -285,7 +309,7 @@ class Identities(Target):
     def guess(self) -> np.ndarray:
         return np.zeros(len(self.names))
 
-    def doubts(self, target: np.ndarray, part: str) -> Iterator[Note]:
+    def warnings(self, target: np.ndarray, part: str) -> Iterator[Note]:
         return iter(())
 
 

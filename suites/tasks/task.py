@@ -95,7 +95,7 @@ class Task(abc.ABC):
 
     @classmethod
     def layout(cls, data: Dataset, split: int | None = None) -> Layout:
-        """Return the sizes of a network. With a `split`, its graph is the one that training sees."""
+        """Return a network's sizes. With a `split`, its graph is the one that training sees."""
         if sizes := data.arc_categories:
             features = sum(max(size, 1) for size in sizes)
             types = sizes[0] if len(sizes) == 1 else 0
@@ -136,9 +136,9 @@ class Task(abc.ABC):
         self.target, self.graph, self.feed = self.target_of(data, train, metric), data.graph, feed
         if refit:
             train, validation = np.concatenate([train, validation]), none
-        self._parts = {"train": train, "validation": validation, "test": test}
+        parts = {"train": train, "validation": validation, "test": test}
         home = "cpu" if self.rows_on_host else device
-        self.rows = {part: torch.tensor(rows, device=home) for part, rows in self._parts.items()}
+        self.rows = {part: torch.tensor(rows, device=home) for part, rows in parts.items()}
         known, labels = np.concatenate([train, validation]), np.full_like(data.labels, -1)
         labels[known] = data.labels[known]
         self.labels = torch.tensor(labels, device=device)

@@ -12,11 +12,11 @@ from tests.suites.toys import communities
 from unified import Layer, layers
 
 QUICK = {"seeds": 1, "epochs": 2, "threads": 1, "device": "cpu"}
+pytestmark = pytest.mark.usefixtures("untimed", "unchecked")
 
 
 @pytest.fixture
-def data(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def data(scratch):
     toy = communities(signal=3.0)
     x, y = torch.from_numpy(toy.features), torch.from_numpy(toy.labels)
     return Data(x=x, y=y, edge_index=toy.graph.edge_index)
@@ -68,8 +68,9 @@ def test_settings_may_be_numpys_and_torchs_own(data):
     assert list(table.recipe) == [f"paper width={w} depth={d}" for w in (4, 8) for d in (1, 2)]
 
 
+@pytest.mark.usefixtures("no_workers")
 def test_a_redefined_class_is_trained_again(data, monkeypatch):
-    monkeypatch.setattr("suites.reporting.output.write", lambda results: "")
+    monkeypatch.setattr("suites.reporting.output.write", lambda report: "")
     for slices in (2, 3):
         (row,) = suites.compare(
             data, [powers(slices)], out="kept", test=False, **QUICK
@@ -77,6 +78,7 @@ def test_a_redefined_class_is_trained_again(data, monkeypatch):
         assert (row.model, row.status, row.slices) == ("python:Powers", "ok", slices)
 
 
+@pytest.mark.usefixtures("no_workers")
 def test_a_layer_that_cannot_be_made_does_not_stop_the_others(data):
     class Broken(Layer):
         def __init__(self, in_channels, out_channels):

@@ -12,8 +12,8 @@ import pytest
 import torch
 
 from suites import cli
+from suites.config import defaults
 from suites.core import storage
-from suites.plan import definitions
 from suites.store.results import Results
 from tests.suites import toys
 from tests.suites.reporting import made_up
@@ -33,9 +33,8 @@ class Wrong(layers.SAGE):
 
 
 @pytest.fixture(autouse=True)
-def _folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_tables(tmp_path)
+def _folder(scratch):
+    write_tables(scratch)
     Path("my_layers.py").write_text(HEAT, encoding="utf-8")
 
 
@@ -55,17 +54,19 @@ def test_the_default_suite_trains_the_six_and_the_head(capsys):
     assert "suites.sync" in printed
 
 
+@pytest.mark.usefixtures("untimed", "unchecked")
 def test_all_models_run_on_a_users_vertices():
     table = run(*OWN, "--models", "all", "--no-test").set_index("model")
     assert table.loc["fc", "layer"] == "linear"
     assert table.loc["conv", "status"] == "skipped"
     assert "regular grid" in table.loc["conv", "reason"]
     assert set(table.drop("conv").status) == {"ok"}
-    assert set(table.index) == set(definitions.VERTEX_ROWS)
+    assert set(table.index) == set(defaults.VERTEX_MODELS)
     assert table.drop("conv").validation_accuracy.notna().all()
     assert table.test_accuracy.isna().all()
 
 
+@pytest.mark.usefixtures("untimed", "unchecked")
 def test_pyg_trains_to_the_same_result():
     words = [*OWN, "--models", "gcn,gat,gpr", "--set", "dropout=0", "--set", "input_dropout=0"]
     ours, theirs = run(*words), run(*words, "--implementation", "pyg")
@@ -76,6 +77,7 @@ def test_pyg_trains_to_the_same_result():
 
 
 @pytest.mark.needs("igraph")
+@pytest.mark.usefixtures("untimed", "unchecked")
 def test_splits_cross_seeds_and_controls():
     table = run(*OWN, "--models", "gcn", "--splits", "2", "--seeds", "2", "--controls", "--no-test")
     assert len(table) == table.trial_id.nunique() == table.validation_loss.nunique() == 16
@@ -103,6 +105,7 @@ def test_a_mismatch_stops_the_run_before_training(capsys):
     assert not list(Path("out").glob("records/*"))
 
 
+@pytest.mark.usefixtures("unchecked", "no_workers")
 def test_the_saved_experiment_reruns_from_another_folder(tmp_path, monkeypatch):
     Path("asked.toml").write_text(
         'models = ["gat", "my_layers.py:Heat"]\nrecipe = "matched"\nwidth = [4, 8]\ntest = false\n'
@@ -122,7 +125,7 @@ def test_the_saved_experiment_reruns_from_another_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("words", "said"),
+    ("words", "text"),
     [
         ("--models gnc", ["unknown model 'gnc'", "chebnet, gcn, gat"]),
         ("--suite citations", ["unknown suite 'citations'", "did you mean 'citation'", "mnist"]),
@@ -153,7 +156,7 @@ def test_the_saved_experiment_reruns_from_another_folder(tmp_path, monkeypatch):
         ("--model gcn", ["unrecognized", "--help"]),
     ],
 )
-def test_bad_input_is_one_line_and_status_2(words, said, capsys):
+def test_bad_input_is_one_line_and_status_2(words, text, capsys):
     try:
         status = cli.main(["run", "--no-tracking", *words.split()])
     except SystemExit as stop:
@@ -161,7 +164,7 @@ def test_bad_input_is_one_line_and_status_2(words, said, capsys):
     printed = capsys.readouterr()
     (line,) = printed.err.splitlines()
     assert status == 2
-    assert [part for part in said if part not in line] == [], line
+    assert [part for part in text if part not in line] == [], line
     assert not printed.out
     assert not Path("runs").exists()
 
@@ -181,7 +184,7 @@ def test_help_imports_nothing_heavy():
         "        cli.main([*words, '--help'])\n"
         "print({'torch', 'mlflow', 'numpy', 'pandas', 'sklearn'} & set(sys.modules))"
     )
-    root = Path(cli.__file__).parents[1]
+    root = Path(__file__).parents[2]
     done = subprocess.run([sys.executable, "-c", script], cwd=root, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("usage: thetasx") == len(cli.COMMANDS) + 1
@@ -196,9 +199,9 @@ def test_a_terminal_in_cp1252_gets_every_help_and_table(scratch, monkeypatch):
     made_up.saved(scratch, made_up.sweep())
     assert cli.main(["report", "--out", str(scratch)]) == 0
     terminal.flush()
-    said = terminal.buffer.getvalue().decode("cp1252")
-    assert "Theta·S·X" in said
-    assert " -26.70*" in said
+    text = terminal.buffer.getvalue().decode("cp1252")
+    assert "Theta·S·X" in text
+    assert " -26.70*" in text
 
 
 @pytest.mark.parametrize("command", ["verify", "show"])
@@ -209,22 +212,23 @@ def test_a_layer_that_ends_the_program_is_no_success(command, scratch, capsys):
     assert "SystemExit: 0 (mine.py, line 14)" in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("untimed", "unchecked")
 def test_a_rerun_removes_the_partial_figures_of_a_killed_run(scratch):
     with subprocess.Popen([sys.executable, "-c", ""]) as gone:
-        (partial := Path(f"out/figures/.partial-{storage.HOST}-{gone.pid}-0-a.svg")).parent.mkdir(
-            parents=True
-        )
+        partial = Path(f"out/figures/.partial-{storage.HOST}-{gone.pid}-0-a.svg")
+    partial.parent.mkdir(parents=True)
     partial.touch()
     toys.run("--datasets", "digits_knn", "--models", "fc", "--no-test")
     assert not partial.exists()
 
 
+@pytest.mark.usefixtures("untimed", "unchecked")
 def test_data_sets_of_two_suites_keep_their_own_trials_and_share_a_table(scratch, capsys):
     words = ["--models", "gcn,head", "--seeds", "1", "--epochs", "1", "--threads", "1"]
     words += ["--device", "cpu", "--no-tracking", "--no-test"]
     assert cli.main(["run", "--datasets", "digits_knn,digits", *words]) == 0
-    said = capsys.readouterr().out.partition("All results")[2]
-    assert said.split()[:3] == ["model", "digits_knn", "digits"]
+    text = capsys.readouterr().out.partition("All results")[2]
+    assert text.split()[:3] == ["model", "digits_knn", "digits"]
     asked = {"epochs": 1, "test": False}
     alone = [
         *toys.plan(datasets=["digits_knn"], models=["gcn"], **asked).specs,

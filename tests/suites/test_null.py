@@ -17,20 +17,20 @@ from torch_geometric.data import Batch, Data
 
 import suites
 from suites import cli
+from suites.reporting import page
 from suites.reporting.statistics import LEVEL
 from suites.tasks import Task
-from suites.train import costs, randomness
+from suites.train import randomness
 
 QUICK = {"threads": 1, "device": "cpu", "width": 16, "dropout": 0, "seeds": 2}
 # Networks that learn their training rows by heart, and keep the weights that have.
 MEMORISING = {"width": 64, "rate": 0.02, "weight_decay": 0, "keep": "last", "epochs": 40}
+pytestmark = pytest.mark.usefixtures("scratch", "untimed", "unchecked")
 
 
 @pytest.fixture(autouse=True)
-def _untimed(scratch, monkeypatch):
-    """Timing a trial takes longer than training these."""
-    for name in ("median_ms", "peak_mib", "_twin_ms"):
-        monkeypatch.setattr(costs, name, lambda *_: 1.0)
+def _no_page(monkeypatch):
+    monkeypatch.setattr(page, "html", lambda *_: "")
 
 
 def competitors(folder):
@@ -84,7 +84,6 @@ def test_a_sweep_over_several_splits_scores_at_chance(monkeypatch):
     assert_chance([pd.concat(tables)["mean"].mean()], rows=14 * 60)
 
 
-@pytest.mark.needs("optuna")
 @pytest.mark.parametrize("tuning", [{"search": 4, "ranges": {"depth": "1..2"}}, {"tune": 5}])
 def test_a_search_scores_at_chance(tuning):
     data = noise_graph(np.random.default_rng(0), 400)
@@ -93,7 +92,6 @@ def test_a_search_scores_at_chance(tuning):
     assert_no_winner(table)
 
 
-@pytest.mark.needs("optuna")
 @pytest.mark.parametrize("tuning", [{"search": 4, "ranges": {"depth": "1..2"}}, {"tune": 4}])
 def test_a_search_chooses_the_same_whatever_the_test_labels(tuning):
     """A leak of the best of four would gain too little for a score to show it."""

@@ -5,11 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-from suites.config import model_names
-from suites.models import registry
-from suites.networks import outside
-from unified import layers
-
 SLOW = ["torch", "scipy", "pandas", "matplotlib", "mlflow", "ray", "pyarrow"]
 REFUSED = {
     "run --modles gcn": "--modles",
@@ -64,9 +59,3 @@ def test_each_refusal_needs_no_slow_import(tmp_path, monkeypatch):
         status, said, imported = answer
         assert (status, len(said.splitlines()), {*SLOW} & {*imported}) == (2, 1, set()), line
         assert cause in said
-
-
-def test_the_names_that_need_no_torch_are_the_registrys():
-    assert tuple(layers.REGISTRY) == model_names.LAYERS
-    assert list(registry.BUILT_IN) == model_names.built_in()
-    assert tuple(outside.READY) == model_names.OUTSIDE

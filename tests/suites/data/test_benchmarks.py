@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 from suites.data import benchmarks, catalogue
-from suites.plan.trivial import survey
+from suites.plan.trivial_scores import survey
 
 COUNT = 20
 TU = {

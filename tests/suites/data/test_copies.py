@@ -13,7 +13,7 @@ import suites
 from suites.data import copies
 from suites.data.dataset import HELD_OUT, NO_LABEL, Split, stratified, stratified_groups
 from suites.data.io.load import files, in_memory
-from suites.plan.trivial import survey
+from suites.plan.trivial_scores import survey
 from tests.suites import toys
 
 
@@ -85,7 +85,7 @@ def test_signals_with_the_same_gaps_are_copies(tmp_path):
     for number in range(5):
         assert_apart(data, data.split(number))
         assert [len(rows) for rows in data.split(number)] == [36, 12, 12]
-    assert survey(data, 5, test=True).doubts == []
+    assert survey(data, 5, test=True).warnings == []
 
 
 def test_sparse_signals_have_copies_too():
@@ -130,8 +130,8 @@ def test_only_a_class_with_too_few_groups_is_split_by_row():
     data = in_memory(graphs + rare)
     train, validation, test = parts_of_groups(data, data.split(0))
     assert train & test == train & validation == validation & test == {20}
-    (doubt,) = survey(data, 2, test=True).doubts
-    assert "2 of the 26 test rows of the 2 splits" in doubt
+    (warning,) = survey(data, 2, test=True).warnings
+    assert "2 of the 26 test rows of the 2 splits" in warning.text
 
 
 def test_copies_with_different_labels_stay_together_and_unlabelled_ones_join_no_part():

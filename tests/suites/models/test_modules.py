@@ -18,7 +18,7 @@ from suites.train.setup import Setup
 from tests.suites import toys, user_modules
 from tests.suites.toys import communities, images, module, plan, pyg_data
 
-pytestmark = pytest.mark.usefixtures("scratch")
+pytestmark = pytest.mark.usefixtures("scratch", "unchecked", "no_workers")
 QUICK = {"seeds": 1, "epochs": 3, "width": 8, "threads": 1, "device": "cpu"}
 
 
@@ -34,7 +34,8 @@ def test_a_module_learns_is_timed_and_says_that_it_is_not_verified():
     assert (table.test_accuracy > 0.9).all()
     assert (table[["step_ms", "inference_ms", "peak_mib"]] > 0).all(axis=None)
     assert list(table.verified) == [False, False, False, True]
-    assert [UNVERIFIED in one.notes for one in Results(Path("out")).asked()] == [*~table.verified]
+    codes = [{note.code for note in record.notes} for record in Results(Path("out")).asked()]
+    assert ["not_verified" in of_record for of_record in codes] == [*~table.verified]
     lines = Path("out/tables.md").read_text("utf-8").splitlines()
     assert next(line for line in lines if "pyg:GraphConv" in line and "|" in line).endswith(
         "not verified |"
@@ -65,22 +66,22 @@ def test_each_signal_is_a_graph_of_its_own():
 )
 def test_weights_and_features_reach_their_own_arcs(name, argument):
     torch.manual_seed(0)
-    given = pyg_data()
-    given.edge_index = given.edge_index[:, torch.randperm(given.num_edges)]
-    given[argument] = torch.rand(given.num_edges, *[3] * (argument == "edge_attr")) + 0.1
-    data = in_memory(given)
+    graph = pyg_data()
+    graph.edge_index = graph.edge_index[:, torch.randperm(graph.num_edges)]
+    graph[argument] = torch.rand(graph.num_edges, *[3] * (argument == "edge_attr")) + 0.1
+    data = in_memory(graph)
     (spec,) = plan(data, models=[f"pyg:{name}"], depth=1).specs
-    network, task = Setup(spec, data).network(), Setup(spec, data).task(in_pyg=False)
+    network, task = Setup(spec, data).network(), Setup(spec, data).task()
     (part,) = parts.placed(network)
-    expected = part.module(given.x, given.edge_index, given[argument])
+    expected = part.module(graph.x, graph.edge_index, graph[argument])
     torch.testing.assert_close(task.predict(network, torch.arange(60)), expected)
 
 
 def test_edge_features_enter_the_id_of_every_trial_on_the_data():
     def ids(scale):
-        given = pyg_data()
-        given.edge_attr = scale * torch.ones(given.num_edges, 2)
-        specs = plan(in_memory(given), models=["gcn", "pyg:GATConv"]).specs
+        graph = pyg_data()
+        graph.edge_attr = scale * torch.ones(graph.num_edges, 2)
+        specs = plan(in_memory(graph), models=["gcn", "pyg:GATConv"]).specs
         return [spec.trial_id for spec in specs]
 
     assert ids(1) == ids(1)
@@ -88,9 +89,9 @@ def test_edge_features_enter_the_id_of_every_trial_on_the_data():
 
 
 @pytest.mark.parametrize(
-    ("model", "said"),
+    ("model", "message"),
     [
-        (module("NoGraph"), r"called as module\(x, edge_index\).*NoGraph.forward takes \(x\)"),
+        (module("NoGraph"), r"whole network must be built as Class\(data, \*\*options\)"),
         (module("NeedsPositions"), r"forward takes \(x, edge_index, pos\)"),
         (module("OneSize"), r"built as Class\(in_channels, out_channels, \*\*options\)"),
         ("pyg:GINConv", r"GINConv starts with \(nn, eps\): give a function"),
@@ -99,8 +100,8 @@ def test_edge_features_enter_the_id_of_every_trial_on_the_data():
         (lambda p, q: 3, "returned a int"),
     ],
 )
-def test_another_signature_is_told_what_is_expected(model, said):
-    with pytest.raises(ValueError, match=said):
+def test_another_signature_is_told_what_is_expected(model, message):
+    with pytest.raises(ValueError, match=message):
         suites.compare(pyg_data(), [model], **QUICK)
 
 
@@ -111,7 +112,8 @@ def test_a_wrong_output_fails_its_row_and_says_what_came():
     assert "and returned [60, 16]" in table.reason[1]
 
 
-@pytest.mark.needs("optuna", "igraph")
+@pytest.mark.needs("igraph")
+@pytest.mark.usefixtures("untimed")
 def test_a_module_gets_budgets_tuning_and_controls():
     asked = QUICK | {"budget": 600, "tune": 2, "controls": True}
     table = suites.compare(pyg_data(), [module("Blend")], **asked)
@@ -121,6 +123,7 @@ def test_a_module_gets_budgets_tuning_and_controls():
     assert table[["rate", "weight_decay", "dropout"]].notna().all(axis=None)
 
 
+@pytest.mark.usefixtures("untimed")
 def test_a_class_a_factory_a_partial_and_a_file_are_one_model():
     models = {
         "file": module("Blend"),
@@ -135,6 +138,7 @@ def test_a_class_a_factory_a_partial_and_a_file_are_one_model():
     assert list(table.test_loss == table.test_loss[0]) == [True, True, True, True, False]
 
 
+@pytest.mark.usefixtures("untimed")
 def test_an_option_is_swept_from_flags_and_the_saved_file_reruns_it(capsys):
     words = ["--datasets", "digits_knn", "--models", f"a={module('Blend')},b={module('Blend')}"]
     words += ["--set", "a.eps=[0, 0.5]", "--set", "b.layer.dropout=[0.1, 0.2]", "--set=b.eps=3"]
@@ -153,12 +157,12 @@ def test_an_option_reaches_the_constructor_whatever_its_type():
     specs = plan(data, models=["pyg:GraphConv", "mine=pyg:ChebConv"], **asked).specs
     first, second = (parts.placed(Setup(spec, data).network())[0].module for spec in specs)
     assert (first.aggr, second.normalization, len(second.lins)) == ("max", None, 2)
-    table = suites.compare(pyg_data(), {"m": pyg.LEConv}, m={"aggr": pyg.MaxAggregation()})
+    table = suites.compare(pyg_data(), {"m": pyg.LEConv}, m={"aggr": pyg.MaxAggregation()}, **QUICK)
     assert set(table.status) == {"ok"}
 
 
 @pytest.mark.parametrize(
-    ("asked", "said"),
+    ("asked", "message"),
     [
         ({"models": ["gat"], "gat": {"head": 2}}, "gat: unknown key 'head'.*did you mean 'heads'"),
         ({"models": [f"a={module('Blend')}"], "a": {"epss": 1}}, "did you mean 'eps'"),
@@ -168,8 +172,8 @@ def test_an_option_reaches_the_constructor_whatever_its_type():
         ({"eps": 1}, "a layer's own option is MODEL.eps"),
     ],
 )
-def test_a_mistaken_name_or_option_is_refused_before_training(asked, said):
-    with pytest.raises(ValueError, match=said):
+def test_a_mistaken_name_or_option_is_refused_before_training(asked, message):
+    with pytest.raises(ValueError, match=message):
         plan(communities(), **asked)
 
 
@@ -183,18 +187,29 @@ def test_a_module_with_torchs_own_draws_resumes_to_the_same_result():
     assert resumed.predictions == unbroken.predictions
 
 
-def test_a_whole_network_gets_the_width_inside_and_the_classes_at_its_end():
+def test_a_network_used_as_a_layer_gets_the_width_inside_and_the_classes_at_its_end():
     def sizes(**options):
         network = built(
-            communities(), "a=pyg:GAT", depth=1, width=16, a={"num_layers": 2} | options
+            communities(),
+            "a=pyg:GAT",
+            depth=1,
+            width=16,
+            a={"num_layers": 2, "whole": False} | options,
         )
         (part,) = parts.placed(network)
         return part.module.hidden_channels, part.module.out_channels, part.module.convs[0].heads
 
     assert sizes() == (16, 3, 1)
     assert sizes(**{"hidden_channels": 8, "layer.heads": 2}) == (8, 3, 2)
-    asked = plan(communities(), models=["a=pyg:GCN"], depth=1, budget=500, a={"num_layers": 2})
-    assert Setup(*asked.specs, communities()).settings["hidden_channels"] == 50
+    asked = plan(
+        communities(),
+        models=["a=pyg:GCN"],
+        depth=1,
+        budget=500,
+        a={"num_layers": 2, "whole": False},
+    )
+    setup = Setup(*asked.specs, communities())
+    assert setup.model.settings(setup.blueprint)["hidden_channels"] == 50
 
 
 def test_heads_that_pass_through_kwargs_share_the_width():
@@ -208,24 +223,22 @@ def test_heads_that_pass_through_kwargs_share_the_width():
 
 
 @pytest.mark.parametrize(
-    ("model", "settings", "note"),
+    ("model", "settings", "expected"),
     [
-        (
-            module("Blend"),
-            {"dropout": 0.1},
-            "does not reach Blend: its own keyword is m.layer.drop",
-        ),
-        ("pyg:GAT", {"heads": 2, "num_layers": 1}, "its own keyword is m.layer.heads"),
-        ("pyg:GATConv", {}, "the recipe gives m heads=4 in place of its own defaults"),
+        (module("Blend"), {"dropout": 0.1}, ("setting_not_passed", "dropout")),
+        ("pyg:GAT", {"heads": 2, "num_layers": 1, "whole": False}, ("setting_not_passed", "heads")),
+        ("pyg:GATConv", {}, ("default_replaced", "m")),
     ],
 )
-def test_a_keyword_with_a_settings_name_gets_a_note(model, settings, note):
-    assert any(note in one for one in plan(communities(), models=[f"m={model}"], m=settings).notes)
+def test_a_keyword_with_a_settings_name_gets_a_note(model, settings, expected):
+    notes = plan(communities(), models=[f"m={model}"], m=settings).notes
+    assert expected in [(note.code, note.subject) for note in notes]
     with pytest.raises(ValueError, match=r"of that name is m\.layer\.norm"):
         plan(communities(), models=[f"m={model}"], m={"norm": False})
 
 
 @pytest.mark.needs("igraph")
+@pytest.mark.usefixtures("untimed")
 def test_a_module_that_reads_weights_as_features_keeps_them_under_every_control():
     data = pyg_data()
     data.edge_weight = 1 + data.edge_index.sum(0) / 100
@@ -236,18 +249,19 @@ def test_a_module_that_reads_weights_as_features_keeps_them_under_every_control(
 
 
 def test_a_class_keeps_its_mark_once_pyg_has_compiled_methods_into_it():
-    kind = user_modules.Gated
-    mark = pickled_code.hold(kind)
-    assert "collect" not in vars(kind)
-    kind(2, 2)
-    assert {"propagate", "collect", "edge_updater", "edge_collect"} <= vars(kind).keys()
-    assert pickled_code.hold(kind) == mark
+    cls = user_modules.Gated
+    mark = pickled_code.hold(cls)
+    assert "collect" not in vars(cls)
+    cls(2, 2)
+    assert {"propagate", "collect", "edge_updater", "edge_collect"} <= vars(cls).keys()
+    assert pickled_code.hold(cls) == mark
 
 
 def test_the_file_that_compare_saves_reruns_a_class(monkeypatch, capsys):
+    monkeypatch.delenv("THETASX_WORKER")  # so the pickle must reach a worker too
     suites.compare("digits_knn", {"mine": user_modules.Blend}, out="out", **QUICK)
-    for kept in ("_OBJECTS", "_PICKLES"):  # as in another process
-        monkeypatch.setattr(f"suites.models.pickled_code.{kept}", {})
+    for name in ("_OBJECTS", "_PICKLES"):  # as in another process
+        monkeypatch.setattr(f"suites.models.pickled_code.{name}", {})
     words = ["--config", "out/experiment.toml", "--seeds=2", "--no-tracking", "--out=out"]
     assert cli.main(["run", *words]) == 0
     assert "1 of 2 trials are already" in capsys.readouterr().err

@@ -52,7 +52,7 @@ def test_a_file_that_raises_as_it_loads_fails_its_own_row(tmp_path, source, reas
 
 
 def test_a_trial_carries_its_layer_to_a_machine_without_the_file():
-    assert registry.resolve(Code("gone.py:Heat", HEAT)).kind.make(2, 3).slices == 2
+    assert registry.resolve(Code("gone.py:Heat", HEAT)).maker.make(2, 3).slices == 2
 
 
 def test_two_files_of_one_name_stay_two_models(tmp_path):
@@ -62,7 +62,7 @@ def test_two_files_of_one_name_stay_two_models(tmp_path):
     asked = [f"{tmp_path / folder / 'mine.py'}:Heat" for folder in "ab"]
     specs = plan(communities(), models=asked).specs
     assert [spec.model for spec in specs] == asked
-    assert [registry.resolve(spec.code).kind.make(2, 2).slices for spec in specs] == [1, 3]
+    assert [registry.resolve(spec.code).maker.make(2, 2).slices for spec in specs] == [1, 3]
 
 
 def test_a_layer_gets_only_the_options_that_it_takes():

@@ -1,6 +1,5 @@
 """A setting is shown if, and only if, it changes what is learnt."""
 
-import dataclasses
 from pathlib import Path
 
 import pytest
@@ -12,6 +11,7 @@ from suites.train import trial
 from suites.train.setup import Setup
 from tests.suites.toys import communities, images, module, plan
 
+pytestmark = pytest.mark.usefixtures("unchecked", "no_workers")
 OTHER = {
     "depth": 3, "width": 8, "norm": "layer", "activation": "elu", "dropout": 0.7,
     "input_dropout": 0.4, "graph_layers": "last", "start": "normal", "bias": False, "terms": 5,
@@ -20,8 +20,9 @@ OTHER = {
     "momentum": 0.5, "rate_decay": 0.5, "weight_decay": 0.3, "decay_on": "first", "epochs": 4,
     "batch": 7, "pool": "max", "skip": True, "linear_input": True,
 }  # fmt: skip
-# These choose the skeleton, the data, or which epoch's weights count.
-UNTRIED = {"network", "residual", "block", "loops", "raw_features", "keep", "patience", "refit"}
+# These choose the model, the skeleton, the data, or which epoch's weights count.
+UNTRIED = {"whole", "width_option", "network", "residual", "block", "loops", "raw_features"}
+UNTRIED |= {"keep", "patience", "refit"}
 
 
 def test_every_setting_is_tried():
@@ -55,20 +56,22 @@ def test_a_setting_is_listed_where_it_changes_the_losses(data, model, settings):
     def losses(spec):
         return trial.run_trial(spec, data).record.curves["train_loss"]
 
+    def shown(spec):
+        setup = Setup(spec, data)
+        return setup.model.settings(setup.blueprint)
+
     usual = {"width": 4, "heads": 2, "epochs": 3, "weight_decay": 0.05, "test": False}
     usual |= {"decay_on": "all", "dropout": 0.2}
     (spec,) = plan(data, models=[model], **usual | settings).specs
-    listed, before, wrong = Setup(spec, data).settings, losses(spec), []
+    listed, before, wrong = shown(spec), losses(spec), []
     for key, value in OTHER.items():
         refused = data.task == "signal" and key in ("norm", "graph_layers")
         # A single layer is both "first" and "all". Blend takes a dropout, and ignores it.
-        same = value == getattr(spec.settings, key) or (
-            key == "decay_on" and spec.settings.depth < 2
-        )
+        same = value == spec.settings[key] or (key == "decay_on" and spec.settings["depth"] < 2)
         if refused or same or (key, model) == ("attention_dropout", module("Blend")):
             continue
-        changed = dataclasses.replace(spec, settings=spec.settings.changed({key: value}))
-        either = key in listed or key in Setup(changed, data).settings
+        changed = spec.changed({key: value})
+        either = key in listed or key in shown(changed)
         if (losses(changed) != before) != either:
             wrong.append(key)
     assert wrong == []
@@ -77,25 +80,28 @@ def test_a_setting_is_listed_where_it_changes_the_losses(data, model, settings):
 def test_the_report_of_digits_has_no_dropout_and_has_the_layers_own_defaults(scratch):
     asked = {"seeds": 1, "epochs": 1, "test": False, "dropout": 0.9, "width": 2}
     table = suites.compare("digits", ["tagcn", "chebnet", "conv"], out="out", **asked)
-    said = Path("out/tables.md").read_text("utf-8").partition("settings\n")[2].partition("##")[0]
-    assert " dropout" not in said
-    assert "| model | terms | hops | kernel\\_size |" in said
+    appendix = (
+        Path("out/tables.md").read_text("utf-8").partition("settings\n")[2].partition("##")[0]
+    )
+    assert " dropout" not in appendix
+    assert "| model | terms | hops | kernel\\_size |" in appendix
     assert "dropout does nothing for tagcn, chebnet, conv" in table.attrs["notes"][-1]
 
 
 @pytest.mark.parametrize(
-    ("asked", "note"),
+    ("asked", "code", "subject"),
     [
-        ({"keep": "last", "patience": 5}, "patience does nothing for gcn: with keep='last'"),
-        ({"decay_on": "dense", "weight_decay": 0.1}, "decay_on does nothing for gcn"),
-        ({"momentum": 0.9}, "momentum does nothing for gcn: only the optimiser sgd"),
-        ({"gcn": {"hops": 5}}, "hops does nothing for gcn: the layer has no such option"),
-        ({"budget": 500, "width": 8}, "width does nothing for gcn: --budget sets it"),
-        ({"gat": {"heads": 2}}, "the settings of gat do nothing"),
+        ({"keep": "last", "patience": 5}, "unused_setting", "patience"),
+        ({"decay_on": "dense", "weight_decay": 0.1}, "unused_setting", "decay_on"),
+        ({"momentum": 0.9}, "unused_setting", "momentum"),
+        ({"gcn": {"hops": 5}}, "unused_setting", "hops"),
+        ({"budget": 500, "width": 8}, "unused_setting", "width"),
+        ({"gat": {"heads": 2}}, "no_such_row", "gat"),
     ],
 )
-def test_a_setting_that_does_nothing_gets_a_note(asked, note):
-    assert any(note in one for one in plan(communities(), models=["gcn"], **asked).notes)
+def test_a_setting_that_does_nothing_gets_a_note(asked, code, subject):
+    notes = plan(communities(), models=["gcn"], **asked).notes
+    assert (code, subject) in [(note.code, note.subject) for note in notes]
 
 
 def test_a_setting_that_counts_in_part_of_a_sweep_gets_none():

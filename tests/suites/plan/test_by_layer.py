@@ -38,7 +38,8 @@ def on_papers(models, **asked):
 
 @functools.cache
 def accuracy(model, recipe="paper"):
-    planned = on_papers(model, recipe=recipe)
+    """Training stops once it no longer gains, since the best epoch comes early."""
+    planned = on_papers(model, recipe=recipe, patience=40)
     outcome = run_trial(planned.specs[0], planned.datasets["cora"])
     return outcome.record.metrics["validation_accuracy"]
 
@@ -56,12 +57,14 @@ def test_the_polynomial_learns_from_words_where_the_shared_recipe_leaves_it_near
 def test_your_own_vertices_get_the_same_settings_and_can_change_them():
     planned = plan(communities(), models="mf,gcn", splits=1)
     mf, gcn = planned.specs
-    assert (mf.options, mf.settings.residual) == ({"max_degree": 2}, True)
-    assert (gcn.options, gcn.settings.residual) == ({}, False)
-    assert planned.origins["toy"]["paper"]["mf"] == "the suite, adjusted for the layer"
+    assert (mf.options, mf.settings.network.residual) == ({"max_degree": 2}, True)
+    assert (gcn.options, gcn.settings.network.residual) == ({}, False)
+    assert (
+        planned.summaries["toy"].origins["paper"]["mf"].text == "the suite, adjusted for the layer"
+    )
     changes = {"mf.max_degree": 5, "residual": False}
     (mf,) = plan(communities(), models="mf", splits=1, **changes).specs
-    assert (mf.options, mf.settings.residual) == ({"max_degree": 5}, False)
+    assert (mf.options, mf.settings.network.residual) == ({"max_degree": 5}, False)
 
 
 def test_the_matched_recipe_is_one_for_all():
@@ -70,5 +73,5 @@ def test_the_matched_recipe_is_one_for_all():
 
 
 def test_only_built_in_layers_without_published_figures_are_adjusted():
-    published = {row.layer for row in CITATION.rows.values() if row.published}
+    published = {row.layer for row in CITATION.models.values() if row.published}
     assert CITATION.by_layer.keys() <= set(model_names.built_in()) - published

@@ -28,7 +28,8 @@ def test_a_budget_between_two_widths_names_one_that_suits_every_model():
     asked = {"models": ["gcn", "chebnet", "tagcn"], "terms": 12}
     missed = plan(communities(), budget=300, **asked)
     assert [bool(spec.skip_reason) for spec in missed.specs] == [False, True, False]
-    (other,) = re.findall(r"skips chebnet; --budget (\d+) suits", missed.notes[-1])
+    (note,) = (note for note in missed.notes if note.code == "budget_missed")
+    (other,) = re.findall(r"skips chebnet; --budget (\d+) suits", note.text)
     assert not any(
         spec.skip_reason for spec in plan(communities(), budget=int(other), **asked).specs
     )

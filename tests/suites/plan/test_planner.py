@@ -6,8 +6,9 @@ import torch
 from suites.config.recipes import Recipe
 from suites.data import catalogue, generated
 from suites.networks import parts
-from suites.plan import planner
+from suites.plan import suite_lookup
 from suites.plan.definitions import SUITES
+from suites.store.manifests import Published
 from suites.train.setup import Setup
 from tests.suites.toys import communities, images, plan
 
@@ -27,15 +28,15 @@ def suite(monkeypatch):
     return planned
 
 
-@pytest.mark.parametrize("name", [name for name in SUITES if SUITES[name].rows])
+@pytest.mark.parametrize("name", SUITES)
 def test_every_row_of_every_suite_can_be_built(suite, name):
-    made = suite(name, datasets=SUITES[name].datasets[:1], splits=1)
-    assert [spec.model for spec in made.specs] == list(SUITES[name].rows)
-    assert {spec.model for spec in made.specs if spec.skip_reason} <= {"conv"}
+    planned = suite(name, datasets=catalogue.suites()[name][:1], splits=1)
+    assert [spec.model for spec in planned.specs] == list(SUITES[name].models)
+    assert {spec.model for spec in planned.specs if spec.skip_reason} <= {"conv"}
 
 
 def test_the_deep_graph_networks_of_mnist_share_a_start_that_keeps_their_maps_alive(suite):
-    starts = {spec.model: spec.settings.start for spec in suite("mnist").specs}
+    starts = {spec.model: spec.settings.network.start for spec in suite("mnist").specs}
     deep = ("chebnet", "spline", "nonparametric", "gcn", "gat", "tagcn")
     assert {starts.pop(model) for model in deep} == {"glorot"}
     assert set(starts.values()) == {"normal"}
@@ -43,47 +44,59 @@ def test_the_deep_graph_networks_of_mnist_share_a_start_that_keeps_their_maps_al
 
 @pytest.mark.parametrize("name", ["citation", "semi-supervised", "heterophilous"])
 def test_matched_models_differ_only_in_their_layer(suite, name):
-    made = suite(name, datasets=SUITES[name].datasets[:1], recipe="matched", seeds=2, splits=2)
-    specs = [spec for spec in made.specs if not spec.skip_reason]
-    assert len({dataclasses.replace(spec.settings, **LAYER_OPTIONS) for spec in specs}) == 1
+    planned = suite(
+        name, datasets=catalogue.suites()[name][:1], recipe="matched", seeds=2, splits=2
+    )
+    specs = [spec for spec in planned.specs if not spec.skip_reason]
+    assert len({spec.settings.changed(LAYER_OPTIONS) for spec in specs}) == 1
     for model in {spec.model for spec in specs}:
         repeats = [(spec.split, spec.seed) for spec in specs if spec.model == model]
         assert repeats == [(0, 0), (0, 1), (1, 0), (1, 1)]
 
 
 def test_the_paper_recipe_is_each_models_own(suite):
-    made = suite("citation", models="gcn,gat,sgc")
-    found = {(spec.dataset, spec.model): spec.settings for spec in made.specs}
-    gcn, gat = found["cora", "gcn"], found["cora", "gat"]
-    assert (gcn.width, gcn.bias, gcn.decay_on, gcn.input_dropout) == (16, False, "first", 0.5)
-    assert (gat.width, gat.heads, gat.rate, gat.patience) == (64, 8, 0.005, 100)
-    assert (found["cora", "sgc"].epochs, found["citeseer", "sgc"].epochs) == (100, 150)
-    assert made.published["citeseer/gcn"] == [[70.3, "Kipf and Welling 2017"]]
+    planned = suite("citation", models="gcn,gat,sgc")
+    recipes = {(spec.dataset, spec.model): spec.settings for spec in planned.specs}
+    gcn, gat = recipes["cora", "gcn"], recipes["cora", "gat"]
+    assert (gcn["width"], gcn["bias"], gcn["decay_on"], gcn["input_dropout"]) == (
+        16,
+        False,
+        "first",
+        0.5,
+    )
+    assert (gat["width"], gat["heads"], gat["rate"], gat["patience"]) == (64, 8, 0.005, 100)
+    assert (recipes["cora", "sgc"].training.epochs, recipes["citeseer", "sgc"].training.epochs) == (
+        100,
+        150,
+    )
+    assert planned.summaries["citeseer"].published["gcn"] == [
+        Published(70.3, "Kipf and Welling 2017")
+    ]
 
 
 def test_settings_override_every_recipe(suite):
-    made = suite("citation", models="gat,sgc", recipe="paper,matched", epochs=7)
-    assert {spec.settings.epochs for spec in made.specs} == {7}
+    planned = suite("citation", models="gat,sgc", recipe="paper,matched", epochs=7)
+    assert {spec.settings.training.epochs for spec in planned.specs} == {7}
 
 
 def test_a_run_without_test_scores_holds_its_validation_rows_out(suite):
-    assert suite("20news", models="softmax").specs[0].settings.refit
-    assert not suite("20news", models="softmax", test=False).specs[0].settings.refit
+    assert suite("20news", models="softmax").specs[0].settings.training.refit
+    assert not suite("20news", models="softmax", test=False).specs[0].settings.training.refit
 
 
 def test_a_data_set_names_its_suite_and_repeats_count_once(suite):
-    made = suite("", datasets="Cora,cora", models="GCN,gcn", recipe="paper,paper")
-    assert (made.experiment.suite, len(made.specs)) == ("citation", 1)
+    planned = suite("", datasets="Cora,cora", models="GCN,gcn", recipe="paper,paper")
+    assert (planned.experiment.suite, len(planned.specs)) == ("citation", 1)
 
 
 def test_lists_are_swept_and_label_the_recipe():
     specs = plan(communities(), models="gcn,gat", width=[4, 8], gat={"heads": [1, 2]}).specs
-    assert [(spec.model, spec.recipe) for spec in specs] == [
+    assert [(spec.model, spec.recipe_label) for spec in specs] == [
         ("gcn", "paper width=4"),
         ("gcn", "paper width=8"),
         *(("gat", f"paper width={w} heads={h}") for w in (4, 8) for h in (1, 2)),
     ]
-    assert [spec.settings.width for spec in specs] == [4, 8, 4, 4, 8, 8]
+    assert [spec.settings.network.width for spec in specs] == [4, 8, 4, 4, 8, 8]
 
 
 @pytest.mark.parametrize(
@@ -93,15 +106,12 @@ def test_lists_are_swept_and_label_the_recipe():
 )
 def test_a_budget_gives_the_nearest_width(data, settings):
     budget = 20_000
-    made = plan(data, models="fc,chebnet,gcn,gat,tagcn,learned", budget=budget, **settings)
-    for spec in made.specs:
+    planned = plan(data, models="fc,chebnet,gcn,gat,tagcn,learned", budget=budget, **settings)
+    for spec in planned.specs:
         assert not spec.skip_reason
-        width, step = spec.settings.width, 4 if spec.model == "gat" else 1
-        others = (spec.settings.changed({"width": width + d}) for d in (0, -step, step))
-        sizes = [
-            parts.count(Setup(dataclasses.replace(spec, settings=s), data).network())
-            for s in others
-        ]
+        width, step = spec.settings.network.width, 4 if spec.model == "gat" else 1
+        nearby = (spec.changed({"width": width + shift}) for shift in (0, -step, step))
+        sizes = [parts.count(Setup(other, data).network()) for other in nearby]
         chosen, *around = (abs(size - budget) for size in sizes)
         assert chosen <= min(0.05 * budget, *around)
 
@@ -140,12 +150,12 @@ def test_a_trial_id_follows_all_that_affects_the_result():
     def trial_id(data=data, **asked):
         return plan(data, models="gcn", **asked).specs[0].trial_id
 
-    assert trial_id() == trial_id(communities(), seeds=3, rate=Recipe().rate)
+    assert trial_id() == trial_id(communities(), seeds=3, rate=Recipe().training.rate)
     others = [trial_id(relabelled), trial_id(threads=2), trial_id(rate=1), trial_id(test=False)]
     assert len({trial_id(), *others}) == 5
 
 
 def test_too_many_trials_are_refused_with_their_controls(monkeypatch):
-    monkeypatch.setattr(planner, "MAX_TRIALS", 10)
-    with pytest.raises(ValueError, match="over 10 trials"):
+    monkeypatch.setattr(suite_lookup, "MAX_TRIALS", 10)
+    with pytest.raises(ValueError, match="trials: split it up"):
         plan(communities(), models="gcn", seeds=3, controls=True)

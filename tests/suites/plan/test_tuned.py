@@ -10,16 +10,21 @@ from suites.train.setup import Setup
 from tests.suites.toys import communities, images, plan
 
 
+def origins(result):
+    (summary,) = result.summaries.values()
+    return {model: origin.text for model, origin in summary.origins["tuned"].items()}
+
+
 @pytest.fixture
 def planned(monkeypatch):
-    """For a built-in data set, with small data in its place."""
+    """Plans the tuned recipe for a built-in data set, with small data in its place."""
 
-    def made(dataset, models, **asked):
+    def plan_tuned(dataset, models, **asked):
         data = dataclasses.replace(communities(), name=dataset)
         monkeypatch.setattr(catalogue, "load", lambda *_: data)
         return plan(datasets=dataset, models=models, recipe="tuned", splits=1, **asked)
 
-    return made
+    return plan_tuned
 
 
 @pytest.mark.parametrize(
@@ -37,43 +42,42 @@ def planned(monkeypatch):
     ],
 )
 def test_the_papers_settings_owe_nothing_to_the_suites(planned, dataset, model, row):
-    made = planned(dataset, model)
-    found = dataclasses.asdict(made.specs[0].settings)
+    result = planned(dataset, model)
+    settings = result.specs[0].settings.flat()
     keys = ("depth", "width", "rate", "weight_decay", "dropout", "norm", "skip", "epochs")
-    assert tuple(map(found.get, keys)) == row
-    assert found.items() >= {
+    assert tuple(map(settings.get, keys)) == row
+    assert settings.items() >= {
         "block": "classic", "optimiser": "adam", "activation": "relu", "input_dropout": 0,
         "heads": 1, "keep": "score", "bias": model != "gat", "loops": model == "sage",
     }.items()  # fmt: skip
-    assert made.origins[dataset]["tuned"] == {model: tuned.LUO}
+    assert origins(result) == {model: tuned.LUO}
 
 
 def test_other_rows_inherit_gcns_skeleton_and_say_so(planned):
-    made = planned("cora", "gcn,gatv2,fc")
-    gcn, other, _ = (spec.settings for spec in made.specs)
+    result = planned("cora", "gcn,gatv2,fc")
+    gcn, other, _ = (spec.settings for spec in result.specs)
     assert other == gcn
-    assert list(made.origins["cora"]["tuned"].values()) == [
+    assert list(origins(result).values()) == [
         tuned.LUO, "GCN's skeleton", tuned.SEARCHED,
     ]  # fmt: skip
 
 
 def test_settings_that_were_changed_are_not_laid_to_their_source(planned):
-    made = planned("cora", "gcn", depth=3, epochs=2, budget=2000)
-    assert made.origins["cora"]["tuned"] == {"gcn": f"{tuned.LUO} (epochs, width changed)"}
+    result = planned("cora", "gcn", depth=3, epochs=2, budget=2000)
+    assert origins(result) == {"gcn": f"{tuned.LUO} (epochs, width changed)"}
 
 
 def test_data_without_settings_borrows_them_with_a_note(planned):
-    made = planned("texas", "sage")
-    assert made.origins["texas"]["tuned"] == {"sage": "GCN's skeleton on minesweeper"}
-    assert made.notes == [
-        "texas: no settings were tuned for it, so every row has GCN's on minesweeper: "
-        "--search N tunes them here"
-    ]
+    result = planned("texas", "sage")
+    assert origins(result) == {"sage": "GCN's skeleton on minesweeper"}
+    assert [(note.code, note.dataset) for note in result.notes] == [("borrowed_settings", "texas")]
 
 
 def test_their_figures_stand_beside_ours_only_where_the_split_is_the_same(planned):
-    assert planned("minesweeper", "gcn").published == {"minesweeper/gcn": [[97.86, tuned.LUO]]}
-    assert tuned.LUO not in str(planned("cora", "gcn").published)
+    assert planned("minesweeper", "gcn").summaries["minesweeper"].published == {
+        "gcn": [(97.86, tuned.LUO)]
+    }
+    assert tuned.LUO not in str(planned("cora", "gcn").summaries["cora"].published)
 
 
 def test_other_tasks_are_sent_to_the_search():

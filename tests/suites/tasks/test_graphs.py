@@ -35,12 +35,12 @@ def test_a_graph_without_a_vertex_pools_to_zero():
         Data(x=torch.tensor(x).view(-1, 1), edge_index=NO_ARCS) for x in ([2.0, 3], [7.0], [])
     ]
     task = Graphs(in_memory(graphs), None, "cpu", batch=3)
-    found = {}
+    outputs = {}
     for how in ("sum", "mean", "max"):
         batch, alone = task.batch(torch.arange(3)), task.batch(torch.tensor([2]))
-        found[how] = Pool(how)(batch.x, batch).ravel().tolist()
+        outputs[how] = Pool(how)(batch.x, batch).ravel().tolist()
         assert Pool(how)(alone.x, alone).tolist() == [[0]]
-    assert found == {"sum": [5, 7, 0], "mean": [2.5, 7, 0], "max": [3, 7, 0]}
+    assert outputs == {"sum": [5, 7, 0], "mean": [2.5, 7, 0], "max": [3, 7, 0]}
 
 
 @pytest.mark.parametrize(
@@ -87,9 +87,9 @@ def test_five_lone_vertices_in_batches_get_through_a_batch_norm(batch):
 
 def test_categories_are_embedded_and_numbers_are_mapped():
     embedded = Embedded(3, (4, 0, 2), 5)
-    found = embedded(torch.tensor([[3, 0.5, 0], [9, 0.5, 1]]))
+    outputs = embedded(torch.tensor([[3, 0.5, 0], [9, 0.5, 1]]))
     table, number = embedded.table.weight, embedded.linear(torch.tensor([0.5]))
-    torch.testing.assert_close(found, number + torch.stack([table[3] + table[4], table[5]]))
+    torch.testing.assert_close(outputs, number + torch.stack([table[3] + table[4], table[5]]))
 
 
 @pytest.fixture(scope="module")
@@ -105,34 +105,35 @@ def test_every_layer_gives_a_graph_the_same_output_in_any_batch(atlas):
     for spec in (spec for spec in specs if not spec.skip_reason):
         with seeded(spec):
             setup = Setup(spec, data)
-            network, task = setup.network(), setup.task(in_pyg=False)
+            network, task = setup.network(), setup.task()
         together = task.predict(network, torch.arange(6))
         alone = torch.cat([task.predict(network, torch.tensor([row])) for row in range(6)])
         assert together.std() > 0, spec.model
         torch.testing.assert_close(together, alone, rtol=1e-5, atol=0, msg=spec.model)
 
 
-def test_a_row_says_that_it_ignores_edge_features_just_if_it_does(atlas):
+def test_a_row_says_that_it_ignores_edge_features_just_if_it_does(atlas, untimed):
     data, specs = atlas
     other = copy.copy(data)
     vars(other)["edge_attr"] = (data.edge_attr + 1) % 3
     wanted = ("gcn", "gat", "gin", "gine", "pna", "rgcn", "nnconv", "monet", "gatedgcn")
     for spec in (spec for spec in specs if spec.model in wanted):
-        one, changed = (run_trial(spec, given).record for given in (data, other))
-        same = one.metrics["test_loss"] == changed.metrics["test_loss"]
-        assert (NO_ARC_FEATURES in one.notes) == same, spec.model
+        first, changed = (run_trial(spec, version).record for version in (data, other))
+        same = first.metrics["test_loss"] == changed.metrics["test_loss"]
+        assert any(note.code == "ignores_edge_features" for note in first.notes) == same, spec.model
 
 
 @pytest.mark.parametrize("model", ["gcn", "gat", "gine"])
 def test_no_batch_outlives_the_next_step(model, monkeypatch):
     """Without the garbage collector, which a cycle would wait for."""
-    data, made = generated.compounds("toy", None, 40), []
+    data, references = generated.compounds("toy", None, 40), []
     spec = plan(data, models=[model], batch=4, **SMALL).specs[0]
 
-    def watched(self, rows, batch=Graphs.batch):
-        made.append(weakref.ref((found := batch(self, rows)).graph))
-        assert sum(one() is not None for one in made) <= 3
-        return found
+    def watched(self, rows, cut=Graphs.batch):
+        batch = cut(self, rows)
+        references.append(weakref.ref(batch.graph))
+        assert sum(reference() is not None for reference in references) <= 3
+        return batch
 
     monkeypatch.setattr(Graphs, "batch", watched)
     gc.disable()
@@ -140,8 +141,9 @@ def test_no_batch_outlives_the_next_step(model, monkeypatch):
         record = run_trial(spec, data).record
     finally:
         gc.enable()
-    assert (record.status, record.notes[2:]) == ("ok", []), record.reason
-    assert len(made) > 12
+    assert record.status == "ok", record.reason
+    assert "not_measured" not in [note.code for note in record.notes]
+    assert len(references) > 12
 
 
 @pytest.mark.needs("igraph")
@@ -151,14 +153,14 @@ def test_a_control_keeps_each_graph_to_itself_and_each_edge_its_features(control
     other = controls.apply(data, control, 0)
     assert other.graph.fingerprint != data.graph.fingerprint
 
-    def contents(one):
-        ends = one.graph.edge_index.numpy()
-        assert np.equal(*one.parts[ends]).all()
+    def contents(each):
+        ends = each.graph.edge_index.numpy()
+        assert np.equal(*each.parts[ends]).all()
         reverse = np.lexsort(ends)
-        assert np.array_equal(one.edge_attr, one.edge_attr[reverse])
-        degrees = np.bincount(ends[0], minlength=len(one.parts))
-        return sorted(zip(one.parts, degrees, strict=True)), sorted(
-            zip(one.parts[ends[0]], one.edge_attr[:, 0], strict=True)
+        assert np.array_equal(each.edge_attr, each.edge_attr[reverse])
+        degrees = np.bincount(ends[0], minlength=len(each.parts))
+        return sorted(zip(each.parts, degrees, strict=True)), sorted(
+            zip(each.parts[ends[0]], each.edge_attr[:, 0], strict=True)
         )
 
     assert contents(other) == contents(data)
@@ -177,5 +179,7 @@ def test_a_list_a_dataset_and_a_batch_are_the_same_data(scratch):
     tables = [
         suites.compare(d, "gine", **asked) for d in (graphs, Held(), Union.from_data_list(graphs))
     ]
-    assert len({(one.trial_id[0], one.validation_score[0], one.metric[0]) for one in tables}) == 1
+    assert (
+        len({(each.trial_id[0], each.validation_score[0], each.metric[0]) for each in tables}) == 1
+    )
     assert tables[0].metric[0] == "rmse"

@@ -12,17 +12,17 @@ from sklearn.metrics import adjusted_rand_score
 from reports.statistics import clustered
 from suites.data import links
 from suites.execute.sweep import Sweep
-from suites.plan import grouping
 from suites.reporting import methods
 from suites.reporting.comparison import compare
 from suites.store.results import Results
 from suites.store.units import effective_count
+from suites.tasks import TASKS, grouping
 from tests.suites import toys
 from unified import Graph
 
 
 def units_of(data, part="test"):
-    return dict(grouping.units(data, [0], part)).get(0)
+    return dict(TASKS[data.task].units(data, [0], part)).get(0)
 
 
 def same_partition(first, second):

@@ -15,6 +15,8 @@ from suites.tasks.links import Links
 from tests.suites.toys import plan
 from unified import Graph
 
+pytestmark = pytest.mark.usefixtures("untimed", "unchecked")
+
 
 def of_edges(edges, count, directed=False, **fields):
     ends = np.array(edges).T
@@ -90,11 +92,11 @@ def test_the_heuristics_are_networkxs_on_the_training_graph(monkeypatch):
     data = links.held_out(catalogue.load("friends"), 0)
     rows = data.split(0).test
     graph, pairs = nx.from_scipy_sparse_array(data.graph.adjacency()), data.pairs[rows].tolist()
-    found = Links.trivial(data, None, rows)
+    scores = Links.trivial(data, None, rows)
     common = [len(nx.common_neighbors(graph, *pair)) for pair in pairs]
-    assert found["common neighbours"][:, 0].tolist() == common
+    assert scores["common neighbours"][:, 0].tolist() == common
     weighed = [score for *_, score in nx.adamic_adar_index(graph, pairs)]
-    assert found["Adamic–Adar"][:, 0] == pytest.approx(weighed)
+    assert scores["Adamic–Adar"][:, 0] == pytest.approx(weighed)
 
 
 def test_a_hub_costs_the_heuristics_no_more_memory_than_its_edges():
@@ -116,15 +118,15 @@ def on_a_random_graph(models, features):
     data = Data(x=x, edge_index=torch.tensor(np.hstack([ends, ends[::-1]])))
     table = suites.compare(data, models, task="link", seeds=1, epochs=40, threads=1)
     scores = [*table[table.status != "skipped"].test_auc]
-    scores += [one[0]["test_auc"] for one in table.attrs["trivial"]["data"].values()]
+    scores += [splits[0]["test_auc"] for splits in table.attrs["trivial"]["data"].values()]
     return (np.array(scores) - 0.5) / math.sqrt(1 / 6 / (0.1 * ends.shape[1]))
 
 
 @pytest.mark.parametrize("features", [32, 0])
 def test_on_a_random_graph_every_model_is_at_chance(features):
-    found = on_a_random_graph("core,sage", features)
-    assert len(found) == 8
-    assert abs(found).max() < 3.5
+    scores = on_a_random_graph("core,sage", features)
+    assert len(scores) == 8
+    assert abs(scores).max() < 3.5
 
 
 def test_held_out_edges_that_stayed_in_the_graph_would_be_seen_there(monkeypatch):

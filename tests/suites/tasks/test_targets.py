@@ -9,13 +9,15 @@ import torch
 from suites.core.metrics import METRICS
 from suites.data.dataset import Split
 from suites.execute.sweep import Sweep
-from suites.plan.trivial import survey
+from suites.plan.trivial_scores import survey
 from suites.reporting import output
+from suites.reporting.report import Report
 from suites.store.results import Results
 from suites.tasks.targets import TARGETS
 from suites.train.trial import run_trial
 from tests.suites.toys import communities, plan
 
+pytestmark = pytest.mark.usefixtures("untimed", "unchecked")
 NAN = math.nan
 FIRST_ROWS = Split(*np.split(np.arange(60), [40, 50]))
 
@@ -50,9 +52,9 @@ def test_a_gap_among_numbers_has_no_loss_and_no_gradient():
 
 
 def test_a_column_of_predictions_is_not_broadcast_against_a_row_of_targets():
-    given = torch.tensor([[1.0], [2], [3]]), torch.tensor([1.0, 2, 3])
-    assert target_of([[1], [2], [3]], "numbers").loss(*given) == 0
-    assert METRICS["rmse"].score(*given) == METRICS["mae"].score(*given) == 0
+    tensors = torch.tensor([[1.0], [2], [3]]), torch.tensor([1.0, 2, 3])
+    assert target_of([[1], [2], [3]], "numbers").loss(*tensors) == 0
+    assert METRICS["rmse"].score(*tensors) == METRICS["mae"].score(*tensors) == 0
 
 
 def test_numbers_are_scaled_by_the_training_rows_alone():
@@ -87,21 +89,21 @@ def test_the_trivial_row_knows_the_training_rows_alone():
 
     labels = np.r_[[0] * 38, 1, 2, [0] * 10, [0] * 2, [1] * 4, [2] * 4]
     classes = dataclasses.replace(communities(), labels=labels, stored_splits=(FIRST_ROWS,))
-    scores, shown, doubts = survey(classes, 1, True)
+    scores, _, shown, warnings = survey(classes, 1, True)
     (majority,) = scores["majority class"]
     assert (majority["test_accuracy"], majority["test_balanced_accuracy"]) == (0.2, 1 / 3)
-    assert (shown, doubts) == (["accuracy", "balanced_accuracy"], [])
+    assert (shown, warnings) == (["accuracy", "balanced_accuracy"], [])
 
 
 @pytest.mark.parametrize(
-    ("test", "said"),
-    [([0] * 10, "every test row has the class 'a'"), ([0, 2] * 5, "no training row has the class")],
+    ("test", "code"),
+    [([0] * 10, "one_class"), ([0, 2] * 5, "untrained_class")],
 )
-def test_a_test_part_that_would_mislead_is_warned_of(test, said):
+def test_a_test_part_that_would_mislead_is_warned_of(test, code):
     labels = np.r_[[0, 1] * 25, test]
     data = dataclasses.replace(communities(), labels=labels, stored_splits=(FIRST_ROWS,))
     (note,) = plan(data, models=["gcn"]).notes
-    assert note.startswith(f"toy: warning: {said}")
+    assert (note.code, note.dataset, note.warning) == (code, "toy", True)
     assert plan(data, models=["gcn"], test=False).notes == []
 
 
@@ -114,7 +116,6 @@ def test_data_without_test_rows_runs_only_without_a_test():
     assert "validation_accuracy" in run_trial(spec, data).record.metrics
 
 
-@pytest.mark.needs("optuna")
 def test_a_score_that_should_be_low_is_kept_tuned_and_ranked_so(tmp_path):
     data = with_targets(communities().features[:, :1] * 3, "numbers")
     asked = {"seeds": 3, "epochs": 40, "keep": "score", "tune": 3, "depth": 1, "rate": 0.1}
@@ -123,12 +124,15 @@ def test_a_score_that_should_be_low_is_kept_tuned_and_ranked_so(tmp_path):
     assert records[0].metrics["validation_rmse"] == min(records[0].curves["validation_rmse"])
 
     studies = Results(tmp_path / "tuning")
-    tried = [r for i in studies.trial_ids() if (r := studies.load(i)).spec.model == "fc"]
-    best = min(tried, key=lambda record: record.metrics["validation_rmse"])
+    tried = [
+        record for record in map(studies.load, studies.trial_ids()) if record.spec.model == "fc"
+    ]
+    finalists = [record for record in tried if record.spec.settings["epochs"] == 40]
+    best = min(finalists, key=lambda record: record.metrics["validation_rmse"])
     assert records[-1].spec.settings["rate"] == best.spec.settings["rate"]
 
-    said = " ".join(output.write(results).split())
-    assert "fc (per-vertex MLP) has the lowest test RMSE" in said
-    assert "units below gcn" in said
-    assert "accuracy" not in said + Path(tmp_path, "tables.md").read_text("utf-8")
+    text = " ".join(output.write(Report(results)).split())
+    assert "fc (per-vertex MLP) has the lowest test RMSE" in text
+    assert "units below gcn" in text
+    assert "accuracy" not in text + Path(tmp_path, "tables.md").read_text("utf-8")
     assert "test RMSE</text>" in next(tmp_path.glob("figures/*-scores.svg")).read_text("utf-8")

@@ -33,7 +33,7 @@ def test_empty_features_stay_sparse_for_our_layers(container):
     x = np.eye(60, dtype=np.float32)
     data = dataclasses.replace(communities(), features=container(x))
     assert isinstance(task_of(data).x, Sparse)
-    assert torch.equal(task_of(data).x.to_dense(), task_of(data, dense=True).x)
+    assert torch.equal(task_of(data).x.to_dense(), task_of(data, feed="dense").x)
 
 
 def test_only_two_classes_get_an_auc():

@@ -14,6 +14,7 @@ from suites.tasks.links import Links
 from tests.suites import toys
 from tests.suites.tasks.test_links import of_edges, unordered
 
+pytestmark = pytest.mark.usefixtures("untimed", "unchecked")
 USERS, ITEMS = 900, 100
 
 
@@ -72,7 +73,7 @@ def test_a_star_has_too_few_crossing_pairs_and_the_plan_says_so():
     star = of_edges([(0, leaf) for leaf in range(1, 30)], 30)
     assert star.sides is None
     notes = toys.plan(star, models=["gcn"]).notes
-    assert any("warning" in note and "too few pairs across them (0)" in note for note in notes)
+    assert any(note.warning and note.code == "few_crossing_pairs" for note in notes)
 
 
 def test_the_degree_product_is_a_trivial_row():

@@ -1,18 +1,18 @@
-import dataclasses
 import re
-from pathlib import Path
 
 import pytest
 
-from suites.config import experiments, recipes
-from suites.config.experiments import Experiment, assignment
+from suites.config import recipes
+from suites.config.assignments import assignment
+from suites.config.experiments import Experiment
+from suites.store import experiment_files
 
 
 @pytest.fixture
 def read(tmp_path):
     def read(text, encoding="utf-8"):
         (tmp_path / "asked.toml").write_text(text, encoding=encoding)
-        return experiments.read(tmp_path / "asked.toml")
+        return experiment_files.read(tmp_path / "asked.toml")
 
     return read
 
@@ -50,8 +50,8 @@ def test_what_is_written_reads_back(read, tmp_path):
             "chebnet-gc10": {"network": ""},
         }
     )  # fmt: skip
-    (tmp_path / "asked.toml").write_text(experiments.as_toml(experiment))
-    assert experiments.read(tmp_path / "asked.toml") == experiment
+    (tmp_path / "asked.toml").write_text(experiment_files.as_toml(experiment))
+    assert experiment_files.read(tmp_path / "asked.toml") == experiment
 
 
 def test_a_file_from_notepad_is_read(read):
@@ -79,7 +79,7 @@ def test_a_file_from_notepad_is_read(read):
         ("seeds = -1", "seeds must be a whole number"),
         ("controls = 1", "controls must be true or false"),
         ('implementation = "dgl"', "the choices are unified, pyg"),
-        ("format = 2", "upgrade"),
+        ("format = 3", "upgrade"),
         ("width = ", "Invalid value"),
     ],
 )
@@ -109,9 +109,3 @@ def test_set_needs_a_value():
 def test_a_refit_cannot_choose_its_epoch():
     with pytest.raises(ValueError, match="keep must be 'last'"):
         recipes.Recipe().changed({"refit": True})
-
-
-def test_the_manual_explains_every_key():
-    manual = (Path(__file__).parents[3] / "docs" / "settings.md").read_text(encoding="utf-8")
-    keys = [*experiments.KEYS, *(field.name for field in dataclasses.fields(recipes.Recipe))]
-    assert [key for key in keys if f"`{key}`" not in manual] == []

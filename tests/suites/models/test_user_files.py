@@ -38,20 +38,20 @@ def spec_in(folder, scale=2):
 
 
 def test_files_beside_it_are_read_and_imported(tmp_path):
-    made = registry.resolve(spec_in(tmp_path).code).kind.make
-    assert (made.scale, made.size, made.table.read_text()) == (2, 7, "read")
+    cls = registry.resolve(spec_in(tmp_path).code).maker.make
+    assert (cls.scale, cls.size, cls.table.read_text()) == (2, 7, "read")
 
 
 def test_imported_modules_enter_the_id_and_the_folder_does_not(tmp_path):
     first, moved, edited = (spec_in(tmp_path / n, k) for n, k in (("a", 2), ("b", 2), ("c", 3)))
     assert first.trial_id == moved.trial_id != edited.trial_id
     assert list(first.modules) == ["helper.py", "parts/base.py", "parts/sizes.py"]
-    assert [registry.resolve(one.code).kind.make.scale for one in (first, edited)] == [2, 3]
+    assert [registry.resolve(spec.code).maker.make.scale for spec in (first, edited)] == [2, 3]
 
 
 def test_the_modules_travel_with_the_spec(tmp_path):
     plain = spec_in(tmp_path / "gone", scale=5).plain() | {"folder": str(tmp_path / "nowhere")}
     shutil.rmtree(tmp_path / "gone")
-    assert registry.resolve(Spec.from_plain(plain).code).kind.make.scale == 5
+    assert registry.resolve(Spec.from_plain(plain).code).maker.make.scale == 5
     with pytest.raises(ModuleNotFoundError):
         __import__("helper")

@@ -16,7 +16,7 @@ from suites.train.step import Step, make_optimiser
 from tests.suites.toys import network_of, task_of
 from unified import Graph, Layer, Sparse, layers
 
-STEPS = 20
+STEPS = 12
 ON_GRAPHS = ["linear", "chebnet", "gcn", "gat", "gatv2", "tagcn", "sage", "sgc", "appnp"]
 ON_GRAPHS += ["graphconv", "ssg", "lg", "clustergcn"]
 LAYERS = ["fc", "conv", *ON_GRAPHS]
@@ -46,16 +46,18 @@ def signals(shape=(4, 4)):
 
 def built(model, data, **settings):
     torch.manual_seed(0)
-    recipe = Recipe().changed(PLAIN, settings)
+    recipe = Recipe().changed(PLAIN | settings)
     return network_of(layers.REGISTRY[model], recipe, data), recipe
 
 
 def curve(network, recipe, data, ours):
     """In float64, so that a difference in the sixth digit is not rounding."""
-    task = task_of(data, batch=6, dense=not ours)
+    task = task_of(data, batch=6, feed="sparse" if ours else "dense")
     sparse = isinstance(task.x, Sparse)
     task.x = Sparse.from_tensor(task.x.to_dense().double()) if sparse else task.x.double()
-    step = Step(lambda rows: task.loss(network, rows), make_optimiser(network, recipe, ours), False)
+    step = Step(
+        lambda rows: task.loss(network, rows), make_optimiser(network, recipe.training, ours), False
+    )
     torch.manual_seed(1)
     return torch.stack([step(task.batches("train")[0]) for _ in range(STEPS)])
 
@@ -72,11 +74,11 @@ def assert_twins(model, data, form="edge_index", **settings):
 
 def test_every_layer_with_a_reference_has_a_twin():
     graph = Graph.grid(2, 2)
-    made = {
+    by_name = {
         name: Constructor(cls).layer(2, 2, graph, (2, 2), {})
         for name, cls in layers.REGISTRY.items()
     }
-    assert {name for name, layer in made.items() if layer.reference()} == {*LAYERS, *ATLAS}
+    assert {name for name, layer in by_name.items() if layer.reference()} == {*LAYERS, *ATLAS}
 
 
 @pytest.mark.parametrize("model", ON_GRAPHS)

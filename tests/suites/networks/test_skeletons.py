@@ -49,7 +49,11 @@ def test_dropout_keeps_the_mean_and_rests_in_eval(wrap):
 
 def test_the_last_attention_layer_has_one_head():
     network = built(layers.GAT, communities(), width=8, heads=4, depth=3)
-    assert [(one.heads, one.out_channels) for one in layers_of(network)] == [(4, 8), (4, 8), (1, 3)]
+    assert [(layer.heads, layer.out_channels) for layer in layers_of(network)] == [
+        (4, 8),
+        (4, 8),
+        (1, 3),
+    ]
 
 
 def test_only_the_last_layer_may_see_the_graph():

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import collections
 import inspect
+import pkgutil
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from suites.config.defaults import VERTEX_BY_LAYER
+from suites.config.model_names import OUTSIDE
 from suites.config.recipes import OPTION
-from suites.networks import outside
-from suites.plan.definitions import CITATION, VERTEX_BY_LAYER
+from suites.plan.definitions import CITATION
 from unified import Block, Graph, Layer, layers
 from unified.acceleration.calls import BY_NAME
 from unified.pyg.reference import WithLinearMaps
@@ -168,8 +170,9 @@ def page() -> str:
         parts.append(f"## {title}")
         parts += [entry(name, type(found[name])) for name in names if kinds[name] == title]
     parts += ["## Outside the formalism", "These rows train on PyG's own layers, and have no S."]
-    for name, make in outside.READY.items():
-        parts += [f"### {name}", f"{call(make)}. It is outside for {outside.WHY[name]}."]
+    for name, maker in OUTSIDE.items():
+        make = pkgutil.resolve_name(maker)
+        parts += [f"### {name}", f"{call(make)}. It is outside for {make.why_outside}."]
         parts.append(str(inspect.getdoc(make)))
     absent = [
         f"| {', '.join(f'`{one}`' for one in classes.split())} | {why} |"

@@ -4,29 +4,30 @@ from __future__ import annotations
 
 import argparse
 import ast
-import dataclasses
 import importlib
 import inspect
 import itertools
 import re
 import textwrap
-import typing
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
-
-from suites.plan.about import CONTENTS
 
 import suites
 import unified
 from docs import make_catalogue
 from suites import cli
 from suites.cli import flags
-from suites.config import experiments, spaces
-from suites.config.recipes import SETTINGS, Recipe
+from suites.config import experiments, model_names, spaces
+from suites.config.recipes import GROUPS, SETTINGS
+from suites.config.spec import Code
+from suites.data import catalogue
 from suites.data.limits import LIMITS
+from suites.models import registry
+from suites.plan import suite_lookup
 from suites.plan.definitions import SUITES
 from suites.plan.skills import SKILLS
+from suites.tasks import TASKS
 from suites.trained.predictions import Trained
 from unified import figures
 from unified.analysis import Relation
@@ -106,13 +107,32 @@ def described(cls: type) -> dict[str, str]:
     }
 
 
+def own_ranges(model: str) -> dict[str, spaces.Range]:
+    ranges = registry.resolve(Code(model)).search_ranges({})
+    return {key: span for key, span in ranges.items() if key != "block"}
+
+
+def suite_row(name: str, datasets: list[str]) -> list[str]:
+    """Describe a suite by its first data set."""
+    suite = suite_lookup.suite_of(datasets[0], experiments.Experiment())
+    suite = suite or TASKS[catalogue.load(datasets[0]).task].suite
+    contents = {dataset: catalogue.DATASETS[dataset].contents for dataset in datasets}
+    sets = [
+        f"`{dataset}`" if words == "generated" else f"`{dataset}` ({words})"
+        for dataset, words in contents.items()
+    ]
+    repeats = f"{suite.seeds} × {suite.splits}"
+    return [f"`{name}`", "; ".join(sets), repeats, coded(suite.models), coded(suite.variants)]
+
+
 def settings() -> Iterator[str]:
     yield from ("# Settings, suites and skills", MARK, "## Settings")
     yield "`--set KEY=VALUE` or an experiment file gives these. Their defaults are the suite's."
-    words, rows = described(Recipe), []
-    for field in dataclasses.fields(Recipe):
-        literal = typing.get_origin(kind := SETTINGS[field.name]) is typing.Literal
-        rows.append([f"`{field.name}`", coded(typing.get_args(kind)) * literal, words[field.name]])
+    words = {group: described(cls) for group, cls in GROUPS.items()}
+    rows = [
+        [f"`{key}`", coded(setting.choices), words[setting.group][setting.attribute]]
+        for key, setting in SETTINGS.items()
+    ]
     yield table(["Key", "Choices", "Sets"], rows)
     yield "## The other keys of an experiment file"
     special = described(experiments.Experiment)
@@ -120,23 +140,14 @@ def settings() -> Iterator[str]:
     rows = [[coded(plain), "The flag of that name."], *([f"`{k}`", v] for k, v in special.items())]
     yield table(["Key", "Is"], rows)
     yield "## What `--search` covers"
-    by_task = {"any task": spaces.SKELETON, **spaces.BY_TASK}
-    by_task |= {f"the suite {name}": suite.ranges for name, suite in SUITES.items() if suite.ranges}
-    by_task |= {f"`{name}`": ranges for name, ranges in spaces.LAYERS.items()}
-    rows = [[name, coded(f"{k}={v}" for k, v in by.items())] for name, by in by_task.items()]
+    ranges = {"any task": spaces.USUAL}
+    ranges |= {name: task.search_ranges for name, task in TASKS.items()}
+    ranges |= {f"the suite {name}": suite.ranges for name, suite in SUITES.items()}
+    ranges |= {f"`{name}`": own_ranges(name) for name in model_names.built_in()}
+    rows = [[name, coded(f"{k}={v}" for k, v in by.items())] for name, by in ranges.items() if by]
     yield table(["For", "Ranges, over those above"], rows)
     yield "## Suites"
-    rows = []
-    for name, suite in SUITES.items():
-        first = suite.apart.get(suite.datasets[0], suite)
-        sets = (
-            f"`{one}`" + (f" ({CONTENTS[one]})" if one in CONTENTS else "")
-            for one in suite.datasets
-        )
-        repeats = f"{first.seeds} × {first.splits}"
-        rows.append(
-            [f"`{name}`", "; ".join(sets), repeats, coded(first.rows), coded(suite.variants)]
-        )
+    rows = [suite_row(name, datasets) for name, datasets in catalogue.suites().items()]
     yield table(["Suite", "Data sets", "Seeds × splits", "`--models all`", "Own recipes"], rows)
     yield "## Skills"
     rows = [[f"`{name}`", one.needs, one.task, one.theory] for name, one in SKILLS.items()]

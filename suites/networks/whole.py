@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -87,6 +88,12 @@ class WholeNetwork(Trainable):
         if self.has_phases:
             self._hook("on_epoch")(epoch)
 
+    def replay_epochs(self, count: int) -> None:
+        with warnings.catch_warnings():
+            # A schedule in `on_epoch` now steps without its optimiser, and torch would warn.
+            warnings.filterwarnings("ignore", ".*lr_scheduler.step")
+            super().replay_epochs(count)
+
     def with_extra_loss(self, loss: Tensor) -> Tensor:
         extra = self._hook("extra_loss")() if "extra_loss" in self.hooks else None
         if extra is None:
@@ -123,9 +130,9 @@ class WholeNetwork(Trainable):
     def _checked(self, outputs: Any, count: int) -> Tensor:
         if not isinstance(outputs, Tensor):
             raise RuntimeError(
-                f"{self.name} must return one tensor, and returned a {type(outputs).__name__}: give "
-                "a subclass whose forward returns the outputs, and whose extra_loss() returns any "
-                "further loss"
+                f"{self.name} must return one tensor, and returned a {type(outputs).__name__}: "
+                "give a subclass whose forward returns the outputs, and whose extra_loss() returns "
+                "any further loss"
             )
         if outputs.shape == (count,) and self._width == 1:
             outputs = outputs[:, None]
@@ -135,8 +142,8 @@ class WholeNetwork(Trainable):
             or self._width not in (None, outputs.shape[1])
         ):
             raise RuntimeError(
-                f"{self.name} must return a row for each vertex or, on many graphs, for each graph: "
-                f"[{count}, {self._width or 'any width'}]; it returned {list(outputs.shape)}"
+                f"{self.name} must return a row for each vertex or, on many graphs, for each "
+                f"graph: [{count}, {self._width or 'any width'}]; it returned {list(outputs.shape)}"
             )
         if self._may_be_probabilities:
             self._may_be_probabilities = False

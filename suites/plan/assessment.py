@@ -31,7 +31,7 @@ def pinned_defaults(layer: Constructor) -> dict[str, Any]:
 
 
 def relative(asked: Experiment, nearest: Nearest) -> str:
-    """Return the name of its row. With options of its own, it stands beside the rival of its class."""
+    """Name the relative's row. With options of its own, it stands beside the rival of its class."""
     if not nearest:
         return ""
     name = str(nearest["model"])

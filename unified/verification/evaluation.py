@@ -19,7 +19,7 @@ from unified.verification.stages import Stage
 TOLERANCE = {torch.float64: 1e-10, torch.float32: 1e-5}
 # In float32, a sum of more terms than this has its tolerance grow with their square root.
 SHORT_SUM = 1000
-# Past this many arcs, some float32 score rounds to the other side of a kink on one route. PerSignalCall
+# Past this many arcs, some float32 score rounds to the other side of a kink on one route. Each
 # arc of a layer that is wider than KINK_WIDTH counts for more than one.
 KINK_LIMIT, KINK_WIDTH = 5000, 256
 # With fewer arcs that is a matter of chance, so this many nearby inputs are tried.

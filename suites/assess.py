@@ -89,7 +89,7 @@ class Study(NamedTuple):
 
     results: Results
     assessed: dict[str, Any]
-    plans: dict[str, Plan]
+    plans: list[tuple[str, Plan]]
 
 
 def _has_usual_data(options: argparse.Namespace, asked: experiments.Experiment) -> bool:
@@ -114,9 +114,9 @@ def _of_network(options: argparse.Namespace, asked: experiments.Experiment) -> S
 
     first = planner.plan(asked)
     results = _results(options, asked, first)
-    plan, fairness = assessment.comparison(first, asked, None)
+    plans, fairness = assessment.comparisons_of_network(first, asked)
     assessed = {"whole": True, "model": first.specs[0].model, "fairness": fairness, "relative": ""}
-    return Study(results, assessed, {COMPARING: plan})
+    return Study(results, assessed, [(COMPARING, plan) for plan in plans])
 
 
 def _of_layer(
@@ -148,7 +148,7 @@ def _of_layer(
     skills = assessment.skills(asked, row, pinned | subject.options, nearest)
     names = {"model": first.specs[0].model, "relative": assessment.relative(asked, nearest)}
     assessed = inspection | names | {"fairness": fairness}
-    return Study(results, assessed, {SKILLS_STEP: skills, COMPARING: plan})
+    return Study(results, assessed, [(SKILLS_STEP, skills), (COMPARING, plan)])
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -168,7 +168,7 @@ def execute(options: argparse.Namespace) -> int:
     options.experiment = options.experiment or "thetasx/assess"
     job, mismatch = jobs.Job("assess", options, study.results, "assess"), ""
     manifest = Manifest("assess", job.command, [], tracking_uri=job.uri, experiment=job.experiment)
-    for announcement, plan in study.plans.items():
+    for announcement, plan in study.plans:
         print(announcement, file=sys.stderr, flush=True)
         sweep = Sweep(plan, study.results)
         try:

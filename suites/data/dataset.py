@@ -90,6 +90,8 @@ class Dataset:
     pairs: np.ndarray | None = None
     categories: tuple[int, ...] = ()
     arc_categories: tuple[int, ...] = ()
+    # Which of "features" and "edge_attr" came as integers, in a "graph" task.
+    integers: tuple[str, ...] = ()
     # Two classes are ranked by ROC AUC, unless the data's own protocol has accuracy.
     by_accuracy: bool = False
     # The published features, where a built-in set's `features` are scaled from them.

@@ -34,6 +34,7 @@ _FACTS = (
     "structural",
     "categories",
     "arc_categories",
+    "integers",
     "by_accuracy",
     "validation_share",
     "edge_types",

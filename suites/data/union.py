@@ -33,6 +33,11 @@ def categories(values: np.ndarray | None, small: int = SMALL_CODES) -> tuple[int
     return tuple(sizes) if any(sizes) else ()
 
 
+def integers(**arrays: np.ndarray | None) -> tuple[str, ...]:
+    """Return `Dataset.integers`, from the arrays as they were read."""
+    return tuple(name for name, a in arrays.items() if a is not None and a.dtype.kind in "iu")
+
+
 def first_vertices(sizes: np.ndarray) -> np.ndarray:
     """Return the number in the union of each graph's first vertex, given the graphs' sizes."""
     return sizes.cumsum() - sizes

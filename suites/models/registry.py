@@ -16,7 +16,7 @@ from suites.core.messages import unknown
 from suites.models import pickled_code, user_files
 from suites.models.layer_models import LayerModel
 from suites.models.model import Model
-from suites.models.whole_models import DataMaker, WholeModel, takes_data
+from suites.models.whole_models import DataMaker, SizesMaker, WholeModel, takes_data
 from suites.networks.constructors import Constructor
 from suites.networks.pyg_layers import ModuleConstructor
 from unified import Layer, layers
@@ -59,7 +59,7 @@ def resolve(
         return WholeModel(DataMaker(make, keywords), width_option)
     constructor = ModuleConstructor(make, keywords)
     if whole and not constructor.built_in:
-        return WholeModel(constructor, width_option)
+        return WholeModel(SizesMaker(make, keywords), width_option)
     return LayerModel(constructor)
 
 

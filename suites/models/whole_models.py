@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import nn
 
 from suites.config import recipes
-from suites.config.recipes import OPTION, SETTINGS, Recipe
+from suites.config.recipes import OPTION, Recipe
 from suites.config.spaces import Range
 from suites.core.messages import unknown
 from suites.core.notes import Note
@@ -33,27 +34,84 @@ DEPTH_OPTIONS = ("num_layers", "depth")
 OPTIMISER_SETTINGS = ("optimiser", "rate", "momentum", "rate_decay", "weight_decay")
 
 
+# The settings that go to the option of their name.
+PASSED_ON = set(recipes.keys_in("network", "layer", "data")) - {"whole", "width_option"}
+# What authors call the data, and the number of outputs.
+DATA_NAMES = ("data", "dataset")
+OUTPUT_NAMES = ("out_channels", "num_classes", "nclass", "n_classes", "out_dim", "out_features")
+
+
 class DataMaker(Maker):
     arguments = ("data",)
     expected = "a whole network must be built as Class(data, **options)"
 
+    @property
+    def doubt(self) -> str:
+        if self.receivers == ["data"]:
+            return ""
+        return (
+            f"it was built as {self.how_called}, with one PyG Data that has num_features and "
+            f"num_classes: if it takes something else, give in its place {self.glue}"
+        )
+
+
+class SizesMaker(Maker):
+    """A module that has `whole=true`."""
+
+    arguments = ("in_channels", "out_channels")
+    expected = "with whole=true, it must be built as Class(in_channels, out_channels, **options)"
+
+    @cached_property
+    def receivers(self) -> list[str]:
+        names = list(self.signature.parameters)
+        outputs = [name for name in OUTPUT_NAMES if name in names[1:]]
+        return [names[0], outputs[0]] if outputs else super().receivers
+
+    @property
+    def glue(self) -> str:
+        return "a subclass with __init__(self, data) and forward(self, data)"
+
+    def call(self, values: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
+        first, second = [*self.receivers, "", ""][:2]
+        if "hid" in second or first == "num_nodes":
+            raise ValueError(
+                f"{self.expected}, and {self.how_called} is not that: give {self.glue}"
+            )
+        return super().call(values, keywords)
+
 
 def takes_data(make: Any) -> bool:
-    """Say whether this is a module whose `forward` takes one argument, or a function of `data`."""
-    if isinstance(make, type):
-        forward = getattr(make, "forward", None)
-        return forward is not None and _is_of_data(forward, skipped=1)
-    return _is_of_data(make, skipped=0)
+    """Say whether this class or function makes a whole network, and could make no layer.
+
+    A module that can be called with one argument or with two is told by its constructor.
+    """
+    if not isinstance(make, type):
+        return _is_built_from_data(make)
+    forward = getattr(make, "forward", None)
+    if forward is None or not _needs_only(forward, 2):  # self, and the data
+        return False
+    return not _has_room_for(forward, 3) or _is_built_from_data(make)
 
 
-def _is_of_data(function: Any, skipped: int) -> bool:
-    parameters = list(inspect.signature(function).parameters.values())[skipped:]
+def _is_built_from_data(make: Any) -> bool:
+    names = list(inspect.signature(make).parameters)
+    if "out_channels" in names:
+        return False
+    return bool(names) and (names[0] in DATA_NAMES or not _has_room_for(make, 2))
+
+
+def _has_room_for(function: Any, count: int) -> bool:
+    """Say whether it takes so many arguments by position."""
+    parameters = inspect.signature(function).parameters.values()
     positional = [parameter for parameter in parameters if parameter.kind in POSITIONAL]
-    names = [parameter.name for parameter in positional]
-    required = [parameter for parameter in positional if parameter.default is REQUIRED]
-    is_of_a_layer = {"edge_index", "out_channels"} & set(names)
     is_open = any(parameter.kind is parameter.VAR_POSITIONAL for parameter in parameters)
-    return not is_of_a_layer and (names[:1] == ["data"] or (len(required) == 1 and not is_open))
+    return is_open or len(positional) >= count
+
+
+def _needs_only(function: Any, count: int) -> bool:
+    """Say whether no more than its first `count` positional parameters lack a default."""
+    parameters = inspect.signature(function).parameters.values()
+    return sum(p.kind in POSITIONAL and p.default is REQUIRED for p in parameters) <= count
 
 
 class Sizes:
@@ -93,7 +151,8 @@ class WholeModel(Model):
         """There is no network of ours to take a setting, so it goes to the option of its name."""
         if key in self._size_options:
             return OPTION + self._size_options[key]
-        if key in SETTINGS and SETTINGS[key].group != "training" and self.maker.takes(key):
+        may_take_it = self.maker.takes(key) or (is_its_own and self.maker.open_ended)
+        if key in PASSED_ON and may_take_it:
             return OPTION + key
         return super().key_for(key, is_its_own)
 
@@ -127,28 +186,12 @@ class WholeModel(Model):
         if blueprint.training_data is not None:
             data = blueprint.training_data()
             data.num_classes = layout.outputs
-        take_data = isinstance(self.maker, DataMaker)
-        arguments = [data] if take_data else [layout.inputs, layout.outputs]
-        try:
-            with bounded_parameters():
-                module = self.maker.call(arguments, self._keywords(blueprint))
-        except faults.Broken as error:
-            if isinstance(data, Sizes):
-                raise NeedsData from error
-            raise
-        if not isinstance(module, nn.Module):
-            raise ValueError(
-                f"a whole network must be a torch module, and {self.maker.name} returned a "
-                f"{type(module).__name__}"
-            )
-        if take_data and not _is_of_data(module.forward, skipped=0):
-            raise ValueError(
-                f"a whole network is called as network(data), but {type(module).__name__}.forward "
-                f"takes {inspect.signature(module.forward)}: give a subclass with "
-                "def forward(self, data): return super().forward(data.x, data.edge_index)"
-            )
-        if isinstance(data, Sizes) and _keeps(module, data):  # it may read more of it later
-            raise NeedsData
+        take_data, keywords = isinstance(self.maker, DataMaker), self._keywords(blueprint)
+        with bounded_parameters():
+            if take_data:
+                module = self._built_from(data, keywords)
+            else:
+                module = self._module(self.maker.call([layout.inputs, layout.outputs], keywords))
         network = WholeNetwork(module, take_data, layout, readout).to(blueprint.device)
         if any(map(nn.parameter.is_lazy, network.parameters())) and not isinstance(data, Sizes):
             with faults.blamed(f"{network.name} could not be called"), torch.no_grad():
@@ -156,9 +199,48 @@ class WholeModel(Model):
         network.train().make_optimiser(blueprint.recipe)
         return network
 
+    def _built_from(self, data: Any, keywords: dict[str, Any]) -> nn.Module:
+        if isinstance(data, Sizes):
+            try:
+                module = self._module(self.maker.call([data], keywords))
+            except faults.Broken as error:
+                raise NeedsData from error
+            if _keeps(module, data):  # it may read more of it later
+                raise NeedsData
+            return module
+        attributes = data.to_dict()  # held, so that no other tensor gets one of their ids
+        before = _versions(attributes)
+        module = self._module(self.maker.call([data], keywords))
+        after = _versions(data.to_dict())
+        if changed := [key for key in after if before.get(key) != after[key]]:
+            raise ValueError(
+                f"{self.maker.name} changes data.{changed[0]} as it is built, and forward would "
+                "not see that: keep the result on the module, or make the change in forward"
+            )
+        if not _needs_only(module.forward, 1):
+            raise ValueError(
+                f"a whole network is called as network(data), but {type(module).__name__}.forward "
+                f"takes {inspect.signature(module.forward)}: give a subclass with "
+                "def forward(self, data): return super().forward(data.x, data.edge_index)"
+            )
+        return module
+
+    def _module(self, made: Any) -> nn.Module:
+        if not isinstance(made, nn.Module):
+            raise ValueError(
+                f"a whole network must be a torch module, and {self.maker.name} returned a "
+                f"{type(made).__name__}"
+            )
+        return made
+
     def facts(self, blueprint: Blueprint, network: Trainable) -> NetworkFacts:
         assert isinstance(network, WholeNetwork)
-        stages = [f"{network.name} as it is written{network.hooks_in_words}"]
+        options = ", ".join(
+            f"{keyword}={value if isinstance(value, bool | int | float | str) else '…'}"
+            for keyword, value in self._keywords(blueprint).items()
+        )
+        name = f"{network.name}({options})" if options else network.name
+        stages = [f"{name} as it is written{network.hooks_in_words}"]
         stages.append(network.readout.description)
         if blueprint.layout.target == "numbers":
             stages.append("it learns the standardised target")
@@ -191,3 +273,8 @@ class WholeModel(Model):
 
 def _keeps(module: nn.Module, data: object) -> bool:
     return any(value is data for part in module.modules() for value in vars(part).values())
+
+
+def _versions(attributes: Mapping[str, Any]) -> dict[str, tuple[int, int]]:
+    """Return what tells whether each of them has been replaced or written to."""
+    return {key: (id(value), getattr(value, "_version", 0)) for key, value in attributes.items()}

@@ -30,6 +30,7 @@ class Layout(NamedTuple):
     categories: tuple[int, ...] = ()
     arc_categories: tuple[int, ...] = ()
     arc_columns: int = 0
+    integers: tuple[str, ...] = ()
 
 
 class Batch(NamedTuple):

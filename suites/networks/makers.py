@@ -133,12 +133,12 @@ class Maker:
 
     @property
     def glue(self) -> str:
-        return f"def model({', '.join(self.arguments)}): return {self.name}(…)"
+        return f"a function: def model({', '.join(self.arguments)}): return {self.name}(…)"
 
     def _refusal(self, keywords: Mapping[str, Any], error: TypeError) -> str:
         missing = [key for key in self.keywords if self.requires(key) and key not in keywords]
-        remedies = [f"give a function in its place: {self.glue}"]
-        if missing:
+        remedies = [f"give in its place {self.glue}"]
+        if missing and not self.doubt:
             option = OPTION + missing[0] if missing[0] in KEYS else missing[0]
             remedies.insert(0, f"--set NAME.{option}=… gives it")
         return (

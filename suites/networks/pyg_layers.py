@@ -182,8 +182,8 @@ class ModuleConstructor(Constructor):
         if self.receivers in ([], list(self.arguments)):
             return ""
         return (
-            f"it was built as {self.how_called}: if those are not its sizes, give a function in "
-            f"its place: {self.glue}"
+            f"it was built as {self.how_called}: if those are not its sizes, give in its "
+            f"place {self.glue}"
         )
 
     @property
@@ -198,7 +198,7 @@ class ModuleConstructor(Constructor):
         if self._is_pygs and self.receivers != list(self.arguments):
             raise ValueError(
                 f"{self.expected}, and {self.name} starts with ({', '.join(self.receivers)}): "
-                f"give a function in its place: {self.glue}"
+                f"give in its place {self.glue}"
             )
         return super().call(values, keywords)
 

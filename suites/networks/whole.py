@@ -19,6 +19,24 @@ from suites.runtime import faults
 if TYPE_CHECKING:
     from torch_geometric.data import Data
 
+# What a last activation does to outputs, by the start of its gradient's name, and the targets whose
+# loss can't take that. Numbers are standardised, and so need both signs.
+LAST_ACTIVATIONS = {
+    "Softmax": ("classes", "labels", "numbers", "links"),
+    "LogSoftmax": ("labels", "numbers", "links"),
+    "Sigmoid": ("classes", "labels", "numbers"),
+    "Relu": ("numbers",),
+    "Softplus": ("numbers",),
+}
+WANTED = {
+    "classes": "logits or log-probabilities",
+    "labels": "logits",
+    "numbers": "numbers of either sign, since the target is standardised",
+    "links": "each vertex's embedding",
+}
+RESHAPES = ("View", "Squeeze", "Unsqueeze", "Reshape", "Select")
+# Names that other libraries, or British spelling, give to the hook `optimizer`.
+NEAR_MISSES = ("optimiser", "configure_optimizers")
 # The methods that a network may have, each with what a description calls it.
 HOOKS = {"extra_loss": "extra loss", "optimizer": "optimiser", "on_epoch": "epoch hook"}
 
@@ -32,10 +50,13 @@ class RecipeView:
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
         self.keys_read: set[str] = set()
+        self.is_open = True
 
     def __getattr__(self, key: str) -> Any:
         if key not in SETTINGS:
             raise AttributeError(str(unknown("setting", key, SETTINGS)))
+        if not self.is_open:
+            raise RuntimeError(f"recipe.{key} was read after optimizer returned: keep it there")
         self.keys_read.add(key)
         return self._recipe[key]
 
@@ -55,12 +76,23 @@ class WholeNetwork(Trainable):
         super().__init__()
         self.module, self.readout = module, readout
         self.in_units = InUnits(layout.outputs) if layout.target == "numbers" else nn.Identity()
-        self.hooks = [name for name in HOOKS if callable(getattr(module, name, None))]
-        self.has_phases = "on_epoch" in self.hooks
+        self.has_phases = callable(getattr(module, "on_epoch", None))
         self.optimiser_reads: set[str] = set()
         self._forward = None if take_data else Forward(module)
+        self._takes_codes = any(isinstance(part, nn.Embedding) for part in module.modules())
+        self._target, self._outputs = layout.target, layout.outputs
         self._width = None if readout.takes_any_width else layout.outputs
-        self._may_be_probabilities = layout.target == "classes"
+        self._last_activation_is_checked = False
+
+    @property
+    def hooks(self) -> list[str]:
+        """The hooks that it has. `extra_loss` may be a value, which its `forward` sets."""
+        names = dir(self.module)
+        methods = [name for name in ("optimizer", "on_epoch") if self._has_method(name)]
+        return ["extra_loss", *methods] if "extra_loss" in names else methods
+
+    def _has_method(self, name: str) -> bool:
+        return callable(getattr(self.module, name, None))
 
     @property
     def name(self) -> str:
@@ -72,11 +104,17 @@ class WholeNetwork(Trainable):
 
     def make_optimiser(self, recipe: Recipe) -> None:
         """Let the module make its optimiser, if it has that hook. Its `on_epoch` may rely on it."""
-        if "optimizer" not in self.hooks:
+        if not self._has_method("optimizer"):
+            for name in filter(self._has_method, NEAR_MISSES):
+                raise ValueError(
+                    f"{self.name}.{name} would never be called: the hook is "
+                    "def optimizer(self, recipe), and returns one torch optimiser"
+                )
             return
         view = RecipeView(recipe)
         with faults.blamed(f"{self.name}.optimizer failed"):
             optimiser = self._hook("optimizer")(view)
+        view.is_open = False
         if not isinstance(optimiser, torch.optim.Optimizer):
             raise ValueError(
                 f"{self.name}.optimizer must return a torch optimiser, and returned a "
@@ -89,13 +127,21 @@ class WholeNetwork(Trainable):
             self._hook("on_epoch")(epoch)
 
     def replay_epochs(self, count: int) -> None:
-        with warnings.catch_warnings():
+        hint = (
+            "on_epoch is called again on a new network, with no forward in between: keep in "
+            "buffers what it needs of the training"
+        )
+        with warnings.catch_warnings(), faults.hinted(hint):
             # A schedule in `on_epoch` now steps without its optimiser, and torch would warn.
             warnings.filterwarnings("ignore", ".*lr_scheduler.step")
             super().replay_epochs(count)
 
     def with_extra_loss(self, loss: Tensor) -> Tensor:
-        extra = self._hook("extra_loss")() if "extra_loss" in self.hooks else None
+        is_declared = hasattr(type(self.module), "extra_loss")  # a property's errors must show
+        extra = (
+            self._hook("extra_loss") if is_declared else getattr(self.module, "extra_loss", None)
+        )
+        extra = extra() if callable(extra) else extra
         if extra is None:
             return loss
         if isinstance(extra, Tensor) and extra.numel() != 1:
@@ -112,6 +158,7 @@ class WholeNetwork(Trainable):
         if rows is None:
             return self.in_units(self.module_outputs(data))
         count = getattr(data, "num_graphs", data.num_nodes)  # before the module changes its data
+        data.num_classes = self._outputs
         outputs = self._checked(self.module_outputs(data), count)
         return self.in_units(self.readout.pick(outputs, rows))
 
@@ -119,10 +166,12 @@ class WholeNetwork(Trainable):
         if self._forward is None:
             return self.module(data)
         extras = {name: data[name] for name in self._forward.extras if name in data}
-        if "edge_attr" in extras:
-            extras["edge_attr"] = extras["edge_attr"].float()
+        x = data.x
+        if not self._takes_codes:  # it has nothing that could look a category up
+            x = x.float()
+            extras |= {"edge_attr": extras["edge_attr"].float()} if "edge_attr" in extras else {}
         with faults.hinted(self._forward.doubt):
-            return self.module(data.x.float(), data.edge_index, **extras)
+            return self.module(x, data.edge_index, **extras)
 
     def _hook(self, name: str) -> Any:
         return getattr(self.module, name)
@@ -145,11 +194,18 @@ class WholeNetwork(Trainable):
                 f"{self.name} must return a row for each vertex or, on many graphs, for each "
                 f"graph: [{count}, {self._width or 'any width'}]; it returned {list(outputs.shape)}"
             )
-        if self._may_be_probabilities:
-            self._may_be_probabilities = False
-            if (outputs >= 0).all() and ((outputs.sum(1) - 1).abs() < 1e-4).all():
-                raise RuntimeError(
-                    f"{self.name} returns probabilities, and the loss would take their softmax "
-                    "again: return logits or log-probabilities"
-                )
+        if outputs.grad_fn is not None and not self._last_activation_is_checked:
+            self._last_activation_is_checked = True
+            self._require_raw(outputs)
         return outputs
+
+    def _require_raw(self, outputs: Tensor) -> None:
+        """Refuse a last activation under which the loss would be wrong, and the score too low."""
+        step: Any = outputs.grad_fn
+        while step.name().startswith(RESHAPES) and step.next_functions[0][0] is not None:
+            step = step.next_functions[0][0]
+        for activation, targets in LAST_ACTIVATIONS.items():
+            if step.name().startswith(activation) and self._target in targets:
+                raise RuntimeError(
+                    f"{self.name} ends with {activation}, and must return {WANTED[self._target]}"
+                )

@@ -87,6 +87,19 @@ def comparison(first: Plan, asked: Experiment, nearest: Nearest) -> tuple[Plan, 
     return plan, _fairness(asked, is_sized, spec.settings.network.whole)
 
 
+def comparisons_of_network(first: Plan, asked: Experiment) -> tuple[list[Plan], str]:
+    """Plan each data set apart, since a whole network keeps the size that it has on each."""
+    if len(first.datasets) == 1:
+        plan, fairness = comparison(first, asked, None)
+        return [plan], fairness
+    apart = [dataclasses.replace(asked, datasets=[name]) for name in first.datasets]
+    compared = [comparison(planner.plan(one), one, None) for one in apart]
+    plans, sentences = zip(*compared, strict=True)
+    if len(set(sentences)) > 1:
+        sentences = tuple(map("On {}: {}".format, first.datasets, sentences))
+    return list(plans), " ".join(dict.fromkeys(sentences))
+
+
 def _parameters(plan: Plan, data: Dataset) -> int:
     """Count those of its first network, or return 0 if that can't be built here."""
     if plan.specs[0] in plan.unbuilt:

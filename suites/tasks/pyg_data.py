@@ -11,15 +11,20 @@ from suites.networks.batch import Batch
 from suites.tasks.targets import Target
 
 
+def integer_arrays(data: Dataset) -> tuple[str, ...]:
+    """Return which of "features" and "edge_attr" came as integers, or are all categories."""
+    sizes = {"features": data.categories, "edge_attr": data.arc_categories}
+    return tuple(name for name, of in sizes.items() if name in data.integers or (of and all(of)))
+
+
 class Attributes:
     """`y` has the labels of the training rows alone, and `train_mask` marks those rows.
 
-    Columns that are all categories stay integers, as OGB's encoders expect.
+    Features that are all integers stay so, as OGB's encoders expect.
     """
 
     def __init__(self, data: Dataset, target: Target, train: np.ndarray, like: Tensor) -> None:
-        self._has_codes = bool(data.categories) and all(data.categories)
-        self._has_arc_codes = bool(data.arc_categories) and all(data.arc_categories)
+        self._integers = integer_arrays(data)
         self._is_weighted = is_weighted(data.graph)
         self._device = like.device
         labels = np.full_like(data.labels, NO_LABEL if data.target == "classes" else np.nan)
@@ -31,11 +36,12 @@ class Attributes:
         """Return the features and the arcs, as copies that a network may write to."""
         assert isinstance(batch.x, Tensor)
         attributes = {
-            "x": batch.x.long() if self._has_codes else batch.x.clone(),
+            "x": batch.x.long() if "features" in self._integers else batch.x.clone(),
             "edge_index": batch.graph.edge_index.to(self._device, copy=True),
         }
         if self._is_weighted:
             attributes["edge_weight"] = batch.graph.weight.to(batch.x, copy=True)
         if (features := batch.edge_attr) is not None:
-            attributes["edge_attr"] = features.long() if self._has_arc_codes else features.clone()
+            are_codes = "edge_attr" in self._integers
+            attributes["edge_attr"] = features.long() if are_codes else features.clone()
         return attributes

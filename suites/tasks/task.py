@@ -23,6 +23,7 @@ from suites.networks.skeletons import Skeleton
 from suites.runtime.faults import Unsuited
 from suites.store.units import Units
 from suites.tasks import grouping
+from suites.tasks.pyg_data import integer_arrays
 from suites.tasks.targets import TARGETS, Target
 
 if TYPE_CHECKING:
@@ -116,6 +117,7 @@ class Task(abc.ABC):
             categories=data.categories,
             arc_categories=data.arc_categories,
             arc_columns=0 if data.edge_attr is None else data.edge_attr.shape[1],
+            integers=integer_arrays(data),
         )
 
     # A trial's rows

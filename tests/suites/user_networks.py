@@ -182,3 +182,97 @@ class Prop(MessagePassing):
 
     def forward(self, x, edge_index):
         return x
+
+
+class OptionalGraph(nn.Module):
+    def __init__(self, c_in, c_out):
+        super().__init__()
+        self.linear = nn.Linear(c_in, c_out)
+
+    def forward(self, x, adj=None):
+        return self.linear(x)
+
+
+class DataAndEdges(OptionalGraph):
+    def forward(self, data, edges):
+        return self.linear(data)
+
+
+def default_size(c_in, c_out=16):
+    return OptionalGraph(c_in, c_out)
+
+
+class Embedded(nn.Module):
+    """OGB's shape: a table for each column of the atoms and of the bonds."""
+
+    def __init__(self, data):
+        super().__init__()
+        self.table = nn.Embedding(5, data.num_classes)
+
+    def forward(self, data):
+        x = self.table(data.x).sum(1) + self.table(data.edge_attr).sum() / 100
+        return global_add_pool(x, data.batch).squeeze(1)
+
+
+class LossAsValue(Net):
+    def forward(self, data):
+        self.extra_loss = 3 + self.last.weight.square().sum()
+        return super().forward(data)
+
+
+class LossAsProperty(Net):
+    @property
+    def extra_loss(self):
+        return 3 + self.last.weight.square().sum()
+
+
+class British(Net):
+    def optimiser(self, recipe):
+        return torch.optim.SGD(self.parameters(), 1.0)
+
+
+class Preparing(Net):
+    def __init__(self, data):
+        data.x = data.x / 2
+        super().__init__(data)
+
+
+class Counting(Net):
+    def forward(self, data):
+        self.scale *= 1.5 if self.training else 1
+        return super().forward(data)
+
+
+class Late(Net):
+    def forward(self, data):
+        if not hasattr(self, "head"):
+            self.head = nn.Linear(3, 3)
+        return self.head(super().forward(data))
+
+
+class Spare(Net):
+    def __init__(self, data):
+        super().__init__(data)
+        self.decoder = nn.Linear(4, 4)
+        self.register_buffer("matrix", torch.eye(3).to_sparse())
+
+
+class Seeded(Net):
+    def __init__(self, data):
+        torch.manual_seed(12345)
+        super().__init__(data)
+
+
+class Squashed(Net):
+    def forward(self, data):
+        return super().forward(data).sigmoid().view(-1)
+
+
+class OtherNames(TwoSizes):
+    def __init__(self, nfeat, hidden_channels, num_classes=10):
+        super().__init__(nfeat, hidden_channels, num_classes)
+
+
+class NoOutputs(TwoSizes):
+    def __init__(self, nfeat, nhid, labels=10):
+        super().__init__(nfeat, nhid, labels)

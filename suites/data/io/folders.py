@@ -188,6 +188,7 @@ def _ogb(files: Archive, stem: str, name: str, reading: Reading) -> Dataset:
         stored_splits=splits.stored(masks, targets.labels, str(files.root), reading),
         categories=_codes(x, ATOMS),
         arc_categories=_codes(values, BONDS),
+        integers=union.integers(features=x, edge_attr=values),
     )
 
 

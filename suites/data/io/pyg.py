@@ -231,6 +231,7 @@ def _many_graphs(
 
     x = _joined(graphs, "x", sizes)
     edge_attr, arc_categories = _listed_arc_features(graphs, arc_counts, reading)
+    integers = union.integers(features=x, edge_attr=edge_attr)
     if arc_categories:  # a repeated arc keeps its first codes, since their mean would be another
         _, first = np.unique(ends[0] * count + ends[1], return_index=True)
         edge_attr = edge_attr[first]
@@ -261,6 +262,7 @@ def _many_graphs(
         stored_splits=splits.stored(masks, targets.labels, NAME, reading),
         categories=_categories(x, "x", reading),
         arc_categories=arc_categories,
+        integers=integers,
     )
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -303,3 +304,76 @@ def test_a_control_changes_the_graph_that_it_is_given():
     real = data.graph.num_arcs
     assert arcs == {"": real, "no-edges": 0, "rewired": real, "shuffled": real}
     assert dataclasses.replace(specs[1], control="") == specs[0]
+
+
+@pytest.mark.parametrize("name", ["OptionalGraph", "DataAndEdges", "default_size"])
+def test_a_layer_is_not_taken_for_a_whole_network(name):
+    record = record_of(name)
+    assert (record.status, record.network.kind) == ("ok", "module")
+
+
+def test_integer_features_stay_so_whatever_their_values():
+    graphs = pyg_graphs(30)
+    for graph in graphs:
+        graph.x, graph.edge_attr = torch.cat([graph.x, graph.x % 2], 1), graph.edge_attr % 2
+    table = suites.compare(graphs, [network("Embedded")], out="out", **QUICK)
+    assert table.reason[0] == ""
+    graphs[0].x = torch.ones_like(graphs[0].x)
+    assert suites.load("out", table.trial_id[0], trust=True).predict(graphs[:1]).shape == (1, 1)
+
+
+@pytest.mark.parametrize("name", ["LossAsValue", "LossAsProperty"])
+def test_an_extra_loss_need_not_be_a_method(name):
+    record, expected = record_of(name), record_of("Penalised")
+    assert record.curves == expected.curves
+    assert "extra loss" in record.network.description
+
+
+@pytest.mark.parametrize(
+    ("name", "asked", "advice"),
+    [
+        ("British", {}, "def optimizer"),
+        ("Preparing", {}, "data.x"),
+        ("NoOutputs", {"whole": True}, "forward(self, data)"),
+        ("Net", {"net": {"hidden": [4, 8]}, "budget": 500}, "can't also be swept"),
+        ("Net", {"net": {"hidden": 4}, "width": [4, 8]}, "both set"),
+    ],
+)
+def test_what_would_silently_do_nothing_is_refused(name, asked, advice):
+    with pytest.raises(ValueError, match=re.escape(advice)):
+        plan(name, **asked)
+
+
+@pytest.mark.parametrize(("name", "advice"), [("Counting", "buffers"), ("Late", "constructor")])
+def test_a_state_outside_its_first_weights_fails_the_trial(name, advice):
+    assert advice in record_of(name).reason
+
+
+def test_parameters_that_never_train_are_named():
+    (note,) = (note for note in record_of("Spare").notes if note.code == "untrained_parameters")
+    assert note.subject == "decoder.weight"
+    assert not record_of("Net").has_note("untrained_parameters")
+
+
+def test_a_seed_of_its_own_does_not_make_all_seeds_one():
+    table = suites.compare(pyg_data(), [network("Seeded")], **QUICK | {"seeds": 3})
+    assert table.test_loss.nunique() == 3
+
+
+def test_a_last_activation_that_cant_reach_the_target_fails_it():
+    assert "Sigmoid" in record_of("Squashed", DATA["numbers"]()).reason
+
+
+def test_with_whole_its_outputs_are_found_by_name_and_its_own_keys_reach_it():
+    record = record_of("OtherNames", whole=True)
+    assert record.metrics["parameters"] == parts.count(user_networks.TwoSizes(6, 64, 3))
+    assert record.network.description.startswith("OtherNames(hidden_channels=64) as it is")
+    asked = {"models": "pyg:GAT", "GAT": {"whole": True, "heads": 4}}
+    assert toys.plan(communities(), **asked).specs[0].options == {"heads": 4}
+
+
+def test_assess_keeps_its_size_on_each_data_set():
+    words = ["--datasets", "warmth,tags", "--set", "net.hidden=100", "--tune", "1", "--out", "out"]
+    assert cli.main(["assess", network("Net"), *words, *toys.QUICK]) == 0
+    rows = pd.read_csv("out/summary.csv").query("model == 'net'")
+    assert rows.description.str.startswith("Net(hidden=100)").tolist() == [True, True]

@@ -31,7 +31,7 @@ def pinned_defaults(layer: Constructor) -> dict[str, Any]:
 
 
 def relative(asked: Experiment, nearest: Nearest) -> str:
-    """Return the name of its row. With options of its own, it stands beside the rival of its class."""
+    """Name the relative's row. With options of its own, it stands beside the rival of its class."""
     if not nearest:
         return ""
     name = str(nearest["model"])
@@ -85,6 +85,19 @@ def comparison(first: Plan, asked: Experiment, nearest: Nearest) -> tuple[Plan, 
         if _skipped(sized) == _skipped(plan):
             plan, is_sized = sized, True
     return plan, _fairness(asked, is_sized, spec.settings.network.whole)
+
+
+def comparisons_of_network(first: Plan, asked: Experiment) -> tuple[list[Plan], str]:
+    """Plan each data set apart, since a whole network keeps the size that it has on each."""
+    if len(first.datasets) == 1:
+        plan, fairness = comparison(first, asked, None)
+        return [plan], fairness
+    apart = [dataclasses.replace(asked, datasets=[name]) for name in first.datasets]
+    compared = [comparison(planner.plan(one), one, None) for one in apart]
+    plans, sentences = zip(*compared, strict=True)
+    if len(set(sentences)) > 1:
+        sentences = tuple(map("On {}: {}".format, first.datasets, sentences))
+    return list(plans), " ".join(dict.fromkeys(sentences))
 
 
 def _parameters(plan: Plan, data: Dataset) -> int:

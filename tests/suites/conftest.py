@@ -22,11 +22,17 @@ def untimed(monkeypatch):
 
 @pytest.fixture
 def unchecked(monkeypatch):
-    """Layers in this process skip the check of their routes, which is a third of a toy's run."""
+    """Layers in this process skip the check of their routes, which is a third of a toy's run.
+
+    Their records are then not `verified`.
+    """
     monkeypatch.setattr(equivalence, "check", lambda *_: [])
 
 
 @pytest.fixture
 def no_workers(monkeypatch):
-    """A user's model trains in this process. A new worker takes a second to warm up."""
+    """A user's model trains in this process, since a new worker takes a second to warm up.
+
+    Such a trial is never reused.
+    """
     monkeypatch.setenv("THETASX_WORKER", "0")

@@ -68,7 +68,6 @@ def test_settings_may_be_numpys_and_torchs_own(data):
     assert list(table.recipe) == [f"paper width={w} depth={d}" for w in (4, 8) for d in (1, 2)]
 
 
-@pytest.mark.usefixtures("no_workers")
 def test_a_redefined_class_is_trained_again(data, monkeypatch):
     monkeypatch.setattr("suites.reporting.output.write", lambda report: "")
     for slices in (2, 3):

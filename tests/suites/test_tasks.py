@@ -138,7 +138,6 @@ def test_a_loaded_trial_and_its_stored_predictions_score_as_its_record(name, mod
         ("tags", ["id", "split", "label_red", "label_green", "label_blue", "probability_red"]),
     ],
 )
-@pytest.mark.usefixtures("unchecked")
 def test_predictions_as_a_table_and_pictures_of_the_trained_layers(name, columns):
     toys.run("--datasets", name, "--models", "gcn", "--set", "depth=1")
     assert cli.main(["predict", "--results", "out", "--out", "outputs.csv"]) == 0
@@ -164,7 +163,7 @@ def test_a_network_of_graphs_takes_new_ones_as_a_list_or_as_pygs_batch():
     plain = graphs[0].clone().update({"edge_attr": torch.zeros_like(graphs[0].edge_attr)})
     torch.testing.assert_close(trained.predict([plain]), trained.predict([plain, graphs[1]])[:1])
     with pytest.raises(
-        ValueError, match="can't predict for vertex data: give .* a list of PyG's Data"
+        ValueError, match=r"can't predict for vertex data: give .* a list of PyG's Data"
     ):
         trained.predict("warmth")
 

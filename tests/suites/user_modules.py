@@ -66,3 +66,6 @@ class TooWide(Linear):
 class OneSize(nn.Module):
     def __init__(self, channels):
         super().__init__()
+
+    def forward(self, x, edge_index):
+        return x

@@ -78,7 +78,7 @@ def test_citation(citeseer):
     assert table.status.drop("conv").eq("ok").all()
     assert (table.test_accuracy.drop(["fc", "conv"]) > 0.8).all()
     assert table.loc["gcn", "parameters"] == 30 * 16 + 16 * 3
-    assert Results(Path("out")).manifest().published["citeseer/gcn"][0][0] == 70.3
+    assert Results(Path("out")).manifest().datasets["citeseer"].published["gcn"][0].score == 70.3
 
 
 @pytest.fixture

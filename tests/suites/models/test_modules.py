@@ -18,7 +18,7 @@ from suites.train.setup import Setup
 from tests.suites import toys, user_modules
 from tests.suites.toys import communities, images, module, plan, pyg_data
 
-pytestmark = pytest.mark.usefixtures("scratch", "unchecked", "no_workers")
+pytestmark = pytest.mark.usefixtures("scratch", "no_workers")
 QUICK = {"seeds": 1, "epochs": 3, "width": 8, "threads": 1, "device": "cpu"}
 
 
@@ -94,7 +94,7 @@ def test_edge_features_enter_the_id_of_every_trial_on_the_data():
         (module("NoGraph"), r"whole network must be built as Class\(data, \*\*options\)"),
         (module("NeedsPositions"), r"forward takes \(x, edge_index, pos\)"),
         (module("OneSize"), r"built as Class\(in_channels, out_channels, \*\*options\)"),
-        ("pyg:GINConv", r"GINConv starts with \(nn, eps\): give a function"),
+        ("pyg:GINConv", r"GINConv starts with \(nn, eps\): give in its place a function"),
         ("pyg:ChebConv", r"'K'; --set NAME.K=… gives it"),
         ("pyg:GraphConvv", "did you mean 'GraphConv'"),
         (lambda p, q: 3, "returned a int"),
@@ -138,8 +138,8 @@ def test_a_class_a_factory_a_partial_and_a_file_are_one_model():
     assert list(table.test_loss == table.test_loss[0]) == [True, True, True, True, False]
 
 
-@pytest.mark.usefixtures("untimed")
-def test_an_option_is_swept_from_flags_and_the_saved_file_reruns_it(capsys):
+def test_an_option_is_swept_from_flags_and_the_saved_file_reruns_it(monkeypatch, capsys):
+    monkeypatch.delenv("THETASX_WORKER")  # only a trial from a worker is reused
     words = ["--datasets", "digits_knn", "--models", f"a={module('Blend')},b={module('Blend')}"]
     words += ["--set", "a.eps=[0, 0.5]", "--set", "b.layer.dropout=[0.1, 0.2]", "--set=b.eps=3"]
     assert cli.main(["run", *words, *toys.QUICK, "--out", "out"]) == 0
@@ -258,7 +258,7 @@ def test_a_class_keeps_its_mark_once_pyg_has_compiled_methods_into_it():
 
 
 def test_the_file_that_compare_saves_reruns_a_class(monkeypatch, capsys):
-    monkeypatch.delenv("THETASX_WORKER")  # so the pickle must reach a worker too
+    monkeypatch.delenv("THETASX_WORKER")  # only a trial from a worker is reused
     suites.compare("digits_knn", {"mine": user_modules.Blend}, out="out", **QUICK)
     for name in ("_OBJECTS", "_PICKLES"):  # as in another process
         monkeypatch.setattr(f"suites.models.pickled_code.{name}", {})

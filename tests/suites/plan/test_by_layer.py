@@ -37,9 +37,9 @@ def on_papers(models, **asked):
 
 
 @functools.cache
-def accuracy(model, recipe="paper"):
-    """Training stops once it no longer gains, since the best epoch comes early."""
-    planned = on_papers(model, recipe=recipe, patience=40)
+def accuracy(model, recipe="paper", patience=40):
+    """Most layers have their best epoch early, so by default training stops soon after it."""
+    planned = on_papers(model, recipe=recipe, patience=patience)
     outcome = run_trial(planned.specs[0], planned.datasets["cora"])
     return outcome.record.metrics["validation_accuracy"]
 
@@ -50,8 +50,8 @@ def test_a_layer_that_the_shared_recipe_fails_comes_within_15_points_of_gcn(mode
 
 
 def test_the_polynomial_learns_from_words_where_the_shared_recipe_leaves_it_near_chance():
-    assert accuracy("polynomial", "matched") < 0.25
-    assert accuracy("polynomial") > 0.4
+    assert accuracy("polynomial", "matched", patience=0) < 0.25
+    assert accuracy("polynomial", patience=0) > 0.4
 
 
 def test_your_own_vertices_get_the_same_settings_and_can_change_them():

@@ -174,6 +174,34 @@ def test_operators_are_kept_with_32_bit_indices_and_their_transpose_and_are_not_
     assert torch.equal(pickle.loads(pickle.dumps(graph)).dense(), A)
 
 
+@pytest.mark.parametrize("weight", [None, WEIGHTS])
+def test_equal_graphs_have_equal_pickles(weight):
+    first, second = Graph(ARCS, 3, weight), Graph(ARCS, 3, weight)
+    assert pickle.dumps(first) == pickle.dumps(second)
+    assert pickle.loads(pickle.dumps(first)).fingerprint == second.fingerprint
+
+
+def test_a_graph_that_is_made_in_inference_mode_can_be_trained_on():
+    with torch.inference_mode():
+        graph = Graph(ARCS, 3, WEIGHTS)
+    layer, x = build("gcn", graph)
+    layer(x.requires_grad_(), graph).sum().backward()
+    assert x.grad.any()
+
+
+def test_edge_attributes_that_cannot_be_read_are_refused_on_a_subgraph_too():
+    graph = Graph.from_pyg(Data(edge_index=ARCS, edge_attr=torch.ones(2, 2, 2), num_nodes=3))
+    layer, x = build("pdn", graph)
+    with pytest.raises(ValueError, match="edge_attr can't be read"):
+        layer(x, graph.to("cpu").subgraph([2, 1, 0]))
+
+
+def test_an_operator_of_several_slices_keeps_them_all_where_one_holds_a_zero():
+    values = torch.tensor([[0.0, 1], [2, 3]])
+    operator = Graph(ARCS, 3).operator(lambda graph: graph.arcs().matrix(values), like=values)
+    assert torch.equal(operator.values, values)
+
+
 @needs_cuda
 def test_a_graph_made_on_a_gpu_serves_a_layer_on_the_cpu():
     graph = Graph(ARCS.cuda(), 3, WEIGHTS.cuda())
@@ -233,6 +261,6 @@ def test_a_gradient_that_would_be_lost_is_refused(make, message):
         make(weight)
 
 
-def test_so_is_a_tangent():
+def test_a_tangent_that_would_be_lost_is_refused():
     with forward_ad.dual_level(), pytest.raises(ValueError, match="no gradient can reach"):
         Graph.knn(forward_ad.make_dual(torch.eye(2), torch.ones(2, 2)), 1)

@@ -6,6 +6,7 @@ import csv
 import itertools
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ SAMPLE_LINES, SAMPLE_BYTES = 1000, 500_000
 BLOCK_BYTES = 2**24
 # A sign directly before a word may begin an id, such as a hashtag. NetworkX names its script so.
 _COMMENT = rb"[#%](?![A-Za-z0-9\x80-\xff])|#(?=.*\n# GMT )|//\s|```|sep=.$"
+# Each such comment has one of these bytes, which are found much faster than the pattern.
+_COMMENT_BYTES = b"#%/`="
 # NetworkX writes an edge's attributes as a dict.
 _ATTRIBUTES = re.compile(rb"(?m) \{(?:.*'weight': (?:np\.\w+\()?([^,})]+))?.*\}$")
 
@@ -39,6 +42,10 @@ class Delimited:
     sign: str
     comments: dict[int, str]
     notes: list[Note]
+
+    @cached_property
+    def _line_count(self) -> int:
+        return self.content.count(b"\n")
 
     def rows(self, every: bool = False) -> list[Row]:
         """Return the first rows that hold something, or all of them."""
@@ -58,13 +65,13 @@ class Delimited:
         import pyarrow as pa
 
         limits.check(self.name, width, "columns")
-        limits.check(self.name, (self.content.count(b"\n") - skipped) * width, "cells")
+        limits.check(self.name, (self._line_count - skipped) * width, "cells")
         sizes = [len(row.cells) for row in self.rows() if row.first_line > skipped]
         middle_size = sizes[len(sizes) // 2] if sizes else 0
         usual = max(width, middle_size)
         cells, uneven = self._parsed(usual, skipped)
-        numbers = np.arange(len(cells) + len(uneven)) + skipped + 1
         if uneven:
+            numbers = np.arange(len(cells) + len(uneven)) + skipped + 1
             cells.index = pd.Index(np.setdiff1d(numbers, list(uneven)))
         mended = {row: self._split(row, line, width, ragged) for row, line in uneven.items()}
         if mended:
@@ -91,7 +98,7 @@ class Delimited:
             return "skip"
 
         content = self.content
-        if content.count(b"\n") <= skipped:  # Arrow needs a line below those that it skips
+        if self._line_count <= skipped:  # Arrow needs a line below those that it skips
             content += b"\n"
         try:
             table = arrow.read_csv(
@@ -101,7 +108,7 @@ class Delimited:
                 ),
                 arrow.ParseOptions(
                     delimiter=self.sign,
-                    newlines_in_values=True,
+                    newlines_in_values=b'"' in content,
                     ignore_empty_lines=False,
                     invalid_row_handler=set_aside,
                 ),
@@ -142,7 +149,9 @@ class Delimited:
 def prepared(content: bytes, name: str, sign: str = "") -> Delimited:
     """Take out what is no part of the table, and find the separator unless it is given."""
     suffix, original, notes = text.suffix(Path(name)), _top(content), []
-    content, comments = text.blank(content, _COMMENT)
+    comments = 0
+    if any(byte in content for byte in _COMMENT_BYTES):
+        content, comments = text.blank(content, _COMMENT)
     if re.search(r"(?m)^\S+ \S+ \{('.*)?\}$", "\n".join(_top(content))):
         content = _ATTRIBUTES.sub(rb" \1", content)
         notes.append(
@@ -194,7 +203,8 @@ def _without_padding(content: bytes, sign: str) -> bytes:
             content = re.sub(rb" {2,}", b" ", content)
         return content.replace(b"\n ", b"\n").replace(b" \n", b"\n").lstrip(b" ")
     starts, blanks = b"\n" + sign.encode(), b" " if sign == "\t" else b" \t"
-    if not any(bytes(pair) in content for pair in itertools.product(starts, blanks)):
+    blanks_in_use = [blank for blank in blanks if blank in content]
+    if not any(bytes(pair) in content for pair in itertools.product(starts, blanks_in_use)):
         return content.lstrip(b" ")
     # A quoted cell is matched whole, so that what it holds stays as it is.
     pattern = rb'(\A|[%b])[%b]*("(?:[^"]|"")*")?' % (starts, blanks)

@@ -145,7 +145,7 @@ def _of_frame(frame: pd.DataFrame, name: object, role: str, reading: Reading) ->
     frame = frame.reset_index(drop=True)
     parts = [_spread(frame.iloc[:, place]) for place in range(frame.shape[1])]
     # Row numbers are kept only as the last resort for the ids of vertices.
-    only_counts = index.columns[0] == "" and index.iloc[:, 0].tolist() == list(range(len(index)))
+    only_counts = index.columns[0] == "" and np.array_equal(index.iloc[:, 0], np.arange(len(index)))
     keeps_index = index.columns[0] not in frame.columns and (role == "nodes" or not only_counts)
     table = Table.of(pd.concat([*parts, index] if keeps_index else parts, axis=1), name)
     last = len(table.columns) - 1

@@ -40,6 +40,17 @@ def of_stream(stream: IO[bytes], name: str, size: int, limit: str = "bytes of te
     content = (
         _unpacked(stream, name, size, limit) if name.lower().endswith(".gz") else stream.read()
     )
+    if not content.isascii():
+        content = _as_utf8(content, name)
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b"\0" in content:
+        row = content.count(b"\n", 0, content.index(b"\0")) + 1
+        raise ValueError(f"{name}, row {row}: a NUL character; save the file as plain UTF-8 text")
+    return content if content.endswith(b"\n") else content + b"\n"
+
+
+def _as_utf8(content: bytes, name: str) -> bytes:
     # By its own measure of noise, the library may refuse a table or prefer garbled letters.
     matches = charset_normalizer.from_bytes(
         content, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False
@@ -47,11 +58,7 @@ def of_stream(stream: IO[bytes], name: str, size: int, limit: str = "bytes of te
     match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     if match is None:
         raise ValueError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8")
-    text = str(match).encode().replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    if b"\0" in text:
-        row = text.count(b"\n", 0, text.index(b"\0")) + 1
-        raise ValueError(f"{name}, row {row}: a NUL character; save the file as plain UTF-8 text")
-    return text if text.endswith(b"\n") else text + b"\n"
+    return str(match).encode()
 
 
 def _unpacked(stream: IO[bytes], name: str, size: int, limit: str) -> bytes:

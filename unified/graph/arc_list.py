@@ -46,12 +46,15 @@ class ArcList:
 
     @classmethod
     def _from_matrix(cls, matrix: sp.csr_array) -> ArcList:
-        """Copy a matrix [source, target] that is sorted and has no repeats."""
+        """Take over a matrix [source, target] that is sorted and has no repeats."""
         num_sources, num_targets = map(int, matrix.shape)
-        source = np.arange(num_sources, dtype=np.int32).repeat(np.diff(matrix.indptr))
+        pairs = np.empty((2, matrix.nnz), np.int32)
+        pairs[0] = np.arange(num_sources, dtype=np.int32).repeat(np.diff(matrix.indptr))
+        pairs[1] = matrix.indices
+        weights = np.require(matrix.data, requirements="W")  # a pickle's may be read-only
         with modes.lasting():
-            ends = torch.from_numpy(np.stack([source, matrix.indices], dtype=np.int32))
-            weight = None if (matrix.data == 1).all() else torch.from_numpy(matrix.data.copy())
+            ends = torch.from_numpy(pairs)
+            weight = None if (weights == 1).all() else torch.from_numpy(weights)
         return cls(ends, (num_targets, num_sources), is_merged=True, weight=weight)
 
     def with_values(self, weight: Any = None, features: Any = None, types: Any = None) -> ArcList:

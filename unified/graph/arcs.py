@@ -20,7 +20,7 @@ def merge(edge_index: Any, num_vertices: int, weight: Any) -> sp.csr_array:
     ends = checked_ends(edge_index, num_vertices)
     weights = checked_weights(weight, ends)
     shape = (num_vertices, num_vertices)
-    matrix = sp.coo_array((weights, tuple(ends.astype(np.int32))), shape=shape).tocsr()
+    matrix = sp.coo_array((weights, tuple(ends.astype(np.int32, copy=False))), shape=shape).tocsr()
     with np.errstate(over="ignore"):
         total = matrix.data.sum()
     if not np.isfinite(total):

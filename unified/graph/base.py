@@ -390,6 +390,22 @@ class Graph:
         return cls.from_scipy(arcs.nearest_neighbours(points, k, metric))
 
 
+def undirected_graph(ends: np.ndarray, num_vertices: int, weight: np.ndarray | None) -> Graph:
+    """Build a graph with two arcs for each edge of `ends` [2, edges], and one for each loop.
+
+    It is fastest if the edges are sorted and have their lower end first: each source then meets its
+    targets in order, because the reverse arcs are put first.
+    """
+    apart = ends[0] != ends[1]
+    ends = np.concatenate([ends.compress(apart, axis=1)[::-1], ends], axis=1)
+    if weight is not None:
+        weight = np.concatenate([weight[apart], weight])
+    graph = Graph(ends, num_vertices, weight)
+    if graph.num_arcs == ends.shape[1]:  # nothing was summed, so each reverse has the same weight
+        graph._cache[(_is_undirected,)] = True
+    return graph
+
+
 def _listed_subgraph(graph: Graph, chosen: np.ndarray, parts: Tensor | None) -> Graph:
     arc_list = graph._arc_list
     new_number = np.full(graph.num_vertices, -1)

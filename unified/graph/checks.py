@@ -94,14 +94,17 @@ def checked_ends(edge_index: Any, num_vertices: int) -> np.ndarray:
 
 
 def checked_weights(weight: Any, ends: np.ndarray) -> np.ndarray:
-    """Return a finite weight that is not negative for each arc, in float64. The default is 1."""
+    """Return a finite weight that is not negative for each arc, in float64. The default is 1.
+
+    The result may share the memory of `weight`.
+    """
     num_arcs = ends.shape[1]
     if weight is None:
         return np.ones(num_arcs)
     weights = to_numpy(weight)
     if weights.dtype.kind == "c":
         raise ValueError(f"weights must be real numbers, got {weights.dtype}")
-    weights = weights.astype(np.float64)
+    weights = weights.astype(np.float64, copy=False)
     if weights.shape != (num_arcs,):
         raise ValueError(f"weight must have shape [{num_arcs}], got {list(weights.shape)}")
     invalid = ~np.isfinite(weights) | (weights < 0)

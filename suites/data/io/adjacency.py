@@ -36,7 +36,7 @@ def of_matrix(matrix: Any, name: str, ids: Sequence[str] | None = None) -> Edges
     if not matrix.shape[0] or matrix.shape != matrix.shape[:1] * 2:
         raise ValueError(f"{name} is {list(matrix.shape)}: an adjacency matrix must be square")
     entries = sp.coo_array(matrix)
-    ends, weight = np.stack(entries.coords).astype(np.int32), entries.data.astype(np.float64)
+    ends, weight = np.array(entries.coords, np.int32), entries.data.astype(np.float64)
     bad = ~np.isfinite(weight) | (weight < 0)
     if bad.any():
         where = f"{name}: entry {ends[:, bad.argmax()].tolist()}, counted from 0,"
@@ -54,13 +54,15 @@ def matrix_market(path: Path) -> Edges:
     SciPy reads 1,5 and 1x as 1, and crashes on a final space, so it gets only clean text.
     """
     banner, _, body = text.read(path).lstrip().partition(b"\n")
-    body = text.blank(body, b"%")[0].replace(b",", b".").rstrip() + b"\n"
+    if b"%" in body:
+        body = text.blank(body, b"%")[0]
+    body = body.replace(b",", b".").rstrip()
     if body.translate(None, b"0123456789.eE+- \t\n"):
         stray = re.search(rb"\S*[^\d.eE+\-\s]\S*", body)
         assert stray is not None
         row = body.count(b"\n", 0, stray.start()) + 2
         raise ValueError(f"{path}, row {row}: {quoted(stray[0].decode())} is not a number")
-    content = b"%%" + banner.lstrip(b"%") + b"\n" + body
+    content = b"".join([b"%%", banner.lstrip(b"%"), b"\n", body, b"\n"])
     del body
     try:
         rows, columns, entries, _, field, _ = scipy.io.mminfo(io.BytesIO(content))
@@ -227,6 +229,5 @@ def _of_lists(name: str, rows: list[Row], first: int) -> Edges:
     heads, vertices = pd.factorize(np.array([row.cells[0] for row in rows], object))
     targets = np.array([cell for row in rows for cell in row.cells[first:]], object)
     lines = np.repeat([row.first_line for row in rows], sizes)
-    return Edges.between(
-        name, Text(heads.repeat(sizes), vertices), Text(*pd.factorize(targets)), lines
-    )
+    ends = Text.stacked(Text(heads.repeat(sizes), vertices), Text(*pd.factorize(targets)))
+    return Edges.between(name, ends, lines)

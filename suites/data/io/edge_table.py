@@ -48,7 +48,7 @@ def read(table: Table, reading: Reading) -> Edges:
     directed = True if table.says("asym") else None
     if direction:
         table, directed = _as_arcs(table, ends, direction[0])
-    edges = Edges.between(table.name, table.ids(ends[0]), table.ids(ends[1]), table.cells.index)
+    edges = Edges.between(table.name, table.id_pairs(ends[0], ends[1]), table.cells.index)
     graphs = table.ids(graph[0]).map(whole) if graph else None
     names = [table.columns[end] for end in ends] if table.has_names else []
     edges = replace(edges, directed=directed, graphs=graphs, end_names=names)

@@ -19,6 +19,7 @@ from suites.data.io.reading import Reading
 from suites.data.io.table import Text
 from suites.data.schema import Column, Schema
 from unified import Graph
+from unified.graph.base import undirected_graph
 
 
 @dataclass(frozen=True)
@@ -58,11 +59,12 @@ class Edges:
     first_target: int | None = None
 
     @classmethod
-    def between(cls, name: str, source: Text, target: Text, rows: Any) -> Edges:
-        # Sorted, so that the order of the rows doesn't matter; shorter first puts 9 before 10.
-        ids = pd.Index(sorted(sorted({*source.values, *target.values}), key=len), dtype=object)
-        ends = np.stack([places(ids, end.values)[end.codes] for end in (source, target)])
-        return cls(name, ends, len(ids), ids.to_numpy(), rows)
+    def between(cls, name: str, ends: Text, rows: Any) -> Edges:
+        """Return the edges between the ids in `ends`, whose codes are [2, edges]."""
+        order = _order_of_ids(ends.values)
+        vertices = np.empty(len(order), np.int32)
+        vertices[order] = np.arange(len(order))
+        return cls(name, vertices[ends.codes], len(order), ends.values[order], rows)
 
     def where(self, edge: int) -> str:
         return self.name if self.rows is None else f"{self.name}, row {self.rows[edge]}"
@@ -155,27 +157,36 @@ class Edges:
         limits.check(self.name, self.ends.shape[1], "edges")
         directed = self.is_directed(reading)
         edge_rows: Any = slice(None) if self.absent is None else ~self.absent
+        ends, weight = self._distinct(edge_rows, directed, reading)
+        values = None if self.values is None else self._on_arcs(edge_rows, directed)
+        build = Graph if directed else undirected_graph
+        return build(ends, self.count, weight), values
+
+    def _distinct(
+        self, edge_rows: Any, directed: bool, reading: Reading
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return the distinct edges in order, and their weights.
+
+        Unless they are `directed`, the lower end of each comes first.
+        """
         source, target = self.ends[:, edge_rows]
         backwards = (source > target) & (not directed)
-        keys = np.asarray(np.where(backwards, target, source), np.int64) * self.count
-        keys += np.where(backwards, source, target)
+        if not directed:
+            source, target = np.minimum(source, target), np.maximum(source, target)
+        keys = source.astype(np.int64) * self.count + target
+        del source, target
         weight = self._weight_to_read(reading)
         if weight is None:
             keys.sort()
-            keys = keys[_starts(keys)]
+            keys = keys[_is_first(keys)]
         else:
             keys, weight = self._weighted(keys, backwards, weight[edge_rows], reading)
-        if repeats := len(source) - len(keys):
+        if repeats := len(backwards) - len(keys):
             how = "" if weight is None else "; the weights of a repeated arc add up"
             reading.note("repeated_edges", f"merged {counted(repeats, 'repeat')} of edges{how}")
-        ends = np.array(np.divmod(keys, self.count), np.int32)
-        del keys
-        if not directed:
-            back = ends[0] != ends[1]
-            ends = np.concatenate([ends, ends[::-1, back]], axis=1)
-            weight = None if weight is None else np.concatenate([weight, weight[back]])
-        values = None if self.values is None else self._on_arcs(edge_rows, directed)
-        return Graph(ends, self.count, weight), values
+        ends = np.empty((2, len(keys)), np.int32)
+        np.divmod(keys, self.count, out=(ends[0], ends[1]))
+        return ends, weight
 
     def _weight_to_read(self, reading: Reading) -> np.ndarray | None:
         if reading.schema and not reading.schema.weighted and self.weight is not None:
@@ -191,20 +202,18 @@ class Edges:
         self, keys: np.ndarray, backwards: np.ndarray, weight: np.ndarray, reading: Reading
     ) -> tuple[np.ndarray, np.ndarray]:
         """Add up the weights of each arc. An edge takes the larger of its two arcs' sums."""
-        arcs = 2 * keys + backwards
-        order = arcs.argsort()
-        arcs, weight = arcs[order], weight[order]
-        starts = _starts(arcs)
-        lacking = np.logical_and.reduceat(np.isnan(weight), starts)
-        weight = np.where(lacking, np.nan, np.add.reduceat(np.nan_to_num(weight), starts))
-        keys = arcs[starts] // 2
-        differ = (keys[1:] == keys[:-1]) & (np.abs(np.diff(weight)) > 1e-6 * weight[1:])
+        keys, weight = _summed(2 * keys + backwards, weight)
+        keys //= 2
+        is_first = _is_first(keys)
+        # The place of the first arc of each edge that has both, and of those whose weights differ.
+        paired = np.flatnonzero(~is_first) - 1
+        differ = paired[np.abs(weight[paired + 1] - weight[paired]) > 1e-6 * weight[paired + 1]]
         if (
-            differ.any()
+            len(differ)
             and self.directed is None
             and not (reading.request.undirected or reading.fitted)
         ):
-            first = int(differ.argmax())
+            first = differ[0]
             ends = np.array(divmod(keys[first], self.count))
             a, b = map(quoted, ends if self.ids is None else self.ids[ends])
             raise Ambiguous(
@@ -216,14 +225,13 @@ class Edges:
                 },
             )
         if self.is_multigraph and not self.directed:
-            weight[:-1][differ] += weight[1:][differ]
-        starts = _starts(keys)
-        weight = np.fmax.reduceat(weight, starts)
+            weight[differ] += weight[differ + 1]
+        weight = _reduced(np.fmax, weight, is_first)
         if missing := int(np.isnan(weight).sum()):
             reading.note(
                 "missing_weights", f"gave the weight 1 to {counted(missing, 'edge')} without one"
             )
-        return keys[starts], np.nan_to_num(weight, nan=1.0)
+        return keys[is_first], np.nan_to_num(weight, copy=False, nan=1.0)
 
     def _on_arcs(self, edge_rows: Any, directed: bool) -> np.ndarray:
         """Return the features of the arcs, in a `Graph`'s order.
@@ -250,6 +258,38 @@ def places(known: pd.Index, ids: Sequence[str] | np.ndarray) -> np.ndarray:
     return known.get_indexer(pd.Index(ids, dtype=object)).astype(np.int32)
 
 
-def _starts(keys: np.ndarray) -> np.ndarray:
-    """Return where each run of equal values begins."""
-    return np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]])[: len(keys)])
+def _order_of_ids(ids: np.ndarray) -> np.ndarray:
+    """Return the order that sorts the ids, so that the order of the rows doesn't matter.
+
+    Shorter ids come first, which puts 9 before 10.
+    """
+    order = np.array(sorted(range(len(ids)), key=ids.tolist().__getitem__), np.intp)
+    lengths = np.fromiter(map(len, ids), np.int32)
+    return order[lengths[order].argsort(kind="stable")]
+
+
+def _summed(keys: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct keys in order, and the sum of each one's weights, or NaN if all are."""
+    order = keys.argsort()
+    keys, weight = keys[order], weight[order]
+    del order
+    is_first = _is_first(keys)
+    lacking = _reduced(np.logical_and, np.isnan(weight), is_first)
+    weight = _reduced(np.add, np.nan_to_num(weight, copy=False), is_first)
+    weight[lacking] = np.nan
+    return keys[is_first], weight
+
+
+def _is_first(keys: np.ndarray) -> np.ndarray:
+    """Mark where each run of equal values begins."""
+    return np.concatenate([[True], keys[1:] != keys[:-1]])[: len(keys)]
+
+
+def _reduced(operation: np.ufunc, values: np.ndarray, is_first: np.ndarray) -> np.ndarray:
+    """Reduce each run of values to one. Most runs have only one, and are simply copied."""
+    in_long_run = ~is_first
+    in_long_run[:-1] |= ~is_first[1:]
+    starts = np.flatnonzero(is_first[in_long_run])
+    reduced = values[is_first]
+    reduced[in_long_run[is_first]] = operation.reduceat(values[in_long_run], starts)
+    return reduced

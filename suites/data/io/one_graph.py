@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from dataclasses import replace
 from typing import Any
 
@@ -36,6 +37,7 @@ def vertices(reading: Reading) -> Dataset:
         columns = roles.assign(tables["graph"], "graph", reading)
     elif {*map(fold, request.ignore)} - {*map(fold, edges.headings)} and not reading.fitted:
         raise ValueError(f"--ignore: {edges.name} has no such column, and there is no --nodes")
+    _release_arrow_memory()
     graph, on_arcs = edges.graph(reading)
     schema, blocks, splits = Schema(), list[Any](), tuple[Split, ...]()
     if columns is None:
@@ -65,6 +67,13 @@ def vertices(reading: Reading) -> Dataset:
         given_pairs=edges.pairs_by_part(),
         schema=edges.described(schema, reading),
     )
+
+
+def _release_arrow_memory() -> None:
+    """Hand back the memory of tables that are gone. Arrow keeps it, and NumPy can't use it."""
+    arrow = sys.modules.get("pyarrow")  # some formats are read without it
+    if arrow is not None:
+        arrow.default_memory_pool().release_unused()
 
 
 def _listed_vertices(table: Table, edges: Edges, reading: Reading) -> tuple[roles.Roles, Edges]:

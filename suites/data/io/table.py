@@ -21,6 +21,9 @@ SAMPLE_CELLS = 20_000
 SAMPLE_ROWS = 1000
 # What pandas calls the row numbers that it saves with a table.
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+_ARROW_TEXT = ("string[pyarrow]", "large_string[pyarrow]")
+# Every whole number of so many digits fits in an int64.
+_INT64_DIGITS = 18
 
 
 def clean(value: object) -> str:
@@ -42,6 +45,29 @@ class Text(NamedTuple):
 
     codes: np.ndarray
     values: np.ndarray
+
+    @classmethod
+    def of(cls, cells: pd.Series) -> Text:
+        """Clean each distinct cell, and join those that have become equal."""
+        codes, distinct = _factorized(cells)
+        cleaned = list(map(clean, distinct))
+        if (codes < 0).any():
+            cleaned.append("")
+        if cleaned == distinct:
+            return cls(codes, np.array(cleaned, object))
+        merged, values = pd.factorize(np.array(cleaned, object))
+        return cls(merged.astype(np.int32)[codes], values)
+
+    @classmethod
+    def stacked(cls, *columns: Text) -> Text:
+        """Give the columns one list of values. The codes are then [columns, rows]."""
+        values = pd.Index(np.concatenate([column.values for column in columns]), dtype=object)
+        values = values[~values.duplicated()]
+        codes = [
+            values.get_indexer(pd.Index(column.values, dtype=object)).astype(np.int32)[column.codes]
+            for column in columns
+        ]
+        return cls(np.stack(codes), values.to_numpy())
 
     @property
     def cells(self) -> np.ndarray:
@@ -175,13 +201,7 @@ class Table:
     # Reading cells
 
     def text(self, column: int) -> Text:
-        codes, distinct = self.cells[column].factorize()
-        codes = codes.astype(np.int32)
-        values = np.array(list(map(clean, distinct.tolist())), object)
-        if (codes < 0).any():
-            values = np.append(values, "")
-        merged, values = pd.factorize(values)
-        return Text(merged.astype(np.int32)[codes], values)
+        return Text.of(self.cells[column])
 
     def sample(self, column: int, spell: Callable[[str], str] = str) -> list[str]:
         """Return the column's first cells that hold something."""
@@ -195,10 +215,29 @@ class Table:
 
     def ids(self, column: int) -> Text:
         ids = self.text(column)
-        self.refuse((ids.values == "")[ids.codes], column, "is no id")
-        broken = np.array(["\n" in value for value in ids.values], bool)
-        self.refuse(broken[ids.codes], column, "runs over a line end: is a quote left open?")
+        self._require_ids(ids, [column])
         return ids
+
+    def id_pairs(self, source: int, target: int) -> Text:
+        """Return the ids of two columns, with the codes [2, rows]."""
+        first, second = self.cells[source], self.cells[target]
+        if _is_arrow_text(first) and first.dtype == second.dtype:
+            # As one column, so that an id which is in both is handled once.
+            codes, values = Text.of(pd.concat([first, second], ignore_index=True))
+            ids = Text(codes.reshape(2, len(self)), values)
+        else:
+            ids = Text.stacked(self.text(source), self.text(target))
+        self._require_ids(ids, [source, target])
+        return ids
+
+    def _require_ids(self, ids: Text, columns: Sequence[int]) -> None:
+        empty = ids.values == ""
+        broken = np.array(["\n" in value for value in ids.values], bool)
+        if not (empty.any() or broken.any()):
+            return
+        for column, codes in zip(columns, np.atleast_2d(ids.codes), strict=True):
+            self.refuse(empty[codes], column, "is no id")
+            self.refuse(broken[codes], column, "runs over a line end: is a quote left open?")
 
     def is_numeric(self, column: int) -> bool:
         """Say whether the file or the DataFrame gave the column a type of number."""
@@ -257,3 +296,35 @@ class Table:
         columns = ({cell for cell in cells if isinstance(cell, str)} for cells in top)
         numeric = (cells for cells in columns if not any(map(numerals.is_word, cells)))
         return numerals.marks_shown(cell for cells in numeric for cell in cells)
+
+
+def _is_arrow_text(cells: pd.Series) -> bool:
+    return isinstance(cells.dtype, pd.ArrowDtype) and cells.dtype.name in _ARROW_TEXT
+
+
+def _factorized(cells: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Return each cell's place among the distinct values, or −1 if it has none, and the values."""
+    if cells.empty or not _is_arrow_text(cells):
+        codes, distinct = cells.factorize()
+        return codes.astype(np.int32), distinct.tolist()
+    # pandas would copy the codes several times, and take the values out of Arrow one by one.
+    import pyarrow as pa
+
+    column = pa.table({"cells": pa.array(cells)})["cells"]
+    if _are_plain_integers(column):  # numbers are told apart much faster than text
+        column = column.cast(pa.int64())
+    chunks = column.dictionary_encode().chunks
+    codes = np.concatenate([chunk.indices.fill_null(-1).to_numpy() for chunk in chunks])
+    distinct = chunks[-1].dictionary.cast(pa.large_string())  # the chunks share it
+    return codes, distinct.to_numpy(zero_copy_only=False).tolist()
+
+
+def _are_plain_integers(column: Any) -> bool:
+    """Say whether Arrow's text would come back from int64 as it is written, unlike 007 or +7."""
+    from pyarrow import compute
+
+    if not compute.all(compute.ascii_is_decimal(column)).as_py():
+        return False
+    digits = compute.binary_length(column)
+    padded = compute.and_(compute.starts_with(column, "0"), compute.greater(digits, 1))
+    return compute.max(digits).as_py() <= _INT64_DIGITS and not compute.any(padded).as_py()

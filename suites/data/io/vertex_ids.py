@@ -52,8 +52,7 @@ def with_one_spelling(edges: Edges, reading: Reading) -> Edges:
     reading.note(
         "float_ids", f"read ids such as {quoted(example)} as whole numbers", Path(edges.name).name
     )
-    source, target = (Text(end, plain) for end in edges.ends)
-    joined = Edges.between(edges.name, source, target, edges.rows)
+    joined = Edges.between(edges.name, Text(edges.ends, edges.ids).map(whole), edges.rows)
     return replace(edges, ends=joined.ends, count=joined.count, ids=joined.ids)
 
 

@@ -64,16 +64,23 @@ def facts(data: Dataset) -> dict[str, Any]:
     weights = [float(end) for end in graph.weight.aminmax()] if graph.num_arcs else None
     ends = graph.edge_index.cpu().numpy().astype(np.int32)
     apart = ends[0] != ends[1]
-    keys = np.sort(keys_of(ends, count)[apart])
-    keys = keys[np.diff(keys, prepend=-1) > 0]
-    pairs = sp.coo_array((np.ones(len(keys), bool), np.divmod(keys, count)), shape=(count, count))
-    del ends, keys
-    degree = sum(np.bincount(end, minlength=count) for end in pairs.coords)
+    keys = keys_of(ends, count)
+    del ends
+    keys = keys[apart]
+    keys.sort()
+    is_first = np.ones(len(keys), bool)
+    is_first[1:] = keys[1:] != keys[:-1]
+    keys = keys[is_first]
+    lower, higher = (end.astype(np.int32) for end in np.divmod(keys, count))
+    del keys
+    pairs = sp.csr_array((np.ones(len(lower)), (lower, higher)), shape=(count, count))
+    components, component = connected_components(pairs, directed=False)
+    del pairs
     labelled, of_classes = strata(labels) != NO_LABEL, data.target == "classes"
     homophily = None
     if data.task == "vertex" and of_classes:
-        both = labelled[pairs.row] & labelled[pairs.col]
-        alike = labels[pairs.row[both]] == labels[pairs.col[both]]
+        both = labelled[lower] & labelled[higher]
+        alike = labels[lower[both]] == labels[higher[both]]
         homophily = float(alike.mean()) if both.any() else None
     classes = data.classes if of_classes else ()
     sizes = np.bincount(labels[labelled], minlength=len(classes)).tolist() if classes else []
@@ -81,13 +88,13 @@ def facts(data: Dataset) -> dict[str, Any]:
         "name": data.name,
         "task": data.task,
         "vertices": count,
-        "edges": int(pairs.nnz),
+        "edges": len(lower),
         "arcs": graph.num_arcs,
         "directed": not graph.is_undirected,
         "weights": weights,
         "loops": int(np.sum(~apart)),
-        "isolated": int(np.sum(degree == 0)),
-        "components": int(connected_components(pairs, directed=False, return_labels=False)),
+        "isolated": int(np.sum(np.bincount(component) == 1)),
+        "components": int(components),
         "samples": {"signal": len(labels), "draw": len(labels) // count}.get(data.task),
         "shape": data.shape,
         "features": int(data.features.shape[1]),

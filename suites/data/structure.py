@@ -33,14 +33,14 @@ def degree_bins(graph: Graph, any_edges: bool) -> list[int]:
     """Return the bins that occur or, with `any_edges`, all that these vertices could have."""
     if any_edges:
         return list(range((graph.num_vertices + 1).bit_length()))
-    return np.unique(_bin_of_each(graph)).tolist()
+    return np.unique(graph.cached(_bin_of_each)).tolist()
 
 
 def degree_marks(graph: Graph, bins: Sequence[int]) -> sp.csr_array:
     """Return [vertices, bins], with a 1 in the bin that is nearest to each vertex's own."""
     count = graph.num_vertices
     every_bin = np.arange(64)  # a degree has at most 64 bits
-    nearest = np.abs(every_bin[:, None] - np.array(bins)).argmin(1)[_bin_of_each(graph)]
+    nearest = np.abs(every_bin[:, None] - np.array(bins)).argmin(1)[graph.cached(_bin_of_each)]
     return sp.csr_array((np.ones(count), (np.arange(count), nearest)), (count, len(bins)))
 
 

@@ -41,20 +41,21 @@ def execute(options: argparse.Namespace) -> int:
     uri, logged = sync.synced(options)
     runs = {"MLflow's list of the runs, for a wide window": logged.runs}
     if uri.startswith(("http://", "https://")):  # it has a server of its own
-        _print(stores.shareable(uri).rstrip("/"), logged.attached | runs)
+        _print_links(stores.shareable(uri).rstrip("/"), logged.attached | runs)
         return 0
     from suites.tracking.summary import unpacked
 
     served = {title: f"/{app.NAME}/{path}" for title, path in logged.pages.items()}
     with unpacked(logged.files) as pages, _server(uri, port, pages) as server:
-        _print(f"http://{HOST}:{port}", (served if _installed() else logged.attached) | runs)
+        links = served if _pages_are_installed() else logged.attached
+        _print_links(f"http://{HOST}:{port}", links | runs)
         print("\nCtrl-C stops MLflow.", flush=True)
         with contextlib.suppress(KeyboardInterrupt):
             raise OSError(f"MLflow stopped by itself, with status {server.wait()}")
     return 0
 
 
-def _print(address: str, links: dict[str, str]) -> None:
+def _print_links(address: str, links: dict[str, str]) -> None:
     from suites.reporting.formats import printable
 
     print()
@@ -63,6 +64,7 @@ def _print(address: str, links: dict[str, str]) -> None:
 
 
 def _free_port(asked: int | None) -> int:
+    """Return the port that was asked for, or else the usual one, or else any that is free."""
     if asked and asked > 65535:
         raise ValueError(f"--port must be at most 65535, got {asked}")
     cause = ""
@@ -75,27 +77,32 @@ def _free_port(asked: int | None) -> int:
     raise ValueError(f"can't listen on port {asked or USUAL_PORT} ({cause}): try another --port")
 
 
-def _installed() -> bool:
-    """MLflow finds our pages' server through the package's metadata, which a bare clone lacks."""
+def _pages_are_installed() -> bool:
+    """Say whether MLflow can find our server in the package's metadata. A bare clone has none."""
     return app.NAME in metadata.entry_points(group="mlflow.app").names
 
 
-def _launch(uri: str, port: int, pages: str) -> tuple[list[str], dict[str, str]]:
-    """The server's command and environment. The URI may hold a password, so it is no argument."""
+def _command_and_environment(uri: str, port: int, pages: str) -> tuple[list[str], dict[str, str]]:
+    """Say how to start the server. The URI may hold a password, so it is not an argument."""
     flags = ["--host", HOST, "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
-    flags += ["--app-name", app.NAME] * _installed()
+    if _pages_are_installed():
+        flags += ["--app-name", app.NAME]
     environment = {**os.environ, **QUIET, "MLFLOW_BACKEND_STORE_URI": uri, app.FOLDER: pages}
     return [sys.executable, "-m", "mlflow", "server", *flags], environment
 
 
 @contextlib.contextmanager
 def _server(uri: str, port: int, pages: str) -> Iterator[subprocess.Popen[bytes]]:
-    """A server that answers. It and its worker end with the block, also on `kill` or a hang-up."""
-    command, environment = _launch(uri, port, pages)
+    """Start the server, and wait until it answers.
+
+    It and its worker end with the block, also on `kill` or a hang-up.
+    """
+    command, environment = _command_and_environment(uri, port, pages)
     with contextlib.ExitStack() as stack:
         for name in {"SIGINT", "SIGTERM", "SIGHUP"} & set(dir(signal)):
             number = getattr(signal, name)
-            stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+            previous = signal.signal(number, signal.default_int_handler)
+            stack.callback(signal.signal, number, previous)
         # MLflow leaves folders wherever it is started.
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="thetasx-"))
         log = Path(scratch, "log")
@@ -106,7 +113,7 @@ def _server(uri: str, port: int, pages: str) -> Iterator[subprocess.Popen[bytes]
         stack.callback(_stop, server)
         print("Starting MLflow…", file=sys.stderr)
         deadline = time.monotonic() + START_SECONDS
-        while not _answers(port):
+        while not _is_listening(port):
             if server.poll() is not None or time.monotonic() > deadline:
                 last = log.read_text(errors="replace").strip().rpartition("\n")[2]
                 raise OSError(f"MLflow did not start: {stores.shareable(last) or 'it is silent'}")
@@ -114,7 +121,7 @@ def _server(uri: str, port: int, pages: str) -> Iterator[subprocess.Popen[bytes]
         yield server
 
 
-def _answers(port: int) -> bool:
+def _is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0
 
@@ -125,12 +132,12 @@ def _stop(server: subprocess.Popen[bytes]) -> None:
     if server.poll() is not None:
         return
     parent = psutil.Process(server.pid)
-    left = [*parent.children(recursive=True), parent]
+    running = [*parent.children(recursive=True), parent]
     for end in (psutil.Process.terminate, psutil.Process.kill):
-        for process in left:
+        for process in running:
             with contextlib.suppress(psutil.NoSuchProcess):
                 end(process)
-        _, left = psutil.wait_procs(left, STOP_SECONDS)
+        _, running = psutil.wait_procs(running, STOP_SECONDS)
     server.wait()
 
 

@@ -31,10 +31,10 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def synced(options: argparse.Namespace) -> tuple[str, Logged]:
-    """Log what the store lacks. Returns its URI, and what it has of the sweep."""
+    """Log what the store lacks. Return its URI, and what it has of the sweep."""
     results = Results(options.folder or options.out or latest())
     manifest = results.manifest()
-    found = [record for trial in results.trial_ids() if (record := results.load(trial))]
+    records = list(filter(None, map(results.load, results.trial_ids())))
     from suites.reporting import output
     from suites.reporting.report import Report
     from suites.tracking import summary
@@ -47,24 +47,26 @@ def synced(options: argparse.Namespace) -> tuple[str, Logged]:
     try:
         name = options.experiment or manifest.experiment
         tracker = stores.Tracker(uri, results.folder, manifest.suite, name)
-        logged = sum(map(tracker.log, tqdm(found, "logging", leave=False, disable=None)))
-        found_there = summary.log(tracker, report)
+        logged = sum(map(tracker.log, tqdm(records, "logging", leave=False, disable=None)))
+        logged_sweep = summary.log(tracker, report)
     except Exception as error:
         raise stores.refusal(uri or str(results.folder / "mlflow.db"), error) from error
-    print(f"Logged {logged} of {len(found)} records to {stores.shareable(tracker.uri)}.")
-    return tracker.uri, found_there
+    print(f"Logged {logged} of {len(records)} records to {stores.shareable(tracker.uri)}.")
+    return tracker.uri, logged_sweep
 
 
 def _report_is_stale(results: Results) -> bool:
-    """A sweep that was cut short has no report, or has that of the command before it.
+    """Say whether the report is missing, or older than a record or the manifest.
 
-    One without a summary also lacks the figures that the links show.
+    A sweep that was cut short has no report, or has that of the command before it. A report without
+    a summary also lacks the figures that the links show.
     """
     report = results.folder / "report.html"
-    if not (results.folder / "summary.csv").exists():
+    if not (report.exists() and (results.folder / "summary.csv").exists()):
         return True
     sources = [results.folder / "manifest.json", *map(results.record_path, results.trial_ids())]
-    return not report.exists() or report.stat().st_mtime < max(p.stat().st_mtime for p in sources)
+    written = report.stat().st_mtime
+    return any(source.exists() and source.stat().st_mtime > written for source in sources)
 
 
 if __name__ == "__main__":

@@ -14,9 +14,9 @@ import numpy as np
 from scipy import special
 
 from reports.statistics.simulate import accuracy_shifts
+from suites.core.influence import auc
 from suites.data import links
 from suites.data.dataset import Dataset, Split
-from suites.plan import grouping
 from suites.reporting import influence, statistics
 from suites.reporting.statistics import Design, Sample
 from suites.store.units import Units, effective_count
@@ -26,8 +26,8 @@ from unified import Graph
 VERTICES, DEGREE, ACCURACY = 2000, 10, 0.85
 # Of a row's hardness, the shares of the variance that are one model's and one trial's. All models
 # have the rest. A case says how much of a model's own share its neighbours have too.
-OWN, TRIAL = 0.3, 0.05
-# Splits and seeds.
+OF_MODEL, OF_TRIAL = 0.3, 0.05
+# By the numbers of splits and of seeds, a column's heading.
 REPEATS = {(1, 3): "3 seeds", (1, 10): "10 seeds", (10, 1): "10 splits"}
 # Each graph serves so many experiments.
 REUSED = 50
@@ -46,7 +46,7 @@ def _dataset(graph: Graph, random: np.random.Generator) -> Dataset:
 
 
 def blocks(sizes: np.ndarray, leaving: float, random: np.random.Generator) -> World:
-    """Communities of these relative sizes. The share `leaving` of the edges ends anywhere."""
+    """Draw communities of these relative sizes. The share `leaving` of the edges ends anywhere."""
     ends = np.round(VERTICES * np.cumsum(sizes) / sizes.sum()).astype(int)
     starts, block = np.append(0, ends[:-1]), ends.searchsorted(np.arange(VERTICES), "right")
     source = np.arange(VERTICES).repeat(DEGREE // 2)
@@ -59,19 +59,21 @@ def blocks(sizes: np.ndarray, leaving: float, random: np.random.Generator) -> Wo
 
 
 def held_out_graphs(count: int, random: np.random.Generator) -> World:
-    """Five times so many separate graphs, of which the last fifth are the test's."""
+    """Draw `5 * count` separate graphs, of which the last `count` are the test's."""
     data, noise = blocks(np.ones(5 * count), 0, random)
     split = Split(*np.split(np.arange(VERTICES), [VERTICES * 3 // 5, VERTICES * 4 // 5]))
     return World(dataclasses.replace(data, stored_splits=(split,)), noise)
 
 
 def plane(random: np.random.Generator) -> World:
-    """Points joined to their nearest, with no true communities. Noise spreads over three hops."""
+    """Join points to their nearest, with no true communities. Noise spreads over three hops."""
     graph = Graph.knn(random.random((VERTICES, 2)), DEGREE)
     step = graph.adjacency(weighted=False)
     spread = step @ step @ step
     size = np.sqrt(spread.power(2).sum(1))
-    return World(_dataset(graph, random), lambda r: spread @ r.normal(size=VERTICES) / size)
+    return World(
+        _dataset(graph, random), lambda random: spread @ random.normal(size=VERTICES) / size
+    )
 
 
 def of_links(world: World) -> World:
@@ -93,7 +95,7 @@ CASES: dict[str, tuple[Callable[[np.random.Generator], World], float]] = {
 }
 
 
-class Scored(NamedTuple):
+class ScoredRows(NamedTuple):
     """One split's test rows. `ends` has each one's two vertices, and `target` is for links."""
 
     units: Units
@@ -101,55 +103,60 @@ class Scored(NamedTuple):
     target: np.ndarray | None
 
 
-def _scored(data: Dataset, splits: int) -> list[Scored]:
-    every = []
-    for number, one in grouping.units(data, range(splits), "test"):
+def _scored_rows(data: Dataset, splits: int) -> list[ScoredRows]:
+    task, by_split = TASKS[data.task], []
+    for number, units in task.units(data, range(splits), "test"):
         if data.task == "link":
-            pairs = TASKS["link"].at(data, number)
-            every.append(Scored(one, pairs.pairs[one.rows], pairs.labels[one.rows, 0]))
+            held_out = task.at(data, number)
+            ends, target = held_out.pairs[units.rows], held_out.labels[units.rows, 0]
         else:
-            every.append(Scored(one, np.column_stack([one.rows, one.rows]), None))
-    return every
+            ends, target = np.column_stack([units.rows, units.rows]), None
+        by_split.append(ScoredRows(units, ends, target))
+    return by_split
 
 
-def _trial(split: Scored, ease: np.ndarray) -> tuple[float, np.ndarray]:
+def _trial(split: ScoredRows, ease: np.ndarray) -> tuple[float, np.ndarray]:
     """Return the score and the shifts of a trial that finds each row so easy."""
     if split.target is None:
         return 100 * np.mean(ease > 0), accuracy_shifts(ease > 0)
     outputs, linked = np.where(split.target == 1, ease, -ease), split.target == 1
     area = np.sort(outputs[~linked]).searchsorted(outputs[linked]).mean() / (~linked).sum()
-    return 100 * area, 100 * influence.SHIFTS["auc"]({"outputs": outputs, "target": split.target})
+    return 100 * area, 100 * auc({"outputs": outputs, "target": split.target})
 
 
-def _models(
+def _samples(
     world: World,
-    splits: list[Scored],
+    splits: list[ScoredRows],
     seeds: int,
     shared: float,
     skills: list[float],
     random: np.random.Generator,
 ) -> list[Sample]:
-    def by_row() -> list[np.ndarray]:
-        """A vertex keeps its draw in every split. The links of two splits are mostly others."""
-        if splits[0].target is not None:
-            return [random.normal(size=len(one.ends)) for one in splits]
-        values = random.normal(size=VERTICES)
-        return [values[one.ends[:, 0]] for one in splits]
+    """Draw the trials of a model for each skill. Neighbours share `shared` of its own hardness."""
 
-    common, samples = by_row(), []
+    def by_row() -> list[np.ndarray]:
+        """Draw a hardness for each split's rows. A vertex keeps its own in every split."""
+        if splits[0].target is not None:  # two splits have few links in common
+            return [random.normal(size=len(split.ends)) for split in splits]
+        values = random.normal(size=VERTICES)
+        return [values[split.ends[:, 0]] for split in splits]
+
+    units = {number: split.units for number, split in enumerate(splits)}
+    of_all, samples = by_row(), []
     for skill in skills:
-        own, noise, scores, trials = by_row(), world.noise(random), {}, []
+        of_model, noise = by_row(), world.noise(random)
+        scores, trials = {}, []
         for (number, split), seed in itertools.product(enumerate(splits), range(seeds)):
             ease = (
                 skill
-                + math.sqrt(1 - OWN - TRIAL) * common[number]
-                + math.sqrt(OWN * (1 - shared)) * own[number]
-                + math.sqrt(OWN * shared) * noise[split.ends].mean(1)
-                + math.sqrt(TRIAL) * random.normal(size=len(split.ends))
+                + math.sqrt(1 - OF_MODEL - OF_TRIAL) * of_all[number]
+                + math.sqrt(OF_MODEL * (1 - shared)) * of_model[number]
+                + math.sqrt(OF_MODEL * shared) * noise[split.ends].mean(1)
+                + math.sqrt(OF_TRIAL) * random.normal(size=len(split.ends))
             )
             scores[number, seed], shifts = _trial(split, ease)
             trials.append((number, (split.units.rows, shifts)))
-        samples.append(influence.sample(scores, trials, dict(enumerate(s.units for s in splits))))
+        samples.append(influence.sample(scores, trials, units))
     return samples
 
 
@@ -160,21 +167,24 @@ def told_apart(
 
     The second model is `gap` points of accuracy behind, over all graphs of this kind.
     """
-    (make, shared), (count, seeds), ruled_out = CASES[case], repeats, []
+    make_world, shared = CASES[case]
+    count, seeds = repeats
+    ruled_out = []
     random, skills = np.random.default_rng(0), special.ndtri([ACCURACY, ACCURACY - gap / 100])
     for experiment in range(experiments):
         if experiment % REUSED == 0:
-            world = make(random)
-            splits = _scored(world.data, count)
+            world = make_world(random)
+            splits = _scored_rows(world.data, count)
             rows = len(splits[0].ends)
             overlap = 1 / 9 if world.data.task == "link" else 1 / 4
             by_rows = Design(count > 1, overlap, 100 / rows, rows)
             worth = effective_count(*(split.units.numbers for split in splits))
             designs = by_rows, dataclasses.replace(by_rows, units=worth)
-        samples = _models(world, splits, seeds, shared, list(skills), random)
-        ruled_out.append([statistics.against_best(samples, one)[1].min() < 0 for one in designs])
-    before, after = np.mean(ruled_out, 0)
-    return float(before), float(after)
+        samples = _samples(world, splits, seeds, shared, list(skills), random)
+        highest = [statistics.against_best(samples, design)[1] for design in designs]
+        ruled_out.append([high.min() < 0 for high in highest])
+    with_rows, with_units = np.mean(ruled_out, 0)
+    return float(with_rows), float(with_units)
 
 
 def _line(name: str, case: str, experiments: int, gap: float = 0) -> str:

@@ -1,1 +1,1 @@
-"""From records to tables, statistics, figures and the report."""
+"""This package turns records into statistics, tables, figures and the report."""

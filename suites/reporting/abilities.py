@@ -13,32 +13,36 @@ from suites.reporting.plotting import MAX_ROWS, WIDTH, Chart
 from suites.reporting.skills import ABSENT, SCALE, SkillMap
 
 
-def heat_map(found: SkillMap) -> Chart:
-    names, count = list(found.rows)[:MAX_ROWS], len(found.skills)
-    scores = np.array(
-        [[found.scores(n).get(skill, np.nan) for skill in found.skills] for n in names]
-    )
+def heat_map(skill_map: SkillMap) -> Chart:
+    """Draw each model's score at each skill."""
+    names, skills = list(skill_map.rows)[:MAX_ROWS], skill_map.skills
+    by_model = [skill_map.scores(name) for name in names]
+    scores = np.array([[by_skill.get(skill, np.nan) for skill in skills] for by_skill in by_model])
     figure = Figure((WIDTH, 0.5 + 0.21 * max(len(names), 3)), layout="constrained")
     ax, colours = figure.add_subplot(), colormaps["Blues"].with_extremes(bad="#eeeeee")
-    edges = np.arange(count + 1) - 0.5, np.arange(len(names) + 1) - 0.5
+    edges = np.arange(len(skills) + 1) - 0.5, np.arange(len(names) + 1) - 0.5
     mesh = ax.pcolormesh(*edges, scores, cmap=colours, vmin=0, vmax=1, ec="white", lw=0.6)
     for (y, x), score in np.ndenumerate(scores):
-        text, ink = ABSENT if np.isnan(score) else f"{score:.2f}", "white" if score > 0.6 else "0.1"
+        text = ABSENT if np.isnan(score) else f"{score:.2f}"
+        ink = "white" if score > 0.6 else "0.1"
         ax.text(x, y, text, ha="center", va="center", color=ink, in_layout=False)
-    ax.set_xticks(range(count), found.skills)
+    ax.set_xticks(range(len(skills)), skills)
     ax.set_yticks(range(len(names)), list(map(plotting.short, names)))
     ax.tick_params(length=0, labeltop=True, labelbottom=len(names) > 20, labelsize=7.5)
     ax.grid(False)
     ax.invert_yaxis()
     ax.spines[:].set_visible(False)
     figure.colorbar(mesh, ticks=[0, 0.5, 1], shrink=min(1, 8 / len(names)), aspect=12, pad=0.02)
-    return Chart("map", figure, SCALE + plotting.cut(len(names), len(found.rows)))
+    return Chart("map", figure, SCALE + plotting.left_out(len(names), len(skill_map.rows)))
 
 
-def response(found: dict[str, Any]) -> Chart:
+def response(measured: dict[str, Any]) -> Chart:
+    """Draw the frequency response that `assess` measured."""
     figure = Figure((WIDTH, 2.0), layout="constrained")
     ax = figure.add_subplot(xlabel="eigenvalue λ of the normalised Laplacian", ylabel="gain")
     ax.axhline(0, color="0.6", linewidth=0.8)
-    ax.plot(found["frequencies"], np.transpose(found["gains"]))
-    drawn = "" if found["dimension"] == 1 else f" under {len(found['gains'])} draws of its weights"
-    return Chart("response", figure, f"Its response on a ring{drawn}, scaled to a largest of 1.")
+    ax.plot(measured["frequencies"], np.transpose(measured["gains"]))
+    caption = "Its response on a ring"
+    if measured["dimension"] != 1:
+        caption += f" under {len(measured['gains'])} draws of its weights"
+    return Chart("response", figure, f"{caption}, scaled to a largest of 1.")

@@ -6,21 +6,22 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from suites.core.messages import listed
-from suites.reporting import findings, methods, tables
+from suites.reporting import cells, contrasts, findings, methods
 from suites.reporting.comparison import Comparison
+from suites.reporting.grid import Column, Line, Table
 from suites.reporting.rows import ResultRow
 from suites.reporting.skills import SkillMap
-from suites.reporting.tables import Column, Line, Table
+from suites.reporting.wording import score_with_unit, sentence
 
-# A difference between two scores at a skill that is worth a mention.
+# Two scores at a skill are worth a mention if they are further apart than this.
 FAR = 0.25
 AHEAD, BEHIND = "is ahead of", "is behind"
-LEVEL = "shows no detectable difference from"
+TIED = "shows no detectable difference from"
 TOO_FEW, UNTESTED = "has too few trials for a test against", "could not be tested against"
 
 
 class Answer(NamedTuple):
-    """`key` names its section, and `points` lead from the answer to the evidence."""
+    """A question with its short answer. `key` names its section, and `points` give the evidence."""
 
     key: str
     question: str
@@ -63,28 +64,39 @@ NOT_FOR_A_NETWORK = (
 
 
 def _correct(assessed: dict[str, Any], comparisons: Sequence[Comparison]) -> Answer:
-    found, short = assessed["soundness"], assessed["soundness"]["short"]
-    points = list(found["points"])
+    soundness = assessed["soundness"]
+    short, points = soundness["short"], list(soundness["points"])
     if assessed["mismatch"]:
-        short = short if found["failed"] else "No: it fails the check that comes before training."
-        points.append(tables.sentence(f"On the data, {assessed['mismatch']}"))
-    rows = [row for one in comparisons for row in one.rows if row.model == assessed["model"]]
-    if errors := [error for row in rows for error in row.values("equivalence_error")]:
+        if not soundness["failed"]:
+            short = "No: it fails the check that comes before training."
+        points.append(sentence(f"On the data, {assessed['mismatch']}"))
+    errors = [
+        error
+        for comparison in comparisons
+        for row in comparison.rows
+        if row.model == assessed["model"]
+        for error in row.values("equivalence_error")
+    ]
+    if errors:
         points.append(f"On the data that it trained on, its routes agree to {max(errors):.0e}.")
-    columns = [Column("check", text=True), Column("result", text=True)]
-    table = Table("The checks", columns, [Line(list(pair)) for pair in found["checks"].items()])
+    table = _table_of_pairs("The checks", ("check", "result"), soundness["checks"])
     return Answer("correct", "Is it correct?", short, points, table)
 
 
+def _table_of_pairs(title: str, headings: tuple[str, str], pairs: dict[str, str]) -> Table:
+    columns = [Column(heading, text=True) for heading in headings]
+    return Table(title, columns, [Line(list(pair)) for pair in pairs.items()])
+
+
 def _new(assessed: dict[str, Any]) -> Answer:
-    found = assessed["portrait"]
-    points = [*found["verdict"], found["method"]]
-    if row := assessed["relative"]:
-        options = ", ".join(f"{key}={value}" for key, value in found["nearest"]["options"].items())
-        points.append(
-            f"Below, its nearest relative is the row {row}{f' ({options})' * bool(options)}."
-        )
-    return Answer("new", "Is it new?", found["new"], points)
+    portrait = assessed["portrait"]
+    points = [*portrait["verdict"], portrait["method"]]
+    if relative := assessed["relative"]:
+        options = [f"{key}={value}" for key, value in portrait["nearest"]["options"].items()]
+        if options:
+            relative += f" ({', '.join(options)})"
+        points.append(f"Below, its nearest relative is the row {relative}.")
+    return Answer("new", "Is it new?", portrait["new"], points)
 
 
 def _untested(assessed: dict[str, Any]) -> str:
@@ -93,21 +105,24 @@ def _untested(assessed: dict[str, Any]) -> str:
 
 def _able(assessed: dict[str, Any], skills: SkillMap | None) -> Answer:
     question, portrait = "What can it do?", assessed["portrait"]
-    columns = [Column("property", text=True), Column("measured", text=True)]
-    table = Table("What it sees", columns, [Line(list(pair)) for pair in portrait["words"].items()])
-    rows = skills.rows.items() if skills else ()
-    own = [name for name, by in rows if any(r.model == assessed["model"] for r in by.values())]
-    if not (skills and own and skills.scores(own[0])):
+    table = _table_of_pairs("What it sees", ("property", "measured"), portrait["words"])
+    labels = [
+        label
+        for label, by_skill in (skills.rows.items() if skills else ())
+        if any(row.model == assessed["model"] for row in by_skill.values())
+    ]
+    if not (skills and labels and skills.scores(labels[0])):
         return Answer("able", question, _untested(assessed), [], table)
-    failures = skills.failures(own[0], portrait)
+    label = labels[0]
+    failures = skills.failures(label, portrait)
     points = [f"It fails at {skill}: {cause}." for skill, cause in failures.items()]
-    points += [_beside(skills, own[0], name) for name in skills.rows if name not in own]
-    return Answer("able", question, skills.abilities(own[0], portrait), points, table)
+    points += [_skills_beside(skills, label, other) for other in skills.rows if other not in labels]
+    return Answer("able", question, skills.abilities(label, portrait), points, table)
 
 
-def _beside(skills: SkillMap, own: str, other: str) -> str:
+def _skills_beside(skills: SkillMap, label: str, other: str) -> str:
     """Set the layer's scores at the skills beside another model's. No test is made of them."""
-    ours, theirs = skills.scores(own), skills.scores(other)
+    ours, theirs = skills.scores(label), skills.scores(other)
     gaps = {skill: round(ours[skill] - theirs[skill], 2) for skill in ours if skill in theirs}
     if not gaps:
         return f"It and {other} have a score at no skill in common."
@@ -115,7 +130,7 @@ def _beside(skills: SkillMap, own: str, other: str) -> str:
         "higher": [skill for skill, gap in gaps.items() if gap > FAR],
         "lower": [skill for skill, gap in gaps.items() if gap < -FAR],
     }
-    clauses = [f"over {FAR} {side} at {listed(some)}" for side, some in sides.items() if some]
+    clauses = [f"over {FAR} {side} at {listed(names)}" for side, names in sides.items() if names]
     if not clauses:
         return f"Beside {other}, it scores within {FAR} at each skill that both have a score for."
     return f"Beside {other}, it scores {', and '.join(clauses)}."
@@ -123,35 +138,45 @@ def _beside(skills: SkillMap, own: str, other: str) -> str:
 
 def _better(assessed: dict[str, Any], comparisons: Sequence[Comparison]) -> Answer:
     question = "Is it better, and at what cost?"
-    scored = {one: one.reference for one in comparisons if one.reference and one.reference.finished}
-    points = [
-        f"On {one.dataset} it has no score: {tables.sentence(tables.losses(row))}"
-        for one in comparisons
-        for row in one.rows
-        if one not in scored and row.model == assessed["model"]
-    ]
+    scored: dict[Comparison, ResultRow] = {}
+    points = []
+    for comparison in comparisons:
+        if comparison.reference and comparison.reference.finished:
+            scored[comparison] = comparison.reference
+            continue
+        for row in comparison.rows:
+            if row.model == assessed["model"]:
+                reason = sentence(cells.why_lost(row))
+                points.append(f"On {comparison.dataset} it has no score: {reason}")
     if not scored:
         return Answer("better", question, _untested(assessed), points)
-    sides = {one: _sides(one) for one in scored}
+
     # A lead over a rival that lost trials may be due to those, and not to the layers.
-    rows = [row for one in comparisons for row in one.rows]
-    complete = all(row.estimate and not row.mark and row.converged for row in rows)
-    verdict = _verdict({side for by_side in sides.values() for side in by_side}, complete)
-    clauses = [
-        f"on {one.dataset} " + "; ".join(f"it {side} {listed(names)}" for side, names in by.items())
-        for one, by in sides.items()
-        if by
-    ]
-    sentences = [f"{verdict}: {'; '.join(clauses) or 'no other model has a score'}."]
-    for one, row in scored.items():
-        sentences += _reservations(one, named=len(scored) > 1)
-        points += [findings.setting(one), *_standing(one, row)]
-    sentences.append(_cost(*next(iter(scored.items())), named=len(scored) > 1))
-    points += [
-        assessed["fairness"],
-        f"{methods.interval(comparisons[0])} Other data were not tested.",
-    ]
+    rows = [row for comparison in comparisons for row in comparison.rows]
+    complete = all(row.estimate and not row.lost and row.converged for row in rows)
+    name_datasets = len(scored) > 1
+    sentences = [_against_rivals(list(scored), complete)]
+    for comparison, row in scored.items():
+        sentences += _reservations(comparison, name_datasets)
+        points += [methods.task(comparison), *_standing(comparison, row)]
+    comparison, row = next(iter(scored.items()))
+    sentences.append(_cost(comparison, row, name_datasets))
+    points.append(assessed["fairness"])
+    points.append(f"{methods.interval(comparisons[0])} Other data were not tested.")
     return Answer("better", question, " ".join(sentences), points)
+
+
+def _against_rivals(comparisons: list[Comparison], complete: bool) -> str:
+    """Give the verdict, and then say how the layer stands to each rival on each data set."""
+    sides: set[str] = set()
+    clauses = []
+    for comparison in comparisons:
+        rivals = _rivals_by_side(comparison)
+        sides.update(rivals)
+        if rivals:
+            standings = [f"it {side} {listed(names)}" for side, names in rivals.items()]
+            clauses.append(f"on {comparison.dataset} {'; '.join(standings)}")
+    return f"{_verdict(sides, complete)}: {'; '.join(clauses) or 'no other model has a score'}."
 
 
 def _verdict(sides: set[str], complete: bool) -> str:
@@ -165,22 +190,28 @@ def _verdict(sides: set[str], complete: bool) -> str:
     return "In part" if AHEAD in sides else "Not detectably"
 
 
-def _sides(comparison: Comparison) -> dict[str, list[str]]:
+def _rivals_by_side(comparison: Comparison) -> dict[str, list[str]]:
     """Sort the rivals by how the layer stands to each. The gaps are theirs, from the layer."""
-    sides: dict[str, list[str]] = {AHEAD: [], BEHIND: [], LEVEL: [], TOO_FEW: [], UNTESTED: []}
+    sides: dict[str, list[str]] = {AHEAD: [], BEHIND: [], TIED: [], TOO_FEW: [], UNTESTED: []}
     for row, gap in comparison.gaps.items():
-        if gap.tested:
-            side = AHEAD if gap.behind else BEHIND if gap.ahead else LEVEL
+        if gap.behind:
+            side = AHEAD
+        elif gap.ahead:
+            side = BEHIND
+        elif gap.tested:
+            side = TIED
+        elif len(row.scores.keys() & gap.against.scores.keys()) < 2:
+            side = TOO_FEW
         else:
-            side = TOO_FEW if len(row.scores.keys() & gap.against.scores.keys()) < 2 else UNTESTED
+            side = UNTESTED
         sides[side].append(row.label)
     return {side: names for side, names in sides.items() if names}
 
 
-def _reservations(comparison: Comparison, named: bool) -> list[str]:
+def _reservations(comparison: Comparison, name_dataset: bool) -> list[str]:
     """Say which rows lost trials or had not converged, since the verdict may be due to that."""
-    where = f" on {comparison.dataset}" if named else ""
-    lost = [f"{row.label} ({row.mark})" for row in comparison.rows if row.mark]
+    where = f" on {comparison.dataset}" if name_dataset else ""
+    lost = [row.marked(row.label) for row in comparison.rows if row.lost]
     unconverged = [row.label for row in comparison.ranked if not row.converged]
     sentences = [f"Trials were lost{where}: {listed(lost)}."] if lost else []
     if unconverged:
@@ -191,44 +222,43 @@ def _reservations(comparison: Comparison, named: bool) -> list[str]:
 
 
 def _standing(comparison: Comparison, row: ResultRow) -> Iterator[str]:
-    metric = comparison.metric
-    others = [one for one in comparison.ranked if one is not row and one.can_lead]
-    said = f"It has {metric.shown(row.mean)}{metric.unit}"
+    """Give the layer's mean beside the best of the others, and say how sure that is."""
+    others = [other for other in comparison.ranked if other is not row and other.can_lead]
+    text = f"It has {score_with_unit(comparison, row.mean)}"
     if others:
-        said += f", and the best mean of the others is {others[0].label}'s, "
-        said += f"{metric.shown(others[0].mean)}{metric.unit}"
-    yield f"{said}."
+        best = score_with_unit(comparison, others[0].mean)
+        text += f", and the best mean of the others is {others[0].label}'s, {best}"
+    yield f"{text}."
     yield from methods.lost_trials(comparison.rows)
-    yield from filter(None, [findings.hidden(comparison), findings.floor(comparison)])
+    yield from filter(
+        None, [findings.hidden_gap(comparison), contrasts.with_trivial_score(comparison)]
+    )
 
 
-def _cost(comparison: Comparison, row: ResultRow, named: bool) -> str:
+def _cost(comparison: Comparison, row: ResultRow, name_dataset: bool) -> str:
     """Give the layer's size, and its step beside that of the first rival that ran in its way."""
-    sizes = sorted({round(size) for size in row.values("parameters")})
-    subject = f"On {comparison.dataset} its" if named else "Its"
-    span = " to ".join(f"{size:,}" for size in dict.fromkeys([sizes[0], sizes[-1]]))
-    size = f"{subject} network has {span} parameters"
+    subject = f"On {comparison.dataset} its" if name_dataset else "Its"
+    size = f"{subject} network has {cells.span(row.values('parameters'), ' to ')} parameters"
     for rival in comparison.rows:
-        if rival is not row and (step := _step_beside(row, rival)):
+        step = "" if rival is row else _step_beside(row, rival)
+        if step:
             return f"{size}. {step}"
     return f"{size}. No rival's step was timed in the same way as its own."
 
 
 def _step_beside(row: ResultRow, rival: ResultRow) -> str:
     """Compare two steps that both ran on our kernels, or else two that both ran without them."""
-    ours, theirs = row.step_times(), rival.step_times()
-    captured = next((one for one in ours if one in theirs), None)
-    times: tuple[float | None, float | None]
-    if captured is not None and not (row.is_module or rival.is_module):
-        metric, how, times = "step_ms", "on our kernels", (ours[captured], theirs[captured])
+    rival_times = rival.step_times()
+    in_common = [captured for captured in row.step_times() if captured in rival_times]
+    if in_common and not (row.is_module or rival.is_module):
+        metric, how = "step_ms", "on our kernels"
+        ours, theirs = row.step_times().get(in_common[0]), rival_times.get(in_common[0])
     else:
         metric, how = "pyg_step_ms", "as PyG runs them"
-        times = row.pyg_step(), rival.pyg_step()
-    own, other = times
-    if not (own and other):
+        ours, theirs = row.pyg_step(), rival.pyg_step()
+    if not (ours and theirs):
         return ""
-    busy = ", while other work ran" if row.shared(metric) or rival.shared(metric) else ""
-    return (
-        f"A step takes {own / other:,.1f} times {rival.label}'s, with both {how} "
-        f"({tables.milliseconds(own)} and {tables.milliseconds(other)} ms{busy})."
-    )
+    times = f"{cells.milliseconds(ours)} and {cells.milliseconds(theirs)} ms"
+    if row.shared_hardware(metric) or rival.shared_hardware(metric):
+        times += ", while other work ran"
+    return f"A step takes {ours / theirs:,.1f} times {rival.label}'s, with both {how} ({times})."

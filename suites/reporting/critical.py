@@ -8,11 +8,12 @@ from suites.reporting import plotting
 from suites.reporting.plotting import ACCENT, INK, MAX_ROWS, Chart
 from suites.reporting.ranks import Ranking
 
-# Of a group's bar, in lines.
+# This is the distance between two groups' bars, in lines of text.
 PITCH = 0.4
 
 
 def chart(ranking: Ranking) -> Chart:
+    """Draw the mean ranks, with a bar over each group that they can't tell apart."""
     means, groups = dict(list(ranking.means.items())[:MAX_ROWS]), ranking.groups
     labels = [f"{plotting.short(name)} ({rank:.2f})" for name, rank in means.items()]
     figure, ax = plotting.forest(
@@ -24,9 +25,8 @@ def chart(ranking: Ranking) -> Chart:
         ax.plot(rank, y, "o", color=INK)
     for n, group in enumerate(groups):
         ends = ranking.means[group[0]], ranking.means[group[-1]]
-        ax.plot(
-            ends, [top + 0.8 + PITCH * n] * 2, color="black", linewidth=2.5, solid_capstyle="round"
-        )
+        height = top + 0.8 + PITCH * n
+        ax.plot(ends, [height] * 2, color="black", linewidth=2.5, solid_capstyle="round")
     ax.plot([1, 1 + ranking.critical], [top] * 2, "|-", color=ACCENT)
     ax.text(1, top - 0.35, f"critical difference: {ranking.critical:.2f}", color=ACCENT)
     right = max(len(ranking.means), 1 + ranking.critical)
@@ -34,4 +34,4 @@ def chart(ranking: Ranking) -> Chart:
     ax.xaxis.set_major_locator(ticker.MaxNLocator(16, integer=True))
     figure.set_figheight(figure.get_figheight() + 0.22 * (1 - top))
     caption = "Mean ranks. A black bar joins models that their ranks can't tell apart."
-    return Chart("ranks", figure, caption + plotting.cut(len(means), len(ranking.means)))
+    return Chart("ranks", figure, caption + plotting.left_out(len(means), len(ranking.means)))

@@ -6,7 +6,7 @@ import re
 import textwrap
 from collections.abc import Callable
 
-from suites.reporting.tables import CAPTURED, DETECTED, SHARED, Column, Line, Table
+from suites.reporting.grid import CAPTURED, DETECTED, SHARED, Line, Table
 
 WIDTH = 120
 GUTTER = "  "
@@ -27,7 +27,7 @@ LATEX = {
 
 
 def printable(text: str) -> str:
-    """On one line, and without the characters that steer a terminal."""
+    """Return the text on one line, and without the characters that steer a terminal."""
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
@@ -35,46 +35,62 @@ def wrapped(text: str, indent: str = "") -> str:
     return textwrap.fill(printable(text), WIDTH, subsequent_indent=indent, break_on_hyphens=False)
 
 
-def terminal(table: Table, said: set[str]) -> str:
-    """One that is too wide is folded. Notes that are in `said` are left out; the others join it."""
-    blocks = (
-        [table] if _fits(table) else [part for half in table.halves() for part in _folded(half)]
-    )
-    notes = [note for note in table.notes if note not in said]
-    said.update(notes)
-    parts = [
-        printable(table.title),
-        *map(_grid, blocks),
-        "\n".join(wrapped(n, GUTTER) for n in notes),
-    ]
-    return "\n\n".join(filter(None, parts))
+def terminal(table: Table, notes_shown: set[str]) -> str:
+    """Lay a table out for the terminal, in several blocks if it is too wide for one.
+
+    Notes that are in `notes_shown` are left out, and the others are added to it.
+    """
+    blocks = [table]
+    if not _fits(table):
+        blocks = [block for half in table.halves() for block in _folded(half)]
+    notes = [note for note in table.notes if note not in notes_shown]
+    notes_shown.update(notes)
+    below = "\n".join(wrapped(note, GUTTER) for note in notes)
+    return "\n\n".join(filter(None, [printable(table.title), *map(_aligned, blocks), below]))
 
 
-def _cells(table: Table) -> list[list[str]]:
-    """The two lines of the heading, and then those that have numbers."""
-    whole = [line for line in table.lines if not line.reason]
-    marked = [
-        not column.text and any(_has_mark(line.cells[n]) for line in whole)
+def _terminal_cells(table: Table) -> list[list[str]]:
+    """Return the two lines of the heading, and then the lines that have numbers."""
+    lines = [line for line in table.lines if not line.reason]
+    has_marks = [
+        not column.text and any(_has_mark(line.cells[n]) for line in lines)
         for n, column in enumerate(table.columns)
     ]
-    rows = [[_name(line), *map(_hung, line.cells[1:], marked[1:])] for line in whole]
-    return [[c.top for c in table.columns], [c.bottom for c in table.columns], *rows]
+    return [
+        [column.top for column in table.columns],
+        [column.bottom for column in table.columns],
+        *(
+            [_name(line), *map(_with_room_for_mark, line.cells[1:], has_marks[1:])]
+            for line in lines
+        ),
+    ]
 
 
 def _name(line: Line) -> str:
-    return GUTTER * line.minor + line.cells[0]
+    return GUTTER + line.cells[0] if line.minor else line.cells[0]
+
+
+def _has_mark(cell: str) -> bool:
+    return cell.endswith((DETECTED, SHARED, CAPTURED))
+
+
+def _with_room_for_mark(cell: str, column_has_marks: bool) -> str:
+    """Pad a cell so that a column's digits line up, and its marks hang to their right."""
+    return f"{cell} " if column_has_marks and not _has_mark(cell) else cell
 
 
 def _widths(table: Table) -> list[int]:
-    first, *others = (max(map(len, column)) for column in zip(*_cells(table), strict=True))
-    return [max([first, *(len(_name(line)) for line in table.lines)]), *others]
+    widths = [max(map(len, column)) for column in zip(*_terminal_cells(table), strict=True)]
+    widths[0] = max([widths[0], *(len(_name(line)) for line in table.lines)])
+    return widths
 
 
 def _fits(table: Table) -> bool:
-    return sum(widths := _widths(table)) + len(GUTTER) * (len(widths) - 1) <= WIDTH
+    return sum(_widths(table)) + len(GUTTER) * (len(table.columns) - 1) <= WIDTH
 
 
 def _folded(table: Table) -> list[Table]:
+    """Share the columns out among tables that fit. Each repeats the names."""
     groups: list[list[int]] = []
     for n in range(1, len(table.columns)):
         if groups and _fits(table.part([*groups[-1], n])):
@@ -84,55 +100,52 @@ def _folded(table: Table) -> list[Table]:
     return list(map(table.part, groups)) or [table]
 
 
-def _grid(table: Table) -> str:
-    widths, rows = _widths(table), iter(_cells(table))
+def _aligned(table: Table) -> str:
+    """Return the heading and the lines, with text to the left and numbers to the right."""
+    widths, rows = _widths(table), iter(_terminal_cells(table))
 
-    def laid(cells: list[str]) -> str:
+    def joined(cells: list[str]) -> str:
         return GUTTER.join(
-            format(printable(cell), f"{'<' if column.text else '>'}{width}")
+            printable(cell).ljust(width) if column.text else printable(cell).rjust(width)
             for cell, column, width in zip(cells, table.columns, widths, strict=True)
         ).rstrip()
 
-    heading = filter(None, [laid(next(rows)), laid(next(rows))])
+    heading = filter(None, [joined(next(rows)), joined(next(rows))])
     text = [*heading, GUTTER.join("-" * width for width in widths)]
     for line in table.lines:
-        name = line.cells[0].ljust(widths[0]) + GUTTER
         if line.reason:
-            hang = " " * min(len(name), WIDTH // 2)
-            text.append(wrapped(f"{name}{line.cells[1]}: {line.reason}", hang))
+            name = line.cells[0].ljust(widths[0]) + GUTTER
+            indent = " " * min(len(name), WIDTH // 2)
+            text.append(wrapped(f"{name}{line.cells[1]}: {line.reason}", indent))
         else:
-            text.append(laid(next(rows)))
+            text.append(joined(next(rows)))
     return "\n".join(text)
 
 
-def _has_mark(cell: str) -> bool:
-    return cell.endswith((DETECTED, SHARED, CAPTURED))
+def _escaped_rows(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+    """Return a cell for each line and column. `bold` has %s in the place of a bold cell's text."""
+    rows = []
+    for line in table.lines:
+        cells = [escape(cell) for cell in line.cells]
+        for n in line.bold:
+            cells[n] = bold % cells[n]
+        rows.append(cells + [""] * (len(table.columns) - len(cells)))
+    return rows
 
 
-def _hung(cell: str, marked: bool) -> str:
-    """In a column with marks, the digits line up and the marks hang to their right."""
-    return f"{cell} " if marked and not _has_mark(cell) else cell
-
-
-def _squared(
-    table: Table, spell: Callable[[str], str], bold: str
-) -> tuple[list[list[str]], list[str]]:
-    """Full rows of cells, and the notes with the reasons first: a long reason won't fit a cell."""
-    rows = [
-        [bold % spell(cell) if n in line.bold else spell(cell) for n, cell in enumerate(line.cells)]
-        + [""] * (len(table.columns) - len(line.cells))
+def _reasons_and_notes(table: Table) -> list[str]:
+    """Return the lines' reasons, which may be too long for a cell, and then the table's notes."""
+    reasons = [
+        f"{line.cells[0]}, {line.cells[1]}: {line.reason.removesuffix('.')}."
         for line in table.lines
+        if line.reason
     ]
-    notes = [*(_reason(line) for line in table.lines if line.reason), *table.notes]
-    return rows, list(map(spell, notes))
-
-
-def _reason(line: Line) -> str:
-    return f"{line.cells[0]}, {line.cells[1]}: {line.reason.removesuffix('.')}."
+    return reasons + table.notes
 
 
 def in_markdown(text: str) -> str:
-    r"""
+    r"""Escape whatever Markdown would read as markup.
+
     >>> print(in_markdown("<b> a_b & c | $x$"))
     \<b\> a\_b \& c \| \$x\$
     """
@@ -141,17 +154,20 @@ def in_markdown(text: str) -> str:
 
 
 def markdown(table: Table, level: int, lead: str = "") -> str:
-    rows, notes = _squared(table, in_markdown, "**%s**")
-    grid = [[in_markdown(column.heading) for column in table.columns], *rows]
-    lines = [f"| {' | '.join(row)} |" for row in grid]
-    lines.insert(1, f"|{'|'.join(':--' if c.text else '--:' for c in table.columns)}|")
-    parts = [f"{'#' * level} {in_markdown(table.title)}", in_markdown(lead), "\n".join(lines)]
-    parts.append("\n".join(f"- {note}" for note in notes))
-    return "\n\n".join(filter(None, parts))
+    """Lay a table out under a heading of this level, and after the sentences of `lead`."""
+    headings = [in_markdown(column.heading) for column in table.columns]
+    rows = [headings, *_escaped_rows(table, in_markdown, "**%s**")]
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    alignments = [":--" if column.text else "--:" for column in table.columns]
+    lines.insert(1, f"|{'|'.join(alignments)}|")
+    notes = "\n".join(f"- {in_markdown(note)}" for note in _reasons_and_notes(table))
+    title = f"{'#' * level} {in_markdown(table.title)}"
+    return "\n\n".join(filter(None, [title, in_markdown(lead), "\n".join(lines), notes]))
 
 
 def in_latex(text: str) -> str:
-    r"""
+    r"""Escape whatever LaTeX would read as markup, or join into a dash.
+
     >>> print(in_latex("<b> a_b & c, 5% --seeds"))
     \textless{}b\textgreater{} a\_b \& c, 5\% -{}-seeds
     """
@@ -160,38 +176,39 @@ def in_latex(text: str) -> str:
 
 
 def latex(table: Table, lead: str = "") -> str:
-    """It needs booktabs and graphicx. A table that is wider than the text is scaled to fit."""
-    rows, notes = _squared(table, in_latex, r"\textbf{\boldmath %s}")
-    caption, below = in_latex(f"{table.title}. {lead}".strip()), []
+    """Lay a table out as a float, which needs booktabs and graphicx. `lead` is for its caption."""
+    notes = list(map(in_latex, _reasons_and_notes(table)))
+    lines = [r"\begin{table}[htbp]", r"\centering"]
     if table.label:
         caption = " ".join([in_latex(lead), *notes]).strip()
+        lines += [rf"\caption{{{caption}}}", rf"\label{{{table.label}}}"]
     else:
-        below = [r"\par\smallskip\parbox{\linewidth}{\footnotesize", *notes, "}"]
+        caption = in_latex(f"{table.title}. {lead}".strip())
+        lines.append(rf"\caption{{{caption}}}")
+    lines.append(r"\smallskip")
+    if len(table.lines) > LONG:
+        lines.append(r"\footnotesize")
+    lines += _tabular(table)
+    if not table.label:
+        lines += [r"\par\smallskip\parbox{\linewidth}{\footnotesize", *notes, "}"]
+    return "\n".join([*lines, r"\end{table}"])
 
-    def laid(cells: list[str]) -> str:
+
+def _tabular(table: Table) -> list[str]:
+    """Return the lines of a tabular, which is scaled to fit if it is wider than the text."""
+
+    def joined(cells: list[str]) -> str:
         return " & ".join(cells) + r" \\"
 
-    def aligned(column: Column) -> str:
-        return "l" if column.text else "r"
-
-    return "\n".join(
-        [
-            r"\begin{table}[htbp]",
-            r"\centering",
-            rf"\caption{{{caption}}}",
-            *[rf"\label{{{table.label}}}"] * bool(table.label),
-            r"\smallskip",
-            *[r"\footnotesize"] * (len(rows) > LONG),
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{''.join(map(aligned, table.columns))}}}",
-            r"\toprule",
-            laid([in_latex(column.top) for column in table.columns]),
-            laid([in_latex(column.bottom) for column in table.columns]),
-            r"\midrule",
-            *map(laid, rows),
-            r"\bottomrule",
-            r"\end{tabular}}",
-            *below,
-            r"\end{table}",
-        ]
-    )
+    alignments = "".join("l" if column.text else "r" for column in table.columns)
+    return [
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+        rf"\begin{{tabular}}{{{alignments}}}",
+        r"\toprule",
+        joined([in_latex(column.top) for column in table.columns]),
+        joined([in_latex(column.bottom) for column in table.columns]),
+        r"\midrule",
+        *map(joined, _escaped_rows(table, in_latex, r"\textbf{\boldmath %s}")),
+        r"\bottomrule",
+        r"\end{tabular}}",
+    ]

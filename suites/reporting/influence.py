@@ -1,4 +1,4 @@
-"""From stored predictions to how far each scored row, or unit of rows, moves a model's mean."""
+"""How far each scored row, or unit of rows, moves a model's mean, from its stored predictions."""
 
 from __future__ import annotations
 
@@ -14,11 +14,11 @@ from suites.core.metrics import Metric
 from suites.reporting.statistics import Sample, Scores, Shifts
 from suites.store.units import Units
 
-# The numbers of a trial's rows or units, and the shift of each.
-Placed = tuple[np.ndarray, np.ndarray]
+# The numbers of a trial's scored rows, and how far each moves its score.
+RowShifts = tuple[np.ndarray, np.ndarray]
 
 
-def read(path: Path, part: str, metric: Metric) -> Placed | None:
+def read(path: Path, part: str, metric: Metric) -> RowShifts | None:
     """Return the rows and shifts of a file of predictions, or None if it is absent or unsound."""
     if metric.influence is None:
         return None
@@ -34,7 +34,7 @@ def read(path: Path, part: str, metric: Metric) -> Placed | None:
 
 def sample(
     scores: Scores,
-    trials: Iterable[tuple[int, Placed]],
+    trials: Iterable[tuple[int, RowShifts]],
     units: Mapping[int, Units],
     seeded: bool = True,
 ) -> Sample:
@@ -61,7 +61,8 @@ class _Mean:
         self._mean, self._squares = np.zeros(0), 0.0
 
     def add(self, split: int, numbers: np.ndarray, shifts: np.ndarray) -> None:
-        if (lacking := int(numbers.max(initial=0)) + 1 - len(self._mean)) > 0:
+        lacking = int(numbers.max(initial=0)) + 1 - len(self._mean)
+        if lacking > 0:
             self._mean = np.concatenate([self._mean, np.zeros(lacking)])
         self._mean[numbers] += shifts / (self._seeds[split] * len(self._seeds))
         self._squares += float(shifts @ shifts)

@@ -3,29 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from suites.reporting import (
-    appendix,
-    figures,
-    findings,
-    formats,
-    overview,
-    page,
-    summary,
-    tables,
-    trials,
-)
+from suites.reporting import appendix, figures, formats, page, summary, trials
+from suites.reporting.grid import Table
 from suites.reporting.report import Report
-from suites.reporting.tables import Table
 from suites.store import ownership
 from suites.store.results import REPORTS
 
 
-class Section(NamedTuple):
-    """A table, the level of its heading, and the sentences that lead it."""
+class _Entry(NamedTuple):
+    """A table in a file of tables, with the level of its heading and the sentences that lead it."""
 
     table: Table
     level: int = 2
@@ -47,35 +36,33 @@ def write(report: Report, *, trusted: bool = True) -> str:
 
 
 def _write_tables(report: Report) -> None:
-    words = re.findall(r"[a-z0-9]+", f"thetasx {report.manifest.suite}".lower())
-    main_table = overview.paper(report.on_data, "tab:" + "-".join(words))
-    main = [Section(main_table)] if main_table else []
-    skills = [Section(report.skills.table("tab:thetasx-skills"))] if report.skills else []
-    rest = [*skills, *_sections(report)]
+    paper = [_Entry(report.paper_table)] if report.paper_table else []
+    skills = [_Entry(report.skills.table("tab:thetasx-skills"))] if report.skills else []
+    rest = [*skills, *_detailed_entries(report)]
 
-    # With one comparison, the main table would only repeat that one's.
-    sections = main + rest if len(report.on_data) > 1 else rest
-    markdown = [report.warning, *(formats.markdown(*section) for section in sections)]
+    # With one comparison, the paper's table would only repeat that one's.
+    in_markdown = paper + rest if len(report.on_data) > 1 else rest
+    markdown = [report.warning, *(formats.markdown(*entry) for entry in in_markdown)]
     report.results.write("tables.md", "\n\n".join(filter(None, markdown)) + "\n")
-    for name, sections in {"paper.tex": main + skills, "tables.tex": main + rest}.items():
+    for name, entries in {"paper.tex": paper + skills, "tables.tex": paper + rest}.items():
         latex = [
-            formats.latex(section.table, f"{section.lead} {report.warning}".strip())
-            for section in sections
+            formats.latex(entry.table, f"{entry.lead} {report.warning}".strip())
+            for entry in entries
         ]
         report.results.write(name, "\n\n".join([formats.PREAMBLE, *latex]) + "\n")
 
 
-def _sections(report: Report) -> Iterator[Section]:
-    for ranking in report.rankings:
-        yield Section(overview.ranks(ranking), 3, findings.ranked(ranking))
-    for table in overview.recipes(report.on_data):
-        yield Section(table, 3)
-    for comparison in report.on_data:
-        yield Section(tables.results(comparison), 2, findings.finding(comparison))
-        if settings := appendix.settings(comparison):
-            yield Section(settings, 3)
-    if equivalence := appendix.equivalence(report.comparisons):
-        yield Section(equivalence)
+def _detailed_entries(report: Report) -> Iterator[_Entry]:
+    for ranks in report.rank_sections:
+        yield _Entry(ranks.table, 3, ranks.finding)
+    for table in report.recipe_tables:
+        yield _Entry(table, 3)
+    for section in report.sections:
+        yield _Entry(section.results, 2, " ".join(section.points))
+        if section.settings:
+            yield _Entry(section.settings, 3)
+    if report.equivalence:
+        yield _Entry(report.equivalence)
 
 
 def _for_terminal(report: Report) -> Iterator[str]:
@@ -86,12 +73,11 @@ def _for_terminal(report: Report) -> Iterator[str]:
     notes_shown: set[str] = set()
     if report.skills:
         yield formats.terminal(report.skills.table(), notes_shown)
-    for comparison in report.on_data:
-        yield formats.terminal(tables.results(comparison), notes_shown)
-        yield "\n".join(map(formats.wrapped, findings.points(comparison)))
-    main_table = overview.paper(report.on_data)
-    if main_table and len({comparison.dataset for comparison in report.on_data}) > 1:
-        yield formats.terminal(dataclasses.replace(main_table, notes=[]), notes_shown)
-    for ranking in report.rankings:
-        yield formats.wrapped(findings.ranked(ranking))
-    yield appendix.checked(report.comparisons)
+    for section in report.sections:
+        yield formats.terminal(section.results, notes_shown)
+        yield "\n".join(map(formats.wrapped, section.points))
+    if report.paper_table and len({comparison.dataset for comparison in report.on_data}) > 1:
+        yield formats.terminal(dataclasses.replace(report.paper_table, notes=[]), notes_shown)
+    for ranks in report.rank_sections:
+        yield formats.wrapped(ranks.finding)
+    yield appendix.equivalence_sentence(report.comparisons)

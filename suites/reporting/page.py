@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import base64
 import collections
+import functools
 import hashlib
 
 import jinja2
 
-from suites.reporting import appendix, findings, overview, tables
+from suites.reporting import appendix
 from suites.reporting.figures import Figures
 from suites.reporting.report import Report
 
-# Beside the page, each with what it holds.
+# These files lie beside the page. Each has what it holds.
 FILES = {
     "summary.csv": "the tables' rows",
     "results.csv": "every trial",
@@ -20,6 +21,7 @@ FILES = {
     "tables.tex": "every table",
     "tables.md": "every table",
 }
+# By the name of a chart, its heading. Only these charts are on the page.
 HEADINGS = {
     "differences": "Gaps with intervals",
     "sweep": "The sweep",
@@ -48,51 +50,40 @@ def _base64(content: bytes) -> str:
     return base64.b64encode(content).decode()
 
 
-def render(template: str, **values: object) -> str:
+@functools.cache
+def _environment() -> jinja2.Environment:
+    """Return the environment, which compiles each template once."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "templates"), autoescape=True,
-        undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True,
-    )  # fmt: skip
+        loader=jinja2.PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
     environment.filters["base64"] = _base64
-    script = {"script": IN_MLFLOW, "digest": _base64(hashlib.sha256(IN_MLFLOW.encode()).digest())}
-    return environment.get_template(template).render(**script, **values)
+    return environment
+
+
+def render(template: str, **values: object) -> str:
+    """Fill in a template. Its page may run our one script, which it knows by its digest."""
+    digest = _base64(hashlib.sha256(IN_MLFLOW.encode()).digest())
+    return _environment().get_template(template).render(script=IN_MLFLOW, digest=digest, **values)
 
 
 def html(report: Report, figures: Figures) -> str:
-    manifest, records, comparisons = report.manifest, report.records, report.comparisons
-    skills, others, abilities = report.skills, report.on_data, figures.charts.get("abilities", {})
-    sections = [
-        {
-            "title": comparison.title,
-            "setting": findings.setting(comparison),
-            "points": findings.points(comparison),
-            "results": tables.results(comparison),
-            "settings": appendix.settings(comparison),
-            "figures": figures.charts.get(comparison, {}),
-        }
-        for comparison in others
-    ]
-    ranks = [
-        (findings.ranked(one), overview.ranks(one), figures.charts.get(one, {}).values())
-        for one in report.rankings
-    ]
+    """Return the page, with the figures inside it."""
+    manifest, abilities = report.manifest, figures.charts.get("abilities", {})
     return render(
         "assessment.html" if manifest.assessed else "report.html",
-        answers=report.answers,
-        skills=skills and {"map": skills, "figure": abilities.get("map")},
-        response=abilities.get("response"),
+        report=report,
         manifest=manifest,
-        warning=report.warning,
-        statuses=collections.Counter(record.status for record in records),
-        checked=appendix.checked(comparisons),
+        statuses=collections.Counter(record.status for record in report.records),
+        checked=appendix.equivalence_sentence(report.comparisons),
+        provenance=appendix.provenance(report.records),
         files=FILES,
         headings={"differences": HEADINGS["differences"]} if manifest.assessed else HEADINGS,
-        overview=overview.paper(others) if len(others) > 1 else None,
-        ranks=ranks,
-        recipes=list(overview.recipes(others)),
-        sections=sections,
-        equivalence=appendix.equivalence(comparisons),
+        charts=figures.charts,
+        skill_map=abilities.get("map"),
+        response=abilities.get("response"),
         allocations=figures.allocations,
-        provenance=appendix.provenance(records),
-        experiment=manifest.config,
     )

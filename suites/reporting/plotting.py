@@ -2,35 +2,48 @@
 
 from __future__ import annotations
 
-import itertools
+import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, TypeVar
 
-from matplotlib import colormaps, style, ticker
+import matplotlib.style
+from matplotlib import colormaps, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from suites.core.metrics import Metric
+from suites.reporting.comparison import Comparison
 from suites.reporting.formats import printable
+from suites.reporting.rows import ResultRow
 
 T = TypeVar("T")
+# The keywords of a line in Matplotlib.
+Style = dict[str, Any]
 
-# Inches: the text width of a two-column paper.
+# This is the text width of a two-column paper, in inches.
 WIDTH = 7.0
-MAX_ROWS, MAX_LINES, MAX_LETTERS, MAX_POINTS = 80, 20, 36, 400
+MAX_ROWS, MAX_LINES, MAX_LETTERS = 80, 20, 36
 INK, GREY, ACCENT = "#1f5fa8", "#777777", "#d1600a"
-LOOK = {
-    "font.size": 8, "axes.spines.top": False, "axes.spines.right": False, "axes.grid": True,
-    "axes.axisbelow": True, "axes.formatter.useoffset": False, "grid.color": "#ebebeb",
-    "legend.frameon": False, "lines.linewidth": 1.2, "lines.markersize": 4.5,
+MARKERS = "osD^vPX"
+TICK_STEPS = (1, 2, 5, 10)
+CHART_STYLE = {
+    "font.size": 8,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#ebebeb",
+    "legend.frameon": False,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 4.5,
     # Names come from users' files, and `$` in one is not mathematics.
     "text.parse_math": False,
-}  # fmt: skip
+}
 # Text stays text, publishers refuse Type 3 fonts, and a rebuild gives the same bytes.
-FILES = {"svg.fonttype": "none", "pdf.fonttype": 42, "svg.hashsalt": "thetasx"}
-STEPS = (1, 2, 5, 10)
+FILE_STYLE = {"svg.fonttype": "none", "pdf.fonttype": 42, "svg.hashsalt": "thetasx"}
 
 
 class Chart(NamedTuple):
@@ -40,20 +53,34 @@ class Chart(NamedTuple):
 
 
 def styled(*, plain: bool = False) -> AbstractContextManager[None]:
-    """The user's own style is set aside. `plain` is for a figure with a look of its own."""
-    return style.context(["default", FILES, {} if plain else LOOK])
+    """Set the user's own style aside. `plain` is for a figure with a look of its own."""
+    return matplotlib.style.context(["default", FILE_STYLE, {} if plain else CHART_STYLE])
 
 
 def short(label: str) -> str:
+    """Return the label, without its middle if it is too long."""
     half, label = MAX_LETTERS // 2, printable(label)
     return label if len(label) <= MAX_LETTERS else f"{label[: half - 1]}…{label[-half:]}"
 
 
-def cut(shown: int, total: int) -> str:
+def row_label(row: ResultRow) -> str:
+    """Name a row in a chart, with the trials that it lost."""
+    return row.marked(short(row.label))
+
+
+def score_label(part: str, metric: Metric) -> str:
+    """Name an axis of scores, such as "test accuracy (%)"."""
+    label = f"{part} {metric.title}"
+    return f"{label} ({metric.unit})" if metric.share else label
+
+
+def left_out(shown: int, total: int) -> str:
+    """Return what a caption adds if not everything is drawn."""
     return f" Only the first {shown} of {total:,} are drawn." if shown < total else ""
 
 
 def forest(labels: Sequence[str], title: str) -> tuple[Figure, Axes]:
+    """Start a forest plot, which has a line for each label, from the top down."""
     figure = Figure((WIDTH, 0.8 + 0.22 * len(labels)), layout="constrained")
     ax = figure.add_subplot()
     ax.set_yticks(range(len(labels)), labels)
@@ -62,41 +89,51 @@ def forest(labels: Sequence[str], title: str) -> tuple[Figure, Axes]:
     return figure, ax
 
 
-def legend(figure: Figure, keys: Sequence[tuple[str, dict[str, Any]]]) -> None:
-    handles = [Line2D([], [], **look) for _, look in keys]
+def legend(figure: Figure, keys: Sequence[tuple[str, Style]]) -> None:
+    """Add a legend below the figure, and make the figure taller to hold it."""
+    handles = [Line2D([], [], **style) for _, style in keys]
     longest = max(len(label) for label, _ in keys)
     columns = max(1, min(len(keys), 105 // (longest + 8)))
     drawn = figure.legend(handles, ["x"] * len(keys), loc="outside lower center", ncols=columns)
     # Matplotlib would drop a label that starts with an underscore.
     for text, (label, _) in zip(drawn.get_texts(), keys, strict=True):
         text.set_text(label)
-    figure.set_figheight(figure.get_figheight() + 0.17 * -(-len(keys) // columns))
+    figure.set_figheight(figure.get_figheight() + 0.17 * math.ceil(len(keys) / columns))
 
 
-def quantity(part: str, metric: Metric) -> str:
-    return f"{part} {metric.title}" + f" ({metric.unit})" * metric.share
-
-
-def looks(things: Sequence[T]) -> dict[T, dict[str, Any]]:
-    """Up to `MAX_LINES` colours: ten dark ones, then ten that are light and dashed."""
-    markers, colours = itertools.cycle("osD^vPX"), colormaps["tab20"]
+def line_styles(keys: Sequence[T]) -> dict[T, Style]:
+    """Give each of the first `MAX_LINES` keys a style: ten are dark, and ten light and dashed."""
+    colours = colormaps["tab20"]  # each dark colour is followed by its light one
     return {
-        thing: {
+        key: {
             "color": colours(n % 10 * 2 + n // 10),
-            "marker": marker,
-            "linestyle": "-" * (1 + n // 10),
+            "marker": MARKERS[n % len(MARKERS)],
+            "linestyle": "-" if n < 10 else "--",
         }
-        for (n, thing), marker in zip(enumerate(things[:MAX_LINES]), markers, strict=False)
+        for n, key in enumerate(keys[:MAX_LINES])
     }
 
 
-def logarithmic(ax: Axes, which: str, values: Sequence[float]) -> None:
-    """If the values span a wide range. The ticks are plain numbers, since mathematics is off."""
+def row_styles(comparison: Comparison) -> dict[ResultRow, Style]:
+    """Style the best rows in the order of the command, so that colours hold across data sets."""
+    best = list(dict.fromkeys([*comparison.ranked, *comparison.scored]))[:MAX_LINES]
+    in_order = []
+    for row in comparison.rows:
+        in_order += [comparison.chosen.get(row, row), row]
+    return line_styles([row for row in dict.fromkeys(in_order) if row in best])
+
+
+def choose_scale(ax: Axes, which: str, values: Sequence[float]) -> None:
+    """Make the "x" or "y" axis logarithmic if the values span a wide range.
+
+    Its ticks are plain numbers, since mathematics is off.
+    """
     axis = ax.xaxis if which == "x" else ax.yaxis
-    if min(values) > 0 and (span := max(values) / min(values)) > 8:
+    ratio = max(values) / min(values) if min(values) > 0 else 1
+    if ratio > 8:
         ax.set(**{f"{which}scale": "log"})
-        axis.set_major_locator(ticker.LogLocator(subs=(1, 3) if span < 100 else (1,), numticks=7))
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 3) if ratio < 100 else (1,), numticks=7))
         axis.set_minor_formatter(ticker.NullFormatter())
     else:
-        axis.set_major_locator(ticker.MaxNLocator(5, steps=STEPS))
-    axis.set_major_formatter(lambda v, _: f"{v:,.0f}" if abs(v) >= 1000 else f"{v:g}")
+        axis.set_major_locator(ticker.MaxNLocator(5, steps=TICK_STEPS))
+    axis.set_major_formatter(lambda tick, _: f"{tick:,.0f}" if abs(tick) >= 1000 else f"{tick:g}")

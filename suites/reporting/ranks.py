@@ -16,7 +16,7 @@ from suites.reporting.rows import ResultRow
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """Of the models that have a score on all of one recipe's data sets. `means` has the best first.
+    """The mean ranks of the models that have a score on all of one recipe's data sets, best first.
 
     Two mean ranks differ detectably if they are more than `critical` apart. A model is `left_out`
     if on some data set it has no score, failed trials or no predictions.
@@ -29,44 +29,50 @@ class Ranking:
     left_out: list[str]
 
     def apart(self, first: float, second: float) -> bool:
-        """Whether these mean ranks differ detectably. They often lie exactly `critical` apart."""
+        """Say whether two mean ranks differ detectably. They are often exactly `critical` apart."""
         return abs(first - second) > self.critical + 1e-9
 
     @property
     def groups(self) -> list[list[str]]:
         """The longest runs of models that can't be told apart."""
-        found: list[list[str]] = []
+        groups: list[list[str]] = []
         for low in self.means.values():
             later = {name: rank for name, rank in self.means.items() if rank >= low}
             run = [name for name, rank in later.items() if not self.apart(rank, low)]
-            if len(run) > 1 and not (found and run[-1] == found[-1][-1]):
-                found.append(run)
-        return found
+            if len(run) > 1 and not (groups and run[-1] == groups[-1][-1]):
+                groups.append(run)
+        return groups
 
     @property
     def behind(self) -> list[str]:
-        """Those that rank detectably below the first."""
+        """The models that rank detectably below the first."""
         top = min(self.means.values())
         return [name for name, rank in self.means.items() if self.apart(rank, top)]
 
 
 def rankings(comparisons: Sequence[Comparison]) -> Iterator[Ranking]:
+    """Yield a ranking for each recipe under which two models share two data sets."""
     by_recipe = collections.defaultdict(list)
-    for one in comparisons:
-        if one.ranked:
-            by_recipe[one.recipe].append({one.entrant(r): _loss(one, r) for r in one.ranked})
+    for comparison in comparisons:
+        by_model = {
+            comparison.name_across_datasets(row): _loss(comparison, row)
+            for row in comparison.ranked
+        }
+        if by_model:
+            by_recipe[comparison.recipe].append(by_model)
     for recipe, losses in by_recipe.items():
         table = pd.DataFrame(losses)
         ranks = table.dropna(axis=1).rank(axis=1)
         if min(ranks.shape) > 1:
             means = ranks.mean().sort_values(kind="stable").to_dict()
             critical = statistics.critical_difference(ranks.to_numpy())
-            yield Ranking(recipe, len(ranks), means, critical, [n for n in table if n not in means])
+            left_out = [name for name in table if name not in means]
+            yield Ranking(recipe, len(ranks), means, critical, left_out)
 
 
 def _loss(comparison: Comparison, row: ResultRow) -> float:
     """Return what a row is ranked by, with lower as better, or NaN if it can't be ranked."""
-    if row.diverged == len(row.records):
+    if row.count("diverged") == len(row.records):
         return math.inf
     if not row.testable:
         return math.nan

@@ -1,15 +1,37 @@
-"""One command's records, compared once for the tables, the figures, the page and MLflow."""
+"""What a report says, worked out once for the terminal, the files, the page and MLflow."""
 
 from __future__ import annotations
 
 import dataclasses
+import re
 from functools import cached_property
+from typing import NamedTuple
 
 from suites.core.messages import unknown
-from suites.reporting import answers, findings, ranks
-from suites.reporting.comparison import Comparison, compare
+from suites.reporting import answers, appendix, findings, methods, overview, ranks, tables
+from suites.reporting.comparison import Comparison, compare, slugs
+from suites.reporting.grid import Table
 from suites.reporting.skills import SkillMap
 from suites.store.results import Results
+
+
+class Section(NamedTuple):
+    """One comparison's findings and tables. The names of its figures begin with `stem`."""
+
+    comparison: Comparison
+    stem: str
+    task: str
+    points: list[str]
+    results: Table
+    settings: Table | None
+
+
+class RankSection(NamedTuple):
+    """One recipe's mean ranks across data sets, as a sentence and as a table."""
+
+    ranking: ranks.Ranking
+    finding: str
+    table: Table
 
 
 class Report:
@@ -26,24 +48,61 @@ class Report:
         if against and not any(comparison.reference for comparison in self.comparisons):
             keys = (row.key for comparison in self.comparisons for row in comparison.scored)
             raise unknown("row for --against", against, dict.fromkeys(keys))
-        of_skills = list(filter(_is_of_a_skill, self.comparisons))
+        of_skills = [
+            comparison for comparison in self.comparisons if comparison.metric.name == "skill"
+        ]
         self.skills = SkillMap(of_skills) if of_skills else None
-        self.on_data = [one for one in self.comparisons if not _is_of_a_skill(one)]
+        self.on_data = [
+            comparison for comparison in self.comparisons if comparison not in of_skills
+        ]
 
     @cached_property
-    def rankings(self) -> list[ranks.Ranking]:
-        return list(ranks.rankings(self.on_data))
+    def warning(self) -> str:
+        """A sentence on the trials that have no record yet, if there are any."""
+        asked = set(self.manifest.trials)
+        missing = len(asked - {record.trial_id for record in self.records})
+        if not missing:
+            return ""
+        return (
+            f"The sweep is unfinished: no record yet for {missing:,} of its {len(asked):,} trials."
+        )
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        return [
+            Section(
+                comparison,
+                stem,
+                methods.task(comparison),
+                findings.points(comparison),
+                tables.results(comparison),
+                appendix.settings(comparison),
+            )
+            for comparison, stem in slugs(self.on_data).items()
+        ]
+
+    @cached_property
+    def rank_sections(self) -> list[RankSection]:
+        return [
+            RankSection(ranking, overview.rank_finding(ranking), overview.ranks(ranking))
+            for ranking in ranks.rankings(self.on_data)
+        ]
+
+    @cached_property
+    def paper_table(self) -> Table | None:
+        words = re.findall(r"[a-z0-9]+", f"thetasx {self.manifest.suite}".lower())
+        return overview.paper(self.on_data, "tab:" + "-".join(words))
+
+    @cached_property
+    def recipe_tables(self) -> list[Table]:
+        return list(overview.recipes(self.on_data))
+
+    @cached_property
+    def equivalence(self) -> Table | None:
+        return appendix.equivalence(self.comparisons)
 
     @cached_property
     def answers(self) -> list[answers.Answer]:
         """The answers of `assess`, if it is of that command."""
         assessed = self.manifest.assessed
         return answers.answers(assessed, self.skills, self.on_data) if assessed else []
-
-    @property
-    def warning(self) -> str:
-        return findings.unfinished(self.records, self.manifest)
-
-
-def _is_of_a_skill(comparison: Comparison) -> bool:
-    return comparison.metric.name == "skill"

@@ -1,4 +1,4 @@
-"""A row of a table: one model's trials."""
+"""A row of a table, which holds one model's trials."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from suites.config.spec import Spec
 from suites.reporting.statistics import Estimate, Sample, Scores
 from suites.store.records import NetworkFacts, Record
 
-# Rows whose name alone would mislead, by (model, layer).
+# The rows whose name alone would mislead, by (model, layer).
 LABELS = {("fc", "linear"): "fc (per-vertex MLP)", ("head", "linear"): "head (linear alone)"}
 # A trial had not converged if the last quarter of its epochs made over this share of its progress.
 LATE_PROGRESS = 0.1
@@ -20,7 +20,7 @@ LATE_PROGRESS = 0.1
 
 @dataclass(frozen=True, eq=False)
 class ResultRow:
-    """One model's trials. `swept` is its part of a sweep, such as "width=16".
+    """One model's trials. `point_label` is its point of a sweep, such as "width=16".
 
     Scores are as they are shown, so a share is in percent, and a diverged trial has one too: see
     `scoring`. The `sample` needs stored predictions. A row with `points` is made of the trials of
@@ -28,13 +28,15 @@ class ResultRow:
     """
 
     model: str
-    swept: str
+    point_label: str
     control: str
     records: list[Record]
     scores: Scores
     estimate: Estimate | None
     sample: Sample | None = None
     points: dict[int, ResultRow] = field(default_factory=dict)
+
+    # What was trained
 
     @property
     def spec(self) -> Spec:
@@ -53,42 +55,73 @@ class ResultRow:
         return "; or, on another split, ".join(filter(None, descriptions))
 
     @property
+    def is_network(self) -> bool:
+        """Whether it was trained for some epochs. An estimator is solved at once."""
+        return any("epochs" in record.metrics for record in self.records)
+
+    @property
+    def is_module(self) -> bool:
+        """Whether it runs code of its own. Its step then compares with PyG's, and not with ours."""
+        return self.network.runs_own_code
+
+    @property
+    def is_on_pyg(self) -> bool:
+        """Whether it was trained under `--implementation pyg`."""
+        return self.spec.implementation == "pyg"
+
+    # Its names
+
+    @property
     def name(self) -> str:
-        """A wrapped module's own name would claim the score for its authors' network."""
+        """The model's name, qualified where it would claim the score for another network."""
         if self.network.wrapped:
             return f"{self.model} (as a layer)"
         return LABELS.get((self.model, self.spec.layer), self.model)
 
     @property
     def key(self) -> str:
-        """As a user would type it."""
-        return " ".join(filter(None, [self.model, self.swept, self.control]))
+        """The row's name as a user would type it."""
+        return " ".join(filter(None, [self.model, self.point_label, self.control]))
 
     @property
     def label(self) -> str:
+        """The row's name in a table, with its point of a sweep and its control."""
         if self.points:
             return f"{self.name} (chosen per split)"
-        name = f"{self.name} {self.swept}" if self.swept else self.name
-        named = not self.control or self.model.endswith(f"-{self.control}")
-        return name if named else f"{name}, {self.control}"
+        name = f"{self.name} {self.point_label}" if self.point_label else self.name
+        if self.control and not self.model.endswith(f"-{self.control}"):
+            return f"{name}, {self.control}"
+        return name
 
-    @property
-    def mean(self) -> float:
-        return self.estimate.mean if self.estimate else np.nan
+    # What became of its trials
 
     @cached_property
     def finished(self) -> list[Record]:
         return [record for record in self.records if record.status == "ok"]
 
-    @property
-    def diverged(self) -> int:
-        return sum(record.status == "diverged" for record in self.records)
+    @cached_property
+    def lost(self) -> list[Record]:
+        """The trials that failed, diverged or were skipped."""
+        return [record for record in self.records if record.status != "ok"]
+
+    def count(self, status: str) -> int:
+        """Return the number of its trials that have this status."""
+        return sum(record.status == status for record in self.records)
 
     @cached_property
     def left_out(self) -> int:
-        """The number of trials that did not finish, and for which no score stands in."""
-        lost = (record.spec for record in self.records if record.status != "ok")
-        return sum((spec.split, spec.seed) not in self.scores for spec in lost)
+        """The number of lost trials for which no score stands in."""
+        return sum((record.spec.split, record.spec.seed) not in self.scores for record in self.lost)
+
+    @property
+    def lost_label(self) -> str:
+        """What a score is marked with if trials were lost, such as "1 of 4 failed"."""
+        counts = collections.Counter(record.status for record in self.lost)
+        return ", ".join(f"{n} of {len(self.records)} {status}" for status, n in counts.items())
+
+    def marked(self, text: str) -> str:
+        """Return the text, followed by the `lost_label` in brackets if trials were lost."""
+        return f"{text} ({self.lost_label})" if self.lost else text
 
     @property
     def can_lead(self) -> bool:
@@ -99,50 +132,54 @@ class ResultRow:
     def testable(self) -> bool:
         return self.can_lead and self.sample is not None
 
-    @property
-    def mark(self) -> str:
-        """What a score is marked with if trials were lost, as in "1 of 4 failed"."""
-        lost = collections.Counter(r.status for r in self.records if r.status != "ok")
-        return ", ".join(f"{n} of {len(self.records)} {status}" for status, n in lost.items())
-
     @cached_property
     def converged(self) -> bool:
-        """False where most of its trials were still improving when their epochs ran out."""
+        """Whether at most half of its trials were still improving when their epochs ran out."""
         return 2 * sum(map(_still_improving, self.finished)) <= len(self.finished)
 
-    @property
-    def is_module(self) -> bool:
-        """Whether it runs code of its own. Its step then compares with PyG's, and not with ours."""
-        return self.network.runs_own_code
+    # What was measured
 
-    def pyg_step(self) -> float | None:
-        """The median step with no kernel of ours, which for a module is any eager one."""
-        own = self.step_times().get(False) if self.is_module else None
-        return self.median("pyg_step_ms") or own
+    @property
+    def mean(self) -> float:
+        return self.estimate.mean if self.estimate else np.nan
 
     def values(self, metric: str) -> list[float]:
         return [record.metrics[metric] for record in self.records if metric in record.metrics]
 
     def median(self, metric: str) -> float | None:
-        return float(np.median(values)) if (values := self.values(metric)) else None
-
-    def step_times(self) -> dict[bool, float]:
-        """The median step by whether it was captured: no median mixes the two kinds."""
-        found = collections.defaultdict(list)
-        for record in self.records:
-            if "step_ms" in record.metrics:
-                found[record.captured].append(record.metrics["step_ms"])
-        return {kind: float(np.median(found[kind])) for kind in sorted(found, reverse=True)}
+        values = self.values(metric)
+        return float(np.median(values)) if values else None
 
     def curve(self, name: str) -> np.ndarray:
-        """The mean over finished trials, until the first stops: later epochs would be biased."""
-        curves = [r.curves[name] for r in self.records if r.status == "ok" and name in r.curves]
-        epochs = min(map(len, curves), default=0)
-        return np.array([c[:epochs] for c in curves], float).mean(0) if curves else np.empty(0)
+        """Average the finished trials' curves until the first stops: later epochs are biased."""
+        curves = [record.curves[name] for record in self.finished if name in record.curves]
+        if not curves:
+            return np.empty(0)
+        epochs = min(map(len, curves))
+        return np.array([curve[:epochs] for curve in curves], float).mean(0)
 
-    def shared(self, metric: str) -> bool:
-        """Whether any such time was taken while other work ran on the machine."""
-        return any(one.shared_hardware and metric in one.metrics for one in self.records)
+    def step_times(self) -> dict[bool, float]:
+        """Return the median step by whether it was captured, with the captured one first."""
+        times = collections.defaultdict(list)
+        for record in self.records:
+            if "step_ms" in record.metrics:
+                times[record.captured].append(record.metrics["step_ms"])
+        return {
+            captured: float(np.median(times[captured])) for captured in sorted(times, reverse=True)
+        }
+
+    def step(self) -> float | None:
+        """Return the median of the captured steps or, if there are none, of the eager ones."""
+        return next(iter(self.step_times().values()), None)
+
+    def pyg_step(self) -> float | None:
+        """Return the median step with no kernel of ours, which for a module is any eager one."""
+        eager = self.step_times().get(False) if self.is_module else None
+        return self.median("pyg_step_ms") or eager
+
+    def shared_hardware(self, metric: str) -> bool:
+        """Say whether any such time was taken while other work ran on the machine."""
+        return any(record.shared_hardware and metric in record.metrics for record in self.records)
 
 
 def _still_improving(record: Record) -> bool:

@@ -6,6 +6,7 @@ as the constant predictor, or as its row's worst finished trial if that is worse
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -21,33 +22,39 @@ from suites.store.results import Results
 from suites.store.units import Units
 
 
-def counted(records: Sequence[Record], metric: Metric, part: str, constant: SplitScores) -> Scores:
+def trial_scores(
+    records: Sequence[Record], metric: Metric, part: str, constant: SplitScores
+) -> Scores:
     """Return the scores of a row's trials, as they are shown.
 
     A failed trial has none. Nor has a diverged one where the constant predictor's is unknown.
     """
     name = f"{part}_{metric.name}"
-    finished = [one.metrics[name] for one in records if one.status == "ok" and name in one.metrics]
-    worst = [min(finished, key=lambda score: metric.sign * score)] if finished else []
+    finished = [
+        record.metrics[name]
+        for record in records
+        if record.status == "ok" and name in record.metrics
+    ]
+    worst_of = min if metric.sign > 0 else max
     scores = {}
     for record in records:
         split, score = record.spec.split, None
         if record.status == "ok":
             score = record.metrics.get(name)
         elif record.status == "diverged":
-            score = constant[split].get(name) if split < len(constant) else None
-            score = metric.chance if score is None else score
+            of_constant = constant[split] if split < len(constant) else {}
+            score = of_constant.get(name, metric.chance)
             if score is not None:
-                score = min([score, *worst], key=lambda score: metric.sign * score)
+                score = worst_of([score, *finished])
         if score is not None:
             scores[split, record.spec.seed] = metric.scale * score
     return scores
 
 
 def mean(records: Sequence[Record], metric: Metric, part: str, constant: SplitScores) -> float:
-    """Return the mean of the `counted` scores, or NaN if that would leave a diverged trial out."""
-    scores = counted(records, metric, part, constant)
-    diverged = (one.spec for one in records if one.status == "diverged")
+    """Return the mean of the `trial_scores`, or NaN if that would leave a diverged trial out."""
+    scores = trial_scores(records, metric, part, constant)
+    diverged = (record.spec for record in records if record.status == "diverged")
     if not scores or any((spec.split, spec.seed) not in scores for spec in diverged):
         return np.nan
     return float(np.mean(list(scores.values())))
@@ -59,7 +66,7 @@ class _NoPredictions(Exception):
 
 @dataclass
 class Scorer:
-    """Makes the rows of one comparison. `results` has the predictions. `units` are by split."""
+    """The maker of one comparison's rows. `results` has the predictions. `units` are by split."""
 
     part: str
     metric: Metric
@@ -72,15 +79,23 @@ class Scorer:
     def __post_init__(self) -> None:
         self._split_rows = {split: units.rows for split, units in self.units.items()}
 
-    def row(self, model: str, swept: str, control: str, records: list[Record]) -> ResultRow:
-        """Without predictions, its interval is from the seeds or splits alone."""
-        scores = counted(records, self.metric, self.part, self.constant)
+    def rows(self, records: list[Record]) -> list[ResultRow]:
+        """Return a row for each model, point of a sweep and control."""
+        by_row = collections.defaultdict(list)
+        for record in records:
+            spec = record.spec
+            by_row[spec.model, spec.point_label, spec.control].append(record)
+        return [self.row(*key, trials) for key, trials in by_row.items()]
+
+    def row(self, model: str, point_label: str, control: str, records: list[Record]) -> ResultRow:
+        """Score these trials. Without predictions, the interval is of the seeds or splits alone."""
+        scores = trial_scores(records, self.metric, self.part, self.constant)
         if not scores:
-            return ResultRow(model, swept, control, records, scores, None)
+            return ResultRow(model, point_label, control, records, scores, None)
         estimate, sample = statistics.estimate(scores, self.design), self._sample(records, scores)
         if sample:
             estimate = replace(estimate, margin=statistics.margin(sample, self.design))
-        return ResultRow(model, swept, control, records, scores, estimate, sample)
+        return ResultRow(model, point_label, control, records, scores, estimate, sample)
 
     def _sample(self, records: list[Record], scores: Scores) -> Sample | None:
         seeded = any("epochs" in record.metrics for record in records)
@@ -91,7 +106,8 @@ class Scorer:
 
     def _trials(
         self, records: list[Record], scores: Scores
-    ) -> Iterator[tuple[int, influence.Placed]]:
+    ) -> Iterator[tuple[int, influence.RowShifts]]:
+        """Yield the split and the shifts of each trial that has a score of its own."""
         if self.results is None:
             raise _NoPredictions
         for record in records:
@@ -99,9 +115,10 @@ class Scorer:
             if record.status != "ok" or (split, record.spec.seed) not in scores:
                 continue
             path = self.results.predictions_path(record.trial_id)
-            placed = influence.read(path, self.part, self.metric)
-            if placed is None:
+            shifts = influence.read(path, self.part, self.metric)
+            if shifts is None:
                 raise _NoPredictions
-            if not np.array_equal(placed[0], self._split_rows.setdefault(split, placed[0])):
+            rows = shifts[0]
+            if not np.array_equal(rows, self._split_rows.setdefault(split, rows)):
                 raise _NoPredictions
-            yield split, placed
+            yield split, shifts

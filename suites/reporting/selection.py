@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import collections
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from suites.core import metrics
@@ -17,7 +18,7 @@ from suites.store.records import Record
 
 
 def competitors(rows: Sequence[ResultRow], scorer: Scorer) -> dict[ResultRow, ResultRow]:
-    """SkillMap each point of a model's sweep to the row that competes for the model.
+    """Map each point of a model's sweep to the row that competes for the model.
 
     One split's validation rows are another's test rows, so each split chooses alone. If they all
     choose one point, that competes. Otherwise a new row does, which has each split's chosen trials.
@@ -29,16 +30,16 @@ def competitors(rows: Sequence[ResultRow], scorer: Scorer) -> dict[ResultRow, Re
             sweeps[row.model].append(row)
     chosen: dict[ResultRow, ResultRow] = {}
     for model, points in sweeps.items():
-        measured = {name for point in points for one in point.records for name in one.metrics}
-        if len(points) < 2 or not metrics.present(measured, "validation", scorer.metric.name):
+        records = [record for point in points for record in point.records]
+        if len(points) < 2 or not _validation_metrics(records, scorer.metric.name):
             continue
-        splits = sorted({record.spec.split for point in points for record in point.records})
+        splits = sorted({record.spec.split for record in records})
         winners = {split: _best_point(points, split, scorer) for split in splits}
         if len(set(winners.values())) == 1:
             competitor = winners[splits[0]]
         else:
-            records = [one for split in splits for one in _on_split(winners[split], split)]
-            competitor = replace(scorer.row(model, "", "", records), points=winners)
+            trials = [record for split in splits for record in _on_split(winners[split], split)]
+            competitor = replace(scorer.row(model, "", "", trials), points=winners)
         chosen |= dict.fromkeys([competitor, *points], competitor)
     return chosen
 
@@ -53,16 +54,21 @@ def best_trial(records: Sequence[Record], constant: SplitScores) -> Record:
         rows[record.spec.model, record.spec.recipe_label].append(record)
 
     def merit(record: Record) -> tuple[float, float]:
-        row, own = (
-            rows[record.spec.model, record.spec.recipe_label],
-            metrics.merit(record.metrics, record.spec.metric),
-        )
-        if all(one.status == "ok" for one in row):
-            return own, own
-        ranking = metrics.present(record.metrics, "validation", record.spec.metric)
-        return _merit(row, ranking[0], constant) if ranking else -math.inf, own
+        row = rows[record.spec.model, record.spec.recipe_label]
+        alone = metrics.merit(record.metrics, record.spec.metric)
+        if all(trial.status == "ok" for trial in row):
+            return alone, alone
+        defined = _validation_metrics([record], record.spec.metric)
+        of_row = _merit(row, defined[0], constant) if defined else -math.inf
+        return of_row, alone
 
     return max((record for record in records if record.status == "ok"), key=merit)
+
+
+def _validation_metrics(records: Iterable[Record], ranking: str) -> list[Metric]:
+    """Return the metrics that any of the trials has on validation data, the ranking one first."""
+    measured = {name for record in records for name in record.metrics}
+    return metrics.present(measured, "validation", ranking)
 
 
 def _on_split(row: ResultRow, split: int) -> list[Record]:
@@ -71,15 +77,15 @@ def _on_split(row: ResultRow, split: int) -> list[Record]:
 
 def _best_point(points: Sequence[ResultRow], split: int, scorer: Scorer) -> ResultRow:
     """Choose by the first metric that is defined, as an AUC on rows of one class is not."""
-    trials = {point: some for point in points if (some := _on_split(point, split))}
-    measured = {name for some in trials.values() for one in some for name in one.metrics}
-    metric, *_ = *metrics.present(measured, "validation", scorer.metric.name), scorer.metric
+    trials = {point: _on_split(point, split) for point in points}
+    defined = _validation_metrics(itertools.chain(*trials.values()), scorer.metric.name)
+    metric = defined[0] if defined else scorer.metric
 
     def merit(point: ResultRow) -> tuple[float, int]:
         finished = sum(record.status == "ok" for record in trials[point])
         return _merit(trials[point], metric, scorer.constant), finished
 
-    return max(trials, key=merit)
+    return max((point for point in points if trials[point]), key=merit)
 
 
 def _merit(records: Sequence[Record], metric: Metric, constant: SplitScores) -> float:

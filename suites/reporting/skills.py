@@ -11,10 +11,11 @@ from typing import Any
 from suites.config.recipes import FOR_LAYER, Recipe
 from suites.core.messages import listed
 from suites.plan.skills import LOW, RECIPE, SKILLS, SUCCEEDS
-from suites.reporting import tables
+from suites.reporting import cells
 from suites.reporting.comparison import Comparison
+from suites.reporting.grid import MODEL, Column, Line, Table
 from suites.reporting.rows import ResultRow
-from suites.reporting.tables import MODEL, Column, Line, Table
+from suites.reporting.wording import sentence
 
 ABSENT = "–"
 # Up to this many, the pairs that a model leaves hardly show in its score.
@@ -28,21 +29,25 @@ SCALE = (
 
 @dataclass(frozen=True, eq=False)
 class SkillMap:
+    """Each model's score at each skill."""
+
     comparisons: Sequence[Comparison]
 
     @cached_property
     def skills(self) -> list[str]:
-        return [name for name in SKILLS if any(one.dataset == name for one in self.comparisons)]
+        scored = {comparison.dataset for comparison in self.comparisons}
+        return [name for name in SKILLS if name in scored]
 
     @cached_property
     def rows(self) -> dict[str, dict[str, ResultRow]]:
-        """By the model's label, in the order that they were asked for, and then by skill."""
-        found: dict[str, dict[str, ResultRow]] = collections.defaultdict(dict)
-        several = len({one.recipe for one in self.comparisons}) > 1
-        for one in self.comparisons:
-            for row in one.rows:
-                found[row.label + f", {one.recipe}" * several][one.dataset] = row
-        return found
+        """The rows by the model's label, in the order of the command, and then by skill."""
+        by_label: dict[str, dict[str, ResultRow]] = collections.defaultdict(dict)
+        several_recipes = len({comparison.recipe for comparison in self.comparisons}) > 1
+        for comparison in self.comparisons:
+            for row in comparison.rows:
+                label = f"{row.label}, {comparison.recipe}" if several_recipes else row.label
+                by_label[label][comparison.dataset] = row
+        return by_label
 
     def scores(self, label: str) -> dict[str, float]:
         """Return a model's scores by skill, rounded as they are shown, so that no 0.90 succeeds."""
@@ -80,64 +85,82 @@ class SkillMap:
         lines = []
         for name in self.rows:
             scores = self.scores(name)
-            cells = [f"{scores[skill]:.2f}" if skill in scores else ABSENT for skill in self.skills]
-            won = (
-                n for n, cell in enumerate(cells, 1) if cell != ABSENT and float(cell) > SUCCEEDS
-            )
-            lines.append(Line([name, *cells], bold=frozenset(won)))
+            texts = [f"{scores[skill]:.2f}" if skill in scores else ABSENT for skill in self.skills]
+            bold = (n for n, skill in enumerate(self.skills, 1) if scores.get(skill, 0) > SUCCEEDS)
+            lines.append(Line([name, *texts], bold=frozenset(bold)))
         needs = [f"{name} needs {SKILLS[name].needs}." for name in self.skills]
         columns = [MODEL, *map(Column, self.skills)]
         return Table("Skills", columns, lines, [*needs, SCALE, *self.notes()], label)
 
     def legend(self) -> Table:
+        """Return the table that explains each skill."""
         lines = [
             Line([name, SKILLS[name].needs, SKILLS[name].task, SKILLS[name].theory])
             for name in self.skills
         ]
         headings = ("skill", "needs", "task", "theory says")
-        return Table("What each skill needs", [Column(one, text=True) for one in headings], lines)
-
-    def _departures(self, cells: list[tuple[str, str, ResultRow]]) -> Iterator[str]:
-        """From the skills' own recipe, apart from the layers' options."""
-        changed: dict[str, dict[str, None]] = collections.defaultdict(dict)
-        for name, skill, row in cells:
-            usual = Recipe().changed(RECIPE | SKILLS[skill].settings).flat()
-            for settings in (record.spec.settings for record in row.records):
-                for key in usual.keys() - FOR_LAYER.keys():
-                    if settings[key] != usual[key]:
-                        changed[key][name] = None
-        said = [f"{key} for {listed(changed[key])}" for key in sorted(changed)]
-        if said:
-            yield f"These settings are not the skills' own: {'; '.join(said)}."
-        else:
-            yield "Every model has the same network and training."
-        if any(
-            skill == "filter" and len({s for s, _ in row.scores}) == 1 for _, skill, row in cells
-        ):
-            yield "Where filter has one split, its score is of one response alone."
+        columns = [Column(heading, text=True) for heading in headings]
+        return Table("What each skill needs", columns, lines)
 
     def notes(self) -> Iterator[str]:
-        """On the trials, and on each cell without a score."""
-        cells = [(name, *cell) for name, some in self.rows.items() for cell in some.items()]
-        seeds = max((len({seed for _, seed in row.scores}) for *_, row in cells), default=0)
+        """Say how the scores were made, and why any cell has none."""
+        seeds = max((len({seed for _, seed in row.scores}) for *_, row in self._cells), default=0)
         data = f"Scored on {self.comparisons[0].part} data"
         if seeds > 1:
             yield f"{data}, as the mean of {seeds} seeds."
         elif seeds:
             yield f"{data}, with one seed."
-        yield from self._departures(cells)
-        left = collections.defaultdict(list)
-        for name, _, row in cells:
+        yield self._changed_settings()
+        of_filter = [row for _, skill, row in self._cells if skill == "filter"]
+        if any(len({split for split, _ in row.scores}) == 1 for row in of_filter):
+            yield "Where filter has one split, its score is of one response alone."
+        yield from self._pairs_left()
+        yield from self._lost_trials()
+        notes = (str(note) for comparison in self.comparisons for note in comparison.notes)
+        yield from map(sentence, dict.fromkeys(notes))
+
+    @cached_property
+    def _cells(self) -> list[tuple[str, str, ResultRow]]:
+        """The model's label, the skill and the row of each cell of the map."""
+        return [
+            (label, skill, row)
+            for label, by_skill in self.rows.items()
+            for skill, row in by_skill.items()
+        ]
+
+    def _changed_settings(self) -> str:
+        """Say which settings are not those of the skills' recipe. A layer's options don't count."""
+        labels_by_key = collections.defaultdict(list)
+        for label, skill, row in self._cells:
+            usual = Recipe().changed(RECIPE | SKILLS[skill].settings).flat()
+            for key in usual.keys() - FOR_LAYER.keys():
+                if any(record.spec.settings[key] != usual[key] for record in row.records):
+                    labels_by_key[key].append(label)
+        if not labels_by_key:
+            return "Every model has the same network and training."
+        changes = [
+            f"{key} for {listed(dict.fromkeys(labels))}"
+            for key, labels in sorted(labels_by_key.items())
+        ]
+        return f"These settings are not the skills' own: {'; '.join(changes)}."
+
+    def _pairs_left(self) -> Iterator[str]:
+        labels_by_count = collections.defaultdict(list)
+        for label, _, row in self._cells:
             if counts := row.values("pairs_left"):
-                left[round(max(counts))].append(name)
-        if few := [f"{n} by {listed(left[n])}" for n in sorted(left) if n < FEW_PAIRS]:
+                labels_by_count[round(max(counts))].append(label)
+        few = [
+            f"{count} by {listed(labels)}"
+            for count, labels in sorted(labels_by_count.items())
+            if count < FEW_PAIRS
+        ]
+        if few:
             yield f"Pairs of graphs that are not told apart: {'; '.join(few)}. 1-WL leaves 17."
-        lost: dict[tuple[str, str], list[str]] = collections.defaultdict(list)
-        for name, skill, row in cells:
-            if any(record.status != "ok" for record in row.records):
-                lost[name, tables.losses(row)].append(skill)
-        for (name, reason), skills in lost.items():
-            yield f"{name}, at {listed(skills)}: {tables.sentence(reason)}"
-        yield from map(
-            tables.sentence, dict.fromkeys(str(n) for c in self.comparisons for n in c.notes)
-        )
+
+    def _lost_trials(self) -> Iterator[str]:
+        skills_by_loss = collections.defaultdict(list)
+        for label, skill, row in self._cells:
+            if row.lost:
+                skills_by_loss[label, cells.why_lost(row)].append(skill)
+        for (label, reason), skills in skills_by_loss.items():
+            yield f"{label}, at {listed(skills)}: {sentence(reason)}"

@@ -12,14 +12,14 @@ import numpy as np
 from scipy import special
 
 LEVEL = 0.05
-# Among so many samples, each variance over seeds or splits borrows so many degrees of freedom from
-# that quantile of them all, unless it does better alone at a level so many times stricter.
-# reports/statistics shows that the level still holds.
+# Among `MANY` samples or more, each variance over seeds or splits borrows `BORROWED` degrees of
+# freedom from the `QUANTILE` of them all, unless it does better alone at a level that is `STRICTER`
+# times stricter. reports/statistics shows that the level still holds.
 MANY, BORROWED, QUANTILE, STRICTER = 5, 2, 0.75, 5
-# Shuffles of the ranks, from which their critical difference is read.
+# The critical difference of ranks is read from this many shuffles of them.
 SHUFFLES = 20_000
 
-# By (split, seed).
+# A model's scores, by (split, seed).
 Scores = Mapping[tuple[int, int], float]
 
 
@@ -84,8 +84,9 @@ class Sample:
 
 
 class Gaps(NamedTuple):
-    """Each is [samples, samples], for the first minus the second. NaN is a pair with no test.
+    """The gap of each pair of samples, which is the first minus the second, with its margin.
 
+    Each array is [samples, samples], and NaN is a pair with no test.
     `limit` is what is left of the margin after any number of further seeds, or splits.
     """
 
@@ -102,24 +103,28 @@ def _repeats(scores: Scores, design: Design) -> dict[int, float]:
     return {key: math.fsum(group) / len(group) for key, group in grouped.items()}
 
 
-def _floor(design: Design) -> float:
-    """Accuracy moves in whole rows, so a few seeds often agree exactly by chance. No variance is
-    taken to be below that of rounding a score to a whole row."""
+def _least_variance(design: Design) -> float:
+    """Return the least variance that is assumed, which is that of rounding to a whole row.
+
+    Accuracy moves in whole rows, so a few seeds often agree exactly by chance.
+    """
     return design.step**2 / 12
 
 
-def _critical(freedom: np.ndarray | float, tail: float) -> np.ndarray:
-    """NaN without a degree of freedom."""
+def _critical_value(freedom: np.ndarray | float, tail: float) -> np.ndarray:
+    """Return Student's t for this upper tail, or NaN without a degree of freedom."""
     return np.asarray(-special.stdtrit(np.where(np.greater(freedom, 0), freedom, np.nan), tail))
 
 
 def _gap_variances(shifts: Sequence[Shifts]) -> np.ndarray:
     """Return the variance of each pair's gap, [samples, samples], without the seeds' noise."""
-    size = max(len(one.values) for one in shifts)
-    values = np.stack([np.pad(one.values, (0, size - len(one.values))) for one in shifts])
-    products = values @ values.T
-    own = products.diagonal() - [one.noise for one in shifts]
-    return np.asarray(own[:, None] + own - 2 * products)
+    size = max(len(values) for values, _ in shifts)
+    padded = np.zeros((len(shifts), size))
+    for line, (values, _) in zip(padded, shifts, strict=True):
+        line[: len(values)] = values
+    products = padded @ padded.T
+    variances = products.diagonal() - [noise for _, noise in shifts]
+    return np.asarray(variances[:, None] + variances - 2 * products)
 
 
 def _over_rows(samples: Sequence[Sample], design: Design, tail: float) -> np.ndarray:
@@ -127,18 +132,23 @@ def _over_rows(samples: Sequence[Sample], design: Design, tail: float) -> np.nda
 
     A single unit says nothing of how units vary, and gives NaN.
     """
-    variance = _gap_variances([one.rows for one in samples]).clip(0)
-    margin = _critical(max(design.rows - 1, 1), tail) * np.sqrt(variance)
+    variance = _gap_variances([sample.rows for sample in samples]).clip(0)
+    margin = _critical_value(max(design.rows - 1, 1), tail) * np.sqrt(variance)
     if not design.units:
         return np.asarray(margin)
-    variance = _gap_variances([one.units for one in samples])
-    variance -= _gap_variances([one.crossing for one in samples])
+    variance = _gap_variances([sample.units for sample in samples])
+    variance -= _gap_variances([sample.crossing for sample in samples])
     freedom = max(design.units - 1, 1) if design.units > 1 else 0
-    return np.asarray(np.maximum(margin, _critical(freedom, tail) * np.sqrt(variance.clip(0))))
+    return np.asarray(
+        np.maximum(margin, _critical_value(freedom, tail) * np.sqrt(variance.clip(0)))
+    )
 
 
 def gaps(samples: Sequence[Sample], design: Design, tail: float) -> Gaps:
-    """A true gap lies above `mean + margin` with a chance of `tail` at most, and so below."""
+    """Return the gap of each pair of samples.
+
+    A true gap lies above `mean + margin` with a chance of `tail` at most, and likewise below.
+    """
     by_rows = _over_rows(samples, design, tail)
     repeats = [_repeats(sample.scores, design) for sample in samples]
     if design.across_splits:
@@ -151,10 +161,12 @@ def gaps(samples: Sequence[Sample], design: Design, tail: float) -> Gaps:
     return Gaps(means[:, None] - means, margin, by_rows)
 
 
-def _reach(variances: np.ndarray, freedom: np.ndarray, samples: int, tail: float) -> np.ndarray:
-    """The critical value times each sd, of which so many `samples` have one. NaN stays so."""
+def _critical_times_sd(
+    variances: np.ndarray, freedom: np.ndarray, samples: int, tail: float
+) -> np.ndarray:
+    """Return each sd times its critical value, or NaN. The sds come from so many `samples`."""
     if samples < MANY:
-        return _critical(freedom, tail) * np.sqrt(variances)
+        return _critical_value(freedom, tail) * np.sqrt(variances)
     known = freedom > 0
     usual = special.chdtri(freedom[known], 1 - QUANTILE) / freedom[known]
     prior = np.quantile(variances[known] / usual, QUANTILE)
@@ -162,61 +174,73 @@ def _reach(variances: np.ndarray, freedom: np.ndarray, samples: int, tail: float
         variances, (BORROWED * prior + freedom * variances) / (BORROWED + freedom.clip(0))
     )
     # Or some wild models would hide every gap between the steady ones.
-    alone = _critical(freedom, tail / STRICTER) * np.sqrt(variances)
-    return np.minimum(alone, _critical(freedom + BORROWED, tail) * np.sqrt(moderated))
+    alone = _critical_value(freedom, tail / STRICTER) * np.sqrt(variances)
+    return np.minimum(alone, _critical_value(freedom + BORROWED, tail) * np.sqrt(moderated))
 
 
 def _over_seeds(
     repeats: list[dict[int, float]], seeded: list[bool], design: Design, tail: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each sample's mean, and its margin if the rows were fixed."""
-    values = [np.array(list(one.values())) for one in repeats]
-    counts = np.array([len(one) for one in values])
-    variances = np.array([one.var(ddof=1) if len(one) > 1 else np.nan for one in values])
-    reach = _reach(np.maximum(variances, _floor(design)), counts - 1, (counts > 1).sum(), tail)
-    margins = reach / np.sqrt(counts)
-    return np.array([one.mean() for one in values]), np.where(seeded, margins, 0.0)
+    """Return each sample's mean, and its margin if the rows were fixed."""
+    by_sample = [np.array(list(by_seed.values())) for by_seed in repeats]
+    means = np.array([scores.mean() for scores in by_sample])
+    counts = np.array([len(scores) for scores in by_sample])
+    variances = np.array(
+        [scores.var(ddof=1) if len(scores) > 1 else np.nan for scores in by_sample]
+    )
+    variances = np.maximum(variances, _least_variance(design))
+    critical_sd = _critical_times_sd(variances, counts - 1, (counts > 1).sum(), tail)
+    return means, np.where(seeded, critical_sd / np.sqrt(counts), 0.0)
 
 
 def _over_splits(repeats: list[dict[int, float]], design: Design, tail: float) -> Gaps:
-    """Paired by split. Splits share rows, hence the correction of Nadeau and Bengio (2003)."""
-    splits = sorted({split for one in repeats for split in one})
-    table = np.ma.masked_invalid([[one.get(split, np.nan) for split in splits] for one in repeats])
+    """Return the gaps of scores that are paired by split.
+
+    Splits share rows, hence the correction of Nadeau and Bengio (2003).
+    """
+    splits = sorted({split for by_split in repeats for split in by_split})
+    table = np.ma.masked_invalid(
+        [[by_split.get(split, np.nan) for split in splits] for by_split in repeats]
+    )
     paired = table[:, None] - table
     counts = paired.count(2)
-    variance = np.maximum(paired.var(2, ddof=1).filled(np.nan), 2 * _floor(design))
-    np.fill_diagonal(freedom := counts - 1, 0)
-    reach = _reach(variance, freedom, (freedom > 0).any(1).sum(), tail)
-    margin = reach * np.sqrt(1 / counts.clip(1) + design.overlap)
+    variance = np.maximum(paired.var(2, ddof=1).filled(np.nan), 2 * _least_variance(design))
+    freedom = counts - 1
+    np.fill_diagonal(freedom, 0)
+    critical_sd = _critical_times_sd(variance, freedom, (freedom > 0).any(1).sum(), tail)
+    margin = critical_sd * np.sqrt(1 / counts.clip(1) + design.overlap)
     limit = -special.ndtri(tail) * np.sqrt(variance * design.overlap)
     return Gaps(paired.mean(2).filled(np.nan), margin, limit)
 
 
 def against_best(samples: Sequence[Sample], design: Design) -> tuple[np.ndarray, np.ndarray, Gaps]:
-    """Hsu's comparisons with the best, where higher is better: the lowest and the highest that each
-    sample's gap from the best of the others can be. One whose highest is below 0 is ruled out.
+    """Make Hsu's comparisons with the best, where higher is better.
+
+    Return the lowest and the highest that each sample's gap from the best of the others can be,
+    and the gaps of all pairs. A sample whose highest is below 0 is ruled out.
 
     Bonferroni's bound stands for Dunnett's, which needs equal variances. Each interval misses with
     a chance of `LEVEL` at most: through any of the others above, or through the true best below.
     """
-    found = gaps(samples, design, LEVEL / len(samples))
-    np.fill_diagonal(found.margin, np.nan)
-    low, high = (np.fmin.reduce(found.mean + side * found.margin, 1) for side in (-1, 1))
-    return low, high, found
+    pairs = gaps(samples, design, LEVEL / len(samples))
+    np.fill_diagonal(pairs.margin, np.nan)
+    low = np.fmin.reduce(pairs.mean - pairs.margin, 1)
+    high = np.fmin.reduce(pairs.mean + pairs.margin, 1)
+    return low, high, pairs
 
 
 def margin(sample: Sample, design: Design) -> float | None:
-    """Of one mean."""
-    nothing = Sample(dict.fromkeys(sample.scores, 0.0), seeded=False)
-    found = float(gaps([sample, nothing], design, LEVEL / 2).margin[0, 1])
-    return found if math.isfinite(found) else None
+    """Return the margin of one sample's mean, if it has one."""
+    zero = Sample(dict.fromkeys(sample.scores, 0.0), seeded=False)
+    from_zero = float(gaps([sample, zero], design, LEVEL / 2).margin[0, 1])
+    return from_zero if math.isfinite(from_zero) else None
 
 
 def estimate(scores: Scores, design: Design) -> Estimate:
-    """The mean of at least one score, with a Student t interval that knows nothing of the rows.
+    """Return the mean of one score or more, with a t interval that knows nothing of the rows.
 
-    >>> found = estimate({(0, 0): 80.0, (0, 1): 81.0, (0, 2): 82.0}, Design())
-    >>> found.mean, found.sd, round(found.margin, 2)
+    >>> result = estimate({(0, 0): 80.0, (0, 1): 81.0, (0, 2): 82.0}, Design())
+    >>> result.mean, result.sd, round(result.margin, 2)
     (81.0, 1.0, 2.48)
     """
     repeats = np.array(list(_repeats(scores, design).values()))
@@ -225,10 +249,9 @@ def estimate(scores: Scores, design: Design) -> Estimate:
         return Estimate(mean, count)
     variance = float(repeats.var(ddof=1))
     share = 1 / count + (design.overlap if design.across_splits else 0)
-    error = math.sqrt(share * max(variance, _floor(design)))
-    return Estimate(
-        mean, count, math.sqrt(variance), error * float(_critical(count - 1, LEVEL / 2))
-    )
+    error = math.sqrt(share * max(variance, _least_variance(design)))
+    critical = float(_critical_value(count - 1, LEVEL / 2))
+    return Estimate(mean, count, math.sqrt(variance), error * critical)
 
 
 def critical_difference(ranks: np.ndarray) -> float:
@@ -241,8 +264,8 @@ def critical_difference(ranks: np.ndarray) -> float:
     (1.0, 0.6666666666666666)
     """
     generator, sums = np.random.default_rng(0), np.zeros((SHUFFLES, ranks.shape[1]))
-    for one in np.sort(ranks, 1):
-        sums += generator.permuted(np.broadcast_to(one, sums.shape), axis=1)
+    for on_dataset in np.sort(ranks, 1):
+        sums += generator.permuted(np.broadcast_to(on_dataset, sums.shape), axis=1)
     # Three standard errors, so that the luck of the shuffles can't raise the level.
     level = LEVEL - 3 * math.sqrt(LEVEL * (1 - LEVEL) / SHUFFLES)
     return float(np.quantile(np.ptp(sums, axis=1), 1 - level, method="higher") / len(ranks))

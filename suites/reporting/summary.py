@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from suites.reporting.comparison import Comparison
+from suites.reporting.rows import ResultRow
 from suites.reporting.statistics import Estimate
 
 COLUMNS = (
@@ -25,8 +26,7 @@ def frame(comparisons: Sequence[Comparison]) -> pd.DataFrame:
 
 
 def _lines(comparison: Comparison) -> Iterator[dict[str, Any]]:
-    scale, reference = comparison.metric.scale, comparison.reference
-    common = {
+    defaults = {
         "dataset": comparison.dataset,
         "recipe": comparison.recipe,
         "metric": comparison.metric.name,
@@ -36,48 +36,66 @@ def _lines(comparison: Comparison) -> Iterator[dict[str, Any]]:
         **dict.fromkeys(("detected", "chosen", "trivial"), False),
     }
     for row in comparison.ordered:
-        size = row.median("parameters")
-        line = common | _spread(row.estimate, comparison)
-        line |= {
-            "model": row.model,
-            "recipe": comparison.recipe if row.points else row.spec.recipe_label,
-            "control": row.control,
-            "trials": len(row.scores),
-            "diverged": row.diverged,
-            "failed": sum(record.status == "failed" for record in row.records),
-            "converged": row.converged if row.finished and row.values("epochs") else None,
-            "validation": comparison.validated(row) / scale,
-            "among_best": comparison.among_best(row),
-            "chosen": row in comparison.ranked,
-            "settings_from": comparison.origin(row).text,
-            "description": row.description,
-            "parameters": size and round(size),
-            "step_ms": next(iter(row.step_times().values()), None),
-        }
-        if gap := comparison.gaps.get(row):
-            ends = {"gap": gap.mean, "gap_low": gap.low, "gap_high": gap.high}
-            line |= {key: value / scale for key, value in ends.items()}
-            line |= {"against": gap.against.key, "detected": gap.detected}
-            if gap.tested:
-                line["method"] = "hsu" if gap is comparison.contest.get(row) else "bonferroni"
-        elif row is reference or [row] == comparison.ranked:
-            line |= {"against": row.key, "gap": 0.0, "gap_low": 0.0, "gap_high": 0.0}
-        yield line
-    top = reference or next(iter(comparison.ranked), None)
-    for name, floor in comparison.floors.items():
-        line = common | _spread(floor, comparison) | {"model": name, "trivial": True}
-        if top:
-            behind = comparison.metric.sign * (floor.mean - top.mean) / scale
-            line |= {"against": top.key, "gap": behind}
+        score = _score_fields(comparison, row.estimate)
+        yield defaults | score | _row_fields(comparison, row) | _gap_fields(comparison, row)
+
+    metric = comparison.metric
+    against = comparison.reference or next(iter(comparison.ranked), None)
+    for name, estimate in comparison.trivial_scores.items():
+        line = defaults | _score_fields(comparison, estimate) | {"model": name, "trivial": True}
+        if against:
+            gap = metric.sign * (estimate.mean - against.mean) / metric.scale
+            line |= {"against": against.key, "gap": gap}
         yield line
 
 
-def _spread(estimate: Estimate | None, comparison: Comparison) -> dict[str, float]:
+def _row_fields(comparison: Comparison, row: ResultRow) -> dict[str, Any]:
+    parameters = row.median("parameters")
+    return {
+        "model": row.model,
+        "recipe": comparison.recipe if row.points else row.spec.recipe_label,
+        "control": row.control,
+        "trials": len(row.scores),
+        "diverged": row.count("diverged"),
+        "failed": row.count("failed"),
+        "converged": row.converged if row.finished and row.is_network else None,
+        "validation": comparison.validation_mean(row) / comparison.metric.scale,
+        "among_best": comparison.among_best(row),
+        "chosen": row in comparison.ranked,
+        "settings_from": comparison.origin(row).text,
+        "description": row.description,
+        "parameters": None if parameters is None else round(parameters),
+        "step_ms": row.step(),
+    }
+
+
+def _gap_fields(comparison: Comparison, row: ResultRow) -> dict[str, Any]:
+    gap, scale = comparison.gaps.get(row), comparison.metric.scale
+    if gap is None:
+        if row is comparison.reference or comparison.ranked == [row]:
+            return {"against": row.key, "gap": 0.0, "gap_low": 0.0, "gap_high": 0.0}
+        return {}
+    fields = {
+        "against": gap.against.key,
+        "gap": gap.mean / scale,
+        "gap_low": gap.low / scale,
+        "gap_high": gap.high / scale,
+        "detected": gap.detected,
+    }
+    if gap.tested:
+        fields["method"] = "hsu" if gap is comparison.gaps_from_best.get(row) else "bonferroni"
+    return fields
+
+
+def _score_fields(comparison: Comparison, estimate: Estimate | None) -> dict[str, float]:
     if estimate is None:
         return {}
+    scale = comparison.metric.scale
+    fields = {"mean": estimate.mean / scale}
     if comparison.metric.name == "skill" and comparison.design.across_splits:
-        # A skill's splits are different tasks, and no sample of anything.
-        return {"mean": estimate.mean / comparison.metric.scale}
-    found = {"mean": estimate.mean, "sd": estimate.sd}
-    found |= dict(zip(("low", "high"), comparison.ends(estimate), strict=False))
-    return {key: v / comparison.metric.scale for key, v in found.items() if v is not None}
+        return fields  # a skill's splits are different tasks, and no sample of anything
+    if estimate.sd is not None:
+        fields["sd"] = estimate.sd / scale
+    if ends := comparison.interval(estimate):
+        fields["low"], fields["high"] = ends[0] / scale, ends[1] / scale
+    return fields

@@ -1,387 +1,195 @@
-"""What each table says, as plain text cells. `formats` lays them out."""
+"""The main table of a comparison, with a line for each row and a column for each measurement."""
 
 from __future__ import annotations
 
-import collections
-import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
 
-from suites.core import metrics
-from suites.core.metrics import Metric
-from suites.reporting import findings, methods
+from suites.reporting import cells, legend, methods
 from suites.reporting.comparison import Comparison
+from suites.reporting.grid import CAPTURED, MODEL, SHARED, Column, Line, Table
 from suites.reporting.rows import ResultRow
-from suites.reporting.statistics import Estimate
-from suites.reporting.verdicts import Gap
-from suites.store.records import Record
 
-DETECTED, SHARED, CAPTURED = "*", "†", "‡"
 CAPTURE_LEGEND = (
     f"A time marked {CAPTURED} is of a step replayed as a CUDA graph. The others are eager, and "
     "include the cost of launching each kernel."
 )
+VERDICTS = {True: "yes", False: "no", None: "untested"}
 
-
-@dataclass(frozen=True)
-class Column:
-    """A heading in two lines. Where one table would be too wide, those of `cost` stand apart."""
-
-    top: str
-    bottom: str = ""
-    text: bool = False
-    cost: bool = False
-
-    @property
-    def heading(self) -> str:
-        return f"{self.top} {self.bottom}".strip()
-
-
-@dataclass(frozen=True)
-class Line:
-    """A line with a `reason` has two cells, its name and its status, and no numbers.
-
-    `bold` are positions of cells. A `minor` line belongs to the one above it, and a `link` leads
-    from its name.
-    """
-
-    cells: list[str]
-    reason: str = ""
-    bold: frozenset[int] = frozenset()
-    minor: bool = False
-    link: str = ""
-
-
-@dataclass(frozen=True)
-class Table:
-    """One with a `label` is for a paper, and its notes are its caption."""
-
-    title: str
-    columns: list[Column]
-    lines: list[Line]
-    notes: list[str] = field(default_factory=list)
-    label: str = ""
-
-    def part(self, kept: list[int]) -> Table:
-        """These columns after the first, without the notes and the lines that it leaves empty."""
-        places = [0, *kept]
-        lines = [
-            line if line.reason else replace(
-                line, cells=[line.cells[n] for n in places],
-                bold=frozenset(new for new, old in enumerate(places) if old in line.bold),
-            )
-            for line in self.lines
-            if (1 in kept if line.reason else any(line.cells[n] for n in kept))
-        ]  # fmt: skip
-        return Table(self.title, [self.columns[n] for n in places], lines)
-
-    def halves(self) -> list[Table]:
-        """The scores, and then the costs if it has any."""
-        places = range(1, len(self.columns))
-        split = [[n for n in places if self.columns[n].cost is cost] for cost in (False, True)]
-        return [self.part(kept) for kept in split if kept] or [self]
-
-
-MODEL = Column("model", text=True)
 INTERVAL = Column(methods.CONFIDENCE, "interval")
-BEST, OURS = Column("among", "best", text=True), Column("ours −", "publ.")
+AMONG_BEST = Column("among", "best", text=True)
+FROM_PUBLISHED = Column("ours −", "publ.")
 ORIGIN = Column("settings", "from", text=True)
-LAYERS, HEAD = Column("layer", "params", cost=True), Column("head", "params", cost=True)
-SLICES, ERROR = Column("K", cost=True), Column("equiv.", "error", cost=True)
-ARCS = Column("edge", "features", text=True, cost=True)
-IGNORES_ARCS = "ignores_edge_features"
-UNCHECKED = {"outside": "outside the formalism", "module": "not verified", "whole": "not verified"}
-TRIVIAL = "A row in brackets is no trial: it is the score to beat, and needs no training."
+EDGE_FEATURES = Column("edge", "features", text=True, cost=True)
+LAYERS = Column("layer", "params", cost=True)
+HEAD = Column("head", "params", cost=True)
+SLICES = Column("K", cost=True)
+ERROR = Column("equiv.", "error", cost=True)
+
+Cells = dict[Column, str]
 
 
 def results(comparison: Comparison) -> Table:
-    """The main table, best first. A column that would be empty is left out."""
-    rows, metric = comparison.ordered, comparison.metric
-    scored = Column(comparison.part, f"{metric.title} {metric.unit}".strip())
-    validated = Column("validation", scored.bottom)
-    beside = {Column(one.title, one.unit): one for one in comparison.beside}
-    gap, cited = Column("gap", metric.gap_unit), Column("published", metric.unit)
-    sources = list(dict.fromkeys(by for row in rows for _, by in comparison.published(row)))
-    repeats = Column("splits", "× seeds") if comparison.design.across_splits else Column("seeds")
-    ours, theirs = (Column(top, f"{comparison.device} ms", cost=True) for top in ("step", "PyG"))
-    times = {ours: "step_ms", theirs: "pyg_step_ms"}
-    if rows[0].spec.implementation == "pyg":
-        times = {theirs: "step_ms"}
-
-    origins_differ = len(_origins(comparison)) > 1
-    found: list[tuple[dict[Column, str], ResultRow | None]] = []
-    for row in rows:
-        if _lost(row):
-            found.append(({MODEL: row.label, scored: score(row, metric)}, row))
-            continue
-        published = [
-            {
-                cited: f"{metric.shown(figure)} [{sources.index(source) + 1}]",
-                OURS: signed(row.mean - figure, metric.digits) if row.estimate else "",
-            }
-            for figure, source in comparison.published(row)
-        ]
-        errors = row.values("equivalence_error")
-        cells = {
-            MODEL: row.label,
-            scored: score(row, metric),
-            **{
-                column: _mean(comparison, row, one, comparison.part)
-                for column, one in beside.items()
-            },
-            ARCS: "ignored" * any(record.has_note(IGNORES_ARCS) for record in row.records),
-            repeats: count(row, comparison.design.across_splits),
-            **_verdict(comparison, row, gap),
-            **(published[0] if published else {}),
-            ORIGIN: comparison.origin(row).text * (origins_differ and not row.control),
-            **_sizes(row),
-            **{column: _time(row, name) for column, name in times.items()},
-            ERROR: f"{max(errors):.0e}" if errors else unchecked(row),
-        }
-        if row in comparison.chosen and comparison.part == "test":
-            cells[validated] = _mean(comparison, row, metric, "validation")
-        found += [(cells, row), *((one, None) for one in published[1:])]
-    for name, floor in comparison.floors.items():
-        others = {column: comparison.floor(name, one) for column, one in beside.items()}
-        cells = {column: beside[column].shown(one.mean) for column, one in others.items() if one}
-        found.append(({MODEL: f"({name})", scored: spread(floor, metric), **cells}, None))
-
-    order = [
-        MODEL,
-        scored,
-        *beside,
-        validated,
-        repeats,
-        gap,
-        INTERVAL,
-        BEST,
-        cited,
-        OURS,
-        ORIGIN,
+    """Return the main table, best first. A column that would be empty is left out."""
+    layout = _Layout(comparison)
+    filled = list(layout.filled_lines())
+    columns = [
+        column
+        for column in layout.columns()
+        if any(by_column.get(column) for by_column, _ in filled)
     ]
-    order += [ARCS, LAYERS, HEAD, SLICES, *times, ERROR]
-    columns = [c for c in dict.fromkeys(order) if any(cells.get(c) for cells, _ in found)]
-    lines = [_line(comparison, row, [cells.get(c, "") for c in columns]) for cells, row in found]
-    notes = [*_legend(comparison, columns, sources), *_remarks(comparison)]
+    lines = [
+        _line(comparison, row, [by_column.get(column, "") for column in columns])
+        for by_column, row in filled
+    ]
+    notes = [*legend.on_scores(comparison), *legend.on_networks(comparison)]
+    if HEAD in columns:
+        notes.append(
+            "Head: every parameter outside the layers that are compared. K: the slices of S."
+        )
+    notes += [*_notes_on_times(comparison), *legend.remarks(comparison)]
     return Table(comparison.title, columns, lines, notes)
 
 
-def _lost(row: ResultRow) -> bool:
-    return not row.finished
+class _Layout:
+    """The columns whose headings depend on the comparison, and what each row has in each column."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        self.comparison = comparison
+        metric, time_unit = comparison.metric, f"{comparison.device} ms"
+        self.score = Column(comparison.part, f"{metric.title} {metric.unit}".strip())
+        self.validation = Column("validation", self.score.bottom)
+        self.others = {Column(other.title, other.unit): other for other in comparison.other_metrics}
+        across_splits = comparison.design.across_splits
+        self.repeats = Column("splits", "× seeds") if across_splits else Column("seeds")
+        self.gap = Column("gap", metric.gap_unit)
+        self.published = Column("published", metric.unit)
+        self.step = Column("step", time_unit, cost=True)
+        self.pyg_step = Column("PyG", time_unit, cost=True)
+        self.sources = legend.sources(comparison)
+        self.origins_differ = len(legend.origins(comparison)) > 1
+
+    def columns(self) -> list[Column]:
+        """Return every column that the table may have, in order."""
+        scores = [self.score, *self.others, self.validation, self.repeats]
+        verdict = [self.gap, INTERVAL, AMONG_BEST]
+        provenance = [self.published, FROM_PUBLISHED, ORIGIN]
+        costs = [EDGE_FEATURES, LAYERS, HEAD, SLICES, self.step, self.pyg_step, ERROR]
+        return list(dict.fromkeys([MODEL, *scores, *verdict, *provenance, *costs]))
+
+    def filled_lines(self) -> Iterator[tuple[Cells, ResultRow | None]]:
+        """Yield each line's cells and its row. A further citation or a trivial score has no row."""
+        for row in self.comparison.ordered:
+            by_column = {MODEL: row.label, self.score: cells.score(row, self.comparison.metric)}
+            if not row.finished:
+                yield by_column, row
+                continue
+            first, *further = self._citations(row) or [{}]
+            by_column |= self._scores(row) | self._verdict(row) | first | self._costs(row)
+            if self.origins_differ and not row.control:
+                by_column[ORIGIN] = self.comparison.origin(row).text
+            yield by_column, row
+            for citation in further:
+                yield citation, None
+        for name in self.comparison.trivial_scores:
+            yield self._trivial(name), None
+
+    def _scores(self, row: ResultRow) -> Cells:
+        comparison = self.comparison
+        by_column = {self.repeats: cells.repeats(row, comparison.design.across_splits)}
+        for column, metric in self.others.items():
+            by_column[column] = cells.mean(comparison, row, metric, comparison.part)
+        if row in comparison.chosen and comparison.part == "test":
+            by_column[self.validation] = cells.mean(
+                comparison, row, comparison.metric, "validation"
+            )
+        return by_column
+
+    def _verdict(self, row: ResultRow) -> Cells:
+        comparison, by_column = self.comparison, {}
+        if gap := comparison.gaps.get(row):
+            size, interval = cells.gap_and_interval(gap, comparison.metric)
+            by_column = {self.gap: size, INTERVAL: interval}
+        if comparison.tested and row in comparison.ranked:
+            by_column[AMONG_BEST] = VERDICTS[comparison.among_best(row)]
+        return by_column
+
+    def _citations(self, row: ResultRow) -> list[Cells]:
+        metric, citations = self.comparison.metric, []
+        for score, source in self.comparison.published(row):
+            citation = {self.published: f"{metric.shown(score)} [{self.sources.index(source) + 1}]"}
+            if row.estimate:
+                citation[FROM_PUBLISHED] = cells.signed(row.mean - score, metric.digits)
+            citations.append(citation)
+        return citations
+
+    def _costs(self, row: ResultRow) -> Cells:
+        by_column = _sizes(row) | self._times(row)
+        errors = row.values("equivalence_error")
+        by_column[ERROR] = f"{max(errors):.0e}" if errors else cells.why_unchecked(row)
+        if any(record.has_note(legend.IGNORES_EDGE_FEATURES) for record in row.records):
+            by_column[EDGE_FEATURES] = "ignored"
+        return by_column
+
+    def _times(self, row: ResultRow) -> Cells:
+        """Put a module's step under PyG alone, so that each column compares like with like."""
+        if row.is_on_pyg:
+            return {self.pyg_step: _time(row, row.step_times(), "step_ms")}
+        by_column = {}
+        if not row.is_module:
+            by_column[self.step] = _time(row, row.step_times(), "step_ms")
+        if (pyg_step := row.pyg_step()) is not None:
+            metric = "pyg_step_ms" if row.values("pyg_step_ms") else "step_ms"
+            by_column[self.pyg_step] = _time(row, {False: pyg_step}, metric)
+        return by_column
+
+    def _trivial(self, name: str) -> Cells:
+        comparison = self.comparison
+        score = cells.mean_and_sd(comparison.trivial_scores[name], comparison.metric)
+        by_column = {MODEL: f"({name})", self.score: score}
+        for column, metric in self.others.items():
+            if estimate := comparison.trivial_score(name, metric):
+                by_column[column] = metric.shown(estimate.mean)
+        return by_column
 
 
-def _line(comparison: Comparison, row: ResultRow | None, cells: list[str]) -> Line:
+def _line(comparison: Comparison, row: ResultRow | None, texts: list[str]) -> Line:
     if row is None:
-        return Line(cells)
-    if _lost(row):
-        return Line(cells[:2], losses(row))
-    bold = frozenset([1] * comparison.upheld(row))
-    return Line(cells, bold=bold, minor=bool(row.estimate) and row not in comparison.ranked)
+        return Line(texts)
+    if not row.finished:
+        return Line(texts[:2], cells.why_lost(row))
+    bold = frozenset([1] if comparison.among_best(row) else [])
+    return Line(texts, bold=bold, minor=bool(row.estimate) and row not in comparison.ranked)
 
 
-def unchecked(row: ResultRow) -> str:
-    """Say why it has no equivalence check, if it is a module."""
-    return UNCHECKED.get(row.network.kind, "")
+def _sizes(row: ResultRow) -> Cells:
+    sizes = [record.metrics for record in row.records if "parameters" in record.metrics]
+    in_layers = [size.get("layer_parameters", 0) for size in sizes]
+    in_head = [size["parameters"] - size.get("layer_parameters", 0) for size in sizes]
+    return {
+        LAYERS: cells.span(in_layers),
+        HEAD: cells.span(in_head),
+        SLICES: cells.span(row.values("slices")),
+    }
 
 
-def _origins(comparison: Comparison) -> list[str]:
-    trained = (row for row in comparison.rows if row.values("epochs"))
-    return list(dict.fromkeys(filter(None, (comparison.origin(row).text for row in trained))))
-
-
-def _verdict(comparison: Comparison, row: ResultRow, column: Column) -> dict[Column, str]:
-    cells = {}
-    if gap := comparison.gaps.get(row):
-        cells[column], cells[INTERVAL] = gap_cells(gap, comparison.metric)
-    if comparison.tested and row in comparison.ranked:
-        cells[BEST] = {True: "yes", False: "no", None: "untested"}[comparison.among_best(row)]
-    return cells
-
-
-def gap_cells(gap: Gap, metric: Metric) -> list[str]:
-    """The gap and its interval. An end that rounds to 0 keeps its sign, which is the verdict."""
-    ends = (f"{end:+.{metric.digits}f}".replace("-", "−") for end in (gap.low, gap.high))
-    return [
-        signed(gap.mean, metric.digits) + DETECTED * gap.detected,
-        " to ".join(ends) * gap.tested,
-    ]
-
-
-def signed(value: float, digits: int = 2) -> str:
-    """
-    >>> signed(0.5), signed(-1.234), signed(-0.001)
-    ('+0.50', '−1.23', '+0.00')
-    """
-    return f"{value:+z.{digits}f}".replace("-", "−")
-
-
-def score(row: ResultRow, metric: Metric) -> str:
-    """Mean ± sd, or else what became of the trials."""
-    if row.estimate is None or not row.finished:
-        return ", ".join(dict.fromkeys(r.status.replace("ok", "none") for r in row.records))
-    return spread(row.estimate, metric)
-
-
-def spread(estimate: Estimate, metric: Metric) -> str:
-    return " ± ".join(metric.shown(one) for one in (estimate.mean, estimate.sd) if one is not None)
-
-
-def _mean(comparison: Comparison, row: ResultRow, metric: Metric, part: str) -> str:
-    mean = comparison.mean(row, metric, part)
-    return "" if math.isnan(mean) else metric.shown(mean)
-
-
-def count(row: ResultRow, across_splits: bool) -> str:
-    """Say how many seeds, or splits and seeds, a score is of, and which of them were lost."""
-    if across_splits and row.scores:
-        seeds = collections.Counter(split for split, _ in row.scores)
-        text = f"{len(seeds)} × {_span(seeds.values())}"
-    elif len(row.scores) < len(row.records) and not row.mark:
-        text = f"{len(row.scores)} of {len(row.records)}"
-    else:
-        text = str(len(row.scores))
-    return f"{text} ({row.mark})" if row.mark else text
-
-
-def _span(values: Iterable[float]) -> str:
-    ordered = sorted({round(value) for value in values})
-    return "–".join(f"{end:,}" for end in dict.fromkeys(ordered[:1] + ordered[-1:]))
-
-
-def _sizes(row: ResultRow) -> dict[Column, str]:
-    counted = [record.metrics for record in row.records if "parameters" in record.metrics]
-    inside = [one.get("layer_parameters", 0) for one in counted]
-    outside = [one["parameters"] - part for one, part in zip(counted, inside, strict=True)]
-    return {LAYERS: _span(inside), HEAD: _span(outside), SLICES: _span(row.values("slices"))}
-
-
-def _time(row: ResultRow, metric: str) -> str:
-    """A module's step stands under PyG alone, so that each column compares like with like."""
-    if metric == "pyg_step_ms":
-        times = {False: row.pyg_step()}
-    elif row.is_module and row.spec.implementation != "pyg":
-        return ""
-    else:
-        times = dict(row.step_times())
+def _time(row: ResultRow, times: dict[bool, float], metric: str) -> str:
+    """Write the times, which are by whether they were captured. They were stored as `metric`."""
     text = " / ".join(
-        milliseconds(value) + (CAPTURED if captured else "")
-        for captured, value in times.items()
-        if value is not None
+        cells.milliseconds(time) + (CAPTURED if captured else "")
+        for captured, time in times.items()
     )
-    shared = row.shared(metric if row.values(metric) else "step_ms")
-    return text + SHARED if text and shared else text
+    return text + SHARED if text and row.shared_hardware(metric) else text
 
 
-def milliseconds(value: float) -> str:
-    return f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}"
-
-
-def hardware(record: Record) -> str:
-    """What this trial ran on."""
-    if record.spec.device == "cuda":
-        return f"GPU: {record.environment.get('gpu', 'unnamed')}"
-    threads = findings.counted(record.spec.threads, "thread")
-    return f"CPU: {record.environment.get('cpu', 'unnamed')}, using {threads}"
-
-
-def losses(row: ResultRow) -> str:
-    """Why trials of this row have no score, with a count for each status and its first reason."""
-    lost = collections.defaultdict(list)
-    for record in row.records:
-        if record.status != "ok":
-            lost[record.status].append(record.reason or "no reason was recorded")
-    if list(lost) == ["skipped"] and len(lost["skipped"]) == len(row.records):
-        return lost["skipped"][0]
-    return "; ".join(
-        f"{len(reasons)} of {findings.counted(len(row.records), 'trial')} {status} ({reasons[0]})"
-        for status, reasons in lost.items()
-    )
-
-
-def descriptions(rows: Iterable[ResultRow]) -> list[str]:
-    """Say what network each row trained."""
-    return [f"{row.label}: {row.description}." for row in rows if row.description]
-
-
-def _legend(comparison: Comparison, columns: list[Column], sources: list[str]) -> Iterator[str]:
-    if comparison.part == "validation":
-        yield (
-            "Scored on validation data; the test rows were not looked at. Where validation also "
-            "chose the epoch or the settings, these scores are optimistic."
-        )
-    if any(row.estimate for row in comparison.rows):
-        yield methods.coverage(comparison)
-    if comparison.floors:
-        yield TRIVIAL
-    if any(one.name == "balanced_accuracy" for one in comparison.beside):
-        yield "Balanced: the mean of each class's accuracy, since one class has most of the rows."
-    if comparison.gaps:
-        yield methods.gaps(comparison)
-    if BEST in columns:
-        yield methods.among_best(comparison)
-    yield from methods.lost_trials(comparison.rows)
-    yield from descriptions(
-        row for row in comparison.ranked if row.network.kind == "whole" or row.network.wrapped
-    )
-    if len(origins := _origins(comparison)) == 1:
-        yield f"Every network's settings are from {origins[0]}."
-    if comparison.recipes_differ:
-        yield (
-            "The models have recipes of their own, so a difference need not be due to S: "
-            "--recipe matched gives them one."
-        )
-    if sources:
-        cited = "; ".join(f"[{number}] {source}" for number, source in enumerate(sources, 1))
-        own = "" if comparison.recipe == "paper" else ", each under its authors' own recipe"
-        yield f"Published{own}: {cited}."
-    if HEAD in columns:
-        yield "Head: every parameter outside the layers that are compared. K: the slices of S."
+def _notes_on_times(comparison: Comparison) -> Iterator[str]:
     timed = [record for record in comparison.records if "step_ms" in record.metrics]
-    if timed:
-        machines = "; ".join(dict.fromkeys(map(hardware, timed)))
-        yield f"Step: the median of forward, backward and optimiser. {machines}."
-    if timed and any(row.is_module for row in comparison.rows):
+    if not timed:
+        return
+    machines = "; ".join(dict.fromkeys(map(cells.hardware, timed)))
+    yield f"Step: the median of forward, backward and optimiser. {machines}."
+    if any(row.is_module for row in comparison.rows):
         yield "A module runs its own code and not our kernels, so its step stands under PyG."
     if any(record.captured for record in timed):
         yield CAPTURE_LEGEND
     if any(record.shared_hardware for record in timed):
         yield f"A time marked {SHARED} was taken while other work ran on the machine."
-
-
-def _remarks(comparison: Comparison) -> Iterator[str]:
-    """What went wrong, then the records' notes, each once, and the manifest's."""
-    if unpredicted := comparison.unpredicted:
-        yield (
-            f"{findings.named(unpredicted)}: some predictions are not stored, so an interval is "
-            f"from the {comparison.unit} alone, and nothing is tested. Run the command again to "
-            "train those trials."
-        )
-    said: dict[str, dict[str, None]] = collections.defaultdict(dict)
-    for row in comparison.rows:
-        if row.finished and row.mark:
-            yield f"{row.label}: {losses(row)}."
-        score_name = f"{comparison.part}_{comparison.metric.name}"
-        if unscored := sum(score_name not in record.metrics for record in row.finished):
-            instead = _other_score(row, comparison)
-            trials = findings.counted(unscored, "trial")
-            said[f"{trials} finished without a {comparison.score}{instead}"][row.label] = None
-        for record in row.records:
-            for note in record.notes:
-                if note.code != IGNORES_ARCS:  # that has a column
-                    said[note.text][row.model] = None
-    yield from (f"{findings.listed(models)}: {sentence(note)}" for note, models in said.items())
-    yield from (sentence(str(note)) for note in comparison.notes)
-
-
-def _other_score(row: ResultRow, comparison: Comparison) -> str:
-    part = comparison.part
-    for metric in metrics.present(
-        {name for r in row.records for name in r.metrics}, part, comparison.metric.name
-    ):
-        if metric.name != comparison.metric.name:
-            return f"; mean {metric.title} {_mean(comparison, row, metric, part)}{metric.unit}"
-    return ""
-
-
-def sentence(text: str) -> str:
-    return text if text.endswith(".") else f"{text}."

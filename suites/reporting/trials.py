@@ -19,10 +19,12 @@ COUNTED = ("parameters", "layer_parameters", "slices", "epochs", "kept_epoch")
 
 
 def frame(records: list[Record], searched: Sequence[str] = ()) -> pd.DataFrame:
-    """Return the table. Its last columns are of the settings that were swept or `searched`."""
+    """Tabulate the trials. The last columns are of the settings that were swept or `searched`."""
     if not records:
         return pd.DataFrame()
-    types = dict.fromkeys([*_measured(), *SCORES], "float64") | dict.fromkeys(COUNTED, "Int64")
+    types = dict.fromkeys([*_measured_columns(), *SCORES], "float64") | dict.fromkeys(
+        COUNTED, "Int64"
+    )
     table = pd.DataFrame(map(_row, records)).astype(types)
     swept = [key for record in records for key in record.spec.point]
     for key in dict.fromkeys([*swept, *searched]):
@@ -34,7 +36,7 @@ def frame(records: list[Record], searched: Sequence[str] = ()) -> pd.DataFrame:
     return table
 
 
-def _measured() -> list[str]:
+def _measured_columns() -> list[str]:
     names = (*metrics.METRICS, "loss")
     return [*(f"{part}_{name}" for part in ("test", "validation") for name in names), *COSTS]
 
@@ -53,7 +55,7 @@ def _row(record: Record) -> dict[str, Any]:
         "reason": record.reason,
         "metric": metric,
         **{key: measured.get(key.replace("score", metric)) for key in SCORES},
-        **{key: measured.get(key) for key in (*_measured(), *COUNTED)},
+        **{key: measured.get(key) for key in (*_measured_columns(), *COUNTED)},
         "width": spec.settings.network.width if has_our_width else spec.point.get("width"),
         "device": spec.device,
         "threads": spec.threads,
@@ -67,11 +69,12 @@ def _row(record: Record) -> dict[str, Any]:
 
 
 def inert(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula. An apostrophe keeps it text."""
+    """Put an apostrophe before text that starts like a formula, which a spreadsheet would run."""
     formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if formula and not re.fullmatch(r"[+-][0-9]+(\.[0-9]+)?", value) else value
 
 
 def csv(table: pd.DataFrame) -> str:
+    """Write the table, with nothing in it that a spreadsheet would run."""
     text = table.select_dtypes(exclude=["number", "bool"]).map(inert)
     return str(table.assign(**text).rename(columns=inert).to_csv(index=False))

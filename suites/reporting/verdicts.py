@@ -51,20 +51,26 @@ class Gap:
 
 
 def _samples(rows: Iterable[ResultRow], sign: int) -> list[Sample]:
-    """With higher as better. The shifts need no sign, since only their products count."""
-    samples = [row.sample for row in rows if row.sample]
-    return [replace(one, scores={k: sign * v for k, v in one.scores.items()}) for one in samples]
+    """Return the rows' samples, with higher as better.
+
+    The shifts need no sign, since only their products count.
+    """
+    return [
+        replace(row.sample, scores={key: sign * score for key, score in row.sample.scores.items()})
+        for row in rows
+        if row.sample
+    ]
 
 
-def _reducible(gaps: statistics.Gaps, at: tuple[int, int]) -> float:
-    return float(1 - gaps.limit[at] / gaps.margin[at]) if gaps.margin[at] else 0.0
+def _reducible(gaps: statistics.Gaps, pair: tuple[int, int]) -> float:
+    return float(1 - gaps.limit[pair] / gaps.margin[pair]) if gaps.margin[pair] else 0.0
 
 
 def _untested(row: ResultRow, other: ResultRow, sign: int) -> Gap:
     return Gap(other, sign * (row.mean - other.mean))
 
 
-def contest(ranked: Sequence[ResultRow], design: Design, sign: int) -> dict[ResultRow, Gap]:
+def from_best(ranked: Sequence[ResultRow], design: Design, sign: int) -> dict[ResultRow, Gap]:
     """Hold each row against the best of the others that can be tested.
 
     Nothing is tested where the first of those has too few trials: the rest would seem the best.
@@ -81,16 +87,17 @@ def contest(ranked: Sequence[ResultRow], design: Design, sign: int) -> dict[Resu
     # Where splits are missing, the means of the pairs need not follow the order of the rows.
     means = np.where(np.isnan(pairs.margin), np.inf, pairs.mean)
     for n, (row, rival) in enumerate(zip(rows, means.argmin(1), strict=True)):
-        if np.isfinite(mean := means[n, rival]):
+        mean = means[n, rival]
+        if np.isfinite(mean):
             share = _reducible(pairs, (n, rival))
             gaps[row] = Gap(rows[rival], float(mean), float(low[n]), float(high[n]), share)
     return gaps
 
 
-def family(
+def of_pairs(
     pairs: Sequence[tuple[ResultRow, ResultRow]], design: Design, sign: int
 ) -> dict[ResultRow, Gap]:
-    """Each first row against its second. All the intervals hold together, by Bonferroni's bound."""
+    """Hold each first row against its second. By Bonferroni's bound, all intervals hold at once."""
     gaps = {row: _untested(row, other, sign) for row, other in pairs if row.scores and other.scores}
     pairs = [(row, other) for row, other in pairs if row.testable and other.testable]
     if not pairs:
@@ -98,8 +105,8 @@ def family(
     places = {row: n for n, row in enumerate(dict.fromkeys(itertools.chain(*pairs)))}
     tested = statistics.gaps(_samples(places, sign), design, LEVEL / (2 * len(pairs)))
     for row, other in pairs:
-        at = places[row], places[other]
-        mean, margin = float(tested.mean[at]), float(tested.margin[at])
+        pair = places[row], places[other]
+        mean, margin = float(tested.mean[pair]), float(tested.margin[pair])
         if not math.isnan(mean):
-            gaps[row] = Gap(other, mean, mean - margin, mean + margin, _reducible(tested, at))
+            gaps[row] = Gap(other, mean, mean - margin, mean + margin, _reducible(tested, pair))
     return gaps

@@ -9,15 +9,16 @@ import os
 from typing import Any
 
 NAME = "thetasx"
-# The variable that names the folder of the pages.
+# This environment variable names the folder of the pages.
 FOLDER = "THETASX_PAGES"
 
 
 def create() -> Any:
+    """Return MLflow's application, with our pages mounted in it."""
     from mlflow.server.fastapi_app import app
     from starlette.routing import Mount
 
-    # First, since MLflow's last route takes every path.
+    # Ours goes first, since MLflow's last route takes every path.
     app.router.routes.insert(0, Mount(f"/{NAME}", pages(os.environ[FOLDER])))
     return app
 

@@ -1,4 +1,4 @@
-"""Logging during a sweep, which must outlive its store."""
+"""Logging to MLflow while a sweep runs."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from suites.tracking.stores import Tracker, cause, refusal
 
 
 class SafeTracker:
-    """A tracker for a sweep. When its store fails, it says so once and the work goes on."""
+    """A tracker that outlives its store: if that fails, it says so once and the sweep goes on."""
 
     def __init__(self, uri: str, folder: Path, suite: str, name: str = "") -> None:
         self.folder = folder

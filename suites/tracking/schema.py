@@ -30,7 +30,7 @@ def upgrade(store: Path) -> None:
         upgraded = Path(folder, "mlflow.db")
         _copy(store, upgraded)
         _migrate(upgraded)
-        backup = _unused_name(store, revision)
+        backup = _unused_backup_path(store, revision)
         with storage.replacing(backup) as partial:
             _copy(store, partial)
         _copy(upgraded, store)
@@ -40,7 +40,7 @@ def upgrade(store: Path) -> None:
 
 
 def _revision(store: Path) -> str | None:
-    """The store's revision, or None for a file that MLflow has not set up."""
+    """Return the store's revision, or None for a file that MLflow has not set up."""
     with contextlib.closing(sqlite3.connect(store, timeout=60)) as database:
         tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
         if not {"alembic_version", "experiments", "runs"} <= tables:
@@ -51,7 +51,7 @@ def _revision(store: Path) -> str | None:
 
 @functools.cache
 def _revisions() -> list[str]:
-    """All that the installed MLflow knows, the newest first."""
+    """Return every revision that the installed MLflow knows, the newest first."""
     from alembic.script import ScriptDirectory
     from mlflow.store.db.utils import _get_alembic_config
 
@@ -72,7 +72,7 @@ def _migrate(store: Path) -> None:
 
 
 def _copy(source: Path, target: Path) -> None:
-    """Through SQLite, which takes the locks and includes what is still in a write-ahead log."""
+    """Copy through SQLite, which takes the locks and includes what is in a write-ahead log."""
     with (
         contextlib.closing(sqlite3.connect(source, timeout=60)) as reader,
         contextlib.closing(sqlite3.connect(target, timeout=60)) as writer,
@@ -80,7 +80,7 @@ def _copy(source: Path, target: Path) -> None:
         reader.backup(writer)
 
 
-def _unused_name(store: Path, revision: str) -> Path:
+def _unused_backup_path(store: Path, revision: str) -> Path:
     backup, number = store.with_name(f"{store.name}.{revision}.backup"), 1
     while backup.exists():
         number += 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import re
 import sqlite3
@@ -29,27 +30,28 @@ DEFAULTS = {
 }
 SQLITE = "sqlite:///"
 CURVE_POINTS = 1000
+# These fields of a spec are no parameters of its run.
 UNLOGGED = ("settings", "options", "point", "source", "modules", "folder")
-# Without it, MLflow's pages take an experiment for one of language models, and hide its runs.
-KIND = {"mlflow.experimentKind": "custom_model_development"}
+# Without this tag, MLflow's pages take an experiment for one of language models, and hide its runs.
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 STATUS = {"ok": "FINISHED", "skipped": "FINISHED", "failed": "FAILED", "diverged": "FAILED"}
 
 
-def chosen_uri(given: str | None, recorded: str = "") -> str:
-    """The store that the user named, now or for the `recorded` run; "" for the folder's own."""
-    uri = given or os.environ.get("MLFLOW_TRACKING_URI") or recorded
+def chosen_uri(asked: str | None, recorded: str = "") -> str:
+    """Return the store that the user named, now or for the `recorded` run. "" is the folder's."""
+    uri = asked or os.environ.get("MLFLOW_TRACKING_URI") or recorded
     if not uri.startswith(SQLITE):
         return uri
     return SQLITE + str(Path(_escaped(Path.cwd()), uri.removeprefix(SQLITE)))
 
 
 def _escaped(path: Path) -> str:
-    """SQLAlchemy reads these two signs in a path as it would in any URL."""
+    """Escape the two signs that SQLAlchemy reads in a path as it would in any URL."""
     return str(path).replace("%", "%25").replace("?", "%3F")
 
 
 def shareable(text: str) -> str:
-    """The text without the user name and password of any URI in it, for files and messages.
+    """Remove the user name and password of any URI in the text, for files and messages.
 
     >>> shareable("--tracking-uri=https://ada:secret@example.org/x")
     '--tracking-uri=https://example.org/x'
@@ -61,7 +63,7 @@ def shareable(text: str) -> str:
 
 
 class Tracker:
-    """One experiment in one store: the one of that `name`, or else the suite's."""
+    """A client for one experiment in one store: the one of that `name`, or else the suite's."""
 
     def __init__(self, uri: str, folder: Path, suite: str, name: str = "") -> None:
         self.uri = uri or SQLITE + _escaped((folder / "mlflow.db").absolute())
@@ -80,22 +82,23 @@ class Tracker:
             elif self.file:
                 schema.upgrade(self.file)
             if self.file and not uri:
-                _rehome(self.file)
+                _move_artifacts(self.file)
             self.client: Any = MlflowClient(self.uri)
             self.experiment_id = self._experiment(name or f"thetasx/{suite}")
 
     def _experiment(self, name: str) -> str:
-        if found := self.client.get_experiment_by_name(name):
-            if found.lifecycle_stage == "deleted":  # it keeps its name, and takes no runs
-                self.client.restore_experiment(found.experiment_id)
+        """Return the experiment's id, after creating or restoring it if need be."""
+        if experiment := self.client.get_experiment_by_name(name):
+            if experiment.lifecycle_stage == "deleted":  # it keeps its name, and takes no runs
+                self.client.restore_experiment(experiment.experiment_id)
                 print(
                     f"MLflow's experiment {name!r} had been deleted, and is now restored with its "
                     "runs. To keep apart from those, name another with --experiment.",
                     file=sys.stderr,
                 )
-            return str(found.experiment_id)
-        artifacts = _artifacts(self.file) if self.file else None
-        return str(self.client.create_experiment(name, artifacts, KIND))
+            return str(experiment.experiment_id)
+        artifacts = _artifacts_uri(self.file) if self.file else None
+        return str(self.client.create_experiment(name, artifacts, EXPERIMENT_TAGS))
 
     def runs(self, query: str) -> Iterator[Any]:
         page = self.client.search_runs([self.experiment_id], query)
@@ -105,7 +108,7 @@ class Tracker:
             yield from page
 
     def current(self, query: str, holds: Callable[[Any], bool]) -> Any:
-        """The matching run whose data still holds, or None. Any others are stale, and deleted."""
+        """Return the matching run whose data still holds, if any, and delete the others."""
         run = None
         for old in list(self.runs(query)):
             if run is None and holds(old.data):
@@ -116,7 +119,7 @@ class Tracker:
         return run
 
     def log(self, record: Record) -> bool:
-        """Whether there was anything to do. A run that was cut short is completed."""
+        """Log a trial, and say whether there was anything to do. A run cut short is completed."""
         client, checksum = self.client, record.checksum
         with self.lock:
             query = f"tags.trial_id = '{record.trial_id}'"
@@ -127,7 +130,7 @@ class Tracker:
             tags |= {"status": record.status, "reason": record.reason[:4000]}
             start = int(1e3 * record.started)
             run = run or client.create_run(self.experiment_id, start, tags, run_name(record))
-            client.log_batch(run.info.run_id, *_entries(record))
+            client.log_batch(run.info.run_id, _metrics(record), _parameters(record))
             client.set_terminated(run.info.run_id, STATUS[record.status], int(1e3 * record.ended))
         return True
 
@@ -136,46 +139,61 @@ def _create(store: Path) -> None:
     """Make an empty store, and leave it closed, since Windows renames no open file."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
-    SqlAlchemyStore(SQLITE + _escaped(store), _artifacts(store)).engine.dispose()
+    SqlAlchemyStore(SQLITE + _escaped(store), _artifacts_uri(store)).engine.dispose()
 
 
-def _artifacts(store: Path) -> str:
+def _artifacts_uri(store: Path) -> str:
     return (store.parent.resolve() / "mlartifacts").as_uri()
 
 
-def _rehome(store: Path) -> None:
-    """MLflow keeps absolute paths and has no call to change them, but results folders are moved."""
-    here = _artifacts(store)
+def _move_artifacts(store: Path) -> None:
+    """Point the store at the artifacts beside it, in case its folder has been moved.
+
+    MLflow keeps absolute paths, and has no call to change them.
+    """
+    here = _artifacts_uri(store)
     with contextlib.closing(sqlite3.connect(store, timeout=60)) as database, database:
-        ours = (
+        query = (
             "SELECT experiment_id, artifact_location FROM experiments "
             "WHERE artifact_location LIKE 'file:%/mlartifacts'"
         )
-        for number, old in database.execute(ours).fetchall():
+        for experiment_id, old in database.execute(query).fetchall():
             if old == here:
                 continue
             for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
                 change = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
-                database.execute(f"{change} WHERE experiment_id = ?", (old, here, number))
+                database.execute(f"{change} WHERE experiment_id = ?", (old, here, experiment_id))
 
 
 def run_name(record: Record) -> str:
     spec = record.spec
     words = [spec.model, spec.control, spec.dataset, spec.recipe_label]
-    words += [spec.implementation.replace("unified", ""), f"split {spec.split}"]
-    return " · ".join([*filter(None, words), f"seed {spec.seed}"])
+    if spec.implementation != "unified":
+        words.append(spec.implementation)
+    return " · ".join([*filter(None, words), f"split {spec.split}", f"seed {spec.seed}"])
 
 
-def _entries(record: Record) -> tuple[list[Any], list[Any]]:
-    from mlflow.entities import Metric, Param
+def _metrics(record: Record) -> list[Any]:
+    from mlflow.entities import Metric
 
     when = int(1e3 * record.ended)
     metrics = [Metric(name, value, when, 0) for name, value in record.metrics.items()]
     for name, curve in record.curves.items():
         # A curve has a name of its own: its last point is not the kept weights' score.
-        points = [(epoch, value) for epoch, value in enumerate(curve, 1) if value is not None]
-        points = points[:: -1 - (len(points) - 1) // CURVE_POINTS] if points else []
-        metrics += [Metric(f"curve/{name}", value, when, epoch) for epoch, value in points]
+        metrics += [Metric(f"curve/{name}", value, when, epoch) for epoch, value in _thinned(curve)]
+    return metrics
+
+
+def _thinned(curve: list[float | None]) -> list[tuple[int, float]]:
+    """Return at most `CURVE_POINTS` epochs with their values, from the last one backwards."""
+    points = [(epoch, value) for epoch, value in enumerate(curve, 1) if value is not None]
+    stride = max(math.ceil(len(points) / CURVE_POINTS), 1)
+    return points[::-stride]
+
+
+def _parameters(record: Record) -> list[Any]:
+    from mlflow.entities import Param
+
     spec = record.spec
     values = {key: value for key, value in spec.plain().items() if key not in UNLOGGED}
     values |= record.environment | {
@@ -185,9 +203,12 @@ def _entries(record: Record) -> tuple[list[Any], list[Any]]:
         "stack": record.stack,
         "shared_hardware": record.shared_hardware,
     }
-    used = spec.point | record.settings
-    values |= {OPTION * (key in values) + key: value for key, value in used.items()}
-    return metrics, [Param(key, str(value)[:500]) for key, value in values.items() if value != ""]
+    # A model's option may have the name of one of the above.
+    values |= {
+        OPTION + key if key in values else key: value
+        for key, value in (spec.point | record.settings).items()
+    }
+    return [Param(key, str(value)[:500]) for key, value in values.items() if value != ""]
 
 
 def refusal(uri: str, error: Exception) -> ValueError:
@@ -195,5 +216,6 @@ def refusal(uri: str, error: Exception) -> ValueError:
 
 
 def cause(error: Exception) -> str:
+    """Return one line that says what went wrong, without any password."""
     root = getattr(error.__cause__, "orig", error)  # SQLAlchemy wraps the database's own error
     return shareable(first_line(root))[:300] or type(error).__name__

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from suites.core.identity import digest
-from suites.reporting import figures, findings, formats, page
+from suites.core.messages import counted
+from suites.reporting import figures, formats, page
 from suites.reporting.comparison import Comparison, slugs
 from suites.reporting.report import Report
 from suites.store.manifests import Manifest
@@ -22,14 +23,16 @@ from suites.tracking import views
 from suites.tracking.stores import Tracker
 
 ATTACHED = ("report.html", *page.FILES, "experiment.toml")
-# The tag of the one trial of each row that carries the row's figures.
+# This tag is on the one trial of each row that carries the row's figures.
 LEADS = "leads"
 
 
 class Logged(NamedTuple):
-    """A sweep in a store. `files` are those of its summary run, by path, and `pages` the paths of
-    those to look at, by title. `attached` has MLflow's own address of each, and `runs` that of its
-    list of the trials."""
+    """What a store has of a sweep.
+
+    `files` are those of its summary run, by path, and `pages` the paths of those to look at, by
+    title. `attached` has MLflow's own address of each page, and `runs` that of its list of trials.
+    """
 
     files: dict[str, bytes]
     pages: dict[str, str]
@@ -48,69 +51,83 @@ def log(tracker: Tracker, report: Report) -> Logged:
     }
     with tracker.lock:
         runs = _mark_trials(tracker, comparisons, sweep)
-        made = [
-            *views.charts(folder, report.on_data),
-            views.trials(comparisons, experiment, runs),
-        ]
-        files |= {one.path: one.html.encode() for one in made}
-        run = _summary(tracker, files, report, sweep)
-    pages = {"the report": "report.html"} | {one.title: one.path for one in made}
-    attached = {t: views.address(experiment, f"/{run}/artifacts/{p}") for t, p in pages.items()}
-    listed = views.address(
-        experiment, searchFilter=f"tags.sweep = '{sweep}'", orderByKey="tags.`mlflow.runName`",
+        extra_pages = [*views.charts(report), views.trials(comparisons, experiment, runs)]
+        files |= {view.path: view.html.encode() for view in extra_pages}
+        run = _log_summary(tracker, files, report, sweep)
+    pages = {"the report": "report.html"} | {view.title: view.path for view in extra_pages}
+    attached = {
+        title: views.address(experiment, f"/{run}/artifacts/{path}")
+        for title, path in pages.items()
+    }
+    list_of_runs = views.address(
+        experiment,
+        searchFilter=f"tags.sweep = '{sweep}'",
+        orderByKey="tags.`mlflow.runName`",
         orderByAsc="true",
-    )  # fmt: skip
-    return Logged(files, pages, attached, listed)
+    )
+    return Logged(files, pages, attached, list_of_runs)
 
 
 @contextlib.contextmanager
 def unpacked(files: Mapping[str, bytes]) -> Iterator[str]:
-    """A folder that holds these files."""
+    """Yield a temporary folder that holds these files."""
     with tempfile.TemporaryDirectory(prefix="thetasx-") as folder:
         for name, content in files.items():
-            (path := Path(folder, name)).parent.mkdir(exist_ok=True)
+            path = Path(folder, name)
+            path.parent.mkdir(exist_ok=True)
             path.write_bytes(content)
         yield folder
 
 
 def _mark_trials(tracker: Tracker, comparisons: Sequence[Comparison], sweep: str) -> dict[str, str]:
-    """A trial can belong to several sweeps. Its marks are those of the one summarised last.
+    """Tag each trial's run with its sweep and its row, and return the runs' ids by trial.
 
-    Returns the id of each trial's run.
+    A trial can belong to several sweeps. Its tags are those of the one summarised last.
     """
-    from mlflow.entities import Metric, RunTag
-
     runs = {run.data.tags["trial_id"]: run for run in tracker.runs("tags.kind = 'trial'")}
-    now = int(1e3 * time.time())
     for comparison, slug in slugs(comparisons).items():
         for row in comparison.rows:
             logged = [record for record in row.records if record.trial_id in runs]
             lead = next((record for record in logged if record.status == "ok"), None)
             for record in logged:
-                run, leads = runs[record.trial_id], record is lead
-                tags = {"sweep": sweep, "row": row.label, LEADS: f"{slug}-{sweep}" * leads}
+                tags, values = {"sweep": sweep, "row": row.label, LEADS: ""}, {}
+                if record is lead:
+                    tags[LEADS], values = f"{slug}-{sweep}", views.by_model(comparison, row)
                 if record.equivalence:  # as text, since MLflow's table cuts an exponent off
                     tags["equivalence"] = f"{record.metrics['equivalence_error']:.1e} pass"
-                values = views.by_model(comparison, row) if leads else {}
-                new_tags = [RunTag(k, v) for k, v in tags.items() if run.data.tags.get(k, "") != v]
-                new_metrics = [
-                    Metric(name, value, now, 0)
-                    for name, value in values.items()
-                    if run.data.metrics.get(name) != value
-                ]
-                if new_tags or new_metrics:
-                    tracker.client.log_batch(run.info.run_id, new_metrics, tags=new_tags)
+                _update_run(tracker, runs[record.trial_id], tags, values)
     return {trial: run.info.run_id for trial, run in runs.items()}
 
 
-def _summary(
-    tracker: Tracker,
-    files: dict[str, bytes],
-    report: Report,
-    sweep: str,
-) -> str:
-    """A sweep keeps its run, whose links and tags a user may rely on, when its report changes."""
-    from mlflow.entities import Metric, Param, RunTag
+def _update_run(tracker: Tracker, run: Any, tags: dict[str, str], values: dict[str, float]) -> None:
+    """Log those of the tags and the metrics that the run does not have yet."""
+    from mlflow.entities import RunTag
+
+    new_tags = [
+        RunTag(key, text) for key, text in tags.items() if run.data.tags.get(key, "") != text
+    ]
+    new_metrics = _new_metrics(run, values)
+    if new_tags or new_metrics:
+        tracker.client.log_batch(run.info.run_id, new_metrics, tags=new_tags)
+
+
+def _new_metrics(run: Any, values: dict[str, float]) -> list[Any]:
+    from mlflow.entities import Metric
+
+    now = int(1e3 * time.time())
+    return [
+        Metric(name, value, now, 0)
+        for name, value in values.items()
+        if run.data.metrics.get(name) != value
+    ]
+
+
+def _log_summary(tracker: Tracker, files: dict[str, bytes], report: Report, sweep: str) -> str:
+    """Bring the sweep's summary run up to date, and return its id.
+
+    When its report changes, a sweep keeps its run, whose links and tags a user may rely on.
+    """
+    from mlflow.entities import Param, RunTag
 
     manifest, comparisons = report.manifest, report.comparisons
     records = [record for comparison in comparisons for record in comparison.records]
@@ -128,16 +145,12 @@ def _summary(
     client: Any = tracker.client
     if run is None:
         run = client.create_run(tracker.experiment_id, None, {"kind": "summary", "sweep": sweep})
-    said = [report.warning, *_findings(report)]
-    note = "\n\n".join(map(formats.in_markdown, filter(None, said)))[:5000]
-    params, now = {"suite": manifest.suite, "command": manifest.command[:5000]}, time.time()
+    paragraphs = filter(None, [report.warning, *_findings(report)])
+    note = "\n\n".join(map(formats.in_markdown, paragraphs))[:5000]
+    params = {"suite": manifest.suite, "command": manifest.command[:5000]}
     client.log_batch(
         run.info.run_id,
-        [
-            Metric(k, v, int(1e3 * now), 0)
-            for k, v in values.items()
-            if run.data.metrics.get(k) != v
-        ],
+        _new_metrics(run, values),
         [Param(key, value) for key, value in params.items() if key not in run.data.params],
         [RunTag("mlflow.note.content", note), RunTag("mlflow.runName", _name(manifest, records))],
     )
@@ -151,36 +164,37 @@ def _summary(
 def _findings(report: Report) -> list[str]:
     if report.answers:
         return [f"{answer.question} {answer.short}" for answer in report.answers]
-    skills, others = report.skills, report.on_data
-    said = [f"{one.title}: {findings.finding(one)}" for one in others]
-    if skills is None:
-        return said
-    for name in skills.rows:
-        scores = [f"{skill} {score:.2f}" for skill, score in skills.scores(name).items()]
-        said.append(f"{name}: {', '.join(scores) or 'no score'}.")
-    return said
+    paragraphs = [
+        f"{section.comparison.title}: {' '.join(section.points)}" for section in report.sections
+    ]
+    if skills := report.skills:
+        for name in skills.rows:
+            scores = [f"{skill} {score:.2f}" for skill, score in skills.scores(name).items()]
+            paragraphs.append(f"{name}: {', '.join(scores) or 'no score'}.")
+    return paragraphs
 
 
 def _name(manifest: Manifest, records: list[Record]) -> str:
     models = {record.spec.model for record in records}
-    sizes = findings.counted(len(models), "model"), findings.counted(len(records), "trial")
+    sizes = counted(len(models), "model"), counted(len(records), "trial")
     return " · ".join(["summary", manifest.suite, *sizes])
 
 
 def _metrics(comparisons: list[Comparison], records: list[Record]) -> Iterator[tuple[str, float]]:
-    """None has a trial's metric's name, so a chart or a search of trials never takes them in.
+    """Yield the summary run's metrics: the numbers of trials, and the rows' means.
 
+    None has the name of a trial's metric, so a chart or a search of trials never takes them in.
     MLflow can't mark a number, so a row that can't lead has no mean here. The run's note names it.
     """
     for status, count in collections.Counter(record.status for record in records).items():
         yield f"summary/trials_{status}", count
-    seen: collections.Counter[str] = collections.Counter()
+    uses: collections.Counter[str] = collections.Counter()
     for comparison in comparisons:
         for row in (row for row in comparison.ordered if row.can_lead):
             # MLflow refuses most punctuation in a key.
             parts = comparison.dataset, comparison.recipe, row.label
             key = "/".join(re.sub(r"[^\w-]+", "_", part)[:60] for part in parts)
-            seen[key] += 1
-            again = f"-{seen[key]}" if seen[key] > 1 else ""
+            uses[key] += 1
+            suffix = f"-{uses[key]}" if uses[key] > 1 else ""
             metric = comparison.metric
-            yield f"summary/mean_{metric.name}/{key}{again}", row.mean / metric.scale
+            yield f"summary/mean_{metric.name}/{key}{suffix}", row.mean / metric.scale

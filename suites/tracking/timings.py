@@ -27,8 +27,9 @@ def log(
     for name, status, reason, parameters, figures in timings:
         tags = {"kind": "speed", "status": status, "reason": reason}
         run = client.create_run(experiment, tags=tags, run_name=name).info
-        metrics = [Metric(k, v, run.start_time, 0) for k, v in figures.items()]
-        client.log_batch(run.run_id, metrics, [Param(k, str(v)) for k, v in parameters.items()])
+        metrics = [Metric(key, value, run.start_time, 0) for key, value in figures.items()]
+        params = [Param(key, str(value)) for key, value in parameters.items()]
+        client.log_batch(run.run_id, metrics, params)
         client.set_terminated(run.run_id, "FINISHED" if status == "ok" else "FAILED")
     run = client.create_run(experiment, tags={"kind": "summary"}, run_name="speed summary").info
     for path in filter(Path.exists, files):

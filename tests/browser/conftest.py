@@ -25,7 +25,7 @@ def browser():
 
 @pytest.fixture
 def page(browser):
-    """A new user's tab, which can reach this machine only."""
+    """Yield a new user's tab, which can reach this machine only."""
     context = browser.new_context(viewport={"width": 1500, "height": 950})
     context.set_default_timeout(120_000)
     context.route(

@@ -42,14 +42,14 @@ def links(tmp_path_factory):
     with Shell(tmp_path_factory.mktemp("dashboard")) as shell:
         made_up.saved(shell.folder / "out", records)
         said = started(shell, free_port()).said
-        found = re.findall(r"^(?:.*: )?(.+)\n  (http://127\.0\.0\.1:\S+)$", said, re.MULTILINE)
-        assert [link for _, link in found] == re.findall(r"http://\S+", said)
-        yield dict(found)
+        titled = re.findall(r"^(?:.*: )?(.+)\n  (http://127\.0\.0\.1:\S+)$", said, re.MULTILINE)
+        assert [link for _, link in titled] == re.findall(r"http://\S+", said)
+        yield dict(titled)
 
 
 def words(page):
-    """Those of the page, and those in its charts."""
-    images = [one.get_attribute("src") for one in page.locator("img").all()]
+    """Return the page's text, and the labels in its charts."""
+    images = [image.get_attribute("src") for image in page.locator("img").all()]
     charts = (ElementTree.fromstring(base64.b64decode(src.partition(",")[2])) for src in images)
     return page.inner_text("body"), {text for chart in charts for text in chart.itertext()}
 
@@ -135,7 +135,7 @@ def test_inside_mlflow_the_reports_links_scroll_and_none_is_dead(page, links, tm
 
 @contextlib.contextmanager
 def serving(folder, port):
-    """The dashboard's pages without MLflow, which takes long to start."""
+    """Serve the dashboard's pages without MLflow, which takes long to start."""
     import uvicorn
 
     server = uvicorn.Server(uvicorn.Config(app.pages(folder), lifespan="off", log_config=None))

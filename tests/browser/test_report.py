@@ -6,16 +6,17 @@ from unittest import mock
 import pytest
 
 from suites.reporting import charts, output
+from suites.reporting.report import Report
 from tests.suites.reporting import made_up
 
 pytestmark = pytest.mark.browser
 
 
 def written(factory, records):
-    """The page alone in a folder, as when it has been mailed."""
-    about = {"cora": "The task is to tell papers apart."}
+    """Return the page, alone in a folder, as when it has been mailed."""
+    about = "The task is to tell papers apart."
     results = made_up.saved(factory.mktemp("results"), records, about=about)
-    output.write(results)
+    output.write(Report(results))
     return shutil.copy(results.folder / "report.html", factory.mktemp("mailed") / "report.html")
 
 
@@ -79,7 +80,7 @@ def test_awkward_names_stay_text(page, tmp_path_factory, tmp_path):
 
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
-    """Forty rows, and eight data sets side by side."""
+    """Return a page with forty rows, and eight data sets side by side."""
     records = [
         record
         for dataset, models in {"cora": 40, **{f"a_long_name_{n}": 2 for n in range(7)}}.items()
@@ -139,4 +140,4 @@ def test_on_a_phone_every_figures_text_can_be_read(page, report):
         smallest = min(map(float, re.findall(r"font(?:-size)?: (?:700 )?([\d.]+)px", svg)))
         drawn = float(re.search(r'viewBox="0 0 ([\d.]+)', svg)[1])
         assert smallest * image.bounding_box()["width"] / drawn >= 9.5
-    assert all(one.bounding_box()["width"] <= 390 for one in page.locator(".cards img").all())
+    assert all(card.bounding_box()["width"] <= 390 for card in page.locator(".cards img").all())

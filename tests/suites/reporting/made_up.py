@@ -8,6 +8,7 @@ import numpy as np
 
 from suites.config.recipes import Recipe
 from suites.config.spec import Spec
+from suites.reporting import findings
 from suites.reporting.comparison import compare
 from suites.store.manifests import DatasetSummary, Manifest
 from suites.store.records import NetworkFacts, Record
@@ -82,6 +83,15 @@ def manifest(records, **fields):
         datasets={record.spec.dataset: summary for record in records},
     )
     return dataclasses.replace(usual, **fields)
+
+
+def constant(*by_split):
+    """Return the manifest's fields for a constant predictor that has these metrics."""
+    return {"trivial": {"majority class": list(by_split)}, "constant_row": "majority class"}
+
+
+def finding(comparison):
+    return " ".join(findings.points(comparison))
 
 
 def compared(records, predicted=True, **fields):

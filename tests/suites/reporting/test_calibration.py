@@ -25,8 +25,8 @@ def allowed(experiments):
     ],
 )
 def test_the_best_set_holds_the_best_model(models, repeats, case, experiments):
-    found = simulate.rates(models, repeats, case, experiments)
-    assert max(1 - found.kept, 1 - found.covered, found.apart) <= allowed(experiments)
+    rates = simulate.rates(models, repeats, case, experiments)
+    assert max(1 - rates.best_kept, 1 - rates.covered, rates.told_apart) <= allowed(experiments)
 
 
 def test_a_model_that_is_five_points_behind_is_mostly_ruled_out():
@@ -37,7 +37,7 @@ def test_a_model_that_is_five_points_behind_is_mostly_ruled_out():
 def test_the_seeds_alone_would_tell_equal_models_apart():
     random, design = np.random.default_rng(0), Design(step=0.25, rows=simulate.ROWS)
     drawn = [simulate.trials(np.full(2, 0.85), np.zeros(2), (1, 10), random) for _ in range(200)]
-    scores = np.array([[list(one.scores.values()) for one in both] for both in drawn])
+    scores = np.array([[list(sample.scores.values()) for sample in both] for both in drawn])
     by_seeds = np.mean(stats.ttest_rel(scores[:, 0], scores[:, 1], axis=1).pvalue < LEVEL)
     with_rows = np.mean([statistics.against_best(both, design)[1].min() < 0 for both in drawn])
     assert by_seeds > 0.3
@@ -58,16 +58,16 @@ def test_units_cost_little_where_no_errors_are_shared():
 
 
 def test_overlapping_splits_need_the_correction():
-    """Two models are equal in the population, and each split scores a quarter of one sample."""
+    """Two models are equal in the population, and each split scores a quarter of sample sample."""
     random, declared = np.random.default_rng(0), {0: [], 1 / 3: []}
     for _ in range(600):
         right = 100.0 * (random.random((2, 400)) < 0.8)
         tests = [random.permutation(400)[:100] for _ in range(10)]
         a, b = ({(n, 0): model[rows].mean() for n, rows in enumerate(tests)} for model in right)
-        for overlap, found in declared.items():
+        for overlap, outcomes in declared.items():
             _, highest, _ = statistics.against_best(
                 [Sample(a), Sample(b)], Design(True, overlap, 1)
             )
-            found.append(highest.min() < 0)
+            outcomes.append(highest.min() < 0)
     assert np.mean(declared[0]) > 4 * LEVEL
     assert np.mean(declared[1 / 3]) == pytest.approx(LEVEL, abs=0.025)

@@ -5,15 +5,28 @@ from xml.etree import ElementTree
 import matplotlib
 import pytest
 
-from suites.config.recipes import Recipe
-from suites.reporting import charts, critical, plotting
+from suites.reporting import charts, costs, critical, curves, plotting, sweeps
 from suites.reporting.ranks import Ranking
-from tests.suites.reporting.made_up import AWKWARD, awkward, compared, seeds, sweep, trial, widths
+from suites.store.manifests import Published
+from tests.suites.reporting.made_up import (
+    AWKWARD,
+    at,
+    awkward,
+    compared,
+    seeds,
+    sweep,
+    trial,
+    widths,
+)
 
 
-def drawn(records, **fields):
+def drawn(draw, records, **fields):
     with plotting.styled():
-        return {chart.name: chart for chart in charts.charts(compared(records, **fields))}
+        return draw(compared(records, **fields))
+
+
+def names_of_charts(records):
+    return drawn(lambda comparison: [chart.name for chart in charts.charts(comparison)], records)
 
 
 def points(ax, marker):
@@ -21,7 +34,7 @@ def points(ax, marker):
 
 
 def test_scores_are_ranked_with_each_control_under_its_model():
-    (ax,) = drawn(sweep(), published={"cora/gcn": [[81.5, "Kipf"]]})["scores"].figure.axes
+    (ax,) = drawn(charts.scores, sweep(), published={"gcn": [Published(81.5, "Kipf")]}).figure.axes
     labels = [label.get_text() for label in ax.get_yticklabels()]
     assert labels == ["gat", "gcn", "gcn, no-edges", "fc (per-vertex MLP)"]
     assert [x for x, _ in points(ax, "o")] == pytest.approx([81.8, 81.1, 54.833, 55.1], abs=1e-3)
@@ -29,7 +42,8 @@ def test_scores_are_ranked_with_each_control_under_its_model():
 
 
 def test_costs_have_our_time_and_pygs_on_a_labelled_axis():
-    size, time = drawn([trial("gcn", 80, device="cuda", shared=True)])["costs"].figure.axes
+    records = [trial("gcn", 80, device="cuda", shared=True)]
+    size, time = drawn(costs.against_score, records).figure.axes
     assert [tuple(xy) for xy in points(size, "o")] == [(1100, 80)]
     assert [tuple(xy) for xy in points(time, "o")] == [(2, 80), (6, 80)]
     assert time.get_xlabel() == "training step (GPU ms, on shared hardware)"
@@ -42,14 +56,14 @@ def test_a_mean_curve_ends_with_its_shortest_trial_and_leaves_out_the_diverged()
         dataclasses.replace(record, curves={"train_loss": loss})
         for record, loss in zip(records, losses, strict=True)
     ]
-    (ax,) = drawn(records)["curves"].figure.axes
+    (ax,) = drawn(curves.chart, records).figure.axes
     assert ax.lines[0].get_xydata().tolist() == [[1, 3], [2, 1.5]]
 
 
 def test_only_charts_with_data_are_drawn():
     classical = dataclasses.replace(trial("svm", metrics={"step_ms": None}), curves={})
-    assert list(drawn([classical])) == ["scores", "models", "costs"]
-    assert not drawn([trial("gcn", status="failed")])
+    assert names_of_charts([classical]) == ["scores", "models", "costs"]
+    assert not names_of_charts([trial("gcn", status="failed")])
 
 
 def test_names_stay_text_whatever_the_users_style():
@@ -61,12 +75,12 @@ def test_names_stay_text_whatever_the_users_style():
 
 
 def test_a_large_sweep_says_what_is_left_out():
-    found = drawn([trial(f"m{n}", 50 + n) for n in range(plotting.MAX_LINES + 2)])
-    assert "first 20 of 22" in found["curves"].caption
+    records = [trial(f"m{n}", 50 + n) for n in range(plotting.MAX_LINES + 2)]
+    assert "first 20 of 22" in drawn(curves.chart, records).caption
 
 
 def test_a_sweep_is_drawn_against_its_value_with_a_ring_on_the_chosen_point():
-    (ax,) = drawn(widths())["sweep"].figure.axes
+    (ax,) = drawn(sweeps.chart, widths()).figure.axes
     test, validation, *others = (line.get_xydata().round(6).tolist() for line in ax.lines)
     assert (ax.get_xlabel(), test) == ("width", [[8, 70], [16, 78], [128, 85]])
     assert validation == [[8, 70], [16, 80], [128, 75]]
@@ -74,13 +88,14 @@ def test_a_sweep_is_drawn_against_its_value_with_a_ring_on_the_chosen_point():
 
 
 def test_bars_have_names_and_no_two_curves_share_a_colour():
-    found = drawn([trial(f"m{n}", 50 + n) for n in range(17)])
-    ax = found["models"].figure.axes[0]
+    records = [trial(f"m{n}", 50 + n) for n in range(17)]
+    ax = drawn(costs.bars, records).figure.axes[0]
     bars = zip(ax.get_yticklabels(), ax.patches, strict=True)
     assert [(name.get_text(), round(bar.get_width())) for name, bar in bars] == [
         (f"m{n}", 50 + n) for n in reversed(range(17))
     ]
-    assert len({line.get_color() for line in found["curves"].figure.axes[0].lines}) == 17
+    lines = drawn(curves.chart, records).figure.axes[0].lines
+    assert len({line.get_color() for line in lines}) == 17
 
 
 def test_the_critical_difference_diagram_joins_those_that_do_not_differ():
@@ -91,10 +106,7 @@ def test_the_critical_difference_diagram_joins_those_that_do_not_differ():
     assert ax.get_yticklabels()[0].get_text() == "a (1.20)"
 
 
-def test_a_sweep_has_the_point_at_a_later_settings_default():
-    records = [
-        trial("gcn", 70 + skip, recipe=f"paper skip={skip}", settings=Recipe(skip=skip))
-        for skip in (False, True)
-    ]
-    (ax,) = drawn(records)["sweep"].figure.axes
+def test_a_sweep_of_words_has_a_tick_for_each():
+    records = [trial("gcn", 70 + skip, **at(skip=skip)) for skip in (False, True)]
+    (ax,) = drawn(sweeps.chart, records).figure.axes
     assert [label.get_text() for label in ax.get_xticklabels()] == ["False", "True"]

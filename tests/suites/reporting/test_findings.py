@@ -7,14 +7,27 @@ import torch
 from suites.config.recipes import Recipe
 from suites.inspection import subjects
 from suites.models import registry
-from suites.reporting import findings, methods, rows
-from tests.suites.reporting.made_up import compared, every, seeds, trial, widths
+from suites.reporting import caption, methods
+from suites.store.records import NetworkFacts
+from tests.suites.reporting import made_up
+from tests.suites.reporting.made_up import (
+    EDGELESS,
+    at,
+    compared,
+    constant,
+    every,
+    seeds,
+    trial,
+    widths,
+)
 
 HIGH, CLOSE, LOW = [82, 83, 82.4], [83, 81.5, 82], [60, 61.5, 60.2]
+BLURS = NetworkFacts(blurs=True)
+BLURRING = ("gcn", "gat", "gatv2", "sgc", "appnp", "ssg", "lg", "agnn", "feast")
 
 
 def finding(*rows, **fields):
-    return findings.finding(compared([record for row in rows for record in row], **fields))
+    return made_up.finding(compared([record for row in rows for record in row], **fields))
 
 
 def test_a_clear_winner_is_named_with_its_lead():
@@ -25,33 +38,33 @@ def test_a_clear_winner_is_named_with_its_lead():
 
 
 def test_a_close_second_is_within_noise():
-    said = finding(seeds("gat", HIGH), seeds("gcn", CLOSE), seeds("sgc", LOW))
-    assert "no detectable difference from the best: gcn. Ruled out as the best: sgc." in said
+    text = finding(seeds("gat", HIGH), seeds("gcn", CLOSE), seeds("sgc", LOW))
+    assert "no detectable difference from the best: gcn. Ruled out as the best: sgc." in text
 
 
 def test_it_says_what_could_hide_and_whether_seeds_would_help():
     few = compared(seeds("gat", HIGH) + seeds("gcn", CLOSE))
-    hidden = -few.contest[few.ranked[1]].low
-    assert f"A gap of up to {hidden:.2f} points could hide" in findings.finding(few)
-    assert "More seeds would help" in findings.finding(few)
+    hidden = -few.gaps_from_best[few.ranked[1]].low
+    assert f"A gap of up to {hidden:.2f} points could hide" in made_up.finding(few)
+    assert "More seeds would help" in made_up.finding(few)
     many = finding(seeds("gat", HIGH * 10), seeds("gcn", CLOSE * 10))
     assert "More seeds would hardly help: the 1,000 test rows set the limit." in many
 
 
 def test_one_seed_declares_nothing():
-    said = finding(seeds("gat", [90]), seeds("gcn", [50]))
-    assert "no difference can be tested" in said
-    assert "uled out" not in said
+    text = finding(seeds("gat", [90]), seeds("gcn", [50]))
+    assert "no difference can be tested" in text
+    assert "uled out" not in text
 
 
 def test_a_model_whose_trials_all_failed_is_not_among_every_other():
-    said = finding(seeds("gat", HIGH), seeds("gcn", LOW), [trial("sgc", status="failed")])
-    assert said.endswith("Ruled out as the best: gcn.")
+    text = finding(seeds("gat", HIGH), seeds("gcn", LOW), [trial("sgc", status="failed")])
+    assert text.endswith("Ruled out as the best: gcn.")
 
 
 def test_nothing_finished():
-    said = finding([trial("gcn", status="failed"), trial("gat", status="diverged")])
-    assert said.endswith("(trials: 1 failed and 1 diverged).")
+    text = finding([trial("gcn", status="failed"), trial("gat", status="diverged")])
+    assert text.endswith("(trials: 1 failed and 1 diverged).")
 
 
 @pytest.mark.parametrize(
@@ -63,9 +76,9 @@ def test_nothing_finished():
     ],
 )
 def test_controls_say_whether_the_graph_matters(control, words):
-    said = finding(seeds("gcn", HIGH), seeds("gcn", control, control="rewired"))
-    assert said.startswith("gcn has a test accuracy of 82.47%")
-    assert words in said
+    text = finding(seeds("gcn", HIGH), seeds("gcn", control, control="rewired"))
+    assert text.startswith("gcn has a test accuracy of 82.47%")
+    assert words in text
 
 
 def test_against_says_who_is_on_which_side():
@@ -82,28 +95,37 @@ def test_a_sweep_names_its_chosen_point():
 
 
 def test_it_names_who_loses_to_the_smallest_model_without_edges():
-    head = seeds("head", HIGH, layer="linear", settings=Recipe(depth=0), metrics={"parameters": 9})
-    said = finding(
-        head, seeds("fc", [95, 95.1, 95]), seeds("sage", [90, 90, 90.3]),
-        seeds("gcn", LOW), seeds("gat", CLOSE),
-    )  # fmt: skip
+    text = finding(
+        seeds("head", HIGH, layer="linear", network=EDGELESS, metrics={"parameters": 9}),
+        seeds("fc", [95, 95.1, 95], network=EDGELESS),
+        seeds("sage", [90, 90, 90.3]),
+        seeds("gcn", LOW, network=BLURS),
+        seeds("gat", CLOSE, network=BLURS),
+    )
     assert (
         "without edges, head (linear alone) (82.47%), ahead of it: sage; behind it: gcn; no "
-        "detectable difference: gat." in said
+        "detectable difference: gat." in text
     )
-    assert "loses" not in said
+    assert "loses" not in text
 
 
-@pytest.mark.parametrize("skips", [False, True])
-def test_blurring_layers_are_said_to_lose_only_if_each_detectably_does(skips):
-    around = {"settings": Recipe(block="classic", skip=skips)}
-    said = finding(seeds("fc", HIGH), seeds("gcn", LOW, **around), seeds("gat", LOW, **around))
-    assert ("into its neighbours (gcn and gat) loses to it" in said) != skips
+@pytest.mark.parametrize(
+    ("blurs", "gcn", "loses"), [(True, LOW, True), (False, LOW, False), (True, HIGH, False)]
+)
+def test_blurring_layers_are_said_to_lose_only_if_each_detectably_does(blurs, gcn, loses):
+    network = NetworkFacts(blurs=blurs)
+    text = finding(
+        seeds("fc", HIGH, network=EDGELESS),
+        seeds("gcn", gcn, network=network),
+        seeds("gat", LOW, network=network),
+    )
+    assert ("loses" in text) == loses
+    assert ("into its neighbours (gcn and gat) loses to it" in text) == loses
 
 
 def test_a_mean_above_the_trivial_score_is_not_said_to_beat_it():
-    trivial = {"cora": {"majority class": [{"test_accuracy": 0.6}]}}
-    assert finding(seeds("gcn", HIGH), seeds("gat", LOW), trivial=trivial).endswith(
+    trivial = constant({"test_accuracy": 0.6})
+    assert finding(seeds("gcn", HIGH), seeds("gat", LOW), **trivial).endswith(
         "Every model has a better mean than the trivial score (majority class: 60.00%). That score "
         "is within the interval of gat."
     )
@@ -121,27 +143,29 @@ def test_a_mean_above_the_trivial_score_is_not_said_to_beat_it():
 )
 def test_the_verdict_says_when_networks_had_not_converged(losses, limit, converged):
     curves = {"validation_loss": list(map(float, losses))}
-    networks = seeds("gcn", LOW, settings=Recipe(epochs=limit))
+    networks = seeds("gcn", LOW, settings=Recipe.of(epochs=limit))
     records = [dataclasses.replace(record, curves=curves) for record in networks]
     comparison = compared([*records, trial("svm", 80, metrics={"epochs": None})])
-    assert ("gcn had not converged" in findings.finding(comparison)) != converged
-    assert ("gcn on cora" in methods.unconverged([comparison])) != converged
+    assert ("gcn had not converged" in made_up.finding(comparison)) != converged
+    assert ("gcn on cora" in caption.unconverged([comparison])) != converged
 
 
 def test_the_level_is_said_to_be_for_each_model():
     comparison = compared(seeds("gcn", HIGH) + seeds("gat", LOW))
     assert "for each model" in methods.among_best(comparison)
-    assert "for each model" in methods.bold([comparison])
+    assert "for each model" in caption.bold([comparison])
 
 
-@pytest.mark.parametrize("name", [*rows.BLURRING, "sage", "chebnet"])
+@pytest.mark.parametrize("name", [*BLURRING, "sage", "chebnet"])
 def test_a_layer_is_said_to_blur_only_if_no_sum_of_its_slices_is_the_identity(name):
-    (one,) = subjects.built(registry.layers_named([name]), *subjects.small_grid(), print)
-    x = torch.randn(16, one.layer.in_channels, generator=torch.Generator().manual_seed(0))
-    s = one.layer.materialize(x, one.graph).detach().double().flatten(1).T
+    layers = registry.layers_named([name])
+    (subject,) = subjects.built(layers, *subjects.small_grid(), print)
+    x = torch.randn(16, subject.layer.in_channels, generator=torch.Generator().manual_seed(0))
+    s = subject.layer.materialize(x, subject.graph).detach().double().flatten(1).T
     identity = torch.eye(16).double().view(-1, 1)
-    left = (s @ torch.linalg.pinv(s) @ identity - identity).norm() / identity.norm()
-    assert left > 0.1 if name in rows.BLURRING else left < 1e-6
+    residual = (s @ torch.linalg.pinv(s) @ identity - identity).norm() / identity.norm()
+    assert layers[name].blurs == (name in BLURRING)
+    assert residual > 0.1 if name in BLURRING else residual < 1e-6
 
 
 def test_each_interval_says_what_it_covers():
@@ -155,22 +179,18 @@ def test_each_interval_says_what_it_covers():
 def test_records_without_predictions_get_an_interval_from_the_seeds_and_no_verdict():
     comparison = compared(seeds("gcn", HIGH) + seeds("gat", LOW), predicted=False)
     assert "covers the seeds alone" in methods.coverage(comparison)
-    assert "no difference can be tested without stored predictions" in findings.finding(comparison)
-    assert methods.bold([comparison]) == "No difference was tested."
+    assert "no difference can be tested without stored predictions" in made_up.finding(comparison)
+    assert caption.bold([comparison]) == "No difference was tested."
 
 
 def test_data_sets_and_recipes_are_never_pooled_but_a_sweep_is_one_table():
     records = [
         trial("gcn"),
         trial("gcn", dataset="citeseer"),
-        *(trial("gcn", recipe=f"matched width={width}") for width in (8, 16)),
+        *(trial("gcn", recipe="matched", **at(width=width)) for width in (8, 16)),
     ]
-    assert {one.title: [row.label for row in one.rows] for one in every(records)} == {
+    assert {table.title: [row.label for row in table.rows] for table in every(records)} == {
         "cora, paper recipe": ["gcn"],
         "citeseer, paper recipe": ["gcn"],
         "cora, matched recipe": ["gcn width=8", "gcn width=16"],
     }
-
-
-def test_a_tie_is_no_loss():
-    assert "loses" not in finding(seeds("fc", HIGH), seeds("gcn", HIGH), seeds("gat", LOW))

@@ -6,9 +6,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 from suites.reporting import formats, output, tables
+from suites.reporting.report import Report
+from suites.store.manifests import Published
 from tests.suites.reporting.made_up import AWKWARD, awkward, compared, saved, seeds, sweep, trial
 
-PUBLISHED = {"cora/gcn": [[81.5, "Veličković et al."]]}
+PUBLISHED = {"gcn": [Published(81.5, "Veličković et al.")]}
 
 
 def test_a_wide_table_is_folded_and_loses_no_cell():
@@ -21,9 +23,9 @@ def test_a_wide_table_is_folded_and_loses_no_cell():
 
 
 def test_the_terminal_says_a_note_once():
-    table, said = tables.results(compared(sweep())), set()
-    assert "Head: every" in formats.terminal(table, said)
-    assert "Head: every" not in formats.terminal(table, said)
+    table, shown = tables.results(compared(sweep())), set()
+    assert "Head: every" in formats.terminal(table, shown)
+    assert "Head: every" not in formats.terminal(table, shown)
 
 
 def test_a_name_cannot_steer_the_terminal():
@@ -54,7 +56,7 @@ def test_latex_compiles_and_the_papers_table_can_be_cited(tmp_path, scratch, nam
     atlas = [seeds(f"m{n}", [n + 50, n + 51], dataset=d) for n in range(45) for d in ("a", "b")]
     small = awkward() + sweep()
     records = [record for some in atlas for record in some] if name == "paper.tex" else small
-    output.write(saved(tmp_path, records, published=PUBLISHED))
+    output.write(Report(saved(tmp_path, records, published=PUBLISHED)))
     start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     source = rf"{start}Table \ref{{tab:thetasx-citation}}.\input{{{name}}}\end{{document}}"
     (tmp_path / "main.tex").write_text(source, "utf-8")

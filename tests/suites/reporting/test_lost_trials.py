@@ -2,11 +2,9 @@
 
 import pytest
 
-from suites.config.recipes import Recipe
 from suites.core.metrics import METRICS
 from suites.reporting import (
     charts,
-    findings,
     overview,
     plotting,
     ranks,
@@ -17,10 +15,10 @@ from suites.reporting import (
 )
 from suites.tracking import summary as tracking
 from suites.tracking import views
-from tests.suites.reporting.made_up import compared, every, manifest, seeds, trial
+from tests.suites.reporting.made_up import at, compared, constant, every, finding, seeds, trial
 
 CONSTANT = [{"test_accuracy": 0.3, "validation_accuracy": 0.25}]
-KNOWN = {"trivial": {name: {"majority class": CONSTANT} for name in ("cora", "toy")}}
+KNOWN = constant(*CONSTANT)
 
 
 def losing(model, scores, lost, status="diverged", **spec):
@@ -47,7 +45,7 @@ def test_a_model_that_diverges_on_the_hard_seeds_does_not_lead_an_equal_one():
 
 
 @pytest.mark.parametrize(
-    ("metric", "finished", "constant", "expected"),
+    ("metric", "finished", "of_constant", "expected"),
     [
         ("accuracy", 0.9, 0.3, 30),
         ("accuracy", 0.1, 0.3, 10),
@@ -56,20 +54,20 @@ def test_a_model_that_diverges_on_the_hard_seeds_does_not_lead_an_equal_one():
     ],
 )
 def test_a_diverged_trial_is_the_constant_predictor_or_its_rows_worst(
-    metric, finished, constant, expected
+    metric, finished, of_constant, expected
 ):
     records = losing("gcn", [0], 1, metrics={f"test_{metric}": finished})
-    scores = scoring.counted(records, METRICS[metric], "test", [{f"test_{metric}": constant}])
+    scores = scoring.trial_scores(
+        records, METRICS[metric], "test", [{f"test_{metric}": of_constant}]
+    )
     assert scores[0, 1] == pytest.approx(expected)
 
 
 def test_on_links_it_is_chance_and_not_the_trivial_row_that_reads_the_graph():
     records = losing("gcn", [0], 1, metrics={"test_auc": 0.9})
-    trivial = {"cora": {"common neighbours": [{"test_auc": 0.8}]}}
-    constant = scoring.constant_of(
-        manifest(records, trivial=trivial, tasks={"cora": "link"}), "cora"
-    )
-    assert scoring.counted(records, METRICS["auc"], "test", constant) == {(0, 0): 90, (0, 1): 50}
+    trivial = {"common neighbours": [{"test_auc": 0.8}]}
+    (row,) = compared(records, predicted=False, metrics=["auc"], trivial=trivial).rows
+    assert row.scores == {(0, 0): 90, (0, 1): 50}
 
 
 @pytest.mark.parametrize(
@@ -85,14 +83,14 @@ def test_a_row_that_failed_or_never_finished_is_marked_and_cannot_lead(records, 
     assert list(table.model[:3]) == ["a", "b", "lucky"]
     assert list(table.among_best[:3]) == [True, False, False]
     assert table["mean"][2] > table["mean"][0]
-    said = findings.finding(comparison)
-    assert said.startswith("a has the highest")
-    assert f"Unable to lead, having lost trials: lucky ({mark})." in said
-    assert "Every other model" not in said
+    text = finding(comparison)
+    assert text.startswith("a has the highest")
+    assert f"Unable to lead, having lost trials: lucky ({mark})." in text
+    assert "Every other model" not in text
     assert [bool(line.bold) for line in overview.paper([comparison]).lines[:3]] == [1, 0, 0]
     assert "test_accuracy_percent_by_model" not in views.by_model(comparison, comparison.rows[0])
     with plotting.styled():
-        (ax,) = next(one for one in charts.charts(comparison) if one.name == "scores").figure.axes
+        (ax,) = charts.scores(comparison).figure.axes
     assert ax.get_yticklabels()[2].get_text() == f"lucky ({mark})"
 
 
@@ -110,12 +108,10 @@ def test_ranks_count_divergence_and_leave_out_failures():
     ("finished", "status", "width"), [(1, "diverged", 8), (19, "diverged", 16), (19, "failed", 8)]
 )
 def test_a_sweep_and_predict_count_lost_trials_against_a_point(finished, status, width):
-    def at(width):
-        return {"recipe": f"paper width={width}", "settings": Recipe(width=width)}
-
-    records = losing("gcn", [95] * finished, 1, status, **at(16)) + seeds("gcn", [80, 81], **at(8))
+    records = losing("gcn", [95] * finished, 1, status, **at(width=16))
+    records += seeds("gcn", [80, 81], **at(width=8))
     comparison = compared(records, **KNOWN)
-    assert [row.swept for row in comparison.ranked] == [f"width={width}"]
+    assert [row.point_label for row in comparison.ranked] == [f"width={width}"]
     assert f"gcn width=16 (1 of {finished + 1} {status})" in sweeps.chart(comparison).caption
     assert selection.best_trial(records, CONSTANT).spec.settings["width"] == width
 
@@ -123,6 +119,6 @@ def test_a_sweep_and_predict_count_lost_trials_against_a_point(finished, status,
 @pytest.mark.parametrize("status", ["diverged", "failed"])
 def test_a_control_gains_nothing_from_lost_trials(status):
     control = losing("gcn", [95, 95.1, 95], 3, status, control="rewired")
-    (gap,) = compared(seeds("gcn", [80, 81, 80]) + control, **KNOWN).controls.values()
+    (gap,) = compared(seeds("gcn", [80, 81, 80]) + control, **KNOWN).control_gaps.values()
     assert not gap.ahead
     assert gap.tested == (status == "diverged")

@@ -2,12 +2,14 @@ import csv
 import importlib.util
 import re
 import shutil
+from unittest import mock
 
 import pytest
 
 from suites import cli
 from suites.inspection import pictures
-from suites.reporting import charts, output
+from suites.reporting import charts, findings, output, tables
+from suites.reporting.report import Report
 from tests.suites.reporting.made_up import AWKWARD, awkward, saved, sweep, trial
 
 LAYER = """
@@ -23,10 +25,14 @@ class Mine(unified.Layer):
 """
 
 
+def write(results):
+    return output.write(Report(results))
+
+
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
     results = saved(tmp_path_factory.mktemp("report"), sweep(), command="run --seeds 3")
-    output.write(results)
+    write(results)
     return results.folder
 
 
@@ -39,7 +45,7 @@ def page(folder):
     return (folder / "report.html").read_text("utf-8")
 
 
-def made(folder):
+def contents(folder):
     paths = [*folder.glob("*.*"), *folder.glob("figures/*")]
     return {path.name: path.read_bytes() for path in paths}
 
@@ -72,7 +78,7 @@ def test_the_command_tests_against_any_row_without_training(written, tmp_path, n
 
 def test_figures_are_vector_files_with_embedded_truetype(written):
     stems = [f"cora-paper-{name}" for name in ("scores", "differences", "costs", "curves")]
-    files = made(written)
+    files = contents(written)
     for stem in stems:
         assert b"<image" not in files[f"{stem}.svg"]
         assert b"/FontFile2" in files[f"{stem}.pdf"]
@@ -84,13 +90,13 @@ def test_the_command_rebuilds_the_same_bytes_from_the_records_alone(written, tmp
     shutil.copy(written / "manifest.json", tmp_path)
     assert cli.command("report", [str(tmp_path)]) == 0
     assert "81.10 ± 0.85" in capsys.readouterr().out
-    assert made(tmp_path) == made(written)
+    assert contents(tmp_path) == contents(written)
 
 
 def test_a_new_command_replaces_our_figures_and_leaves_the_users(written, tmp_path, no_charts):
     shutil.copytree(written, tmp_path, dirs_exist_ok=True)
     (tmp_path / "figures" / "mine.pdf").write_bytes(b"%PDF")
-    output.write(saved(tmp_path, [trial("svm", 12.5, metrics={"slices": None})]))
+    write(saved(tmp_path, [trial("svm", 12.5, metrics={"slices": None})]))
     assert [path.name for path in (tmp_path / "figures").iterdir()] == ["mine.pdf"]
     assert "81.10" not in page(tmp_path)
 
@@ -98,12 +104,12 @@ def test_a_new_command_replaces_our_figures_and_leaves_the_users(written, tmp_pa
 def test_the_picture_of_s_is_drawn_once(written, tmp_path, no_charts, monkeypatch):
     shutil.copytree(written, tmp_path, dirs_exist_ok=True)
     monkeypatch.delattr(pictures, "card")
-    output.write(saved(tmp_path, sweep()))
+    write(saved(tmp_path, sweep()))
     assert "figures/allocation-gcn.pdf" in page(tmp_path)
 
 
-def test_names_stay_text_in_the_page_and_the_csv(tmp_path, no_charts):
-    output.write(saved(tmp_path, awkward(), command="<u>"))
+def test_names_stay_text_in_the_page_and_the_csv(tmp_path, scratch):
+    write(saved(tmp_path, awkward(), command="<u>"))
     assert not re.search(r"<(b|i|u)>|<script>alert|<img src", page(tmp_path))
     assert "a_b &amp; c" in page(tmp_path)
     with (tmp_path / "results.csv").open(encoding="utf-8") as file:
@@ -116,20 +122,20 @@ def test_names_stay_text_in_the_page_and_the_csv(tmp_path, no_charts):
 @pytest.mark.parametrize("recorded", [0, 1])
 def test_an_unfinished_sweep_says_so_everywhere(tmp_path, no_charts, recorded):
     records = [trial("gcn", seed=n, metrics={"slices": None}) for n in range(3)]
-    results = saved(tmp_path, records[:recorded], trials=[one.trial_id for one in records])
-    terminal, words = output.write(results), f"no record yet for {3 - recorded} of its 3 trials"
+    results = saved(tmp_path, records[:recorded], trials=[record.trial_id for record in records])
+    terminal, words = write(results), f"no record yet for {3 - recorded} of its 3 trials"
     assert words in terminal
     assert words in page(tmp_path)
     assert words in (tmp_path / "tables.md").read_text("utf-8")
 
 
-def own_layer(folder, s):
+def saved_with_users_layer(folder, s):
     source = LAYER.format(sign=str(folder / "ran"), s=s)
     return saved(folder, [trial("mine.py:Mine", source=source)])
 
 
 def test_a_rebuild_runs_code_from_the_records_only_when_told_to(tmp_path, no_charts):
-    own_layer(tmp_path, "graph.dense()[None]")
+    saved_with_users_layer(tmp_path, "graph.dense()[None]")
     assert cli.command("report", ["--out", str(tmp_path)]) == 0
     assert not (tmp_path / "ran").exists()
     assert "--trust-layers" in page(tmp_path)
@@ -138,8 +144,17 @@ def test_a_rebuild_runs_code_from_the_records_only_when_told_to(tmp_path, no_cha
 
 
 def test_a_layer_that_cannot_be_drawn_costs_only_its_picture(tmp_path, no_charts):
-    assert "80.00" in output.write(own_layer(tmp_path, "1 / 0"))
+    assert "80.00" in write(saved_with_users_layer(tmp_path, "1 / 0"))
     assert "S could not be drawn" in page(tmp_path)
+
+
+def test_a_comparisons_findings_and_table_are_worked_out_once_for_all_formats(scratch):
+    with (
+        mock.patch.object(findings, "points", wraps=findings.points) as points,
+        mock.patch.object(tables, "results", wraps=tables.results) as results,
+    ):
+        write(saved(scratch, sweep()))
+    assert (points.call_count, results.call_count) == (1, 1)
 
 
 def test_without_matplotlib_there_is_a_page_without_figures(tmp_path, monkeypatch):
@@ -147,7 +162,7 @@ def test_without_matplotlib_there_is_a_page_without_figures(tmp_path, monkeypatc
     monkeypatch.setattr(
         importlib.util, "find_spec", lambda n: None if n == "matplotlib" else find(n)
     )
-    output.write(saved(tmp_path, sweep()))
+    write(saved(tmp_path, sweep()))
     assert "pip install matplotlib" in page(tmp_path)
     assert "81.10 ± 0.85" in page(tmp_path)
 

@@ -19,10 +19,10 @@ def by_split(scores):
 
 
 def test_an_interval_over_seeds_is_scipys():
-    found = estimate(by_seed(A), Design())
-    ends = found.mean - found.margin, found.mean + found.margin
+    result = estimate(by_seed(A), Design())
+    ends = result.mean - result.margin, result.mean + result.margin
     assert ends == pytest.approx(tuple(stats.ttest_1samp(A, 0).confidence_interval()))
-    assert (found.sd, found.count) == (pytest.approx(stats.tstd(A)), 5)
+    assert (result.sd, result.count) == (pytest.approx(stats.tstd(A)), 5)
 
 
 def difference(first, second, design):
@@ -64,15 +64,15 @@ def test_seeds_that_agree_by_one_row_prove_nothing():
 @pytest.mark.parametrize(("models", "datasets"), [(2, 4), (2, 5), (2, 9), (3, 3), (3, 5), (4, 3)])
 def test_ranks_tell_equal_models_apart_no_more_often_than_the_level(models, datasets):
     orders = list(itertools.permutations(range(1, models + 1)))
-    every = np.array(list(itertools.product(orders, repeat=datasets)))
-    ranges = np.ptp(every.mean(1), axis=1)
-    critical = statistics.critical_difference(every[0])
+    outcomes = np.array(list(itertools.product(orders, repeat=datasets)))
+    ranges = np.ptp(outcomes.mean(1), axis=1)
+    critical = statistics.critical_difference(outcomes[0])
     assert np.mean(ranges > critical + 1e-9) <= LEVEL
     assert np.mean(ranges > critical - 1e-9) > 0.9 * LEVEL
 
 
 def test_intervals_cover_the_truth_as_often_as_stated():
     draws = np.random.default_rng(0).normal(80, 1, (1500, 3))
-    found = [statistics.estimate(by_seed(scores), Design()) for scores in draws]
-    covered = np.mean([abs(one.mean - 80) <= one.margin for one in found])
+    results = [estimate(by_seed(scores), Design()) for scores in draws]
+    covered = np.mean([abs(result.mean - 80) <= result.margin for result in results])
     assert covered == pytest.approx(1 - LEVEL, abs=0.015)

@@ -3,11 +3,24 @@ import dataclasses
 import pytest
 
 from suites.config.recipes import Recipe
-from suites.reporting import appendix, findings, overview, tables
+from suites.core.notes import Note
+from suites.reporting import appendix, overview, tables
+from suites.store.manifests import DatasetSummary, Origin, Published
+from suites.store.records import NetworkFacts
 from suites.tracking import views
-from tests.suites.reporting.made_up import CHECK, compared, every, seeds, sweep, trial, widths
+from tests.suites.reporting.made_up import (
+    CHECK,
+    compared,
+    constant,
+    every,
+    finding,
+    seeds,
+    sweep,
+    trial,
+    widths,
+)
 
-PUBLISHED = {"cora/gcn": [[81.5, "Kipf"], [80.0, "A rerun"]]}
+PUBLISHED = {"gcn": [Published(81.5, "Kipf"), Published(80.0, "A rerun")]}
 
 
 def cells(table):
@@ -65,8 +78,9 @@ def test_splits_are_counted_apart_from_seeds():
     assert (row["splits × seeds"], row["test accuracy %"]) == ("3 × 2", "81.00 ± 1.00")
 
 
-def test_two_classes_are_scored_by_auc_and_a_trial_without_one_is_reported():
-    rows, notes = results([trial("gcn", 80, metrics={"test_auc": 0.9}), trial("gcn", 70, seed=1)])
+def test_a_trial_without_the_ranking_score_is_reported():
+    records = [trial("gcn", 80, metrics={"test_auc": 0.9}), trial("gcn", 70, seed=1)]
+    rows, notes = results(records, metrics=["auc"])
     assert (rows["gcn"]["test ROC AUC %"], rows["gcn"]["seeds"]) == ("90.00", "1 of 2")
     assert "1 trial finished without a test ROC AUC" in notes
 
@@ -93,16 +107,47 @@ def test_a_time_on_pygs_layers_is_not_shown_as_ours():
 
 
 def test_unlike_recipes_are_pointed_out():
-    assert "need not be due to S" in results([trial("a"), trial("b", settings=Recipe(rate=1))])[1]
+    assert (
+        "need not be due to S" in results([trial("a"), trial("b", settings=Recipe.of(rate=1))])[1]
+    )
     assert "need not be due to S" not in results([trial("a"), trial("b")])[1]
-    for recipe, said in (("tuned", True), ("wide", True), ("matched", False)):
-        pair = [trial("a", recipe=recipe), trial("b", recipe=recipe, settings=Recipe(rate=1))]
-        assert ("need not be due to S" in results(pair)[1]) == said
+    for recipe, pointed_out in (("tuned", True), ("wide", True), ("matched", False)):
+        pair = [trial("a", recipe=recipe), trial("b", recipe=recipe, settings=Recipe.of(rate=1))]
+        assert ("need not be due to S" in results(pair)[1]) == pointed_out
 
 
 def test_notes_on_other_data_sets_are_left_out():
-    notes = results([trial("gcn")], notes=["cora: scaled", "citeseer: padded", "Widths differ"])[1]
-    assert notes.endswith("cora: scaled. Widths differ.")
+    notes = [
+        Note("scaled", "scaled", dataset="cora"),
+        Note("padded", "padded", dataset="citeseer"),
+        Note("widths", "Widths differ"),
+    ]
+    assert [note.code for note in compared([trial("gcn")], notes=notes).notes] == [
+        "scaled",
+        "widths",
+    ]
+    assert results([trial("gcn")], notes=notes)[1].endswith("cora: scaled. Widths differ.")
+
+
+def test_a_warning_on_the_data_is_repeated_in_the_finding_and_the_papers_caption():
+    warning = Note("copies", "rows have copies", warning=True, dataset="cora")
+    comparison = compared([trial("gcn")], notes=[warning, Note("scaled", "it is scaled")])
+    for text in (finding(comparison), " ".join(overview.paper([comparison]).notes)):
+        assert warning.text in text
+        assert "scaled" not in text
+
+
+def test_a_wrapped_module_and_a_whole_network_are_shown_as_what_they_are():
+    records = [
+        trial("GCN", network=NetworkFacts("two blocks", "module", wrapped=True)),
+        trial("Net", network=NetworkFacts("as it is written", "whole")),
+    ]
+    rows, notes = results(records)
+    assert list(rows) == ["GCN (as a layer)", "Net"]
+    assert "GCN (as a layer): two blocks. Net: as it is written." in notes
+    caption = " ".join(overview.paper([compared(records)]).notes)
+    assert "with no part of ours: Net." in caption
+    assert "(as a layer) is not its authors' network" in caption
 
 
 def test_the_best_come_first_and_are_bold_with_their_controls_below_them():
@@ -120,30 +165,24 @@ def test_a_sweep_shows_the_validation_scores_that_chose():
 
 def test_the_table_says_where_settings_came_from():
     records = [trial("gcn"), trial("sgc")]
-    rows, _ = results(records, origins={"cora": {"paper": {"gcn": "Luo", "sgc": "a search"}}})
+    luo, search = Origin("Luo"), Origin("a search", searched=True)
+    rows, _ = results(records, origins={"paper": {"gcn": luo, "sgc": search}})
     assert [row["settings from"] for row in rows.values()] == ["Luo", "a search"]
-    _, notes = results(records, origins={"cora": {"paper": {"gcn": "Luo", "sgc": "Luo"}}})
+    _, notes = results(records, origins={"paper": {"gcn": luo, "sgc": luo}})
     assert "Every network's settings are from Luo." in notes
 
 
-def test_one_note_serves_every_layer_that_pyg_lacks():
-    lacking = "PyG's step was not timed: PyG has no counterpart of {}"
-    records = [dataclasses.replace(trial(n), notes=[lacking.format(n.title())]) for n in "ab"]
-    assert results(records)[1].endswith(
-        "a and b: PyG's step was not timed: PyG has no counterpart."
-    )
+def test_a_note_that_several_models_have_is_given_once():
+    note = Note("not_timed", "it was not timed")
+    records = [dataclasses.replace(trial(model), notes=[note]) for model in "ab"]
+    assert results(records)[1].endswith(f"a and b: {note.text}.")
 
 
 def test_the_papers_table_is_models_by_data_sets_with_its_protocol():
-    records = [
-        *sweep()[:-1],
-        *(
-            dataclasses.replace(r, trial_id=f"{r.trial_id}!", spec=r.spec | {"dataset": "toy"})
-            for r in widths()
-        ),
-    ]
-    origins = {"cora": {"paper": dict.fromkeys(("gcn", "gat", "fc"), "a search of 9 trials")}}
-    table = overview.paper(every(records, origins=origins))
+    records = [*sweep()[:-1], *widths(dataset="toy")]
+    search = Origin("a search of 9 trials", searched=True)
+    cora = DatasetSummary(origins={"paper": dict.fromkeys(("gcn", "gat", "fc"), search)})
+    table = overview.paper(every(records, datasets={"cora": cora}))
     assert [(line.cells, set(line.bold)) for line in table.lines] == [
         (["gat", "81.80 ± 0.72", ""], {1}),
         (["gcn", "81.10 ± 0.85", "78.00 ± 0.50"], {1}),
@@ -152,9 +191,10 @@ def test_the_papers_table_is_models_by_data_sets_with_its_protocol():
     ]
     caption = " ".join(table.notes)
     parts = [
-        "3 seeds on one split",
+        "3 seeds on settings split",
         "lowest validation loss",
         "a search of 9 trials (cora)",
+        "saw validation data only",
         "Hsu's",
     ]
     assert [part for part in parts if part not in caption] == []
@@ -179,7 +219,8 @@ def test_settings_show_what_differs_and_tuned_ranges():
         (trial("sgc"), {"width": 64, "hops": 2, "rate": 0.2}),
         (trial("sgc", split=1), {"width": 64, "hops": 2, "rate": 0.005}),
     ]
-    table = appendix.settings(compared([dataclasses.replace(r, settings=one) for r, one in used]))
+    records = [dataclasses.replace(record, settings=settings) for record, settings in used]
+    table = appendix.settings(compared(records))
     assert [column.heading for column in table.columns] == ["model", "hops", "rate"]
     assert [line.cells for line in table.lines] == [
         ["gcn", "", "0.01"], ["sgc", "2", "0.005 to 0.2"],
@@ -217,10 +258,10 @@ def test_provenance_lists_every_version_that_took_part():
 def test_a_captured_time_is_marked_and_never_averaged_with_an_eager_one():
     def timed(model, captured, step_ms, **spec):
         record = trial(model, device="cuda", metrics={"step_ms": step_ms}, **spec)
-        return dataclasses.replace(record, environment=record.environment | {"captured": captured})
+        return dataclasses.replace(record, captured=captured)
 
-    records = [timed("gcn", "yes", 0.2), timed("mine", "no", 3)]
-    records += [timed("gat", "yes", 0.4), timed("gat", "no", 5, seed=1)]
+    records = [timed("gcn", True, 0.2), timed("mine", False, 3)]
+    records += [timed("gat", True, 0.4), timed("gat", False, 5, seed=1)]
     rows, notes = results(records)
     steps = {model: (row["step GPU ms"], row["PyG GPU ms"]) for model, row in rows.items()}
     assert steps == {
@@ -245,16 +286,17 @@ def test_a_reference_is_listed_only_if_every_layer_met_one():
 def test_the_trivial_row_is_no_trial_and_the_finding_names_who_fails_to_beat_it():
     balanced = {"metrics": {"test_balanced_accuracy": 0.4}}
     records = [*seeds("gcn", [96, 97], **balanced), *seeds("sgc", [95, 95], **balanced)]
-    trivial = {"majority class": [{"test_accuracy": 0.95, "test_balanced_accuracy": 1 / 3}]}
-    known = {"trivial": {"cora": trivial}, "shown": {"cora": ["accuracy", "balanced_accuracy"]}}
-    table = tables.results(comparison := compared(records, **known))
+    known = constant({"test_accuracy": 0.95, "test_balanced_accuracy": 1 / 3})
+    known["metrics"] = ["accuracy", "balanced_accuracy"]
+    comparison = compared(records, **known)
+    table = tables.results(comparison)
     assert [line.cells[:4] for line in table.lines[1:]] == [
         ["sgc", "95.00 ± 0.00", "40.00", "2"],
         ["(majority class)", "95.00", "33.33", ""],
     ]
-    assert len(comparison.contest) == 2
-    assert findings.finding(comparison).count("score (majority class: 95.00%): sgc.") == 1
-    assert "No model has a better mean" in findings.finding(compared(records[2:], **known))
+    assert len(comparison.gaps_from_best) == 2
+    assert finding(comparison).count("score (majority class: 95.00%): sgc.") == 1
+    assert "No model has a better mean" in finding(compared(records[2:], **known))
 
 
 @pytest.mark.parametrize(
@@ -266,15 +308,20 @@ def test_an_error_has_the_digits_that_its_units_need(error, shown):
 
 
 def test_a_row_that_ignores_edge_features_says_so():
-    blind = dataclasses.replace(trial("gcn"), notes=[NO_ARC_FEATURES])
+    note = Note("ignores_edge_features", "it ignores them")
+    blind = dataclasses.replace(trial("gcn"), notes=[note])
     table = tables.results(compared([blind, trial("gine")]))
-    column = table.columns.index(tables.ARCS)
+    column = table.columns.index(tables.EDGE_FEATURES)
     assert [line.cells[column] for line in table.lines] == ["ignored", ""]
+    assert note.text not in " ".join(table.notes)
 
 
 def test_winners_of_any_kind_are_listed_across_splits():
     won = [{"block": "classic", "lambda_max": "exact"}, {"block": "plain", "lambda_max": 2.0}]
-    records = [dataclasses.replace(trial("a", split=n), settings=one) for n, one in enumerate(won)]
+    records = [
+        dataclasses.replace(trial("a", split=n), settings=settings)
+        for n, settings in enumerate(won)
+    ]
     assert appendix.settings(compared(records)).notes == [
         "For every model: block classic, plain, lambda_max exact, 2."
     ]

@@ -5,13 +5,24 @@ import pandas as pd
 import pytest
 
 from suites.config.recipes import Recipe
-from suites.reporting import findings, overview, ranks, summary, trials
+from suites.reporting import overview, ranks, summary, trials
 from suites.reporting.comparison import compare
 from suites.tracking import views
-from tests.suites.reporting.made_up import compared, every, saved, seeds, sweep, trial, widths
+from tests.suites.reporting.made_up import (
+    at,
+    compared,
+    constant,
+    every,
+    finding,
+    saved,
+    seeds,
+    sweep,
+    trial,
+    widths,
+)
 
 HIGH, CLOSE, LOW = [82, 83, 82.4], [83, 81.5, 82], [60, 61.5, 60.2]
-TRIVIAL = {"trivial": {"cora": {"majority class": [{"test_accuracy": 0.3}]}}}
+TRIVIAL = constant({"test_accuracy": 0.3})
 
 
 def sheet(records, **fields):
@@ -22,7 +33,7 @@ def sheet(records, **fields):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_model_is_ruled_out_exactly_where_its_interval_lies_below_zero(seed):
     scores = np.random.default_rng(seed).normal(np.linspace(74, 82, 8)[:, None], 0.4, (8, 4))
-    table = sheet([one for n, row in enumerate(scores) for one in seeds(f"m{n}", row)])
+    table = sheet([record for n, row in enumerate(scores) for record in seeds(f"m{n}", row)])
     assert 0 < table.among_best.sum() < 8
     assert (table.among_best == (table.gap_high >= 0)).all()
     assert ((table.gap_low <= table.gap) & (table.gap <= table.gap_high)).all()
@@ -30,10 +41,7 @@ def test_a_model_is_ruled_out_exactly_where_its_interval_lies_below_zero(seed):
 
 
 def test_the_summary_has_every_row_of_the_table_in_the_units_of_the_results():
-    trivial = {"cora": {"majority class": [{"test_accuracy": 0.3}]}}
-    table = (
-        sheet(sweep()[:-1], trivial=trivial).fillna({"control": ""}).set_index(["model", "control"])
-    )
+    table = sheet(sweep()[:-1], **TRIVIAL).fillna({"control": ""}).set_index(["model", "control"])
     assert list(table.index) == [
         ("gat", ""), ("gcn", ""), ("gcn", "no-edges"), ("fc", ""), ("conv", ""),
         ("majority class", ""),
@@ -67,14 +75,14 @@ def test_a_larger_error_is_a_negative_gap(tmp_path):
 
 
 def test_wild_models_do_not_hide_a_gap_between_steady_ones():
-    wild = [one for name in "wxyz" for one in seeds(name, [10, 40, 70])]
-    found = compared(seeds("a", [90, 90.1, 90.2]) + seeds("b", [80, 80.1, 80.2]) + wild)
-    assert found.contest[found.ranked[1]].behind
+    wild = [record for name in "wxyz" for record in seeds(name, [10, 40, 70])]
+    comparison = compared(seeds("a", [90, 90.1, 90.2]) + seeds("b", [80, 80.1, 80.2]) + wild)
+    assert comparison.gaps_from_best[comparison.ranked[1]].behind
 
 
 def test_a_classical_model_needs_no_second_seed():
-    found = compared([trial("svm", 60, metrics={"epochs": None}), *seeds("gcn", HIGH)])
-    assert [found.among_best(row) for row in found.rows] == [False, True]
+    comparison = compared([trial("svm", 60, metrics={"epochs": None}), *seeds("gcn", HIGH)])
+    assert [comparison.among_best(row) for row in comparison.rows] == [False, True]
 
 
 def test_one_seed_rules_nothing_out():
@@ -83,25 +91,24 @@ def test_one_seed_rules_nothing_out():
 
 
 def test_a_sweeps_point_is_chosen_on_validation_scores_and_alone_competes():
-    found = compared(widths() + seeds("gat", [80, 80.5, 79.5]))
-    assert [row.label for row in found.ranked] == ["gat", "gcn width=16"]
-    assert [row.label for row in found.ordered][1:] == [f"gcn width={w}" for w in (16, 8, 128)]
-    lucky = found.ordered[-1]
-    assert lucky.mean > found.ranked[0].mean
-    assert found.among_best(lucky) is False
-    assert found.gaps[lucky].against.label == "gcn width=16"
+    comparison = compared(widths() + seeds("gat", [80, 80.5, 79.5]))
+    assert [row.label for row in comparison.ranked] == ["gat", "gcn width=16"]
+    assert [row.label for row in comparison.ordered][1:] == [f"gcn width={w}" for w in (16, 8, 128)]
+    lucky = comparison.ordered[-1]
+    assert lucky.mean > comparison.ranked[0].mean
+    assert comparison.among_best(lucky) is False
+    assert comparison.gaps[lucky].against.label == "gcn width=16"
 
 
 def swept_over_splits(validation):
-    """Each width's validation accuracy on each split. Its test accuracy is the width plus that."""
+    """Return trials with these validation accuracies, which are by width and then by split."""
     return [
         trial(
             "gcn",
             width + 10 * score,
             split=split,
-            recipe=f"paper width={width}",
-            settings=Recipe(width=width),
             metrics={"validation_accuracy": score},
+            **at(width=width),
         )
         for width, scores in validation.items()
         for split, score in enumerate(scores)
@@ -113,7 +120,7 @@ def test_a_sweeps_point_is_chosen_within_each_split():
     records += [trial("gat", 50 + split, split=split) for split in range(3)]
     comparison = compared(records, against="gcn")
     assert list(comparison.reference.scores.values()) == pytest.approx([49, 49, 66])
-    assert "gcn (width=40 on 2 splits and width=60 on 1 split)" in findings.finding(comparison)
+    assert "gcn (width=40 on 2 splits and width=60 on 1 split)" in finding(comparison)
     assert overview.paper([comparison]).lines[0].cells == ["gcn", "54.67 ± 9.81"]
     table = sheet(records)
     assert list(table.recipe) == ["paper", "paper width=40", "paper width=60", "paper"]
@@ -129,7 +136,7 @@ def test_two_splits_give_no_interval_beyond_what_the_metric_allows():
 
 def test_a_tie_on_validation_scores_is_not_settled_by_the_test():
     level = {"validation_accuracy": 0.5}
-    records = [trial("gcn", s, recipe=f"paper width={s}", metrics=level) for s in (70, 90)]
+    records = [trial("gcn", s, metrics=level, **at(width=s)) for s in (70, 90)]
     assert [row.mean for row in compared(records).ranked] == [70]
 
 
@@ -144,7 +151,7 @@ def test_against_holds_every_row_against_one(name):
 
 def test_more_rows_against_one_widen_each_interval():
     def width(others):
-        records = seeds("a", HIGH) + [one for name in others for one in seeds(name, CLOSE)]
+        records = seeds("a", HIGH) + [record for name in others for record in seeds(name, CLOSE)]
         gap = sheet(records, against="a").set_index("model").loc["b"]
         return gap.gap_high - gap.gap_low
 
@@ -152,18 +159,18 @@ def test_more_rows_against_one_widen_each_interval():
 
 
 def test_a_control_with_its_own_name_is_held_against_the_same_network():
-    deep, shallow = Recipe(network="GC32-FC512"), Recipe(network="GC32")
-    found = compared(
+    deep, shallow = Recipe.of(network="GC32-FC512"), Recipe.of(network="GC32")
+    comparison = compared(
         seeds("deep", HIGH, layer="chebnet", settings=deep)
         + seeds("shallow", CLOSE, layer="chebnet", settings=shallow)
         + seeds("shallow-random", LOW, layer="chebnet", settings=shallow, control="random")
     )
-    assert [(gap.against.label, row.label) for row, gap in found.controls.items()] == [
+    assert [(gap.against.label, row.label) for row, gap in comparison.control_gaps.items()] == [
         ("shallow", "shallow-random")
     ]
 
 
-def ranking(scores):
+def rankings(scores):
     records = [
         trial(model, score, dataset=f"d{n}")
         for model, row in scores.items()
@@ -173,39 +180,42 @@ def ranking(scores):
 
 
 def test_mean_ranks_share_ties_and_leave_out_a_model_that_lacks_a_data_set():
-    (found,) = ranking({"a": [9] * 12, "b": [9] + [8] * 11, "c": [7] * 12, "d": [99]})
-    assert found.means == pytest.approx({"a": 12.5 / 12, "b": 23.5 / 12, "c": 3})
+    (ranking,) = rankings({"a": [9] * 12, "b": [9] + [8] * 11, "c": [7] * 12, "d": [99]})
+    assert ranking.means == pytest.approx({"a": 12.5 / 12, "b": 23.5 / 12, "c": 3})
     # Demšar's table has q = 2.343 for three. A mean rank moves in steps of a twelfth.
-    assert found.critical == pytest.approx(2.343 * (3 * 4 / (6 * 12)) ** 0.5, abs=1 / 12)
-    assert (found.groups, found.behind, found.left_out) == ([["a", "b"]], ["c"], ["d"])
+    assert ranking.critical == pytest.approx(2.343 * (3 * 4 / (6 * 12)) ** 0.5, abs=1 / 12)
+    assert (ranking.groups, ranking.behind, ranking.left_out) == ([["a", "b"]], ["c"], ["d"])
 
 
 def test_four_data_sets_cannot_tell_two_models_apart():
-    (found,) = ranking({"a": [9] * 4, "b": [8] * 4})
-    assert not found.behind
-    assert "So few data sets can't show a difference" in findings.ranked(found)
+    (ranking,) = rankings({"a": [9] * 4, "b": [8] * 4})
+    assert not ranking.behind
+    assert "So few data sets can't show a difference" in overview.rank_finding(ranking)
 
 
 def test_one_data_set_has_no_ranks():
-    assert not ranking({"a": [9], "b": [8]})
+    assert not rankings({"a": [9], "b": [8]})
 
 
-@pytest.mark.parametrize("network", [30, 90])
-def test_a_row_with_one_seed_takes_no_part_in_the_test(network):
+@pytest.mark.parametrize(("network", "best", "gaps"), [(30, ["svm"], 2), (90, [], 0)])
+def test_a_row_with_one_seed_takes_no_part_in_the_test(network, best, gaps):
     solved = [trial(n, s, metrics={"epochs": None}) for n, s in (("svm", 70), ("naive_bayes", 60))]
-    found = compared([*solved, trial("gcn", network)])
-    assert [row.model for row in found.rows if found.upheld(row)] == ["svm"] * (network < 70)
-    tested = [gap for gap in found.contest.values() if gap.tested]
-    assert len(tested) == 2 * (network < 70)
+    comparison = compared([*solved, trial("gcn", network)])
+    assert [row.model for row in comparison.rows if comparison.among_best(row)] == best
+    tested = [gap for gap in comparison.gaps_from_best.values() if gap.tested]
+    assert len(tested) == gaps
     assert all(gap.low < gap.mean < gap.high for gap in tested)
 
 
 def test_a_lost_split_leaves_each_gap_inside_its_interval():
     scores = {"a": [76, 76.2, 75.9, 76.1], "b": [90, 90.1, 90.3, 89.8, 10]}
-    found = compared([trial(m, s, split=n) for m in scores for n, s in enumerate(scores[m])])
-    assert all(gap.low < gap.mean < gap.high for gap in found.contest.values())
-    assert [(row.model, found.upheld(row)) for row in found.ranked] == [("a", False), ("b", True)]
-    assert "on the splits that both finished, it is behind" in findings.finding(found)
+    comparison = compared([trial(m, s, split=n) for m in scores for n, s in enumerate(scores[m])])
+    assert all(gap.low < gap.mean < gap.high for gap in comparison.gaps_from_best.values())
+    assert [(row.model, comparison.among_best(row)) for row in comparison.ranked] == [
+        ("a", False),
+        ("b", True),
+    ]
+    assert "on the splits that both finished, it is behind" in finding(comparison)
 
 
 def test_recipes_that_scored_different_splits_are_compared_on_those_they_share():

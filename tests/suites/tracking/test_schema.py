@@ -27,7 +27,7 @@ def dump(store):
 
 @pytest.fixture(scope="module")
 def older_stores(tmp_path_factory):
-    """By how many revisions each is behind. Each has an experiment with one run."""
+    """Return stores by how many revisions each is behind. Each has an experiment with one run."""
     import sqlalchemy
     from alembic import command
     from mlflow.store.db.utils import _get_alembic_config

@@ -1,9 +1,7 @@
-import contextlib
 import dataclasses
 import re
 import shutil
 import socket
-import sqlite3
 from pathlib import Path
 
 import psutil
@@ -11,7 +9,7 @@ import pytest
 
 from suites import cli
 from suites.reporting import output
-from suites.store.results import Results
+from suites.reporting.report import Report
 from suites.tracking import stores, summary
 from suites.tracking.safe_tracker import SafeTracker
 from suites.train.trial import run_trial
@@ -23,16 +21,17 @@ pytestmark = pytest.mark.needs("mlflow")
 
 @pytest.fixture(scope="module")
 def empty_store(tmp_path_factory):
-    """MLflow takes seconds to make one."""
+    """Return a store for the tests to copy, since MLflow takes seconds to make data."""
     return stores.Tracker("", tmp_path_factory.mktemp("store"), "other").file
 
 
 @pytest.fixture
 def folder(tmp_path, empty_store, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
-    (made := tmp_path / "out").mkdir()
-    shutil.copy(empty_store, made)
-    return made
+    out = tmp_path / "out"
+    out.mkdir()
+    shutil.copy(empty_store, out)
+    return out
 
 
 @pytest.fixture
@@ -81,7 +80,8 @@ def test_a_failure_is_shown_until_its_retry_replaces_it(tracker):
 
 
 def test_a_run_that_was_cut_short_is_completed(tracker):
-    tracker.log(record := made_up.trial("gcn"))
+    record = made_up.trial("gcn")
+    tracker.log(record)
     run_id = runs(tracker)[0].info.run_id
     tracker.client.update_run(run_id, "RUNNING")
     assert tracker.log(record)
@@ -113,13 +113,16 @@ def test_a_named_experiment_is_remembered_and_moves_with_its_folder(folder, tmp_
     assert tracker.client.get_experiment_by_name("thetasx/generated") is None
 
 
-def test_sync_logs_once_and_attaches_the_report_also_after_a_move(folder, tmp_path, capsys):
-    made_up.saved(folder, records := made_up.seeds("gcn", [80, 83]))
+def test_sync_logs_once_and_attaches_the_report_also_after_a_move(
+    folder, tmp_path, scratch, capsys
+):
+    records = made_up.seeds("gcn", [80, 83])
+    made_up.saved(folder, records)
     assert cli.main(["sync", str(folder)]) == 0
     moved = folder.rename(tmp_path / "moved here")
     assert cli.main(["sync", "--out", str(moved)]) == 0
-    said = capsys.readouterr().out.splitlines()
-    assert [line.partition(" records")[0] for line in said] == ["Logged 2 of 2", "Logged 0 of 2"]
+    lines = capsys.readouterr().out.splitlines()
+    assert [line.partition(" records")[0] for line in lines] == ["Logged 2 of 2", "Logged 0 of 2"]
 
     tracker = stores.Tracker("", moved, "citation")
     assert {run.data.tags["trial_id"] for run in runs(tracker)} == {r.trial_id for r in records}
@@ -130,47 +133,55 @@ def test_sync_logs_once_and_attaches_the_report_also_after_a_move(folder, tmp_pa
     assert not folder.exists()
 
 
+def test_sync_needs_no_manifest_beside_an_earlier_report(folder, scratch, capsys):
+    output.write(Report(made_up.saved(folder, [made_up.trial("gcn")])))
+    (folder / "manifest.json").unlink()
+    assert cli.main(["sync", str(folder)]) == 0
+    assert "Logged 1 of 1" in capsys.readouterr().out
+
+
 def test_one_trial_of_each_row_carries_the_rows_figures(tracker, folder):
     records = [made_up.trial("gcn", seed=2, status="diverged"), *made_up.seeds("gcn", [80, 83])]
     records.append(made_up.trial("=1+1 <b>", 70, layer="gcn"))
-    trivial = {"cora": {"majority class": [{"test_accuracy": 0.29}]}}
-    results = made_up.saved(folder, records, trivial=trivial)
+    results = made_up.saved(folder, records, **made_up.constant({"test_accuracy": 0.29}))
     for record in results.asked():
         tracker.log(record)
-    summary.log(tracker, results)
+    summary.log(tracker, Report(results))
     name = "test_accuracy_percent_by_model"
     leads = [run.data for run in runs(tracker) if name in run.data.metrics]
-    figures = sorted((one.tags["row"], one.metrics[name]) for one in leads)
+    figures = sorted((data.tags["row"], data.metrics[name]) for data in leads)
     assert figures == [("=1+1 <b>", pytest.approx(70)), ("gcn", pytest.approx((29 + 80 + 83) / 3))]
 
 
 def test_a_summary_of_skills_gives_each_models_scores(tracker, folder):
     records = [
-        made_up.trial("gcn", dataset=skill, metrics={"test_skill": score})
+        made_up.trial("gcn", dataset=skill, metric="skill", metrics={"test_skill": score})
         for skill, score in (("smooth", 1.0), ("degree", 0.25))
     ]
-    summary.log(tracker, made_up.saved(folder, records))
+    summary.log(tracker, Report(made_up.saved(folder, records)))
     (run,) = runs(tracker, "summary")
     assert "gcn: smooth 1.00, degree 0.25." in run.data.tags["mlflow.note.content"]
 
 
 def test_a_store_that_fails_is_reported_once_and_the_work_goes_on(folder, monkeypatch, capsys):
-    patient = SafeTracker("", folder, "citation")
+    safe = SafeTracker("", folder, "citation")
 
     def broken(*_, **__):
         raise ConnectionError
 
-    monkeypatch.setattr(patient.tracker.client, "create_run", broken)
-    for record in made_up.seeds("gcn", [80, 81]):
-        patient.log(record)
-    patient.summarise(Results(folder))
+    monkeypatch.setattr(safe.tracker.client, "create_run", broken)
+    records = made_up.seeds("gcn", [80, 81])
+    for record in records:
+        safe.log(record)
+    safe.summarise(Report(made_up.saved(folder, records)))
     (line,) = capsys.readouterr().err.splitlines()
     assert line.endswith(f"python -m suites.sync --out {folder}")
 
 
 def test_a_file_that_is_no_store_is_refused_and_left_alone(folder, tmp_path, capsys):
-    output.write(made_up.saved(folder, [made_up.trial("gcn", status="skipped")]))
-    (notes := tmp_path / "notes.db").write_text("my notes, which are no database" * 10)
+    made_up.saved(folder, [made_up.trial("gcn", status="skipped")])
+    notes = tmp_path / "notes.db"
+    notes.write_text("my notes, which are no database" * 10)
     assert cli.main(["sync", str(folder), "--tracking-uri", f"sqlite:///{notes}"]) == 2
     assert f"can't use the MLflow store sqlite:///{notes}" in capsys.readouterr().err
     assert notes.read_text() == "my notes, which are no database" * 10
@@ -192,10 +203,13 @@ def test_the_dashboard_names_a_port_that_is_taken(folder, capsys):
     assert f"can't listen on port {port}" in capsys.readouterr().err
 
 
-def test_a_summary_is_brought_up_to_date_and_replaced_only_to_drop_a_figure(tracker, folder):
+def test_a_summary_is_brought_up_to_date_and_replaced_only_to_drop_a_figure(
+    tracker, folder, scratch
+):
     def summarised(records):
-        output.write(results := made_up.saved(folder, records))
-        summary.log(tracker, results)
+        report = Report(made_up.saved(folder, records))
+        output.write(report)
+        summary.log(tracker, report)
         (run,) = runs(tracker, "summary")
         return run.info.run_id, run.data.metrics
 
@@ -206,49 +220,25 @@ def test_a_summary_is_brought_up_to_date_and_replaced_only_to_drop_a_figure(trac
     assert runs(tracker, "summary")[0].info.run_name == "summary · citation · 1 model · 1 trial"
 
 
-@pytest.mark.parametrize("name", ["a?b", "c%41d"])
-def test_the_store_stays_inside_a_folder_whose_name_means_something_in_a_uri(
-    tmp_path, monkeypatch, name
-):
+def test_the_store_stays_inside_a_folder_whose_name_means_something_in_a_uri(tmp_path, monkeypatch):
     def closed(partial, target, rename=Path.replace):
         assert str(partial) not in [file.path for file in psutil.Process().open_files()]
         return rename(partial, target)
 
-    (folder := tmp_path / "top" / name).mkdir(parents=True)
+    folder = tmp_path / "top" / "a%41b?c"
+    folder.mkdir(parents=True)
     monkeypatch.chdir(folder)
     monkeypatch.setattr(Path, "replace", closed)
-    assert stores.Tracker("", folder, "toy").log(record := made_up.trial("gcn"))
+    record = made_up.trial("gcn")
+    assert stores.Tracker("", folder, "toy").log(record)
     assert not stores.Tracker(stores.chosen_uri("sqlite:///mlflow.db"), folder, "toy").log(record)
     assert list(folder.parent.iterdir()) == [folder]
 
 
-def test_a_run_has_the_rows_name_and_only_the_settings_that_took_effect(tmp_path):
+def test_a_run_has_the_rows_name_and_only_the_settings_that_took_effect(tracker):
     asked = {"models": ["wide=tagcn"], "dropout": 0.9, "epochs": 1, "test": False}
     (spec,) = toys.plan(toys.images(), **asked).specs
-    (tracker := stores.Tracker("", tmp_path, "toy")).log(run_trial(spec, toys.images()).record)
+    tracker.log(run_trial(spec, toys.images()).record)
     (run,) = tracker.runs("")
     assert run.info.run_name.startswith("wide · toy")
     assert (run.data.params["hops"], "dropout" in run.data.params) == ("3", False)
-
-
-@pytest.mark.parametrize("damage", [None, b"", b"no database" * 99])
-def test_a_store_from_the_kept_empty_one_is_what_mlflow_would_make(damage, tmp_path, monkeypatch):
-    monkeypatch.setenv("THETASX_CACHE", str(tmp_path / "cache"))
-
-    def made(name):
-        (folder := tmp_path / name).mkdir()
-        stores._create(folder / "mlflow.db")
-        with contextlib.closing(sqlite3.connect(folder / "mlflow.db")) as database:
-            lines = "\n".join(database.iterdump()).replace(folder.as_uri(), "HERE")
-        return re.sub(r"\d{13}", "WHEN", lines).splitlines()
-
-    first = made("first")
-    (empty,) = (tmp_path / "cache").iterdir()
-    if damage is None:
-        monkeypatch.setattr("mlflow.store.tracking.sqlalchemy_store.SqlAlchemyStore", None)
-    else:
-        empty.write_bytes(damage)
-    # MLflow's migrations order a table's constraints anew each time.
-    assert sorted(line.rstrip(", ") for line in made("second")) == sorted(
-        line.rstrip(", ") for line in first
-    )

@@ -1,0 +1,146 @@
+"""The caption of the table for a paper, which speaks of all the comparisons at once."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Sequence
+
+from suites.core.messages import counted, listed
+from suites.reporting import findings, legend, methods
+from suites.reporting.comparison import Comparison
+from suites.reporting.statistics import LEVEL
+
+# By the setting `keep`, when a network is scored.
+SCORED_WHEN = {
+    "loss": "at the epoch of the lowest validation loss",
+    "score": "at the epoch of the best validation score",
+    "last": "after the last epoch",
+}
+
+
+def sentences(comparisons: Sequence[Comparison]) -> list[str]:
+    """Return the caption, with one entry for each topic."""
+    topics = [
+        _protocol(comparisons),
+        _networks(comparisons),
+        bold(comparisons),
+        *methods.lost_trials([row for comparison in comparisons for row in comparison.ranked]),
+        unconverged(comparisons),
+        *dict.fromkeys(map(findings.data_warnings, comparisons)),
+    ]
+    if any(comparison.trivial_scores for comparison in comparisons):
+        topics.append(legend.TRIVIAL)
+    return list(filter(None, topics))
+
+
+def _protocol(comparisons: Sequence[Comparison]) -> str:
+    """Describe the repeats, the weights that were scored, and the tuning."""
+    scored = [comparison for comparison in comparisons if comparison.ranked]
+    if not scored:
+        return ""
+    several_recipes = len({comparison.recipe for comparison in comparisons}) > 1
+    by_repeats, by_origins = collections.defaultdict(list), collections.defaultdict(list)
+    for comparison in scored:
+        name = comparison.dataset
+        if several_recipes:
+            name += f" ({comparison.recipe})"
+        by_repeats[_repeats(comparison)].append(name)
+        by_origins[_origins(comparison)].append(name)
+
+    parts = listed(dict.fromkeys(comparison.part for comparison in comparisons))
+    text = f"Mean ± sd on {parts} data, over {_with_datasets(by_repeats)}."
+    networks = [row for comparison in scored for row in comparison.ranked if row.is_network]
+    if networks:
+        when = dict.fromkeys(SCORED_WHEN[row.spec.settings.training.keep] for row in networks)
+        text += f" Networks are scored {' or '.join(when)}."
+        text += f" Settings are from {_with_datasets(by_origins)}."
+    return " ".join([text, *_tuning(comparisons)])
+
+
+def _with_datasets(datasets_by_phrase: dict[str, list[str]]) -> str:
+    """Join the phrases. If they differ, each is followed by the data sets that it holds for."""
+    if len(datasets_by_phrase) == 1:
+        return next(iter(datasets_by_phrase))
+    return "; ".join(
+        f"{phrase} ({', '.join(names)})" for phrase, names in datasets_by_phrase.items() if phrase
+    )
+
+
+def _repeats(comparison: Comparison) -> str:
+    trials = {trial for row in comparison.ranked for trial in row.scores}
+    splits = len({split for split, _ in trials})
+    seeds = counted(len({seed for _, seed in trials}), "seed")
+    return f"{splits} splits with {seeds} each" if splits > 1 else f"{seeds} on one split"
+
+
+def _origins(comparison: Comparison) -> str:
+    """Say where the networks' settings came from."""
+    by_origin = collections.defaultdict(list)
+    for row in comparison.ranked:
+        if row.is_network:
+            origin = comparison.origin(row).text or f"the {comparison.recipe} recipe"
+            by_origin[origin].append(row.model)
+    if len(by_origin) == 1:
+        return next(iter(by_origin))
+    return ", ".join(f"{origin} for {listed(models)}" for origin, models in by_origin.items())
+
+
+def _tuning(comparisons: Sequence[Comparison]) -> list[str]:
+    searched = any(
+        comparison.origin(row).searched for comparison in comparisons for row in comparison.ranked
+    )
+    known_to_be_untuned = not searched and all(
+        comparison.summary.origins and comparison.recipe != "tuned" for comparison in comparisons
+    )
+    claims = []
+    if any(comparison.chosen for comparison in comparisons):
+        claims.append("Of a sweep, each split uses the point with its best validation score.")
+    elif known_to_be_untuned:
+        claims.append("No settings were tuned in this run.")
+    if searched:
+        claims.append("Searches and tuning saw validation data only.")
+    return claims
+
+
+def _networks(comparisons: Sequence[Comparison]) -> str:
+    """Say which rows are whole networks, and which are layers in a network of ours."""
+    rows = [row for comparison in comparisons for row in comparison.ranked]
+    whole = dict.fromkeys(row.name for row in rows if row.network.kind == "whole")
+    claims = [f"Trained as written, with no part of ours: {listed(whole)}."] if whole else []
+    if any(row.network.kind in ("layer", "outside", "module") for row in rows):
+        subject = "Each other network" if whole else "Each network"
+        claims.append(f"{subject} is the named layer inside a skeleton of ours.")
+    if any(row.network.wrapped for row in rows):
+        claims.append("A row marked (as a layer) is not its authors' network.")
+    return " ".join(claims)
+
+
+def bold(comparisons: Sequence[Comparison]) -> str:
+    """Say what bold type means, and which columns and rows were not tested."""
+    tested = [comparison for comparison in comparisons if comparison.tested]
+    if not tested:
+        return "No difference was tested."
+    text = (
+        f"Bold: can't be ruled out as the best at the {LEVEL:.0%} level (Hsu's comparisons with "
+        f"the best, over the training and the sample of scored rows). {methods.FOR_EACH_MODEL}"
+    )
+    if len(tested) < len(comparisons):
+        text += " A column without bold was not tested."
+    untested = [
+        f"{comparison.name_across_datasets(row)} on {comparison.dataset}"
+        for comparison in tested
+        for row in comparison.ranked
+        if comparison.among_best(row) is None
+    ]
+    return f"{text} Not tested: {listed(untested)}." if untested else text
+
+
+def unconverged(comparisons: Sequence[Comparison]) -> str:
+    """Name the networks that were still improving when their epochs ran out."""
+    places = []
+    for comparison in comparisons:
+        rows = [row for row in comparison.ranked if not row.converged]
+        if rows:
+            names = listed(map(comparison.name_across_datasets, rows))
+            places.append(f"{names} on {comparison.dataset}")
+    return f"Not converged at the last epoch: {'; '.join(dict.fromkeys(places))}." if places else ""

@@ -126,7 +126,8 @@ def _hollow_time(row: ResultRow) -> float | None:
 def _draw_times(ax: Axes, comparison: Comparison, styles: dict[ResultRow, Style]) -> None:
     times = []
     for row, style in styles.items():
-        on_pyg, hollow = _hollow_time(row), style | {"markerfacecolor": "white"}
+        on_pyg = _hollow_time(row)
+        hollow: Style = style | {"markerfacecolor": "white"}
         if on_pyg and row.is_module:
             _draw_score(ax, comparison, row, on_pyg, hollow)
             times.append(on_pyg)

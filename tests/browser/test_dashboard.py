@@ -58,7 +58,6 @@ def test_the_first_link_is_the_report(links):
     assert list(links) == ["the report", "by model", "curves", "every trial", RUNS]
 
 
-@pytest.mark.parametrize("width", [1500, 390])
 @pytest.mark.parametrize(
     ("title", "written", "drawn"),
     [
@@ -73,21 +72,23 @@ def test_the_first_link_is_the_report(links):
     ],
 )
 def test_a_link_shows_what_it_promises_also_after_a_reload_and_back(
-    page, links, tmp_path, width, title, written, drawn
+    page, links, tmp_path, title, written, drawn
 ):
     def back():
         page.goto(links[RUNS])
         page.go_back()
 
-    page.set_viewport_size({"width": width, "height": 800})
     for move in (lambda: page.goto(links[title]), page.reload, back):
         move()
-        text, labels = words(page)
-        assert [part for part in written if part not in text] == []
-        assert set(drawn) <= labels
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.locator("h1").bounding_box()["width"] > 300
-    page.screenshot(path=tmp_path / "page.png")
+        for width in (1500, 390):
+            page.set_viewport_size({"width": width, "height": 800})
+            text, labels = words(page)
+            assert [part for part in written if part not in text] == []
+            assert set(drawn) <= labels
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            assert page.locator("h1").bounding_box()["width"] > 300
+            if move is back:
+                page.screenshot(path=tmp_path / f"page-{width}.png")
 
 
 def test_the_reports_files_are_served_beside_it(page, links):
@@ -95,12 +96,14 @@ def test_the_reports_files_are_served_beside_it(page, links):
     files = page.locator("a:not([href^='#'])").evaluate_all("all => all.map(one => one.href)")
     assert len(files) > 5
     responses = [page.request.get(file) for file in [links["the report"], *files]]
-    assert {(one.status, one.headers["cache-control"]) for one in responses} == {(200, "no-store")}
+    answers = {(response.status, response.headers["cache-control"]) for response in responses}
+    assert answers == {(200, "no-store")}
 
 
 def test_a_trial_leads_to_its_run(page, links):
     page.goto(links["every trial"])
-    page.get_by_text(name := "gat · cora · paper · split 0 · seed 3").click()
+    name = "gat · cora · paper · split 0 · seed 3"
+    page.get_by_text(name).click()
     page.get_by_text("2.8e-07 pass").first.wait_for()
     assert page.get_by_text(name).first.is_visible()
 
@@ -153,7 +156,8 @@ def test_a_restart_on_other_results_shows_those_in_the_same_browser(browser, tmp
     # The `page` fixture has its requests routed, which turns the browser's cache off.
     caching, port = browser.new_page(), free_port()
     for results in ("first", "second"):
-        (report := tmp_path / results / "report.html").parent.mkdir()
+        report = tmp_path / results / "report.html"
+        report.parent.mkdir()
         report.write_text(results)
         os.utime(report, (1e9, 1e9))  # unless told otherwise, it is kept for a tenth of its age
         with serving(report.parent, port):
@@ -166,10 +170,11 @@ def test_a_restart_on_other_results_shows_those_in_the_same_browser(browser, tmp
 def test_the_server_listens_on_loopback_only_and_ends_with_ctrl_c(tmp_path):
     with Shell(tmp_path) as shell:
         made_up.saved(tmp_path / "out", made_up.seeds("gcn", [80]))
-        process = started(shell, port := free_port())
+        port = free_port()
+        process = started(shell, port)
         processes = family(process.pid)
-        sockets = [one for member in processes for one in member.net_connections()]
-        assert {one.laddr for one in sockets if one.status == "LISTEN"} == {("127.0.0.1", port)}
+        sockets = [end for member in processes for end in member.net_connections()]
+        assert {end.laddr for end in sockets if end.status == "LISTEN"} == {("127.0.0.1", port)}
         process.send_signal(signal.SIGINT)
         process.ends()
         assert not any(map(alive, processes))

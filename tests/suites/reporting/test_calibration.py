@@ -58,7 +58,7 @@ def test_units_cost_little_where_no_errors_are_shared():
 
 
 def test_overlapping_splits_need_the_correction():
-    """Two models are equal in the population, and each split scores a quarter of sample sample."""
+    """Two models are equal in the population, and each split scores a quarter of one sample."""
     random, declared = np.random.default_rng(0), {0: [], 1 / 3: []}
     for _ in range(600):
         right = 100.0 * (random.random((2, 400)) < 0.8)

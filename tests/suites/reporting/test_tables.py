@@ -191,7 +191,7 @@ def test_the_papers_table_is_models_by_data_sets_with_its_protocol():
     ]
     caption = " ".join(table.notes)
     parts = [
-        "3 seeds on settings split",
+        "3 seeds on one split",
         "lowest validation loss",
         "a search of 9 trials (cora)",
         "saw validation data only",

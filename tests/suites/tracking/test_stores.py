@@ -3,6 +3,7 @@ import re
 import shutil
 import socket
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
@@ -21,8 +22,19 @@ pytestmark = pytest.mark.needs("mlflow")
 
 @pytest.fixture(scope="module")
 def empty_store(tmp_path_factory):
-    """Return a store for the tests to copy, since MLflow takes seconds to make data."""
-    return stores.Tracker("", tmp_path_factory.mktemp("store"), "other").file
+    """Return a store for the tests to copy, since MLflow takes seconds to make one.
+
+    Its folder's name means something in a URI. As on Windows, an open file can't be renamed.
+    """
+
+    def replace_closed(partial, target, replace=Path.replace):
+        assert str(partial) not in [file.path for file in psutil.Process().open_files()]
+        return replace(partial, target)
+
+    folder = tmp_path_factory.mktemp("store") / "a%41b?c"
+    folder.mkdir()
+    with mock.patch.object(Path, "replace", replace_closed):
+        return stores.Tracker("", folder, "other").file
 
 
 @pytest.fixture
@@ -220,16 +232,11 @@ def test_a_summary_is_brought_up_to_date_and_replaced_only_to_drop_a_figure(
     assert runs(tracker, "summary")[0].info.run_name == "summary · citation · 1 model · 1 trial"
 
 
-def test_the_store_stays_inside_a_folder_whose_name_means_something_in_a_uri(tmp_path, monkeypatch):
-    def closed(partial, target, rename=Path.replace):
-        assert str(partial) not in [file.path for file in psutil.Process().open_files()]
-        return rename(partial, target)
-
-    folder = tmp_path / "top" / "a%41b?c"
-    folder.mkdir(parents=True)
+def test_the_store_stays_inside_a_folder_whose_name_means_something_in_a_uri(
+    empty_store, monkeypatch
+):
+    folder, record = empty_store.parent, made_up.trial("gcn")
     monkeypatch.chdir(folder)
-    monkeypatch.setattr(Path, "replace", closed)
-    record = made_up.trial("gcn")
     assert stores.Tracker("", folder, "toy").log(record)
     assert not stores.Tracker(stores.chosen_uri("sqlite:///mlflow.db"), folder, "toy").log(record)
     assert list(folder.parent.iterdir()) == [folder]

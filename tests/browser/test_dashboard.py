@@ -21,14 +21,12 @@ RUNS = "MLflow's list of the runs, for a wide window"
 MEANS = {"gat": 83.75, "a_b & <b>": 55.5, **{f"m{n}": 60 + n for n in range(15)}}
 
 
-def started(shell, port):
-    process = shell.thetasx(f"dashboard --out out --port {port}")
-    process.until(lambda: "Ctrl-C stops MLflow" in process.said)
-    return process
-
-
 @pytest.fixture(scope="module")
-def links(tmp_path_factory):
+def dashboard(tmp_path_factory):
+    """Yield the one dashboard, which is slow to start, and its port.
+
+    At the end, Ctrl-C must stop it and every process that it started.
+    """
     records = [
         record
         for model, mean in MEANS.items()
@@ -41,10 +39,24 @@ def links(tmp_path_factory):
     ]
     with Shell(tmp_path_factory.mktemp("dashboard")) as shell:
         made_up.saved(shell.folder / "out", records)
-        said = started(shell, free_port()).said
-        titled = re.findall(r"^(?:.*: )?(.+)\n  (http://127\.0\.0\.1:\S+)$", said, re.MULTILINE)
-        assert [link for _, link in titled] == re.findall(r"http://\S+", said)
-        yield dict(titled)
+        port = free_port()
+        process = shell.thetasx(f"dashboard --out out --port {port}")
+        process.until(lambda: "Ctrl-C stops MLflow" in process.said)
+        yield process, port
+        processes = family(process.pid)
+        process.send_signal(signal.SIGINT)
+        process.ends()
+        assert not any(map(alive, processes))
+
+
+@pytest.fixture(scope="module")
+def links(dashboard):
+    """Return the links that the dashboard printed, by title."""
+    process, _ = dashboard
+    printed = process.said
+    titled = re.findall(r"^(?:.*: )?(.+)\n  (http://127\.0\.0\.1:\S+)$", printed, re.MULTILINE)
+    assert [link for _, link in titled] == re.findall(r"http://\S+", printed)
+    return dict(titled)
 
 
 def words(page):
@@ -167,14 +179,7 @@ def test_a_restart_on_other_results_shows_those_in_the_same_browser(browser, tmp
     caching.close()
 
 
-def test_the_server_listens_on_loopback_only_and_ends_with_ctrl_c(tmp_path):
-    with Shell(tmp_path) as shell:
-        made_up.saved(tmp_path / "out", made_up.seeds("gcn", [80]))
-        port = free_port()
-        process = started(shell, port)
-        processes = family(process.pid)
-        sockets = [end for member in processes for end in member.net_connections()]
-        assert {end.laddr for end in sockets if end.status == "LISTEN"} == {("127.0.0.1", port)}
-        process.send_signal(signal.SIGINT)
-        process.ends()
-        assert not any(map(alive, processes))
+def test_the_server_listens_on_loopback_only(dashboard):
+    process, port = dashboard
+    sockets = [end for member in family(process.pid) for end in member.net_connections()]
+    assert {end.laddr for end in sockets if end.status == "LISTEN"} == {("127.0.0.1", port)}

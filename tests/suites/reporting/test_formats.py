@@ -55,7 +55,7 @@ def test_latex_rows_keep_their_number_of_cells():
 def test_latex_compiles_and_the_papers_table_can_be_cited(tmp_path, scratch, name):
     atlas = [seeds(f"m{n}", [n + 50, n + 51], dataset=d) for n in range(45) for d in ("a", "b")]
     small = awkward() + sweep()
-    records = [record for some in atlas for record in some] if name == "paper.tex" else small
+    records = [record for row in atlas for record in row] if name == "paper.tex" else small
     output.write(Report(saved(tmp_path, records, published=PUBLISHED)))
     start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     source = rf"{start}Table \ref{{tab:thetasx-citation}}.\input{{{name}}}\end{{document}}"

@@ -97,7 +97,7 @@ def _has_usual_data(options: argparse.Namespace, asked: experiments.Experiment) 
 
 
 def _results(options: argparse.Namespace, asked: experiments.Experiment, first: Plan) -> Results:
-    from suites.reporting.comparison import slug
+    from suites.reporting.naming import slug
 
     stem = f"assess-{slug(first.specs[0].model.rpartition(':')[2])}"
     folder = folders.RUNS / stem

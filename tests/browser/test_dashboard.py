@@ -21,14 +21,12 @@ RUNS = "MLflow's list of the runs, for a wide window"
 MEANS = {"gat": 83.75, "a_b & <b>": 55.5, **{f"m{n}": 60 + n for n in range(15)}}
 
 
-def started(shell, port):
-    process = shell.thetasx(f"dashboard --out out --port {port}")
-    process.until(lambda: "Ctrl-C stops MLflow" in process.said)
-    return process
-
-
 @pytest.fixture(scope="module")
-def links(tmp_path_factory):
+def dashboard(tmp_path_factory):
+    """Yield the one dashboard, which is slow to start, and its port.
+
+    At the end, Ctrl-C must stop it and every process that it started.
+    """
     records = [
         record
         for model, mean in MEANS.items()
@@ -41,15 +39,29 @@ def links(tmp_path_factory):
     ]
     with Shell(tmp_path_factory.mktemp("dashboard")) as shell:
         made_up.saved(shell.folder / "out", records)
-        said = started(shell, free_port()).said
-        found = re.findall(r"^(?:.*: )?(.+)\n  (http://127\.0\.0\.1:\S+)$", said, re.MULTILINE)
-        assert [link for _, link in found] == re.findall(r"http://\S+", said)
-        yield dict(found)
+        port = free_port()
+        process = shell.thetasx(f"dashboard --out out --port {port}")
+        process.until(lambda: "Ctrl-C stops MLflow" in process.said)
+        yield process, port
+        processes = family(process.pid)
+        process.send_signal(signal.SIGINT)
+        process.ends()
+        assert not any(map(alive, processes))
+
+
+@pytest.fixture(scope="module")
+def links(dashboard):
+    """Return the links that the dashboard printed, by title."""
+    process, _ = dashboard
+    printed = process.said
+    titled = re.findall(r"^(?:.*: )?(.+)\n  (http://127\.0\.0\.1:\S+)$", printed, re.MULTILINE)
+    assert [link for _, link in titled] == re.findall(r"http://\S+", printed)
+    return dict(titled)
 
 
 def words(page):
-    """Those of the page, and those in its charts."""
-    images = [one.get_attribute("src") for one in page.locator("img").all()]
+    """Return the page's text, and the labels in its charts."""
+    images = [image.get_attribute("src") for image in page.locator("img").all()]
     charts = (ElementTree.fromstring(base64.b64decode(src.partition(",")[2])) for src in images)
     return page.inner_text("body"), {text for chart in charts for text in chart.itertext()}
 
@@ -58,7 +70,6 @@ def test_the_first_link_is_the_report(links):
     assert list(links) == ["the report", "by model", "curves", "every trial", RUNS]
 
 
-@pytest.mark.parametrize("width", [1500, 390])
 @pytest.mark.parametrize(
     ("title", "written", "drawn"),
     [
@@ -73,21 +84,23 @@ def test_the_first_link_is_the_report(links):
     ],
 )
 def test_a_link_shows_what_it_promises_also_after_a_reload_and_back(
-    page, links, tmp_path, width, title, written, drawn
+    page, links, tmp_path, title, written, drawn
 ):
     def back():
         page.goto(links[RUNS])
         page.go_back()
 
-    page.set_viewport_size({"width": width, "height": 800})
     for move in (lambda: page.goto(links[title]), page.reload, back):
         move()
-        text, labels = words(page)
-        assert [part for part in written if part not in text] == []
-        assert set(drawn) <= labels
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-        assert page.locator("h1").bounding_box()["width"] > 300
-    page.screenshot(path=tmp_path / "page.png")
+        for width in (1500, 390):
+            page.set_viewport_size({"width": width, "height": 800})
+            text, labels = words(page)
+            assert [part for part in written if part not in text] == []
+            assert set(drawn) <= labels
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
+            assert page.locator("h1").bounding_box()["width"] > 300
+            if move is back:
+                page.screenshot(path=tmp_path / f"page-{width}.png")
 
 
 def test_the_reports_files_are_served_beside_it(page, links):
@@ -95,12 +108,14 @@ def test_the_reports_files_are_served_beside_it(page, links):
     files = page.locator("a:not([href^='#'])").evaluate_all("all => all.map(one => one.href)")
     assert len(files) > 5
     responses = [page.request.get(file) for file in [links["the report"], *files]]
-    assert {(one.status, one.headers["cache-control"]) for one in responses} == {(200, "no-store")}
+    answers = {(response.status, response.headers["cache-control"]) for response in responses}
+    assert answers == {(200, "no-store")}
 
 
 def test_a_trial_leads_to_its_run(page, links):
     page.goto(links["every trial"])
-    page.get_by_text(name := "gat · cora · paper · split 0 · seed 3").click()
+    name = "gat · cora · paper · split 0 · seed 3"
+    page.get_by_text(name).click()
     page.get_by_text("2.8e-07 pass").first.wait_for()
     assert page.get_by_text(name).first.is_visible()
 
@@ -135,7 +150,7 @@ def test_inside_mlflow_the_reports_links_scroll_and_none_is_dead(page, links, tm
 
 @contextlib.contextmanager
 def serving(folder, port):
-    """The dashboard's pages without MLflow, which takes long to start."""
+    """Serve the dashboard's pages without MLflow, which takes long to start."""
     import uvicorn
 
     server = uvicorn.Server(uvicorn.Config(app.pages(folder), lifespan="off", log_config=None))
@@ -153,7 +168,8 @@ def test_a_restart_on_other_results_shows_those_in_the_same_browser(browser, tmp
     # The `page` fixture has its requests routed, which turns the browser's cache off.
     caching, port = browser.new_page(), free_port()
     for results in ("first", "second"):
-        (report := tmp_path / results / "report.html").parent.mkdir()
+        report = tmp_path / results / "report.html"
+        report.parent.mkdir()
         report.write_text(results)
         os.utime(report, (1e9, 1e9))  # unless told otherwise, it is kept for a tenth of its age
         with serving(report.parent, port):
@@ -163,13 +179,7 @@ def test_a_restart_on_other_results_shows_those_in_the_same_browser(browser, tmp
     caching.close()
 
 
-def test_the_server_listens_on_loopback_only_and_ends_with_ctrl_c(tmp_path):
-    with Shell(tmp_path) as shell:
-        made_up.saved(tmp_path / "out", made_up.seeds("gcn", [80]))
-        process = started(shell, port := free_port())
-        processes = family(process.pid)
-        sockets = [one for member in processes for one in member.net_connections()]
-        assert {one.laddr for one in sockets if one.status == "LISTEN"} == {("127.0.0.1", port)}
-        process.send_signal(signal.SIGINT)
-        process.ends()
-        assert not any(map(alive, processes))
+def test_the_server_listens_on_loopback_only(dashboard):
+    process, port = dashboard
+    sockets = [end for member in family(process.pid) for end in member.net_connections()]
+    assert {end.laddr for end in sockets if end.status == "LISTEN"} == {("127.0.0.1", port)}

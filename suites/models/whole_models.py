@@ -87,8 +87,8 @@ def takes_data(make: Any) -> bool:
     """
     if not isinstance(make, type):
         return _is_built_from_data(make)
-    forward = getattr(make, "forward", None)
-    if forward is None or not _needs_only(forward, 2):  # self, and the data
+    forward = getattr(make, "forward", nn.Module.forward)
+    if forward is nn.Module.forward or not _needs_only(forward, 2):  # self, and the data
         return False
     return not _has_room_for(forward, 3) or _is_built_from_data(make)
 

@@ -51,6 +51,8 @@ def for_search(
         spec = tried.spec.changed({key: point.spec.settings[key] for key in idle})
         candidates.setdefault(spec, tried._replace(spec=spec))
         searched |= values.keys() - idle
+    if list(candidates) == [own.spec]:  # there is nothing to vary
+        return Search([], [])
     return Search(list(candidates.values()), [key for key in space if key in searched])
 
 

@@ -41,10 +41,6 @@ def points(
     """Yield a row's points: each recipe that was asked for, at each point of the sweep."""
     sweep = experiment.settings_for(entry.key)
     own_keys = experiment.model_tables().get(entry.key, {})
-    for flag, chosen_keys in (("budget", ["width"]), ("tune", TUNED)):
-        for key in chosen_keys:
-            if getattr(experiment, flag) and len(sweep.get(key, [])) > 1:
-                raise ValueError(f"--{flag} chooses {key}, so {key} can't also be swept")
     blank = Spec(
         dataset=data.name,
         data=data.fingerprint,
@@ -63,17 +59,38 @@ def points(
         asked = dict(zip(sweep, values, strict=True))
         model = _model(entry, asked)
         keys = {key: model.key_for(key, key in own_keys) if model else key for key in asked}
+        _require_free_to_sweep(experiment, sweep, keys, model)
         settings, origin = _recipe(recipe, suite, entry, data.name)
+        if model and model.is_whole:
+            origin = f"its own code, trained as in {origin}"
         start = blank.changed(settings)
         changes = {keys[key]: value for key, value in asked.items()}
         spec = start.changed(changes | _forced(experiment, entry, model))
         point = {recipes.shown(key): value for key, value in asked.items() if len(sweep[key]) > 1}
         departures = [recipes.shown(key) for key in asked if _departs(start, keys[key], asked[key])]
-        if experiment.budget and "width" not in departures:
+        if experiment.budget and "width" not in departures and not (model and model.is_whole):
             departures.append("width")
         if departures:
             origin += f" ({', '.join(departures)} changed)"
         yield Point(dataclasses.replace(spec, recipe=recipe, point=point), origin, keys, model)
+
+
+def _require_free_to_sweep(
+    experiment: Experiment, sweep: Mapping[str, list[Any]], keys: dict[str, str], model: Model | None
+) -> None:
+    """Refuse to sweep what something else sets, since the rows' labels would then be false."""
+    chooser = dict.fromkeys(TUNED, "--tune") if experiment.tune else {}
+    if experiment.budget:
+        chooser["width"] = "--budget"
+    if model:
+        chooser |= {model.key_for(key, False): flag for key, flag in chooser.items()}
+    for key in (key for key, values in sweep.items() if len(values) > 1):
+        name = recipes.shown(key)
+        if keys[key] in chooser:
+            raise ValueError(f"{chooser[keys[key]]} chooses {name}, so {name} can't also be swept")
+        for other in keys.keys() - {key}:
+            if keys[other] == keys[key]:
+                raise ValueError(f"{name} and {recipes.shown(other)} both set one option: give one")
 
 
 def _model(entry: Entry, asked: Mapping[str, Any]) -> Model | None:

@@ -106,7 +106,9 @@ def _networks(comparisons: Sequence[Comparison]) -> str:
     """Say which rows are whole networks, and which are layers in a network of ours."""
     rows = [row for comparison in comparisons for row in comparison.ranked]
     whole = dict.fromkeys(row.name for row in rows if row.network.kind == "whole")
-    claims = [f"Trained as written, with no part of ours: {listed(whole)}."] if whole else []
+    claims = [f"Whole networks, trained as written: {listed(whole)}."] if whole else []
+    if whole and any(comparison.summary.qualifier == "links" for comparison in comparisons):
+        claims.append("For every network, a pair's score is the inner product of its embeddings.")
     if any(row.network.kind in ("layer", "outside", "module") for row in rows):
         subject = "Each other network" if whole else "Each network"
         claims.append(f"{subject} is the named layer inside a skeleton of ours.")

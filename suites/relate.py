@@ -29,33 +29,45 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    for _, target in map(model_names.split, model_names.expand(options.models, ())):
-        model_names.require(target, model_names.built_in())
-    asked = flags.with_settings(experiments.Experiment(), options)
-    if idle := [k for k, v in asked.settings.items() if type(v) is not dict and k not in FOR_LAYER]:
-        raise ValueError(f"{idle[0]} is no option of a layer, and relate builds no network")
+    settings = _checked_settings(options)
     jobs.start_server_for(options.models)
     from suites.plan import rows
     from suites.relations import inspections
 
-    portraits, status = {}, 0
-    for name, (code, given, whole) in rows.subjects(options.models, asked.settings).items():
+    profiles: dict[str, dict[str, Any]] = {}
+    status = 0
+    for name, subject in rows.subjects(options.models, settings).items():
         try:
-            if whole:
+            if subject.whole:
                 raise ValueError("it is a whole network, and relate looks at one layer")
-            portraits[name] = inspections.inspect(code, given, checked=False)["portrait"]
+            inspection = inspections.inspect(subject.code, subject.options, checked=False)
         except (inspections.Failed, ValueError) as error:
             print(f"thetasx relate: {name} failed: {error}", file=sys.stderr)
             status = max(status, cli.BAD_INPUT if isinstance(error, ValueError) else FAILED)
             continue
         if not options.json:
-            print("\n" * (len(portraits) > 1) + _page(name, portraits[name]), flush=True)
+            if profiles:
+                print()
+            print(_page(name, inspection["portrait"]), flush=True)
+        profiles[name] = inspection["portrait"]
     if options.json:
-        print(json.dumps(portraits))
-    elif portraits:
-        methods = dict.fromkeys(one["method"] for one in portraits.values())
+        print(json.dumps(profiles))
+    elif profiles:
+        methods = dict.fromkeys(profile["method"] for profile in profiles.values())
         print("\n" + "\n".join(map(_wrapped, methods)))
     return status
+
+
+def _checked_settings(options: argparse.Namespace) -> dict[str, Any]:
+    """Return what `--set` gave. Refuse an unknown model or a network's setting, without torch."""
+    for _, target in map(model_names.split, model_names.expand(options.models, ())):
+        model_names.require(target, model_names.built_in())
+    settings = flags.with_settings(experiments.Experiment(), options).settings
+    for key, value in settings.items():
+        is_for_one_model = isinstance(value, dict)
+        if not is_for_one_model and key not in FOR_LAYER:
+            raise ValueError(f"{key} is no option of a layer, and relate builds no network")
+    return settings
 
 
 def _wrapped(text: str, indent: str = "") -> str:
@@ -64,11 +76,15 @@ def _wrapped(text: str, indent: str = "") -> str:
     return wrapped(text, indent)
 
 
-def _page(name: str, found: dict[str, Any]) -> str:
-    width = max(map(len, found["words"]))
-    verdict = [_wrapped(f"  {sentence}", "    ") for sentence in found["verdict"]]
-    words = [_wrapped(f"  {k:{width}}  {v}", " " * (width + 4)) for k, v in found["words"].items()]
-    return "\n".join([_wrapped(name), *verdict, "", *words])
+def _page(name: str, profile: dict[str, Any]) -> str:
+    """Return the verdict on one layer, above the table of its properties."""
+    verdict = [_wrapped(f"  {sentence}", "    ") for sentence in profile["verdict"]]
+    width = max(map(len, profile["words"]))
+    properties = [
+        _wrapped(f"  {title:{width}}  {words}", " " * (width + 4))
+        for title, words in profile["words"].items()
+    ]
+    return "\n".join([_wrapped(name), *verdict, "", *properties])
 
 
 if __name__ == "__main__":

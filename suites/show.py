@@ -17,7 +17,7 @@ from suites.core.messages import unknown
 from suites.data import catalogue
 from suites.store.results import Results, latest
 
-KINDS = (
+FIGURES = (
     "allocations",
     "slices",
     "sharing",
@@ -27,8 +27,8 @@ KINDS = (
     "attention",
     "class",
 )
-# What the figure for a class shows, unless it is told.
-CLASS = ["gcn", "gat", "conv"]
+# The figure "class" is for teaching, and shows these models unless others are named.
+TEACHING_MODELS = ["gcn", "gat", "conv"]
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,7 +51,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "--figures",
         type=fields.names,
         metavar="KIND,…",
-        help=f"any of {', '.join(KINDS)} (default: those that suit, but for class)",
+        help=f"any of {', '.join(FIGURES)} (default: those that suit, but for class)",
     )
     add(
         "--vertex",
@@ -81,35 +81,37 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    own, kinds = flags.own_data(options), [kind.lower() for kind in options.figures or ()]
-    for kind in kinds:
-        if kind not in KINDS:
-            raise unknown("figure", kind, KINDS)
-    if own and options.dataset:
+    files = flags.own_data(options)
+    figure_names = [name.lower() for name in options.figures or ()]
+    for name in figure_names:
+        if name not in FIGURES:
+            raise unknown("figure", name, FIGURES)
+    if files and options.dataset:
         raise ValueError("name either your own data or a built-in data set, not both")
-    flags.checked(options, options.dataset and [options.dataset])
-    if trained := options.results or options.trial:
+    flags.checked(options, [options.dataset] if options.dataset else None)
+    results = None
+    if options.results or options.trial:
         results = Results(options.results or latest())
         results.require_some()
     else:
         model_names.require_layers(options.models or ())
     from suites.inspection import pictures, subjects
 
-    source = subjects.Source(options.dataset, own, options.data_dir)
-    if trained:
-        chosen = subjects.trained(
-            results, options.trial, options.models, source, options.trust, _say
+    source = subjects.Source(options.dataset, files, options.data_dir)
+    if results is not None:
+        layers = subjects.trained(
+            results, options.trial, options.models, source, options.trust, _notify
         )
     else:
-        alone = kinds == ["class"]
-        usual = CLASS if alone else ["core"]
-        chosen = subjects.untrained(options.models or usual, source, _say, alone)
-    for path in pictures.write(chosen, kinds, options.vertex, options.out, _say):
+        for_teaching = figure_names == ["class"]
+        default_models = TEACHING_MODELS if for_teaching else ["core"]
+        layers = subjects.untrained(options.models or default_models, source, _notify, for_teaching)
+    for path in pictures.write(layers, figure_names, options.vertex, options.out, _notify):
         print(path, flush=True)
     return 0
 
 
-def _say(note: str) -> None:
+def _notify(note: str) -> None:
     print(note, file=sys.stderr)
 
 

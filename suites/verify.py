@@ -47,27 +47,27 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     model_names.require_layers(options.models)
     devices.require_name(options.device)
-    own = flags.checked(options, options.datasets)
+    files = flags.checked(options, options.datasets)
     from suites.data.io import load
     from suites.inspection import matrix
     from suites.models import registry
     from suites.runtime import machine
     from unified.kernels import backends
 
-    kinds = registry.layers_named(options.models)
+    constructors = registry.layers_named(options.models)
     device = machine.choose_device(options.device)
     backends.load(options.backend, device)
-    real = [load.files(own)] if own else []
-    for name in options.datasets or ([] if own else ["digits_knn"]):
-        real.append(catalogue.load(name.lower(), options.data_dir))
-    graphs = [*matrix.awkward_graphs().items(), *((data.name, data.graph) for data in real)]
-    cells = [
-        matrix.check(model, kind, name, graph, device, options.backend)
-        for model, kind in kinds.items()
-        for name, graph in graphs
+    datasets = [load.files(files)] if files else []
+    default_names = [] if files else ["digits_knn"]
+    for name in options.datasets or default_names:
+        datasets.append(catalogue.load(name.lower(), options.data_dir))
+    graphs = [*matrix.awkward_graphs().items(), *((data.name, data.graph) for data in datasets)]
+    rows = [
+        [matrix.check(model, layer, name, graph, device, options.backend) for name, graph in graphs]
+        for model, layer in constructors.items()
     ]
-    print(matrix.page(cells, len(graphs)))
-    return MISMATCH if any(cell.failures for cell in cells) else 0
+    print(matrix.page(rows))
+    return MISMATCH if any(cell.failures for row in rows for cell in row) else 0
 
 
 if __name__ == "__main__":

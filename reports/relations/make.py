@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from unified import Graph, layers, recover
+from unified import Graph, Layer, layers, recover
 from unified.analysis.relations import between
 from unified.graph.spectra import UnsuitableGraph
 
@@ -44,58 +44,81 @@ dimension counts only the directions above 1e-9 of the strongest.
 
 
 def graphs() -> dict[str, Graph]:
-    """Each breaks a coincidence that the one before it allows."""
-    n, grid = math.prod(SHAPE), Graph.grid(*SHAPE)
-    step = np.roll(np.eye(n), 1, axis=1)
-    ends = grid.edge_index.numpy()
-    one_way = np.concatenate([ends[:, ends[0] < ends[1]], [[n - 1, 0], [0, 0]]], axis=1)
+    """Return three graphs, each of which breaks a coincidence that the one before it allows."""
+    vertices, grid = math.prod(SHAPE), Graph.grid(*SHAPE)
+    cycle = np.roll(np.eye(vertices), 1, axis=1)
+    arcs = grid.edge_index.numpy()
+    back_arc_and_loop = [[vertices - 1, 0], [0, 0]]
+    one_way = np.concatenate([arcs[:, arcs[0] < arcs[1]], back_arc_and_loop], axis=1)
     weights = np.random.default_rng(0).uniform(0.5, 2, one_way.shape[1])
     return {
-        "A ring: undirected, with equal degrees": Graph.from_scipy(step + step.T),
+        "A ring: undirected, with equal degrees": Graph.from_scipy(cycle + cycle.T),
         "A 3 × 5 grid: undirected, with unequal degrees": grid,
-        "A directed, weighted graph with a loop": Graph(one_way, n, weights),
+        "A directed, weighted graph with a loop": Graph(one_way, vertices, weights),
     }
 
 
-def spans(graph: Graph) -> tuple[dict[str, Tensor], list[str]]:
-    """Those of the layers that are defined on this graph; and the layers that are not linear."""
-    (source, target), n = (ends := graph.edge_index), graph.num_vertices
-    draws = np.random.default_rng(0).random((2, n, n))
-    feature, kind = draws[:, source.minimum(target), source.maximum(target)]
-    described = Graph(ends, n, graph.weight, features=feature, types=kind.round().astype(int))
+def with_arc_inputs(graph: Graph) -> Graph:
+    """Give each edge a random feature and a random type, which both of its arcs share."""
+    source, target = graph.edge_index
+    vertices = graph.num_vertices
+    draws = np.random.default_rng(0).random((2, vertices, vertices))
+    features, types = draws[:, source.minimum(target), source.maximum(target)]
+    types = types.round().astype(int)
+    return Graph(graph.edge_index, vertices, graph.weight, features=features, types=types)
+
+
+def build(name: str, graph: Graph) -> Layer:
+    """Build a layer with the options that `METHOD` states."""
+    cls = layers.REGISTRY[name]
+    if name == "fc":
+        return cls(graph.num_vertices, graph.num_vertices)
+    offered = {"graph": graph, "shape": SHAPE, "padding": "same", "relations": 2}
+    if name == "tagcn":
+        offered["hops"] = 2
+    keywords = inspect.signature(cls).parameters
+    return cls(3, 3, **{key: value for key, value in offered.items() if key in keywords})
+
+
+def spans_on(graph: Graph) -> tuple[dict[str, Tensor], list[str]]:
+    """Return the spans of the layers that suit this graph, smallest first.
+
+    Also name the layers that have no span, since they are not linear.
+    """
+    featured_graph = with_arc_inputs(graph)
     is_grid = graph.fingerprint == Graph.grid(*SHAPE).fingerprint
-    given = {"graph": graph, "shape": SHAPE, "padding": "same", "relations": 2}
-    found, others = {}, []
-    for name, cls in layers.REGISTRY.items():
-        takes = inspect.signature(cls).parameters
-        options = {key: value for key, value in given.items() if key in takes}
-        options |= {"hops": 2} if name == "tagcn" else {}
+    spans, not_linear = {}, []
+    for name in layers.REGISTRY:
         if name == "conv" and not is_grid:
             continue
         try:
-            layer = cls(n, n) if name == "fc" else cls(3, 3, **options)
-            on = graph if layer.arc_input == "weight" else described
-            found[name] = recover(layer, on, layer.in_channels)
+            layer = build(name, graph)
+            layer_graph = graph if layer.arc_input == "weight" else featured_graph
+            spans[name] = recover(layer, layer_graph, layer.in_channels)
         except UnsuitableGraph:
             continue
         except ValueError as error:
             if "not linear" not in str(error):
                 raise
-            others.append(name)
-    return dict(sorted(found.items(), key=lambda item: len(item[1]))), others
+            not_linear.append(name)
+    return dict(sorted(spans.items(), key=lambda item: len(item[1]))), not_linear
+
+
+def cell(span: Tensor, other: Tensor) -> str:
+    """Return the sign of the relation between two spans, or else their largest angle."""
+    relation, angles = between(span, other)
+    return f"**{SIGNS[relation]}**" if relation in SIGNS else f"{math.degrees(angles[-1]):.2g}"
 
 
 def table(graph: Graph) -> str:
-    found, others = spans(graph)
-    rows = [["", "Dim.", *(str(n + 1) for n in range(len(found)))], ["---"] * (len(found) + 2)]
-    for number, (name, span) in enumerate(found.items(), 1):
-        cells = [
-            f"**{SIGNS[kind]}**" if kind in SIGNS else f"{math.degrees(angles[-1]):.2g}"
-            for kind, angles in (between(span, other) for other in found.values())
-        ]
+    spans, not_linear = spans_on(graph)
+    header = ["", "Dim.", *map(str, range(1, len(spans) + 1))]
+    rows = [header, ["---"] * len(header)]
+    for number, (name, span) in enumerate(spans.items(), 1):
+        cells = [cell(span, other) for other in spans.values()]
         rows.append([f"{number}&nbsp;`{name}`", str(len(span)), *cells])
     lines = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return f"{lines}\n\nNot linear: {', '.join(f'`{name}`' for name in others)}."
+    return f"{lines}\n\nNot linear: {', '.join(f'`{name}`' for name in not_linear)}."
 
 
 def main() -> None:

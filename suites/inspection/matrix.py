@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,29 +21,33 @@ BATCH, IN_CHANNELS, OUT_CHANNELS, HEADS = 2, 3, 4, 2
 SMALL = 100
 
 
-def _both_ways(edges: list[tuple[int, int]], vertices: int, *weights: float) -> Graph:
-    """A loop is one arc, so it has twice the weight given."""
-    ends = torch.tensor(edges, dtype=torch.long).view(-1, 2).T
-    return Graph(torch.cat([ends, ends.flip(0)], 1), vertices, weights * 2 or None)
+def _undirected(edges: list[tuple[int, int]], vertices: int, *weights: float) -> Graph:
+    """Return a graph with two arcs for each edge. A loop is one arc, of twice the weight."""
+    arcs = torch.tensor(edges, dtype=torch.long).view(-1, 2).T
+    return Graph(torch.cat([arcs, arcs.flip(0)], 1), vertices, weights * 2 or None)
 
 
 def awkward_graphs() -> dict[str, Graph]:
+    """Return the small graphs on which layers most often go wrong, each named for its trait."""
     ring = [(0, 1), (1, 2), (2, 3), (3, 4), (4, 0), (1, 3)]
     return {
         "directed": Graph([[0, 1, 2, 0, 3, 4], [1, 2, 0, 2, 0, 3]], 5, [1, 2, 0.5, 3, 1.5, 1]),
-        "weighted": _both_ways(ring, 5, 0.1, 2, 7, 1, 0.5, 30),
-        "loops": _both_ways([*ring, (0, 0), (3, 3)], 5),
-        "isolated": _both_ways(ring, 7),
-        "no edges": _both_ways([], 4),
-        "one vertex": _both_ways([], 1),
-        "star": _both_ways([(0, leaf) for leaf in range(1, 12)], 12),
-        "disconnected": _both_ways([*ring, (5, 6), (6, 7)], 8),
+        "weighted": _undirected(ring, 5, 0.1, 2, 7, 1, 0.5, 30),
+        "loops": _undirected([*ring, (0, 0), (3, 3)], 5),
+        "isolated": _undirected(ring, 7),
+        "no edges": _undirected([], 4),
+        "one vertex": _undirected([], 1),
+        "star": _undirected([(0, leaf) for leaf in range(1, 12)], 12),
+        "disconnected": _undirected([*ring, (5, 6), (6, 7)], 8),
     }
 
 
 @dataclass(frozen=True)
 class Cell:
-    """A report for each order of contraction; or none, and the reason."""
+    """The check of one model on one graph, with a report for each order of contraction.
+
+    If the model refuses the graph, `reason` says why.
+    """
 
     model: str
     graph: str
@@ -50,18 +55,26 @@ class Cell:
     reason: str = ""
 
     @property
-    def failures(self) -> list[str]:
+    def faults(self) -> list[tuple[str, str]]:
+        """Each disagreement with its order of contraction, or else their one known cause."""
         return [
-            f"{self.model} on {self.graph}, {order}: {failure}"
+            (order, str(fault))
             for order, report in self.reports.items()
-            for failure in ([report.cause] if report.cause else report.failures)
+            for fault in ([report.cause] if report.cause else report.failures)
         ]
 
     @property
+    def failures(self) -> list[str]:
+        """The faults as lines that name the model and the graph."""
+        return [f"{self.model} on {self.graph}, {order}: {fault}" for order, fault in self.faults]
+
+    @property
     def follows_numbering(self) -> bool:
+        """Whether the output depends on how the vertices are numbered."""
         return any(renumbering.WARNING in report.notes for report in self.reports.values())
 
     def text(self, dtype: torch.dtype) -> str:
+        """Return the entry of the table: the largest error in this type, "FAIL" or "n/a"."""
         if not self.reports:
             return "n/a"
         reports = self.reports.values()
@@ -72,72 +85,93 @@ class Cell:
 
 
 def check(
-    model: str, kind: Constructor, name: str, graph: Graph, device: str, backend: str
+    model: str, constructor: Constructor, graph_name: str, graph: Graph, device: str, backend: str
 ) -> Cell:
-    if issubclass(kind.make, layers.FC | layers.Conv) and graph.num_vertices > LARGEST_PART:
+    """Build a seeded layer of the model, and compare its routes on this graph."""
+    if issubclass(constructor.make, layers.FC | layers.Conv) and graph.num_vertices > LARGEST_PART:
         # They ignore the edges, and a longer signal tells nothing new about them.
         graph = Graph([[], []], LARGEST_PART)
-    vertices, reports = graph.num_vertices, {}
+    vertices = graph.num_vertices
+    reports: dict[str, Report] = {}
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
         try:
-            graph, offered = _with_what_it_reads(kind, graph)
-            layer = kind.layer(IN_CHANNELS, OUT_CHANNELS, graph, (vertices,), offered)
+            graph, arc_sizes = _with_arc_inputs(constructor, graph)
+            offered = {"heads": HEADS, **arc_sizes}
+            layer = constructor.layer(IN_CHANNELS, OUT_CHANNELS, graph, (vertices,), offered)
             layer.to(device).backend = backend
             x = torch.randn(BATCH, vertices, IN_CHANNELS).to(device)
             x = x.view(BATCH, -1, layer.in_channels)
-            given = None if isinstance(layer, layers.FC) else graph
-            for order in layer._orders(x, given)[: None if vertices <= SMALL else 1]:
+            layer_graph = None if isinstance(layer, layers.FC) else graph
+            orders = layer._orders(x, layer_graph)
+            for order in orders if vertices <= SMALL else orders[:1]:
                 layer.order = order
-                reports[order] = verify(layer, x, given)
+                reports[order] = verify(layer, x, layer_graph)
         except UNSUITED as reason:
-            return Cell(model, name, reports, str(reason))
-    return Cell(model, name, reports)
+            return Cell(model, graph_name, reports, str(reason))
+    return Cell(model, graph_name, reports)
 
 
-def _with_what_it_reads(kind: Constructor, graph: Graph) -> tuple[Graph, dict[str, int]]:
-    """Random features or types on the arcs, for a layer that needs them; and its options."""
-    given, count = (graph.edge_index, graph.num_vertices, graph.weight), graph.num_arcs
-    if kind.arc_input == "features" and kind.takes("edge_dim"):
-        return Graph(*given, features=torch.rand(count, 2)), {"heads": HEADS, "edge_dim": 2}
-    if kind.arc_input == "types" and kind.takes("relations"):
-        return Graph(*given, types=torch.randint(3, (count,))), {"heads": HEADS, "relations": 3}
-    return graph, {"heads": HEADS}
+def _with_arc_inputs(constructor: Constructor, graph: Graph) -> tuple[Graph, dict[str, int]]:
+    """Put random features or types on the arcs, if the layer needs them.
+
+    Also return the option that tells the layer of them.
+    """
+    structure = graph.edge_index, graph.num_vertices, graph.weight
+    if constructor.arc_input == "features" and constructor.takes("edge_dim"):
+        return Graph(*structure, features=torch.rand(graph.num_arcs, 2)), {"edge_dim": 2}
+    if constructor.arc_input == "types" and constructor.takes("relations"):
+        return Graph(*structure, types=torch.randint(3, (graph.num_arcs,))), {"relations": 3}
+    return graph, {}
 
 
-def page(cells: list[Cell], columns: int) -> str:
-    rows = [cells[start : start + columns] for start in range(0, len(cells), columns)]
-    lines = []
-    for dtype, tolerance in TOLERANCE.items():
-        scaled = ", more for long sums" if dtype == torch.float32 else ""
-        name = str(dtype).removeprefix("torch.")
-        table = [["", *(cell.graph for cell in rows[0])]]
-        table += [[row[0].model, *(cell.text(dtype) for cell in row)] for row in rows]
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines.append(f"{name}: largest relative error of any output or gradient")
-        lines.append(f"(limit {tolerance:.0e}{scaled})")
-        for first, *rest in table:
-            lines.append("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]))
-        lines.append("")
-    lines += _notes(cells, columns)
+def page(rows: Sequence[Sequence[Cell]]) -> str:
+    """Return what `verify` prints. Each row has one model's cells, on the same graphs."""
+    cells = [cell for row in rows for cell in row]
+    tables = [line for dtype in TOLERANCE for line in (*_table(rows, dtype), "")]
     failures = [failure for cell in cells for failure in cell.failures]
-    checked, failed = sum(bool(c.reports) for c in cells), sum(bool(c.failures) for c in cells)
-    verdict = f"MISMATCH in {failed} of {checked} cells." if failed else f"All {checked} agree."
-    if ordered := dict.fromkeys(cell.model for cell in cells if cell.follows_numbering):
-        verdict += f" Warning, not equivariant: {', '.join(ordered)}."
-    return "\n".join([*lines, *failures, "", verdict])
+    return "\n".join([*tables, *_notes(cells, len(rows[0])), *failures, "", _verdict(cells)])
 
 
-def _notes(cells: list[Cell], columns: int) -> list[str]:
-    """Each note once, with the models that it concerns, and the graphs if they are few."""
-    concerned = collections.defaultdict(list)
-    for cell in cells:
-        said = [note for report in cell.reports.values() for note in report.notes]
-        for note in [*said, *([cell.reason] if cell.reason else [])]:
-            concerned[note].append(cell)
-    lines = []
-    for note, some in concerned.items():
-        names, graphs = dict.fromkeys(c.model for c in some), dict.fromkeys(c.graph for c in some)
-        where = f" on {', '.join(graphs)}" if 2 * len(graphs) < columns else ""
-        lines.append(f"{', '.join(names)}{where}: {note}")
+def _table(rows: Sequence[Sequence[Cell]], dtype: torch.dtype) -> list[str]:
+    limit = f"{TOLERANCE[dtype]:.0e}"
+    if dtype == torch.float32:
+        limit += ", more for long sums"
+    lines = [
+        f"{str(dtype).removeprefix('torch.')}: largest relative error of any output or gradient",
+        f"(limit {limit})",
+    ]
+    table = [["", *(cell.graph for cell in rows[0])]]
+    table += [[row[0].model, *(cell.text(dtype) for cell in row)] for row in rows]
+    model_width, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
+    for model, *entries in table:
+        lines.append("  ".join([model.ljust(model_width), *map(str.rjust, entries, widths)]))
     return lines
+
+
+def _notes(cells: Sequence[Cell], graph_count: int) -> list[str]:
+    """Give each note once, with the models that it concerns, and the graphs if they are few."""
+    cells_by_note = collections.defaultdict(list)
+    for cell in cells:
+        notes = [note for report in cell.reports.values() for note in report.notes]
+        if cell.reason:
+            notes.append(cell.reason)
+        for note in notes:
+            cells_by_note[note].append(cell)
+    lines = []
+    for note, concerned in cells_by_note.items():
+        models = dict.fromkeys(cell.model for cell in concerned)
+        graphs = dict.fromkeys(cell.graph for cell in concerned)
+        where = f" on {', '.join(graphs)}" if 2 * len(graphs) < graph_count else ""
+        lines.append(f"{', '.join(models)}{where}: {note}")
+    return lines
+
+
+def _verdict(cells: Sequence[Cell]) -> str:
+    checked = sum(bool(cell.reports) for cell in cells)
+    failed = sum(bool(cell.failures) for cell in cells)
+    verdict = f"MISMATCH in {failed} of {checked} cells." if failed else f"All {checked} agree."
+    not_equivariant = dict.fromkeys(cell.model for cell in cells if cell.follows_numbering)
+    if not_equivariant:
+        verdict += f" Warning, not equivariant: {', '.join(not_equivariant)}."
+    return verdict

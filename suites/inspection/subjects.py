@@ -24,7 +24,8 @@ from suites.store.results import Results
 from suites.trained.predictions import Trained
 from unified import Graph, Layer, Sparse, layers
 
-Say = Callable[[str], None]
+# It tells the user of something that was left out, or chosen for them.
+Notify = Callable[[str], None]
 
 GRID = (4, 4)
 # A new layer's S doesn't depend on its sizes; these only give attention something to score.
@@ -35,9 +36,10 @@ MAX_FC_VERTICES = 1024
 
 @dataclass(frozen=True)
 class Subject:
-    """A layer, its graph and its input. `trial` is set if it is trained, `shape` on pixels.
+    """A layer to be drawn, with its graph and its input.
 
-    `origin` says which data a trained layer's input comes from.
+    `shape` is that of the image, if the vertices are pixels. A trained layer has the id of its
+    `trial`, and `origin` says which data its input comes from.
     """
 
     name: str
@@ -51,64 +53,73 @@ class Subject:
 
 @dataclass(frozen=True)
 class Source:
-    """A built-in data set, or the flags of the user's own, or neither."""
+    """The data to draw on: a built-in data set, the flags that name a user's files, or neither."""
 
     dataset: str | None = None
-    own: dict[str, Any] = field(default_factory=dict)
+    files: dict[str, Any] = field(default_factory=dict)
     data_dir: str | None = None
 
 
 def untrained(
-    names: Sequence[str], source: Source, say: Say, for_a_class: bool = False
+    names: Sequence[str], source: Source, notify: Notify, for_teaching: bool = False
 ) -> list[Subject]:
-    """One seeded layer of each model that suits the graph. A class gets one head, and a grid whose
-    neighbours are those of a 3 × 3 convolution."""
-    kinds, heads = registry.layers_named(names), None if for_a_class else HEADS
-    if not (source.own or source.dataset):
-        return built(kinds, Graph.grid(*GRID, neighbours=8 if for_a_class else 4), GRID, say, heads)
-    data = origins.load(source.dataset or "", source.own, source.data_dir)
+    """Return one seeded layer of each model that suits the graph.
+
+    For teaching, attention has one head, and the grid has the neighbours of a 3 × 3 convolution.
+    """
+    constructors = registry.layers_named(names)
+    heads = None if for_teaching else HEADS
+    if not (source.files or source.dataset):
+        grid = Graph.grid(*GRID, neighbours=8 if for_teaching else 4)
+        return built(constructors, grid, GRID, notify, heads)
+    data = origins.load(source.dataset or "", source.files, source.data_dir)
     if data.parts is None:
-        return built(kinds, data.graph, data.shape, say, heads)
-    say(f"drawing on the first graph of {data.name}")
-    first = data.graph.subgraph(np.flatnonzero(data.parts == data.parts[0]))
-    return built(kinds, first, None, say, heads)
+        return built(constructors, data.graph, data.shape, notify, heads)
+    notify(f"drawing on the first graph of {data.name}")
+    first_graph = data.graph.subgraph(np.flatnonzero(data.parts == data.parts[0]))
+    return built(constructors, first_graph, None, notify, heads)
 
 
 def small_grid() -> tuple[Graph, tuple[int, ...]]:
-    """A graph on which every model is defined, and its shape."""
+    """Return a graph on which every model is defined, and its shape."""
     return Graph.grid(*GRID), GRID
 
 
 def built(
-    kinds: Mapping[str, Constructor],
+    constructors: Mapping[str, Constructor],
     graph: Graph,
     shape: tuple[int, ...] | None,
-    say: Say,
+    notify: Notify,
     heads: int | None = HEADS,
 ) -> list[Subject]:
-    short = {name: name.rpartition(":")[2] for name in kinds}
+    """Build each layer on this graph, and leave out those that refuse it.
+
+    A user's layer goes by the name of its class, unless two have the same.
+    """
+    class_names = [name.rpartition(":")[2] for name in constructors]
     subjects = []
-    for name, kind in kinds.items():
-        label = short[name] if list(short.values()).count(short[name]) == 1 else name
+    for (name, constructor), class_name in zip(constructors.items(), class_names, strict=True):
+        label = class_name if class_names.count(class_name) == 1 else name
         try:
-            subjects.append(Subject(label, _layer(kind, graph, shape, heads), graph, shape=shape))
+            layer = _seeded_layer(constructor, graph, shape, heads)
+            subjects.append(Subject(label, layer, graph, shape=shape))
         except UNSUITED as reason:
-            say(f"{label} is left out: {reason}")
+            notify(f"{label} is left out: {reason}")
     return subjects
 
 
-def _layer(
-    kind: Constructor, graph: Graph, shape: tuple[int, ...] | None, heads: int | None
+def _seeded_layer(
+    constructor: Constructor, graph: Graph, shape: tuple[int, ...] | None, heads: int | None
 ) -> Layer:
-    if kind.flat and graph.num_vertices > MAX_FC_VERTICES:
+    if constructor.flat and graph.num_vertices > MAX_FC_VERTICES:
         raise Unsuited(
             f"it joins every pair of vertices, and is drawn on at most {MAX_FC_VERTICES:,}; "
             "the per-vertex layer is called linear"
         )
-    channels = 1 if kind.flat else CHANNELS
+    channels = 1 if constructor.flat else CHANNELS
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
-        layer: Layer = kind.layer(channels, channels, graph, shape, {"heads": heads})
+        layer: Layer = constructor.layer(channels, channels, graph, shape, {"heads": heads})
     # Some layers refuse a graph only when they meet it.
     with torch.no_grad():
         layer.form(torch.zeros(graph.num_vertices, layer.in_channels), graph)
@@ -121,28 +132,29 @@ def trained(
     names: Sequence[str] | None,
     source: Source,
     trust: bool,
-    say: Say,
+    notify: Notify,
 ) -> list[Subject]:
-    """The graph layers of one trial, or of each model's first, with the inputs that they get."""
+    """Return the graph layers of one trial, or of each model's first, with their real inputs."""
     if trial_id and names:
         raise ValueError("--trial settles the model: leave out --models")
-    records = [results.finished(trial_id)] if trial_id else _firsts(results, names, source, say)
+    if trial_id:
+        records = [results.finished(trial_id)]
+    else:
+        records = _chosen(_first_trials(results, source.dataset, notify), names, results, notify)
     dataset = records[0].spec.dataset
     if source.dataset not in (None, dataset):
         raise ValueError(f"trial {trial_id} was trained on {dataset}, not on {source.dataset}")
     subjects = []
     for record in records:
-        found = _layers_of(Trained(results, record, trust, source.own, source.data_dir))
-        if not found:
-            say(f"{record.spec.model} is left out: it has no layer of ours on the graph")
-        subjects += found
+        trial_layers = _layers_of(Trained(results, record, trust, source.files, source.data_dir))
+        if not trial_layers:
+            notify(f"{record.spec.model} is left out: it has no layer of ours on the graph")
+        subjects += trial_layers
     return subjects
 
 
-def _firsts(
-    results: Results, names: Sequence[str] | None, source: Source, say: Say
-) -> list[Record]:
-    """Of the trials with saved weights, on one data set: the one named, or else the first."""
+def _first_trials(results: Results, dataset: str | None, notify: Notify) -> dict[str, Record]:
+    """Return each model's first trial with saved weights, on this data set or else on the first."""
     saved = [
         record
         for record in results.asked()
@@ -153,31 +165,47 @@ def _firsts(
     if not saved:
         raise ValueError(f"no trial in {results.folder} has saved weights of our layers")
     datasets = dict.fromkeys(record.spec.dataset for record in saved)
-    dataset = source.dataset or next(iter(datasets))
+    if not dataset:
+        dataset = next(iter(datasets))
+        if len(datasets) > 1:
+            notify(f"drawing {dataset}: --datasets picks one of {', '.join(datasets)}")
     if dataset not in datasets:
         raise unknown(f"data set in {results.folder}", dataset, datasets)
-    if len(datasets) > 1 and not source.dataset:
-        say(f"drawing {dataset}: --datasets picks one of {', '.join(datasets)}")
-    firsts: dict[str, Record] = {}
+    by_model: dict[str, Record] = {}
     for record in saved:
         if record.spec.dataset == dataset:
-            firsts.setdefault(record.spec.model, record)
-    chosen, lowered = [], {name.lower(): record for name, record in firsts.items()}
-    for name in expand(names or ["all"], firsts):
+            by_model.setdefault(record.spec.model, record)
+    return by_model
+
+
+def _chosen(
+    by_model: Mapping[str, Record], names: Sequence[str] | None, results: Results, notify: Notify
+) -> list[Record]:
+    """Return the trials of the named models. One of the group "core" may be missing."""
+    by_lower_case = {name.lower(): record for name, record in by_model.items()}
+    typed_names = [name.lower() for name in names or ()]
+    dataset = next(iter(by_model.values())).spec.dataset
+    records = []
+    for name in expand(names or ["all"], by_model):
         # A run records a user's layer without its folder.
-        if first := firsts.get(name) or firsts.get(Path(name).name) or lowered.get(name):
-            chosen.append(first)
-        elif name in CORE and name not in [one.lower() for one in names or ()]:
-            say(f"{name} is left out: it was not trained on {dataset}")
+        record = by_model.get(name) or by_model.get(Path(name).name) or by_lower_case.get(name)
+        if record:
+            records.append(record)
+        elif name in CORE and name not in typed_names:
+            notify(f"{name} is left out: it was not trained on {dataset}")
         else:
-            raise unknown(f"trained model in {results.folder}", name, firsts)
-    if not chosen:
-        raise unknown(f"trained model in {results.folder}", "core", firsts)
-    return chosen
+            raise unknown(f"trained model in {results.folder}", name, by_model)
+    if not records:
+        raise unknown(f"trained model in {results.folder}", "core", by_model)
+    return records
 
 
 def _layers_of(trained: Trained) -> list[Subject]:
-    """Of signals and of graphs, the inputs are those of the first."""
+    """Return the network's layers, each with the input that it gets.
+
+    Where the data has many signals or graphs, that is the input for the first. Per-vertex layers
+    are left out, unless the network has no others.
+    """
     record, network, data = trained.record, trained.network, trained.data
     inputs: dict[torch.nn.Module, Any] = {}
     with contextlib.ExitStack() as hooks:
@@ -194,9 +222,11 @@ def _layers_of(trained: Trained) -> list[Subject]:
         # Coarsening, and the controls, give a layer a graph whose vertices may not be the pixels.
         shape = data.shape if graph is data.graph and not record.spec.control else None
         if isinstance(layer, layers.Conv):
-            graph, shape = Graph.grid(*(1, *layer.shape)[-2:], neighbours=8), layer.shape
+            rows, columns = (1, *layer.shape)[-2:]
+            graph, shape = Graph.grid(rows, columns, neighbours=8), layer.shape
         if graph is not None:
             name = f"{record.spec.model.rpartition(':')[2]} layer {number}"
             signal = x[0] if network.vertex_axis else x
             subjects.append(Subject(name, layer, graph, signal, record.trial_id, shape, origin))
-    return [one for one in subjects if not isinstance(one.layer, layers.Linear)] or subjects
+    mixing = [subject for subject in subjects if not isinstance(subject.layer, layers.Linear)]
+    return mixing or subjects

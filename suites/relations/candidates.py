@@ -1,31 +1,35 @@
-"""A layer's relatives in the atlas: what `spans` and `fits` both search, and both return."""
+"""The layers of the atlas that a layer is compared with, and the result of one comparison."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from suites.networks.constructors import Constructor
-from suites.relations.probes import WIDTH, Specimen
+from suites.relations.probes import WIDTH, SmallLayer
 from unified import layers
 from unified.analysis.relations import Kind
 
 MOST_HOPS = 16
+# A candidate's options leave these out, since they are the defaults.
+USUAL_OPTIONS = (("normalization", "sym"), ("average", False))
 
 
 @dataclass(frozen=True)
-class Known:
-    """A layer of the atlas, with the options that were searched for."""
+class Candidate:
+    """A layer of the atlas with particular options.
+
+    `activation` names a class of `torch.nn`, if one follows the layer.
+    """
 
     model: str
     options: dict[str, Any] = field(default_factory=dict, hash=False)
-    # The name of a class of torch's, if an activation follows.
-    then: str = ""
+    activation: str = ""
 
     @property
-    def kind(self) -> Constructor:
+    def constructor(self) -> Constructor:
         return Constructor(layers.REGISTRY[self.model], self.options)
 
     @property
@@ -35,47 +39,66 @@ class Known:
 
     @property
     def title(self) -> str:
-        options = " ".join(f"{key}={value}" for key, value in self.options.items())
-        return (
-            self.kind.name
-            + f" with {options}" * bool(options)
-            + f" followed by {self.then}" * bool(self.then)
-        )
+        """Its name in a sentence, such as "GAT with heads=2 followed by ReLU"."""
+        words = [self.constructor.name]
+        if self.options:
+            words += ["with", *(f"{key}={value}" for key, value in self.options.items())]
+        if self.activation:
+            words += ["followed by", self.activation]
+        return " ".join(words)
 
-    def specimen(self, width: int = WIDTH) -> Specimen:
-        return Specimen(self.kind, width, self.then)
+    def layer(self, width: int = WIDTH) -> SmallLayer:
+        return SmallLayer(self.constructor, width, self.activation)
 
     def plain(self) -> dict[str, Any]:
-        return {"model": self.model, "options": self.options} | (
-            {"then": self.then} if self.then else {}
-        )
+        """Return it as `relate --json` prints it."""
+        values: dict[str, Any] = {"model": self.model, "options": self.options}
+        if self.activation:
+            values["then"] = self.activation
+        return values
+
+
+class Limits(NamedTuple):
+    """What a comparison of spans can't see, in the layer and in the candidate, as two clauses.
+
+    An example is "all channels are tied to one operator". A side with no such limit has "".
+    """
+
+    ours: str = ""
+    theirs: str = ""
 
 
 @dataclass(frozen=True)
 class Match:
-    """How the layer lies against a known one on plain graphs, and as far as it can on the others.
+    """How the layer relates to a candidate, on the plain graphs and on as many variants as it can.
 
-    `distance` is 0 for an equal one. `size` orders the known layers by how much they can compute.
-    `differs` are the other graphs on which the relation fails, and `parts` those without which the
-    two would be equal. `ties` are the limits on each one's channels, where the spans hide those.
+    `distance` is 0 between equal layers. `size` orders the candidates by how much they can compute.
+    `fails_with` names the variant graphs on which the relation does not hold, and `equal_but_for`
+    those without which the two would be equal. A candidate `approximates` a layer that it would
+    contain, but for a tail that is lost in rounding.
     """
 
-    known: Known
+    candidate: Candidate
     relation: Kind
     distance: float
     size: int
-    differs: tuple[str, ...] = ()
-    parts: tuple[str, ...] = ()
-    ties: tuple[str, str] = ("", "")
-    # Whether it would hold the layer, but for a tail that is lost in rounding.
-    nearly: bool = False
+    fails_with: tuple[str, ...] = ()
+    equal_but_for: tuple[str, ...] = ()
+    limits: Limits = field(default_factory=Limits)
+    approximates: bool = False
 
     @property
-    def hides(self) -> str:
-        ours, theirs = self.ties
+    def caveat(self) -> str:
+        """The limits as one clause. It is "" if the layers are related as their spans are."""
+        ours, theirs = self.limits
         if ours and ours == theirs:
             return f"in both {ours}, and a fit of the one to the other failed"
-        return ", and ".join([f"here {ours}"] * bool(ours) + [f"there {theirs}"] * bool(theirs))
+        clauses = []
+        if ours:
+            clauses.append(f"here {ours}")
+        if theirs:
+            clauses.append(f"there {theirs}")
+        return ", and ".join(clauses)
 
 
 def universal() -> list[str]:
@@ -83,27 +106,39 @@ def universal() -> list[str]:
     return [name for name, cls in layers.REGISTRY.items() if cls.states("is_universal")]
 
 
-def atlas(subject: Constructor) -> Iterator[Known]:
-    """With their default options. A built-in layer is not held against itself."""
+def atlas(subject: Constructor) -> Iterator[Candidate]:
+    """Yield the built-in layers with their default options, but not the subject's own class."""
     for name, cls in layers.REGISTRY.items():
         if not cls.states("is_universal") and cls is not subject.make:
-            yield Known(name)
+            yield Candidate(name)
 
 
-def varied(known: Known, reach: int | None) -> Iterator[Known]:
-    """Every setting of the options that shape S, for a layer of this reach to be held against."""
-    most = max(1, min(10 if reach is None else reach, MOST_HOPS))
-    few = (c for size in (2, 3) for c in itertools.combinations(range(min(most, 3) + 1), size))
-    runs = (range(first, last + 1) for first in (0, 1) for last in range(3, min(most, 10) + 1))
+def variants(candidate: Candidate, reach: int | None) -> Iterator[Candidate]:
+    """Yield the candidate under every setting of the options that shape its S.
+
+    The settings go up to the `reach` of the layer that it is compared with.
+    """
+    most_hops = max(1, min(10 if reach is None else reach, MOST_HOPS))
     choices: dict[str, Any] = {
-        "hops": range(1, most + 1),
-        "terms": range(4, 9) if known.model == "spline" else range(2, most + 2),
-        "powers": map(list, dict.fromkeys(map(tuple, (*few, *runs)))),
-        "normalization": ("sym", None) if known.model == "spline" else ("sym", "rw", None),
+        "hops": range(1, most_hops + 1),
+        "terms": range(2, most_hops + 2),
+        "powers": _sets_of_powers(most_hops),
+        "normalization": ("sym", "rw", None),
         "average": (False, True),
     }
-    taken = {key: values for key, values in choices.items() if known.kind.takes(key)}
-    for values in itertools.product(*taken.values()):
-        options = dict(zip(taken, values, strict=True))
-        usual = [("normalization", "sym"), ("average", False)]
-        yield Known(known.model, {k: v for k, v in options.items() if (k, v) not in usual})
+    if candidate.model == "spline":
+        choices |= {"terms": range(4, 9), "normalization": ("sym", None)}
+    keys = [key for key in choices if candidate.constructor.takes(key)]
+    for values in itertools.product(*(choices[key] for key in keys)):
+        options = zip(keys, values, strict=True)
+        unusual = dict(option for option in options if option not in USUAL_OPTIONS)
+        yield Candidate(candidate.model, unusual)
+
+
+def _sets_of_powers(most_hops: int) -> list[list[int]]:
+    """Return MixHop's choices: any two or three powers up to 3, and the runs from 0 or 1 to 10."""
+    low_powers = range(min(most_hops, 3) + 1)
+    few = [powers for size in (2, 3) for powers in itertools.combinations(low_powers, size)]
+    lasts = range(3, min(most_hops, 10) + 1)
+    runs = [tuple(range(first, last + 1)) for first in (0, 1) for last in lasts]
+    return [list(powers) for powers in dict.fromkeys([*few, *runs])]

@@ -1,7 +1,8 @@
-"""Holding a layer that is not linear against the atlas, by fitting one layer to the other.
+"""Comparing a layer that is not linear with the atlas, by fitting one layer to the other.
 
-A fit that reproduces a layer on new graphs and inputs shows that it lies within the other. One
-that fails shows nothing for sure, since it may have stopped in a local minimum.
+The layer whose weights are fixed is the teacher, and the one that is fitted is the student. A
+student that reproduces its teacher on new graphs and inputs shows that the teacher lies within it.
+A fit that fails shows nothing for sure, since it may have stopped in a local minimum.
 """
 
 from __future__ import annotations
@@ -21,128 +22,166 @@ from torch import Tensor, nn
 from suites.networks import parts
 from suites.networks.constructors import Constructor
 from suites.relations import candidates
-from suites.relations.candidates import Known, Match
-from suites.relations.probes import Activated, Specimen, irregular, other_graphs, plain_graphs
+from suites.relations.candidates import Candidate, Match
+from suites.relations.graphs import irregular, plain_graphs, variant_graphs
+from suites.relations.probes import SmallLayer, WithActivation
 from suites.runtime import faults
 from unified import Graph, from_pyg
 from unified.analysis.relations import Kind
 from unified.pyg.conversion import replaced
 
-# Of the linear layers, which can't contain this one, only those that stand for a family.
-LINEAR = ("linear", "gcn", "sage", "graphconv", "lg", "tagcn", "sgc", "appnp")
+# No linear layer can contain one that is not, so only those that stand for a family are fitted.
+LINEAR_CANDIDATES = ("linear", "gcn", "sage", "graphconv", "lg", "tagcn", "sgc", "appnp")
 ACTIVATIONS = ("ReLU", "ELU", "GELU", "SiLU", "Tanh", "Sigmoid")
-# The options that are read from a layer's parts.
-WRAPPED = ("heads", "concat", "negative_slope")
-# Calls of the fitted layer: for every known one, and then for the `FINALISTS` nearest.
-GLANCE, EFFORT, FINALISTS = 300, 1500, 4
-# Of one descent. A Jacobian that is taken in one batch counts as `BATCHED` calls.
-STEPS, BATCHED, NUDGE = 40, 8, 1e-7
-# The narrowest at which the layer runs is fitted.
+# These options are read from the attributes of a layer's submodules.
+INNER_OPTIONS = ("heads", "concat", "negative_slope")
+# Effort is counted in calls of the student. Every candidate gets a quick fit, and the `FINALISTS`
+# that come nearest get a full one.
+QUICK_CALLS, FULL_CALLS, FINALISTS = 300, 1500, 4
+# One descent takes at most so many steps.
+MOST_STEPS = 40
+# A Jacobian that is taken in one batch counts as so many calls.
+CALLS_PER_JACOBIAN = 8
+DIFFERENCE_STEP = 1e-7
+# A layer is fitted at the narrowest of these widths at which it runs.
 WIDTHS = (3, 4, 8)
 MOST_PARAMETERS = 400
-# The error over the spread of the outputs, below which a layer is reproduced.
+# Errors are relative to the spread of the teacher's outputs. Up to `EXACT`, it is reproduced.
 EXACT, NEAR_MISS = 1e-6, 0.15
 
 
 @functools.cache
-def _graph() -> Graph:
+def _training_graph() -> Graph:
     return irregular(96, seed=2)
 
 
-def _error(ours: Tensor, theirs: Tensor) -> float:
-    found = float((theirs - ours).norm() / ((ours - ours.mean(0)).norm() or 1.0))
-    return found if math.isfinite(found) else math.inf
+def _relative_error(target: Tensor, output: Tensor) -> float:
+    spread = (target - target.mean(0)).norm() or 1.0
+    error = float((output - target).norm() / spread)
+    return error if math.isfinite(error) else math.inf
 
 
 @dataclass
 class Fit:
-    """The best `student` so far for one `teacher`. Its `error` is on graphs that it never saw."""
+    """The best `student` so far that `layer` has given for one `teacher`.
 
-    one: Specimen
+    Its `error` is measured on graphs that it was not fitted on.
+    """
+
+    layer: SmallLayer
     teacher: nn.Module
     student: nn.Module | None = None
     error: float = math.inf
 
-    def error_on(self, student: nn.Module, graph: Graph) -> float:
-        seeded = torch.Generator().manual_seed(1)
-        x = torch.randn(graph.num_vertices, self.one.width, generator=seeded, dtype=torch.float64)
-        return _error(self.teacher(x.clone(), graph), student(x.clone(), graph))
+    @property
+    def is_exact(self) -> bool:
+        return self.error <= EXACT
 
-    def offer(self, student: nn.Module) -> None:
+    def error_on(self, student: nn.Module, graph: Graph) -> float:
+        generator = torch.Generator().manual_seed(1)
+        shape = graph.num_vertices, self.layer.width
+        x = torch.randn(shape, generator=generator, dtype=torch.float64)
+        return _relative_error(self.teacher(x.clone(), graph), student(x.clone(), graph))
+
+    def keep_if_better(self, student: nn.Module) -> None:
         error = float(np.mean([self.error_on(student, graph) for graph in plain_graphs()]))
         if error < self.error:
             self.student, self.error = student, error
 
     def improve(self, calls: int) -> Fit:
-        """From the best so far, and then from new starts, until these calls are spent."""
-        x = self.one.noise(_graph().num_vertices)
-        y, student = self.teacher(x.clone(), _graph()), copy.deepcopy(self.student)
+        """Descend from the best student, and then from new starts, until these calls are spent."""
+        graph = _training_graph()
+        x = self.layer.random_input(graph.num_vertices)
+        y = self.teacher(x.clone(), graph)
+        student = copy.deepcopy(self.student)
         while calls > 0 and self.error > EXACT / 100:
-            student = student or self.one.drawn(_graph(), 0.3)
+            student = student or self.layer.perturbed(graph, 0.3)
             calls -= _descend(student, x, y, calls)
-            self.offer(student)
+            self.keep_if_better(student)
             student = None
         return self
 
-    def differs(self) -> Iterator[str]:
+    def failing_graphs(self) -> Iterator[str]:
+        """Name the variant graphs on which the student differs from its teacher."""
         assert self.student is not None
-        for name, graph in other_graphs().items():
+        for name, graph in variant_graphs().items():
             with faults.ignored():
                 if self.error_on(self.student, graph) > 10 * EXACT:
                     yield name
 
 
-def _descend(student: nn.Module, x: Tensor, y: Tensor, calls: int) -> int:
-    """By Gauss–Newton steps on finite differences, which any module allows. Returns its calls."""
-    own = {name: one for name, one in student.named_parameters() if one.requires_grad}
-    if not own:
-        return calls
-    spent, scale = 0, float(y.std()) or 1.0
+def _descend(student: nn.Module, x: Tensor, y: Tensor, most_calls: int) -> int:
+    """Fit the student's weights to map x to y, and return how many calls that took.
 
-    def shaped(values: Tensor) -> dict[str, Tensor]:
-        pieces = values.split([one.numel() for one in own.values()])
-        return {name: piece.view_as(own[name]) for name, piece in zip(own, pieces, strict=True)}
+    The steps are Gauss–Newton's, on finite differences, which any module allows.
+    """
+    parameters = {name: value for name, value in student.named_parameters() if value.requires_grad}
+    if not parameters:
+        return most_calls
+    sizes = [parameter.numel() for parameter in parameters.values()]
+    scale = float(y.std()) or 1.0
+    calls = 0
 
-    def residuals(values: Tensor) -> Tensor:
-        nonlocal spent
-        spent += 1
-        error = torch.func.functional_call(student, shaped(values), (x.clone(), _graph())) - y
+    def unflattened(weights: Tensor) -> dict[str, Tensor]:
+        pieces = zip(parameters, weights.split(sizes), strict=True)
+        return {name: piece.view_as(parameters[name]) for name, piece in pieces}
+
+    def residuals(weights: Tensor) -> Tensor:
+        nonlocal calls
+        calls += 1
+        inputs = x.clone(), _training_graph()
+        error = torch.func.functional_call(student, unflattened(weights), inputs) - y
         return (error.flatten() / scale).nan_to_num(1e3).clamp(-1e3, 1e3)
 
-    def jacobian(values: np.ndarray) -> np.ndarray:
-        nonlocal spent
-        points = torch.tensor(values) + NUDGE * torch.eye(len(values) + 1).double()[:, 1:]
-        found, spent = torch.vmap(residuals)(points), spent + BATCHED
-        return ((found[1:] - found[0]) / NUDGE).T.numpy()
+    def jacobian(weights: np.ndarray) -> np.ndarray:
+        nonlocal calls
+        # The first row moves no weight, and each later row moves one.
+        moves = DIFFERENCE_STEP * torch.eye(len(weights) + 1).double()[:, 1:]
+        moved = torch.vmap(residuals)(torch.tensor(weights) + moves)
+        calls += CALLS_PER_JACOBIAN
+        return ((moved[1:] - moved[0]) / DIFFERENCE_STEP).T.numpy()
 
-    start, batched = torch.cat([one.flatten() for one in own.values()]), False
+    start = torch.cat([parameter.flatten() for parameter in parameters.values()])
+    can_batch = False
     with faults.ignored():  # not every module can be batched over its parameters
-        batched = torch.vmap(residuals)(start[None])[0].allclose(residuals(start))
-    best = least_squares(
-        lambda values: residuals(torch.tensor(values)).numpy(), start.numpy(),
-        jacobian if batched else "2-point", ftol=1e-3, xtol=1e-14, gtol=1e-14,
-        max_nfev=STEPS if batched else min(STEPS, max(calls // len(start), 8)),
-    )  # fmt: skip
-    for name, values in shaped(torch.tensor(best.x)).items():
-        own[name].copy_(values)
-    return spent
+        can_batch = torch.vmap(residuals)(start[None])[0].allclose(residuals(start))
+    solution = least_squares(
+        lambda weights: residuals(torch.tensor(weights)).numpy(),
+        start.numpy(),
+        jacobian if can_batch else "2-point",
+        ftol=1e-3,
+        xtol=1e-14,
+        gtol=1e-14,
+        max_nfev=MOST_STEPS if can_batch else min(MOST_STEPS, max(most_calls // len(start), 8)),
+    )
+    for name, values in unflattened(torch.tensor(solution.x)).items():
+        parameters[name].copy_(values)
+    return calls
 
 
-def _twin(module: nn.Module, known: Known, built: nn.Module) -> nn.Module | None:
-    """The known layer with these very weights, if the module holds PyG's or a subclass of ours."""
-    for inner in module.modules():
+def _twin(teacher: nn.Module, candidate: Candidate, blank: nn.Module) -> nn.Module | None:
+    """Return the candidate with the teacher's very weights, if they can simply be copied.
+
+    They can if the teacher holds a subclass of the candidate, or PyG's version of it. `blank` is a
+    new module of the candidate, which may be given the weights.
+    """
+    cls = candidate.constructor.make
+    for submodule in teacher.modules():
         with faults.ignored():
-            if isinstance(inner, known.kind.make) and not known.then:
-                built.load_state_dict(inner.state_dict())
-                return built
-            if replaced().get(type(inner)) is known.kind.make:
-                return Activated(from_pyg(inner), known.then) if known.then else from_pyg(inner)
+            if isinstance(submodule, cls) and not candidate.activation:
+                blank.load_state_dict(submodule.state_dict())
+                return blank
+            if replaced().get(type(submodule)) is cls:
+                twin = from_pyg(submodule)
+                return WithActivation(twin, candidate.activation) if candidate.activation else twin
     return None
 
 
-def _activation(one: Specimen, module: nn.Module) -> str:
-    """The one whose bounds the outputs have, if any."""
-    y, line = module(30 * one.noise(_graph().num_vertices), _graph()), torch.linspace(-50, 50, 2001)
+def _last_activation(layer: SmallLayer, module: nn.Module) -> str:
+    """Name the activation that has the same bounds as the module's outputs, or return ""."""
+    graph = _training_graph()
+    y = module(30 * layer.random_input(graph.num_vertices), graph)
+    line = torch.linspace(-50, 50, 2001)
     for name in ACTIVATIONS:
         low, high = getattr(nn, name)()(line).aminmax()
         if abs(y.min() - low) < 0.02 and (y.max() > 1.02) == (high > 1.02):
@@ -150,87 +189,140 @@ def _activation(one: Specimen, module: nn.Module) -> str:
     return ""
 
 
-def _candidates(one: Specimen, module: nn.Module, reach: int | None) -> Iterator[Known]:
-    """Each takes any of its options that the layer, or a part of it, has a value for."""
-    parts_of = (vars(part) for part in reversed(list(module.modules())))
-    ours = {key: value for own in parts_of for key, value in own.items() if key in WRAPPED}
-    ours |= one.kind.keywords | dict(one.kind.options)
-    hops = {"hops": min(reach, candidates.MOST_HOPS), "steps": min(reach, 4)} if reach else {}
-    then = _activation(one, module)
-    for known in candidates.atlas(one.kind):
-        theirs = known.kind.keywords
-        options = {k: ours[k] for k, v in theirs.items() if k in ours and type(ours[k]) is type(v)}
-        usual = [*theirs.items(), ("heads", 1)]
-        options = {k: v for k, v in options.items() if (k, v) not in usual and "dropout" not in k}
-        options |= {key: value for key, value in hops.items() if key in theirs}
-        # With one hop, SGC is GCN.
-        if (known.is_linear and known.model not in LINEAR) or (known.model, reach) == ("sgc", 1):
+def _options_of(layer: SmallLayer, module: nn.Module) -> dict[str, Any]:
+    """Return the options that the layer, or a submodule of it, has a value for."""
+    options = {}
+    for submodule in reversed(list(module.modules())):
+        options |= {key: value for key, value in vars(submodule).items() if key in INNER_OPTIONS}
+    return options | layer.constructor.keywords | dict(layer.constructor.options)
+
+
+def _borrowed(ours: dict[str, Any], defaults: dict[str, Any], reach: int | None) -> dict[str, Any]:
+    """Return the layer's options and reach as options of a candidate that has these defaults."""
+    options = {}
+    for key, default in defaults.items():
+        if key not in ours or type(ours[key]) is not type(default) or "dropout" in key:
             continue
-        more: list[dict[str, Any]] = [{"train_eps": True}] * ("train_eps" in theirs)
+        if (key, ours[key]) not in ((key, default), ("heads", 1)):
+            options[key] = ours[key]
+    if reach:
+        depths = {"hops": min(reach, candidates.MOST_HOPS), "steps": min(reach, 4)}
+        options |= {key: depth for key, depth in depths.items() if key in defaults}
+    return options
+
+
+def _candidates(layer: SmallLayer, module: nn.Module, reach: int | None) -> Iterator[Candidate]:
+    """Yield the layers to fit, each with the options that it can take from this one."""
+    ours = _options_of(layer, module)
+    activations = dict.fromkeys(["", _last_activation(layer, module)])
+    for candidate in candidates.atlas(layer.constructor):
+        if candidate.is_linear and candidate.model not in LINEAR_CANDIDATES:
+            continue
+        if candidate.model == "sgc" and reach == 1:  # with one hop, SGC is GCN
+            continue
+        defaults = candidate.constructor.keywords
+        options = _borrowed(ours, defaults, reach)
+        extras: list[dict[str, Any]] = [{}]
+        if "train_eps" in defaults:
+            extras.append({"train_eps": True})
         # A layer that needs an even width may have heads that it doesn't name.
-        if "heads" in theirs and "heads" not in options:
-            more += [{"heads": heads} for heads in (2, 4, 8) if not one.width % heads]
-        for extra in ({}, *more):
-            yield from (
-                Known(known.model, options | extra, last) for last in dict.fromkeys(["", then])
-            )
+        if "heads" in defaults and "heads" not in options:
+            extras += [{"heads": heads} for heads in (2, 4, 8) if layer.width % heads == 0]
+        for extra in extras:
+            for activation in activations:
+                yield Candidate(candidate.model, options | extra, activation)
 
 
-def _holds(inner: Specimen, outer: Specimen, first: Fit | None = None) -> Fit | None:
-    """A fit, if `outer` reproduces `inner` under two draws of its weights. One near miss is
-    forgiven, since a draw may leave a ReLU almost never on."""
-    exact, missed = list[Fit](), False
-    while len(exact) < 2:
-        fit, first = first or Fit(outer, inner.drawn(_graph())).improve(EFFORT), None
-        if fit.error <= EXACT:
-            exact.append(fit)
-        elif missed or not (exact or fit.error < NEAR_MISS):
+def _exact_fit(inner: SmallLayer, outer: SmallLayer, first_fit: Fit | None = None) -> Fit | None:
+    """Return an exact fit, if `outer` reproduces `inner` under two draws of the latter's weights.
+
+    One near miss is forgiven, since a draw may leave a ReLU almost never on. `first_fit` is the
+    fit to the first draw, if that has been made already.
+    """
+    exact_fits: list[Fit] = []
+    has_missed = False
+    while len(exact_fits) < 2:
+        fit = first_fit or Fit(outer, inner.perturbed(_training_graph())).improve(FULL_CALLS)
+        first_fit = None
+        if fit.is_exact:
+            exact_fits.append(fit)
+        elif has_missed or not (exact_fits or fit.error < NEAR_MISS):
             return None
         else:
-            missed = True
-    return exact[0]
+            has_missed = True
+    return exact_fits[0]
 
 
 def reproduces(outer: Constructor, inner: Constructor) -> bool:
-    """Of two linear layers, under weights so far from the first ones that any sign occurs."""
+    """Say whether one linear layer can be fitted exactly to another, under five draws of weights.
+
+    The weights are drawn so far from their initial values that any sign occurs.
+    """
     with faults.ignored():
-        width = max(Specimen.of(kind, WIDTHS).width for kind in (outer, inner))
-        teachers = (Specimen(inner, width).drawn(_graph(), 2.0) for _ in range(5))
-        return all(
-            Fit(Specimen(outer, width), one).improve(EFFORT).error <= EXACT for one in teachers
-        )
+        width = max(SmallLayer.of(constructor, WIDTHS).width for constructor in (outer, inner))
+        teachers = (SmallLayer(inner, width).perturbed(_training_graph(), 2.0) for _ in range(5))
+        fits = (Fit(SmallLayer(outer, width), teacher) for teacher in teachers)
+        return all(fit.improve(FULL_CALLS).is_exact for fit in fits)
     return False
 
 
-def matches(subject: Specimen, reach: int | None, step: Callable[[], object]) -> Iterator[Match]:
-    """The distance is the error of the best fit, over the spread of the layer's outputs."""
-    one = Specimen.of(subject.kind, WIDTHS)
-    teacher, fits, twins = one.drawn(_graph()), dict[Known, Fit](), set[Known]()
-    for known in _candidates(one, teacher, reach):
+def _quick_fits(
+    layer: SmallLayer, teacher: nn.Module, reach: int | None, advance: Callable[[], object]
+) -> tuple[dict[Candidate, Fit], set[Candidate]]:
+    """Fit every candidate briefly. Also return those that are exact with the teacher's weights."""
+    fits: dict[Candidate, Fit] = {}
+    twins: set[Candidate] = set()
+    for candidate in _candidates(layer, teacher, reach):
         with faults.ignored():
-            fit = Fit(known.specimen(one.width), teacher)
-            built = fit.one.built(_graph())
-            if twin := _twin(teacher, known, built):
-                fit.offer(twin)
-                twins |= {known} if fit.error <= EXACT else set()
-            if parts.count(built) <= MOST_PARAMETERS or known in twins:
-                fits[known] = fit.improve(GLANCE)
-        step()
-    finalists = sorted(fits, key=lambda known: fits[known].error)[:FINALISTS]
-    for known, fit in fits.items():
-        inside: Fit | None = fit if known in twins else None
-        around = inside
-        if known in finalists and not twins:
-            with faults.ignored():
-                if not known.is_linear or known.then:
-                    inside = _holds(one, fit.one, fit.improve(EFFORT))
-                if parts.count(teacher) <= MOST_PARAMETERS:
-                    around = _holds(fit.one, one)
-            step()
-        relations: tuple[Kind, ...] = ("neither", "contains", "within", "equal")
-        found = inside or around
+            fit = Fit(candidate.layer(layer.width), teacher)
+            blank = fit.layer.build(_training_graph())
+            if twin := _twin(teacher, candidate, blank):
+                fit.keep_if_better(twin)
+                if fit.is_exact:
+                    twins.add(candidate)
+            if parts.count(blank) <= MOST_PARAMETERS or candidate in twins:
+                fits[candidate] = fit.improve(QUICK_CALLS)
+        advance()
+    return fits, twins
+
+
+def _full_fits(layer: SmallLayer, candidate: Candidate, fit: Fit) -> tuple[Fit | None, Fit | None]:
+    """Return the exact fits that show that the layer lies within the candidate, and contains it."""
+    within = contains = None
+    with faults.ignored():
+        if not candidate.is_linear or candidate.activation:
+            within = _exact_fit(layer, fit.layer, fit.improve(FULL_CALLS))
+        if parts.count(fit.teacher) <= MOST_PARAMETERS:
+            contains = _exact_fit(fit.layer, layer)
+    return within, contains
+
+
+def _relation(within: Fit | None, contains: Fit | None) -> Kind:
+    if within:
+        return "equal" if contains else "within"
+    return "contains" if contains else "neither"
+
+
+def matches(
+    subject: SmallLayer, reach: int | None, advance: Callable[[], object]
+) -> Iterator[Match]:
+    """Yield how the layer relates to each candidate. `advance` moves a progress bar.
+
+    The distance is the error of the best fit, relative to the spread of the layer's outputs.
+    """
+    layer = SmallLayer.of(subject.constructor, WIDTHS)
+    fits, twins = _quick_fits(layer, layer.perturbed(_training_graph()), reach, advance)
+    finalists = sorted(fits, key=lambda candidate: fits[candidate].error)[:FINALISTS]
+    for candidate, fit in fits.items():
+        within: Fit | None = None
+        contains: Fit | None = None
+        if candidate in twins:
+            within = contains = fit
+        elif candidate in finalists and not twins:
+            within, contains = _full_fits(layer, candidate, fit)
+            advance()
         if fit.student is not None:
-            yield Match(
-                known, relations[2 * bool(inside) + bool(around)], fit.error,
-                parts.count(fit.student), tuple(found.differs()) if found else (),
-            )  # fmt: skip
+            exact_fit = within or contains
+            fails_with = tuple(exact_fit.failing_graphs()) if exact_fit else ()
+            size = parts.count(fit.student)
+            yield Match(candidate, _relation(within, contains), fit.error, size, fails_with)

@@ -1,4 +1,8 @@
-"""Inspecting a layer for `relate` and `assess`, so that one that crashes fails alone."""
+"""Inspecting a layer for `relate` and `assess`, so that one that crashes fails alone.
+
+An inspection is plain data, and is stored with the results. It has the layer's profile under
+"portrait", and the results of its checks under "soundness".
+"""
 
 from __future__ import annotations
 
@@ -10,7 +14,7 @@ from suites import VERSION
 from suites.config.spec import Code
 from suites.core.identity import digest
 from suites.models import registry
-from suites.relations import portrait, soundness
+from suites.relations import profile, soundness
 from suites.relations.probes import NotFinite
 from suites.runtime import dependencies, faults, isolation, memory
 from suites.store.results import Results
@@ -21,24 +25,27 @@ class Failed(Exception):
 
 
 def inspect(code: Code, options: Mapping[str, Any], checked: bool) -> dict[str, Any]:
-    """Return the layer's "portrait" and, if it is `checked`, its "soundness"."""
+    """Return the layer's "portrait" and, if it is `checked`, its "soundness".
+
+    A user's code runs in another process.
+    """
     if not code.source:
-        return _inspect(code, options, checked)
+        return _inspect_here(code, options, checked)
     try:
         with isolation.Worker() as worker:
-            return worker.call(code.layer, _inspect, code, options, checked)
+            return worker.call(code.layer, _inspect_here, code, options, checked)
     except isolation.Crashed as crash:
         raise Failed(str(crash)) from None
 
 
-def _inspect(code: Code, options: Mapping[str, Any], checked: bool) -> dict[str, Any]:
+def _inspect_here(code: Code, options: Mapping[str, Any], checked: bool) -> dict[str, Any]:
     try:
         with memory.bounded("cpu"):
-            layer = registry.resolve(code, options).layer
-            assert layer is not None
-            inspection = {"portrait": portrait.portrait(layer)}
+            constructor = registry.resolve(code, options).layer
+            assert constructor is not None
+            inspection = {"portrait": profile.of_layer(constructor)}
             if checked:
-                inspection["soundness"] = soundness.soundness(layer, inspection["portrait"])
+                inspection["soundness"] = soundness.of_layer(constructor, inspection["portrait"])
     except faults.ANY as error:
         is_bad_input = isinstance(error, ValueError) and not isinstance(error, NotFinite)
         if is_bad_input and not memory.ran_out(error):
@@ -62,14 +69,11 @@ def assessed(results: Results, code: Code, options: Mapping[str, Any]) -> dict[s
     try:
         inspection = inspect(code, options, checked=True)
     except Failed as failure:
-        return {
-            "portrait": portrait.unmeasured(),
-            "soundness": soundness.of_failure(str(failure)),
-        }
+        return {"portrait": profile.of_failure(), "soundness": soundness.of_failure(str(failure))}
     results.save_inspection(_key(code, options), inspection)
     return inspection
 
 
 def _key(code: Code, options: Mapping[str, Any]) -> str:
-    pyg = importlib.metadata.version("torch-geometric")
-    return digest([VERSION, pyg, code.layer, code.source, code.modules, dict(options)])[:16]
+    pyg_version = importlib.metadata.version("torch-geometric")
+    return digest([VERSION, pyg_version, code.layer, code.source, code.modules, dict(options)])[:16]

@@ -1,16 +1,14 @@
-"""What `relate` measures: a small layer of any model, and the graphs that it is held on."""
+"""A small float64 copy of any model's layer, which can be measured by calling it."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import math
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
@@ -19,75 +17,18 @@ from suites.networks.batch import Batch
 from suites.networks.constructors import HIDDEN, Constructor
 from suites.networks.parts import Placed, whole
 from suites.networks.pyg_layers import ARC_SIZES, PyGLayer
+from suites.relations.graphs import SHAPE, VERTICES, first_graph
 from suites.runtime import faults
 from unified import Graph, Layer
 from unified.analysis.probe import Probe, float_parameters
 
-SHAPE = (4, 6)
-VERTICES = math.prod(SHAPE)
 # It has many divisors, for layers that share their channels out.
 WIDTH = 12
 
 
-def both_ways(ends: Any, vertices: int = VERTICES) -> Graph:
-    a = np.zeros((vertices, vertices))
-    a[tuple(np.asarray(ends))] = 1
-    return Graph.from_scipy(np.maximum(a, a.T))
-
-
-def ring(vertices: int = VERTICES, steps: tuple[int, ...] = (1,)) -> Graph:
-    places = np.arange(vertices)
-    ends = [np.stack([places, np.roll(places, step)]) for step in steps]
-    return both_ways(np.concatenate(ends, 1), vertices)
-
-
-def irregular(vertices: int = VERTICES, seed: int = 0, hub: int = 0) -> Graph:
-    """A random tree with more edges, some of which close triangles. Vertex 0 gains `hub` more."""
-    generator, child = np.random.default_rng(seed), np.arange(1, vertices)
-    parent = np.r_[0, generator.integers(0, child)]
-    closing = generator.choice(child, vertices // 4, replace=False)
-    spokes = generator.choice(child, hub, replace=False)
-    more = generator.integers(vertices, size=(2, vertices // 3))
-    parts: Any = [
-        [child, parent[1:]],
-        [closing, parent[parent[closing]]],
-        [spokes, 0 * spokes],
-        more,
-    ]
-    ends = np.concatenate(parts, 1)
-    return both_ways(ends[:, ends[0] != ends[1]], vertices)
-
-
-@functools.cache
-def plain_graphs() -> tuple[Graph, ...]:
-    """Undirected, with no weights, loops or isolated vertices, as most benchmarks are. None is
-    regular, since most normalisations coincide on one that is."""
-    return irregular(), Graph.grid(*SHAPE), irregular(seed=1, hub=12)
-
-
-@functools.cache
-def other_graphs() -> dict[str, Graph]:
-    """The first plain graph, by what it gains."""
-    generator, (source, target) = np.random.default_rng(0), irregular().edge_index.numpy()
-    ends, edge = (
-        np.stack([source, target]),
-        (np.minimum(source, target), np.maximum(source, target)),
-    )
-    weight, feature, kind = generator.random((3, VERTICES, VERTICES))[:, *edge]
-    around = np.stack([np.arange(VERTICES), np.roll(np.arange(VERTICES), 1)])
-    one_way = np.unique(np.concatenate([ends[:, source < target], around], 1), axis=1)
-    return {
-        "weights": Graph(ends, VERTICES, 0.25 + 2 * weight),
-        "direction": Graph(one_way, VERTICES),
-        "loops": Graph(np.concatenate([ends, [[1, 4, 9]] * 2], 1), VERTICES),
-        "isolated vertices": Graph(ends[:, (ends < VERTICES - 2).all(0)], VERTICES),
-        "edge features": Graph(ends, VERTICES, features=feature, types=kind.round().astype(int)),
-    }
-
-
 @contextlib.contextmanager
 def probing() -> Iterator[None]:
-    """Seeded, without gradients, and on one thread, which is the fastest at these sizes."""
+    """Run a block seeded, without gradients, and on one thread, which is fastest at these sizes."""
     threads = torch.get_num_threads()
     with torch.random.fork_rng([]), torch.no_grad(), warnings.catch_warnings(action="ignore"):
         torch.default_generator.manual_seed(0)
@@ -98,48 +39,56 @@ def probing() -> Iterator[None]:
             torch.set_num_threads(threads)
 
 
-class Doubled(TorchFunctionMode):
-    """Float64 wherever code asks for float32, or for no type, as most modules' code does."""
-
+class _Float32AsFloat64(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         def widened(value: Any) -> Any:
             return torch.float64 if value is torch.float32 else value
 
-        func = Tensor.double if func is Tensor.float else func
-        return func(*map(widened, args), **{k: widened(v) for k, v in (kwargs or {}).items()})
-
-    @classmethod
-    @contextlib.contextmanager
-    def block(cls) -> Iterator[None]:
-        usual = torch.get_default_dtype()
-        torch.set_default_dtype(torch.float64)
-        try:
-            with cls():
-                yield
-        finally:
-            torch.set_default_dtype(usual)
+        if func is Tensor.float:
+            func = Tensor.double
+        keywords = {key: widened(value) for key, value in (kwargs or {}).items()}
+        return func(*map(widened, args), **keywords)
 
 
-class Adapted(nn.Module):
-    """Any placed module, called as a `Layer` is. The arcs get as many features as it was told."""
+@contextlib.contextmanager
+def _in_float64() -> Iterator[None]:
+    """Give float64 to code that asks for float32 or for no type, as most modules' code does."""
+    default = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        with _Float32AsFloat64():
+            yield
+    finally:
+        torch.set_default_dtype(default)
 
-    def __init__(self, part: Placed, features: int) -> None:
+
+class ModuleAsLayer(nn.Module):
+    """An adapter through which any part of a network is called with (x, graph), as a `Layer` is.
+
+    The arcs get as many features as the part was built for.
+    """
+
+    def __init__(self, part: Placed, arc_features: int) -> None:
         super().__init__()
-        self.part, self.features = part, features
+        self.part = part
+        self.arc_features = arc_features
 
     def forward(self, x: Tensor, graph: Graph) -> Tensor:
-        values = graph.features
-        if self.features > 1:
-            first = graph.weight[:, None] if values is None else values
-            values = first ** torch.arange(1, self.features + 1)
-        with Doubled.block():
-            return self.part(x, Batch(x, graph, values))
+        features = graph.features
+        if self.arc_features > 1:
+            first_feature = graph.weight[:, None] if features is None else features
+            features = first_feature ** torch.arange(1, self.arc_features + 1)
+        with _in_float64():
+            return self.part(x, Batch(x, graph, features))
 
 
-class Activated(nn.Module):
+class WithActivation(nn.Module):
+    """A layer that is followed by the class of `torch.nn` that `activation` names."""
+
     def __init__(self, layer: nn.Module, activation: str) -> None:
         super().__init__()
-        self.layer, self.activation = layer, getattr(nn, activation)()
+        self.layer = layer
+        self.activation = getattr(nn, activation)()
 
     def forward(self, x: Tensor, graph: Graph) -> Tensor:
         return self.activation(self.layer(x, graph))
@@ -150,83 +99,118 @@ class NotFinite(faults.Unsuited):
 
 
 @dataclass(frozen=True)
-class Specimen:
-    """A model's layer from `width` channels to as many, `then` perhaps an activation."""
+class SmallLayer:
+    """A model's layer from `width` channels to as many, which can be built with new weights.
 
-    kind: Constructor
+    `activation` names a class of `torch.nn`, if one follows the layer.
+    """
+
+    constructor: Constructor
     width: int = WIDTH
-    then: str = ""
+    activation: str = ""
 
     @classmethod
-    def of(cls, kind: Constructor, widths: tuple[int, ...] = (WIDTH, 16, 32)) -> Specimen:
-        """At the first of these widths at which it runs, rounded up for its heads."""
+    def of(cls, constructor: Constructor, widths: tuple[int, ...] = (WIDTH, 16, 32)) -> SmallLayer:
+        """Return the layer at the first of these widths at which it runs.
+
+        Each width is rounded up to a multiple of the number of heads.
+        """
+        if constructor.flat:
+            widths = (1,)
         errors = []
-        for width in (1,) if kind.flat else widths:
+        for width in widths:
             try:
-                (found := cls(kind, math.ceil(width / kind.heads) * kind.heads))._require_running()
-                return found
+                layer = cls(constructor, math.ceil(width / constructor.heads) * constructor.heads)
+                layer._require_measurable()
+                return layer
             except ValueError as error:
                 errors.append(error)
         raise errors[0]
 
-    def _require_running(self) -> None:
-        name, graph = self.kind.name, plain_graphs()[0]
+    @property
+    def name(self) -> str:
+        return self.constructor.name
+
+    def _require_measurable(self) -> None:
+        graph = first_graph()
         with probing():
-            module, x = self.built(graph), self.noise()
-            with faults.blamed(f"{name} fails on a small graph"):
+            module, x = self.build(graph), self.random_input()
+            with faults.blamed(f"{self.name} fails on a small graph"):
                 first, second = (self.output(module, x, graph) for _ in range(2))
         if not all(parameter.numel() for parameter in module.parameters()):
-            raise ValueError(f"{name} has a parameter of size 0, at a width of {self.width}")
+            raise ValueError(f"{self.name} has a parameter of size 0, at a width of {self.width}")
         if not first.allclose(second):
             raise ValueError(
-                f"{name} gives two outputs for one input in eval mode, so it can't be measured: "
-                "does a dropout lack training=self.training?"
+                f"{self.name} gives two outputs for one input in eval mode, so it can't be "
+                "measured: does a dropout lack training=self.training?"
             )
 
-    def built(self, graph: Graph) -> nn.Module:
-        """In float64 and eval mode, with its own first weights. It is called with (x, graph)."""
-        kind, count = self.kind, graph.num_vertices
-        needed = [key for key in (*ARC_SIZES, "heads") if kind.requires(key)]
-        offered = dict.fromkeys(needed, 1) | {HIDDEN: None if kind.verified else self.width}
-        offered |= {"features": {"edge_dim": 1}, "types": {"relations": 2}}.get(
-            kind.arc_input or "", {}
-        )
-        shape = SHAPE if count == VERTICES else (count,)
-        with contextlib.nullcontext() if kind.verified else Doubled.block():
-            layer = kind.layer(self.width, self.width, graph, shape, offered)
-        given = kind.keywords | kind.given(offered)
-        features = max(given.get(key) or 0 for key in ARC_SIZES)
-        if isinstance(layer, Layer):
-            layer.backend = "torch"  # nothing is worth compiling for
-        if not kind.verified or features > 1:
-            layer = Adapted(part := kind.place(layer, self.width, whole), features)
-            if isinstance(part, PyGLayer) and not features and any(map(kind.takes, ARC_SIZES)):
-                part.on_arcs = [name for name in part.on_arcs if name != "edge_attr"]
-        module: nn.Module = Activated(layer, self.then) if self.then else layer
+    def build(self, graph: Graph) -> nn.Module:
+        """Return a module that is called with (x, graph), in float64 and in eval mode.
+
+        It has the weights that its own constructor gives it.
+        """
+        constructor, offered = self.constructor, self._offered_keywords()
+        shape = SHAPE if graph.num_vertices == VERTICES else (graph.num_vertices,)
+        with contextlib.nullcontext() if constructor.verified else _in_float64():
+            module: nn.Module = constructor.layer(self.width, self.width, graph, shape, offered)
+        if isinstance(module, Layer):
+            module.backend = "torch"  # nothing is worth compiling for
+        keywords = constructor.keywords | constructor.given(offered)
+        arc_features = max(keywords.get(key) or 0 for key in ARC_SIZES)
+        if not constructor.verified or arc_features > 1:
+            module = self._adapted(module, arc_features)
+        if self.activation:
+            module = WithActivation(module, self.activation)
         return module.double().eval()
 
-    def drawn(self, graph: Graph, spread: float = 0.5) -> nn.Module:
-        """With noise on every parameter, since many start at a value that hides part of a layer."""
-        module, x = self.built(graph), self.noise(graph.num_vertices)
+    def _offered_keywords(self) -> dict[str, int | None]:
+        """Return the sizes that the constructor may need, which a data set would otherwise give."""
+        constructor = self.constructor
+        required = [key for key in (*ARC_SIZES, "heads") if constructor.requires(key)]
+        offered: dict[str, int | None] = dict.fromkeys(required, 1)
+        offered[HIDDEN] = None if constructor.verified else self.width
+        if constructor.arc_input == "features":
+            offered["edge_dim"] = 1
+        elif constructor.arc_input == "types":
+            offered["relations"] = 2
+        return offered
+
+    def _adapted(self, module: nn.Module, arc_features: int) -> ModuleAsLayer:
+        part = self.constructor.place(module, self.width, whole)
+        # A module that could be built for features on the arcs, and was not, can't take any.
+        could_take_features = any(map(self.constructor.takes, ARC_SIZES))
+        if isinstance(part, PyGLayer) and could_take_features and not arc_features:
+            part.on_arcs = [name for name in part.on_arcs if name != "edge_attr"]
+        return ModuleAsLayer(part, arc_features)
+
+    def perturbed(self, graph: Graph, spread: float = 0.5) -> nn.Module:
+        """Build the module, and add noise to every parameter.
+
+        Many parameters start at a value, such as 0, that hides a part of the layer.
+        """
+        module, x = self.build(graph), self.random_input(graph.num_vertices)
         for parameter in float_parameters(module):
             parameter.add_(torch.randn_like(parameter), alpha=spread)
-        for parameter in () if module(x, graph).isfinite().all() else float_parameters(module):
-            parameter.abs_()  # one may stand under a root
+        if not module(x, graph).isfinite().all():  # a parameter may stand under a square root
+            for parameter in float_parameters(module):
+                parameter.abs_()
         return module
 
     def probe(self, graph: Graph) -> Probe:
-        """Under normal weights."""
-        (probe := Probe(self.built(graph), graph, self.width)).randomise()
+        """Return a probe of the module, whose weights are drawn from a normal distribution."""
+        probe = Probe(self.build(graph), graph, self.width)
+        probe.randomise()
         return probe
 
-    def noise(self, vertices: int = VERTICES) -> Tensor:
+    def random_input(self, vertices: int = VERTICES) -> Tensor:
         return torch.randn(vertices, self.width, dtype=torch.float64)
 
     def output(self, module: nn.Module, x: Tensor, graph: Graph) -> Tensor:
-        """`Unsuited` if it is not finite, or does not lie on the vertices."""
+        """Call the module. Raise `Unsuited` unless it gives one finite row for each vertex."""
         y = module(x.clone(), graph)
         if len(y) != len(x):
             raise faults.Unsuited(f"it maps {len(x)} vertices to {len(y)}, so it is no graph layer")
         if not y.isfinite().all():
-            raise NotFinite(f"the output of {self.kind.name} is not finite")
+            raise NotFinite(f"the output of {self.name} is not finite")
         return y

@@ -11,229 +11,308 @@ from scipy.sparse.csgraph import shortest_path
 from torch import Tensor
 
 from suites.core.messages import counted
-from suites.relations import probes
-from suites.relations.probes import VERTICES, Specimen, other_graphs, plain_graphs, ring
+from suites.relations import graphs
+from suites.relations.graphs import VERTICES, first_graph, plain_graphs, ring, variant_graphs
+from suites.relations.probes import SmallLayer, probing
 from suites.runtime import faults
 from unified import Graph
+from unified.analysis.probe import Probe
 from unified.analysis.recovery import basis_of
 from unified.verification import renumbering
 
-# Of the weights. A property that shows in any of them counts.
+# The weights are drawn so many times. A property counts if it shows under any draw.
 DRAWS = 6
 # A change of less than this, relative to the output, is none.
-SAME = 1e-6
-LONGEST = 40
-TERM = "a term that depends on the graph and not on x"
-# Relative to the largest response: what is rounding, and what a last hop is well above.
-NOISE, CLIFF = 1e-13, 1e-11
+TOLERANCE = 1e-6
+# Reach is measured up to so many hops.
+MOST_HOPS = 40
+# Relative to the largest response, one below `ROUNDING` is noise. The last hop of a layer that has
+# a limited reach gives more than `CLEAR_RESPONSE`.
+ROUNDING, CLEAR_RESPONSE = 1e-13, 1e-11
+# The frequency response is measured on a ring of so many vertices.
+RING_SIZE = 2 * VERTICES + 16
+GRAPH_TERM = "a term that depends on the graph and not on x"
+# A fixed filter's name, by whether it has its largest gain at λ = 0, and whether at λ = 2.
+FILTERS = {
+    (False, False): "band-pass",
+    (False, True): "high-pass",
+    (True, False): "low-pass",
+    (True, True): "band-stop",
+}
 
 
 class Finding(NamedTuple):
-    """`value` is None where there is none, or it could not be measured."""
+    """One property, as data and in words. `value` is None if there is none, or none is known."""
 
     value: Any
     words: str
 
 
 def _differ(a: Tensor, b: Tensor) -> bool:
-    return bool((a - b).abs().max() > SAME * a.abs().max())
+    return bool((a - b).abs().max() > TOLERANCE * a.abs().max())
 
 
-def _tells(one: Specimen, first: Graph, second: Graph, constant: bool = False) -> bool:
-    """Whether the same input gives other outputs on the second graph."""
+def _distinguishes(layer: SmallLayer, first: Graph, second: Graph, constant: bool = False) -> bool:
+    """Say whether one input gives different outputs on the two graphs.
+
+    A `constant` input has the same features on every vertex.
+    """
     for _ in range(DRAWS):
-        module, x = one.drawn(first), one.noise(1 if constant else VERTICES).expand(VERTICES, -1)
-        if _differ(one.output(module, x, first), one.output(module, x, second)):
+        module = layer.perturbed(first)
+        x = layer.random_input(1 if constant else VERTICES).expand(VERTICES, -1)
+        if _differ(layer.output(module, x, first), layer.output(module, x, second)):
             return True
     return False
 
 
-def _moved(one: Specimen, graph: Graph, vertex: int) -> np.ndarray:
-    """How far each vertex's output moves when this one's input does, with the largest as 1."""
-    found = torch.zeros(graph.num_vertices, dtype=torch.float64)
+def _influence(layer: SmallLayer, graph: Graph, vertex: int) -> np.ndarray:
+    """Return how far each vertex's output moves when this one's input does, on a scale up to 1."""
+    influence = torch.zeros(graph.num_vertices, dtype=torch.float64)
     for _ in range(DRAWS):
-        module, x = one.drawn(graph), one.noise(graph.num_vertices)
-        other = x.index_add(0, torch.tensor([vertex]), 3 * one.noise(1))
-        y = one.output(module, x, graph)
-        change = (one.output(module, other, graph) - y).abs().amax(1)
-        found = found.maximum(change / (max(change.max(), y.abs().max()) or 1.0))
-    return found.numpy()
+        module, x = layer.perturbed(graph), layer.random_input(graph.num_vertices)
+        moved_x = x.index_add(0, torch.tensor([vertex]), 3 * layer.random_input(1))
+        y = layer.output(module, x, graph)
+        change = (layer.output(module, moved_x, graph) - y).abs().amax(1)
+        influence = influence.maximum(change / (max(change.max(), y.abs().max()) or 1.0))
+    return influence.numpy()
 
 
-def equivariant(one: Specimen) -> Finding:
-    gaps = []
-    for graph in (*plain_graphs(), *other_graphs().values()):
-        with faults.ignored():  # it need not be defined there
-            one.output(module := one.drawn(graph), x := one.noise(), graph)
+def equivariant(layer: SmallLayer) -> Finding:
+    """Measure whether renumbering the vertices does no more than renumber the output."""
+    errors = []
+    for graph in graphs.all_graphs():
+        with faults.ignored():  # the layer need not be defined on every graph
+            module, x = layer.perturbed(graph), layer.random_input()
+            layer.output(module, x, graph)
             try:
-                gaps.append(renumbering.equivariance_error(module, x, graph))
+                errors.append(renumbering.equivariance_error(module, x, graph))
             except ValueError:
                 return Finding(False, "no: it refuses its graph under another numbering")
-    if (worst := max(gaps)) > renumbering.TOLERANCE:
+    worst = max(errors)
+    if worst > renumbering.TOLERANCE:
         return Finding(False, f"no: renumbering the vertices moves an output by {worst:.0%}")
     return Finding(True, "yes: renumbering the vertices only renumbers the output")
 
 
-def reach(one: Specimen) -> Finding:
-    """On a path, where a far signal is strongest, and on a strip of triangles. Each has a few
-    vertices apart from it."""
-    found, size = 0, LONGEST + 1
-    for steps in ((1,), (1, 2)):
-        pairs = [(n, n + step) for step in steps for n in range(size - step)]
-        graph = probes.both_ways(np.transpose([*pairs, (size, size + 1)]), size + 2)
-        for vertex in (0, size // 2, size - 1)[:: 1 if len(steps) == 1 else 2]:
-            hops = shortest_path(graph.adjacency(), unweighted=True, indices=vertex)
-            moved = _moved(one, graph, vertex)
-            last = hops[moved > NOISE].max(initial=0)
-            if np.isinf(last) and moved[-1] > CLIFF:
-                return Finding(None, "every vertex, even those that no path leads to")
-            if vertex == 0 and len(steps) == 1 and last >= LONGEST:
-                return Finding(None, f"over {LONGEST} hops")
-            if len(steps) == 1 and 0 < last < np.inf and moved[hops == last].max() < CLIFF:
-                return Finding(None, f"no limit: it fades into rounding by {last:.0f} hops")
-            found = max(found, int(hops[np.isfinite(hops) & (moved > CLIFF)].max(initial=0)))
-    return Finding(found, counted(found, "hop") if found else "the vertex alone")
+def _strip(steps: tuple[int, ...]) -> Graph:
+    """Return a row of vertices, each joined to those these steps ahead, and one separate edge."""
+    length = MOST_HOPS + 1
+    edges = [(vertex, vertex + step) for step in steps for vertex in range(length - step)]
+    return graphs.undirected(np.transpose([*edges, (length, length + 1)]), length + 2)
 
 
-def own_weight(one: Specimen) -> Finding:
-    """Whether a vertex's part in its own output can change against a neighbour's.
+def reach(layer: SmallLayer) -> Finding:
+    """Measure over how many hops a vertex's input moves the outputs.
+
+    It is measured on a path, where a far signal is strongest, and on a strip of triangles. Each has
+    two vertices apart from it, which show a layer that reaches beyond the edges.
+    """
+    path, triangles = _strip((1,)), _strip((1, 2))
+    starts = [(path, vertex) for vertex in (0, MOST_HOPS // 2, MOST_HOPS)]
+    starts += [(triangles, vertex) for vertex in (0, MOST_HOPS)]
+    farthest = 0
+    for graph, vertex in starts:
+        hops = shortest_path(graph.adjacency(), unweighted=True, indices=vertex)
+        influence = _influence(layer, graph, vertex)
+        last_hop = hops[influence > ROUNDING].max(initial=0)
+        if np.isinf(last_hop) and influence[-1] > CLEAR_RESPONSE:
+            return Finding(None, "every vertex, even those that no path leads to")
+        if graph is path:
+            if vertex == 0 and last_hop >= MOST_HOPS:
+                return Finding(None, f"over {MOST_HOPS} hops")
+            if 0 < last_hop < np.inf and influence[hops == last_hop].max() < CLEAR_RESPONSE:
+                return Finding(None, f"no limit: it fades into rounding by {last_hop:.0f} hops")
+        is_reached = np.isfinite(hops) & (influence > CLEAR_RESPONSE)
+        farthest = max(farthest, int(hops[is_reached].max(initial=0)))
+    return Finding(farthest, counted(farthest, "hop") if farthest else "the vertex alone")
+
+
+def own_weight(layer: SmallLayer) -> Finding:
+    """Measure whether a vertex's part in its own output can change against a neighbour's.
 
     The input is small and the same everywhere, so that attention and gates have no say.
     """
-    graph, parts = ring(), []
+    graph, vertex, neighbour = ring(), 8, 9
+    draws = []
     for _ in range(2 * DRAWS):
-        module, x = one.drawn(graph), 1e-5 * one.noise(1).expand(VERTICES, -1)
-        step, y = 1e-8 * one.noise(1), one.output(module, x, graph)
-        nudged = (x.index_add(0, torch.tensor([vertex]), step) for vertex in (8, 9))
-        pair = torch.stack([(one.output(module, z, graph) - y)[8] for z in nudged])
-        parts.append(pair / (pair.norm() or 1.0))
-    own, other = both = torch.cat(parts, 1)
-    if own.norm() < 1e-3 * other.norm() or not own.any():
+        module = layer.perturbed(graph)
+        x = 1e-5 * layer.random_input(1).expand(VERTICES, -1)
+        step = 1e-8 * layer.random_input(1)
+        y = layer.output(module, x, graph)
+        inputs = [x.index_add(0, torch.tensor([moved]), step) for moved in (vertex, neighbour)]
+        changes = torch.stack([(layer.output(module, z, graph) - y)[vertex] for z in inputs])
+        draws.append(changes / (changes.norm() or 1.0))
+    responses = torch.cat(draws, 1)
+    to_itself, to_neighbour = responses
+    if to_itself.norm() < 1e-3 * to_neighbour.norm() or not to_itself.any():
         return Finding(False, "no: a vertex does not see its own features")
-    first, second = torch.linalg.svdvals(both)
-    if second > 1e-3 * first or other.norm() < 1e-3 * own.norm():
+    larger, smaller = torch.linalg.svdvals(responses)
+    if smaller > 1e-3 * larger or to_neighbour.norm() < 1e-3 * to_itself.norm():
         return Finding(True, "yes: a vertex can be weighed apart from its neighbours")
     return Finding(False, "no: a vertex and its neighbours share one weight, in a set ratio")
 
 
-def degree(one: Specimen) -> Finding:
-    """With the same features on every vertex, and on graphs that have no triangles to count."""
-    if _tells(one, ring(), ring(steps=(1, 5)), constant=True):
+def degree(layer: SmallLayer) -> Finding:
+    """Measure whether the output depends on a vertex's degree.
+
+    The features are the same on every vertex, and the graphs have no triangles to count.
+    """
+    if _distinguishes(layer, ring(), ring(steps=(1, 5)), constant=True):
         return Finding(True, "yes: it counts neighbours")
-    if _tells(one, ring(), Graph.grid(*probes.SHAPE), constant=True):
+    if _distinguishes(layer, ring(), Graph.grid(*graphs.SHAPE), constant=True):
         return Finding(True, "only against the neighbours' degrees: regular graphs all look alike")
-    # Odd steps lead from each vertex to those of the other of two kinds.
+    # Now even and odd vertices have different features, and each step joins the two.
     rings = [ring(steps=steps) for steps in ((1,), (1, 5), (1, 3, 5, 7))]
-    gains = torch.zeros(2, dtype=torch.float64)
+    changes = torch.zeros(2, dtype=torch.float64)
     for _ in range(DRAWS):
-        module, x = one.drawn(rings[0]), one.noise(2).repeat(VERTICES // 2, 1)
-        y = torch.stack([one.output(module, x, graph) for graph in rings])
-        gains += y.diff(dim=0).flatten(1).norm(dim=1) / (y.norm() or 1.0)
-    if gains[1] > 1.9 * gains[0] > SAME:  # twice as many more neighbours do twice as much
+        module = layer.perturbed(rings[0])
+        x = layer.random_input(2).repeat(VERTICES // 2, 1)
+        y = torch.stack([layer.output(module, x, graph) for graph in rings])
+        changes += y.diff(dim=0).flatten(1).norm(dim=1) / (y.norm() or 1.0)
+    # From 4 neighbours to 8, a sum changes twice as much as from 2 to 4.
+    if changes[1] > 1.9 * changes[0] > TOLERANCE:
         return Finding(True, "yes: it sums over neighbours, though equal features cancel")
     return Finding(False, "no")
 
 
-def direction(one: Specimen) -> Finding:
-    graph = other_graphs()["direction"]
-    if not _tells(one, graph, Graph(graph.edge_index.flip(0), VERTICES)):
+def direction(layer: SmallLayer) -> Finding:
+    """Measure whether reversing the arcs changes the output, and which way signals travel."""
+    directed = variant_graphs()["direction"]
+    if not _distinguishes(layer, directed, Graph(directed.edge_index.flip(0), VERTICES)):
         return Finding(False, "no")
-    places = np.arange(2 * LONGEST)
-    moved = _moved(one, Graph(np.stack([places, places + 1]), len(places) + 1), LONGEST) > SAME
-    ahead, behind = moved[LONGEST + 1 :].any(), moved[:LONGEST].any()
-    ways = "both ways" if ahead == behind else "along the arcs" if ahead else "against the arcs"
-    return Finding(True, f"yes: signals travel {ways}" if ahead or behind else "yes")
+    sources, middle = np.arange(2 * MOST_HOPS), MOST_HOPS
+    path = Graph(np.stack([sources, sources + 1]), len(sources) + 1)
+    is_moved = _influence(layer, path, middle) > TOLERANCE
+    ahead, behind = is_moved[middle + 1 :].any(), is_moved[:middle].any()
+    if ahead and behind:
+        return Finding(True, "yes: signals travel both ways")
+    if ahead:
+        return Finding(True, "yes: signals travel along the arcs")
+    if behind:
+        return Finding(True, "yes: signals travel against the arcs")
+    return Finding(True, "yes")
 
 
-def weights(one: Specimen) -> Finding:
-    found = _tells(one, plain_graphs()[0], other_graphs()["weights"])
-    return Finding(found, "yes" if found else "no")
+def weights(layer: SmallLayer) -> Finding:
+    """Measure whether the output depends on the weights of the edges."""
+    sees_weights = _distinguishes(layer, first_graph(), variant_graphs()["weights"])
+    return Finding(sees_weights, "yes" if sees_weights else "no")
 
 
-def linear(one: Specimen) -> Finding:
-    for graph in plain_graphs():
-        if one.probe(graph).nonlinearity():
-            return Finding(False, "no")
-    return Finding(True, f"yes, apart from {TERM if adds_a_term(one) else 'a bias'}")
+def linear(layer: SmallLayer) -> Finding:
+    """Measure whether the output is linear in x, apart from its value at x = 0."""
+    if any(layer.probe(graph).nonlinearity() for graph in plain_graphs()):
+        return Finding(False, "no")
+    return Finding(True, f"yes, apart from {GRAPH_TERM if adds_graph_term(layer) else 'a bias'}")
 
 
-def adds_a_term(one: Specimen) -> bool:
-    """Whether a linear layer's output at x = 0 is more than a bias, after S or before it."""
-    for graph in (plain_graphs()[0], *other_graphs().values()):
+def adds_graph_term(layer: SmallLayer) -> bool:
+    """Say whether a linear layer's output at x = 0 is more than a bias, after S or before it."""
+    for graph in (first_graph(), *variant_graphs().values()):
         with faults.ignored():
-            probe = one.probe(graph)
-            ones = torch.ones(1, VERTICES, dtype=torch.float64)
-            if not _differ(offset := probe.offset(), offset[:1]):
+            probe = layer.probe(graph)
+            offset = probe.offset()
+            if not _differ(offset, offset[:1]):
                 continue
-            biases = torch.cat([ones, basis_of(probe).sum(2)]).T
-            if _differ(
-                offset, biases @ torch.linalg.lstsq(biases, offset, driver="gelsd").solution
-            ):
+            # A bias after S is constant, and one before S gives the sums of the rows of a slice.
+            constant = torch.ones(1, VERTICES, dtype=torch.float64)
+            biases = torch.cat([constant, basis_of(probe).sum(2)]).T
+            explained = biases @ torch.linalg.lstsq(biases, offset, driver="gelsd").solution
+            if _differ(offset, explained):
                 return True
     return False
 
 
-def response(one: Specimen) -> Finding:
-    """On a ring, where λ of the normalised Laplacian runs over [0, 2] and waves are eigenvectors.
+def response(layer: SmallLayer) -> Finding:
+    """Measure the gain of a linear layer at each frequency.
 
-    The value has the gains under a few draws of the weights, each scaled to a largest of 1.
+    It is measured on a ring, where λ of the normalised Laplacian runs over [0, 2] and waves are
+    eigenvectors. The value has the gains under a few draws of the weights.
     """
-    if not linear(one).value:
+    if not linear(layer).value:
         return Finding(None, "none: it is not linear")
-    probe = one.probe(ring(size := 2 * VERTICES + 16))
-    if not len(span := basis_of(probe)):
+    probe = layer.probe(ring(RING_SIZE))
+    span = basis_of(probe)
+    if not len(span):
         return Finding(None, "none: it is zero on a ring")
-    rows = torch.stack([span[:, n].roll(-n, 1) for n in range(size)])
+    # On a ring, a function of the Laplacian is symmetric, and each row is the first one rotated.
+    rows = torch.stack([span[:, vertex].roll(-vertex, 1) for vertex in range(RING_SIZE)])
     if _differ(rows, rows[:1].expand_as(rows)) or _differ(span, span.mT):
         return Finding(None, "none: it is no function of the Laplacian, even on a ring")
-    gains = torch.fft.rfft(span[:, 0]).real
-    impulse, draws = torch.eye(size, dtype=torch.float64)[:1], []
-    for _ in range(1 if len(gains) == 1 else 4):
+    basis_gains = torch.fft.rfft(span[:, 0]).real
+    gains = _drawn_gains(layer, probe, draws=1 if len(span) == 1 else 4)
+    frequencies = 1 - np.cos(np.linspace(0, np.pi, RING_SIZE // 2 + 1))
+    words = _learned_filter(basis_gains, frequencies) if len(span) > 1 else _fixed_filter(gains[0])
+    if len(basis_of(layer.probe(first_graph()))) > len(span):
+        words += "; that is on a ring, and other graphs show more"
+    value = {
+        "frequencies": frequencies.round(6).tolist(),
+        "gains": gains.numpy().round(6).tolist(),
+        "dimension": len(span),
+    }
+    return Finding(value, words)
+
+
+def _drawn_gains(layer: SmallLayer, probe: Probe, draws: int) -> Tensor:
+    """Return gains [draws, frequencies], each scaled so that the first of its largest is +1."""
+    impulse = torch.eye(RING_SIZE, dtype=torch.float64)[:1]
+    curves = []
+    for _ in range(draws):
         probe.randomise()
-        draws.append(torch.fft.rfft(probe.responses(impulse, one.noise(1)[0])[0].sum(1)).real)
-    # The first of the largest gains becomes +1.
-    shown = torch.stack([g / g[g.abs() >= (1 - SAME) * g.abs().max()][0] for g in draws if g.any()])
-    at = 1 - np.cos(np.linspace(0, np.pi, size // 2 + 1))
-    value = {"frequencies": at.round(6).tolist(), "gains": shown.numpy().round(6).tolist()}
-    other = one.probe(plain_graphs()[0])
-    more = "; that is on a ring, and other graphs show more" * (len(basis_of(other)) > len(span))
-    return Finding(value | {"dimension": len(gains)}, _shape(gains, shown[0], at) + more)
+        impulse_response = probe.responses(impulse, layer.random_input(1)[0])[0].sum(1)
+        gains = torch.fft.rfft(impulse_response).real
+        if gains.any():
+            is_largest = gains.abs() >= (1 - TOLERANCE) * gains.abs().max()
+            curves.append(gains / gains[is_largest][0])
+    return torch.stack(curves)
 
 
-def _shape(gains: Tensor, curve: Tensor, at: np.ndarray) -> str:
-    if len(gains) > 1:
-        basis = np.linalg.qr(np.polynomial.chebyshev.chebvander(at - 1, len(gains) - 1)).Q
-        if len(gains) < len(at) and not _differ(gains, gains @ torch.tensor(basis @ basis.T)):
-            return f"learned: it spans the polynomials of degree {len(gains) - 1} in λ"
-        return f"learned: it spans {len(gains)} independent responses"
-    if not _differ(curve, torch.ones_like(curve)):
+def _learned_filter(basis_gains: Tensor, frequencies: np.ndarray) -> str:
+    """Describe the responses that these gains [dimension, frequencies] span."""
+    dimension = len(basis_gains)
+    polynomials = np.linalg.qr(np.polynomial.chebyshev.chebvander(frequencies - 1, dimension - 1)).Q
+    if dimension < len(frequencies):
+        projected = basis_gains @ torch.tensor(polynomials @ polynomials.T)
+        if not _differ(basis_gains, projected):
+            return f"learned: it spans the polynomials of degree {dimension - 1} in λ"
+    return f"learned: it spans {dimension} independent responses"
+
+
+def _fixed_filter(gains: Tensor) -> str:
+    """Describe a single response, whose largest gain is 1."""
+    if not _differ(gains, torch.ones_like(gains)):
         return "fixed, and flat"
-    low, _, high = ends = curve[:: len(curve) // 2].tolist()
-    passes = abs(low) > 1 - SAME, abs(high) > 1 - SAME
-    name = ("band-pass", "high-pass", "low-pass", "band-stop")[2 * passes[0] + passes[1]]
-    return f"fixed, and {name}: gains of {', '.join(f'{g:z.2f}' for g in ends)} at λ = 0, 1, 2"
+    low, middle, high = gains[:: len(gains) // 2].tolist()
+    name = FILTERS[abs(low) > 1 - TOLERANCE, abs(high) > 1 - TOLERANCE]
+    return f"fixed, and {name}: gains of {low:z.2f}, {middle:z.2f}, {high:z.2f} at λ = 0, 1, 2"
 
 
-# By the key in `relate --json`, each with its title.
-MEASURES: dict[str, tuple[str, Callable[[Specimen], Finding]]] = {
-    "equivariant": ("equivariant", equivariant),
-    "reach": ("reach", reach),
-    "own_weight": ("own weight", own_weight),
-    "degree": ("sees degree", degree),
-    "direction": ("sees direction", direction),
-    "weights": ("sees weights", weights),
-    "linear": ("linear", linear),
-    "response": ("frequency response", response),
+class Property(NamedTuple):
+    title: str
+    measure: Callable[[SmallLayer], Finding]
+
+
+# The keys are those of `relate --json`.
+PROPERTIES = {
+    "equivariant": Property("equivariant", equivariant),
+    "reach": Property("reach", reach),
+    "own_weight": Property("own weight", own_weight),
+    "degree": Property("sees degree", degree),
+    "direction": Property("sees direction", direction),
+    "weights": Property("sees weights", weights),
+    "linear": Property("linear", linear),
+    "response": Property("frequency response", response),
 }
 
 
-def measured(one: Specimen) -> dict[str, Finding]:
-    """A layer may refuse one of the graphs, or fail on it: that measure alone is then lost."""
-    found = {}
-    for key, (_, measure) in MEASURES.items():
-        try:
-            with probes.probing():
-                found[key] = measure(one)
-        except faults.ANY as error:
-            found[key] = Finding(None, f"not measured: {faults.reason(error)}")
-    return found
+def measure(layer: SmallLayer, key: str) -> Finding:
+    """Measure one property. If the layer refuses a graph or fails on it, the finding says why."""
+    try:
+        with probing():
+            return PROPERTIES[key].measure(layer)
+    except faults.ANY as error:
+        return Finding(None, f"not measured: {faults.reason(error)}")
+
+
+def measure_all(layer: SmallLayer) -> dict[str, Finding]:
+    return {key: measure(layer, key) for key in PROPERTIES}

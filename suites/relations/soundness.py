@@ -1,63 +1,75 @@
-"""Whether a layer is correct, as far as that can be tested, as plain data with its words."""
+"""Whether a layer is correct, as far as that can be tested, as plain data with its words.
+
+A check returns text that begins with "pass", or with "n/a" if it does not apply. Any other text
+says how the layer failed.
+"""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from suites.core.messages import listed
 from suites.inspection import matrix
 from suites.networks.constructors import Constructor
-from suites.relations import probes
-from suites.relations.probes import VERTICES, Specimen, plain_graphs
+from suites.relations.graphs import VERTICES, all_graphs, first_graph, plain_graphs
+from suites.relations.probes import SmallLayer, probing
 from suites.runtime import faults
 from unified import Graph, Layer
 from unified.analysis.probe import float_parameters
 from unified.pyg.reference import reference_of
 
-PASS = "pass"
-# Of a central difference in float64. One input may lie on a kink, so several are tried.
-STEP, AGREE, TRIES = 1e-6, 1e-4, 3
+PASS, NOT_APPLICABLE = "pass", "n/a"
+# These suit a central difference in float64. An input may lie on a kink, so several are tried.
+STEP, TOLERANCE, TRIES = 1e-6, 1e-4, 3
 
 
-def soundness(kind: Constructor, portrait: dict[str, Any]) -> dict[str, Any]:
-    """A fault on one of `verify`'s graphs fails the layer. What may be meant raises a doubt."""
-    one, graphs = Specimen.of(kind), matrix.awkward_graphs()
-    check = _routes if kind.verified else _runs
-    on_graphs = {name: _tried(functools.partial(check, one, name, g)) for name, g in graphs.items()}
-    words = portrait["words"]["equivariant"]
-    others = {
-        "it is equivariant": {True: PASS, False: words}.get(
-            portrait["equivariant"], f"n/a: {words}"
-        )
+class Check(NamedTuple):
+    """What should hold, the `result` of testing that, and the `doubt` that a failure raises."""
+
+    claim: str
+    result: str
+    doubt: str
+
+
+def of_layer(constructor: Constructor, profile: dict[str, Any]) -> dict[str, Any]:
+    """Check the layer, of which `relate` has made this profile.
+
+    A fault on one of `verify`'s graphs fails the layer. One that its author may have meant only
+    raises a doubt. "dense" says whether each step costs the square of the number of vertices.
+    """
+    layer = SmallLayer.of(constructor)
+    claim, check = "it runs, and is finite", _runs
+    if constructor.verified:
+        claim, check = "its routes agree", _routes_agree
+    by_graph = {
+        name: _result_of(functools.partial(check, layer, graph))
+        for name, graph in matrix.awkward_graphs().items()
     }
-    others |= {name: _tried(functools.partial(test, one)) for name, (test, _) in DOUBTS.items()}
-    failed = [name for name, result in on_graphs.items() if not result.startswith((PASS, "n/a"))]
-    doubts = [name for name, result in others.items() if not result.startswith((PASS, "n/a"))]
-    with probes.probing():
-        layer = next(
-            (m for m in one.built(plain_graphs()[0]).modules() if isinstance(m, Layer)), None
-        )
-    lead, shown = _standing(layer if kind.verified else None, portrait)
-    if failed:
-        lead = f"No: it fails on {len(failed)} of {len(graphs)} small graphs ({', '.join(failed)})."
+    further_checks = _further_checks(layer, profile)
+    failed_graphs = [name for name, result in by_graph.items() if _has_failed(result)]
+    doubts = [check.doubt for check in further_checks if _has_failed(check.result)]
+
+    with probing():
+        submodules = layer.build(first_graph()).modules()
+    unified_layer = next((module for module in submodules if isinstance(module, Layer)), None)
+    short, evidence = _if_all_pass(unified_layer if constructor.verified else None, profile)
+    if failed_graphs:
+        count = f"{len(failed_graphs)} of {len(by_graph)}"
+        short = f"No: it fails on {count} small graphs ({', '.join(failed_graphs)})."
     elif doubts:
-        said = (DOUBTS[name][1] if name in DOUBTS else "it is not equivariant" for name in doubts)
-        lead = f"In doubt: {'; '.join(said)}."
-    what = "its routes agree" if kind.verified else "it runs, and is finite"
+        short = f"In doubt: {'; '.join(doubts)}."
+    results = {f"{claim}: {name}": result for name, result in by_graph.items()}
     return {
-        "failed": bool(failed),
-        # Whether each step costs the square of the vertices.
-        "dense": layer is not None
-        and not layer._has_form
-        and not (layer.fixed and portrait["reach"] is not None),
-        "short": lead,
-        "points": [shown],
-        "checks": {f"{what}: {name}": result for name, result in on_graphs.items()} | others,
+        "failed": bool(failed_graphs),
+        "dense": unified_layer is not None and _is_dense(unified_layer, profile["reach"]),
+        "short": short,
+        "points": [evidence],
+        "checks": results | {check.claim: check.result for check in further_checks},
     }
 
 
@@ -72,27 +84,62 @@ def of_failure(reason: str) -> dict[str, Any]:
     }
 
 
-def _standing(layer: Layer | None, portrait: dict[str, Any]) -> tuple[str, str]:
-    """What it means if every check passes, and what was compared."""
+def _has_failed(result: str) -> bool:
+    return not result.startswith((PASS, NOT_APPLICABLE))
+
+
+def _is_dense(layer: Layer, reach: int | None) -> bool:
+    has_fixed_sparse_s = layer.fixed and reach is not None
+    return not (layer._has_form or has_fixed_sparse_s)
+
+
+def _further_checks(layer: SmallLayer, profile: dict[str, Any]) -> list[Check]:
+    """Run the checks that a layer may fail by design."""
+    equivariance = profile["words"]["equivariant"]
+    if profile["equivariant"] is None:
+        equivariance = f"{NOT_APPLICABLE}: {equivariance}"
+    elif profile["equivariant"]:
+        equivariance = PASS
+    return [
+        Check("it is equivariant", equivariance, "it is not equivariant"),
+        Check(
+            "its gradients match finite differences",
+            _result_of(lambda: _gradients_match_differences(layer)),
+            "its gradients are not its output's",
+        ),
+        Check(
+            "every parameter is used",
+            _result_of(lambda: _uses_every_parameter(layer)),
+            "a parameter is unused",
+        ),
+        Check(
+            "the graphs of a batch stay apart",
+            _result_of(lambda: _keeps_graphs_apart(layer)),
+            "it mixes the graphs of a batch",
+        ),
+    ]
+
+
+def _if_all_pass(layer: Layer | None, profile: dict[str, Any]) -> tuple[str, str]:
+    """Return the answer for a layer that passes every check, and a sentence on its evidence."""
     if layer is None:
-        twin = " In eval mode, it equals a verified layer of the atlas." * any(
-            all(c["model"] != known["model"] for c in portrait["caveats"]) and "then" not in known
-            for known in portrait["equal"]
-        )
-        return (
-            f"Not verified, though no check found a fault.{twin}",
-            "It is no unified.Layer, so it has no dense S to be held to.",
-        )
-    both = "outputs and gradients were compared in float64 and float32"
+        short = "Not verified, though no check found a fault."
+        with_caveats = {caveat["model"] for caveat in profile["caveats"]}
+        if any(
+            twin["model"] not in with_caveats and "then" not in twin for twin in profile["equal"]
+        ):
+            short += " In eval mode, it equals a verified layer of the atlas."
+        return short, "It is no unified.Layer, so it has no dense S to be held to."
+    compared = "outputs and gradients were compared in float64 and float32"
     if reference_of(layer) is not None:
         return (
             "Yes: its dense S, its form and its outside reference agree.",
-            f"On each graph, the three routes' {both}.",
+            f"On each graph, the three routes' {compared}.",
         )
     if layer._has_form:
         return (
             "Yes, against its own definition: its form agrees with its dense S.",
-            f"On each graph, the two routes' {both}. It names no outside reference.",
+            f"On each graph, the two routes' {compared}. It names no outside reference.",
         )
     return (
         "No fault was found, but nothing independent checks it.",
@@ -101,96 +148,109 @@ def _standing(layer: Layer | None, portrait: dict[str, Any]) -> tuple[str, str]:
     )
 
 
-def _tried(test: Callable[[], str]) -> str:
+def _result_of(check: Callable[[], str]) -> str:
+    """Run a check, seeded and with gradients, and turn whatever it raises into its result."""
     try:
-        with probes.probing(), torch.enable_grad():
-            return test()
+        with probing(), torch.enable_grad():
+            return check()
     except faults.UNSUITED as reason:
-        return f"n/a: {reason}"
+        return f"{NOT_APPLICABLE}: {reason}"
     except faults.ANY as error:
         return f"it raises {faults.reason(error)}"
 
 
-def _routes(one: Specimen, name: str, graph: Graph) -> str:
-    cell = matrix.check(one.kind.name, one.kind, name, graph, "cpu", "auto")
-    if cell.failures:
-        return cell.failures[0].partition(": ")[2]
+def _routes_agree(layer: SmallLayer, graph: Graph) -> str:
+    cell = matrix.check(layer.name, layer.constructor, "", graph, "cpu", "auto")
+    if cell.faults:
+        _, fault = cell.faults[0]
+        return fault
     if not cell.reports:
-        return f"n/a: {cell.reason}"
+        return f"{NOT_APPLICABLE}: {cell.reason}"
     return f"{PASS}: {cell.text(torch.float64)} in float64, {cell.text(torch.float32)} in float32"
 
 
-def _runs(one: Specimen, name: str, graph: Graph) -> str:
-    module, x = one.built(graph), one.noise(graph.num_vertices).requires_grad_()
-    if not (y := module(x.clone(), graph)).isfinite().all():
+def _runs(layer: SmallLayer, graph: Graph) -> str:
+    module = layer.build(graph)
+    x = layer.random_input(graph.num_vertices).requires_grad_()
+    y = module(x.clone(), graph)
+    if not y.isfinite().all():
         return "its output is not finite"
-    return (
-        PASS
-        if all(g.isfinite().all() for g in _gradients(y, _inputs(x, module)))
-        else "a gradient is not finite"
-    )
+    if not all(gradient.isfinite().all() for gradient in _gradients(y, _leaves(x, module))):
+        return "a gradient is not finite"
+    return PASS
 
 
-def _inputs(x: Tensor, module: torch.nn.Module) -> list[Tensor]:
-    return [x, *(one for one in float_parameters(module) if one.requires_grad)]
+def _leaves(x: Tensor, module: nn.Module) -> list[Tensor]:
+    """Return the input and the trainable parameters."""
+    return [x, *(parameter for parameter in float_parameters(module) if parameter.requires_grad)]
 
 
-def _gradients(y: Tensor, inputs: list[Tensor]) -> tuple[Tensor, ...]:
-    return torch.autograd.grad(y, inputs, _direction(y), materialize_grads=True)
-
-
-def _direction(y: Tensor) -> Tensor:
+def _cotangent(y: Tensor) -> Tensor:
+    """Return fixed, irregular weights for the outputs, which make one number of them."""
     return torch.arange(y.numel()).cos().view(y.shape).to(y)
 
 
-def _differences(one: Specimen) -> str:
-    """It catches a `detach`, and a backward pass that was written by hand."""
-    graph, errors = plain_graphs()[0], []
-    for _ in range(TRIES):
-        with torch.no_grad():
-            module, x = one.drawn(graph), one.noise().requires_grad_()
-        inputs = _inputs(x, module)
-        moves, y = list(map(torch.randn_like, inputs)), module(x.clone(), graph)
-        slope = sum((g * move).sum() for g, move in zip(_gradients(y, inputs), moves, strict=True))
-        ends = []
-        with torch.no_grad():
-            for step in (STEP, -2 * STEP):
-                torch._foreach_add_(inputs, moves, alpha=step)
-                ends.append((module(x.clone(), graph) * _direction(y)).sum())
-        measured = (ends[0] - ends[1]) / (2 * STEP)
-        errors.append(
-            float(abs(measured - slope) / max(abs(measured), y.detach().abs().max(), 1e-9))
-        )
-    return PASS if min(errors) <= AGREE else f"no: they are off by {min(errors):.0%}"
+def _gradients(y: Tensor, leaves: list[Tensor]) -> tuple[Tensor, ...]:
+    return torch.autograd.grad(y, leaves, _cotangent(y), materialize_grads=True)
 
 
-def _used(one: Specimen) -> str:
-    idle: set[str] | None = None
-    for graph in (*plain_graphs(), *probes.other_graphs().values()):
+def _gradients_match_differences(layer: SmallLayer) -> str:
+    """Catch a `detach`, or a wrong backward pass that was written by hand."""
+    error = min(_gradient_error(layer) for _ in range(TRIES))
+    return PASS if error <= TOLERANCE else f"no: they are off by {error:.0%}"
+
+
+def _gradient_error(layer: SmallLayer) -> float:
+    """Compare autograd's slope in one random direction with a central difference."""
+    graph = first_graph()
+    with torch.no_grad():
+        module = layer.perturbed(graph)
+        x = layer.random_input().requires_grad_()
+    leaves = _leaves(x, module)
+    moves = [torch.randn_like(leaf) for leaf in leaves]
+    y = module(x.clone(), graph)
+    gradients = _gradients(y, leaves)
+    slope = sum((gradient * move).sum() for gradient, move in zip(gradients, moves, strict=True))
+
+    @torch.no_grad()
+    def output_after(step: float) -> Tensor:
+        torch._foreach_add_(leaves, moves, alpha=step)
+        return (module(x.clone(), graph) * _cotangent(y)).sum()
+
+    ahead = output_after(STEP)
+    behind = output_after(-2 * STEP)
+    measured = (ahead - behind) / (2 * STEP)
+    return float(abs(measured - slope) / max(abs(measured), y.detach().abs().max(), 1e-9))
+
+
+def _uses_every_parameter(layer: SmallLayer) -> str:
+    """Look for parameters that get no gradient on any graph."""
+    unused_by_graph = []
+    for graph in all_graphs():
         with faults.ignored():
-            (module := one.built(graph))(one.noise(), graph).sum().backward()
-            own = (n for n, p in module.named_parameters() if p.requires_grad and p.grad is None)
-            names = {name.removeprefix("part.module.") for name in own}
-            idle = names if idle is None else idle & names
-    return f"no: {listed(sorted(idle))} never reaches the output" if idle else PASS
+            module = layer.build(graph)
+            module(layer.random_input(), graph).sum().backward()
+            names = {
+                name.removeprefix("part.module.")
+                for name, parameter in module.named_parameters()
+                if parameter.requires_grad and parameter.grad is None
+            }
+            unused_by_graph.append(names)
+    unused = set.intersection(*unused_by_graph) if unused_by_graph else set()
+    return f"no: {listed(sorted(unused))} never reaches the output" if unused else PASS
 
 
 @torch.no_grad()
-def _apart(one: Specimen) -> str:
-    if one.kind.flat or (one.kind.verified and any(map(one.kind.takes, ("graph", "shape")))):
-        return "n/a: it is made for one graph"
+def _keeps_graphs_apart(layer: SmallLayer) -> str:
+    """Compare the outputs for a batch of two graphs with those for each graph alone."""
+    constructor = layer.constructor
+    takes_its_graph = constructor.takes("graph") or constructor.takes("shape")
+    if constructor.flat or (constructor.verified and takes_its_graph):
+        return f"{NOT_APPLICABLE}: it is made for one graph"
     first, _, second = plain_graphs()
-    ends = torch.cat([first.edge_index, second.edge_index + VERTICES], 1)
-    batch = Graph(ends, 2 * VERTICES, parts=torch.arange(2).repeat_interleave(VERTICES))
-    module, x = one.drawn(first), one.noise(2 * VERTICES)
+    arcs = torch.cat([first.edge_index, second.edge_index + VERTICES], 1)
+    batch = Graph(arcs, 2 * VERTICES, parts=torch.arange(2).repeat_interleave(VERTICES))
+    module, x = layer.perturbed(first), layer.random_input(2 * VERTICES)
     alone = torch.cat([module(x[:VERTICES].clone(), first), module(x[VERTICES:].clone(), second)])
-    gap = float((module(x, batch) - alone).abs().max() / alone.abs().max())
-    return PASS if gap <= AGREE else f"no: a second graph moves an output by {gap:.0%}"
-
-
-# By what should hold, its test and what is said if that fails.
-DOUBTS = {
-    "its gradients match finite differences": (_differences, "its gradients are not its output's"),
-    "every parameter is used": (_used, "a parameter is unused"),
-    "the graphs of a batch stay apart": (_apart, "it mixes the graphs of a batch"),
-}
+    error = float((module(x, batch) - alone).abs().max() / alone.abs().max())
+    return PASS if error <= TOLERANCE else f"no: a second graph moves an output by {error:.0%}"

@@ -15,9 +15,23 @@ from suites.config.experiments import TASKS
 from suites.data import catalogue
 
 if TYPE_CHECKING:
+    from suites.core.notes import Note
     from suites.data.dataset import Dataset, Split
 
 MOST_CLASSES_SHOWN = 20
+# The facts that are plain counts, in the order of the page.
+COUNTS = (
+    "graphs",
+    "vertices",
+    "edges",
+    "arcs",
+    "loops",
+    "isolated",
+    "components",
+    "samples",
+    "features",
+    "edge_features",
+)
 TITLES = {
     "classes": "{} classification",
     "numbers": "{} regression",
@@ -38,18 +52,20 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    own = flags.own_data(options)
-    if bool(own) == bool(options.datasets):
+    files = flags.own_data(options)
+    if bool(files) == bool(options.datasets):
         raise ValueError("give either --datasets, or your own files, such as --edges or --graphs")
     flags.checked(options, options.datasets)
     from suites.data.io import load
     from suites.data.origins import as_task
 
-    named = (catalogue.load(name, options.data_dir) for name in options.datasets or ())
-    datasets = [load.files(own, options.task)] if own else named
-    found = [facts(as_task(data, options.task)) for data in datasets]
-    pages = (_page(one, bool(own)) for one in found)
-    print("\n".join(map(json.dumps, found)) if options.json else "\n\n".join(pages))
+    built_in = (catalogue.load(name, options.data_dir) for name in options.datasets or ())
+    datasets = [load.files(files, options.task)] if files else built_in
+    summaries = [facts(as_task(data, options.task)) for data in datasets]
+    if options.json:
+        print("\n".join(map(json.dumps, summaries)))
+    else:
+        print("\n\n".join(_page(summary, bool(files)) for summary in summaries))
     return 0
 
 
@@ -111,6 +127,7 @@ def facts(data: Dataset) -> dict[str, Any]:
 
 
 def _given_splits(data: Dataset) -> list[Split]:
+    """Return the splits that come with the data, which may be none."""
     from suites.data import links
 
     if data.task == "link" and data.given_pairs is not None:
@@ -119,76 +136,98 @@ def _given_splits(data: Dataset) -> list[Split]:
 
 
 def _outputs(data: Dataset) -> dict[str, dict[str, float]]:
+    """Return the count, least, mean and largest of each output's known values."""
     import pandas as pd
 
-    found = pd.DataFrame(data.labels).agg(["count", "min", "mean", "max"])
-    return {name: found[n].dropna().to_dict() for n, name in enumerate(data.classes)}
+    statistics = pd.DataFrame(data.labels).agg(["count", "min", "mean", "max"])
+    return {name: statistics[column].dropna().to_dict() for column, name in enumerate(data.classes)}
 
 
-def _doubts(data: Dataset) -> list[str]:
-    """Those that a run would have of the first split."""
-    from suites.plan.trivial import survey
+def _doubts(data: Dataset) -> list[Note]:
+    """Return the warnings that a run would give about the first split."""
+    from suites.core.notes import Note
+    from suites.plan.trivial_scores import survey
 
+    if not data.classes:
+        return []
     try:
-        return survey(data, 1, test=True).doubts if data.classes else []
+        return survey(data, 1, test=True).warnings
     except ValueError as error:
-        return [f"warning: {error}"]
+        return [Note("cannot_be_scored", str(error), warning=True)]
 
 
-def _page(found: dict[str, Any], own: bool) -> str:
-    counts = ("graphs", "vertices", "edges", "arcs", "loops", "isolated", "components", "samples")
-    rows = {
-        key.replace("_", " "): f"{found[key]:,}"
-        for key in (*counts, "features", "edge_features")
-        if found[key] is not None
-    }
-    rows["arcs"] += ", directed" if found["directed"] else ", undirected"
-    if found["weights"] not in (None, [1, 1]):
-        rows["arcs"] += ", of weight {:g} to {:g}".format(*found["weights"])
-    if found["shape"]:
-        rows["vertices"] += f" ({' × '.join(map(str, found['shape']))} pixels)"
-    if (target := found["target"]) == "classes":
-        rows["classes"] = f"{found['classes']:,}"
-    if found["classes"]:
-        rows["class sizes"] = _sizes(found["class_sizes"])
-    if found["outputs"]:
-        rows[target] = _ranges(found["outputs"], target)
-    if found["classes"] or found["outputs"]:
-        rows["unlabelled"] = f"{found['unlabelled']:,}"
-        rows["splits"] = _splits(found["splits"], target)
-    if found["homophily"] is not None:
-        rows["homophily"] = f"{found['homophily']:.3f} (the share of edges within a class)"
-    others = ["--target classes, numbers or labels"] * (own and target != "links")
-    others += ["--task link"] * (found["task"] in ("vertex", "signal"))
-    if others:
-        rows["other tasks"] = "; ".join(others)
-    lines = [f"{found['name']}: {TITLES[target].format(found['task'].replace('draw', 'vertex'))}"]
-    lines += [f"  {key:{max(12, *map(len, rows))}} {value}" for key, value in rows.items()]
-    if found["notes"]:
-        lines += ["", "What was done:", *(f"  - {note}" for note in found["notes"])]
+def _page(summary: dict[str, Any], is_users: bool) -> str:
+    """Return the `facts` of one data set as text."""
+    task, target = summary["task"], summary["target"]
+    rows = _graph_rows(summary) | _label_rows(summary)
+    other_tasks = []
+    if is_users and target != "links":
+        other_tasks.append("--target classes, numbers or labels")
+    if task in ("vertex", "signal"):
+        other_tasks.append("--task link")
+    if other_tasks:
+        rows["other tasks"] = "; ".join(other_tasks)
+    title = TITLES[target].format("vertex" if task == "draw" else task)
+    width = max(12, *map(len, rows))
+    lines = [f"{summary['name']}: {title}"]
+    lines += [f"  {heading:{width}} {text}" for heading, text in rows.items()]
+    if summary["notes"]:
+        lines += ["", "What was done:", *(f"  - {note}" for note in summary["notes"])]
     return "\n".join(lines)
 
 
-def _sizes(sizes: dict[str, int]) -> str:
-    largest = sorted(sizes.items(), key=lambda item: -item[1])
-    shown = ", ".join(f"{name!r}: {size:,}" for name, size in largest[:MOST_CLASSES_SHOWN])
-    rest = largest[MOST_CLASSES_SHOWN:]
-    return shown + (
-        f", and {len(rest):,} more of {rest[-1][1]:,} to {rest[0][1]:,}" if rest else ""
-    )
+def _graph_rows(summary: dict[str, Any]) -> dict[str, str]:
+    rows = {
+        key.replace("_", " "): f"{summary[key]:,}" for key in COUNTS if summary[key] is not None
+    }
+    rows["arcs"] += ", directed" if summary["directed"] else ", undirected"
+    if summary["weights"] not in (None, [1, 1]):
+        rows["arcs"] += ", of weight {:g} to {:g}".format(*summary["weights"])
+    if summary["shape"]:
+        rows["vertices"] += f" ({' × '.join(map(str, summary['shape']))} pixels)"
+    return rows
 
 
-def _ranges(outputs: dict[str, dict[str, float]], target: str) -> str:
-    known = "{min:g} to {max:g}, mean {mean:g}" if target == "numbers" else "{mean:.1%} are 1"
-    shown = [
-        f"{name!r}: {known.format(**one) if one['count'] else 'no value'}"
-        for name, one in list(outputs.items())[:MOST_CLASSES_SHOWN]
+def _label_rows(summary: dict[str, Any]) -> dict[str, str]:
+    target, rows = summary["target"], {}
+    if target == "classes":
+        rows["classes"] = f"{summary['classes']:,}"
+    if summary["classes"]:
+        rows["class sizes"] = _class_sizes(summary["class_sizes"])
+    if summary["outputs"]:
+        rows[target] = _output_ranges(summary["outputs"], target)
+    if summary["classes"] or summary["outputs"]:
+        rows["unlabelled"] = f"{summary['unlabelled']:,}"
+        rows["splits"] = _splits(summary["splits"], target)
+    if summary["homophily"] is not None:
+        rows["homophily"] = f"{summary['homophily']:.3f} (the share of edges within a class)"
+    return rows
+
+
+def _class_sizes(sizes: dict[str, int]) -> str:
+    """List the largest classes, and give the range of the others' sizes."""
+    largest_first = sorted(sizes.items(), key=lambda item: -item[1])
+    text = ", ".join(f"{name!r}: {size:,}" for name, size in largest_first[:MOST_CLASSES_SHOWN])
+    other_sizes = [size for _, size in largest_first[MOST_CLASSES_SHOWN:]]
+    if other_sizes:
+        text += f", and {len(other_sizes):,} more of {other_sizes[-1]:,} to {other_sizes[0]:,}"
+    return text
+
+
+def _output_ranges(outputs: dict[str, dict[str, float]], target: str) -> str:
+    """Give the range of each number to be predicted, or how often each label is 1."""
+    pattern = "{min:g} to {max:g}, mean {mean:g}" if target == "numbers" else "{mean:.1%} are 1"
+    clauses = [
+        f"{name!r}: {pattern.format(**statistics) if statistics['count'] else 'no value'}"
+        for name, statistics in list(outputs.items())[:MOST_CLASSES_SHOWN]
     ]
-    rest = len(outputs) - len(shown)
-    return "; ".join(shown) + f"; and {rest:,} more" * (rest > 0)
+    if len(outputs) > MOST_CLASSES_SHOWN:
+        clauses.append(f"and {len(outputs) - MOST_CLASSES_SHOWN:,} more")
+    return "; ".join(clauses)
 
 
 def _splits(splits: list[dict[str, int]], target: str) -> str:
+    """Give the sizes of the first stored split, or else say how a run would split the rows."""
     from suites.data.dataset import HELD_OUT
 
     if not splits:

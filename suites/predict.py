@@ -10,7 +10,9 @@ import argparse
 import re
 import sys
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from suites import cli
 from suites.cli import flags
@@ -19,6 +21,9 @@ from suites.core.messages import counted, some
 from suites.store import ownership
 from suites.store.records import Record
 from suites.store.results import Results, latest
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,54 +48,73 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     results = Results(options.results or latest())
-    record = results.finished(options.trial) if options.trial else _best(results)
+    record = results.finished(options.trial) if options.trial else _best_trial(results)
     from suites.reporting import trials
     from suites.trained.predictions import Trained
 
-    trained, files = (
-        Trained(results, record, options.trust, None, options.data_dir),
-        flags.own_data(options),
-    )
+    trained = Trained(results, record, options.trust, data_dir=options.data_dir)
+    files = flags.own_data(options)
     with warnings.catch_warnings(record=True) as caught:
         table = trained.predictions(pairs=options.pairs, **files)
     for warning in caught:
         print(f"warning: {warning.message}", file=sys.stderr)
-    is_new = "note" in table
-    inputs = [options.pairs or "", *(files.get(key, "") for key in FILES), *files.get("sheet", ())]
-    names = [re.sub(r"\W+", "-", Path(name).stem) for name in inputs if name and is_new]
-    path = (
-        options.out or results.folder / f"{'-'.join(['predictions', *names, record.trial_id])}.csv"
-    )
+    is_new_data = "note" in table
+    stems = _input_stems(options.pairs, files) if is_new_data else []
+    file_name = "-".join(["predictions", *stems, record.trial_id]) + ".csv"
+    path = options.out or results.folder / file_name
     ownership.write(results.folder, path, trials.csv(table))
-    row = f"{record.spec.model} ({record.spec.recipe_label}), trained on {record.spec.dataset}"
-    print(f"{len(table):,} predictions of {row}, trial {record.trial_id}: {path}")
-    if is_new and (noted := int((table.note != "").sum())):
-        print(f"See the note on {counted(noted, 'row')}, with no prediction or a doubtful one.")
-    ids = table.filter(["id", "source", "target"]).to_numpy().ravel()
-    named = dict.fromkeys([*trained.classes, *ids])
-    if changed := [text for text in named if text != trials.inert(text)]:
-        print(f"Names that begin like a formula have a leading ': {some(changed)}")
+    model = f"{record.spec.model} ({record.spec.recipe_label}), trained on {record.spec.dataset}"
+    print(f"{len(table):,} predictions of {model}, trial {record.trial_id}: {path}")
+    _print_remarks(table, trained.classes)
     return 0
 
 
-def _best(results: Results) -> Record:
-    """Scores compare only on the same rows, so this is of the first split, on the real graph."""
-    real = [record for record in results.asked() if not record.spec.control]
-    done = [record for record in real if record.status == "ok"]
-    if len(datasets := dict.fromkeys(record.spec.dataset for record in done)) > 1:
+def _input_stems(pairs: Path | None, files: Mapping[str, Any]) -> list[str]:
+    """Return the names of the new files and sheets, in a form that suits a file's name."""
+    inputs = [pairs, *(files.get(key) for key in FILES), *files.get("sheet", ())]
+    return [re.sub(r"\W+", "-", Path(name).stem) for name in inputs if name]
+
+
+def _print_remarks(table: pd.DataFrame, classes: tuple[str, ...]) -> None:
+    """Point to the rows that have a note, and to the names that were escaped for spreadsheets."""
+    from suites.reporting import trials
+
+    noted_rows = int((table.note != "").sum()) if "note" in table else 0
+    if noted_rows:
+        rows = counted(noted_rows, "row")
+        print(f"See the note on {rows}, with no prediction or a doubtful one.")
+    ids = table.filter(["id", "source", "target"]).to_numpy().ravel()
+    escaped = [name for name in dict.fromkeys([*classes, *ids]) if name != trials.inert(name)]
+    if escaped:
+        print(f"Names that begin like a formula have a leading ': {some(escaped)}")
+
+
+def _best_trial(results: Results) -> Record:
+    """Return the trial with the best validation score.
+
+    Scores compare only on the same rows, so it is one of the first split, on the real graph.
+    """
+    records = [record for record in results.asked() if not record.spec.control]
+    finished = [record for record in records if record.status == "ok"]
+    datasets = dict.fromkeys(record.spec.dataset for record in finished)
+    if len(datasets) > 1:
         raise ValueError(f"these results are of {', '.join(datasets)}: name a trial with --trial")
     from suites.core import metrics
     from suites.reporting import selection
 
-    if not (first := [record for record in done if not record.spec.split]):
+    contenders = [record for record in finished if record.spec.split == 0]
+    if not contenders:
         raise ValueError(f"no trial in {results.folder} has finished")
-    if len(first) > 1 and not any(
-        metrics.present(r.metrics, "validation", r.spec.metric) for r in first
+    if len(contenders) > 1 and not any(
+        metrics.present(record.metrics, "validation", record.spec.metric) for record in contenders
     ):
         raise ValueError("these trials have no validation score: name one with --trial")
     (dataset,) = datasets
-    trials = [r for r in real if r.spec.dataset == dataset and not r.spec.split]
-    return selection.best_trial(trials, results.manifest().summary_of(dataset).constant)
+    # Trials that did not finish count against their model, so they are passed on too.
+    first_split = [
+        record for record in records if record.spec.dataset == dataset and record.spec.split == 0
+    ]
+    return selection.best_trial(first_split, results.manifest().summary_of(dataset).constant)
 
 
 if __name__ == "__main__":

@@ -27,12 +27,12 @@ def load(out: Path | str, trial_id: str, trust: bool = False) -> Trained:
 
 
 class Trained(StoredTrial):
-    """`network` is on the CPU and in eval mode, and is called as `network(x, edge_index)`.
+    """A finished trial, loaded so that it can predict.
 
-    A whole network is called as `network(data)`, and `network.module` is yours.
-    `classes` names the columns of `predict`, and `data` and `record` are the trial's. `network`
-    never scales its input. One that pools, or has parameters on the vertices or arcs, takes no
-    other graph.
+    `network` is on the CPU and in eval mode, and is called as `network(x, edge_index)`. A whole
+    network is called as `network(data)`, and `network.module` is yours. `classes` names the columns
+    of `predict`, and `data` and `record` are the trial's. `network` never scales its input. One
+    that pools, or has parameters on the vertices or arcs, takes no other graph.
     """
 
     def predict(self, data: Any = None, pairs: Any = None, **files: Any) -> Tensor:
@@ -47,7 +47,8 @@ class Trained(StoredTrial):
         data has ids, a pair is two of those; else it is two vertices' numbers. A row that can't be
         read raises a `ValueError`.
         """
-        if (rows := new_data.read(self, data, pairs, files)) is None:
+        rows = new_data.read(self, data, pairs, files)
+        if rows is None:
             return self.own_outputs()
         if rows.faults:
             row, fault = min(rows.faults.items())
@@ -67,34 +68,37 @@ class Trained(StoredTrial):
         Each row has its id, its prediction in the user's units or class names, and its classes'
         probabilities. For new data, `note` says why a row has no prediction, or a doubtful one.
         """
-        if (rows := new_data.read(self, data, pairs, files)) is None:
+        rows = new_data.read(self, data, pairs, files)
+        if rows is None:
             return self._own_table()
-        table = pd.DataFrame(self._predicted(self.outputs(rows.data)))
+        table = pd.DataFrame(self._predicted_columns(self.outputs(rows.data)))
         table = table.mask(pd.Series(table.index.isin(rows.faults)), axis=0)
         notes = pd.Series(rows.cautions | rows.faults, table.index, object).fillna("")
         return pd.concat([_ids(rows), table, notes.rename("note")], axis=1)
 
     def _own_table(self) -> pd.DataFrame:
-        """It has a line for each row of the data, labelled or not, with its part of the split."""
+        """Return a line for each row of the data, labelled or not, with its part of the split."""
         data, spec = self.data, self.spec
-        part = np.full(len(data.labels), "", object)
+        parts = np.full(len(data.labels), "", object)
         for name, rows in data.split(spec.split)._asdict().items():
-            part[rows] = "train" if name == "validation" and spec.settings.training.refit else name
+            was_trained_on = name == "validation" and spec.settings.training.refit
+            parts[rows] = "train" if was_trained_on else name
         truth = TARGETS[data.target].truth_columns(self.classes, data.labels)
-        columns = {"split": part, **truth, **self._predicted(self.own_outputs())}
+        columns = {"split": parts, **truth, **self._predicted_columns(self.own_outputs())}
         return pd.concat([_ids(NewRows(data)), pd.DataFrame(columns)], axis=1)
 
-    def _predicted(self, outputs: Tensor) -> dict[str, np.ndarray]:
-        by_loss = "epochs" in self.record.metrics
-        return TARGETS[self.layout.target].predicted_columns(self.classes, outputs, by_loss)
+    def _predicted_columns(self, outputs: Tensor) -> dict[str, np.ndarray]:
+        # Only outputs that were trained under a loss can be read as probabilities.
+        trained_by_loss = "epochs" in self.record.metrics
+        return TARGETS[self.layout.target].predicted_columns(self.classes, outputs, trained_by_loss)
 
 
 def _ids(rows: NewRows) -> pd.DataFrame:
-    """Rows without ids are numbered from 0."""
+    """Return the columns that identify each row. Rows without ids are numbered from 0."""
     data = rows.data
-    ids = (
-        np.arange(max(len(data.labels), data.graph.num_vertices)) if data.ids is None else data.ids
-    )
+    ids = data.ids
+    if ids is None:
+        ids = np.arange(max(len(data.labels), data.graph.num_vertices))
     if data.pairs is None:
         return pd.DataFrame({"id": ids[: len(data.labels)]})
     pairs = ids[data.pairs] if rows.pair_ids is None else rows.pair_ids

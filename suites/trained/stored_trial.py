@@ -34,7 +34,11 @@ from unified import Graph
 
 
 class StoredTrial:
-    """`request` and `data_dir` say where the trial's data is now, if it has moved."""
+    """A trial that is rebuilt on the CPU from its record and its weights.
+
+    Its data is read only when it is needed. `request` and `data_dir` say where that data is now, if
+    it has moved.
+    """
 
     def __init__(
         self,
@@ -44,23 +48,27 @@ class StoredTrial:
         request: Mapping[str, Any] | None = None,
         data_dir: str | None = None,
     ) -> None:
-        self.record, self._results, self._moved = record, results, (request or {}, data_dir)
-        self.spec = spec = dataclasses.replace(record.spec, device="cpu")
-        self._saved = self._weights()
-        if pickled_code.is_users(spec) and not trust:
+        self.record = record
+        self.spec = dataclasses.replace(record.spec, device="cpu")
+        self._results = results
+        self._moved_request = request or {}
+        self._moved_data_dir = data_dir
+        self._saved = self._read_weights_file()
+        if pickled_code.is_users(self.spec) and not trust:
             raise ValueError(
                 f"trial {record.trial_id} is built of a user's code, stored with the results: "
                 "if you trust their author, pass trust=True (or --trust) to run it"
             )
         pickled_code.recall(results.folder / "code")
-        self._model = registry.model_of(spec)
-        self._as_read: Dataset | None = None
-        self._checked = False
+        self._model = registry.model_of(self.spec)
+        self._data_as_read: Dataset | None = None
+        self._loss_was_checked = False
 
     def __repr__(self) -> str:
         return f"Trained({self.spec.model} on {self.spec.dataset}, trial {self.record.trial_id})"
 
-    def _weights(self) -> dict[str, Any]:
+    def _read_weights_file(self) -> dict[str, Any]:
+        """Return the weights with what was saved beside them, or {} for an estimator."""
         path = self._results.weights_path(self.record.trial_id)
         if storage.sound_zip(path):
             return checkpoints.restored(path.read_bytes(), "cpu", str(path))
@@ -77,23 +85,29 @@ class StoredTrial:
 
     @cached_property
     def data(self) -> Dataset:
-        """The trial's own, as its split saw it, and under its control if it had one."""
+        """The trial's data, as its split saw it, and under its control if it had one."""
         return self._setup.data
+
+    def require_data(self) -> None:
+        """Read the trial's data now, or raise a `ValueError` that says why it is missing."""
+        _ = self.data
 
     @cached_property
     def _setup(self) -> Setup:
         missing = f"the data of trial {self.record.trial_id} is missing"
         try:
-            if self._as_read is None and not self.takes_as_own(self._read(self.request)):
+            if self._data_as_read is None and not self.takes_as_own(self._read(self.request)):
                 raise ValueError(migrate.why_other(self.record))
         except (ValueError, OSError) as error:
             raise ValueError(f"{missing}: {error}") from error
-        assert self._as_read is not None
-        return Setup(self.spec, self._as_read)
+        assert self._data_as_read is not None
+        return Setup(self.spec, self._data_as_read)
 
     def _read(self, request: dict[str, Any]) -> Dataset:
-        if copied := origins.load_copy(self._results.folder / "data", self.spec.data):
-            return copied
+        """Return the copy that is stored with the results, or else read the data again."""
+        stored_copy = origins.load_copy(self._results.folder / "data", self.spec.data)
+        if stored_copy:
+            return stored_copy
         if not request and self.spec.dataset not in DATASETS:
             raise ValueError(
                 f"the results say nothing of {self.spec.dataset!r}, which may have been in memory "
@@ -102,14 +116,14 @@ class StoredTrial:
         return migrate.read_as_trained(self.record, request, self._load)
 
     def _load(self, request: dict[str, Any]) -> Dataset:
-        task = "link" if self._of_links else ""
+        task = "link" if self._predicts_links else ""
         return origins.as_task(origins.load(self.spec.dataset, request, self.data_dir, task), task)
 
     def takes_as_own(self, data: Dataset) -> bool:
         """Say whether this is the data that the trial was trained on, and if so keep it."""
-        data = origins.as_task(data, "link") if self._of_links else data
+        data = origins.as_task(data, "link") if self._predicts_links else data
         as_trained = migrate.data_of(self.record, data, self._saved)
-        self._as_read = as_trained or self._as_read
+        self._data_as_read = as_trained or self._data_as_read
         return as_trained is not None
 
     def has_moved_to(self, files: Mapping[str, Any]) -> bool:
@@ -123,17 +137,19 @@ class StoredTrial:
 
     @cached_property
     def _origin(self) -> tuple[dict[str, Any], str]:
+        """The flags that read the data in training, and the folder of public data then."""
         origin = origins.recorded_source(self._results.folder / "data", self.spec.data)
         return origin or migrate.origin(self._results, self.record)
 
     @property
     def request(self) -> dict[str, Any]:
         """The flags that read the trial's files. It is empty for other data."""
-        return migrate.request(self._origin[0]) | dict(self._moved[0])
+        request, _ = self._origin
+        return migrate.request(request) | dict(self._moved_request)
 
     @property
     def data_dir(self) -> str:
-        return self._moved[1] or self._origin[1]
+        return self._moved_data_dir or self._origin[1]
 
     @property
     def was_in_memory(self) -> bool:
@@ -141,6 +157,7 @@ class StoredTrial:
 
     @cached_property
     def fitted(self) -> Fitted:
+        """The scaling, filling and categories that were fitted to the training data."""
         return migrate.fitted(self._saved, lambda: self._setup.fitted)
 
     # Its network
@@ -155,7 +172,7 @@ class StoredTrial:
         return Layout(**saved)
 
     @property
-    def _of_links(self) -> bool:
+    def _predicts_links(self) -> bool:
         return self._saved_layout is not None and self._saved_layout.task == "link"
 
     @property
@@ -180,7 +197,10 @@ class StoredTrial:
 
     @cached_property
     def layout(self) -> Layout:
-        """It is from the weights' file where that is enough, so the data need not be at hand."""
+        """The sizes that the network was built for.
+
+        They come from the weights' file where that is enough, so the data need not be at hand.
+        """
         saved = self._saved_layout
         if saved and not self._needs_data:
             return saved
@@ -199,6 +219,7 @@ class StoredTrial:
 
     @cached_property
     def network(self) -> Trainable:
+        """The trained network. An estimator has no saved weights, and is fitted again."""
         if self._saved:
             return self._built(self._saved["network"])
         with seeded(self.spec):
@@ -210,21 +231,21 @@ class StoredTrial:
         if self._needs_data:
             blueprint = blueprint._replace(training_data=lambda: self._setup.training_data())
         with seeded(self.spec):
-            network = self._model.implemented(
-                self._model.build(blueprint), blueprint.implementation
-            )
+            network = self._model.build(blueprint)
+            network = self._model.implemented(network, blueprint.implementation)
             network.replay_epochs(int(self.record.metrics.get("kept_epoch", 0)))
         network.load_state_dict(state)
         return network.eval()
 
     def task(self, data: Dataset) -> Task:
-        """Return what feeds the network these data, with no labels."""
-        batch, feed = self.spec.settings.training.batch, self._model.feed(self.spec.implementation)
+        """Return a task that feeds the network this data, with no labels."""
+        batch = self.spec.settings.training.batch
+        feed = self._model.feed(self.spec.implementation)
         return TASKS[data.task](data, None, "cpu", batch=batch, feed=feed)
 
     @property
     def own_task(self) -> Task:
-        """What feeds the network the trial's data. A whole network may read the training labels."""
+        """The task that feeds the trial's data. A whole network may read the training labels."""
         return self._setup.task() if self._model.is_whole else self.task(self.data)
 
     def own_outputs(self) -> Tensor:
@@ -232,12 +253,12 @@ class StoredTrial:
         with seeded(self.spec):
             outputs = self.own_task.predict(self.network, torch.arange(len(self.data.labels)))
         self._require_recorded_loss(outputs)
-        self._checked = True
+        self._loss_was_checked = True
         return outputs
 
     def outputs(self, data: Dataset) -> Tensor:
         """Return the outputs for every row of other data."""
-        if pickled_code.is_users(self.spec) and not self._checked:
+        if pickled_code.is_users(self.spec) and not self._loss_was_checked:
             self._check_on_own_data()
         # A user's module may keep something of the first graph that it met.
         network = self._built(self.network.state_dict())
@@ -245,9 +266,13 @@ class StoredTrial:
             return self.task(data).predict(network, torch.arange(len(data.labels)))
 
     def _check_on_own_data(self) -> None:
-        """A file may have been edited, or this process may hold an older copy of a module."""
+        """Check that a user's code still gives the recorded loss, if the data is at hand.
+
+        A file may have been edited, or this process may hold an older copy of a module. If a file
+        is known to have changed, missing data is an error too.
+        """
         try:
-            self.data  # noqa: B018
+            self.require_data()
         except ValueError:
             if not self._edited_files:
                 return
@@ -255,7 +280,7 @@ class StoredTrial:
 
     @property
     def _edited_files(self) -> list[str]:
-        """What the user's layer loaded or read in training, and would find otherwise here."""
+        """The files that the user's layer loaded or read in training, and that differ now."""
         stored = self.record.dependencies
         changed = dependencies.changed_files(stored, self.spec.folder) if stored else []
         return [path for path in changed if Path(path).exists()]
@@ -277,7 +302,10 @@ class StoredTrial:
         )
 
     def _draws_in_eval_mode(self) -> bool:
-        """Such a network has another loss at each call, and no call is the wrong one."""
+        """Say whether the network is random even in eval mode.
+
+        Such a network has another loss at each call, and no call is the wrong one.
+        """
         task, rows = self.own_task, torch.arange(len(self.data.labels))
         with seeded(self.spec):
             first, second = (task.predict(self.network, rows) for _ in range(2))

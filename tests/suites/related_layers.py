@@ -40,9 +40,8 @@ class Tied(Layer):
 
     def allocation(self, x, graph):
         a = normalised(graph.dense()).to(x)
-        return (self.mixture[0] * eye(graph).to(x) + self.mixture[1] * a + self.mixture[2] * a @ a)[
-            None
-        ]
+        s = self.mixture[0] * eye(graph).to(x) + self.mixture[1] * a + self.mixture[2] * a @ a
+        return s[None]
 
 
 class Teleport(Layer):
@@ -105,8 +104,8 @@ class DotAttention(MessagePassing):
         self.maps = nn.ModuleList(nn.Linear(in_channels, out_channels) for _ in range(4))
 
     def forward(self, x, edge_index):
-        q, k, v, own = (one(x) for one in self.maps)
-        return own + self.propagate(edge_index, q=q, k=k, v=v)
+        q, k, v, root = (linear(x) for linear in self.maps)
+        return root + self.propagate(edge_index, q=q, k=k, v=v)
 
     def message(self, q_i, k_j, v_j, index, size_i):
         return softmax((q_i * k_j).sum(-1), index, num_nodes=size_i)[:, None] * v_j
@@ -211,14 +210,12 @@ class InFloat32(nn.Module):
 
     def __init__(self, in_channels, out_channels):
         super().__init__()
-        self.own, self.other = (
-            nn.Linear(in_channels, out_channels),
-            nn.Linear(in_channels, out_channels, False),
-        )
+        self.root = nn.Linear(in_channels, out_channels)
+        self.neighbours = nn.Linear(in_channels, out_channels, bias=False)
 
     def forward(self, x, edge_index, edge_weight):
         a = torch.zeros(len(x), len(x)).index_put_(tuple(edge_index), edge_weight.float(), True)
-        return self.own(x) + a.T @ self.other(x)
+        return self.root(x) + a.T @ self.neighbours(x)
 
 
 class Central(nn.Module):

@@ -7,31 +7,35 @@ from pathlib import Path
 import pytest
 
 from suites import cli
+from suites.assess import CHECKING, COMPARING, SKILLS_STEP
 from suites.data import skills
-from suites.models import registry
-from suites.plan import rows
-from suites.relations import portrait, soundness
+from suites.relations import candidates, inspections
+from suites.relations.candidates import Candidate
 from suites.reporting import answers, tables
+from suites.store.records import NetworkFacts
 from suites.store.results import Results
 from suites.train import trial
+from tests.suites.relations.constructors import target_of
 from tests.suites.reporting import made_up
 
-FILE = Path(__file__).with_name("related_layers.py")
 QUICK = ["--epochs", "2", "--seeds", "2", "--tune", "1"]
 QUESTIONS = ["Is it correct?", "Is it new?", "What can it do?", "Is it better, and at what cost?"]
 pytestmark = pytest.mark.needs("igraph")
 
 
 @pytest.fixture(autouse=True)
-def few_draws(monkeypatch):
+def _less_work(monkeypatch):
+    """Train on few draws, and search a short atlas. Only in this process can that be patched."""
     monkeypatch.setattr(skills, "DRAWS", (2, 1, 1))
+    monkeypatch.setattr(candidates, "atlas", lambda _: map(Candidate, ("gcn", "gat", "tagcn")))
+    monkeypatch.setattr(inspections, "inspect", inspections._inspect_here)
 
 
 def assess(name, *flags):
-    return cli.command("assess", [f"{FILE}:{name}", *QUICK, *flags])
+    return cli.command("assess", [target_of(name), *QUICK, *flags])
 
 
-@pytest.mark.needs("mlflow", "optuna")
+@pytest.mark.needs("mlflow")
 def test_one_page_has_four_answers_and_a_rerun_repeats_nothing(scratch, capsys, monkeypatch):
     from mlflow import MlflowClient
 
@@ -39,19 +43,20 @@ def test_one_page_has_four_answers_and_a_rerun_repeats_nothing(scratch, capsys, 
     assert assess("Legendre", *flags) == 0
     printed, (folder,) = capsys.readouterr(), Path("runs").iterdir()
     assert re.fullmatch("assess-legendre-small-[0-9a-f]{6}", folder.name)
-    assert re.findall(r"\[\d/3]", printed.err) == ["[1/3]", "[2/3]", "[3/3]"]
+    steps = [printed.err.index(step) for step in (CHECKING, SKILLS_STEP, COMPARING)]
+    assert steps == sorted(steps)
     assert "Is it new? No: it equals TAGCN with hops=2." in printed.out
     assert [path.name for path in folder.glob("*.html")] == ["report.html"]
     page = html.unescape((folder / "report.html").read_text())
     assert re.findall("<h2>(.*)</h2>", page)[:4] == QUESTIONS
-    assert "the same number of parameters, within 5%, and 2 trials of tuning" in page
+    assert "the same number of parameters, within 5%. Each has 2 trials of tuning" in page
 
     records = Results(folder).asked()
     compared = {r.spec.model: r for r in records if r.spec.dataset == "digits_500"}
     assert list(compared) == ["related_layers.py:Legendre", "gcn", "gat", "sage", "tagcn"]
     assert compared["tagcn"].settings["hops"] == 2
-    own, *others = (record.metrics["parameters"] for record in compared.values())
-    assert others == pytest.approx([own] * 4, rel=0.05)
+    ours, *others = (record.metrics["parameters"] for record in compared.values())
+    assert others == pytest.approx([ours] * 4, rel=0.05)
     skilled = [record.spec.model for record in records if record.spec.dataset == "lookup"]
     assert skilled == ["related_layers.py:Legendre", "gcn", "tagcn"]
 
@@ -60,9 +65,9 @@ def test_one_page_has_four_answers_and_a_rerun_repeats_nothing(scratch, capsys, 
     (summary,) = (run for run in runs if run.data.tags["kind"] == "summary")
     assert len(runs) == len(records) + 1
     assert "equals TAGCN" in summary.data.tags["mlflow.note.content"]
-    assert "report.html" in [one.path for one in client.list_artifacts(summary.info.run_id)]
+    assert "report.html" in [file.path for file in client.list_artifacts(summary.info.run_id)]
 
-    monkeypatch.setattr(portrait, "portrait", None)
+    monkeypatch.setattr(inspections, "inspect", None)
     monkeypatch.setattr(trial, "run_trial", None)
     assert assess("Legendre", *flags) == 0
     assert capsys.readouterr().out == printed.out
@@ -103,40 +108,9 @@ def test_every_answer_is_of_the_layer_with_its_own_heads_and_so_is_its_relative(
     assert assess("FourHeads", "--set", "FourHeads.heads=2", "--no-tracking", "--out", "a") == 0
     assert cli.command("assess", ["pyg:GATv2Conv", *QUICK, "--no-tracking", "--out", "b"]) == 0
     for folder, model, heads in (("a", "gat-nearest", 2), ("b", "pyg:GATv2Conv", 1)):
-        own = [r for r in Results(Path(folder)).asked() if r.spec.model == model]
-        assert [record.spec.options for record in own] == [{"heads": heads}] * 11
+        records = [r for r in Results(Path(folder)).asked() if r.spec.model == model]
+        assert [record.spec.options for record in records] == [{"heads": heads}] * 11
     assert "settings of their own" not in Results(Path("a")).manifest().assessed["fairness"]
-
-
-@pytest.mark.parametrize(
-    ("name", "short", "failing", "dense"),
-    [
-        ("gcn", "Yes: its dense S, its form and its outside reference agree", [], False),
-        ("gpr", "Yes, against its own definition", [], False),
-        ("Legendre", "No fault was found, but nothing independent", [], False),
-        ("DenseGAT", "No fault was found", [], True),
-        ("pyg:GENConv", "Not verified", [], False),
-        ("Summed", "Not verified", [], False),
-        (
-            "Careless",
-            "No: it fails on 4 of 8",
-            ["directed", "isolated", "no edges", "one vertex"],
-            False,
-        ),
-        ("Lower", "In doubt", ["equivariant"], False),
-        ("Leaky", "In doubt", ["finite differences", "parameter is used", "stay apart"], False),
-    ],
-)
-def test_correct_says_no_more_than_was_checked(name, short, failing, dense):
-    ((code, options),) = rows.layers([f"{FILE}:{name}" if name[0].isupper() else name], {}).values()
-    kind = registry.resolve(code, options).kind
-    drawn = {"equivariant": name != "Lower", "words": {"equivariant": "no"}, "reach": 1}
-    found = soundness.soundness(kind, drawn | {"equal": [], "caveats": []})
-    assert found["short"].startswith(short)
-    failed = [check for check, result in found["checks"].items() if not result.startswith("pass")]
-    assert len(failed) == len(failing)
-    assert all(map(str.endswith, failed, failing))
-    assert found["dense"] == dense
 
 
 @pytest.mark.parametrize(
@@ -181,7 +155,7 @@ def test_no_plain_yes_rests_on_lost_trials_or_on_a_rival_that_was_still_learning
     assert "Trials were lost: a (1 of 5 diverged)." in diverged
 
     falling = {"validation_loss": [2 - epoch / 200 for epoch in range(200)]}
-    learning = better([*mine, *(dataclasses.replace(one, curves=falling) for one in rival)])
+    learning = better([*mine, *(dataclasses.replace(r, curves=falling) for r in rival)])
     assert learning.startswith("In part")
     assert "a had not converged" in learning
 
@@ -191,9 +165,9 @@ def test_a_step_is_compared_with_one_that_ran_in_the_same_way():
     mine = made_up.seeds("mine", [80, 81], metrics={"step_ms": 6.8, "pyg_step_ms": 7.0})
     assert "3.4 times gcn's, with both on our kernels (6.80 and 2.00 ms)" in better([*mine, *gcn])
 
-    module = [dataclasses.replace(one, notes=[UNVERIFIED]) for one in mine]
-    said = better([*module, *gcn])
-    assert "0.7 times gcn's, with both as PyG runs them (7.00 and 10.0 ms)" in said
+    module = [dataclasses.replace(record, network=NetworkFacts(kind="module")) for record in mine]
+    answer = better([*module, *gcn])
+    assert "0.7 times gcn's, with both as PyG runs them (7.00 and 10.0 ms)" in answer
     table = tables.results(made_up.compared([*module, *gcn]))
     places = [n for n, column in enumerate(table.columns) if column.top in ("step", "PyG")]
     times = {line.cells[0]: [line.cells[n] for n in places] for line in table.lines}

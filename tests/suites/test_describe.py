@@ -42,14 +42,23 @@ def test_json(describe, flags, arcs):
         "unlabelled": 1,
         "homophily": pytest.approx(2 / 3),
     }
-    found = json.loads(out)
-    assert (status, {key: found[key] for key in expected}) == (0, expected)
+    facts = json.loads(out)
+    assert (status, {key: facts[key] for key in expected}) == (0, expected)
 
 
 def test_the_page_gives_counts_and_what_was_done(describe):
     lines = [" ".join(line.split()) for line in describe(*OWN)[1].splitlines()]
     assert {"edges 4", "class sizes 'y': 3, 'é': 2", "unlabelled 1"} <= set(lines)
     assert any(line.startswith("- merged 1 repeat") for line in lines)
+
+
+def test_the_page_has_the_warnings_that_a_run_would_give(describe):
+    Path("nodes.csv").write_text(
+        "id,age,label\na,1,x\nb,2,y\n" + "".join(f"{v},3,\n" for v in "cdef")
+    )
+    status, out, _ = describe(*OWN)
+    assert status == 0
+    assert "- warning: " in out
 
 
 def test_an_ascii_terminal(describe, monkeypatch):
@@ -61,14 +70,14 @@ def test_an_ascii_terminal(describe, monkeypatch):
 
 def test_a_graph_without_labels_or_edges(describe):
     Path("a.mtx").write_text("%%MatrixMarket matrix coordinate pattern general\n3 3 0\n")
-    found = json.loads(describe("--edges", "a.mtx", "--json")[1])
-    assert [found[key] for key in ("edges", "isolated", "classes", "homophily")] == [0, 3, 0, None]
+    facts = json.loads(describe("--edges", "a.mtx", "--json")[1])
+    assert [facts[key] for key in ("edges", "isolated", "classes", "homophily")] == [0, 3, 0, None]
     assert describe("--edges", "a.mtx")[0] == 0
 
 
 def test_a_built_in_data_set(describe):
-    found = json.loads(describe("--datasets", "digits", "--json")[1])
-    assert [found[key] for key in ("vertices", "samples", "classes")] == [64, 1797, 10]
+    facts = json.loads(describe("--datasets", "digits", "--json")[1])
+    assert [facts[key] for key in ("vertices", "samples", "classes")] == [64, 1797, 10]
 
 
 @pytest.mark.parametrize(
@@ -105,6 +114,6 @@ def test_help_imports_nothing_heavy():
 )
 def test_it_says_which_task_it_found(words, title, line, capsys):
     assert cli.main(["describe", "--datasets", *words.split()]) == 0
-    first, *rest = (" ".join(one.split()) for one in capsys.readouterr().out.splitlines())
+    first, *rest = (" ".join(text.split()) for text in capsys.readouterr().out.splitlines())
     assert first.endswith(title)
     assert line in rest

@@ -24,8 +24,8 @@ def test_the_csv_has_the_users_ids_and_classes_of_the_best_trial_on_validation(c
     best = trials.loc[trials.validation_accuracy.idxmax()]
     assert predict() == 0
     assert best.trial_id in capsys.readouterr().out
-    table, given = pd.read_csv("p.csv", index_col="id"), pd.read_csv("nodes.csv", index_col="id")
-    assert table.label.str.lstrip("'").equals(given.kind.reindex(table.index))
+    table, nodes = pd.read_csv("p.csv", index_col="id"), pd.read_csv("nodes.csv", index_col="id")
+    assert table.label.str.lstrip("'").equals(nodes.kind.reindex(table.index))
     assert set(table.predicted) == {"a", "'=b", "Zoë"}
     test = table[table.split == "test"]
     assert (test.label == test.predicted).mean() == best.test_accuracy

@@ -12,6 +12,7 @@ from suites.models import registry
 from suites.networks.constructors import Constructor
 from suites.runtime.faults import Unsuited
 from suites.store.results import Results
+from tests.suites import toys
 from unified import layers
 
 LAYER = """
@@ -45,19 +46,8 @@ def results(tmp_path_factory):
     write_files(folder)
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        quick = [
-            "--seeds",
-            "1",
-            "--splits",
-            "1",
-            "--epochs",
-            "2",
-            "--no-tracking",
-            "--device",
-            "cpu",
-        ]
-        assert cli.main(["run", "--models", "gat,gpr,conv", *OWN, *quick, "--out", "run"]) == 0
-    return Results(folder / "run")
+        toys.run("--models", "gat,gpr,conv", *OWN, "--splits", "1")
+    return Results(folder / "out")
 
 
 def show(*words):
@@ -67,13 +57,9 @@ def show(*words):
     return {path.stem for path in drawn}
 
 
-def titles(figure):
-    return [ax.get_title().partition("\n")[0] for ax in figure.axes if ax.get_title()]
-
-
 def test_a_model_gets_the_pictures_that_suit_it():
-    kinds = ["slices", "sharing", "receives", "response", "attention"]
-    assert show("--models", "GAT") == {"allocations", *(f"gat-{kind}" for kind in kinds)}
+    names = ["slices", "sharing", "receives", "response", "attention"]
+    assert show("--models", "GAT") == {"allocations", *(f"gat-{name}" for name in names)}
 
 
 def test_an_own_layer_on_an_own_directed_graph_skips_what_is_undefined(capsys):
@@ -91,7 +77,7 @@ def test_a_built_in_data_set():
 
 def test_trained_layers_hold_the_saved_weights_and_their_own_inputs(results):
     first, second = subjects.trained(
-        results, None, ["gat"], subjects.Source(), trust=False, say=print
+        results, None, ["gat"], subjects.Source(), trust=False, notify=print
     )
     saved = torch.load(results.weights_path(first.trial))["network"]
     assert any(torch.equal(second.layer.weight, value) for value in saved.values())
@@ -133,7 +119,7 @@ def test_the_reports_picture_passes_over_a_layer_that_does_not_suit_its_grid():
         def form(self, x, graph):
             raise Unsuited("not on a grid")
 
-    mean = registry.resolve(Code("gone.py:Mean", LAYER)).kind
+    mean = registry.resolve(Code("gone.py:Mean", LAYER)).layer
     assert "Mean, K = 1" in [text.get_text() for text in pictures.card("gone.py:Mean", mean).texts]
     assert pictures.card("fussy", Constructor(Fussy)) is None
 

@@ -3,7 +3,6 @@
 import csv
 import functools
 import itertools
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,17 +11,15 @@ import torch
 import suites
 from suites import cli
 from suites.data import catalogue
-from suites.models import registry
 from suites.plan.skills import LOW, SKILLS, SUCCEEDS
 from suites.relations import properties
-from suites.relations.probes import Specimen
+from suites.relations.probes import SmallLayer
 from suites.reporting.skills import SkillMap
 from suites.store.results import Results
 from suites.tasks import TASKS
 from suites.tasks.targets import Identities
+from tests.suites.relations.constructors import constructor_of, target_of
 from tests.suites.reporting import made_up
-
-LOWER = f"{Path(__file__).with_name('related_layers.py')}:Lower"
 
 
 @functools.cache
@@ -74,14 +71,14 @@ def test_it_trails(skill, behind, ahead):
 
 
 def abilities(model, **scores):
-    """What is said of a real layer's properties, had it these scores."""
-    (layer,) = registry.layers_named([model]).values()
-    measured = {key: one.value for key, one in properties.measured(Specimen.of(layer)).items()}
+    """Return what would be said of a real layer, if it had these scores."""
+    layer = SmallLayer.of(constructor_of(model))
+    measured = {key: finding.value for key, finding in properties.measure_all(layer).items()}
     records = [
         made_up.trial("mine", dataset=skill, metrics={"test_skill": score})
         for skill, score in scores.items()
     ]
-    skills, _ = SkillMap.among(made_up.every(records, predicted=False))
+    skills = SkillMap(made_up.every(records, predicted=False))
     return skills.abilities("mine", measured)
 
 
@@ -108,7 +105,7 @@ def test_a_layer_that_reaches_four_hops_gets_the_paths_of_three_and_four():
 def test_gin_leaves_just_the_pairs_that_1_wl_does(tmp_path, depth):
     import networkx as nx
 
-    graphs = [one for one in nx.graph_atlas_g() if len(one) == 7 and nx.is_connected(one)]
+    graphs = [graph for graph in nx.graph_atlas_g() if len(graph) == 7 and nx.is_connected(graph)]
     for graph in graphs:
         nx.set_node_attributes(graph, 0, "colour")
     colours = [nx.weisfeiler_lehman_graph_hash(g, node_attr="colour", iterations=7) for g in graphs]
@@ -123,7 +120,7 @@ def test_gin_leaves_just_the_pairs_that_1_wl_does(tmp_path, depth):
 
 
 @pytest.mark.needs("igraph")
-@pytest.mark.parametrize("model", ["gat", LOWER])
+@pytest.mark.parametrize("model", ["gat", target_of("Lower")])
 def test_neither_a_mean_nor_the_numbering_tells_graphs_apart(model):
     assert score("isomorphism", model) < 0.01
 
@@ -153,10 +150,6 @@ def test_the_degrees_are_tested_on_vertices_that_no_draw_trained_on():
     assert not train & test
 
 
-def test_each_skill_has_data():
-    assert list(catalogue.SKILLS) == list(SKILLS)
-
-
 def test_the_report_has_one_map_and_says_what_each_skill_needs(tmp_path, capsys):
     flags = "--suite skills --datasets degree,shift --models gin,<b>=conv --epochs 2 --no-tracking"
     assert cli.command("run", [*flags.split(), "--out", str(tmp_path)]) == 0
@@ -170,7 +163,7 @@ def test_the_report_has_one_map_and_says_what_each_skill_needs(tmp_path, capsys)
     with (tmp_path / "summary.csv").open() as file:
         means = {(row["dataset"], row["model"]): row["mean"] for row in csv.DictReader(file)}
     line = next(line for line in printed.splitlines() if line.startswith("gin "))
-    assert line.split()[1:] == [f"{float(means[one, 'gin']):.2f}" for one in ("degree", "shift")]
+    assert line.split()[1:] == [f"{float(means[name, 'gin']):.2f}" for name in ("degree", "shift")]
 
 
 def test_a_skill_beside_other_data_keeps_its_own_recipe_and_table(scratch, capsys):

@@ -1,20 +1,8 @@
-from pathlib import Path
-
 import pytest
 
 from suites import cli
 from suites.inspection import matrix
-from unified import Graph
-
-WRONG = """
-from unified import forms, layers
-from unified.operators import neighbourhoods
-
-
-class Unnormalised(layers.GCN):
-    def form(self, x, graph):
-        return forms.Weighted(graph.operator(neighbourhoods, like=x))
-"""
+from tests.suites.relations.constructors import target_of
 
 
 @pytest.fixture
@@ -39,9 +27,8 @@ def test_the_core_models_agree_on_every_kind_of_graph_and_a_real_one(capsys):
         assert max(singles) > 0
 
 
-def test_a_wrong_form_fails_and_says_where(tmp_path, capsys, own_graph):
-    (file := tmp_path / "wrong.py").write_text(WRONG)
-    model = f"{file}:Unnormalised"
+def test_a_wrong_form_fails_and_says_where(capsys, own_graph):
+    model = target_of("WrongForm")
     assert cli.command("verify", ["--models", model, *own_graph]) == 1
     text = capsys.readouterr().out
     cells = dict(zip(matrix.awkward_graphs(), rows(text, model)[0], strict=False))
@@ -60,10 +47,10 @@ def test_a_model_that_refuses_a_graph_is_no_mismatch(capsys, own_graph):
 
 
 def test_each_graph_is_of_the_kind_it_is_named_for():
-    graphs: dict[str, Graph] = matrix.awkward_graphs()
-    degree = {kind: graph.dense(weighted=False).sum(1) for kind, graph in graphs.items()}
-    assert [kind for kind, graph in graphs.items() if not graph.is_undirected] == ["directed"]
-    assert [kind for kind, graph in graphs.items() if graph.dense().trace()] == ["loops"]
+    graphs = matrix.awkward_graphs()
+    degree = {name: graph.dense(weighted=False).sum(1) for name, graph in graphs.items()}
+    assert [name for name, graph in graphs.items() if not graph.is_undirected] == ["directed"]
+    assert [name for name, graph in graphs.items() if graph.dense().trace()] == ["loops"]
     assert len(graphs["weighted"].weight.unique()) == 6
     assert degree["isolated"].eq(0).sum() == 2
     assert degree["star"].tolist() == [11] + [1] * 11
@@ -78,6 +65,6 @@ def test_an_unknown_model_is_one_line(capsys):
 
 
 def test_a_graph_layer_that_is_not_equivariant_gets_a_warning(capsys, own_graph):
-    lower = f"{Path(__file__).with_name('related_layers.py')}:Lower"
+    lower = target_of("Lower")
     assert cli.command("verify", ["--models", f"{lower},gcn,conv,fc,learned", *own_graph]) == 0
     assert capsys.readouterr().out.rstrip().endswith(f"agree. Warning, not equivariant: {lower}.")

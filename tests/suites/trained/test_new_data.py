@@ -28,7 +28,7 @@ def predict(flags):
 
 
 def assert_same_outputs(new, own):
-    """Both are tables of predictions, with the same ids in any order."""
+    """Compare two tables of predictions, which have the same ids in any order."""
     new, own = (
         table.set_index("id").filter(regex="^(probability|predicted_)") for table in (new, own)
     )
@@ -37,6 +37,7 @@ def assert_same_outputs(new, own):
 
 
 def people(count=40):
+    """Return a table of vertices, with gaps, categories and lists, and a table of edges."""
     random = np.random.default_rng(0)
     table = pd.DataFrame(
         {"id": [f"v{n}" for n in range(count)], "label": ["a", "b"] * (count // 2)}
@@ -54,15 +55,18 @@ def people(count=40):
 
 def test_vertices_are_matched_by_name_and_scaled_as_in_training():
     nodes, edges = people()
-    nodes.to_csv("nodes.csv", index=False), edges.to_csv("edges.csv", index=False)
+    nodes.to_csv("nodes.csv", index=False)
+    edges.to_csv("edges.csv", index=False)
     network = trained("--nodes nodes.csv --edges edges.csv --edge-features metres", "gine")
     own = network.predictions()
-    Path("nodes.csv").unlink(), Path("edges.csv").unlink()
+    Path("nodes.csv").unlink()
+    Path("edges.csv").unlink()
 
     # An outlier that no edge reaches would change any scaling that was fitted again.
     extra = pd.DataFrame([{"id": "new", "age": 900, "town": "Kyiv", "words": "99"}])
     new = pd.concat([nodes.drop(columns="label"), extra]).iloc[::-1, ::-1]
-    new.to_csv("new.csv", index=False, sep=";"), edges.iloc[::-1, ::-1].to_csv("e.csv", index=False)
+    new.to_csv("new.csv", index=False, sep=";")
+    edges.iloc[::-1, ::-1].to_csv("e.csv", index=False)
     table = predict("--nodes new.csv --edges e.csv")
     assert list(table.columns) == ["id", "predicted", "probability_a", "probability_b", "note"]
     assert list(table.id) == list(new.id)
@@ -163,12 +167,14 @@ def test_graphs_in_tables_need_no_labels():
         {"g": graph.repeat(2), "id": [0, 1] * 20, "mass": random.normal(50, 9, 40)}
     )
     edges = pd.DataFrame({"g": graph, "source": 0, "target": 1})
-    nodes.to_csv("nodes.csv", index=False), edges.to_csv("edges.csv", index=False)
+    nodes.to_csv("nodes.csv", index=False)
+    edges.to_csv("edges.csv", index=False)
     pd.DataFrame({"g": graph, "y": random.normal(300, 9, 20)}).to_csv("y.csv", index=False)
     own = trained(
         "--nodes nodes.csv --edges edges.csv --graph-id g --graph-labels y.csv --label y"
     ).predictions()
-    nodes[-4:].to_csv("n.csv", index=False), edges[-2:].to_csv("e.csv", index=False)
+    nodes[-4:].to_csv("n.csv", index=False)
+    edges[-2:].to_csv("e.csv", index=False)
     table = predict("--nodes n.csv --edges e.csv")
     assert_same_outputs(table, own)
     assert list(table.id) == ["18", "19"]
@@ -176,6 +182,7 @@ def test_graphs_in_tables_need_no_labels():
 
 
 def write_tu(folder, codes, labels=None):
+    """Write graphs in TU's format. Each is one edge, whose two ends have the same code."""
     Path(folder).mkdir()
     files = {
         "A": np.arange(1, 2 * len(codes) + 1).reshape(-1, 2),
@@ -224,10 +231,10 @@ def test_each_molecule_gets_a_line_or_a_reason(capsys):
     assert list(table.columns) == ["id", "predicted_logS", "note"]
     assert_same_outputs(table.iloc[[0, 4]], own)
     assert list(table.predicted_logS.isna()) == [False, True, False, True, False]
-    for note, said in zip(
+    for note, reason in zip(
         table.note, ["", "no valid SMILES", "atoms (Se)", "valence", ""], strict=True
     ):
-        assert (said in note, bool(note)) == (True, bool(said))
+        assert (reason in note, bool(note)) == (True, bool(reason))
     assert "note on 3 rows" in capsys.readouterr().out
 
     assert network.predict(["CCO", "CN"])[:, 0].tolist() == pytest.approx(

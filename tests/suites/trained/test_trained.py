@@ -1,8 +1,6 @@
-"""Taking a trained network home."""
+"""Loading a finished trial again, and predicting with it."""
 
-import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -15,6 +13,7 @@ from torch_geometric.data import Data
 
 import suites
 from suites.models import pickled_code
+from suites.runtime import isolation
 from suites.store.results import Results
 from tests.suites import toys
 from tests.suites.toys import communities, module, pyg_data
@@ -23,7 +22,8 @@ pytestmark = pytest.mark.usefixtures("scratch")
 QUICK = {"seeds": 1, "epochs": 5, "width": 8, "threads": 1, "device": "cpu", "out": "out"}
 
 
-def one(model, data=None, **asked):
+def train(model, data=None, **asked):
+    """Train one trial into the folder "out", and return its id."""
     data = pyg_data() if data is None else data
     return suites.compare(data, [model], **QUICK | asked).trial_id[0]
 
@@ -57,9 +57,8 @@ def test_load_gives_the_recorded_score_and_the_stored_predictions(data, asked):
 
 
 def test_the_stored_predictions_give_the_auc_and_an_svm_has_one():
-    for row in suites.compare(
-        pyg_data(communities(classes=2)), ["gcn", "svm"], **QUICK
-    ).itertuples():
+    table = suites.compare(pyg_data(communities(classes=2)), ["gcn", "svm"], **QUICK)
+    for row in table.itertuples():
         stored = np.load(f"out/predictions/{row.trial_id}.npz")
         assert roc_auc_score(stored["test_target"], stored["test_margin"]) == pytest.approx(
             row.test_auc
@@ -68,13 +67,13 @@ def test_the_stored_predictions_give_the_auc_and_an_svm_has_one():
 
 
 def test_without_the_test_only_validation_predictions_are_kept():
-    stored = np.load(f"out/predictions/{one('gcn', test=False)}.npz")
+    stored = np.load(f"out/predictions/{train('gcn', test=False)}.npz")
     assert {key.partition("_")[0] for key in stored} == {"validation"}
 
 
 @pytest.mark.parametrize("model", ["gcn", "pyg:GCNConv"])
 def test_new_data_needs_neither_labels_nor_the_trials_own_data(model):
-    trial_id = one(model, **({model: {"cached": True}} if "pyg" in model else {}))
+    trial_id = train(model, **({model: {"cached": True}} if "pyg" in model else {}))
     expected = suites.load("out", trial_id).predict()
     shutil.rmtree("out/data")
     trained, new, order = suites.load("out", trial_id), pyg_data(), torch.randperm(60)
@@ -86,7 +85,7 @@ def test_new_data_needs_neither_labels_nor_the_trials_own_data(model):
 
 
 def test_new_signals_are_an_array():
-    trained = suites.load("out", one("gcn", "digits", epochs=1))
+    trained = suites.load("out", train("gcn", "digits", epochs=1))
     torch.testing.assert_close(trained.predict(trained.data.features[:3]), trained.predict()[:3])
 
 
@@ -94,17 +93,18 @@ def test_data_that_does_not_suit_is_refused():
     narrow = pyg_data()
     narrow.x = narrow.x[:, :4]
     with pytest.raises(ValueError, match="takes 6 features, got 4"):
-        suites.load("out", one("gcn")).predict(narrow)
+        suites.load("out", train("gcn")).predict(narrow)
     with pytest.raises(ValueError, match="learned has parameters for its own graph"):
-        suites.load("out", one("learned")).predict(pyg_data(communities(count=30)))
+        suites.load("out", train("learned")).predict(pyg_data(communities(count=30)))
 
 
 def test_a_users_code_runs_only_with_trust():
     Path("mine.py").write_text(f"open('ran', 'w').close()\n{toys.HEAT}", "utf-8")
-    trial_id = one("mine.py:Heat")
+    trial_id = train("mine.py:Heat")
     for name in [name for name in sys.modules if name.startswith("thetasx_user_")]:
         del sys.modules[name]
-    Path("ran").unlink(), Path("mine.py").unlink()
+    Path("ran").unlink()
+    Path("mine.py").unlink()
     with pytest.raises(ValueError, match="trust=True"):
         suites.load("out", trial_id)
     assert not Path("ran").exists()
@@ -114,13 +114,13 @@ def test_a_users_code_runs_only_with_trust():
 
 def test_what_is_missing_is_named():
     with pytest.raises(ValueError, match=r"weights of trial .* are missing: it ran with --no-test"):
-        suites.load("out", one("gcn", test=False))
+        suites.load("out", train("gcn", test=False))
     with pytest.raises(ValueError, match="is skipped, so it has no weights: a convolution"):
-        suites.load("out", one("conv"))
+        suites.load("out", train("conv"))
     shutil.rmtree("out/data")
     with pytest.raises(ValueError, match="0 trials in out begin with 'xyz'"):
         suites.load("out", "xyz")
-    trial_id = one("gcn")
+    trial_id = train("gcn")
     shutil.rmtree("out/data")
     with pytest.raises(ValueError, match=r"the data of trial \w+ is missing: .*in memory"):
         suites.load("out", trial_id).predict()
@@ -138,9 +138,11 @@ def test_files_that_have_changed_are_not_taken_for_the_trials(scratch):
 
 
 NOTEBOOK = """
-import sys, torch, suites
+import pathlib, torch, suites
+from suites.reporting import output
 from torch_geometric.nn import MessagePassing
 
+output.write = lambda report: ""
 SCALE = 2
 
 class Mine(MessagePassing):
@@ -152,17 +154,17 @@ class Mine(MessagePassing):
         return SCALE * self.linear(self.propagate(edge_index, x=x))
 
 asked = dict(seeds=1, epochs=2, threads=1, device="cpu", out="out")
-first, again = (suites.compare("digits_knn", Mine, **asked).trial_id[0] for _ in range(2))
+first, again = (suites.compare("digits_500", Mine, **asked).trial_id[0] for _ in range(2))
 SCALE = 3
-print(first, again, suites.compare("digits_knn", Mine, **asked).trial_id[0])
+changed = suites.compare("digits_500", Mine, **asked).trial_id[0]
+pathlib.Path("ids.txt").write_text(f"{first} {again} {changed}")
 """
 
 
 def test_a_notebooks_class_is_reused_until_it_changes_and_loads_in_another_process():
-    environment = os.environ | {"PYTHONPATH": str(Path(suites.__file__).parents[1])}
-    words = [sys.executable, "-c", NOTEBOOK]
-    done = subprocess.run(words, env=environment, capture_output=True, text=True, check=True)
-    first, again, changed = done.stdout.split()
+    with isolation.Worker() as worker:
+        worker.call("notebook", exec, f"import __main__; exec({NOTEBOOK!r}, vars(__main__))", {})
+    first, again, changed = Path("ids.txt").read_text().split()
     assert first == again != changed
 
     trained = suites.load("out", first, trust=True)
@@ -193,7 +195,7 @@ def test_a_network_that_no_longer_gives_its_recorded_loss_says_so():
     source = toys.HEAT.replace("graph.dense()", "graph.dense() * float(Path('a.txt').read_text())")
     Path("mine.py").write_text(f"from pathlib import Path\n{source}", "utf-8")
     Path("a.txt").write_text("1")
-    trial_id = one("mine.py:Heat")
+    trial_id = train("mine.py:Heat")
     suites.load("out", trial_id, trust=True).predict()
     Path("a.txt").write_text("0")
     with pytest.raises(ValueError, match=r"now has a test loss of .* it reads a\.txt"):

@@ -8,9 +8,12 @@ import math
 from pathlib import Path
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from unified import Graph, Layer, layers, recover
+from unified import Graph, Layer, layers
+from unified.analysis.probe import Probe
+from unified.analysis.recovery import basis_of
 from unified.analysis.relations import between
 from unified.graph.spectra import UnsuitableGraph
 
@@ -80,6 +83,21 @@ def build(name: str, graph: Graph) -> Layer:
     return cls(3, 3, **{key: value for key, value in offered.items() if key in keywords})
 
 
+@torch.no_grad()
+def span_of(layer: Layer, graph: Graph) -> Tensor | None:
+    """Return a basis of the layer's span, or None if it is not linear.
+
+    `unified.recover` would refuse MoNet, since rounding hides a part of its span.
+    """
+    torch.manual_seed(0)
+    probe = Probe(layer, graph, layer.in_channels)
+    for _ in range(3):
+        probe.randomise()
+        if probe.nonlinearity():
+            return None
+    return basis_of(probe)
+
+
 def spans_on(graph: Graph) -> tuple[dict[str, Tensor], list[str]]:
     """Return the spans of the layers that suit this graph, smallest first.
 
@@ -93,14 +111,13 @@ def spans_on(graph: Graph) -> tuple[dict[str, Tensor], list[str]]:
             continue
         try:
             layer = build(name, graph)
-            layer_graph = graph if layer.arc_input == "weight" else featured_graph
-            spans[name] = recover(layer, layer_graph, layer.in_channels)
+            span = span_of(layer, graph if layer.arc_input == "weight" else featured_graph)
         except UnsuitableGraph:
             continue
-        except ValueError as error:
-            if "not linear" not in str(error):
-                raise
+        if span is None:
             not_linear.append(name)
+        else:
+            spans[name] = span
     return dict(sorted(spans.items(), key=lambda item: len(item[1]))), not_linear
 
 

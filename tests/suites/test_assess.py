@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import html
 import json
 import re
@@ -9,12 +10,14 @@ import pytest
 from suites import cli
 from suites.assess import CHECKING, COMPARING, SKILLS_STEP
 from suites.data import skills
+from suites.plan import assessment
 from suites.relations import candidates, inspections
 from suites.relations.candidates import Candidate
 from suites.reporting import answers, tables
 from suites.store.records import NetworkFacts
 from suites.store.results import Results
 from suites.train import trial
+from tests.suites import toys
 from tests.suites.relations.constructors import target_of
 from tests.suites.reporting import made_up
 
@@ -24,11 +27,22 @@ pytestmark = pytest.mark.needs("igraph")
 
 
 @pytest.fixture(autouse=True)
-def _less_work(monkeypatch):
-    """Train on few draws, and search a short atlas. Only in this process can that be patched."""
+def _less_work(monkeypatch, untimed):
+    """Train on few draws, and search a short atlas."""
     monkeypatch.setattr(skills, "DRAWS", (2, 1, 1))
-    monkeypatch.setattr(candidates, "atlas", lambda _: map(Candidate, ("gcn", "gat", "tagcn")))
+    monkeypatch.setattr(candidates, "atlas", lambda _: map(Candidate, ("gat", "gatv2", "tagcn")))
+
+
+@pytest.fixture
+def inspected_here(monkeypatch):
+    """A user's layer is otherwise inspected in another process, against the whole atlas."""
     monkeypatch.setattr(inspections, "inspect", inspections._inspect_here)
+
+
+@pytest.fixture
+def one_skill(monkeypatch):
+    only_lookup = functools.partial(assessment.Experiment, datasets=["lookup"])
+    monkeypatch.setattr(assessment, "Experiment", only_lookup)
 
 
 def assess(name, *flags):
@@ -36,6 +50,7 @@ def assess(name, *flags):
 
 
 @pytest.mark.needs("mlflow")
+@pytest.mark.usefixtures("one_skill")
 def test_one_page_has_four_answers_and_a_rerun_repeats_nothing(scratch, capsys, monkeypatch):
     from mlflow import MlflowClient
 
@@ -77,6 +92,7 @@ def test_one_page_has_four_answers_and_a_rerun_repeats_nothing(scratch, capsys, 
     assert html.unescape((folder / "report.html").read_text()) == page
 
 
+@pytest.mark.usefixtures("inspected_here", "no_workers", "one_skill")
 def test_a_wrong_form_is_not_trained_and_nothing_is_claimed_for_it(scratch, capsys):
     assert assess("WrongForm", "--no-tracking", "--out", "out") == 1
     printed = " ".join(capsys.readouterr().out.split())
@@ -86,6 +102,7 @@ def test_a_wrong_form_is_not_trained_and_nothing_is_claimed_for_it(scratch, caps
     assert "dense vs optimised" in Path("out", "report.html").read_text()
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_a_module_on_the_users_data_is_not_called_verified(scratch, capsys):
     Path("e.csv").write_text("a,b\n" + "".join(f"{n},{(n + 2) % 60}\n" for n in range(60)))
     Path("n.csv").write_text(
@@ -104,12 +121,17 @@ def test_a_module_on_the_users_data_is_not_called_verified(scratch, capsys):
     assert len({record.spec.dataset for record in ours}) == 9
 
 
+@pytest.mark.usefixtures("inspected_here", "no_workers", "one_skill", "unchecked")
 def test_every_answer_is_of_the_layer_with_its_own_heads_and_so_is_its_relative(scratch):
-    assert assess("FourHeads", "--set", "FourHeads.heads=2", "--no-tracking", "--out", "a") == 0
-    assert cli.command("assess", ["pyg:GATv2Conv", *QUICK, "--no-tracking", "--out", "b"]) == 0
+    toys.write_tables(scratch)
+    flags = [*toys.OWN, "--no-tracking"]
+    assert assess("FourHeads", "--set", "FourHeads.heads=2", *flags, "--out", "a") == 0
+    assert assess("pyg:GATv2Conv", *flags, "--out", "b") == 0
     for folder, model, heads in (("a", "gat-nearest", 2), ("b", "pyg:GATv2Conv", 1)):
         records = [r for r in Results(Path(folder)).asked() if r.spec.model == model]
-        assert [record.spec.options for record in records] == [{"heads": heads}] * 11
+        assert [record.spec.options for record in records] == [
+            {"heads": heads}
+        ] * 3  # a skill, two seeds
     assert "settings of their own" not in Results(Path("a")).manifest().assessed["fairness"]
 
 

@@ -18,7 +18,7 @@ from tests.unified.cases import KINDS, NAMES, build
 from unified import figures, layers
 from unified.layer import Layer
 
-pytestmark = pytest.mark.usefixtures("scratch")
+pytestmark = pytest.mark.usefixtures("scratch", "untimed")
 QUICK = {"seeds": 1, "epochs": 2, "width": 8, "hops": 2}
 
 

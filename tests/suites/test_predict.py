@@ -8,7 +8,7 @@ from tests.suites import toys
 
 
 @pytest.fixture(autouse=True)
-def _files(scratch):
+def _files(scratch, untimed, unchecked, no_workers):
     toys.write_tables(scratch)
     nodes = Path("nodes.csv")
     text = nodes.read_text().replace("v0,a,", "v0,,").replace(",b,", ",=b,")

@@ -21,6 +21,8 @@ from suites.tasks.targets import Identities
 from tests.suites.relations.constructors import constructor_of, target_of
 from tests.suites.reporting import made_up
 
+pytestmark = pytest.mark.usefixtures("untimed", "unchecked", "no_workers")
+
 
 @functools.cache
 def score(skill, model):
@@ -73,7 +75,8 @@ def test_it_trails(skill, behind, ahead):
 def abilities(model, **scores):
     """Return what would be said of a real layer, if it had these scores."""
     layer = SmallLayer.of(constructor_of(model))
-    measured = {key: finding.value for key, finding in properties.measure_all(layer).items()}
+    keys = ("reach", "degree", "linear", "equivariant")
+    measured = {key: properties.measure(layer, key).value for key in keys}
     records = [
         made_up.trial("mine", dataset=skill, metrics={"test_skill": score})
         for skill, score in scores.items()

@@ -13,7 +13,7 @@ import suites
 from suites import cli
 from tests.suites import toys
 
-pytestmark = pytest.mark.usefixtures("scratch")
+pytestmark = pytest.mark.usefixtures("scratch", "untimed", "unchecked")
 
 
 def trained(flags, model="gcn"):

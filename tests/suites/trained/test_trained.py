@@ -18,7 +18,7 @@ from suites.store.results import Results
 from tests.suites import toys
 from tests.suites.toys import communities, module, pyg_data
 
-pytestmark = pytest.mark.usefixtures("scratch")
+pytestmark = pytest.mark.usefixtures("scratch", "untimed", "unchecked")
 QUICK = {"seeds": 1, "epochs": 5, "width": 8, "threads": 1, "device": "cpu", "out": "out"}
 
 

@@ -102,6 +102,7 @@ def test_a_wrong_form_is_not_trained_and_nothing_is_claimed_for_it(scratch, caps
     assert "dense vs optimised" in Path("out", "report.html").read_text()
 
 
+@pytest.mark.system  # it trains three models on every skill
 @pytest.mark.usefixtures("unchecked")
 def test_a_module_on_the_users_data_is_not_called_verified(scratch, capsys):
     Path("e.csv").write_text("a,b\n" + "".join(f"{n},{(n + 2) % 60}\n" for n in range(60)))

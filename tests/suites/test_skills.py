@@ -22,6 +22,8 @@ from tests.suites.relations.constructors import constructor_of, target_of
 from tests.suites.reporting import made_up
 
 pytestmark = pytest.mark.usefixtures("untimed", "unchecked", "no_workers")
+# These train by the skills' full recipe, for seconds each, so `make test-system` runs them.
+full_recipe = pytest.mark.system
 
 
 @functools.cache
@@ -33,6 +35,7 @@ def score(skill, model):
     return table.test_score.mean()
 
 
+@full_recipe
 @pytest.mark.parametrize(
     ("skill", "model"),
     [
@@ -50,6 +53,7 @@ def test_it_succeeds(skill, model):
     assert score(skill, model) > SUCCEEDS == 0.9
 
 
+@full_recipe
 @pytest.mark.parametrize(
     ("skill", "model"),
     [
@@ -66,7 +70,8 @@ def test_it_scores_low(skill, model):
 
 
 @pytest.mark.parametrize(
-    ("skill", "behind", "ahead"), [("contrast", "gcn", "sage"), ("lookup", "gat", "gatv2")]
+    ("skill", "behind", "ahead"),
+    [("contrast", "gcn", "sage"), pytest.param("lookup", "gat", "gatv2", marks=full_recipe)],
 )
 def test_it_trails(skill, behind, ahead):
     assert score(skill, behind) < score(skill, ahead) - 0.3
@@ -78,10 +83,10 @@ def abilities(model, **scores):
     keys = ("reach", "degree", "linear", "equivariant")
     measured = {key: properties.measure(layer, key).value for key in keys}
     records = [
-        made_up.trial("mine", dataset=skill, metrics={"test_skill": score})
+        made_up.trial("mine", dataset=skill, metric="skill", metrics={"test_skill": score})
         for skill, score in scores.items()
     ]
-    skills = SkillMap(made_up.every(records, predicted=False))
+    skills = SkillMap(made_up.every(records, predicted=False, metrics=["skill"]))
     return skills.abilities("mine", measured)
 
 
@@ -99,12 +104,13 @@ def test_a_layer_fails_only_where_training_could_not_be_the_cause():
     assert abilities("linear", smooth=0.4, contrast=0.0) == "It fails at smooth and contrast."
 
 
+@full_recipe
 def test_a_layer_that_reaches_four_hops_gets_the_paths_of_three_and_four():
     assert score("range", "chebnet") == pytest.approx(0.5, abs=0.05)
 
 
 @pytest.mark.needs("igraph", "networkx")
-@pytest.mark.parametrize("depth", [5, 7])
+@pytest.mark.parametrize("depth", [5, pytest.param(7, marks=full_recipe)])
 def test_gin_leaves_just_the_pairs_that_1_wl_does(tmp_path, depth):
     import networkx as nx
 
@@ -122,6 +128,7 @@ def test_gin_leaves_just_the_pairs_that_1_wl_does(tmp_path, depth):
         assert record.metrics["test_skill"] == pytest.approx(1 - left / alike)
 
 
+@full_recipe
 @pytest.mark.needs("igraph")
 @pytest.mark.parametrize("model", ["gat", target_of("Lower")])
 def test_neither_a_mean_nor_the_numbering_tells_graphs_apart(model):

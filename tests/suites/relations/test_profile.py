@@ -12,6 +12,8 @@ import pytest
 from suites.relations import candidates, profile, properties, verdicts
 from tests.suites.relations.constructors import constructor_of
 
+# These take over five seconds each, so `make test-system` runs them.
+slow = pytest.mark.system
 WHOLE_ATLAS = None
 ONE_HOP = ("linear", "gcn", "sage", "graphconv", "lg", "le", "sgc", "tagcn")
 POLYNOMIAL = ("tagcn", "chebnet", "bernnet", "gpr")
@@ -80,15 +82,15 @@ def verdict(name):
         ("Legendre", known("tagcn", hops=2)),
         ("Teleport", known("appnp", hops=3, alpha=0.25)),
         ("Bernstein", known("bernnet", hops=2)),
-        ("pyg:GCNConv", known("gcn")),
+        pytest.param("pyg:GCNConv", known("gcn"), marks=slow),
         ("gcn", known("sgc", hops=1)),
         # None of these is linear, and the first three hold no class that we know.
-        ("DenseGAT", known("gat")),
+        pytest.param("DenseGAT", known("gat"), marks=slow),
         ("Summed", known("gin")),
-        ("DotAttention", known("transformer")),
-        ("FourHeads", known("gat", heads=4)),
+        pytest.param("DotAttention", known("transformer"), marks=slow),
+        pytest.param("FourHeads", known("gat", heads=4), marks=slow),
         ("Wrapped", known("gat", heads=2)),
-        ("Rectified", known("gcn") | {"then": "ReLU"}),
+        pytest.param("Rectified", known("gcn") | {"then": "ReLU"}, marks=slow),
         ("InFloat32", known("graphconv")),
     ],
 )
@@ -118,6 +120,7 @@ def test_the_layers_that_contain_nearly_everything_are_left_out():
     assert not set(candidates.universal()) & set(models("gcn", "within"))
 
 
+@slow
 def test_equal_spans_do_not_hide_tied_channels():
     assert "equals that of TAGCN with hops=2; but here all channels are tied" in verdict("Tied")
     assert "special case of TAGCN with hops=2" in profile_of("Tied")["new"]
@@ -127,7 +130,9 @@ def test_equal_spans_do_not_hide_tied_channels():
     assert "Θ is constrained to 12 of its 144 directions" in verdict("Diagonal")
 
 
-@pytest.mark.parametrize(("name", "far"), [("Triangles", "34° away"), ("Largest", "off by")])
+@pytest.mark.parametrize(
+    ("name", "far"), [("Triangles", "34° away"), pytest.param("Largest", "off by", marks=slow)]
+)
 def test_a_new_layer_gets_its_nearest_and_how_far(name, far):
     assert profile_of(name)["equal"] == profile_of(name)["within"] == []
     assert profile_of(name)["new"].startswith("As far as tested, yes")
@@ -135,11 +140,13 @@ def test_a_new_layer_gets_its_nearest_and_how_far(name, far):
     assert far in verdict(name)
 
 
+@slow
 def test_a_layer_of_pygs_is_not_new_for_lying_outside_the_atlas():
     assert profile_of("pyg:FiLMConv")["equal"] == []
     assert profile_of("pyg:FiLMConv")["new"].startswith("No: it is one of PyG's")
 
 
+@slow
 def test_a_term_of_the_graph_alone_is_more_than_a_bias():
     assert profile_of("Central")["equal"] == profile_of("Central")["within"] == []
     assert profile_of("Central")["nearest"]["model"] == "sage"

@@ -6,6 +6,7 @@ import argparse
 import inspect
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -76,7 +77,7 @@ def build(name: str, graph: Graph) -> Layer:
     cls = layers.REGISTRY[name]
     if name == "fc":
         return cls(graph.num_vertices, graph.num_vertices)
-    offered = {"graph": graph, "shape": SHAPE, "padding": "same", "relations": 2}
+    offered: dict[str, Any] = {"graph": graph, "shape": SHAPE, "padding": "same", "relations": 2}
     if name == "tagcn":
         offered["hops"] = 2
     keywords = inspect.signature(cls).parameters

@@ -191,7 +191,7 @@ def _last_activation(layer: SmallLayer, module: nn.Module) -> str:
 
 def _options_of(layer: SmallLayer, module: nn.Module) -> dict[str, Any]:
     """Return the options that the layer, or a submodule of it, has a value for."""
-    options = {}
+    options: dict[str, Any] = {}
     for submodule in reversed(list(module.modules())):
         options |= {key: value for key, value in vars(submodule).items() if key in INNER_OPTIONS}
     return options | layer.constructor.keywords | dict(layer.constructor.options)
@@ -199,7 +199,7 @@ def _options_of(layer: SmallLayer, module: nn.Module) -> dict[str, Any]:
 
 def _borrowed(ours: dict[str, Any], defaults: dict[str, Any], reach: int | None) -> dict[str, Any]:
     """Return the layer's options and reach as options of a candidate that has these defaults."""
-    options = {}
+    options: dict[str, Any] = {}
     for key, default in defaults.items():
         if key not in ours or type(ours[key]) is not type(default) or "dropout" in key:
             continue

@@ -122,6 +122,7 @@ def test_a_module_on_the_users_data_is_not_called_verified(scratch, capsys):
     assert len({record.spec.dataset for record in ours}) == 9
 
 
+@pytest.mark.system  # it assesses two layers that are not linear
 @pytest.mark.usefixtures("inspected_here", "no_workers", "one_skill", "unchecked")
 def test_every_answer_is_of_the_layer_with_its_own_heads_and_so_is_its_relative(scratch):
     toys.write_tables(scratch)

@@ -19,12 +19,16 @@ import math
 import shlex
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from suites import cli
-from suites.benchmark.cases import GROUPS, LABELS, OURS, every_case
+from suites.benchmark.cases import GROUPS, LABELS, OURS, Case, every_case
 from suites.config import devices, fields
 from suites.config.model_names import expand, require_layers
 from suites.core.messages import unknown
+
+if TYPE_CHECKING:
+    from suites.benchmark.results import Result
 
 FAULT = 1
 
@@ -64,38 +68,36 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    peers = [name for name in LABELS if name != OURS]
-    for kind, given, choices in (("case", options.cases, GROUPS), ("peer", options.skip, peers)):
-        for name in (name for name in given if name not in choices):
-            raise unknown(kind, name, choices)
-    require_layers(options.models)
-    devices.require_name(options.device)
+    _require_names(options)  # before the slow imports, so that a typo is refused at once
     import torch
 
-    from suites.benchmark import page, race, store
+    from suites.benchmark import page, race, store, tables
+    from suites.benchmark.results import Conditions
     from suites.models import registry
     from suites.runtime import machine
     from suites.store import ownership
-    from suites.tracking import stores, timings
+    from suites.tracking import stores
     from unified.layers import REGISTRY
 
-    names = expand(options.models, REGISTRY)
-    registry.layers_named(names)
+    models = expand(options.models, REGISTRY)
+    registry.layers_named(models)
     device = machine.choose_device(options.device)
     threads, folder = options.threads or torch.get_num_threads(), options.out
-    conditions = race.Conditions(device, threads, options.seconds, options.data_dir)
-    setting = {**machine.environment(device), "device": device, "threads": threads}
+    conditions = Conditions(device, threads, options.seconds, options.data_dir)
+    setting: dict[str, Any] = {**machine.environment(device), "device": device, "threads": threads}
     setting["scale"] = options.scale
-    sizes = options.scale, options.skip, device == "cuda"
-    cases = [c for c in every_case(names, *sizes) if c.group in options.cases]
+
+    def cases_of(names: list[str]) -> list[Case]:
+        return every_case(names, options.scale, options.skip, gpu=device == "cuda")
+
+    cases = [case for case in cases_of(models) if case.group in options.cases]
     if not cases:
-        raise ValueError(f"no case of {', '.join(options.cases)} times {', '.join(names)}")
+        raise ValueError(f"no case of {', '.join(options.cases)} times {', '.join(models)}")
     # The page also holds what earlier commands timed, so that a long run can be made in parts.
     # Of a user's layer it holds only this command's timings, since the code may have changed.
-    known = every_case(list(dict.fromkeys([*REGISTRY, *names])), *sizes)
     on_page = [
         case
-        for case in known
+        for case in cases_of(list(dict.fromkeys([*REGISTRY, *models])))
         if case in cases or (case.model in REGISTRY and store.load(folder, case, setting))
     ]
     files = page.files(folder, {case.group for case in on_page})
@@ -108,7 +110,8 @@ def execute(options: argparse.Namespace) -> int:
 
     results = []
     for number, case in enumerate(cases, 1):
-        results.append(result := race.run(case, conditions))
+        result = race.run(case, conditions)
+        results.append(result)
         store.save(folder, result, setting)
         print(f"[{number}/{len(cases)}] {page.line(result)}", flush=True)
 
@@ -116,25 +119,55 @@ def execute(options: argparse.Namespace) -> int:
     shown = [result for result in stored if result is not None]
     command = shlex.join(["python", "-m", "suites.speed", *map(stores.shareable, options.words)])
     page.write(folder, shown, setting, command)
-    print(f"\n{page.target_table(results, device, options.scale)}")
+    print(f"\n{tables.of_targets(results, device, options.scale)}")
     print(f"\nResults: {folder / 'README.md'}")
     if not options.no_tracking:
-        uri = stores.chosen_uri(options.tracking_uri)
-        runs = [
-            timings.Timing(
-                f"{one.case.name} · {entry.contender}", entry.status, entry.reason,
-                store.described(one, entry) | setting, store.figures(entry),
-            )
-            for one in results
-            for entry in one.entries
-        ]  # fmt: skip
-        try:
-            timings.log(uri, folder, runs, files, options.experiment)
-        except Exception as error:
-            raise stores.refusal(uri or str(folder / "mlflow.db"), error) from error
-    entries = [(one.case, entry) for one in results for entry in one.entries]
-    broken = (e.status == "failed" and e.contender not in case.peers for case, e in entries)
-    return FAULT if any(broken) or any(e.status == "mismatch" for _, e in entries) else 0
+        _log_to_mlflow(options, results, setting, files)
+    return FAULT if any(map(_is_our_fault, results)) else 0
+
+
+def _require_names(options: argparse.Namespace) -> None:
+    """Refuse an unknown case, peer, model or device."""
+    peers = [name for name in LABELS if name != OURS]
+    for noun, names, choices in (("case", options.cases, GROUPS), ("peer", options.skip, peers)):
+        for name in names:
+            if name not in choices:
+                raise unknown(noun, name, choices)
+    require_layers(options.models)
+    devices.require_name(options.device)
+
+
+def _log_to_mlflow(
+    options: argparse.Namespace, results: list[Result], setting: dict[str, Any], files: list[Path]
+) -> None:
+    from suites.benchmark import store
+    from suites.tracking import stores, timings
+
+    uri = stores.chosen_uri(options.tracking_uri)
+    runs = [
+        timings.Timing(
+            f"{result.case.name} · {entry.contender}",
+            entry.status,
+            entry.reason,
+            store.described(result, entry) | setting,
+            store.figures(entry),
+        )
+        for result in results
+        for entry in result.entries
+    ]
+    try:
+        timings.log(uri, options.out, runs, files, options.experiment)
+    except Exception as error:
+        raise stores.refusal(uri or str(options.out / "mlflow.db"), error) from error
+
+
+def _is_our_fault(result: Result) -> bool:
+    """Say whether our layer failed, or its output differed from another contender's."""
+    return any(
+        entry.status == "mismatch"
+        or (entry.status == "failed" and entry.contender not in result.case.peers)
+        for entry in result.entries
+    )
 
 
 if __name__ == "__main__":

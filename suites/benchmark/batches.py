@@ -1,4 +1,4 @@
-"""The ways of training for one epoch on batches of small graphs, all from the same weights."""
+"""The contenders that train for one epoch on batches of small graphs."""
 
 from __future__ import annotations
 
@@ -11,113 +11,124 @@ import torch
 from torch import Tensor, nn
 
 from baselines import scripts
-from suites.benchmark import products
+from suites.benchmark import contenders, products
 from suites.benchmark.cases import OURS, Case
-from suites.benchmark.contenders import Contender, Field
-from suites.config.experiments import Experiment
+from suites.benchmark.contenders import Contender, Lineup
 from suites.networks import parts, twins
 from suites.networks.batch import Batch
-from suites.plan import planner
-from suites.tasks import Task
 from suites.train.setup import Setup
 from unified import Graph, accelerate
 from unified.graph import weighting
 
 
-def field(case: Case, device: str, data_dir: str) -> Field:
-    asked = {
-        "datasets": [case.dataset],
-        "models": [case.model],
-        "batch": case.batch,
-        **case.options,
+def lineup(case: Case, device: str, data_dir: str) -> Lineup:
+    settings = {"batch": case.batch, **case.options, "splits": 1}
+    setup = contenders.trial_setup(case, device, data_dir, **settings)
+    epoch = _Epoch(setup)
+    builders: dict[str, Callable[[], Contender]] = {
+        OURS: functools.partial(epoch.script, accelerate) if case.group == "loops" else epoch.ours,
+        "loader": epoch.script,
+        "tuned batches": epoch.tuned_pyg,
+        "products": epoch.products_alone,
     }
-    asked |= {"seeds": 1, "splits": 1, "device": device, "data_dir": data_dir}
-    plan = planner.plan(Experiment().changed(asked))
-    (spec,), (data,) = plan.specs, plan.datasets.values()
-    original, task = (setup := Setup(spec, data)).network(), setup.task()
-    first = task.pieces(task.rows["train"])[0]
+    chosen = {name: builders[name] for name in (OURS, *case.peers)}
+    return Lineup(chosen, contenders.graph_sizes(setup))
 
-    def harness(network: Any) -> Contender:
-        step = setup.step(network, task)
 
-        def forward() -> Tensor:
-            logits = task.predict(network, first)
-            network.train()
-            return logits
+class _Epoch:
+    """The ways of running an epoch. Their outputs are compared on the first training batch."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._setup, self._original, self._task = setup, setup.network(), setup.task()
+        self._first_rows = self._task.pieces(self._task.rows["train"])[0]
+
+    def ours(self) -> Contender:
+        return self._in_harness(copy.deepcopy(self._original))
+
+    def tuned_pyg(self) -> Contender:
+        """Return PyG's layers on our batches, whose arcs are prepared once."""
+        return self._in_harness(parts.rebuilt(twins.in_pyg(self._original), _on_prepared_arcs))
+
+    def _in_harness(self, network: Any) -> Contender:
+        task = self._task
+        step = self._setup.step(network, task)
 
         def epoch() -> None:
             for rows in task.batches("train"):
                 step(rows)
 
-        return Contender(forward, epoch, lambda: step.eager(first), step.optimiser.zero_grad, step)
+        return contenders.of_step(step, network, task, self._first_rows, epoch)
 
-    def bare() -> Contender:
-        ours = harness(copy.deepcopy(original))
-        expected, repeat = ours.forward(), products.of(ours.eager or ours.train)
-        return Contender(lambda: expected, lambda: [repeat() for _ in range(task.steps)], repeat)
+    def products_alone(self) -> Contender:
+        """Return the products of our first step, repeated once for each step of an epoch."""
+        ours = self.ours()
+        outputs, repeat = ours.forward(), products.of(ours.eager or ours.train)
 
-    def loop(changed: Callable[[nn.Module], nn.Module]) -> Contender:
-        from torch_geometric.loader import DataLoader
+        def epoch() -> None:
+            for _ in range(self._task.steps):
+                repeat()
 
-        graphs, network = listed(), changed(_script(original, spec.settings.network.pool))
-        optimiser = torch.optim.Adam(network.parameters(), spec.settings.training.rate)
-        loader, (one, *_) = DataLoader(graphs, case.batch, True), DataLoader(graphs, len(first))
+        return Contender(lambda: outputs, epoch, repeat)
+
+    def script(self, convert: Callable[[nn.Module], nn.Module] = lambda net: net) -> Contender:
+        """Return PyG's usual script with its `DataLoader`, on the network that `convert` makes."""
+        from torch_geometric import data, loader
+
+        device, settings = self._setup.spec.device, self._setup.spec.settings
+        graphs = self._pyg_graphs
+        network = convert(_script_network(self._original, settings.network.pool))
+        optimiser = torch.optim.Adam(network.parameters(), settings.training.rate)
+        batches = loader.DataLoader(graphs, settings.training.batch, shuffle=True)
+        first_batch = data.Batch.from_data_list(graphs[: len(self._first_rows)])
 
         @torch.no_grad()
         def forward() -> Tensor:
-            return network.eval()(one.to(device))
+            return network.eval()(first_batch.to(device))
 
-        def train(batches: Any) -> None:
-            scripts.epoch(network, optimiser, batches, device)
-
-        return Contender(forward, lambda: train(loader), lambda: train([one]), optimiser.zero_grad)
-
-    listed = functools.cache(lambda: _listed(task, next(original.children())))
-    builders: dict[str, Callable[[], Contender]] = {
-        OURS: lambda: (
-            loop(accelerate) if case.group == "loops" else harness(copy.deepcopy(original))
-        ),
-        "loader": lambda: loop(lambda network: network),
-        "tuned batches": lambda: harness(parts.rebuilt(twins.in_pyg(original), _prepared)),
-        "products": bare,
-    }
-    facts = {"vertices": data.graph.num_vertices, "arcs": data.graph.num_arcs}
-    return Field({name: builders[name] for name in (OURS, *case.peers)}, lambda name: 0, facts)
-
-
-def _listed(task: Task, encoder: Any) -> list[Any]:
-    """The training graphs as PyG's data sets hold them, with categories one-hot."""
-    from torch_geometric.data import Data
-
-    found = []
-    for row in task.rows["train"]:
-        x, graph, *_, target = task.batch(row[None])
-        assert isinstance(x, Tensor)
-        codes = x[:, encoder.coded].long() + encoder.starts
-        hot = x.new_zeros(len(x), int(encoder.sizes.sum())).scatter_(1, codes, 1)
-        found.append(
-            Data(torch.cat([x[:, encoder.plain], hot], 1), graph.edge_index, y=target).cpu()
+        return Contender(
+            forward,
+            train=lambda: scripts.epoch(network, optimiser, batches, device),
+            eager=lambda: scripts.epoch(network, optimiser, [first_batch], device),
+            release=optimiser.zero_grad,
         )
-    return found
+
+    @functools.cached_property
+    def _pyg_graphs(self) -> list[Any]:
+        """The training graphs as PyG's data sets hold them, with their categories one-hot."""
+        from torch_geometric.data import Data
+
+        encoder: Any = next(self._original.children())
+        graphs = []
+        for row in self._task.rows["train"]:
+            x, graph, *_, target = self._task.batch(row[None])
+            assert isinstance(x, Tensor)
+            codes = x[:, encoder.coded].long() + encoder.starts
+            one_hot = x.new_zeros(len(x), int(encoder.sizes.sum())).scatter_(1, codes, 1)
+            features = torch.cat([x[:, encoder.plain], one_hot], 1)
+            graphs.append(Data(features, graph.edge_index, y=target).cpu())
+        return graphs
 
 
 @torch.no_grad()
-def _script(ours: Any, pool: str) -> nn.Module:
-    encoder, twin = ours[0], twins.in_pyg(ours)
-    maps = [encoder.linear.weight] if encoder.linear else []
-    weight = torch.cat([*maps, *([encoder.table.weight.T] if encoder.table else [])], 1)
+def _script_network(ours: Any, pool: str) -> nn.Module:
+    """Return the script's network with our weights. One linear map stands for our encoder."""
+    encoder, columns = ours[0], []
+    if encoder.linear:
+        columns.append(encoder.linear.weight)
+    if encoder.table:
+        columns.append(encoder.table.weight.T)
+    weight = torch.cat(columns, 1)
     width, features = weight.shape
-    convs = [part.module for part in twin if isinstance(part, twins.Twin)]
-    network = scripts.OnGraphs(features, width, ours[-1].out_features, convs, pool).to(
-        weight.device
-    )
+    convs = [part.module for part in twins.in_pyg(ours) if isinstance(part, twins.Twin)]
+    network = scripts.OnGraphs(features, width, ours[-1].out_features, convs, pool)
+    network.to(weight.device)
     network.input.weight.copy_(weight)
     network.input.bias.copy_(encoder.linear.bias if encoder.linear else torch.zeros(width))
     network.output.load_state_dict(ours[-1].state_dict())
     return network
 
 
-def _prepared(part: nn.Module) -> nn.Module:
+def _on_prepared_arcs(part: nn.Module) -> nn.Module:
     return _OnPreparedArcs(part.module) if isinstance(part, twins.Twin) else part
 
 
@@ -126,18 +137,21 @@ class _OnPreparedArcs(parts.OnBatch):
 
     def __init__(self, module: Any) -> None:
         super().__init__()
-        self.module, self._kind = module, type(module).__name__
+        self.module, self._class_name = module, type(module).__name__
         module.normalize = module.add_self_loops = False
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
-        return self.module(x, *batch.graph.cached(_arguments, self._kind, x.dtype, x.device))
+        return self.module(x, *batch.graph.cached(_arguments, self._class_name, x.dtype, x.device))
 
 
-def _arguments(graph: Graph, kind: str, dtype: torch.dtype, device: torch.device) -> list[Tensor]:
+def _arguments(
+    graph: Graph, class_name: str, dtype: torch.dtype, device: torch.device
+) -> list[Tensor]:
+    """Return the prepared `edge_index` for this class of PyG's, and for GCN its weights too."""
     like = torch.empty(0, dtype=dtype, device=device)
-    if kind == "GCNConv":
+    if class_name == "GCNConv":
         matrix = graph.operator(weighting.normalised, True, like=like)
     else:
-        matrix = graph.arcs(loops=kind == "GATConv", like=like).pattern
+        matrix = graph.arcs(loops=class_name == "GATConv", like=like).pattern
     edge_index = torch.stack([matrix.rows.index, matrix.targets]).long()
-    return [edge_index, matrix.values[:, 0]] if kind == "GCNConv" else [edge_index]
+    return [edge_index, matrix.values[:, 0]] if class_name == "GCNConv" else [edge_index]

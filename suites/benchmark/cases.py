@@ -1,4 +1,4 @@
-"""What is timed, as plain data."""
+"""The cases of the speed benchmark, as plain data."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "tagcn": {"hops": 3},
     "gat": {"heads": 8},
 }
-# Those whose S is made of products with one fixed operator.
+# The S of these layers is made of products with one fixed operator.
 FIXED = ("gcn", "chebnet", "tagcn")
 # The large graph has the size of ogbn-arxiv: these vertices, and this many pairs drawn.
 VERTICES, PAIRS = 169_343, 1_166_243
@@ -64,17 +64,18 @@ ATLAS: dict[str, dict[str, Any]] = {
 }
 # PyG's NNConv holds a matrix for each arc, and GPS attends to every pair of vertices.
 FEWER_PAIRS = {"nnconv": 30_000, "gps": 100_000}
-SEEDS = 100
+# A table of seeds has so many seeds and, at its full size, at most so many epochs.
+SEEDS, EPOCHS = 100, 200
 PYG_FORMS = ("edge_index", "csr", "sparse_tensor", "compiled")
 
 
 @dataclass(frozen=True)
 class Case:
-    """One layer on a random graph; or, with `dataset`, a training step of that suite's model.
+    """One piece of work to time: a layer on a random graph, or training on a `dataset`.
 
-    `peers` are the contenders beside ours. `shape` makes the vertices an image's pixels. With a
-    `dataset`, `options` are settings of its experiment. In a table of seeds, `batch` is how many
-    of them PyG runs.
+    `peers` are the contenders beside ours. The layer maps `p` channels to `q`, and `shape` makes
+    its vertices the pixels of an image. `options` are the layer's keywords or, with a `dataset`,
+    settings of the experiment. In a table of seeds, PyG runs only `peer_seeds` of them.
     """
 
     group: str
@@ -87,6 +88,7 @@ class Case:
     p: int = 128
     q: int = 128
     batch: int = 0
+    peer_seeds: int = 0
     x_gradient: bool = True
     shape: tuple[int, ...] | None = None
     options: dict[str, Any] = field(default_factory=dict)
@@ -99,7 +101,7 @@ class Case:
 def every_case(
     models: list[str], scale: float = 1.0, skip: Sequence[str] = (), gpu: bool = False
 ) -> list[Case]:
-    """The cases of these models, with graphs of `scale` times the size and no peer in `skip`.
+    """Return the cases of these models, at `scale` times their size, without the peers in `skip`.
 
     A model outside the core six, a user's among them, is timed on the small graph, and one of
     `ATLAS` on the large one too. For a `gpu`, cuSPARSE is a peer too.
@@ -107,12 +109,14 @@ def every_case(
     cases = [*_steps(), *_seeds(), *_small_graphs(), *_dense()]
     for model in models:
         if model in OPTIONS:
-            cases += _graph_layer(model)
-        elif model not in ("fc", "conv"):
+            cases.append(_on_skewed_graph("large", model, "128 → 128", PAIRS, peers=PYG_FORMS))
+            cases += [*_growth(model), *_planner(model)]
+        if model not in ("fc", "conv"):
             cases.append(_small(model))
         cases += _atlas(model)
-    cases = list(map(_with_cusparse, cases)) if gpu else cases
-    chosen = [_adjusted(case, scale, skip) for case in cases if case.model in models]
+    if gpu:
+        cases = [_with_cusparse(case) for case in cases]
+    chosen = [_scaled(_without(case, skip), scale) for case in cases if case.model in models]
     return sorted(chosen, key=lambda case: list(GROUPS).index(case.group))
 
 
@@ -124,10 +128,13 @@ def _with_cusparse(case: Case) -> Case:
     return case
 
 
-def _adjusted(case: Case, scale: float, skip: Sequence[str]) -> Case:
-    case = dataclasses.replace(case, peers=tuple(p for p in case.peers if p not in skip))
+def _without(case: Case, skip: Sequence[str]) -> Case:
+    return dataclasses.replace(case, peers=tuple(peer for peer in case.peers if peer not in skip))
+
+
+def _scaled(case: Case, scale: float) -> Case:
     if case.group == "seeds" and scale < 1:
-        sizes = {"seeds": max(2, round(SEEDS * scale)), "epochs": max(4, round(200 * scale))}
+        sizes = {"seeds": max(2, round(SEEDS * scale)), "epochs": max(4, round(EPOCHS * scale))}
         return dataclasses.replace(case, options=sizes)
     if not case.pairs:
         return case
@@ -144,80 +151,97 @@ def _steps() -> list[Case]:
 
 
 def _seeds() -> list[Case]:
-    """PyG's loop takes minutes, so it runs five seeds only where a target rests on it."""
-    peers, options = ("singly", "edge_index", "tuned csr", "products"), {"seeds": SEEDS}
+    """Return the tables of seeds.
+
+    PyG's loop takes minutes, so it runs five seeds only for GCN, where a target rests on it.
+    """
+    peers = ("singly", "edge_index", "tuned csr", "products")
+    table = Case("seeds", "gcn", "Cora", peers, "cora", peer_seeds=1, options={"seeds": SEEDS})
     return [
-        Case("seeds", "gcn", "Cora", (*peers, "command"), "cora", batch=5, options=options),
-        *(
-            Case("seeds", m, "Cora", peers, "cora", batch=1, options=options)
-            for m in list(OPTIONS)[1:]
-        ),
+        dataclasses.replace(table, peers=(*peers, "command"), peer_seeds=5),
+        *(dataclasses.replace(table, model=model) for model in OPTIONS if model != "gcn"),
     ]
 
 
 def _small_graphs() -> list[Case]:
-    def case(group: str, model: str, batch: int, *peers: str) -> Case:
+    def on_nci1(group: str, model: str, batch: int, peers: tuple[str, ...]) -> Case:
         label, options = f"NCI1, batch {batch}", {"depth": 4, "width": 64}
-        return Case(group, model, label, ("loader", *peers), "nci1", batch=batch, options=options)
+        return Case(group, model, label, peers, "nci1", batch=batch, options=options)
 
-    beside = "tuned batches", "products"
-    return [
-        *(case("epochs", m, batch, *beside) for batch in (128, 32) for m in ("gcn", "gin", "gat")),
-        *(case("loops", model, 32) for model in ("gcn", "gat", "sage", "chebnet")),
+    epochs = [
+        on_nci1("epochs", model, batch, ("loader", "tuned batches", "products"))
+        for batch in (128, 32)
+        for model in ("gcn", "gin", "gat")
     ]
+    loops = [on_nci1("loops", name, 32, ("loader",)) for name in ("gcn", "gat", "sage", "chebnet")]
+    return epochs + loops
 
 
 def _dense() -> list[Case]:
-    sizes: dict[str, Any] = {"peers": ("torch",), "batch": 100}
+    shared: dict[str, Any] = {"peers": ("torch",), "batch": 100}
     image: dict[str, Any] = {"vertices": 196, "shape": (14, 14), "options": {"kernel_size": 5}}
     return [
-        Case("dense", "fc", "3,136 → 512", vertices=1, p=3136, q=512, **sizes),
-        Case("dense", "conv", "14 × 14, 32 → 64", p=32, q=64, **image, **sizes),
+        Case("dense", "fc", "3,136 → 512", vertices=1, p=3136, q=512, **shared),
+        Case("dense", "conv", "14 × 14, 32 → 64", p=32, q=64, **image, **shared),
     ]
 
 
 def _small(model: str) -> Case:
+    """Return the layer's case on a graph of Cora's size."""
     sizes: dict[str, Any] = {"vertices": 2708, "pairs": 5278, "p": 64, "q": 64}
     options = OPTIONS.get(model, {})
     return Case("small", model, "64 → 64", (*PYG_FORMS, "einsum"), options=options, **sizes)
 
 
+def _on_skewed_graph(group: str, model: str, label: str, pairs: int, **changes: Any) -> Case:
+    """Return a case with the large graph's mean degree and the model's usual options."""
+    usual = {"vertices": round(pairs * VERTICES / PAIRS), "options": OPTIONS.get(model, {})}
+    fields: dict[str, Any] = usual | changes
+    return Case(group, model, label, pairs=pairs, **fields)
+
+
 def _atlas(model: str) -> list[Case]:
-    pairs = FEWER_PAIRS.get(model, PAIRS)
-    sizes: dict[str, Any] = {"vertices": round(pairs * VERTICES / PAIRS), "pairs": pairs}
     variants = [ATLAS[model]] if model in ATLAS else []
-    variants += [{"heads": 8, "edge_dim": 2}] if model in ("gat", "gatv2") else []
-    labels = (", ".join(f"{key} {value}" for key, value in one.items()) for one in variants)
-    return [
-        Case("atlas", model, label or "defaults", PYG_FORMS, options=options, **sizes)
-        for label, options in zip(labels, variants, strict=True)
+    if model in ("gat", "gatv2"):
+        variants.append({"heads": 8, "edge_dim": 2})
+    cases, pairs = [], FEWER_PAIRS.get(model, PAIRS)
+    for options in variants:
+        label = ", ".join(f"{key} {value}" for key, value in options.items()) or "defaults"
+        case = _on_skewed_graph("atlas", model, label, pairs, peers=PYG_FORMS, options=options)
+        cases.append(case)
+    return cases
+
+
+def _growth(model: str) -> list[Case]:
+    """Return the cases that show how the costs grow with the arcs, and with the terms."""
+    peers = ("edge_index", "csr")
+    cases = [
+        _on_skewed_graph("arcs", model, f"{arcs:,}", arcs // 2, peers=peers)
+        for arcs in (10_000, 100_000, 1_000_000, 20_000_000)
     ]
-
-
-def _graph_layer(model: str) -> list[Case]:
-    def case(group: str, label: str, pairs: int, **changes: Any) -> Case:
-        usual: dict[str, Any] = {
-            "vertices": round(pairs * VERTICES / PAIRS),
-            "options": OPTIONS[model],
-        }
-        return Case(group, model, label, pairs=pairs, **(usual | changes))
-
-    cases = [case("large", "128 → 128", PAIRS, peers=PYG_FORMS), _small(model)]
-    for arcs in (10_000, 100_000, 1_000_000, 20_000_000):
-        cases.append(case("arcs", f"{arcs:,}", arcs // 2, peers=("edge_index", "csr")))
     if model in ("chebnet", "tagcn"):
         for terms in (2, 4, 8, 16, 32):
             options = {"terms": terms} if model == "chebnet" else {"hops": terms - 1}
-            peers = ("edge_index", "csr")
-            cases.append(case("terms", str(terms), 50_000, peers=peers, options=options))
+            cases.append(
+                _on_skewed_graph("terms", model, str(terms), 50_000, peers=peers, options=options)
+            )
+    return cases
 
+
+def _planner(model: str) -> list[Case]:
+    """Return the shapes on which each order of contraction is timed."""
+    cases = []
     for p, q, x_gradient in ((16, 256, True), (256, 16, True), (64, 64, True), (128, 64, False)):
-        label = f"{p} → {q}{'' if x_gradient else ', first layer'}"
-        cases.append(case("planner", label, 100_000, p=p, q=q, x_gradient=x_gradient))
-    # The layers of the digits and MNIST networks.
-    deep = {"terms": 25} if model == "chebnet" else OPTIONS[model]
+        label = f"{p} → {q}" if x_gradient else f"{p} → {q}, first layer"
+        cases.append(
+            _on_skewed_graph("planner", model, label, 100_000, p=p, q=q, x_gradient=x_gradient)
+        )
+    # These are the layers of the digits and MNIST networks.
+    options = {"terms": 25} if model == "chebnet" else OPTIONS[model]
     for vertices, p, q in ((64, 1, 16), (784, 1, 32), (220, 32, 64)):
         label = f"{p} → {q}, batch 100 × {vertices}"
         sizes = {"vertices": vertices, "p": p, "q": q, "batch": 100, "x_gradient": p > 1}
-        cases.append(case("planner", label, 4 * vertices, options=deep, **sizes))
+        cases.append(
+            _on_skewed_graph("planner", model, label, 4 * vertices, options=options, **sizes)
+        )
     return cases

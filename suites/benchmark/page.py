@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from suites.benchmark import plots, race, seeds, store, targets
-from suites.benchmark.cases import GROUPS, LABELS, OURS
+from suites.benchmark import markdown, plots, race, seeds, store, tables
+from suites.benchmark.cases import GROUPS, LABELS
 from suites.benchmark.results import Entry, Result
 from suites.reporting.formats import in_markdown
-from suites.reporting.tables import CAPTURE_LEGEND, CAPTURED
+from suites.reporting.tables import CAPTURE_LEGEND
 from suites.store import ownership
 
 PLOTTED = ("arcs", "terms")
@@ -60,146 +60,90 @@ LEADS = {
 
 
 def files(folder: Path, groups: Collection[str]) -> list[Path]:
-    """The paths that `write` fills, given results of these groups of cases."""
+    """Return the paths that `write` fills, given results of these groups of cases."""
     pictures = [f"{group}.png" for group in PLOTTED if group in groups]
     return [folder / name for name in ("README.md", "results.csv", *pictures)]
 
 
 def write(folder: Path, results: list[Result], setting: dict[str, Any], command: str) -> None:
-    rows = [
-        {"case": one.case.name, **one.facts, "contender": entry.contender, "status": entry.status}
-        | {"backend": entry.backend, "captured": entry.captured}
-        | store.figures(entry)
-        | {"calls": entry.calls, "shared_hardware": one.shared_hardware, "reason": entry.reason}
-        for one in results
-        for entry in one.entries
-    ]
+    """Write results.csv, the plots and README.md. `setting` describes the machine and the run."""
+    rows = [_csv_row(result, entry) for result in results for entry in result.entries]
     ownership.write(folder, folder / "results.csv", pd.DataFrame(rows).to_csv(index=False))
-    about = ", ".join(f"{name} {value}" for name, value in setting.items())
-    parts = ["# Speed", f"```text\n{command}\n```", f"{in_markdown(about)}."]
-    parts.append(body(folder, results, setting))
-    ownership.write(folder, folder / "README.md", "\n\n".join(parts) + "\n")
+    paragraphs = [
+        "# Speed",
+        f"```text\n{command}\n```",
+        in_markdown(markdown.machine_line(setting)),
+        body(folder, results, setting),
+    ]
+    ownership.write(folder, folder / "README.md", "\n\n".join(paragraphs) + "\n")
+
+
+def _csv_row(result: Result, entry: Entry) -> dict[str, Any]:
+    return {
+        "case": result.case.name,
+        **result.facts,
+        "contender": entry.contender,
+        "status": entry.status,
+        "backend": entry.backend,
+        "captured": entry.captured,
+        **store.figures(entry),
+        "calls": entry.calls,
+        "shared_hardware": result.shared_hardware,
+        "reason": entry.reason,
+    }
 
 
 def body(folder: Path, results: list[Result], setting: dict[str, Any]) -> str:
-    """The method and the tables. Plots go into the folder."""
-    parts = [METHOD]
-    if any(entry.captured for one in results for entry in one.entries):
-        parts.append(CAPTURE_LEGEND)
-    if any("cusparse" in entry.contender for one in results for entry in one.entries):
-        parts.append(CUSPARSE)
-    if any(one.shared_hardware for one in results):
-        parts.append("† Other processes were using the machine while this was timed.")
-    if verdicts := target_table(results, setting["device"], setting.get("scale", 1)):
-        parts += ["## Targets", "A ratio is the peer's cost over ours.", verdicts]
+    """Return the method and the tables as Markdown, and write the plots into the folder."""
+    paragraphs, device = [METHOD], setting["device"]
+    entries = [entry for result in results for entry in result.entries]
+    if any(entry.captured for entry in entries):
+        paragraphs.append(CAPTURE_LEGEND)
+    if any("cusparse" in entry.contender for entry in entries):
+        paragraphs.append(CUSPARSE)
+    if any(result.shared_hardware for result in results):
+        paragraphs.append("† Other processes were using the machine while this was timed.")
+    if verdicts := tables.of_targets(results, device, setting.get("scale", 1)):
+        paragraphs += ["## Targets", "A ratio is the peer's cost over ours.", verdicts]
     for group, title in GROUPS.items():
-        if some := [one for one in results if one.case.group == group]:
-            parts += [f"## {title}", LEADS[group], *_section(folder, group, some, setting)]
-    return "\n\n".join(parts)
-
-
-def target_table(results: list[Result], device: str, scale: float = 1) -> str:
-    """The targets are set for the full sizes, so at another `scale` none is met or missed."""
-    rows = []
-    for verdict in targets.verdicts(results, device):
-        outcome = "met" if verdict.met else "MISSED"
-        rows.append([*verdict[:4], outcome if scale == 1 else "not judged at this scale"])
-    return _table(["Work", "Against", "Target", "Measured", ""], rows, 2) if rows else ""
+        in_group = [result for result in results if result.case.group == group]
+        if in_group:
+            paragraphs += [f"## {title}", LEADS[group], *_section(folder, group, in_group, device)]
+    return "\n\n".join(paragraphs)
 
 
 def line(result: Result) -> str:
-    """One case, for the terminal."""
-    figures = [
-        f"{one.contender} {f'{_number(one.train_ms[1])} ms' if one.train_ms else one.status}"
-        + " (captured)" * one.captured
-        for one in result.entries
-    ]
+    """Return one case's times as a line for the terminal."""
+    figures = []
+    for entry in result.entries:
+        figure = f"{tables.number(entry.median_ms)} ms" if entry.train_ms else entry.status
+        if entry.captured:
+            figure += " (captured)"
+        figures.append(f"{entry.contender} {figure}")
     return f"{result.case.name}: {', '.join(figures)}"
 
 
-def _section(folder: Path, group: str, some: list[Result], setting: Any) -> Iterator[str]:
-    if group == "planner":
-        yield _table(["Layer", "Shape", "Orders", "Choice over best"], [*map(_orders, some)], 3)
-    elif group == "seeds":
-        head = ["Case", "Contender", "A further seed, s", "Ratio", "The table, s"]
-        yield _table(head, [_of_a_table(one, entry) for one in some for entry in one.entries], 2)
-    elif group == "atlas":
-        head = ["Case", "PyG's fastest", "Arcs", "Ours", "PyG's", "Ratio", "Our MiB", "PyG's least"]
-        yield _table(head, [*map(_against_the_best, some)], 2)
-    elif group in PLOTTED:
-        if plots.draw(folder / f"{group}.png", some, group, setting["device"]):
-            yield f"![Time and memory against {group}]({group}.png)"
-    else:
-        if sizes := next((one.facts for one in some if group in ("large", "small")), None):
-            yield f"{sizes['vertices']:,} vertices and {sizes['arcs']:,} arcs."
-        whole = {"steps": ["Step"], "epochs": ["Epoch"], "loops": ["Epoch"]}
-        work = whole.get(group, ["Forward", "Forward and backward"])
-        head = ["Case", "Contender", *work, "Ratio", "Peak MiB", "Set-up s"]
-        rows = [_row(one, entry, len(head)) for one in some for entry in one.entries]
-        yield _table(head, rows, 2)
-    absent: dict[str, list[str]] = {}
-    for one in some:
-        for entry in (entry for entry in one.entries if entry.reason):
-            status = "" if entry.status == "ok" else f" {entry.status}"
-            why = f"{LABELS.get(entry.contender, entry.contender)}{status}: {entry.reason}"
-            absent.setdefault(why, []).append(_named(one))
-    if absent:
-        notes = (f"{'; '.join(cases)}. {why}" for why, cases in absent.items())
-        yield "\n".join(f"- {in_markdown(note)}" for note in notes)
+def _section(folder: Path, group: str, results: list[Result], device: str) -> Iterator[str]:
+    """Yield the paragraphs of one group: its plot or its table, and then the remarks."""
+    sizes = results[0].facts
+    if group in ("large", "small") and sizes:
+        yield f"{sizes['vertices']:,} vertices and {sizes['arcs']:,} arcs."
+    if group not in PLOTTED:
+        yield tables.of_group(group, results)
+    elif plots.draw(folder / f"{group}.png", results, group, device):
+        yield f"![Time and memory against {group}]({group}.png)"
+    if remarks := _remarks(results):
+        yield remarks
 
 
-def _named(result: Result) -> str:
-    return f"{result.case.model}, {result.case.label}{' †' * result.shared_hardware}"
-
-
-def _row(result: Result, entry: Entry, width: int) -> list[str]:
-    cells = [_named(result) if entry is result.entries[0] else "", LABELS[entry.contender]]
-    if entry.status != "ok":
-        return [*cells, entry.status, *[""] * (width - 3)]
-    for times in filter(None, (entry.forward_ms, entry.train_ms)):
-        low, middle, high = map(_number, times)
-        cells.append(f"{middle} ({low}–{high}){CAPTURED * entry.captured}")
-    ours = result.timed.get(OURS)
-    cells.append(f"{entry.train_ms[1] / ours.train_ms[1]:.2f}" if ours else "")
-    setup = (entry.setup_ms or 0) + (entry.first_ms or 0)
-    return [*cells, _number(entry.peak_mib or 0), _number(setup / 1e3)]
-
-
-def _of_a_table(result: Result, entry: Entry) -> list[str]:
-    cells = [_named(result) if entry is result.entries[0] else "", LABELS[entry.contender]]
-    whole = _number(entry.setup_ms / 1e3) if entry.setup_ms else ""
-    if not entry.train_ms:
-        return [*cells, "" if entry.status == "ok" else entry.status, "", whole]
-    each, ours = entry.train_ms[1] / 1e3, result.entries[0].train_ms[1] / 1e3
-    whole = whole or f"≈ {_number(each * result.facts['seeds'])}"
-    return [*cells, _number(each) + CAPTURED * entry.captured, f"{each / ours:.2f}", whole]
-
-
-def _against_the_best(result: Result) -> list[str]:
-    ours, arcs = result.timed.get(OURS), f"{result.facts.get('arcs', 0):,}"
-    peers = [entry for name, entry in result.timed.items() if name != OURS]
-    time, peak = (_number(ours.train_ms[1]), _number(ours.peak_mib or 0)) if ours else ("", "")
-    if not (ours and peers):
-        return [_named(result), "", arcs, time, "", "", peak, ""]
-    best, least = min(peers, key=lambda e: e.train_ms[1]), min(e.peak_mib or 0 for e in peers)
-    theirs, ratio = _number(best.train_ms[1]), f"{best.train_ms[1] / ours.train_ms[1]:.2f}"
-    return [_named(result), LABELS[best.contender], arcs, time, theirs, ratio, peak, _number(least)]
-
-
-def _orders(result: Result) -> list[str]:
-    times = (f"{name} {_number(entry.train_ms[1])}" for name, entry in result.timed.items())
-    loss = f"{targets.planner_loss(result):.2f}" if result.entries[0].train_ms else ""
-    return [*_named(result).split(", ", 1), ", ".join(times), loss]
-
-
-def _number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-def _table(head: list[str], rows: list[list[str]], text_columns: int) -> str:
-    """Padded, so that it reads in a terminal too."""
-    grid = [[in_markdown(cell) for cell in row] for row in (head, *rows)]
-    widths = [max(3, *map(len, column)) for column in zip(*grid, strict=True)]
-    layouts = [f"{'<' if n < text_columns else '>'}{width}" for n, width in enumerate(widths)]
-    grid.insert(1, [format(":", f"-{layout}") for layout in layouts])
-    return "\n".join(f"| {' | '.join(map(format, row, layouts))} |" for row in grid)
+def _remarks(results: list[Result]) -> str:
+    """List why contenders were not timed, or ran otherwise. Cases with one reason share a line."""
+    cases_by_remark: dict[str, list[str]] = {}
+    for result in results:
+        for entry in result.entries:
+            if entry.reason:
+                status = "" if entry.status == "ok" else f" {entry.status}"
+                remark = f"{LABELS.get(entry.contender, entry.contender)}{status}: {entry.reason}"
+                cases_by_remark.setdefault(remark, []).append(tables.case_name(result))
+    lines = (f"{'; '.join(cases)}. {remark}" for remark, cases in cases_by_remark.items())
+    return "\n".join(f"- {in_markdown(text)}" for text in lines)

@@ -1,4 +1,4 @@
-"""The sparse and dense products of some work, and nothing else of it: the limit of any tuning."""
+"""Repeating only the sparse and dense products of some work, which no tuning could beat."""
 
 from __future__ import annotations
 
@@ -17,26 +17,29 @@ DENSE = ("aten::mm", "aten::addmm", "aten::addmm_", "aten::bmm")
 Calls = list[Callable[[], object]]
 
 
-class _Dense(TorchDispatchMode):
+class _DenseProducts(TorchDispatchMode):
+    """A dispatch mode that adds each dense product to `calls`."""
+
     def __init__(self, calls: Calls) -> None:
         super().__init__()
         self.calls = calls
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if op.name() in DENSE:  # without the term that it adds
-            self.calls.append(functools.partial(torch.matmul, *(m.detach() for m in args[-2:])))
+        if op.name() in DENSE:
+            left, right = args[-2:]  # the term that addmm adds is left out
+            self.calls.append(functools.partial(torch.matmul, left.detach(), right.detach()))
         return op(*args, **(kwargs or {}))
 
 
 def of(work: Callable[[], object]) -> Callable[[], None]:
-    """It does the work once, and gives a function that repeats its products on the same inputs."""
+    """Do the work once, and return a function that repeats its products on the same inputs."""
     calls: Calls = []
 
     def note(kernel: str, *arguments: Any) -> None:
         if kernel in SPARSE:
             calls.append(functools.partial(backends.run, kernel, *arguments))
 
-    with backends.watched(backends.Use(told=note)), _Dense(calls):
+    with backends.watched(backends.Use(told=note)), _DenseProducts(calls):
         work()
 
     @torch.no_grad()

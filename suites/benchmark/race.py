@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import time
+from typing import Literal
 
 import psutil
 import torch
+from torch import Tensor
 
-from suites.benchmark import batches, contenders, seeds
+from suites.benchmark import batches, seeds, single_layers, steps
 from suites.benchmark.cases import OURS, Case
-from suites.benchmark.contenders import Contender
+from suites.benchmark.contenders import Contender, Lineup
 from suites.benchmark.results import Conditions, Entry, Result, cause, quartiles
 from suites.config import model_names
 from suites.runtime import isolation, machine, measure
@@ -18,7 +20,7 @@ from unified.kernels import backends
 from unified.kernels.precision import true_float32
 from unified.kernels.torch_backend import quiet_sparse
 
-# Of float32 outputs, relative to their size. A hub of the large graph sums 10⁴ terms.
+# Outputs may differ by so much of their size. In float32, a hub of the large graph sums 10⁴ terms.
 TOLERANCE = 1e-4
 FEWEST_ROUNDS, MOST_ROUNDS = 5, 200
 # In the atlas a peer's call takes seconds. So there are fewer rounds, and a peer that takes this
@@ -45,33 +47,53 @@ def run(case: Case, conditions: Conditions) -> Result:
 @true_float32()
 @quiet_sparse()
 def race(case: Case, conditions: Conditions) -> Result:
-    device = conditions.device
+    """Time a case in this process."""
     torch.set_num_threads(conditions.threads)
     machine.use_gpu(conditions.gpu)
     if case.group == "seeds":
         return seeds.race(case, conditions)
     try:
         torch.manual_seed(0)
-        runners = (batches if case.group in ("epochs", "loops") else contenders).field(
-            case, device, conditions.data_dir
-        )
+        lineup = _lineup(case, conditions)
     except (ValueError, OSError) as error:  # no data, or a model that doesn't suit the graph
         return Result(case, [Entry(OURS, "skipped", cause(error))])
 
-    entries, ready, expected = {name: Entry(name) for name in runners.builders}, {}, None
+    entries = {name: Entry(name) for name in lineup.builders}
+    ready = _prepare(case, lineup, entries, conditions.device)
+    neighbours = machine.Neighbours(conditions.device)
+    is_brief = case.group == "atlas"
+    for name, times in _rounds(ready, entries, "train", conditions, is_brief).items():
+        entries[name].train_ms, entries[name].calls = quartiles(times), len(times)
+    if case.group in ("large", "small", "dense"):
+        for name, times in _rounds(ready, entries, "forward", conditions).items():
+            entries[name].forward_ms = quartiles(times)
+    return Result(case, list(entries.values()), lineup.facts, neighbours.busy())
+
+
+def _lineup(case: Case, conditions: Conditions) -> Lineup:
+    if case.group in ("epochs", "loops"):
+        return batches.lineup(case, conditions.device, conditions.data_dir)
+    if case.dataset:
+        return steps.lineup(case, conditions.device, conditions.data_dir)
+    return single_layers.lineup(case, conditions.device)
+
+
+def _prepare(
+    case: Case, lineup: Lineup, entries: dict[str, Entry], device: str
+) -> dict[str, Contender]:
+    """Build and warm up the contenders, and return those whose output matches the first one's.
+
+    The entry of each other contender says why it can't be timed.
+    """
+    ready: dict[str, Contender] = {}
+    expected: Tensor | None = None
     for name, entry in entries.items():
-        if machine.lost(device):
-            entry.status, entry.reason = "skipped", "an earlier contender's error cost it the GPU"
-            continue
-        if (needed := runners.bytes_needed(name)) > (free := _free_bytes(device)):
-            entry.status = "skipped"
-            entry.reason = (
-                f"it would need about {needed / 1e9:.0f} GB, and {free / 1e9:.0f} is free"
-            )
+        if reason := _reason_to_skip(lineup.bytes_needed(name), device):
+            entry.status, entry.reason = "skipped", reason
             continue
         try:
             start = time.perf_counter()
-            contender = runners.builders[name]()
+            contender = lineup.builders[name]()
             output = contender.forward()
             float(output.sum())  # waits for a GPU
             entry.setup_ms = 1e3 * (time.perf_counter() - start)
@@ -87,19 +109,21 @@ def race(case: Case, conditions: Conditions) -> Result:
             refusal = ValueError if name in case.peers else UNSUITED
             entry.status = "skipped" if isinstance(error, refusal) else "failed"
             entry.reason = cause(error)
-    del expected
+    return ready
 
-    neighbours = machine.Neighbours(device)
-    for name, times in _rounds(ready, entries, "train", conditions, case.group == "atlas").items():
-        entries[name].train_ms, entries[name].calls = quartiles(times), len(times)
-    if case.group in ("large", "small", "dense"):
-        for name, times in _rounds(ready, entries, "forward", conditions).items():
-            entries[name].forward_ms = quartiles(times)
-    return Result(case, list(entries.values()), runners.facts, neighbours.busy())
+
+def _reason_to_skip(bytes_needed: float, device: str) -> str:
+    if machine.lost(device):
+        return "an earlier contender's error cost it the GPU"
+    free = _free_bytes(device)
+    if bytes_needed > free:
+        return f"it would need about {bytes_needed / 1e9:.0f} GB, and {free / 1e9:.0f} is free"
+    return ""
 
 
 def _warm_up(contender: Contender, entry: Entry, device: str) -> None:
-    # Memory first, while no CUDA graph holds a pool.
+    """Make the untimed calls, and note their costs and how they ran in the entry."""
+    # Memory is measured first, while no CUDA graph holds a pool.
     eager = contender.eager or contender.train
     with backends.watched() as use:
         entry.first_ms = measure.once_ms(eager, device)
@@ -109,36 +133,46 @@ def _warm_up(contender: Contender, entry: Entry, device: str) -> None:
             entry.first_ms += measure.once_ms(contender.train, device)
     step = contender.step
     entry.backend, entry.captured = use.name, bool(step and step.captured)
-    entry.reason = "; ".join([*sorted(use.notes), *map(str, step.notes if step else ())])
+    step_notes = [str(note) for note in step.notes] if step else []
+    entry.reason = "; ".join([*sorted(use.notes), *step_notes])
 
 
 def _rounds(
     ready: dict[str, Contender],
     entries: dict[str, Entry],
-    work: str,
-    given: Conditions,
-    brief: bool = False,
+    call: Literal["train", "forward"],
+    conditions: Conditions,
+    is_brief: bool = False,
 ) -> dict[str, list[float]]:
-    """The contenders take turns, so that a drift in the machine's speed falls on all alike."""
+    """Return each contender's times for this call. One that fails is taken out of `ready`.
+
+    The contenders take turns, so that a drift in the machine's speed falls on all alike.
+    """
     times: dict[str, list[float]] = {name: [] for name in ready}
-    end = time.perf_counter() + given.seconds
-    for done in range(MOST_ROUNDS):
-        if done >= (ATLAS_ROUNDS if brief else FEWEST_ROUNDS) and time.perf_counter() > end:
+    fewest_rounds = ATLAS_ROUNDS if is_brief else FEWEST_ROUNDS
+    end = time.perf_counter() + conditions.seconds
+    for rounds_done in range(MOST_ROUNDS):
+        if rounds_done >= fewest_rounds and time.perf_counter() > end:
             break
         for name, contender in list(ready.items()):
-            peers = [one[0] for other, one in times.items() if one and other != OURS]
-            if brief and done and name != OURS and times[name][0] > OUTRUN * min(peers):
+            if is_brief and rounds_done and _is_outrun(name, times):
                 continue
             turn: list[float] = []
             try:
                 while sum(turn) < TURN_MS and len(turn) < MOST_IN_A_TURN:
-                    turn.append(measure.once_ms(getattr(contender, work), given.device))
+                    turn.append(measure.once_ms(getattr(contender, call), conditions.device))
                 times[name] += turn
             except Exception as error:
                 entries[name].status, entries[name].reason = "failed", cause(error)
                 entries[name].train_ms = []
                 del ready[name], times[name]
     return times
+
+
+def _is_outrun(name: str, times: dict[str, list[float]]) -> bool:
+    """Say whether this is a peer whose first call was far slower than the best peer's."""
+    first_calls = {peer: calls[0] for peer, calls in times.items() if peer != OURS}
+    return name != OURS and first_calls[name] > OUTRUN * min(first_calls.values())
 
 
 def _free_bytes(device: str) -> int:

@@ -1,4 +1,4 @@
-"""What a case is timed under, and what it gives."""
+"""The conditions under which a case is timed, and its results."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from suites.runtime import machine
 
 @dataclass(frozen=True)
 class Conditions:
+    """Where a case runs, and for at least how many `seconds` it is timed."""
+
     device: str
     threads: int
     seconds: float
@@ -43,9 +45,16 @@ class Entry:
     backend: str = ""
     captured: bool = False
 
+    @property
+    def median_ms(self) -> float:
+        """The median time of a training call."""
+        return self.train_ms[1]
+
 
 @dataclass(frozen=True)
 class Result:
+    """A case's entries, with ours first, and `facts` such as the size of its graph."""
+
     case: Case
     entries: list[Entry]
     facts: dict[str, Any] = field(default_factory=dict)
@@ -53,6 +62,7 @@ class Result:
 
     @property
     def timed(self) -> dict[str, Entry]:
+        """The entries that have times, by contender."""
         return {entry.contender: entry for entry in self.entries if entry.train_ms}
 
 
@@ -61,9 +71,8 @@ def quartiles(times: list[float]) -> list[float]:
 
 
 def cause(error: Exception) -> str:
+    """Return a refusal's first line, or any other error's class and first sentence."""
     line = first_line(error)
-    return (
-        line
-        if isinstance(error, ValueError)
-        else f"{type(error).__name__}: {line.partition('. ')[0]}"
-    )
+    if isinstance(error, ValueError):
+        return line
+    return f"{type(error).__name__}: {line.partition('. ')[0]}"

@@ -28,7 +28,7 @@ def save(folder: Path, result: Result, setting: dict[str, Any]) -> None:
 
 
 def load(folder: Path, case: Case, setting: dict[str, Any]) -> Result | None:
-    """The latest result of this case on this kind of machine, unless its file is damaged."""
+    """Return the case's latest result on this kind of machine, or None if no sound file has it."""
     path = _path(folder, case, setting)
     try:
         plain = json.loads(path.read_bytes())
@@ -41,19 +41,22 @@ def load(folder: Path, case: Case, setting: dict[str, Any]) -> Result | None:
 
 
 def figures(entry: Entry) -> dict[str, float]:
-    """An entry's numbers by name, for a table row or a run."""
-    names = ("error", "setup_ms", "first_ms", "peak_mib")
-    found = {name: value for name in names if (value := getattr(entry, name)) is not None}
+    """Return an entry's numbers by name, for a row of results.csv or a run in MLflow."""
+    numbers = {name: getattr(entry, name) for name in ("error", "setup_ms", "first_ms", "peak_mib")}
     for name in ("forward_ms", "train_ms"):
-        parts = (f"{name}_q1", name, f"{name}_q3")
-        found |= zip(parts, getattr(entry, name), strict=False)
-    return found
+        numbers |= zip((f"{name}_q1", name, f"{name}_q3"), getattr(entry, name), strict=False)
+    return {name: value for name, value in numbers.items() if value is not None}
 
 
 def described(result: Result, entry: Entry) -> dict[str, Any]:
-    """What was timed, and how."""
-    case = result.case
-    values = {"group": case.group, "model": case.model, "case": case.label}
-    values |= {"contender": entry.contender, "shared_hardware": str(result.shared_hardware)}
-    values |= {"backend": entry.backend, "captured": "yes" if entry.captured else "no"}
-    return values | result.facts
+    """Return what was timed and how, as the parameters of a run in MLflow."""
+    return {
+        "group": result.case.group,
+        "model": result.case.model,
+        "case": result.case.label,
+        "contender": entry.contender,
+        "shared_hardware": str(result.shared_hardware),
+        "backend": entry.backend,
+        "captured": "yes" if entry.captured else "no",
+        **result.facts,
+    }

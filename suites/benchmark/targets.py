@@ -8,11 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from suites.benchmark.cases import LABELS, OURS, PYG_FORMS
-from suites.benchmark.results import Result
+from suites.benchmark.results import Entry, Result
 
 
 class Target(NamedTuple):
-    """The best of `peers`, divided by ours, is to be at least `cpu` or `cuda`."""
+    """The least ratio of the best peer's time, or `memory`, to ours, on each kind of device.
+
+    It holds for each case whose name begins with `case`.
+    """
 
     case: str
     peers: tuple[str, ...]
@@ -22,6 +25,8 @@ class Target(NamedTuple):
 
 
 class Verdict(NamedTuple):
+    """A row of the table of targets."""
+
     work: str
     against: str
     target: str
@@ -67,86 +72,107 @@ PLANNER_SLACK = 1.2
 
 
 def verdicts(results: list[Result], device: str) -> list[Verdict]:
-    """Of the targets whose cases ran."""
+    """Judge the targets whose cases ran."""
     return [*_ratios(results, device), *_atlas(results), *_planner(results), *_growth(results)]
+
+
+def _at_least(work: str, against: str, wanted: float, ratio: float) -> Verdict:
+    return Verdict(work, against, f"≥ {wanted:.3g}×", f"{ratio:.2f}×", ratio >= wanted)
 
 
 def _ratios(results: list[Result], device: str) -> Iterator[Verdict]:
     for target in TARGETS:
-        for result in (one for one in results if one.case.name.startswith(target.case)):
-            costs = {
-                name: (entry.peak_mib or 0) if target.memory else entry.train_ms[1]
-                for name, entry in result.timed.items()
-            }
-            if not costs.get(OURS) or not (peers := [p for p in target.peers if p in costs]):
-                continue
-            best, wanted = min(peers, key=costs.__getitem__), getattr(target, device)
-            ratio, case = costs[best] / costs[OURS], result.case
-            what = "peak memory" if target.memory else WORK.get(case.group, "time")
-            where = "large graph" if case.group == "large" else case.label
-            ours, theirs = (result.timed[name].captured for name in (OURS, best))
-            how = {True: ", captured", False: ", eager"} if ours or theirs else {False: ""}
-            yield Verdict(
-                f"{case.model}, {where}: {what}{how[ours]}",
-                f"{LABELS[best]}{how[theirs]}",
-                f"≥ {wanted:.3g}×",
-                f"{ratio:.2f}×",
-                ratio >= wanted,
-            )
+        for result in results:
+            if result.case.name.startswith(target.case):
+                verdict = _ratio(target, result, device)
+                if verdict:
+                    yield verdict
+
+
+def _ratio(target: Target, result: Result, device: str) -> Verdict | None:
+    """Judge a result against a target, or return None unless both ours and a peer were timed."""
+
+    def cost(entry: Entry) -> float:
+        return (entry.peak_mib or 0) if target.memory else entry.median_ms
+
+    case, ours = result.case, result.timed.get(OURS)
+    peers = [result.timed[peer] for peer in target.peers if peer in result.timed]
+    if not (ours and cost(ours) and peers):
+        return None
+    best = min(peers, key=cost)
+    quantity = "peak memory" if target.memory else WORK.get(case.group, "time")
+    label = "large graph" if case.group == "large" else case.label
+    work, against = f"{case.model}, {label}: {quantity}", LABELS[best.contender]
+    if ours.captured or best.captured:
+        work += ", captured" if ours.captured else ", eager"
+        against += ", captured" if best.captured else ", eager"
+    return _at_least(work, against, getattr(target, device), cost(best) / cost(ours))
 
 
 def _atlas(results: list[Result]) -> Iterator[Verdict]:
+    """Judge the atlas by its worst layer, and by its median."""
     ratios = []
-    for one in (one for one in results if one.case.group == "atlas" and OURS in one.timed):
-        if peers := [entry.train_ms[1] for name, entry in one.timed.items() if name != OURS]:
-            ratios.append((min(peers) / one.timed[OURS].train_ms[1], one.case.model))
-    if ratios:
-        middle, against = float(np.median([ratio for ratio, _ in ratios])), "PyG's fastest form"
-        least, model = min(ratios, key=lambda pair: pair[0] * TIES.get(pair[1], 1))
-        work, wanted = f"atlas, the worst of {len(ratios)}: {model}", 1 / TIES.get(model, 1)
-        yield Verdict(work, against, f"≥ {wanted:.3g}×", f"{least:.2f}×", least >= wanted)
-        work, wanted = f"atlas, the median of {len(ratios)}", ATLAS_MEDIAN
-        yield Verdict(work, against, f"≥ {wanted:.3g}×", f"{middle:.2f}×", middle >= wanted)
+    for result in results:
+        peer_times = [entry.median_ms for name, entry in result.timed.items() if name != OURS]
+        if result.case.group == "atlas" and OURS in result.timed and peer_times:
+            ratios.append((min(peer_times) / result.timed[OURS].median_ms, result.case.model))
+    if not ratios:
+        return
+    against = "PyG's fastest form"
+    worst, model = min(ratios, key=lambda pair: pair[0] * TIES.get(pair[1], 1))
+    work = f"atlas, the worst of {len(ratios)}: {model}"
+    yield _at_least(work, against, 1 / TIES.get(model, 1), worst)
+    median = float(np.median([ratio for ratio, _ in ratios]))
+    yield _at_least(f"atlas, the median of {len(ratios)}", against, ATLAS_MEDIAN, median)
 
 
 def planner_loss(result: Result) -> float:
-    """The time of the planner's choice, which runs first, over that of the best order."""
-    times = [entry.train_ms[1] for entry in result.timed.values()]
+    """Return the time of the planner's choice, which runs first, over that of the best order."""
+    times = [entry.median_ms for entry in result.timed.values()]
     return times[0] / min(times)
 
 
 def _planner(results: list[Result]) -> Iterator[Verdict]:
-    raced = [one for one in results if one.case.group == "planner" and one.entries[0].train_ms]
-    if raced:
-        worst = max(map(planner_loss, raced))
-        work = f"planner, the worst of {len(raced)} shapes"
-        limit = PLANNER_SLACK
-        yield Verdict(work, "the best order", f"≤ {limit}×", f"{worst:.2f}×", worst <= limit)
+    losses = [
+        planner_loss(result)
+        for result in results
+        if result.case.group == "planner" and result.entries[0].train_ms
+    ]
+    if losses:
+        work, worst = f"planner, the worst of {len(losses)} shapes", max(losses)
+        is_met = worst <= PLANNER_SLACK
+        yield Verdict(work, "the best order", f"≤ {PLANNER_SLACK}×", f"{worst:.2f}×", is_met)
 
 
 def series(results: list[Result], group: str) -> dict[str, list[tuple[int, Result]]]:
-    """For each model, its results in this group by rising arcs or terms."""
-    found: dict[str, list[tuple[int, Result]]] = {}
-    for one in results:
-        if one.case.group == group and one.timed:
-            size = one.facts["arcs"] if group == "arcs" else int(one.case.label)
-            found.setdefault(one.case.model, []).append((size, one))
-    return {model: sorted(points, key=lambda point: point[0]) for model, points in found.items()}
+    """Return each model's results in this group, with their rising numbers of arcs or terms."""
+    by_model: dict[str, list[tuple[int, Result]]] = {}
+    for result in results:
+        if result.case.group == group and result.timed:
+            size = result.facts["arcs"] if group == "arcs" else int(result.case.label)
+            by_model.setdefault(result.case.model, []).append((size, result))
+    return {model: sorted(points, key=lambda point: point[0]) for model, points in by_model.items()}
+
+
+def entries_of(contender: str, points: list[tuple[int, Result]]) -> list[tuple[int, Entry]]:
+    """Return the sizes of a series at which this contender was timed, with its entries."""
+    return [(size, result.timed[contender]) for size, result in points if contender in result.timed]
 
 
 def _growth(results: list[Result]) -> Iterator[Verdict]:
-    for group in ("arcs", "terms"):
+    """Fit a power of the size to our time and memory, which may grow linearly at most."""
+    # K terms take K − 1 hops. Against K, a straight line would fit a power above 1.
+    for group, unit, offset in (("arcs", "arcs", 0), ("terms", "hops", 1)):
         for model, points in series(results, group).items():
-            ours = [(size, one.timed[OURS]) for size, one in points if OURS in one.timed]
+            ours = entries_of(OURS, points)
             if len({size for size, _ in ours}) < 2:
                 continue
-            # K terms take K − 1 hops. Against K, a straight line would fit a power above 1.
-            less = group == "terms"
-            table = np.log([(size - less, e.train_ms[1], e.peak_mib or 0) for size, e in ours])
-            time, memory = np.round(np.polyfit(table[:, 0], table[:, 1:], 1)[0], 2)
+            sizes = np.log([size - offset for size, _ in ours])
+            costs = np.log([(entry.median_ms, entry.peak_mib or 0) for _, entry in ours])
+            time, memory = np.round(np.polyfit(sizes, costs, 1)[0], 2)
             yield Verdict(
                 f"{model}: growth with {group}",
-                f"a fitted power of {'hops' if less else 'arcs'}",
+                f"a fitted power of {unit}",
                 "≤ 1",
                 f"time {time:.2f}, memory {memory:.2f}",
                 bool(max(time, memory) <= 1),

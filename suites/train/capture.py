@@ -18,8 +18,8 @@ from suites.train.replay_memory import BorrowedMemory
 from unified.changes.snapshots import Settings, every_attribute
 from unified.changes.variables import Finder
 
-# How torch's warning of a wait begins.
-WAITED = "called a synchronizing CUDA operation"
+# This is how torch's warning begins when the host waits for the GPU.
+SYNC_WARNING = "called a synchronizing CUDA operation"
 # The modules of these packages keep all their state on themselves.
 KNOWN_PACKAGES = ("baselines", "suites", "torch", "torch_geometric", "unified")
 # torch 2.11's allocator of pinned memory keeps a pointer to a graph whose capture was cut short.
@@ -32,13 +32,13 @@ class Uncapturable(Exception):
 
 @functools.cache
 def _side_stream(device: int) -> Any:
-    """One for all steps, because cuBLAS keeps a workspace for each stream that it has met."""
+    """Return the one stream of all captures, since cuBLAS keeps a workspace for each stream."""
     return torch.cuda.Stream(device)
 
 
 @contextlib.contextmanager
-def aside() -> Iterator[Any]:
-    """On the stream of the capture, where the steps before it must have run."""
+def on_capture_stream() -> Iterator[Any]:
+    """Run the block on the capture's stream, where the steps before a capture must also run."""
     main, side = torch.cuda.current_stream(), _side_stream(torch.cuda.current_device())
     side.wait_stream(main)
     with torch.cuda.stream(side):
@@ -47,9 +47,10 @@ def aside() -> Iterator[Any]:
 
 
 @contextlib.contextmanager
-def _on_waits(action: str) -> Iterator[None]:
+def _sync_debug_mode(action: str) -> Iterator[None]:
+    """Make torch "warn", or raise an "error", whenever the block waits for the GPU."""
     usual = torch.cuda.get_sync_debug_mode()
-    with warnings.catch_warnings(action="ignore"):  # that the mode is a prototype
+    with warnings.catch_warnings(action="ignore"):  # torch warns that the mode is a prototype
         torch.cuda.set_sync_debug_mode(action)
     try:
         yield
@@ -59,7 +60,7 @@ def _on_waits(action: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _without_collection() -> Iterator[None]:
-    """Freeing an earlier graph would invalidate the capture."""
+    """Pause the garbage collector, since freeing an earlier graph would invalidate the capture."""
     collecting = gc.isenabled()
     gc.disable()
     try:
@@ -70,22 +71,23 @@ def _without_collection() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def on_host(network: nn.Module) -> Iterator[list[str]]:
-    """After the block, the list says what the network's Python did in it that left a trace."""
+def host_side_effects(network: nn.Module) -> Iterator[list[str]]:
+    """Yield a list that, after the block, names what the network's Python changed on the host."""
 
-    def traces() -> tuple[Any, Settings]:
-        drawn = randomness.state("cpu")
-        settings = Settings(network, every_attribute(network), host=True)
-        return drawn | {"random": drawn["random"].tolist()}, settings
+    def generator_states() -> dict[str, Any]:
+        states = randomness.state("cpu")
+        return states | {"random": states["random"].tolist()}
 
-    found: list[str] = []
-    before = traces()
-    yield found
-    after = traces()
-    if after[0] != before[0]:
-        found.append("it draws random numbers on the host")
-    if after[1] != before[1]:
-        found.append("it changes an attribute of a module")
+    def attributes() -> Settings:
+        return Settings(network, every_attribute(network), host=True)
+
+    effects: list[str] = []
+    states_before, attributes_before = generator_states(), attributes()
+    yield effects
+    if generator_states() != states_before:
+        effects.append("it draws random numbers on the host")
+    if attributes() != attributes_before:
+        effects.append("it changes an attribute of a module")
 
 
 def users_modules(network: nn.Module) -> list[nn.Module]:
@@ -108,24 +110,24 @@ def _outside_variables(network: nn.Module) -> Callable[[], list[Any]]:
 
 @contextlib.contextmanager
 def obstacles(network: nn.Module) -> Iterator[list[str]]:
-    """After the block, the list says what the step in it did that a replay would not do again.
+    """Yield a list that, after the block, names what its step did and a replay would not repeat.
 
     A replay runs no Python. So a draw on the host, or a count of steps, would stand still.
     """
     variables = _outside_variables(network)
     before = variables()
-    with on_host(network) as reasons:
-        with warnings.catch_warnings(record=True) as caught, _on_waits("warn"):
-            warnings.filterwarnings("always", WAITED)
+    with host_side_effects(network) as reasons:
+        with warnings.catch_warnings(record=True) as caught, _sync_debug_mode("warn"):
+            warnings.filterwarnings("always", SYNC_WARNING)
             yield reasons
-        if any(WAITED in str(one.message) for one in caught):
+        if any(SYNC_WARNING in str(warning.message) for warning in caught):
             reasons.append("it waits for the GPU")
     if not reasons and variables() != before:
         reasons.append("it changes a variable outside its modules")
 
 
 class Replay:
-    """`step(rows)`, recorded as a CUDA graph. Recording runs nothing on the device."""
+    """A CUDA graph of `step(rows)`, which each call replays. Recording it runs no kernel."""
 
     def __init__(
         self, step: Callable[[Tensor], Tensor], rows: Tensor, generators: Sequence[Any] = ()
@@ -135,13 +137,13 @@ class Replay:
         for generator in generators:
             self._graph.register_generator_state(generator)
         pool, faults = torch.cuda.graph_pool_handle(), []
-        # `aside` puts the stream back, which `graph` doesn't do when a capture can't be ended.
-        with aside() as stream, _without_collection():
+        # This puts the stream back, which `torch.cuda.graph` doesn't if a capture can't be ended.
+        with on_capture_stream() as stream, _without_collection():
             try:
                 with torch.cuda.graph(self._graph, pool, stream):
                     try:
                         # A wait then raises before CUDA sees it, and the capture ends in order.
-                        with _on_waits("error"), self._memory.noting():
+                        with _sync_debug_mode("error"), self._memory.recording():
                             self._loss = step(self._rows)
                     except Exception as error:
                         faults.append(f"{type(error).__name__}: {first_line(error)}")
@@ -153,7 +155,10 @@ class Replay:
             raise Uncapturable(faults[0])
 
     def _recover(self, pool: Any, stream: Any, generators: Sequence[Any]) -> None:
-        """When CUDA ends a capture, torch 2.11 leaves the allocator and the generator inside it."""
+        """Take the allocator and the generators out of a capture that CUDA has cut short.
+
+        torch 2.11 leaves them inside it.
+        """
         with contextlib.suppress(RuntimeError):  # a later torch has seen to it
             torch._C._cuda_endAllocateToPool(torch.cuda.current_device(), pool)
             torch._C._cuda_releasePool(torch.cuda.current_device(), pool)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,14 +27,20 @@ class Unsaved(OSError):
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """Where a trial keeps its state, every so many seconds. `load` gives b"" if there is none."""
+    """The place where a trial saves its state every `seconds`. `load` gives b"" if it is empty."""
 
     load: Callable[[], bytes]
     save: Callable[[bytes], object]
     seconds: float
 
 
+# This one has nothing to load, and is never due to be saved.
+NOWHERE = Checkpoint(load=lambda: b"", save=lambda content: None, seconds=math.inf)
+
+
 def in_file(path: Path) -> Checkpoint:
+    """Return a checkpoint that is kept in this file. A damaged file is deleted, with a message."""
+
     def load() -> bytes:
         if storage.sound_zip(path):
             return path.read_bytes()
@@ -52,11 +59,13 @@ def in_file(path: Path) -> Checkpoint:
 
 
 def serialised(state: State) -> bytes:
-    torch.save({"format": FORMAT, **state}, buffer := io.BytesIO())
+    buffer = io.BytesIO()
+    torch.save({"format": FORMAT, **state}, buffer)
     return buffer.getvalue()
 
 
 def restored(content: bytes, device: torch.device | str, name: str = "the checkpoint") -> State:
+    """Read what `serialised` wrote. A newer format is refused, in a message that uses `name`."""
     state = torch.load(io.BytesIO(content), map_location=device, weights_only=True)
     if state["format"] > FORMAT:
         known = f"this thetasx reads up to {FORMAT}"

@@ -20,14 +20,16 @@ from suites.train.setup import Setup
 from suites.train.step import Step
 from unified import Sparse
 
-# By row and metric, what is measured once a row: the figure, or why there is none.
+# This holds what is measured once for each row of a table. The key is the row and the metric, and
+# the value is the figure or the reason why there is none.
 Timings = dict[tuple[Spec, str], float | str]
-ABSENT = {
+NOT_MEASURED = {
     "step_ms": "the step was not timed",
     "inference_ms": "inference was not timed",
     "peak_mib": "memory was not measured",
     "pyg_step_ms": "PyG's step was not timed",
 }
+FLOAT_BYTES = 4
 
 
 class Cost(NamedTuple):
@@ -39,7 +41,7 @@ class Cost(NamedTuple):
 
 
 def _row(spec: Spec) -> Spec:
-    """Return the spec without all that leaves the cost as it is."""
+    """Return the spec with every setting blanked that has no effect on the cost."""
     has_dropout = {"dropout": 0.5} if spec.settings.network.dropout else {}
     return dataclasses.replace(spec.architecture().changed(has_dropout), split=0, draw=0)
 
@@ -53,62 +55,86 @@ def measure(
     in that way too, so that it can be set beside the others. That step is timed once a row, as is
     everything of a `stacked` trial, whose network has not yet taken a step on its own.
     """
-    spec, device, row = setup.spec, setup.spec.device, _row(setup.spec)
+    spec, row = setup.spec, _row(setup.spec)
 
-    def own_step() -> float:
-        rows = task.batches("train")[0]
-        with contextlib.closing(step):
-            network.train()
-            while not step.is_warm(rows):
-                step(rows)
-            timings[row, "captured"] = step.captured
-            return median_ms(partial(step, rows), device)
+    def stacked_step_ms() -> float:
+        milliseconds = _step_ms(network, task, step, spec.device)
+        timings[row, "captured"] = step.captured
+        return milliseconds
 
-    def inference() -> float:
-        return median_ms(partial(task.predict, network, task.batches("train")[0]), device, 0.02)
-
-    def release() -> None:
-        network.train().zero_grad()
-        for part in () if task.static else parts.placed(network):
-            part.forget()
-
-    def held() -> float:
-        return peak_mib(partial(step.eager, task.batches("train")[0]), device, release)
-
-    wanted: dict[str, Callable[[], float]] = {"step_ms": own_step} if stacked else {}
+    measurements: dict[str, Callable[[], float]] = {}
+    if stacked:
+        measurements["step_ms"] = stacked_step_ms
     if spec.test:
-        wanted |= {"inference_ms": inference, "peak_mib": held}
+        measurements["inference_ms"] = partial(_inference_ms, network, task, spec.device)
+        measurements["peak_mib"] = partial(_step_mib, network, task, step, spec.device)
     if spec.test and spec.implementation == "unified" and setup.model.layer:
-        wanted["pyg_step_ms"] = partial(_twin_ms, setup, network, task)
+        measurements["pyg_step_ms"] = partial(_twin_ms, setup, network, task)
+
     figures, notes = {}, []
-    for metric, work in wanted.items():
-        known = timings if stacked or metric == "pyg_step_ms" else {}
-        if (row, metric) not in known:
+    for metric, measurement in measurements.items():
+        cache = timings if stacked or metric == "pyg_step_ms" else {}
+        if (row, metric) not in cache:
             try:
-                known[row, metric] = work()
+                cache[row, metric] = measurement()
             except faults.ANY as error:  # the trial is finished, and stays so
-                known[row, metric] = f"{ABSENT[metric]}: {faults.reason(error)}"
-        if isinstance(figure := known[row, metric], str):
+                cache[row, metric] = f"{NOT_MEASURED[metric]}: {faults.reason(error)}"
+        figure = cache[row, metric]
+        if isinstance(figure, str):
             notes.append(Note("not_measured", figure, metric))
         else:
             figures[metric] = figure
-    return Cost(figures, notes, bool(timings.get((row, "captured")) if stacked else step.captured))
+    captured = bool(timings.get((row, "captured"))) if stacked else step.captured
+    return Cost(figures, notes, captured)
+
+
+def _step_ms(network: Trainable, task: Task, step: Step, device: str) -> float:
+    """Warm up a step that has not run yet, time it, and close it."""
+    rows = task.batches("train")[0]
+    with contextlib.closing(step):
+        network.train()
+        while not step.is_warm(rows):
+            step(rows)
+        return median_ms(partial(step, rows), device)
+
+
+def _inference_ms(network: Trainable, task: Task, device: str) -> float:
+    return median_ms(partial(task.predict, network, task.batches("train")[0]), device, 0.02)
+
+
+def _step_mib(network: Trainable, task: Task, step: Step, device: str) -> float:
+    """Return the peak memory of an eager step, with its gradients and its batch's operators."""
+
+    def release() -> None:
+        network.train().zero_grad()
+        if not task.static:
+            for part in parts.placed(network):
+                part.forget()
+
+    return peak_mib(partial(step.eager, task.batches("train")[0]), device, release)
 
 
 def _twin_ms(setup: Setup, ours: Trainable, task: Task) -> float:
-    device, batch = setup.spec.device, task.batch(task.pieces(task.rows["train"])[0])
-    copies = math.prod(batch.x.shape[: ours.vertex_axis])
-    messages = [
-        copies * graph.num_arcs * part.layer._reference_per_arc
-        for part in parts.graph_layers(ours)
-        if (graph := part.graph(batch))
-    ]
-    # A timing is not worth filling the host's memory for. Dense features pass through it.
-    features = math.prod((setup.data.features if task.static else batch.x).shape)
-    needed = 4 * (4 * max(messages, default=0) + 3 * features if device == "cpu" else features)
+    """Time a step of the network's twin in PyG, unless that would fill the host's memory."""
+    needed = _twin_host_bytes(setup, ours, task)
     if needed > memory.spare() / 2:
         raise faults.Unsuited(f"it would need about {needed / 1e9:.0f} GB")
     network = twins.in_pyg(ours).train()
-    task = setup.task("pyg") if isinstance(task.x, Sparse) else task
+    if isinstance(task.x, Sparse):
+        task = setup.task("pyg")
     step, rows = setup.step(network, task, "pyg"), task.batches("train")[0]
-    return median_ms(lambda: step(rows), device)
+    return median_ms(lambda: step(rows), setup.spec.device)
+
+
+def _twin_host_bytes(setup: Setup, ours: Trainable, task: Task) -> int:
+    """Estimate the host's memory for PyG's step. Even a GPU's dense features pass through it."""
+    batch = task.batch(task.pieces(task.rows["train"])[0])
+    features = math.prod((setup.data.features if task.static else batch.x).shape)
+    if setup.spec.device != "cpu":
+        return FLOAT_BYTES * features
+    signals, largest_messages = math.prod(batch.x.shape[: ours.vertex_axis]), 0
+    for part in parts.graph_layers(ours):
+        if graph := part.graph(batch):
+            messages = signals * graph.num_arcs * part.layer._reference_per_arc
+            largest_messages = max(largest_messages, messages)
+    return FLOAT_BYTES * (4 * largest_messages + 3 * features)

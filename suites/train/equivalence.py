@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
 from suites.networks import parts
-from suites.networks.parts import Trainable
+from suites.networks.parts import OnGraph, Trainable
 from suites.tasks.task import Task
-from unified import Layer, verify
+from unified import Graph, Layer, verify
 from unified.pyg.reference import reference_of
 from unified.verification.checks import Comparison, Report
 
-# Bytes for PyG's tensors of arcs × channels, for dense features and for float64. A trial holds
-# none of those, so this is what keeps the check within twice the memory of any but a tiny trial.
+# The check may use so many bytes for PyG's tensors of arcs × channels, for dense features and for
+# float64. A trial holds none of those. This keeps the check within twice the memory of any but a
+# tiny trial.
 MEMORY = 64 << 20
 
 
@@ -23,10 +24,22 @@ class Mismatch(Exception):
     """Two routes to one layer disagree, or what they start from is not finite."""
 
 
+class _LayerUse(NamedTuple):
+    """A layer's input, cut to two signals, its graph, and its orders of contraction."""
+
+    x: Any
+    graph: Graph | None
+    orders: list[str]
+
+
 def summary(report: Report, layer: Layer) -> dict[str, Any]:
-    """The `limits` are the tolerances of the largest errors."""
-    routes = dict.fromkeys(route for one in report.comparisons for route in one.routes)
-    rising = sorted(report.comparisons, key=lambda one: one.error)
+    """Return a report as plain data. `limits` has the tolerance of each type's largest error."""
+    comparisons = report.comparisons
+    routes = dict.fromkeys(route for comparison in comparisons for route in comparison.routes)
+    limits = {
+        str(comparison.dtype).removeprefix("torch."): comparison.tolerance
+        for comparison in sorted(comparisons, key=lambda comparison: comparison.error)
+    }
     reference = reference_of(layer) if "reference" in routes else None
     return {
         "layer": report.layer,
@@ -34,60 +47,61 @@ def summary(report: Report, layer: Layer) -> dict[str, Any]:
         "float64": report.largest_error(torch.float64),
         "float32": report.largest_error(torch.float32),
         "notes": list(report.notes),
-        "limits": {str(one.dtype).removeprefix("torch."): one.tolerance for one in rising},
-        "reference": _class_of(reference.module) if reference else "",
+        "limits": limits,
+        "reference": _reference_name(reference.module) if reference else "",
     }
 
 
-def _class_of(module: nn.Module) -> str:
-    """The outermost graph layer of PyG's in it, since it may stand beside a linear map."""
-    kinds = [type(part) for part in module.modules()]
-    theirs = [kind for kind in kinds if kind.__module__.startswith("torch_geometric.nn.conv")]
-    return (theirs or kinds)[0].__name__
+def _reference_name(module: nn.Module) -> str:
+    """Name the outermost of PyG's graph layers in a module, which may also hold a linear map."""
+    classes = [type(part) for part in module.modules()]
+    convolutions = [cls for cls in classes if cls.__module__.startswith("torch_geometric.nn.conv")]
+    return (convolutions or classes)[0].__name__
 
 
 def check(network: Trainable, task: Task, name: str = "the network") -> list[dict[str, Any]]:
-    """A summary for each layer; or Mismatch, with the report of the first that fails."""
-    found = []
-    for module, (x, graph, orders) in _uses(network, task).items():
-        layer, usual = module.layer, module.layer.order
+    """Return a summary for each layer, or raise `Mismatch` with the first report that fails."""
+    summaries = []
+    for part, (x, graph, orders) in _layer_uses(network, task).items():
+        layer, usual_order = part.layer, part.layer.order
         comparisons: list[Comparison] = []
         for order in orders:
             layer.order = order
             report = verify(layer, x, graph, memory=MEMORY)
-            layer.order = usual
+            layer.order = usual_order
             if not report.passed:
                 fault = "the check failed" if report.cause else "routes disagree"
                 raise Mismatch(f"{fault} for {name}: {report}")
             comparisons += report.comparisons
-        found.append(summary(Report(report.layer, tuple(comparisons), report.notes), layer))
-    return found
+        summaries.append(summary(Report(report.layer, tuple(comparisons), report.notes), layer))
+    return summaries
 
 
-def _uses(network: Trainable, task: Task) -> dict[Any, tuple[Any, Any, list[str]]]:
-    """Each layer's input, cut to two signals, its graph, and its orders in training and scoring.
+def _layer_uses(network: Trainable, task: Task) -> dict[OnGraph, _LayerUse]:
+    """Run the network as in training and then as in scoring, and return how each layer was used.
 
-    The planner's choice depends on the batch and on which gradients are wanted.
+    Both are needed, since the planner's order depends on the batch and on which gradients are
+    wanted.
     """
-    uses: dict[Any, tuple[Any, Any, list[str]]] = {}
+    uses: dict[OnGraph, _LayerUse] = {}
 
-    def note(module: Any, given: tuple[Any, ...]) -> None:
-        x, graph = given[0], module.graph(given[1])
-        orders = uses[module][2] if module in uses else []
+    def note_use(part: Any, arguments: tuple[Any, ...]) -> None:
+        x, graph = arguments[0], part.graph(arguments[1])
+        earlier_orders = uses[part].orders if part in uses else []
         # Dropout can rule an order out. The network itself stays in eval mode.
-        order = module.layer.train(training)._orders(x, graph)[0]
-        module.layer.eval()
-        kept = x[:2] if network.vertex_axis else x
+        order = part.layer.train(is_training)._orders(x, graph)[0]
+        part.layer.eval()
+        sample = x[:2] if network.vertex_axis else x
         if isinstance(x, torch.Tensor):
-            wanted = x.requires_grad if training else uses[module][0].requires_grad
-            kept = kept.detach().requires_grad_(wanted)
-        uses[module] = kept, graph, list(dict.fromkeys([*orders, order]))
+            needs_gradient = x.requires_grad if is_training else uses[part].x.requires_grad
+            sample = sample.detach().requires_grad_(needs_gradient)
+        uses[part] = _LayerUse(sample, graph, list(dict.fromkeys([*earlier_orders, order])))
 
-    hooks = [module.register_forward_pre_hook(note) for module in parts.graph_layers(network)]
+    hooks = [part.register_forward_pre_hook(note_use) for part in parts.graph_layers(network)]
     rows = task.pieces(task.rows["train"])[0]
-    training = True
+    is_training = True
     task.outputs(network.eval(), rows)
-    training = False
+    is_training = False
     task.predict(network, rows)
     for hook in hooks:
         hook.remove()

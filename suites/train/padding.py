@@ -13,10 +13,10 @@ from torch.overrides import TorchFunctionMode
 from suites.runtime import faults
 from suites.tasks import Task
 from suites.train import randomness
-from suites.train.step import GRADIENT_TOLERANCE, Step, agree
+from suites.train.step import GRADIENT_TOLERANCE, Step, agree, trainable_parameters
 from unified.graph.batches import PaddedBatchError
 
-# How far each may be with padding from what it is without, relative to its size.
+# Padding may change each of these by so much, relative to its size.
 TOLERANCES = {"outputs": 1e-3, "gradients": GRADIENT_TOLERANCE, "buffers": 1e-3}
 
 
@@ -28,7 +28,9 @@ class PaddedSteps(Step):
 
     def __init__(self, network: nn.Module, task: Task, optimiser: torch.optim.Optimizer) -> None:
         super().__init__(lambda rows: task.loss(network, rows), optimiser, True, network)
-        self._task, self._steps = task, dict[tuple[int, int], Step]()
+        self._task = task
+        # The key is the number of graphs and the padded size.
+        self._steps: dict[tuple[int, int], Step] = {}
 
     def is_warm(self, rows: Tensor) -> bool:
         if not self._capture:
@@ -37,8 +39,10 @@ class PaddedSteps(Step):
         return step is not None and step.is_warm(rows)
 
     def __call__(self, rows: Tensor) -> Tensor:
-        if self._capture and not self._steps and (why := obstacle(self._network, self._task, rows)):
-            self._stay_eager(why)
+        if self._capture and not self._steps:
+            reason = obstacle(self._network, self._task, rows)
+            if reason:
+                self._stay_eager(reason)
         if not self._capture:
             return super().__call__(rows)
         task, room = self._task, self._task.room(rows)
@@ -76,9 +80,9 @@ def obstacle(network: nn.Module, task: Task, rows: Tensor) -> str:
     """
     device = task.labels.device
     try:
-        for trial in (network, _perturbed(network)):
-            plain = _one_pass(trial, task, rows, 0)
-            padded = _one_pass(trial, task, rows.to(device), 2 * task.room(rows))
+        for variant in (network, _perturbed(network)):
+            plain = _one_pass(variant, task, rows, 0)
+            padded = _one_pass(variant, task, rows.to(device), 2 * task.room(rows))
             for quantity, tolerance in TOLERANCES.items():
                 if not agree(padded[quantity], plain[quantity], tolerance):
                     return f"padding a batch would change its {quantity}"
@@ -92,24 +96,21 @@ def obstacle(network: nn.Module, task: Task, rows: Tensor) -> str:
 @torch.no_grad()
 def _perturbed(network: nn.Module) -> nn.Module:
     """Return a copy whose weights have each moved away from 0, and so kept their signs."""
-    other, generator = copy.deepcopy(network), torch.Generator().manual_seed(0)
-    for parameter in _trained(other):
-        inputs = max(math.prod(parameter.shape[1:]), 1)
-        distance = (1 + torch.rand(parameter.shape, generator=generator)) / (4 * math.sqrt(inputs))
+    clone, generator = copy.deepcopy(network), torch.Generator().manual_seed(0)
+    for parameter in trainable_parameters(clone):
+        fan_in = max(math.prod(parameter.shape[1:]), 1)
+        distance = (1 + torch.rand(parameter.shape, generator=generator)) / (4 * math.sqrt(fan_in))
         parameter.add_(distance.to(parameter).copysign(parameter))
-    return other
+    return clone
 
 
 def _one_pass(network: nn.Module, task: Task, rows: Tensor, room: int) -> dict[str, list[Tensor]]:
     """Run a copy forwards and backwards without dropout, and return what `TOLERANCES` names."""
-    other = copy.deepcopy(network).train()
+    clone = copy.deepcopy(network).train()
     with randomness.seeded(0, task.labels.device.type), _WithoutDropout():
-        outputs = task.outputs_on(other, task.padded_batch(rows, room), rows)
+        outputs = task.outputs_on(clone, task.padded_batch(rows, room), rows)
         direction = torch.randn_like(outputs)
-        gradients = torch.autograd.grad(outputs, _trained(other), direction, materialize_grads=True)
-    statistics = [buffer for buffer in other.buffers() if buffer.is_floating_point()]
+        parameters = trainable_parameters(clone)
+        gradients = torch.autograd.grad(outputs, parameters, direction, materialize_grads=True)
+    statistics = [buffer for buffer in clone.buffers() if buffer.is_floating_point()]
     return {"outputs": [outputs.detach()], "gradients": list(gradients), "buffers": statistics}
-
-
-def _trained(network: nn.Module) -> list[nn.Parameter]:
-    return [parameter for parameter in network.parameters() if parameter.requires_grad]

@@ -12,12 +12,12 @@ import torch
 
 
 def state(device: str) -> dict[str, Any]:
-    """Tensors and plain data only, as a checkpoint must be."""
-    kind, key, *rest = np.random.get_state()
+    """Return every generator's state as tensors and plain data, which a checkpoint can hold."""
+    algorithm, key, *rest = np.random.get_state()
     return {
         "random": torch.get_rng_state(),
         "gpu_random": torch.cuda.get_rng_state() if device == "cuda" else None,
-        "numpy_random": (kind, np.asarray(key).tolist(), *rest),
+        "numpy_random": (algorithm, np.asarray(key).tolist(), *rest),
         "python_random": random.getstate(),
     }
 
@@ -33,7 +33,7 @@ def restore(saved: dict[str, Any]) -> None:
 
 @contextlib.contextmanager
 def seeded(seed: int, device: str) -> Iterator[None]:
-    """Every generator starts from the seed, and is put back afterwards."""
+    """Start every generator from the seed, and put its earlier state back after the block."""
     before = state(device)
     torch.manual_seed(seed)
     np.random.seed(seed % 2**32)

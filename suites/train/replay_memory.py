@@ -18,7 +18,7 @@ STATISTICS = ("running_mean", "running_var")
 
 
 class BorrowedMemory(TorchDispatchMode):
-    """Holds every tensor from before a capture that the capture reads or writes.
+    """A dispatch mode that keeps alive every older tensor that a capture reads or writes.
 
     A CUDA graph keeps only their addresses. If a cache dropped one, as PyG's `cached=True` does
     when it meets another graph, a replay would read whatever was put there next.
@@ -40,7 +40,7 @@ class BorrowedMemory(TorchDispatchMode):
         return list(self._written.values())
 
     @contextlib.contextmanager
-    def noting(self) -> Iterator[None]:
+    def recording(self) -> Iterator[None]:
         """Note what the block uses. Some of our kernels go past torch's dispatcher."""
         with self, backends.watched(backends.Use(told=self._note_kernel)):
             yield
@@ -57,9 +57,8 @@ class BorrowedMemory(TorchDispatchMode):
         named = dict(zip((argument.name for argument in schema.arguments), args, strict=False))
         named |= kwargs
         for argument in schema.arguments:
-            if argument.name in STATISTICS or (
-                argument.alias_info and argument.alias_info.is_write
-            ):
+            is_mutated = argument.alias_info and argument.alias_info.is_write
+            if is_mutated or argument.name in STATISTICS:
                 self._note_written(_on_device(named.get(argument.name)))
         self._inside_operator = True
         try:

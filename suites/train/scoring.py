@@ -22,6 +22,8 @@ class NotFinite(Exception):
 
 
 class Scored(NamedTuple):
+    """A network's scores, remarks on them, and the contents of its file of predictions."""
+
     metrics: dict[str, float]
     notes: list[Note]
     predictions: bytes
@@ -30,11 +32,13 @@ class Scored(NamedTuple):
 def held_out(setup: Setup, network: Trainable, task: Task) -> Scored:
     """Score the validation rows and, if the spec allows it, the test rows."""
     spec = setup.spec
-    wanted = ["test", "validation"] if spec.test else ["validation"]
+    scored_parts = ["test", "validation"] if spec.test else ["validation"]
     scores: dict[str, float] = {}
     arrays: dict[str, Any] = {}
     notes = []
-    for part in (part for part in wanted if len(task.rows[part])):
+    for part in scored_parts:
+        if not len(task.rows[part]):
+            continue
         outputs, rows = task.predict(network, task.rows[part]), task.rows[part].cpu().numpy()
         target = torch.tensor(setup.data.labels[rows], device=spec.device)
         if not metrics.usable(outputs, target):
@@ -43,7 +47,8 @@ def held_out(setup: Setup, network: Trainable, task: Task) -> Scored:
             scores[f"{part}_{name}"] = float(score)
         compact = {"rows": rows.astype(np.uint32), **task.target.compact(outputs, target)}
         arrays |= {f"{part}_{name}": values for name, values in compact.items()}
-        if part == wanted[0] and (constant := task.target.fault(outputs, target)):
+        constant = task.target.fault(outputs, target) if part == scored_parts[0] else ""
+        if constant:
             under = f" under the {spec.control} control" if spec.control else ""
             text = f"at least one trial{under} gave every {part} row {constant}"
             notes.append(Note("learned_nothing", text))

@@ -1,4 +1,4 @@
-"""A spec made real: its model, its task and its untrained network."""
+"""Building what a spec describes: its model, its task, its untrained network and its step."""
 
 from __future__ import annotations
 
@@ -44,7 +44,11 @@ def seeded(spec: Spec) -> Iterator[None]:
 
 
 class Setup:
-    """Make it before `seeded`: a user's file runs once in a process, and may draw as it does."""
+    """The factory of one trial's task, network and step.
+
+    Make it before entering `seeded`. A user's file runs once in a process, and may draw random
+    numbers as it does.
+    """
 
     def __init__(self, spec: Spec, data: Dataset) -> None:
         self.spec, self._as_read = spec, data
@@ -123,9 +127,8 @@ class Setup:
 
     def step(self, network: Trainable, task: Task, implementation: str = "") -> Step:
         """Return a step. Only ours is fused and captured: PyG's runs as its users run it."""
-        is_ours = (
-            network.is_replayable and (implementation or self.spec.implementation) == "unified"
-        )
+        implementation = implementation or self.spec.implementation
+        is_ours = network.is_replayable and implementation == "unified"
         optimiser = network.own_optimiser or make_optimiser(
             network, self.spec.settings.training, fused=is_ours
         )

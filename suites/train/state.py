@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -14,16 +14,18 @@ from suites.core import metrics
 # A loss this high means logits, or errors in units of the target's spread, in the thousands. Adam
 # can stay finite there for ever.
 RUNAWAY = 1e6
-# The curves begin with room for so many epochs, and double when they are full. Their length so
-# depends on the epoch alone, and the members of a stack agree on it.
+# The curves begin with room for so many epochs, and double when they are full. Their length then
+# depends on the epoch alone, so the members of a stack agree on it.
 FIRST_EPOCHS = 256
 
 
 @dataclass
 class TrainState:
-    """Of one network; or of a stack, whose members are the first axis of every tensor.
+    """The curves, best weights and stopping state of one network, or of a stack of them.
 
-    `end` is the epoch that ended training, or 0. Later epochs change nothing that is kept.
+    A stack's members are the first axis of every tensor. `best` has the weights of `best_epoch`,
+    and `lowest` is the loss, or the negated score, that chose them. `end` is the epoch that ended
+    training, or 0. Later epochs change nothing that is kept.
     """
 
     epoch: int
@@ -38,21 +40,43 @@ class TrainState:
     def blank(
         cls, settings: TrainingSettings, weights: Sequence[Tensor], device: torch.device
     ) -> TrainState:
-        best = [w.detach().clone() for w in weights if settings.keep != "last"]
-        lowest = torch.tensor(torch.inf, dtype=torch.float64, device=device)
-        return cls(0, {}, best, lowest, *(torch.tensor(v, device=device) for v in (0, 0, False)))
+        """Return the state before the first epoch."""
+        return cls(
+            epoch=0,
+            curves={},
+            best=[] if settings.keep == "last" else [weight.detach().clone() for weight in weights],
+            lowest=torch.tensor(torch.inf, dtype=torch.float64, device=device),
+            best_epoch=torch.tensor(0, device=device),
+            end=torch.tensor(0, device=device),
+            diverged=torch.tensor(False, device=device),
+        )
 
-    def mapped(self, function: Callable[..., Tensor], *others: TrainState) -> TrainState:
-        """With `function` of each of its tensors, and of the same one of the others."""
-        every = self, *others
-        curves = {name: function(*(one.curves[name] for one in every)) for name in self.curves}
-        rest = [[one.lowest, one.best_epoch, one.end, one.diverged] for one in every]
-        best = list(map(function, *(one.best for one in every)))
-        return TrainState(self.epoch, curves, best, *map(function, *rest))
+    @classmethod
+    def stacked(cls, states: Sequence[TrainState]) -> TrainState:
+        """Join the states of a stack's members, which are all at the same epoch."""
+        names = states[0].curves
+        best_weights = zip(*(state.best for state in states), strict=True)
+        return cls(
+            epoch=states[0].epoch,
+            curves={name: torch.stack([state.curves[name] for state in states]) for name in names},
+            best=[torch.stack(weights) for weights in best_weights],
+            lowest=torch.stack([state.lowest for state in states]),
+            best_epoch=torch.stack([state.best_epoch for state in states]),
+            end=torch.stack([state.end for state in states]),
+            diverged=torch.stack([state.diverged for state in states]),
+        )
 
     def of_member(self, number: int) -> TrainState:
         """Return a copy of the state of one member of a stack."""
-        return self.mapped(lambda stacked: stacked[number].clone())
+        return TrainState(
+            epoch=self.epoch,
+            curves={name: curve[number].clone() for name, curve in self.curves.items()},
+            best=[weight[number].clone() for weight in self.best],
+            lowest=self.lowest[number].clone(),
+            best_epoch=self.best_epoch[number].clone(),
+            end=self.end[number].clone(),
+            diverged=self.diverged[number].clone(),
+        )
 
     @torch.no_grad()
     def end_epoch(
@@ -63,35 +87,46 @@ class TrainState:
         weights: Sequence[Tensor],
     ) -> None:
         """Take in an epoch's losses and scores, and keep its weights if they are the best."""
-        for name, value in values.items():
-            if name not in self.curves:
-                self.curves[name] = self.lowest.new_zeros(*self.lowest.shape, FIRST_EPOCHS)
-            elif self.curves[name].shape[-1] == self.epoch:
-                self.curves[name] = torch.nn.functional.pad(self.curves[name], (0, self.epoch))
-            self.curves[name][..., self.epoch] = value
+        self._extend_curves(values)
         self.epoch += 1
         running = self.end == 0
         loss = values.get("validation_loss", values["train_loss"])
         stop = running & ~((values["train_loss"] < RUNAWAY) & (loss < RUNAWAY))
         self.diverged |= stop
         if settings.keep != "last":
-            if settings.keep == "score":
-                loss = -_merit(values, metric)
-            better = running & (loss < self.lowest)
-            self.lowest = torch.where(better, loss, self.lowest)
-            self.best_epoch = torch.where(better, self.epoch, self.best_epoch)
-            for weight, best in zip(weights, self.best, strict=True):
-                which = better[(..., *[None] * (best.dim() - better.dim()))]
-                torch.where(which, weight, best, out=best)
+            criterion = -_merit(values, metric) if settings.keep == "score" else loss
+            self._keep_if_best(criterion, running, weights)
             if settings.patience:
                 stop |= running & (self.epoch - self.best_epoch >= settings.patience)
         self.end = torch.where(stop, self.epoch, self.end)
 
+    def _extend_curves(self, values: dict[str, Tensor]) -> None:
+        for name, value in values.items():
+            if name not in self.curves:
+                self.curves[name] = self.lowest.new_zeros(*self.lowest.shape, FIRST_EPOCHS)
+            elif self.curves[name].shape[-1] == self.epoch:
+                self.curves[name] = torch.nn.functional.pad(self.curves[name], (0, self.epoch))
+            self.curves[name][..., self.epoch] = value
+
+    def _keep_if_best(self, criterion: Tensor, running: Tensor, weights: Sequence[Tensor]) -> None:
+        """Copy the weights of each running network whose criterion is its lowest so far."""
+        improved = running & (criterion < self.lowest)
+        self.lowest = torch.where(improved, criterion, self.lowest)
+        self.best_epoch = torch.where(improved, self.epoch, self.best_epoch)
+        for weight, best in zip(weights, self.best, strict=True):
+            mask = improved.view(improved.shape + (1,) * (best.dim() - improved.dim()))
+            torch.where(mask, weight, best, out=best)
+
 
 def _merit(values: dict[str, Tensor], ranking: str) -> Tensor:
-    """By the ranking metric or, where that is undefined, by the next, and last by the loss."""
-    found = metrics.present(values, "validation", ranking)
-    best, *others = (metric.sign * values[f"validation_{metric.name}"] for metric in found)
-    for other in (*others, -values["validation_loss"]):
-        best = torch.where(best.isnan(), other, best)
-    return best
+    """Return the validation score of the ranking metric, signed so that higher is better.
+
+    Where that is undefined the next metric serves, and the loss comes last.
+    """
+    merit, *fallbacks = (
+        metric.sign * values[f"validation_{metric.name}"]
+        for metric in metrics.present(values, "validation", ranking)
+    )
+    for fallback in (*fallbacks, -values["validation_loss"]):
+        merit = torch.where(merit.isnan(), fallback, merit)
+    return merit

@@ -14,9 +14,9 @@ from suites.config.recipes import TrainingSettings
 from suites.core.notes import Note
 from suites.networks.parts import Trainable
 from suites.runtime.measure import WARM_UP
-from suites.train.capture import Replay, Uncapturable, aside, obstacles, users_modules
+from suites.train.capture import Replay, Uncapturable, obstacles, on_capture_stream, users_modules
 
-# How many replays of a user's layer must equal an eager step before the replay takes over.
+# So many replays of a user's layer must equal an eager step before the replay takes over.
 CHECKED_REPLAYS = 3
 # A GPU's sums have no fixed order, and a gradient jumps where their rounding crosses a ReLU's kink.
 LOSS_TOLERANCE, GRADIENT_TOLERANCE = 1e-4, 1e-2
@@ -25,18 +25,21 @@ LOSS_TOLERANCE, GRADIENT_TOLERANCE = 1e-4, 1e-2
 def make_optimiser(
     network: Trainable, settings: TrainingSettings, fused: bool
 ) -> torch.optim.Optimizer:
-    decayed, parameters = network.decayed(settings.decay_on), list(network.parameters())
-    groups = [
-        {"params": chosen, "weight_decay": settings.weight_decay * wanted}
-        for wanted in (True, False)
-        if (chosen := [p for p in parameters if (p in decayed) == wanted])
-    ]
+    """Return the recipe's optimiser, with weight decay on the parameters that it names."""
+    parameters, to_decay = list(network.parameters()), network.decayed(settings.decay_on)
+    decayed = [parameter for parameter in parameters if parameter in to_decay]
+    undecayed = [parameter for parameter in parameters if parameter not in to_decay]
+    groups: list[dict[str, Any]] = []
+    if decayed:
+        groups.append({"params": decayed, "weight_decay": settings.weight_decay})
+    if undecayed:
+        groups.append({"params": undecayed, "weight_decay": 0.0})
     optimiser: torch.optim.Optimizer
     if settings.optimiser == "sgd":
         optimiser = torch.optim.SGD(groups, settings.rate, settings.momentum, fused=fused or None)
     else:
-        kind = torch.optim.Adam if settings.optimiser == "adam" else torch.optim.AdamW
-        optimiser = kind(groups, settings.rate, fused=fused or None)
+        adam = torch.optim.Adam if settings.optimiser == "adam" else torch.optim.AdamW
+        optimiser = adam(groups, settings.rate, fused=fused or None)
     # A captured step reads the rate from the device, or it could never change.
     if fused and not parameters[0].is_cpu:
         for group in optimiser.param_groups:
@@ -44,7 +47,12 @@ def make_optimiser(
     return optimiser
 
 
+def trainable_parameters(network: nn.Module) -> list[nn.Parameter]:
+    return [parameter for parameter in network.parameters() if parameter.requires_grad]
+
+
 def set_rate(groups: Iterable[dict[str, Any]], settings: TrainingSettings, epoch: int) -> None:
+    """Give an optimiser's parameter groups the learning rate of this epoch."""
     rate = settings.rate * settings.rate_decay**epoch
     for group in groups:
         if isinstance(group["lr"], Tensor):
@@ -55,7 +63,10 @@ def set_rate(groups: Iterable[dict[str, Any]], settings: TrainingSettings, epoch
 
 @contextlib.contextmanager
 def _capturable(optimiser: torch.optim.Optimizer) -> Iterator[None]:
-    """Fused Adam works the same either way. It needs the flag in a capture, and warns outside."""
+    """Mark the optimiser as capturable during the block.
+
+    Fused Adam works the same either way. It needs the flag in a capture, and warns of it outside.
+    """
     groups = [group for group in optimiser.param_groups if "capturable" in group]
     for group in groups:
         group["capturable"] = True
@@ -91,9 +102,12 @@ class Step:
         self._replay: Replay | None = None
         self._calls = self._checks_left = 0
         self._replayed_gradients: list[Tensor] = []
-        self._parameters = [one for group in optimiser.param_groups for one in group["params"]]
+        self._parameters = [
+            parameter for group in optimiser.param_groups for parameter in group["params"]
+        ]
 
     def eager(self, rows: Tensor) -> Tensor:
+        """Take a step without a CUDA graph."""
         for parameter in self._parameters:  # as `zero_grad` does, without its profiler scope
             parameter.grad = None
         loss = self.loss(rows)
@@ -102,7 +116,7 @@ class Step:
         return loss.detach()
 
     def is_warm(self, rows: Tensor) -> bool:
-        """Whether a step on these rows would now do nothing but train, and so may be timed."""
+        """Say whether a step on these rows would now only train, and so may be timed."""
         return self._calls >= WARM_UP and not self._checks_left
 
     def __call__(self, rows: Tensor) -> Tensor:
@@ -113,10 +127,10 @@ class Step:
             return self.eager(rows)
         # These are real steps. The first builds operators, kernels and the optimiser's state.
         if self._calls < WARM_UP - 1:
-            with aside():
+            with on_capture_stream():
                 return self.eager(rows)
         if self._calls < WARM_UP:
-            with obstacles(self._network) as reasons, aside():
+            with obstacles(self._network) as reasons, on_capture_stream():
                 loss = self.eager(rows)
             if reasons:
                 self._stay_eager(" and ".join(reasons))
@@ -124,7 +138,7 @@ class Step:
         return self._record(rows)
 
     def _record(self, rows: Tensor) -> Tensor:
-        """Capture the step and replay it. StackedNetwork those run its Python and its kernels once."""
+        """Capture the step and replay it. Together, those run its Python and its kernels once."""
         self.optimiser.zero_grad()
         try:
             with _capturable(self.optimiser):
@@ -143,7 +157,7 @@ class Step:
         replayed_loss = self._replay(rows)
         restore()
         loss = None
-        with aside(), contextlib.suppress(torch.OutOfMemoryError):
+        with on_capture_stream(), contextlib.suppress(torch.OutOfMemoryError):
             loss = self.eager(rows)
         if loss is None:
             restore()
@@ -176,7 +190,7 @@ class Step:
 
 
 def agree(actual: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float) -> bool:
-    """Whether two lists of tensors, each taken as one vector, are within a relative distance.
+    """Say whether two lists of tensors, each taken as one vector, are within a relative distance.
 
     Numbers that are not finite must be so in both, as for a member of a stack that has diverged.
     """

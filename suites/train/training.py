@@ -81,7 +81,7 @@ class SingleTrainer(Trainer):
         self.device = task.labels.device
         self._stopwatch = Stopwatch(self.device.type)
         self._earlier_ms: list[float] = []
-        self._weights = _named_weights(network)
+        self._weights = named_weights(network)
         self._may_replace_weights = bool(users_modules(network))
         self.state = TrainState.blank(settings, self.weights(), self.device)
 
@@ -128,7 +128,7 @@ class SingleTrainer(Trainer):
         One that has changed its shape is a cache, and is not followed.
         """
         if self._may_replace_weights:
-            for name, tensor in _named_weights(self.network).items():
+            for name, tensor in named_weights(self.network).items():
                 if name in self._weights and tensor.shape == self._weights[name].shape:
                     self._weights[name] = tensor
         return list(self._weights.values())
@@ -174,7 +174,7 @@ class SingleTrainer(Trainer):
         self._earlier_ms = saved["step_ms"]
 
 
-def _named_weights(network: nn.Module) -> dict[str, Tensor]:
+def named_weights(network: nn.Module) -> dict[str, Tensor]:
     return dict([*network.named_parameters(), *network.named_buffers()])
 
 

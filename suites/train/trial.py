@@ -264,9 +264,9 @@ def _in_kept_phase(setup: Setup, trainer: SingleTrainer, recorded_loss: float | 
         loss = float(task.target.loss(first, task.labels[rows]))
         if not scoring.is_same_loss(loss, recorded_loss) and first.allclose(second):
             raise RuntimeError(
-                f"with on_epoch called again up to epoch {trainer.kept_epoch - 1}, its kept weights "
-                f"give a validation loss of {loss:.5g}, and they gave {recorded_loss:.5g}: keep in "
-                "buffers any state that doesn't follow from the epoch's number"
+                f"with on_epoch called again up to epoch {trainer.kept_epoch - 1}, its kept "
+                f"weights give a validation loss of {loss:.5g}, and they gave {recorded_loss:.5g}: "
+                "keep in buffers any state that doesn't follow from the epoch's number"
             )
     return network
 

@@ -10,9 +10,9 @@ from suites.tasks.targets import Identities
 from suites.train.setup import Setup
 from suites.train.training import Progress
 
-# One draw can miss a difference, as when a ReLU is off.
+# The weights are drawn so many times. One draw can miss a difference, as when a ReLU is off.
 DRAWS = 4
-# It is added to every parameter, since many start at a value that hides part of the layer.
+# Noise of this size goes on every parameter, since many start at a value that hides a branch.
 NOISE = 0.2
 
 
@@ -24,23 +24,24 @@ def measure(setup: Setup, progress: Progress) -> dict[str, float]:
     """
     if setup.model.layer is None:
         raise Unsuited("this task draws the weights of a layer, and trains no network")
-    task, found = setup.task(), []
+    task, embeddings = setup.task(), []
     batches = [(task.batch(rows), rows) for rows in task.batches("test")]
     for draw in range(DRAWS):
-        for parameter in (ours := setup.network().double()).parameters():
+        ours = setup.network().double()
+        for parameter in ours.parameters():
             parameter.add_(torch.randn_like(parameter), alpha=NOISE)
         network = setup.implemented(ours).double().eval()
         outputs = torch.cat([task.outputs_on(network, *batch) for batch in batches]).cpu()
         if outputs.isfinite().all():
-            found.append(outputs / (outputs.abs().max() or 1.0))
+            embeddings.append(outputs / (outputs.abs().max() or 1.0))
         progress((draw + 1) / DRAWS)
-    if not found:
+    if not embeddings:
         return {}
-    (metric,), outputs = task.target.metrics, torch.cat(found, 1)
+    (metric,), outputs = task.target.metrics, torch.cat(embeddings, 1)
     score = float(metric.score(outputs, torch.tensor(setup.data.labels)))
-    scored = ["validation", *["test"] * setup.spec.test]
+    scored_parts = ["validation", "test"] if setup.spec.test else ["validation"]
     return {
-        **{f"{part}_{metric.name}": score for part in scored},
+        **{f"{part}_{metric.name}": score for part in scored_parts},
         "pairs_left": int(Identities.confused(outputs).sum()),
         "parameters": parts.count(network),
     }

@@ -23,14 +23,16 @@ from unified.kernels import backends
 
 
 class Smaller(NamedTuple):
-    """The trial is yet to run, in a stack of at most this `size`. The `note` is for its record."""
+    """A request to run the trial again in a stack of at most `size`, with a note for its record."""
 
     size: int
     note: Note
 
     @classmethod
-    def singly(cls, why: str) -> Smaller:
-        return cls(1, Note("trained_singly", f"it can't be stacked, so it trained singly: {why}"))
+    def singly(cls, reason: str) -> Smaller:
+        return cls(
+            1, Note("trained_singly", f"it can't be stacked, so it trained singly: {reason}")
+        )
 
     @classmethod
     def halved(cls, size: int) -> Smaller:
@@ -47,22 +49,24 @@ def run_stack(
     progress: Progress = lambda done: None,
     timings: costs.Timings | None = None,
 ) -> Iterator[tuple[Spec, Answer]]:
-    """Each spec with its answer, as soon as there is one. The specs have one `architecture`."""
+    """Train specs of one `architecture` together, and yield each with its answer as it ends."""
     waiting = dict.fromkeys(specs)
     try:
-        for spec, answer in _Run(specs, data, progress, timings).answers(files):
+        for spec, answer in _StackRun(specs, data, progress, timings).answers(files):
             del waiting[spec]
             yield spec, answer
         return
     except checkpoints.Unsaved:
         raise
     except faults.ANY as error:
-        why = faults.reason(error)
-        smaller = Smaller.halved(len(specs)) if memory.ran_out(error) else Smaller.singly(why)
+        reason = faults.reason(error)
+        smaller = Smaller.halved(len(specs)) if memory.ran_out(error) else Smaller.singly(reason)
     yield from ((spec, smaller) for spec in waiting)
 
 
-class _Run:
+class _StackRun:
+    """The training of one stack, which shrinks as its members finish."""
+
     def __init__(
         self,
         specs: Sequence[Spec],
@@ -73,12 +77,16 @@ class _Run:
         self.specs, self.setup, self.progress = specs, Setup(specs[0], data), progress
         self.timings = {} if timings is None else timings
         self.started, self.neighbours = time.time(), machine.Neighbours(specs[0].device)
-        self.use, self.notes = backends.Use(), dict[Note, None]()
+        self.use = backends.Use()
+        self.notes: dict[Note, None] = {}
         self.finished = 0
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:
-        """Nothing is yielded inside this, or the caller would run under it too."""
+        """Apply the trial's seed, threads and limit on memory.
+
+        No answer may be yielded inside this block, or the caller would run under them too.
+        """
         spec = self.specs[0]
         with seeded(spec), memory.bounded(spec.device), warnings.catch_warnings():
             # vmap's notice that it runs an operator member by member.
@@ -87,21 +95,22 @@ class _Run:
 
     def answers(self, files: Sequence[checkpoints.Checkpoint]) -> Iterator[tuple[Spec, Answer]]:
         with self._working():
-            if why := admission.obstacle(self.setup):
-                raise faults.Unsuited(why)
+            if reason := admission.obstacle(self.setup):
+                raise faults.Unsuited(reason)
             task, pairs = self.setup.task(), zip(self.specs, files, strict=True)
             members = [Member(self.setup.beside(spec), task, file) for spec, file in pairs]
-            if why := admission.disagreement(members, task):
-                raise faults.Unsuited(why)
+            if reason := admission.disagreement(members, task):
+                raise faults.Unsuited(reason)
         # A kill between two members' checkpoints leaves them at different epochs.
         for epoch in sorted({member.trainer.state.epoch for member in members}, reverse=True):
-            level = [member for member in members if member.trainer.state.epoch == epoch]
-            members = [member for member in members if member not in level]
-            yield from self._trained(sorted(level, key=rate_and_decay), task)
+            at_epoch = [member for member in members if member.trainer.state.epoch == epoch]
+            members = [member for member in members if member not in at_epoch]
+            yield from self._train(sorted(at_epoch, key=rate_and_decay), task)
 
-    def _trained(self, members: list[Member], task: Task) -> Iterator[tuple[Spec, Answer]]:
+    def _train(self, members: list[Member], task: Task) -> Iterator[tuple[Spec, Answer]]:
+        """Train members that are at one epoch. When some finish, the rest are stacked anew."""
         size, seconds, trainer = len(members), members[0].checkpoint.seconds, None
-        due = time.monotonic() + seconds
+        save_at = time.monotonic() + seconds
 
         def progress(done: float) -> None:
             self.progress((self.finished + done * len(members)) / len(self.specs))
@@ -110,15 +119,16 @@ class _Run:
             while members:
                 with self._working(), backends.watched(self.use):
                     trainer = trainer or StackedTrainer(members, task)
-                    trainer.train_until(due, progress)
+                    trainer.train_until(save_at, progress)
                 self.notes |= dict.fromkeys(trainer.step.notes)
-                if ended := [member for member in members if member.trainer.finished]:
+                ended = [member for member in members if member.trainer.finished]
+                if ended:
                     trainer.close()
                     members, trainer = [member for member in members if member not in ended], None
-                if time.monotonic() >= due:
+                if time.monotonic() >= save_at:
                     for member in members:
                         member.save()
-                    due = time.monotonic() + seconds
+                    save_at = time.monotonic() + seconds
                 shared = self.neighbours.busy()
                 for member in ended:
                     self.finished += 1
@@ -131,8 +141,9 @@ class _Run:
         try:
             with self._working():
                 member.trainer.restore_kept_weights()
-                given = member.setup, member.network, member.trainer, self.use, self.timings
-                result = trial.concluded(*given, stack=size)
+                result = trial.concluded(
+                    member.setup, member.network, member.trainer, self.use, self.timings, stack=size
+                )
         except faults.ANY as error:
             return trial.Outcome(trial.raised(member.spec, error))
         result.notes += self.notes

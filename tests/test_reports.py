@@ -8,25 +8,40 @@ from unittest import mock
 import numpy as np
 import pytest
 
+from reports.memory.measure import Size
+from reports.start.measure import Command
 from suites.data import catalogue
 from suites.data.dataset import Dataset, Split
 from unified import Graph
 
 ROOT = Path(__file__).parents[1]
-SIZES = {"MORE_ARCS": ((300, 2_000), (300, 4_000)), "MORE_VERTICES": ((300, 600), (600, 600))}
-SIZES |= {"BOTH": (400, 2_000), "SPARSE": (400, 2_000, 500), "SMALL": (100, 300)}
-# Each with its flags, the constants that are made smaller, and a piece of what it must say.
+MEMORY_SIZES = {
+    "MORE_ARCS": (Size(300, 2_000), Size(300, 4_000)),
+    "MORE_VERTICES": (Size(300, 600), Size(600, 600)),
+    "BOTH": Size(400, 2_000),
+    "SPARSE": Size(400, 2_000, 500),
+    "SMALL": Size(100, 300),
+    "FIRST_TRIAL": Size(100, 300),
+    "FIRST_CHECK": Size(100, 300),
+    "MODELS": ("gcn", "gat"),
+}
+REFUSAL = Command("--models gnc", status=2, empty_cache=True)
+# Each script has its flags, the constants that are made smaller, and a piece of what it must say.
 SCRIPTS = {
-    "batches.measure": ("--out OUT", {"COUNTS": (50,), "EPOCHS": 2}, "| gine | 50 |"),
+    "batches.measure": (
+        "--out OUT",
+        {"COUNTS": (50,), "WARM_UP_COUNT": 20, "EPOCHS": 2},
+        "| gine | 50 |",
+    ),
     "coarsening.measure": ("--out OUT", {"VERTICES": 400, "PAIRS": 2_000}, "µs per arc"),
     "loading.measure": ("--out OUT --edges 2000", {}, "| Matrix Market, weights |"),
-    "memory.measure": ("--out OUT", SIZES, "| gat | pyg |"),
+    "memory.measure": ("--out OUT", MEMORY_SIZES, "| gat | pyg |"),
     "mnist.coarsenings": ("--seeds 1 --epochs 1", {}, "\n| 0 | "),
     "mnist.dead_maps": ("--seeds 1", {"STEPS": 1, "IMAGES": 10}, "| Quiet start | 2.3"),
     "relations.make": ("--out OUT", {"graphs": lambda: {"A": Graph.grid(3, 5)}}, "`gcn` | 1 |"),
     "start.measure": (
         f"{ROOT} --rounds 1",
-        {"COMMANDS": {"A refusal": ("--models gnc", 2, True)}},
+        {"COMMANDS": {"A refusal": REFUSAL}, "WARM_UP": REFUSAL},
         "| A refusal | ",
     ),
     "statistics.clustered": (
@@ -35,7 +50,11 @@ SCRIPTS = {
         "| a plane | ",
     ),
     "statistics.simulate": ("--out OUT --experiments 2", {"MODELS": (5,)}, "| a noisy best | "),
-    "sweeps.measure": ("--out OUT --seeds 1 --epochs 1", {}, "losses in 6 of 6 trials"),
+    "sweeps.measure": (
+        "--out OUT --seeds 1 --epochs 1",
+        {"SWEEP": "--suite digits --models gcn,fc --threads 1 --device cpu"},
+        "losses in 2 of 2 trials",
+    ),
 }
 # tests/system/test_gpu_node.py runs these.
 OF_THE_GPU_CHECK = {"gpu.check", "gpu.races", "gpu.own_layer"}
@@ -44,8 +63,8 @@ SYSTEM = ("loading.measure", "memory.measure", "start.measure", "sweeps.measure"
 
 
 def test_no_script_is_left_out():
-    found = {f"{path.parent.name}.{path.stem}" for path in ROOT.glob("reports/*/*.py")}
-    assert found == {*SCRIPTS, *OF_THE_GPU_CHECK}
+    scripts = {f"{path.parent.name}.{path.stem}" for path in ROOT.glob("reports/*/*.py")}
+    assert scripts == {*SCRIPTS, *OF_THE_GPU_CHECK}
 
 
 def few_images():
@@ -55,16 +74,16 @@ def few_images():
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(one, marks=[pytest.mark.system] * (one in SYSTEM)) for one in SCRIPTS]
+    "name",
+    [pytest.param(name, marks=pytest.mark.system) if name in SYSTEM else name for name in SCRIPTS],
 )
 def test_a_script_runs(name, tmp_path, monkeypatch, capsys):
-    (flags, constants, said), out = SCRIPTS[name], tmp_path / "page.md"
+    (flags, constants, expected), out = SCRIPTS[name], tmp_path / "page.md"
     script = importlib.import_module(f"reports.{name}")
     for constant, value in constants.items():
         monkeypatch.setattr(script, constant, value)
-    monkeypatch.setattr(
-        sys, "argv", [name, *(str(out) if w == "OUT" else w for w in flags.split())]
-    )
+    words = [str(out) if word == "OUT" else word for word in flags.split()]
+    monkeypatch.setattr(sys, "argv", [name, *words])
     with mock.patch.object(catalogue, "load", return_value=few_images()):
         script.main()
-    assert said in (out.read_text("utf-8") if "OUT" in flags else capsys.readouterr().out)
+    assert expected in (out.read_text("utf-8") if "OUT" in flags else capsys.readouterr().out)

@@ -11,6 +11,7 @@ from timeit import timeit
 import numpy as np
 import psutil
 
+from suites.benchmark import markdown
 from suites.config.experiments import Experiment
 from suites.config.spec import Spec
 from suites.data import generated
@@ -23,6 +24,7 @@ from suites.train.setup import Setup, seeded
 
 HERE = Path(__file__).resolve().parent
 COUNTS, MODELS, EPOCHS = (10_000, 100_000), ("gcn", "gine"), 3
+WARM_UP_COUNT = 200
 
 
 def planned(model: str, count: int) -> tuple[Spec, Dataset]:
@@ -31,65 +33,79 @@ def planned(model: str, count: int) -> tuple[Spec, Dataset]:
     return planner.plan(Experiment().changed(asked | {"device": "cpu"}), data).specs[0], data
 
 
-def in_turns(model: str) -> str:
-    """The machine's drift then falls on every size alike."""
-    sides = []
-    for setup in (Setup(*planned(model, count)) for count in COUNTS):
-        task = setup.task(in_pyg=False)
-        step = setup.step(setup.network(), task, in_pyg=False)
-        sides.append([partial(step, rows) for rows in task.batches("train")])
+def steps_in_turns(model: str) -> list[str]:
+    """Return the median step in ms for each number of graphs.
+
+    The sizes take turns, so that the machine's drift falls on each alike.
+    """
+    epochs = []
+    for count in COUNTS:
+        setup = Setup(*planned(model, count))
+        task = setup.task()
+        step = setup.step(setup.network(), task)
+        epochs.append([partial(step, rows) for rows in task.batches("train")])
     with seeded(setup.spec):
-        turns = zip(*sides, strict=False)
-        times = [[timeit(step, timer=time.process_time, number=1) for step in one] for one in turns]
-    return f"| {model} | {' | '.join(f'{1e3 * one:.2f}' for one in np.median(times, 0))} |"
+        seconds = [
+            [timeit(step, timer=time.process_time, number=1) for step in turn]
+            for turn in zip(*epochs, strict=False)
+        ]
+    return [model, *(f"{1e3 * median:.2f}" for median in np.median(seconds, 0))]
 
 
-def row(model: str, count: int) -> str:
+def whole_trial(model: str, count: int) -> list[str]:
+    """Run a trial on so many graphs, and return its times and memory as a row of cells."""
     start = time.process_time()
     spec, data = planned(model, count)
     assert isinstance(trial.check(spec, data), list)
-    process, steps = psutil.Process(), list[tuple[float, int]]()
+    process = psutil.Process()
+    step_ends: list[float] = []
+    resident_bytes: list[int] = []
 
-    def note(done: float) -> None:
-        steps.append((time.process_time(), process.memory_info().rss))
+    def after_step(done: float) -> None:
+        step_ends.append(time.process_time())
+        resident_bytes.append(process.memory_info().rss)
 
-    record = trial.run_trial(spec, data, progress=note).record
+    record = trial.run_trial(spec, data, progress=after_step).record
     assert record.status == "ok", record.reason
-    each = len(steps) // EPOCHS
-    # From one epoch's last step to another's, so each has one pass over the validation rows.
-    epoch = (steps[-1][0] - steps[each - 1][0]) / (EPOCHS - 1)
-    held = [max(size for _, size in steps[n * each : (n + 1) * each]) for n in range(EPOCHS)]
-    cells = [model, f"{count:,}", f"{steps[0][0] - start:.2f}", f"{each:,}", f"{epoch:.2f}"]
-    cells += [f"{1e6 * epoch / count:.0f}", " → ".join(f"{size / MIB:,.0f}" for size in held)]
-    print(line := f"| {' | '.join(cells)} |", flush=True)
-    return line
+    steps = len(step_ends) // EPOCHS
+    # This runs from one epoch's last step to another's, so each has one pass of validation.
+    epoch_seconds = (step_ends[-1] - step_ends[steps - 1]) / (EPOCHS - 1)
+    peaks = np.reshape(resident_bytes, (EPOCHS, steps)).max(1) / MIB
+    cells = [
+        model,
+        f"{count:,}",
+        f"{step_ends[0] - start:.2f}",
+        f"{steps:,}",
+        f"{epoch_seconds:.2f}",
+        f"{1e6 * epoch_seconds / count:.0f}",
+        " → ".join(f"{peak:,.0f}" for peak in peaks),
+    ]
+    print(markdown.row(cells), flush=True)
+    return cells
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=HERE / "README.md")
     out = parser.parse_args().out
-    for model in MODELS:  # imports and compiles
-        row(model, 200)
-    rows = "\n".join(row(model, count) for count in COUNTS for model in MODELS)
-    turns = "\n".join(map(in_turns, MODELS))
-    where = machine.environment("cpu")
+    for model in MODELS:  # this imports and compiles
+        whole_trial(model, WARM_UP_COUNT)
+    head = ["Model", "Graphs", "Before training, s", "Steps in an epoch", "An epoch, s"]
+    head += ["For each graph, µs", "Peak MiB, by epoch"]
+    trials = [whole_trial(model, count) for count in COUNTS for model in MODELS]
+    turns = [steps_in_turns(model) for model in MODELS]
     out.write_text(
         f"""# Many graphs
 
 `python reports/batches/measure.py` writes this page. A trial's time should be linear in the number
 of graphs, and its memory flat in the number of steps.
 
-| Model | Graphs | Before training, s | Steps in an epoch | An epoch, s | For each graph, µs | Peak MiB, by epoch |
-|---|--:|--:|--:|--:|--:|--:|
-{rows}
+{markdown.table(head, trials)}
 
 The machine is virtual, and its speed drifts by a quarter from minute to minute. So here the sizes
 take turns, a step each, for an epoch of the smaller. A figure is the median step in ms.
 
-| Model | {" | ".join(f"{count:,} graphs" for count in COUNTS)} |
-|---|{"--:|" * len(COUNTS)}
-{turns}
+{markdown.table(["Model", *(f"{count:,} graphs" for count in COUNTS)], turns)}
 
 ## Method
 
@@ -99,7 +115,7 @@ width 64, in batches of 32. "Before training" covers making the data, planning a
 check. Times are the process's CPU time, and an epoch's is the mean of the last {EPOCHS - 1}. Memory is the
 whole process's resident size, read after every step. The rows run in one process, from the top.
 
-One thread of {where["cpu"]}; torch {where["torch"]}, PyG {where["torch-geometric"]}.
+It ran on one thread: {markdown.machine_line(machine.environment("cpu"))}
 """,  # noqa: E501
         "utf-8",
     )

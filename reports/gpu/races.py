@@ -11,41 +11,48 @@ import torch
 
 from suites.benchmark import cases, page, race
 from suites.benchmark.cases import OURS, Case
+from suites.benchmark.results import Conditions
 from suites.core import storage
 from suites.runtime import machine
 
 BRIEF_SCALE = 0.005
-# By data set: its label, and the name and label of the one that stands in for it.
+# For each public data set, this has its label, and the name and label of a bundled stand-in.
 BUNDLED = {"cora": ("Cora", "digits_knn", "digits"), "nci1": ("NCI1", "colourings", "colourings")}
+# These groups of cases run without `--many`, and with it.
+STEPS_AND_LAYERS, MANY = ("steps", "large"), ("seeds", "epochs", "loops")
 
 
-def on_many(options: argparse.Namespace) -> list[Case]:
-    """Tables of seeds, and epochs on small graphs."""
-    models = [*cases.OPTIONS, "gin", "sage"]
-    every = cases.every_case(models, options.scale, ["tuned csr"], gpu=True)
-    found = [case for case in every if case.group in ("seeds", "epochs", "loops")]
-    return found if options.data_dir else list(map(_bundled, found))
-
-
-def _bundled(case: Case) -> Case:
-    public, name, label = BUNDLED[case.dataset]
-    return dataclasses.replace(case, dataset=name, label=case.label.replace(public, label))
-
-
-def chosen(options: argparse.Namespace) -> list[Case]:
-    """Whole steps, then layers on the large graph. Compiling PyG's steps would take too long."""
-    every = cases.every_case(list(cases.OPTIONS), options.scale, ["compiled"], gpu=True)
-    steps = [case for case in every if case.group == "steps"]
+def chosen_cases(options: argparse.Namespace) -> list[Case]:
+    models, skip = list(cases.OPTIONS), ["compiled"] if options.brief else []
+    if options.many:
+        models, skip = [*models, "gin", "sage"], ["tuned csr"]
+    chosen = [
+        _without_compiled_steps(case)
+        for case in cases.every_case(models, BRIEF_SCALE if options.brief else 1, skip, gpu=True)
+        if case.group in (MANY if options.many else STEPS_AND_LAYERS)
+    ]
     if not options.data_dir:
-        steps = [_bundled(case) for case in steps if case.dataset in BUNDLED]
-    skip = ["compiled"] if options.brief else []
-    every = cases.every_case(list(cases.OPTIONS), options.scale, skip, gpu=True)
-    return [*steps, *(case for case in every if case.group == "large")]
+        chosen = [_on_bundled_data(case) for case in chosen if case.dataset in ("", *BUNDLED)]
+    return _first_of_each_group(chosen) if options.brief else chosen
 
 
-def first_of_each_group(every: list[Case]) -> list[Case]:
+def _without_compiled_steps(case: Case) -> Case:
+    """Leave out torch.compile if the case is a whole step, where it would take too long."""
+    if case.group != "steps":
+        return case
+    return dataclasses.replace(case, peers=tuple(peer for peer in case.peers if peer != "compiled"))
+
+
+def _on_bundled_data(case: Case) -> Case:
+    if not case.dataset:
+        return case
+    public_label, name, label = BUNDLED[case.dataset]
+    return dataclasses.replace(case, dataset=name, label=case.label.replace(public_label, label))
+
+
+def _first_of_each_group(candidates: list[Case]) -> list[Case]:
     first: dict[str, Case] = {}
-    for case in every:
+    for case in candidates:
         first.setdefault(case.group, case)
     return list(first.values())
 
@@ -57,19 +64,19 @@ def main() -> int:
     parser.add_argument("--data-dir", default="")
     parser.add_argument("--many", action="store_true", help="the seeds and the small graphs")
     options = parser.parse_args()
-    options.scale, device = BRIEF_SCALE if options.brief else 1.0, machine.choose_device("cuda")
-    conditions = race.Conditions(device, torch.get_num_threads(), 0.3, options.data_dir)
+    device = machine.choose_device("cuda")
+    conditions = Conditions(device, torch.get_num_threads(), 0.3, options.data_dir)
     results, faults = [], []
-    selected = on_many(options) if options.many else chosen(options)
-    for case in first_of_each_group(selected) if options.brief else selected:
-        results.append(result := race.race(case, conditions))
+    for case in chosen_cases(options):
+        result = race.race(case, conditions)
+        results.append(result)
         print(page.line(result), flush=True)
         storage.write(options.out, page.body(options.out.parent, results, {"device": device}))
         for entry in result.entries:
             if entry.status == "mismatch" or (entry.contender == OURS and entry.reason):
                 faults.append(f"{case.name}, {entry.contender}: {entry.reason}")
     print(*faults, sep="\n")
-    return bool(faults)
+    return 1 if faults else 0
 
 
 if __name__ == "__main__":

@@ -7,24 +7,24 @@ from pathlib import Path
 
 import torch
 
-from suites.config.recipes import Recipe
+from suites.benchmark import markdown
+from suites.config.recipes import Recipe, TrainingSettings
 from suites.data import catalogue
 from suites.models import registry
+from suites.networks.parts import Trainable
 from suites.plan.definitions import MNIST
 from suites.tasks import Signals, Task
 from suites.train.step import Step, make_optimiser
-from suites.train.training import Training
+from suites.train.training import SingleTrainer, validation_scores
 
 
-def validation(network: torch.nn.Module, recipe: Recipe, task: Task) -> tuple[float, float]:
-    """The loss and accuracy after training. A task holds no test labels."""
-    optimiser = make_optimiser(network, recipe, fused=True)
+def train(network: Trainable, settings: TrainingSettings, task: Task) -> tuple[float, float]:
+    """Train the network, and return its validation loss and accuracy. No test label is seen."""
+    optimiser = make_optimiser(network, settings, fused=True)
     step = Step(lambda rows: task.loss(network, rows), optimiser, capture=False)
-    training = Training(network, task, recipe, step)
-    training.run(None, lambda done: None)
-    curves = training.ledger.curves
-    loss, accuracy = (curves[f"validation_{name}"][-1] for name in ("loss", "accuracy"))
-    return float(loss), float(accuracy)
+    SingleTrainer(network, task, settings, step).run(None, lambda done: None)
+    scores = validation_scores(task, network)
+    return float(scores["validation_loss"]), float(scores["validation_accuracy"])
 
 
 def main() -> None:
@@ -33,16 +33,18 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--epochs", type=int, default=MNIST.base["epochs"])
     options = parser.parse_args()
-    data, row = catalogue.load("mnist", options.data_dir), MNIST.rows["chebnet"]
-    recipe = Recipe().changed(MNIST.base, row.options, row.paper, {"epochs": options.epochs})
-    task = Signals(data, 0, "cpu", batch=recipe.batch)
+    data, model = catalogue.load("mnist", options.data_dir), MNIST.models["chebnet"]
+    recipe = Recipe().changed(MNIST.base | model.options | model.paper | {"epochs": options.epochs})
+    task = Signals(data, 0, "cpu", batch=recipe.training.batch)
+    (layer,) = registry.layers_named([model.layer]).values()
     torch.set_num_threads(1)
-    print("| Seed of the coarsening | Validation loss | Validation % |\n|--:|--:|--:|")
+    head = ["Seed of the coarsening", "Validation loss", "Validation %"]
+    print(markdown.table(head, [], text_columns=0))
     for seed in range(options.seeds):
-        torch.manual_seed(options.seeds + seed)  # one that the suite's own trials don't have
-        network = registry.BUILT_IN[row.layer].network(recipe, task.layout(data), seed)
-        loss, accuracy = validation(network, recipe, task)
-        print(f"| {seed} | {loss:.3f} | {100 * accuracy:.2f} |", flush=True)
+        torch.manual_seed(options.seeds + seed)  # the suite's own trials don't have this seed
+        network = task.skeleton(layer, recipe, task.layout(data)).build(seed)
+        loss, accuracy = train(network, recipe.training, task)
+        print(markdown.row([seed, f"{loss:.3f}", f"{100 * accuracy:.2f}"]), flush=True)
 
 
 if __name__ == "__main__":

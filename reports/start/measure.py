@@ -1,42 +1,47 @@
 """Time a run of one epoch on 9 vertices, and a refusal, in turns with another checkout's."""
 
 import argparse
-import os
-import resource
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+from typing import NamedTuple
+
+from suites.benchmark import commands, markdown
+
+
+class Command(NamedTuple):
+    """The flags of `thetasx run`, its exit status, and whether the user's cache starts empty."""
+
+    flags: str
+    status: int = 0
+    empty_cache: bool = False
+
 
 ROOT = Path(__file__).resolve().parents[2]
 TINY = "--edges edges.csv --nodes nodes.csv --models gcn --seeds 1 --epochs 1"
-# Each with its flags, its exit status, and whether the user's cache starts empty.
 COMMANDS = {
-    "A run, without MLflow": (f"{TINY} --no-tracking", 0, False),
-    "A run, with MLflow": (TINY, 0, False),
-    "The same, for the first time on a machine": (TINY, 0, True),
-    "A mistyped model": ("--models gnc", 2, False),
-    "A missing file": ("--edges absent.csv", 2, False),
+    "A run, without MLflow": Command(f"{TINY} --no-tracking"),
+    "A run, with MLflow": Command(TINY),
+    "The same, for the first time on a machine": Command(TINY, empty_cache=True),
+    "A mistyped model": Command("--models gnc", status=2),
+    "A missing file": Command("--edges absent.csv", status=2),
 }
+# This one runs first in each checkout, to compile the kernels and fill the cache.
+WARM_UP = Command(TINY)
 
 
-def seconds(root: Path, cache: str, flags: str, status: int, first: bool) -> tuple[float, float]:
-    """Of the processor and of the clock."""
+def seconds(checkout: Path, cache: str, command: Command) -> commands.Seconds:
+    """Time one checkout's command, in a new folder that holds the tiny graph's files."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "edges.csv").write_text("from,to\n" + "".join(f"{i},{i + 1}\n" for i in range(8)))
         rows = "".join(f"{i},{'ab'[i % 2]},{i / 9}\n" for i in range(9))
         (folder / "nodes.csv").write_text(f"id,label,x\n{rows}")
-        own = {"PYTHONPATH": str(root), "THETASX_CACHE": name if first else cache}
-        used, start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
-        words = [sys.executable, "-m", "suites.run", *flags.split()]
-        ended = subprocess.run(words, cwd=folder, env=os.environ | own, capture_output=True)
-        clock = time.perf_counter() - start
-    if ended.returncode != status:
-        raise SystemExit(ended.stderr.decode())
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used, clock
+        variables = {
+            "PYTHONPATH": str(checkout),
+            "THETASX_CACHE": name if command.empty_cache else cache,
+        }
+        return commands.time_run(command.flags.split(), folder, variables, command.status)
 
 
 def main() -> None:
@@ -44,17 +49,19 @@ def main() -> None:
     parser.add_argument("other", type=Path, help="the root of the other checkout")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    roots = [options.other.resolve(), ROOT]
-    print("| Command | Other, CPU s | This, CPU s | This, clock s | CPU, this over other |")
-    print("|---|--:|--:|--:|--:|")
+    checkouts, rows = [options.other.resolve(), ROOT], []
     with tempfile.TemporaryDirectory() as cache:
-        for root in roots:  # this compiles the kernels and fills the cache
-            seconds(root, cache, TINY, 0, False)
+        for checkout in checkouts:
+            seconds(checkout, cache, WARM_UP)
         for name, command in COMMANDS.items():
-            turns = [[seconds(r, cache, *command) for r in roots] for _ in range(options.rounds)]
-            rows = [(other[0], *ours, ours[0] / other[0]) for other, ours in turns]
-            cells = (f"{statistics.median(column):.2f}" for column in zip(*rows, strict=True))
-            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+            rounds = []
+            for _ in range(options.rounds):
+                other, this = (seconds(checkout, cache, command) for checkout in checkouts)
+                rounds.append((other.cpu, this.cpu, this.clock, this.cpu / other.cpu))
+            medians = map(statistics.median, zip(*rounds, strict=True))
+            rows.append([name, *(f"{median:.2f}" for median in medians)])
+    head = ["Command", "Other, CPU s", "This, CPU s", "This, clock s", "CPU, this over other"]
+    print(markdown.table(head, rows))
 
 
 if __name__ == "__main__":

@@ -3,31 +3,43 @@
 from __future__ import annotations
 
 import argparse
-import subprocess
 import sys
 import tempfile
-import time
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
+from suites.benchmark import commands, markdown
+from suites.runtime import machine
 from suites.store.records import Record
 from suites.store.results import Results
 
 HERE = Path(__file__).resolve().parent
 SWEEP = "--suite digits --models core --threads 1 --device cpu"
-TARGET = 1.6  # for two workers
+# Two workers are to make the command so many times as fast.
+TARGET = 1.6
 
 
-def timed(flags: str) -> tuple[float, list[Record]]:
-    """The seconds of the whole command, in a new folder, and its records."""
+class Run(NamedTuple):
+    """The seconds of a whole command, and its records."""
+
+    seconds: float
+    records: list[Record]
+
+    @property
+    def seconds_in_trials(self) -> float:
+        return sum(record.ended - record.started for record in self.records)
+
+
+def timed(flags: str) -> Run:
+    """Run the command with its results in a new folder."""
     with tempfile.TemporaryDirectory() as folder:
-        words = [sys.executable, "-m", "suites.run", *flags.split(), "--out", folder]
-        start = time.perf_counter()
-        subprocess.run(words, cwd=HERE.parents[1], check=True, stdout=subprocess.DEVNULL)
-        return time.perf_counter() - start, Results(Path(folder)).asked()
+        seconds = commands.time_run([*flags.split(), "--out", folder], HERE.parents[1])
+        return Run(seconds.clock, Results(Path(folder)).asked())
 
 
 def learned(record: Record) -> object:
+    """Return what must be identical in the two runs of a trial."""
     return record.trial_id, record.curves, record.metrics.get("test_loss")
 
 
@@ -39,21 +51,18 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=HERE / "README.md")
     options = parser.parse_args()
 
-    timed(f"{SWEEP} --seeds 1 --epochs 1 --no-tracking")  # compiles the kernels, for both
+    timed(f"{SWEEP} --seeds 1 --epochs 1 --no-tracking")  # this compiles the kernels
     flags = f"{SWEEP} --seeds {options.seeds} --epochs {options.epochs}"
-    runs = {"One process": timed(flags)}
-    runs[f"`--workers {options.workers}`"] = timed(f"{flags} --workers {options.workers}")
-    (serial, records), (_, others) = runs.values()
-    equal = sum(learned(a) == learned(b) for a, b in zip(records, others, strict=True))
-    disturbed, where = sum(record.shared_hardware for record in records), records[0].environment
-    rows = "\n".join(
-        f"| {name} | {seconds:.0f} | {sum(r.ended - r.started for r in made):.0f} "
-        f"| {serial / seconds:.2f}× |"
-        for name, (seconds, made) in runs.items()
-    )
-    seconds, made = list(runs.values())[1]
-    verdict = "met" if serial / seconds >= TARGET else "missed"
-    fixed = seconds - sum(r.ended - r.started for r in made) / options.workers
+    serial, parallel = timed(flags), timed(f"{flags} --workers {options.workers}")
+    pairs = list(zip(serial.records, parallel.records, strict=True))
+    identical = sum(learned(first) == learned(second) for first, second in pairs)
+    disturbed = sum(record.shared_hardware for record in serial.records)
+    rows = []
+    for name, run in (("One process", serial), (f"`--workers {options.workers}`", parallel)):
+        speed_up = f"{serial.seconds / run.seconds:.2f}×"
+        rows.append([name, f"{run.seconds:.0f}", f"{run.seconds_in_trials:.0f}", speed_up])
+    verdict = "met" if serial.seconds / parallel.seconds >= TARGET else "missed"
+    overhead = parallel.seconds - parallel.seconds_in_trials / options.workers
     text = f"""# A sweep on Ray workers
 
 `{" ".join(["python reports/sweeps/measure.py", *sys.argv[1:]])}` writes this page. It runs
@@ -63,21 +72,19 @@ python -m suites.run {flags}
 ```
 
 once in each way, and times the whole command: imports, Ray's start, the equivalence checks,
-{len(records)} trials, MLflow and the report.
+{len(pairs)} trials, MLflow and the report.
 
-| | Command, s | Sum of the trials, s | Speed-up |
-|---|--:|--:|--:|
-{rows}
+{markdown.table(["", "Command, s", "Sum of the trials, s", "Speed-up"], rows)}
 
-The target is {TARGET}×: **{verdict}**. Outside its trials, the parallel command spends {fixed:.0f} s, which more
+The target is {TARGET}×: **{verdict}**. Outside its trials, the parallel command spends {overhead:.0f} s, which more
 workers don't shorten.
 
-The two runs have identical curves and test losses in {equal} of {len(records)} trials. Other work
+The two runs have identical curves and test losses in {identical} of {len(pairs)} trials. Other work
 was seen on the machine during {disturbed} of the single process's trials.
 
-{where["cpu"]}; Python {where["python"]}, torch {where["torch"]}, Ray {version("ray")}.
+Machine: {markdown.machine_line(machine.environment("cpu") | {"ray": version("ray")})}
 """  # noqa: E501
-    options.out.write_text(text)
+    options.out.write_text(text, "utf-8")
     print(text)
 
 

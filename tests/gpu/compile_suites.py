@@ -22,11 +22,11 @@ compiled = collections.defaultdict(set)
 
 
 def compile_only(launch, kernel, *arguments, warmup, **options):
-    made = launch(kernel, *arguments, warmup=True, **options)
-    assert made.asm["cubin"]
-    assert made.metadata.target.arch == 90
-    assert not re.search(r"%(scale|add_scale|negative_slope): f32", made.asm["ttir"])
-    compiled[kernel.__name__].add(made.hash)
+    binary = launch(kernel, *arguments, warmup=True, **options)
+    assert binary.asm["cubin"]
+    assert binary.metadata.target.arch == 90
+    assert not re.search(r"%(scale|add_scale|negative_slope): f32", binary.asm["ttir"])
+    compiled[kernel.__name__].add(binary.hash)
 
 
 def prepare():
@@ -35,7 +35,7 @@ def prepare():
     driver.get_current_target.return_value = GPUTarget("cuda", 90, 32)
     triton.runtime.driver.set_active(driver)
     launch = triton.JITFunction.run
-    triton.JITFunction.run = lambda *given, **options: compile_only(launch, *given, **options)
+    triton.JITFunction.run = lambda *args, **options: compile_only(launch, *args, **options)
     backends.FASTEST["meta"], backends.obstacle = "triton", lambda name, device_type: None
     # On meta tensors an operator would only work out its shapes.
     for operator in (
@@ -53,22 +53,22 @@ def prepare():
 
 
 def as_in_the_check(layer, graph, x, per_vertex):
-    """The check before training takes two signals, in both types, with every gradient."""
+    """Run a layer as the check does: on two signals, in both types, with every gradient."""
     for order in {layer._orders(x, graph)[0], layer.train()._orders(x, graph)[0]}:
         for dtype in (torch.float32, torch.float64):
             twin = copy.deepcopy(layer).to(dtype).eval()
             twin.order = order
             signal = (x if per_vertex else x[:2]).to_dense().to(dtype).detach().requires_grad_()
             sparse = [x.with_values(x.values.to(dtype))] if isinstance(x, Sparse) else []
-            for given in (signal, *sparse):
-                twin(given, graph).sum().backward()
+            for features in (signal, *sparse):
+                twin(features, graph).sum().backward()
 
 
 def main(suites):
     prepare()
     with backends.watched() as use:
         for suite in suites:
-            for spec, _, network, task in steps.networks_of(suite):
+            for spec, network, task in steps.networks_of(steps.datasets_of(suite)):
                 network.train()
                 if not task.static:
                     with steps.fused_on_meta(), mock.patch.object(torch.optim.Adam, "step"):

@@ -16,7 +16,7 @@ from suites.config.experiments import Experiment
 from suites.data import catalogue
 from suites.data.dataset import Dataset, Split
 from suites.networks import parts
-from suites.plan.definitions import SUITES
+from suites.plan import suite_lookup
 from suites.plan.planner import plan
 from suites.train.setup import Setup
 from suites.train.step import Step, make_optimiser
@@ -41,7 +41,7 @@ def _graph(vertices, edges):
 
 
 def _signals(name, graph, classes, test_rows, shape=None):
-    """Only the size of the last batch matters, so whole batches are left out."""
+    """Return a few signals. Only the size of the last batch matters, so others are left out."""
     rows = np.arange(200 + test_rows)
     x, split = np.ones((len(rows), graph.num_vertices), np.float32), np.split(rows, [100, 200])
     names = tuple(map(str, range(classes)))
@@ -49,6 +49,7 @@ def _signals(name, graph, classes, test_rows, shape=None):
 
 
 def stand_in(name):
+    """Return random data of a public data set's sizes, or a bundled data set itself."""
     if name == "mnist":
         return _signals(
             name, Graph.knn(np.indices((28, 28)).reshape(2, -1).T, 8), 10, 100, (28, 28)
@@ -63,39 +64,49 @@ def stand_in(name):
     return Dataset(name, "vertex", _graph(vertices, edges), x.tocsr(), labels, names)
 
 
-def captured(suite):
-    """Its data sets that take steps, but for the public ones of many graphs, which the generated
-    ones stand for."""
-    others = (*catalogue.TU, *catalogue.MOLECULES, "isomorphism")
-    return [name for name in SUITES[suite].datasets if name not in others]
+def datasets_of(suite):
+    """List the suite's data sets that take steps, without the public ones of many graphs.
+
+    The generated data sets stand for those.
+    """
+    if suite in ("graphs", "molecules"):
+        return []
+    return [name for name in catalogue.suites()[suite] if name != "isomorphism"]
 
 
-def networks_of(suite, datasets=None):
-    """(spec, data, network, task), once for each distinct network of the suite's recipes."""
-    recipes = ["paper", "matched", *SUITES[suite].variants]
-    for name in datasets or captured(suite):
+def networks_of(names):
+    """Yield (spec, network, task) for each distinct network in these data sets' recipes."""
+    for name in names:
+        suite = suite_lookup.suite_of(name, Experiment())
+        recipes = ["paper", "matched", *(suite.variants if suite else ())]
         data, seen = stand_in(name), set()
         asked = {"datasets": [name], "recipe": recipes, "seeds": 1, "splits": 1, "device": "cpu"}
         asked["start"] = "glorot"  # the others take seconds to draw
         with mock.patch.object(catalogue, "load", return_value=data):
             specs = plan(Experiment().changed(asked)).specs
         for spec in specs:
-            shape = spec.layer, spec.settings.changed({"rate": 1})
-            if spec.skip_reason or spec.layer not in layers.REGISTRY or shape in seen:
+            architecture = spec.layer, spec.settings.changed({"rate": 1})
+            if spec.skip_reason or spec.layer not in layers.REGISTRY or architecture in seen:
                 continue
-            seen.add(shape)
+            seen.add(architecture)
             settings = spec.settings.changed({"refit": False})
             setup = Setup(dataclasses.replace(spec, device="meta", settings=settings), data)
-            yield spec, setup.data, setup.network(), setup.task(in_pyg=False)
+            yield spec, setup.network(), setup.task()
 
 
 def step_of(spec, network, task):
-    """As on a GPU: fused, with its rate on the device."""
-    optimiser = make_optimiser(network.train(), spec.settings, fused=True)
-    rows, room = task.batches("train")[0], []
-    if not task.static:
-        rows, room = rows.to("meta"), [task.room(rows)]
-    step = Step(lambda rows: task.loss_on(network, task.batch(rows, *room)), optimiser, False)
+    """Return a function that takes a step as a GPU does: fused, with its rate on the device."""
+    optimiser = make_optimiser(network.train(), spec.settings.training, fused=True)
+    rows = task.batches("train")[0]
+    if task.static:
+        step = Step(lambda rows: task.loss(network, rows), optimiser, capture=False)
+        return lambda: step(rows)
+    rows, room = rows.to("meta"), task.room(rows)
+
+    def padded_loss(rows):
+        return task.loss_on(network, task.padded_batch(rows, room), rows)
+
+    step = Step(padded_loss, optimiser, capture=False)
     return lambda: step(rows)
 
 
@@ -107,14 +118,14 @@ def fused_on_meta():
 
 
 def layer_inputs(network, task):
-    """Each of our layers in the network, with its graph and the input that it gets."""
-    found = []
+    """List each of our layers in the network, with its graph and the input that it gets."""
+    uses = []
 
-    def note(part, given):
-        found.append((part.layer, part.graph(given[1]), given[0]))
+    def note(part, arguments):
+        uses.append((part.layer, part.graph(arguments[1]), arguments[0]))
 
     hooks = [part.register_forward_pre_hook(note) for part in parts.graph_layers(network)]
     task.predict(network, task.pieces(task.rows["train"])[0])
     for hook in hooks:
         hook.remove()
-    return found
+    return uses

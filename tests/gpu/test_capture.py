@@ -11,7 +11,7 @@ import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 
 from suites.config.recipes import Recipe
-from suites.train.capture import Replay
+from suites.train.capture import Replay, users_modules
 from suites.train.step import Step, make_optimiser, set_rate
 from tests.suites.toys import communities, images, network_of, task_of
 from tests.unified.cases import NAMES, Heat
@@ -19,10 +19,10 @@ from unified import Layer, layers
 from unified.kernels.precision import true_float32
 
 pytestmark = pytest.mark.cuda
-STILL = Recipe(width=4, heads=2, hops=2, dropout=0, batch=6)
-# Two before the capture, the capture, three checked replays of a user's layer, and two more.
-STEPS = 8
-EAGER = "the step could not be captured as a CUDA graph, and ran eagerly: "
+STILL = Recipe.of(width=4, heads=2, hops=2, dropout=0, batch=6)
+# There are two steps before the capture, the capture, and two replays. A user's layer also has
+# three replays that are checked.
+BUILT_IN_STEPS, STEPS = 5, 8
 
 
 @pytest.fixture(autouse=True)
@@ -36,15 +36,17 @@ def _leaves_the_device_usable():
     assert torch.rand(2, device="cuda").isfinite().all()
 
 
-def trained(network, data, recipe, capturing):
-    """The step, and its losses and last weights, while the rate falls and the rows change."""
-    torch.manual_seed(0), np.random.seed(0), random.seed(0)
-    task = task_of(data, "cuda", recipe.batch)
-    optimiser = make_optimiser(network, recipe, fused=True)
+def trained(network, data, recipe, capturing, steps=STEPS):
+    """Train while the rate falls and the rows change. Return the step, its losses and weights."""
+    torch.manual_seed(0)
+    np.random.seed(0)
+    random.seed(0)
+    task = task_of(data, "cuda", recipe.training.batch)
+    optimiser = make_optimiser(network, recipe.training, fused=True)
     step = Step(lambda rows: task.loss(network, rows), optimiser, capturing, network)
     losses = []
-    for number in range(STEPS):
-        set_rate(optimiser.param_groups, recipe.changed({"rate_decay": 0.8}), number)
+    for number in range(steps):
+        set_rate(optimiser.param_groups, recipe.changed({"rate_decay": 0.8}).training, number)
         rows = task.pieces(task.rows["train"].roll(3 * number))[0]
         losses.append(step(rows[: max(len(rows) - 5, 6)]))
     return step, [torch.stack(losses), *network.parameters(), *network.buffers()]
@@ -56,10 +58,18 @@ def captured_step(cls, data=None, reset=lambda: None, **settings):
     data, recipe = data or communities(), STILL.changed(settings)
     first = network_of(cls, recipe, data).cuda()
     second = copy.deepcopy(first)
-    step, results = trained(first, data, recipe, True)
+    steps = STEPS if users_modules(first) else BUILT_IN_STEPS
+    step, results = trained(first, data, recipe, True, steps)
     reset()
-    torch.testing.assert_close(results, trained(second, data, recipe, False)[1])
+    torch.testing.assert_close(results, trained(second, data, recipe, False, steps)[1])
     return step
+
+
+def why_eager(step):
+    """Return the reason in the step's one note, which must be that it ran eagerly."""
+    (note,) = step.notes
+    assert note.code == "ran_eagerly"
+    return note.text.partition(": ")[2]
 
 
 # Adam would blow up the rounding in a gradient that is 0, as that of GAT's a_dst can be.
@@ -71,7 +81,7 @@ def test_every_layer_is_captured(name):
     tasks = [images()] if name in ("fc", "conv") else [images(), communities()]
     for data in tasks:
         step = captured_step(layers.REGISTRY[name], data, **SGD)
-        assert (step.captured, step.note) == (True, "")
+        assert (step.captured, step.notes) == (True, [])
 
 
 @pytest.mark.parametrize("optimiser", ["adam", "adamw"])
@@ -103,7 +113,7 @@ class Learned(Layer):
 @pytest.mark.parametrize("cls", [Heat, Learned])
 def test_a_users_layer_is_captured(cls):
     step = captured_step(cls, **SGD)
-    assert (step.captured, step.note) == (True, "")
+    assert (step.captured, step.notes) == (True, [])
 
 
 def counting(self):
@@ -152,7 +162,7 @@ def invalidating(self):
 def test_a_step_that_cannot_be_captured_trains_eagerly_with_a_note(factor, reason):
     step = captured_step(type("Mine", (Learned,), {"factor": factor}), **SGD)
     assert not step.captured
-    assert step.note.startswith(EAGER + reason)
+    assert why_eager(step).startswith(reason)
     assert captured_step(layers.GCN, **SGD).captured, "and the next one is captured"
 
 
@@ -165,7 +175,7 @@ def test_a_step_that_changes_a_variable_outside_its_modules_trains_eagerly():
         return self.gain * (1 if schedule["step"] < 100 else 2)
 
     step = captured_step(type("Mine", (Learned,), {"factor": factor}), **SGD)
-    assert step.note == EAGER + "it changes a variable outside its modules"
+    assert why_eager(step) == "it changes a variable outside its modules"
 
 
 class Scaled(torch.autograd.Function):
@@ -193,7 +203,7 @@ def test_state_that_cannot_be_seen_is_found_by_comparing_replays_with_eager_step
     counter.touch()
     step = captured_step(Mine, reset=lambda: counter.write_text(""), **SGD)
     assert not step.captured
-    assert step.note == EAGER + "a replayed step differs from an eager one"
+    assert why_eager(step) == "a replayed step differs from an eager one"
 
 
 def test_checking_replays_raises_no_false_alarm_and_leaves_no_trace():
@@ -205,7 +215,7 @@ def test_checking_replays_raises_no_false_alarm_and_leaves_no_trace():
 
     mine = type("Mine", (Learned,), {"factor": factor})
     step = captured_step(mine, reset=count.zero_, dropout=0.5, norm="batch", **SGD)
-    assert (step.captured, step.note) == (True, "")
+    assert (step.captured, step.notes) == (True, [])
 
 
 def test_a_step_that_has_no_room_to_be_checked_trains_eagerly(monkeypatch):
@@ -217,14 +227,14 @@ def test_a_step_that_has_no_room_to_be_checked_trains_eagerly(monkeypatch):
 
     monkeypatch.setattr(Step, "eager", eager)
     step = captured_step(Learned, dropout=0.5, norm="batch", **SGD)
-    assert step.note.startswith(EAGER + "there is no room")
+    assert why_eager(step).startswith("there is no room")
 
 
 @pytest.mark.parametrize(("cls", "cold"), [(layers.GCN, 3), (Learned, 6)])
 def test_only_a_plain_replay_counts_as_warm(cls, cold):
     data = communities()
     network, task = network_of(cls, STILL, data).cuda(), task_of(data, "cuda")
-    optimiser, rows = make_optimiser(network, STILL, fused=True), task.rows["train"]
+    optimiser, rows = make_optimiser(network, STILL.training, fused=True), task.rows["train"]
     step = Step(lambda rows: task.loss(network, rows), optimiser, True, network)
     warm = []
     for _ in range(STEPS):
@@ -253,7 +263,7 @@ def test_a_replay_keeps_alive_what_it_reads_and_not_what_it_makes():
 
 
 def test_an_earlier_graph_that_draws_outlives_a_capture_that_cuda_ends():
-    data, recipe = communities(), Recipe(width=8)
+    data, recipe = communities(), Recipe.of(width=8)
     first, _ = trained(network_of(layers.GCN, recipe, data).cuda(), data, recipe, True)
     failing = type("Mine", (Learned,), {"factor": invalidating})
     assert first.captured
@@ -262,11 +272,11 @@ def test_an_earlier_graph_that_draws_outlives_a_capture_that_cuda_ends():
 
 
 def test_each_replay_draws_new_dropout_and_updates_batch_norm():
-    data, recipe = communities(), Recipe(width=8, norm="batch", optimiser="sgd", rate=1e-30)
+    data, recipe = communities(), Recipe.of(width=8, norm="batch", optimiser="sgd", rate=1e-30)
     network = network_of(layers.GCN, recipe, data).cuda()
     step, _ = trained(network, data, recipe, True)
     rows = torch.tensor(data.split(0).train[:-5], device="cuda")
     assert step.captured
     assert len({float(step(rows)) for _ in range(5)}) == 5
-    (norm,) = (one for one in network.modules() if isinstance(one, torch.nn.BatchNorm1d))
+    (norm,) = (part for part in network.modules() if isinstance(part, torch.nn.BatchNorm1d))
     assert norm.num_batches_tracked == STEPS + 5

@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from suites.plan.definitions import SUITES
+from suites.data import catalogue
 from tests.gpu import steps
 from tests.gpu.pretend.memory import tensors_in
 
@@ -21,10 +21,8 @@ class OnDevice(TorchDispatchMode):
 
     def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
         moves = operator is torch.ops.aten._to_copy.default or operator._schema.is_mutable
-        if any(
-            one.is_cpu and (one.dim() or moves)
-            for one in tensors_in([*args, *(kwargs or {}).values()])
-        ):
+        tensors = tensors_in([*args, *(kwargs or {}).values()])
+        if any(tensor.is_cpu and (tensor.dim() or moves) for tensor in tensors):
             self.strays.append(str(operator))
         if operator.name().startswith("aten::_fused_"):  # torch has no meta rule for these
             return None
@@ -38,16 +36,16 @@ def strays(work):
     return watch.strays
 
 
-CASES = [
-    (suite, name) for suite in SUITES if suite != "skills" for name in steps.captured(suite)[:1]
-]
-CASES += [("generated", name) for name in steps.captured("generated")[1:]]
+# A suite's data sets share their recipes, but each generated one has a task of its own.
+OTHER_SUITES = [suite for suite in catalogue.suites() if suite not in ("generated", "skills")]
+DATASETS = [name for suite in OTHER_SUITES for name in steps.datasets_of(suite)[:1]]
+DATASETS += steps.datasets_of("generated")
 
 
-@pytest.mark.parametrize(("suite", "dataset"), CASES)
-def test_each_step_and_its_scoring_stay_on_the_device(suite, dataset):
+@pytest.mark.parametrize("dataset", DATASETS)
+def test_each_step_and_its_scoring_stay_on_the_device(dataset):
     ran = 0
-    for spec, _, network, task in steps.networks_of(suite, [dataset]):
+    for spec, network, task in steps.networks_of([dataset]):
         with steps.fused_on_meta():
             assert strays(steps.step_of(spec, network, task)) == [], spec.model
 

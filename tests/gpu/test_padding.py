@@ -1,6 +1,7 @@
 """Padded batches of graphs, and stacks, under capture."""
 
 import copy
+import math
 
 import pytest
 import torch
@@ -17,11 +18,12 @@ from tests.suites.sweeping import layer, plan, toy
 pytestmark = pytest.mark.cuda
 
 
-def made(model, data=None, **asked):
+def built(model, data=None, **asked):
+    """Return a network for small graphs, its task and its training settings."""
     data = data or generated.colourings("toy", None, 24 if asked.get("batch") == 1 else 60)
     asked = {"models": [model], "batch": 8, "heads": 2, "optimiser": "sgd", **asked}
     setup = Setup(plan(data, device="cuda", **asked).specs[0], data)
-    return setup.network().double(), setup.task(in_pyg=False), setup.spec.settings
+    return setup.network().double(), setup.task(), setup.spec.settings.training
 
 
 def trained(network, task, step, epochs=3):
@@ -30,12 +32,13 @@ def trained(network, task, step, epochs=3):
     return torch.stack(losses), network.state_dict()
 
 
-def both_ways(network, task, recipe):
+def both_ways(network, task, settings):
+    """Return the padded steps, once they have trained as plain eager ones do."""
     plain = copy.deepcopy(network)
-    steps = padding.PaddedSteps(network, task, make_optimiser(network, recipe, fused=True))
-    eager = Step(lambda rows: task.loss(plain, rows), make_optimiser(plain, recipe, True), False)
-    found, expected = trained(network, task, steps), trained(plain, task, eager)
-    torch.testing.assert_close(found, expected, rtol=1e-9, atol=1e-10)
+    steps = padding.PaddedSteps(network, task, make_optimiser(network, settings, fused=True))
+    eager = Step(lambda rows: task.loss(plain, rows), make_optimiser(plain, settings, True), False)
+    actual, expected = trained(network, task, steps), trained(plain, task, eager)
+    torch.testing.assert_close(actual, expected, rtol=1e-9, atol=1e-10)
     return steps
 
 
@@ -51,13 +54,13 @@ def both_ways(network, task, recipe):
     ],
 )
 def test_replayed_steps_on_padded_batches_are_the_plain_ones(model, asked):
-    steps = both_ways(*made(model, **asked))
-    assert (steps.captured, steps.note) == (True, "")
+    steps = both_ways(*built(model, **asked))
+    assert (steps.captured, steps.notes) == (True, [])
     assert len(steps._steps) <= 10
 
 
 def test_arcs_features_that_no_layer_reads_are_no_obstacle():
-    assert both_ways(*made("gcn", generated.compounds("toy", None, 40))).captured
+    assert both_ways(*built("gcn", generated.compounds("toy", None, 40))).captured
 
 
 @pytest.mark.parametrize(
@@ -72,21 +75,22 @@ def test_arcs_features_that_no_layer_reads_are_no_obstacle():
     ],
 )
 def test_a_network_that_would_notice_the_padding_gets_none(model, why):
-    steps = both_ways(*made(model))
+    steps = both_ways(*built(model))
     assert not steps.captured
-    assert why in steps.note
+    (note,) = steps.notes
+    assert note.code == "ran_eagerly"
+    assert why in note.text
 
 
 def test_a_stacks_replayed_step_is_its_eager_one():
-    specs, found = plan(toy("signal"), device="cuda", seeds=2, rate=[0.1, 0.2]).specs, []
+    specs = plan(toy("signal"), device="cuda", seeds=2, rate=[0.1, 0.2]).specs
+    setup, curves = Setup(specs[0], toy("signal")), []
     for captured in (True, False):
-        task = (setup := Setup(specs[0], toy("signal"))).task(in_pyg=False)
-        nowhere = checkpoints.Checkpoint(bytes, len, 60)
-        together = trainer.StackedTrainer(
-            [Member(setup.beside(spec), task, nowhere) for spec in specs], task
-        )
-        together.step._capture = captured
-        together.run(lambda done: None, until=float("inf"))
-        assert (together.step.captured, together.step.note) == (captured, "")
-        found.append(together.ledger.curves)
-    torch.testing.assert_close(*found, rtol=1e-4, atol=1e-6)
+        task = setup.task()
+        members = [Member(setup.beside(spec), task, checkpoints.NOWHERE) for spec in specs]
+        stack = trainer.StackedTrainer(members, task)
+        stack.step._capture = captured
+        stack.train_until(math.inf, lambda done: None)
+        assert (stack.step.captured, stack.step.notes) == (captured, [])
+        curves.append(stack.state.curves)
+    torch.testing.assert_close(*curves, rtol=1e-4, atol=1e-6)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from suites.train.capture import aside
+from suites.train.capture import on_capture_stream
 from tests.gpu.pretend.runtime import NAME
 
 ROOT = Path(__file__).parents[2]
@@ -60,7 +60,7 @@ def test_a_draw_on_the_device_leaves_the_hosts_generator_alone():
 
 def captured(work):
     graph = torch.cuda.CUDAGraph()
-    with aside() as stream, torch.cuda.graph(graph, None, stream):
+    with on_capture_stream() as stream, torch.cuda.graph(graph, None, stream):
         result = work()
     return graph, result
 

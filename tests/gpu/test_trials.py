@@ -16,7 +16,7 @@ from suites.data.io.load import in_memory
 from suites.reporting import trials
 from suites.runtime import machine, measure
 from suites.tasks import targets
-from suites.train import capture, checkpoints, costs, setup, step, training, trial
+from suites.train import capture, checkpoints, costs, setup, step, trial
 from tests.gpu import own_layers
 from tests.suites.sweeping import layer, plan, toy
 from tests.suites.toys import pyg_data
@@ -28,13 +28,13 @@ from unified.kernels import backends
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_record_says_what_ran_and_whether_it_was_captured(device):
     asked = [{"models": ["gcn", layer("Plain")]}, {"implementation": "pyg"}]
-    specs = [spec for one in asked for spec in plan(device=device, epochs=8, **one).specs]
+    specs = [spec for settings in asked for spec in plan(device=device, epochs=8, **settings).specs]
     records = [trial.run_trial(spec, toy()).record for spec in specs]
     table, fastest, on_gpu = trials.frame(records), backends.FASTEST[device], device == "cuda"
     assert list(table.backend) == [fastest, fastest, "torch"]
     assert list(table.captured) == [on_gpu, on_gpu, False]
     assert (table[["step_ms", "inference_ms", "peak_mib"]] > 0).all(axis=None)
-    assert not any("captured" in note for record in records for note in record.notes)
+    assert not any(note.code == "ran_eagerly" for record in records for note in record.notes)
 
 
 @pytest.mark.cuda
@@ -103,35 +103,39 @@ def test_a_record_notes_a_back_end_that_stood_in_and_a_step_that_stayed_eager(mo
     monkeypatch.setattr(step.Step, "close", lambda self: self._stay_eager("it waits"))
     record = trial.run_trial(plan().specs[0], toy()).record
     assert record.environment["backend"] == "numba+torch"
-    assert record.notes[0] == "it ran on torch"
-    assert record.notes[1].endswith("ran eagerly: it waits")
+    assert [note.code for note in record.notes[:2]] == ["slower_backend", "ran_eagerly"]
+    assert record.notes[0].text == "it ran on torch"
+    assert record.notes[1].text.endswith("it waits")
 
 
 def test_memory_is_measured_once_the_cuda_graph_is_gone(monkeypatch):
     graphs = []
 
-    def holding(*given, made=setup.Setup.step, **named):
-        (found := made(*given, **named))._replay = lambda rows: found.eager(rows)
-        graphs.append(weakref.ref(found._replay))
-        return found
+    def step_with_a_graph(*arguments, build=setup.Setup.step):
+        new_step = build(*arguments)
+        new_step._replay = lambda rows: new_step.eager(rows)
+        graphs.append(weakref.ref(new_step._replay))
+        return new_step
 
-    monkeypatch.setattr(setup.Setup, "step", holding)
-    monkeypatch.setattr(costs, "peak_mib", lambda *_: [one() for one in graphs].count(None))
-    assert trial.run_trial(plan().specs[0], toy()).record.metrics["peak_mib"] == len(graphs[:1])
+    def freed_graphs(*_):
+        return [graph() for graph in graphs].count(None)
+
+    monkeypatch.setattr(setup.Setup, "step", step_with_a_graph)
+    monkeypatch.setattr(costs, "peak_mib", freed_graphs)
+    assert trial.run_trial(plan().specs[0], toy()).record.metrics["peak_mib"] == 1
 
 
 @pytest.mark.parametrize(
-    ("part", "metric", "note"),
-    [
-        ("peak_mib", "peak_mib", "memory was not measured: out of memory: CUDA"),
-        ("median_ms", "inference_ms", "inference was not timed: out of memory: CUDA"),
-        ("_twin_ms", "pyg_step_ms", "PyG's step was not timed: out of memory: CUDA"),
-    ],
+    ("function", "metric"),
+    [("peak_mib", "peak_mib"), ("median_ms", "inference_ms"), ("_twin_ms", "pyg_step_ms")],
 )
-def test_a_finished_trial_outlives_a_failed_measurement(monkeypatch, part, metric, note):
-    monkeypatch.setattr(costs, part, mock.Mock(side_effect=torch.OutOfMemoryError("CUDA")))
+def test_a_finished_trial_outlives_a_failed_measurement(monkeypatch, function, metric):
+    monkeypatch.setattr(costs, function, mock.Mock(side_effect=torch.OutOfMemoryError("CUDA")))
     record, weights, _ = trial.run_trial(plan().specs[0], toy())
-    assert (record.status, metric in record.metrics, note in record.notes) == ("ok", False, True)
+    assert (record.status, metric in record.metrics) == ("ok", False)
+    (note,) = (note for note in record.notes if note.subject == metric)
+    assert note.code == "not_measured"
+    assert note.text.endswith("out of memory: CUDA")
     assert "test_accuracy" in record.metrics
     assert weights
 
@@ -144,12 +148,8 @@ def test_peak_memory_leaves_out_the_workspace_of_a_new_stream():
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_a_trial_that_seldom_looks_at_its_device_still_checkpoints(device, monkeypatch):
-    def seldom(self, *given, made=training.Training.__init__):
-        made(self, *given)
-        self.look = training.GPU_LOOK
-
-    monkeypatch.setattr(training.Training, "__init__", seldom)
+def test_a_trial_that_seldom_looks_at_its_device_still_checkpoints(device):
+    """On a GPU it looks every 200 steps, which these eight never reach."""
     (spec,), saved = plan(device=device, dropout=0, input_dropout=0, epochs=8).specs, []
     unbroken = trial.run_trial(spec, toy(), checkpoints.Checkpoint(bytes, saved.append, 0)).record
     assert len(saved) == 7
@@ -184,8 +184,10 @@ def test_a_device_side_assert_fails_its_own_trials_alone(tmp_path):
     words += ["--epochs=4", "--device=cuda", "--no-test", "--no-tracking", "--out", tmp_path]
     done = subprocess.run(
         [sys.executable, "-m", "suites.run", *words],
-        cwd=Path(__file__).parents[2], capture_output=True, text=True,
-    )  # fmt: skip
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+    )
     assert "Trials: 2 failed, 2 ok." in done.stdout, done.stdout + done.stderr
 
 

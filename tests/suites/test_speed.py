@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import re
 
@@ -6,8 +5,7 @@ import pandas as pd
 import pytest
 
 from suites import cli
-from suites.benchmark import cases, contenders, race
-from suites.data import catalogue
+from suites.benchmark import race, single_layers
 from suites.store import ownership
 from suites.tracking import stores
 from tests.suites import toys
@@ -18,6 +16,7 @@ TINY = ["--scale", "0.0001", "--seconds", "1e-6", "--skip", "compiled,sparse_ten
 @pytest.fixture
 def speed(tmp_path, monkeypatch):
     monkeypatch.setattr(race, "MOST_IN_A_TURN", 1)
+    monkeypatch.setattr(race, "FEWEST_ROUNDS", 1)
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     usual = [*TINY, "--device", "cpu", "--threads", "1", "--out", str(tmp_path)]
     return lambda *words: cli.command("speed", [*usual, *words])
@@ -42,8 +41,8 @@ def test_a_run_in_two_parts_gives_one_page_with_plots_and_runs_in_mlflow(speed, 
     logged = runs["large/gcn/128 → 128 · csr"].data
     assert logged.metrics["train_ms"] == pytest.approx(row.train_ms)
     assert logged.params["device"] == "cpu"
-    kept = tracker.client.list_artifacts(runs["speed summary"].info.run_id)
-    assert {"README.md", "arcs.png"} <= {one.path for one in kept}
+    artifacts = tracker.client.list_artifacts(runs["speed summary"].info.run_id)
+    assert {"README.md", "arcs.png"} <= {artifact.path for artifact in artifacts}
 
 
 def test_results_at_another_thread_count_are_not_mixed_in(speed, tmp_path):
@@ -54,7 +53,8 @@ def test_results_at_another_thread_count_are_not_mixed_in(speed, tmp_path):
 
 @pytest.mark.parametrize("name", ["README.md", "results.csv", "terms.png", "records/trial.json"])
 def test_a_file_that_speed_did_not_write_is_never_replaced(speed, tmp_path, capsys, name):
-    (mine := tmp_path / name).parent.mkdir(exist_ok=True)
+    mine = tmp_path / name
+    mine.parent.mkdir(exist_ok=True)
     mine.write_text("mine")
     assert speed("--models", "chebnet", "--cases", "terms", "--no-tracking") == 2
     assert "name another --out" in capsys.readouterr().err
@@ -66,7 +66,9 @@ def test_nor_is_its_own_page_once_it_has_been_edited(speed, tmp_path):
     (tmp_path / "arcs.png").write_text("mine, and in nobody's way")
     words = "--models", "gcn", "--cases", "large", "--no-tracking"
     assert speed(*words) == 0
-    (page := tmp_path / "README.md").write_text(edited := page.read_text() + "My remarks.")
+    page = tmp_path / "README.md"
+    edited = page.read_text() + "My remarks."
+    page.write_text(edited)
     assert speed(*words) == 2
     assert page.read_text() == edited
 
@@ -92,7 +94,8 @@ def test_a_newer_format_is_refused(speed, tmp_path, capsys):
 
 
 def test_a_users_layer_is_timed_beside_its_einsum(speed, tmp_path):
-    (file := tmp_path / "mine.py").write_text(toys.HEAT)
+    file = tmp_path / "mine.py"
+    file.write_text(toys.HEAT)
     assert speed("--models", f"{file}:Heat", "--no-tracking") == 0
     table = pd.read_csv(tmp_path / "results.csv").set_index("contender")
     assert list(table.index[table.status == "ok"]) == ["ours", "einsum"]
@@ -102,21 +105,13 @@ def test_a_users_layer_is_timed_beside_its_einsum(speed, tmp_path):
 
 
 def test_a_mismatch_sets_the_exit_status(speed, monkeypatch):
-    monkeypatch.setattr(contenders, "contract", lambda theta, s, x: x)
+    monkeypatch.setattr(single_layers, "contract", lambda theta, s, x: x)
     assert speed("--models", "gcn", "--cases", "small", "--no-tracking") == 1
 
 
-@pytest.mark.parametrize("model", cases.OPTIONS)
-def test_every_training_step_starts_from_the_same_network(model, monkeypatch):
-    monkeypatch.setattr(catalogue, "load", lambda *_: toys.communities())
-    (case,) = (c for c in cases.every_case([model]) if c.name == f"steps/{model}/Cora")
-    case = dataclasses.replace(case, peers=("edge_index", "tuned csr"))
-    result = race.run(case, race.Conditions("cpu", 1, 1e-6))
-    assert list(result.timed) == ["ours", "edge_index", "tuned csr"]
-
-
 def test_without_its_data_a_step_is_a_row_with_the_reason(speed, tmp_path):
-    (empty := tmp_path / "data").mkdir()
+    empty = tmp_path / "data"
+    empty.mkdir()
     words = ["--models", "gcn", "--cases", "steps", "--data-dir", str(empty), "--no-tracking"]
     assert speed(*words) == 0
     (row,) = pd.read_csv(tmp_path / "results.csv").itertuples()

@@ -6,12 +6,14 @@ import sys
 
 import pytest
 
-from suites.plan.definitions import SUITES
+from suites.data import catalogue
 from tests.system.processes import PATIENCE, ROOT
 
 pytestmark = pytest.mark.system
-ABSENT = "mlflow ray openpyxl igraph optuna pooch gensim torch_sparse platformdirs pygsp playwright"
-ABSENT += " rdkit pyarrow"
+ABSENT = (
+    "mlflow ray pydantic openpyxl igraph pooch gensim torch_sparse platformdirs pygsp playwright "
+    "rdkit pyarrow"
+)
 BARE = """
 import hashlib, pathlib, numpy as np, suites
 from suites.data import files
@@ -44,9 +46,13 @@ def gpu_check(shell, flags):
 def test_every_kernel_that_a_suite_launches_compiles_for_sm_90(shell):
     """The interpreter runs Python that the compiler refuses."""
     done = subprocess.run(
-        [sys.executable, "-m", "tests.gpu.compile_suites", *SUITES],
-        cwd=ROOT, env=shell.env, capture_output=True, text=True, timeout=2 * PATIENCE,
-    )  # fmt: skip
+        [sys.executable, "-m", "tests.gpu.compile_suites", *catalogue.suites()],
+        cwd=ROOT,
+        env=shell.env,
+        capture_output=True,
+        text=True,
+        timeout=2 * PATIENCE,
+    )
     assert done.returncode == 0, done.stderr
     variants = json.loads(done.stdout)
     kernels = {"_product", "_sampled", "_softmax_sums", "_softmax_weights", "_score_gradient"}
@@ -56,8 +62,8 @@ def test_every_kernel_that_a_suite_launches_compiles_for_sm_90(shell):
 
 @pytest.mark.needs("triton")
 def test_a_new_scale_or_width_compiles_no_new_kernel(shell):
-    said = shell.start(sys.executable, "-m", "tests.gpu.compile_variants").ends()
-    before, after = json.loads(said.splitlines()[-1])
+    output = shell.start(sys.executable, "-m", "tests.gpu.compile_variants").ends()
+    before, after = json.loads(output.splitlines()[-1])
     assert len(before) == 8
     assert after == before
 
@@ -68,10 +74,10 @@ def test_without_a_gpu_the_check_says_so_and_writes_nothing(shell):
 
 
 def test_compare_and_the_heterophilous_suite_need_none_of_those_packages(shell):
-    said = shell.start(sys.executable, "-c", BARE).ends()
-    assert [line for line in said.splitlines() if line in ("ok", "failed")] == ["ok", "ok"]
+    output = shell.start(sys.executable, "-c", BARE).ends()
+    assert [line for line in output.splitlines() if line in ("ok", "failed")] == ["ok", "ok"]
 
 
 def test_a_command_that_needs_one_names_it(shell):
-    said = shell.thetasx("run --models gcn --tune 2 --no-tracking --out out").ends(2)
-    assert "this needs optuna, which is not installed" in said
+    output = shell.thetasx("run --datasets isomorphism --models gcn --no-tracking --out out").ends(2)
+    assert "this needs igraph, which is not installed" in output

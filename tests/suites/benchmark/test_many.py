@@ -14,8 +14,8 @@ from unified import Graph, layers
 from unified.kernels import backends
 
 QUICK = Conditions("cpu", 1, seconds=1e-6)
-EVERY = cases.every_case([*cases.OPTIONS, "gin", "sage"], 0.03, ["command"])
-ON_GRAPHS = [case for case in EVERY if case.group in ("epochs", "loops") and case.batch == 32]
+CASES = cases.every_case([*cases.OPTIONS, "gin", "sage"], 0.03, ["command"])
+ON_GRAPHS = [case for case in CASES if case.group in ("epochs", "loops") and case.batch == 32]
 
 
 @pytest.mark.parametrize("case", ON_GRAPHS, ids=lambda case: case.name)
@@ -35,7 +35,7 @@ def test_a_table_of_seeds_has_each_contender_on_its_page(monkeypatch, tmp_path):
     monkeypatch.setattr(
         catalogue, "load", lambda *_: dataclasses.replace(toys.communities(), name="cora")
     )
-    result = race.run(next(case for case in EVERY if case.name == "seeds/gcn/Cora"), QUICK)
+    result = race.run(next(case for case in CASES if case.name == "seeds/gcn/Cora"), QUICK)
     assert list(result.timed) == ["ours", "singly", "edge_index", "tuned csr", "products"]
     assert result.facts == {"seeds": 3, "epochs": 6}
     text = page.body(tmp_path, [result], {"device": "cpu"})
@@ -45,9 +45,9 @@ def test_a_table_of_seeds_has_each_contender_on_its_page(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(("batch", "met"), [(128, False), (32, True)])
 def test_each_size_of_batch_has_its_own_target(batch, met):
-    case = next(case for case in EVERY if case.group == "epochs" and case.batch == batch)
+    case = next(case for case in CASES if case.group == "epochs" and case.batch == batch)
     entries = [Entry(name, train_ms=[ms] * 3) for name, ms in (("ours", 1.0), ("loader", 1.4))]
-    assert [one.met for one in targets.verdicts([Result(case, entries)], "cpu")] == [met]
+    assert [verdict.met for verdict in targets.verdicts([Result(case, entries)], "cpu")] == [met]
 
 
 def test_the_products_alone_are_those_of_the_work():

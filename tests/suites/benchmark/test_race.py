@@ -6,14 +6,17 @@ from unittest import mock
 import pytest
 import torch
 
-from suites.benchmark import cases, contenders, page, race
+from suites.benchmark import cases, page, race, single_layers
 from suites.benchmark.cases import Case
-from suites.benchmark.contenders import Contender, Field
+from suites.benchmark.contenders import Contender, Lineup
+from suites.benchmark.results import Conditions, Entry, Result
+from suites.data import catalogue
+from tests.suites import toys
 from tests.suites.sweeping import layer
 from tests.unified.cases import DEVICES
 from unified.kernels import backends
 
-QUICK = race.Conditions("cpu", 1, seconds=1e-6)
+QUICK = Conditions("cpu", 1, seconds=1e-6)
 TUNED = ("tuned cusparse", "tuned csr")
 HAS_TORCH_SPARSE = importlib.util.find_spec("torch_sparse") is not None
 
@@ -28,12 +31,19 @@ def small(model, *peers, group="small"):
     return Case(group, model, "", peers, vertices=30, pairs=90, p=8, q=16, options=options)
 
 
+def named(name, gpu=False):
+    return next(
+        case for case in cases.every_case(list(cases.OPTIONS), gpu=gpu) if case.name == name
+    )
+
+
 def statuses(result):
     return {entry.contender: entry.status for entry in result.entries}
 
 
 def staged(monkeypatch, builders, needed=lambda name: 0):
-    monkeypatch.setattr(contenders, "field", lambda *_: Field(builders, needed, {}))
+    """Return the result of a race between these contenders."""
+    monkeypatch.setattr(single_layers, "lineup", lambda *_: Lineup(builders, {}, needed))
     return race.run(small("gcn"), QUICK)
 
 
@@ -61,6 +71,14 @@ def test_every_peer_computes_the_same_layer(model):
 def test_the_compiled_peer_and_a_process_of_its_own(monkeypatch):
     monkeypatch.setattr(race, "ISOLATED_FROM", 1)
     assert statuses(race.run(small("gcn", "compiled"), QUICK)) == {"ours": "ok", "compiled": "ok"}
+
+
+@pytest.mark.parametrize("model", cases.OPTIONS)
+def test_every_training_step_starts_from_the_same_network(model, monkeypatch):
+    data = dataclasses.replace(toys.communities(), name="cora")
+    monkeypatch.setattr(catalogue, "load", lambda *_: data)
+    case = dataclasses.replace(named(f"steps/{model}/Cora"), peers=("edge_index", "tuned csr"))
+    assert list(race.run(case, QUICK).timed) == ["ours", "edge_index", "tuned csr"]
 
 
 @pytest.mark.parametrize("model", ["fc", "conv"])
@@ -94,6 +112,18 @@ def test_contenders_take_turns(monkeypatch):
     }
     staged(monkeypatch, builders)
     assert "".join(calls) == "aabb" + "ab" * race.FEWEST_ROUNDS  # after the untimed calls
+
+
+def test_in_the_atlas_a_peer_that_is_far_behind_sits_the_later_rounds_out(monkeypatch):
+    milliseconds = {"ours": 9.0, "csr": 1.0, "edge_index": 2.0}
+    builders = {
+        name: lambda name=name: Contender(lambda: torch.ones(1), lambda: milliseconds[name])
+        for name in milliseconds
+    }
+    monkeypatch.setattr(single_layers, "lineup", lambda *_: Lineup(builders, {}))
+    monkeypatch.setattr(race.measure, "once_ms", lambda work, device: work())
+    result = race.run(small("gcn", group="atlas"), QUICK)
+    assert [entry.calls for entry in result.entries] == [race.ATLAS_ROUNDS, race.ATLAS_ROUNDS, 1]
 
 
 def test_a_contender_that_fails_in_its_turn_leaves_the_others_timed(monkeypatch):
@@ -130,7 +160,7 @@ def test_a_users_layer_that_crashes_fails_its_own_case():
 
 def test_a_peer_too_large_for_the_machine_is_never_built(monkeypatch):
     builders = {"ours": lambda: Contender(lambda: torch.ones(1), lambda: None), "csr": pytest.fail}
-    result = staged(monkeypatch, builders, lambda name: 1e15 * (name == "csr"))
+    result = staged(monkeypatch, builders, lambda name: 1e15 if name == "csr" else 0)
     assert result.entries[1].status == "skipped"
     assert "about 1000000 GB" in result.entries[1].reason
 
@@ -139,25 +169,25 @@ def test_a_peer_too_large_for_the_machine_is_never_built(monkeypatch):
 def test_the_memory_estimate_is_above_the_measured_peak(model):
     case = dataclasses.replace(small(model, "edge_index", "csr"), p=128, q=128)
     case = dataclasses.replace(case, vertices=300, pairs=2000)
-    needed = contenders.field(case, "cpu", "").bytes_needed
+    needed = single_layers.lineup(case, "cpu").bytes_needed
     for name, entry in race.run(case, QUICK).timed.items():
         assert entry.peak_mib * 2**20 < needed(name) < 6 * entry.peak_mib * 2**20
 
 
 def test_the_random_graph_is_simple_undirected_and_has_hubs():
-    graph = contenders.skewed_graph(3000, 20_000)
+    graph = single_layers.skewed_graph(3000, 20_000)
     a = graph.adjacency()
     assert graph.is_undirected
     assert set(a.data) == {1}
     assert not a.diagonal().any()
     assert a.sum(1).max() > 15 * a.sum(1).mean()
-    assert graph.fingerprint == contenders.skewed_graph(3000, 20_000).fingerprint
+    assert graph.fingerprint == single_layers.skewed_graph(3000, 20_000).fingerprint
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("model", cases.FIXED)
 def test_on_a_gpu_cusparse_is_a_peer(model, device):
-    (case,) = (one for one in cases.every_case([model], gpu=True) if one.group == "large")
+    case = named(f"large/{model}/128 → 128", gpu=True)
     assert case.peers[-1] == "cusparse"
     result = race.run(small(model, "cusparse"), dataclasses.replace(QUICK, device=device))
     assert statuses(result) == {"ours": "ok", "cusparse": "ok"}
@@ -167,24 +197,23 @@ def test_on_a_gpu_cusparse_is_a_peer(model, device):
 @pytest.mark.cuda
 @pytest.mark.parametrize("model", cases.OPTIONS)
 def test_tuned_pyg_is_captured_as_ours_is(model):
-    every = cases.every_case([model], gpu=True)
-    (case,) = (one for one in every if (one.group, one.dataset) == ("steps", "cora"))
+    case = named(f"steps/{model}/Cora", gpu=True)
     case = dataclasses.replace(case, dataset="digits_knn", peers=(*case.peers[:1], *TUNED))
     result = race.run(case, dataclasses.replace(QUICK, device="cuda"))
-    found = [(entry.status, entry.captured, entry.reason) for entry in result.entries]
-    assert found[:3] == [("ok", True, ""), ("ok", False, ""), ("ok", True, "")]
-    status, captured, reason = found[3]  # torch's sparse features may not allow it
+    outcomes = [(entry.status, entry.captured, entry.reason) for entry in result.entries]
+    assert outcomes[:3] == [("ok", True, ""), ("ok", False, ""), ("ok", True, "")]
+    status, captured, reason = outcomes[3]  # torch's sparse features may not allow it
     assert (status, captured) == ("ok", not reason)
 
 
 def test_the_page_says_which_steps_were_captured_and_why_not(tmp_path):
     times = {"train_ms": [1.0, 1.0, 1.0], "peak_mib": 1.0}
     entries = [
-        race.Entry("ours", captured=True, **times),
-        race.Entry("tuned csr", reason="it waits for the GPU", **times),
+        Entry("ours", captured=True, **times),
+        Entry("tuned csr", reason="it waits for the GPU", **times),
     ]
-    case = next(one for one in cases.every_case(["gcn"]) if one.dataset)
-    text = page.body(tmp_path, [race.Result(case, entries)], {"device": "cuda"})
+    case = named("steps/gcn/Cora")
+    text = page.body(tmp_path, [Result(case, entries)], {"device": "cuda"})
     assert text.count("(1–1)‡") == text.count("(1–1) ") == 1
     for words in ("step, captured", "torch CSR, eager", "CSR: it waits for the GPU", "marked ‡"):
         assert words in text
@@ -195,7 +224,7 @@ def test_a_case_in_a_process_of_its_own_runs_on_the_chosen_gpu(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(torch.cuda, "is_initialized", lambda: True)
         patch.setattr(torch.cuda, "current_device", lambda: 1)
-        sent = pickle.dumps(race.Conditions("cpu", 1, 1e-6))
+        sent = pickle.dumps(Conditions("cpu", 1, 1e-6))
     monkeypatch.setattr(torch.cuda, "set_device", chosen.append)
     race.race(small("gcn"), pickle.loads(sent))
     assert chosen == [1]

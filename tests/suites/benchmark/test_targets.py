@@ -2,7 +2,7 @@ import pytest
 
 from suites.benchmark import cases, targets
 from suites.benchmark.cases import Case
-from suites.benchmark.race import Entry, Result
+from suites.benchmark.results import Entry, Result
 
 
 def result(group, model, label="", facts=None, **costs):
@@ -14,12 +14,12 @@ def result(group, model, label="", facts=None, **costs):
 
 
 def test_every_target_names_one_case_and_its_peers():
-    every = cases.every_case(["fc", "conv", "sage", *cases.OPTIONS, *cases.ATLAS], gpu=True)
-    assert len({case.name for case in every}) == len(every)
+    all_cases = cases.every_case(["fc", "conv", "sage", *cases.OPTIONS, *cases.ATLAS], gpu=True)
+    assert len({case.name for case in all_cases}) == len(all_cases)
     for target in targets.TARGETS:
-        found = [case for case in every if case.name.startswith(target.case)]
-        assert len(found) == 1 + (target.case == "atlas/gatv2/")  # with features, and without
-        assert all(set(target.peers) <= set(case.peers) for case in found)
+        matching = [case for case in all_cases if case.name.startswith(target.case)]
+        assert len(matching) == 1 + (target.case == "atlas/gatv2/")  # with features, and without
+        assert all(set(target.peers) <= set(case.peers) for case in matching)
 
 
 def test_the_atlas_is_held_to_its_worst_and_its_median_and_gps_may_tie():
@@ -39,10 +39,10 @@ def test_the_atlas_is_held_to_its_worst_and_its_median_and_gps_may_tie():
 
 @pytest.mark.parametrize(("device", "met"), [("cpu", False), ("cuda", True)])
 def test_time_is_held_to_the_fastest_peer_and_memory_to_the_leanest(device, met):
-    one = result(
+    gat = result(
         "large", "gat", ours=(10, 100), edge_index=(90, 250), csr=(30, 900), compiled=(0, 0)
     )
-    time, memory = targets.verdicts([one], device)
+    time, memory = targets.verdicts([gat], device)
     assert (time.against, time.measured, time.met) == ("PyG, torch CSR", "3.00×", met)
     assert (memory.against, memory.measured, memory.met) == ("PyG, edge_index", "2.50×", False)
 

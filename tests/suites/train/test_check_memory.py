@@ -1,4 +1,4 @@
-"""The contract, continued: the check of any layer takes at most twice the memory of its trial."""
+"""The equivalence check of any layer takes at most twice the memory of its trial."""
 
 import dataclasses
 import gc
@@ -16,7 +16,7 @@ from suites.train.setup import Setup
 from tests.unified.cases import NAMES, NEED_UNDIRECTED, random_graph
 from unified import Graph
 
-RECIPE = Recipe(width=16, heads=4, hops=2, epochs=2, input_dropout=0.2)
+RECIPE = Recipe.of(width=16, heads=4, hops=2, epochs=2, input_dropout=0.2)
 
 
 def sparse_features(vertices, columns, edges):
@@ -32,7 +32,7 @@ def signals():
 
 
 def peaks(name, data, **settings):
-    """In MiB of tensors, each from a graph that has nothing cached."""
+    """Return the MiB of tensors in the check and in the trial, each on a graph with no cache."""
     spec = Spec("toy", "", name, name, "", RECIPE.changed(settings), test=False)
     answers = []
 
@@ -43,15 +43,24 @@ def peaks(name, data, **settings):
         gc.collect()
         return measure.peak_mib(lambda: answers.append(work(spec, fresh)), "cpu")
 
-    found = peak(trial.check), peak(trial.run_trial)
+    check, training = peak(trial.check), peak(trial.run_trial)
     assert isinstance(answers[0], list), answers[0].reason
     assert answers[1].record.status == "ok", answers[1].record.reason
-    return found
+    return check, training
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _quick_collections():
+    """Hide the older objects from the collector, which each measurement runs."""
+    gc.collect()
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(autouse=True)
 def _scaled_down(monkeypatch):
-    """So that small trials are past the allowance, as those are whose memory matters."""
+    """Lower the allowances, so that small trials exceed them as those do whose memory matters."""
     monkeypatch.setattr(equivalence, "MEMORY", 1 << 20)
     monkeypatch.setattr("unified.layers.attention.MAX_DENSE_THETA", 1 << 14)
     monkeypatch.setattr("unified.kernels.torch_backend.CHUNK", 1 << 14)

@@ -6,12 +6,11 @@ import torch
 from suites.config.recipes import Recipe
 from suites.data import catalogue
 from suites.tasks import Task
-from suites.train import checkpoints, state
+from suites.train import state
+from suites.train.checkpoints import NOWHERE
 from suites.train.stacked.run import run_stack
 from suites.train.trial import run_trial
 from tests.suites.toys import communities, images, plan
-
-NOWHERE = checkpoints.Checkpoint(bytes, len, 60)
 
 
 @pytest.fixture
@@ -58,12 +57,13 @@ def test_a_nan_output_is_a_divergence_in_a_stack_and_of_a_classical_model():
 
 @pytest.mark.parametrize("members", [0, 2])
 def test_the_curves_take_memory_only_for_the_epochs_that_ran(members):
-    recipe, epochs = Recipe(epochs=10**8, keep="last"), 3 * state.FIRST_EPOCHS
-    book = state.TrainState.blank(recipe, [], torch.device("cpu"))
+    settings, epochs = Recipe.of(epochs=10**8, keep="last").training, 3 * state.FIRST_EPOCHS
+    history = state.TrainState.blank(settings, [], torch.device("cpu"))
     if members:
-        book = book.mapped(lambda *own: torch.stack(own), book)
+        history = state.TrainState.stacked([history] * members)
     for epoch in range(epochs):
-        book.enter(recipe, {"train_loss": torch.full_like(book.lowest, epoch)}, [])
-    curve = book.curves["train_loss"]
+        losses = {"train_loss": torch.full_like(history.lowest, epoch)}
+        history.end_epoch(settings, "accuracy", losses, [])
+    curve = history.curves["train_loss"]
     assert curve.shape[-1] < 2 * epochs
     assert (curve[..., :epochs] == torch.arange(epochs)).all()

@@ -17,28 +17,28 @@ class Doubled(layers.GCN):
 
 
 def check(cls, data, **settings):
-    network = network_of(cls, Recipe().changed({"width": 4}, settings), data)
+    network = network_of(cls, Recipe.of(width=4, **settings), data)
     return equivalence.check(network, task_of(data, batch=4))
 
 
 def test_every_layer_of_a_network_is_checked():
-    found = check(layers.ChebNet, images(), network="GC2-P2-GC2-FC3")
-    assert [len(one["routes"]) for one in found] == [3, 3, 3]
-    assert all(one["float64"] < 1e-10 and one["float32"] < 1e-4 for one in found)
+    summaries = check(layers.ChebNet, images(), network="GC2-P2-GC2-FC3")
+    assert [len(summary["routes"]) for summary in summaries] == [3, 3, 3]
+    assert all(summary["float64"] < 1e-10 and summary["float32"] < 1e-4 for summary in summaries)
 
 
 def test_a_layer_without_a_reference_says_so():
-    (found,) = check(layers.GPR, communities(), depth=1)
-    assert len(found["routes"]) == 2
-    assert any("reference" in note for note in found["notes"])
+    (summary,) = check(layers.GPR, communities(), depth=1)
+    assert len(summary["routes"]) == 2
+    assert any("reference" in note for note in summary["notes"])
 
 
 @pytest.mark.parametrize("cls", [layers.GAT, layers.LearnedArcs, layers.NonParametric])
 def test_a_large_graph_is_checked_on_a_part(cls, monkeypatch):
     monkeypatch.setattr(equivalence, "MEMORY", SCANT)
-    (found,) = check(cls, communities(), depth=1)
-    assert any("the routes met on" in note for note in found["notes"])
-    assert {"dense", "optimised", "optimised on torch"} <= set(found["routes"])
+    (summary,) = check(cls, communities(), depth=1)
+    assert any("the routes met on" in note for note in summary["notes"])
+    assert {"dense", "optimised", "optimised on torch"} <= set(summary["routes"])
 
 
 @pytest.mark.parametrize("limit", [SCANT, equivalence.MEMORY])

@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import weakref
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import torch
 from suites.data import catalogue
 from suites.tasks import Task
 from suites.train import checkpoints, costs, setup
+from suites.train.checkpoints import NOWHERE
 from suites.train.stacked import trainer
 from suites.train.stacked.run import Smaller, run_stack
 from suites.train.trial import run_trial
@@ -20,20 +22,21 @@ from tests.suites.toys import communities
 from tests.unified.cases import DEVICES
 from unified import Sparse, layers
 
-NOWHERE = checkpoints.Checkpoint(bytes, len, 60)
 DROPOUTS = {"input_dropout": 0.3, "attention_dropout": 0.2, "feature_dropout": 0.2}
 
 
 @pytest.fixture
 def float64(monkeypatch):
-    def task(*given, made=Task.__init__, **named):
-        made(*given, **named)
-        x = given[0].x
-        given[0].x = x.with_values(x.values.double()) if isinstance(x, Sparse) else x.double()
+    """Train in float64, where a stack and a trial alone agree closely, and measure no costs."""
+    init_task, build_network = Task.__init__, setup.Setup.network
 
-    made = setup.Setup.network
-    monkeypatch.setattr(Task, "__init__", task)
-    monkeypatch.setattr(setup.Setup, "network", lambda self: made(self).double())
+    def init_in_float64(task, *arguments, **options):
+        init_task(task, *arguments, **options)
+        x = task.x
+        task.x = x.with_values(x.values.double()) if isinstance(x, Sparse) else x.double()
+
+    monkeypatch.setattr(Task, "__init__", init_in_float64)
+    monkeypatch.setattr(setup.Setup, "network", lambda self: build_network(self).double())
     for name in ("median_ms", "peak_mib", "_twin_ms"):
         monkeypatch.setattr(costs, name, lambda *_: 1.0)
 
@@ -52,26 +55,28 @@ def weights(outcome):
     return torch.load(io.BytesIO(outcome.weights))["network"] if outcome.weights else {}
 
 
-def assert_follows(found, expected, within=1e-9):
-    assert not isinstance(found, Smaller), found
-    ours, theirs = found.record, expected.record
+def assert_follows(actual, expected, within=1e-9):
+    assert not isinstance(actual, Smaller), actual
+    ours, theirs = actual.record, expected.record
     assert (ours.status, ours.reason, ours.notes) == (theirs.status, theirs.reason, theirs.notes)
     assert ours.curves.keys() == theirs.curves.keys() != set()
     for name, curve in theirs.curves.items():
         assert ours.curves[name] == pytest.approx(curve, rel=within), name
     scores = {name: value for name, value in theirs.metrics.items() if name not in TIMINGS}
     assert {name: ours.metrics[name] for name in scores} == pytest.approx(scores, rel=within)
-    torch.testing.assert_close(weights(found), weights(expected), rtol=1e3 * within, atol=within)
+    torch.testing.assert_close(weights(actual), weights(expected), rtol=1e3 * within, atol=within)
 
 
 def assert_all_follow(data, **asked):
-    made = plan(data, **{"seeds": 3, **asked})
-    found = stacked(made.specs, data := made.datasets[data.name])
-    for spec, outcome in zip(made.specs, found, strict=True):
+    """Train in a stack, see that each trial equals its run alone, and return the records."""
+    planned = plan(data, **{"seeds": 3, **asked})
+    data = planned.datasets[data.name]
+    outcomes = stacked(planned.specs, data)
+    for spec, outcome in zip(planned.specs, outcomes, strict=True):
         assert_follows(outcome, run_trial(spec, data))
-        assert outcome.record.environment["stack"] == str(len(found))
-    assert len({outcome.record.curves["train_loss"][-1] for outcome in found}) == len(found)
-    return [outcome.record for outcome in found]
+        assert outcome.record.stack == len(outcomes)
+    assert len({outcome.record.curves["train_loss"][-1] for outcome in outcomes}) == len(outcomes)
+    return [outcome.record for outcome in outcomes]
 
 
 @pytest.mark.usefixtures("float64")
@@ -113,11 +118,11 @@ def test_a_users_layer_without_a_form_is_stacked_too(name):
 
 
 def test_a_stack_that_a_member_has_left_is_freed_at_once(monkeypatch):
-    alive, counts, made = weakref.WeakSet(), [], trainer.StackedTrainer.__init__
+    alive, counts, init = weakref.WeakSet(), [], trainer.StackedTrainer.__init__
 
-    def counted(self, *given):
+    def counted(self, *arguments):
         counts.append(len(alive))
-        made(self, *given)
+        init(self, *arguments)
         alive.add(self)
 
     monkeypatch.setattr(trainer.StackedTrainer, "__init__", counted)
@@ -134,10 +139,7 @@ def test_each_seed_stops_by_itself():
 
 @pytest.mark.usefixtures("float64")
 def test_a_member_that_has_stopped_keeps_its_result_while_it_stays(monkeypatch):
-    made = trainer.StackedTrainer.__init__
-    monkeypatch.setattr(
-        trainer.StackedTrainer, "__init__", lambda *a: (made(*a), setattr(a[0], "look", 200))[0]
-    )
+    monkeypatch.setattr(trainer.StackedTrainer, "should_stop", lambda self: False)
     assert_all_follow(communities(), seeds=4, epochs=40, patience=3, rate=0.1)
 
 
@@ -154,9 +156,9 @@ def test_members_may_differ_in_rate_decay_and_dropout(task):
 def test_one_that_diverges_harms_no_other(model):
     asked = {"rate": [0.01, 1e200], "optimiser": "sgd", "norm": "batch"}
     specs = plan(models=[model], seeds=2, **asked).specs
-    found = stacked(specs, toy())
-    assert [outcome.record.status for outcome in found] == ["ok", "ok", "diverged", "diverged"]
-    for spec, outcome in zip(specs[:2], found, strict=False):
+    outcomes = stacked(specs, toy())
+    assert [outcome.record.status for outcome in outcomes] == ["ok", "ok", "diverged", "diverged"]
+    for spec, outcome in zip(specs[:2], outcomes, strict=False):
         assert_follows(outcome, run_trial(spec, toy()))
 
 
@@ -164,19 +166,19 @@ def test_one_that_diverges_harms_no_other(model):
 @pytest.mark.parametrize("task", ["vertex", "signal"])
 def test_a_checkpoint_goes_on_in_any_company(task):
     specs, data = plan(toy(task), seeds=3, models=["gat"], **DROPOUTS).specs, toy(task)
-    saved, own = [[], [], []], []
+    saved, saved_alone = [[], [], []], []
     unbroken = stacked(specs, data, [checkpoints.Checkpoint(bytes, s.append, 0) for s in saved])
-    run_trial(specs[2], data, checkpoints.Checkpoint(bytes, own.append, 0))
-    assert [len(some) for some in saved] == [5, 5, 5]
-    assert len(saved[2][0]) < 1.1 * len(own[0])
+    run_trial(specs[2], data, checkpoints.Checkpoint(bytes, saved_alone.append, 0))
+    assert [len(contents) for contents in saved] == [5, 5, 5]
+    assert len(saved[2][0]) < 1.1 * len(saved_alone[0])
 
     def at(content):
         return checkpoints.Checkpoint(lambda: content, len, 60)
 
     # At two epochs, as a kill between two writes leaves them; the last is from a run alone.
-    resumed = stacked(specs, data, [at(saved[0][3]), at(saved[1][2]), at(own[2])])
-    for found, expected in zip(resumed, unbroken, strict=True):
-        assert_follows(found, expected)
+    resumed = stacked(specs, data, [at(saved[0][3]), at(saved[1][2]), at(saved_alone[2])])
+    for actual, expected in zip(resumed, unbroken, strict=True):
+        assert_follows(actual, expected)
     assert_follows(run_trial(specs[1], data, at(saved[1][1])), unbroken[1])
     done = []
     list(run_stack(specs[:2], data, [at(saved[0][3]), at(saved[1][3])], done.append))
@@ -203,21 +205,21 @@ def test_a_checkpoint_goes_on_in_any_company(task):
 )
 def test_what_would_not_follow_is_refused_with_its_cause(data, asked, why):
     for answer in stacked(plan(data(), seeds=2, **asked).specs, data()):
-        assert answer.size == 1
-        assert why in answer.note
+        assert (answer.size, answer.note.code) == (1, "trained_singly")
+        assert why in answer.note.text
 
 
 def test_the_costs_are_those_of_one_network_and_are_measured_once_a_row(monkeypatch):
-    twins, made = [], costs._twin_ms
-    monkeypatch.setattr(costs, "_twin_ms", lambda *given: twins.append(1) or made(*given))
+    time_twin = mock.Mock(wraps=costs._twin_ms)
+    monkeypatch.setattr(costs, "_twin_ms", time_twin)
     specs, timings = plan(seeds=12).specs, {}
     first, *others = (
         o.record for _, o in run_stack(specs[1:], toy(), [NOWHERE] * 11, timings=timings)
     )
     alone = run_trial(specs[0], toy(), timings=timings).record
-    assert all(one.metrics[key] == first.metrics[key] > 0 for one in others for key in TIMINGS)
+    assert all(other.metrics[key] == first.metrics[key] > 0 for other in others for key in TIMINGS)
     assert first.metrics["peak_mib"] == pytest.approx(alone.metrics["peak_mib"], rel=0.05)
-    assert (len(twins), alone.metrics["pyg_step_ms"]) == (1, first.metrics["pyg_step_ms"])
+    assert (time_twin.call_count, alone.metrics["pyg_step_ms"]) == (1, first.metrics["pyg_step_ms"])
 
 
 @pytest.mark.parametrize("make", [toy, sparse])

@@ -154,7 +154,7 @@ def training(part: Part) -> None:
     from suites.reporting.formats import in_markdown
 
     # Eight steps take a user's layer past its capture and the replays that are checked.
-    epochs = {"digits": 1, "digits_knn": 8} if is_pretend() else {"digits": 3, "digits_knn": 50}
+    epochs = {"digits": 1, "digits_500": 8} if is_pretend() else {"digits": 3, "digits_knn": 50}
     records = [record for name in epochs for record in train_on(part, name, epochs[name])]
     rows, notes = [], []
     for record in records:

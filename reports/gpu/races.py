@@ -60,12 +60,14 @@ def _first_of_each_group(candidates: list[Case]) -> list[Case]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--brief", action="store_true", help="one small case of each group")
+    parser.add_argument("--brief", action="store_true", help="one small case of each group, one round")
     parser.add_argument("--data-dir", default="")
     parser.add_argument("--many", action="store_true", help="the seeds and the small graphs")
     options = parser.parse_args()
     device = machine.choose_device("cuda")
     conditions = Conditions(device, torch.get_num_threads(), 0.3, options.data_dir)
+    if options.brief:
+        conditions = dataclasses.replace(conditions, most_rounds=1)
     results, faults = [], []
     for case in chosen_cases(options):
         result = race.race(case, conditions)

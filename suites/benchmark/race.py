@@ -22,7 +22,7 @@ from unified.kernels.torch_backend import quiet_sparse
 
 # Outputs may differ by so much of their size. In float32, a hub of the large graph sums 10⁴ terms.
 TOLERANCE = 1e-4
-FEWEST_ROUNDS, MOST_ROUNDS = 5, 200
+FEWEST_ROUNDS = 5
 # In the atlas a peer's call takes seconds. So there are fewer rounds, and a peer that takes this
 # many times as long as the best in the first sits the others out.
 ATLAS_ROUNDS, OUTRUN = 3, 1.5
@@ -151,7 +151,7 @@ def _rounds(
     times: dict[str, list[float]] = {name: [] for name in ready}
     fewest_rounds = ATLAS_ROUNDS if is_brief else FEWEST_ROUNDS
     end = time.perf_counter() + conditions.seconds
-    for rounds_done in range(MOST_ROUNDS):
+    for rounds_done in range(conditions.most_rounds):
         if rounds_done >= fewest_rounds and time.perf_counter() > end:
             break
         for name, contender in list(ready.items()):

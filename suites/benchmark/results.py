@@ -14,12 +14,13 @@ from suites.runtime import machine
 
 @dataclass(frozen=True)
 class Conditions:
-    """Where a case runs, and for at least how many `seconds` it is timed."""
+    """Where a case runs. It is timed for at least `seconds`, unless `most_rounds` end sooner."""
 
     device: str
     threads: int
     seconds: float
     data_dir: str = ""
+    most_rounds: int = 200
     gpu: int | None = field(default_factory=machine.gpu_in_use)
 
 

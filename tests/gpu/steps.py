@@ -74,7 +74,7 @@ def datasets_of(suite):
     return [name for name in catalogue.suites()[suite] if name != "isomorphism"]
 
 
-def networks_of(names):
+def networks_of(names, **settings):
     """Yield (spec, network, task) for each distinct network in these data sets' recipes."""
     for name in names:
         suite = suite_lookup.suite_of(name, Experiment())
@@ -83,14 +83,13 @@ def networks_of(names):
         asked = {"datasets": [name], "recipe": recipes, "seeds": 1, "splits": 1, "device": "cpu"}
         asked["start"] = "glorot"  # the others take seconds to draw
         with mock.patch.object(catalogue, "load", return_value=data):
-            specs = plan(Experiment().changed(asked)).specs
+            specs = plan(Experiment().changed(asked | settings)).specs
         for spec in specs:
             architecture = spec.layer, spec.settings.changed({"rate": 1})
             if spec.skip_reason or spec.layer not in layers.REGISTRY or architecture in seen:
                 continue
             seen.add(architecture)
-            settings = spec.settings.changed({"refit": False})
-            setup = Setup(dataclasses.replace(spec, device="meta", settings=settings), data)
+            setup = Setup(dataclasses.replace(spec.changed({"refit": False}), device="meta"), data)
             yield spec, setup.network(), setup.task()
 
 

@@ -36,16 +36,18 @@ def strays(work):
     return watch.strays
 
 
-# A suite's data sets share their recipes, but each generated one has a task of its own.
-OTHER_SUITES = [suite for suite in catalogue.suites() if suite not in ("generated", "skills")]
-DATASETS = [name for suite in OTHER_SUITES for name in steps.datasets_of(suite)[:1]]
+# A suite's data sets share their recipes, and "small" has those of "semi-supervised".
+SUITES = [suite for suite in catalogue.suites() if suite not in ("small", "generated", "skills")]
+DATASETS = [name for suite in SUITES for name in steps.datasets_of(suite)[:1]]
 DATASETS += steps.datasets_of("generated")
+# These differ from another data set only in their targets, so one model shows all that is new.
+OTHER_TARGETS = ("warmth", "tags", "waves")
 
 
 @pytest.mark.parametrize("dataset", DATASETS)
 def test_each_step_and_its_scoring_stay_on_the_device(dataset):
-    ran = 0
-    for spec, network, task in steps.networks_of([dataset]):
+    ran, models = 0, {"models": ["gcn"]} if dataset in OTHER_TARGETS else {}
+    for spec, network, task in steps.networks_of([dataset], **models):
         with steps.fused_on_meta():
             assert strays(steps.step_of(spec, network, task)) == [], spec.model
 
@@ -56,7 +58,7 @@ def test_each_step_and_its_scoring_stay_on_the_device(dataset):
         # Batches of graphs are scored unpadded, from rows on the host.
         assert not task.static or strays(score) == [], spec.model
         ran += 1
-    assert ran >= 5
+    assert ran >= (1 if models else 5)
 
 
 def test_what_would_stall_a_gpu_is_found():

@@ -13,7 +13,7 @@ from tests.suites import toys
 from unified import Graph, layers
 from unified.kernels import backends
 
-QUICK = Conditions("cpu", 1, seconds=1e-6)
+QUICK = Conditions("cpu", 1, seconds=1e-6, most_rounds=1)
 CASES = cases.every_case([*cases.OPTIONS, "gin", "sage"], 0.03, ["command"])
 ON_GRAPHS = [case for case in CASES if case.group in ("epochs", "loops") and case.batch == 32]
 
@@ -25,7 +25,6 @@ def test_every_epoch_starts_from_the_same_network(case, categories, monkeypatch)
     codes = (torch.arange(len(data.features)) % 3).float()[:, None].numpy()
     data = dataclasses.replace(data, features=codes, categories=categories)
     monkeypatch.setattr(catalogue, "load", lambda *_: data)
-    monkeypatch.setattr(race, "FEWEST_ROUNDS", 1)
     result = race.run(dataclasses.replace(case, batch=8), QUICK)
     assert list(result.timed) == ["ours", *case.peers], result.entries
     assert max(entry.error for entry in result.entries) < 1e-5

@@ -61,7 +61,7 @@ def _quick_collections():
 @pytest.fixture(autouse=True)
 def _scaled_down(monkeypatch):
     """Lower the allowances, so that small trials exceed them as those do whose memory matters."""
-    monkeypatch.setattr(equivalence, "MEMORY", 1 << 20)
+    monkeypatch.setattr(equivalence, "MEMORY", 1 << 19)
     monkeypatch.setattr("unified.layers.attention.MAX_DENSE_THETA", 1 << 14)
     monkeypatch.setattr("unified.kernels.torch_backend.CHUNK", 1 << 14)
 
@@ -71,12 +71,12 @@ def test_with_many_arcs_or_signals(name):
     if name in ("fc", "conv", *NEED_UNDIRECTED):
         check, training = peaks(name, signals(), depth=1)
     else:
-        check, training = peaks(name, sparse_features(2000, 100, 20_000))
+        check, training = peaks(name, sparse_features(1000, 100, 10_000))
     assert check < 2 * training
 
 
 @pytest.mark.parametrize("name", sorted(set(NAMES) - {"fc", "conv", "nonparametric"}))
 def test_with_wide_sparse_features(name):
-    data = sparse_features(400, 20_000, 800)
+    data = sparse_features(300, 10_000, 600)
     check, training = peaks(name, data)
     assert check < 2 * training

@@ -98,7 +98,7 @@ def test_every_layer_follows_its_run_alone(model):
         # A bias ahead of a batch norm has no gradient but rounding, which Adam would scale up.
         (toy, {"norm": "batch", "bias": False, "depth": 3, "keep": "score", "rate_decay": 0.9}),
         (toy, {"residual": True, "norm": "layer", "optimiser": "adamw", "keep": "last"}),
-        (lambda: toy("signal"), {"batch": 10, "optimiser": "sgd", "momentum": 0.9}),
+        (lambda: toy("signal"), {"batch": 10, "optimiser": "sgd", "momentum": 0.9, "epochs": 2}),
         (lambda: toy("signal"), {"batch": 10, "network": "GC4-FC8", "epochs": 2}),
         (lambda: catalogue.load("friends"), {"task": "link", "dropout": 0.2}),
         (lambda: catalogue.load("warmth"), {}),
@@ -108,7 +108,9 @@ def test_every_layer_follows_its_run_alone(model):
     ids=["sparse", "norms", "residual", "signals", "dense head", "links", "numbers", "labels"],
 )
 def test_each_task_and_skeleton_follows_its_run_alone(device, model, data, asked):
-    assert_all_follow(data(), models=[model], device=device, **DROPOUTS, **asked)
+    # On a GPU the third step is captured, and the fourth only replayed.
+    settings = {"seeds": 2, "epochs": 4, **DROPOUTS, **asked}
+    assert_all_follow(data(), models=[model], device=device, **settings)
 
 
 @pytest.mark.usefixtures("float64")

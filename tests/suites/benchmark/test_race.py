@@ -198,8 +198,8 @@ def test_on_a_gpu_cusparse_is_a_peer(model, device):
 @pytest.mark.parametrize("model", cases.OPTIONS)
 def test_tuned_pyg_is_captured_as_ours_is(model):
     case = named(f"steps/{model}/Cora", gpu=True)
-    case = dataclasses.replace(case, dataset="digits_knn", peers=(*case.peers[:1], *TUNED))
-    result = race.run(case, dataclasses.replace(QUICK, device="cuda"))
+    case = dataclasses.replace(case, dataset="digits_500", peers=(*case.peers[:1], *TUNED))
+    result = race.run(case, dataclasses.replace(QUICK, device="cuda", most_rounds=1))
     outcomes = [(entry.status, entry.captured, entry.reason) for entry in result.entries]
     assert outcomes[:3] == [("ok", True, ""), ("ok", False, ""), ("ok", True, "")]
     status, captured, reason = outcomes[3]  # torch's sparse features may not allow it

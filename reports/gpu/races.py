@@ -60,7 +60,9 @@ def _first_of_each_group(candidates: list[Case]) -> list[Case]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--brief", action="store_true", help="one small case of each group, one round")
+    parser.add_argument(
+        "--brief", action="store_true", help="one small case of each group, one round"
+    )
     parser.add_argument("--data-dir", default="")
     parser.add_argument("--many", action="store_true", help="the seeds and the small graphs")
     options = parser.parse_args()

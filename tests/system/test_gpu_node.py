@@ -79,5 +79,7 @@ def test_compare_and_the_heterophilous_suite_need_none_of_those_packages(shell):
 
 
 def test_a_command_that_needs_one_names_it(shell):
-    output = shell.thetasx("run --datasets isomorphism --models gcn --no-tracking --out out").ends(2)
+    output = shell.thetasx("run --datasets isomorphism --models gcn --no-tracking --out out").ends(
+        2
+    )
     assert "this needs igraph, which is not installed" in output

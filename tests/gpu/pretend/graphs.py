@@ -58,11 +58,11 @@ class Graph:
         if operator.namespace == "profiler" or torch.Tag.inplace_view in operator.tags:
             return
         inputs = _dense_parts((*args, *kwargs.values()))
-        given = {memory.storage(part)._cdata for part in inputs}
+        input_blocks = {memory.storage(part)._cdata for part in inputs}
         outputs = []
         for part in _dense_parts([result]):
             block = memory.storage(part)
-            if block._cdata in given:
+            if block._cdata in input_blocks:
                 outputs.append(None)
             else:
                 self._pool[block._cdata] = block

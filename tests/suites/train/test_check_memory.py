@@ -6,6 +6,7 @@ import gc
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import torch
 
 from suites.config.recipes import Recipe
 from suites.config.spec import Spec
@@ -36,12 +37,20 @@ def peaks(name, data, **settings):
     spec = Spec("toy", "", name, name, "", RECIPE.changed(settings), test=False)
     answers = []
 
+    def run_unrecorded(work, fresh):
+        """Let the profiler see only allocations. Recording operators would double the time."""
+        torch.autograd._enable_record_function(False)
+        try:
+            answers.append(work(spec, fresh))
+        finally:
+            torch.autograd._enable_record_function(True)
+
     def peak(work):
         fresh = dataclasses.replace(data, graph=Graph.from_scipy(data.graph.adjacency()))
         # Freeing the last data's operators during the measurement would hide as much of the peak.
         assert Setup(spec, fresh).data is fresh
         gc.collect()
-        return measure.peak_mib(lambda: answers.append(work(spec, fresh)), "cpu")
+        return measure.peak_mib(lambda: run_unrecorded(work, fresh), "cpu")
 
     check, training = peak(trial.check), peak(trial.run_trial)
     assert isinstance(answers[0], list), answers[0].reason

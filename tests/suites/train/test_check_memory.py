@@ -1,4 +1,4 @@
-"""The contract, continued: the check of any layer takes at most twice the memory of its trial."""
+"""The equivalence check of any layer takes at most twice the memory of its trial."""
 
 import dataclasses
 import gc
@@ -6,6 +6,7 @@ import gc
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import torch
 
 from suites.config.recipes import Recipe
 from suites.config.spec import Spec
@@ -16,7 +17,7 @@ from suites.train.setup import Setup
 from tests.unified.cases import NAMES, NEED_UNDIRECTED, random_graph
 from unified import Graph
 
-RECIPE = Recipe(width=16, heads=4, hops=2, epochs=2, input_dropout=0.2)
+RECIPE = Recipe.of(width=16, heads=4, hops=2, epochs=2, input_dropout=0.2)
 
 
 def sparse_features(vertices, columns, edges):
@@ -32,27 +33,44 @@ def signals():
 
 
 def peaks(name, data, **settings):
-    """In MiB of tensors, each from a graph that has nothing cached."""
+    """Return the MiB of tensors in the check and in the trial, each on a graph with no cache."""
     spec = Spec("toy", "", name, name, "", RECIPE.changed(settings), test=False)
     answers = []
+
+    def run_unrecorded(work, fresh):
+        """Let the profiler see only allocations. Recording operators would double the time."""
+        torch.autograd._enable_record_function(False)
+        try:
+            answers.append(work(spec, fresh))
+        finally:
+            torch.autograd._enable_record_function(True)
 
     def peak(work):
         fresh = dataclasses.replace(data, graph=Graph.from_scipy(data.graph.adjacency()))
         # Freeing the last data's operators during the measurement would hide as much of the peak.
         assert Setup(spec, fresh).data is fresh
         gc.collect()
-        return measure.peak_mib(lambda: answers.append(work(spec, fresh)), "cpu")
+        return measure.peak_mib(lambda: run_unrecorded(work, fresh), "cpu")
 
-    found = peak(trial.check), peak(trial.run_trial)
+    check, training = peak(trial.check), peak(trial.run_trial)
     assert isinstance(answers[0], list), answers[0].reason
     assert answers[1].record.status == "ok", answers[1].record.reason
-    return found
+    return check, training
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _quick_collections():
+    """Hide the older objects from the collector, which each measurement runs."""
+    gc.collect()
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(autouse=True)
 def _scaled_down(monkeypatch):
-    """So that small trials are past the allowance, as those are whose memory matters."""
-    monkeypatch.setattr(equivalence, "MEMORY", 1 << 20)
+    """Lower the allowances, so that small trials exceed them as those do whose memory matters."""
+    monkeypatch.setattr(equivalence, "MEMORY", 1 << 19)
     monkeypatch.setattr("unified.layers.attention.MAX_DENSE_THETA", 1 << 14)
     monkeypatch.setattr("unified.kernels.torch_backend.CHUNK", 1 << 14)
 
@@ -62,12 +80,12 @@ def test_with_many_arcs_or_signals(name):
     if name in ("fc", "conv", *NEED_UNDIRECTED):
         check, training = peaks(name, signals(), depth=1)
     else:
-        check, training = peaks(name, sparse_features(2000, 100, 20_000))
+        check, training = peaks(name, sparse_features(1000, 100, 10_000))
     assert check < 2 * training
 
 
 @pytest.mark.parametrize("name", sorted(set(NAMES) - {"fc", "conv", "nonparametric"}))
 def test_with_wide_sparse_features(name):
-    data = sparse_features(400, 20_000, 800)
+    data = sparse_features(300, 10_000, 600)
     check, training = peaks(name, data)
     assert check < 2 * training

@@ -6,7 +6,7 @@ from suites.benchmark import markdown, targets
 from suites.benchmark.cases import LABELS, OURS
 from suites.benchmark.results import Entry, Result
 from suites.reporting.formats import in_markdown
-from suites.reporting.tables import CAPTURED
+from suites.reporting.grid import CAPTURED
 
 # The columns of times, for the groups that don't time a single layer.
 TIME_COLUMNS = {"steps": ["Step"], "epochs": ["Epoch"], "loops": ["Epoch"]}

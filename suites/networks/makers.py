@@ -5,9 +5,13 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar
+from unittest import mock
+
+import torch
 
 from suites.config.experiments import KEYS
 from suites.config.recipes import OPTION
@@ -117,7 +121,8 @@ class Maker:
         keywords = {**keywords, **copy.deepcopy({key: keywords[key] for key in self.options})}
         if self.built_in:
             return self.make(*positional, **keywords)
-        with faults.blamed(f"{self.name} could not be built"), faults.hinted(self.doubt):
+        failure = f"{self.name} could not be built"
+        with faults.blamed(failure), faults.hinted(self.doubt), _seeds_offset():
             return self.make(*positional, **keywords)
 
     @property
@@ -145,3 +150,11 @@ class Maker:
             f"{self.expected}, and the call {self.how_called} fails: {error}; "
             f"{', or '.join(remedies)}"
         )
+
+
+def _seeds_offset() -> AbstractContextManager[object]:
+    """Add the trial's seed to any that is set in the block, or all seeds would be one run."""
+    offset = torch.initial_seed()
+    return mock.patch(
+        "torch.manual_seed", lambda seed: torch.random.manual_seed((seed + offset) % 2**63)
+    )

@@ -76,7 +76,10 @@ def points(
 
 
 def _require_free_to_sweep(
-    experiment: Experiment, sweep: Mapping[str, list[Any]], keys: dict[str, str], model: Model | None
+    experiment: Experiment,
+    sweep: Mapping[str, list[Any]],
+    keys: dict[str, str],
+    model: Model | None,
 ) -> None:
     """Refuse to sweep what something else sets, since the rows' labels would then be false."""
     chooser = dict.fromkeys(TUNED, "--tune") if experiment.tune else {}

@@ -16,6 +16,7 @@ from suites.networks.parts import Trainable
 from suites.runtime import faults, memory
 from suites.runtime.measure import median_ms, peak_mib
 from suites.tasks import Task
+from suites.train.capture import users_modules
 from suites.train.setup import Setup
 from suites.train.step import Step
 from unified import Sparse
@@ -111,7 +112,11 @@ def _step_mib(network: Trainable, task: Task, step: Step, device: str) -> float:
             for part in parts.placed(network):
                 part.forget()
 
-    return peak_mib(partial(step.eager, task.batches("train")[0]), device, release)
+    # The profiler would warn of a tensor that the last call left on a module, and this one frees.
+    attributes = [value for module in users_modules(network) for value in vars(module).values()]
+    peak = peak_mib(partial(step.eager, task.batches("train")[0]), device, release)
+    del attributes
+    return peak
 
 
 def _twin_ms(setup: Setup, ours: Trainable, task: Task) -> float:

@@ -175,7 +175,9 @@ class SingleTrainer(Trainer):
 
 
 def named_weights(network: nn.Module) -> dict[str, Tensor]:
-    return dict([*network.named_parameters(), *network.named_buffers()])
+    """Return the parameters and buffers. A sparse one is a constant, such as a graph's matrix."""
+    named = [*network.named_parameters(), *network.named_buffers()]
+    return {name: tensor for name, tensor in named if tensor.layout == torch.strided}
 
 
 def validation_scores(task: Task, network: nn.Module) -> dict[str, Tensor]:

@@ -19,7 +19,7 @@ from suites.networks.parts import Trainable
 from suites.runtime import faults, machine, memory
 from suites.store.records import Record, Status
 from suites.tasks import Task
-from suites.train import checkpoints, costs, equivalence, scoring, untrained
+from suites.train import checkpoints, costs, equivalence, rebuilding, scoring, untrained
 from suites.train.setup import Setup, seeded
 from suites.train.state import RUNAWAY
 from suites.train.training import Progress, SingleTrainer
@@ -187,11 +187,13 @@ def concluded(
 
     curves = result.fields["curves"].items()
     at_kept_epoch = {
-        name: curve[trainer.kept_epoch - 1] for name, curve in curves if name.startswith("valid")
+        name: curve[trainer.kept_epoch - 1] for name, curve in curves if name != "train_loss"
     }
     network = trainer.network
-    if network.has_phases:
-        network = _in_kept_phase(setup, trainer, at_kept_epoch.get("validation_loss"))
+    if setup.model.is_whole:
+        recorded_loss = at_kept_epoch.get("validation_loss")
+        network, notes = rebuilding.at_kept_epoch(setup, trainer, recorded_loss)
+        result.notes += notes
         step = setup.step(network, task)
     result.score(network, task)
     if result.has_diverged:
@@ -247,28 +249,6 @@ def _ignores_arc_features(setup: Setup, network: Trainable) -> bool:
     usable = ("features", "types") if setup.layout.arc_types else ("features",)
     layers = parts.placed(network)
     return not any(part.reads_arc_features and part.arc_input in usable for part in layers)
-
-
-def _in_kept_phase(setup: Setup, trainer: SingleTrainer, recorded_loss: float | None) -> Trainable:
-    """Return a new network with the kept weights, in the phase in which they were kept.
-
-    An epoch hook may throw a switch that no call throws back, so the trained network won't do.
-    """
-    with seeded(setup.spec):
-        network = setup.network()
-        network.replay_epochs(trainer.kept_epoch)
-    network.load_state_dict(trainer.network.state_dict())
-    if recorded_loss is not None:
-        task, rows = trainer.task, trainer.task.rows["validation"]
-        first, second = (task.predict(network, rows) for _ in range(2))
-        loss = float(task.target.loss(first, task.labels[rows]))
-        if not scoring.is_same_loss(loss, recorded_loss) and first.allclose(second):
-            raise RuntimeError(
-                f"with on_epoch called again up to epoch {trainer.kept_epoch - 1}, its kept "
-                f"weights give a validation loss of {loss:.5g}, and they gave {recorded_loss:.5g}: "
-                "keep in buffers any state that doesn't follow from the epoch's number"
-            )
-    return network
 
 
 def solved(setup: Setup) -> tuple[Trainable, Task, int]:

@@ -205,6 +205,7 @@ def _accepted(trial: StoredTrial, data: Dataset) -> Dataset:
     if trial.is_tied and trained_layout.graph.fingerprint != data.graph.fingerprint:
         raise ValueError(f"{trial.spec.model} has parameters for its own graph, and for no other")
     if isinstance(trial.network, WholeNetwork):
+        data = replace(data, categories=(), arc_categories=(), integers=trial.layout.integers)
         return _with_arc_columns(data, trained_layout.arc_columns)
     if not any(part.reads_arc_features for part in placed(trial.network)):
         return replace(data, edge_attr=None)

@@ -290,8 +290,14 @@ class StoredTrial:
         rows = self.data.split(self.spec.split).test
         if not len(rows) or "test_loss" not in self.record.metrics:
             return
-        loss = float(self._setup.target.loss(outputs[rows], torch.tensor(self.data.labels[rows])))
+        target, labels = self._setup.target, torch.tensor(self.data.labels[rows])
         recorded = self.record.metrics["test_loss"]
+        if scoring.is_same_loss(float(target.loss(outputs[rows], labels)), recorded):
+            return
+        # A graph's outputs may depend on the others in its batch, so the batches are the test's.
+        with seeded(self.spec):
+            as_tested = self._setup.task().predict(self.network, torch.tensor(rows))
+        loss = float(target.loss(as_tested, labels))
         if scoring.is_same_loss(loss, recorded) or self._draws_in_eval_mode():
             return
         cause = "it may keep a state outside its weights, or its code may have changed"

@@ -108,9 +108,9 @@ def interrupt(case, folder, monkeypatch):
     assert list(folder.glob("checkpoints/*.pt"))
 
 
+@pytest.mark.usefixtures("no_workers", "untimed")
 @pytest.mark.parametrize("case", CASES)
 def test_the_features_work_together(case, scratch, monkeypatch):
-    monkeypatch.setenv("THETASX_WORKER", "0")
     is_trained = case["model"] != "estimator"
     folder = scratch / "out"
     if case["resumed"] and is_trained:

@@ -73,7 +73,7 @@ class GraphUnion:
     def cut(self, chosen: Tensor, room: int = 0) -> GraphBatch:
         """Return the batch of the graphs with these numbers.
 
-        `room` is the number of vertices to pad it to, and must be at least `min_padded_size(chosen)`.
+        `room` is the number of vertices to pad it to, which is at least `min_padded_size(chosen)`.
         Without it there is no padding, and `chosen` must lie on the host.
         """
         return GraphBatch(self, chosen, room)

@@ -27,12 +27,7 @@ DATA = {
     "numbers": lambda: generated.compounds("toy", None, 30),
     "links": lambda: links.as_link_task(communities()),
 }
-pytestmark = pytest.mark.usefixtures("scratch", "in_this_process")
-
-
-@pytest.fixture
-def in_this_process(monkeypatch):
-    monkeypatch.setenv("THETASX_WORKER", "0")
+pytestmark = pytest.mark.usefixtures("scratch", "no_workers", "untimed")
 
 
 def network(name, row="net"):

@@ -20,12 +20,13 @@ def of_mean(values: np.ndarray) -> np.ndarray:
 
 
 def accuracy(arrays: Arrays) -> np.ndarray:
-    return of_mean(1.0 * (arrays["predicted"] == arrays["target"]))
+    return of_mean((arrays["predicted"] == arrays["target"]).astype(float))
 
 
 def balanced_accuracy(arrays: Arrays) -> np.ndarray:
     target = arrays["target"]
-    is_right, classes = 1.0 * (arrays["predicted"] == target), np.unique(target)
+    is_right = (arrays["predicted"] == target).astype(float)
+    classes = np.unique(target)
     shifts = np.empty(len(target))
     for label in classes:
         shifts[target == label] = of_mean(is_right[target == label])
@@ -33,32 +34,32 @@ def balanced_accuracy(arrays: Arrays) -> np.ndarray:
 
 
 def auc(arrays: Arrays) -> np.ndarray:
-    return _over_outputs(arrays, _auc_of_one)
+    return _over_outputs(arrays, _auc_of_output)
 
 
 def rmse(arrays: Arrays) -> np.ndarray:
-    return _over_outputs(arrays, _rmse_of_one)
+    return _over_outputs(arrays, _rmse_of_output)
 
 
 def mae(arrays: Arrays) -> np.ndarray:
     return _over_outputs(arrays, lambda outputs, truth: of_mean(abs(outputs - truth)))
 
 
-def _over_outputs(arrays: Arrays, of_one: Callable[..., np.ndarray | None]) -> np.ndarray:
-    """A score is the mean over the outputs that have one, each on the rows where it is known."""
+def _over_outputs(arrays: Arrays, of_output: Callable[..., np.ndarray | None]) -> np.ndarray:
+    """Average the shifts over the outputs that have a score, each on the rows where it is known."""
     outputs = arrays["margin" if "margin" in arrays else "outputs"].astype(float)
     outputs = outputs.reshape(len(outputs), -1)
     total, count = np.zeros(len(outputs)), 0
     for column, truth in zip(outputs.T, arrays["target"].reshape(outputs.shape).T, strict=True):
         known = ~np.isnan(truth)
-        shifts = of_one(column[known], truth[known]) if known.any() else None
+        shifts = of_output(column[known], truth[known]) if known.any() else None
         if shifts is not None:
             total[known] += shifts
             count += 1
     return total / max(count, 1)
 
 
-def _auc_of_one(scores: np.ndarray, truth: np.ndarray) -> np.ndarray | None:
+def _auc_of_output(scores: np.ndarray, truth: np.ndarray) -> np.ndarray | None:
     positive = truth == 1
     if positive.all() or not positive.any():
         return None
@@ -70,6 +71,6 @@ def _auc_of_one(scores: np.ndarray, truth: np.ndarray) -> np.ndarray | None:
     return shifts
 
 
-def _rmse_of_one(outputs: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def _rmse_of_output(outputs: np.ndarray, truth: np.ndarray) -> np.ndarray:
     squares = (outputs - truth) ** 2
     return of_mean(squares) / (2 * math.sqrt(squares.mean()) or 1)

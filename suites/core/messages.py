@@ -1,4 +1,4 @@
-"""What several parts of the harness word alike."""
+"""The wording that messages in several parts of the harness share."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import importlib
 from collections.abc import Iterable, Iterator
 from types import ModuleType
 
+# A message quotes at most so many of a user's values, and so many characters of each.
 SHOWN, LONGEST = 8, 40
 
 
@@ -29,29 +30,32 @@ class Problems:
             self._by_model.setdefault(model, (label, str(error)))
 
     def raise_any(self) -> None:
-        labels: dict[str, list[str]] = {}
+        """Raise one ValueError for all the faults, if there are any. Equal ones share a line."""
+        labels_by_message: dict[str, list[str]] = {}
         for label, message in self._by_model.values():
-            labels.setdefault(message, []).append(label)
-        lines = [
-            ": ".join(filter(None, [", ".join(filter(None, named)), message]))
-            for message, named in labels.items()
-        ]
+            labels_by_message.setdefault(message, []).append(label)
+        lines = []
+        for message, labels in labels_by_message.items():
+            models = ", ".join(filter(None, labels))
+            lines.append(f"{models}: {message}" if models else message)
         if len(lines) > 1:
             raise ValueError("\n  ".join([f"{len(self._by_model)} models can't run:", *lines]))
         if lines:
             raise ValueError(lines[0])
 
 
-def unknown(kind: str, name: str, choices: Iterable[str]) -> ValueError:
-    listed = list(choices)
-    folded = {choice.lower(): choice for choice in listed}
+def unknown(noun: str, name: str, choices: Iterable[str]) -> ValueError:
+    """Return the error for a name that is none of the choices. It suggests the nearest one."""
+    choices = list(choices)
+    folded = {choice.lower(): choice for choice in choices}
     nearest = difflib.get_close_matches(name.lower(), folded, n=1)
     hint = f" (did you mean {folded[nearest[0]]!r}?)" if nearest else ""
-    return ValueError(f"unknown {kind} {name!r}{hint}; the choices are {', '.join(listed)}")
+    return ValueError(f"unknown {noun} {name!r}{hint}; the choices are {', '.join(choices)}")
 
 
 def listed(names: Iterable[str], word: str = "and") -> str:
-    """
+    """Join the names as a sentence would.
+
     >>> listed(["gcn"]), listed(["gcn", "gat", "sgc"])
     ('gcn', 'gcn, gat and sgc')
     """
@@ -71,9 +75,9 @@ def some(values: Iterable[object]) -> str:
     >>> some("ab"), some(range(10))[-19:]
     ("'a', 'b'", "'6', '7' and 2 more")
     """
-    every = list(values)
-    more = f" and {len(every) - SHOWN:,} more" if len(every) > SHOWN else ""
-    return ", ".join(map(quoted, every[:SHOWN])) + more
+    values = list(values)
+    more = f" and {len(values) - SHOWN:,} more" if len(values) > SHOWN else ""
+    return ", ".join(map(quoted, values[:SHOWN])) + more
 
 
 def counted(number: int, noun: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -36,7 +36,7 @@ class Metric:
     sign: int = 1
     share: bool = True
     each_epoch: bool = True
-    # About how large a score in the target's units is.
+    # This is about how large a score in the target's units is.
     size: float = 1.0
     chance: float | None = None
 
@@ -113,15 +113,16 @@ def _by_label(outputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     return outputs.T.masked_fill(truth.isnan(), math.nan).contiguous(), truth
 
 
-def _below(scores: Tensor, among: Tensor, ties: Sequence[bool] = (False, True)) -> Tensor:
+def _below(scores: Tensor, among: Tensor, count_ties: bool = True) -> Tensor:
     """Count, for each score, the lower ones of its label among those that `among` marks.
 
-    It is the mean of the counts with and without `ties`, so by default they count half.
+    With `count_ties`, an equal score counts half.
     """
     from torch import searchsorted, stack
 
     ordered = scores.masked_fill(~among, math.inf).sort().values
-    places = stack([searchsorted(ordered, scores, right=side) for side in ties])
+    sides = ("left", "right") if count_ties else ("left",)
+    places = stack([searchsorted(ordered, scores, side=side) for side in sides])
     return places.minimum(among.sum(1, keepdim=True)).double().mean(0)
 
 
@@ -129,28 +130,29 @@ def _below(scores: Tensor, among: Tensor, ties: Sequence[bool] = (False, True)) 
 def _auc(outputs: Tensor, target: Tensor) -> Tensor:
     """Average the Mann–Whitney form over the labels that have both values. With none, it is NaN."""
     scores, truth = _by_label(outputs, target)
-    yes, no = truth == 1, truth == 0
-    return ((_below(scores, no) * yes).sum(1) / (yes.sum(1) * no.sum(1))).nanmean()
+    positive, negative = truth == 1, truth == 0
+    ordered_pairs = (_below(scores, negative) * positive).sum(1)
+    return (ordered_pairs / (positive.sum(1) * negative.sum(1))).nanmean()
 
 
 @_of_usable
 def _average_precision(outputs: Tensor, target: Tensor) -> Tensor:
     """Average, over the positive rows, the precision among the rows that score as high."""
     scores, truth = _by_label(outputs, target)
-    yes, known = truth == 1, ~truth.isnan()
-    hits = yes.sum(1, keepdim=True) - _below(scores, yes, [False])
-    tries = known.sum(1, keepdim=True) - _below(scores, known, [False])
-    by_label = (hits / tries).where(yes, 0).sum(1) / yes.sum(1)
-    return by_label[yes.any(1) & (truth == 0).any(1)].mean()
+    positive, known = truth == 1, ~truth.isnan()
+    hits = positive.sum(1, keepdim=True) - _below(scores, positive, count_ties=False)
+    retrieved = known.sum(1, keepdim=True) - _below(scores, known, count_ties=False)
+    by_label = (hits / retrieved).where(positive, 0).sum(1) / positive.sum(1)
+    return by_label[positive.any(1) & (truth == 0).any(1)].mean()
 
 
 @_of_usable
 def _reciprocal_rank(outputs: Tensor, target: Tensor) -> Tensor:
-    """Each positive row is ranked among all the negative ones, with ties counted half."""
+    """Average 1 / rank over the positive rows, each among all negative ones. Ties count half."""
     scores, truth = _by_label(outputs, target)
-    yes, no = truth == 1, truth == 0
-    ranks = 1 + no.sum(1, keepdim=True) - _below(scores, no)
-    return ((yes / ranks).sum(1) / yes.sum(1)).nanmean()
+    positive, negative = truth == 1, truth == 0
+    ranks = 1 + negative.sum(1, keepdim=True) - _below(scores, negative)
+    return ((positive / ranks).sum(1) / positive.sum(1)).nanmean()
 
 
 def errors(outputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
@@ -210,6 +212,7 @@ def present(scores: Container[str], part: str, ranking: str) -> list[Metric]:
 
 def merit(scores: Mapping[str, float], ranking: str) -> float:
     """Return how good a trial is on validation data, with higher as better."""
-    for metric in present(scores, "validation", ranking):
-        return metric.sign * scores[f"validation_{metric.name}"]
-    return -scores.get("validation_loss", math.inf)
+    scored = present(scores, "validation", ranking)
+    if not scored:
+        return -scores.get("validation_loss", math.inf)
+    return scored[0].sign * scores[f"validation_{scored[0].name}"]

@@ -1,4 +1,4 @@
-"""A remark for the user. Code and tests go by its `code`, and never by its wording."""
+"""Remarks for the user. Code and tests go by a remark's `code`, and never by its wording."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Note:
-    """`code` says what kind of remark it is, and `subject` names what it is about.
+    """A remark, whose `code` says what kind it is and whose `subject` names what it is about.
 
     A `warning` says that a score may mislead, and is repeated wherever that score is shown. A note
     with a `dataset` belongs to that data set's tables alone.

@@ -19,6 +19,7 @@ ABANDONED_SECONDS = 24 * 3600
 
 
 def cache() -> Path:
+    """Return the folder for downloads and for what is prepared from them."""
     if chosen := os.environ.get("THETASX_CACHE"):
         return Path(chosen)
     import platformdirs
@@ -28,7 +29,7 @@ def cache() -> Path:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A name to write to. It becomes `path` only if the block succeeds."""
+    """Yield a name to write to, which becomes `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{HOST}-{os.getpid()}-{uuid.uuid4().hex[:8]}-{path.name}")
     try:
@@ -56,13 +57,13 @@ def tidy(folder: Path) -> None:
     for path in folder.glob(".partial-*-*-*-*"):
         writer = re.match(rf"\.partial-{HOST}-(\d+)-", path.name)
         with contextlib.suppress(FileNotFoundError):
-            old = time.time() - path.stat().st_mtime > ABANDONED_SECONDS
-            if old or (writer and not psutil.pid_exists(int(writer[1]))):
+            is_old = time.time() - path.stat().st_mtime > ABANDONED_SECONDS
+            if is_old or (writer and not psutil.pid_exists(int(writer[1]))):
                 path.unlink()
 
 
 def sound_zip(path: Path) -> bool:
-    """Whether a `.npz` or `.pt` file exists and every part matches its checksum."""
+    """Say whether a `.npz` or `.pt` file exists and every part matches its checksum."""
     try:
         with zipfile.ZipFile(path) as archive:
             return archive.testzip() is None

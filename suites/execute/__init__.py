@@ -1,1 +1,1 @@
-"""Running a plan's trials: here or on Ray, with tuning and progress."""
+"""Running a plan's trials: here or on Ray, with searches and progress."""

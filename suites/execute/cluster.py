@@ -32,7 +32,7 @@ LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 def planned(
     experiment: Experiment, workers: int | None, address: str | None
 ) -> Iterator[tuple[Plan, Workers]]:
-    """The plan and its runner: on the cluster at `address`, or else on one of our own."""
+    """Yield the plan and its runner, on the cluster at `address` or else on one of our own."""
     if experiment.device not in DEVICES:
         raise ValueError(
             f"with Ray, the device is {', '.join(DEVICES)}, not {experiment.device!r}: "
@@ -54,14 +54,15 @@ def planned(
         with contextlib.chdir(Path(__file__).parents[2]):
             if address is None:
                 device = machine.choose_device(device)
-                runner = Workers(gpu_share=_start(ray, workers or 1, threads), alone=workers == 1)
+                gpu_share = _start(ray, workers or 1, threads)
+                runner = Workers(gpu_share=gpu_share, alone=workers == 1)
             else:
                 _join(ray, address)
                 runner = Workers(limit=workers)
         if device == "auto":
             device = "cuda" if ray.cluster_resources().get("GPU") else "cpu"
         if not runner.room(threads, device):
-            needed = f"{threads} CPU(s){' and a GPU' * (device == 'cuda')}"
+            needed = f"{threads} CPU(s) and a GPU" if device == "cuda" else f"{threads} CPU(s)"
             raise ValueError(f"a trial needs {needed}, and no node of the cluster has that much")
         yield planner.plan(dataclasses.replace(experiment, threads=threads), device=device), runner
     finally:
@@ -69,7 +70,7 @@ def planned(
 
 
 def _start(ray: ModuleType, workers: int, threads: int) -> float:
-    """Start a cluster with room for that many trials. Returns the share of a GPU that each gets."""
+    """Start a cluster with room for that many trials. Return the share of a GPU that each gets."""
     import torch
 
     gpus = torch.cuda.device_count()
@@ -86,7 +87,7 @@ def _start(ray: ModuleType, workers: int, threads: int) -> float:
 
 
 def without_api_server() -> contextlib.AbstractContextManager[object]:
-    """A head node started in this block has no API server, which tasks don't need.
+    """Leave the API server, which tasks don't need, out of a head node that starts in the block.
 
     Even with the dashboard and the usage statistics off, that process asks the metadata
     addresses of three clouds where it is running. Ray has no setting to stop it.
@@ -97,11 +98,11 @@ def without_api_server() -> contextlib.AbstractContextManager[object]:
 def _join(ray: ModuleType, address: str) -> None:
     try:
         if address != "auto":
-            where = urlsplit(address if "://" in address else f"//{address}")
-            if not where.hostname or not where.port:
+            url = urlsplit(address if "://" in address else f"//{address}")
+            if not url.hostname or not url.port:
                 raise ValueError("expected HOST:PORT or auto")
             # Ray would try a dead address for minutes.
-            socket.create_connection((where.hostname, where.port), CONNECT_SECONDS).close()
+            socket.create_connection((url.hostname, url.port), CONNECT_SECONDS).close()
         ray.init(address, logging_level=logging.ERROR)
     except Exception as error:
         cause = messages.first_line(error)

@@ -5,8 +5,6 @@ from __future__ import annotations
 import collections
 import dataclasses
 import importlib.metadata
-import itertools
-from collections.abc import Mapping
 from functools import cached_property
 
 from suites.config import model_names
@@ -22,20 +20,20 @@ from suites.store.results import Results
 
 
 class StoredTrials:
-    """The records of a results folder, as they were when this was made, and those added."""
+    """The records that a results folder had when this was made, and those added since."""
 
-    def __init__(self, results: Results, datasets: Mapping[str, Dataset]) -> None:
-        self.results, self._datasets = results, datasets
+    def __init__(self, results: Results, datasets: dict[str, Dataset]) -> None:
+        self.results, self.datasets = results, datasets
         self._records = {record.trial_id: record for record in results.records()}
-        self._whole: dict[str, bool] = {}
-        self._alike = collections.defaultdict(list)
+        self._has_files: dict[str, bool] = {}
+        self._by_likeness = collections.defaultdict(list)
         for record in sorted(self._records.values(), key=lambda record: -record.ended):
-            self._alike[_likeness(record.spec)].append(record)
+            self._by_likeness[_likeness(record.spec)].append(record)
 
     def reusable(self, spec: Spec) -> Record | None:
         """Return the newest record that is this trial's result, with all of its files."""
-        for record in self._alike[_likeness(spec)]:
-            if self._is_current(record, spec) and self._is_whole(record):
+        for record in self._by_likeness[_likeness(spec)]:
+            if self._is_current(record, spec) and self._has_all_files(record):
                 return record
         return None
 
@@ -46,14 +44,11 @@ class StoredTrials:
         """
         if record := self.reusable(spec):
             return record.trial_id
-        later = (digest([spec.trial_id, attempt])[:16] for attempt in itertools.count(1))
-        return next(
-            trial_id
-            for trial_id in itertools.chain([spec.trial_id], later)
-            if (taken := self._records.get(trial_id)) is None
-            or taken.status == "failed"
-            or self._is_current(taken, spec)
-        )
+        trial_id, attempt = spec.trial_id, 0
+        while self._is_outdated_result(trial_id, spec):
+            attempt += 1
+            trial_id = digest([spec.trial_id, attempt])[:16]
+        return trial_id
 
     def is_new(self, record: Record) -> bool:
         """Say whether this record was written after the folder was read."""
@@ -62,11 +57,21 @@ class StoredTrials:
 
     def add(self, record: Record) -> None:
         if self.is_new(record):
-            self._records[record.trial_id], self._whole[record.trial_id] = record, True
-            self._alike[_likeness(record.spec)].insert(0, record)
+            self._records[record.trial_id] = record
+            self._has_files[record.trial_id] = True
+            self._by_likeness[_likeness(record.spec)].insert(0, record)
+
+    def _is_outdated_result(self, trial_id: str, spec: Spec) -> bool:
+        record = self._records.get(trial_id)
+        if record is None or record.status == "failed":
+            return False
+        return not self._is_current(record, spec)
 
     def _is_current(self, record: Record, spec: Spec) -> bool:
-        """A failed trial is tried again, since the cause may have gone."""
+        """Say whether the trial would end as the record says.
+
+        A failed trial is tried again, since the cause may have gone.
+        """
         if record.status == "failed" or not self._has_same_data(record, spec):
             return False
         if record.spec.metric not in ("", spec.metric):  # a record without scores may name none
@@ -82,17 +87,17 @@ class StoredTrials:
     def _has_same_data(self, record: Record, spec: Spec) -> bool:
         if record.spec.data == spec.data:
             return True
-        return migrate.still_holds(record, self._datasets[spec.dataset])
+        return migrate.still_holds(record, self.datasets[spec.dataset])
 
-    def _is_whole(self, record: Record) -> bool:
+    def _has_all_files(self, record: Record) -> bool:
         paths = {
             "weights": self.results.weights_path(record.trial_id),
             "predictions": self.results.predictions_path(record.trial_id),
         }
-        if record.trial_id not in self._whole:
+        if record.trial_id not in self._has_files:
             sound = all(storage.sound_zip(paths[name]) for name in record.files)
-            self._whole[record.trial_id] = sound
-        return self._whole[record.trial_id]
+            self._has_files[record.trial_id] = sound
+        return self._has_files[record.trial_id]
 
     @cached_property
     def _pyg_version(self) -> str:

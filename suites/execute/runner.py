@@ -1,4 +1,4 @@
-"""Where a sweep's work is done, and the runner that does it on this machine, trial by trial."""
+"""The interface through which a sweep has its work done, and the runner for this machine."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from tqdm import tqdm
 from suites.config.spec import Spec
 from suites.data.dataset import Dataset
 from suites.execute import progress
-from suites.execute.executor import Executor, Stack
-from suites.store.records import Record
+from suites.execute.executor import Executor
+from suites.execute.stacking import Stack
 from suites.store.results import Results
 from suites.train import checkpoints
 from suites.train.stacked.run import Answer
@@ -21,19 +21,25 @@ Datasets = dict[str, Dataset]
 
 
 class Runner(Protocol):
-    """It draws work as it has room, and answers in any order."""
+    """What does a sweep's work. It draws work as it has room, and answers in any order."""
 
     def check(self, specs: Iterable[Spec], datasets: Datasets) -> Iterator[tuple[Spec, Check]]: ...
 
     def run(
         self, stacks: Iterable[Stack], datasets: Datasets, results: Results, bar: tqdm
-    ) -> Iterator[tuple[Spec, Answer | Record]]: ...
+    ) -> Iterator[tuple[Spec, Answer]]: ...
 
     def close(self) -> None:
         """End the processes that were started for the sweep."""
 
 
+def checkpoint_of(spec: Spec, results: Results) -> checkpoints.Checkpoint:
+    return checkpoints.in_file(results.checkpoint_path(spec.trial_id))
+
+
 class Local:
+    """The runner that works on this machine, on one stack at a time."""
+
     def __init__(self) -> None:
         self._executor = Executor()
 
@@ -43,11 +49,11 @@ class Local:
 
     def run(
         self, stacks: Iterable[Stack], datasets: Datasets, results: Results, bar: tqdm
-    ) -> Iterator[tuple[Spec, Answer | Record]]:
+    ) -> Iterator[tuple[Spec, Answer]]:
         for stack in stacks:
-            files = [checkpoints.in_file(results.checkpoint_path(s.trial_id)) for s in stack]
-            data, follow = datasets[stack[0].dataset], progress.follow(bar, *stack)
-            yield from self._executor.train(stack, data, files, follow)
+            files = [checkpoint_of(spec, results) for spec in stack]
+            data = datasets[stack[0].dataset]
+            yield from self._executor.train(stack, data, files, progress.follow(bar, *stack))
 
     def close(self) -> None:
         self._executor.close()

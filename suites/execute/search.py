@@ -1,4 +1,7 @@
-"""The one search: successive halving (Jamieson and Talwalkar, 2016) on validation scores."""
+"""The search behind `--search` and `--tune`.
+
+It is successive halving (Jamieson and Talwalkar, 2016) on validation scores.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,8 @@ from suites.core import metrics
 from suites.store.records import Record
 
 # Each round keeps one candidate in so many, and trains those so many times as long.
-KEPT, ROUNDS = 3, 3
+REDUCTION = 3
+ROUNDS = 3
 # Fewer epochs say too little to prune by.
 MIN_EPOCHS = 10
 # The score of a trial that diverged or failed.
@@ -27,17 +31,18 @@ def selected(specs: Sequence[Spec], candidates: Sequence[Sequence[Spec]], run: R
     validation rows are another's test rows. Seeds and controls share a search.
     """
     pairs = list(zip(specs, candidates, strict=True))
-    winners = _Halving({_subject(spec): some for spec, some in pairs if some}, run).winners()
+    by_subject = {_subject(spec): entrants for spec, entrants in pairs if entrants}
+    winners = _Halving(by_subject, run).winners()
 
     def with_winner(spec: Spec) -> Spec:
         winner = winners[_subject(spec)]
         return dataclasses.replace(spec, settings=winner.settings, options=winner.options)
 
-    return [with_winner(spec) if some else spec for spec, some in pairs]
+    return [with_winner(spec) if entrants else spec for spec, entrants in pairs]
 
 
 def _subject(spec: Spec) -> Spec:
-    """Return what one search is of."""
+    """Return what the trials have in common that share one search."""
     return dataclasses.replace(spec, seed=0, control="", draw=0, test=False)
 
 
@@ -58,6 +63,7 @@ class _Halving:
 
     def winners(self) -> dict[Spec, Spec]:
         for rounds_left in reversed(range(ROUNDS)):
+            # The recipe's own candidate is spared until the last round.
             spared = 1 if rounds_left else 0
             entrants = {subject: alive[spared:] for subject, alive in self._alive.items()}
             self._train(entrants, rounds_left)
@@ -87,7 +93,7 @@ class _Halving:
     def _prune(self, subject: Spec, spared: int) -> None:
         alive = self._alive[subject]
         ranked = sorted(alive[spared:], key=lambda candidate: -self._scores[subject, candidate])
-        count = math.ceil(len(ranked) / KEPT)
+        count = math.ceil(len(ranked) / REDUCTION)
         alive[spared:] = ranked[:count]
         self._pruned[subject][:0] = [
             candidate for candidate in ranked[count:] if self._scores[subject, candidate] > LOST
@@ -95,16 +101,17 @@ class _Halving:
 
     def _next_reserves(self) -> dict[Spec, list[Spec]]:
         """Take a pruned candidate for each subject whose finalists were all lost."""
-        return {
-            subject: [pruned.pop(0)]
-            for subject, pruned in self._pruned.items()
-            if pruned and self._scores[subject, self._alive[subject][0]] == LOST
-        }
+        reserves = {}
+        for subject, pruned in self._pruned.items():
+            best_finalist = self._alive[subject][0]
+            if pruned and self._scores[subject, best_finalist] == LOST:
+                reserves[subject] = [pruned.pop(0)]
+        return reserves
 
 
 def _trial(subject: Spec, candidate: Spec, rounds_left: int) -> Spec:
-    """Return a candidate's trial in a round. A short one is the long one's beginning, to the bit."""
+    """Return a candidate's trial in a round. A short one is exactly the long one's beginning."""
     epochs = candidate.settings.training.epochs
-    short = min(epochs, max(MIN_EPOCHS, math.ceil(epochs / KEPT**rounds_left)))
+    short = min(epochs, max(MIN_EPOCHS, math.ceil(epochs / REDUCTION**rounds_left)))
     trial = _subject(candidate).changed({"epochs": short, "refit": False})
     return dataclasses.replace(trial, split=subject.split)

@@ -68,19 +68,22 @@ def _watched_stat(path: Any, *, _stat: Any = os.stat, **options: Any) -> Any:
 
 
 class _WatchedEnvironment(os._Environ):
-    """Python audits no look at a variable. `get`, `in` and `os.getenv` all come through here."""
+    """An `os.environ` that notes the variables which the user's code looks up.
+
+    Python audits no look at a variable, but `get`, `in` and `os.getenv` all come through here.
+    """
 
     def __getitem__(self, name: str) -> str:
         frame = sys._getframe(1)
         while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc"):
             frame = frame.f_back
         if faults.is_users(frame.f_globals.get("__name__") or "", frame.f_code.co_filename):
-            _variables[name] = _variable(name, _environment)
+            _variables[name] = _variable_hash(name, _environment)
         return str(super().__getitem__(name))
 
 
-def _variable(name: str, environment: Mapping[str, str]) -> str:
-    """A variable may hold a password, so only a few digits of its hash are stored."""
+def _variable_hash(name: str, environment: Mapping[str, str]) -> str:
+    """Return only a few digits of a variable's hash, since it may hold a password."""
     return digest([name, environment.get(name)])[:8]
 
 
@@ -97,19 +100,24 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
         frame = frame.f_back
     if not _is_users_call(frame):
         return
-    if arguments[2] & (os.O_WRONLY | os.O_RDWR):
-        _written.add(Path(os.fsdecode(path)).absolute())
-    elif Path(path := os.fsdecode(path)).match("__pycache__/*.pyc"):
+    path, flags = os.fsdecode(path), arguments[2]
+    if flags & (os.O_WRONLY | os.O_RDWR):
+        _written.add(Path(path).absolute())
+    elif Path(path).match("__pycache__/*.pyc"):
         _note(_read, importlib.util.source_from_cache(path))
     else:
         _note(_read, path)
 
 
-def _note(paths: dict[str, Path], given: Any) -> None:
-    """A relative path stays so, since a run from another folder would read another file."""
-    path = Path(os.fsdecode(given))
+def _note(paths: dict[str, Path], name: Any) -> None:
+    """Add a file or a folder to `paths`, if it is the user's.
+
+    A relative path stays so, since a run from another folder would read another file.
+    """
+    path = Path(os.fsdecode(name))
     if not str(path.absolute()).startswith(NOT_USERS):
-        paths[str(path) if path.is_absolute() else os.path.relpath(path, _home)] = path.absolute()
+        key = str(path) if path.is_absolute() else os.path.relpath(path, _home)
+        paths[key] = path.absolute()
 
 
 def _is_users_call(frame: FrameType | None) -> bool:
@@ -161,19 +169,20 @@ def changed_files(stored: Mapping[str, Any], folder: str) -> list[str]:
             if hash_of(path) != content:
                 changed.append(str(path))
     for name, file in stored["modules"].items():
-        now = importlib.machinery.PathFinder.find_spec(name)
-        if now and now.origin and Path(now.origin).absolute() != Path(file):
-            changed.append(now.origin)  # another copy now comes first on the path
+        module = importlib.machinery.PathFinder.find_spec(name)
+        if module and module.origin and Path(module.origin).absolute() != Path(file):
+            changed.append(module.origin)  # another copy now comes first on the path
     return changed
 
 
 def unchanged(stored: Mapping[str, Any], folder: str) -> bool:
-    """Say whether the layer would load and read the same now. Where nothing was stored, no."""
+    """Say whether the layer would load and read the same now, which takes a stored account."""
     if not stored or changed_files(stored, folder):
         return False
     environment = _environment or os.environ
-    if any(_variable(name, environment) != value for name, value in stored["variables"].items()):
-        return False
+    for name, hashed in stored["variables"].items():
+        if _variable_hash(name, environment) != hashed:
+            return False
     return all(_version(name) == version for name, version in stored["packages"].items())
 
 
@@ -195,7 +204,7 @@ def _hash(path: Path) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _sha256(path: Path, stamp: tuple[int, ...]) -> str:
-    """Every seed of a layer asks for the same files, so the answer is kept until `stamp` moves."""
+    """Hash a file once for each `stamp`, since every seed of a layer asks for the same files."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -209,12 +218,17 @@ def _distributions(modules: frozenset[str]) -> list[str]:
 def _version(package: str) -> str:
     # Installing or removing a package changes the time of the folder that holds it.
     folders = [Path(entry) for entry in sys.path if entry.startswith(faults.INSTALLED)]
-    return _installed_version(package, tuple(f.stat().st_mtime_ns for f in folders if f.exists()))
+    stamp = tuple(folder.stat().st_mtime_ns for folder in folders if folder.exists())
+    return _installed_version(package, stamp)
 
 
 @functools.lru_cache(maxsize=4096)
 def _installed_version(package: str, stamp: tuple[int, ...]) -> str:
-    """One that was installed from a folder or from git can change and keep its number."""
+    """Return a package's version, which is read once for each `stamp`.
+
+    One that was installed from a folder or from git can change and keep its number, so a hash of
+    its files is added.
+    """
     path = [entry for entry in sys.path if not Path(entry).match(RAYS_OWN_PACKAGES)]
     distribution = next(iter(importlib.metadata.distributions(name=package, path=path)), None)
     if distribution is None:

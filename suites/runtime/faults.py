@@ -40,44 +40,51 @@ ANY = (Exception, SystemExit)
 
 
 def is_users(module: str, file: str) -> bool:
-    """Whether this module is neither ours, nor Python's, nor an installed library's."""
-    known = module.partition(".")[0] in (*OURS, "torch", "torch_geometric")
-    generated = module.endswith(GENERATED) and not Path(file).stem.endswith(GENERATED)
-    return not (known or generated or file.startswith((*INSTALLED, "<frozen")))
+    """Say whether this module is neither ours, nor Python's, nor an installed library's."""
+    is_library = module.partition(".")[0] in (*OURS, "torch", "torch_geometric")
+    is_generated = module.endswith(GENERATED) and not Path(file).stem.endswith(GENERATED)
+    return not (is_library or is_generated or file.startswith((*INSTALLED, "<frozen")))
 
 
 def reason(error: BaseException) -> str:
-    """The error on one line, with the last place in the user's code that it passed through.
+    """Return the error on one line, with the last place in the user's code that it passed through.
 
     An order to stop is raised again: Ctrl-C inside compiled code comes out as another error, and
     Ray ends a worker with sys.exit.
     """
-    cause: BaseException | None = error
-    while cause := cause and (cause.__cause__ or cause.__context__):
+    frames = list(traceback.walk_tb(error.__traceback__))
+    _raise_order_to_stop(error, frames)
+    message = first_line(error)
+    if isinstance(error, (*UNSUITED, Broken)):
+        return message
+    name = "out of memory" if memory.ran_out(error) else type(error).__name__
+    summary = f"{name}: {message}" if message else name
+    hints = [note for note in getattr(error, "__notes__", ()) if isinstance(note, _Hint)]
+    return "; ".join([summary + _place(frames), *hints])
+
+
+def _raise_order_to_stop(error: BaseException, frames: list[tuple[FrameType, int]]) -> None:
+    cause = error.__cause__ or error.__context__
+    while cause:
         if isinstance(cause, KeyboardInterrupt):
             raise cause
-    frames = list(traceback.walk_tb(error.__traceback__))
+        cause = cause.__cause__ or cause.__context__
     handler = getattr(signal.getsignal(signal.SIGTERM), "__code__", None)
     if any(frame.f_code is handler for frame, _ in frames):
         raise error
-    said = first_line(error)
-    if isinstance(error, (*UNSUITED, Broken)):
-        return said
-    kind = "out of memory" if memory.ran_out(error) else type(error).__name__
-    hints = [note for note in getattr(error, "__notes__", ()) if isinstance(note, _Hint)]
-    return "; ".join([(f"{kind}: {said}" if said else kind) + _place(frames), *hints])
 
 
 def _place(frames: list[tuple[FrameType, int]]) -> str:
     for frame, line in reversed(frames):
-        if is_users(frame.f_globals.get("__name__", ""), file := frame.f_code.co_filename):
+        file = frame.f_code.co_filename
+        if is_users(frame.f_globals.get("__name__", ""), file):
             return f" ({Path(file).name}, line {line})"
     return ""
 
 
 @contextlib.contextmanager
 def ignored() -> Iterator[None]:
-    """For trying a layer where it need not work. An order to stop still gets through."""
+    """Ignore the errors of a layer that need not work here. An order to stop still gets through."""
     try:
         yield
     except ANY as error:
@@ -86,7 +93,7 @@ def ignored() -> Iterator[None]:
 
 @contextlib.contextmanager
 def blamed(what: str) -> Iterator[None]:
-    """An error in the block becomes `Broken`, with `what` ahead of its reason."""
+    """Turn an error in the block into `Broken`, with `what` ahead of its reason."""
     try:
         yield
     except (*UNSUITED, Broken):

@@ -26,7 +26,7 @@ PRELOADED = ["suites.execute.executor", "torch_geometric.nn"]
 # A worker that is told to end may flush its files for so long, and is then killed.
 STOP_SECONDS = 5
 
-# In a worker, its end of the pipe.
+# In a worker, this is its end of the pipe.
 _to_parent: Connection
 _retired = False
 
@@ -112,15 +112,17 @@ class Worker:
         try:
             with contextlib.suppress(ConnectionError):  # reading will say why
                 self._pipe.send((work, arguments))
-            while (message := self._receive())[0] == "event":
-                yield message[1]
+            tag, content = self._receive()
+            while tag == "event":
+                yield content
+                tag, content = self._receive()
         except BaseException:  # Ctrl-C, or a caller that has stopped listening
             self._process.kill()
             self.close()
             raise
-        if message[0] == "error":
-            raise message[1]
-        if message[0] == "retired":
+        if tag == "error":
+            raise content
+        if tag == "retired":
             self.close()
 
     def close(self) -> None:
@@ -167,7 +169,10 @@ def _send_result(work: Callable[..., Any], *arguments: Any) -> None:
 
 
 def _serve(pipe: Connection, environment: dict[str, str], path: list[str]) -> None:
-    """The worker's life. The server may be older than the caller's environment and path."""
+    """Do the work that comes down the pipe, until it closes.
+
+    The caller sends its environment and path, since the server may be older than those.
+    """
     global _to_parent
     _to_parent, sys.path[:] = pipe, path
     os.environ.clear()

@@ -26,7 +26,7 @@ CHOOSER = "THETASX_GPU_CHOOSER"
 def choose_device(name: str) -> str:
     """Return "cpu" or "cuda". A GPU is chosen only once a kernel has run on it."""
     gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
-    choices = ["auto", "cpu", *(["cuda", *gpus] if gpus else [])]
+    choices = ["auto", "cpu", "cuda", *gpus] if gpus else ["auto", "cpu"]
     if name.startswith("cuda") and not gpus:
         raise ValueError(f"device {name!r} is not available: torch sees no GPU; use auto or cpu")
     if name not in choices:
@@ -54,7 +54,7 @@ def _try_kernel(gpu: int) -> None:
 
 
 def gpu_in_use() -> int | None:
-    """Its number, for `use_gpu` in another process, which would start on GPU 0."""
+    """Return this process's GPU, for `use_gpu` in another process, which would start on GPU 0."""
     return torch.cuda.current_device() if torch.cuda.is_initialized() else None
 
 
@@ -64,7 +64,7 @@ def use_gpu(number: int | None) -> None:
 
 
 def lost(device: str) -> bool:
-    """Whether an error on the GPU, such as a failed assert, has made it useless to this process."""
+    """Say whether an error, such as a failed assert, has made the GPU useless to this process."""
     try:
         if device == "cuda" and torch.cuda.is_initialized():
             torch.cuda.synchronize()
@@ -75,24 +75,24 @@ def lost(device: str) -> bool:
 
 def _processor() -> str:
     info = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
-    return named[1] if named else platform.processor() or platform.machine()
+    model = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
+    return model[1] if model else platform.processor() or platform.machine()
 
 
 def _commit() -> str:
     root = Path(__file__).parents[2]
     if not (root / ".git").exists():
         return "none"
-    ask = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
     try:
-        return (
-            subprocess.run(ask, cwd=root, capture_output=True, text=True).stdout.strip() or "none"
-        )
+        described = subprocess.run(command, cwd=root, capture_output=True, text=True)
     except OSError:
         return "none"
+    return described.stdout.strip() or "none"
 
 
 def environment(device: str) -> dict[str, str]:
+    """Return what a record says of the machine and of the packages' versions."""
     gpu = {"gpu": torch.cuda.get_device_name()} if device == "cuda" else {}
     return _host() | gpu | _packages()
 
@@ -112,33 +112,36 @@ def _host() -> dict[str, str]:
 
 @functools.cache
 def _packages() -> dict[str, str]:
-    found: dict[str, str] = {}
+    versions: dict[str, str] = {}
     for name in PACKAGES:
         for package in importlib.metadata.distributions(name=name):
-            found.setdefault(name, package.version)
-    return found
+            versions.setdefault(name, package.version)
+    return versions
 
 
 def _gpu_is_shared() -> bool:
-    """Whether the driver lists another program on our GPU."""
-    if (number := gpu_in_use()) is None:
+    """Say whether the driver lists another program on our GPU."""
+    number = gpu_in_use()
+    if number is None:
         return False
     card = f"--id=GPU-{torch.cuda.get_device_properties(number).uuid}"
-    ask = ["nvidia-smi", card, "--query-compute-apps=pid", "--format=csv,noheader"]
+    command = ["nvidia-smi", card, "--query-compute-apps=pid", "--format=csv,noheader"]
     try:
-        listed = subprocess.run(ask, capture_output=True, text=True, timeout=10, check=True)
+        listed = subprocess.run(command, capture_output=True, text=True, timeout=10, check=True)
     except (OSError, subprocess.SubprocessError):
         return False
     pids, parent = listed.stdout.split(), multiprocessing.parent_process()
     ours = {str(os.getpid()), os.environ.get(CHOOSER, str(os.getpid()))}
     if parent:
         ours.add(str(parent.pid))
+    if str(os.getpid()) in pids:
+        return bool(set(pids) - ours)
     # In a container it lists the host's numbers, and ours can only be counted.
-    return bool(set(pids) - ours) if str(os.getpid()) in pids else len(pids) > len(ours)
+    return len(pids) > len(ours)
 
 
 class Neighbours:
-    """Whether, since this was made, others have used the GPU or over a fifth of the processor."""
+    """A watch on the other programs of this machine, from the time that it is made."""
 
     def __init__(self, device: str = "cpu") -> None:
         self._on_gpu = device == "cuda"
@@ -147,11 +150,13 @@ class Neighbours:
 
     @staticmethod
     def _seconds() -> tuple[float, float]:
-        every, own = psutil.cpu_times(), psutil.Process().cpu_times()
-        busy = every.user + every.system + getattr(every, "nice", 0.0)
-        return busy - own.user - own.system, busy + every.idle
+        """Return the processor's seconds so far: those that others have used, and all of them."""
+        system, process = psutil.cpu_times(), psutil.Process().cpu_times()
+        busy = system.user + system.system + getattr(system, "nice", 0.0)
+        return busy - process.user - process.system, busy + system.idle
 
     def busy(self) -> bool:
+        """Say whether others have used the GPU, or over a fifth of the processor."""
         others, total = (
             now - then for now, then in zip(self._seconds(), self._before, strict=True)
         )

@@ -15,28 +15,34 @@ import psutil
 import torch
 
 MEMBERSHIP, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+# The file that has a group's limit, by controller. Version 2 of control groups names none.
+LIMIT_FILES = {"": "memory.max", "memory": "memory.limit_in_bytes"}
 
 
 def _group_limits() -> Iterator[int]:
-    """What a container or a batch scheduler allows, under either version of control groups."""
-    for line in MEMBERSHIP.read_text().splitlines() if MEMBERSHIP.exists() else ():
+    """Yield the bytes that a container or a batch scheduler allows, at each level of its groups."""
+    if not MEMBERSHIP.exists():
+        return
+    for line in MEMBERSHIP.read_text().splitlines():
         _, controller, group = line.split(":", 2)
-        name = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller)
-        for folder in (Path(group), *Path(group).parents) if name else ():
+        if controller not in LIMIT_FILES:
+            continue
+        for folder in (Path(group), *Path(group).parents):
+            path = Path(f"{GROUPS / controller}{folder}/{LIMIT_FILES[controller]}")
             with contextlib.suppress(OSError, ValueError):  # absent, or "max"
-                yield int(Path(f"{GROUPS / controller}{folder}/{name}").read_text())
+                yield int(path.read_text())
 
 
 def spare() -> int:
-    """The bytes that this process can still take."""
-    held = psutil.Process().memory_info().rss
+    """Return the bytes that this process can still take."""
+    resident = psutil.Process().memory_info().rss
     free = psutil.virtual_memory().available
-    return max(0, min([free, *(limit - held for limit in _group_limits())]))
+    return max(0, min([free, *(limit - resident for limit in _group_limits())]))
 
 
 @contextlib.contextmanager
 def bounded(device: str) -> Iterator[None]:
-    """Within the block, an allocation fails if it goes past what was spare at its start."""
+    """Make an allocation in the block fail if it goes past what was spare at the block's start."""
     # CUDA maps far more than it uses, and reports a full device by itself.
     if device != "cpu" or sys.platform != "linux":
         yield
@@ -54,8 +60,9 @@ def bounded(device: str) -> Iterator[None]:
 
 
 def ran_out(error: BaseException) -> bool:
-    """On the CPU, torch says so only in the text of a RuntimeError."""
-    said = any(words in str(error) for words in ("can't allocate memory", "std::bad_alloc"))
-    if said or isinstance(error, MemoryError | torch.OutOfMemoryError):
+    """Say whether the error, or its cause, is a lack of memory."""
+    # On the CPU, torch says so only in the text of a RuntimeError.
+    says_so = any(words in str(error) for words in ("can't allocate memory", "std::bad_alloc"))
+    if says_so or isinstance(error, MemoryError | torch.OutOfMemoryError):
         return True
     return error.__cause__ is not None and ran_out(error.__cause__)

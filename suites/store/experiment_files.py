@@ -52,21 +52,24 @@ def from_toml(text: str, path: Path) -> Experiment:
 
 
 def _with_paths_from(folder: Path, experiment: Experiment) -> Experiment:
-    def placed(path: Any) -> Any:
+    def absolute(path: Any) -> Any:
         return str(folder / Path(path).expanduser()) if path and isinstance(path, str) else path
 
     models = [model_names.absolute(name, folder) for name in experiment.models]
 
     def by_model(table: dict[str, Any]) -> dict[str, Any]:
-        """A key stays as it is, unless it is the relative path of one of the models."""
-        paths = {key: model_names.absolute(key, folder) for key in table}
-        return {paths[key] if paths[key] in models else key: table[key] for key in table}
+        """Make a key absolute only if it is the relative path of one of the models."""
+        renamed = {}
+        for key, value in table.items():
+            path = model_names.absolute(key, folder)
+            renamed[path if path in models else key] = value
+        return renamed
 
-    files = {key: placed(path) for key, path in experiment.data.items() if key in requests.FILES}
+    files = {key: absolute(path) for key, path in experiment.data.items() if key in requests.FILES}
     return dataclasses.replace(
         experiment,
         models=models,
-        data_dir=placed(experiment.data_dir),
+        data_dir=absolute(experiment.data_dir),
         data=experiment.data | files,
         settings=by_model(experiment.settings),
         ranges=by_model(experiment.ranges),

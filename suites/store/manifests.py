@@ -65,7 +65,7 @@ class DatasetSummary:
 
 @dataclass(frozen=True)
 class Manifest:
-    """`command` ran in the folder `directory`, and asked for the trials with these ids.
+    """What one command asked for. `command` ran in `directory`, and `trials` has its trials' ids.
 
     `config` is the text of an experiment file that does the same, if one can. `searched` names the
     settings that a search or tuning chose. `against` is the model that the others are tested
@@ -112,5 +112,7 @@ class Manifest:
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> Manifest:
         notes = [Note(**note) for note in plain["notes"]]
-        datasets = {name: DatasetSummary.from_plain(one) for name, one in plain["datasets"].items()}
+        datasets = {
+            name: DatasetSummary.from_plain(summary) for name, summary in plain["datasets"].items()
+        }
         return cls(**{**plain, "notes": notes, "datasets": datasets})

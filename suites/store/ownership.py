@@ -42,7 +42,8 @@ def write(folder: Path, path: Path, content: str | bytes) -> None:
     if not (path.is_file() and path.read_bytes() == encoded):
         require(folder, [path])
     # The list comes first, so that a kill between the two leaves no file of ours unlisted.
-    if (entry := _entry(path, encoded)) not in _entries(folder):
+    entry = _entry(path, encoded)
+    if entry not in _entries(folder):
         _append(folder, [entry])
     storage.write(path, encoded)
 
@@ -66,7 +67,7 @@ def _start_list(folder: Path) -> list[str]:
 
 
 def _append(folder: Path, entries: list[str]) -> None:
-    """The list only grows, so commands that share a folder need no lock for it."""
+    """Add to the list. It only grows, so commands that share a folder need no lock for it."""
     # `predict` can write elsewhere from results that are read-only.
     with contextlib.suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)

@@ -29,6 +29,7 @@ class Damaged(ValueError):
 
 
 def _write(path: Path, body: dict[str, Any]) -> None:
+    """Write a sealed file, which begins with its format and the checksum of its body."""
     sealed = {"format": FORMAT, "checksum": digest(body), **body}
     storage.write(path, json.dumps(sealed, allow_nan=False) + "\n")
 
@@ -56,7 +57,7 @@ def _is_sealed(path: Path) -> bool:
 
 @dataclass(frozen=True)
 class Results:
-    """A results folder."""
+    """The files of a results folder, by trial and by command."""
 
     folder: Path
 
@@ -115,8 +116,9 @@ class Results:
                 "give an id from the trial_id column of results.csv"
             )
         if record.status != "ok":
-            lack = f"trial {record.trial_id} is {record.status}, so it has no weights"
-            raise ValueError(f"{lack}: {record.reason}")
+            raise ValueError(
+                f"trial {record.trial_id} is {record.status}, so it has no weights: {record.reason}"
+            )
         return record
 
     def require_some(self) -> list[str]:
@@ -180,7 +182,7 @@ class Results:
             return None
 
     def manifest(self) -> Manifest:
-        """Return the last command's. If every manifest is lost, the records stand for one."""
+        """Return the last command's manifest. If all are lost, the records stand for one."""
         path = self.folder / "manifest.json"
         if path.exists():
             return self.read_manifest(path)

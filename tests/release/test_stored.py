@@ -1,8 +1,11 @@
 """What each release stored opens whole. The archives are never remade.
 
-Format 1's study has one folder, `out`, of signals and vertices. Format 2's is that of `study.py`.
+Format 1's study has one folder, `out`, of signals and vertices. Format 2's are those of
+`study.py` and of `study_of_models.py`.
 """
 
+import collections
+import dataclasses
 import json
 import tarfile
 from pathlib import Path
@@ -14,14 +17,18 @@ import torch
 
 import suites
 from suites import cli
-from suites.config import experiments
+from suites.core.identity import digest
+from suites.core.notes import Note
 from suites.data.io import load
+from suites.execute.sweep import Sweep
+from suites.plan import planner
 from suites.reporting import figures
-from suites.store import migrate, records
+from suites.store import experiment_files, migrate
+from suites.store.records import NetworkFacts
 from suites.store.results import Results
 from suites.tracking import stores
 from suites.trained.predictions import Trained
-from tests.release import study
+from tests.release import study, study_of_models
 from tests.unified.cases import assert_same
 
 pytestmark = pytest.mark.needs("igraph")
@@ -29,8 +36,8 @@ pytestmark = pytest.mark.needs("igraph")
 FOLDERS = [*study.COMMANDS, "python"]
 
 
-def unpack(format_, folder, monkeypatch):
-    with tarfile.open(Path(__file__).with_name(f"format{format_}.tar.xz")) as archive:
+def unpack(name, folder, monkeypatch):
+    with tarfile.open(Path(__file__).with_name(f"{name}.tar.xz")) as archive:
         archive.extractall(folder, filter="data")
     monkeypatch.chdir(folder)
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
@@ -42,18 +49,23 @@ def unpack(format_, folder, monkeypatch):
 
 @pytest.fixture
 def first(tmp_path, monkeypatch):
-    unpack(1, tmp_path, monkeypatch)
+    unpack("format1", tmp_path, monkeypatch)
     return Results(Path("out"))
 
 
 @pytest.fixture
 def second(tmp_path, monkeypatch):
-    unpack(2, tmp_path, monkeypatch)
+    unpack("format2", tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def models(tmp_path, monkeypatch):
+    unpack("format2_models", tmp_path, monkeypatch)
 
 
 def stored_files(folder):
-    kinds = ("records", "weights", "predictions")
-    return {path: path.read_bytes() for kind in kinds for path in folder.glob(f"**/{kind}/*")}
+    parts = ("records", "weights", "predictions")
+    return {path: path.read_bytes() for part in parts for path in folder.glob(f"**/{part}/*")}
 
 
 def table(path):
@@ -63,7 +75,18 @@ def table(path):
 
 def mlflow_trials(folder, *suites):
     trackers = [stores.Tracker("", Path(folder), suite) for suite in suites]
-    return {run.info.run_id for one in trackers for run in one.runs("tags.kind = 'trial'")}
+    return {run.info.run_id for tracker in trackers for run in tracker.runs("tags.kind = 'trial'")}
+
+
+def edited_record(folder, edit):
+    """Return the folder's first record, as it reads if the release had stored it with this edit."""
+    results = Results(Path(folder))
+    path = results.record_path(results.trial_ids()[0])
+    body = json.loads(path.read_text())
+    del body["format"], body["checksum"]
+    edit(body)
+    path.write_text(json.dumps({"format": 2, "checksum": digest(body), **body}))
+    return results.load(path.stem)
 
 
 def assert_reports_as_before(folder):
@@ -77,12 +100,16 @@ def assert_reports_as_before(folder):
     assert stored_files(folder) == files
 
 
-@pytest.mark.parametrize("name", FOLDERS)
-def test_format_2_reports_the_same_trials_and_means(second, name):
+def assert_same_trials_and_means(name):
     before = table(f"{name}/summary.csv")
     assert_reports_as_before(Path(name))
-    same = ["dataset", "model", "metric", "trials", "mean", "sd"]
+    same = ["dataset", "model", "recipe", "control", "metric", "trials", "mean", "sd"]
     pd.testing.assert_frame_equal(table(f"{name}/summary.csv")[same], before[same])
+
+
+@pytest.mark.parametrize("name", FOLDERS)
+def test_format_2_reports_the_same_trials_and_means(second, name):
+    assert_same_trials_and_means(name)
 
 
 @pytest.mark.parametrize("name", FOLDERS)
@@ -137,7 +164,7 @@ def test_a_rerun_trains_only_what_was_corrected_and_keeps_every_file(second, nam
     assert len(results.asked()) == len(manifest.trials)
     assert {r.spec.model for r in results.asked() if r.trial_id not in ids} == trained_again
     assert files.items() <= stored_files(results.folder).items()
-    assert manifest.trials in [kept.trials for kept in results.manifests()]
+    assert manifest.trials in [earlier.trials for earlier in results.manifests()]
     if not trained_again:
         assert files == stored_files(results.folder)
 
@@ -166,12 +193,7 @@ def test_an_old_table_may_have_been_edited_so_a_copy_is_kept(second):
 
 
 def test_a_score_of_outputs_that_were_not_finite_becomes_a_divergence(second):
-    results = Results(Path("links"))
-    path = results.record_path(results.trial_ids()[0])
-    body = json.loads(path.read_text())
-    del body["format"], body["checksum"], body["metrics"]["test_loss"]
-    path.write_text(json.dumps({"format": 2, "checksum": records.digest(body), **body}))
-    record = results.load(path.stem)
+    record = edited_record("links", lambda body: body["metrics"].pop("test_loss"))
     assert (record.status, "test_auc" in record.metrics) == ("diverged", False)
 
 
@@ -196,7 +218,7 @@ def test_the_weights_of_format_1_give_the_recorded_scores(first):
 
 
 def test_load_says_which_files_have_moved_and_the_command_takes_their_new_place(first):
-    record = next(one for one in first.records() if one.spec.model == "gcn")
+    record = next(record for record in first.records() if record.spec.model == "gcn")
     Path("edges.csv").rename("moved.csv")
     with pytest.raises(ValueError, match=r"the data of trial \w+ is missing: .*edges\.csv"):
         suites.load("out", record.trial_id).predict()
@@ -214,10 +236,9 @@ def test_format_1_syncs_without_logging_a_trial_again(first, capsys):
     assert runs <= mlflow_trials("out", "own")
 
 
-@pytest.mark.needs("optuna")
 def test_a_rerun_of_format_1_makes_the_predictions_that_it_lacks(first):
     files, ids = stored_files(first.folder), first.trial_ids()
-    assert experiments.read(Path("finished.toml")).tune == 2
+    assert experiment_files.read(Path("finished.toml")).tune == 2
     words = ["run", "--config", "finished.toml", "--models", "gcn", "--out", "out", "--no-tracking"]
     assert cli.main(words) == 0
     assert files.items() <= stored_files(first.folder).items()
@@ -246,8 +267,91 @@ def test_an_old_trial_gets_its_own_reading_of_files_that_are_now_read_otherwise(
     """Format 2 took both columns for features, as --allow does today."""
     pd.read_csv("nodes.csv").assign(**{column: cells}).to_csv("nodes.csv", index=False)
     flags = {"edges": "edges.csv", "nodes": "nodes.csv", "label": "kind"}
-    as_trained = migrate._uncorrected(load.files(flags | {"allow": [column]}))
+    as_trained = migrate.data._uncorrected(load.files(flags | {"allow": [column]}))
     record = next(Results(Path("vertices")).records())
-    record.spec.data = migrate._fingerprints(as_trained)[0]
+    spec = dataclasses.replace(record.spec, data=migrate.data._fingerprints(as_trained)[0])
+    record = dataclasses.replace(record, spec=spec)
     data = migrate.read_as_trained(record, flags, load.files)
     assert (data.features.shape, data.stored_splits) == ((45, 5), ())
+
+
+@pytest.mark.parametrize("name", [*study_of_models.COMMANDS, "pickled"])
+def test_every_kind_of_model_reports_the_same_trials_and_means(models, name):
+    assert_same_trials_and_means(name)
+
+
+@pytest.mark.parametrize("name", ["modules", "swept", "tasks", "estimators", "pickled"])
+def test_every_kind_of_model_predicts_as_it_did(models, name):
+    """The pickled class names modules of the library that have moved, and holds a graph."""
+    outputs = {key: values for key, values in np.load("outputs.npz").items() if name in key}
+    assert outputs
+    for key, expected in outputs.items():
+        trained = suites.load(name, key.split()[1], trust=True)
+        np.testing.assert_allclose(trained.predict()[:30], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", study_of_models.COMMANDS)
+def test_an_old_experiment_file_reuses_its_trials_and_they_are_what_a_plan_makes(models, name):
+    results = Results(Path(name))
+    old_records = results.asked()
+    plan = planner.plan(experiment_files.read(results.folder / "experiment.toml"))
+    assert Sweep(plan, results).run() == old_records
+    for record, spec in zip(old_records, plan.specs, strict=True):
+        assert (record.spec.point, record.spec.recipe_label) == (spec.point, spec.recipe_label)
+
+
+def test_a_module_that_could_be_a_whole_network_stays_a_layer_until_the_user_says(models, capsys):
+    experiment = experiment_files.read(Path("modules/experiment.toml"))
+    assert experiment.settings_for("pyg:GCN")["whole"] == [False]
+    trials = Results(Path("modules")).manifest().trials
+    assert study_of_models.run("modules") == cli.BAD_INPUT
+    assert "--set GCN.whole=false" in capsys.readouterr().err
+    for _ in ("the old file", "the one that replaces it"):
+        words = ["--config", "modules/experiment.toml", "--out", "modules", "--no-tracking"]
+        assert cli.main(["run", *words]) == 0
+        assert Results(Path("modules")).manifest().trials == trials
+        assert Results(Path("modules")).manifest().notes == []
+    assert "pyg:GCN (as a layer)" in Path("modules/tables.md").read_text()
+
+
+def test_a_sweeps_point_is_read_out_of_its_label_with_its_types(models):
+    spec = Results(Path("swept")).asked()[-1].spec
+    assert spec.recipe == "matched"
+    assert repr(spec.point) == repr({"rate": 1e-5, "heads": 2, "negative_slope": 1})
+
+
+def test_old_notes_get_their_codes_and_old_networks_their_facts(models):
+    codes, facts = collections.defaultdict(set), {}
+    for name in ("modules", "tasks", "estimators"):
+        for record in Results(Path(name)).asked():
+            codes[record.spec.model] |= {note.code for note in record.notes}
+            facts[record.spec.model] = record.network
+    assert codes["pyg:GCN"] == codes["pyg:GraphConv"] == {"not_verified", "trained_singly"}
+    assert codes["gine"] == {"outside_formalism", "learned_nothing"}
+    assert codes["gcn"] == {"ignores_edge_features", "learned_nothing"}
+    assert facts["pyg:GCN"] == NetworkFacts(kind="module", wrapped=True)
+    assert facts["pyg:GraphConv"] == NetworkFacts(kind="module")
+    assert facts["gine"] == NetworkFacts(kind="outside")
+    assert facts["linear"] == NetworkFacts(edgeless=True)
+    assert facts["naive_bayes"] == NetworkFacts(kind="estimator", edgeless=True)
+    notes = Results(Path("tasks")).manifest().notes
+    assert [(note.code, note.dataset) for note in notes] == [
+        ("earlier", "warmth"),
+        ("corrected_since", ""),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "subject"),
+    [
+        ("PyG's step was not timed: PyG has no counterpart of Heat", "not_measured", "pyg_step_ms"),
+        ("memory was not measured: out of memory", "not_measured", "peak_mib"),
+        ("its stack was split to fit in memory", "stack_halved", ""),
+        ("the step could not be captured as a CUDA graph, and ran eagerly: x", "ran_eagerly", ""),
+        ("PyG's layer has no feature_dropout, and trained without it", "no_feature_dropout", ""),
+        ("a remark of another kind", "earlier", ""),
+    ],
+)
+def test_the_notes_that_no_study_has_get_their_codes(models, text, code, subject):
+    record = edited_record("swept", lambda body: body.update(notes=[text]))
+    assert record.notes == [Note(code, text.removesuffix(" of Heat"), subject)]

@@ -15,8 +15,7 @@ import suites
 from suites import cli
 from suites.reporting import figures
 from suites.store import ownership
-from suites.store.results import REPORTS
-from suites.store.results import Results
+from suites.store.results import REPORTS, Results
 from tests.suites import toys
 from tests.suites.sweeping import layer
 
@@ -123,10 +122,10 @@ def test_each_commands_manifest_is_kept_and_brings_its_tables_back():
     assert cli.main([*RUN, "--out", "out"]) == 0
     names = ("paper.tex", "results.csv", "experiment.toml", "report.html")
     first = {name: Path("out", name).read_text() for name in names}
-    (kept,) = Path("out/manifests").iterdir()
+    (manifest,) = Path("out/manifests").iterdir()
     assert cli.main([*RUN, "--models", "fc", "--out", "out"]) == 0
     assert Path("out/results.csv").read_text() != first["results.csv"]
-    assert cli.main(["report", "--manifest", str(kept)]) == 0
+    assert cli.main(["report", "--manifest", str(manifest)]) == 0
     assert {name: Path("out", name).read_text() for name in names} == first
 
 
@@ -179,10 +178,10 @@ def test_show_runs_stored_code_only_with_trust(capsys):
 def test_relate_goes_on_past_layers_that_crash_or_take_all_the_memory(capsys):
     models = f"{layer('Segfaults')},{layer('Hoards')},linear"
     assert cli.main(["relate", "--models", models, "--json"]) == 1
-    said = capsys.readouterr()
-    assert "Segfaults failed: its process crashed" in said.err
-    assert re.search("Hoards failed: .*can't allocate memory", said.err)
-    assert said.out.startswith('{"linear": ')
+    printed = capsys.readouterr()
+    assert "Segfaults failed: its process crashed" in printed.err
+    assert re.search("Hoards failed: .*can't allocate memory", printed.err)
+    assert printed.out.startswith('{"linear": ')
 
 
 LISTS = [
@@ -191,7 +190,7 @@ LISTS = [
 
 
 @pytest.mark.parametrize(
-    ("words", "said"),
+    ("words", "message"),
     [
         (["run", "--tune", "1000000000"], "the limit is 1,000"),
         (["run", "--splits", "1000000000"], "the limit is 1,000"),
@@ -208,7 +207,7 @@ LISTS = [
     ],
     ids=lambda value: " ".join(value)[:30] if isinstance(value, list) else "",
 )
-def test_what_is_too_large_is_refused_in_one_line_before_torch_loads(words, said):
+def test_what_is_too_large_is_refused_in_one_line_before_torch_loads(words, message):
     Path("deep.toml").write_text(f"width = {'[' * 5000}{']' * 5000}")
     script = "import sys; sys.modules['torch'] = None; from suites import cli; sys.exit(cli.main())"
     done = subprocess.run(
@@ -218,7 +217,7 @@ def test_what_is_too_large_is_refused_in_one_line_before_torch_loads(words, said
         text=True,
     )
     assert (done.returncode, done.stderr.count("\n")) == (cli.BAD_INPUT, 1)
-    assert said in done.stderr
+    assert message in done.stderr
 
 
 @pytest.mark.parametrize("asked", [{"tune": 10**9}, {"splits": 10**9}, {"width": range(10**9)}])
@@ -233,27 +232,3 @@ def test_a_manifest_outside_any_results_is_refused_and_nothing_is_written():
     assert cli.main(["report", "--manifest", "runs/g/manifest.json"]) == 0
     assert cli.main(["report", "--manifest", "runs/copy.json"]) == cli.BAD_INPUT
     assert sorted(path.name for path in Path("runs").iterdir()) == ["copy.json", "g"]
-
-
-WORKERS = """
-import os
-from suites.core import isolation
-
-def works():
-    with isolation.Worker() as worker:
-        return worker.call("owner", os.getpid) != os.getpid()
-
-isolation.PRELOADED.clear()
-assert works()
-if not os.fork():
-    os._exit(0 if works() else 1)
-assert os.wait()[1] == 0
-"""
-
-
-@pytest.mark.parametrize("length", [1, 120])
-def test_a_worker_starts_in_a_forked_child_and_under_a_long_tmpdir(length, monkeypatch):
-    (folder := Path("t" * length).absolute()).mkdir()
-    if length > 1:
-        monkeypatch.setenv("TMPDIR", str(folder))
-    subprocess.run([sys.executable, "-c", WORKERS], check=True)

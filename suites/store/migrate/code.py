@@ -13,8 +13,12 @@ MOVED = {
     "unified.comparisons": "unified.verification.comparisons",
     "unified.conversion": "unified.pyg.conversion",
     "unified.graph": "unified.graph.base",
+    "unified.matching": "unified.graph.matching",
     "unified.pattern": "unified.graph.pattern",
+    "unified.problems": "unified.verification.problems",
     "unified.pyg": "unified.pyg.reference",
+    "unified.routes": "unified.verification.routes",
+    "unified.seen": "unified.graph.edge_index_cache",
     "unified.sparse": "unified.graph.sparse",
     "unified.spectra": "unified.graph.spectra",
     "unified.verification": "unified.verification.checks",
@@ -34,4 +38,5 @@ def _module(name: str) -> Any:
 
 
 def unpickled(content: bytes) -> Any:
+    """Load a pickle, and find what it names in the modules that have it today."""
     return _Unpickler(io.BytesIO(content)).load()

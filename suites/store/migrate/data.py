@@ -44,7 +44,8 @@ def still_holds(record: Record, data: Dataset) -> bool:
     """Say whether an earlier release's trial saw this data, and as a trial would see it today."""
     if not record.migrated_checksum:
         return False
-    draws_rows = not data.stored_splits or any(not len(s.validation) for s in data.stored_splits)
+    splits = data.stored_splits
+    draws_rows = not splits or any(not len(split.validation) for split in splits)
     corrected = (
         (data.copy_groups is not None and draws_rows)
         or data.measurements is not None
@@ -130,14 +131,18 @@ def _uncorrected(data: Dataset) -> Dataset:
     """
     import numpy as np
 
-    replace, measured = dataclasses.replace, data.measurements
+    measured = data.measurements
     if measured and measured.edge_attr is not None and data.arc_scaling:
         filled = np.where(np.isnan(measured.edge_attr), data.arc_scaling.fill, measured.edge_attr)
-        data = replace(data, edge_attr=filled.astype(np.float32), arc_scaling=None)
+        data = dataclasses.replace(data, edge_attr=filled.astype(np.float32), arc_scaling=None)
     if measured and measured.scale == "pixels" and data.scaling:  # they divided in float32
         x = np.where(np.isnan(measured.features), data.scaling.fill, measured.features)
-        data = replace(data, features=x.astype(np.float32) / np.float32(data.scaling.unit[0]))
-    return replace(data, copy_groups=None, measurements=None, sides=None, given_pairs=None)
+        data = dataclasses.replace(
+            data, features=x.astype(np.float32) / np.float32(data.scaling.unit[0])
+        )
+    return dataclasses.replace(
+        data, copy_groups=None, measurements=None, sides=None, given_pairs=None
+    )
 
 
 def why_other(record: Record) -> str:
@@ -153,7 +158,10 @@ def why_other(record: Record) -> str:
 
 @functools.lru_cache(maxsize=1)
 def _fingerprints(data: Dataset) -> tuple[str, ...]:
-    """The second also covered the features of the arcs, for the models that read those."""
+    """Return the fingerprint that formats 1 and 2 gave the data.
+
+    Data with features on its arcs had a second one too, for the models that read those.
+    """
     import numpy as np
 
     x = data.features
@@ -169,7 +177,8 @@ def _fingerprints(data: Dataset) -> tuple[str, ...]:
         hashed.update(repr((data.target, *since_format_2)).encode())
     for array in arrays:
         hashed.update(repr(array.shape).encode())
-        dtype = "<i8" if array.dtype.kind != "f" else "<f8" if array is data.labels else "<f4"
+        float_type = "<f8" if array is data.labels else "<f4"
+        dtype = float_type if array.dtype.kind == "f" else "<i8"
         hashed.update(np.ascontiguousarray(array, dtype).data)
     plain = hashed.hexdigest()
     if data.edge_attr is None:

@@ -17,7 +17,7 @@ OUTPUTS = {
     "report.html": (b'<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',),
     "predictions-*.csv": (b"id,split,", b"source,target,split,"),
 }
-# The same for `speed`, and how each of its stored cases began.
+# How the files of `speed` began, and each of its stored cases.
 SPEED_OUTPUTS = {
     "README.md": b"# Speed\n\n```text\npython -m suites.speed",
     "results.csv": b"case,",
@@ -42,7 +42,7 @@ def outputs(folder: Path) -> list[Path]:
 
 
 def _is_picture_of_show(png: bytes) -> bool:
-    """It told Matplotlib to leave out its name, so nothing lay between the size and the pixels."""
+    """Say whether the header lacks Matplotlib's name, which `show` told it to leave out."""
     return (png[12:16], png[37:41], png[58:62]) == (b"IHDR", b"pHYs", b"IDAT")
 
 

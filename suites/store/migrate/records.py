@@ -26,13 +26,23 @@ UNWRITTEN_SPEC: Plain = {"options": {}, "modules": {}, "folder": "", "draw": 0}
 UNRECORDED_CHECK: Plain = {"reference": "not recorded", "limits": {"float64": 1e-10}}
 # The first of these that a trial had was the one that ranked it.
 RANKING = ("skill", "auc", "accuracy", "rmse")
-# A note was text alone, and these words tell its code.
+# A note was text alone, and its first words tell its code.
 NOTE_CODES = {
     "outside the formalism": "outside_formalism",
     "not verified:": "not_verified",
     "it ignores the edge features": "ignores_edge_features",
     "it can't be stacked": "trained_singly",
     "the step could not be captured": "ran_eagerly",
+    "its stack was split": "stack_halved",
+    "at least one trial": "learned_nothing",
+    "PyG's layer has no feature_dropout": "no_feature_dropout",
+}
+# A note that begins so says why the record lacks this cost.
+UNMEASURED = {
+    "the step was not timed": "step_ms",
+    "inference was not timed": "inference_ms",
+    "memory was not measured": "peak_mib",
+    "PyG's step was not timed": "pyg_step_ms",
 }
 # Reports knew these layers by name.
 ESTIMATORS = ("svm", "naive_bayes")
@@ -96,7 +106,7 @@ def _point(spec: Plain) -> Plain:
 
 
 def _literal(text: str) -> Any:
-    """A row may have overruled the swept value, as one that is a head alone does its depth."""
+    """Read a swept value from its text, where the row overruled it, as a head alone does depth."""
     try:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError):
@@ -104,8 +114,12 @@ def _literal(text: str) -> Any:
 
 
 def _note(text: str) -> Plain:
+    # Without the layer's name, a table can give the note once for all the rows that have it.
+    text = re.sub(r"(?<=PyG has no counterpart) of \w+$", "", text)
+    if metric := UNMEASURED.get(text.partition(":")[0]):
+        return {"code": "not_measured", "text": text, "subject": metric}
     code = next((code for start, code in NOTE_CODES.items() if text.startswith(start)), "earlier")
-    return {"code": code, "text": re.sub(r"(?<=PyG has no counterpart) of \w+$", "", text)}
+    return {"code": code, "text": text}
 
 
 def _network(body: Plain) -> Plain:
@@ -127,7 +141,7 @@ def _network(body: Plain) -> Plain:
 
 
 def _captured(body: Plain) -> str:
-    """Format 1 did not always say. It captured the built-in layers on a GPU, and no others."""
+    """Infer whether the step was a CUDA graph. Format 1 captured only the built-in layers."""
     spec = body["spec"]
     built_in = spec["implementation"] == "unified" and not spec["source"]
     return "yes" if built_in and spec["device"] == "cuda" and "step_ms" in body["metrics"] else "no"
@@ -149,7 +163,10 @@ def _effective_settings(body: Plain) -> Plain:
 
 
 def _settings_of_format_1(spec: Spec, metrics: Plain) -> Plain:
-    """It had vertices and signals, and its plain networks for vertices had no head."""
+    """Work out the settings that took effect, which format 1 did not record.
+
+    Its tasks were vertices and signals, and only its plain networks for vertices had no head.
+    """
     from suites.config.spec import Code
     from suites.models import registry
     from suites.models.model import Blueprint
@@ -170,22 +187,29 @@ def _settings_of_format_1(spec: Spec, metrics: Plain) -> Plain:
 
 
 def _files(body: Plain) -> list[str]:
-    """Format 1 kept no predictions. They count as lost, so that a rerun makes them."""
+    """Name the trial's files. Format 1's predictions count as lost, so that a rerun makes them."""
     if body["status"] != "ok" or "pairs_left" in body["metrics"]:
         return []
     return ["predictions", "weights"] if body["spec"]["test"] else ["predictions"]
 
 
 def _divergence(body: Plain) -> Plain:
-    """Outputs that were not finite were scored. Their loss, which was NaN, is the one absent."""
+    """Return the fields that mark a trial as diverged, if its outputs were not finite.
+
+    Such outputs were scored all the same, and only their loss, which was NaN, is absent.
+    """
     part = "test" if body["spec"]["test"] else "validation"
     metrics = body["metrics"]
     if body["status"] != "ok" or "epochs" not in metrics or f"{part}_loss" in metrics:
         return {}
-    scores = [key for key in metrics if key.startswith(("test_", "validation_"))]
+    scores = [
+        key
+        for key in metrics
+        if key.startswith(("test_", "validation_")) and not key.endswith("_rows")
+    ]
     return {
         "status": "diverged",
         "reason": f"its outputs on the {part} rows were not finite",
-        "metrics": {k: v for k, v in metrics.items() if k not in scores or k.endswith("_rows")},
+        "metrics": {key: value for key, value in metrics.items() if key not in scores},
         "files": [],
     }

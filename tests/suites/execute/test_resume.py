@@ -32,12 +32,12 @@ CASES = {
 
 
 def same_weights(first, second):
-    one, other = (checkpoints.restored(content, "cpu")["network"] for content in (first, second))
-    return one.keys() == other.keys() and all(torch.equal(one[key], other[key]) for key in one)
+    left, right = (checkpoints.restored(content, "cpu")["network"] for content in (first, second))
+    return left.keys() == right.keys() and all(torch.equal(left[key], right[key]) for key in left)
 
 
 def saving(spec, data):
-    """The outcome, and a checkpoint of every epoch but the last."""
+    """Return the trial's outcome, and a checkpoint of every epoch but the last."""
     saved = []
     return run_trial(spec, data, checkpoints.Checkpoint(bytes, saved.append, 0)), saved
 
@@ -48,14 +48,14 @@ def test_a_resumed_trial_equals_an_unbroken_one(task, asked):
     unbroken, (_, saved) = run_trial(spec, toy(task)), saving(spec, toy(task))
     assert unbroken.record.status == "ok"
     assert len(saved) == unbroken.record.metrics["epochs"] - 1
-    if spec.settings.patience:
-        assert len(saved) < spec.settings.epochs - 1
+    if spec.settings.training.patience:
+        assert len(saved) < spec.settings.training.epochs - 1
 
     for epochs in (2, len(saved)):
         done = []
         checkpoint = checkpoints.Checkpoint(lambda: saved[epochs - 1], len, 60)  # noqa: B023
         resumed = run_trial(spec, toy(task), checkpoint, done.append)
-        assert done[0] > epochs / spec.settings.epochs
+        assert done[0] > epochs / spec.settings.training.epochs
         assert result(resumed.record) == result(unbroken.record)
         assert same_weights(resumed.weights, unbroken.weights)
     assert resumed.record.metrics["step_ms"] > 0, "the steps before the restart are timed too"
@@ -63,14 +63,14 @@ def test_a_resumed_trial_equals_an_unbroken_one(task, asked):
 
 def test_the_order_of_trials_changes_nothing():
     specs = plan(models=["chebnet", "gat", layer("Noisy")], lambda_max="exact", seeds=2).specs
-    found = []
+    records = []
     for order in (specs, specs[::-1]):
         data = toy()
         for name in [name for name in sys.modules if name.startswith("thetasx_user_")]:
             del sys.modules[name]  # as in a new process, where one trial loads the file
-        found.append({spec: result(run_trial(spec, data).record) for spec in order})
-    assert found[0] == found[1]
-    assert len({record.metrics["test_loss"] for record in found[0].values()}) == len(specs)
+        records.append({spec: result(run_trial(spec, data).record) for spec in order})
+    assert records[0] == records[1]
+    assert len({record.metrics["test_loss"] for record in records[0].values()}) == len(specs)
 
 
 def test_a_trial_leaves_the_callers_generators_as_they_were():
@@ -105,7 +105,7 @@ def test_a_stopped_sweep_goes_on_where_it_was(
     stopped, tmp_path, monkeypatch, capsys, damaged, steps
 ):
     unbroken = Sweep(plan(seeds=3), Results(tmp_path / "unbroken")).run()
-    (kept,), (checkpoint,) = stopped.asked(), stopped.folder.glob("checkpoints/*")
+    (finished,), (checkpoint,) = stopped.asked(), stopped.folder.glob("checkpoints/*")
     if damaged:
         checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
     taken = []
@@ -113,7 +113,7 @@ def test_a_stopped_sweep_goes_on_where_it_was(
 
     records = Sweep(plan(seeds=3), stopped).run()
     assert len(taken) == steps
-    assert records[0] == kept
+    assert records[0] == finished
     assert list(map(result, records)) == list(map(result, unbroken))
     assert not list(stopped.folder.glob("checkpoints/*"))
     assert (f"{checkpoint} was damaged" in capsys.readouterr().err) == damaged

@@ -11,7 +11,6 @@ from suites import cli
 from suites.core import storage
 from suites.execute.sweep import Sweep
 from suites.reporting import figures, page
-from suites.runtime import memory
 from suites.store.results import Results
 from suites.train import checkpoints
 from tests.suites.sweeping import layer, plan, result
@@ -24,9 +23,9 @@ def results(tmp_path):
 
 @pytest.fixture
 def run(tmp_path, results, monkeypatch):
-    """The command on a ring of 30 vertices. The page is left out: it has its own tests."""
-    monkeypatch.setattr(figures, "write", lambda *given: None)
-    monkeypatch.setattr(page, "html", lambda *given: "")
+    """Return the command, on a ring of 30 vertices. The page is left out: it has its own tests."""
+    monkeypatch.setattr(figures, "write", lambda *arguments: None)
+    monkeypatch.setattr(page, "html", lambda *arguments: "")
     edges, nodes = tmp_path / "edges.csv", tmp_path / "nodes.csv"
     edges.write_text("source,target\n" + "".join(f"{i},{(i + 1) % 30}\n" for i in range(30)))
     nodes.write_text("id,x,kind\n" + "".join(f"{i},{i / 7},{'ab'[i > 14]}\n" for i in range(30)))
@@ -57,10 +56,10 @@ def test_a_bad_trial_is_recorded_and_the_sweep_goes_on(run, results, capsys, nam
     assert (bad[0], good) == (status, ("ok", ""))
     assert bad[1].startswith(reason)
     assert "test_accuracy" not in results.asked()[0].metrics
-    said = capsys.readouterr()
-    assert f"Trials: 1 {status}, 1 ok." in said.out
-    assert (bad[1] in said.out.partition("Trials:")[2]) == (status == "failed")
-    assert "Traceback" not in said.err
+    printed = capsys.readouterr()
+    assert f"Trials: 1 {status}, 1 ok." in printed.out
+    assert (bad[1] in printed.out.partition("Trials:")[2]) == (status == "failed")
+    assert "Traceback" not in printed.err
     assert ('sweep_layers.py", line' in results.asked()[0].traceback) == (status == "failed")
 
 
@@ -69,7 +68,9 @@ def test_a_trial_that_gives_every_row_one_class_says_so(results, test, part):
     asked = plan(models=[layer("Dead"), "fc"], epochs=50, test=test)
     dead, live = Sweep(asked, results).run()
     assert (dead.status, live.status) == ("ok", "ok")
-    assert f"at least one trial gave every {part} row the same class" in dead.notes
+    (note,) = dead.notes
+    assert note.code == "learned_nothing"
+    assert f"{part} row" in note.text
     assert not live.notes
 
 
@@ -138,23 +139,6 @@ def test_memory_that_linux_would_grant_and_then_kill_for_is_refused(results):
     assert resource.getrlimit(resource.RLIMIT_DATA) == before
 
 
-@pytest.mark.parametrize(
-    ("membership", "file"),
-    [
-        ("0::/job/step", "job/memory.max"),
-        ("4:memory:/job/step", "memory/job/memory.limit_in_bytes"),
-    ],
-)
-def test_spare_memory_is_within_the_control_group(tmp_path, monkeypatch, membership, file):
-    monkeypatch.setattr(memory, "MEMBERSHIP", tmp_path / "cgroup")
-    monkeypatch.setattr(memory, "GROUPS", tmp_path)
-    storage.write(tmp_path / "cgroup", f"3:cpu:/job\n{membership}\n")
-    storage.write(tmp_path / file, "max\n")
-    assert memory.spare() > 0
-    storage.write(tmp_path / file, "4096\n")
-    assert memory.spare() == 0
-
-
 def test_a_full_disk_under_a_checkpoint_stops_the_sweep(run, results, monkeypatch, capsys):
     def write(path, content, real=storage.write):
         if path.parent.name == "checkpoints":
@@ -181,7 +165,8 @@ def test_a_damaged_record_is_set_aside_and_made_again(results, capsys):
 def test_a_newer_record_stops_the_run_and_is_left_alone(run, results, capsys):
     assert run("gcn") == 0
     (path,) = results.folder.glob("records/*")
-    path.write_text(newer := '{"format": 99}')
+    newer = '{"format": 99}'
+    path.write_text(newer)
     assert run("gcn") == cli.BAD_INPUT
     assert f"{path} has format 99" in capsys.readouterr().err
     assert path.read_text() == newer

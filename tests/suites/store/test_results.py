@@ -12,24 +12,49 @@ from pathlib import Path
 import pytest
 
 from suites import cli
+from suites.config.recipes import Recipe
+from suites.config.spec import Spec
 from suites.core import storage
-from suites.store import records
-from suites.store.results import Damaged
-from suites.store.records import Record
-from suites.store.results import Results
+from suites.core.notes import Note
+from suites.store.manifests import DatasetSummary, Manifest, Origin, Published
+from suites.store.records import NetworkFacts, Record
+from suites.store.results import FORMAT, Damaged, Results
 
-RECORD = Record("abc", {"seed": 0}, "ok", "", {"loss": 0.1 + 0.2}, {"loss": [1.5, None]})
+SPEC = Spec("toy", "0123", "gat", "gat", "paper", Recipe.of(width=8), {"width": 8}, {"eps": 0.1})
+NOTE = Note("not_measured", "memory was not measured", "peak_mib")
+RECORD = Record(
+    "abc",
+    SPEC,
+    "ok",
+    metrics={"loss": 0.1 + 0.2},
+    curves={"loss": [1.5, None]},
+    notes=[NOTE],
+    network=NetworkFacts("two layers", "module", wrapped=True),
+)
 
 
 @pytest.fixture
 def results(tmp_path):
-    (results := Results(tmp_path)).save(RECORD)
+    results = Results(tmp_path)
+    results.save(RECORD)
     return results
 
 
 def test_a_record_reads_back_exactly(results):
     assert results.load("abc") == RECORD
     assert results.load("absent") is None
+
+
+def test_a_manifest_reads_back_exactly(results):
+    summary = DatasetSummary(
+        trivial={"majority": [{"accuracy": 0.5}]},
+        published={"gat": [Published(83.0, "its paper")]},
+        origins={"paper": {"gat": Origin("a search of 3 trials", searched=True)}},
+    )
+    manifest = Manifest("own", "", ["abc"], [NOTE], {"toy": summary})
+    results.save_manifest(manifest)
+    assert results.manifest() == manifest
+    assert results.manifest().datasets["toy"].origins["paper"]["gat"].searched
 
 
 @pytest.mark.parametrize(
@@ -61,8 +86,8 @@ def test_a_record_under_another_trials_name_is_damaged(results):
 @pytest.mark.parametrize("command", ["report", "sync"])
 @pytest.mark.parametrize("file", ["manifest.json", "records/abc.json"])
 def test_a_newer_format_is_refused_by_name(results, capsys, command, file):
-    results.save_manifest(records.Manifest("own", "", ["abc"]))
-    path, newer = results.folder / file, records.FORMAT + 1
+    results.save_manifest(Manifest("own", "", ["abc"]))
+    path, newer = results.folder / file, FORMAT + 1
     path.write_text(json.dumps({"format": newer, "unheard_of": 1}))
     assert cli.command(command, ["--out", str(results.folder)]) == cli.BAD_INPUT
     assert f"{path} has format {newer}" in capsys.readouterr().err
@@ -87,7 +112,7 @@ def test_only_abandoned_partial_files_are_tidied(results):
         "import os, pathlib, sys; from suites.core import storage\n"
         "with storage.replacing(pathlib.Path(sys.argv[1])) as path: path.touch(); os._exit(0)"
     )
-    root, folder = Path(storage.__file__).parents[1], results.folder / "records"
+    root, folder = Path(storage.__file__).parents[2], results.folder / "records"
     subprocess.run([sys.executable, "-c", dies, folder / "dead.json"], check=True, cwd=root)
     recent, stale = (folder / f".partial-otherhost-{n}-0-x.json" for n in (1, 2))
     recent.touch(), stale.touch()

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from unified.changes.watch import Watch, watching_function
-from unified.graph import arcs, checks
+from unified.graph import arcs, checks, earlier_pickles
 from unified.graph.arc_list import ArcList
 from unified.graph.pattern import Arcs
 from unified.graph.sparse import Sparse
@@ -304,6 +304,10 @@ class Graph:
     def __getstate__(self) -> dict[str, Any]:
         """Leave the cache out of a pickle, and out of a copy."""
         return {**self.__dict__, "_cache": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        is_earlier = "_matrix" in state or "_listing" in state
+        self.__dict__.update(earlier_pickles.graph_state(state) if is_earlier else state)
 
     def __repr__(self) -> str:
         return f"Graph({self.num_vertices} vertices, {self.num_arcs} arcs)"

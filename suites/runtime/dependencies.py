@@ -20,6 +20,7 @@ import importlib.machinery
 import importlib.metadata
 import importlib.util
 import os
+import re
 import sys
 import time
 from collections.abc import Mapping
@@ -29,13 +30,13 @@ from typing import Any
 
 from suites.config.spec import STORED_PACKAGE
 from suites.core.identity import digest
-from suites.runtime import faults
+from suites.runtime import provenance
 
 ABSENT = "absent"
 # It matches no hash, since nothing says whether the layer saw the file before or after the edit.
 EDITED = "edited while the layer ran"
-OUR_FOLDERS = [f"{Path(__file__).parents[2] / package}{os.sep}" for package in faults.OURS]
-NOT_USERS = (*faults.INSTALLED, *OUR_FOLDERS, "/proc/", "/sys/", "/dev/")
+OUR_FOLDERS = [f"{Path(__file__).parents[2] / package}{os.sep}" for package in provenance.OURS]
+NOT_USERS = (*provenance.INSTALLED, *OUR_FOLDERS, "/proc/", "/sys/", "/dev/")
 # Importing Ray puts this first on the path. A trial is the same with Ray as without it.
 RAYS_OWN_PACKAGES = "ray/thirdparty_files"
 
@@ -77,7 +78,7 @@ class _WatchedEnvironment(os._Environ):
         frame = sys._getframe(1)
         while frame.f_back and frame.f_globals.get("__name__") in ("os", "collections.abc"):
             frame = frame.f_back
-        if faults.is_users(frame.f_globals.get("__name__") or "", frame.f_code.co_filename):
+        if provenance.is_users(frame.f_globals.get("__name__") or "", frame.f_code.co_filename):
             _variables[name] = _variable_hash(name, _environment)
         return str(super().__getitem__(name))
 
@@ -124,9 +125,9 @@ def _is_users_call(frame: FrameType | None) -> bool:
     """Say whether the user's code asked for it, perhaps through a library, and not ours."""
     while frame:
         module = frame.f_globals.get("__name__") or ""
-        if module.partition(".")[0] in (*faults.OURS, "importlib", "numba", "triton"):
+        if module.partition(".")[0] in (*provenance.OURS, "importlib", "numba", "triton"):
             return False
-        if faults.is_users(module, frame.f_code.co_filename):
+        if provenance.is_users(module, frame.f_code.co_filename):
             return True
         frame = frame.f_back
     return False
@@ -139,9 +140,9 @@ def observed(folder: str) -> dict[str, Any]:
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__")
         top = name.partition(".")[0]
-        if not isinstance(file, str) or top in faults.OURS or top.startswith(STORED_PACKAGE):
+        if not isinstance(file, str) or top in provenance.OURS or top.startswith(STORED_PACKAGE):
             continue
-        if not faults.is_users(name, file):
+        if not provenance.is_users(name, file):
             installed.add(top)
         elif Path(file).is_absolute() and Path(file).is_file():
             paths[file] = Path(file)
@@ -211,13 +212,28 @@ def _sha256(path: Path, stamp: tuple[int, ...]) -> str:
 
 @functools.lru_cache(maxsize=1)
 def _distributions(modules: frozenset[str]) -> list[str]:
-    providers = importlib.metadata.packages_distributions()
-    return sorted({name for module in modules for name in providers.get(module, ())})
+    """Name the installed packages that provide these top-level modules.
+
+    Each new worker asks, and `packages_distributions` would take most of a second to answer.
+    """
+    return sorted(
+        {
+            distribution.name
+            for distribution in importlib.metadata.distributions()
+            if not modules.isdisjoint(_top_level_names(distribution))
+        }
+    )
+
+
+def _top_level_names(distribution: importlib.metadata.Distribution) -> list[str]:
+    if declared := distribution.read_text("top_level.txt"):
+        return declared.split()
+    return re.findall(r"^\w+(?=[/.])", distribution.read_text("RECORD") or "", re.MULTILINE)
 
 
 def _version(package: str) -> str:
     # Installing or removing a package changes the time of the folder that holds it.
-    folders = [Path(entry) for entry in sys.path if entry.startswith(faults.INSTALLED)]
+    folders = [Path(entry) for entry in sys.path if entry.startswith(provenance.INSTALLED)]
     stamp = tuple(folder.stat().st_mtime_ns for folder in folders if folder.exists())
     return _installed_version(package, stamp)
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import signal
-import site
-import sysconfig
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,13 +11,9 @@ from types import FrameType
 
 from suites.core.messages import first_line
 from suites.runtime import memory
+from suites.runtime.provenance import GENERATED, OURS, is_users  # noqa: F401
 from unified.graph.spectra import UnsuitableGraph
 from unified.layer import TooLarge
-
-OURS = ("unified", "baselines", "suites")
-INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-# PyG writes a module for each layer's `propagate`, and names it so. Its file has a random ending.
-GENERATED = ("_propagate", "_edge_updater")
 
 
 class Unsuited(ValueError):
@@ -37,13 +31,6 @@ class _Hint(str):
 UNSUITED = (Unsuited, UnsuitableGraph, TooLarge)
 # A user's code may also call sys.exit.
 ANY = (Exception, SystemExit)
-
-
-def is_users(module: str, file: str) -> bool:
-    """Say whether this module is neither ours, nor Python's, nor an installed library's."""
-    is_library = module.partition(".")[0] in (*OURS, "torch", "torch_geometric")
-    is_generated = module.endswith(GENERATED) and not Path(file).stem.endswith(GENERATED)
-    return not (is_library or is_generated or file.startswith((*INSTALLED, "<frozen")))
 
 
 def reason(error: BaseException) -> str:

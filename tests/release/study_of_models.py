@@ -14,12 +14,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 import torch
+from torch_geometric.data import Data
 from torch_geometric.datasets import KarateClub
 
 import suites
 from suites import cli
-from unified import Graph, Layer, Sparse, coarsen, fourier, from_pyg, pyg, verify
+from unified import Graph, Layer, Sparse, coarsen, fourier, from_pyg, layers, pyg, verify
 
 QUICK = "--seeds 1 --splits 1 --epochs 2 --threads 1 --device cpu --no-tracking"
 SMALL = "--datasets digits_500 --set width=4"
@@ -72,6 +74,26 @@ def _store_outputs():
     np.savez("outputs.npz", **outputs)
 
 
+def _store_pickles():
+    """Store layers that have run, and each kind of graph, as a user's `torch.save` would."""
+    torch.manual_seed(0)
+    ends = torch.tensor([[0, 1, 1, 2, 2, 3, 4], [1, 0, 2, 1, 1, 4, 3]])
+    x, weight, features = torch.randn(5, 3), torch.rand(7), torch.randn(7, 2)
+    batch = Graph(ends, 5, weight, parts=[0, 0, 0, 1, 1], merge=False)
+    with_features = Graph.from_pyg(Data(x=x, edge_index=ends, edge_attr=features))
+    cases = [
+        (layers.GCN(3, 2), Graph(ends, 5, weight)),
+        (layers.ChebNet(3, 2), batch),
+        (layers.GAT(3, 2), Graph(ends, 5, merge=False)),
+        (layers.GAT(3, 2, edge_dim=2), Graph(ends, 5, features=features)),
+        (layers.GAT(3, 2, edge_dim=2), with_features),
+        (layers.GCN(3, 2), with_features),
+    ]
+    sparse = Sparse.from_scipy(scipy.sparse.csr_array(x.numpy()), torch.float32, x.device)
+    saved = [(layer, graph, x, sparse, layer(x, graph).detach()) for layer, graph in cases]
+    torch.save(dict(enumerate(saved)), "layers.pt")
+
+
 def _without_pictures(member):
     return None if member.name.endswith(("figures", "report.html")) else member
 
@@ -83,6 +105,7 @@ def make(folder, archive):
             assert run(name) == 0
         assert list(compare().status) == ["ok"]
         _store_outputs()
+        _store_pickles()
     with tarfile.open(archive, "w:xz") as packed:
         packed.add(folder, ".", filter=_without_pictures)
 

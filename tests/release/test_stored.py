@@ -27,6 +27,7 @@ from suites.store import experiment_files, migrate
 from suites.store.records import NetworkFacts
 from suites.store.results import Results
 from suites.tracking import stores
+from suites.train import costs
 from suites.trained.predictions import Trained
 from tests.release import study, study_of_models
 from tests.unified.cases import assert_same
@@ -42,6 +43,7 @@ def unpack(name, folder, monkeypatch):
     monkeypatch.chdir(folder)
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     monkeypatch.setattr(figures, "write", lambda *_: figures.Figures({}, []))
+    monkeypatch.setattr(costs, "median_ms", lambda *_: 1.0)
     # The user's files are no longer where the release saw them.
     for path in [*folder.glob("*.toml"), *folder.glob("*/*.toml"), *folder.glob("*/data/*.json")]:
         path.write_text(path.read_text().replace("/study/", f"{folder}/"))
@@ -248,9 +250,11 @@ def test_a_rerun_of_format_1_makes_the_predictions_that_it_lacks(first):
         assert first.predictions_path(record.trial_id).exists()
 
 
-def test_pickled_layers_graphs_and_features_give_the_same_outputs(first):
+@pytest.mark.parametrize(("archive", "count"), [("first", 16), ("models", 6)])
+def test_pickled_layers_graphs_and_features_give_the_same_outputs(request, archive, count):
+    request.getfixturevalue(archive)
     saved = torch.load("layers.pt", weights_only=False)
-    assert len(saved) == 16
+    assert len(saved) == count
     for layer, graph, x, sparse, y in saved.values():
         assert_same(layer(x, graph), y)
         assert_same(layer(sparse, graph), y)
@@ -295,9 +299,12 @@ def test_an_old_experiment_file_reuses_its_trials_and_they_are_what_a_plan_makes
     results = Results(Path(name))
     old_records = results.asked()
     plan = planner.plan(experiment_files.read(results.folder / "experiment.toml"))
-    assert Sweep(plan, results).run() == old_records
-    for record, spec in zip(old_records, plan.specs, strict=True):
-        assert (record.spec.point, record.spec.recipe_label) == (spec.point, spec.recipe_label)
+    records = Sweep(plan, results).run()
+    for old, new, spec in zip(old_records, records, plan.specs, strict=True):
+        assert (old.spec.point, old.spec.recipe_label) == (spec.point, spec.recipe_label)
+        has_new_recipe = (spec.dataset, spec.model) == ("warmth", "gine")  # it is now residual
+        assert (old.spec.settings != spec.settings) == has_new_recipe
+        assert (new != old) == has_new_recipe
 
 
 def test_a_module_that_could_be_a_whole_network_stays_a_layer_until_the_user_says(models, capsys):

@@ -19,7 +19,7 @@ from suites.store.results import REPORTS, Results
 from tests.suites import toys
 from tests.suites.sweeping import layer
 
-pytestmark = pytest.mark.usefixtures("tables")
+pytestmark = pytest.mark.usefixtures("tables", "untimed", "unchecked")
 
 RUN = ["run", *toys.OWN, *toys.QUICK, "--models", "gcn"]
 

@@ -3,14 +3,13 @@
 import json
 import os
 import signal
+from pathlib import Path
 
 from suites.core import storage
 from suites.execute import cluster
 
 if __name__ == "__main__":
     os.environ.update(cluster.LOOPBACK, RAY_USAGE_STATS_ENABLED="0")
-    from pathlib import Path
-
     from ray.cluster_utils import Cluster
 
     nodes = Cluster()
@@ -18,6 +17,6 @@ if __name__ == "__main__":
         nodes.add_node(include_dashboard=False, dashboard_agent_listen_port=0)
     second = nodes.add_node(num_gpus=1, dashboard_agent_listen_port=0)
     (raylet,) = second.all_processes["raylet"]
-    found = {"address": nodes.address, "second": raylet.process.pid}
-    storage.write(Path("cluster.json"), json.dumps(found))
+    description = {"address": nodes.address, "second": raylet.process.pid}
+    storage.write(Path("cluster.json"), json.dumps(description))
     signal.pause()

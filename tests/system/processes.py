@@ -4,7 +4,9 @@ import collections
 import contextlib
 import functools
 import itertools
+import json
 import os
+import signal
 import socket
 import sqlite3
 import subprocess
@@ -25,7 +27,7 @@ SITE = Path(__file__).with_name("site")
 PATIENCE = 600
 # Ten trials of under a second.
 SWEEP = (
-    "--suite semi-supervised --models gcn,gat --seeds 5 --epochs 120 --set width=8 "
+    "--datasets digits_500 --models gcn,gat --seeds 5 --splits 1 --epochs 40 --set width=8 "
     "--threads 1 --device cpu"
 )
 # The command itself, but with checkpoints often enough for short trials to have some.
@@ -39,16 +41,22 @@ if sys.argv[1] == "run":
 {prelude}
 sys.exit(cli.main())
 """
+WITHOUT_FIGURES = """
+from suites.reporting import figures
+figures.write = lambda *_: figures.Figures({}, [])
+"""
+# This prelude makes each checkpoint take time, so that a test can stop a trial in its middle.
+SLOW = """
+import time
+def serialised(state, real=checkpoints.serialised):
+    time.sleep(0.05)
+    return real(state)
+checkpoints.SECONDS, checkpoints.serialised = 0.01, serialised
+"""
 
 
-class Process(subprocess.Popen):
-    def __init__(self, words, log, **options):
-        self.log = log
-        with log.open("w") as file:
-            super().__init__(
-                list(map(str, words)), stdin=subprocess.DEVNULL, stdout=file, stderr=file,
-                start_new_session=True, **options,
-            )  # fmt: skip
+class Watched:
+    """What a test asks of a process. It needs a `log`, and Popen's `pid`, `poll` and `wait`."""
 
     @property
     def said(self):
@@ -57,11 +65,11 @@ class Process(subprocess.Popen):
     def until(self, condition):
         """Wait for something that the process should bring about while it runs."""
         deadline = time.monotonic() + PATIENCE
-        while not (found := condition()):
+        while not (outcome := condition()):
             assert self.poll() is None, f"it ended too soon:\n{self.said}"
             assert time.monotonic() < deadline, f"it took too long:\n{self.said}"
             time.sleep(0.02)
-        return found
+        return outcome
 
     def ends(self, status=0):
         assert self.wait(PATIENCE) == status, self.said
@@ -74,8 +82,46 @@ class Process(subprocess.Popen):
             self.wait()
 
 
+class Process(Watched, subprocess.Popen):
+    def __init__(self, words, log, **options):
+        self.log = log
+        with log.open("w") as file:
+            super().__init__(
+                list(map(str, words)),
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=file,
+                start_new_session=True,
+                **options,
+            )
+
+
+class Forked(Watched):
+    """A child of the fork server, which alone can wait for it."""
+
+    def __init__(self, server, pid, log):
+        self._server, self.pid, self.log, self._status = server, pid, log, None
+
+    def poll(self):
+        if self._status is None:
+            self._status = self._server.ask("poll", self.pid)
+        return self._status
+
+    def wait(self, timeout=PATIENCE):
+        deadline = time.monotonic() + timeout
+        while self.poll() is None:
+            assert time.monotonic() < deadline, f"it took too long:\n{self.said}"
+            time.sleep(0.05)
+        return self._status
+
+    def kill(self):
+        if self.poll() is None:
+            os.kill(self.pid, signal.SIGKILL)
+
+
 def family(pid):
-    return [parent := psutil.Process(pid), *parent.children(recursive=True)]
+    parent = psutil.Process(pid)
+    return [parent, *parent.children(recursive=True)]
 
 
 def kill(processes):
@@ -94,8 +140,9 @@ def alive(process):
 class Shell:
     """Processes with a home, a cache and a working folder of their own. None outlives it."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, fork_server=None):
         self.folder, self.started, self._numbers = folder, [], itertools.count()
+        self._fork_server = fork_server
         self.outside = folder / "outside.txt"
         foreign = ("MLFLOW_", "RAY_", "PYTHON", "TRITON_")
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(foreign)} | {
@@ -126,10 +173,48 @@ class Shell:
         launch = [sys.executable, "-P", "-c", LAUNCH.format(prelude=prelude)]
         return self.start(*within, *launch, *line.split(), *words)
 
+    def forked(self, line, *words, prelude=""):
+        """Start a command as `thetasx` does, but without the wait for its imports or figures."""
+        log = self.folder / f"{next(self._numbers)}.log"
+        log.touch()
+        script, words = LAUNCH.format(prelude=prelude), [*line.split(), *words]
+        server = self._fork_server()
+        pid = server.ask("start", script, words, str(self.folder), self.env, str(log))
+        self.started.append(Forked(server, pid, log))
+        return self.started[-1]
+
+
+class ForkServer:
+    """The process of `fork_server.py`, which warms up in the folder of this shell."""
+
+    def __init__(self, shell):
+        self._log = shell.folder / "server.log"
+        script = Path(__file__).with_name("fork_server.py")
+        with self._log.open("w") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", script, "run", *SWEEP.split(), "--seeds=1", "--out=out"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                cwd=shell.folder,
+                env=shell.env | {"CUDA_VISIBLE_DEVICES": ""},  # CUDA doesn't survive a fork
+                start_new_session=True,
+            )
+
+    def ask(self, *request):
+        print(json.dumps(request), file=self._process.stdin, flush=True)
+        answer = self._process.stdout.readline()
+        assert answer, self._log.read_text()
+        return json.loads(answer)
+
+    def close(self):
+        self._process.communicate(timeout=PATIENCE)
+
 
 @functools.cache
 def can_mount():
-    """Whether a process can have a file system of its own."""
+    """Say whether a process can have a file system of its own."""
     words = ["unshare", "-rm", "mount", "-t", "tmpfs", "tmpfs", SITE]
     try:
         return subprocess.run(words, capture_output=True).returncode == 0
@@ -147,7 +232,7 @@ def files(results, part):
 
 
 def mlflow_runs(store):
-    """The trial id (None for a summary), status and test accuracies of each run not deleted."""
+    """Return the trial id (None for a summary), status and test losses of each living run."""
     query = """
         SELECT (SELECT value FROM tags t WHERE t.run_uuid = r.run_uuid AND key = 'trial_id'),
             status, run_uuid, lifecycle_stage
@@ -176,7 +261,7 @@ def assert_logged_once(records, store):
 
 
 def assert_whole(results: Results, reference: Results, store=None):
-    """The folder is as if nothing had happened to it."""
+    """Assert that the folder is as if nothing had happened to it."""
     records = results.asked()
     assert list(map(result, records)) == list(map(result, reference.asked()))
     assert results.trial_ids() == reference.trial_ids()
@@ -187,13 +272,13 @@ def assert_whole(results: Results, reference: Results, store=None):
 
 
 def assert_near(results: Results, reference: Results):
-    """The same trials from stacks, with the same start of each curve: later, rounding has grown."""
+    """Assert that stacks gave the same trials. Only the curves' start is free of grown rounding."""
     records = results.asked()
     for record, alone in zip(records, reference.asked(), strict=True):
         assert (record.trial_id, record.status) == (alone.trial_id, "ok")
         assert record.curves["train_loss"][:30] == pytest.approx(
             alone.curves["train_loss"][:30], 1e-3
         )
-    assert {record.environment["stack"] for record in records} != {"1"}
+    assert {record.stack for record in records} != {1}
     assert not files(results, "checkpoints")
     assert_logged_once(records, results.folder / "mlflow.db")

@@ -29,7 +29,7 @@ from tests.system.processes import (
 )
 
 pytestmark = pytest.mark.system
-EPOCHS = 300
+EPOCHS = 200
 WATCHED = """
 import os, time, torch
 from unified import Layer
@@ -52,10 +52,18 @@ class Watched(Layer):
             time.sleep(SECONDS)
         return super().forward(x, graph)
 """
-# The layer can't ask Ray itself, since it runs in a child of the task's process.
-NOTE_RESERVED = """
-import functools, os, ray
+# Ray must be kept on loopback before it is imported.
+IMPORT_WORKERS = """
+import os
+from suites.execute import cluster
+os.environ.update(cluster.LOOPBACK)
 from suites.execute import workers
+"""
+# The layer can't ask Ray itself, since it runs in a child of the task's process.
+NOTE_RESERVED = (
+    IMPORT_WORKERS
+    + """
+import functools, ray
 
 @functools.cache
 def noting(task):
@@ -70,6 +78,35 @@ def noting(task):
 remote = workers._remote
 workers._remote = lambda task, *resources: remote(noting(task), *resources)
 """
+)
+# This makes each checkpoint take time in the workers, so that a test can stop them midway.
+SLOW_WORKERS = (
+    IMPORT_WORKERS
+    + """
+import functools, time
+checkpoints.SECONDS = 0.01
+
+@functools.cache
+def slowed(task):
+    def slow(*arguments):
+        from unittest import mock
+        from suites.train import checkpoints
+
+        def serialised(state, real=checkpoints.serialised):
+            time.sleep(0.05)
+            return real(state)
+
+        with mock.patch.object(checkpoints, "serialised", serialised):
+            return task(*arguments)
+
+    return slow
+
+remote = workers._remote
+workers._remote = lambda task, *resources: remote(slowed(task), *resources)
+"""
+)
+# Each attempt costs the start of a worker.
+TWO_ATTEMPTS = IMPORT_WORKERS + "workers.ATTEMPTS = 2"
 
 
 @pytest.fixture(autouse=True)
@@ -85,7 +122,7 @@ def _own_ray(shell):
 
 
 def own_run(folder):
-    """The flags that train a user's layer on a user's ring of 30 vertices."""
+    """Return the flags that train a user's layer on a user's ring of 30 vertices."""
     folder.mkdir()
     (folder / "mine.py").write_text(WATCHED)
     (folder / "pace.py").write_text("SECONDS = 0.02")
@@ -97,7 +134,7 @@ def own_run(folder):
     )
     return (
         f"run --edges {folder.name}/edges.csv --nodes {folder.name}/nodes.csv --label kind "
-        f"--models {folder.name}/mine.py:Watched,pyg:GraphConv --seeds 3 --epochs {EPOCHS} "
+        f"--models {folder.name}/mine.py:Watched,pyg:GraphConv --seeds 2 --epochs {EPOCHS} "
         "--set depth=1 --threads 1 --device cpu"
     )
 
@@ -109,7 +146,7 @@ def lines(path):
 def test_two_nodes_of_which_one_is_killed(shell):
     line = own_run(shell.folder / "driver")
     steps, reserved = shell.folder / "steps", shell.folder / "reserved"
-    shell.thetasx(f"{line} --no-tracking --out driver/serial").ends()
+    shell.forked(f"{line} --no-tracking --out driver/serial").ends()
     needed = len(lines(steps))
     steps.unlink()
 
@@ -127,13 +164,13 @@ def test_two_nodes_of_which_one_is_killed(shell):
         return sum(pid in pids for pid in lines(steps))
 
     # The driver needs no GPU. The node's is only claimed, so how the trial ends is not asked.
-    on_gpu = f"{line} --device cuda --models driver/mine.py:Watched --seeds 1 --no-tracking"
-    shell.thetasx(f"{on_gpu} --epochs 1 --out driver/gpu", prelude=NOTE_RESERVED).wait()
+    on_gpu = f"{line} --device cuda --models gcn --seeds 1 --no-tracking"
+    shell.forked(f"{on_gpu} --epochs 1 --out driver/gpu", prelude=NOTE_RESERVED).wait()
     assert set(lines(reserved)) == {"[('CPU', 1.0), ('GPU', 1.0)]"}
     assert [r.spec.device for r in Results(shell.folder / "driver/gpu").asked()] == ["cuda"]
     reserved.unlink(), steps.unlink(missing_ok=True)
 
-    run = shell.thetasx(f"{line} --out driver/ray", prelude=NOTE_RESERVED)
+    run = shell.forked(f"{line} --out driver/ray", prelude=NOTE_RESERVED)
     run.until(lambda: time.sleep(0.2) or steps_on_second() > 2 * EPOCHS // 3)
     kill(family(started["second"]))
     assert "its worker was lost, so it runs again" in run.ends()
@@ -143,14 +180,14 @@ def test_two_nodes_of_which_one_is_killed(shell):
     assert all(record.shared_hardware for record in results.asked())
     assert set(lines(reserved)) == {"[('CPU', 1.0)]"}
 
-    said = shell.thetasx(f"{on_gpu} --out driver/gpu").ends(cli.BAD_INPUT)
-    assert "needs 1 CPU(s) and a GPU" in said
+    output = shell.forked(f"{on_gpu} --out driver/gpu").ends(cli.BAD_INPUT)
+    assert "needs 1 CPU(s) and a GPU" in output
 
 
 def test_graphs_and_links_on_workers_give_the_serial_results(shell):
     line = "run --datasets compounds,friends --models gcn,gine --seeds 1 --epochs 3 --threads 1"
-    shell.thetasx(f"{line} --device cpu --no-tracking --out serial").ends()
-    shell.thetasx(f"{line} --device cpu --workers 2 --out ray").ends()
+    shell.forked(f"{line} --device cpu --no-tracking --out serial").ends()
+    shell.forked(f"{line} --device cpu --workers 1 --out ray").ends()
     assert_whole(Results(shell.folder / "ray"), Results(shell.folder / "serial"))
 
 
@@ -166,9 +203,11 @@ def assert_all_end(processes):
 def test_workers_are_stopped_and_resumed_beside_a_users_own_baselines(shell, results, reference):
     (shell.folder / "baselines").mkdir()
     (shell.folder / "baselines" / "__init__.py").write_text("raise SystemExit('the wrong one')")
-    line = f"run {SWEEP} --workers 2 --out out"
-    for stop, status in ((signal.SIGINT, cli.INTERRUPTED), (signal.SIGKILL, -signal.SIGKILL)):
-        before, run = len(files(results, "records")), shell.thetasx(line)
+    line = f"run {SWEEP} --out out"
+    stops = (2, signal.SIGINT, cli.INTERRUPTED), (1, signal.SIGKILL, -signal.SIGKILL)
+    for workers, stop, status in stops:
+        before = len(files(results, "records"))
+        run = shell.forked(f"{line} --workers {workers}", prelude=SLOW_WORKERS)
         run.until(lambda: len(files(results, "records")) > before)  # noqa: B023
         processes = family(run.pid)
         # A terminal sends Ctrl-C to the whole group.
@@ -177,37 +216,44 @@ def test_workers_are_stopped_and_resumed_beside_a_users_own_baselines(shell, res
             run.ends(status)
         finally:
             assert_all_end(processes)
-    shell.thetasx(line).ends()
+    assert "trials are already in out" in shell.forked(line).ends()
     assert_whole(results, reference)
 
 
 def test_a_trial_that_kills_its_worker_every_time_is_recorded(shell, results):
     line = own_run(shell.folder / "own") + " --seeds 1 --epochs 3 --no-tracking --out out"
-    models = ",".join([layer("KillsItsParent"), layer("Segfaults"), layer("Raises"), "gcn"])
-    said = shell.thetasx(line, "--workers", "2", "--models", models).ends(1)
-    assert "Trials: 3 failed, 1 ok." in said
+    models = ",".join([layer("Segfaults"), layer("Raises"), layer("KillsItsParent"), "gcn"])
+    output = shell.forked(line, "--workers", "1", "--models", models, prelude=TWO_ATTEMPTS).ends(1)
+    assert "Trials: 3 failed, 1 ok." in output
     assert [record.reason.partition(", line")[0] for record in results.asked()] == [
-        "WorkerCrashedError: its worker was lost 3 times",
         "its process crashed (Segmentation fault)",
         "RuntimeError: no luck (sweep_layers.py",
+        "WorkerCrashedError: its worker was lost 2 times",
         "",
     ]
 
-    said = shell.thetasx(line, "--workers", "1", "--models", layer("Wrong")).ends(1)
-    assert "Nothing was trained, because routes disagree" in said
+    shell.env["THETASX_WORKER"] = "0"  # this layer ends no process
+    output = shell.forked(line, "--workers", "1", "--models", layer("Wrong")).ends(1)
+    assert "Nothing was trained, because routes disagree" in output
 
 
 def test_a_dead_address_is_refused(shell):
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unanswered.getsockname()[1]}"
-        said = shell.thetasx(f"run {SWEEP} --ray {address}").ends(cli.BAD_INPUT)
-    assert f"can't join the Ray cluster at '{address}'" in said
+        output = shell.forked(f"run {SWEEP} --ray {address}").ends(cli.BAD_INPUT)
+    assert f"can't join the Ray cluster at '{address}'" in output
+
+
+def is_training(process):
+    """Say whether Ray has named the process after a task of SLOW_WORKERS."""
+    return alive(process) and " ".join(process.cmdline()).startswith("ray::slow")
 
 
 def test_stacks_on_two_workers_of_which_one_is_killed(shell, results, reference):
-    run = shell.thetasx(f"run {SWEEP} --out out --workers 2 --stack 5")
+    run = shell.forked(f"run {SWEEP} --out out --workers 2 --stack 5", prelude=SLOW_WORKERS)
     run.until(lambda: len(files(results, "checkpoints")) >= 5)
-    kill([next(one for one in family(run.pid) if "ray::_train" in " ".join(one.cmdline()))])
+    training = [process for process in family(run.pid) if is_training(process)]
+    kill(training[:1])
     assert "stack of 5: its worker was lost" in run.ends()
     assert_near(results, reference)

@@ -9,7 +9,9 @@ import pytest
 from suites import cli
 from suites.store.results import Results
 from tests.system.processes import (
+    SLOW,
     SWEEP,
+    WITHOUT_FIGURES,
     assert_logged_once,
     assert_whole,
     files,
@@ -20,10 +22,10 @@ from tests.system.processes import (
 pytestmark = pytest.mark.system
 # Each process waits for the other just before it opens the store, and says what it trains.
 TOGETHER = """
-import mlflow, os, pathlib, time
-from suites.tracking import patient as tracking
+import os, pathlib, time
+from suites.tracking import safe_tracker
 from suites.train import trial
-def patient(*arguments, real=tracking.SafeTracker):
+def together(*arguments, real=safe_tracker.SafeTracker):
     pathlib.Path(f"ready-{os.getpid()}").touch()
     while len(list(pathlib.Path().glob("ready-*"))) < 2:
         time.sleep(0.01)
@@ -31,16 +33,16 @@ def patient(*arguments, real=tracking.SafeTracker):
 def run_trial(spec, *rest, real=trial.run_trial):
     print(f"\\ntrains {spec.trial_id}")
     return real(spec, *rest)
-tracking.SafeTracker, trial.run_trial = patient, run_trial
+safe_tracker.SafeTracker, trial.run_trial = together, run_trial
 """
 
 
-def trained(said):
-    return [line.split()[1] for line in said.splitlines() if line.startswith("trains ")]
+def trained(output):
+    return [line.split()[1] for line in output.splitlines() if line.startswith("trains ")]
 
 
 def test_two_runs_on_one_folder_share_the_work(shell, results, reference):
-    runs = [shell.thetasx(f"run {SWEEP} --out out", prelude=TOGETHER) for _ in range(2)]
+    runs = [shell.forked(f"run {SWEEP} --out out", prelude=SLOW + TOGETHER) for _ in range(2)]
     first, second = (run.ends() for run in runs)
     assert "Trials: 10 ok." in first
     assert "Trials: 10 ok." in second
@@ -54,7 +56,7 @@ def test_two_runs_on_one_new_store(shell):
     """They ask for one trial in common, which the store must hold once."""
     line = f"run {SWEEP} --seeds 1 --tracking-uri sqlite:///shared.db --models"
     asked = {"one": "gcn,gat", "two": "gcn,sgc"}
-    runs = [shell.thetasx(line, asked[out], "--out", out, prelude=TOGETHER) for out in asked]
+    runs = [shell.forked(line, asked[out], "--out", out, prelude=TOGETHER) for out in asked]
     for run in runs:
         assert "can't be used" not in run.ends()
     records = {r.trial_id: r for out in asked for r in Results(shell.folder / out).asked()}
@@ -83,23 +85,24 @@ def test_the_work_goes_on_while_the_server_is_down_and_sync_catches_up(shell, re
     port, store = free_port(), shell.folder / "server.db"
     line = f"run {SWEEP} --out out --tracking-uri http://127.0.0.1:{port}"
     server = serve(shell, port)
-    run = shell.thetasx(line, "--models", "gcn")
+    # A new interpreter, since MLflow reads how much to log when it is imported.
+    run = shell.thetasx(line, "--models", "gcn", prelude=SLOW + WITHOUT_FIGURES)
     run.until(lambda: len(files(results, "records")) >= 2)
     server.kill_all()
     down = time.monotonic()
     run.until(lambda: "can't be used" in run.said)
     assert time.monotonic() - down < 45
-    said = run.ends()
-    assert said.count("can't be used") == 1
-    assert "MLflow: python -m suites.sync --out out" in said
+    output = run.ends()
+    assert output.count("can't be used") == 1
+    assert "MLflow: python -m suites.sync --out out" in output
     assert 0 < len(mlflow_runs(store)) < 5
 
     # Now it is down from the start.
-    assert "Trials: 10 ok." in shell.thetasx(line).ends()
-    assert "can't use the MLflow store" in shell.thetasx("sync --out out").ends(cli.BAD_INPUT)
+    assert "Trials: 10 ok." in shell.forked(line).ends()
+    assert "can't use the MLflow store" in shell.forked("sync --out out").ends(cli.BAD_INPUT)
 
     serve(shell, port)
-    shell.thetasx("sync --out out").ends()
+    shell.forked("sync --out out").ends()
     assert_whole(results, reference, store)
-    assert "Logged 0 of 10 records" in shell.thetasx("sync --out out").ends()
+    assert "Logged 0 of 10 records" in shell.forked("sync --out out").ends()
     assert_whole(results, reference, store)

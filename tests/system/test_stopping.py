@@ -12,7 +12,15 @@ import pytest
 
 from suites import cli
 from suites.store.results import Results
-from tests.system.processes import SWEEP, assert_near, assert_whole, can_mount, files, mlflow_runs
+from tests.system.processes import (
+    SLOW,
+    SWEEP,
+    assert_near,
+    assert_whole,
+    can_mount,
+    files,
+    mlflow_runs,
+)
 
 pytestmark = pytest.mark.system
 RUN = f"run {SWEEP} --out out"
@@ -22,23 +30,23 @@ mlflow.MlflowClient.set_terminated = lambda *_, **__: os.kill(os.getpid(), signa
 """
 SAY_WHERE_A_STACK_BEGINS = """
 from suites.train.stacked.trainer import StackedTrainer
-def run(self, *given, real=StackedTrainer.run):
-    print(f"begins at {self.ledger.epoch}")
-    real(self, *given)
-StackedTrainer.run = run
+def train_until(self, *arguments, real=StackedTrainer.train_until):
+    print(f"begins at {self.state.epoch}")
+    real(self, *arguments)
+StackedTrainer.train_until = train_until
 """
 
 
 def test_ctrl_c(shell, results, reference):
-    run = shell.thetasx(RUN)
+    run = shell.forked(RUN, prelude=SLOW)
     run.until(lambda: len(files(results, "records")) >= 2 and files(results, "checkpoints"))
     os.killpg(run.pid, signal.SIGINT)
     assert "the same command resumes" in run.ends(cli.INTERRUPTED)
-    kept = results.asked()
-    assert {record.status for record in kept} == {"ok"}
+    finished = results.asked()
+    assert {record.status for record in finished} == {"ok"}
 
-    assert f"{len(kept)} of 10 trials are already in out" in shell.thetasx(RUN).ends()
-    assert results.asked()[: len(kept)] == kept
+    assert f"{len(finished)} of 10 trials are already in out" in shell.forked(RUN).ends()
+    assert results.asked()[: len(finished)] == finished
     assert_whole(results, reference)
 
 
@@ -48,7 +56,7 @@ def test_kill_9_again_and_again(shell, results, reference):
 
     def kill_after(part, seconds):
         before = set(results.folder.glob(part))
-        run = shell.thetasx(RUN)
+        run = shell.forked(RUN, prelude=SLOW)
         run.until(lambda: set(results.folder.glob(part)) - before)
         time.sleep(moments.uniform(0, seconds))
         run.kill()
@@ -58,16 +66,16 @@ def test_kill_9_again_and_again(shell, results, reference):
         kill_after("*mlflow.db-journal", 0.2)
         assert not store.exists(), "the kill was meant for the store's first creation"
 
-    shell.thetasx(RUN, prelude=DIE_BEFORE_THE_RUN_IS_CLOSED).ends(-signal.SIGKILL)
+    shell.forked(RUN, prelude=DIE_BEFORE_THE_RUN_IS_CLOSED).ends(-signal.SIGKILL)
     assert [status for _, status, _ in mlflow_runs(store)] == ["RUNNING"]
 
     for part in ("checkpoints/[!.]*", "records/[!.]*", "weights/*", "checkpoints/[!.]*"):
         kill_after(part, 0.15)
-    kept = results.asked()
-    assert 0 < len(kept) < 10
+    finished = results.asked()
+    assert 0 < len(finished) < 10
 
-    shell.thetasx(RUN).ends()
-    assert results.asked()[: len(kept)] == kept
+    shell.forked(RUN).ends()
+    assert results.asked()[: len(finished)] == finished
     assert_whole(results, reference)
 
 
@@ -85,14 +93,16 @@ def test_a_full_disk(shell, reference):
     """
     within = ["unshare", "-rm", "sh", "-c", script, "sh"]
     line = f"run {SWEEP} --out disk/out"
-    assert "No space left on device: 'disk/out/" in shell.thetasx(line, within=within).ends(2)
+    assert "No space left on device: 'disk/out/" in shell.thetasx(
+        line, prelude=SLOW, within=within
+    ).ends(2)
 
     (shell.folder / "rescued").replace(shell.folder / "disk")
     results = Results(shell.folder / "disk" / "out")
-    kept = results.asked()
-    assert 0 < len(kept) < 10
-    shell.thetasx(line).ends()
-    assert results.asked()[: len(kept)] == kept
+    finished = results.asked()
+    assert 0 < len(finished) < 10
+    shell.forked(line).ends()
+    assert results.asked()[: len(finished)] == finished
     assert_whole(results, reference)
 
 
@@ -110,7 +120,7 @@ def test_damaged_records_and_a_damaged_checkpoint(shell, results, reference):
     shutil.copytree(reference.folder, results.folder)
     first, second, *_, last = reference.manifest().trials
     results.record_path(last).unlink()
-    run = shell.thetasx(RUN)
+    run = shell.forked(RUN, prelude=SLOW)
     run.until(results.checkpoint_path(last).exists)
     run.kill()
     run.ends(-signal.SIGKILL)
@@ -120,9 +130,9 @@ def test_damaged_records_and_a_damaged_checkpoint(shell, results, reference):
     results.record_path(second).write_bytes(b"")
     # Its start stays, since without that it would be taken for a file of the user's.
     os.truncate(results.folder / "manifest.json", 100)
-    said = shell.thetasx(RUN).ends()
+    output = shell.forked(RUN).ends()
     for name in (f"{first}.json", f"{second}.json", f"{last}.pt"):
-        assert f"{name} was damaged" in said
+        assert f"{name} was damaged" in output
     assert_whole(results, reference)
 
 
@@ -141,19 +151,19 @@ digits.samples = cached
 def test_a_damaged_cache_file(shell, results, reference):
     shutil.copytree(reference.folder, results.folder)
     line = f"{RUN} --no-tracking"
-    assert "preparing" in shell.thetasx(line, prelude=CACHED_DATA).ends()
+    assert "preparing" in shell.forked(line, prelude=CACHED_DATA).ends()
     (path,) = shell.folder.glob("cache/prepared/*.npz")
     flip(path)
-    said = shell.thetasx(line, prelude=CACHED_DATA).ends()
-    assert "preparing" in said
-    assert "10 of 10 trials are already" in said
+    output = shell.forked(line, prelude=CACHED_DATA).ends()
+    assert "preparing" in output
+    assert "10 of 10 trials are already" in output
 
 
 def test_a_killed_stack_resumes(shell, results, reference):
-    run = shell.thetasx(f"{RUN} --stack 5")
+    run = shell.forked(f"{RUN} --stack 5", prelude=SLOW)
     run.until(lambda: len(files(results, "checkpoints")) == 5)
     run.kill()
     run.ends(-signal.SIGKILL)
-    said = shell.thetasx(f"{RUN} --stack 5", prelude=SAY_WHERE_A_STACK_BEGINS).ends()
-    assert int(re.search(r"begins at (\d+)", said)[1]) > 0
+    output = shell.forked(f"{RUN} --stack 5", prelude=SAY_WHERE_A_STACK_BEGINS).ends()
+    assert int(re.search(r"begins at (\d+)", output)[1]) > 0
     assert_near(results, reference)

@@ -16,6 +16,8 @@ from suites.train.trial import run_trial
 from tests.suites.sweeping import layer, plan, result, toy
 from unified import Graph
 
+pytestmark = pytest.mark.usefixtures("untimed")
+
 CASES = {
     "dropout and Adam": ("vertex", {}),
     "attention dropout": ("vertex", {"models": ["gat"], "attention_dropout": 0.5}),

@@ -19,6 +19,8 @@ from suites.trained.predictions import Trained
 from tests.suites import toys
 from tests.suites.sweeping import plan, result, toy
 
+pytestmark = pytest.mark.usefixtures("untimed")
+
 LAYER = """
 import json
 from pathlib import Path

@@ -17,6 +17,8 @@ from suites.store.results import Results
 from tests.suites import toys
 from tests.suites.toys import communities, plan
 
+pytestmark = pytest.mark.usefixtures("untimed", "unchecked")
+
 SMALL = {"depth": "1..2", "width": [8, 16]}
 
 

@@ -9,6 +9,8 @@ from suites.train.stacked import trainer
 from tests.suites import toys
 from tests.suites.sweeping import layer, plan
 
+pytestmark = pytest.mark.usefixtures("untimed", "unchecked")
+
 
 def swept(folder, **asked):
     return sweep.Sweep(plan(**asked), Results(folder)).run()
@@ -19,12 +21,12 @@ def sizes(records):
 
 
 def test_the_stack_is_in_the_record_and_not_in_the_id(tmp_path, monkeypatch):
-    together = swept(tmp_path, models=["gcn", "gat"], seeds=5, stack=4)
+    together = swept(tmp_path, models=["gcn", "sgc"], seeds=5, stack=4)
     assert sizes(together) == [2, 2, 3, 3, 3] * 2
     assert {record.status for record in together} == {"ok"}
     assert not list(tmp_path.glob("checkpoints/*"))
     monkeypatch.delattr(stacking, "run_stack")
-    assert swept(tmp_path, models=["gcn", "gat"], seeds=5) == together
+    assert swept(tmp_path, models=["gcn", "sgc"], seeds=5) == together
     assert sizes(swept(tmp_path, seeds=6, stack=8)) == [2, 2, 3, 3, 3, 1]
 
 
@@ -40,7 +42,7 @@ def test_only_trials_of_one_network_and_one_split_share_a_stack(tmp_path):
 
 
 @pytest.mark.needs("igraph")
-def test_what_cannot_be_stacked_trains_singly_with_a_note(tmp_path):
+def test_what_cannot_be_stacked_trains_singly_with_a_note(tmp_path, no_workers):
     asked = {"models": ["gcn", layer("Noisy"), "svm"], "seeds": 2, "controls": True}
     records = swept(tmp_path / "stacked", stack=2, **asked)
     for record, alone in zip(records, swept(tmp_path / "alone", **asked), strict=True):

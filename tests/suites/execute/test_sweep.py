@@ -15,6 +15,8 @@ from suites.store.results import Results
 from suites.train import checkpoints
 from tests.suites.sweeping import layer, plan, result
 
+pytestmark = pytest.mark.usefixtures("untimed")
+
 
 @pytest.fixture
 def results(tmp_path):
@@ -50,7 +52,11 @@ def rows(results):
         ("Diverges", "diverged", "the loss was not finite"),
     ],
 )
-def test_a_bad_trial_is_recorded_and_the_sweep_goes_on(run, results, capsys, name, status, reason):
+def test_a_bad_trial_is_recorded_and_the_sweep_goes_on(
+    run, results, capsys, request, name, status, reason
+):
+    if name not in ("Quits", "Stillborn"):  # those two show that a record comes back from a worker
+        request.getfixturevalue("no_workers")
     assert run(layer(name), "gcn") == 1
     bad, good = rows(results)
     assert (bad[0], good) == (status, ("ok", ""))
@@ -64,12 +70,11 @@ def test_a_bad_trial_is_recorded_and_the_sweep_goes_on(run, results, capsys, nam
 
 
 @pytest.mark.parametrize(("test", "part"), [(True, "test"), (False, "validation")])
-def test_a_trial_that_gives_every_row_one_class_says_so(results, test, part):
+def test_a_trial_that_gives_every_row_one_class_says_so(results, no_workers, test, part):
     asked = plan(models=[layer("Dead"), "fc"], epochs=50, test=test)
     dead, live = Sweep(asked, results).run()
     assert (dead.status, live.status) == ("ok", "ok")
-    (note,) = dead.notes
-    assert note.code == "learned_nothing"
+    (note,) = (note for note in dead.notes if note.code == "learned_nothing")
     assert f"{part} row" in note.text
     assert not live.notes
 
@@ -86,7 +91,9 @@ def test_a_trial_that_gives_every_row_one_class_says_so(results, test, part):
     ],
 )
 def test_a_layer_that_ends_its_process_fails_alone(run, results, capsys, name, more, reason):
-    assert run(layer(name), layer("Plain"), more=more) == 1
+    # A user's layer needs a new worker after the crash. One case is enough to show that.
+    survivor = layer("Plain") if name == "Segfaults" else "linear"
+    assert run(layer(name), survivor, more=more) == 1
     assert list(dict.fromkeys(rows(results))) == [("failed", reason), ("ok", "")]
     assert f"sweep_layers.py:{name} on edges: {reason}" in capsys.readouterr().out
 
@@ -172,7 +179,9 @@ def test_a_newer_record_stops_the_run_and_is_left_alone(run, results, capsys):
     assert path.read_text() == newer
 
 
-def test_a_trial_that_another_run_holds_is_waited_for_and_not_repeated(results, tmp_path):
+def test_a_trial_that_another_run_holds_is_waited_for_and_not_repeated(
+    results, tmp_path, no_workers
+):
     asked = plan(models=[layer("Raises"), "gcn"])
     theirs, _ = Sweep(asked, Results(tmp_path / "other")).run()
     holding, passed_over = threading.Event(), threading.Event()

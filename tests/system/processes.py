@@ -27,7 +27,7 @@ SITE = Path(__file__).with_name("site")
 PATIENCE = 600
 # Ten trials of under a second.
 SWEEP = (
-    "--datasets digits_500 --models gcn,gat --seeds 5 --splits 1 --epochs 40 --set width=8 "
+    "--datasets digits_500 --models gcn,gat --seeds 5 --splits 1 --epochs 30 --set width=8 "
     "--threads 1 --device cpu"
 )
 # The command itself, but with checkpoints often enough for short trials to have some.
@@ -40,6 +40,11 @@ if sys.argv[1] == "run":
     checkpoints.SECONDS = 0.05
 {prelude}
 sys.exit(cli.main())
+"""
+# A forked command copies an empty MLflow store. With this prelude it builds one, as a user's does.
+BUILD_THE_STORE = """
+from suites.tracking import stores
+stores._create = stores._create.__wrapped__
 """
 WITHOUT_FIGURES = """
 from suites.reporting import figures
@@ -174,7 +179,7 @@ class Shell:
         return self.start(*within, *launch, *line.split(), *words)
 
     def forked(self, line, *words, prelude=""):
-        """Start a command as `thetasx` does, but without the wait for its imports or figures."""
+        """Start a command as `thetasx` does, but from a fork, and without figures or timings."""
         log = self.folder / f"{next(self._numbers)}.log"
         log.touch()
         script, words = LAUNCH.format(prelude=prelude), [*line.split(), *words]
@@ -189,6 +194,7 @@ class ForkServer:
 
     def __init__(self, shell):
         self._log = shell.folder / "server.log"
+        self.empty_store = shell.folder / "empty.db"  # it exists once the server has answered
         script = Path(__file__).with_name("fork_server.py")
         with self._log.open("w") as log:
             self._process = subprocess.Popen(

@@ -1,5 +1,6 @@
 """Two runs at once, and a tracking server that comes and goes."""
 
+import shutil
 import sys
 import time
 import urllib.request
@@ -9,6 +10,7 @@ import pytest
 from suites import cli
 from suites.store.results import Results
 from tests.system.processes import (
+    BUILD_THE_STORE,
     SLOW,
     SWEEP,
     WITHOUT_FIGURES,
@@ -56,7 +58,10 @@ def test_two_runs_on_one_new_store(shell):
     """They ask for one trial in common, which the store must hold once."""
     line = f"run {SWEEP} --seeds 1 --tracking-uri sqlite:///shared.db --models"
     asked = {"one": "gcn,gat", "two": "gcn,sgc"}
-    runs = [shell.forked(line, asked[out], "--out", out, prelude=TOGETHER) for out in asked]
+    runs = [
+        shell.forked(line, asked[out], "--out", out, prelude=BUILD_THE_STORE + TOGETHER)
+        for out in asked
+    ]
     for run in runs:
         assert "can't be used" not in run.ends()
     records = {r.trial_id: r for out in asked for r in Results(shell.folder / out).asked()}
@@ -81,9 +86,12 @@ def serve(shell, port):
     return server
 
 
-def test_the_work_goes_on_while_the_server_is_down_and_sync_catches_up(shell, results, reference):
+def test_the_work_goes_on_while_the_server_is_down_and_sync_catches_up(
+    shell, results, reference, fork_server
+):
     port, store = free_port(), shell.folder / "server.db"
     line = f"run {SWEEP} --out out --tracking-uri http://127.0.0.1:{port}"
+    shutil.copy(fork_server().empty_store, store)
     server = serve(shell, port)
     # A new interpreter, since MLflow reads how much to log when it is imported.
     run = shell.thetasx(line, "--models", "gcn", prelude=SLOW + WITHOUT_FIGURES)

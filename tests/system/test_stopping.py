@@ -13,6 +13,7 @@ import pytest
 from suites import cli
 from suites.store.results import Results
 from tests.system.processes import (
+    BUILD_THE_STORE,
     SLOW,
     SWEEP,
     assert_near,
@@ -54,16 +55,16 @@ def test_kill_9_again_and_again(shell, results, reference):
     moments = random.Random(7)
     store = results.folder / "mlflow.db"
 
-    def kill_after(part, seconds):
+    def kill_after(part, seconds, prelude=SLOW):
         before = set(results.folder.glob(part))
-        run = shell.forked(RUN, prelude=SLOW)
+        run = shell.forked(RUN, prelude=prelude)
         run.until(lambda: set(results.folder.glob(part)) - before)
         time.sleep(moments.uniform(0, seconds))
         run.kill()
         run.ends(-signal.SIGKILL)
 
     for _ in range(2):
-        kill_after("*mlflow.db-journal", 0.2)
+        kill_after("*mlflow.db-journal", 0.2, BUILD_THE_STORE)
         assert not store.exists(), "the kill was meant for the store's first creation"
 
     shell.forked(RUN, prelude=DIE_BEFORE_THE_RUN_IS_CLOSED).ends(-signal.SIGKILL)
@@ -93,9 +94,8 @@ def test_a_full_disk(shell, reference):
     """
     within = ["unshare", "-rm", "sh", "-c", script, "sh"]
     line = f"run {SWEEP} --out disk/out"
-    assert "No space left on device: 'disk/out/" in shell.thetasx(
-        line, prelude=SLOW, within=within
-    ).ends(2)
+    run = shell.thetasx(line, prelude=SLOW, within=within)
+    assert "No space left on device: 'disk/out/" in run.ends(cli.BAD_INPUT)
 
     (shell.folder / "rescued").replace(shell.folder / "disk")
     results = Results(shell.folder / "disk" / "out")

@@ -175,6 +175,7 @@ def test_show_runs_stored_code_only_with_trust(capsys):
     assert Path("ran").exists()
 
 
+@pytest.mark.system
 def test_relate_goes_on_past_layers_that_crash_or_take_all_the_memory(capsys):
     models = f"{layer('Segfaults')},{layer('Hoards')},linear"
     assert cli.main(["relate", "--models", models, "--json"]) == 1

@@ -79,6 +79,7 @@ def test_a_trial_that_gives_every_row_one_class_says_so(results, no_workers, tes
     assert not live.notes
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("name", "more", "reason"),
     [

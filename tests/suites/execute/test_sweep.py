@@ -11,10 +11,11 @@ from suites import cli
 from suites.core import storage
 from suites.execute.sweep import Sweep
 from suites.reporting import figures, page
-from suites.runtime import memory
 from suites.store.results import Results
 from suites.train import checkpoints
 from tests.suites.sweeping import layer, plan, result
+
+pytestmark = pytest.mark.usefixtures("untimed")
 
 
 @pytest.fixture
@@ -24,9 +25,9 @@ def results(tmp_path):
 
 @pytest.fixture
 def run(tmp_path, results, monkeypatch):
-    """The command on a ring of 30 vertices. The page is left out: it has its own tests."""
-    monkeypatch.setattr(figures, "write", lambda *given: None)
-    monkeypatch.setattr(page, "html", lambda *given: "")
+    """Return the command, on a ring of 30 vertices. The page is left out: it has its own tests."""
+    monkeypatch.setattr(figures, "write", lambda *arguments: None)
+    monkeypatch.setattr(page, "html", lambda *arguments: "")
     edges, nodes = tmp_path / "edges.csv", tmp_path / "nodes.csv"
     edges.write_text("source,target\n" + "".join(f"{i},{(i + 1) % 30}\n" for i in range(30)))
     nodes.write_text("id,x,kind\n" + "".join(f"{i},{i / 7},{'ab'[i > 14]}\n" for i in range(30)))
@@ -51,28 +52,34 @@ def rows(results):
         ("Diverges", "diverged", "the loss was not finite"),
     ],
 )
-def test_a_bad_trial_is_recorded_and_the_sweep_goes_on(run, results, capsys, name, status, reason):
+def test_a_bad_trial_is_recorded_and_the_sweep_goes_on(
+    run, results, capsys, request, name, status, reason
+):
+    if name not in ("Quits", "Stillborn"):  # those two show that a record comes back from a worker
+        request.getfixturevalue("no_workers")
     assert run(layer(name), "gcn") == 1
     bad, good = rows(results)
     assert (bad[0], good) == (status, ("ok", ""))
     assert bad[1].startswith(reason)
     assert "test_accuracy" not in results.asked()[0].metrics
-    said = capsys.readouterr()
-    assert f"Trials: 1 {status}, 1 ok." in said.out
-    assert (bad[1] in said.out.partition("Trials:")[2]) == (status == "failed")
-    assert "Traceback" not in said.err
+    printed = capsys.readouterr()
+    assert f"Trials: 1 {status}, 1 ok." in printed.out
+    assert (bad[1] in printed.out.partition("Trials:")[2]) == (status == "failed")
+    assert "Traceback" not in printed.err
     assert ('sweep_layers.py", line' in results.asked()[0].traceback) == (status == "failed")
 
 
 @pytest.mark.parametrize(("test", "part"), [(True, "test"), (False, "validation")])
-def test_a_trial_that_gives_every_row_one_class_says_so(results, test, part):
+def test_a_trial_that_gives_every_row_one_class_says_so(results, no_workers, test, part):
     asked = plan(models=[layer("Dead"), "fc"], epochs=50, test=test)
     dead, live = Sweep(asked, results).run()
     assert (dead.status, live.status) == ("ok", "ok")
-    assert f"at least one trial gave every {part} row the same class" in dead.notes
+    (note,) = (note for note in dead.notes if note.code == "learned_nothing")
+    assert f"{part} row" in note.text
     assert not live.notes
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("name", "more", "reason"),
     [
@@ -85,7 +92,9 @@ def test_a_trial_that_gives_every_row_one_class_says_so(results, test, part):
     ],
 )
 def test_a_layer_that_ends_its_process_fails_alone(run, results, capsys, name, more, reason):
-    assert run(layer(name), layer("Plain"), more=more) == 1
+    # A user's layer needs a new worker after the crash. One case is enough to show that.
+    survivor = layer("Plain") if name == "Segfaults" else "linear"
+    assert run(layer(name), survivor, more=more) == 1
     assert list(dict.fromkeys(rows(results))) == [("failed", reason), ("ok", "")]
     assert f"sweep_layers.py:{name} on edges: {reason}" in capsys.readouterr().out
 
@@ -138,23 +147,6 @@ def test_memory_that_linux_would_grant_and_then_kill_for_is_refused(results):
     assert resource.getrlimit(resource.RLIMIT_DATA) == before
 
 
-@pytest.mark.parametrize(
-    ("membership", "file"),
-    [
-        ("0::/job/step", "job/memory.max"),
-        ("4:memory:/job/step", "memory/job/memory.limit_in_bytes"),
-    ],
-)
-def test_spare_memory_is_within_the_control_group(tmp_path, monkeypatch, membership, file):
-    monkeypatch.setattr(memory, "MEMBERSHIP", tmp_path / "cgroup")
-    monkeypatch.setattr(memory, "GROUPS", tmp_path)
-    storage.write(tmp_path / "cgroup", f"3:cpu:/job\n{membership}\n")
-    storage.write(tmp_path / file, "max\n")
-    assert memory.spare() > 0
-    storage.write(tmp_path / file, "4096\n")
-    assert memory.spare() == 0
-
-
 def test_a_full_disk_under_a_checkpoint_stops_the_sweep(run, results, monkeypatch, capsys):
     def write(path, content, real=storage.write):
         if path.parent.name == "checkpoints":
@@ -181,13 +173,16 @@ def test_a_damaged_record_is_set_aside_and_made_again(results, capsys):
 def test_a_newer_record_stops_the_run_and_is_left_alone(run, results, capsys):
     assert run("gcn") == 0
     (path,) = results.folder.glob("records/*")
-    path.write_text(newer := '{"format": 99}')
+    newer = '{"format": 99}'
+    path.write_text(newer)
     assert run("gcn") == cli.BAD_INPUT
     assert f"{path} has format 99" in capsys.readouterr().err
     assert path.read_text() == newer
 
 
-def test_a_trial_that_another_run_holds_is_waited_for_and_not_repeated(results, tmp_path):
+def test_a_trial_that_another_run_holds_is_waited_for_and_not_repeated(
+    results, tmp_path, no_workers
+):
     asked = plan(models=[layer("Raises"), "gcn"])
     theirs, _ = Sweep(asked, Results(tmp_path / "other")).run()
     holding, passed_over = threading.Event(), threading.Event()

@@ -35,7 +35,7 @@ def execute(options: argparse.Namespace) -> int:
         folder = folder.parent if folder.name == "manifests" else folder
     results = Results(folder or latest())
     if options.manifest:
-        results.require_some()
+        results.require_trials()
         results.require_writable()
         results.declare(results.read_manifest(options.manifest))
     results.manifest()  # a wrong folder is refused before the slow imports

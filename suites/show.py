@@ -92,7 +92,7 @@ def execute(options: argparse.Namespace) -> int:
     results = None
     if options.results or options.trial:
         results = Results(options.results or latest())
-        results.require_some()
+        results.require_trials()
     else:
         model_names.require_layers(options.models or ())
     from suites.inspection import pictures, subjects

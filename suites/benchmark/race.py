@@ -60,7 +60,7 @@ def race(case: Case, conditions: Conditions) -> Result:
 
     entries = {name: Entry(name) for name in lineup.builders}
     ready = _prepare(case, lineup, entries, conditions.device)
-    neighbours = machine.Neighbours(conditions.device)
+    neighbours = machine.OtherLoad(conditions.device)
     is_brief = case.group == "atlas"
     for name, times in _rounds(ready, entries, "train", conditions, is_brief).items():
         entries[name].train_ms, entries[name].calls = quartiles(times), len(times)

@@ -53,7 +53,7 @@ def race(case: Case, conditions: Conditions) -> Result:
         table.sweep(seeds=2, stack=2, epochs=2)  # this compiles the kernels
     except (ValueError, OSError) as error:
         return Result(case, [Entry(OURS, "skipped", cause(error))])
-    neighbours, singly = machine.Neighbours(conditions.device), min(SINGLY, table.seeds)
+    neighbours, singly = machine.OtherLoad(conditions.device), min(SINGLY, table.seeds)
     before = table.sweep(seeds=singly, stack=1)
     stacked = table.sweep(seeds=table.seeds, stack=table.seeds)
     after = table.sweep(seeds=singly, stack=1)

@@ -22,7 +22,7 @@ from suites.config.model_names import PYTHON
 from suites.config.spec import Spec
 from suites.core import storage
 from suites.core.identity import digest
-from suites.runtime import faults
+from suites.runtime import faults, provenance
 from suites.store import migrate
 
 # What PyG compiles into a class when the first instance is made.
@@ -164,7 +164,7 @@ def _stable_class(make: Any, arguments: Any, state: Any, *rest: Any) -> tuple[An
 
 def _is_added_by_pyg(name: str, member: Any) -> bool:
     module = getattr(member, "__module__", None) or ""
-    is_generated = name in _GENERATED_METHODS and module.endswith(faults.GENERATED)
+    is_generated = name in _GENERATED_METHODS and module.endswith(provenance.GENERATED)
     return is_generated or bool(_COMPILED.fullmatch(name))
 
 
@@ -185,5 +185,5 @@ def _is_users_module(name: str, module: Any) -> bool:
     """Say whether a module is a user's file, or was made in memory and so can't be imported."""
     members = getattr(module, "__dict__", {})
     if file := members.get("__file__"):
-        return str(file).endswith(".py") and faults.is_users(name, str(file))
+        return str(file).endswith(".py") and provenance.is_users(name, str(file))
     return isinstance(module, ModuleType) and members.get("__spec__") is None and "." not in name

@@ -23,7 +23,8 @@ from suites.config import model_names
 from suites.config.spec import STORED_PACKAGE, Code
 from suites.core.identity import digest
 from suites.runtime import isolation
-from suites.runtime.faults import OURS, Broken, blamed
+from suites.runtime.faults import Broken, blamed
+from suites.runtime.provenance import OURS
 
 # The packages whose loading ended a worker, each with the way in which it did.
 _CRASHES: dict[str, str] = {}

@@ -11,7 +11,7 @@ from types import FrameType
 
 from suites.core.messages import first_line
 from suites.runtime import memory
-from suites.runtime.provenance import GENERATED, OURS, is_users  # noqa: F401
+from suites.runtime.provenance import is_users
 from unified.graph.spectra import UnsuitableGraph
 from unified.layer import TooLarge
 

@@ -140,7 +140,7 @@ def _gpu_is_shared() -> bool:
     return len(pids) > len(ours)
 
 
-class Neighbours:
+class OtherLoad:
     """A watch on the other programs of this machine, from the time that it is made."""
 
     def __init__(self, device: str = "cpu") -> None:

@@ -108,7 +108,9 @@ class Results:
 
     def finished(self, start: str) -> Record:
         """Return the one trial whose id begins so, if it has a result."""
-        matches = [trial_id for trial_id in self.require_some() if trial_id.startswith(str(start))]
+        matches = [
+            trial_id for trial_id in self.require_trials() if trial_id.startswith(str(start))
+        ]
         record = self.load(matches[0]) if len(matches) == 1 else None
         if record is None:
             raise ValueError(
@@ -121,7 +123,7 @@ class Results:
             )
         return record
 
-    def require_some(self) -> list[str]:
+    def require_trials(self) -> list[str]:
         """Return the ids of the trials, and refuse a folder that has none."""
         trial_ids = self.trial_ids()
         if not trial_ids:

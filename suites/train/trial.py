@@ -77,7 +77,7 @@ def run_trial(
     timings: costs.Timings | None = None,
 ) -> Outcome:
     """Train and score. Whatever goes wrong is in the record, unless it is the checkpoint's disk."""
-    started, neighbours = time.time(), machine.Neighbours(spec.device)
+    started, neighbours = time.time(), machine.OtherLoad(spec.device)
     try:
         if spec.skip_reason:
             raise faults.Unsuited(spec.skip_reason)

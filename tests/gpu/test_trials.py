@@ -208,8 +208,8 @@ def test_a_gpu_that_another_program_uses_is_marked(monkeypatch, pids, shared):
     monkeypatch.setattr(machine.multiprocessing, "parent_process", lambda: None)
     monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: mock.Mock(uuid="abc"))
     monkeypatch.setattr(machine.subprocess, "run", listing)
-    monkeypatch.setattr(machine.Neighbours, "_seconds", staticmethod(lambda: (0.0, 0.0)))
-    assert machine.Neighbours("cuda").busy() == shared
-    assert not machine.Neighbours("cpu").busy()
+    monkeypatch.setattr(machine.OtherLoad, "_seconds", staticmethod(lambda: (0.0, 0.0)))
+    assert machine.OtherLoad("cuda").busy() == shared
+    assert not machine.OtherLoad("cpu").busy()
     monkeypatch.setenv(machine.CHOOSER, "1")  # as in a worker of process 1
-    assert not machine.Neighbours("cuda").busy()
+    assert not machine.OtherLoad("cuda").busy()

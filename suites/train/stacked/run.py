@@ -76,7 +76,7 @@ class _StackRun:
     ) -> None:
         self.specs, self.setup, self.progress = specs, Setup(specs[0], data), progress
         self.timings = {} if timings is None else timings
-        self.started, self.neighbours = time.time(), machine.Neighbours(specs[0].device)
+        self.started, self.neighbours = time.time(), machine.OtherLoad(specs[0].device)
         self.use = backends.Use()
         self.notes: dict[Note, None] = {}
         self.finished = 0

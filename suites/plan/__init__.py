@@ -1,1 +1,1 @@
-"""From an experiment to its specs. The suites are here, as plain data."""
+"""Planning turns an experiment into a spec for each trial. The suites are here, as plain data."""

@@ -17,21 +17,34 @@ from suites.plan.suite_lookup import OWN
 from suites.train.setup import Setup
 
 RIVALS = ("gcn", "gat", "sage")
-# A recipe would give the layer these in place of its own defaults.
-PINNED = {"heads": None, "bias": True}
+# A recipe would give a layer these keywords in place of its own defaults. Each stands with the
+# value that it has in a recipe that doesn't set it.
+RECIPE_DEFAULTS = {"heads": None, "bias": True}
 
 # The nearest layer of the atlas, as `relate` gives it: its "model" and its "options".
 Nearest = Mapping[str, Any] | None
 
 
 def pinned_defaults(layer: Constructor) -> dict[str, Any]:
-    """Return the defaults that a recipe would replace. Set, they make all answers of one layer."""
-    defaults = {key: layer.keywords.get(key) for key in PINNED if key not in layer.options}
-    return {k: v for k, v in defaults.items() if isinstance(v, int) and v is not PINNED[k]}
+    """Return the layer's own defaults that a recipe would replace.
+
+    `assess` sets them as options, so that all of its answers are about the same layer.
+    """
+    pinned = {}
+    for keyword, recipe_default in RECIPE_DEFAULTS.items():
+        if keyword in layer.options:
+            continue
+        default = layer.keywords.get(keyword)
+        if isinstance(default, int) and default is not recipe_default:
+            pinned[keyword] = default
+    return pinned
 
 
 def relative(asked: Experiment, nearest: Nearest) -> str:
-    """Name the relative's row. With options of its own, it stands beside the rival of its class."""
+    """Return the name of the nearest layer's row, or "" if there is no such layer.
+
+    It ends in "-nearest" if the user's model has that name, or a rival with other options does.
+    """
     if not nearest:
         return ""
     name = str(nearest["model"])
@@ -47,7 +60,9 @@ def _name(asked: Experiment) -> str:
 def _with_rivals(
     asked: Experiment, nearest: Nearest, usual: tuple[str, ...] = RIVALS
 ) -> Experiment:
-    rivals, row = [name for name in usual if name != _name(asked)], relative(asked, nearest)
+    """Add the usual rivals and the nearest layer to the experiment's models."""
+    rivals = [name for name in usual if name != _name(asked)]
+    row = relative(asked, nearest)
     if nearest and row not in rivals:
         rivals.append(f"{row}={nearest['model']}")
         asked = with_options(asked, row, nearest["options"])
@@ -55,6 +70,7 @@ def _with_rivals(
 
 
 def with_options(asked: Experiment, row: str, options: Mapping[str, Any]) -> Experiment:
+    """Give one row these options. None is written "None", since TOML has no such value."""
     spelled = {key: "None" if value is None else value for key, value in options.items()}
     return asked.changed({f"{row}.{OPTION}{key}": [value] for key, value in spelled.items()})
 
@@ -62,7 +78,7 @@ def with_options(asked: Experiment, row: str, options: Mapping[str, Any]) -> Exp
 def skills(asked: Experiment, row: str, options: Mapping[str, Any], nearest: Nearest) -> Plan:
     """Plan the skills. Their recipe is fixed, so only the layer's own options carry over.
 
-    One rival is enough to read the map by.
+    They get only the first of the usual rivals, which is enough to compare the scores with.
     """
     start = Experiment(asked.models, "skills", device=asked.device, threads=asked.threads)
     as_layer = with_options(start.changed({"whole": False}), row, options)
@@ -70,19 +86,22 @@ def skills(asked: Experiment, row: str, options: Mapping[str, Any], nearest: Nea
 
 
 def comparison(first: Plan, asked: Experiment, nearest: Nearest) -> tuple[Plan, str]:
-    """Return the plan, and in what way it is fair. `first` is the plan of the model alone.
+    """Plan the model against its rivals. Return the plan, and a text on how it is fair.
 
-    Every row gets its number of parameters or, if the widths of one are too coarse, the same width.
+    `first` is the plan of the model alone. Every row gets that model's number of parameters. If
+    some row has no width that comes near it, all rows get the same width instead.
     """
     spec = first.specs[0]
     data = first.datasets[spec.dataset]
     own_data = data if first.experiment.suite == OWN else None
     asked = dataclasses.replace(_with_rivals(asked, nearest), against=spec.model)
     plan, is_sized = planner.plan(asked, own_data), False
-    budget = 0 if spec.skip_reason or "width" in asked.settings else _parameters(first, data)
+    budget = 0
+    if not spec.skip_reason and "width" not in asked.settings:
+        budget = _count_parameters(first, data)
     if budget:
         sized = planner.plan(dataclasses.replace(asked, budget=budget), own_data)
-        if _skipped(sized) == _skipped(plan):
+        if _count_skipped(sized) == _count_skipped(plan):
             plan, is_sized = sized, True
     return plan, _fairness(asked, is_sized, spec.settings.network.whole)
 
@@ -92,23 +111,26 @@ def comparisons_of_network(first: Plan, asked: Experiment) -> tuple[list[Plan], 
     if len(first.datasets) == 1:
         plan, fairness = comparison(first, asked, None)
         return [plan], fairness
-    apart = [dataclasses.replace(asked, datasets=[name]) for name in first.datasets]
-    compared = [comparison(planner.plan(one), one, None) for one in apart]
-    plans, sentences = zip(*compared, strict=True)
-    if len(set(sentences)) > 1:
-        sentences = tuple(map("On {}: {}".format, first.datasets, sentences))
-    return list(plans), " ".join(dict.fromkeys(sentences))
+    plans, fairness_by_dataset = [], {}
+    for name in first.datasets:
+        on_one_dataset = dataclasses.replace(asked, datasets=[name])
+        plan, fairness = comparison(planner.plan(on_one_dataset), on_one_dataset, None)
+        plans.append(plan)
+        fairness_by_dataset[name] = fairness
+    if len(set(fairness_by_dataset.values())) == 1:
+        return plans, fairness
+    return plans, " ".join(f"On {name}: {text}" for name, text in fairness_by_dataset.items())
 
 
-def _parameters(plan: Plan, data: Dataset) -> int:
-    """Count those of its first network, or return 0 if that can't be built here."""
+def _count_parameters(plan: Plan, data: Dataset) -> int:
+    """Count the parameters of the plan's first network, or return 0 if it can't be built here."""
     if plan.specs[0] in plan.unbuilt:
         return 0
     on_cpu = dataclasses.replace(plan.specs[0], device="cpu")
     return parts.count(Setup(on_cpu, data).network())
 
 
-def _skipped(plan: Plan) -> int:
+def _count_skipped(plan: Plan) -> int:
     return sum(bool(spec.skip_reason) for spec in plan.specs)
 
 

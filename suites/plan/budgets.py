@@ -1,4 +1,4 @@
-"""`--budget`: the width at which a network has about so many parameters."""
+"""For `--budget`, find the width at which a network has about the given number of parameters."""
 
 from __future__ import annotations
 
@@ -17,10 +17,11 @@ from suites.train.setup import Setup
 TOLERANCE = 0.05
 
 
-class Sizer:
-    """A row's number of parameters at each width. Widths are counted in steps, such as its heads.
+class WidthFinder:
+    """Finds a row's width under a budget, by building its network and counting the parameters.
 
-    `key` is the setting or option that is its width.
+    Widths are counted in steps: with 4 heads, 3 steps are a width of 12. `key` is the setting or
+    option that holds the width, and `missed` says that no width came near the budget.
     """
 
     def __init__(self, setup: Setup, data: Dataset) -> None:
@@ -40,7 +41,8 @@ class Sizer:
                 if _is_near(self._count(self._spec), budget):
                     return self._spec
         self.key, self._step = self._model.size_key(self._spec.settings)
-        steps, self.missed = self._nearest(budget), not self.suits(budget)
+        steps = self._nearest(budget)
+        self.missed = not self.suits(budget)
         if self.missed:
             raise Unsuited(
                 f"no width comes within {TOLERANCE:.0%} of {budget:,} parameters: "
@@ -49,10 +51,12 @@ class Sizer:
         return self._at(steps)
 
     def suits(self, budget: int) -> bool:
+        """Say whether some width comes near enough to this budget."""
         return _is_near(self._size(self._nearest(budget)), budget)
 
     @property
     def grows(self) -> bool:
+        """Whether the number of parameters changes with the width."""
         if not self.key:
             return False
         return len(set(self._sizes.values())) > 1 or self._size(1) < self._size(2)
@@ -65,37 +69,50 @@ class Sizer:
         return parts.count(Setup(spec, self._data).network())
 
     def _size(self, steps: int) -> int:
+        """Return the number of parameters at a width of so many steps."""
         if steps not in self._sizes:
             self._sizes[steps] = self._count(self._at(steps))
         return self._sizes[steps]
 
     def _nearest(self, budget: int) -> int:
+        """Return the number of steps at which the network's size is nearest to the budget."""
         size, top = self._size, 1
+        # Double the width until the network is large enough, or no longer grows.
         while size(top) < budget and size(top) < size(2 * top):
             top *= 2
         above = bisect.bisect_left(range(top + 1), budget, lo=max(1, top // 2), key=size)
-        return min({max(1, above - 1), min(above, top)}, key=lambda n: abs(size(n) - budget))
+        on_either_side = {max(1, above - 1), min(above, top)}
+        return min(on_either_side, key=lambda steps: abs(size(steps) - budget))
 
 
 def _is_near(size: int, budget: int) -> bool:
     return abs(size - budget) <= TOLERANCE * budget
 
 
-def advice(budget: int, sizers: Sequence[Sizer]) -> list[Note]:
+def advice(budget: int, finders: Sequence[WidthFinder]) -> list[Note]:
     """If some rows fall between two widths, name the nearest round budget that suits every row."""
-    sizers = [sizer for sizer in sizers if sizer.grows]
-    missed = dict.fromkeys(sizer.last_tried.model for sizer in sizers if sizer.missed)
+    finders = [finder for finder in finders if finder.grows]
+    missed = dict.fromkeys(finder.last_tried.model for finder in finders if finder.missed)
     if not missed:
         return []
-    step = max(1, 10 ** (len(str(budget)) - 2) // 2)
-    near = range(budget // 2 // step * step + step, min(2 * budget, MAX_PARAMETERS) + 1, step)
     # Those that missed come first, as the likeliest to rule a budget out.
-    sizers.sort(key=lambda sizer: not sizer.missed)
-    nearest_first = sorted(near, key=lambda other: abs(other - budget))
-    other = next((n for n in nearest_first if all(sizer.suits(n) for sizer in sizers)), None)
+    finders.sort(key=lambda finder: not finder.missed)
+    other = None
+    for candidate in _round_budgets_near(budget):
+        if all(finder.suits(candidate) for finder in finders):
+            other = candidate
+            break
     remedy = f"--budget {other} suits" if other else "no budget from half to twice that suits"
     text = (
         f"--budget {budget} skips {', '.join(missed)}; {remedy} every model whose size follows its "
         "width"
     )
     return [Note("budget_missed", text)]
+
+
+def _round_budgets_near(budget: int) -> list[int]:
+    """Return round numbers from half of the budget to twice it, with the nearest first."""
+    step = max(1, 10 ** (len(str(budget)) - 2) // 2)  # 500 for a budget of five digits
+    lowest = budget // 2 // step * step + step
+    highest = min(2 * budget, MAX_PARAMETERS)
+    return sorted(range(lowest, highest + 1, step), key=lambda other: abs(other - budget))

@@ -13,25 +13,30 @@ from suites.config.spaces import Range
 from suites.config.spec import Spec
 from suites.config.suite import Suite
 from suites.models.model import Model
-from suites.plan.dry_run import DryRun, Tried
+from suites.plan.dry_run import DryRun, DryRunResult
 from suites.plan.rows import Entry
 from suites.plan.specs import Point
 from suites.tasks import TASKS
 
 # So many points are drawn for each candidate that is wanted, since some repeat, can't be built or
 # miss the budget.
-DRAWS = 10
+DRAWS_PER_CANDIDATE = 10
 
 
 class Search(NamedTuple):
     """The candidates, with the recipe's own first, and the keys in which they may differ."""
 
-    candidates: list[Tried]
+    candidates: list[DryRunResult]
     keys: list[str]
 
 
 def for_search(
-    experiment: Experiment, suite: Suite, entry: Entry, point: Point, own: Tried, dry_run: DryRun
+    experiment: Experiment,
+    suite: Suite,
+    entry: Entry,
+    point: Point,
+    own: DryRunResult,
+    dry_run: DryRun,
 ) -> Search:
     """Draw `--search` architectures that can be built. The recipe's `own` comes first."""
     if not (experiment.search and point.model and point.model.stepped):
@@ -40,17 +45,18 @@ def for_search(
     space = _space(experiment, entry, point, point.model, usual)
     candidates = {} if own.spec.skip_reason else {own.spec: own}
     searched: set[str] = set()
-    for values in itertools.islice(spaces.points(space), DRAWS * experiment.search):
+    for values in itertools.islice(spaces.points(space), DRAWS_PER_CANDIDATE * experiment.search):
         if len(candidates) == experiment.search:
             break
         tried = dry_run(point.spec.changed(values))
         if tried.spec.skip_reason:
             continue
         # Two points are one candidate if they differ only in what does nothing.
-        idle = [key for key in values if key in (tried.unused or ()) and key in SETTINGS]
-        spec = tried.spec.changed({key: point.spec.settings[key] for key in idle})
+        unused = tried.unused or {}
+        unused_keys = [key for key in values if key in unused and key in SETTINGS]
+        spec = tried.spec.changed({key: point.spec.settings[key] for key in unused_keys})
         candidates.setdefault(spec, tried._replace(spec=spec))
-        searched |= values.keys() - idle
+        searched |= values.keys() - unused_keys
     if list(candidates) == [own.spec]:  # there is nothing to vary
         return Search([], [])
     return Search(list(candidates.values()), [key for key in space if key in searched])
@@ -73,12 +79,13 @@ def _space(
 
 
 def user_ranges(experiment: Experiment, entry: Entry, model: Model) -> dict[str, Range]:
+    """Return the user's ranges for this row, by the setting or option that each one sets."""
     own_keys, ranges = experiment.ranges.get(entry.key, {}), experiment.ranges_for(entry.key)
     return {model.key_for(key, key in own_keys): span for key, span in ranges.items()}
 
 
-def tuned_keys(experiment: Experiment, point: Point, own: Tried) -> dict[str, str]:
-    """Return what each key of `--tune` sets for this row. A whole network may have none of them."""
+def tuned_keys(experiment: Experiment, point: Point, own: DryRunResult) -> dict[str, str]:
+    """Map each key of `--tune` to what it sets in this row. A whole network may use none."""
     model = point.model
     if not (experiment.tune and model and model.stepped) or own.spec.skip_reason:
         return {}
@@ -89,7 +96,7 @@ def tuned_keys(experiment: Experiment, point: Point, own: Tried) -> dict[str, st
 
 
 def for_tuning(spec: Spec, keys: Mapping[str, str], count: int) -> list[Spec]:
-    """Return `count` settings around this spec's own, which come first."""
+    """Return up to `count` specs to tune over: this one first, and then draws around it."""
     if not keys:
         return []
     around = spaces.around(spec.settings.training.rate)

@@ -18,7 +18,7 @@ from suites.data import catalogue
 from suites.data.dataset import Dataset
 from suites.networks.pyg_layers import NETWORK_SIZES, passes_messages
 from suites.plan import budgets, candidates, specs, trivial_scores, tuned, unused_settings
-from suites.plan.dry_run import DryRun, Tried
+from suites.plan.dry_run import DryRun, DryRunResult
 from suites.plan.rows import Entry
 from suites.plan.skills import SKILLS
 from suites.plan.specs import Point
@@ -68,8 +68,9 @@ class DatasetPlan:
         self._notes += self._survey.warnings + tuned.borrowing_notes(experiment, suite, data.name)
         self._published: dict[str, list[Published]] = {}
         self._origins: dict[str, dict[str, Origin]] = {}
+        # Each row's name and, for each of its points, the user's keys that do nothing there.
         self._set_in_vain: list[tuple[str, list[dict[str, str]]]] = []
-        self._sizers: list[budgets.Sizer] = []
+        self._width_finders: list[budgets.WidthFinder] = []
 
     def add(self, entry: Entry) -> None:
         """Plan a row's trials, or raise a ValueError if it was asked for wrongly."""
@@ -102,31 +103,41 @@ class DatasetPlan:
 
         origins = self._origins.setdefault(own.spec.recipe_label, {})
         origins[entry.name] = _origin(point.origin, selection, experiment.tune)
-        if own.sizer:
-            self._sizers.append(own.sizer)
+        if own.finder:
+            self._width_finders.append(own.finder)
+        self._note_unused_settings(entry, point, own, search.keys)
+
+    def _note_unused_settings(
+        self, entry: Entry, point: Point, own: DryRunResult, searched: list[str]
+    ) -> None:
+        """Note what the user set in vain at this point, or else that its network wasn't built."""
+        experiment = self.experiment
         if own.unused is None:
             self.unbuilt.append(own.spec)
         else:
-            in_vain = unused_settings.at_point(experiment, point, own.unused, search.keys)
+            in_vain = unused_settings.at_point(experiment, point, own.unused, searched)
             self._set_in_vain[-1][1].append(in_vain)
             own_settings = experiment.model_tables().get(entry.key, {})
             self._notes += unused_settings.overlaps(own.spec, own_settings)
-        if search.keys:
-            self._notes += unused_settings.unsearched(experiment, entry, point, search.keys)
+        if searched:
+            self._notes += unused_settings.unsearched(experiment, entry, point, searched)
 
     def _figures(self, entry: Entry) -> list[Published]:
         """Return the published scores of the recipes that were asked for."""
         name, asked_recipes = self.data.name, self.experiment.recipe
         sources = entry.definition.published.items()
         figures = [Published(scores[name], source) for source, scores in sources if name in scores]
-        strong = tuned.SETTINGS.get(name, {}).get(entry.name)
-        if tuned.TUNED not in asked_recipes or not (strong and strong.figure):
+        tuned_row = tuned.SETTINGS.get(name, {}).get(entry.name)
+        if tuned.TUNED not in asked_recipes or not (tuned_row and tuned_row.figure):
             return figures
-        return [Published(strong.figure, strong.source), *(figures if asked_recipes[1:] else [])]
+        tuned_figure = Published(tuned_row.figure, tuned_row.source)
+        if len(asked_recipes) == 1:
+            return [tuned_figure]
+        return [tuned_figure, *figures]
 
     def notes(self) -> list[Note]:
         with torch.random.fork_rng([]):
-            advice = budgets.advice(self.experiment.budget, self._sizers)
+            advice = budgets.advice(self.experiment.budget, self._width_finders)
         notes = [*self._notes, *unused_settings.set_in_vain(self._set_in_vain), *advice]
         return [dataclasses.replace(note, dataset=self.data.name) for note in dict.fromkeys(notes)]
 
@@ -142,6 +153,7 @@ class DatasetPlan:
         )
 
     def _about(self) -> str:
+        """Describe the data and the task, for a report."""
         data, task = self.data, TASKS[self.data.task]
         sentence = f"The task is to {task.describe(data)}."
         if self.experiment.suite == OWN:
@@ -151,10 +163,11 @@ class DatasetPlan:
         return f"The data are {catalogue.DATASETS[data.name].contents}. {sentence}"
 
 
-def _require_choice_of_whole(entry: Entry, point: Point, tried: Tried | None) -> None:
-    """Ask what a module is, if it could be a whole network as well as a layer.
+def _require_choice_of_whole(entry: Entry, point: Point, tried: DryRunResult | None) -> None:
+    """Refuse a module that could be a whole network or a layer, until the user sets `whole`.
 
-    A class says so itself. What a function returns is known once that has been `tried`.
+    A class can be judged before it is built. A function can only be judged by what it returned in
+    the dry run, which is `tried`.
     """
     layer = point.model.layer if point.model else None
     if layer is None or layer.verified or layer.built_in or "whole" in point.keys:

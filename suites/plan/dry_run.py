@@ -10,23 +10,24 @@ import torch
 from suites.config.spec import Spec
 from suites.data.dataset import Dataset
 from suites.models import pickled_code
-from suites.plan.budgets import Sizer
+from suites.plan.budgets import WidthFinder
 from suites.runtime import faults, isolation, memory
 from suites.train.setup import Setup
 
 
-class Tried(NamedTuple):
-    """A spec as it will run, with its width under a budget or its reason to be skipped.
+class DryRunResult(NamedTuple):
+    """What building a spec's network has shown.
 
-    `unused` has the settings that do nothing, and is None if no network was built. `sizer` knows
-    the network's sizes, if there is a budget.
+    `spec` is as it will run, with its width under a budget or its reason to be skipped. `unused`
+    has the settings that do nothing, and is None if no network was built. `wrapped` says that a
+    layer is a module other than a `MessagePassing`. `finder` has the sizes tried for a budget.
     """
 
     spec: Spec
     uses_edges: bool = True
     unused: dict[str, str] | None = None
     wrapped: bool = False
-    sizer: Sizer | None = None
+    finder: WidthFinder | None = None
 
 
 class DryRun:
@@ -38,16 +39,16 @@ class DryRun:
     def __init__(self, data: Dataset, budget: int, worker: isolation.Worker) -> None:
         self.data, self.budget, self._worker = data, budget, worker
 
-    def __call__(self, spec: Spec) -> Tried:
+    def __call__(self, spec: Spec) -> DryRunResult:
         # A plan for a cluster is made on a machine that may have no GPU.
         on_cpu = dataclasses.replace(spec, device="cpu")
         if self._crashes(on_cpu):
-            return Tried(spec)
+            return DryRunResult(spec)
         tried = self._built(on_cpu)
         return tried._replace(spec=dataclasses.replace(tried.spec, device=spec.device))
 
     def _crashes(self, spec: Spec) -> bool:
-        """Build a user's model in a worker, before this process is trusted to it."""
+        """Say whether building a user's model kills a worker, as it would kill this process."""
         if not pickled_code.needs_worker(spec):
             return False
         owner = pickled_code.owner(spec), self.data.fingerprint
@@ -58,30 +59,33 @@ class DryRun:
             return True
         return False
 
-    def _built(self, spec: Spec) -> Tried:
-        sizer = None
+    def _built(self, spec: Spec) -> DryRunResult:
+        """Build the network in this process, at the width that meets the budget if there is one."""
+        finder = None
         try:
             with torch.random.fork_rng([]), memory.bounded(spec.device):
                 setup = Setup(spec, self.data)
                 if self.budget and setup.model.stepped:
-                    sizer = Sizer(setup, self.data)
-                    setup = Setup(sizer.within(self.budget), self.data)
+                    finder = WidthFinder(setup, self.data)
+                    setup = Setup(finder.within(self.budget), self.data)
                 network = setup.network()
                 setup.implemented(network)
         except faults.UNSUITED as error:
             skipped = dataclasses.replace(spec, skip_reason=str(error))
-            return Tried(skipped, False, sizer=sizer if sizer and sizer.missed else None)
+            if finder and finder.missed:
+                return DryRunResult(skipped, uses_edges=False, finder=finder)
+            return DryRunResult(skipped, uses_edges=False)
         except faults.ANY as error:
             if isinstance(error, ValueError) and not isinstance(error, faults.Broken):
                 raise
             # Its trials meet this again, at the same width, and record it.
-            return Tried(sizer.last_tried if sizer else spec)
+            return DryRunResult(finder.last_tried if finder else spec)
         model, blueprint = setup.model, setup.blueprint
         unused = model.unused(blueprint, network)
-        if sizer and sizer.key:
-            unused[sizer.key] = "--budget sets it"
+        if finder and finder.key:
+            unused[finder.key] = "--budget sets it"
         wrapped = model.facts(blueprint, network).wrapped
-        return Tried(setup.spec, model.uses_edges(network), unused, wrapped, sizer)
+        return DryRunResult(setup.spec, model.uses_edges(network), unused, wrapped, finder)
 
 
 # In a worker, the data that its first call brought.
@@ -89,6 +93,7 @@ _data: Dataset
 
 
 def _rehearse(spec: Spec, data: Dataset | None, pickles: dict[str, bytes]) -> None:
+    """Build the network in a worker. Only a crash matters, so errors are ignored."""
     global _data
     if data is not None:
         _data = data

@@ -24,15 +24,15 @@ def data_name(experiment: Experiment, datasets: list[str]) -> str:
 
 def default(name: str, experiment: Experiment) -> Path:
     """Return runs/NAME or, if that holds results of other data, the folder of `hashed`."""
-    plain, apart = RUNS / _safe(name), hashed(name, experiment)
+    plain, with_hash = RUNS / _safe(name), hashed(name, experiment)
     with contextlib.suppress(ValueError):  # it has no experiment yet
         if _data(experiment_files.read(plain / "experiment.toml")) != _data(experiment):
-            return apart
-    return apart if apart.exists() else plain
+            return with_hash
+    return with_hash if with_hash.exists() else plain
 
 
 def hashed(name: str, experiment: Experiment) -> Path:
-    """Return a folder that two files of one name don't share."""
+    """Return runs/NAME-HASH, which differs for two data files that have the same name."""
     return RUNS / f"{_safe(name)}-{digest(_data(experiment))[:6]}"
 
 
@@ -41,4 +41,5 @@ def _safe(name: str) -> str:
 
 
 def _data(experiment: Experiment) -> list[object]:
+    """Return the parts of an experiment that say which data it uses."""
     return [experiment.data, sorted(experiment.datasets), experiment.task == "link"]

@@ -31,8 +31,9 @@ from suites.tasks import TASKS
 class Plan:
     """The trials of an experiment, with their data. `experiment` has every default filled in.
 
-    `selections` say how a spec's settings are yet to be chosen, and `searched` names the keys that
-    they cover. That, the `summaries` and the `notes` go to the manifest.
+    `selections` hold the search and the tuning that are still to choose a spec's settings, and
+    `searched` names the keys that they vary. The manifest stores `searched`, `summaries` and
+    `notes`.
     """
 
     experiment: Experiment
@@ -58,11 +59,7 @@ def plan(asked: Experiment, own: Dataset | None = None, device: str = "") -> Pla
     suite_lookup.require_size(asked, suites.values())
 
     problems = Problems()
-    of_any_suite = {model for suite in suites.values() for model in suite.models}
-    entries = {}
-    for name, suite in suites.items():
-        vertices = datasets[name].graph.num_vertices if asked.suite == OWN else None
-        entries[name] = rows.entries(asked.models, suite, problems, of_any_suite, vertices)
+    entries = _rows_by_dataset(asked, datasets, suites, problems)
     every_entry = [entry for of_dataset in entries.values() for entry in of_dataset]
     experiment = _resolved(asked, every_entry, list(suites.values()), problems)
 
@@ -89,7 +86,7 @@ def plan(asked: Experiment, own: Dataset | None = None, device: str = "") -> Pla
         selections={spec: how for part in plans for spec, how in part.selections.items()},
         searched=list(dict.fromkeys(key for part in plans for key in part.searched)),
         summaries={part.data.name: part.summary() for part in plans},
-        notes=[*notes, *_without_a_row(experiment, every_entry)],
+        notes=[*notes, *_notes_on_missing_rows(experiment, every_entry)],
         unbuilt=[spec for part in plans for spec in part.unbuilt],
     )
 
@@ -122,10 +119,22 @@ def _built_in(name: str, asked: Experiment) -> Dataset:
     return data
 
 
+def _rows_by_dataset(
+    asked: Experiment, datasets: dict[str, Dataset], suites: dict[str, Suite], problems: Problems
+) -> dict[str, list[Entry]]:
+    """Return the rows of each data set's table."""
+    of_any_suite = {model for suite in suites.values() for model in suite.models}
+    entries = {}
+    for name, suite in suites.items():
+        vertices = datasets[name].graph.num_vertices if asked.suite == OWN else None
+        entries[name] = rows.entries(asked.models, suite, problems, of_any_suite, vertices)
+    return entries
+
+
 def _resolved(
     asked: Experiment, entries: list[Entry], suites: list[Suite], problems: Problems
 ) -> Experiment:
-    """Return the experiment as a file can rerun it, from any folder."""
+    """Fill in the defaults and make the paths absolute, so that it reruns from any folder."""
     files = {
         key: str(Path(asked.data[key]).absolute()) for key in asked.data.keys() & requests.FILES
     }
@@ -155,7 +164,7 @@ def _require_row(against: str, specs: list[Spec]) -> None:
         raise unknown("row for --against", against, sorted(names))
 
 
-def _without_a_row(experiment: Experiment, entries: list[Entry]) -> list[Note]:
+def _notes_on_missing_rows(experiment: Experiment, entries: list[Entry]) -> list[Note]:
     keys = {entry.key for entry in entries}
     return [
         Note("no_such_row", f"the settings of {key} do nothing: no row has that name", key)

@@ -17,7 +17,8 @@ from suites.core.messages import Problems, unknown
 from suites.models import registry, user_files
 from suites.runtime.faults import Broken
 
-# That filter has a whole matrix of Θ for each vertex: 250 million parameters on Cora.
+# The atlas leaves out the nonparametric filter on graphs with more vertices than this. It has a
+# whole matrix of Θ for each vertex, which makes 250 million parameters on Cora.
 MAX_NONPARAMETRIC = 512
 
 
@@ -50,7 +51,10 @@ def entries(
     elsewhere: Collection[str] = (),
     vertices: int | None = None,
 ) -> list[Entry]:
-    """Return the rows. A model that only other suites have, `elsewhere`, is left out."""
+    """Return a row for each model that was asked for.
+
+    `elsewhere` names the models of all the run's suites. One that this suite lacks is left out.
+    """
     choices = [*model_names.GROUPS, *suite.models, *model_names.built_in()]
     expanded = model_names.expand(asked, suite.models, atlas(suite, vertices))
     rows = []
@@ -88,7 +92,10 @@ def _entry(text: str, suite: Suite) -> Entry:
 def by_row(
     table: Mapping[str, Any], rows: Iterable[Entry], suites: Iterable[Suite], problems: Problems
 ) -> dict[str, Any]:
-    """Return settings or ranges with each model's under its row's key, and check its options."""
+    """Return the settings or ranges with each model's table moved under the key of its row.
+
+    A user may name a model by its path, its file or its class. Its options are checked here too.
+    """
     codes = {name: Code(name) for name in model_names.built_in()}
     codes |= {name: Code(model.layer) for suite in suites for name, model in suite.models.items()}
     present = {row.key: row for row in rows}
@@ -110,7 +117,7 @@ def by_row(
 
 
 def _key_of(name: str, rows: Mapping[str, Entry]) -> str | None:
-    """Return the key of the row that this names by its path, its file or its class, if just one."""
+    """Return the key of the one row that has this path, file or class, or else None."""
     if model_names.absolute(name) in rows:
         return model_names.absolute(name)
     alike = [key for key in rows if name in (Path(key).name, key.rpartition(":")[2])]
@@ -118,10 +125,14 @@ def _key_of(name: str, rows: Mapping[str, Entry]) -> str | None:
 
 
 def _require_options(code: Code, values: Mapping[str, Any]) -> None:
+    """Refuse an option that the model's constructor doesn't take."""
     maker = registry.resolve(code).maker
     choices = maker.choices if maker else []
-    for option in (key.removeprefix(OPTION) for key in values if key.startswith(OPTION)):
-        if choices is not None and option not in choices:
+    if choices is None:  # it takes **kwargs
+        return
+    options = [key.removeprefix(OPTION) for key in values if key.startswith(OPTION)]
+    for option in options:
+        if option not in choices:
             settings = [] if option in SETTINGS else SETTINGS
             raise unknown("key", option, dict.fromkeys([*choices, *settings]))
 

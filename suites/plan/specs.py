@@ -55,7 +55,8 @@ def points(
         threads=experiment.threads,
         **entry.code._asdict(),
     )
-    for recipe, values in itertools.product(experiment.recipe, itertools.product(*sweep.values())):
+    combinations = itertools.product(*sweep.values())
+    for recipe, values in itertools.product(experiment.recipe, combinations):
         asked = dict(zip(sweep, values, strict=True))
         model = _model(entry, asked)
         keys = {key: model.key_for(key, key in own_keys) if model else key for key in asked}
@@ -65,13 +66,17 @@ def points(
             origin = f"its own code, trained as in {origin}"
         start = blank.changed(settings)
         changes = {keys[key]: value for key, value in asked.items()}
-        spec = start.changed(changes | _forced(experiment, entry, model))
+        spec = start.changed(changes | _forced_settings(experiment, entry, model))
         point = {recipes.shown(key): value for key, value in asked.items() if len(sweep[key]) > 1}
-        departures = [recipes.shown(key) for key in asked if _departs(start, keys[key], asked[key])]
-        if experiment.budget and "width" not in departures and not (model and model.is_whole):
-            departures.append("width")
-        if departures:
-            origin += f" ({', '.join(departures)} changed)"
+        changed_keys = [
+            recipes.shown(key)
+            for key, value in asked.items()
+            if _changes_recipe(start, keys[key], value)
+        ]
+        if experiment.budget and "width" not in changed_keys and not (model and model.is_whole):
+            changed_keys.append("width")
+        if changed_keys:
+            origin += f" ({', '.join(changed_keys)} changed)"
         yield Point(dataclasses.replace(spec, recipe=recipe, point=point), origin, keys, model)
 
 
@@ -87,7 +92,8 @@ def _require_free_to_sweep(
         chooser["width"] = "--budget"
     if model:
         chooser |= {model.key_for(key, False): flag for key, flag in chooser.items()}
-    for key in (key for key, values in sweep.items() if len(values) > 1):
+    swept_keys = [key for key, values in sweep.items() if len(values) > 1]
+    for key in swept_keys:
         name = recipes.shown(key)
         if keys[key] in chooser:
             raise ValueError(f"{chooser[keys[key]]} chooses {name}, so {name} can't also be swept")
@@ -97,6 +103,7 @@ def _require_free_to_sweep(
 
 
 def _model(entry: Entry, asked: Mapping[str, Any]) -> Model | None:
+    """Return the row's model, or None if its code fails to load."""
     try:
         whole, width_option = asked.get("whole", False), asked.get("width_option", "")
         return registry.resolve(entry.code, None, whole, width_option)
@@ -104,14 +111,14 @@ def _model(entry: Entry, asked: Mapping[str, Any]) -> Model | None:
         return None
 
 
-def _departs(start: Spec, key: str, value: Any) -> bool:
-    """Say whether this changes what the recipe has. Two keys only say what the model is."""
-    if key in ("whole", "width_option"):
+def _changes_recipe(start: Spec, key: str, value: Any) -> bool:
+    """Say whether giving this key this value changes the recipe that `start` has."""
+    if key in ("whole", "width_option"):  # these only say what the model is
         return False
     return key.startswith(OPTION) or (key in SETTINGS and start.settings[key] != value)
 
 
-def _forced(experiment: Experiment, entry: Entry, model: Model | None) -> Settings:
+def _forced_settings(experiment: Experiment, entry: Entry, model: Model | None) -> Settings:
     """Return the settings that hold whatever the user has set."""
     forced: Settings = {"whole": model.is_whole} if model else {}
     if not entry.definition.options.get("depth", 1):  # the row is the head alone
@@ -125,8 +132,8 @@ def _recipe(name: str, suite: Suite, entry: Entry, dataset: str) -> tuple[Settin
     """Return what a recipe sets for this row, and where that comes from."""
     model = entry.definition
     if name == tuned.TUNED:
-        strong = tuned.lookup(model.layer, dataset, suite.tuned_like)
-        return tuned.SKELETON | model.options | strong.skeleton | strong.own, strong.source
+        tuned_row = tuned.lookup(model.layer, dataset, suite.tuned_like)
+        return tuned.SKELETON | model.options | tuned_row.skeleton | tuned_row.own, tuned_row.source
     if name == "matched":
         return suite.base | model.options, "the suite"
     adjusted = suite.by_layer.get(model.layer, {})
@@ -139,7 +146,7 @@ def _recipe(name: str, suite: Suite, entry: Entry, dataset: str) -> tuple[Settin
 def repeats(spec: Spec, seeds: int, splits: int, controlled: bool) -> Iterator[Spec]:
     """Yield a trial for each control, split and seed.
 
-    A skipped row stands once, and an estimator has no seed.
+    A skipped row gets a single trial, and an estimator a single seed.
     """
     if spec.skip_reason:
         yield spec

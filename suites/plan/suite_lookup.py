@@ -38,8 +38,10 @@ def built_in_data(asked: Experiment) -> tuple[str, list[str]]:
             raise ValueError(f"{error}{hint}")
         catalogue.require(dataset, None)
     datasets = list(dict.fromkeys(datasets or members[name or "digits"]))
-    first, *others = {catalogue.DATASETS[dataset].suite for dataset in datasets}
-    return MIXED if others else first, datasets
+    suite_names = {catalogue.DATASETS[dataset].suite for dataset in datasets}
+    if len(suite_names) > 1:
+        return MIXED, datasets
+    return suite_names.pop(), datasets
 
 
 def suite_of(dataset: str, asked: Experiment) -> Suite | None:
@@ -50,7 +52,7 @@ def suite_of(dataset: str, asked: Experiment) -> Suite | None:
 
 
 def check(asked: Experiment, in_memory: bool = False) -> None:
-    """Refuse what is wrong whatever the data holds. This takes well under a second."""
+    """Refuse the mistakes that show without loading the data. This takes well under a second."""
     devices.require_name(asked.device)
     if asked.ranges and not asked.search:
         raise ValueError("ranges are for a search: add --search N, or sweep a list with --set")
@@ -63,18 +65,21 @@ def check(asked: Experiment, in_memory: bool = False) -> None:
         raise ValueError("name either your own data, or a suite and its data sets; not both")
     if asked.data:
         requests.checked(asked.data)
-    # Where the task is not known yet, vertices have the most recipes and graphs the fewest models.
-    most = {dataset: suite or defaults.VERTICES for dataset, suite in suites.items()}
-    require_recipes(asked.recipe, most, name == MIXED)
+    # Where the task is not known yet, each check assumes the most lenient one. Vertices have the
+    # most recipes, graphs the fewest models, and signals the most names of models.
+    with_most_recipes = {dataset: suite or defaults.VERTICES for dataset, suite in suites.items()}
+    require_recipes(asked.recipe, with_most_recipes, name == MIXED)
     require_size(asked, [suite or defaults.GRAPHS for suite in suites.values()])
     _require_models(asked, [suite or defaults.SIGNALS for suite in suites.values()])
-    for dataset in suites if name != OWN else ():
-        catalogue.require(dataset, asked.data_dir or None)
+    if name != OWN:
+        for dataset in suites:
+            catalogue.require(dataset, asked.data_dir or None)
 
 
 def _require_models(asked: Experiment, suites: Iterable[Suite]) -> None:
     of_suites = [model for suite in suites for model in suite.models]
-    choices, problems = [*model_names.GROUPS, *of_suites, *model_names.built_in()], Problems()
+    choices = [*model_names.GROUPS, *of_suites, *model_names.built_in()]
+    problems = Problems()
     for entry in model_names.expand(asked.models, ()):
         with problems.collecting(entry):
             model_names.require(model_names.split(entry)[1], choices)
@@ -82,6 +87,7 @@ def _require_models(asked: Experiment, suites: Iterable[Suite]) -> None:
 
 
 def require_recipes(recipes: Iterable[str], suites: Mapping[str, Suite], mixed: bool) -> None:
+    """Refuse a recipe that one of the suites lacks. `suites` is by data set."""
     for recipe in recipes:
         for dataset, suite in suites.items():
             if recipe == TUNED and not suite.tuned_like:
@@ -98,12 +104,12 @@ def require_size(asked: Experiment, suites: Iterable[Suite]) -> None:
     for key, limit in LIMITS.items():
         if getattr(asked, key) > limit:
             raise ValueError(f"--{key} is {getattr(asked, key):,}, and the limit is {limit:,}")
-    shared_points, tables = _points(asked, ""), asked.model_tables()
+    shared_points, tables = _count_points(asked, ""), asked.model_tables()
     trials = 0
     for suite in suites:
         rows = len(model_names.expand(asked.models, suite.models))
-        # The planner works out which row a table is for. Each is for one, if for any.
-        points = sum(_points(asked, model) for model in tables)
+        # It is not known yet which row each table of settings is for, so each counts as one row.
+        points = sum(_count_points(asked, model) for model in tables)
         points += max(0, rows - len(tables)) * shared_points
         on_each_split = (asked.seeds or suite.seeds) + asked.tune + asked.search
         trials += points * len(asked.recipe) * (asked.splits or suite.splits) * on_each_split
@@ -111,5 +117,6 @@ def require_size(asked: Experiment, suites: Iterable[Suite]) -> None:
         raise ValueError(TOO_MANY)
 
 
-def _points(asked: Experiment, model: str) -> int:
+def _count_points(asked: Experiment, model: str) -> int:
+    """Count the points of a model's sweep."""
     return math.prod(map(len, asked.settings_for(model).values()))

@@ -35,7 +35,10 @@ class Survey(NamedTuple):
 
 
 def survey(whole: Dataset, splits: int, test: bool, metric: str = "") -> Survey:
-    """Survey the part that the run scores. Without `test`, no test label is read."""
+    """Score the trivial rows on each split, and gather warnings on the rows that are scored.
+
+    These are the test rows. Without `test` they are the validation rows, and no test label is read.
+    """
     task, part = TASKS[whole.task], "test" if test else "validation"
     scores: Scores = collections.defaultdict(list)
     splits_by_warning = collections.defaultdict(list)

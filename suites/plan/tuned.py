@@ -42,9 +42,10 @@ def _on_minesweeper(depth: int) -> dict[str, Any]:
     return sizes | {"rate": 0.01, "dropout": 0.2, "norm": "batch", "skip": True}
 
 
-# Their graphs get loops, which GCN and GAT add by themselves.
+# Luo et al.'s graphs get loops, which GCN and GAT add by themselves.
 _SAGE, _GAT = {"loops": True}, {"bias": False}
-# By data set and layer. Their figures on the citation graphs are from another split than ours.
+# By data set and layer. Luo et al.'s figures on the citation graphs are from another split than
+# ours, and so are left out.
 SETTINGS = {
     "cora": {
         "gcn": Tuned(LUO, _on_citations(3, 512, 5e-4, 0.7)),
@@ -82,6 +83,7 @@ def lookup(layer: str, dataset: str, like: str) -> Tuned:
 
 
 def borrowing_notes(experiment: Experiment, suite: Suite, dataset: str) -> list[Note]:
+    """Note that a data set with no tuned settings borrows those of another."""
     if TUNED not in experiment.recipe or dataset in SETTINGS:
         return []
     text = (
@@ -92,5 +94,5 @@ def borrowing_notes(experiment: Experiment, suite: Suite, dataset: str) -> list[
 
 
 def suite_notes(experiment: Experiment, suite: Suite) -> list[Note]:
-    """Return a suite's notes, which are on its own recipes and not on this one."""
+    """Return a suite's notes, unless only "tuned" runs: they are about the suite's own recipes."""
     return [] if experiment.recipe == [TUNED] else [Note("suite", text) for text in suite.notes]

@@ -12,6 +12,7 @@ from suites.config.spaces import TUNED
 from suites.config.spec import Spec
 from suites.core.notes import Note
 from suites.models import registry
+from suites.networks.constructors import Constructor
 from suites.plan.rows import Entry
 from suites.plan.specs import Point
 
@@ -24,17 +25,26 @@ def at_point(
     tuned = {key: point.model.key_for(key, False) for key in TUNED} if experiment.tune else {}
     keys = tuned | point.keys
     keys.pop("whole", None)  # it says what a module is, and is meant for no other model
-    return {key: unused[to] for key, to in keys.items() if to in unused and to not in searched}
+    return {
+        key: unused[target]
+        for key, target in keys.items()
+        if target in unused and target not in searched
+    }
 
 
 def set_in_vain(rows: Iterable[tuple[str, Sequence[Mapping[str, str]]]]) -> Iterator[Note]:
-    """Note each key that does nothing at any point of a row, from each row's name and points."""
-    concerned = collections.defaultdict(list)
+    """Note each key that is unused at every point of a row's sweep.
+
+    `rows` has each row's name, and what `at_point` returned for each of its points.
+    """
+    models_by_reason = collections.defaultdict(list)
     for name, points in rows:
-        for key, reason in points[0].items() if points else ():
+        if not points:
+            continue
+        for key, reason in points[0].items():
             if all(key in unused for unused in points):
-                concerned[key, reason].append(name)
-    for (key, reason), models in concerned.items():
+                models_by_reason[key, reason].append(name)
+    for (key, reason), models in models_by_reason.items():
         yield Note("unused_setting", f"{key} does nothing for {', '.join(models)}: {reason}", key)
 
 
@@ -66,6 +76,14 @@ def overlaps(spec: Spec, own_settings: Mapping[str, Any]) -> Iterator[Note]:
     layer = registry.model_of(spec).layer
     if layer is None or layer.built_in:
         return
+    yield from _settings_not_passed(spec, layer, own_settings)
+    yield from _defaults_replaced(spec, layer, own_settings)
+
+
+def _settings_not_passed(
+    spec: Spec, layer: Constructor, own_settings: Mapping[str, Any]
+) -> Iterator[Note]:
+    """Note each setting that the user may have meant for the layer's keyword of that name."""
     for key in own_settings:
         is_passed = layer.takes(key) and FOR_LAYER.get(key) == key
         could_be_meant = layer.takes(key) or (key in FOR_LAYER and layer.open_ended)
@@ -75,6 +93,12 @@ def overlaps(spec: Spec, own_settings: Mapping[str, Any]) -> Iterator[Note]:
                 f"its own keyword is {spec.model}.{OPTION}{key}"
             )
             yield Note("setting_not_passed", text, key)
+
+
+def _defaults_replaced(
+    spec: Spec, layer: Constructor, own_settings: Mapping[str, Any]
+) -> Iterator[Note]:
+    """Note where the recipe, and not the user, has replaced the layer's own defaults."""
     chosen = {*spec.options, *map(FOR_LAYER.get, own_settings)}
     replaced = [
         f"{keyword}={value}"

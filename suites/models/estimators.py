@@ -28,14 +28,17 @@ class FittedLinear(nn.Module):
         self.linear = layers.Linear(inputs, outputs).double()
 
     def forward(self, x: Tensor | Sparse) -> Tensor:
-        return self.linear(
-            x.with_values(x.values.double()) if isinstance(x, Sparse) else x.double()
-        )
+        if isinstance(x, Sparse):
+            return self.linear(x.with_values(x.values.double()))
+        return self.linear(x.double())
 
 
 @dataclass(frozen=True)
 class Estimator(Model):
-    """`estimator` is a class's importable name. `weights` names its two fitted attributes."""
+    """A linear classifier of scikit-learn's, whose fitted weights are copied into a network.
+
+    `estimator` is the class's importable name. `weights` names its attributes for weight and bias.
+    """
 
     estimator: str
     weights: tuple[str, str]
@@ -64,10 +67,12 @@ class Estimator(Model):
         weight, bias = (torch.tensor(getattr(fitted, name)) for name in self.weights)
         linear: Any = network.get_submodule("0.linear")
         linear.weight.zero_()
-        linear.bias.fill_(-torch.inf)[fitted.classes_] = 0
+        linear.bias.fill_(-torch.inf)
+        linear.bias[fitted.classes_] = 0
         # Of two classes, an SVM scores the second against 0.
         scored = fitted.classes_[-len(bias) :]
-        linear.weight[scored, :, 0], linear.bias[scored] = weight, bias
+        linear.weight[scored, :, 0] = weight
+        linear.bias[scored] = bias
         return weight.numel() + bias.numel()
 
 

@@ -25,6 +25,8 @@ SETTING_OF_KEYWORD = {keyword: key for key, keyword in FOR_LAYER.items()}
 
 @dataclass(frozen=True)
 class LayerModel(Model):
+    """A layer, ours or PyG's, in the skeleton that its task chooses."""
+
     constructor: Constructor
 
     @property
@@ -44,7 +46,8 @@ class LayerModel(Model):
         return {"block": ["classic"], **usual, **own}
 
     def size_key(self, recipe: Recipe) -> tuple[str, int]:
-        if stages := recipe.network.stages:
+        stages = recipe.network.stages
+        if stages:
             raise Unsuited(f"--budget sets a width, and {stages} fixes its own")
         if not self.layer.has_heads:
             return "width", 1
@@ -76,14 +79,14 @@ class LayerModel(Model):
         )
 
     def notes(self, blueprint: Blueprint, network: Trainable) -> list[Note]:
-        layer, notes = self.layer, []
+        layer = self.layer
         if isinstance(layer, ModuleConstructor) and layer.built_in:
             text = f"outside the formalism, for {layer.why_outside}: it trains as PyG's module"
-            notes.append(Note("outside_formalism", text))
-        elif not layer.verified:
+            return [Note("outside_formalism", text)]
+        if not layer.verified:
             text = "not verified: it is no unified.Layer, so there is no S to check it against"
-            notes.append(Note("not_verified", text))
-        return notes
+            return [Note("not_verified", text)]
+        return []
 
     def uses_edges(self, network: Trainable) -> bool:
         return any(part.uses_edges for part in parts.placed(network))

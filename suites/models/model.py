@@ -44,7 +44,7 @@ class NeedsData(ValueError):
 
 
 class Model(abc.ABC):
-    """There are three kinds: a `LayerModel`, a `WholeModel` and an `Estimator`."""
+    """What a row of a table trains: a `LayerModel`, a `WholeModel` or an `Estimator`."""
 
     # Whether it is trained by gradient steps from a seeded start. Any other is solved at once.
     stepped: ClassVar[bool] = True
@@ -66,6 +66,7 @@ class Model(abc.ABC):
         return bool(self.layer and self.layer.verified)
 
     def feed(self, implementation: str) -> Feed:
+        """Return the form in which its network is given each batch."""
         return "sparse"
 
     # Planning

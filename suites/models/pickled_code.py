@@ -115,10 +115,12 @@ def pickles(spec: Spec) -> dict[str, bytes]:
 
 
 def receive(contents: dict[str, bytes]) -> None:
+    """Keep the pickles that another process sent. Nothing is run until `get`."""
     _PICKLES.update(contents)
 
 
 def save(folder: Path, spec: Spec) -> None:
+    """Write the pickles of a spec's objects into a folder, for `recall`."""
     for mark, content in pickles(spec).items():
         path = folder / f"{mark}.pkl"
         if not path.exists():
@@ -137,7 +139,7 @@ def _pickled(value: Any) -> bytes:
     import cloudpickle
 
     class StablePickler(cloudpickle.Pickler):
-        """It gives the same bytes before and after a class is used, and in any process."""
+        """A pickler that gives the same bytes before and after a class is used, in any process."""
 
         def reducer_override(self, obj: Any) -> Any:
             reduced = super().reducer_override(obj)

@@ -41,9 +41,10 @@ def resolve(
     whole: bool = False,
     width_option: str = "",
 ) -> Model:
-    """Return the model, which runs a user's code. An option "None" is Python's, which TOML lacks.
+    """Return the model that this code stands for. A user's file is run in order to find it.
 
-    `whole` makes a whole network of a module that is not built in and could be a layer.
+    An option with the text "None" becomes None, which TOML lacks. `whole` makes a whole network of
+    a module that is not built in and could be a layer.
     """
     if code.layer in ESTIMATORS:
         estimator: Model = pkgutil.resolve_name(ESTIMATORS[code.layer])
@@ -64,7 +65,7 @@ def resolve(
 
 
 def stepped(layer: str) -> bool:
-    """Return `Model.stepped`, without running a user's code."""
+    """Say whether a model is trained by gradient steps, without running a user's code."""
     return layer not in ESTIMATORS
 
 
@@ -112,7 +113,7 @@ def _is_module(value: Any) -> bool:
 
 
 def target_of(model: Any) -> str:
-    """Return the target that stands for a class or a function."""
+    """Return the text that stands for a class or a function in a list of models."""
     import torch_geometric.nn as pyg
 
     if isinstance(model, nn.Module) or not callable(model):

@@ -67,13 +67,15 @@ def _imports(source: str, package: tuple[str, ...]) -> Iterator[tuple[str, ...]]
             yield from (tuple(alias.name.split(".")) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             start = package[: len(package) + 1 - node.level] if node.level else ()
-            start += tuple(node.module.split(".")) if node.module else ()
+            if node.module:
+                start += tuple(node.module.split("."))
             yield from ((*start, alias.name) for alias in node.names)
 
 
 def rehearse(code: Code) -> None:
-    """Load the file in a worker first. If that crashes, `run` raises in place of crashing too."""
-    if (package := _package(code)) in sys.modules:
+    """Load the file in a worker first. If that crashes, `run` raises an error and doesn't try."""
+    package = _package(code)
+    if package in sys.modules:
         return
     _CRASHES.pop(package, None)
     try:
@@ -126,7 +128,7 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         code, stem = self.codes[package], submodule.replace(".", "/")
         if not submodule:
             file, is_package = _file_name(code), True
-        elif any(file.startswith(f"{stem}/") for file in code.modules):
+        elif any(other.startswith(f"{stem}/") for other in code.modules):
             file, is_package = f"{stem}/__init__.py", True
         elif f"{stem}.py" in code.modules:
             file, is_package = f"{stem}.py", False

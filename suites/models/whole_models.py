@@ -32,31 +32,34 @@ from suites.tasks.task import Feed
 WIDTH_OPTIONS = (HIDDEN, "hidden", "width")
 DEPTH_OPTIONS = ("num_layers", "depth")
 OPTIMISER_SETTINGS = ("optimiser", "rate", "momentum", "rate_decay", "weight_decay")
-
-
 # The settings that go to the option of their name.
-PASSED_ON = set(recipes.keys_in("network", "layer", "data")) - {"whole", "width_option"}
+SETTINGS_PASSED_AS_OPTIONS = set(recipes.keys_in("network", "layer", "data")) - {
+    "whole",
+    "width_option",
+}
 # What authors call the data, and the number of outputs.
 DATA_NAMES = ("data", "dataset")
 OUTPUT_NAMES = ("out_channels", "num_classes", "nclass", "n_classes", "out_dim", "out_features")
 
 
 class DataMaker(Maker):
+    """The maker of a whole network that is built from a PyG `Data`."""
+
     arguments = ("data",)
     expected = "a whole network must be built as Class(data, **options)"
 
     @property
-    def doubt(self) -> str:
+    def misuse_hint(self) -> str:
         if self.receivers == ["data"]:
             return ""
         return (
             f"it was built as {self.how_called}, with one PyG Data that has num_features and "
-            f"num_classes: if it takes something else, give in its place {self.glue}"
+            f"num_classes: if it takes something else, give in its place {self.suggested_wrapper}"
         )
 
 
 class SizesMaker(Maker):
-    """A module that has `whole=true`."""
+    """The maker of a whole network that is built from two sizes, and so needs `whole=true`."""
 
     arguments = ("in_channels", "out_channels")
     expected = "with whole=true, it must be built as Class(in_channels, out_channels, **options)"
@@ -68,14 +71,14 @@ class SizesMaker(Maker):
         return [names[0], outputs[0]] if outputs else super().receivers
 
     @property
-    def glue(self) -> str:
+    def suggested_wrapper(self) -> str:
         return "a subclass with __init__(self, data) and forward(self, data)"
 
     def call(self, values: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
         first, second = [*self.receivers, "", ""][:2]
         if "hid" in second or first == "num_nodes":
             raise ValueError(
-                f"{self.expected}, and {self.how_called} is not that: give {self.glue}"
+                f"{self.expected}, and {self.how_called} is not that: give {self.suggested_wrapper}"
             )
         return super().call(values, keywords)
 
@@ -90,17 +93,17 @@ def takes_data(make: Any) -> bool:
     forward = getattr(make, "forward", nn.Module.forward)
     if forward is nn.Module.forward or not _needs_only(forward, 2):  # self, and the data
         return False
-    return not _has_room_for(forward, 3) or _is_built_from_data(make)
+    return not _takes_positional(forward, 3) or _is_built_from_data(make)
 
 
 def _is_built_from_data(make: Any) -> bool:
     names = list(inspect.signature(make).parameters)
     if "out_channels" in names:
         return False
-    return bool(names) and (names[0] in DATA_NAMES or not _has_room_for(make, 2))
+    return bool(names) and (names[0] in DATA_NAMES or not _takes_positional(make, 2))
 
 
-def _has_room_for(function: Any, count: int) -> bool:
+def _takes_positional(function: Any, count: int) -> bool:
     """Say whether it takes so many arguments by position."""
     parameters = inspect.signature(function).parameters.values()
     positional = [parameter for parameter in parameters if parameter.kind in POSITIONAL]
@@ -114,8 +117,8 @@ def _needs_only(function: Any, count: int) -> bool:
     return sum(p.kind in POSITIONAL and p.default is REQUIRED for p in parameters) <= count
 
 
-class Sizes:
-    """It stands in for the training data, to find out whether a network needs more of it."""
+class SizesOnly:
+    """A stand-in for the training data that has only its sizes. All else raises `NeedsData`."""
 
     def __init__(self, layout: Layout) -> None:
         self.num_features = self.num_node_features = layout.inputs
@@ -127,7 +130,10 @@ class Sizes:
 
 @dataclass(frozen=True)
 class WholeModel(Model):
-    """`constructor` takes `data`, or else the two sizes of a module that has `whole=true`."""
+    """A user's network, trained as it is written.
+
+    `constructor` takes `data`, or else the two sizes of a module that has `whole=true`.
+    """
 
     constructor: Maker
     width_option: str = ""
@@ -148,16 +154,22 @@ class WholeModel(Model):
         return {key: option for key, option in (("width", width), ("depth", depth)) if option}
 
     def key_for(self, key: str, is_its_own: bool) -> str:
-        """There is no network of ours to take a setting, so it goes to the option of its name."""
+        """Return what a user's key sets.
+
+        There is no network of ours to take a setting, so it goes to the option of its name.
+        """
         if key in self._size_options:
             return OPTION + self._size_options[key]
         may_take_it = self.maker.takes(key) or (is_its_own and self.maker.open_ended)
-        if key in PASSED_ON and may_take_it:
+        if key in SETTINGS_PASSED_AS_OPTIONS and may_take_it:
             return OPTION + key
         return super().key_for(key, is_its_own)
 
     def search_ranges(self, usual: Mapping[str, Range]) -> dict[str, Range]:
-        """Its own sizes stay as they were published, unless it has none or declares a range."""
+        """Return the ranges of the training settings, of dropout and of the options it declares.
+
+        Its width and depth get the usual ranges only if it has no defaults for them.
+        """
         open_sizes = [key for key, word in self._size_options.items() if self.maker.requires(word)]
         wanted = [*recipes.keys_in("training"), "dropout", *open_sizes]
         ranges = {self.key_for(key, False): span for key, span in usual.items() if key in wanted}
@@ -182,37 +194,44 @@ class WholeModel(Model):
         if self.width_option and choices is not None and self.width_option not in choices:
             raise unknown("width_option", self.width_option, choices)
         layout, readout = blueprint.task.whole_network_ends(blueprint.recipe, blueprint.layout)
-        data: Any = Sizes(layout)
+        data: Any = SizesOnly(layout)
         if blueprint.training_data is not None:
             data = blueprint.training_data()
             data.num_classes = layout.outputs
-        take_data, keywords = isinstance(self.maker, DataMaker), self._keywords(blueprint)
+        gets_data = isinstance(self.maker, DataMaker)
+        keywords = self._keywords(blueprint)
         with bounded_parameters():
-            if take_data:
-                module = self._built_from(data, keywords)
+            if gets_data and isinstance(data, SizesOnly):
+                module = self._built_from_sizes(data, keywords)
+            elif gets_data:
+                module = self._built_from_data(data, keywords)
             else:
-                module = self._module(self.maker.call([layout.inputs, layout.outputs], keywords))
-        network = WholeNetwork(module, take_data, layout, readout).to(blueprint.device)
-        if any(map(nn.parameter.is_lazy, network.parameters())) and not isinstance(data, Sizes):
+                module = self._make_module([layout.inputs, layout.outputs], keywords)
+        network = WholeNetwork(module, gets_data, layout, readout).to(blueprint.device)
+        if any(map(nn.parameter.is_lazy, network.parameters())) and not isinstance(data, SizesOnly):
             with faults.blamed(f"{network.name} could not be called"), torch.no_grad():
                 network.eval().module_outputs(copy.copy(data))  # which gives them their sizes
         network.train().make_optimiser(blueprint.recipe)
         return network
 
-    def _built_from(self, data: Any, keywords: dict[str, Any]) -> nn.Module:
-        if isinstance(data, Sizes):
-            try:
-                module = self._module(self.maker.call([data], keywords))
-            except faults.Broken as error:
-                raise NeedsData from error
-            if _keeps(module, data):  # it may read more of it later
-                raise NeedsData
-            return module
+    def _built_from_sizes(self, sizes: SizesOnly, keywords: dict[str, Any]) -> nn.Module:
+        """Build the module from a stand-in for the data, or raise `NeedsData`."""
+        try:
+            module = self._make_module([sizes], keywords)
+        except faults.Broken as error:
+            raise NeedsData from error
+        if _keeps(module, sizes):  # it may read more of it later
+            raise NeedsData
+        return module
+
+    def _built_from_data(self, data: Any, keywords: dict[str, Any]) -> nn.Module:
+        """Build the module, and refuse one that changes the data or can't be called on it."""
         attributes = data.to_dict()  # held, so that no other tensor gets one of their ids
         before = _versions(attributes)
-        module = self._module(self.maker.call([data], keywords))
+        module = self._make_module([data], keywords)
         after = _versions(data.to_dict())
-        if changed := [key for key in after if before.get(key) != after[key]]:
+        changed = [key for key in after if before.get(key) != after[key]]
+        if changed:
             raise ValueError(
                 f"{self.maker.name} changes data.{changed[0]} as it is built, and forward would "
                 "not see that: keep the result on the module, or make the change in forward"
@@ -225,13 +244,14 @@ class WholeModel(Model):
             )
         return module
 
-    def _module(self, made: Any) -> nn.Module:
-        if not isinstance(made, nn.Module):
+    def _make_module(self, values: Sequence[Any], keywords: dict[str, Any]) -> nn.Module:
+        module = self.maker.call(values, keywords)
+        if not isinstance(module, nn.Module):
             raise ValueError(
                 f"a whole network must be a torch module, and {self.maker.name} returned a "
-                f"{type(made).__name__}"
+                f"{type(module).__name__}"
             )
-        return made
+        return module
 
     def facts(self, blueprint: Blueprint, network: Trainable) -> NetworkFacts:
         assert isinstance(network, WholeNetwork)
@@ -254,13 +274,14 @@ class WholeModel(Model):
 
     def unused(self, blueprint: Blueprint, network: Trainable | None = None) -> dict[str, str]:
         assert isinstance(network, WholeNetwork)
-        idle = {*recipes.keys_in("network", "layer", "data")} - {"whole", "raw_features"}
-        reasons = dict.fromkeys(idle, "it is a whole network, and has no option of that name")
+        unused_keys = {*recipes.keys_in("network", "layer", "data")} - {"whole", "raw_features"}
+        no_option = "it is a whole network, and has no option of that name"
+        reasons = dict.fromkeys(unused_keys, no_option)
         reasons |= blueprint.task.unused | blueprint.recipe.training.unused()
         reasons["decay_on"] = "in a whole network, every parameter decays"
         for key, word in self._size_options.items():
             reasons[key] = f"its option {word} stands for it"
-        if network.readout.takes_any_width:  # half of it is the width that is asked for
+        if network.readout.takes_any_width:  # on links, the width sets the number of outputs
             del reasons["width"]
         if network.own_optimiser is not None:
             reasons |= dict.fromkeys(OPTIMISER_SETTINGS, "its own optimiser doesn't read it")
@@ -272,9 +293,10 @@ class WholeModel(Model):
 
 
 def _keeps(module: nn.Module, data: object) -> bool:
+    """Say whether the module, or any part of it, has stored this object as an attribute."""
     return any(value is data for part in module.modules() for value in vars(part).values())
 
 
 def _versions(attributes: Mapping[str, Any]) -> dict[str, tuple[int, int]]:
-    """Return what tells whether each of them has been replaced or written to."""
+    """Return each attribute's id and version, which change if it is replaced or written to."""
     return {key: (id(value), getattr(value, "_version", 0)) for key, value in attributes.items()}

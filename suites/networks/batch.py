@@ -10,7 +10,7 @@ from unified import Graph, Sparse
 
 
 class Layout(NamedTuple):
-    """The sizes of a network for the data set `name`, and the name of its task.
+    """The sizes that a network is built for, with the names of the data set and of its task.
 
     A network keeps no graph. Building reads this one only for what is sized by it: a pooling, a
     flat readout, or a layer with parameters on the arcs. Where arcs have weights and no features,

@@ -38,13 +38,13 @@ class BatchNorm(nn.BatchNorm1d, OnBatch):
             y = self._without_padding(x, real[:, None])
         elif len(x) <= 1:
             y = batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias)
-        elif self._kernel_serves(x):
+        elif self._can_use_kernel(x):
             return rectified_norm(x, self)
         else:
             y = super().forward(x)
         return y.relu() if self.applies_relu else y
 
-    def _kernel_serves(self, x: Tensor) -> bool:
+    def _can_use_kernel(self, x: Tensor) -> bool:
         is_wanted = self.uses_kernel and self.training and x.is_cpu
         return is_wanted and not (modes.traced() or modes.transformed())
 
@@ -73,7 +73,7 @@ def fuse_relus(parts: list[nn.Module]) -> list[nn.Module]:
 
     An identity takes the ReLU's place, so that the keys of the state dict stay the same.
     """
-    for position, (norm, following) in enumerate(itertools.pairwise(parts), 1):
+    for position, (norm, following) in enumerate(itertools.pairwise(parts), start=1):
         if isinstance(norm, BatchNorm) and isinstance(following, nn.ReLU):
             norm.applies_relu = norm.uses_kernel = True
             parts[position] = nn.Identity()
@@ -126,7 +126,8 @@ class Embedded(nn.Module):
             nn.init.xavier_uniform_(self.table.weight)
 
     def forward(self, x: Tensor) -> Tensor:
-        x, terms = x.reshape(len(x), -1), []
+        x = x.reshape(len(x), -1)
+        terms = []
         if self.linear is not None:
             terms.append(self.linear(x[:, self.plain].to(self.linear.weight.dtype)))
         if self.table is not None:

@@ -14,6 +14,8 @@ HIDDEN = "hidden_channels"
 
 
 class Constructor(Maker):
+    """Builds layers of one class, and says what a skeleton needs to know of them."""
+
     arguments = ("in_channels", "out_channels")
     expected = "a layer must be built as Class(in_channels, out_channels, **options)"
     # Whether it has a dense S to be checked against.
@@ -49,7 +51,7 @@ class Constructor(Maker):
 
     @property
     def follows_width(self) -> bool:
-        """Whether it has a width inside, which is then the recipe's."""
+        """Whether it has a hidden width of its own, which is set to the recipe's width."""
         return False
 
     def sizes(self, width: int, arc_features: int, arc_types: int) -> dict[str, Any]:

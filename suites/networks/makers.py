@@ -24,12 +24,12 @@ NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
 
 @dataclass(frozen=True)
 class Maker:
-    """`options` are the keywords that the user set for it."""
+    """The class or function `make` that makes a module, with the `options` that the user set."""
 
     make: Any
     options: Mapping[str, Any] = field(default_factory=dict)
 
-    # The arguments that it is always given, and what it must be if it can't take them.
+    # The arguments that it is always given, and how the error begins if it can't take them.
     arguments: ClassVar[tuple[str, ...]]
     expected: ClassVar[str]
 
@@ -62,6 +62,7 @@ class Maker:
 
     @property
     def open_ended(self) -> bool:
+        """Whether it takes `**kwargs`."""
         parameters = self.signature.parameters.values()
         return any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
 
@@ -93,57 +94,62 @@ class Maker:
         return self.keywords.get(keyword) is REQUIRED
 
     def given(self, offered: Mapping[str, Any]) -> dict[str, Any]:
-        """Return those of the offered keywords that it takes, and over them the user's options."""
+        """Return the offered keywords that it takes, with the user's options overriding them."""
         taken = {key: value for key, value in offered.items() if self.takes(key)}
-        return {key: value for key, value in taken.items() if value is not None} | dict(
-            self.options
-        )
+        with_values = {key: value for key, value in taken.items() if value is not None}
+        return with_values | dict(self.options)
 
     def plain_settings(self, keywords: Mapping[str, Any]) -> dict[str, Any]:
-        """Return these keywords, after the defaults of the others that a table can show."""
-        defaults = self.keywords.items()
-        return {k: v for k, v in defaults if isinstance(v, bool | int | float | str)} | dict(
-            keywords
-        )
+        """Return its defaults that a table can show, with these keywords overriding them."""
+        defaults = {
+            keyword: default
+            for keyword, default in self.keywords.items()
+            if isinstance(default, bool | int | float | str)
+        }
+        return defaults | dict(keywords)
 
     def call(self, values: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-        """Return what it makes of these `arguments`. An error says how it was called."""
+        """Call `make` with these values for its `arguments`. An error says how it was called."""
         by_name = dict(zip(self.receivers, values, strict=False))
         positional = list(values)
         if self.receivers and self.receivers != list(self.signature.parameters)[: len(by_name)]:
+            # Other parameters stand before the last receiver, so it gets its value by name.
             last = self.receivers[-1]
-            positional, keywords = positional[:-1], {**keywords, last: by_name[last]}
+            positional = positional[:-1]
+            keywords = {**keywords, last: by_name[last]}
         try:
             self.signature.bind(*positional, **keywords)
         except TypeError as error:
-            raise ValueError(self._refusal(keywords, error)) from error
+            raise ValueError(self._why_call_fails(keywords, error)) from error
         # An option may be a module, which two layers or two trials must not share.
         keywords = {**keywords, **copy.deepcopy({key: keywords[key] for key in self.options})}
         if self.built_in:
             return self.make(*positional, **keywords)
         failure = f"{self.name} could not be built"
-        with faults.blamed(failure), faults.hinted(self.doubt), _seeds_offset():
+        with faults.blamed(failure), faults.hinted(self.misuse_hint), _offsetting_manual_seed():
             return self.make(*positional, **keywords)
 
     @property
-    def doubt(self) -> str:
+    def misuse_hint(self) -> str:
         """A hint for its errors, if the names of its parameters suggest that it was misread."""
         return ""
 
     @property
     def how_called(self) -> str:
+        """The call as a message shows it, such as "Net(nfeat=in_channels, out_channels)"."""
         pairs = zip(self.receivers, self.arguments, strict=False)
         shown = [value if name == value else f"{name}={value}" for name, value in pairs]
         return f"{self.name}({', '.join(shown or self.arguments)})"
 
     @property
-    def glue(self) -> str:
+    def suggested_wrapper(self) -> str:
+        """What a message tells the user to write, if it can't be called as expected."""
         return f"a function: def model({', '.join(self.arguments)}): return {self.name}(…)"
 
-    def _refusal(self, keywords: Mapping[str, Any], error: TypeError) -> str:
+    def _why_call_fails(self, keywords: Mapping[str, Any], error: TypeError) -> str:
         missing = [key for key in self.keywords if self.requires(key) and key not in keywords]
-        remedies = [f"give in its place {self.glue}"]
-        if missing and not self.doubt:
+        remedies = [f"give in its place {self.suggested_wrapper}"]
+        if missing and not self.misuse_hint:
             option = OPTION + missing[0] if missing[0] in KEYS else missing[0]
             remedies.insert(0, f"--set NAME.{option}=… gives it")
         return (
@@ -152,8 +158,11 @@ class Maker:
         )
 
 
-def _seeds_offset() -> AbstractContextManager[object]:
-    """Add the trial's seed to any that is set in the block, or all seeds would be one run."""
+def _offsetting_manual_seed() -> AbstractContextManager[object]:
+    """Make `torch.manual_seed` add the trial's seed to its argument, within a `with` block.
+
+    A constructor that sets its own seed would otherwise give every trial the same weights.
+    """
     offset = torch.initial_seed()
     return mock.patch(
         "torch.manual_seed", lambda seed: torch.random.manual_seed((seed + offset) % 2**63)

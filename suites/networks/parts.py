@@ -38,7 +38,7 @@ def _annotated(graph: Graph, edge_attr: Tensor, arc_input: str) -> Graph:
     latest = graph.cached(_latest_annotation, arc_input)
     if latest.get("edge_attr") is not edge_attr:
         with torch.inference_mode(False):
-            latest.update(graph=_annotate(graph, edge_attr, arc_input), edge_attr=edge_attr)
+            latest.update(graph=_build_annotated(graph, edge_attr, arc_input), edge_attr=edge_attr)
     return latest["graph"]
 
 
@@ -47,7 +47,7 @@ def _latest_annotation(graph: Graph, arc_input: str) -> dict[str, Any]:
     return {}
 
 
-def _annotate(graph: Graph, edge_attr: Tensor, arc_input: str) -> Graph:
+def _build_annotated(graph: Graph, edge_attr: Tensor, arc_input: str) -> Graph:
     ends, count = graph.edge_index, graph.num_vertices
     if arc_input == "features":
         return Graph(ends, count, graph.weight, features=edge_attr, parts=graph.parts)
@@ -96,7 +96,9 @@ class Trainable(nn.Module):
 
     def replay_epochs(self, count: int) -> None:
         """Bring a new network to the phase in which it would be after so many epochs."""
-        for epoch in range(count if self.has_phases else 0):
+        if not self.has_phases:
+            return
+        for epoch in range(count):
             self.begin_epoch(epoch)
 
     def with_extra_loss(self, loss: Tensor) -> Tensor:
@@ -134,7 +136,8 @@ class Network(nn.Sequential, Trainable):
         if self.arc_categories and edge_attr is not None:
             edge_attr = _one_hot(edge_attr, self.arc_categories)
         if isinstance(graph, Tensor):
-            edge_index, graph = graph, Graph(graph, x.shape[self.vertex_axis], parts=batch)
+            edge_index = graph
+            graph = Graph(edge_index, x.shape[self.vertex_axis], parts=batch)
             if edge_attr is not None:
                 edge_attr = edge_attr.new_tensor(on_arcs(edge_index.cpu(), edge_attr.cpu()))
         parts = list(self)
@@ -162,7 +165,10 @@ class Head(nn.Linear):
 
 
 class Placed(OnBatch):
-    """One of the layers that are compared. A dense layer has no `view`, and gets no graph."""
+    """One of the layers that are compared, as a part of a network.
+
+    `view` turns the batch's graph into the layer's. A dense layer has none, and gets no graph.
+    """
 
     reads_arc_features = False
     arc_input = "features"
@@ -196,7 +202,8 @@ class OnGraph(Placed):
 
     def __init__(self, layer: Layer, view: View | None) -> None:
         super().__init__(view)
-        self.layer, self.arc_input = layer, layer.arc_input
+        self.layer = layer
+        self.arc_input = layer.arc_input
 
     @property
     def uses_edges(self) -> bool:
@@ -236,6 +243,14 @@ class _Binding(NamedTuple):
 _PYG_CACHES = ("_cached_edge_index", "_cached_adj_t", "_cached_x")
 
 
+def _clear_pyg_caches(module: nn.Module) -> None:
+    for part in module.modules():
+        attributes = vars(part)
+        for name in _PYG_CACHES:
+            if name in attributes:
+                attributes[name] = None
+
+
 class OnArcs(Placed):
     """A module that is called as PyG's are. Its arguments are prepared once for each graph."""
 
@@ -259,12 +274,12 @@ class OnArcs(Placed):
 
     def prepared(self, x: Tensor, batch: Batch) -> nn.Module:
         """Return the module bound to this batch. The last binding is reused while it fits."""
-        graph, edge_attr, placement = self.graph(batch), batch.edge_attr, (x.dtype, x.device)
+        graph, edge_attr = self.graph(batch), batch.edge_attr
+        placement = x.dtype, x.device
         last = self._binding
         if last and last.fits(graph, edge_attr, placement):
             return last.module
-        for part in self.module.modules():
-            vars(part).update({name: None for name in _PYG_CACHES if name in vars(part)})
+        _clear_pyg_caches(self.module)
         self._binding = _Binding(graph, edge_attr, placement, self.bound(graph, edge_attr, x))
         return self._binding.module
 
@@ -300,18 +315,19 @@ def decayed(network: nn.Module, which: str) -> set[nn.Parameter]:
     if which == "first":
         by_part = (set(part.parameters()) for part in network.children())
         return next(parameters for parameters in by_part if parameters)
-    return {parameter for parameter in _with_role(network, which) if parameter is not None}
+    parameters = _decayed_parameters(network, which)
+    return {parameter for parameter in parameters if parameter is not None}
 
 
 # The modules whose weight and bias each of these values of `decay_on` means.
 _DECAYING_MODULES = {"dense": layers.FC | Head, "theta": Layer | nn.Linear}
 
 
-def _with_role(module: Any, which: str) -> Iterator[Any]:
+def _decayed_parameters(module: Any, which: str) -> Iterator[Any]:
     if isinstance(module, Placed):
         yield from module.decayed(which)
     elif isinstance(module, _DECAYING_MODULES[which]):
         yield from (module.weight, module.bias)
     else:
         for child in module.children():
-            yield from _with_role(child, which)
+            yield from _decayed_parameters(child, which)

@@ -18,7 +18,7 @@ from suites.networks.parts import OnArcs, Placed, View, whole
 from suites.runtime import faults
 from unified import Graph, Layer
 
-CALLED = "called as module(x, edge_index), perhaps with edge_weight, edge_attr or batch"
+HOW_CALLED = "called as module(x, edge_index), perhaps with edge_weight, edge_attr or batch"
 # PyG's names for the number of features on an arc.
 ARC_SIZES = ("edge_dim", "in_edge_channels")
 # A module that takes one of these and is no `MessagePassing` is likely to be a whole network.
@@ -32,11 +32,11 @@ def passes_messages(cls: type) -> bool:
     return issubclass(cls, MessagePassing)
 
 
-def is_pygs(module: nn.Module) -> bool:
+def is_from_pyg(module: nn.Module) -> bool:
     return type(module).__module__.startswith("torch_geometric")
 
 
-class Forward:
+class ForwardSignature:
     """What a module's `forward` takes after x and `edge_index`."""
 
     def __init__(self, module: nn.Module) -> None:
@@ -47,7 +47,7 @@ class Forward:
         try:
             signature.bind(None, None, **dict.fromkeys(self.extras))
         except TypeError as error:
-            raise ValueError(f"a layer must be {CALLED}, but {self._how_it_differs}") from error
+            raise ValueError(f"a layer must be {HOW_CALLED}, but {self._how_it_differs}") from error
 
     def takes(self, name: str) -> bool:
         return name in self._parameters
@@ -56,9 +56,10 @@ class Forward:
         return self.takes(name) and self._parameters[name].default is inspect.Parameter.empty
 
     @property
-    def doubt(self) -> str:
+    def misuse_hint(self) -> str:
         """A hint for its errors, if it may want the graph in another form."""
-        if list(self._parameters)[1:2] in (["edge_index"], []):
+        names = list(self._parameters)
+        if len(names) < 2 or names[1] == "edge_index":
             return ""
         return f"it was called as module(x, edge_index), and {self._how_it_differs}"
 
@@ -75,19 +76,22 @@ class Forward:
 class PyGLayer(OnArcs):
     """A module with no S. It gets `edge_weight`, `edge_attr` and `batch` if it names them.
 
-    It must return `width` channels. `doubt` is a hint for its errors.
+    It must return `width` channels. `misuse_hint` is a hint for its errors.
     """
 
     # Whether `edge_attr` has columns of categories, which are not one-hot.
     gets_codes = False
 
     def __init__(
-        self, module: nn.Module, width: int | None, view: View | None, doubt: str = ""
+        self, module: nn.Module, width: int | None, view: View | None, misuse_hint: str = ""
     ) -> None:
         super().__init__(module, view)
-        forward = Forward(module)
-        self.width, self.doubt = width, forward.doubt or doubt
-        self.takes_batch, self._needs_batch = forward.takes("batch"), forward.requires("batch")
+        forward = ForwardSignature(module)
+        self.width = width
+        self.misuse_hint = forward.misuse_hint or misuse_hint
+        self.takes_batch = forward.takes("batch")
+        self._needs_batch = forward.requires("batch")
+        # The keywords with a value for each arc that the module is called with.
         self.on_arcs = [name for name in forward.extras if name != "batch"]
         sizes = [getattr(module, name) for name in ARC_SIZES if hasattr(module, name)]
         self._needs_features = forward.requires("edge_attr") or any(sizes)
@@ -112,8 +116,11 @@ class PyGLayer(OnArcs):
             features = weight[:, None]
         keywords = {"edge_weight": weight} if "edge_weight" in self.on_arcs else {}
         if "edge_attr" in self.on_arcs and features is not None:
-            wants_codes = self.gets_codes and not is_pygs(self.module) and not (features % 1).any()
-            keywords["edge_attr"] = features.to(like).long() if wants_codes else features.to(like)
+            may_want_codes = self.gets_codes and not is_from_pyg(self.module)
+            if may_want_codes and not (features % 1).any():  # all are whole numbers
+                keywords["edge_attr"] = features.to(like).long()
+            else:
+                keywords["edge_attr"] = features.to(like)
         parts = graph.parts if self.takes_batch else None
         if parts is not None:
             keywords["batch"] = parts
@@ -122,7 +129,7 @@ class PyGLayer(OnArcs):
         return Copies(self.module, graph.edge_index, **keywords)
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
-        with faults.hinted(self.doubt):
+        with faults.hinted(self.misuse_hint):
             y = super().forward(x, batch)
             expected = [*x.shape[:-1], self.width]
             returned = list(y.shape) if isinstance(y, Tensor) else f"a {type(y).__name__}"
@@ -166,7 +173,7 @@ class ModuleConstructor(Constructor):
 
     @cached_property
     def receivers(self) -> list[str]:
-        """`out_channels` may come later, as after the `hidden_channels` of a whole network."""
+        """The parameters that get the two sizes. `out_channels` may follow `hidden_channels`."""
         names = list(self.signature.parameters)
         return [names[0], "out_channels"] if "out_channels" in names[2:] else super().receivers
 
@@ -174,21 +181,21 @@ class ModuleConstructor(Constructor):
     def choices(self) -> list[str] | None:
         from torch_geometric.nn import MessagePassing
 
-        if self._is_pygs and passes_messages(self.make):  # its **kwargs end there
+        if self._is_from_pyg and passes_messages(self.make):  # its **kwargs end there
             return list({**self.keywords, **inspect.signature(MessagePassing).parameters})
         return super().choices
 
     @property
-    def doubt(self) -> str:
+    def misuse_hint(self) -> str:
         if self.receivers in ([], list(self.arguments)):
             return ""
         return (
             f"it was built as {self.how_called}: if those are not its sizes, give in its "
-            f"place {self.glue}"
+            f"place {self.suggested_wrapper}"
         )
 
     @property
-    def _is_pygs(self) -> bool:
+    def _is_from_pyg(self) -> bool:
         is_class = isinstance(self.make, type)
         return is_class and self.make.__init__.__module__.startswith("torch_geometric")
 
@@ -196,10 +203,10 @@ class ModuleConstructor(Constructor):
         return dict.fromkeys(ARC_SIZES, arc_features or None) | {HIDDEN: width}
 
     def call(self, values: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
-        if self._is_pygs and self.receivers != list(self.arguments):
+        if self._is_from_pyg and self.receivers != list(self.arguments):
             raise ValueError(
                 f"{self.expected}, and {self.name} starts with ({', '.join(self.receivers)}): "
-                f"give in its place {self.glue}"
+                f"give in its place {self.suggested_wrapper}"
             )
         return super().call(values, keywords)
 
@@ -211,9 +218,9 @@ class ModuleConstructor(Constructor):
 
     def place(self, layer: Any, q: int, view: View | None) -> Placed:
         if isinstance(layer, nn.Module) and not isinstance(layer, Layer):
-            return PyGLayer(layer, q, view, self.doubt)
+            return PyGLayer(layer, q, view, self.misuse_hint)
         message = (
-            f"a layer must be a torch module that is {CALLED}; {self.name} returned a "
+            f"a layer must be a torch module that is {HOW_CALLED}; {self.name} returned a "
             f"{type(layer).__name__}"
         )
         if isinstance(layer, Layer):
@@ -221,7 +228,10 @@ class ModuleConstructor(Constructor):
         raise ValueError(message)
 
     def _has_heads_side_by_side(self, p: int, keywords: dict[str, Any]) -> bool:
-        """Find out by trying, since some PyG layers average their heads and have no `concat`."""
+        """Say whether its heads are concatenated, by building one and calling it.
+
+        Some PyG layers average their heads, and have no `concat` that would say so.
+        """
         heads = keywords.get("heads", self.heads)
         if heads == 1:
             return True
@@ -230,7 +240,7 @@ class ModuleConstructor(Constructor):
             return self._output_on_zeros(module, p, _TRIANGLE).shape[-1] != heads
 
     def _output_on_zeros(self, module: nn.Module, p: int, graph: Graph) -> Tensor:
-        part = PyGLayer(module, None, whole, self.doubt).eval()
+        part = PyGLayer(module, None, whole, self.misuse_hint).eval()
         arc_features = max(getattr(module, name, None) or 0 for name in ARC_SIZES)
         x = torch.zeros(graph.num_vertices, p)
         edge_attr = torch.zeros(graph.num_arcs, arc_features) if arc_features else None

@@ -40,10 +40,12 @@ class Pool(Readout):
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:
         parts = batch.graph.parts
-        parts = torch.zeros(len(x), dtype=torch.long) if parts is None else parts
+        if parts is None:
+            parts = torch.zeros(len(x), dtype=torch.long)
         count = int(parts.max()) + 1 if batch.rows is None else len(batch.rows)
-        # One more, for the vertex that stands in where a batch has none.
-        parts, pooled = parts.to(x.device), x.new_zeros(count + 1, x.shape[1])
+        parts = parts.to(x.device)
+        # The extra row is for the vertex that stands in where a batch has none.
+        pooled = x.new_zeros(count + 1, x.shape[1])
         if self.how == "max":
             index = parts[:, None].expand_as(x)
             return pooled.scatter_reduce(0, index, x, "amax", include_self=False)[:count]
@@ -55,7 +57,10 @@ class Pool(Readout):
 
 
 class Pairs(Readout):
-    """The inner product of each pair of vertices, as a logit. With no pairs, the vertices' own."""
+    """Scores each pair of vertices by the inner product of their outputs, as a logit.
+
+    Given no pairs, it returns the outputs of the vertices.
+    """
 
     description = "the inner product of each pair's outputs"
     takes_any_width = True
@@ -66,7 +71,10 @@ class Pairs(Readout):
 
 
 class InUnits(nn.Module):
-    """Puts outputs in the target's units, in float64 so as to keep the digits of one near 10⁶."""
+    """Puts outputs in the target's units. It uses float64, so a target near 10⁶ keeps its digits.
+
+    `units` [2, outputs] holds the offset and the scale.
+    """
 
     units: Tensor | None
 

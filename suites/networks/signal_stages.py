@@ -33,7 +33,10 @@ class _Signal:
 
 
 class SignalStages(Skeleton):
-    """A stage `C` is a convolution, whatever the model."""
+    """A network for signals, made of stages such as GC32-P4-FC512 and then a linear head.
+
+    A stage `GC` is the model's layer, and a stage `C` is a convolution whatever the model.
+    """
 
     vertex_axis = 1
 
@@ -45,7 +48,8 @@ class SignalStages(Skeleton):
         self._kinds = {stage.kind for stage in self.stages}
         self._replaced_options: list[str] = []
         if "C" in self._kinds and layer.make is not layers.Conv:
-            self._replaced_options, layer = list(layer.options), Constructor(layers.Conv)
+            self._replaced_options = list(layer.options)
+            layer = Constructor(layers.Conv)
         self._on_image = layer.takes("shape")
         pools = [stage.size for stage in self.stages if stage.kind == "P"]
         self._halvings = 0 if self._on_image else int(math.log2(math.prod(pools)))
@@ -97,7 +101,8 @@ class SignalStages(Skeleton):
                 f"residual, norm and graph_layers are not for signals, as {self.layout.name} has"
             )
         signal, activation = _Signal(self.layout.inputs, self.layout.shape), self._activation
-        encoder, body = self._encoder(seed), list[nn.Module]()
+        encoder = self._encoder(seed)
+        body: list[nn.Module] = []
         for stage in self.stages:
             if stage.kind == "P":
                 # It goes before the activation, which commutes with a max and then has less to do.
@@ -134,6 +139,7 @@ class SignalStages(Skeleton):
         return partial(_level, self._halvings, seed, signal.level) if self._halvings else whole
 
     def _pool(self, signal: _Signal, size: int, seed: int) -> nn.Module:
+        """Build a max-pool, and update `signal` to its output."""
         if self._on_image:
             assert signal.shape is not None
             image_pool = blocks.ImagePool(signal.shape, size)
@@ -145,6 +151,7 @@ class SignalStages(Skeleton):
         return tree_pool
 
     def _dense(self, signal: _Signal, vertices: int, channels: int) -> list[nn.Module]:
+        """Build a dense layer with its activation, and update `signal` to its output."""
         inputs, outputs = signal.vertices * signal.channels, vertices * channels
         if inputs * outputs > MAX_PARAMETERS:
             raise Unsuited(f"its FC layer would have over {MAX_PARAMETERS:,} parameters")
@@ -156,6 +163,7 @@ class SignalStages(Skeleton):
         return [Reshape(-1, 1), dense, Reshape(vertices, channels), self._activation()]
 
     def _filter(self, signal: _Signal, channels: int, seed: int) -> nn.Module:
+        """Build one of the layers that are compared, and update `signal` to its output."""
         view = self._view(signal, seed)
         graph = view(self.layout.graph)
         layer = self.layer.layer(signal.channels, channels, graph, signal.shape, self.offered)
@@ -168,6 +176,7 @@ def _coarsened(graph: Graph, halvings: int, seed: int) -> Levels:
 
 
 def _level(halvings: int, seed: int, level: int, graph: Graph) -> Graph:
+    """Return the graph at one level of its coarsening."""
     # Only the last seed's graphs are kept, with the operators that their layers have built.
     graphs = graph.cached(_last_levels)
     if any(key[:2] != (halvings, seed) for key in graphs):
@@ -179,4 +188,5 @@ def _level(halvings: int, seed: int, level: int, graph: Graph) -> Graph:
 
 
 def _last_levels(graph: Graph) -> dict[tuple[int, int, int], Graph]:
+    """Return the place where a graph keeps its coarser graphs, by halvings, seed and level."""
     return {}

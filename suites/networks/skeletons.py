@@ -19,7 +19,7 @@ from suites.networks.readouts import InUnits
 from suites.runtime.faults import Unsuited
 from unified import Layer
 
-# This is the limit of one tensor.
+# One tensor may have at most this many parameters.
 MAX_PARAMETERS = 1 << 29
 # This is the limit of the depth, and of a layer's hops or terms.
 MAX_STEPS = 10_000
@@ -32,7 +32,10 @@ class Parts(NamedTuple):
 
 
 class Skeleton(abc.ABC):
-    """A subclass builds the parts, describes them, and says which settings they read."""
+    """The network around a layer.
+
+    A subclass builds the parts, describes them, and says which settings they read.
+    """
 
     # The axis of the input on which the vertices lie.
     vertex_axis = 0
@@ -85,11 +88,7 @@ class Skeleton(abc.ABC):
         return self.recipe.layer.keywords() | sizes
 
     def build(self, seed: int = 0) -> Network:
-        sizes = {"depth": 0 if self.settings.stages else self.settings.depth}
-        sizes |= self.layer.given(self.recipe.layer.keywords())
-        for key in ("depth", "hops", "terms"):
-            if isinstance(sizes.get(key), int) and sizes[key] > MAX_STEPS:
-                raise Unsuited(f"{key} is {sizes[key]:,}, and the limit is {MAX_STEPS:,}")
+        self._require_few_enough_steps()
         with bounded_parameters():
             encoder, body, head = self.parts(seed)
         if self.layout.target == "numbers":
@@ -101,8 +100,18 @@ class Skeleton(abc.ABC):
             _start_normal(network, quiet=self.settings.start == "quiet")
         return network
 
+    def _require_few_enough_steps(self) -> None:
+        sizes = {"depth": 0 if self.settings.stages else self.settings.depth}
+        sizes |= self.layer.given(self.recipe.layer.keywords())
+        for key in ("depth", "hops", "terms"):
+            if isinstance(sizes.get(key), int) and sizes[key] > MAX_STEPS:
+                raise Unsuited(f"{key} is {sizes[key]:,}, and the limit is {MAX_STEPS:,}")
+
     def _choose_form_of_arc_categories(self, network: Network) -> None:
-        """A module that isn't told the number of features expects the data's own columns."""
+        """Decide whether the layers get the arcs' categories one-hot or as codes.
+
+        A module that isn't told the number of features expects the data's own columns of codes.
+        """
         if self.layer.verified or any(map(self.layer.takes, ARC_SIZES)):
             network.arc_categories = self.layout.arc_categories
             return
@@ -113,8 +122,8 @@ class Skeleton(abc.ABC):
     def unused(self) -> dict[str, str]:
         """Return the settings and options that change nothing here, each with the reason."""
         used = self.used()
-        idle = [key for key in recipes.keys_in("network", "data") if key not in used]
-        reasons = dict.fromkeys(idle, f"the network is {self.outline}")
+        unused_keys = [key for key in recipes.keys_in("network", "data") if key not in used]
+        reasons = dict.fromkeys(unused_keys, f"the network is {self.outline}")
         for key, keyword in FOR_LAYER.items():
             if not self.has_layers:
                 reasons[key] = "the network has no such layer"
@@ -136,13 +145,13 @@ class Skeleton(abc.ABC):
         options, and the setting is then None.
         """
         layer, chosen = self.layer, self.recipe.layer.keywords()
-        left_to_it = {
+        own_defaults = {
             key: layer.keywords[keyword]
             for key, keyword in FOR_LAYER.items()
             if layer.takes(keyword) and chosen[keyword] is None
         }
         if layer.built_in:
-            return left_to_it, dict(layer.options) if self.has_layers else {}
+            return own_defaults, dict(layer.options) if self.has_layers else {}
         options = {
             keyword: value
             for keyword, value in layer.plain_settings(layer.options).items()
@@ -150,7 +159,7 @@ class Skeleton(abc.ABC):
         }
         if layer.follows_width:
             options[HIDDEN] = self.settings.width
-        return dict.fromkeys(left_to_it), options if self.has_layers else {}
+        return dict.fromkeys(own_defaults), options if self.has_layers else {}
 
 
 @contextlib.contextmanager
@@ -167,7 +176,10 @@ def bounded_parameters() -> Iterator[None]:
 
 
 def _start_normal(module: nn.Module, quiet: bool) -> None:
-    """Draw Defferrard et al.'s start. The quiet one is for inputs so small that it drowns them."""
+    """Draw the first weights as Defferrard et al. do, from a truncated normal distribution.
+
+    That would drown very small inputs, so `quiet` shrinks the head and zeroes the other biases.
+    """
     if isinstance(module, PyGLayer):
         return
     if isinstance(module, Layer | nn.Linear):

@@ -38,8 +38,13 @@ class Stack(Skeleton):
         return used | {"loops", "raw_features"}
 
     @property
-    def has_own_bias(self) -> bool:
+    def has_per_vertex_layers(self) -> bool:
+        """Whether linear maps stand in for all layers but the last, as in APPNP."""
         return self.settings.graph_layers == "last" and self.settings.depth > 1
+
+    @property
+    def has_own_bias(self) -> bool:
+        return self.has_per_vertex_layers
 
     @property
     def view(self) -> View:
@@ -53,7 +58,8 @@ class Stack(Skeleton):
                 f"network {stages!r} classifies signals, and {self.layout.name} has none"
             )
         positions, depth = itertools.count(1), self.settings.depth
-        graph, shape, offered = self.view(self.layout.graph), self.layout.shape, self.offered
+        graph = self.view(self.layout.graph)
+        shape, offered = self.layout.shape, self.offered
 
         def make(p: int, q: int) -> nn.Module:
             position, constructor = next(positions), self.layer
@@ -76,7 +82,8 @@ class Stack(Skeleton):
         """Build each layer with its norm, activation and dropout, and perhaps a learned skip."""
         make, width = self.layer_maker(), self.settings.width
         body: list[nn.Module] = []
-        for p in [inputs, *[width] * self.settings.depth][:-1]:
+        for position in range(self.settings.depth):
+            p = inputs if position == 0 else width
             layer = make(p, width)
             body.append(Beside(layer, blocks.Linear(p, width)) if with_skips else layer)
             body += self.after_layer(width)
@@ -106,7 +113,7 @@ class Stack(Skeleton):
     @property
     def layers_in_words(self) -> str:
         settings = self.settings
-        if not self.has_own_bias:
+        if not self.has_per_vertex_layers:
             return counted(settings.depth, f"{self.layer.name} layer")
         return f"{counted(settings.depth - 1, 'per-vertex layer')} and 1 {self.layer.name} layer"
 
@@ -115,7 +122,9 @@ class Stack(Skeleton):
         settings = self.settings
         words = [f"{settings.norm} norm"] if settings.norm != "none" else []
         words.append(settings.activation.upper().replace("RELU", "ReLU"))
-        return listed([*words, "dropout"] if settings.dropout else words)
+        if settings.dropout:
+            words.append("dropout")
+        return listed(words)
 
     def blocks_in_words(self, skip: str = "") -> str:
         """Describe the body. `skip` says how a block's input gets past its layer."""
@@ -123,6 +132,7 @@ class Stack(Skeleton):
         return f"{self.layers_in_words} of width {self.settings.width}, each with {contents}"
 
     def in_order(self, *stages: str) -> str:
+        """Join the descriptions of these stages, and end with that of the readout."""
         return "; ".join(filter(None, [*stages, self.readout.description]))
 
 
@@ -149,10 +159,10 @@ class Plain(Stack):
 
     def unused(self) -> dict[str, str]:
         reasons = super().unused()
-        has_one_layer = self.settings.depth == 1 or self.has_own_bias
+        has_one_layer = self.settings.depth == 1 or self.has_per_vertex_layers
         if has_one_layer and self.layer.verified and self.layer.concatenates:
             reasons.setdefault("heads", "the last layer has one head")
-        if not (self.layer.verified or self.has_own_bias):
+        if not (self.layer.verified or self.has_per_vertex_layers):
             reasons["start"] = "the module draws its own weights"
         if self.recipe.training.decay_on == "dense":
             reason = "decay_on='dense' finds no dense layer here"
@@ -191,9 +201,10 @@ class InTheMiddle(Stack):
 
 
 class Residual(Stack):
-    """Platonov et al.'s network."""
+    """Platonov et al.'s network: a linear input, residual blocks and a linear head."""
 
-    outline, has_skips = "made of residual blocks", True
+    outline = "made of residual blocks"
+    has_skips = True
 
     def parts(self, seed: int) -> Parts:
         linear = OnGraph(layers.Linear(self.layout.inputs, self.settings.width), None)
@@ -207,7 +218,7 @@ class Residual(Stack):
 
 
 class Classic(Stack):
-    """Luo et al.'s network."""
+    """Luo et al.'s network: blocks of layer, norm, activation and dropout, then a linear head."""
 
     outline = "made of classic blocks"
 

@@ -53,13 +53,16 @@ class Twin(OnArcs):
                 continue
             source = value if value._base is None else value._base
             if not source.requires_grad:
-                path, _, attribute = name.rpartition(".")
-                owner = self.module.get_submodule(path)
-                delattr(owner, attribute)
-                owner.register_buffer(attribute, value.clone())
+                self._replace_by_buffer(name, value)
             elif source is layer.weight or source is layer.bias or name == "bias":
                 theta_names.append(name)
         return theta_names
+
+    def _replace_by_buffer(self, name: str, value: Tensor) -> None:
+        path, _, attribute = name.rpartition(".")
+        owner = self.module.get_submodule(path)
+        delattr(owner, attribute)
+        owner.register_buffer(attribute, value.clone())
 
     def decayed(self, which: str) -> Iterable[Any]:
         names = self._theta_names if which == "theta" or self._is_dense else ()
@@ -117,7 +120,8 @@ def _graph_arguments(call: Callable[..., Any], graph: Graph, like: Tensor) -> An
     def echo(x: Tensor, *arguments: Any, **options: Any) -> Any:
         return x, arguments, options
 
-    probe, arcs = like.new_empty(0), (graph.edge_index, graph.weight.to(like))
+    probe = like.new_empty(0)
+    arcs = graph.edge_index, graph.weight.to(like)
     try:
         x, arguments, options = call(echo, probe, graph)
         only_passes = x is probe and len(arguments) <= 2 and all(map(torch.equal, arguments, arcs))

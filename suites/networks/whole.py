@@ -12,15 +12,15 @@ from suites.config.recipes import SETTINGS, Recipe
 from suites.core.messages import listed, unknown
 from suites.networks.batch import Layout
 from suites.networks.parts import Trainable
-from suites.networks.pyg_layers import Forward
+from suites.networks.pyg_layers import ForwardSignature
 from suites.networks.readouts import InUnits, Readout
 from suites.runtime import faults
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
 
-# What a last activation does to outputs, by the start of its gradient's name, and the targets whose
-# loss can't take that. Numbers are standardised, and so need both signs.
+# For each last activation, the targets whose loss would be wrong after it. A key is the start of
+# the name of the outputs' `grad_fn`. Numbers are standardised, and so need both signs.
 LAST_ACTIVATIONS = {
     "Softmax": ("classes", "labels", "numbers", "links"),
     "LogSoftmax": ("labels", "numbers", "links"),
@@ -28,15 +28,16 @@ LAST_ACTIVATIONS = {
     "Relu": ("numbers",),
     "Softplus": ("numbers",),
 }
-WANTED = {
+WANTED_OUTPUTS = {
     "classes": "logits or log-probabilities",
     "labels": "logits",
     "numbers": "numbers of either sign, since the target is standardised",
     "links": "each vertex's embedding",
 }
+# These steps may follow a last activation, and change only the shape.
 RESHAPES = ("View", "Squeeze", "Unsqueeze", "Reshape", "Select")
 # Names that other libraries, or British spelling, give to the hook `optimizer`.
-NEAR_MISSES = ("optimiser", "configure_optimizers")
+MISNAMED_OPTIMIZER_HOOKS = ("optimiser", "configure_optimizers")
 # The methods that a network may have, each with what a description calls it.
 HOOKS = {"extra_loss": "extra loss", "optimizer": "optimiser", "on_epoch": "epoch hook"}
 
@@ -62,23 +63,23 @@ class RecipeView:
 
 
 class WholeNetwork(Trainable):
-    """It is called as `network(data)`, on a PyG `Data` or `Batch`. `module` is the user's.
+    """A wrapper of the user's `module`, called as `network(data)` on a PyG `Data` or `Batch`.
 
     It adds nothing that is learned. It picks the rows that are scored, and puts numbers in the
-    target's units. A module that doesn't `take_data` is called with x and `edge_index`.
+    target's units. Unless it `takes_data`, the module is called with x and `edge_index`.
     """
 
     is_replayable = False
 
     def __init__(
-        self, module: nn.Module, take_data: bool, layout: Layout, readout: Readout
+        self, module: nn.Module, takes_data: bool, layout: Layout, readout: Readout
     ) -> None:
         super().__init__()
         self.module, self.readout = module, readout
         self.in_units = InUnits(layout.outputs) if layout.target == "numbers" else nn.Identity()
         self.has_phases = callable(getattr(module, "on_epoch", None))
         self.optimiser_reads: set[str] = set()
-        self._forward = None if take_data else Forward(module)
+        self._forward = None if takes_data else ForwardSignature(module)
         self._takes_codes = any(isinstance(part, nn.Embedding) for part in module.modules())
         self._target, self._outputs = layout.target, layout.outputs
         self._width = None if readout.takes_any_width else layout.outputs
@@ -100,16 +101,13 @@ class WholeNetwork(Trainable):
 
     @property
     def hooks_in_words(self) -> str:
-        return f", with its own {listed(map(HOOKS.__getitem__, self.hooks))}" if self.hooks else ""
+        words = [HOOKS[hook] for hook in self.hooks]
+        return f", with its own {listed(words)}" if words else ""
 
     def make_optimiser(self, recipe: Recipe) -> None:
         """Let the module make its optimiser, if it has that hook. Its `on_epoch` may rely on it."""
         if not self._has_method("optimizer"):
-            for name in filter(self._has_method, NEAR_MISSES):
-                raise ValueError(
-                    f"{self.name}.{name} would never be called: the hook is "
-                    "def optimizer(self, recipe), and returns one torch optimiser"
-                )
+            self._refuse_misnamed_optimizer()
             return
         view = RecipeView(recipe)
         with faults.blamed(f"{self.name}.optimizer failed"):
@@ -121,6 +119,14 @@ class WholeNetwork(Trainable):
                 f"{type(optimiser).__name__}: a schedule belongs in on_epoch"
             )
         self.own_optimiser, self.optimiser_reads = optimiser, view.keys_read
+
+    def _refuse_misnamed_optimizer(self) -> None:
+        for name in MISNAMED_OPTIMIZER_HOOKS:
+            if self._has_method(name):
+                raise ValueError(
+                    f"{self.name}.{name} would never be called: the hook is "
+                    "def optimizer(self, recipe), and returns one torch optimiser"
+                )
 
     def begin_epoch(self, epoch: int) -> None:
         if self.has_phases:
@@ -137,11 +143,12 @@ class WholeNetwork(Trainable):
             super().replay_epochs(count)
 
     def with_extra_loss(self, loss: Tensor) -> Tensor:
-        is_declared = hasattr(type(self.module), "extra_loss")  # a property's errors must show
-        extra = (
-            self._hook("extra_loss") if is_declared else getattr(self.module, "extra_loss", None)
-        )
-        extra = extra() if callable(extra) else extra
+        if hasattr(type(self.module), "extra_loss"):
+            extra = self._hook("extra_loss")  # a default would hide a property's errors
+        else:
+            extra = getattr(self.module, "extra_loss", None)
+        if callable(extra):
+            extra = extra()
         if extra is None:
             return loss
         if isinstance(extra, Tensor) and extra.numel() != 1:
@@ -169,14 +176,16 @@ class WholeNetwork(Trainable):
         x = data.x
         if not self._takes_codes:  # it has nothing that could look a category up
             x = x.float()
-            extras |= {"edge_attr": extras["edge_attr"].float()} if "edge_attr" in extras else {}
-        with faults.hinted(self._forward.doubt):
+            if "edge_attr" in extras:
+                extras["edge_attr"] = extras["edge_attr"].float()
+        with faults.hinted(self._forward.misuse_hint):
             return self.module(x, data.edge_index, **extras)
 
     def _hook(self, name: str) -> Any:
         return getattr(self.module, name)
 
     def _checked(self, outputs: Any, count: int) -> Tensor:
+        """Return the module's outputs as [count, width], or raise if they can't be scored."""
         if not isinstance(outputs, Tensor):
             raise RuntimeError(
                 f"{self.name} must return one tensor, and returned a {type(outputs).__name__}: "
@@ -206,6 +215,5 @@ class WholeNetwork(Trainable):
             step = step.next_functions[0][0]
         for activation, targets in LAST_ACTIVATIONS.items():
             if step.name().startswith(activation) and self._target in targets:
-                raise RuntimeError(
-                    f"{self.name} ends with {activation}, and must return {WANTED[self._target]}"
-                )
+                wanted = WANTED_OUTPUTS[self._target]
+                raise RuntimeError(f"{self.name} ends with {activation}, and must return {wanted}")

@@ -6,7 +6,7 @@ import re
 import tomllib
 from typing import Any
 
-# Lists and tables may lie so deep inside one another.
+# Lists and tables may be nested at most this deep.
 MAX_NESTING = 16
 TOO_DEEP = f"its brackets are nested more than {MAX_NESTING} deep"
 

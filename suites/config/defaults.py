@@ -41,9 +41,16 @@ GRAPH_MODELS = {
     **plain_models("conv", "chebnet", "gcn", "gat", "tagcn", "sage", "gin"),
 }
 GRAPH = {
-    "depth": 3, "norm": "batch", "dropout": 0, "heads": 4, "batch": 32, "rate": 0.003,
-    "rate_decay": 0.96, "epochs": 60, "keep": "score",
-}  # fmt: skip
+    "depth": 3,
+    "norm": "batch",
+    "dropout": 0,
+    "heads": 4,
+    "batch": 32,
+    "rate": 0.003,
+    "rate_decay": 0.96,
+    "epochs": 60,
+    "keep": "score",
+}
 
 VERTICES = Suite(VERTEX, VERTEX_MODELS, tuned_like="cora", by_layer=VERTEX_BY_LAYER)
 SIGNALS = Suite(SIGNAL, SIGNAL_MODELS)

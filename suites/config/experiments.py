@@ -18,7 +18,7 @@ TASKS = ("vertex", "signal", "graph", "link")
 # The sections of the flags.
 WHAT, FAIRNESS, SPEED, WHERE = "what to run", "a fair comparison", "speed", "where"
 
-# It turns an option that is not plain data into text.
+# A function that turns an option that is not plain data into text.
 Spell = Callable[[Any], str] | None
 
 _TEXT = Values("text", lambda value: type(value) is str)

@@ -225,7 +225,7 @@ FOR_LAYER: dict[str, str] = {
     member.name: member.metadata.get("keyword", member.name)
     for member in dataclasses.fields(LayerSettings)
 }
-# It stands ahead of any keyword of a model's constructor, as in gat.layer.dropout.
+# This prefix marks a keyword of a model's constructor, as in gat.layer.dropout.
 OPTION = "layer."
 _TYPE_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 

@@ -21,7 +21,7 @@ USUAL: dict[str, Range] = {
 }
 # The settings that `--tune` searches.
 TUNED = ("rate", "weight_decay", "dropout")
-# So many points in a row fall in as many different parts of each range.
+# Each range is cut into this many equal parts, and the draws visit every part once in each round.
 STRATA = 12
 
 

@@ -45,7 +45,8 @@ def of_copies(data: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple
 
 def of_vertices(data: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
     """Make a unit of each component without a training vertex, and of each community elsewhere."""
-    adjacency, classes = data.graph.adjacency(weighted=False), np.full(len(data.labels), -1)
+    adjacency = data.graph.adjacency(weighted=False)
+    classes = np.full(len(data.labels), -1)
     if data.target == "classes":
         train = data.split(0).train
         classes[train] = data.labels[train]
@@ -80,9 +81,8 @@ def _communities(edges: sp.csr_array, classes: np.ndarray) -> np.ndarray:
     def is_one_class(members: np.ndarray) -> bool:
         labels = classes[members]
         in_community = np.bincount(labels[labels >= 0], minlength=len(class_sizes))
-        return bool(
-            (in_community > CLASS_SHARE * np.maximum(class_sizes, in_community.sum())).any()
-        )
+        larger_size = np.maximum(class_sizes, in_community.sum())
+        return bool((in_community > CLASS_SHARE * larger_size).any())
 
     # A community has the number of its first vertex. One that can't be cut stays single vertices.
     numbers, waiting = np.arange(count), [np.arange(count)]

@@ -13,14 +13,19 @@ from suites.tasks.targets import Target
 
 def integer_arrays(data: Dataset) -> tuple[str, ...]:
     """Return which of "features" and "edge_attr" came as integers, or are all categories."""
-    sizes = {"features": data.categories, "edge_attr": data.arc_categories}
-    return tuple(name for name, of in sizes.items() if name in data.integers or (of and all(of)))
+    names = []
+    for name, sizes in (("features", data.categories), ("edge_attr", data.arc_categories)):
+        are_all_categories = bool(sizes) and all(sizes)
+        if name in data.integers or are_all_categories:
+            names.append(name)
+    return tuple(names)
 
 
 class Attributes:
-    """`y` has the labels of the training rows alone, and `train_mask` marks those rows.
+    """The tensors from which a whole network's `Data` is made.
 
-    Features that are all integers stay so, as OGB's encoders expect.
+    `y` has the labels of the training rows alone, and `train_mask` marks those rows. Features that
+    are all integers stay so, as OGB's encoders expect.
     """
 
     def __init__(self, data: Dataset, target: Target, train: np.ndarray, like: Tensor) -> None:
@@ -41,7 +46,8 @@ class Attributes:
         }
         if self._is_weighted:
             attributes["edge_weight"] = batch.graph.weight.to(batch.x, copy=True)
-        if (features := batch.edge_attr) is not None:
+        features = batch.edge_attr
+        if features is not None:
             are_codes = "edge_attr" in self._integers
             attributes["edge_attr"] = features.long() if are_codes else features.clone()
         return attributes

@@ -18,10 +18,16 @@ from suites.tasks.task import Task, size_in_words, target_in_words
 
 
 class Signals(Task):
+    """The task of predicting something of each signal on a fixed graph."""
+
     suite = defaults.SIGNALS
     # A channel of a signal costs as much as the whole graph.
-    search_ranges = {"depth": "1..3", "width": [8, 16, 32, 64], "rate": "0.003..0.1"}
-    search_ranges["norm"] = ["none"]  # its skeleton has no other
+    search_ranges = {
+        "depth": "1..3",
+        "width": [8, 16, 32, 64],
+        "rate": "0.003..0.1",
+        "norm": ["none"],  # its skeleton has no other
+    }
     has_row_features = True
 
     @classmethod

@@ -42,9 +42,9 @@ class Task(abc.ABC):
 
     # The recipe and the models of data that has no suite of its own.
     suite: ClassVar[Suite]
-    # They replace the usual ranges of a search.
+    # These replace the usual ranges of a search.
     search_ranges: ClassVar[dict[str, Range]] = {}
-    # It stands beside a data set's name, where that alone would suggest another task.
+    # A word to show beside a data set's name, where that alone would suggest another task.
     qualifier: ClassVar[str] = ""
     # The settings that mean nothing here, each with the reason.
     unused: ClassVar[dict[str, str]] = {}
@@ -55,6 +55,7 @@ class Task(abc.ABC):
     static: ClassVar[bool] = True
     # Whether an epoch's batches are drawn at random, and so differ between seeds.
     drawn: ClassVar[bool] = True
+    # Whether the numbers of the rows stay on the CPU, whatever the device.
     rows_on_host: ClassVar[bool] = False
 
     # What is known before any trial
@@ -135,13 +136,15 @@ class Task(abc.ABC):
     ) -> None:
         none = np.empty(0, np.int64)
         train, validation, test = (none, none, none) if split is None else data.split(split)
-        self.target, self.graph, self.feed = self.target_of(data, train, metric), data.graph, feed
+        self.target = self.target_of(data, train, metric)
+        self.graph, self.feed = data.graph, feed
         if refit:
             train, validation = np.concatenate([train, validation]), none
         parts = {"train": train, "validation": validation, "test": test}
         home = "cpu" if self.rows_on_host else device
         self.rows = {part: torch.tensor(rows, device=home) for part, rows in parts.items()}
-        known, labels = np.concatenate([train, validation]), np.full_like(data.labels, -1)
+        known = np.concatenate([train, validation])
+        labels = np.full_like(data.labels, -1)
         labels[known] = data.labels[known]
         self.labels = torch.tensor(labels, device=device)
         self.size = min(batch, len(train)) or batch

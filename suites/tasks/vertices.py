@@ -28,11 +28,13 @@ from unified import Sparse
 if TYPE_CHECKING:
     from torch_geometric.data import Data
 
-# Features that are emptier than this stay sparse.
+# Features stay sparse if less than this share of their entries is nonzero.
 SPARSE_BELOW = 0.1
 
 
 class Vertices(Task):
+    """The task of predicting something of each vertex of one graph."""
+
     suite = defaults.VERTICES
     unused = {"batch": "on vertices each step takes every training row"}
     has_row_features = True

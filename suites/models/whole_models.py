@@ -33,10 +33,7 @@ WIDTH_OPTIONS = (HIDDEN, "hidden", "width")
 DEPTH_OPTIONS = ("num_layers", "depth")
 OPTIMISER_SETTINGS = ("optimiser", "rate", "momentum", "rate_decay", "weight_decay")
 # The settings that go to the option of their name.
-SETTINGS_PASSED_AS_OPTIONS = set(recipes.keys_in("network", "layer", "data")) - {
-    "whole",
-    "width_option",
-}
+PASSED_AS_OPTIONS = set(recipes.keys_in("network", "layer", "data")) - {"whole", "width_option"}
 # What authors call the data, and the number of outputs.
 DATA_NAMES = ("data", "dataset")
 OUTPUT_NAMES = ("out_channels", "num_classes", "nclass", "n_classes", "out_dim", "out_features")
@@ -161,7 +158,7 @@ class WholeModel(Model):
         if key in self._size_options:
             return OPTION + self._size_options[key]
         may_take_it = self.maker.takes(key) or (is_its_own and self.maker.open_ended)
-        if key in SETTINGS_PASSED_AS_OPTIONS and may_take_it:
+        if key in PASSED_AS_OPTIONS and may_take_it:
             return OPTION + key
         return super().key_for(key, is_its_own)
 

@@ -250,7 +250,13 @@ def _is_plain(value: Any) -> bool:
         text = json.dumps(value, allow_nan=False)
     except (TypeError, ValueError):
         return False
-    return "null" not in text and repr(json.loads(text)) == repr(value)
+    return not _has_none(value) and repr(json.loads(text)) == repr(value)
+
+
+def _has_none(value: Any) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    return value is None or (isinstance(value, list) and any(map(_has_none, value)))
 
 
 def _for_model(model: str, table: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,9 +8,12 @@ from typing import Any
 
 from suites.config.experiments import Experiment
 from suites.config.recipes import FOR_LAYER, OPTION
+from suites.core.messages import listed
 from suites.data.dataset import Dataset
+from suites.models.layer_models import LayerModel
 from suites.networks import parts
 from suites.networks.constructors import Constructor
+from suites.networks.stacks import InTheMiddle
 from suites.plan import planner
 from suites.plan.planner import Plan
 from suites.plan.suite_lookup import OWN
@@ -103,7 +106,8 @@ def comparison(first: Plan, asked: Experiment, nearest: Nearest) -> tuple[Plan, 
         sized = planner.plan(dataclasses.replace(asked, budget=budget), own_data)
         if _count_skipped(sized) == _count_skipped(plan):
             plan, is_sized = sized, True
-    return plan, _fairness(asked, is_sized, spec.settings.network.whole)
+    fairness = _fairness(asked, is_sized, spec.settings.network.whole)
+    return plan, " ".join([fairness, *_other_skeletons(plan)])
 
 
 def comparisons_of_network(first: Plan, asked: Experiment) -> tuple[list[Plan], str]:
@@ -134,10 +138,25 @@ def _count_skipped(plan: Plan) -> int:
     return sum(bool(spec.skip_reason) for spec in plan.specs)
 
 
+def _other_skeletons(plan: Plan) -> list[str]:
+    """Name the layers that the one recipe puts in another network than the rest."""
+    unbuilt, names = {spec.model for spec in plan.unbuilt}, {}
+    for spec in {spec.model: spec for spec in plan.specs if spec.model not in unbuilt}.values():
+        setup = Setup(spec, plan.datasets[spec.dataset])
+        model = setup.model
+        if isinstance(model, LayerModel) and isinstance(
+            model.skeleton(setup.blueprint), InTheMiddle
+        ):
+            names[spec.model] = None
+    if not names:
+        return []
+    return [f"A layer that can't be first or last gets a linear input and head: {listed(names)}."]
+
+
 def _fairness(asked: Experiment, is_sized: bool, is_whole: bool) -> str:
     """Say what the models share. Tuning and `--set` make their settings differ."""
     size = "number of parameters, within 5%" if is_sized else "width"
-    shared = f"Every model has the same skeleton, optimiser and epochs, and the same {size}."
+    shared = f"Every model has the same recipe, optimiser and epochs, and the same {size}."
     if is_whole:
         size = f"its {size}" if is_sized else "the recipe's width, whatever its own size"
         shared = (

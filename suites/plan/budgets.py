@@ -10,7 +10,7 @@ from suites.core.notes import Note
 from suites.data.dataset import Dataset
 from suites.networks import parts
 from suites.networks.skeletons import MAX_PARAMETERS
-from suites.runtime import faults
+from suites.runtime import faults, memory
 from suites.runtime.faults import Unsuited
 from suites.train.setup import Setup
 
@@ -97,17 +97,19 @@ def advice(budget: int, finders: Sequence[WidthFinder]) -> list[Note]:
         return []
     # Those that missed come first, as the likeliest to rule a budget out.
     finders.sort(key=lambda finder: not finder.missed)
-    other = None
-    for candidate in _round_budgets_near(budget):
-        if all(finder.suits(candidate) for finder in finders):
-            other = candidate
-            break
+    other = next((near for near in _round_budgets_near(budget) if _suits_all(near, finders)), None)
     remedy = f"--budget {other} suits" if other else "no budget from half to twice that suits"
     text = (
         f"--budget {budget} skips {', '.join(missed)}; {remedy} every model whose size follows its "
         "width"
     )
     return [Note("budget_missed", text)]
+
+
+def _suits_all(budget: int, finders: Sequence[WidthFinder]) -> bool:
+    with faults.ignored(), memory.bounded("cpu"):  # a user's layer may refuse these other widths
+        return all(finder.suits(budget) for finder in finders)
+    return False
 
 
 def _round_budgets_near(budget: int) -> list[int]:

@@ -127,7 +127,7 @@ class DatasetPlan:
         name, asked_recipes = self.data.name, self.experiment.recipe
         sources = entry.definition.published.items()
         figures = [Published(scores[name], source) for source, scores in sources if name in scores]
-        tuned_row = tuned.SETTINGS.get(name, {}).get(entry.name)
+        tuned_row = tuned.SETTINGS.get(name, {}).get(entry.definition.layer)
         if tuned.TUNED not in asked_recipes or not (tuned_row and tuned_row.figure):
             return figures
         tuned_figure = Published(tuned_row.figure, tuned_row.source)

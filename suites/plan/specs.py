@@ -73,7 +73,7 @@ def points(
             for key, value in asked.items()
             if _changes_recipe(start, keys[key], value)
         ]
-        if experiment.budget and "width" not in changed_keys and not (model and model.is_whole):
+        if experiment.budget and model and model.layer and "width" not in changed_keys:
             changed_keys.append("width")
         if changed_keys:
             origin += f" ({', '.join(changed_keys)} changed)"

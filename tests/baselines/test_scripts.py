@@ -32,7 +32,7 @@ def test_a_skeleton_gives_the_losses_of_its_script(case):
     common = {"width": 4, "dropout": 0.3, "rate": 0.01, "weight_decay": DECAY, "decay_on": "all"}
     (spec,) = plan(data, models=[model], implementation="pyg", **common, **settings).specs
     setup, script = Setup(spec, data), make_script()
-    network, task = setup.implemented(setup.network()), setup.task(in_pyg=True)
+    network, task = setup.implemented(setup.network()), setup.task()
     for theirs, ours in zip(script.parameters(), network.parameters(), strict=True):
         theirs.data = ours.detach().clone().view_as(theirs)
 
@@ -45,5 +45,5 @@ def test_a_skeleton_gives_the_losses_of_its_script(case):
     torch.manual_seed(1)
     expected = scripts.train(script, outputs, labels, EPOCHS, DECAY)
     torch.manual_seed(1)
-    step = setup.step(network, task, in_pyg=True)
+    step = setup.step(network, task)
     assert [float(step(rows)) for _ in range(EPOCHS)] == pytest.approx(expected, rel=1e-4)

@@ -27,7 +27,7 @@ def test_tuning_changes_neither_output_nor_gradients(model, form):
     adjacency.eliminate_zeros()
     graph = Graph.from_scipy(adjacency)
     data = Dataset("toy", "vertex", graph, x.numpy(), np.arange(20) % 3, ("a", "b", "c"))
-    recipe = Recipe(width=8, heads=2, terms=4, lambda_max=1.7, input_dropout=0.5)
+    recipe = Recipe.of(width=8, heads=2, terms=4, lambda_max=1.7, input_dropout=0.5)
     plain = twins.in_pyg(network_of(REGISTRY[model], recipe, data)).eval()
     careful = tuned.tuned(twins.tied(copy.deepcopy(plain), graph), 20, form).eval()
     careful_x = x if form == "cusparse" else tuned.compressed(x)

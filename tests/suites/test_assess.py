@@ -9,8 +9,9 @@ import pytest
 
 from suites import cli
 from suites.assess import CHECKING, COMPARING, SKILLS_STEP
+from suites.config.experiments import Experiment
 from suites.data import skills
-from suites.plan import assessment
+from suites.plan import assessment, planner
 from suites.relations import candidates, inspections
 from suites.relations.candidates import Candidate
 from suites.reporting import answers, tables
@@ -51,6 +52,7 @@ def assess(name, *flags):
 
 @pytest.mark.needs("mlflow")
 @pytest.mark.usefixtures("one_skill")
+@pytest.mark.system
 def test_one_page_has_four_answers_and_a_rerun_repeats_nothing(scratch, capsys, monkeypatch):
     from mlflow import MlflowClient
 
@@ -219,3 +221,10 @@ def test_bad_input_is_refused_before_anything_is_written(scratch, flags, cause, 
     assert cli.command("assess", flags.split()) == 2
     assert cause in capsys.readouterr().err
     assert not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize(("model", "is_named"), [("agnn", True), ("tagcn", False)])
+def test_the_claim_of_fairness_names_a_layer_with_another_skeleton(model, is_named):
+    asked = Experiment(models=[model], datasets=["warmth"], recipe=["matched"], device="cpu")
+    _, fairness = assessment.comparison(planner.plan(asked), asked, None)
+    assert fairness.endswith(f"a linear input and head: {model}.") is is_named

@@ -15,6 +15,7 @@ def _short_atlas(monkeypatch):
     monkeypatch.setattr(candidates, "atlas", lambda _: map(Candidate, ("gcn", "tagcn")))
 
 
+@pytest.mark.system
 def test_the_command_prints_json_by_each_models_name_and_takes_options(capsys):
     random_state, lower = torch.get_rng_state(), target_of("Lower")
     flags = ["--models", f"pyg:TAGConv,{lower},mine=sgc", "--json"]

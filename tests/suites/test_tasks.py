@@ -197,7 +197,7 @@ def test_pairs_are_the_files_ids_and_degrees_keep_their_columns_on_the_whole_gra
     assert trained.predict(pairs=pairs).sigmoid().ravel().tolist() == [*listed.probability_link]
 
     # Without edges in its network, a pair whose degrees are as in training scores as it did.
-    whole = trained._as_read.graph
+    whole = trained._data_as_read.graph
     same = np.flatnonzero(structure.degrees(whole) == structure.degrees(trained.data.graph))[:2]
     assert structure.degrees(trained.data.graph).min() == 0, "a bin that the whole graph lacks"
     outputs = trained.predict(Data(edge_index=whole.edge_index, num_nodes=18), [same])

@@ -200,6 +200,7 @@ def test_refusals_name_their_cause(draw, cause):
         draw()
 
 
+@pytest.mark.system
 def test_matplotlib_is_imported_on_first_use_and_pyplot_never():
     script = (
         "import sys, unified; assert 'matplotlib' not in sys.modules;"

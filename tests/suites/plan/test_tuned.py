@@ -7,6 +7,7 @@ import suites
 from suites.data import catalogue
 from suites.plan import tuned
 from suites.train.setup import Setup
+from tests.suites import toys
 from tests.suites.toys import communities, images, plan
 
 
@@ -102,3 +103,9 @@ def test_a_loaded_trial_gets_raw_features_by_the_data_sets_name_too(scratch, mon
     (trial,) = suites.compare("cora", "fc", out="out", **asked).trial_id
     trained, pairs = suites.load("out", trial), [[0, 1], [2, 5]]
     assert trained.predict("cora", pairs).equal(trained.predict(pairs=pairs))
+
+
+def test_a_published_figure_goes_with_the_layer_and_not_with_the_rows_name():
+    data = dataclasses.replace(toys.communities(), name="minesweeper")
+    summary = toys.plan(data, models="gcn=gat", recipe="tuned", width=4).summaries["minesweeper"]
+    assert [figure.score for figure in summary.published["gcn"]] == [97.73]

@@ -146,7 +146,7 @@ def test_a_wrapped_module_and_a_whole_network_are_shown_as_what_they_are():
     assert list(rows) == ["GCN (as a layer)", "Net"]
     assert "GCN (as a layer): two blocks. Net: as it is written." in notes
     caption = " ".join(overview.paper([compared(records)]).notes)
-    assert "with no part of ours: Net." in caption
+    assert "trained as written: Net." in caption
     assert "(as a layer) is not its authors' network" in caption
 
 

@@ -161,6 +161,7 @@ pathlib.Path("ids.txt").write_text(f"{first} {again} {changed}")
 """
 
 
+@pytest.mark.system
 def test_a_notebooks_class_is_reused_until_it_changes_and_loads_in_another_process():
     with isolation.Worker() as worker:
         worker.call("notebook", exec, f"import __main__; exec({NOTEBOOK!r}, vars(__main__))", {})

@@ -140,6 +140,7 @@ def test_under_autocast_a_layer_takes_half_precision_and_works_in_float32(name, 
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+@pytest.mark.system
 def test_every_layer_runs_again_in_a_forked_worker():
     done = subprocess.run(
         [sys.executable, "-m", "tests.unified.layers.forked"],

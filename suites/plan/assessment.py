@@ -140,14 +140,15 @@ def _count_skipped(plan: Plan) -> int:
 
 def _other_skeletons(plan: Plan) -> list[str]:
     """Name the layers that the one recipe puts in another network than the rest."""
-    unbuilt, names = {spec.model for spec in plan.unbuilt}, {}
-    for spec in {spec.model: spec for spec in plan.specs if spec.model not in unbuilt}.values():
+    unbuilt, names = {spec.model for spec in plan.unbuilt}, []
+    for name, spec in {spec.model: spec for spec in plan.specs}.items():
+        if name in unbuilt:
+            continue
         setup = Setup(spec, plan.datasets[spec.dataset])
         model = setup.model
-        if isinstance(model, LayerModel) and isinstance(
-            model.skeleton(setup.blueprint), InTheMiddle
-        ):
-            names[spec.model] = None
+        skeleton = model.skeleton(setup.blueprint) if isinstance(model, LayerModel) else None
+        if isinstance(skeleton, InTheMiddle):
+            names.append(name)
     if not names:
         return []
     return [f"A layer that can't be first or last gets a linear input and head: {listed(names)}."]

@@ -4,11 +4,11 @@ import io
 
 import networkx as nx
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 import scipy.io
 import scipy.sparse as sp
+
+pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
 
 BANNER = "%%MatrixMarket matrix coordinate real general\n% note\n"
 GRAPHML = """<graphml xmlns="http://graphml.graphdrawing.org/xmlns">

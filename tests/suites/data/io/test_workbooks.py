@@ -2,8 +2,9 @@
 
 import datetime
 
-import openpyxl
 import pytest
+
+openpyxl = pytest.importorskip("openpyxl")
 
 EDGES = [["source", "target", "weight"], ["007", 7, 1.5], [7, "Zoë", 1200]]
 NODES = [["id", "label", "age"], ["007", "a", 31], [7, "b", None], ["Zoë", "a", 45.5]]

@@ -10,7 +10,7 @@ import random
 import pytest
 
 import suites
-from suites.data import generated, links
+from suites.data import controls, generated, links
 from suites.execute.sweep import Sweep
 from suites.reporting.report import Report
 from suites.store.results import Results
@@ -61,8 +61,7 @@ def covering(features, seed=0):
 
 
 def parameter(case):
-    marks = [pytest.mark.cuda] if case["device"] == "cuda" else []
-    marks += [pytest.mark.needs("igraph")] if case["controls"] else []
+    marks = pytest.mark.cuda if case["device"] == "cuda" else pytest.mark.needs("igraph")
     return pytest.param(case, marks=marks, id="-".join(map(str, case.values())))
 
 
@@ -111,6 +110,8 @@ def interrupt(case, folder, monkeypatch):
 @pytest.mark.usefixtures("no_workers", "untimed")
 @pytest.mark.parametrize("case", CASES)
 def test_the_features_work_together(case, scratch, monkeypatch):
+    if case["device"] == "cuda":  # rewiring needs igraph, which a GPU node may lack
+        monkeypatch.setattr(controls, "STANDARD", ("no-edges", "shuffled"))
     is_trained = case["model"] != "estimator"
     folder = scratch / "out"
     if case["resumed"] and is_trained:
@@ -118,10 +119,10 @@ def test_the_features_work_together(case, scratch, monkeypatch):
     records = run(case, folder, case["stack"])
 
     assert [record.reason for record in records if record.status != "ok"] == []
-    controls = 4 if case["controls"] and is_trained else 1
-    assert len(records) == controls * (2 if is_trained else 1)
+    rows = 1 + len(controls.STANDARD) if case["controls"] and is_trained else 1
+    assert len(records) == rows * (2 if is_trained else 1)
     (comparison,) = Report(Results(folder)).comparisons
-    assert [bool(row.estimate and row.description) for row in comparison.rows] == [True] * controls
+    assert [bool(row.estimate and row.description) for row in comparison.rows] == [True] * rows
     assert suites.load(folder, records[0].trial_id, trust=True).network is not None
 
     if is_trained and (case["stack"] or case["resumed"]):

@@ -8,8 +8,6 @@ import pytest
 import scipy.io
 import scipy.sparse as sp
 
-pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
-
 BANNER = "%%MatrixMarket matrix coordinate real general\n% note\n"
 GRAPHML = """<graphml xmlns="http://graphml.graphdrawing.org/xmlns">
 <key id="c" for="node" attr.name="sick" attr.type="boolean"/>
@@ -24,6 +22,7 @@ GRAPHML = """<graphml xmlns="http://graphml.graphdrawing.org/xmlns">
 
 
 def parquet(name, **columns):
+    pa, pq = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
     buffer = io.BytesIO()
     pq.write_table(pa.table(columns), buffer)
     return name, buffer.getvalue()

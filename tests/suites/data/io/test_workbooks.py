@@ -4,8 +4,6 @@ import datetime
 
 import pytest
 
-openpyxl = pytest.importorskip("openpyxl")
-
 EDGES = [["source", "target", "weight"], ["007", 7, 1.5], [7, "Zoë", 1200]]
 NODES = [["id", "label", "age"], ["007", "a", 31], [7, "b", None], ["Zoë", "a", 45.5]]
 
@@ -13,7 +11,7 @@ NODES = [["id", "label", "age"], ["007", "a", 31], [7, "b", None], ["Zoë", "a",
 @pytest.fixture
 def workbook(tmp_path):
     def workbook(**sheets):
-        book = openpyxl.Workbook()  # its first sheet stays empty
+        book = pytest.importorskip("openpyxl").Workbook()  # its first sheet stays empty
         for name, rows in sheets.items():
             sheet = book.create_sheet(name)
             for row in rows:
@@ -59,7 +57,7 @@ def test_a_cell_with_an_error_is_no_silent_gap(load, workbook):
 
 
 def test_a_far_cell_is_refused_before_the_sheet_is_filled(load, tmp_path):
-    book = openpyxl.Workbook()
+    book = pytest.importorskip("openpyxl").Workbook()
     book.active["A1"] = book.active["XFD1000000"] = 1
     book.save(tmp_path / "far.xlsx")
     with pytest.raises(ValueError, match="cells, which is the limit"):

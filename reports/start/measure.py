@@ -10,11 +10,10 @@ from suites.benchmark import commands, markdown
 
 
 class Command(NamedTuple):
-    """The flags of `thetasx run`, its exit status, and whether the user's cache starts empty."""
+    """The flags of `thetasx run`, and its exit status."""
 
     flags: str
     status: int = 0
-    empty_cache: bool = False
 
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -22,7 +21,6 @@ TINY = "--edges edges.csv --nodes nodes.csv --models gcn --seeds 1 --epochs 1"
 COMMANDS = {
     "A run, without MLflow": Command(f"{TINY} --no-tracking"),
     "A run, with MLflow": Command(TINY),
-    "The same, for the first time on a machine": Command(TINY, empty_cache=True),
     "A mistyped model": Command("--models gnc", status=2),
     "A missing file": Command("--edges absent.csv", status=2),
 }
@@ -37,10 +35,7 @@ def seconds(checkout: Path, cache: str, command: Command) -> commands.Seconds:
         (folder / "edges.csv").write_text("from,to\n" + "".join(f"{i},{i + 1}\n" for i in range(8)))
         rows = "".join(f"{i},{'ab'[i % 2]},{i / 9}\n" for i in range(9))
         (folder / "nodes.csv").write_text(f"id,label,x\n{rows}")
-        variables = {
-            "PYTHONPATH": str(checkout),
-            "THETASX_CACHE": name if command.empty_cache else cache,
-        }
+        variables = {"PYTHONPATH": str(checkout), "THETASX_CACHE": cache}
         return commands.time_run(command.flags.split(), folder, variables, command.status)
 
 

@@ -49,16 +49,18 @@ class Draws(Task):
 
     def _index(self, data: Dataset, train: np.ndarray, device: str) -> None:
         self._draws = self.x.view(-1, self.graph.num_vertices, self.x.shape[1])
-        # Cutting rows into draws waits for the device, so the training rows are cut only once.
-        self._epoch = self.pieces(self.rows["train"])
 
     def pieces(self, rows: Tensor) -> Sequence[Tensor]:
-        draws = rows.cpu() // self.graph.num_vertices
-        _, sizes = draws.unique_consecutive(return_counts=True)
-        return rows.split(sizes.tolist())
+        draws = self._on_host(rows) // self.graph.num_vertices
+        starts = np.flatnonzero(np.diff(draws)) + 1
+        return rows.tensor_split(starts.tolist())
 
-    def batches(self, part: str, generator: torch.Generator | None = None) -> Sequence[Tensor]:
-        return self._epoch if part == "train" else super().batches(part)
+    def _on_host(self, rows: Tensor) -> np.ndarray:
+        """Return these rows as an array. A whole part's are known without waiting for a device."""
+        for part, known in self.rows.items():
+            if rows is known:
+                return self._parts[part]
+        return rows.cpu().numpy()
 
     def batch(self, rows: Tensor) -> Batch:
         count = self.graph.num_vertices

@@ -140,9 +140,9 @@ class Task(abc.ABC):
         self.graph, self.feed = data.graph, feed
         if refit:
             train, validation = np.concatenate([train, validation]), none
-        parts = {"train": train, "validation": validation, "test": test}
+        self._parts = {"train": train, "validation": validation, "test": test}
         home = "cpu" if self.rows_on_host else device
-        self.rows = {part: torch.tensor(rows, device=home) for part, rows in parts.items()}
+        self.rows = {part: torch.tensor(rows, device=home) for part, rows in self._parts.items()}
         known = np.concatenate([train, validation])
         labels = np.full_like(data.labels, -1)
         labels[known] = data.labels[known]

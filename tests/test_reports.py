@@ -25,7 +25,7 @@ MEMORY_SIZES = {
     "FIRST_CHECK": Size(100, 300),
     "MODELS": ("gcn", "gat"),
 }
-REFUSAL = Command("--models gnc", status=2, empty_cache=True)
+REFUSAL = Command("--models gnc", status=2)
 # Each script has its flags, the constants that are made smaller, and a piece of what it must say.
 SCRIPTS = {
     "batches.measure": (

@@ -124,7 +124,8 @@ def layer_inputs(network, task):
         uses.append((part.layer, part.graph(arguments[1]), arguments[0]))
 
     hooks = [part.register_forward_pre_hook(note) for part in parts.graph_layers(network)]
-    task.predict(network, task.pieces(task.rows["train"])[0])
+    with torch.no_grad():
+        task.outputs(network.eval(), task.pieces(task.rows["train"])[0])
     for hook in hooks:
         hook.remove()
     return uses

@@ -4,7 +4,7 @@ import importlib
 from types import ModuleType
 
 from unified import forms, layers
-from unified.acceleration import accelerate, left_to_pyg
+from unified.acceleration import accelerate, left_to_pyg, trace
 from unified.analysis import recover, relate
 from unified.block import Block
 from unified.contraction import contract
@@ -36,6 +36,7 @@ __all__ = [
     "recover",
     "relate",
     "to_pyg",
+    "trace",
     "verify",
 ]
 

@@ -1,7 +1,7 @@
-"""Views of a module, which have all of its state and another `forward` for each of PyG's layers.
+"""Views of a module, which have all of its state, and run its `MessagePassing` layers deferred.
 
 A view shares the module's `__dict__`, so the two never differ in a parameter, a buffer, a hook or
-their mode. Only what it hands out as its children is different: views of them.
+their mode. What it hands out as its children are views of them.
 """
 
 from __future__ import annotations
@@ -15,70 +15,97 @@ from typing import Any, TypeVar
 import torch
 from torch import nn
 
-from unified.acceleration.serving import Server, is_layer
+from unified.acceleration import layer_views, pyg_functions
+from unified.acceleration.deferral import Context
+from unified.acceleration.lazy import Lazy
 
 M = TypeVar("M", bound=nn.Module)
-COMPILED = "it is inside a module that was compiled first: compile what accelerate returns"
+COMPILED = "it is inside a compiled or scripted module, which runs PyG's code"
 
 
 def accelerate(model: M) -> M:
-    """Return the same model, with each of PyG's layers that we have running on its form.
+    """Return the same model, with the weighted sums of its PyG layers as sparse products.
 
     It is called as `model` is, and shares all of its state. `model` itself stays on PyG.
     """
-    if not isinstance(model, nn.Module):
-        raise ValueError(f"accelerate needs a torch.nn.Module, got {type(model).__name__}")
-    return _view_of(model, {})
+    return view_of(model, Context())
 
 
 def left_to_pyg(fast: nn.Module) -> dict[str, str]:
-    """Say why each layer that PyG runs is not served, by its name in the model.
+    """Say what was not fused in the calls so far, and what stopped it, by the name of the layer.
 
-    These are the layers that can't be served, and those of which any call so far was not.
+    A graph that is too small to gain is no reason to be listed.
     """
-    if not isinstance(fast, _View) and any(map(is_layer, fast.modules())):
-        raise ValueError("left_to_pyg needs what accelerate returned, not the model itself")
-    reasons, served = {}, set[nn.Module]()
-    for name, part in fast.named_modules():
-        if isinstance(part, _View) and part._server and part not in served:
-            why = COMPILED if "_orig_mod" in name else part._server.reason()
-            if why:
-                reasons[name] = why
-            else:
-                served.update(part.modules())  # the layers inside it are never called
-    return reasons
+    if not isinstance(fast, _View):
+        if any(map(_is_layer, fast.modules())):
+            raise ValueError("left_to_pyg needs what accelerate returned, not the model itself")
+        return {}
+    known = fast._family.context.reasons
+    reasons = {
+        name: COMPILED if "_orig_mod" in name.split(".") else known.get(id(layer), "")
+        for name, layer in fast._original.named_modules()
+        if _is_layer(layer)
+    }
+    return {name: reason for name, reason in reasons.items() if reason}
 
 
-def _view_of(module: Any, known: dict[int, tuple[nn.Module, Any]]) -> Any:
-    """Return the module's view, or the module itself if it holds no layer."""
-    if not isinstance(module, nn.Module) or isinstance(module, _View | torch.jit.ScriptModule):
-        return module
-    if id(module) not in known:
-        view = module
-        if any(map(is_layer, module.modules())):
-            cls: Any = type(module)
-            view = object.__new__(_view_class(cls))
-            server = Server(module) if is_layer(module) else None
-            attributes = {"__dict__": vars(module), "_original": module, "_known": known}
-            for name, value in (attributes | {"_server": server}).items():
-                object.__setattr__(view, name, value)
-        known[id(module)] = module, view
-    return known[id(module)][1]
+def view_of(model: Any, context: Context) -> Any:
+    """Return a view of the model whose layers share this context."""
+    if not isinstance(model, nn.Module):
+        raise ValueError(f"expected a torch.nn.Module, got {type(model).__name__}")
+    return _Family(context).view_of(model)
 
 
-def _original_of(value: Any) -> Any:
+def original_of(value: Any) -> Any:
+    """Return the module that this is a view of, or else the value itself."""
     return value._original if isinstance(value, _View) else value
+
+
+def _is_layer(module: nn.Module) -> bool:
+    from torch_geometric.nn import MessagePassing
+
+    return isinstance(module, MessagePassing)
+
+
+def _needs_view(module: nn.Module) -> bool:
+    from torch_geometric.nn import Aggregation
+
+    return any(_is_layer(part) or isinstance(part, Aggregation) for part in module.modules())
+
+
+class _Family:
+    """The views of one model's modules."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        # Each module is kept beside its view, so that no later object gets its id.
+        self._known: dict[int, tuple[nn.Module, Any]] = {}
+
+    def view_of(self, module: Any) -> Any:
+        """Return the module's view, or the module itself if it holds no layer."""
+        if id(module) in self._known:
+            return self._known[id(module)][1]
+        if not isinstance(module, nn.Module) or isinstance(module, _View | torch.jit.ScriptModule):
+            return module
+        view = module
+        if _needs_view(module):
+            view = object.__new__(_view_class(type(module), _is_layer(module)))  # type: ignore[arg-type]
+            attributes = {"__dict__": vars(module), "_original": module, "_family": self}
+            for name, value in attributes.items():
+                object.__setattr__(view, name, value)
+        self._known[id(module)] = module, view
+        return view
 
 
 class _Children(MutableMapping[str, Any]):
     def __init__(self, view: _View) -> None:
-        self._held, self._known = vars(view)["_modules"], view._known
+        self._held, self._family = vars(view)["_modules"], view._family
 
     def __getitem__(self, name: str) -> Any:
-        return _view_of(self._held[name], self._known)
+        return self._family.view_of(self._held[name])
 
     def __setitem__(self, name: str, module: Any) -> None:
-        self._held[name] = _original_of(module)
+        self._held[name] = original_of(module)
 
     def __delitem__(self, name: str) -> None:
         del self._held[name]
@@ -89,68 +116,97 @@ class _Children(MutableMapping[str, Any]):
     def __len__(self) -> int:
         return len(self._held)
 
+    def items(self) -> Any:
+        """Return a dict's items, which can be reversed."""
+        return {name: self[name] for name in self._held}.items()
+
 
 class _View:
     __slots__ = ()
     _original: Any
-    _known: dict[int, tuple[nn.Module, Any]]
-    _server: Server | None
+    _family: _Family
 
     def __new__(cls, *arguments: Any, **options: Any) -> Any:
         """Make a plain module, since a container slices itself by calling its own class."""
-        return cls.__bases__[1](*arguments, **options)
+        return cls.__bases__[-1](*arguments, **options)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """The module's own class, from which a parametrisation derives its new one."""
+        return type(self._original)
 
     @property
     def _modules(self) -> _Children:
         return _Children(self)
 
     def __getattr__(self, name: str) -> Any:
-        return _view_of(getattr(self._original, name), self._known)
+        return self._family.view_of(getattr(self._original, name))
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "_modules":
-            value = {key: _original_of(child) for key, child in value.items()}
-        setattr(self._original, name, _original_of(value))
+            value = {key: original_of(child) for key, child in value.items()}
+        elif isinstance(value, Lazy):  # a layer may keep its messages, to differentiate by them
+            value = value.built("storing it")
+        setattr(self._original, name, original_of(value))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return accelerate, (self._original,)
+
+    def __prepare_scriptable__(self) -> Any:
+        return self._original
 
     def _replicate_for_data_parallel(self) -> Any:
         return self._original._replicate_for_data_parallel()
 
 
-class _Forward:
-    def __init__(self, cls: type[nn.Module]) -> None:
-        @functools.wraps(cls.forward)
-        def served(view: Any, *arguments: Any, **options: Any) -> Any:
-            y = view._server.run(arguments, options)
-            return cls.forward(view, *arguments, **options) if y is None else y
+class _Method:
+    """One of the module's methods, bound to the view. It may be the instance's own.
 
-        self._class, self._served = cls, served
+    PyG gives an instance its own `forward` in `Sequential`, and its own `propagate` to explain it.
+    """
+
+    def __init__(self, cls: type, name: str, opens_deferral: bool) -> None:
+        self._class, self._name, self._opens_deferral = cls, name, opens_deferral
 
     def __get__(self, view: Any, owner: type | None = None) -> Any:
         if view is None:  # torch.fx reads it from the class
-            return self._class.forward
-        instance_forward = vars(view).get(
-            "forward"
-        )  # PyG's Sequential writes one for each instance
-        if instance_forward is None:
-            return MethodType(self._served if view._server else self._class.forward, view)
-        bound = inspect.ismethod(instance_forward) and instance_forward.__self__ is view._original
-        return MethodType(instance_forward.__func__, view) if bound else instance_forward
+            return getattr(self._class, self._name)
+        method = getattr(view._original, self._name)
+        if torch.compiler.is_compiling():  # the compiler fuses PyG's code in its own way
+            return method
+        if not (inspect.ismethod(method) and method.__self__ is view._original):
+            return method
+        return MethodType(_for_views(method.__func__, self._opens_deferral), view)
 
     def __set__(self, view: Any, value: Any) -> None:
-        """Store an instance's own `forward`. With this method, the descriptor is read first."""
-        vars(view)["forward"] = value
+        """Store an instance's own method. With `__set__`, a descriptor is read before that."""
+        vars(view)[self._name] = value
+
+
+@functools.lru_cache(1024)
+def _for_views(function: Any, opens_deferral: bool) -> Any:
+    if not opens_deferral:
+        return pyg_functions.with_replacements(function)
+
+    @functools.wraps(function)
+    def forward(view: Any, *arguments: Any, **options: Any) -> Any:
+        return layer_views.call(view, function, *arguments, **options)
+
+    return forward
 
 
 @functools.cache
-def _view_class(cls: Any) -> Any:
+def _view_class(cls: Any, is_layer: bool) -> Any:
     """Return the class of a view. It equals `cls`, for a model that asks `type(layer) == cls`."""
     equality = {
         "__eq__": lambda self, other: other is self or other is cls,
         "__hash__": lambda _: hash(cls),
     }
-    namespace = {"__slots__": ("_original", "_known", "_server"), "forward": _Forward(cls)}
-    meta = type("ViewOf", (type(cls),), equality)
-    return meta(cls.__name__, (_View, cls), namespace | {"__module__": cls.__module__})
+    names = [
+        name for name in dir(cls) if pyg_functions.calls_any(inspect.getattr_static(cls, name))
+    ]
+    names += ["forward", "propagate"] if is_layer else ["forward"]
+    methods = {name: _Method(cls, name, is_layer and name == "forward") for name in names}
+    namespace = {"__slots__": ("_original", "_family"), "__module__": cls.__module__, **methods}
+    bases = (_View, layer_views.LayerView, cls) if is_layer else (_View, cls)
+    return type("ViewOf", (type(cls),), equality)(cls.__name__, bases, namespace)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -75,6 +75,53 @@ def beneath_vmap(rule: Callable[..., Tensor], *tensors: Tensor | None) -> Tensor
 
 def _batch_first(tensor: Tensor, axis: int | None, size: int) -> Tensor:
     return tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
+
+
+def storage_of(tensor: Tensor) -> int:
+    """Return a number that two tensors share if a write to one may change the other."""
+    with torch._C.DisableTorchFunction():  # a lazy parameter would refuse the question
+        tensor = torch.func.debug_unwrap(tensor)
+        return tensor.untyped_storage()._cdata if tensor.layout == torch.strided else id(tensor)
+
+
+class Conditions(NamedTuple):
+    """All that decides how an operation is computed and recorded, besides its arguments.
+
+    `saving` is the pair of hooks through which a checkpoint, say, sees what autograd saves.
+    """
+
+    gradients: bool
+    inference: bool
+    autocast: bool
+    transform: int | None
+    saving: Any
+
+    @classmethod
+    def now(cls) -> Conditions:
+        return cls(
+            torch.is_grad_enabled(),
+            torch.is_inference_mode_enabled(),
+            torch._C._is_any_autocast_enabled(),
+            _functorch.maybe_current_level(),
+            torch._C._autograd._top_saved_tensors_default_hooks(True),
+        )
+
+    @contextlib.contextmanager
+    def restored(self) -> Iterator[None]:
+        """Compute as under these conditions, which had no autocast, within later ones."""
+        now = Conditions.now()
+        with contextlib.ExitStack() as stack:
+            if now != self:
+                stack.enter_context(torch.inference_mode(self.inference))
+                stack.enter_context(torch.set_grad_enabled(self.gradients))
+                stack.enter_context(without_autocast("cpu"))
+                stack.enter_context(without_autocast("cuda"))
+            if now.transform != self.transform:
+                stack.enter_context(outside_transforms())
+            elif now.saving != self.saving:
+                hooks = self.saving or (Tensor.detach, lambda saved: saved)
+                stack.enter_context(torch.autograd.graph.saved_tensors_hooks(*hooks))
+            yield
 
 
 def outside_transforms() -> contextlib.AbstractContextManager[None]:

@@ -1,1 +1,1 @@
-"""Whole networks in plain PyG, torch and scikit-learn."""
+"""Layers and whole networks in plain PyG, torch and scikit-learn."""

@@ -15,7 +15,6 @@ from suites.config.model_names import OUTSIDE
 from suites.config.recipes import OPTION
 from suites.plan.definitions import CITATION
 from unified import Block, Graph, Layer, layers
-from unified.acceleration.calls import BY_NAME
 from unified.pyg.reference import WithLinearMaps
 
 PAGE = Path(__file__).with_name("catalogue.md")
@@ -28,8 +27,8 @@ page from the code. [The formalism](formalism.md#notation) gives the notation: A
 adjacency matrix [target j, source i], D its degrees, L the Laplacian and I the identity.
 
 K is the number of slices under the default options, with whatever else changes it. The reference
-is what `verify` holds the layer to, besides its dense S. The last column says which of `from_pyg`
-and [`accelerate`](accelerate.md) take that class."""
+is what `verify` holds the layer to, besides its dense S. The last column says whether
+`from_pyg` takes that class."""
 # For the layers that `verify` has no reference for, what the tests hold them to.
 IN_TESTS = {
     "splinecnn": "SciPy's B-splines",
@@ -126,11 +125,9 @@ def references(layer: Layer) -> list[str]:
 def row(name: str, layer: Layer) -> str:
     theirs = references(layer)
     tested = f"in the tests, {IN_TESTS[name]}" if name in IN_TESTS else "none"
-    converts = any("torch_geometric.nn." in one for one in layer.replaces)
-    served = bool(theirs) and (theirs[0] in BY_NAME or (converts and theirs[0] != "Linear"))
-    takers = ["from_pyg"] * bool(layer.replaces or name == "linear") + ["accelerate"] * served
+    taker = "yes" if layer.replaces or name == "linear" else ""
     reference = ", ".join(f"`{one}`" for one in theirs) or tested
-    return f"| [`{name}`](#{name}) | {slices(type(layer))} | {reference} | {', '.join(takers)} |"
+    return f"| [`{name}`](#{name}) | {slices(type(layer))} | {reference} | {taker} |"
 
 
 def call(make: Any) -> str:
@@ -164,7 +161,10 @@ def page() -> str:
         kinds = {name: kind(layer) for name, layer in found.items()}
         names = sorted(found, key=lambda name: KINDS.index(kinds[name]))
         table = [row(name, found[name]) for name in names]
-    parts = [LEAD, "\n".join(["| Name | K | Reference | Taken by |", "|---|---|---|---|", *table])]
+    parts = [
+        LEAD,
+        "\n".join(["| Name | K | Reference | `from_pyg` |", "|---|---|---|---|", *table]),
+    ]
     parts += ["## Training on vertices", ON_VERTICES, adjustments()]
     for title in KINDS:
         parts.append(f"## {title}")

@@ -1,7 +1,7 @@
 """Draw the allocation tensor S of models on a graph, or of a trained trial's layers.
 
 New layers have their default options, and attention has two heads. A trained layer is drawn on the
-input that it really gets.
+input that it really gets. A PyG module's S is read from its sums over arcs.
 """
 
 from __future__ import annotations
@@ -37,7 +37,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "--models",
         type=fields.names,
         metavar="NAME,…",
-        help="core (the default), all, names such as gcn, or FILE.py:CLASS",
+        help="core (the default), all, names such as gcn, FILE.py:CLASS or pyg:CLASS",
     )
     add(
         "--datasets",
@@ -94,7 +94,7 @@ def execute(options: argparse.Namespace) -> int:
         results = Results(options.results or latest())
         results.require_trials()
     else:
-        model_names.require_layers(options.models or ())
+        model_names.require_layers(options.models or (), with_modules=True)
     from suites.inspection import pictures, subjects
 
     source = subjects.Source(options.dataset, files, options.data_dir)

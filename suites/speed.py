@@ -3,9 +3,10 @@
 The cases are steps (training steps on Cora and MNIST), large (one layer on a large graph, with peak
 memory), small (a graph that the dense einsum can take), dense (FC and Conv beside torch's), arcs
 and terms (how the costs grow), planner (each order of contraction), seeds (tables of 100 on Cora),
-epochs and loops (NCI1 beside PyG's DataLoader, and after accelerate) and atlas (with --models all,
-the other layers on the large graph; about an hour). The first seven take half an hour on 2 cores.
-Keep the machine otherwise idle.
+epochs and loops (NCI1 beside PyG's DataLoader, and after accelerate), modules (six layers that the
+catalogue lacks, after accelerate) and atlas (with --models all, the other layers on the large
+graph; about an hour). The first seven take half an hour on 2 cores. Keep the machine otherwise
+idle.
 
 It writes README.md, results.csv and the plots. A later command with other cases or models adds to
 them. A missed target is marked; only a fault of our own layer gives exit status 1. PyG on
@@ -24,7 +25,7 @@ from typing import TYPE_CHECKING, Any
 from suites import cli
 from suites.benchmark.cases import GROUPS, LABELS, OURS, Case, every_case
 from suites.config import devices, fields
-from suites.config.model_names import expand, require_layers
+from suites.config.model_names import expand, is_file, require_layers
 from suites.core.messages import unknown
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ def execute(options: argparse.Namespace) -> int:
     on_page = [
         case
         for case in cases_of(list(dict.fromkeys([*REGISTRY, *models])))
-        if case in cases or (case.model in REGISTRY and store.load(folder, case, setting))
+        if case in cases or (not is_file(case.model) and store.load(folder, case, setting))
     ]
     files = page.files(folder, {case.group for case in on_page})
     if (folder / "records").is_dir():

@@ -19,7 +19,7 @@ BRIEF_SCALE = 0.005
 # For each public data set, this has its label, and the name and label of a bundled stand-in.
 BUNDLED = {"cora": ("Cora", "digits_knn", "digits"), "nci1": ("NCI1", "colourings", "colourings")}
 # These groups of cases run without `--many`, and with it.
-STEPS_AND_LAYERS, MANY = ("steps", "large"), ("seeds", "epochs", "loops")
+STEPS_AND_LAYERS, MANY = ("steps", "modules", "large"), ("seeds", "epochs", "loops")
 
 
 def chosen_cases(options: argparse.Namespace) -> list[Case]:

@@ -12,6 +12,7 @@ GROUPS = {
     "seeds": "A table of seeds",
     "epochs": "An epoch on small graphs",
     "loops": "A user's own loop on small graphs",
+    "modules": "A user's own layer, after `accelerate`",
     "large": "One layer on the large graph",
     "atlas": "The atlas on the large graph",
     "small": "One layer on a small graph",
@@ -66,6 +67,10 @@ ATLAS: dict[str, dict[str, Any]] = {
 FEWER_PAIRS = {"nnconv": 30_000, "gps": 100_000}
 # A table of seeds has so many seeds and, at its full size, at most so many epochs.
 SEEDS, EPOCHS = 100, 200
+# The layers of `baselines.papers`, and the vertices and pairs of the two graphs that they run on.
+PAPERS = ("SignedGate", "DotAttention", "CosineFilter", "HeadGates", "Diffusion", "NGCF")
+MEDIUM, LARGE = "medium graph", "large graph"
+PAPER_GRAPHS = {MEDIUM: (40_000, 300_000), LARGE: (VERTICES, PAIRS)}
 PYG_FORMS = ("edge_index", "csr", "sparse_tensor", "compiled")
 
 
@@ -104,7 +109,8 @@ def every_case(
     """Return the cases of these models, at `scale` times their size, without the peers in `skip`.
 
     A model outside the core six, a user's among them, is timed on the small graph, and one of
-    `ATLAS` on the large one too. For a `gpu`, cuSPARSE is a peer too.
+    `ATLAS` on the large one too. The `PAPERS` come with the core graph layers. For a `gpu`,
+    cuSPARSE is a peer too.
     """
     cases = [*_steps(), *_seeds(), *_small_graphs(), *_dense()]
     for model in models:
@@ -116,7 +122,10 @@ def every_case(
         cases += _atlas(model)
     if gpu:
         cases = [_with_cusparse(case) for case in cases]
-    chosen = [_scaled(_without(case, skip), scale) for case in cases if case.model in models]
+    cases = [case for case in cases if case.model in models]
+    if OPTIONS.keys() <= set(models):
+        cases += _papers(gpu)
+    chosen = [_scaled(_without(case, skip), scale) for case in cases]
     return sorted(chosen, key=lambda case: list(GROUPS).index(case.group))
 
 
@@ -175,6 +184,15 @@ def _small_graphs() -> list[Case]:
     ]
     loops = [on_nci1("loops", name, 32, ("loader",)) for name in ("gcn", "gat", "sage", "chebnet")]
     return epochs + loops
+
+
+def _papers(gpu: bool) -> list[Case]:
+    peers = ("edge_index", "compiled") if gpu else ("edge_index",)
+    return [
+        Case("modules", name, label, peers, vertices=vertices, pairs=pairs)
+        for label, (vertices, pairs) in PAPER_GRAPHS.items()
+        for name in PAPERS
+    ]
 
 
 def _dense() -> list[Case]:

@@ -44,6 +44,9 @@ LEADS = {
     "which are normalised once and cut on the device, with fused Adam. **The products alone** "
     "repeats the sparse and dense products of our first step. **Peak** is that of one step.",
     "loops": "PyG's script above, after `unified.accelerate` and before. Each batch is new to it.",
+    "modules": "The layers of `baselines/papers.py`, which the catalogue doesn't have, at 128 → "
+    f"128 channels and for at least {race.ATLAS_ROUNDS} rounds. The medium graph has 40,000 "
+    "vertices and 0.6 million arcs, drawn as the large one's are.",
     "large": "Degrees are heavy-tailed, and x needs a gradient. ChebNet has 3 terms, TAGCN 3 hops "
     "and GAT 8 heads.",
     "atlas": "128 → 128 channels, forward and backward, on the large graph or on one with as many "

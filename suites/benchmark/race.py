@@ -9,7 +9,7 @@ import psutil
 import torch
 from torch import Tensor
 
-from suites.benchmark import batches, seeds, single_layers, steps
+from suites.benchmark import batches, modules, seeds, single_layers, steps
 from suites.benchmark.cases import OURS, Case
 from suites.benchmark.contenders import Contender, Lineup
 from suites.benchmark.results import Conditions, Entry, Result, cause, quartiles
@@ -61,7 +61,7 @@ def race(case: Case, conditions: Conditions) -> Result:
     entries = {name: Entry(name) for name in lineup.builders}
     ready = _prepare(case, lineup, entries, conditions.device)
     neighbours = machine.OtherLoad(conditions.device)
-    is_brief = case.group == "atlas"
+    is_brief = case.group in ("atlas", "modules")
     for name, times in _rounds(ready, entries, "train", conditions, is_brief).items():
         entries[name].train_ms, entries[name].calls = quartiles(times), len(times)
     if case.group in ("large", "small", "dense"):
@@ -73,6 +73,8 @@ def race(case: Case, conditions: Conditions) -> Result:
 def _lineup(case: Case, conditions: Conditions) -> Lineup:
     if case.group in ("epochs", "loops"):
         return batches.lineup(case, conditions.device, conditions.data_dir)
+    if case.group == "modules":
+        return modules.lineup(case, conditions.device)
     if case.dataset:
         return steps.lineup(case, conditions.device, conditions.data_dir)
     return single_layers.lineup(case, conditions.device)

@@ -8,8 +8,13 @@ from suites.benchmark.results import Entry, Result
 from suites.reporting.formats import in_markdown
 from suites.reporting.grid import CAPTURED
 
-# The columns of times, for the groups that don't time a single layer.
-TIME_COLUMNS = {"steps": ["Step"], "epochs": ["Epoch"], "loops": ["Epoch"]}
+# The columns of times, for the groups that don't time a forward pass alone.
+TIME_COLUMNS = {
+    "modules": ["Forward and backward"],
+    "steps": ["Step"],
+    "epochs": ["Epoch"],
+    "loops": ["Epoch"],
+}
 
 
 def of_targets(results: list[Result], device: str, scale: float = 1) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from suites.benchmark.cases import LABELS, OURS, PYG_FORMS
+from suites.benchmark.cases import LABELS, LARGE, MEDIUM, OURS, PYG_FORMS
 from suites.benchmark.results import Entry, Result
 
 
@@ -62,6 +62,16 @@ TARGETS = (
         for model in ("gat", "gatv2", "transformer", "agnn")
     ),
 )
+# The layers of papers are judged together. Each line has their graph, the peer, the statistic of
+# their ratios, what is compared, and the least value on each type of device that has one.
+FOR_PAPERS = (
+    (MEDIUM, "edge_index", "median", "time", {"cpu": 10, "cuda": 3}),
+    (MEDIUM, "edge_index", "worst", "time", {"cpu": 4}),
+    (MEDIUM, "compiled", "median", "time", {"cuda": 1}),
+    (LARGE, "edge_index", "median", "time", {"cpu": 5, "cuda": 3}),
+    (LARGE, "edge_index", "median", "peak memory", {"cpu": 3}),
+    (LARGE, "compiled", "median", "time", {"cuda": 1}),
+)
 WORK = {"steps": "step", "seeds": "a further seed", "epochs": "epoch", "loops": "accelerate"}
 # No layer of the atlas is to be behind PyG's fastest form, and the median is to be this far ahead.
 ATLAS_MEDIAN = 2.0
@@ -73,7 +83,8 @@ PLANNER_SLACK = 1.2
 
 def verdicts(results: list[Result], device: str) -> list[Verdict]:
     """Judge the targets whose cases ran."""
-    return [*_ratios(results, device), *_atlas(results), *_planner(results), *_growth(results)]
+    ratios = [*_ratios(results, device), *_papers(results, device)]
+    return [*ratios, *_atlas(results), *_planner(results), *_growth(results)]
 
 
 def _at_least(work: str, against: str, wanted: float, ratio: float) -> Verdict:
@@ -107,6 +118,25 @@ def _ratio(target: Target, result: Result, device: str) -> Verdict | None:
         work += ", captured" if ours.captured else ", eager"
         against += ", captured" if best.captured else ", eager"
     return _at_least(work, against, getattr(target, device), cost(best) / cost(ours))
+
+
+def _papers(results: list[Result], device: str) -> Iterator[Verdict]:
+    for graph, peer, statistic, quantity, wanted in FOR_PAPERS:
+        ratios = []
+        for result in results:
+            ours, theirs = result.timed.get(OURS), result.timed.get(peer)
+            if (result.case.group, result.case.label) != ("modules", graph) or not (
+                ours and theirs
+            ):
+                continue
+            if quantity == "time":
+                ratios.append(theirs.median_ms / ours.median_ms)
+            elif ours.peak_mib and theirs.peak_mib:
+                ratios.append(theirs.peak_mib / ours.peak_mib)
+        if ratios and device in wanted:
+            work = f"a user's layer, {graph}, the {statistic} of {len(ratios)}: {quantity}"
+            ratio = min(ratios) if statistic == "worst" else float(np.median(ratios))
+            yield _at_least(work, LABELS[peer], wanted[device], ratio)
 
 
 def _atlas(results: list[Result]) -> Iterator[Verdict]:

@@ -45,11 +45,11 @@ def require(target: str, choices: Sequence[str], forms: Sequence[str] = FORMS) -
         raise unknown("model", target, dict.fromkeys([*choices, *forms]))
 
 
-def require_layers(entries: Iterable[str]) -> None:
+def require_layers(entries: Iterable[str], with_modules: bool = False) -> None:
     """Refuse a name that has no S. Why one of `OUTSIDE` has none is for the registry to say."""
     for _, target in map(split, expand(entries, ())):
         if target not in OUTSIDE:
-            require(target, layers(), FORMS[:1])
+            require(target, layers(), FORMS if with_modules else FORMS[:1])
 
 
 def file_of(target: str) -> Path:

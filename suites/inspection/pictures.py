@@ -19,6 +19,7 @@ from suites.networks.constructors import Constructor
 from suites.runtime.faults import UNSUITED
 from suites.store import ownership
 from unified import figures
+from unified.acceleration.traced_layer import TracedLayer
 from unified.figures import canvas, matrices
 from unified.figures.matrices import MAX_LAYERS
 from unified.layers import REGISTRY
@@ -113,11 +114,15 @@ def _single_layers(
         for name in figure_names or _default_figures(subject):
             if name == "attention" and subject.layer.fixed and subject.layer.slices > 1:
                 notify(f"{stem}-{name} is left out: its slices are fixed, and are not heads")
+            elif name == "filters" and isinstance(subject.layer, TracedLayer):
+                notify(f"{stem}-{name} is left out: a module's S is read without its Θ")
             elif name not in COMPARISONS:
                 yield f"{stem}-{name}", partial(_draw_layer, subject, name, vertex)
 
 
 def _default_figures(subject: Subject) -> list[str]:
+    if isinstance(subject.layer, TracedLayer):
+        return ["slices", "sharing", "receives"]
     if subject.trial:
         names = ["slices", "receives", "filters"]
     else:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,12 +18,15 @@ from suites.core.messages import unknown
 from suites.data import origins
 from suites.models import registry
 from suites.networks import parts
+from suites.networks.batch import Batch
 from suites.networks.constructors import Constructor
+from suites.networks.pyg_layers import PyGLayer
 from suites.runtime.faults import UNSUITED, Unsuited
 from suites.store.records import Record
 from suites.store.results import Results
 from suites.trained.predictions import Trained
-from unified import Graph, Layer, Sparse, layers
+from unified import Graph, Layer, Sparse, layers, trace
+from unified.acceleration.traced_layer import TracedLayer
 
 # It tells the user of something that was left out, or chosen for them.
 Notify = Callable[[str], None]
@@ -67,7 +71,7 @@ def untrained(
 
     For teaching, attention has one head, and the grid has the neighbours of a 3 × 3 convolution.
     """
-    constructors = registry.layers_named(names)
+    constructors = registry.layers_named(names, with_modules=True)
     heads = None if for_teaching else HEADS
     if not (source.files or source.dataset):
         grid = Graph.grid(*GRID, neighbours=8 if for_teaching else 4)
@@ -120,10 +124,24 @@ def _seeded_layer(
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
         layer: Layer = constructor.layer(channels, channels, graph, shape, {"heads": heads})
+        if not constructor.verified:
+            x = torch.randn(graph.num_vertices, channels)
+            return _traced(constructor.place(layer, channels, parts.whole), x, Batch(x, graph))
     # Some layers refuse a graph only when they meet it.
     with torch.no_grad():
         layer.form(torch.zeros(graph.num_vertices, layer.in_channels), graph)
     return layer
+
+
+def _traced(part: Any, x: Tensor, batch: Batch) -> Layer:
+    """Return the S that a `PyGLayer` has on this batch's graph, as a layer of the module's name."""
+    part = copy.deepcopy(part).double().eval()
+
+    def traces(x: Tensor, graph: Graph) -> list[Tensor]:
+        return trace(part.prepared(x.double(), batch), x.double())
+
+    layer_class = type(type(part.module).__name__, (TracedLayer,), {})
+    return layer_class(traces, x, part.graph(batch))
 
 
 def trained(
@@ -148,7 +166,7 @@ def trained(
     for record in records:
         trial_layers = _layers_of(Trained(results, record, trust, source.files, source.data_dir))
         if not trial_layers:
-            notify(f"{record.spec.model} is left out: it has no layer of ours on the graph")
+            notify(f"{record.spec.model} is left out: it has no layer with an S on the graph")
         subjects += trial_layers
     return subjects
 
@@ -159,11 +177,11 @@ def _first_trials(results: Results, dataset: str | None, notify: Notify) -> dict
         record
         for record in results.asked()
         if record.spec.implementation == "unified"
-        and record.equivalence
+        and (record.equivalence or record.network.kind == "module")
         and results.weights_path(record.trial_id).exists()
     ]
     if not saved:
-        raise ValueError(f"no trial in {results.folder} has saved weights of our layers")
+        raise ValueError(f"no trial in {results.folder} has saved weights of a layer with an S")
     datasets = dict.fromkeys(record.spec.dataset for record in saved)
     if not dataset:
         dataset = next(iter(datasets))
@@ -209,16 +227,24 @@ def _layers_of(trained: Trained) -> list[Subject]:
     record, network, data = trained.record, trained.network, trained.data
     inputs: dict[torch.nn.Module, Any] = {}
     with contextlib.ExitStack() as hooks:
-        for part in parts.graph_layers(network):
+        for part in parts.placed(network):
             hooks.enter_context(part.register_forward_pre_hook(inputs.__setitem__))
         trained.task(data).predict(network, torch.tensor([0]))
     origin = data.name
     if data.task in ("signal", "graph", "draw"):
         origin = f"the first {data.task} of {data.name}"
     subjects = []
-    for number, part in enumerate(parts.graph_layers(network), 1):
+    for number, part in enumerate(parts.placed(network), 1):
         x, batch = inputs[part]
-        layer, graph = part.layer, part.graph(batch)
+        graph, signal = part.graph(batch), x[0] if network.vertex_axis else x
+        try:
+            layer = (
+                _traced(part, signal.to_dense(), batch)
+                if isinstance(part, PyGLayer)
+                else part.layer
+            )
+        except UNSUITED:
+            continue
         # Coarsening, and the controls, give a layer a graph whose vertices may not be the pixels.
         shape = data.shape if graph is data.graph and not record.spec.control else None
         if isinstance(layer, layers.Conv):
@@ -226,7 +252,6 @@ def _layers_of(trained: Trained) -> list[Subject]:
             graph, shape = Graph.grid(rows, columns, neighbours=8), layer.shape
         if graph is not None:
             name = f"{record.spec.model.rpartition(':')[2]} layer {number}"
-            signal = x[0] if network.vertex_axis else x
             subjects.append(Subject(name, layer, graph, signal, record.trial_id, shape, origin))
     mixing = [subject for subject in subjects if not isinstance(subject.layer, layers.Linear)]
     return mixing or subjects

@@ -38,7 +38,7 @@ class LayerModel(Model):
         return self.constructor
 
     def feed(self, implementation: str) -> Feed:
-        return "sparse" if self.verified and implementation == "unified" else "dense"
+        return "sparse" if implementation == "unified" else "dense"
 
     def search_ranges(self, usual: Mapping[str, Range]) -> dict[str, Range]:
         declared = self.layer.search_ranges.items()

@@ -130,17 +130,20 @@ def target_of(model: Any) -> str:
     return pickled_code.hold(model)
 
 
-def layers_named(entries: Iterable[str]) -> dict[str, Constructor]:
-    """Return layers that have an S, each by its row's name or else by its target."""
+def layers_named(entries: Iterable[str], with_modules: bool = False) -> dict[str, Constructor]:
+    """Return layers that have an S, each by its row's name or else by its target.
+
+    `with_modules`, any module that is called as a layer serves too, since its S can be traced.
+    """
     expanded = model_names.expand(entries, layers.REGISTRY)
-    model_names.require_layers(expanded)
+    model_names.require_layers(expanded, with_modules)
     constructors = {}
     for name, target in map(model_names.split, expanded):
         layer = resolve(code_of(target)).layer
         if isinstance(layer, ModuleConstructor) and layer.built_in:
             why = f"it is outside the formalism ({layer.why_outside})"
             raise ValueError(f"{target} has no S: {why}, and only `run` takes it")
-        if layer is None or not layer.verified:
+        if layer is None or not (layer.verified or with_modules):
             raise ValueError(
                 f"{target} is no subclass of unified.Layer, so it has no S: only `run` takes it"
             )

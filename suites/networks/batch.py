@@ -33,6 +33,10 @@ class Layout(NamedTuple):
     integers: tuple[str, ...] = ()
 
 
+# Features stay sparse if less than this share of their entries is nonzero.
+SPARSE_BELOW = 0.1
+
+
 class Batch(NamedTuple):
     """The inputs of one step, and what its outputs are scored against.
 

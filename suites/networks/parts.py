@@ -85,6 +85,8 @@ class Trainable(nn.Module):
 
     # Whether a step may be recorded as a CUDA graph, and use a fused optimiser.
     is_replayable = True
+    # False where recording would change the kernels that a replayable step runs.
+    is_capturable = True
     # Whether `begin_epoch` changes it, so that its weights alone don't say what it computes.
     has_phases = False
     # The axis of the input on which the vertices lie.

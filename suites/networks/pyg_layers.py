@@ -12,11 +12,13 @@ from torch import Tensor, nn
 
 from baselines.bound import Copies
 from suites.data.dataset import is_weighted
+from suites.networks.accelerated import HoldsModule
 from suites.networks.batch import Batch
 from suites.networks.constructors import HIDDEN, Constructor
 from suites.networks.parts import OnArcs, Placed, View, whole
 from suites.runtime import faults
-from unified import Graph, Layer
+from unified import Graph, Layer, Sparse
+from unified.acceleration.sparse_features import SparseFeatures
 
 HOW_CALLED = "called as module(x, edge_index), perhaps with edge_weight, edge_attr or batch"
 # PyG's names for the number of features on an arc.
@@ -73,7 +75,7 @@ class ForwardSignature:
         )
 
 
-class PyGLayer(OnArcs):
+class PyGLayer(HoldsModule, OnArcs):
     """A module with no S. It gets `edge_weight`, `edge_attr` and `batch` if it names them.
 
     It must return `width` channels. `misuse_hint` is a hint for its errors.
@@ -109,6 +111,7 @@ class PyGLayer(OnArcs):
     def bound(self, graph: Graph | None, edge_attr: Tensor | None, like: Tensor) -> nn.Module:
         assert graph is not None
         graph = graph.to(like.device)
+        like = like.new_empty(0)  # `to` would make sparse features dense
         weight = graph.weight.to(like)
         # Pooling leaves a graph of other arcs, which have weights alone.
         features = edge_attr if self.view is whole else None
@@ -126,9 +129,16 @@ class PyGLayer(OnArcs):
             keywords["batch"] = parts
         elif self._needs_batch:
             keywords["batch"] = graph.edge_index.new_zeros(graph.num_vertices)
-        return Copies(self.module, graph.edge_index, **keywords)
+        return Copies(self.called_module, graph.edge_index, **keywords)
 
-    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+    def call_through(self, view: nn.Module | None) -> None:
+        super().call_through(view)
+        self.forget()
+
+    def forward(self, x: Tensor | Sparse, batch: Batch) -> Tensor:
+        if isinstance(x, Sparse):
+            self.gets_sparse_features = True
+            x = SparseFeatures.of(x) if self.is_accelerated else x.to_dense()
         with faults.hinted(self.misuse_hint):
             y = super().forward(x, batch)
             expected = [*x.shape[:-1], self.width]

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from suites.config.recipes import SETTINGS, Recipe
 from suites.core.messages import listed, unknown
-from suites.networks.batch import Layout
+from suites.networks.accelerated import HoldsModule
+from suites.networks.batch import SPARSE_BELOW, Layout
 from suites.networks.parts import Trainable
 from suites.networks.pyg_layers import ForwardSignature
 from suites.networks.readouts import InUnits, Readout
 from suites.runtime import faults
+from unified import Sparse
+from unified.acceleration.sparse_features import SparseFeatures
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -62,7 +65,15 @@ class RecipeView:
         return self._recipe[key]
 
 
-class WholeNetwork(Trainable):
+class _Features(NamedTuple):
+    """The features that a network was last given, at this version, and their sparse form if any."""
+
+    x: Tensor
+    version: int
+    matrix: Sparse | None
+
+
+class WholeNetwork(HoldsModule, Trainable):
     """A wrapper of the user's `module`, called as `network(data)` on a PyG `Data` or `Batch`.
 
     It adds nothing that is learned. It picks the rows that are scored, and puts numbers in the
@@ -84,6 +95,7 @@ class WholeNetwork(Trainable):
         self._target, self._outputs = layout.target, layout.outputs
         self._width = None if readout.takes_any_width else layout.outputs
         self._last_activation_is_checked = False
+        self._features: _Features | None = None
 
     @property
     def hooks(self) -> list[str]:
@@ -170,8 +182,10 @@ class WholeNetwork(Trainable):
         return self.in_units(self.readout.pick(outputs, rows))
 
     def module_outputs(self, data: Data) -> Any:
+        if self.is_accelerated and "batch" not in data:
+            data.x = self._kept_sparse(data.x)
         if self._forward is None:
-            return self.module(data)
+            return self.called_module(data)
         extras = {name: data[name] for name in self._forward.extras if name in data}
         x = data.x
         if not self._takes_codes:  # it has nothing that could look a category up
@@ -179,7 +193,19 @@ class WholeNetwork(Trainable):
             if "edge_attr" in extras:
                 extras["edge_attr"] = extras["edge_attr"].float()
         with faults.hinted(self._forward.misuse_hint):
-            return self.module(x, data.edge_index, **extras)
+            return self.called_module(x, data.edge_index, **extras)
+
+    def _kept_sparse(self, x: Tensor) -> Tensor:
+        """Return one graph's features, as `SparseFeatures` if most of them are 0."""
+        known = self._features
+        if known is None or known.x is not x:
+            is_sparse = x.is_floating_point() and x.count_nonzero() < SPARSE_BELOW * x.numel()
+            known = _Features(x, x._version, Sparse.from_tensor(x) if is_sparse else None)
+            self._features = known
+        if known.matrix is None or known.version != x._version:  # the module writes to them
+            return x
+        self.gets_sparse_features = True
+        return SparseFeatures.of(known.matrix, x)
 
     def _hook(self, name: str) -> Any:
         return getattr(self.module, name)

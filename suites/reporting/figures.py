@@ -137,10 +137,11 @@ def _layer_name(spec: Spec) -> str:
 
 def _allocations(folder: Path, report: Report, trusted: bool) -> Iterator[Saved]:
     """Yield a picture of each layer's S, and draw those that the folder lacks."""
-    ordered = (row for comparison in report.on_data for row in comparison.ordered)
+    ordered = [row for comparison in report.on_data for row in comparison.ordered]
     rows = [row for row in ordered if row.values("slices")]
     if assessed := report.manifest.assessed:
         pair = assessed["model"], assessed["relative"]
+        rows += [row for row in ordered if row.finished and row.network.kind == "module"]
         rows = [row for name in pair for row in rows if row.model == name]
     records = {_layer_name(row.spec): row.records[0] for row in rows}
     stems = distinct([f"allocation-{slug(name)}" for name in records])

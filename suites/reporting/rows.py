@@ -61,8 +61,11 @@ class ResultRow:
 
     @property
     def is_module(self) -> bool:
-        """Whether it runs code of its own. Its step then compares with PyG's, and not with ours."""
-        return self.network.runs_own_code
+        """Whether it aggregates as PyG does, so that its step compares with PyG's and not ours."""
+        return self.network.runs_own_code and not self._has_note("accelerated")
+
+    def _has_note(self, code: str) -> bool:
+        return any(record.has_note(code) for record in self.records)
 
     @property
     def is_on_pyg(self) -> bool:
@@ -173,8 +176,9 @@ class ResultRow:
         return next(iter(self.step_times().values()), None)
 
     def pyg_step(self) -> float | None:
-        """Return the median step with no kernel of ours, which for a module is any eager one."""
-        eager = self.step_times().get(False) if self.is_module else None
+        """Return the median step with no kernel of ours, which for a plain module is its own."""
+        is_plain = self.is_module and not self._has_note("partly_accelerated")
+        eager = self.step_times().get(False) if is_plain else None
         return self.median("pyg_step_ms") or eager
 
     def shared_hardware(self, metric: str) -> bool:

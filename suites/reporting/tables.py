@@ -188,7 +188,7 @@ def _notes_on_times(comparison: Comparison) -> Iterator[str]:
     machines = "; ".join(dict.fromkeys(map(cells.hardware, timed)))
     yield f"Step: the median of forward, backward and optimiser. {machines}."
     if any(row.is_module for row in comparison.rows):
-        yield "A module runs its own code and not our kernels, so its step stands under PyG."
+        yield "A module that is not wholly accelerated has a step under PyG alone."
     if any(record.captured for record in timed):
         yield CAPTURE_LEGEND
     if any(record.shared_hardware for record in timed):

@@ -15,7 +15,7 @@ from suites.config import defaults
 from suites.config.recipes import Recipe
 from suites.data.dataset import Dataset
 from suites.networks import stacks
-from suites.networks.batch import Batch, Layout
+from suites.networks.batch import SPARSE_BELOW, Batch, Layout
 from suites.networks.constructors import Constructor
 from suites.networks.readouts import Rows
 from suites.networks.skeletons import Skeleton
@@ -27,9 +27,6 @@ from unified import Sparse
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
-
-# Features stay sparse if less than this share of their entries is nonzero.
-SPARSE_BELOW = 0.1
 
 
 class Vertices(Task):

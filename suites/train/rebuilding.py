@@ -28,6 +28,7 @@ def at_kept_epoch(setup: Setup, trainer: SingleTrainer, recorded_loss: float | N
     with seeded(setup.spec):
         network = setup.network()
         network.replay_epochs(trainer.kept_epoch)
+    setup.acceleration.apply_to(network)
     weights = trainer.network.state_dict()
     if late := sorted(weights.keys() - network.state_dict().keys()):
         raise RuntimeError(

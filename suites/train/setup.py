@@ -22,7 +22,7 @@ from suites.networks.parts import Trainable
 from suites.networks.readouts import InUnits
 from suites.tasks import TASKS, Task
 from suites.tasks.targets import Target
-from suites.train import randomness
+from suites.train import acceleration, randomness
 from suites.train.padding import PaddedSteps
 from suites.train.step import Step, make_optimiser
 from unified.kernels.precision import true_float32
@@ -112,6 +112,15 @@ class Setup:
         """Return the network that trains."""
         return self.model.implemented(ours, self.spec.implementation)
 
+    @cached_property
+    def acceleration(self) -> acceleration.Verdict:
+        """Whether a user's module trains accelerated. It is checked in a network of its own."""
+        layer = self.model.layer
+        if (layer and (layer.verified or layer.built_in)) or self.spec.implementation != "unified":
+            return acceleration.Verdict()
+        with seeded(self.spec):
+            return acceleration.check(self.network(), self.task(), self.spec.device)
+
     def task(self, implementation: str = "") -> Task:
         """Return what feeds the network of that implementation, or else of the spec's."""
         spec, training = self.spec, self.spec.settings.training
@@ -132,7 +141,7 @@ class Setup:
         optimiser = network.own_optimiser or make_optimiser(
             network, self.spec.settings.training, fused=is_ours
         )
-        capture = is_ours and self.spec.device == "cuda"
+        capture = is_ours and network.is_capturable and self.spec.device == "cuda"
         if capture and not task.static:
             return PaddedSteps(network, task, optimiser)
 

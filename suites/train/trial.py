@@ -160,8 +160,10 @@ def _train(
     progress: Progress,
     timings: costs.Timings,
 ) -> TrialResult:
+    verdict = setup.acceleration
     ours, task = setup.network(), setup.task()
     network = setup.implemented(ours)
+    verdict.apply_to(network)
     step = setup.step(network, task)
     trainer = SingleTrainer(network, task, setup.spec.settings.training, step)
     with backends.watched() as use, contextlib.closing(step):
@@ -236,6 +238,8 @@ def _of_training(
     result.environment["backend"] = use.name
     result.notes += [Note("slower_backend", text) for text in sorted(use.notes)]
     result.notes += trainer.step.notes
+    result.notes += filter(None, [setup.acceleration.note])
+    result.metrics["acceleration_error"] = setup.acceleration.error
     if compared and compared[0]._slow_warning:
         result.notes.append(Note("slow_layer", compared[0]._slow_warning))
     if constructor and _ignores_arc_features(setup, ours):

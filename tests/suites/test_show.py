@@ -142,3 +142,18 @@ def test_help_does_not_import_torch():
 def test_the_figure_for_a_class_needs_no_models(tmp_path):
     assert cli.command("show", ["--figures", "class", "--out", str(tmp_path / "out")]) == 0
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"class.png", "thetasx.sha256"}
+
+
+def test_a_pyg_modules_s_is_read_from_its_sums_new_or_trained(capsys):
+    (subject,) = subjects.untrained(["pyg:GCNConv"], subjects.Source(), print)
+    x = torch.randn(16, subjects.CHANNELS)
+    expected = layers.GCN(subjects.CHANNELS, 1).materialize(x, subject.graph)
+    for sparse in (False, True):
+        s = subject.layer.materialize(x, subject.graph, sparse=sparse)
+        torch.testing.assert_close(s.to_dense(), expected)
+    assert cli.main(["show", "--models", "pyg:GATConv,pyg:GENConv", "--figures", "slices"]) == 0
+    assert [path.name for path in Path("runs/show").glob("*.png")] == ["gatconv-slices.png"]
+    assert "GENConv is left out" in capsys.readouterr().err
+    toys.run("--models", "pyg:SAGEConv", *OWN, "--splits", "1")
+    trained = subjects.trained(Results(Path("out")), None, None, subjects.Source(), False, print)
+    assert [subject.layer.slices for subject in trained] == [1, 1]

@@ -50,6 +50,7 @@ class Context:
 
     graphs: Recent = field(default_factory=lambda: Recent(6, most=32, budget=128 << 20))
     reasons: dict[int, str] = field(default_factory=dict)
+    has_fused: bool = False
     on_sum: Callable[[Expression, Aggregation, dict[str, int]], None] | None = None
 
     def is_small(self, edge_index: Tensor) -> bool:
@@ -84,9 +85,8 @@ class Deferral(TorchFunctionMode):
                 result = forward(*arguments, **options)
         finally:
             current.reset(token)
-        if not isinstance(result, Tensor) or isinstance(result, Promise):
-            if any(isinstance(leaf, Promise) for leaf in tree_leaves(result)):
-                result = lazy.values_of(result, "returning it")
+        if type(result) is not Tensor and any(type(x) is Promise for x in tree_leaves(result)):
+            result = lazy.values_of(result, "returning it")
         for propagation in self._propagations:
             for promise in propagation.open_promises():
                 promise.built("storing it")
@@ -207,7 +207,7 @@ class Deferral(TorchFunctionMode):
         aggregation = Aggregation(call.wiring, dim_size, reduce == "mean")
         if self._context.on_sum:
             self._context.on_sum(expression, aggregation, call.vertices)
-        call.is_fused = True
+        call.is_fused = self._context.has_fused = True
         sums = expression.summed(aggregation)
         return (sums.movedim(0, src.axis) if src.axis else sums).contiguous()
 
@@ -263,7 +263,7 @@ class Deferral(TorchFunctionMode):
         )
 
     def _linear(self, x: Any, weight: Any, bias: Any = None) -> Tensor | None:
-        """Apply a linear map to an ordinary tensor. One that widens the arcs' numbers is deferred."""
+        """Apply a linear map to an ordinary tensor, or defer one that widens the arcs' numbers."""
         tensors = [x, weight] if bias is None else [x, weight, bias]
         if not all(_is_dense_float(tensor) and tensor.dtype == x.dtype for tensor in tensors):
             return None

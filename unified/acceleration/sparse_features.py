@@ -23,15 +23,17 @@ class SparseFeatures(Lazy):
     """
 
     _matrix: Sparse
+    _dense: Tensor | None
 
     @classmethod
-    def of(cls, matrix: Sparse) -> SparseFeatures:
+    def of(cls, matrix: Sparse, dense: Tensor | None = None) -> SparseFeatures:
+        """Wrap the matrix. `dense` is its value, if the same numbers are at hand in that form."""
         features = cls.shaped(matrix.shape, matrix.dtype, matrix.device)
-        features._matrix = matrix
+        features._matrix, features._dense = matrix, dense
         return features
 
     def _build(self, cause: str) -> Tensor:
-        return self._matrix.to_dense()
+        return self._matrix.to_dense() if self._dense is None else self._dense
 
     @classmethod
     def __torch_function__(
@@ -44,6 +46,8 @@ class SparseFeatures(Lazy):
 
     def _kept_sparse(self, function: Any, others: Any, options: dict[str, Any]) -> Tensor | None:
         matrix = self._matrix
+        if function is Tensor.float and self.dtype == torch.float32:
+            return self
         if function is functional.dropout and not options["inplace"]:
             values = dropout(matrix.values, options["p"], options["training"])
             return self if values is matrix.values else self.of(matrix.with_values(values))

@@ -37,7 +37,7 @@ def left_to_pyg(fast: nn.Module) -> dict[str, str]:
     A graph that is too small to gain is no reason to be listed.
     """
     if not isinstance(fast, _View):
-        if any(map(_is_layer, fast.modules())):
+        if layers_of(fast):
             raise ValueError("left_to_pyg needs what accelerate returned, not the model itself")
         return {}
     known = fast._family.context.reasons
@@ -47,6 +47,15 @@ def left_to_pyg(fast: nn.Module) -> dict[str, str]:
         if _is_layer(layer)
     }
     return {name: reason for name, reason in reasons.items() if reason}
+
+
+def has_fused(fast: Any) -> bool:
+    """Say whether any aggregation of an accelerated model has been fused so far."""
+    return bool(fast._family.context.has_fused)
+
+
+def layers_of(model: nn.Module) -> list[nn.Module]:
+    return [part for part in model.modules() if _is_layer(part)]
 
 
 def view_of(model: Any, context: Context) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from unified.acceleration.traced_layer import TracedLayer
 from unified.figures.reading import Reader
 from unified.layers.attention import Attention
 
@@ -19,7 +20,13 @@ def some_slices(shown: int, total: int) -> str:
 
 
 def heads(reader: Reader, slices: Sequence[int]) -> str:
-    """Name the heads among these slices, if the layer has heads."""
+    """Name the heads among these slices, if the layer has heads, or say where they were read."""
+    if isinstance(reader.layer, TracedLayer):
+        sums = reader.layer.aggregations
+        where = (
+            "its sum over arcs" if sums == 1 else f"its {sums} sums over arcs, one after another"
+        )
+        return f"The slices were read from {where}. What it does at each vertex is not drawn."
     count = getattr(reader.layer, "heads", None)
     if not isinstance(count, int):
         return ""

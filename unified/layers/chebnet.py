@@ -150,15 +150,12 @@ def _bounds(graph: Graph, normalization: str | None, lambda_max: float | str | N
     return bounds.masked_fill(bounds == 0, 2)
 
 
-def scaled_by(graph: Graph, normalization: str | None, bounds: Tensor) -> Sparse:
-    """Return 2L/λ − I, for a λ at each vertex."""
+def scaled_laplacian(
+    graph: Graph, normalization: str | None, lambda_max: float | str | None
+) -> Sparse:
+    """Return 2L/λ − I. Each graph of a batch may have its own λ."""
+    bounds = graph.cached(_bounds, normalization, lambda_max)
     arcs = graph.arcs(loops=True)
     scale = arcs.at_targets(2 / bounds.to(arcs.weight))
     values = weighting.laplacian_values(arcs, normalization) * scale
     return arcs.matrix(torch.where(arcs.source == arcs.target, values - 1, values))
-
-
-def scaled_laplacian(
-    graph: Graph, normalization: str | None, lambda_max: float | str | None
-) -> Sparse:
-    return scaled_by(graph, normalization, graph.cached(_bounds, normalization, lambda_max))

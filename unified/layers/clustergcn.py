@@ -24,7 +24,6 @@ class ClusterGCN(Layer):
     """
 
     replaces = ("torch_geometric.nn.ClusterGCNConv",)
-    _degrees = torch.float64  # `accelerate` rounds them as PyG does
     search_ranges = {"diag_lambda": [0.0, 0.5, 1.0]}
 
     def __init__(
@@ -40,7 +39,7 @@ class ClusterGCN(Layer):
         return torch.stack([identity(a), (a + self.diag_lambda * identity(a)) / a.sum(1)[:, None]])
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        mean = graph.operator(_enhanced_mean, self.diag_lambda, self._degrees, like=x)
+        mean = graph.operator(_enhanced_mean, self.diag_lambda, like=x)
         return forms.Recurrence(mean, 2)
 
     def reference(self) -> Reference:
@@ -60,9 +59,9 @@ class ClusterGCN(Layer):
         return cls(p, q, diag_lambda=module.diag_lambda, bias=bias, **options)
 
 
-def _enhanced_mean(graph: Graph, diag_lambda: float, dtype: torch.dtype) -> Sparse:
+def _enhanced_mean(graph: Graph, diag_lambda: float) -> Sparse:
     arcs = graph.arcs(loops=True)
-    shares = arcs.shares(dtype)
+    shares = arcs.shares(torch.float64)
     return arcs.matrix(shares + diag_lambda * shares * (arcs.source == arcs.target))
 
 

@@ -4,8 +4,7 @@ import random
 
 import pytest
 import torch
-from torch import nn
-from torch.nn import functional as F  # noqa: N812
+from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 from torch_geometric.utils import softmax
 

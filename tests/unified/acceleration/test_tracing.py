@@ -48,7 +48,7 @@ def test_sparse_features_stay_sparse_through_dropout_and_a_linear_map():
     x, linear = SparseFeatures.of(Sparse.from_tensor(dense)), trained(torch.nn.Linear(C, 3))
     dropped = functional.dropout(x, 0.75)
     outputs = linear(dropped), dropped @ linear.weight.T
-    assert not (x.is_built or dropped.is_built)
+    assert [x.is_built, dropped.is_built] == [False, False]
     values = dropped + 0
     assert values.unique().tolist() == [0, 4]
     assert 0.15 < values.count_nonzero() / dense.count_nonzero() < 0.35

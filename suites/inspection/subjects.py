@@ -237,14 +237,12 @@ def _layers_of(trained: Trained) -> list[Subject]:
     for number, part in enumerate(parts.placed(network), 1):
         x, batch = inputs[part]
         graph, signal = part.graph(batch), x[0] if network.vertex_axis else x
-        try:
-            layer = (
-                _traced(part, signal.to_dense(), batch)
-                if isinstance(part, PyGLayer)
-                else part.layer
-            )
-        except UNSUITED:
-            continue
+        layer: Any = None if isinstance(part, PyGLayer) else part.layer
+        if layer is None:
+            try:
+                layer = _traced(part, signal.to_dense(), batch)
+            except UNSUITED:
+                continue
         # Coarsening, and the controls, give a layer a graph whose vertices may not be the pixels.
         shape = data.shape if graph is data.graph and not record.spec.control else None
         if isinstance(layer, layers.Conv):

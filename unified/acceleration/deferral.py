@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextvars
 import functools
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +14,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from unified.acceleration import lazy
+from unified.acceleration import lazy, rules
 from unified.acceleration.expressions import (
     Aggregation,
     Expression,
@@ -27,7 +26,8 @@ from unified.acceleration.expressions import (
 )
 from unified.acceleration.promises import Promise, Propagation
 from unified.acceleration.recent import Recent, is_comparable
-from unified.acceleration.rules import FEW, RULES, times_matrix
+from unified.acceleration.rules.linear import times_matrix
+from unified.acceleration.rules.operands import FEW
 from unified.acceleration.wiring import ARC, ENDS, SOURCE, TARGET, Wiring
 from unified.kernels import modes
 
@@ -112,7 +112,7 @@ class Deferral(TorchFunctionMode):
         if (written := _written(function, args, kwargs)) is not None:
             self._before_write(written)
         elif Promise in types:
-            result = _by_rule(function, args, kwargs) if function in RULES else None
+            result = rules.apply(function, args, kwargs)
         elif function is functional.linear and not kwargs and self._is_undisturbed():
             result = self._linear(*args)
         if result is not None:
@@ -123,7 +123,8 @@ class Deferral(TorchFunctionMode):
 
     def unwatched(self, method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
         """Call one of the methods below, with this mode switched off for its own operations."""
-        return torch.overrides.handle_torch_function(_own_work, (), method, *arguments, **options)
+        dispatch: Any = torch.overrides.handle_torch_function
+        return dispatch(_own_work, (), method, *arguments, **options)
 
     def _is_undisturbed(self) -> bool:
         """Say whether the layer has left gradients, autocast and the like as it found them."""
@@ -221,7 +222,7 @@ class Deferral(TorchFunctionMode):
             return None
         is_open = isinstance(src, Promise) and not src.is_built and src.propagation is call
         expression = src.expression if is_open else None
-        if isinstance(expression, Rectified) and expression.probe is None:
+        if isinstance(expression, Rectified) and expression.probe is expression.on_arcs is None:
             target, source = expression.target.flatten(1), expression.source.flatten(1)
             pattern = call.wiring.pattern(len(target), len(source))
             shares = pattern.ones.attention(source, target, expression.slope)
@@ -308,38 +309,3 @@ def _writes_to_its_first(function: Any) -> bool:
             name.startswith("__i") and hasattr(Tensor, "__" + name[3:])
         )
     return name.endswith("_") or name == "numpy"
-
-
-def _by_rule(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """Return the result of the first rule that takes these arguments, or None."""
-    promises: list[Promise] = []
-    args = _up_to_date(args, promises)
-    kwargs = {key: _up_to_date(value, promises) for key, value in kwargs.items()}
-    conditions = modes.Conditions.now()
-    if not promises or any(promise.propagation.conditions != conditions for promise in promises):
-        return None
-    for rule in RULES[function]:
-        if _takes(rule, len(args), tuple(kwargs)) and not any(p.is_built for p in promises):
-            result = rule(function, *args, **kwargs)
-            if result is not None:
-                return result
-    return None
-
-
-def _up_to_date(value: Any, promises: list[Promise]) -> Any:
-    """Put its value in place of each lazy tensor but an open promise, and list those."""
-    if type(value) in (list, tuple):
-        return type(value)(_up_to_date(part, promises) for part in value)
-    if isinstance(value, Promise) and not value.is_built:
-        promises.append(value)
-        return value
-    return value.built() if isinstance(value, lazy.Lazy) else value
-
-
-@functools.cache
-def _takes(rule: Callable[..., Any], count: int, keywords: tuple[str, ...]) -> bool:
-    try:
-        inspect.signature(rule).bind(*range(count + 1), **dict.fromkeys(keywords))
-    except TypeError:
-        return False
-    return True

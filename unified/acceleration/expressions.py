@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from unified.acceleration.wiring import ARC, CONSTANT, ENDS, SOURCE, TARGET, Wiring, as_column
+from unified.kernels import featured
 
 Shape = tuple[int, ...]
 # One number for all arcs. A learned one is a tensor without axes.
@@ -304,12 +305,16 @@ class Joined(NamedTuple):
 
 
 class Rectified(NamedTuple):
-    """probe · LeakyReLU(target[j] + source[i]), the scores of GAT and GATv2. Any probe is 1 row."""
+    """probe · LeakyReLU(target[j] + source[i] + on_arcs[e]), the scores of GAT and GATv2.
+
+    Any `probe` is one row, and any `on_arcs` is a map of arcs.
+    """
 
     target: Tensor
     source: Tensor
     slope: float
     probe: Tensor | None = None
+    on_arcs: Term | None = None
 
     @property
     def row(self) -> Shape:
@@ -321,8 +326,27 @@ class Rectified(NamedTuple):
 
     def built(self, wiring: Wiring) -> Tensor:
         sums = wiring.at_arcs(TARGET, self.target) + wiring.at_arcs(SOURCE, self.source)
+        if self.on_arcs:
+            sums = sums + self.on_arcs.built(wiring)
         scores = torch.nn.functional.leaky_relu(sums, self.slope)
         return scores if self.probe is None else scores * self.probe
+
+    def scores(self, wiring: Wiring) -> Tensor:
+        """Return its sum over the last axis."""
+        row = self.row
+        probe = self.source.new_ones(1, *row) if self.probe is None else self.probe
+        target = in_heads(wiring.made_safe(TARGET, self.target), row)
+        source = in_heads(wiring.made_safe(SOURCE, self.source), row)
+        if self.on_arcs:
+            features, projection = self.on_arcs.as_matrix()
+            ends = wiring.index[TARGET], wiring.index[SOURCE]
+            terms = target.flatten(1), source.flatten(1), features, projection.flatten(1)
+            scores = featured.rectified(*ends, self.slope, *terms, in_heads(probe, row)[0])
+        else:
+            pattern = wiring.pattern(len(target), len(source))
+            scores = pattern.ones.rectified(target, source, in_heads(probe, row)[0], self.slope)
+            scores = pattern.to_arcs(scores)
+        return scores.view(-1, *row[:-1])
 
 
 class Gated(NamedTuple):

@@ -34,8 +34,11 @@ class LayerView:
 
     def _index_select(self, src: Tensor, index: Tensor) -> Tensor:
         layer, deferral = self._original, current.get()
-        promise = deferral and deferral.unwatched(deferral.gather, src, index, layer.node_dim)
-        return layer._index_select(src, index) if promise is None else promise
+        if deferral:
+            promise = deferral.unwatched(deferral.gather, src, index, layer.node_dim)
+            if promise is not None:
+                return promise
+        return layer._index_select(src, index)
 
 
 def call(view: Any, forward: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:

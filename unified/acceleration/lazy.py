@@ -33,7 +33,7 @@ class Lazy(Tensor):
 
     @classmethod
     def shaped(cls, shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Self:
-        return Tensor._make_wrapper_subclass(cls, shape, dtype=dtype, device=device)  # type: ignore[return-value]
+        return Tensor._make_wrapper_subclass(cls, shape, dtype=dtype, device=device)
 
     @property
     def is_built(self) -> bool:
@@ -55,7 +55,7 @@ class Lazy(Tensor):
         return call_on_values(function, args, kwargs or {})
 
     @classmethod
-    def __torch_dispatch__(
+    def __torch_dispatch__(  # type: ignore[override]
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         """Serve compiled code, which passes `__torch_function__` by."""

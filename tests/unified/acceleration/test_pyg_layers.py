@@ -61,6 +61,7 @@ FUSED = [
     (lambda: gnn.GATConv(C, 9, 2, add_self_loops=False), "-"),
     (lambda: gnn.GATConv(C, 9, 2, False, dropout=0.4, edge_dim=2), "e"),
     (lambda: gnn.GATv2Conv(C, 9, 2, dropout=0.4), "- 2"),
+    (lambda: gnn.GATv2Conv(C, 9, 2, False, dropout=0.4, edge_dim=2), "e"),
     (lambda: gnn.TransformerConv(C, 9, 2, dropout=0.4, beta=True), "- 2"),
     (gnn.AGNNConv, "-"),
     (lambda: gnn.FAConv(C, dropout=0.4), "0"),
@@ -86,7 +87,6 @@ FUSED = [
 ]
 NOT_FUSED = [
     (lambda: gnn.SAGEConv(C, 6, "max"), "-"),
-    (lambda: gnn.GATv2Conv(C, 9, 2, False, dropout=0.4, edge_dim=2), "e"),
     (lambda: gnn.TransformerConv(C, 9, 2, edge_dim=2), "e"),
     (lambda: gnn.ResGatedGraphConv(C, C, edge_dim=2), "e"),
     (lambda: gnn.FastRGCNConv(C, 6, 3, num_blocks=2), "t"),

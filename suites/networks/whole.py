@@ -205,7 +205,7 @@ class WholeNetwork(HoldsModule, Trainable):
         if known.matrix is None or known.version != x._version:  # the module writes to them
             return x
         self.gets_sparse_features = True
-        return SparseFeatures.of(known.matrix, x)
+        return SparseFeatures.of(known.matrix, dense=x)
 
     def _hook(self, name: str) -> Any:
         return getattr(self.module, name)

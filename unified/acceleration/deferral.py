@@ -28,6 +28,7 @@ from unified.acceleration.promises import Promise, Propagation
 from unified.acceleration.recent import Recent, is_comparable
 from unified.acceleration.rules.linear import times_matrix
 from unified.acceleration.rules.operands import FEW
+from unified.acceleration.sparse_features import SparseFeatures
 from unified.acceleration.wiring import ARC, ENDS, SOURCE, TARGET, Wiring
 from unified.kernels import modes
 
@@ -170,13 +171,14 @@ class Deferral(TorchFunctionMode):
         calls = reversed(self._propagations)
         return next((call for call in calls if call.end_of(index) == TARGET), None)
 
-    def gather(self, x: Tensor, index: Tensor, dim: int) -> Promise | None:
+    def gather(self, x: Any, index: Tensor, dim: int) -> Promise | None:
         call = self._latest
         end = call.end_of(index) if call else None
-        x = x.built("a gather") if isinstance(x, lazy.Lazy) else x
+        is_sparse = isinstance(x, SparseFeatures) and not x.is_built and dim in (0, -2)
+        x = x.followed_by() if is_sparse else lazy.values_of(x, "a gather")
         if not (call and end and x.is_floating_point() and -x.dim() <= dim < x.dim()):
             return None
-        if not _is_dense_float(x) or x.device != index.device:
+        if not (is_sparse or _is_dense_float(x)) or x.device != index.device:
             self._refusal = f"it gathers from {x.dtype}, and not from dense float32 or float64"
             return None
         vertices, axis = x.shape[dim], dim % x.dim()

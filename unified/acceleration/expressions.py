@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from unified.acceleration.sparse_features import SparseFeatures
 from unified.acceleration.wiring import ARC, CONSTANT, ENDS, SOURCE, TARGET, Wiring, as_column
-from unified.kernels import featured
+from unified.kernels import featured, modes
 
 Shape = tuple[int, ...]
 # One number for all arcs. A learned one is a tensor without axes.
@@ -184,6 +185,11 @@ def _sparse_product(
         weight = weight.reshape(len(weight), -1)
     pattern = aggregation.wiring.pattern(aggregation.targets, len(x))
     matrix = pattern.matrix(weight, aggregation.mean, x.dtype)
+    if isinstance(x, SparseFeatures):
+        is_constant = matrix.values.shape[1] == 1 and not modes.wants_gradient(matrix.values)
+        if is_constant and not x.is_built:
+            return product_of([x.followed_by(matrix)], scale)
+        x = x.built()
     if isinstance(scale, Tensor):
         return matrix.spread(x, "auto", 1.0, None) * scale
     return matrix.spread(x, "auto", scale, None)

@@ -16,24 +16,33 @@ PRODUCTS = (torch.matmul, torch.mm, Tensor.matmul, Tensor.mm, Tensor.__matmul__)
 
 
 class SparseFeatures(Lazy):
-    """Constant features that stay sparse through dropout and a linear map.
+    """Constant features that stay sparse through dropout, constant aggregations and a linear map.
 
-    Any other operation makes them dense. Dropout draws for the stored entries alone, so its mask
-    has the distribution of PyG's, and is another draw.
+    They are a product of sparse matrices, which takes the linear map first. Any other operation
+    makes them dense. Dropout draws for the stored entries alone, so its mask has the distribution
+    of PyG's, and is another draw.
     """
 
-    _matrix: Sparse
+    # The features' matrix, and then each aggregation that has been applied to them.
+    _matrices: tuple[Sparse, ...]
     _dense: Tensor | None
 
     @classmethod
-    def of(cls, matrix: Sparse, dense: Tensor | None = None) -> SparseFeatures:
-        """Wrap the matrix. `dense` is its value, if the same numbers are at hand in that form."""
-        features = cls.shaped(matrix.shape, matrix.dtype, matrix.device)
-        features._matrix, features._dense = matrix, dense
+    def of(cls, *matrices: Sparse, dense: Tensor | None = None) -> SparseFeatures:
+        """Wrap the matrices. `dense` is their product, if that is at hand."""
+        first, last = matrices[0], matrices[-1]
+        features = cls.shaped((last.shape[0], first.shape[1]), first.dtype, first.device)
+        features._matrices, features._dense = matrices, dense
         return features
 
+    def followed_by(self, *aggregations: Sparse) -> SparseFeatures:
+        """Return new features, which a later write to these doesn't change."""
+        return self.of(*self._matrices, *aggregations)
+
     def _build(self, cause: str) -> Tensor:
-        return self._matrix.to_dense() if self._dense is None else self._dense
+        if self._dense is not None:
+            return self._dense
+        return _product(self._matrices[1:], self._matrices[0].to_dense())
 
     @classmethod
     def __torch_function__(
@@ -45,19 +54,22 @@ class SparseFeatures(Lazy):
         return call_on_values(function, args, kwargs) if result is None else result
 
     def _kept_sparse(self, function: Any, others: Any, options: dict[str, Any]) -> Tensor | None:
-        matrix = self._matrix
-        if function is Tensor.float and self.dtype == torch.float32:
-            return self
-        if function is functional.dropout and not options["inplace"]:
+        if function is functional.dropout and not options["inplace"] and len(self._matrices) == 1:
+            (matrix,) = self._matrices
             values = dropout(matrix.values, options["p"], options["training"])
             return self if values is matrix.values else self.of(matrix.with_values(values))
-        if options or not others or not self._multiplies(others[0]):
+        if options:
             return None
-        if function in PRODUCTS and len(others[0]) == matrix.shape[1]:
-            return matrix.spread(others[0], "auto", 1.0, None)
-        if function is functional.linear and others[0].shape[1] == matrix.shape[1]:
-            bias = others[1] if len(others) > 1 else None
-            return matrix.spread(others[0].T, "auto", 1.0, bias)
+        is_float = function is Tensor.float and self.dtype == torch.float32
+        if is_float or function is Tensor.contiguous:
+            return self
+        if not others or not self._multiplies(others[0]):
+            return None
+        if function in PRODUCTS and len(others[0]) == self.shape[1]:
+            return _product(self._matrices, others[0])
+        if function is functional.linear and others[0].shape[1] == self.shape[1]:
+            product, bias = _product(self._matrices, others[0].T), (*others, None)[1]
+            return product if bias is None else product + bias
         return None
 
     def _multiplies(self, weight: Any) -> bool:
@@ -66,3 +78,9 @@ class SparseFeatures(Lazy):
         ):
             return False
         return (weight.layout, weight.dim(), weight.dtype) == (torch.strided, 2, self.dtype)
+
+
+def _product(matrices: tuple[Sparse, ...], x: Tensor) -> Tensor:
+    for matrix in matrices:
+        x = matrix.spread(x, "auto", 1.0, None)
+    return x

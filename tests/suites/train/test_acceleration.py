@@ -51,7 +51,15 @@ def test_it_trains_as_it_does_in_pyg_and_has_a_step_in_both_columns(asked):
     assert all(float(cell.strip(" †")) > 0 for cell in row.split("|")[-4:-2])
 
 
-@pytest.mark.parametrize(("model", "asked"), [(module("Blend"), {}), ("pyg:GCN", {"whole": True})])
+@pytest.mark.parametrize(
+    ("model", "asked"),
+    [
+        (module("Blend"), {}),
+        ("pyg:SAGEConv", {}),
+        ("pyg:TAGConv", {}),
+        ("pyg:GCN", {"whole": True}),
+    ],
+)
 def test_sparse_features_are_never_made_dense(model, asked, monkeypatch):
     (spec,) = plan(with_sparse_features(), models=[model], **asked).specs
     setup = Setup(spec, with_sparse_features())

@@ -21,7 +21,8 @@ from tests.unified.acceleration.comparing import (
     trained,
     unfused,
 )
-from unified import accelerate
+from unified import Sparse, accelerate
+from unified.acceleration.sparse_features import SparseFeatures
 
 
 def cat(*tensors):
@@ -293,3 +294,19 @@ def test_generated_messages_give_pygs_outputs_and_gradients():
         layer.aggr_module = Passing(None, ("add", "mean")[seed % 3 == 0]).aggr_module
         fused += not unfused(layer, drawn(N, C), ENDS, positive(E))
     assert 100 < fused < 300
+
+
+@pytest.mark.parametrize("name", [*FUSED, "constant weights", "function"])
+def test_sparse_features_give_the_messages_of_dense_ones(name):
+    torch.manual_seed(0)
+    function = (FUSED | AWKWARD).get(name, lambda m, i, j, w, _: j * w.detach()[:, None])
+    layer, x, w = trained(Passing(function)), drawn(N, C).detach().relu(), positive(E)
+    outcomes = []
+    for model, features in (
+        (accelerate(layer), SparseFeatures.of(Sparse.from_tensor(x))),
+        (layer, x),
+    ):
+        y = model(features, ENDS, w) + layer.beta
+        inputs = [w, *layer.parameters()]
+        outcomes.append([y, *torch.autograd.grad(y.sin().sum(), inputs, materialize_grads=True)])
+    assert_equal(*outcomes)

@@ -16,7 +16,7 @@ from unified.acceleration.expressions import (
     Sum,
     Term,
 )
-from unified.acceleration.lazy import name_of
+from unified.acceleration.lazy import Lazy, name_of
 from unified.acceleration.promises import Promise
 from unified.acceleration.rules.operands import (
     axes_of_a_row,
@@ -34,7 +34,7 @@ from unified.kernels.dense import affine
 
 def times_matrix(rows: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tensor:
     """Return rows · matrix + bias, on the last axis."""
-    if rows.dim() == 2:
+    if rows.dim() == 2 and not isinstance(rows, Lazy):
         return affine(rows, matrix, bias)
     return rows @ matrix if bias is None else rows @ matrix + bias
 

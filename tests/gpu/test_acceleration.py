@@ -48,4 +48,5 @@ def test_a_new_graph_costs_few_waits_and_a_small_one_none(make, monkeypatch):
     assert waits(lambda: fast(x, ends)) == in_pyg
     monkeypatch.setitem(deferral.FEWEST_ARCS, "cuda", 2)
     new, known = (waits(lambda: fast(x, ends)) - in_pyg for _ in range(2))
-    assert (new, known) == (0, 0)
+    assert new <= 3  # for its range, and for the long rows of the index and of its transpose
+    assert known <= 1

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_map_only
 _PROPERTIES = ("shape", "ndim", "dtype", "device", "layout", "requires_grad")
 _FLAGS = ("is_cpu", "is_cuda", "is_meta", "is_nested", "is_sparse")
 _METHODS = ("size", "dim", "numel", "__len__", "is_floating_point", "element_size")
-_FACTORIES = ("new_zeros", "new_ones", "new_empty", "new_full")
+FACTORIES = ("new_zeros", "new_ones", "new_empty", "new_full")
 # These read no values.
 METADATA = {
     *(getattr(Tensor, name).__get__ for name in (*_PROPERTIES, *_FLAGS)),
@@ -20,7 +20,6 @@ METADATA = {
     torch.is_floating_point,
     torch.numel,
 }
-FACTORIES = {getattr(Tensor, name) for name in _FACTORIES}
 
 
 class Lazy(Tensor):
@@ -74,7 +73,7 @@ def call_on_values(function: Callable[..., Any], args: Any, kwargs: dict[str, An
         if function in METADATA:
             with torch._C.DisableTorchFunctionSubclass():
                 return function(*args, **kwargs)
-        if function in FACTORIES:
+        if name_of(function) in FACTORIES:
             args = torch.empty(0, dtype=args[0].dtype, device=args[0].device), *args[1:]
     args, kwargs = values_of((args, kwargs), name_of(function))
     return function(*args, **kwargs)

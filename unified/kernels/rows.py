@@ -28,8 +28,8 @@ class Rows(NamedTuple):
     @classmethod
     def of(cls, starts: Tensor, index: Tensor, order: Tensor) -> Rows:
         """Build a pattern from its CSR index, and cut its long rows into pieces."""
-        pieces = torch.from_numpy(_cut(starts.numpy(force=True))).to(starts.device)
-        return cls(starts, index, pieces, order)
+        pieces = torch.from_numpy(_cut(starts.numpy(force=True)))
+        return cls(starts, index, pieces.to(starts.device, non_blocking=True), order)
 
     @property
     def count(self) -> int:  # type: ignore[override]

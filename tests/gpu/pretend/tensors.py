@@ -113,6 +113,15 @@ def _new_tensor(tensor, data, *, dtype=None, device=None, **kwargs):
     return torch.tensor(data, dtype=dtype or tensor.dtype, device=device or tensor.device, **kwargs)
 
 
+def _wrapper_subclass(make):
+    """Wrap the function that makes a tensor without values."""
+
+    def made(cls, *args, device, **kwargs):
+        return memory.label(make(cls, *args, device="cpu", **kwargs), _side_named(device))
+
+    return staticmethod(made)
+
+
 def _is_cuda(tensor):
     return memory.side(tensor) == DEVICE
 
@@ -173,6 +182,7 @@ def install():
     Tensor.cpu = lambda tensor: to(tensor, HOST)
     Tensor.cuda = lambda tensor, device=None, **kwargs: to(tensor, GPU, **kwargs)
     Tensor.new_tensor, Tensor.__deepcopy__ = _new_tensor, _deepcopy
+    Tensor._make_wrapper_subclass = _wrapper_subclass(Tensor._make_wrapper_subclass)
     Tensor.numpy, Tensor.tolist = _numpy, _tolist
     Tensor.is_cuda = property(_is_cuda)
     Tensor.is_cpu = property(lambda tensor: tensor.device.type == HOST)

@@ -13,7 +13,6 @@ class HoldsModule(nn.Module):
     """A part that calls a user's `module`. It starts plain, and so does each copy of it."""
 
     module: nn.Module
-    gets_sparse_features = False
     _view: nn.Module | None = None
 
     @property

@@ -137,7 +137,6 @@ class PyGLayer(HoldsModule, OnArcs):
 
     def forward(self, x: Tensor | Sparse, batch: Batch) -> Tensor:
         if isinstance(x, Sparse):
-            self.gets_sparse_features = True
             x = SparseFeatures.of(x) if self.is_accelerated else x.to_dense()
         with faults.hinted(self.misuse_hint):
             y = super().forward(x, batch)

@@ -204,7 +204,6 @@ class WholeNetwork(HoldsModule, Trainable):
             self._features = known
         if known.matrix is None or known.version != x._version:  # the module writes to them
             return x
-        self.gets_sparse_features = True
         return SparseFeatures.of(known.matrix, dense=x)
 
     def _hook(self, name: str) -> Any:

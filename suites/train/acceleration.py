@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -15,8 +17,9 @@ from suites.runtime import faults
 from suites.tasks import Task
 from suites.train import randomness
 from unified.acceleration import left_to_pyg
-from unified.acceleration.deferral import FEWEST_ARCS, is_edge_index
+from unified.acceleration.context import FEWEST_ARCS, is_edge_index
 from unified.acceleration.views import has_fused, layers_of
+from unified.kernels import backends
 
 # The two runs may differ by this share of their size. It allows for float32, in which a ReLU near
 # 0 may fall either way.
@@ -41,32 +44,50 @@ class Verdict(NamedTuple):
             network.is_capturable = not self.fuses
 
 
-def check(network: Trainable, task: Task, device: str) -> Verdict:
+class _Run(NamedTuple):
+    """The outputs with the gradients as one vector, and the number of sparse products."""
+
+    results: tuple[Tensor, Tensor]
+    products: int
+
+
+def check(build: Callable[[], Trainable], task: Task, device: str) -> Verdict:
     """Run a spare network on a training batch, in eval mode, plain and then accelerated."""
-    layers = layers_of(network)
-    for layer in layers:
-        most_arcs = SAMPLE * FEWEST_ARCS[device]
-        layer.register_forward_pre_hook(functools.partial(_sampled, most_arcs), with_kwargs=True)
+    # A layer with a parameter on each arc, say, can't be run on a sample.
+    for most_arcs in (SAMPLE * FEWEST_ARCS[device], None):
+        network = build()
+        for layer in layers_of(network) if most_arcs else ():
+            layer.register_forward_pre_hook(
+                functools.partial(_sampled, most_arcs), with_kwargs=True
+            )
+        try:
+            network.replay_epochs(1)
+            state = copy.deepcopy(network.state_dict())
+            plain = _run(network, task, device)
+            network.load_state_dict(state)
+        except faults.ANY:
+            continue
+        return _compared(network, plain, task, device)
+    return Verdict()  # the fault is its own, and its training will report it
+
+
+def _compared(network: Trainable, plain: _Run, task: Task, device: str) -> Verdict:
+    views = accelerated.switch_on(network)
     try:
-        network.replay_epochs(1)
-        expected = _results(network, task, device)
-        views = accelerated.switch_on(network)
-        results = _results(network, task, device)
+        fast = _run(network, task, device)
     except faults.ANY as error:
-        if not accelerated.is_on(network):  # the fault is its own, and its training will report it
-            return Verdict()
         return _refused(f"accelerated, it failed: {faults.reason(error)}")
-    fuses = bool(layers) and has_fused(views)
+    fuses = has_fused(views)
     causes = list(dict.fromkeys(left_to_pyg(views).values()))
-    if not (fuses or any(part.gets_sparse_features for part in accelerated.holders(network))):
+    if not fuses and fast.products == plain.products:
         return _refused(causes[0]) if causes else Verdict()
-    difference = max(map(_relative_error, results, expected))
+    difference = max(map(_relative_error, fast.results, plain.results))
     if not difference <= TOLERANCE:
         return _refused("accelerated, its outputs or gradients differed from its plain run's")
     if fuses and not causes:
         note = Note("accelerated", f"it trained accelerated, {CHECKED}")
     else:
-        what = causes[0] if causes else "it is given its features sparse, and nothing is fused"
+        what = causes[0] if causes else "its features stay sparse, and nothing is fused"
         note = Note("partly_accelerated", f"it trained accelerated in part, {CHECKED}; {what}")
     return Verdict(True, fuses, note, difference)
 
@@ -75,17 +96,20 @@ def _refused(why: str) -> Verdict:
     return Verdict(note=Note("not_accelerated", f"it trained as PyG runs it: {why}"))
 
 
-def _results(network: Trainable, task: Task, device: str) -> tuple[Tensor, Tensor]:
-    """Return the outputs, and all the gradients of the loss as one vector."""
+def _run(network: Trainable, task: Task, device: str) -> _Run:
     parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    kernels: list[str] = []
+    use = backends.Use(told=lambda kernel, *arguments: kernels.append(kernel))
     with randomness.seeded(0, device):
         rows = task.batches("train")[0]
         batch = task.batch(rows)
-        outputs = task.outputs_on(network.eval(), batch, rows)
+        with backends.watched(use):
+            outputs = task.outputs_on(network.eval(), batch, rows)
     assert batch.target is not None
     loss = task.target.loss(outputs, batch.target)
     gradients = torch.autograd.grad(loss, parameters, materialize_grads=True)
-    return outputs.detach(), torch.cat([gradient.flatten() for gradient in gradients])
+    results = outputs.detach(), torch.cat([gradient.flatten() for gradient in gradients])
+    return _Run(results, kernels.count("product") + kernels.count("products"))
 
 
 def _relative_error(ours: Tensor, theirs: Tensor) -> float:

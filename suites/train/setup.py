@@ -119,7 +119,7 @@ class Setup:
         if (layer and (layer.verified or layer.built_in)) or self.spec.implementation != "unified":
             return acceleration.Verdict()
         with seeded(self.spec):
-            return acceleration.check(self.network(), self.task(), self.spec.device)
+            return acceleration.check(self.network, self.task(), self.spec.device)
 
     def task(self, implementation: str = "") -> Task:
         """Return what feeds the network of that implementation, or else of the spec's."""

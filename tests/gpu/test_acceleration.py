@@ -12,7 +12,7 @@ from suites.benchmark.cases import PAPERS
 from suites.train.capture import SYNC_WARNING
 from tests.unified.acceleration.comparing import ENDS, N, assert_equal, results, trained
 from unified import accelerate, left_to_pyg
-from unified.acceleration import deferral
+from unified.acceleration import context
 
 pytestmark = [pytest.mark.cuda, pytest.mark.filterwarnings("ignore:Synchronization debug mode")]
 C = 20
@@ -32,7 +32,7 @@ def waits(call):
 
 @pytest.mark.parametrize("make", LAYERS)
 def test_a_layer_is_fused_and_gives_pygs_result(make, monkeypatch):
-    monkeypatch.setitem(deferral.FEWEST_ARCS, "cuda", 2)
+    monkeypatch.setitem(context.FEWEST_ARCS, "cuda", 2)
     layer = trained(make(C, C)).cuda()
     x = torch.randn(N, C, dtype=torch.float64, device="cuda", requires_grad=True)
     fast, ends = accelerate(copy.deepcopy(layer)), ENDS.cuda()
@@ -46,7 +46,7 @@ def test_a_new_graph_costs_few_waits_and_a_small_one_none(make, monkeypatch):
     fast, ends = accelerate(layer), ENDS.cuda()
     in_pyg = waits(lambda: layer(x, ends))
     assert waits(lambda: fast(x, ends)) == in_pyg
-    monkeypatch.setitem(deferral.FEWEST_ARCS, "cuda", 2)
+    monkeypatch.setitem(context.FEWEST_ARCS, "cuda", 2)
     new, known = (waits(lambda: fast(x, ends)) - in_pyg for _ in range(2))
     assert new <= 3  # for its range, and for the long rows of the index and of its transpose
     assert known <= 1

@@ -69,3 +69,18 @@ class OneSize(nn.Module):
 
     def forward(self, x, edge_index):
         return x
+
+
+class OnEachArc(MessagePassing):
+    def __init__(self, in_channels, out_channels, graph):
+        super().__init__()
+        self.linear = nn.Linear(in_channels, out_channels)
+        self.weights = nn.Parameter(torch.ones(graph.num_arcs, 1))
+        self.register_buffer("calls", torch.zeros(()))
+
+    def forward(self, x, edge_index):
+        self.calls += 1
+        return self.propagate(edge_index, x=self.linear(x)) + self.calls.item()
+
+    def message(self, x_j):
+        return self.weights * x_j

@@ -7,6 +7,7 @@ no rule builds the tensor, and goes on as it would have.
     views.py        the model that `accelerate` returns
     layer_views.py  where a layer's call enters and leaves a deferral
     deferral.py     the mode that sees each operation of that call
+    steps.py        PyG's gather, softmax and aggregation, as that mode takes them
     rules/          what each operation makes of a promise
     promises.py     the tensors that stand for expressions
     expressions.py  what is promised, and how it is built or summed

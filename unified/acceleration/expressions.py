@@ -22,6 +22,8 @@ from unified.kernels import featured, modes
 Shape = tuple[int, ...]
 # One number for all arcs. A learned one is a tensor without axes.
 Scale = float | Tensor
+# Tensors with their images under one map, by id, so that x_i and x_j of one x are mapped once.
+Images = dict[int, tuple[Tensor, Tensor]]
 
 
 class Aggregation(NamedTuple):
@@ -39,11 +41,15 @@ class Aggregation(NamedTuple):
 
 
 class Share(NamedTuple):
-    """A part of a message: `coefficients` [arcs or 1, K] times the row of `signal` at one end."""
+    """A part of a message: `coefficients` [arcs or 1, K] times the row of `signal` at one end.
+
+    Two shares have the same `theta` if all else that is done to their signals is the same.
+    """
 
     end: str
     signal: Tensor
     coefficients: Tensor
+    theta: tuple[int, ...] = ()
 
 
 class LinearMap(NamedTuple):
@@ -97,6 +103,11 @@ class Term(NamedTuple):
         """Whether a tensor that is the same for all arcs multiplies it."""
         return CONSTANT in self.factors or isinstance(self.scale, Tensor)
 
+    @property
+    def is_one_product(self) -> bool:
+        """Whether its sum over arcs is one sparse product, and nothing else."""
+        return self.roles - {ARC} == {SOURCE} and not (self.maps or self.has_constants)
+
     def through_maps(self, rows: Tensor) -> Tensor:
         for linear_map in self.maps:
             rows = linear_map(rows)
@@ -131,7 +142,7 @@ class Term(NamedTuple):
             product[role] = product_of(wiring.made_safe(role, factor) for factor in both)
         return Term(product, self.scale * other.scale, self.maps)
 
-    def mapped(self, linear_map: LinearMap, wiring: Wiring) -> Term:
+    def mapped(self, linear_map: LinearMap, wiring: Wiring, images: Images) -> Term:
         """Apply the map to the vertices' rows if they can take it, and else after the sum."""
         factors = dict(self.factors)
         weight = factors.pop(ARC, None)
@@ -142,7 +153,10 @@ class Term(NamedTuple):
         role = ends.pop() if ends else CONSTANT
         if linear_map.operands or self.has_constants:
             factors[role] = wiring.made_safe(role, factors[role])
-        rows = linear_map(product_of(factors.values()))
+        x = product_of(factors.values())
+        if id(x) not in images:
+            images[id(x)] = x, linear_map(x)
+        rows = images[id(x)][1]
         weights = {} if weight is None else {ARC: as_column(weight, rows)}
         return Term({role: rows, **weights}, self.scale)
 
@@ -164,10 +178,11 @@ class Term(NamedTuple):
         if end not in factors:
             return
         signal = factors.pop(end)
-        factors.pop(CONSTANT, None)
+        theta = id(factors.pop(CONSTANT, None)), *(id(step.function) for step in self.maps)
+        theta += tuple(id(operand) for step in self.maps for operand in step.operands)
         gathered = [wiring.at_arcs(role, factor) for role, factor in factors.items()]
         coefficients = product_of(gathered or [signal.new_ones(1)], self.scale)
-        yield Share(end, signal, coefficients.reshape(len(coefficients), -1))
+        yield Share(end, signal, coefficients.reshape(len(coefficients), -1), theta)
 
 
 def _sparse_product(
@@ -228,6 +243,14 @@ class Sum(NamedTuple):
             return None
         return {role for term in self.terms for role in term.roles}
 
+    @property
+    def saves_no_rows(self) -> bool:
+        """Whether the gradient of its sum over arcs needs none of the vertices' rows."""
+        weights = (term.factors[ARC] for term in self.terms if ARC in term.factors)
+        return all(t.is_one_product for t in self.terms) and not any(
+            map(modes.wants_gradient, weights)
+        )
+
     def rows(self, wiring: Wiring) -> dict[str, Tensor]:
         """Return a tensor for each of its `ends`, such that their rows add up to it."""
         parts: dict[str, list[Tensor]] = {end: [] for end in ENDS if end in (self.ends or ())}
@@ -255,7 +278,8 @@ class Sum(NamedTuple):
         return Sum(terms, broadcast(self.row, other.row)) if len(terms) == len(products) else None
 
     def mapped(self, linear_map: LinearMap, row: Shape, wiring: Wiring) -> Sum:
-        return Sum(tuple(term.mapped(linear_map, wiring) for term in self.terms), row)
+        images: Images = {}
+        return Sum(tuple(term.mapped(linear_map, wiring, images) for term in self.terms), row)
 
     def plus(self, other: Sum, wiring: Wiring) -> Sum:
         row = broadcast(self.row, other.row)
@@ -268,11 +292,9 @@ class Sum(NamedTuple):
     def summed(self, aggregation: Aggregation) -> Tensor:
         wiring, targets, _ = aggregation
         sums = functools.reduce(operator.add, (term.summed(aggregation) for term in self.terms))
-        are_products = all(
-            term.roles - {ARC} == {SOURCE} and not (term.maps or term.has_constants)
-            for term in self.terms
-        )
-        if are_products or not len(wiring.unused(TARGET, targets)):
+        if all(term.is_one_product for term in self.terms) or not len(
+            wiring.unused(TARGET, targets)
+        ):
             return sums
         # In PyG, the gradient at a target without arcs reaches nothing, even if it is NaN.
         return sums.where(as_column(wiring.degrees(TARGET, targets) > 0, sums), 0)
@@ -306,8 +328,9 @@ class Joined(NamedTuple):
         return torch.cat([part.summed(aggregation) for part in self.parts], -1)
 
     def shares(self, wiring: Wiring) -> Iterator[Share]:
-        for part in self.parts:
-            yield from part.shares(wiring)
+        for position, part in enumerate(self.parts):
+            for share in part.shares(wiring):
+                yield share._replace(theta=(position, *share.theta))
 
 
 class Rectified(NamedTuple):

@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unified.acceleration.deferral import Context, Deferral, current, is_edge_index
+from unified.acceleration.context import Context, is_edge_index
+from unified.acceleration.deferral import Deferral, current
 from unified.acceleration.pyg_functions import with_replacements
 from unified.kernels import modes, stacks
 
@@ -29,13 +30,13 @@ class LayerView:
     def _check_input(self, edge_index: Any, size: Any) -> Any:
         sizes = self._original._check_input(edge_index, size)
         if deferral := current.get():
-            deferral.unwatched(deferral.begin, edge_index, self._original.flow)
+            deferral.unwatched(deferral.steps.begin, edge_index, self._original.flow)
         return sizes
 
     def _index_select(self, src: Tensor, index: Tensor) -> Tensor:
         layer, deferral = self._original, current.get()
         if deferral:
-            promise = deferral.unwatched(deferral.gather, src, index, layer.node_dim)
+            promise = deferral.unwatched(deferral.steps.gather, src, index, layer.node_dim)
             if promise is not None:
                 return promise
         return layer._index_select(src, index)
@@ -45,6 +46,8 @@ def call(view: Any, forward: Callable[..., Any], /, *arguments: Any, **options: 
     """Run a layer's `forward` in a deferral, or on the layer itself where that would not serve."""
     layer: Any = view._original
     context: Context = view._family.context
+    if id(layer) not in context.reasons:
+        context.reasons |= {id(part): context.reasons.get(id(part), "") for part in layer.modules()}
     graphs = [value for value in (*arguments, *options.values()) if is_edge_index(value)]
     if graphs and all(map(context.is_small, graphs)):
         return forward(layer, *arguments, **options)
@@ -54,7 +57,7 @@ def call(view: Any, forward: Callable[..., Any], /, *arguments: Any, **options: 
     else:
         deferral = Deferral(context)
         result = deferral.run(with_replacements(forward), view, *arguments, **options)
-        reason = deferral.reason
+        reason = deferral.steps.reason
     if reason:
         context.reasons[id(layer)] = reason
     return result

@@ -12,13 +12,18 @@ from torch.utils._pytree import tree_map_only
 _PROPERTIES = ("shape", "ndim", "dtype", "device", "layout", "requires_grad")
 _FLAGS = ("is_cpu", "is_cuda", "is_meta", "is_nested", "is_sparse")
 _METHODS = ("size", "dim", "numel", "__len__", "is_floating_point", "element_size")
-FACTORIES = ("new_zeros", "new_ones", "new_empty", "new_full")
 # These read no values.
 METADATA = {
     *(getattr(Tensor, name).__get__ for name in (*_PROPERTIES, *_FLAGS)),
     *(getattr(Tensor, name) for name in _METHODS),
     torch.is_floating_point,
     torch.numel,
+}
+# These read only the shape, the type and the device of their argument at this position.
+SHAPE_ALONE = {
+    **dict.fromkeys(("new_zeros", "new_ones", "new_empty", "new_full"), 0),
+    **dict.fromkeys(("zeros_like", "ones_like", "full_like"), 0),
+    **dict.fromkeys(("to", "type_as", "expand_as", "view_as"), 1),
 }
 
 
@@ -58,7 +63,13 @@ class Lazy(Tensor):
         cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         """Serve compiled code, which passes `__torch_function__` by."""
-        args, kwargs = tree_map_only(Lazy, lambda lazy: lazy.built("compiled code"), (args, kwargs))
+
+        def value_of(lazy: Lazy) -> Tensor:
+            # This runs below autograd, which has to see the value being built for its later uses.
+            with torch.overrides.enable_reentrant_dispatch():
+                return lazy.built("compiled code").detach()
+
+        args, kwargs = tree_map_only(Lazy, value_of, (args, kwargs))
         return function(*args, **(kwargs or {}))
 
 
@@ -69,12 +80,13 @@ def values_of(tree: Any, cause: str) -> Any:
 
 def call_on_values(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """Call a function as if no tensor were lazy. None is built only to be asked for its shape."""
-    if args and isinstance(args[0], Lazy) and not args[0].is_built:
-        if function in METADATA:
-            with torch._C.DisableTorchFunctionSubclass():
-                return function(*args, **kwargs)
-        if name_of(function) in FACTORIES:
-            args = torch.empty(0, dtype=args[0].dtype, device=args[0].device), *args[1:]
+    if function in METADATA and args and isinstance(args[0], Lazy) and not args[0].is_built:
+        with torch._C.DisableTorchFunctionSubclass():
+            return function(*args, **kwargs)
+    position = SHAPE_ALONE.get(name_of(function), len(args))
+    if position < len(args) and isinstance(like := args[position], Lazy) and not like.is_built:
+        blank = torch.empty((), dtype=like.dtype, device=like.device).expand(like.shape)
+        args = *args[:position], blank, *args[position + 1 :]
     args, kwargs = values_of((args, kwargs), name_of(function))
     return function(*args, **kwargs)
 

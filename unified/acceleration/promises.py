@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_flatten, tree_unflatten
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from unified.acceleration.expressions import Expression
-from unified.acceleration.lazy import Lazy
+from unified.acceleration.lazy import Lazy, call_on_values
 from unified.acceleration.wiring import Wiring
 from unified.kernels import modes
+
+ALREADY_USED = (
+    "accelerate has already fused a use of this tensor of arcs, so a gradient by it would be "
+    "incomplete: call retain_grad() on it before it is used, or run the plain model"
+)
 
 
 class Propagation:
@@ -31,6 +37,29 @@ class Propagation:
         self.is_fused = False
         self._ends = ends
         self._promises: list[weakref.ref[Promise]] = []
+        # By its id, each tensor that was gathered from, and any copy that has been made of it.
+        self._borrowed: dict[int, Tensor] = {}
+        self._copies: dict[int, Tensor] = {}
+
+    def takes(self, end: str, vertices: int) -> bool:
+        """Say whether this end can have so many vertices, and if so hold it to that number."""
+        return (
+            self.wiring.fits(end, vertices) and self.vertices.setdefault(end, vertices) == vertices
+        )
+
+    def borrow(self, x: Tensor) -> None:
+        self._borrowed[id(x)] = x
+
+    def owned(self, tensor: Tensor) -> Tensor:
+        """Return a tensor that autograd may save, in place of one that was gathered from.
+
+        PyG saves only the gathered rows, so a caller may write to x, as in `x += conv(x)`.
+        """
+        if id(tensor) not in self._borrowed or not self.conditions.gradients:
+            return tensor
+        if id(tensor) not in self._copies:
+            self._copies[id(tensor)] = tensor.clone()
+        return self._copies[id(tensor)]
 
     def end_of(self, index: Any) -> str | None:
         """Return the end of the arcs that `index` lists, if it is a row of the `edge_index`."""
@@ -55,6 +84,8 @@ class Propagation:
         for promise in self.open_promises():
             if not storages.isdisjoint(map(modes.storage_of, promise.tensors)):
                 promise.built("a write to one of its inputs")
+        if not storages.isdisjoint(map(modes.storage_of, self._borrowed.values())):
+            self._copies = {}
         if not storages.isdisjoint(map(modes.storage_of, self._ends.values())):
             self._ends = {}
 
@@ -70,28 +101,44 @@ class Promise(Lazy):
     shows in both.
     """
 
-    expression: Expression
     propagation: Propagation
     axis: int
-    tensors: list[Tensor]
+    # Whether a rule has computed something from its expression, and not from the tensor itself.
+    is_used = False
+    _held: _Held
     _view_of: tuple[Promise, Callable[[Tensor], Tensor]] | None = None
 
     @classmethod
     def of(cls, expression: Expression, propagation: Propagation, axis: int = 0) -> Promise:
-        tensors = [leaf for leaf in tree_flatten(expression)[0] if isinstance(leaf, Tensor)]
-        shape = list(expression.row)
+        held, shape = _Held(expression, propagation.wiring, axis), list(expression.row)
         shape.insert(axis, propagation.wiring.count)
+        tensors = held.tensors
         blank = functools.partial(cls.shaped, shape, tensors[0].dtype, tensors[0].device)
-        if torch.is_grad_enabled() and not modes.transformed():
-            build = functools.partial(_built_from, expression, propagation.wiring, axis)
-            promise = _Linked.apply(blank, build, *tensors)
-        else:
-            promise = blank()
-        vars(promise).update(
-            expression=expression, propagation=propagation, axis=axis, tensors=tensors
-        )
+        is_recorded = torch.is_grad_enabled() and not modes.transformed()
+        promise = _Linked.apply(blank, held, *tensors) if is_recorded else blank()
+        vars(promise).update(_held=held, propagation=propagation, axis=axis)
         propagation.add(promise)
         return promise
+
+    @property
+    def expression(self) -> Expression:
+        return self._held.expression
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return self._held.tensors
+
+    def own(self) -> None:
+        """Make its expression safe to compute with: see `Propagation.owned`."""
+        self._held.expression = self._held.with_tensors(map(self.propagation.owned, self.tensors))
+
+    def mark_used(self) -> None:
+        self.is_used = True
+        if self._view_of:
+            self._view_of[0].mark_used()
+
+    def is_view_of(self, other: Promise) -> bool:
+        return self._view_of is not None and self._view_of[0] is other
 
     def viewed(self, expression: Expression, view: Callable[[Tensor], Tensor]) -> Promise:
         """Return the promise of `view(self)`, which has this expression."""
@@ -111,19 +158,42 @@ class Promise(Lazy):
                 return view(base.built(cause))
             if self.expression.width > propagation.widest[0]:
                 propagation.widest = self.expression.width, cause
-            return _built(self.expression, propagation.wiring, self.axis)
+            self.own()
+            return self._held.built(self.expression)
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if function in (Tensor.register_hook, Tensor.retain_grad, torch.autograd.grad):
+            inputs = args[1] if function is torch.autograd.grad else args[:1]
+            if any(isinstance(tensor, Promise) and tensor.is_used for tensor in inputs):
+                raise RuntimeError(ALREADY_USED)
+        return call_on_values(function, args, kwargs)
 
 
-def _built(expression: Expression, wiring: Wiring, axis: int) -> Tensor:
-    value = expression.built(wiring)
-    return (value.movedim(0, axis) if axis else value).contiguous()
+@dataclass
+class _Held:
+    """A promise's expression, where its place in autograd's graph can find it too."""
 
+    expression: Expression
+    wiring: Wiring
+    axis: int
 
-def _built_from(expression: Expression, wiring: Wiring, axis: int, tensors: list[Tensor]) -> Tensor:
-    """Build the expression with these tensors in place of its own."""
-    (leaves, structure), others = tree_flatten(expression), iter(tensors)
-    leaves = [next(others) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
-    return _built(tree_unflatten(leaves, structure), wiring, axis)
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [leaf for leaf in tree_leaves(self.expression) if isinstance(leaf, Tensor)]
+
+    def with_tensors(self, tensors: Iterable[Tensor]) -> Expression:
+        """Return the expression with these tensors in place of its own."""
+        (leaves, structure), others = tree_flatten(self.expression), iter(tensors)
+        leaves = [next(others) if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+        return tree_unflatten(leaves, structure)
+
+    def built(self, expression: Expression) -> Tensor:
+        value = expression.built(self.wiring)
+        return (value.movedim(0, self.axis) if self.axis else value).contiguous()
 
 
 class _Linked(torch.autograd.Function):
@@ -134,8 +204,8 @@ class _Linked(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, blank: Callable[[], Promise], build: Any, *tensors: Tensor) -> Promise:
-        ctx.build, ctx.tensors = build, tensors
+    def forward(ctx: Any, blank: Callable[[], Promise], held: _Held, *tensors: Tensor) -> Promise:
+        ctx.held = held
         return blank()
 
     @staticmethod
@@ -143,8 +213,8 @@ class _Linked(torch.autograd.Function):
         is_differentiated = torch.is_grad_enabled()
         with torch.enable_grad():
             # One of the tensors may depend on another, and aliases keep their gradients apart.
-            aliases = [tensor.view_as(tensor) for tensor in ctx.tensors]
-            value = ctx.build(aliases)
+            aliases = [tensor.view_as(tensor) for tensor in ctx.held.tensors]
+            value = ctx.held.built(ctx.held.with_tensors(aliases))
         wanted = [alias for alias in aliases if alias.requires_grad]
         gradients = iter(
             torch.autograd.grad(value, wanted, gradient, create_graph=is_differentiated)

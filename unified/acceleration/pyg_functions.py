@@ -15,7 +15,8 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from unified.acceleration import lazy
-from unified.acceleration.deferral import Deferral, current
+from unified.acceleration.deferral import current
+from unified.acceleration.steps import Steps
 
 
 @functools.cache
@@ -24,22 +25,22 @@ def _replacements() -> dict[int, Callable[..., Any]]:
     from torch_geometric import utils
     from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
-    methods: dict[Any, Any] = {utils.scatter: Deferral.scatter, utils.softmax: Deferral.softmax}
+    methods: dict[Any, Any] = {utils.scatter: Steps.scatter, utils.softmax: Steps.softmax}
     loops = utils.add_self_loops, utils.add_remaining_self_loops, utils.remove_self_loops
     for function in (gcn_norm, utils.get_laplacian, *loops):
         methods[function] = functools.partial(_remembered, function)
     return {id(function): _seen(function, method) for function, method in methods.items()}
 
 
-def _remembered(function: Any, deferral: Deferral, *arguments: Any, **options: Any) -> Any:
-    return deferral.remembered(function, *arguments, **options)
+def _remembered(function: Any, steps: Steps, *arguments: Any, **options: Any) -> Any:
+    return steps.remembered(function, *arguments, **options)
 
 
 def _seen(function: Callable[..., Any], method: Callable[..., Any]) -> Callable[..., Any]:
-    """Return a function that offers each call to this method of the active deferral first."""
+    """Return a function that offers each call to this step of the active deferral first."""
 
-    def offered(deferral: Deferral, *arguments: Any, **options: Any) -> Any:
-        result = method(deferral, *arguments, **options)
+    def offered(steps: Steps, *arguments: Any, **options: Any) -> Any:
+        result = method(steps, *arguments, **options)
         return lazy.call_on_values(function, arguments, options) if result is None else result
 
     @functools.wraps(function)
@@ -47,7 +48,7 @@ def _seen(function: Callable[..., Any], method: Callable[..., Any]) -> Callable[
         deferral = current.get()
         if deferral is None:
             return function(*arguments, **options)
-        return deferral.unwatched(offered, deferral, *arguments, **options)
+        return deferral.unwatched(offered, deferral.steps, *arguments, **options)
 
     return replacement
 

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from unified.acceleration.deferral import Context
+from unified.acceleration.context import Context
 from unified.acceleration.expressions import Aggregation, Expression, Rectified, Share
-from unified.acceleration.views import original_of, view_of
+from unified.acceleration.views import view_of
 from unified.acceleration.wiring import SOURCE, TARGET
 
 
@@ -40,7 +40,7 @@ def trace(module: nn.Module, *inputs: Any, **options: Any) -> list[Tensor]:
             allocations.append(_allocation(shares, aggregation, sources))
 
     with torch.no_grad():
-        view_of(original_of(module), Context(on_sum=record))(*inputs, **options)
+        view_of(module, Context(on_sum=record))(*inputs, **options)
     return allocations
 
 
@@ -50,9 +50,9 @@ def _allocation(shares: list[Share], aggregation: Aggregation, sources: int) -> 
     target = wiring.index[TARGET]
     first_slices: dict[Any, int] = {}
     slices, places, values = 0, [], []
-    for end, signal, coefficients in shares:
+    for end, signal, coefficients, theta in shares:
         heads = coefficients.shape[1]
-        key = signal.data_ptr(), signal.shape, signal.stride(), heads
+        key = signal.data_ptr(), signal.shape, signal.stride(), heads, theta
         if key not in first_slices:
             first_slices[key], slices = slices, slices + heads
         k = torch.arange(heads, device=target.device) + first_slices[key]

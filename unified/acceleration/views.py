@@ -16,11 +16,14 @@ import torch
 from torch import nn
 
 from unified.acceleration import layer_views, pyg_functions
-from unified.acceleration.deferral import Context
-from unified.acceleration.lazy import Lazy
+from unified.acceleration.context import Context
+from unified.acceleration.promises import Promise
 
 M = TypeVar("M", bound=nn.Module)
-COMPILED = "it is inside a compiled or scripted module, which runs PyG's code"
+UNSEEN = (
+    "its forward has not been called through the accelerated model: it is unused so far, compiled, "
+    "or reached in another way than as a submodule"
+)
 
 
 def accelerate(model: M) -> M:
@@ -28,7 +31,7 @@ def accelerate(model: M) -> M:
 
     It is called as `model` is, and shares all of its state. `model` itself stays on PyG.
     """
-    return view_of(model, Context())
+    return model if isinstance(model, _View) else view_of(model, Context())
 
 
 def left_to_pyg(fast: nn.Module) -> dict[str, str]:
@@ -41,17 +44,14 @@ def left_to_pyg(fast: nn.Module) -> dict[str, str]:
             raise ValueError("left_to_pyg needs what accelerate returned, not the model itself")
         return {}
     known = fast._family.context.reasons
-    reasons = {
-        name: COMPILED if "_orig_mod" in name.split(".") else known.get(id(layer), "")
-        for name, layer in fast._original.named_modules()
-        if _is_layer(layer)
-    }
+    layers = ((name, layer) for name, layer in fast.named_modules() if _is_layer(layer))
+    reasons = {name: known.get(id(original_of(layer)), UNSEEN) for name, layer in layers}
     return {name: reason for name, reason in reasons.items() if reason}
 
 
 def has_fused(fast: Any) -> bool:
     """Say whether any aggregation of an accelerated model has been fused so far."""
-    return bool(fast._family.context.has_fused)
+    return isinstance(fast, _View) and fast._family.context.has_fused
 
 
 def layers_of(model: nn.Module) -> list[nn.Module]:
@@ -92,9 +92,10 @@ class _Family:
 
     def view_of(self, module: Any) -> Any:
         """Return the module's view, or the module itself if it holds no layer."""
+        module = original_of(module)
         if id(module) in self._known:
             return self._known[id(module)][1]
-        if not isinstance(module, nn.Module) or isinstance(module, _View | torch.jit.ScriptModule):
+        if not isinstance(module, nn.Module) or isinstance(module, torch.jit.ScriptModule):
             return module
         view = module
         if _needs_view(module):
@@ -154,9 +155,16 @@ class _View:
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "_modules":
             value = {key: original_of(child) for key, child in value.items()}
-        elif isinstance(value, Lazy):  # a layer may keep its messages, to differentiate by them
-            value = value.built("storing it")
+        elif isinstance(value, Promise) and not value.is_used:
+            value = value.built("storing it")  # a layer may keep it, to differentiate by it
         setattr(self._original, name, original_of(value))
+
+    def __eq__(self, other: object) -> bool:
+        """A view equals its module, so that a hook can look either up in a dict."""
+        return original_of(other) is self._original
+
+    def __hash__(self) -> int:
+        return hash(self._original)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return accelerate, (self._original,)
@@ -206,10 +214,11 @@ def _for_views(function: Any, opens_deferral: bool) -> Any:
 
 @functools.cache
 def _view_class(cls: Any, is_layer: bool) -> Any:
-    """Return the class of a view. It equals `cls`, for a model that asks `type(layer) == cls`."""
+    """Return the class of a view. It equals `cls`, which also gets any attribute set on it."""
     equality = {
         "__eq__": lambda self, other: other is self or other is cls,
         "__hash__": lambda _: hash(cls),
+        "__setattr__": lambda self, name, value: setattr(cls, name, value),
     }
     names = [
         name for name in dir(cls) if pyg_functions.calls_any(inspect.getattr_static(cls, name))

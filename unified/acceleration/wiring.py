@@ -53,13 +53,17 @@ class Wiring:
         """Say whether each arc's end is one of so many vertices. The kernels don't check."""
         return not self._has_negative and self._highest[end] < vertices
 
+    def needs(self, end: str) -> int:
+        """Return the least number of vertices that this end of the arcs fits."""
+        return int(self._highest[end]) + 1
+
     def at_arcs(self, role: str, x: Tensor) -> Tensor:
         """Return a row of x for each arc. A constant keeps its one row."""
         return take_rows(x, self.index[role]) if role in ENDS else x
 
     def pattern(self, targets: int, sources: int = 0) -> Pattern:
         """Return the arcs as the entries of a matrix of this shape. By default any width serves."""
-        shape = targets, sources or max(targets, self._highest[SOURCE] + 1)
+        shape = targets, sources or max(targets, self.needs(SOURCE))
         if shape not in self._patterns:
             with modes.outside_modes():
                 self._patterns[shape] = Pattern(self, shape)

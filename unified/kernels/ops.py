@@ -239,7 +239,8 @@ class _Product(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
         values, x = ctx.saved_tensors
         x_shape, add_shape = ctx.input_shapes
-        gradient, x = in_heads(values, gradient.contiguous(), x)
+        gradient, _ = in_heads(values, gradient.contiguous(), None)
+        x = None if x is None else in_heads(values, x, None)[0]
         multiply, dots = (_product, _sampled) if _may_bypass_dispatcher() else (times, sampled)
         grad_values, grad_x, grad_add = _product_gradients(
             ctx, gradient, multiply, dots, values, ctx.transposed, x, *ctx.pattern

@@ -13,7 +13,7 @@ from suites.train import acceleration
 from suites.train.setup import Setup
 from tests.suites.toys import communities, module, plan, pyg_data
 from unified import Sparse
-from unified.acceleration import deferral, expressions
+from unified.acceleration import context, expressions
 
 pytestmark = pytest.mark.usefixtures("scratch", "no_workers")
 QUICK = {"seeds": 1, "epochs": 8, "width": 8, "threads": 1, "device": "cpu", "out": "out"}
@@ -21,7 +21,7 @@ QUICK = {"seeds": 1, "epochs": 8, "width": 8, "threads": 1, "device": "cpu", "ou
 
 @pytest.fixture(autouse=True)
 def small_graphs_are_deferred(monkeypatch):
-    monkeypatch.setitem(deferral.FEWEST_ARCS, "cpu", 16)
+    monkeypatch.setitem(context.FEWEST_ARCS, "cpu", 16)
 
 
 def record_of(data, model, **asked):
@@ -88,7 +88,7 @@ def test_a_module_that_differs_from_its_plain_run_trains_plain(monkeypatch):
 def test_a_layer_that_cannot_be_fused_says_so_and_a_small_graph_says_nothing(monkeypatch):
     assert record_of(communities(), "pyg:GENConv").has_note("not_accelerated")
     assert record_of(with_sparse_features(), "pyg:GENConv").has_note("partly_accelerated")
-    monkeypatch.setitem(deferral.FEWEST_ARCS, "cpu", 4096)
+    monkeypatch.setitem(context.FEWEST_ARCS, "cpu", 4096)
     assert {note.code for note in record_of(communities(), "pyg:SAGEConv").notes} == {
         "not_verified"
     }
@@ -100,3 +100,8 @@ def test_a_large_graph_is_checked_on_a_sample_of_its_arcs():
     assert same is x
     assert cut.shape == (2, 25)
     assert torch.equal(cut[0].float(), options["edge_weight"])
+
+
+def test_a_module_that_counts_its_calls_and_has_a_weight_on_each_arc_is_checked_whole():
+    record = record_of(communities(), module("OnEachArc"))
+    assert record.has_note("accelerated")

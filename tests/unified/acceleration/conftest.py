@@ -1,8 +1,8 @@
 import pytest
 
-from unified.acceleration import deferral
+from unified.acceleration import context
 
 
 @pytest.fixture(autouse=True)
 def small_graphs_are_deferred(monkeypatch):
-    monkeypatch.setattr(deferral, "FEWEST_ARCS", {"cpu": 2, "cuda": 2})
+    monkeypatch.setitem(context.FEWEST_ARCS, "cpu", 2)

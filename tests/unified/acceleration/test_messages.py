@@ -58,6 +58,11 @@ FUSED = {
     "product": lambda m, i, j, w, _: w[:, None] * (m.lin(j) + m.lin(i * j)),
     "joined": lambda m, i, j, w, _: cat(j, i) * w[:, None],
     "old GAT": old_gat,
+    "like x_j": lambda m, i, j, w, _: w.type_as(j).to(j)[:, None].expand_as(j) * j.clone(),
+    "einsum": lambda m, i, j, w, _: torch.einsum("ec,ec->e", i, j)[:, None] * j,
+    "halves": lambda m, i, j, w, _: torch.mul(*j.chunk(2, dim=1)) * i.split([9, 9], -1)[1],
+    "lengths": lambda m, i, j, w, _: j / torch.linalg.norm(j, axis=1, keepdim=True).clamp_min(1),
+    "one number": lambda m, i, j, w, _: w * (F.logsigmoid(j) @ m.gain),
     "idle": lambda m, i, j, w, _: F.dropout(j.contiguous().double(), 0.5, False).to(w.device),
 }
 
@@ -93,6 +98,11 @@ class Reversal(torch.autograd.Function):
     @staticmethod
     def backward(ctx, gradient):
         return -gradient
+
+
+@torch.jit.script
+def swish(x):
+    return x * x.sigmoid()
 
 
 def writes_to_a_view(m, i, j, w, index):
@@ -157,6 +167,7 @@ AWKWARD = {
     "x": writes_to_x,
     "index": writes_to_the_index,
     "function": lambda m, i, j, w, _: Reversal.apply(m.one(i) * (j - i)),
+    "script": lambda m, i, j, w, _: swish(j) + j,
     "no_grad": without_gradients,
     "autocast": in_half,
     "hook": hooks_its_gradient,
@@ -186,6 +197,36 @@ def test_a_hook_on_a_part_sees_what_it_would_in_pyg(register):
     arguments = drawn(N, C), ENDS, positive(E)
     assert_equal(results(accelerate(layer), *arguments), results(layer, *arguments))
     torch.testing.assert_close(seen[0] + 0, seen[1])
+
+
+@pytest.mark.parametrize("name", [*FUSED, "function"])
+def test_x_may_be_written_to_after_the_call(name):
+    class Overwriting(Passing):
+        def forward(self, x, edge_index, w):
+            hidden = x + 0
+            y = super().forward(hidden, edge_index, w)
+            return y.sum() + hidden.mul_(3)
+
+    torch.manual_seed(0)
+    unfused(trained(Overwriting((FUSED | AWKWARD)[name])), drawn(N, C), ENDS, positive(E))
+
+
+def test_a_difference_keeps_its_digits_beside_a_large_offset():
+    layer, w = Passing(lambda m, i, j, w, _: (j - i) * w[:, None], "mean"), positive(E).float()
+    for x in (torch.randn(N, C) + 5e6, torch.full((N, C), 0.1)):
+        torch.testing.assert_close(
+            accelerate(layer)(x, ENDS, w), layer(x, ENDS, w), rtol=1e-5, atol=1e-6 * x.std().item()
+        )
+
+
+def test_a_gradient_by_messages_that_were_already_fused_is_refused():
+    def hooks_too_late(m, i, j, w, index):
+        messages = j * w[:, None]
+        j.register_hook(torch.zeros_like)
+        return messages
+
+    with pytest.raises(RuntimeError, match="before it is used"):
+        accelerate(trained(Passing(hooks_too_late)))(drawn(N, C), ENDS, positive(E))
 
 
 def test_messages_that_a_layer_keeps_can_be_differentiated_by():

@@ -29,6 +29,19 @@ def test_s_has_constant_factors_a_means_division_and_the_targets_part():
     torch.testing.assert_close(s.to_dense(), expected[None])
 
 
+@pytest.mark.parametrize(
+    ("function", "scales"),
+    [
+        (lambda m, i, j, w, _: torch.cat([j, -j], 1), [1, -1]),
+        (lambda m, i, j, w, _: m.gain * j - m.gain.exp() * j, [1, -1]),
+        (lambda m, i, j, w, _: m.lin(3 * j), [3]),
+    ],
+)
+def test_parts_of_a_message_share_a_slice_only_if_they_share_theta(function, scales):
+    (s,) = trace(trained(Passing(function)), drawn(N, C), ENDS, positive(E))
+    torch.testing.assert_close(s.to_dense(), torch.stack([scale * COUNTS for scale in scales]))
+
+
 def test_each_aggregation_is_listed_in_order_and_one_that_is_not_fused_is_left_out():
     convs = [gnn.GraphConv(C, C), gnn.SAGEConv(C, C, "max"), gnn.LEConv(C, C)]
     model = gnn.Sequential("x, edge_index", [(conv, "x, edge_index -> x") for conv in convs])

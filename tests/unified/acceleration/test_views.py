@@ -24,7 +24,7 @@ from tests.unified.acceleration.comparing import (
     unfused,
 )
 from unified import accelerate, left_to_pyg
-from unified.acceleration import deferral, wiring
+from unified.acceleration import context, wiring
 from unified.kernels import backends
 
 X = torch.rand(N, C, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
@@ -62,9 +62,21 @@ def test_the_two_share_all_their_state_and_the_model_stays_on_pyg():
         left_to_pyg(model)
 
 
+def test_a_hook_knows_its_module_and_a_layer_that_escapes_is_listed():
+    model, seen = Choosy().double(), []
+    names = {module: name for name, module in model.named_modules()}
+    model.conv.register_forward_hook(lambda module, *_: seen.append(names[module]))
+    model.in_a_list = [model.conv]
+    fast = accelerate(model)
+    fast.in_a_list[0](X, ENDS)
+    assert "not been called through" in left_to_pyg(fast)["conv"]
+    fast(X, ENDS)
+    assert (seen, left_to_pyg(fast)) == (["conv", "conv"], {})
+
+
 def test_a_small_graph_runs_on_pyg_and_is_not_listed(monkeypatch):
     monkeypatch.undo()
-    fast, arcs = accelerate(gnn.SAGEConv(C, C).double()), deferral.FEWEST_ARCS["cpu"]
+    fast, arcs = accelerate(gnn.SAGEConv(C, C).double()), context.FEWEST_ARCS["cpu"]
     assert not ran_a_kernel(lambda: fast(X, torch.randint(N, (2, arcs - 1))))
     assert ran_a_kernel(lambda: fast(X, torch.randint(N, (2, arcs))))
     assert left_to_pyg(fast) == {}

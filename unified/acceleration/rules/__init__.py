@@ -18,6 +18,9 @@ from unified.acceleration.rules import arithmetic, linear, nonlinear, scores, sh
 from unified.acceleration.rules.operands import RULES
 from unified.kernels import modes
 
+# torch's other names for the rules' parameters.
+KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+
 
 def apply(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """Return the result of the first rule that takes these arguments, or None."""
@@ -25,16 +28,29 @@ def apply(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return None
     promises: list[Promise] = []
     args = _up_to_date(args, promises)
-    kwargs = {key: _up_to_date(value, promises) for key, value in kwargs.items()}
+    kwargs = {KEYWORDS.get(key, key): _up_to_date(value, promises) for key, value in kwargs.items()}
     conditions = modes.Conditions.now()
     if not promises or any(promise.propagation.conditions != conditions for promise in promises):
         return None
+    is_only_weighted = len(promises) == 1 and arithmetic.multiply in RULES[function]
+    for promise in () if is_only_weighted else promises:
+        promise.own()
     for rule in RULES[function]:
         if _takes(rule, len(args), tuple(kwargs)) and not any(p.is_built for p in promises):
             result = rule(function, *args, **kwargs)
             if result is not None:
+                _mark_used(promises, result)
                 return result
     return None
+
+
+def _mark_used(promises: list[Promise], result: Any) -> None:
+    """Mark the promises that a result was computed from. A view of one is still that promise."""
+    first = result[0] if isinstance(result, tuple) else result
+    for promise in promises:
+        is_alias = first is promise or (isinstance(first, Promise) and first.is_view_of(promise))
+        if not (is_alias or promise.is_built):
+            promise.mark_used()
 
 
 def _up_to_date(value: Any, promises: list[Promise]) -> Any:

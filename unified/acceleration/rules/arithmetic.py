@@ -21,11 +21,14 @@ from unified.acceleration.rules.operands import (
     promise_like,
     rule_for,
 )
-from unified.acceleration.wiring import CONSTANT, SOURCE, Wiring
+from unified.acceleration.wiring import CONSTANT, SOURCE, TARGET, Wiring
+
+# A typical row is the median of about so many.
+TYPICAL_OF = 9
 
 
 @rule_for("mul", "multiply", "__mul__", "__rmul__")
-def _multiply(function: Any, a: Any, b: Any) -> Any:
+def multiply(function: Any, a: Any, b: Any) -> Any:
     if not isinstance(a, Promise) or (isinstance(b, Promise) and _weighs(a, b)):
         a, b = b, a
     if isinstance(b, int | float) and isinstance(a.expression, Sum):
@@ -84,18 +87,18 @@ def _divide(function: Any, a: Any, b: Any, rounding_mode: str | None = None) -> 
     if not isinstance(a, Promise) or rounding_mode:
         return None
     if isinstance(b, int | float):
-        return _multiply(function, a, 1 / b) if b else None
+        return multiply(function, a, 1 / b) if b else None
     if isinstance(b, Promise) and _weighs(b, a):
         b = b.built("div")
     other = None if isinstance(b, Promise) else operand_of(b, a)
     if other is None or is_wide_tensor(b, other):
         return None
-    return _multiply(function, a, b.to(a.dtype).reciprocal())
+    return multiply(function, a, b.to(a.dtype).reciprocal())
 
 
 @rule_for("neg", "__neg__")
 def _negate(function: Any, a: Promise) -> Any:
-    return _multiply(function, a, -1)
+    return multiply(function, a, -1)
 
 
 @rule_for("add", "__add__", "__radd__")
@@ -106,7 +109,37 @@ def _add(function: Any, a: Any, b: Any, *, alpha: float = 1) -> Any:
         return None
     if not all(isinstance(v, Promise) or is_constant(e) for v, e in ((a, first), (b, second))):
         return None
-    return promise_like(promise, first.plus(second.scaled(alpha), promise.propagation.wiring))
+    wiring = promise.propagation.wiring
+    if alpha == -1:
+        first, second = _centred(first, second, wiring)
+    return promise_like(promise, first.plus(second.scaled(alpha), wiring))
+
+
+def _centred(first: Sum, second: Sum, wiring: Wiring) -> tuple[Sum, Sum]:
+    """Take a typical row off both ends of x_j − x_i, which leaves their difference as it is.
+
+    The two are summed apart, and what they have in common would cancel to noise.
+    """
+    terms = first.terms + second.terms
+    if (
+        len(terms) != 2
+        or first.row != second.row
+        or any(t.has_constants or t.scale != 1 for t in terms)
+    ):
+        return first, second
+    if (first.ends, second.ends) not in (({SOURCE}, {TARGET}), ({TARGET}, {SOURCE})):
+        return first, second
+    rows = first.rows(wiring) | second.rows(wiring)
+    some_sources = wiring.index[SOURCE][:: max(1, wiring.count // TYPICAL_OF)]
+    sample = rows[SOURCE].detach()[some_sources].nan_to_num(0, 0, 0)
+    typical = sample.sort(0).values[len(sample) // 2]
+    source = rows[SOURCE] - typical
+    centred = {
+        SOURCE: source,
+        TARGET: source if rows[TARGET] is rows[SOURCE] else rows[TARGET] - typical,
+    }
+    first, second = (Sum.of(end, centred[end]) for end in rows)
+    return first, second
 
 
 @rule_for("sub", "subtract", "__sub__")

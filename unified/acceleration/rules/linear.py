@@ -91,6 +91,8 @@ def _with_constants_folded(total: Sum, wiring: Wiring) -> Sum:
     """Add a bias to the rows of one end, which is cheaper than adding it for each arc."""
     if not total.ends or all(term.roles for term in total.terms):
         return total
+    if any(isinstance(term.scale, Tensor) or term.scale != 1 for term in total.terms):
+        return total  # its factors are a part of S
     return Sum(tuple(Term({end: rows}) for end, rows in total.rows(wiring).items()), total.row)
 
 

@@ -28,10 +28,11 @@ from unified.acceleration.wiring import ENDS, SOURCE, TARGET
 
 # Functions of each number alone. Those with poles, and their gradients, can make NaN of finite x.
 SMOOTH = "relu leaky_relu elu selu celu gelu silu mish softplus hardtanh sigmoid tanh prelu"
-SMOOTH += " abs square sin cos clamp maximum minimum"
+SMOOTH += " relu6 abs square sin cos clamp clamp_min clamp_max clip maximum minimum"
 WITH_POLES = "exp log log1p sqrt rsqrt reciprocal pow __pow__ div __truediv__ __rtruediv__"
 # Functions along an axis, by the position of their argument `dim`.
 ALONG_AN_AXIS = {"softmax": 1, "log_softmax": 1, "amax": 1, "amin": 1, "normalize": 2, "norm": 2}
+ALONG_AN_AXIS["vector_norm"] = 2
 
 
 @rule_for("leaky_relu", "relu")
@@ -56,7 +57,7 @@ def _gate(function: Any, promise: Any) -> Any:
     return rows and promise_like(promise, Gated(rows[0], rows[1]))
 
 
-@rule_for(*SMOOTH.split(), *WITH_POLES.split())
+@rule_for(*SMOOTH.split(), "logsigmoid", *WITH_POLES.split())
 def _pointwise(function: Any, *arguments: Any, **options: Any) -> Any:
     has_poles = name_of(function) not in SMOOTH.split()
     return _on_the_vertices(function, arguments, options, has_poles)
@@ -64,7 +65,7 @@ def _pointwise(function: Any, *arguments: Any, **options: Any) -> Any:
 
 @rule_for(*ALONG_AN_AXIS)
 def _along_an_axis(function: Any, promise: Any, *arguments: Any, **options: Any) -> Any:
-    position = ALONG_AN_AXIS[name_of(function)] - 1
+    position = ALONG_AN_AXIS[name_of(function).removeprefix("linalg_")] - 1
     dim = arguments[position] if len(arguments) > position else options.get("dim")
     if not isinstance(promise, Promise) or not axes_of_a_row(dim, promise):
         return None

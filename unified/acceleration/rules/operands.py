@@ -26,7 +26,7 @@ def rule_for(*names: str) -> Callable[[Rule], Rule]:
     """Register a rule for the functions and methods of these names. Earlier rules come first."""
 
     def register(rule: Rule) -> Rule:
-        homes = (torch, Tensor, functional)
+        homes = (torch, Tensor, functional, torch.linalg)
         for function in {getattr(home, name, None) for name in names for home in homes} - {None}:
             RULES.setdefault(function, []).append(rule)
         return rule
@@ -50,6 +50,12 @@ def operand_of(value: Any, beside: Promise) -> Expression | None:
     if value.dim() and value.device != beside.device:
         return None
     value = value.to(beside.device, beside.dtype)[(None,) * (beside.dim() - value.dim())]
+    if (
+        value.shape == beside.shape
+        and value.dim() > 1
+        and not (value.stride(-1) or value._base is None)
+    ):
+        value = value[..., :1]  # it was expanded, and broadcasting does the same
     role = CONSTANT if value.shape[beside.axis] == 1 else ARC
     return Sum.of(role, value.movedim(beside.axis, 0) if beside.axis else value)
 

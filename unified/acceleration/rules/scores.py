@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from unified.acceleration.expressions import (
     product_of,
 )
 from unified.acceleration.promises import Promise
+from unified.acceleration.rules.arithmetic import multiply
 from unified.acceleration.rules.operands import (
     axes_of_a_row,
     has_arcs_first,
@@ -70,3 +72,15 @@ def _cosine(function: Any, a: Any, b: Any, dim: int = 1, eps: float = 1e-8) -> A
         return rows / (norms + (norms.clamp(min=eps) - norms).detach())
 
     return _dots(unit(TARGET, target[0]), unit(SOURCE, source[0]), a.expression.row, wiring)
+
+
+@rule_for("einsum")
+def _einsum(function: Any, equation: Any, a: Any, b: Any) -> Any:
+    """Take an equation such as "ehc,ehc->eh" for the dot products that it is."""
+    match = re.fullmatch(r"(\w+)(\w),\1\2->\1", str(equation).replace(" ", ""))
+    if not (match and has_arcs_first(a) and isinstance(b, Promise) and a.shape == b.shape):
+        return None
+    if not len({*match[1], match[2]}) == len(match[1]) + 1 == a.dim():
+        return None
+    product = multiply(function, a, b)
+    return None if product is None else scores_of(product.expression, a.propagation.wiring)

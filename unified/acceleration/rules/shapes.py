@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -63,6 +64,21 @@ def _select(function: Any, promise: Any, key: Any) -> Any:
     return promise.viewed(
         promise.expression.mapped(select, row, promise.propagation.wiring), select
     )
+
+
+@rule_for("chunk", "split")
+def _split(function: Any, promise: Any, sizes: Any, dim: int = 0) -> Any:
+    if not has_arcs_first(promise) or axes_of_a_row(dim, promise) != [promise.dim() - 1]:
+        return None
+    widths = [piece.shape[-1] for piece in function(_blank(promise), sizes, dim)]
+    bounds = itertools.pairwise([0, *itertools.accumulate(widths)])
+    pieces = tuple(_select(function, promise, (..., slice(*pair))) for pair in bounds)
+    return None if any(piece is None for piece in pieces) else pieces
+
+
+@rule_for("clone")
+def _clone(function: Any, promise: Promise) -> Any:
+    return promise_like(promise, promise.expression)
 
 
 def _is_basic_index(part: Any) -> bool:

@@ -28,6 +28,11 @@ MEMORY_SIZES = {
 REFUSAL = Command("--models gnc", status=2)
 # Each script has its flags, the constants that are made smaller, and a piece of what it must say.
 SCRIPTS = {
+    "accelerate.measure": (
+        f"{ROOT} --rounds 1 --layers GCN RGCN --graphs large",
+        {"GRAPHS": {"large": (200, 3000)}},
+        "| RGCN | ",
+    ),
     "batches.measure": (
         "--out OUT",
         {"COUNTS": (50,), "WARM_UP_COUNT": 20, "EPOCHS": 2},
@@ -59,12 +64,18 @@ SCRIPTS = {
 # tests/system/test_gpu_node.py runs these.
 OF_THE_GPU_CHECK = {"gpu.check", "gpu.races", "gpu.own_layer"}
 # These start other processes, or change how this one allocates.
-SYSTEM = ("loading.measure", "memory.measure", "start.measure", "sweeps.measure")
+SYSTEM = (
+    "accelerate.measure",
+    "loading.measure",
+    "memory.measure",
+    "start.measure",
+    "sweeps.measure",
+)
 
 
 def test_no_script_is_left_out():
     scripts = {f"{path.parent.name}.{path.stem}" for path in ROOT.glob("reports/*/*.py")}
-    assert scripts == {*SCRIPTS, *OF_THE_GPU_CHECK}
+    assert scripts == {*SCRIPTS, *OF_THE_GPU_CHECK, "accelerate.layers"}
 
 
 def few_images():

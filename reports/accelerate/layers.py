@@ -15,7 +15,7 @@ from torch_geometric.utils import add_self_loops, degree
 import unified
 
 C, HEADS = 128, 8
-# These are all the layers with a stand-in at c436838, but for those that only wrap another.
+# These are the layers that `accelerate` served at c436838, but for those that only wrap another.
 LAYERS: dict[str, Callable[[], nn.Module]] = {
     "GCN": lambda: pyg.GCNConv(C, C),
     "Cheb": lambda: pyg.ChebConv(C, C, 3),

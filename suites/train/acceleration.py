@@ -53,8 +53,8 @@ class _Run(NamedTuple):
 
 def check(build: Callable[[], Trainable], task: Task, device: str) -> Verdict:
     """Run a spare network on a training batch, in eval mode, plain and then accelerated."""
-    # A layer with a parameter on each arc, say, can't be run on a sample.
-    for most_arcs in (SAMPLE * FEWEST_ARCS[device], None):
+    # A layer with a parameter on each arc, say, can't be run on a sample. 0 takes none.
+    for most_arcs in (SAMPLE * FEWEST_ARCS[device], 0):
         network = build()
         for layer in layers_of(network) if most_arcs else ():
             layer.register_forward_pre_hook(

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from suites.data.dataset import arc_types, on_arcs
 from suites.networks.batch import Batch
 from unified import Graph, Layer, layers
+from unified.pyg.conversion import CACHES
 
 # From the graph of a batch to the graph that one layer works on.
 View = Callable[[Graph], Graph]
@@ -239,14 +240,10 @@ class _Binding(NamedTuple):
         return self.graph is graph and self.edge_attr is edge_attr and self.placement == placement
 
 
-# The attributes in which PyG's `cached=True` keeps what it made of a graph.
-_PYG_CACHES = ("_cached_edge_index", "_cached_adj_t", "_cached_x")
-
-
 def _clear_pyg_caches(module: nn.Module) -> None:
     for part in module.modules():
         attributes = vars(part)
-        for name in _PYG_CACHES:
+        for name in CACHES:
             if name in attributes:
                 attributes[name] = None
 

@@ -1,3 +1,4 @@
+import inspect
 import pickle
 
 import pytest
@@ -7,6 +8,7 @@ from torch import nn
 
 from tests.unified.cases import KINDS, NAMES, Heat, assert_same, build
 from unified import Graph, from_pyg, layers, to_pyg, verify
+from unified.pyg.conversion import replaced
 
 GRAPH = KINDS["directed"]
 ARCS = GRAPH.edge_index
@@ -33,7 +35,6 @@ def assert_round_trip(module, layer):
     ("cls", "options", "arcs"),
     [
         (gnn.GCNConv, {}, WEIGHTED),
-        (gnn.GCNConv, {"cached": True}, WEIGHTED),
         (gnn.GCNConv, {"aggr": "sum"}, WEIGHTED),
         (gnn.TAGConv, {"K": 2}, WEIGHTED),
         (gnn.GraphConv, {}, WEIGHTED),
@@ -47,7 +48,6 @@ def assert_round_trip(module, layer):
         (gnn.ARMAConv, {"num_stacks": 2, "num_layers": 3}, WEIGHTED),
         (gnn.ChebConv, {"K": 4}, WEIGHTED),
         (gnn.ChebConv, {"K": 3, "normalization": "rw"}, WEIGHTED),
-        (gnn.ChebConv, {"K": 3, "normalization": None}, WEIGHTED),
         (gnn.GATConv, {"heads": 3, "dropout": 0.6}, (ARCS,)),
         (gnn.GATConv, {"heads": 2, "concat": False, "negative_slope": 0.5}, (ARCS,)),
     ],
@@ -195,6 +195,51 @@ def test_an_unsupported_option_is_refused_by_name(make, options, message):
     module = make()
     with pytest.raises(ValueError, match=message):
         from_pyg(module, **options)
+
+
+CACHING = {
+    gnn.GCNConv: (3, 2),
+    gnn.SGConv: (3, 2),
+    gnn.SSGConv: (3, 2, 0.1),
+    gnn.GCN2Conv: (3, 0.1),
+    gnn.EGConv: (3, 8),
+}
+
+
+def test_every_class_with_a_cache_is_refused_while_it_has_one():
+    assert set(CACHING) == {
+        cls for cls in replaced() if "cached" in inspect.signature(cls).parameters
+    }
+    for cls, sizes in CACHING.items():
+        from_pyg(cls(*sizes))
+        module, x = cls(*sizes, cached=True), torch.randn(4, 3)
+        with pytest.raises(ValueError, match="cached=True"):
+            from_pyg(module)
+        module(*[x] * (2 if cls is gnn.GCN2Conv else 1), ARCS)
+        module.cached = False  # PyG goes on reading what it has kept
+        with pytest.raises(ValueError, match="cached=True"):
+            from_pyg(module)
+
+
+def test_a_cache_in_an_inner_layer_is_refused():
+    inner = gnn.GCNConv(3, 3, cached=True, bias=False)
+    for module in (gnn.GPSConv(3, inner), gnn.AntiSymmetricConv(3, inner)):
+        with pytest.raises(ValueError, match="GCNConv with cached=True"):
+            from_pyg(module)
+
+
+def test_an_unnormalised_chebconv_converts_only_with_a_lambda_max():
+    """Without one, PyG scales a path by the degree of the star in its batch."""
+    ends = torch.tensor([[0, 0, 0, 4], [1, 2, 3, 5]])
+    ends, batch = torch.cat([ends, ends.flip(0)], 1), torch.tensor([0, 0, 0, 0, 1, 1])
+    module, x = trained(gnn.ChebConv(3, 2, 3, None)), torch.randn(6, 3).double()
+    with pytest.raises(ValueError, match="lambda_max"):
+        from_pyg(module)
+    with pytest.raises(ValueError, match="lambda_max"):
+        to_pyg(layers.ChebNet(3, 2, normalization=None))
+    layer, expected = from_pyg(module, lambda_max=6), module(x, ends, batch=batch)
+    assert_same(layer(x, ends, batch=batch), expected)
+    assert_same(to_pyg(layer)(x, ends, batch=batch), expected)
 
 
 def test_what_pyg_cannot_hold_is_said():

@@ -96,7 +96,13 @@ class ChebNet(Layer):
 
         sizes = self.in_channels, self.out_channels, self.terms
         module = ChebConv(*sizes, self.normalization, self.bias is not None)
-        return Reference(module, slice_weights(self), call)
+        caveat = ""
+        if self.normalization is None and self.lambda_max is None:
+            caveat = (
+                "with normalization=None, ChebConv takes one λ from all the graphs of a batch, and "
+                "ChebNet gives each graph its own: set lambda_max, to a number or to 'exact'"
+            )
+        return Reference(module, slice_weights(self), call, caveat)
 
     def _exported(self, reference: Reference) -> nn.Module:
         if self.lambda_max is None or (self.lambda_max == 2 and self.normalization):

@@ -15,6 +15,9 @@ from unified.layer import Layer
 from unified.layers import REGISTRY
 from unified.pyg.reference import Reference, reference_of, require, require_same_parts
 
+# The attributes in which PyG's `cached=True` keeps what it made of a graph.
+CACHES = ("_cached_edge_index", "_cached_adj_t", "_cached_x")
+
 
 def to_pyg(layer: Layer) -> nn.Module:
     """Return PyG's (or torch's) own layer, with a copy of these weights.
@@ -73,23 +76,43 @@ def from_pyg(module: nn.Module, **options: Any) -> Layer:
 
     It refuses, by name, any option that our layer lacks, such as `improved=True`,
     `root_weight=False` or another `aggr`. It also refuses subclasses, a pair of `in_channels`, lazy
-    modules that haven't run, and a module with only some of its slices frozen.
+    modules that haven't run, and a module with only some of its slices frozen. A module with
+    `cached=True` answers every call from its first graph, so it is refused. So is a `ChebConv` with
+    `normalization=None` and no `lambda_max=`, whose λ on a batch depends on the other graphs.
 
     `GINConv` must hold an `MLP` or a `Sequential` that starts with a `Linear`, and `NNConv` one
     that ends with it. `DirGNNConv` must hold a `SAGEConv`, and `GPSConv` and `AntiSymmetricConv` a
     `GCNConv`.
     """
     layer = copy.deepcopy(counterpart(module, **options))  # it may hold the module's own parts
+    _require_no_cache(module)
     state = module.state_dict(keep_vars=True)
     layer.to(next(module.parameters())).train(module.training)
     with torch.no_grad():
         reference = reference_of(layer)
         assert reference is not None
+        if reference.caveat:
+            raise ValueError(reference.caveat)
         require_same_parts(layer, reference, state)
         for name, view in reference.state.items():
             view.copy_(state[name])
     _copy_requires_grad(layer, reference, state)
     return layer
+
+
+def _require_no_cache(module: nn.Module) -> None:
+    """Refuse a module if any part of it keeps its first graph.
+
+    PyG reads a filled cache even once `cached` has been turned off.
+    """
+    for part in module.modules():
+        is_filled = any(getattr(part, name, None) is not None for name in CACHES)
+        if is_filled or getattr(part, "cached", False):
+            raise ValueError(
+                f"{type(part).__name__} with cached=True answers every call from its first graph, "
+                "and our layer reads the graph of each call: build it with cached=False, and load "
+                "this one's state_dict()"
+            )
 
 
 def _copy_requires_grad(layer: Layer, reference: Reference, state: Mapping[str, Tensor]) -> None:

@@ -65,8 +65,8 @@ class Reference:
     `weights` maps each parameter of `module` to the view of our parameters that it equals, so one
     table serves for copying both ways and for comparing gradients. None marks one that the module
     lacks, or never reads. `call(module, x, graph)` applies the module to x in our layout. `caveat`
-    says why the module alone is another function, and `to_pyg` then refuses it. `takes_adjacency`
-    is set where torch-sparse's `SparseTensor` gives the same function.
+    says why the module alone is another function, and `to_pyg` and `from_pyg` then refuse it.
+    `takes_adjacency` is set where torch-sparse's `SparseTensor` gives the same function.
     """
 
     module: nn.Module

@@ -72,7 +72,7 @@ ABSENT = {
     "Under the formalism, but it reads every earlier layer's output": "DNAConv",
     "Under the formalism, but on points in space or on a mesh":
         "PointTransformerConv XConv MeshCNNConv",
-    "Outside the formalism: a non-linearity on each arc": "GINEConv CGConv FiLMConv",
+    "Outside the formalism: a non-linearity on each arc": "CGConv FiLMConv",
     "Outside the formalism: a maximum or a minimum over neighbours":
         "PNAConv EdgeConv DynamicEdgeConv GravNetConv PointNetConv PPFConv PointGNNConv",
     "Outside the formalism: it hashes colours, and has no gradient": "WLConv",
@@ -81,10 +81,10 @@ ABSENT = {
 }  # fmt: skip
 
 
-def made(cls: type[Layer], q: int = 4, graph: Graph = GRAPH, **options: Any) -> Layer:
+def made(cls: type[Layer], p: int = 4, q: int = 4, graph: Graph = GRAPH, **options: Any) -> Layer:
     needed = {"graph": graph, "shape": graph.num_vertices}
     takes = inspect.signature(cls).parameters
-    return cls(4, q, **{key: value for key, value in needed.items() if key in takes}, **options)
+    return cls(p, q, **{key: value for key, value in needed.items() if key in takes}, **options)
 
 
 def kind(layer: Layer) -> str:
@@ -100,7 +100,8 @@ def kind(layer: Layer) -> str:
 
 def slices(cls: type[Layer]) -> str:
     """Found by changing one size at a time."""
-    changes: dict[str, dict[str, Any]] = {"q": {"q": 8}, "vertices": {"graph": Graph.grid(3, 3)}}
+    changes: dict[str, dict[str, Any]] = {"p": {"p": 8}, "q": {"q": 8}}
+    changes["vertices"] = {"graph": Graph.grid(3, 3)}
     for name, option in inspect.signature(cls).parameters.items():
         if type(option.default) is int:
             changes[f"`{name}`"] = {name: option.default + 1}
@@ -111,7 +112,9 @@ def slices(cls: type[Layer]) -> str:
     if "vertices" in movers:
         return "the vertices"
     if "q" in movers:
-        return "p · q" if cls is layers.FC else f"q + {usual - 4}"
+        return "p · q" if "p" in movers else f"q + {usual - 4}"
+    if "p" in movers:
+        return "p"
     return f"{usual}, by {' and '.join(movers)}" if movers else str(usual)
 
 

@@ -23,6 +23,7 @@ def test_each_of_pygs_layers_is_a_reference_or_has_one_reason_to_be_absent():
         ("resgated", 2, "q + 1"),
         ("splinecnn", 3, "6, by `edge_dim` and `kernel_size`"),
         ("gps", 4, "1, by `heads`"),
+        ("gine", 4, "p"),
     ],
 )
 def test_a_layers_kind_and_slices_are_found(name, kind, slices):

@@ -58,7 +58,7 @@ ATLAS: dict[str, dict[str, Any]] = {
     **{name: {"heads": 8} for name in ("gatv2", "transformer", "eg", "gps")},
     **{name: {} for name in ("agnn", "fagcn", "feast", "resgated")},
     "rgcn": {"relations": 8},
-    **{name: {"edge_dim": 2} for name in ("monet", "nnconv", "pdn", "splinecnn")},
+    **{name: {"edge_dim": 2} for name in ("monet", "nnconv", "pdn", "splinecnn", "gine")},
     **{name: {} for name in ("gin", "arma", "gatedgraph", "antisymmetric")},
     **{name: {} for name in ("bernnet", "chebnetii", "jacobiconv")},
 }

@@ -19,7 +19,7 @@ GROUPS = ("all", "core", "atlas")
 PYG, PYTHON = "pyg:", "python:"
 FORMS = ("FILE.py:CLASS", "pyg:CLASS")
 # The built-in models that are no layer of the library, each with what makes it.
-OUTSIDE = {name: f"suites.networks.outside:{name}" for name in ("gine", "pna", "gatedgcn")}
+OUTSIDE = {name: f"suites.networks.outside:{name}" for name in ("pna", "gatedgcn")}
 ESTIMATORS = {name: f"suites.models.estimators:{name.upper()}" for name in ("svm", "naive_bayes")}
 
 

@@ -1,4 +1,4 @@
-"""Ready rows for three layers that are outside the formalism. They train as PyG's modules."""
+"""Ready rows for two layers that are outside the formalism. They train as PyG's modules."""
 
 from __future__ import annotations
 
@@ -6,31 +6,18 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import nn
 
 from unified import Graph
 
 
-def _outside_formalism(why: str, **search_ranges: Any) -> Callable[[Any], Any]:
-    """Declare what keeps a layer out of the formalism, and the ranges of its options."""
+def _outside_formalism(why: str) -> Callable[[Any], Any]:
+    """Declare what keeps a layer out of the formalism."""
 
     def declare(make: Any) -> Any:
-        make.why_outside, make.search_ranges = why, search_ranges
+        make.why_outside = why
         return make
 
     return declare
-
-
-@_outside_formalism("a ReLU on each arc", train_eps=[False, True])
-def gine(in_channels: int, out_channels: int, *, edge_dim: int = 1, train_eps: bool = False) -> Any:
-    """Return GIN with features on the arcs (Hu et al., 2020)."""
-    from torch_geometric.nn import GINEConv
-
-    q = out_channels
-    perceptron = nn.Sequential(nn.Linear(in_channels, q), nn.ReLU(), nn.Linear(q, q))
-    module = GINEConv(perceptron, train_eps=train_eps, edge_dim=edge_dim)
-    module.edge_dim = edge_dim  # GINEConv doesn't store it, and can't go without features
-    return module
 
 
 @_outside_formalism("minima, maxima and deviations")

@@ -221,7 +221,7 @@ class StoredTrial:
     def network(self) -> Trainable:
         """The trained network. An estimator has no saved weights, and is fitted again."""
         if self._saved:
-            return self._built(self._saved["network"])
+            return self._built(migrate.weights(self.record, self._saved["network"]))
         with seeded(self.spec):
             return trial.solved(self._setup)[0].eval()
 

@@ -80,9 +80,10 @@ def main(suites):
                 for used in steps.layer_inputs(network, task):
                     as_in_the_check(*used, not network.vertex_axis)
                 assert not use.notes, f"{spec.model} on {spec.dataset}: {use.notes}"
-        # No suite's rows have this one, whose kernel no other layer launches.
-        gated, x = layers.ResGated(16, 16).to("meta"), torch.empty(9, 16, device="meta")
-        as_in_the_check(gated, Graph.grid(3, 3), x, True)
+        # No other layer launches the kernels of these, which no suite checks on one graph.
+        for cls in (layers.ResGated, layers.GINE):
+            layer, x = cls(16, 16).to("meta"), torch.empty(9, 16, device="meta")
+            as_in_the_check(layer, Graph.grid(3, 3), x, True)
         assert not use.notes, use.notes
     print(json.dumps({name: len(variants) for name, variants in compiled.items()}))
 

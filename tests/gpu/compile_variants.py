@@ -23,6 +23,9 @@ def launch_all(heads, channels, scale):
     triton_backend.rectified(rows, x, x, x[0], scale)
     triton_backend.slopes(rows, values, x, x, scale)
     triton_backend.gated(rows, x, x, x)
+    signal, terms = x.flatten(1), x.new_empty(len(rows.index), heads * channels)
+    triton_backend.rectified_sums(rows, signal, terms)
+    triton_backend.rectified_gradient_(rows, signal, signal, terms)
 
 
 def variants():

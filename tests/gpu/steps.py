@@ -90,7 +90,10 @@ def networks_of(names, **settings):
                 continue
             seen.add(architecture)
             setup = Setup(dataclasses.replace(spec.changed({"refit": False}), device="meta"), data)
-            yield spec, setup.network(), setup.task()
+            network, task = setup.network(), setup.task()
+            # A layer that reads the features of arcs is refused a padded batch, and runs eagerly.
+            if task.static or not any(part.reads_arc_features for part in parts.placed(network)):
+                yield spec, network, task
 
 
 def step_of(spec, network, task):

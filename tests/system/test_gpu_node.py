@@ -56,7 +56,8 @@ def test_every_kernel_that_a_suite_launches_compiles_for_sm_90(shell):
     assert done.returncode == 0, done.stderr
     variants = json.loads(done.stdout)
     kernels = {"_product", "_sampled", "_softmax_sums", "_softmax_weights", "_score_gradient"}
-    assert variants.keys() == kernels | {"_rectified", "_slopes", "_gated"}
+    kernels |= {"_rectified", "_slopes", "_gated", "_rectified_sums", "_rectified_gradient"}
+    assert variants.keys() == kernels
     assert min(variants.values()) > 1
 
 

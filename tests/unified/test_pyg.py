@@ -74,6 +74,9 @@ def perceptron(*sizes):
     [
         (lambda: gnn.GINConv(gnn.MLP([3, 5, 2]), 0.3), (ARCS,)),
         (lambda: gnn.GINConv(perceptron(3, 5, 2), train_eps=True), (ARCS,)),
+        (lambda: gnn.GINEConv(gnn.MLP([3, 5, 2]), 0.3, edge_dim=2), FEATURES),
+        (lambda: gnn.GINEConv(perceptron(3, 5, 2), train_eps=True, edge_dim=2), FEATURES),
+        (lambda: gnn.GINEConv(perceptron(3, 5, 2)), (ARCS, torch.randn(5, 3).double())),
         (lambda: gnn.DirGNNConv(gnn.SAGEConv(3, 2), 0.2), (ARCS,)),
         (lambda: gnn.EGConv(3, 8), (ARCS,)),
         (lambda: gnn.GatedGraphConv(3, 2), WEIGHTED),

@@ -31,6 +31,11 @@ def test_a_tensor_that_is_sparse_in_its_rows_only():
         (lambda: MATRIX.attention(torch.ones(2, 1), torch.ones(2, 1), 0.2), "don't fit"),
         (lambda: MATRIX.attention(torch.ones(3, 1), torch.ones(2, 2), 0.2), "don't fit"),
         (lambda: MATRIX.attention(torch.ones(3, 1, 0), torch.ones(2, 1, 0), 0.2), "don't fit"),
+        (lambda: MATRIX.rectified_sums(torch.ones(2, 4), torch.ones(2, 4)), "don't fit"),
+        (lambda: MATRIX.rectified_sums(torch.ones(3, 4), torch.ones(3, 4)), "don't fit"),
+        (lambda: MATRIX.rectified_sums(torch.ones(3, 4), torch.ones(2, 1)), "don't fit"),
+        (lambda: MATRIX.rectified_sums(torch.ones(3, 4), torch.ones(2, 4).double()), "don't fit"),
+        (lambda: MATRIX.rectified_sums(*map(torch.ones, [(3, 4), (2, 5), (5, 3)])), "don't fit"),
         (lambda: Sparse.from_tensor(torch.ones(2, 2, 2).to_sparse()), r"\[vertices, channels\]"),
     ],
 )

@@ -5,6 +5,7 @@ from unified.forms.blended import Blended
 from unified.forms.dense import Dense
 from unified.forms.gated import Gated
 from unified.forms.indexed import Indexed
+from unified.forms.rectified import Rectified
 from unified.forms.recurrence import Recurrence
 from unified.forms.spectral import Spectral
 from unified.forms.sum import Sum
@@ -18,6 +19,7 @@ __all__ = [
     "Form",
     "Gated",
     "Indexed",
+    "Rectified",
     "Recurrence",
     "Spectral",
     "Sum",

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor
 
-from unified.kernels import backends, modes, ops, pairs, stacks
+from unified.kernels import backends, messages, modes, ops, pairs, stacks
 from unified.kernels.rows import Rows, both_ways
 
 
@@ -279,6 +279,37 @@ class Sparse:
         if stack := stacks.running():
             return self._on_stack(stack, Sparse.gated, (target, source, x), backend)
         return pairs.gate(target, source, x, self.rows, self.columns, backend)
+
+    def rectified_sums(
+        self, x: Tensor, features: Tensor, projection: Tensor | None = None, backend: str = "auto"
+    ) -> Tensor:
+        """Return each row's sum of ReLU(x[i] + features[e] · projection), over its entries e.
+
+        x is [I, C], `features` is [entries, D], `projection` is [D, C], and the result is [J, C].
+        Without a projection the features are added as they are, and D is C.
+        """
+        tensors = [x, features] if projection is None else [x, features, projection]
+        size, channels = features.shape[-1], x.shape[-1]
+        expected = [(self.shape[1], channels), (len(self.values), channels)]
+        if projection is not None:
+            expected[1:] = (len(self.values), size), (size, channels)
+        if [(tensor.shape, tensor.dtype) for tensor in tensors] != [(s, x.dtype) for s in expected]:
+            given = " and ".join(f"{tensor.dtype} {list(tensor.shape)}" for tensor in tensors)
+            raise ValueError(
+                f"{given} don't fit a pattern of shape {list(self.shape)} "
+                f"with {len(self.values)} entries"
+            )
+        projections = None if projection is None else projection[None]
+        if not (stack := stacks.running()):
+            return self._rectified_sums(x, features, projections, backend)
+        if projections is None:
+            return self._on_stack(stack, Sparse._rectified_sums, (x, features), None, backend)
+        return self._on_stack(stack, Sparse._rectified_sums, (x, features, projections), backend)
+
+    def _rectified_sums(
+        self, x: Tensor, features: Tensor, projections: Tensor | None, backend: str
+    ) -> Tensor:
+        return messages.rectified_sums(x, features, projections, self.rows, self.columns, backend)
 
     def _check_signals(self, target: Tensor, source: Tensor) -> None:
         expected = [(count, *source.shape[1:]) for count in self.shape]

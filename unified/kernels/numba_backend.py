@@ -1,4 +1,4 @@
-"""The kernels for the CPU, threaded and vectorised. `ops` and `pairs` define them.
+"""The kernels for the CPU, threaded and vectorised. `ops`, `pairs` and `messages` define them.
 
 Workers take blocks of pieces in turn. Each piece is summed by one worker in a fixed order, so a
 result doesn't depend on the number of threads. Numba compiles on first use and keeps the code.
@@ -565,4 +565,58 @@ def _gated(
                     pieces[piece, 2],
                     len(index) - 1,
                     width,
+                )
+
+
+def rectified_sums(rows: Rows, x: Tensor, terms: Tensor) -> Tensor:
+    out = pages.empty(x, len(rows.pieces), x.shape[1])
+    _run(_rectified_sums, rows, x, terms, out, x.shape[1])
+    return rows.gather_pieces(out)
+
+
+@kernel
+def _rectified_sums(
+    workers: int,
+    block: int,
+    pieces: Array,
+    index: Array,
+    x: Array,
+    terms: Array,
+    out: Array,
+    width: int,
+) -> None:
+    last = len(index) - 1
+    for worker in prange(workers):
+        for start in range(worker * block, len(pieces), workers * block):
+            for piece in range(start, min(start + block, len(pieces))):
+                first, end = pieces[piece, 1], pieces[piece, 2]
+                simd.sum_rectified(out, piece * width, x, terms, index, first, end, last, width)
+
+
+def rectified_gradient_(columns: Rows, gradient: Tensor, x: Tensor, terms: Tensor) -> Tensor:
+    out = pages.empty(x, len(columns.pieces), x.shape[1])
+    _run(_rectified_gradient, columns, columns.order, gradient, x, terms, out, x.shape[1])
+    return columns.gather_pieces(out)
+
+
+@kernel
+def _rectified_gradient(
+    workers: int,
+    block: int,
+    pieces: Array,
+    index: Array,
+    order: Array,
+    gradient: Array,
+    x: Array,
+    terms: Array,
+    out: Array,
+    width: int,
+) -> None:
+    last = len(index) - 1
+    for worker in prange(workers):
+        for start in range(worker * block, len(pieces), workers * block):
+            for piece in range(start, min(start + block, len(pieces))):
+                i, first, end = pieces[piece, 0] * width, pieces[piece, 1], pieces[piece, 2]
+                simd.sum_passed(
+                    out, piece * width, x, i, gradient, terms, index, order, first, end, last, width
                 )

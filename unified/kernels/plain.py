@@ -1,4 +1,4 @@
-"""The operators of `ops` and `pairs`, written in torch's own differentiable steps.
+"""The operators of `ops`, `pairs` and `messages`, written in torch's own differentiable steps.
 
 Every transform of `torch.func`, and every order of derivative, follows from torch's rules for
 these steps. The price is PyG's: a tensor of entries × channels.
@@ -82,3 +82,14 @@ def gated(rows: Rows, target: Tensor, source: Tensor, x: Tensor) -> Tensor:
     gates = _end_sums(rows, target, source).sigmoid()
     terms = gates * _gather(x, rows.index)
     return _scatter_sum(torch.stack([terms, terms * (1 - gates)], 1), rows.owners(), rows.count)
+
+
+def rectified_sums(rows: Rows, x: Tensor, terms: Tensor) -> Tensor:
+    return _scatter_sum((_gather(x, rows.index) + terms).relu(), rows.owners(), rows.count)
+
+
+def rectified_gradients(
+    rows: Rows, gradient: Tensor, x: Tensor, terms: Tensor
+) -> tuple[Tensor, Tensor]:
+    passed = torch.where(_gather(x, rows.index) + terms <= 0, 0, _gather(gradient, rows.owners()))
+    return _scatter_sum(passed, rows.index, len(x)), passed

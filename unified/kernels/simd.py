@@ -98,6 +98,11 @@ class _VectorCode:
         positive = b.fcmp_ordered(">", sums, self.constant(0.0, lanes))
         return b.select(positive, values, b.fmul(values, self.splat(slope, lanes)))
 
+    def passed(self, sums: Any, values: Any) -> Any:
+        """Return the values, with 0 wherever a ReLU stops the sums. As in torch, NaN passes."""
+        zero = self.constant(0.0, sums.type.count)
+        return self.builder.select(self.builder.fcmp_ordered("<=", sums, zero), zero, values)
+
     def sigmoid(self, z: Any) -> Any:
         """Return 1 / (1 + e^−z).
 
@@ -430,6 +435,75 @@ def sum_gates(
 
     n = types.int64
     return types.void(out, n, target, n, source, x, index, n, n, n, n), emit
+
+
+@intrinsic
+def sum_rectified(
+    typing: Any,
+    out: Any,
+    out_at: Any,
+    x: Any,
+    terms: Any,
+    index: Any,
+    first: Any,
+    end: Any,
+    last: Any,
+    width: Any,
+) -> Any:
+    """Write a row of `messages.rectified_sums`."""
+
+    def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
+        code = _VectorCode(context, b, signature, arguments)
+        out, out_at, x, terms, index, first, end, last, width = code.arguments
+        for at, lanes in code.strips(width, (64, 16, 4, 1)):
+            total = code.total(lanes)
+            with cgutils.for_range_slice(b, first, end, I64(1)) as (entry, _):
+                code.prefetch(x, code.row(index, code.ahead(entry, last), width, at), lanes)
+                source = code.load(x, code.row(index, entry, width, at), lanes)
+                sums = b.fadd(source, code.load(terms, b.add(b.mul(entry, width), at), lanes))
+                b.store(b.fadd(b.load(total), code.passed(sums, sums)), total)
+            code.store(b.load(total), out, b.add(out_at, at))
+
+    n = types.int64
+    return types.void(out, n, x, terms, index, n, n, n, n), emit
+
+
+@intrinsic
+def sum_passed(
+    typing: Any,
+    out: Any,
+    out_at: Any,
+    x: Any,
+    i: Any,
+    gradient: Any,
+    terms: Any,
+    index: Any,
+    order: Any,
+    first: Any,
+    end: Any,
+    last: Any,
+    width: Any,
+) -> Any:
+    """Sum the gradients that pass the ReLUs of one column, and write each over its entry's term."""
+
+    def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
+        code = _VectorCode(context, b, signature, arguments)
+        out, out_at, x, i, gradient, terms, index, order, first, end, last, width = code.arguments
+        for at, lanes in code.strips(width, (64, 16, 4, 1)):
+            total, source = code.total(lanes), code.load(x, b.add(i, at), lanes)
+            with cgutils.for_range_slice(b, first, end, I64(1)) as (entry, _):
+                ahead = code.ahead(entry, last)
+                code.prefetch(gradient, code.row(index, ahead, width, at), lanes)
+                code.prefetch(terms, code.row(order, ahead, width, at), lanes)
+                place = code.row(order, entry, width, at)
+                arriving = code.load(gradient, code.row(index, entry, width, at), lanes)
+                passed = code.passed(b.fadd(source, code.load(terms, place, lanes)), arriving)
+                code.store(passed, terms, place)
+                b.store(b.fadd(b.load(total), passed), total)
+            code.store(b.load(total), out, b.add(out_at, at))
+
+    n = types.int64
+    return types.void(out, n, x, n, gradient, terms, index, order, n, n, n, n), emit
 
 
 @intrinsic

@@ -1,8 +1,9 @@
-"""The kernels in plain torch, for any device. `ops` and `pairs` define them."""
+"""The kernels in plain torch, for any device. `ops`, `pairs` and `messages` define them."""
 
 from __future__ import annotations
 
 import contextlib
+import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -29,7 +30,7 @@ def quiet_sparse() -> Iterator[None]:
 
 
 def _chunks(rows: Rows, x: Tensor) -> Iterator[slice]:
-    step = max(1, CHUNK // max(1, x.shape[1] * x.shape[2]))
+    step = max(1, CHUNK // max(1, math.prod(x.shape[1:])))
     return (slice(start, start + step) for start in range(0, len(rows.index), step))
 
 
@@ -167,6 +168,26 @@ def gated(rows: Rows, target: Tensor, source: Tensor, x: Tensor) -> Tensor:
     for chunk, owners, sums in _end_sums(rows, target, source):
         terms = x.index_select(0, rows.index[chunk]).mul_(sums.sigmoid_())
         out.index_add_(0, owners, torch.stack([terms, terms * (1 - sums)], 1))
+    return out
+
+
+def rectified_sums(rows: Rows, x: Tensor, terms: Tensor) -> Tensor:
+    out, owners = x.new_zeros(rows.count, x.shape[1]), rows.owners()
+    for chunk in _chunks(rows, x):
+        sums = x.index_select(0, rows.index[chunk]).add_(terms[chunk])
+        out.index_add_(0, owners[chunk], sums.relu_())
+    return out
+
+
+def rectified_gradient_(columns: Rows, gradient: Tensor, x: Tensor, terms: Tensor) -> Tensor:
+    """Return the gradient of `rectified_sums` by x, and turn `terms` into their own gradient."""
+    out, owners = torch.zeros_like(x), columns.owners()
+    for chunk in _chunks(columns, x):
+        entries = columns.order[chunk].long()
+        sums = x.index_select(0, owners[chunk]).add_(terms.index_select(0, entries))
+        passed = gradient.index_select(0, columns.index[chunk]).masked_fill_(sums <= 0, 0)
+        out.index_add_(0, owners[chunk], passed)
+        terms.index_copy_(0, entries, passed)
     return out
 
 

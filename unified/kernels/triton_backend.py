@@ -1,4 +1,4 @@
-"""The kernels for CUDA devices: one program per piece. `ops` and `pairs` define them.
+"""The kernels for CUDA devices: one program per piece. `ops`, `pairs` and `messages` define them.
 
 Scales and sizes are passed at run time, so that a new one needs no new compilation. Only the
 tiles, whose sides are powers of two, are compile-time constants. Triton reads annotations: a scale
@@ -449,3 +449,51 @@ def _gated(
         at += ENTRIES
     tl.store(out + 2 * piece * width + lane, tl.sum(terms, 0), mask=lane < width)
     tl.store(out + (2 * piece + 1) * width + lane, tl.sum(slopes, 0), mask=lane < width)
+
+
+def rectified_sums(rows: Rows, x: Tensor, terms: Tensor) -> Tensor:
+    out = x.new_empty(len(rows.pieces), x.shape[1])
+    _run(_rectified_sums, rows, x.shape[1], 128, x, terms, out)
+    return rows.gather_pieces(out)
+
+
+@triton.jit
+def _rectified_sums(
+    pieces, index, x, terms, out, width, ENTRIES: tl.constexpr, BLOCK: tl.constexpr
+):
+    piece, _row, at, end, lane = _locate(pieces, BLOCK)
+    total = tl.zeros([ENTRIES, BLOCK], x.dtype.element_ty)
+    while at < end:
+        entry, column, live = _entries(index, at, end, lane, width, ENTRIES)
+        sums = tl.load(x + column * width + lane[None, :], mask=live, other=0)
+        sums += tl.load(terms + entry * width + lane[None, :], mask=live, other=0)
+        total += tl.where(sums <= 0, 0, sums)
+        at += ENTRIES
+    tl.store(out + piece * width + lane, tl.sum(total, 0), mask=lane < width)
+
+
+def rectified_gradient_(columns: Rows, gradient: Tensor, x: Tensor, terms: Tensor) -> Tensor:
+    out = x.new_empty(len(columns.pieces), x.shape[1])
+    _run(_rectified_gradient, columns, x.shape[1], 128, columns.order, gradient, x, terms, out)
+    return columns.gather_pieces(out)
+
+
+@triton.jit
+def _rectified_gradient(
+    pieces, index, order, gradient, x, terms, out, width, ENTRIES: tl.constexpr, BLOCK: tl.constexpr
+):
+    piece, row, at, end, lane = _locate(pieces, BLOCK)
+    source = tl.load(x + row * width + lane, mask=lane < width, other=0)[None, :]
+    total = tl.zeros([ENTRIES, BLOCK], x.dtype.element_ty)
+    while at < end:
+        _entry, target, live = _entries(index, at, end, lane, width, ENTRIES)
+        _entry, place, live = _entries(order, at, end, lane, width, ENTRIES)
+        where = terms + place * width + lane[None, :]
+        arriving = tl.load(gradient + target * width + lane[None, :], mask=live, other=0)
+        passed = tl.where(source + tl.load(where, mask=live, other=0) <= 0, 0, arriving)
+        # Several threads may hold one number of a small tile, and all must have read it by now.
+        tl.debug_barrier()
+        tl.store(where, passed, mask=live)
+        total += passed
+        at += ENTRIES
+    tl.store(out + piece * width + lane, tl.sum(total, 0), mask=lane < width)

@@ -32,6 +32,11 @@ def placed(graph: Graph, size: int, like: Signal) -> Tensor:
     return graph.cached(_placed, size, like.dtype, like.device)
 
 
+def on_entries(graph: Graph, size: int, like: Signal) -> Tensor:
+    """Return the features of each entry of `graph.arcs()`."""
+    return graph.cached(_on_entries, size, like.dtype, like.device)
+
+
 def with_mean_loops(graph: Graph, size: int, like: Signal) -> Tensor:
     """Return the features of each entry of `graph.arcs(loops=True)`.
 
@@ -51,6 +56,11 @@ def _keywords(size: int, graph: Graph) -> dict[str, Tensor]:
 
 def _placed(graph: Graph, size: int, dtype: torch.dtype, device: torch.device) -> Tensor:
     return features_of(graph.to(device), size).to(dtype)
+
+
+def _on_entries(graph: Graph, size: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    features = _placed(graph, size, dtype, device)
+    return graph.arcs(like=features).ordered(features)
 
 
 def _with_mean_loops(graph: Graph, size: int, dtype: torch.dtype, device: torch.device) -> Tensor:

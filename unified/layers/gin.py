@@ -67,6 +67,10 @@ class GIN(Block):
         else:
             self.register_buffer("eps", start)
 
+    @property
+    def train_eps(self) -> bool:
+        return "eps" in self._parameters
+
     def reset_parameters(self) -> None:
         super().reset_parameters()
         nn.init.constant_(self.eps, self._initial_eps)
@@ -90,6 +94,12 @@ class GIN(Block):
     def reference(self) -> Reference:
         from torch_geometric.nn import GINConv
 
+        network, weights = self._perceptron_in_pyg()
+        module = GINConv(network, self._initial_eps, self.train_eps)
+        return Reference(module, weights, call_per_signal, takes_adjacency=True)
+
+    def _perceptron_in_pyg(self) -> tuple[nn.Module, dict[str, Tensor | None]]:
+        """Return the whole perceptron, and the table of its weights and of ε."""
         q, p, _ = self.weight.shape
         network = copy.deepcopy(self.rest)
         network.set_submodule(self._first_map, nn.Linear(p, q, self.bias is not None))
@@ -98,8 +108,7 @@ class GIN(Block):
             f"nn.{self._first_map}.bias": self.bias,
             f"nn.{self._first_map}.weight": self.weight[:, :, 0],
         }
-        module = GINConv(network, self._initial_eps, train_eps=not self.fixed)
-        return Reference(module, weights, call_per_signal, takes_adjacency=True)
+        return network, weights
 
     @classmethod
     def like(cls, module: Any, **options: Any) -> Layer:
@@ -110,7 +119,8 @@ class GIN(Block):
         first = {nn.Sequential: "0", MLP: "lins.0"}.get(type(module.nn))
         if not (first and maps and module.nn.get_submodule(first) is maps[0]):
             raise ValueError(
-                "GINConv is supported on an MLP, or a Sequential that starts in a Linear"
+                f"{type(module).__name__} is supported on an MLP, or a Sequential that starts in "
+                "a Linear"
             )
         p, hidden = one_input(maps[0])
         _, q = one_input(maps[-1])

@@ -80,9 +80,9 @@ def from_pyg(module: nn.Module, **options: Any) -> Layer:
     `cached=True` answers every call from its first graph, so it is refused. So is a `ChebConv` with
     `normalization=None` and no `lambda_max=`, whose λ on a batch depends on the other graphs.
 
-    `GINConv` must hold an `MLP` or a `Sequential` that starts with a `Linear`, and `NNConv` one
-    that ends with it. `DirGNNConv` must hold a `SAGEConv`, and `GPSConv` and `AntiSymmetricConv` a
-    `GCNConv`.
+    `GINConv` and `GINEConv` must hold an `MLP` or a `Sequential` that starts with a `Linear`, and
+    `NNConv` one that ends with it. `DirGNNConv` must hold a `SAGEConv`, and `GPSConv` and
+    `AntiSymmetricConv` a `GCNConv`.
     """
     layer = copy.deepcopy(counterpart(module, **options))  # it may hold the module's own parts
     _require_no_cache(module)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import ast
 import re
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from suites.config.recipes import FOR_LAYER, shown_option
 from suites.config.spec import Spec
 from suites.core.identity import digest
+
+if TYPE_CHECKING:
+    from suites.store.records import Record
 
 Plain = dict[str, Any]
 
@@ -49,6 +52,8 @@ ESTIMATORS = ("svm", "naive_bayes")
 EDGELESS = ("linear", "fc", *ESTIMATORS)
 BLURRING = ("gcn", "gat", "gatv2", "sgc", "appnp", "ssg", "lg", "agnn", "feast")
 TASK_OF_READOUT = {"vertex": "vertex", "flatten": "signal", "pool": "graph", "pair": "link"}
+# `gine` was PyG's module. These are its parts, and the names that our layer has for them.
+GINE_PARTS = {"nn.0.": "", "nn.2.": "rest.2.", "lin.": "edge_map.", "eps": "eps"}
 
 
 def record(body: Plain, format_: int) -> Plain:
@@ -79,6 +84,20 @@ def layout(saved: Plain) -> Plain:
     if "readout" in values:
         values["task"] = TASK_OF_READOUT[values.pop("readout")]
     return values
+
+
+def weights(trial: Record, state: Plain) -> Plain:
+    """Return a trial's state dict, for the network that its spec builds today."""
+    spec = trial.spec
+    if (spec.layer, trial.network.kind, spec.implementation) != ("gine", "outside", "unified"):
+        return state
+    renamed = {}
+    for key, values in state.items():
+        name = key
+        for theirs, ours in GINE_PARTS.items():
+            name = name.replace(f".module.{theirs}", f".layer.{ours}")
+        renamed[name] = values[:, :, None] if key.endswith(".module.nn.0.weight") else values
+    return renamed
 
 
 def _spec(stored: Plain, metrics: Plain) -> Plain:

@@ -22,7 +22,7 @@ ON_GRAPHS += ["graphconv", "ssg", "lg", "clustergcn"]
 LAYERS = ["fc", "conv", *ON_GRAPHS]
 ATLAS = ["mixhop", "le", "mf", "dirgnn", "gcnii", "transformer", "agnn", "fagcn", "feast", "eg"]
 ATLAS += ["resgated", "rgcn", "monet", "nnconv", "pdn", "gin", "arma", "gatedgraph"]
-ATLAS += ["antisymmetric", "gps"]
+ATLAS += ["antisymmetric", "gps", "gine"]
 PLAIN = {"dropout": 0, "width": 4, "heads": 2, "hops": 2, "weight_decay": 1e-3}
 
 

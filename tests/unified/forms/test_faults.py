@@ -83,6 +83,9 @@ FAULTS = {
         {},
         kernel("gated", lambda y: y * y.new_tensor([1, 1.001])[:, None, None]),
     ),
+    "the arcs' bias is lost": ("gine", {}, setting(forms.Rectified, "shift", lambda _: None)),
+    "messages are scaled": ("gine", {}, kernel("rectified_sums", lambda y: y * 1.001)),
+    "a ReLU's gradient is scaled": ("gine", {}, kernel("rectified_gradient_", lambda y: y * 1.001)),
     "a softmax is scaled": ("transformer", {}, kernel("attention", lambda y: y * 1.001)),
 }
 

@@ -8,7 +8,7 @@ from torch.nn.functional import leaky_relu
 
 from tests.unified.cases import KINDS, assert_passes, assert_same, build, every_backend
 from unified import Sparse, verify
-from unified.kernels import backends, ops, pairs, plain, torch_backend
+from unified.kernels import backends, messages, ops, pairs, plain, torch_backend
 from unified.kernels.rows import PIECE
 from unified.kernels.stacks import Stack
 
@@ -241,6 +241,71 @@ def test_scores_and_gates_from_the_two_ends(backend, device, dtype, heads, chann
     )
 
 
+def dense_rectified_sums(matrix, x, features, projection=None):
+    terms = scatter(matrix, features if projection is None else features @ projection)
+    return (matrix.to_dense()[:, :, None] * (x + terms).relu()).sum(1)
+
+
+@every_backend
+@both_types
+# 85 = 64 + 16 + 4 + 1 takes every vector width; 131 is more than one Triton block.
+@pytest.mark.parametrize(("channels", "size"), [(1, 2), (85, 3), (131, None), (7, None)])
+def test_rectified_sums(backend, device, dtype, channels, size):
+    matrix = pattern([3, 0, 2], 4, dtype, device)
+    inputs = [randn(matrix, 4, channels), randn(matrix, 5, size or channels)]
+    if size:
+        inputs.append(randn(matrix, size, channels))
+    y = matrix.rectified_sums(*inputs, backend=backend)
+    assert_same_function(y, dense_rectified_sums(matrix, *inputs), inputs)
+
+
+@every_backend
+@pytest.mark.parametrize("shared", ["", "x", "features", "projection"])
+@pytest.mark.parametrize("has_projection", [False, True])
+def test_a_stacks_rectified_sums_run_on_the_kernel(backend, device, shared, has_projection):
+    matrix = pattern([3, 0, 2], 4, device=device)
+    shapes = {"x": (4, 6), "features": (5, 6)}
+    if has_projection:
+        shapes |= {"features": (5, 2), "projection": (2, 6)}
+    inputs = {
+        name: randn(matrix, *shape) if name == shared else randn(matrix, 3, *shape)
+        for name, shape in shapes.items()
+    }
+    stacked = {name: tensor for name, tensor in inputs.items() if name != shared}
+    with backends.watched() as use:
+        y = Stack([torch.Generator()] * 3).map(
+            lambda member: matrix.rectified_sums(**inputs | member, backend=backend), stacked
+        )
+    assert use.names == {backend}
+    members = [{name: tensor[m] for name, tensor in stacked.items()} for m in range(3)]
+    expected = [dense_rectified_sums(matrix, **inputs | member) for member in members]
+    assert_same_function(y, torch.stack(expected), list(inputs.values()))
+
+
+@every_backend
+@pytest.mark.usefixtures("short_pieces")
+def test_rectified_sums_over_long_rows_and_long_columns(backend, device):
+    size = SHORT_PIECE + 3
+    cross = torch.zeros(size, size, dtype=torch.float64)
+    cross[1], cross[:, 2] = 1, 1
+    matrix = Sparse.from_tensor(cross.to(device))
+    assert (matrix.rows.whole, matrix.columns.whole) == (False, False)
+    inputs = [randn(matrix, size, 3), randn(matrix, 2 * size - 1, 3)]
+    y = matrix.rectified_sums(*inputs, backend=backend)
+    assert_same_function(y, dense_rectified_sums(matrix, *inputs), inputs)
+
+
+@every_backend
+def test_rectified_sums_treat_zero_and_nan_as_torchs_relu_does(backend, device):
+    matrix = pattern([1], 1, device=device)
+    x = torch.tensor([[0, torch.nan, -torch.inf, torch.inf, 1]]).to(matrix.values).requires_grad_()
+    results = [
+        (y, *torch.autograd.grad(y.sum(), x))
+        for y in (matrix.rectified_sums(x, torch.zeros_like(x), backend=backend), x.relu())
+    ]
+    torch.testing.assert_close(*results, equal_nan=True)
+
+
 @every_backend
 @both_types
 def test_a_gate_is_a_sigmoid_from_end_to_end_of_the_range(backend, device, dtype):
@@ -264,6 +329,8 @@ def test_a_gate_is_a_sigmoid_from_end_to_end_of_the_range(backend, device, dtype
         pairs.softmax,
         pairs.rectified,
         pairs.gated,
+        messages.sums,
+        messages.gradients,
     ],
     ids=lambda operator: operator._name,
 )
@@ -273,7 +340,10 @@ def test_opcheck(operator, backend, device):
     target, source, probe = randn(matrix, 2, 2, 4), randn(matrix, 3, 2, 4), randn(matrix, 2, 4)
     values, alpha, source_scores, target_scores = (randn(matrix, size, 2) for size in (3, 3, 3, 2))
     constants = [tensor.detach() for tensor in (values, alpha, source_scores, target_scores)]
+    sent = [randn(matrix, *shape).detach() for shape in [(3, 4), (3, 2), (1, 2, 4)]]
     arguments = {
+        messages.sums: (*sent, rows),
+        messages.gradients: (probe.detach(), *sent, columns),
         ops.product: (values, source, randn(matrix, 1, 2, 4), None, *rows, *columns, 2.0, 0.5),
         ops.sampled: (target, source, *rows, *columns),
         ops.attention: (source_scores, target_scores, *rows, *columns, 0.2),

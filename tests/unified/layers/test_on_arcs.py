@@ -39,6 +39,8 @@ ON_GRAPHS = [name for name in NAMES if name not in ("fc", "conv")]
 ON_ANY_GRAPH = [name for name in ON_GRAPHS if name not in ("learned", "nonparametric")]
 ON_ARCS = [
     *((name, {"edge_dim": 2}) for name in ("monet", "nnconv", "pdn", "splinecnn", "gat", "gatv2")),
+    ("gine", {"edge_dim": 2}),
+    ("gine", {"edge_dim": 2, "eps": 0.3, "train_eps": True, "hidden_channels": 5}),
     ("nnconv", {"edge_dim": 2, "average": True}),
     ("splinecnn", {"edge_dim": 2, "degree": 3, "closed": True}),
     ("gat", {"edge_dim": 2, "concat": False}),
@@ -148,6 +150,15 @@ def test_features_get_their_gradient(name, options):
     inputs = x.requires_grad_(), features.requires_grad_()
     assert torch.autograd.gradcheck(lambda x, e: layer(x, ends, e), inputs, check_batched_grad=True)
     assert torch.autograd.gradgradcheck(lambda x, e: layer(x, ends, e), inputs, fast_mode=True)
+
+
+@every_backend
+def test_gine_without_a_map_adds_the_features_as_they_are(backend, device):
+    graph = graph_with(ENDS, uniform(9, 3) - 0.5)
+    layer, x = build("gine", graph, batch=(2,), edge_dim=None)
+    assert_same(layer.materialize(x, graph, sparse=True).to_dense(), layer.materialize(x, graph))
+    layer.to(device).backend = backend
+    assert_passes(verify(layer, x.to(device), graph, dtypes=[torch.float64]))
 
 
 @pytest.mark.parametrize("closed", [False, True])

@@ -20,7 +20,7 @@ N = PIECE + 44
 
 
 @every_backend
-@pytest.mark.parametrize("name", ["gcn", "tagcn", "chebnet", "gat"])
+@pytest.mark.parametrize("name", ["gcn", "tagcn", "chebnet", "gat", "gine"])
 def test_a_hub_with_more_arcs_than_one_piece(name, backend, device):
     if (backend, device) == ("triton", "cpu"):
         pytest.skip("too many rows for the interpreter: the kernels' own tests give it hubs")
@@ -48,10 +48,10 @@ def test_results_on_huge_pages(name, monkeypatch):
     ("name", "options"),
     [
         *((name, {}) for name in ("gat", "gatv2", "transformer", "agnn", "fagcn", "resgated")),
-        *((name, {"edge_dim": 1}) for name in ("gat", "gatv2")),
+        *((name, {"edge_dim": 1}) for name in ("gat", "gatv2", "gine")),
     ],
 )
-def test_attention_keeps_no_tensor_of_arcs_by_channels(name, options):
+def test_no_tensor_of_arcs_by_channels_is_kept(name, options):
     graph = random_graph(60, 1500)
     layer, x = build(name, graph, 32, 32, **options)
     saved_sizes = []

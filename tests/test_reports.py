@@ -36,6 +36,11 @@ SCRIPTS = {
     "coarsening.measure": ("--out OUT", {"VERTICES": 400, "PAIRS": 2_000}, "µs per arc"),
     "loading.measure": ("--out OUT --edges 2000", {}, "| Matrix Market, weights |"),
     "memory.measure": ("--out OUT", MEMORY_SIZES, "| gat | pyg |"),
+    "memory.overhead": (
+        "--out OUT --models gcn --epochs 2 --threads 1",
+        {"VERTICES": 400, "PAIRS": 2_000},
+        "| gcn | ",
+    ),
     "mnist.coarsenings": ("--seeds 1 --epochs 1", {}, "\n| 0 | "),
     "mnist.dead_maps": ("--seeds 1", {"STEPS": 1, "IMAGES": 10}, "| Quiet start | 2.3"),
     "relations.make": ("--out OUT", {"graphs": lambda: {"A": Graph.grid(3, 5)}}, "`gcn` | 1 |"),
@@ -58,8 +63,8 @@ SCRIPTS = {
 }
 # tests/system/test_gpu_node.py runs these.
 OF_THE_GPU_CHECK = {"gpu.check", "gpu.races", "gpu.own_layer"}
-# These start other processes, or change how this one allocates.
-SYSTEM = ("loading.measure", "memory.measure", "start.measure", "sweeps.measure")
+# These start other processes, change how this one allocates, or need Linux.
+SYSTEM = ("loading.measure", "memory.measure", "memory.overhead", "start.measure", "sweeps.measure")
 
 
 def test_no_script_is_left_out():

@@ -189,6 +189,13 @@ def _notes_on_times(comparison: Comparison) -> Iterator[str]:
     yield f"Step: the median of forward, backward and optimiser. {machines}."
     if any(row.is_module for row in comparison.rows):
         yield "A module runs its own code and not our kernels, so its step stands under PyG."
+    for row in comparison.rows:
+        ours, theirs = row.median("sample_step_ms"), row.median("sample_pyg_step_ms")
+        if ours and theirs:
+            yield (
+                f"{row.label}: on a sample of its batch, an eager step takes "
+                f"{cells.milliseconds(ours)} ms, and PyG's {cells.milliseconds(theirs)} ms."
+            )
     if any(record.captured for record in timed):
         yield CAPTURE_LEGEND
     if any(record.shared_hardware for record in timed):

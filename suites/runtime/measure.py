@@ -8,6 +8,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -57,10 +58,24 @@ def once_ms(work: Callable[[], object], device: str) -> float:
     return watch.milliseconds()[0]
 
 
-def median_ms(work: Callable[[], object], device: str, seconds: float = 0.1) -> float:
-    """The median of 3 to 25 calls, as many as fit in the time, after one that is left out."""
-    work()
-    times: list[float] = []
+@dataclass
+class Budget:
+    """The time that a timing may take, and whether one has been cut short by it."""
+
+    milliseconds: float
+    ran_out: bool = False
+
+
+def median_ms(work: Callable[[], object], device: str, seconds: float, budget: Budget) -> float:
+    """The median of 3 to 25 calls, as many as fit in `seconds`, after one that is left out.
+
+    If those four calls would exceed the budget, it is the faster of the first two.
+    """
+    first, *times = once_ms(work, device), once_ms(work, device)
+    faster = min(first, *times)
+    if 4 * faster > budget.milliseconds:
+        budget.ran_out = True
+        return faster
     while len(times) < 3 or (len(times) < 25 and sum(times) < 1e3 * seconds):
         times.append(once_ms(work, device))
     return statistics.median(times)

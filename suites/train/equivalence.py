@@ -18,6 +18,8 @@ from unified.verification.checks import Comparison, Report
 # float64. A trial holds none of those. This keeps the check within twice the memory of any but a
 # tiny trial.
 MEMORY = 64 << 20
+# It runs on at most so many arcs and vertices together, and so on a sample of a larger graph.
+MAX_ARCS = 1 << 18
 
 
 class Mismatch(Exception):
@@ -67,7 +69,7 @@ def check(network: Trainable, task: Task, name: str = "the network") -> list[dic
         comparisons: list[Comparison] = []
         for order in orders:
             layer.order = order
-            report = verify(layer, x, graph, memory=MEMORY)
+            report = verify(layer, x, graph, memory=MEMORY, max_arcs=MAX_ARCS)
             layer.order = usual_order
             if not report.passed:
                 fault = "the check failed" if report.cause else "routes disagree"

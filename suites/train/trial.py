@@ -199,7 +199,7 @@ def concluded(
     if result.has_diverged:
         return result
     result.metrics |= {"kept_epoch": trainer.kept_epoch, **at_kept_epoch}
-    cost = costs.measure(setup, network, task, step, timings, stacked=bool(stack))
+    cost = costs.measure(setup, network, trainer, step, timings, stacked=bool(stack))
     result.metrics |= cost.figures
     result.notes += cost.notes
     result.fields["captured"] = cost.captured

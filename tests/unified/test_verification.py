@@ -191,7 +191,7 @@ def test_a_layer_that_is_not_defined_on_a_part_is_checked_whole():
     ring = directed([(i, (i + 1) % 40) for i in range(40)], 40)
     report = verify(ByDegree(3, 2), torch.randn(40, 3), ring, memory=20_000)
     assert_passes(report)
-    assert "so it ran whole" in str(report)
+    assert "not defined on a part" in str(report)
 
 
 class OwnGraph(Layer):
@@ -324,6 +324,37 @@ def test_without_a_reference_two_orders_check_each_other_at_full_size(monkeypatc
     assert not verify(layer, torch.randn(200, 3), path(200)).passed
 
 
+@pytest.mark.parametrize("name", sorted(set(NAMES) - {"fc", "conv"}))
+def test_past_max_arcs_no_route_sees_the_whole_graph(name):
+    graph, sizes = random_graph(60, 200), []
+    layer, x = build(name, graph, batch=(3,))
+    layer.register_forward_pre_hook(lambda _, arguments: sizes.append(arguments[1].num_arcs))
+    report = verify(layer, x, graph, dtypes=[torch.float64], max_arcs=300)
+    assert_passes(report)
+    assert 0 < 2 * max(sizes) <= 300
+    assert "nothing was compared at full size" in str(report)
+
+
+@pytest.mark.parametrize("cls", [Transposed, RowNormalised, Loopless, Detached, Biasless, Nudged])
+def test_a_fault_is_found_on_a_sample(cls):
+    graph = random_graph(400, 2000, graph_type=directed)
+    report = verify(cls(3, 2), torch.randn(400, 3), graph, max_arcs=300)
+    assert "nothing was compared at full size" in str(report)
+    assert not report.passed
+
+
+def test_a_layer_that_runs_only_on_its_own_graph_is_not_sampled():
+    class Tied(layers.GCN):
+        def form(self, x, graph):
+            if graph.num_vertices != 60:
+                raise ValueError("it was made for another graph")
+            return super().form(x, graph)
+
+    report = verify(Tied(3, 2), torch.randn(60, 3), random_graph(60, 200), max_arcs=100)
+    assert_passes(report)
+    assert "sample" not in str(report)
+
+
 def test_layers_of_the_papers_size_are_checked():
     for layer, x in [
         (layers.FC(784, 512), torch.randn(4, 784, 1)),
@@ -363,6 +394,7 @@ def test_bad_input_is_refused():
     layer, x = build("gcn", GRAPH)
     for arguments, options, message in [
         ((x, GRAPH), {"dtypes": [torch.float16]}, "dtypes"),
+        ((x, GRAPH), {"max_arcs": 0}, "max_arcs"),
         ((x[None][:0], GRAPH), {}, "nothing to compare"),
         ((x.numpy(), GRAPH), {}, "as a tensor"),
         ((x[1:], GRAPH), {}, "shape"),

@@ -33,6 +33,7 @@ def verify(
     *,
     dtypes: Sequence[torch.dtype] = (torch.float64, torch.float32),
     memory: int = MEMORY,
+    max_arcs: int | None = None,
 ) -> Report:
     """Compare every pair of routes, on the output and on the gradients of x and each parameter.
 
@@ -47,6 +48,10 @@ def verify(
     at full size there is then float32 alone, and at worst the form against itself on torch's
     kernels.
 
+    `max_arcs` bounds the time. Past so many arcs, counting a loop on each vertex and each signal of
+    a batch, a sample that is grown in the same way stands in for the full size. A fault that shows
+    only outside the sample is then missed, and a note gives its size.
+
     In float32, a number may round across a ReLU's kink on one route. So past 5,000 arcs, such a
     layer's gradients are compared in float64 only. Below that, if only those disagree, up to 8
     inputs within 1% of x are tried at the same tolerance.
@@ -56,6 +61,8 @@ def verify(
     if not isinstance(x, Tensor | Sparse):
         raise ValueError(f"verify needs x as a tensor, got {type(x).__name__}")
     check_sizes(memory=memory)
+    if max_arcs is not None:
+        check_sizes(max_arcs=max_arcs)
     if not math.prod(x.shape):
         raise ValueError(f"x of shape {list(x.shape)} holds nothing to compare")
     if isinstance(x, Tensor) and x.layout != torch.strided:
@@ -74,7 +81,7 @@ def verify(
         direct_convolutions(),
     ):
         torch.default_generator.manual_seed(0)
-        stages, notes = plan(whole, dtypes, memory)
+        stages, notes = plan(whole, dtypes, memory, max_arcs)
         for stage in stages:
             latest = run_stage(stage, memory, notes)
             comparisons += latest

@@ -12,8 +12,9 @@ from unified.graph import Graph
 from unified.graph.sparse import Sparse
 from unified.layer import Layer
 from unified.verification.comparisons import Comparison, difference, magnitude
-from unified.verification.problems import Problem, arcs_at
+from unified.verification.problems import Problem
 from unified.verification.routes import Route, Scope, routes_of
+from unified.verification.samples import arcs_at
 from unified.verification.stages import Stage
 
 TOLERANCE = {torch.float64: 1e-10, torch.float32: 1e-5}

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.sparse.csgraph import breadth_first_order
 from torch import Tensor
 
-from unified.forms.base import Signal, sparse_tensor
+from unified.forms.base import Signal
 from unified.graph import Graph
 from unified.graph.sparse import Sparse
 from unified.layer import Layer
+from unified.verification.samples import select_rows, vertices_by_priority
 
 LARGEST_PART = 512  # vertices
 # With more slices than this, only the dense route holds a signal for each slice.
@@ -74,14 +74,14 @@ class Problem(NamedTuple):
             x = x.to_dense().requires_grad_()
         return Problem(layer, x, self.graph and self.graph.to(x.device))
 
-    def part(self, fits: Callable[[Problem], bool]) -> Problem:
+    def part(self, fits: Callable[[Problem], bool], max_vertices: int = LARGEST_PART) -> Problem:
         """Halve the problem until it fits, keeping whole neighbourhoods so that edges remain."""
         layer, x, graph = self
         if isinstance(x, Tensor) and x.dim() > 2:
             x = x.flatten(0, -3)[:2]
         graph = graph if graph and graph.num_vertices == x.shape[-2] else None
-        order = _vertices_by_priority(graph) if graph and graph.num_arcs else np.arange(x.shape[-2])
-        size = min(len(order), LARGEST_PART)
+        order = vertices_by_priority(graph) if graph else np.arange(x.shape[-2])
+        size = min(len(order), max_vertices)
         while True:
             if size < len(order):
                 chosen = order
@@ -89,7 +89,7 @@ class Problem(NamedTuple):
             else:  # the numbering stays, since a user's layer may be made for this graph
                 chosen, subgraph = np.arange(size), graph
             smaller, vertices = layer._smaller(subgraph, size)
-            part = Problem(smaller.to(x.device), _select_rows(x, chosen[:vertices]), subgraph)
+            part = Problem(smaller.to(x.device), select_rows(x, chosen[:vertices]), subgraph)
             if fits(part) or size == 1:
                 smaller.order, smaller.backend = layer.order, layer.backend
                 return part
@@ -118,35 +118,3 @@ def _unfreeze(layer: Layer) -> None:
         gradients = torch.autograd.grad(total, frozen, allow_unused=True)
         for parameter, gradient in zip(frozen, gradients, strict=True):
             parameter.requires_grad_(gradient is not None)
-
-
-def arcs_at(graph: Graph) -> np.ndarray:
-    """Count the arcs that go into each vertex and out of it."""
-    arcs = graph._shape._merged
-    return np.diff(arcs.indptr) + np.bincount(arcs.indices, minlength=graph.num_vertices)
-
-
-def _vertices_by_priority(graph: Graph) -> np.ndarray:
-    """Order the vertices by breadth-first searches that take turns.
-
-    The searches start from a seeded arc and from the places where layers go wrong: the largest hub,
-    a loop and an isolated vertex, if the graph has them.
-    """
-    arcs, degree = graph._shape._merged, arcs_at(graph)
-    seeded = np.searchsorted(arcs.indptr, np.random.default_rng(0).integers(arcs.nnz), "right") - 1
-    loop, isolated = np.flatnonzero(arcs.diagonal())[:1], np.flatnonzero(degree == 0)[:1]
-    turn = np.full(graph.num_vertices, graph.num_vertices)
-    for start in (seeded, degree.argmax(), *loop, *isolated):
-        visited = breadth_first_order(arcs, start, directed=False, return_predecessors=False)
-        turn[visited] = np.minimum(turn[visited], np.arange(len(visited)))
-    return np.argsort(turn, kind="stable")
-
-
-def _select_rows(x: Signal, chosen: np.ndarray) -> Signal:
-    if isinstance(x, Tensor):
-        return x[..., chosen, :]
-    starts = x.rows.starts.cpu().numpy()
-    entries = np.concatenate([np.arange(starts[row], starts[row + 1]) for row in chosen])
-    row = torch.from_numpy(np.repeat(np.arange(len(chosen)), np.diff(starts)[chosen]))
-    where = torch.stack([row.to(x.device), x.rows.index[entries].long()])
-    return Sparse.from_tensor(sparse_tensor(where, x.values[entries, 0], (len(chosen), x.shape[1])))

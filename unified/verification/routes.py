@@ -30,6 +30,7 @@ class Scope(enum.Enum):
     DENSE_ONLY = enum.auto()  # the dense S alone, with x as it was given
     WITHOUT_DENSE = enum.auto()  # the reference, or a second order; not the dense S
     TORCH_KERNELS = enum.auto()  # its own form on torch's kernels, with x as it was given
+    OPTIMISED_ONLY = enum.auto()  # none: this only finds out whether the layer runs
 
     @property
     def has_dense(self) -> bool:
@@ -43,7 +44,7 @@ def routes_of(problem: Problem, scope: Scope, sparse: bool) -> dict[str, Route]:
     if scope.has_dense:
         routes["dense"] = lambda x: layer._by_definition(x, graph)
     routes["optimised"] = lambda x: layer(x, graph)
-    if scope is Scope.DENSE_ONLY:
+    if scope in (Scope.DENSE_ONLY, Scope.OPTIMISED_ONLY):
         return routes
     if scope is Scope.TORCH_KERNELS:
         return routes | {"optimised on torch": _with_setting(problem, "backend", "torch")}

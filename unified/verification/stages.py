@@ -1,4 +1,4 @@
-"""Deciding what `verify` runs on the whole problem and what on a part, within its memory."""
+"""Deciding what `verify` runs on the whole problem and what on a part, within its budget."""
 
 from __future__ import annotations
 
@@ -32,11 +32,29 @@ class Stage(NamedTuple):
 
 
 def plan(
-    whole: Problem, dtypes: Sequence[torch.dtype], memory: int
+    whole: Problem, dtypes: Sequence[torch.dtype], memory: int, max_arcs: int | None
 ) -> tuple[list[Stage], list[str]]:
     """Return the stages to run, and notes on what they leave out.
 
-    Every route runs in every type on the whole problem or, failing that, on a part.
+    Past `max_arcs`, a sample stands in for the whole problem, if the layer is defined on one.
+    """
+    if whole.graph and max_arcs is not None and whole.arcs > max_arcs:
+        vertices = max(1, whole.graph.num_vertices * max_arcs // whole.arcs)
+        sample = whole.part(lambda part: part.arcs <= max_arcs, vertices)
+        if sample.graph and _is_defined(sample, Scope.OPTIMISED_ONLY):
+            stages, notes = _within_memory(sample, dtypes, memory, "on the sample")
+            size = f"{sample.graph.num_vertices:,} vertices and {sample.graph.num_arcs:,} arcs"
+            note = f"to save time, nothing was compared at full size: the sample had {size}"
+            return stages, [note, *notes]
+    return _within_memory(whole, dtypes, memory, "at full size")
+
+
+def _within_memory(
+    whole: Problem, dtypes: Sequence[torch.dtype], memory: int, extent: str
+) -> tuple[list[Stage], list[str]]:
+    """Plan every route in every type on the whole problem or, failing that, on a part.
+
+    `extent` is how the notes refer to the whole problem.
     """
     dense_limit = min(DENSE_BUDGET, memory // 8) // 8  # in numbers of float64
     if whole.dense_size <= dense_limit and _fits(whole.base_size + whole.reference_size, memory):
@@ -51,17 +69,17 @@ def plan(
     if part.x.shape == whole.x.shape and part.dense_size == whole.dense_size:
         return _stages(whole, dtypes, Scope.ALL), []
     can_run_dense = _dense_is_in_budget(whole) or not whole.layer._has_form
-    if can_run_dense and not _is_defined(part):
-        return _without_a_part(whole, dtypes, memory)
-    stages, notes = _at_full_size(whole, part, dtypes, memory, dense_limit)
+    if can_run_dense and not _is_defined(part, Scope.ALL):
+        return _without_a_part(whole, dtypes, memory, extent)
+    stages, notes = _at_full_size(whole, part, dtypes, memory, dense_limit, extent)
     return stages + _stages(part, dtypes, Scope.ALL), notes
 
 
 def _without_a_part(
-    whole: Problem, dtypes: Sequence[torch.dtype], memory: int
+    whole: Problem, dtypes: Sequence[torch.dtype], memory: int, extent: str
 ) -> tuple[list[Stage], list[str]]:
     """Plan for a layer that can run only on its whole graph."""
-    note = "the layer is not defined on a part of its graph, so it ran whole"
+    note = f"the layer is not defined on a part of its graph, so it ran {extent}"
     if not _dense_is_in_budget(whole):
         dtypes = [_narrowest(dtypes)]
     elif isinstance(whole.x, Tensor) or _fits(whole.reference_size, memory):
@@ -70,14 +88,19 @@ def _without_a_part(
 
 
 def _at_full_size(
-    whole: Problem, part: Problem, dtypes: Sequence[torch.dtype], memory: int, dense_limit: int
+    whole: Problem,
+    part: Problem,
+    dtypes: Sequence[torch.dtype],
+    memory: int,
+    dense_limit: int,
+    extent: str,
 ) -> tuple[list[Stage], list[str]]:
     """Plan what runs on the whole problem beside the part. The narrowest type always does."""
     narrowest, part_size = _narrowest(dtypes), f"{part.x.shape[-2]} vertices"
     if not _fits(whole.reference_size, memory, narrowest):
         note = (
             f"to save memory, the routes met on {part_size}; "
-            "at full size, the form was checked against itself on torch's kernels"
+            f"{extent}, the form was checked against itself on torch's kernels"
         )
         return [Stage(whole, narrowest, Scope.TORCH_KERNELS)], [note]
     size = whole.base_size + whole.reference_size
@@ -107,15 +130,15 @@ def _narrowest(dtypes: Sequence[torch.dtype]) -> torch.dtype:
     return min(dtypes, key=lambda dtype: dtype.itemsize)
 
 
-def _is_defined(part: Problem) -> bool:
-    """Say whether every route gives a finite output on this part.
+def _is_defined(part: Problem, scope: Scope) -> bool:
+    """Say whether every route of the scope gives a finite output on this part.
 
     A user's layer may be made for its own graph, or divide by a degree that the part lacks.
     """
-    problem = part.copied(torch.float64)
+    problem = part.copied(torch.float64, x_gradient=scope is Scope.ALL)
     try:
         with torch.no_grad():
-            routes = routes_of(problem, Scope.ALL, sparse=False).values()
+            routes = routes_of(problem, scope, sparse=False).values()
             return all(route(problem.x).isfinite().all() for route in routes)
     except Exception:
         return False

@@ -316,6 +316,15 @@ def test_a_row_that_ignores_edge_features_says_so():
     assert note.text not in " ".join(table.notes)
 
 
+def test_times_on_a_sample_stand_beside_each_other_and_not_beside_a_whole_step():
+    sampled = {"pyg_step_ms": None, "sample_step_ms": 11.5, "sample_pyg_step_ms": 77.5}
+    table = tables.results(compared([trial("gcn", metrics=sampled), trial("gat", 70.0)]))
+    (column,) = (n for n, column in enumerate(table.columns) if column.top == "PyG")
+    assert [bool(line.cells[column]) for line in table.lines] == [False, True]
+    (note,) = (note for note in table.notes if "77.5" in note)
+    assert "11.5" in note
+
+
 def test_winners_of_any_kind_are_listed_across_splits():
     won = [{"block": "classic", "lambda_max": "exact"}, {"block": "plain", "lambda_max": 2.0}]
     records = [

@@ -1,12 +1,15 @@
+import numpy as np
 import pytest
 import torch
 
 from suites.config.recipes import Recipe
+from suites.data.dataset import Dataset
 from suites.train import equivalence, trial
 from tests.suites import toys
 from tests.suites.toys import communities, images, network_of, task_of
-from unified import layers, planner
+from unified import Graph, layers, planner
 from unified.forms import Recurrence
+from unified.kernels.rows import Rows
 
 SCANT = 20_000  # bytes
 
@@ -46,6 +49,30 @@ def test_a_wrong_s_is_a_mismatch(limit, monkeypatch):
     monkeypatch.setattr(equivalence, "MEMORY", limit)
     with pytest.raises(equivalence.Mismatch, match="dense"):
         check(Doubled, communities())
+
+
+def test_a_check_on_a_sample_says_so_and_still_finds_a_wrong_s(monkeypatch):
+    monkeypatch.setattr(equivalence, "MAX_ARCS", 100)
+    (summary,) = check(layers.GCN, communities(), depth=1)
+    assert any("sample" in note for note in summary["notes"])
+    assert {"dense", "optimised", "reference"} <= set(summary["routes"])
+    with pytest.raises(equivalence.Mismatch, match="sample"):
+        check(Doubled, communities())
+
+
+def test_the_sample_holds_a_hub_whose_row_is_cut_into_pieces(monkeypatch):
+    """The part on which the dense S runs is too small to show this fault."""
+    ring, spokes = np.arange(20_000), np.arange(0, 20_000, 20)
+    ends = np.hstack([[ring, np.roll(ring, 1)], [spokes, np.full(len(spokes), 7)]])
+    x = np.random.default_rng(0).normal(size=(len(ring), 3)).astype(np.float32)
+    data = Dataset("toy", "vertex", Graph(ends, len(ring)), x, ring % 2, ("a", "b"))
+    monkeypatch.setattr(equivalence, "MAX_ARCS", 8000)
+    monkeypatch.setattr("unified.verification.stages.DENSE_BUDGET", 20_000)
+    (summary,) = check(layers.GCN, data, depth=1)
+    assert any("sample" in note for note in summary["notes"])
+    monkeypatch.setattr(Rows, "gather_spare", lambda rows, out, spare: out)
+    with pytest.raises(equivalence.Mismatch, match="optimised vs reference"):
+        check(layers.GCN, data, depth=1)
 
 
 def test_a_fault_in_the_order_that_only_a_full_batch_takes_is_found(monkeypatch):

@@ -325,13 +325,18 @@ def test_without_a_reference_two_orders_check_each_other_at_full_size(monkeypatc
 
 
 @pytest.mark.parametrize("name", sorted(set(NAMES) - {"fc", "conv"}))
-def test_past_max_arcs_no_route_sees_the_whole_graph(name):
+def test_past_max_arcs_no_route_sees_the_whole_graph(name, monkeypatch):
     graph, sizes = random_graph(60, 200), []
     layer, x = build(name, graph, batch=(3,))
-    layer.register_forward_pre_hook(lambda _, arguments: sizes.append(arguments[1].num_arcs))
+
+    def evaluate(route, problem, with_gradients, run=evaluation._evaluate):
+        sizes.append(problem.arcs)
+        return run(route, problem, with_gradients)
+
+    monkeypatch.setattr(evaluation, "_evaluate", evaluate)
     report = verify(layer, x, graph, dtypes=[torch.float64], max_arcs=300)
     assert_passes(report)
-    assert 0 < 2 * max(sizes) <= 300
+    assert 0 < max(sizes) <= 300
     assert "nothing was compared at full size" in str(report)
 
 

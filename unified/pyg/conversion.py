@@ -16,7 +16,7 @@ from unified.layers import REGISTRY
 from unified.pyg.reference import Reference, reference_of, require, require_same_parts
 
 # The attributes in which PyG's `cached=True` keeps what it made of a graph.
-CACHES = ("_cached_edge_index", "_cached_adj_t", "_cached_x")
+CACHES = ("_cached_edge_index", "_cached_adj_t", "_cached_x", "_cached_h")
 
 
 def to_pyg(layer: Layer) -> nn.Module:

@@ -7,6 +7,8 @@ import contextlib
 import ctypes
 import dataclasses
 import gc
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -35,6 +37,13 @@ FEATURES, CLASSES = 128, 40
 # A first command on a graph of this size loads all that the others need.
 FIRST_VERTICES, FIRST_PAIRS = 300, 2_000
 TARGET = 0.1
+# This prints what importing PyG adds to a process that can already train: seconds, and then bytes.
+IMPORT_PYG = """
+import time, psutil, suites.train.trial
+start, before = time.perf_counter(), psutil.Process().memory_info().rss
+import torch_geometric.nn
+print(time.perf_counter() - start, psutil.Process().memory_info().rss - before)
+"""
 
 
 @dataclasses.dataclass
@@ -108,12 +117,14 @@ def row(model: str, **asked: Any) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=HERE / "overhead.md")
-    parser.add_argument("--models", default="gcn,gat")
+    parser.add_argument("--models", default="gcn", help="names, with commas between them")
     parser.add_argument("--epochs", type=int, default=100)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     options = parser.parse_args()
     asked = {"epochs": options.epochs, "threads": options.threads}
     rows = [row(model, **asked) for model in options.models.split(",")]
+    printed = subprocess.check_output([sys.executable, "-c", IMPORT_PYG], text=True)
+    import_seconds, import_bytes = map(float, printed.split())
     head = ["Model", "Training, s", "Check, s", "Timings, s", "Both, of training"]
     head += ["Training, MiB", "Check, MiB", "Timings, MiB", "Loading, s"]
     text = f"""# What the check and the timings add
@@ -132,7 +143,8 @@ the graph's operators, which training then uses. Training includes validation an
 the whole process's resident memory during that stage.
 
 "Loading" is the check and the timings of the same model on {FIRST_VERTICES} vertices, which run first and are in no
-other column. In the first row it includes importing PyG, which a process does once, on any graph.
+other column. The check also imports PyG, once in a process and on a graph of any size. That takes
+{import_seconds:.1f} s, which are in no column, and {import_bytes / MIB:,.0f} MiB, which are in every peak.
 
 Threads: {options.threads}. {markdown.machine_line(machine.environment("cpu"))}
 """  # noqa: E501

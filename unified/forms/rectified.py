@@ -20,7 +20,7 @@ from unified.planner import PROPAGATE_FIRST, Shapes, Work
 class Rectified(VertexMajor):
     """S_p[j, i] = [source[..., i, p] + m[e, p] > 0] on the entries e of `pattern`, plus root · I.
 
-    m = features · projection + shift or, with no projection, the features [entries, P] themselves.
+    m = features · projection or, with no projection, the features [entries, P] themselves.
     An open arc carries its m beside x, so that it sends ReLU(x + m). Slice p reads channel p alone,
     so Θ is `columns` [Q, P, 1]. The gates are never held: the kernel finds them as it sums, from
     the x that it is given, which must be `source`.
@@ -35,12 +35,11 @@ class Rectified(VertexMajor):
         *,
         root: Tensor,
         projection: Tensor | None = None,
-        shift: Tensor | None = None,
     ) -> None:
         self.pattern, self.source, self.features = pattern, source, features
         self.theta = columns
         self.slices = columns.shape[1]
-        self.root, self.projection, self.shift = root, projection, shift
+        self.root, self.projection = root, projection
 
     def work(self, shapes: Shapes) -> dict[str, Work]:
         inputs = shapes.batch * shapes.sources * shapes.p
@@ -60,21 +59,19 @@ class Rectified(VertexMajor):
         self, theta: Tensor, x: Signal, bias: Tensor | None, order: str, backend: str
     ) -> Tensor:
         x, features, projection = densify(x), self.features, self.projection
-        sent = x if self.shift is None else x + self.shift
         if x.dim() == 3:  # the signals of a batch are further channels
             if projection is None:
                 features = features.repeat(1, x.shape[1])
             else:
                 projection = projection.repeat(1, x.shape[1])
-        sums = self.pattern.rectified_sums(sent.flatten(1), features, projection, backend)
+        sums = self.pattern.rectified_sums(x.flatten(1), features, projection, backend)
         return project(sums.view(x.shape).addcmul(self.root, x), theta.squeeze(2).T, bias=bias)
 
     def select(self, slices: Tensor) -> Tensor:
         x, terms = self.source.to_dense(), self.features
         if self.projection is not None:
             terms = terms @ self.projection
-        sent = x if self.shift is None else x + self.shift
-        gates = sent[..., slices][..., self.pattern.ends()[1], :] + terms[:, slices] > 0
+        gates = x[..., slices][..., self.pattern.ends()[1], :] + terms[:, slices] > 0
         on_arcs = on_entries(gates.mT.to(x.dtype), self.pattern)
         *outer, vertex = torch.ones_like(x[..., slices].mT).nonzero(as_tuple=True)
         diagonal = torch.stack([*outer, vertex, vertex])

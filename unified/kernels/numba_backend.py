@@ -32,7 +32,9 @@ from unified.kernels.numba_launch import Array, Kernel, array, kernel, launch, n
 from unified.kernels.rows import Rows
 
 # The kernels for which `backends.fuses` is true.
-FUSED = frozenset({"products", "attention_gradient"})
+FUSED = frozenset({"products", "attention_gradient", "projected_sums"})
+# A sum over all entries is made in about so many parts, whatever the number of threads.
+PARTS = 64
 
 
 def _run(function: Kernel, rows: Rows, *arguments: Any) -> None:
@@ -620,3 +622,95 @@ def _rectified_gradient(
                 simd.sum_passed(
                     out, piece * width, x, i, gradient, terms, index, order, first, end, last, width
                 )
+
+
+def projected_sums(rows: Rows, x: Tensor, features: Tensor, projection: Tensor) -> Tensor:
+    out = pages.empty(x, len(rows.pieces), x.shape[1])
+    blocks, size, width = projection.shape
+    _run(_projected_sums, rows, x, features, projection, out, rows.count // blocks, size, width)
+    return rows.gather_pieces(out)
+
+
+@kernel
+def _projected_sums(
+    workers: int,
+    block: int,
+    pieces: Array,
+    index: Array,
+    x: Array,
+    features: Array,
+    projection: Array,
+    out: Array,
+    rows_per_matrix: int,
+    size: int,
+    width: int,
+) -> None:
+    last = len(index) - 1
+    for worker in prange(workers):
+        for start in range(worker * block, len(pieces), workers * block):
+            for piece in range(start, min(start + block, len(pieces))):
+                matrix = pieces[piece, 0] // rows_per_matrix * size * width
+                entries = np.int64(pieces[piece, 1]), np.int64(pieces[piece, 2]), last
+                simd.sum_projected(
+                    out, piece * width, x, features, projection, matrix, index, entries, size, width
+                )
+
+
+def projected_gradients(
+    columns: Rows, gradient: Tensor, x: Tensor, features: Tensor, projection: Tensor
+) -> tuple[Tensor, Tensor]:
+    out = pages.empty(x, len(columns.pieces), x.shape[1])
+    blocks, size, width = projection.shape
+    parts_per_block = math.ceil(min(PARTS, 1 + len(features) // 256) / blocks)
+    sums = x.new_zeros(blocks, parts_per_block, size, width)
+    tensors = columns.order, gradient, x, features, projection, out, sums
+    sizes = columns.count, blocks * parts_per_block, parts_per_block, size, width
+    _run(_projected_gradients, columns, *tensors, *sizes)
+    return columns.gather_pieces(out), sums.sum(1)
+
+
+@kernel
+def _projected_gradients(
+    workers: int,
+    block: int,
+    pieces: Array,
+    index: Array,
+    order: Array,
+    gradient: Array,
+    x: Array,
+    features: Array,
+    projection: Array,
+    out: Array,
+    sums: Array,
+    count: int,
+    parts: int,
+    parts_per_matrix: int,
+    size: int,
+    width: int,
+) -> None:
+    """Each part takes an equal share of the first pieces and of the spare ones.
+
+    Both kinds are listed by diagonal block, so all the pieces of a part have the same matrix.
+    """
+    last, spare = len(index) - 1, len(pieces) - count
+    for worker in prange(workers):
+        for part in range(np.int64(worker), parts, workers):
+            matrix, sum_at = part // parts_per_matrix * size * width, part * size * width
+            for base, total in ((0, count), (count, spare)):
+                for piece in range(
+                    base + part * total // parts, base + (part + 1) * total // parts
+                ):
+                    simd.sum_projected_gradients(
+                        out,
+                        sums,
+                        x,
+                        gradient,
+                        features,
+                        projection,
+                        (piece * width, sum_at, pieces[piece, 0] * width, matrix),
+                        index,
+                        order,
+                        (np.int64(pieces[piece, 1]), np.int64(pieces[piece, 2]), last),
+                        size,
+                        width,
+                    )

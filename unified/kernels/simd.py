@@ -506,6 +506,104 @@ def sum_passed(
     return types.void(out, n, x, n, gradient, terms, index, order, n, n, n, n), emit
 
 
+def _each_feature(
+    code: _VectorCode, features: Any, first: Any, size: Any, width: Any, lanes: int
+) -> Iterator[tuple[Any, Any]]:
+    """Emit a loop over an entry's features. Yield each as a vector, with its row in a matrix."""
+    b = code.builder
+    with cgutils.for_range_slice(b, I64(0), size, I64(1)) as (d, _):
+        yield code.splat(b.load(b.gep(features, [b.add(first, d)])), lanes), b.mul(d, width)
+
+
+@intrinsic
+def sum_projected(
+    typing: Any,
+    out: Any,
+    out_at: Any,
+    x: Any,
+    features: Any,
+    projection: Any,
+    matrix: Any,
+    index: Any,
+    entries: Any,
+    size: Any,
+    width: Any,
+) -> Any:
+    """Do `sum_rectified`, with each term made of `size` features and the matrix at `matrix`.
+
+    `entries` holds the row's first entry, its end, and the pattern's last entry.
+    """
+
+    def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
+        code = _VectorCode(context, b, signature, arguments)
+        out, out_at, x, features, projection, matrix, index, entries, size, width = code.arguments
+        first, end, last = cgutils.unpack_tuple(b, entries)
+        for at, lanes in code.strips(width, (64, 16, 4, 1)):
+            total, strip = code.total(lanes), b.add(matrix, at)
+            with cgutils.for_range_slice(b, first, end, I64(1)) as (entry, _):
+                code.prefetch(x, code.row(index, code.ahead(entry, last), width, at), lanes)
+                term, place = code.total(lanes), b.mul(entry, size)
+                for feature, row in _each_feature(code, features, place, size, width, lanes):
+                    code.add_product(term, feature, code.load(projection, b.add(strip, row), lanes))
+                sums = b.fadd(code.load(x, code.row(index, entry, width, at), lanes), b.load(term))
+                b.store(b.fadd(b.load(total), code.passed(sums, sums)), total)
+            code.store(b.load(total), out, b.add(out_at, at))
+
+    n = types.int64
+    return types.void(out, n, x, features, projection, n, index, entries, n, n), emit
+
+
+@intrinsic
+def sum_projected_gradients(
+    typing: Any,
+    out: Any,
+    sums: Any,
+    x: Any,
+    gradient: Any,
+    features: Any,
+    projection: Any,
+    offsets: Any,
+    index: Any,
+    order: Any,
+    entries: Any,
+    size: Any,
+    width: Any,
+) -> Any:
+    """Do `sum_passed` for the terms of `sum_projected`, and add to the matrix's gradient, `sums`.
+
+    `offsets` are those into out, sums, x and the projection.
+    """
+
+    def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:
+        code = _VectorCode(context, b, signature, arguments)
+        out, sums, x, gradient, features, projection, offsets = code.arguments[:7]
+        index, order, entries, size, width = code.arguments[7:]
+        first, end, last = cgutils.unpack_tuple(b, entries)
+        for at, lanes in code.strips(width, (64, 16, 4, 1)):
+            out_at, sums_at, x_at, strip = (b.add(n, at) for n in cgutils.unpack_tuple(b, offsets))
+            total, source = code.total(lanes), code.load(x, x_at, lanes)
+            with cgutils.for_range_slice(b, first, end, I64(1)) as (entry, _):
+                ahead = code.ahead(entry, last)
+                code.prefetch(gradient, code.row(index, ahead, width, at), lanes)
+                code.prefetch(features, code.row(order, ahead, size, I64(0)), 1)
+                term, place = code.total(lanes), code.row(order, entry, size, I64(0))
+                for feature, row in _each_feature(code, features, place, size, width, lanes):
+                    code.add_product(term, feature, code.load(projection, b.add(strip, row), lanes))
+                arriving = code.load(gradient, code.row(index, entry, width, at), lanes)
+                passed = code.passed(b.fadd(source, b.load(term)), arriving)
+                b.store(b.fadd(b.load(total), passed), total)
+                for feature, row in _each_feature(code, features, place, size, width, lanes):
+                    where, added = b.add(sums_at, row), b.fmul(feature, passed, flags=FUSE)
+                    code.store(
+                        b.fadd(code.load(sums, where, lanes), added, flags=FUSE), sums, where
+                    )
+            code.store(b.load(total), out, out_at)
+
+    n, four = types.int64, types.UniTuple(types.int64, 4)
+    arrays = out, sums, x, gradient, features, projection
+    return types.void(*arrays, four, index, order, entries, n, n), emit
+
+
 @intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     def emit(context: Any, b: Any, signature: Any, arguments: Any) -> None:

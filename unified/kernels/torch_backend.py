@@ -191,6 +191,21 @@ def rectified_gradient_(columns: Rows, gradient: Tensor, x: Tensor, terms: Tenso
     return out
 
 
+def projected_sums(rows: Rows, x: Tensor, features: Tensor, projection: Tensor) -> Tensor:
+    terms = features.view(len(projection), -1, features.shape[1]) @ projection
+    return rectified_sums(rows, x, terms.flatten(0, 1))
+
+
+def projected_gradients(
+    columns: Rows, gradient: Tensor, x: Tensor, features: Tensor, projection: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return the gradients of `projected_sums` by x and by the projection."""
+    in_blocks = features.view(len(projection), -1, features.shape[1])
+    terms = in_blocks @ projection
+    grad_x = rectified_gradient_(columns, gradient, x, terms.flatten(0, 1))
+    return grad_x, in_blocks.mT @ terms
+
+
 def dropout_mask(size: int, dtype: torch.dtype, rate: float, seed: int) -> Tensor:
     """Draw a mask whose numbers are 0 with probability `rate`, and else 1 / (1 − rate)."""
     mask, generator = torch.empty(size, dtype=dtype, device="cpu"), torch.Generator()

@@ -32,9 +32,9 @@ def placed(graph: Graph, size: int, like: Signal) -> Tensor:
     return graph.cached(_placed, size, like.dtype, like.device)
 
 
-def on_entries(graph: Graph, size: int, like: Signal) -> Tensor:
-    """Return the features of each entry of `graph.arcs()`."""
-    return graph.cached(_on_entries, size, like.dtype, like.device)
+def on_entries(graph: Graph, size: int, like: Signal, *, with_ones: bool) -> Tensor:
+    """Return the features of each entry of `graph.arcs()`, perhaps followed by a column of 1."""
+    return graph.cached(_on_entries, size, with_ones, like.dtype, like.device)
 
 
 def with_mean_loops(graph: Graph, size: int, like: Signal) -> Tensor:
@@ -58,8 +58,12 @@ def _placed(graph: Graph, size: int, dtype: torch.dtype, device: torch.device) -
     return features_of(graph.to(device), size).to(dtype)
 
 
-def _on_entries(graph: Graph, size: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+def _on_entries(
+    graph: Graph, size: int, with_ones: bool, dtype: torch.dtype, device: torch.device
+) -> Tensor:
     features = _placed(graph, size, dtype, device)
+    if with_ones:
+        features = torch.nn.functional.pad(features, (0, 1), value=1)
     return graph.arcs(like=features).ordered(features)
 
 

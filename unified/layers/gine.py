@@ -89,16 +89,12 @@ class GINE(GIN):
         return self.compose(Route(step, lambda layer, h: layer._by_definition(h, graph)), x, x)
 
     def form(self, x: Tensor, graph: Graph) -> forms.Form:
-        edge_map = self.edge_map
-        return forms.Rectified(
-            graph.arcs(like=x).pattern,
-            x,
-            on_entries(graph, self.edge_dim, x),
-            self.weight,
-            root=1 + self.eps,
-            projection=None if edge_map is None else edge_map.weight.T,
-            shift=None if edge_map is None else edge_map.bias,
-        )
+        projection = None
+        if self.edge_map is not None:  # its bias is the map of one more feature, which is 1
+            projection = torch.cat([self.edge_map.weight.T, self.edge_map.bias[None]])
+        features = on_entries(graph, self.edge_dim, x, with_ones=projection is not None)
+        pattern, root = graph.arcs(like=x).pattern, 1 + self.eps
+        return forms.Rectified(pattern, x, features, self.weight, root=root, projection=projection)
 
     def reference(self) -> Reference:
         from torch_geometric.nn import GINEConv

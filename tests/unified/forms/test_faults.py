@@ -83,7 +83,7 @@ FAULTS = {
         {},
         kernel("gated", lambda y: y * y.new_tensor([1, 1.001])[:, None, None]),
     ),
-    "the arcs' bias is lost": ("gine", {}, setting(forms.Rectified, "shift", lambda _: None)),
+    "the root is doubled": ("gine", {}, setting(forms.Rectified, "root", lambda root: 2 * root)),
     "messages are scaled": ("gine", {}, kernel("rectified_sums", lambda y: y * 1.001)),
     "a ReLU's gradient is scaled": ("gine", {}, kernel("rectified_gradient_", lambda y: y * 1.001)),
     "a softmax is scaled": ("transformer", {}, kernel("attention", lambda y: y * 1.001)),

@@ -249,7 +249,9 @@ def dense_rectified_sums(matrix, x, features, projection=None):
 @every_backend
 @both_types
 # 85 = 64 + 16 + 4 + 1 takes every vector width; 131 is more than one Triton block.
-@pytest.mark.parametrize(("channels", "size"), [(1, 2), (85, 3), (131, None), (7, None)])
+@pytest.mark.parametrize(
+    ("channels", "size"), [(1, 2), (85, 3), (5, messages.FEW_FEATURES + 1), (131, None), (85, None)]
+)
 def test_rectified_sums(backend, device, dtype, channels, size):
     matrix = pattern([3, 0, 2], 4, dtype, device)
     inputs = [randn(matrix, 4, channels), randn(matrix, 5, size or channels)]
@@ -293,6 +295,35 @@ def test_rectified_sums_over_long_rows_and_long_columns(backend, device):
     inputs = [randn(matrix, size, 3), randn(matrix, 2 * size - 1, 3)]
     y = matrix.rectified_sums(*inputs, backend=backend)
     assert_same_function(y, dense_rectified_sums(matrix, *inputs), inputs)
+
+
+@pytest.mark.usefixtures("short_pieces")
+@pytest.mark.parametrize("members", [1, 3, 70])
+@pytest.mark.parametrize("channels", [1, 85])
+def test_constant_features_are_projected_in_the_kernel(members, channels):
+    """Rows and columns are cut into pieces, and the projection's gradient is summed in parts."""
+    size = SHORT_PIECE + 3
+    matrix = pattern([size, 0, *[size - 1] * (size - 2)], size)
+    x, projection = randn(matrix, members, size, channels), randn(matrix, members, 3, channels)
+    features, kernels = randn(matrix, members, len(matrix.values), 3).detach(), []
+    with backends.watched(backends.Use(told=lambda kernel, *_: kernels.append(kernel))):
+        y = Stack([torch.Generator()] * members).map(
+            lambda *member: matrix.rectified_sums(*member, "numba"), x, features, projection
+        )
+        members = zip(x, features, projection, strict=True)
+        expected = torch.stack([dense_rectified_sums(matrix, *member) for member in members])
+        assert_same_function(y, expected, [x, projection])
+    assert kernels == ["projected_sums", "projected_gradients"]
+    # torch's stand in for these if they can't be compiled.
+    tensors = x[0].detach(), features[0], projection[:1].detach()
+    results = [
+        (
+            backend.projected_sums(matrix.rows, *tensors),
+            *backend.projected_gradients(matrix.columns, tensors[0].cos(), *tensors),
+        )
+        for backend in (torch_backend, backends.load("numba", "cpu"))
+    ]
+    torch.testing.assert_close(*results)
 
 
 @every_backend
@@ -367,7 +398,9 @@ def test_the_cpu_kernels_do_not_depend_on_the_number_of_threads():
             torch.set_num_threads(threads)
             alpha = matrix.attention(source, target, 0.2, "numba")
             y = matrix.with_values(alpha).times(x, "numba")
-            results.append([y, *torch.autograd.grad(y.square().sum(), [source, target, x])])
+            z = matrix.rectified_sums(x[:, 0], alpha.detach(), x[:2, 1], "numba")
+            loss = y.square().sum() + z.square().sum()
+            results.append([y, z, *torch.autograd.grad(loss, [source, target, x])])
             assert torch.get_num_threads() == threads
     finally:
         torch.set_num_threads(before)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from suites.config.spec import Spec
 from suites.core.notes import Note
-from suites.networks import parts, twins
+from suites.networks import accelerated, parts, twins
 from suites.networks.parts import Trainable
 from suites.runtime import faults, memory
 from suites.runtime.measure import Budget, median_ms, peak_mib
@@ -93,6 +93,9 @@ def measure(
     def time_twin(budget: Budget) -> Cost:
         return _twin_cost(setup, network, task, budget, PASSES * figures.get("inference_ms", 0))
 
+    def time_plain(budget: Budget) -> Cost:
+        return Cost({"pyg_step_ms": _plain_ms(setup, network, task, step, budget)}, [])
+
     measurements: dict[str, Callable[[Budget], Cost]] = {}
     if stacked:
         measurements["step_ms"] = time_step
@@ -100,6 +103,8 @@ def measure(
         measurements |= {"inference_ms": time_inference, "peak_mib": measure_memory}
     if spec.test and spec.implementation == "unified" and setup.model.layer:
         measurements["pyg_step_ms"] = time_twin
+    elif spec.test and accelerated.is_on(network):
+        measurements["pyg_step_ms"] = time_plain
 
     notes = []
     for metric, measurement in measurements.items():
@@ -185,6 +190,16 @@ def _twin_ms(setup: Setup, ours: Trainable, task: Task, budget: Budget) -> float
         task = setup.task("pyg")
     step, rows = setup.step(network, task, "pyg"), task.batches("train")[0]
     return median_ms(lambda: step(rows), setup.spec.device, 0.1, budget)
+
+
+def _plain_ms(setup: Setup, network: Trainable, task: Task, step: Step, budget: Budget) -> float:
+    """Time a whole network's step without acceleration. It can't be given a sample of its batch."""
+    arcs = task.batch(task.batches("train")[0]).graph.num_arcs
+    needed = 4 * FLOAT_BYTES * arcs * setup.spec.settings.network.width
+    if needed > min(WHOLE_BYTES, memory.spare() / 2):
+        raise faults.Unsuited("it would need too much memory; --implementation pyg times it")
+    accelerated.switch_off(network)
+    return _step_ms(network, task, step, setup.spec.device, budget)
 
 
 def _sample_ms(

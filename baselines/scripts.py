@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, dropout, gelu, max_pool2d, relu
+from torch.nn.functional import cross_entropy, dropout, gelu, max_pool2d, mse_loss, relu
 from torch_geometric.nn import GCNConv, SAGEConv, global_add_pool, global_mean_pool
 from torch_geometric.utils import add_remaining_self_loops
 
@@ -96,8 +96,9 @@ class OnGraphs(nn.Module):
 
     def forward(self, batch: Any) -> Tensor:
         x = self.input(batch.x)
+        on_arcs = () if batch.edge_attr is None else (batch.edge_attr,)
         for conv, norm in zip(self.convs, self.norms, strict=True):
-            x = relu(norm(conv(x, batch.edge_index)))
+            x = relu(norm(conv(x, batch.edge_index, *on_arcs)))
         return self.output(self.pool(x, batch.batch, batch.num_graphs))
 
 
@@ -108,8 +109,15 @@ def epoch(
     for batch in loader:
         optimiser.zero_grad()
         batch = batch.to(device)
-        cross_entropy(network(batch), batch.y).backward()
+        loss = mse_loss if batch.y.is_floating_point() else cross_entropy
+        loss(network(batch), batch.y).backward()
         optimiser.step()
+
+
+@torch.no_grad()
+def predictions(network: nn.Module, loader: Iterable[Any], device: str) -> Tensor:
+    network.eval()
+    return torch.cat([network(batch.to(device)) for batch in loader])
 
 
 def train(

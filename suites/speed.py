@@ -3,9 +3,9 @@
 The cases are steps (training steps on Cora and MNIST), large (one layer on a large graph, with peak
 memory), small (a graph that the dense einsum can take), dense (FC and Conv beside torch's), arcs
 and terms (how the costs grow), planner (each order of contraction), seeds (tables of 100 on Cora),
-epochs and loops (NCI1 beside PyG's DataLoader, and after accelerate) and atlas (with --models all,
-the other layers on the large graph; about an hour). The first seven take half an hour on 2 cores.
-Keep the machine otherwise idle.
+folds (stacks of ten on NCI1 and molesol), epochs and loops (NCI1 beside PyG's DataLoader, and after
+accelerate) and atlas (with --models all, the other layers on the large graph; about an hour). The
+first seven take half an hour on 2 cores. Keep the machine otherwise idle.
 
 It writes README.md, results.csv and the plots. A later command with other cases or models adds to
 them. A missed target is marked; only a fault of our own layer gives exit status 1. PyG on
@@ -60,7 +60,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add("--seconds", type=_positive, default=2.0, help="to time each case for, at least")
     add("--device", default="auto", help="auto (the default), cpu or cuda")
     add("--threads", type=fields.count, metavar="N", help="CPU threads")
-    add("--data-dir", default="", metavar="DIR", help="read Cora, MNIST and NCI1 here")
+    add("--data-dir", default="", metavar="DIR", help="read Cora, MNIST, NCI1 and molesol here")
     add("--out", type=Path, default=Path("runs/speed"), metavar="DIR", help="for the results")
     add("--tracking-uri", metavar="URI", help="the MLflow store (default: OUT/mlflow.db)")
     cli.add_experiment(add, "thetasx/speed")

@@ -17,15 +17,19 @@ from suites.runtime import machine
 
 BRIEF_SCALE = 0.005
 # For each public data set, this has its label, and the name and label of a bundled stand-in.
-BUNDLED = {"cora": ("Cora", "digits_knn", "digits"), "nci1": ("NCI1", "colourings", "colourings")}
+BUNDLED = {
+    "cora": ("Cora", "digits_knn", "digits"),
+    "nci1": ("NCI1", "colourings", "colourings"),
+    "molesol": ("molesol", "compounds", "compounds"),
+}
 # These groups of cases run without `--many`, and with it.
-STEPS_AND_LAYERS, MANY = ("steps", "large"), ("seeds", "epochs", "loops")
+STEPS_AND_LAYERS, MANY = ("steps", "large"), ("seeds", "folds", "epochs", "loops")
 
 
 def chosen_cases(options: argparse.Namespace) -> list[Case]:
     models, skip = list(cases.OPTIONS), ["compiled"] if options.brief else []
     if options.many:
-        models, skip = [*models, "gin", "sage"], ["tuned csr"]
+        models, skip = [*models, "gin", "gine", "sage"], ["tuned csr"]
     chosen = [
         _without_compiled_steps(case)
         for case in cases.every_case(models, BRIEF_SCALE if options.brief else 1, skip, gpu=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -14,17 +15,24 @@ from baselines import scripts
 from suites.benchmark import contenders, products
 from suites.benchmark.cases import OURS, Case
 from suites.benchmark.contenders import Contender, Lineup
+from suites.execute.stacking import Stacker
 from suites.networks import parts, twins
 from suites.networks.batch import Batch
 from suites.train.setup import Setup
+from suites.train.stacked.admission import first_rows
+from suites.train.stacked.members import Member
+from suites.train.stacked.trainer import StackedTrainer
 from unified import Graph, accelerate
 from unified.graph import weighting
+
+# A stack is timed epoch by epoch, and must never come to its last.
+ENDLESS = 10**6
 
 
 def lineup(case: Case, device: str, data_dir: str) -> Lineup:
     settings = {"batch": case.batch, **case.options, "splits": 1}
     setup = contenders.trial_setup(case, device, data_dir, **settings)
-    epoch = _Epoch(setup)
+    epoch = _Epoch(setup, setup.network())
     builders: dict[str, Callable[[], Contender]] = {
         OURS: functools.partial(epoch.script, accelerate) if case.group == "loops" else epoch.ours,
         "loader": epoch.script,
@@ -35,12 +43,53 @@ def lineup(case: Case, device: str, data_dir: str) -> Lineup:
     return Lineup(chosen, contenders.graph_sizes(setup))
 
 
+def lineup_of_folds(case: Case, device: str, data_dir: str) -> Lineup:
+    """Set the stack that a run would form of the case's trials against PyG's script for one."""
+    plan = contenders.plan_of(
+        case, device, data_dir, batch=case.batch, epochs=ENDLESS, **case.options
+    )
+    (data,) = plan.datasets.values()
+    specs = max(Stacker(0, plan.datasets).stacks(plan.specs), key=len)
+    setups = {spec.split: Setup(spec, data) for spec in specs}
+    tasks = {split: setup.task() for split, setup in setups.items()}
+    members = [Member(setups[spec.split].beside(spec), tasks[spec.split]) for spec in specs]
+    epoch = _Epoch(members[0].setup, copy.deepcopy(members[0].network))
+    builders: dict[str, Callable[[], Contender]] = {
+        OURS: functools.partial(_stack, members),
+        "loader": epoch.validating_script,
+    }
+    chosen = {name: builders[name] for name in (OURS, *case.peers)}
+    return Lineup(chosen, contenders.graph_sizes(members[0].setup) | {"stack": len(members)})
+
+
+def _stack(members: list[Member]) -> Contender:
+    """Return a stack's epoch with its validation. Its first member's outputs are compared."""
+    trainer = StackedTrainer(members)
+    rows = trainer.stacked_task.joined([first_rows(member.task) for member in members])
+
+    def forward() -> Tensor:
+        outputs = trainer.stacked_task.for_each_member(
+            lambda task, rows: task.predict(trainer.network, rows), rows, trainer.task.room(rows)
+        )
+        trainer.network.train()
+        return outputs[0]
+
+    return Contender(
+        forward,
+        train=lambda: trainer.train_until(0, lambda done: None),
+        eager=lambda: trainer.step.eager(rows),
+        release=trainer.step.optimiser.zero_grad,
+        step=trainer.step,
+        trials=len(members),
+    )
+
+
 class _Epoch:
     """The ways of running an epoch. Their outputs are compared on the first training batch."""
 
-    def __init__(self, setup: Setup) -> None:
-        self._setup, self._original, self._task = setup, setup.network(), setup.task()
-        self._first_rows = self._task.pieces(self._task.rows["train"])[0]
+    def __init__(self, setup: Setup, network: parts.Trainable) -> None:
+        self._setup, self._original, self._task = setup, network, setup.task()
+        self._first_rows = first_rows(self._task)
 
     def ours(self) -> Contender:
         return self._in_harness(copy.deepcopy(self._original))
@@ -72,18 +121,39 @@ class _Epoch:
 
     def script(self, convert: Callable[[nn.Module], nn.Module] = lambda net: net) -> Contender:
         """Return PyG's usual script with its `DataLoader`, on the network that `convert` makes."""
+        pool = self._setup.spec.settings.network.pool
+        return self._script_on(convert(_script_network(self._original, pool)))
+
+    def validating_script(self) -> Contender:
+        """Return that script, where each epoch ends with the outputs for the validation graphs."""
+        from torch_geometric.loader import DataLoader
+
+        spec = self._setup.spec
+        network = _script_network(self._original, spec.settings.network.pool)
+        script = self._script_on(network)
+        batches = DataLoader(self._pyg_graphs("validation"), spec.settings.training.batch)
+
+        def epoch() -> None:
+            script.train()
+            scripts.predictions(network, batches, spec.device)
+
+        return dataclasses.replace(script, train=epoch)
+
+    def _script_on(self, network: nn.Module) -> Contender:
         from torch_geometric import data, loader
 
         device, settings = self._setup.spec.device, self._setup.spec.settings
-        graphs = self._pyg_graphs
-        network = convert(_script_network(self._original, settings.network.pool))
+        graphs, units = self._pyg_graphs("train"), self._task.target.units
         optimiser = torch.optim.Adam(network.parameters(), settings.training.rate)
         batches = loader.DataLoader(graphs, settings.training.batch, shuffle=True)
         first_batch = data.Batch.from_data_list(graphs[: len(self._first_rows)])
 
-        @torch.no_grad()
         def forward() -> Tensor:
-            return network.eval()(first_batch.to(device))
+            outputs = scripts.predictions(network, [first_batch], device)
+            if units is None:
+                return outputs
+            centre, spread = units.to(device)
+            return centre + spread * outputs
 
         return Contender(
             forward,
@@ -92,20 +162,24 @@ class _Epoch:
             release=optimiser.zero_grad,
         )
 
-    @functools.cached_property
-    def _pyg_graphs(self) -> list[Any]:
-        """The training graphs as PyG's data sets hold them, with their categories one-hot."""
+    def _pyg_graphs(self, part: str) -> list[Any]:
+        """Return a part's graphs as PyG's data sets hold them, with their categories one-hot."""
         from torch_geometric.data import Data
 
         encoder: Any = next(self._original.children())
+        reads_arcs = any(layer.reads_arc_features for layer in parts.placed(self._original))
         graphs = []
-        for row in self._task.rows["train"]:
-            x, graph, *_, target = self._task.batch(row[None])
+        for row in self._task.rows[part]:
+            x, graph, edge_attr, _, labels = self._task.batch(row[None])
             assert isinstance(x, Tensor)
+            assert labels is not None
             codes = x[:, encoder.coded].long() + encoder.starts
             one_hot = x.new_zeros(len(x), int(encoder.sizes.sum())).scatter_(1, codes, 1)
             features = torch.cat([x[:, encoder.plain], one_hot], 1)
-            graphs.append(Data(features, graph.edge_index, y=target).cpu())
+            data = Data(features, graph.edge_index, y=self._task.target.as_predicted(labels))
+            if reads_arcs and edge_attr is not None:
+                data.edge_attr = parts.one_hot(edge_attr, self._setup.layout.arc_categories)
+            graphs.append(data.cpu())
         return graphs
 
 
@@ -120,11 +194,12 @@ def _script_network(ours: Any, pool: str) -> nn.Module:
     weight = torch.cat(columns, 1)
     width, features = weight.shape
     convs = [part.module for part in twins.in_pyg(ours) if isinstance(part, twins.Twin)]
-    network = scripts.OnGraphs(features, width, ours[-1].out_features, convs, pool)
+    (head,) = (part for part in ours if isinstance(part, parts.Head))
+    network = scripts.OnGraphs(features, width, head.out_features, convs, pool)
     network.to(weight.device)
     network.input.weight.copy_(weight)
     network.input.bias.copy_(encoder.linear.bias if encoder.linear else torch.zeros(width))
-    network.output.load_state_dict(ours[-1].state_dict())
+    network.output.load_state_dict(head.state_dict())
     return network
 
 

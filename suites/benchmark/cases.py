@@ -10,6 +10,7 @@ from typing import Any
 GROUPS = {
     "steps": "Whole training steps",
     "seeds": "A table of seeds",
+    "folds": "Ten folds or seeds of small graphs",
     "epochs": "An epoch on small graphs",
     "loops": "A user's own loop on small graphs",
     "large": "One layer on the large graph",
@@ -106,7 +107,7 @@ def every_case(
     A model outside the core six, a user's among them, is timed on the small graph, and one of
     `ATLAS` on the large one too. For a `gpu`, cuSPARSE is a peer too.
     """
-    cases = [*_steps(), *_seeds(), *_small_graphs(), *_dense()]
+    cases = [*_steps(), *_seeds(), *_folds(), *_small_graphs(), *_dense()]
     for model in models:
         if model in OPTIONS:
             cases.append(_on_skewed_graph("large", model, "128 → 128", PAIRS, peers=PYG_FORMS))
@@ -161,6 +162,20 @@ def _seeds() -> list[Case]:
         dataclasses.replace(table, peers=(*peers, "command"), peer_seeds=5),
         *(dataclasses.replace(table, model=model) for model in OPTIONS if model != "gcn"),
     ]
+
+
+def _folds() -> list[Case]:
+    """Return the stacks of whole graphs. GINE needs features on the arcs, which NCI1 lacks."""
+    network = {"depth": 4, "width": 64, "dropout": 0}
+    folds, seeds = network | {"splits": 10, "seeds": 1}, network | {"splits": 1, "seeds": 10}
+    on_nci1 = [
+        Case("folds", model, "NCI1, 10 folds", ("loader",), "nci1", batch=32, options=folds)
+        for model in ("gcn", "gin", "gat")
+    ]
+    gine = Case(
+        "folds", "gine", "molesol, 10 seeds", ("loader",), "molesol", batch=32, options=seeds
+    )
+    return [*on_nci1, gine]
 
 
 def _small_graphs() -> list[Case]:

@@ -25,7 +25,8 @@ class Contender:
 
     `forward` gives the output to compare. `train` is forward and backward, or a whole step. `eager`
     is the same without a CUDA graph, whose memory would go unseen. `release` drops the gradients
-    that a step leaves behind. `step` knows whether it was captured.
+    that a step leaves behind. `step` knows whether it was captured. Where a call serves several
+    `trials` at once, its time is divided among them.
     """
 
     forward: Callable[[], Tensor]
@@ -33,6 +34,7 @@ class Contender:
     eager: Callable[[], object] | None = None
     release: Callable[[], object] = lambda: None
     step: Step | None = None
+    trials: int = 1
 
 
 @dataclass(frozen=True)
@@ -61,11 +63,15 @@ def of_step(
     return Contender(forward, train, lambda: step.eager(rows), step.optimiser.zero_grad, step)
 
 
-def trial_setup(case: Case, device: str, data_dir: str, **settings: Any) -> Setup:
-    """Plan one trial of the case's model on its data set, under the suite's recipe."""
+def plan_of(case: Case, device: str, data_dir: str, **settings: Any) -> planner.Plan:
+    """Plan the case's model on its data set, under the suite's recipe."""
     asked = {"datasets": [case.dataset], "models": [case.model], **settings}
-    asked |= {"seeds": 1, "device": device, "data_dir": data_dir}
-    plan = planner.plan(Experiment().changed(asked))
+    return planner.plan(Experiment().changed(asked | {"device": device, "data_dir": data_dir}))
+
+
+def trial_setup(case: Case, device: str, data_dir: str, **settings: Any) -> Setup:
+    """Plan one trial of the case."""
+    plan = plan_of(case, device, data_dir, **settings | {"seeds": 1})
     (spec,), (data,) = plan.specs, plan.datasets.values()
     return Setup(spec, data)
 

@@ -39,6 +39,10 @@ LEADS = {
     "are scaled to the table's mean number of epochs, and a table that was not run whole is "
     "marked ≈. **The products alone** repeats the sparse and dense products of our epoch, and "
     "nothing else. **The whole command** is `thetasx run --stack` in a new process.",
+    "folds": "One epoch of one fold or seed, with its validation: 4 layers of 64 channels with "
+    "batch norm and no dropout, in batches of 32. Ours is the stack that a run forms by default, "
+    "divided by its members. PyG's script has a `DataLoader` over a list of graphs. Neither has "
+    "a trial's set-up or its test. Our **peak** is that of one step of the whole stack.",
     "epochs": "The training steps of one epoch: 4 layers of 64 channels with batch norm. PyG's "
     "script has a `DataLoader` over a list of graphs. Tuned PyG has its layers on our batches, "
     "which are normalised once and cut on the device, with fused Adam. **The products alone** "

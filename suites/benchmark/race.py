@@ -71,6 +71,8 @@ def race(case: Case, conditions: Conditions) -> Result:
 
 
 def _lineup(case: Case, conditions: Conditions) -> Lineup:
+    if case.group == "folds":
+        return batches.lineup_of_folds(case, conditions.device, conditions.data_dir)
     if case.group in ("epochs", "loops"):
         return batches.lineup(case, conditions.device, conditions.data_dir)
     if case.dataset:
@@ -161,7 +163,7 @@ def _rounds(
             try:
                 while sum(turn) < TURN_MS and len(turn) < MOST_IN_A_TURN:
                     turn.append(measure.once_ms(getattr(contender, call), conditions.device))
-                times[name] += turn
+                times[name] += [milliseconds / contender.trials for milliseconds in turn]
             except Exception as error:
                 entries[name].status, entries[name].reason = "failed", cause(error)
                 entries[name].train_ms = []

@@ -22,7 +22,6 @@ from suites.plan import planner
 from suites.runtime import machine, measure
 from suites.store.records import Record
 from suites.store.results import Results
-from suites.train import checkpoints
 from suites.train.setup import Setup
 from suites.train.stacked.members import Member
 from suites.train.stacked.trainer import StackedTrainer
@@ -146,8 +145,7 @@ class _Table:
         plan = self._plan(epochs=1)
         setup = Setup(plan.specs[0], *plan.datasets.values())
         task = setup.task()
-        members = [Member(setup.beside(spec), task, checkpoints.NOWHERE) for spec in plan.specs]
-        trainer = StackedTrainer(members, task)
+        trainer = StackedTrainer([Member(setup.beside(spec), task) for spec in plan.specs])
         repeat = products.of(lambda: trainer.train_until(0, lambda done: None))
         device = self.conditions.device
         return [measure.once_ms(repeat, device) / self.seeds for _ in range(PRODUCT_REPEATS)]

@@ -9,7 +9,7 @@ from suites.reporting.formats import in_markdown
 from suites.reporting.grid import CAPTURED
 
 # The columns of times, for the groups that don't time a single layer.
-TIME_COLUMNS = {"steps": ["Step"], "epochs": ["Epoch"], "loops": ["Epoch"]}
+TIME_COLUMNS = {"steps": ["Step"], "folds": ["Epoch"], "epochs": ["Epoch"], "loops": ["Epoch"]}
 
 
 def of_targets(results: list[Result], device: str, scale: float = 1) -> str:

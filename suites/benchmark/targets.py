@@ -44,6 +44,8 @@ TARGETS = (
     Target("seeds/gcn/", EXAMPLES, 40, 100),
     Target("seeds/gcn/", ("singly",), 3, 10),
     *(Target(f"seeds/{model}/", ("singly",), 2, 8) for model in GRAPH_LAYERS[1:]),
+    *(Target(f"folds/{model}/", ("loader",), 2.5, 10) for model in ("gcn", "gat")),
+    *(Target(f"folds/{model}/", ("loader",), 2, 10) for model in ("gin", "gine")),
     *(
         Target(f"epochs/{model}/NCI1, batch {batch}", ("loader",), cpu, 5)
         for batch, cpu in ((128, 1.5), (32, 1.3))
@@ -63,6 +65,7 @@ TARGETS = (
     ),
 )
 WORK = {"steps": "step", "seeds": "a further seed", "epochs": "epoch", "loops": "accelerate"}
+WORK["folds"] = "an epoch of each"
 # No layer of the atlas is to be behind PyG's fastest form, and the median is to be this far ahead.
 ATLAS_MEDIAN = 2.0
 # GPS spends its time in the same kernel of torch's as PyG's does, and may tie to within this.

@@ -95,7 +95,14 @@ class Experiment:
     )
     test: bool = key(SWITCH, True)
     """`false` for `--no-test`."""
-    stack: int = key(_COUNT, 0, "N", "train up to N seeds as one network", SPEED)
+    stack: int = key(
+        _COUNT,
+        0,
+        "N",
+        "train up to N seeds or folds as one network; 1 trains each singly (default: from the "
+        "shapes)",
+        SPEED,
+    )
     device: str = key(_TEXT, "auto", "DEVICE", "auto (the default), cpu, cuda or cuda:N", WHERE)
     threads: int = key(_COUNT, 0, "N", "CPU threads for each trial", WHERE)
     data_dir: str = key(_TEXT, "", "DIR", "read public data here instead of downloading it", WHERE)

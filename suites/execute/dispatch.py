@@ -5,10 +5,11 @@ A trial is claimed with a lock before it trains, so that two runs on one folder 
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from filelock import FileLock, Timeout
 from tqdm import tqdm
@@ -47,6 +48,8 @@ class Dispatch:
         self._runner, self._checks, self._stacker, self._log = runner, checks, stacker, log
         self._reusable = {spec: stored.reusable(spec) for spec in specs}
         self._ids = {spec: stored.trial_id(spec) for spec in self._reusable}
+        # Finished trials count too, so that a resumed run has the stacks of an unbroken one.
+        self._planned = stacker.stacks(self._ids)
         self._records: dict[Spec, Record] = {}
         self._locks: dict[Spec, FileLock] = {}
 
@@ -84,7 +87,7 @@ class Dispatch:
     def _train_unclaimed(self, bar: tqdm) -> bool:
         """Train what no other run holds. Say whether some trials came back for a smaller stack."""
         needs_smaller_stacks = False
-        stacks = self._claimed_stacks()
+        stacks = self._claimed_stacks(self._planned)
         for spec, answer in self._runner.run(stacks, self._stored.datasets, self._results, bar):
             if isinstance(answer, Smaller):
                 self._stacker.shrink(spec, answer)
@@ -95,19 +98,31 @@ class Dispatch:
             self._show_progress(bar)
         return needs_smaller_stacks
 
-    def _claimed_stacks(self) -> Iterator[Stack]:
+    def _claimed_stacks(self, planned: Iterable[Stack]) -> Iterator[Stack]:
         """Yield the stacks to train. Each is claimed only when the runner has room for it."""
-        for stack in self._stacker.stacks(self._pending()):
-            if claimed := tuple(spec for spec in stack if self._claim(spec)):
-                yield claimed
+        for whole in planned:
+            open_specs = [
+                spec for spec in whole if not (spec in self._records or spec in self._locks)
+            ]
+            for stack in self._stacker.as_shrunk(open_specs):
+                if claimed := self._claimed_members(stack):
+                    yield claimed
+                    # If they have come back, they go next, while a worker still has their code.
+                    yield from self._claimed_stacks([claimed])
+
+    def _claimed_members(self, stack: Stack) -> Stack:
+        """Claim members up to one that another run holds, since that run is claiming the rest."""
+        claimed = []
+        with contextlib.suppress(Timeout):
+            for spec in stack:
+                if self._claim(spec):
+                    claimed.append(spec)
+        return tuple(claimed)
 
     def _claim(self, spec: Spec) -> bool:
-        """Take the trial's lock if it is free, and say whether we are now to train it."""
+        """Take the trial's lock or raise `Timeout`, and say whether we are now to train it."""
         lock = self._results.lock(spec.trial_id)
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            return False
+        lock.acquire(timeout=0)
         self._locks[spec] = lock
         record = _load_or_set_aside(self._results, self._ids[spec])
         if record and self._stored.is_new(record):  # another run has just done it

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
 from suites.config.spec import Spec
 from suites.data.dataset import Dataset
+from suites.execute.stack_sizes import largest_stack
 from suites.store.records import Record
+from suites.tasks import TASKS
+from suites.tasks.task import StepShape
 from suites.train import costs, trial
 from suites.train.checkpoints import Checkpoint
+from suites.train.stacked import saves
 from suites.train.stacked.run import Answer, Smaller, run_stack
 from suites.train.training import Progress
 
@@ -33,35 +38,77 @@ def train_stack(
     """Train in this process, and yield each spec with its answer as soon as there is one."""
     if len(stack) > 1:
         yield from run_stack(stack, data, files, progress, timings)
-    else:
-        yield stack[0], trial.run_trial(stack[0], data, files[0], progress, timings)
+        return
+    if saves.is_from_stack(files[0]):  # the last member of a stack ends as it would have there
+        ((spec, answer),) = run_stack(stack, data, files, progress, timings)
+        if not isinstance(answer, Smaller):
+            yield spec, answer
+            return
+    yield stack[0], trial.run_trial(stack[0], data, files[0], progress, timings)
 
 
 class Stacker:
-    """What groups trials into stacks of up to `size`, and knows those that need a smaller one."""
+    """What groups trials into stacks, and knows those that need a smaller one.
 
-    def __init__(self, size: int) -> None:
-        self._size = min(size, MAX_STACK)
+    A stack has up to `size` members or, if that is 0, as many as its shapes allow.
+    """
+
+    def __init__(self, size: int, datasets: Mapping[str, Dataset]) -> None:
+        self._size = size
         self._smaller: dict[Spec, Smaller] = {}
+        self._shape_of_split = functools.cache(functools.partial(_shape_of_split, datasets))
+        self._shape_of_step = functools.cache(functools.partial(_shape_of_step, datasets))
 
-    def stacks(self, specs: Iterable[Spec]) -> Iterator[Stack]:
-        """Yield as few stacks as their limits allow, and of about one size."""
+    def stacks(self, specs: Iterable[Spec]) -> list[Stack]:
+        """Return as few stacks as their limits allow, in the order of their first members."""
+        positions = {spec: position for position, spec in enumerate(specs)}
+        if self._size == 1:
+            return [(spec,) for spec in positions]
         groups = collections.defaultdict(list)
-        for spec in specs:
-            limit = self._smaller[spec].size if spec in self._smaller else self._size
-            key = (spec.architecture(), limit) if limit > 1 else (spec, 1)
-            groups[key].append(spec)
-        for (_, limit), group in groups.items():
-            count = math.ceil(len(group) / limit)
-            cuts = [len(group) * number // count for number in range(count + 1)]
-            for start, end in itertools.pairwise(cuts):
-                yield tuple(group[start:end])
+        for spec in positions:
+            network = dataclasses.replace(spec.architecture(), split=0)
+            groups[network, self._shape_of_split(spec.dataset, spec.split)].append(spec)
+        stacks = (stack for group in groups.values() for stack in _cut(group, self._limit(group)))
+        return sorted(stacks, key=lambda stack: positions[stack[0]])
+
+    def _limit(self, group: Sequence[Spec]) -> int:
+        if self._size:
+            return min(self._size, MAX_STACK)
+        step = self._shape_of_step(group[0].dataset, group[0].settings.training.batch)
+        return largest_stack(group[0], step, min(len(group), MAX_STACK))
 
     def shrink(self, spec: Spec, smaller: Smaller) -> None:
         self._smaller[spec] = smaller
 
+    def as_shrunk(self, members: Sequence[Spec]) -> list[Stack]:
+        """Return these members of one stack as one, or in the smaller stacks that they need."""
+        by_limit = collections.defaultdict(list)
+        for spec in members:
+            by_limit[self._smaller[spec].size if spec in self._smaller else MAX_STACK].append(spec)
+        return [stack for limit, group in by_limit.items() for stack in _cut(group, limit)]
+
     def noted_in(self, record: Record, spec: Spec) -> Record:
-        """Return the record with a note that says why, if the trial trained in a smaller stack."""
-        if spec not in self._smaller or record.status not in ("ok", "diverged"):
+        """Return the record with a note that says why, if its stack was smaller than asked for."""
+        if not self._size or spec not in self._smaller or record.status not in ("ok", "diverged"):
             return record
         return dataclasses.replace(record, notes=[*record.notes, self._smaller[spec].note])
+
+
+def _cut(group: Sequence[Spec], limit: int) -> list[Stack]:
+    """Cut the group into as few stacks as the limit allows, and of about one size."""
+    count = math.ceil(len(group) / limit)
+    cuts = [len(group) * number // count for number in range(count + 1)]
+    return [tuple(group[start:end]) for start, end in itertools.pairwise(cuts)]
+
+
+def _shape_of_split(datasets: Mapping[str, Dataset], name: str, number: int) -> Hashable:
+    """Return what the splits of a data set have in common if they can share a stack."""
+    data = datasets[name]
+    if not TASKS[data.task].splits_are_alike(data):
+        return number
+    split = data.split(number)
+    return len(split.train), len(split.validation)
+
+
+def _shape_of_step(datasets: Mapping[str, Dataset], name: str, batch: int) -> StepShape:
+    return TASKS[datasets[name].task].step_shape(datasets[name], batch)

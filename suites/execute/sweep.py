@@ -44,7 +44,7 @@ class Sweep:
         self.plan, self.results, self.log = plan, results, log
         self.runner = runner or Local()
         self._checks = EquivalenceChecks(self.runner, plan.datasets)
-        self._stacker = Stacker(plan.experiment.stack)
+        self._stacker = Stacker(plan.experiment.stack, plan.datasets)
 
     def run(self, command: str = "", tracking_uri: str = "", experiment: str = "") -> list[Record]:
         """Return a record for each of the plan's specs. The arguments are for the manifest."""

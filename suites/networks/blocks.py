@@ -16,9 +16,9 @@ from suites.networks.parts import OnBatch
 from unified import Sparse
 from unified.forms.base import project
 from unified.graph.batches import GraphBatch
-from unified.kernels import modes
+from unified.kernels import modes, stacks
 from unified.kernels.dropout import dropout
-from unified.kernels.norms import rectified_norm
+from unified.kernels.norms import rectified_norm, rectified_norm_in_stack
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {"relu": nn.ReLU, "elu": nn.ELU, "gelu": nn.GELU}
 
@@ -34,6 +34,8 @@ class BatchNorm(nn.BatchNorm1d, OnBatch):
 
     def forward(self, x: Tensor, batch: Batch) -> Tensor:  # type: ignore[override]
         real = batch.graph.real if self.training and isinstance(batch.graph, GraphBatch) else None
+        if (rows := self._rows_for_kernel_in_stack(x, real)) is not None:
+            return rectified_norm_in_stack(x, self, rows)
         if real is not None:
             y = self._without_padding(x, real[:, None])
         elif len(x) <= 1:
@@ -47,6 +49,13 @@ class BatchNorm(nn.BatchNorm1d, OnBatch):
     def _can_use_kernel(self, x: Tensor) -> bool:
         is_wanted = self.uses_kernel and self.training and x.is_cpu
         return is_wanted and not (modes.traced() or modes.transformed())
+
+    def _rows_for_kernel_in_stack(self, x: Tensor, real: Tensor | None) -> Tensor | None:
+        """Return the number of rows that count, if the kernel can serve a whole stack."""
+        if not (self.uses_kernel and self.training and x.is_cpu and stacks.running()):
+            return None
+        rows = torch.tensor(len(x)) if real is None else real.sum()
+        return rows if modes.whole_batch(rows).min() > 1 else None
 
     def _without_padding(self, x: Tensor, real: Tensor) -> Tensor:
         """Normalise by the `real` rows. It selects with `where`, so as not to wait for a GPU."""

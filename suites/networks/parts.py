@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from suites.data.dataset import arc_types, on_arcs
 from suites.networks.batch import Batch
 from unified import Graph, Layer, layers
+from unified.graph.batches import GraphBatch
 
 # From the graph of a batch to the graph that one layer works on.
 View = Callable[[Graph], Graph]
@@ -48,6 +49,8 @@ def _latest_annotation(graph: Graph, arc_input: str) -> dict[str, Any]:
 
 
 def _build_annotated(graph: Graph, edge_attr: Tensor, arc_input: str) -> Graph:
+    if arc_input == "features" and isinstance(graph, GraphBatch) and graph.real is not None:
+        return graph.with_features(edge_attr)
     ends, count = graph.edge_index, graph.num_vertices
     if arc_input == "features":
         return Graph(ends, count, graph.weight, features=edge_attr, parts=graph.parts)
@@ -57,7 +60,7 @@ def _build_annotated(graph: Graph, edge_attr: Tensor, arc_input: str) -> Graph:
     return Graph(ends[:, arcs], count, types=types, parts=graph.parts)
 
 
-def _one_hot(codes: Tensor, sizes: tuple[int, ...]) -> Tensor:
+def one_hot(codes: Tensor, sizes: tuple[int, ...]) -> Tensor:
     """Expand each column of categories into `size` columns of 0 and 1.
 
     A code that is out of range has no 1. A column of size 0 holds numbers, and stays as it is.
@@ -134,7 +137,7 @@ class Network(nn.Sequential, Trainable):
         `graph` may be PyG's `edge_index`, and `batch` then gives each vertex's graph.
         """
         if self.arc_categories and edge_attr is not None:
-            edge_attr = _one_hot(edge_attr, self.arc_categories)
+            edge_attr = one_hot(edge_attr, self.arc_categories)
         if isinstance(graph, Tensor):
             edge_index = graph
             graph = Graph(edge_index, x.shape[self.vertex_axis], parts=batch)
@@ -301,6 +304,13 @@ def rebuilt(part: nn.Module, replaced: Callable[[nn.Module], nn.Module]) -> Any:
     sequence = copy.copy(part)
     sequence._modules = {key: rebuilt(child, replaced) for key, child in part.named_children()}
     return sequence
+
+
+def leaves(part: nn.Module) -> list[nn.Module]:
+    """Return the parts that `rebuilt` would replace."""
+    if not isinstance(part, nn.Sequential):
+        return [part]
+    return [leaf for child in part.children() for leaf in leaves(child)]
 
 
 def count(network: nn.Module) -> int:

@@ -7,7 +7,6 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from suites.config.recipes import Recipe

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
@@ -20,14 +21,14 @@ from suites.networks.constructors import Constructor
 from suites.networks.readouts import Pool
 from suites.networks.skeletons import Skeleton
 from suites.tasks.pyg_data import Attributes
-from suites.tasks.task import Task, size_in_words, target_in_words
+from suites.tasks.task import StepShape, Task, size_in_words, target_in_words
 from unified import Graph
 from unified.graph.batches import GraphUnion
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
 
-# A padded batch has a power of this for its number of vertices, so that few sizes occur.
+# On a GPU a padded batch has a power of this for its number of vertices, so that few sizes occur.
 GROWTH = 1.125
 
 
@@ -42,6 +43,8 @@ class Graphs(Task):
     search_ranges = {"width": [32, 64, 128, 256], "dropout": "0.0..0.5"}
     has_one_graph = static = False
     rows_on_host = True
+    # The number of vertices to which its batches are padded, or 0.
+    _room = 0
 
     @classmethod
     def describe(cls, data: Dataset) -> str:
@@ -53,6 +56,15 @@ class Graphs(Task):
     @classmethod
     def skeleton(cls, layer: Constructor, recipe: Recipe, layout: Layout) -> Skeleton:
         return stacks.Pooled(layer, recipe, layout, Pool(recipe.network.pool))
+
+    @classmethod
+    def splits_are_alike(cls, data: Dataset) -> bool:
+        return True
+
+    @classmethod
+    def step_shape(cls, data: Dataset, batch: int) -> StepShape:
+        share = min(1, batch / len(data.labels))
+        return StepShape(*(share * size for size in super().step_shape(data, batch)))
 
     @classmethod
     def layout(cls, data: Dataset, split: int | None = None) -> Layout:
@@ -102,19 +114,21 @@ class Graphs(Task):
         return self.pieces(rows)
 
     def room(self, rows: Tensor) -> int:
-        exponent = math.ceil(math.log(self._union.min_padded_size(rows), GROWTH))
-        return math.ceil(GROWTH**exponent)
+        least = self._union.min_padded_size(rows)
+        if self.labels.is_cpu:
+            return least
+        return math.ceil(GROWTH ** math.ceil(math.log(least, GROWTH)))
+
+    def padded_to(self, room: int) -> Self:
+        task = copy.copy(self)
+        task._room = room
+        return task
 
     def batch(self, rows: Tensor) -> Batch:
-        return self.padded_batch(rows, 0)
-
-    def padded_batch(self, rows: Tensor, room: int) -> Batch:
-        graph, edge_attr = self._union.cut(rows, room), self.edge_attr
+        graph, edge_attr = self._union.cut(rows, self._room), self.edge_attr
         scored = torch.arange(len(rows), device=self.labels.device)
         labels = self.labels.index_select(0, graph.chosen)
-        if edge_attr is not None and room:  # a layer that reads them is refused a padded batch
-            edge_attr = edge_attr[:0]
-        elif edge_attr is not None:
+        if edge_attr is not None:
             edge_attr = edge_attr.index_select(0, graph.selected_arcs.which)
         if not graph.num_vertices:  # a Graph needs a vertex, so it gets one that is in no row
             placeholder = Graph([[], []], 1, parts=[len(rows)])

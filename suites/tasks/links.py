@@ -59,6 +59,10 @@ class Links(Vertices):
         return data if data.pairs is not None else links.held_out(data, split)
 
     @classmethod
+    def splits_are_alike(cls, data: Dataset) -> bool:
+        return False  # each has its own training edges
+
+    @classmethod
     def trivial(cls, data: Dataset, target: Target, rows: np.ndarray) -> dict[str, np.ndarray]:
         assert data.pairs is not None
         arcs = data.graph.adjacency(weighted=False)

@@ -14,7 +14,7 @@ from suites.networks.batch import Batch, Layout
 from suites.networks.constructors import Constructor
 from suites.networks.signal_stages import SignalStages
 from suites.networks.skeletons import Skeleton
-from suites.tasks.task import Task, size_in_words, target_in_words
+from suites.tasks.task import StepShape, Task, size_in_words, target_in_words
 
 
 class Signals(Task):
@@ -40,6 +40,17 @@ class Signals(Task):
     @classmethod
     def skeleton(cls, layer: Constructor, recipe: Recipe, layout: Layout) -> Skeleton:
         return SignalStages(layer, recipe, layout)
+
+    @classmethod
+    def splits_are_alike(cls, data: Dataset) -> bool:
+        """They are, unless each finds a graph of nearest neighbours in its own training rows."""
+        return data.measurements is None or not data.measurements.neighbours
+
+    @classmethod
+    def step_shape(cls, data: Dataset, batch: int) -> StepShape:
+        signals, graph = min(batch, len(data.labels)), data.graph
+        values = signals * graph.num_vertices
+        return StepShape(values, signals * graph.num_arcs, values)
 
     @property
     def steps(self) -> int:

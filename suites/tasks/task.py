@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+import copy
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -31,6 +32,14 @@ if TYPE_CHECKING:
 
 # What a network is given: a batch whose features may be sparse, a dense one, or PyG's `Data`.
 Feed = Literal["sparse", "dense", "pyg"]
+
+
+class StepShape(NamedTuple):
+    """About how many vertices, arcs and nonzero features one training step works on."""
+
+    vertices: float
+    arcs: float
+    inputs: float
 
 
 class Task(abc.ABC):
@@ -79,6 +88,17 @@ class Task(abc.ABC):
     def at(cls, data: Dataset, split: int) -> Dataset:
         """Return the data as the trials of that split may see it."""
         return fitting.for_split(data, split)
+
+    @classmethod
+    def splits_are_alike(cls, data: Dataset) -> bool:
+        """Say whether the tasks of two splits differ only in their rows and in `of_split`."""
+        return False
+
+    @classmethod
+    def step_shape(cls, data: Dataset, batch: int) -> StepShape:
+        """Return the size of a step. By default it sees the whole graph once."""
+        vertices = data.graph.num_vertices
+        return StepShape(vertices, data.graph.num_arcs, vertices * nonzeros_in_a_row(data))
 
     @classmethod
     def target_of(cls, data: Dataset, train: np.ndarray, metric: str = "") -> Target:
@@ -164,6 +184,28 @@ class Task(abc.ABC):
         """Keep what `pyg_data` needs."""
         raise Unsuited("a whole network predicts vertices, graphs or links, and this task has none")
 
+    def of_split(self) -> dict[str, Tensor]:
+        """Return by name the tensors that may differ in another split, if `splits_are_alike`."""
+        tensors = {
+            "validation": self.rows["validation"],
+            "labels": self.labels,
+            "x": self.x,
+            "edge_attr": self.edge_attr,
+            "units": self.target.units,
+        }
+        return {name: value for name, value in tensors.items() if isinstance(value, Tensor)}
+
+    def with_split(self, tensors: Mapping[str, Tensor]) -> Self:
+        """Return a copy that has these tensors in place of those that `of_split` names so."""
+        task = copy.copy(self)
+        task.rows = self.rows | {"validation": tensors.get("validation", self.rows["validation"])}
+        task.labels, task.x = tensors.get("labels", self.labels), tensors.get("x", self.x)
+        task.edge_attr = tensors.get("edge_attr", self.edge_attr)
+        if "units" in tensors:
+            task.target = copy.copy(self.target)
+            task.target.units = tensors["units"]
+        return task
+
     @abc.abstractmethod
     def pieces(self, rows: Tensor) -> Sequence[Tensor]:
         """Return these rows in their order, as many at a time as one batch takes."""
@@ -173,12 +215,18 @@ class Task(abc.ABC):
         """Cut a batch on the device, so that a replayed step needs only its rows."""
 
     def room(self, rows: Tensor) -> int:
-        """Return the size to which a GPU pads the batch of these rows, if it is not `static`."""
-        raise NotImplementedError
+        """Return the size to which the batch of these rows is padded. It is 0 if `static`.
 
-    def padded_batch(self, rows: Tensor, room: int) -> Batch:
-        """Cut a batch of this size from rows that lie on the device. With 0 it is not padded."""
-        raise NotImplementedError
+        `rows` may be a stack's, [members, rows]. Every member's batch then fits.
+        """
+        return 0
+
+    def padded_to(self, room: int) -> Self:
+        """Return a task whose batches have this size, and whose rows may lie on the device.
+
+        With 0 they are not padded.
+        """
+        return self
 
     def pyg_data(self, batch: Batch, rows: Tensor) -> Data:
         """Return the batch of these rows as PyG has it, with no label but the training rows'."""
@@ -224,6 +272,12 @@ def tensor(x: Any, device: str) -> Tensor:
     # Arrays that came through Ray are read-only, which torch can't share.
     array = np.require(x.toarray() if sp.issparse(x) else x, np.float32, ["C", "W"])
     return torch.from_numpy(array).to(device)
+
+
+def nonzeros_in_a_row(data: Dataset) -> float:
+    """Return the mean number of nonzero entries in a row of the features."""
+    x: Any = data.features
+    return (x.nnz if sp.issparse(x) else np.count_nonzero(x)) / max(x.shape[0], 1)
 
 
 def size_in_words(data: Dataset) -> str:

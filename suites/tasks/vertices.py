@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 
@@ -22,7 +21,7 @@ from suites.networks.skeletons import Skeleton
 from suites.store.units import Units
 from suites.tasks import grouping
 from suites.tasks.pyg_data import Attributes
-from suites.tasks.task import Task, size_in_words, target_in_words
+from suites.tasks.task import Task, nonzeros_in_a_row, size_in_words, target_in_words
 from unified import Sparse
 
 if TYPE_CHECKING:
@@ -30,6 +29,8 @@ if TYPE_CHECKING:
 
 # Features stay sparse if less than this share of their entries is nonzero.
 SPARSE_BELOW = 0.1
+# These attributes of a whole network's `Data` depend on the split.
+PYG_LABELS = ("y", "train_mask")
 
 
 class Vertices(Task):
@@ -54,10 +55,13 @@ class Vertices(Task):
     def units(cls, data: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
         return grouping.of_vertices(data, splits, part)
 
+    @classmethod
+    def splits_are_alike(cls, data: Dataset) -> bool:
+        return True
+
     def _features(self, data: Dataset, device: str) -> Any:
         x: Any = data.features
-        filled = x.nnz if sp.issparse(x) else np.count_nonzero(x)
-        if self.feed != "sparse" or filled >= SPARSE_BELOW * x.shape[0] * x.shape[1]:
+        if self.feed != "sparse" or nonzeros_in_a_row(data) >= SPARSE_BELOW * x.shape[1]:
             return super()._features(data, device)
         return Sparse.from_scipy(x, torch.float32, torch.device(device))
 
@@ -67,6 +71,16 @@ class Vertices(Task):
         attributes = Attributes(data, self.target, train, self.x)
         graph = attributes.of_graph(Batch(self.x, self.graph, self.edge_attr))
         self._pyg_data = Data(**graph, y=attributes.y, train_mask=attributes.train_mask)
+
+    def of_split(self) -> dict[str, Tensor]:
+        names = PYG_LABELS if self.feed == "pyg" else ()
+        return super().of_split() | {name: self._pyg_data[name] for name in names}
+
+    def with_split(self, tensors: Mapping[str, Tensor]) -> Self:
+        task = super().with_split(tensors)
+        if labels := {name: tensors[name] for name in PYG_LABELS if name in tensors}:
+            task._pyg_data = copy.copy(self._pyg_data).update(labels)
+        return task
 
     def pieces(self, rows: Tensor) -> Sequence[Tensor]:
         return [rows]

@@ -99,7 +99,7 @@ def users_modules(network: nn.Module) -> list[nn.Module]:
     ]
 
 
-def _outside_variables(network: nn.Module) -> Callable[[], list[Any]]:
+def outside_variables(network: nn.Module) -> Callable[[], list[Any]]:
     """Return a function that describes the global, enclosed and class variables of users' code."""
     modules = users_modules(network)
     finder = Finder(map(type, modules))
@@ -114,7 +114,7 @@ def obstacles(network: nn.Module) -> Iterator[list[str]]:
 
     A replay runs no Python. So a draw on the host, or a count of steps, would stand still.
     """
-    variables = _outside_variables(network)
+    variables = outside_variables(network)
     before = variables()
     with host_side_effects(network) as reasons:
         with warnings.catch_warnings(record=True) as caught, _sync_debug_mode("warn"):

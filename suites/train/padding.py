@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -20,40 +21,46 @@ from unified.graph.batches import PaddedBatchError
 TOLERANCES = {"outputs": 1e-3, "gradients": GRADIENT_TOLERANCE, "buffers": 1e-3}
 
 
-class PaddedSteps(Step):
+class StepsBySize(Step):
     """A captured step for each number of graphs and each size, all on one optimiser.
 
-    If the network would notice the padding, its steps are eager and unpadded, and `notes` says why.
+    `padded_loss(rows, room)` is what is captured, and `loss(rows)` serves the eager steps.
     """
 
-    def __init__(self, network: nn.Module, task: Task, optimiser: torch.optim.Optimizer) -> None:
-        super().__init__(lambda rows: task.loss(network, rows), optimiser, True, network)
-        self._task = task
+    def __init__(
+        self,
+        loss: Callable[[Tensor], Tensor],
+        padded_loss: Callable[[Tensor, int], Tensor],
+        task: Task,
+        optimiser: torch.optim.Optimizer,
+        network: nn.Module,
+        generators: Sequence[torch.Generator] = (),
+    ) -> None:
+        super().__init__(loss, optimiser, True, network, generators=generators)
+        self._padded_loss, self._task = padded_loss, task
         # The key is the number of graphs and the padded size.
         self._steps: dict[tuple[int, int], Step] = {}
 
     def is_warm(self, rows: Tensor) -> bool:
         if not self._capture:
             return super().is_warm(rows)
-        step = self._steps.get((len(rows), self._task.room(rows)))
+        step = self._steps.get((rows.shape[-1], self._task.room(rows)))
         return step is not None and step.is_warm(rows)
 
     def __call__(self, rows: Tensor) -> Tensor:
-        if self._capture and not self._steps:
-            reason = obstacle(self._network, self._task, rows)
-            if reason:
-                self._stay_eager(reason)
         if not self._capture:
             return super().__call__(rows)
-        task, room = self._task, self._task.room(rows)
-
-        def loss(rows: Tensor) -> Tensor:
-            return task.loss_on(self._network, task.padded_batch(rows, room), rows)
-
-        if (len(rows), room) not in self._steps:
-            self._steps[len(rows), room] = Step(loss, self.optimiser, True, self._network)
-        step = self._steps[len(rows), room]
-        step_loss = step(rows.to(task.labels.device, non_blocking=True))
+        graphs, room = rows.shape[-1], self._task.room(rows)
+        if (graphs, room) not in self._steps:
+            self._steps[graphs, room] = Step(
+                lambda rows: self._padded_loss(rows, room),
+                self.optimiser,
+                True,
+                self._network,
+                generators=self._generators,
+            )
+        step = self._steps[graphs, room]
+        step_loss = step(rows.to(self._task.labels.device, non_blocking=True))
         self.captured |= step.captured
         if step.notes:
             self.close()
@@ -63,6 +70,26 @@ class PaddedSteps(Step):
     def close(self) -> None:
         super().close()
         self._steps.clear()
+
+
+class PaddedSteps(StepsBySize):
+    """The captured steps of a single network.
+
+    If the network would notice the padding, its steps are eager and unpadded, and `notes` says why.
+    """
+
+    def __init__(self, network: nn.Module, task: Task, optimiser: torch.optim.Optimizer) -> None:
+        def loss(rows: Tensor, room: int = 0) -> Tensor:
+            return task.padded_to(room).loss(network, rows)
+
+        super().__init__(loss, loss, task, optimiser, network)
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        if self._capture and not self._steps:
+            reason = obstacle(self._network, self._task, rows)
+            if reason:
+                self._stay_eager(reason)
+        return super().__call__(rows)
 
 
 class _WithoutDropout(TorchFunctionMode):
@@ -108,7 +135,7 @@ def _one_pass(network: nn.Module, task: Task, rows: Tensor, room: int) -> dict[s
     """Run a copy forwards and backwards without dropout, and return what `TOLERANCES` names."""
     clone = copy.deepcopy(network).train()
     with randomness.seeded(0, task.labels.device.type), _WithoutDropout():
-        outputs = task.outputs_on(clone, task.padded_batch(rows, room), rows)
+        outputs = task.padded_to(room).outputs(clone, rows)
         direction = torch.randn_like(outputs)
         parameters = trainable_parameters(clone)
         gradients = torch.autograd.grad(outputs, parameters, direction, materialize_grads=True)

@@ -157,20 +157,25 @@ class SingleTrainer(Trainer):
             "epoch": state.epoch,
             "curves": state.curves,
             "best": (state.best, state.lowest, state.best_epoch),
+            **({"ended": (state.end, state.diverged)} if self.finished else {}),
             "step_ms": self._warm_step_times(),
         }
 
     def resume(self, checkpoint: checkpoints.Checkpoint | None) -> None:
         content = checkpoint.load() if checkpoint else b""
-        if not content:
-            return
-        saved, state = checkpoints.restored(content, self.device), self.state
+        if content:
+            self.restore(checkpoints.restored(content, self.device))
+
+    def restore(self, saved: checkpoints.State) -> None:
+        """Go on from what `checkpoint_state` returned."""
+        state = self.state
         self.network.replay_epochs(saved["epoch"])
         self.network.load_state_dict(saved["network"])
         self.step.optimiser.load_state_dict(saved["optimiser"])
         randomness.restore(saved)
         state.epoch, state.curves = saved["epoch"], saved["curves"]
         state.best, state.lowest, state.best_epoch = saved["best"]
+        state.end, state.diverged = saved.get("ended", (state.end, state.diverged))
         self._earlier_ms = saved["step_ms"]
 
 

@@ -103,7 +103,7 @@ def step_of(spec, network, task):
     rows, room = rows.to("meta"), task.room(rows)
 
     def padded_loss(rows):
-        return task.loss_on(network, task.padded_batch(rows, room), rows)
+        return task.padded_to(room).loss(network, rows)
 
     step = Step(padded_loss, optimiser, capture=False)
     return lambda: step(rows)

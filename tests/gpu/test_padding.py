@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from suites.data import generated
-from suites.train import checkpoints, padding
+from suites.train import padding
 from suites.train.setup import Setup
 from suites.train.stacked import trainer
 from suites.train.stacked.members import Member
@@ -82,13 +82,20 @@ def test_a_network_that_would_notice_the_padding_gets_none(model, why):
     assert why in note.text
 
 
-def test_a_stacks_replayed_step_is_its_eager_one():
-    specs = plan(toy("signal"), device="cuda", seeds=2, rate=[0.1, 0.2]).specs
-    setup, curves = Setup(specs[0], toy("signal")), []
+@pytest.mark.parametrize(
+    ("data", "asked"),
+    [
+        (toy("signal"), {"rate": [0.1, 0.2]}),
+        (generated.colourings("toy", None, 42), {"batch": 8, "optimiser": "sgd", "epochs": 3}),
+    ],
+    ids=["signals", "graphs"],
+)
+def test_a_stacks_replayed_step_is_its_eager_one(data, asked):
+    specs = plan(data, device="cuda", seeds=2, **asked).specs
+    setup, curves = Setup(specs[0], data), []
     for captured in (True, False):
         task = setup.task()
-        members = [Member(setup.beside(spec), task, checkpoints.NOWHERE) for spec in specs]
-        stack = trainer.StackedTrainer(members, task)
+        stack = trainer.StackedTrainer([Member(setup.beside(spec), task) for spec in specs])
         stack.step._capture = captured
         stack.train_until(math.inf, lambda done: None)
         assert (stack.step.captured, stack.step.notes) == (captured, [])

@@ -105,6 +105,43 @@ class Reversed(Plain):
         return y
 
 
+class Passing(torch.nn.Module):
+    """A module with no S, and a dropout of its own."""
+
+    def __init__(self, in_channels, out_channels):
+        super().__init__()
+        self.linear, self.dropout = torch.nn.Linear(in_channels, out_channels), torch.nn.Dropout()
+
+    def forward(self, x, edge_index):
+        x = self.linear(self.dropout(x))
+        return x.index_add(0, edge_index[1], x[edge_index[0]] / 4)
+
+
+class Watched(Passing):
+    def __init__(self, in_channels, out_channels):
+        super().__init__(in_channels, out_channels)
+        self.linear.register_forward_hook(lambda module, inputs, output: None)
+
+
+TALLY = [0]
+
+
+class Tallying(Passing):
+    def forward(self, x, edge_index):
+        TALLY[0] += 1
+        return super().forward(x, edge_index)
+
+
+class Calibrated(Passing):
+    """Its gain depends on the mode of its first call, which a comparison of one pass can't see."""
+
+    gain = None
+
+    def forward(self, x, edge_index):
+        self.gain = self.gain or 1 + self.training
+        return self.gain * super().forward(x, edge_index)
+
+
 class Thinned(layers.GCN):
     def forward(self, x, graph):
         return super().forward(x, graph.edge_index[:, ::2] if self.training else graph)

@@ -28,7 +28,7 @@ PATIENCE = 600
 # Ten trials of under a second.
 SWEEP = (
     "--datasets digits_500 --models gcn,gat --seeds 5 --splits 1 --epochs 30 --set width=8 "
-    "--threads 1 --device cpu"
+    "--threads 1 --device cpu --stack 1"
 )
 # The command itself, but with checkpoints often enough for short trials to have some.
 LAUNCH = """

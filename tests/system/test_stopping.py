@@ -167,3 +167,5 @@ def test_a_killed_stack_resumes(shell, results, reference):
     output = shell.forked(f"{RUN} --stack 5", prelude=SAY_WHERE_A_STACK_BEGINS).ends()
     assert int(re.search(r"begins at (\d+)", output)[1]) > 0
     assert_near(results, reference)
+    shell.forked(f"run {SWEEP} --stack 5 --out unbroken --no-tracking").ends()
+    assert_whole(results, Results(shell.folder / "unbroken"))

@@ -13,6 +13,7 @@ from unified.graph import weighting
 from unified.graph.batches import GraphUnion, PaddedBatchError
 from unified.kernels import backends, numba_backend, torch_backend
 from unified.kernels.rows import PIECE
+from unified.kernels.stacks import Stack
 from unified.layers.chebnet import scaled_laplacian
 
 SIZES = [4, 0, 1, 7, 3, 5, 2]
@@ -111,10 +112,40 @@ def test_a_users_operator_is_built_on_the_batch():
     torch.testing.assert_close(cut.operator(over_size, like=like).to_dense(), cut.dense() / 11)
 
 
+@pytest.mark.parametrize("backend", ["numba", "torch"])
+def test_each_member_of_a_stack_gets_the_batch_of_its_own_graphs(backend, monkeypatch):
+    monkeypatch.setattr(backends, "_chosen", lambda device: (backend, ""))
+    whole, choices = union(), torch.tensor([[3, 0, 6], [1, 2, 1], [5, 5, 4]])
+    room = whole.min_padded_size(choices)
+    x = torch.randn(3, room, 1, 2, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+
+    def results(chosen, x):
+        cut = whole.cut(chosen, room)
+        arcs, matrix = cut.arcs(like=x), cut.operator(weighting.normalised, True, like=x)
+        return cut.parts, arcs.target, arcs.ordered(cut.weight), matrix.times(x, add=x[:1])
+
+    alone = zip(*map(results, choices, x), strict=True)
+    together = Stack([torch.Generator()] * 3).map(results, choices, x)
+    torch.testing.assert_close(together, tuple(map(torch.stack, alone)))
+
+
 @pytest.mark.parametrize("chosen", CHOICES, ids=str)
-def test_torchs_kernels_cut_what_numbas_do(chosen, monkeypatch):
+def test_a_padded_batch_has_its_arcs_weights_and_features_in_their_places(chosen):
+    whole, built = union(), built_from(chosen)
+    cut = whole.cut(torch.tensor(chosen), whole.min_padded_size(torch.tensor(chosen)) + 5)
+    features = whole.graph.weight[cut.selected_arcs.which, None]
+    arcs, annotated = cut.arcs(), cut.with_features(features)
+    assert torch.equal(arcs.ordered(cut.weight), arcs.weight)
+    assert torch.equal(arcs.ordered(annotated.features)[: built.num_arcs, 0], built.arcs().weight)
+    assert cut.features is None
+
+
+@pytest.mark.parametrize("room", [0, 40])
+@pytest.mark.parametrize("chosen", CHOICES, ids=str)
+def test_torchs_kernels_cut_what_numbas_do(chosen, room, monkeypatch):
     def cut():
-        matrix = union().cut(torch.tensor(chosen)).operator(weighting.mean, like=torch.empty(0))
+        batch = union().cut(torch.tensor(chosen), room)
+        matrix = batch.operator(weighting.mean, like=torch.empty(0))
         return matrix.rows, matrix.columns, matrix.values, matrix.transposed_values
 
     expected = cut()

@@ -2,11 +2,13 @@
 
 An operator of the union is block-diagonal, and so is its transpose. So each is prepared once, and a
 batch gathers its blocks where they lie, on any device. A batch may be padded to a given size, with
-vertices that have loops alone: its shapes then don't depend on which graphs it holds.
+vertices that have loops alone: its shapes then don't depend on which graphs it holds. So a GPU can
+replay a step on it, and each member of a stack can hold other graphs.
 """
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 from collections.abc import Callable, Hashable
@@ -27,7 +29,7 @@ T = TypeVar("T")
 
 
 class PaddedBatchError(ValueError):
-    """A padded batch was asked for its arcs, which only a batch without padding can give."""
+    """A padded batch was asked for its list of arcs, which only one without padding can give."""
 
 
 class Spans:
@@ -42,7 +44,11 @@ class Spans:
 
     def count(self, chosen: Tensor) -> int:
         """Count the items of the chosen graphs, whose numbers lie on the host."""
-        return int(self.sizes[chosen.numpy()].sum())
+        return int(self.counts(chosen))
+
+    def counts(self, chosen: Tensor) -> np.ndarray:
+        """Count the items of each batch of `chosen` [..., graphs]."""
+        return self.sizes[chosen.numpy()].sum(-1)
 
 
 class Selection(NamedTuple):
@@ -53,7 +59,7 @@ class Selection(NamedTuple):
 
     which: Tensor  # for each item, its number in the union
     owner: Tensor  # for each item, the position of its graph in the batch
-    shift: Tensor  # for each graph, how far back its items have moved
+    shift: Tensor  # for each graph and then for the padding, how far back its items have moved
 
 
 class GraphUnion:
@@ -74,17 +80,23 @@ class GraphUnion:
         """Return the batch of the graphs with these numbers.
 
         `room` is the number of vertices to pad it to, which is at least `min_padded_size(chosen)`.
-        Without it there is no padding, and `chosen` must lie on the host.
+        Without it there is no padding, and `chosen` must lie on the host. With it, each member of a
+        running stack may choose its own graphs.
         """
         return GraphBatch(self, chosen, room)
 
     def min_padded_size(self, chosen: Tensor) -> int:
-        """Return the fewest vertices to which this batch can be padded.
+        """Return the fewest vertices to which each batch of `chosen` [..., graphs] can be padded.
 
         It leaves some vertices to spare, on which the spare entries lie.
         """
-        vertices, arcs = self.vertices.count(chosen), self.arcs.count(chosen)
-        return max(vertices + vertices // 64 + 1, math.ceil((vertices + arcs) / self.density))
+        vertices, arcs = self.vertices.counts(chosen), self.arcs.counts(chosen)
+        sizes = np.maximum(vertices + vertices // 64 + 1, (vertices + arcs) / self.density)
+        return math.ceil(sizes.max())
+
+    def padded_size(self, room: int, items: Spans) -> int:
+        """Return how many of these arcs or entries a batch has that is padded to `room`."""
+        return math.ceil(room * self.density * self.cached(_max_fill, items))
 
     @functools.cached_property
     def density(self) -> float:
@@ -110,9 +122,6 @@ class _Blocks:
         self.starts = torch.stack([rows.starts[:-1], columns.starts[:-1]], 1).to(device)
         ends = [rows.index, columns.index, rows.order, columns.order]
         self.ends = torch.stack(ends, 1).to(device)
-        # The most entries that any graph has for each of its arcs and vertices.
-        graph_sizes = (union.vertices.sizes + union.arcs.sizes).clip(1)
-        self.max_fill = (self.entries.sizes / graph_sizes).max()
 
 
 class GraphBatch(Graph):
@@ -120,6 +129,8 @@ class GraphBatch(Graph):
 
     What it can't gather, such as a user's operator, it builds as any graph does, on the host.
     """
+
+    _features: Tensor | None = None
 
     def __init__(self, union: GraphUnion, chosen: Tensor, room: int) -> None:
         self._union, self._room = union, room
@@ -129,14 +140,39 @@ class GraphBatch(Graph):
         self.chosen = chosen.to(union.device, non_blocking=True)
         self.vertices = self._select(union.vertices, room)
 
-    def _run(self, kernel: str, *arguments: Any) -> Any:
-        # Numba's kernels make no padding, which only a GPU gains by.
-        backend = "torch" if self._room else "auto"
-        return backends.run(kernel, backend, self._device_type, *arguments)
+    def _for_each_member(
+        self, cut: Callable[..., tuple[Tensor, ...]], *tensors: Tensor
+    ) -> tuple[Tensor, ...]:
+        """Call a kernel. In a stack, it gets the tensors of all members at once."""
+        return modes.beneath_vmap(cut, *tensors) if modes.batched(self.chosen) else cut(*tensors)
 
     def _select(self, spans: Spans, padded_size: int) -> Selection:
         size = padded_size if self._room else spans.count(self._requested)
-        return Selection(*self._run("spans", spans.table, self.chosen, size))
+
+        def cut(chosen: Tensor) -> tuple[Tensor, ...]:
+            return backends.run("spans", "auto", self._device_type, spans.table, chosen, size)
+
+        return Selection(*self._for_each_member(cut, self.chosen))
+
+    def _fill_cache(self, key: tuple[Any, ...]) -> None:
+        """Stay in the running stack if each member has its own graphs, and so its own results."""
+        if not modes.batched(self.chosen):
+            return super()._fill_cache(key)
+        build, *args = key
+        with torch.no_grad():
+            self._cache[key] = build(self, *args)
+
+    def with_features(self, features: Tensor) -> GraphBatch:
+        """Return this batch with a row of these features on each of its `selected_arcs`."""
+        annotated = copy.copy(self)
+        annotated._features = features
+        return annotated
+
+    @property
+    def features(self) -> Tensor | None:
+        if self._features is None:
+            return None
+        return self._features.to(self._device, torch.float64, copy=True)
 
     @property
     def real(self) -> Tensor | None:
@@ -145,10 +181,8 @@ class GraphBatch(Graph):
 
     @functools.cached_property
     def selected_arcs(self) -> Selection:
-        """The arcs of the union that the batch holds. A padded batch refuses to say."""
-        if self._room:
-            raise PaddedBatchError("it reads the arcs themselves, and not only their operators")
-        return self._select(self._union.arcs, 0)
+        """The arcs of the union that the batch holds, padded as the entries of `arcs()` are."""
+        return self._select(self._union.arcs, self._union.padded_size(self._room, self._union.arcs))
 
     @property
     def num_vertices(self) -> int:
@@ -164,13 +198,15 @@ class GraphBatch(Graph):
 
     @property
     def edge_index(self) -> Tensor:
+        if self._room:
+            raise PaddedBatchError("it reads the arcs themselves, and not only their operators")
         ends, arcs = self._union.cached(_union_ends), self.selected_arcs
         return (ends.index_select(1, arcs.which) - self.vertices.shift[arcs.owner]).to(self._device)
 
     @property
     def weight(self) -> Tensor:
         weight = self._union.cached(_union_weight)
-        return weight.index_select(0, self.selected_arcs.which).to(self._device)
+        return self._gather_values(weight, self.selected_arcs).to(self._device)
 
     @functools.cached_property
     def _arc_list(self) -> ArcList:  # type: ignore[override]
@@ -182,6 +218,8 @@ class GraphBatch(Graph):
         return True
 
     def _has(self, values: str) -> bool:
+        if values == "features":
+            return self._features is not None
         return values == "weight" and super()._has(values)
 
     @functools.cached_property
@@ -217,14 +255,17 @@ class GraphBatch(Graph):
         rows, columns, entries = self._gather_pattern(blocks)
         weight = self._gather_values(union_weight, entries)
         # It must not refer to the batch, which its own cache would then keep from being freed.
-        positions = functools.partial(_positions, self._union, self._requested, self._room, loops)
+        find = _positions_with_loops if loops else _positions
+        positions = functools.partial(find, self._union, self._requested, self._room)
         return Arcs(Sparse.ones(rows, columns), weight, False, positions)
 
     def _gather_pattern(self, blocks: _Blocks) -> tuple[Rows, Rows, Selection]:
-        padded_size = math.ceil(self._room * self._union.density * blocks.max_fill)
-        entries = self._select(blocks.entries, padded_size)
+        entries = self._select(blocks.entries, self._union.padded_size(self._room, blocks.entries))
         # No row is cut into pieces, whose number would depend on the graphs.
-        tensors = self._run("blocks", blocks.starts, blocks.ends, *self.vertices, *entries)
+        cut = functools.partial(
+            backends.run, "blocks", "auto", self._device_type, blocks.starts, blocks.ends
+        )
+        tensors = self._for_each_member(cut, *self.vertices, *entries)
         return Rows(*tensors[:4]), Rows(*tensors[4:]), entries
 
     def _gather_values(self, union_values: Tensor, entries: Selection) -> Tensor:
@@ -232,6 +273,11 @@ class GraphBatch(Graph):
         if self._room:
             return values * (entries.owner < len(self.chosen))  # 0 on padding
         return values
+
+
+def _max_fill(union: GraphUnion, items: Spans) -> float:
+    """Return the most items that any graph has for each of its arcs and vertices."""
+    return float((items.sizes / (union.vertices.sizes + union.arcs.sizes).clip(1)).max())
 
 
 def _union_ends(union: GraphUnion) -> Tensor:
@@ -259,8 +305,21 @@ def _union_arcs(union: GraphUnion, loops: bool, dtype: torch.dtype) -> tuple[_Bl
     return _Blocks(union, arcs.pattern), arcs.weight.to(union.device)
 
 
-def _positions(
-    union: GraphUnion, chosen: Tensor, room: int, loops: bool
+def _union_moves(union: GraphUnion) -> Tensor:
+    """Return how far from each entry its arc stands in the list. That is the same in any batch."""
+    place = union.graph.arcs().place
+    return (place - torch.arange(len(place), dtype=place.dtype, device="cpu")).to(union.device)
+
+
+def _positions(union: GraphUnion, chosen: Tensor, room: int) -> tuple[Tensor, None]:
+    """Find the `Arcs.place` of a batch's own arcs. An entry of the padding has its own number."""
+    batch = GraphBatch(union, chosen, room)
+    moves = batch._gather_values(union.cached(_union_moves), batch.selected_arcs)
+    return moves + torch.arange(len(moves), dtype=moves.dtype, device=moves.device), None
+
+
+def _positions_with_loops(
+    union: GraphUnion, chosen: Tensor, room: int
 ) -> tuple[Tensor, Loops | None]:
     """Find a batch's `Arcs.place` and `Arcs.loops`, by indexing its arcs as any graph does."""
-    return Graph.arcs(GraphBatch(union, chosen, room), loops=loops).find_positions()
+    return Graph.arcs(GraphBatch(union, chosen, room), loops=True).find_positions()

@@ -126,10 +126,17 @@ class Sparse:
 
     @property
     def targets(self) -> Tensor:
-        """The row of each entry, as int32. It is computed once."""
+        """The row of each entry, as int32. It is computed once, outside a stack."""
+        if self._differs_by_member:
+            return self.columns.index.index_select(0, self.rows.order)
         if "targets" not in self._cache:
             self._cache_targets()
         return self._cache["targets"]
+
+    @property
+    def _differs_by_member(self) -> bool:
+        """Whether each member of the running stack has a pattern of its own."""
+        return stacks.running() is not None and modes.batched(self.rows.index)
 
     @torch.compiler.disable
     def _cache_targets(self) -> None:
@@ -189,26 +196,48 @@ class Sparse:
         if x.dtype != values.dtype:
             raise ValueError(f"the matrix is {self.dtype} and x is {x.dtype}")
         if stack := stacks.running():
-            shared = stack, rows, columns, scale, add_scale, backend
-            operands = values, *ops.in_heads(values, x, add)
-            y = modes.beneath_vmap(lambda *stacked: stacks.products(*stacked, *shared), *operands)
+            signal, add = ops.in_heads(values, x, add)
+            if self._differs_by_member:
+                add = None if add is None else add.expand(rows.count, -1, -1)
+                operands = values, self.transposed_values, signal, add
+                y = self._on_stack(stack, Sparse._spread_with, operands, backend, scale, add_scale)
+            else:
+                shared = stack, rows, columns, scale, add_scale, backend
+                y = modes.beneath_vmap(
+                    lambda *stacked: stacks.products(*stacked, *shared), values, signal, add
+                )
             return y.view(rows.count, *x.shape[1:])
         return ops.times(
             values, x, add, self.transposed_values, *rows, *columns, scale, add_scale, backend
         )
 
+    def _spread_with(
+        self,
+        values: Tensor,
+        transposed_values: Tensor | None,
+        x: Tensor,
+        add: Tensor | None,
+        backend: str,
+        scale: float,
+        add_scale: float,
+    ) -> Tensor:
+        """Multiply as `spread` does, with these values on the pattern."""
+        matrix = Sparse(values, self.rows, self.columns, transposed_values)
+        return matrix.spread(x, backend, scale, add, add_scale)
+
     def _on_stack(
         self,
         stack: stacks.Stack,
         method: Callable[..., Tensor],
-        tensors: tuple[Tensor, ...],
+        tensors: tuple[Tensor | None, ...],
         *options: Any,
     ) -> Tensor:
-        """Call a method for all members of the stack at once, on a copy of the pattern for each."""
+        """Call a method for all members of the stack at once, on a block-diagonal pattern."""
 
-        def rule(*stacked: Tensor) -> Tensor:
+        def rule(*stacked: Tensor | None) -> Tensor:
             pattern = Sparse.ones(*stack.repeated(self.rows, self.columns))
-            y = method(pattern, *(tensor.flatten(0, 1) for tensor in stacked), *options)
+            joined = (None if tensor is None else tensor.flatten(0, 1) for tensor in stacked)
+            y = method(pattern, *joined, *options)
             return y.unflatten(0, (len(stack), len(y) // len(stack)))
 
         return modes.beneath_vmap(rule, *tensors)
@@ -258,6 +287,9 @@ class Sparse:
         self._check_signals(target, source)
         if probe.shape != source.shape[1:] or probe.dtype != source.dtype:
             raise ValueError(f"the probe must be {list(source.shape[1:])}, in the signals' type")
+        if self._differs_by_member:  # the kernel can't take both a pattern and a probe for each
+            ends = target.index_select(0, self.targets) + source.index_select(0, self.rows.index)
+            return (torch.nn.functional.leaky_relu(ends, slope) * probe).sum(2)
         if stacks.running():
             # The kernel has one probe for each head, so here the members are further heads.
             def rule(target: Tensor, source: Tensor, probe: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -17,6 +17,8 @@ from torch.autograd import forward_ad
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 from unified.kernels.precision import without_autocast
+
+T = TypeVar("T", bound=Tensor | tuple[Tensor, ...])
 
 
 def transformed(*gradients: Tensor) -> bool:
@@ -57,11 +59,24 @@ def wants_gradient(tensor: Tensor) -> bool:
     return tensor.requires_grad or (transformed() and torch.func.debug_unwrap(tensor).requires_grad)
 
 
-def beneath_vmap(rule: Callable[..., Tensor], *tensors: Tensor | None) -> Tensor:
+def batched(tensor: Tensor) -> bool:
+    """Say whether the tensor has other values for each member of vmap's batch."""
+    return _functorch.is_batchedtensor(tensor)
+
+
+def whole_batch(tensor: Tensor) -> Tensor:
+    """Return all the values of a `batched` tensor with vmap's axis first, and another as it is."""
+    if not batched(tensor):
+        return tensor
+    return _functorch.get_unwrapped(tensor).movedim(_functorch.maybe_get_bdim(tensor), 0)
+
+
+def beneath_vmap(rule: Callable[..., T], *tensors: Tensor | None) -> T:
     """Apply `rule` to the whole batch, outside the `torch.vmap` that is running.
 
-    The rule gets each tensor with vmap's axis first, and returns one tensor of that layout. This
-    does what the `vmap` method of an `autograd.Function` does, without its 0.3 ms for each call.
+    The rule gets each tensor with vmap's axis first, and returns one of that layout, or a tuple of
+    them. This does what the `vmap` method of an `autograd.Function` does, without its 0.3 ms for
+    each call.
     """
     transform: Any = retrieve_current_functorch_interpreter()
     level, size = transform.level(), transform.batch_size()
@@ -69,8 +84,10 @@ def beneath_vmap(rule: Callable[..., Tensor], *tensors: Tensor | None) -> Tensor
         None if tensor is None else _functorch._unwrap_batched(tensor, level) for tensor in tensors
     ]
     with transform.lower():
-        y = rule(*(None if pair is None else _batch_first(*pair, size) for pair in unwrapped))
-    return _functorch._add_batch_dim(y, 0, level)
+        y: Any = rule(*(None if pair is None else _batch_first(*pair, size) for pair in unwrapped))
+    if isinstance(y, tuple):
+        return cast(T, tuple(_functorch._add_batch_dim(part, 0, level) for part in y))
+    return cast(T, _functorch._add_batch_dim(y, 0, level))
 
 
 def _batch_first(tensor: Tensor, axis: int | None, size: int) -> Tensor:

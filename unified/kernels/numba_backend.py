@@ -28,6 +28,8 @@ from unified.kernels.numba_dense import dropout_mask as dropout_mask
 from unified.kernels.numba_dense import dropped as dropped
 from unified.kernels.numba_dense import norm_gradient as norm_gradient
 from unified.kernels.numba_dense import normalised as normalised
+from unified.kernels.numba_dense import stacked_norm_gradient as stacked_norm_gradient
+from unified.kernels.numba_dense import stacked_normalised as stacked_normalised
 from unified.kernels.numba_launch import Array, Kernel, array, kernel, launch, numbers, threads
 from unified.kernels.rows import Rows
 

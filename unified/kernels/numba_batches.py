@@ -71,30 +71,35 @@ def _index(
 
 
 def spans(table: Tensor, chosen: Tensor, total: int) -> tuple[Tensor, ...]:
-    which, owner, shift = (np.empty(size, np.int64) for size in (total, total, chosen.shape[0]))
-    call(_spans, table.numpy(), np.ascontiguousarray(chosen.numpy(), np.int64), which, owner, shift)
-    return tuple(map(torch.from_numpy, (which, owner, shift)))
+    *members, graphs = chosen.shape
+    results = [np.empty((*members, size), np.int64) for size in (total, total, graphs + 1)]
+    numbers = np.ascontiguousarray(chosen.numpy(), np.int64)
+    call(_spans, table.numpy(), *map(np.atleast_2d, (numbers, *results)))
+    return tuple(map(torch.from_numpy, results))
 
 
 @compiled
 def _spans(table: Array, chosen: Array, which: Array, owner: Array, shift: Array) -> None:
-    at = 0
-    for place, graph in enumerate(chosen):
-        shift[place] = table[0, graph] - at
-        for _ in range(table[1, graph]):
-            which[at], owner[at] = at + shift[place], place
-            at += 1
+    graphs = chosen.shape[1]
+    for m in range(len(chosen)):
+        at = 0
+        for place, graph in enumerate(chosen[m]):
+            shift[m, place] = table[0, graph] - at
+            for _ in range(table[1, graph]):
+                which[m, at], owner[m, at] = at + shift[m, place], place
+                at += 1
+        which[m, at:], owner[m, at:], shift[m, graphs] = 0, graphs, shift[m, 0]
 
 
 def blocks(all_starts: Tensor, all_ends: Tensor, *taken: Tensor) -> tuple[Tensor, ...]:
-    vertices, entries = taken[0].shape[0], taken[3].shape[0]
-    starts = np.empty((2, vertices + 1), np.int32)
-    pieces = np.empty((2, vertices, 3), np.int32)
-    ends = np.empty((4, entries), np.int32)
-    inputs = (tensor.numpy() for tensor in (all_starts, all_ends, *taken))
-    call(_blocks, *inputs, starts, pieces, ends)
-    arrays = starts[0], ends[0], pieces[0], ends[2], starts[1], ends[1], pieces[1], ends[3]
-    return tuple(map(torch.from_numpy, arrays))
+    arrays = [np.atleast_2d(tensor.numpy()) for tensor in taken]
+    (members, vertices), entries = arrays[0].shape, arrays[3].shape[1]
+    starts = np.empty((2, members, vertices + 1), np.int32)
+    pieces = np.empty((2, members, vertices, 3), np.int32)
+    ends = np.empty((4, members, entries), np.int32)
+    call(_blocks, all_starts.numpy(), all_ends.numpy(), *arrays, starts, pieces, ends)
+    results = starts[0], ends[0], pieces[0], ends[2], starts[1], ends[1], pieces[1], ends[3]
+    return tuple(torch.from_numpy(array if taken[0].dim() == 2 else array[0]) for array in results)
 
 
 @compiled
@@ -111,11 +116,26 @@ def _blocks(
     pieces: Array,
     ends: Array,
 ) -> None:
-    for k in range(2):
-        for e in range(len(entry)):
-            ends[k, e] = all_ends[entry[e], k] - vertex_shift[entry_owner[e]]
-            ends[2 + k, e] = all_ends[entry[e], 2 + k] - entry_shift[entry_owner[e]]
-        starts[k, -1] = len(entry)
-        for j in range(len(vertex) - 1, -1, -1):
-            starts[k, j] = all_starts[vertex[j], k] - entry_shift[vertex_owner[j]]
-            pieces[k, j, 0], pieces[k, j, 1], pieces[k, j, 2] = j, starts[k, j], starts[k, j + 1]
+    vertices, entries, graphs = vertex.shape[1], entry.shape[1], vertex_shift.shape[1] - 1
+    for m in range(len(vertex)):
+        real_vertices, real_entries = vertices, entries
+        while real_vertices and vertex_owner[m, real_vertices - 1] == graphs:
+            real_vertices -= 1
+        while real_entries and entry_owner[m, real_entries - 1] == graphs:
+            real_entries -= 1
+        loops_per_vertex = (entries - real_entries) // max(vertices - real_vertices, 1) + 1
+        for k in range(2):
+            index, order, start = ends[k, m], ends[2 + k, m], starts[k, m]
+            for e in range(real_entries):
+                index[e] = all_ends[entry[m, e], k] - vertex_shift[m, entry_owner[m, e]]
+                order[e] = all_ends[entry[m, e], 2 + k] - entry_shift[m, entry_owner[m, e]]
+            for e in range(real_entries, entries):
+                index[e], order[e] = real_vertices + (e - real_entries) // loops_per_vertex, e
+            for j in range(real_vertices):
+                start[j] = all_starts[vertex[m, j], k] - entry_shift[m, vertex_owner[m, j]]
+            for j in range(real_vertices, vertices):
+                start[j] = min(real_entries + (j - real_vertices) * loops_per_vertex, entries)
+            start[vertices] = entries
+            piece = pieces[k, m]
+            for j in range(vertices):
+                piece[j, 0], piece[j, 1], piece[j, 2] = j, start[j], start[j + 1]

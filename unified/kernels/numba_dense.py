@@ -181,3 +181,98 @@ def _norm_gradient(
                 passed = grad_y if standardised * weight[c] + bias[c] > 0 else zero
                 correction = (grad_bias[c] + standardised * grad_weight[c]) * share
                 grad_x[at + c] = (passed - correction) * moments[n + c] * weight[c]
+
+
+# In a stack each thread takes whole members, whose numbers stay in its cache between the passes.
+_member_normalised, _member_norm_gradient = _normalised.serial, _norm_gradient.serial
+
+
+def stacked_normalised(
+    x: Tensor,
+    rows: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    eps: float,
+    mean: Tensor,
+    variance: Tensor,
+    count: Tensor,
+    momentum: float,
+) -> tuple[Tensor, Tensor]:
+    y, moments = pages.empty(x, *x.shape), x.new_empty(len(x), 2, x.shape[2])
+    arrays = map(_by_member, (x, weight, bias, y, moments, mean, variance, count))
+    launch(_stacked_normalised, rows.numpy(), *arrays, eps, momentum)
+    return y, moments
+
+
+def _by_member(tensor: Tensor) -> Array:
+    """Return a NumPy view of a contiguous tensor, with a flat row for each member."""
+    return array(tensor).reshape(len(tensor), -1)
+
+
+@kernel
+def _stacked_normalised(
+    rows: Array,
+    x: Array,
+    weight: Array,
+    bias: Array,
+    y: Array,
+    moments: Array,
+    mean: Array,
+    variance: Array,
+    count: Array,
+    eps: float,
+    momentum: float,
+) -> None:
+    for m in prange(len(rows)):
+        end = rows[m] * weight.shape[1]
+        _member_normalised(
+            x[m][:end],
+            weight[m],
+            bias[m],
+            y[m][:end],
+            moments[m],
+            mean[m],
+            variance[m],
+            count[m],
+            eps,
+            momentum,
+        )
+        for at in range(end, y.shape[1]):
+            y[m, at] = 0
+
+
+def stacked_norm_gradient(
+    gradient: Tensor, x: Tensor, rows: Tensor, weight: Tensor, bias: Tensor, moments: Tensor
+) -> tuple[Tensor, ...]:
+    gradients = pages.empty(x, *x.shape), x.new_empty(weight.shape), x.new_empty(bias.shape)
+    arrays = map(_by_member, (gradient, x, weight, bias, moments, *gradients))
+    launch(_stacked_norm_gradient, rows.numpy(), *arrays)
+    return gradients
+
+
+@kernel
+def _stacked_norm_gradient(
+    rows: Array,
+    gradient: Array,
+    x: Array,
+    weight: Array,
+    bias: Array,
+    moments: Array,
+    grad_x: Array,
+    grad_weight: Array,
+    grad_bias: Array,
+) -> None:
+    for m in prange(len(rows)):
+        end = rows[m] * weight.shape[1]
+        _member_norm_gradient(
+            gradient[m][:end],
+            x[m][:end],
+            weight[m],
+            bias[m],
+            moments[m],
+            grad_x[m][:end],
+            grad_weight[m],
+            grad_bias[m],
+        )
+        for at in range(end, grad_x.shape[1]):
+            grad_x[m, at] = 0

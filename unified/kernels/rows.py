@@ -48,14 +48,17 @@ class Rows(NamedTuple):
         return torch.repeat_interleave(self.starts.diff(), output_size=self.index.shape[0])
 
     def repeated(self, copies: int, columns: int) -> Rows:
-        """Return the block-diagonal pattern of `copies` copies, each with so many `columns`."""
+        """Return the block-diagonal pattern of `copies` copies, each with so many `columns`.
+
+        Tensors that have a further first axis give each block a pattern of its own.
+        """
         copy = torch.arange(copies, dtype=torch.int32, device=self.index.device)[:, None]
-        entries = len(self.index) * copy
-        pieces = self.pieces + torch.stack([self.count * copy, entries, entries], 2)
+        count, entries = self.starts.shape[-1] - 1, self.index.shape[-1] * copy
+        pieces = self.pieces + torch.stack([count * copy, entries, entries], 2)
         return Rows(
-            torch.cat([self.starts[:1], (self.starts[1:] + entries).flatten()]),
+            torch.cat([self.starts.new_zeros(1), (self.starts[..., 1:] + entries).flatten()]),
             (self.index + columns * copy).flatten(),
-            torch.cat([group.flatten(0, 1) for group in pieces.tensor_split([self.count], 1)]),
+            torch.cat([group.flatten(0, 1) for group in pieces.tensor_split([count], 1)]),
             (self.order + entries).flatten(),
         )
 

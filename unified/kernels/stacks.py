@@ -1,8 +1,9 @@
 """Running several networks as one, by `torch.vmap` over their parameters, on the usual kernels.
 
 The members of a stack lie one after another in memory, which keeps each one's numbers together in
-the cache. They share a product's index. For any other kernel they are one signal on that many
-copies of the pattern. Each member draws from its own generator.
+the cache. On one graph they share a product's index. For any other kernel, and where each has its
+own batch of graphs, they are one signal on a block-diagonal pattern. Each member draws from its own
+generator.
 """
 
 from __future__ import annotations
@@ -47,13 +48,13 @@ class Stack:
             _running.reset(token)
 
     def repeated(self, rows: Rows, columns: Rows) -> tuple[Rows, Rows]:
-        """Return the block-diagonal pattern with a copy for each member, and its transpose."""
+        """Return the block-diagonal pattern with a block for each member, and its transpose."""
         if rows.starts not in self._repeated:
             if len(self) * max(rows.count, columns.count, len(rows.index)) >= 2**31:
                 raise MemoryError("the stack has more entries than 32 bits can number")
             self._repeated[rows.starts] = (
-                rows.repeated(len(self), columns.count),
-                columns.repeated(len(self), rows.count),
+                Rows(*map(modes.whole_batch, rows)).repeated(len(self), columns.count),
+                Rows(*map(modes.whole_batch, columns)).repeated(len(self), rows.count),
             )
         return self._repeated[rows.starts]
 

@@ -213,11 +213,46 @@ def norm_gradient(
     return centred * inverse_deviation * weight, grad_weight, grad_bias
 
 
+def stacked_normalised(
+    x: Tensor,
+    rows: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    eps: float,
+    mean: Tensor,
+    variance: Tensor,
+    count: Tensor,
+    momentum: float,
+) -> tuple[Tensor, Tensor]:
+    """Return each member's `normalised` of its first `rows` rows. The others become 0."""
+    y, moments = torch.zeros_like(x), x.new_empty(len(x), 2, x.shape[2])
+    for m, end in enumerate(rows.tolist()):
+        y[m, :end], moments[m] = normalised(
+            x[m, :end], weight[m], bias[m], eps, mean[m], variance[m], count[m], momentum
+        )
+    return y, moments
+
+
+def stacked_norm_gradient(
+    gradient: Tensor, x: Tensor, rows: Tensor, weight: Tensor, bias: Tensor, moments: Tensor
+) -> tuple[Tensor, ...]:
+    """Return the gradients of `stacked_normalised`'s x, weight and bias."""
+    grad_x, grad_weight, grad_bias = map(torch.zeros_like, (x, weight, bias))
+    for m, end in enumerate(rows.tolist()):
+        grad_x[m, :end], grad_weight[m], grad_bias[m] = norm_gradient(
+            gradient[m, :end], x[m, :end], weight[m], bias[m], moments[m]
+        )
+    return grad_x, grad_weight, grad_bias
+
+
 def spans(table: Tensor, chosen: Tensor, total: int) -> tuple[Tensor, ...]:
     """Return the fields of `batches.Taken` for the chosen graphs, padded to `total` items.
 
-    `table` [2, graphs] holds each graph's first item and its number of items.
+    `table` [2, graphs] holds each graph's first item and its number of items. With `chosen`
+    [members, graphs], each result has that first axis too.
     """
+    if chosen.dim() == 2:
+        return torch.vmap(spans, (None, 0, None))(table, chosen, total)
     first, sizes = table.index_select(1, chosen)
     ends, items = sizes.cumsum(0), torch.arange(total, device=table.device)
     owner, shift = torch.searchsorted(ends, items, right=True), first + sizes - ends
@@ -231,8 +266,11 @@ def blocks(starts: Tensor, ends: Tensor, *taken: Tensor) -> tuple[Tensor, ...]:
 
     `taken` are the `spans` of its vertices and of its entries. `starts` [vertices, 2] and `ends`
     [entries, 4] are the union's, the latter with both `index` and then both `order`. Entries past
-    the batch's own are loops, which are dealt out to the vertices past its own.
+    the batch's own are loops, which are dealt out to the vertices past its own. If `taken` have an
+    axis of members, so have the results.
     """
+    if taken[0].dim() == 2:
+        return torch.vmap(lambda *of_member: blocks(starts, ends, *of_member))(*taken)
     vertex, vertex_owner, vertex_shift, entry, entry_owner, entry_shift = taken
     shifts = torch.stack([vertex_shift, vertex_shift, entry_shift, entry_shift])
     starts = starts[vertex].T - shifts[2:, vertex_owner]

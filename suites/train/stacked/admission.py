@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -12,20 +13,27 @@ import torch
 from torch import Tensor, nn
 
 from suites.data import controls
+from suites.networks import parts
+from suites.networks.whole import WholeNetwork
 from suites.runtime.faults import Unsuited
 from suites.tasks import Task
-from suites.train.capture import host_side_effects
+from suites.train import padding
+from suites.train.capture import KNOWN_PACKAGES, host_side_effects, outside_variables, users_modules
 from suites.train.setup import Setup
 from suites.train.stacked.members import Member, StackedNetwork
-from suites.train.step import trainable_parameters
+from suites.train.stacked.tasks import StackedTask
+from suites.train.stacked.trainer import StackedTrainer, gradient_of
+from suites.train.step import agree, trainable_parameters
+from suites.train.training import Trainer
 from unified.changes.snapshots import STORES, TORCH_ATTRIBUTES
-from unified.kernels.stacks import drawing_from
 
 # A member's results in the stack may differ by so much, relative to those that it gives alone.
 # Rounding stays far below these, and another mask or another S far above. A gradient jumps where
 # rounding crosses a ReLU's kink.
 TOLERANCES = {"predictions": 1e-3, "outputs": 1e-3, "gradients": 3e-2}
 GRADIENT_HOOKS = ("_backward_hooks", "_backward_pre_hooks", "_post_accumulate_grad_hooks")
+# Code that is not ours takes so many training steps, in the stack and alone.
+FIRST_STEPS = 3
 
 
 class _Results(NamedTuple):
@@ -38,28 +46,110 @@ class _Results(NamedTuple):
 
 def obstacle(setup: Setup) -> str:
     """Say why trials with this spec can never be stacked, or return ""."""
-    if setup.spec.implementation != "unified" or not setup.model.verified:
-        return "only a unified.Layer can be stacked"
-    if setup.spec.control in controls.SEEDED:
-        return f"under the {setup.spec.control} control each seed has a graph of its own"
-    if not setup.task_class.static:
-        return "each seed has other batches of graphs"
+    spec = setup.spec
+    if spec.skip_reason:
+        return spec.skip_reason
+    if spec.implementation != "unified":
+        return "PyG's implementation trains as its users train it"
+    if spec.control in controls.SEEDED:
+        return f"under the {spec.control} control each seed has a graph of its own"
+    if not (setup.model.stepped and setup.target.trained):
+        return "it takes no training steps"
+    if not (setup.task_class.static or setup.model.verified):
+        return "on batches of graphs, only a unified.Layer can be stacked"
     return ""
 
 
-def disagreement(members: Sequence[Member], task: Task) -> str:
-    """Say why the stack would not do what its members do alone, or return "".
+def disagreement(members: Sequence[Member]) -> str:
+    """Say why members at one epoch would not do in a stack what they do alone, or return "".
 
-    The members are left as they were.
+    They are left as they were.
     """
-    networks = [member.network for member in members]
-    if attribute := _differing_attribute(networks):
+    first = members[0]
+    if attribute := _differing_attribute([member.network for member in members]):
         return f"its {attribute} differs between the seeds, and is no parameter or buffer"
-    if _has_gradient_hook(networks[0]):
+    reason = _hook(first.network) or _notices_padding(first) or _one_pass_differs(members)
+    if not reason and (users_modules(first.network) or not first.setup.model.verified):
+        # A network's `forward` may have set its extra loss.
+        return _hook(first.network) or _first_steps_differ(members)
+    return reason
+
+
+def _hook(network: nn.Module) -> str:
+    """Name a hook, which a stack would call for its first member alone, or return ""."""
+    if isinstance(network, WholeNetwork) and network.hooks:
+        return f"it has the hook {network.hooks[0]}"
+    owners = [*network.parameters(), *network.modules()]
+    if any(getattr(owner, hooks, None) for owner in owners for hooks in GRADIENT_HOOKS):
         return "it has a hook on a gradient"
-    rows = task.pieces(task.rows["train"])[0]
-    alone = [_run_alone(member, task, rows) for member in members]
-    together, side_effects = _run_together(members, task, rows)
+    # PyG's layers have such hooks on each step of their message passing too.
+    forward_hooks = [
+        hook
+        for module in network.modules()
+        for name, hooks in vars(module).items()
+        if name.endswith(("_forward_hooks", "_forward_pre_hooks"))
+        for hook in hooks.values()
+    ]
+    packages = {str(getattr(hook, "__module__", "")).partition(".")[0] for hook in forward_hooks}
+    return "it has a hook on a forward pass" if packages - set(KNOWN_PACKAGES) else ""
+
+
+def first_rows(task: Task) -> Tensor:
+    return task.pieces(task.rows["train"])[0]
+
+
+def _notices_padding(member: Member) -> str:
+    if member.task.static:
+        return ""
+    return padding.obstacle(member.network, member.task, first_rows(member.task))
+
+
+@contextlib.contextmanager
+def _undoing_draws(members: Sequence[Member]) -> Iterator[None]:
+    """Put the members' generators back after the block."""
+    generators = [generator for member in members for generator in member.generators.values()]
+    states = [generator.get_state() for generator in generators]
+    yield
+    for generator, state in zip(generators, states, strict=True):
+        generator.set_state(state)
+
+
+def _first_steps_differ(members: Sequence[Member]) -> str:
+    """Train the stack for a few steps, and new copies of its members alone, and compare them."""
+    with _undoing_draws(members), contextlib.closing(StackedTrainer(members)) as stack:
+        losses, gradients = _first_losses(stack), stack.gradients()
+    for member, its_losses, its_gradients in zip(members, losses, gradients, strict=True):
+        alone = member.as_last_saved()
+        with alone.drawing():
+            same_losses = agree([its_losses], [_first_losses(alone.trainer)], TOLERANCES["outputs"])
+        expected = torch.cat(
+            [gradient_of(weight).flatten() for weight in alone.network.parameters()]
+        )
+        if not (same_losses and agree([its_gradients], [expected], TOLERANCES["gradients"])):
+            return "its first steps in a stack are not those that it takes alone"
+    return ""
+
+
+def _first_losses(trainer: Trainer) -> Tensor:
+    """Take the next few steps, and return their losses along the last axis."""
+    epochs = map(trainer.begin_epoch, itertools.count(trainer.state.epoch))
+    batches = itertools.islice(itertools.chain.from_iterable(epochs), FIRST_STEPS)
+    return torch.stack([trainer.step.eager(rows) for rows in batches], -1)
+
+
+def _one_pass_differs(members: Sequence[Member]) -> str:
+    """Compare the stack's predictions, outputs and gradients on one batch with its members'."""
+    rows = [first_rows(member.task) for member in members]
+    room = members[0].task.room(torch.stack(rows))
+    # A GPU's dropout masks depend on the padding, which its single trials have too.
+    room_alone = 0 if members[0].spec.device == "cpu" else room
+    with _undoing_draws(members):
+        alone = [
+            _run_alone(member, member.task.padded_to(room_alone), its_rows)
+            for member, its_rows in zip(members, rows, strict=True)
+        ]
+    with _undoing_draws(members):
+        together, side_effects = _run_together(members, rows, room)
     if side_effects:
         return " and ".join(side_effects)
     for quantity, tolerance in TOLERANCES.items():
@@ -75,29 +165,30 @@ def _norms(stacked: Tensor) -> Tensor:
     return stacked.flatten(1).double().norm(dim=1)
 
 
-def _has_gradient_hook(network: nn.Module) -> bool:
-    owners = [*network.parameters(), *network.modules()]
-    return any(getattr(owner, hooks, None) for owner in owners for hooks in GRADIENT_HOOKS)
-
-
 def _run_together(
-    members: Sequence[Member], task: Task, rows: Tensor
+    members: Sequence[Member], member_rows: Sequence[Tensor], room: int
 ) -> tuple[_Results, list[str]]:
     """Return the results of the members as one stack, and the side effects that it had."""
-    states = [member.generator.get_state() for member in members]
     first, stack = members[0].network, StackedNetwork(members)
+    tasks, generators = StackedTask(members, stack), stack.stack.generators
+    rows, states = tasks.joined(member_rows), [generator.get_state() for generator in generators]
+    variables = outside_variables(first)
+    variables_before = variables()
     parameters = [
         stack.weights[name].requires_grad_()
         for name, parameter in first.named_parameters()
         if parameter.requires_grad
     ]
     with host_side_effects(first) as side_effects, _refusing_draws():
-        predictions = stack.for_each_member(lambda: task.predict(stack, rows))
-        if not all(map(torch.equal, states, (member.generator.get_state() for member in members))):
+        predictions = tasks.for_each_member(
+            lambda task, rows: task.predict(stack, rows), rows, room
+        )
+        if not all(map(torch.equal, states, (generator.get_state() for generator in generators))):
             side_effects.append("it draws random numbers when it predicts")
-        outputs = stack.for_each_member(lambda: task.outputs(stack.train(), rows))
-    for member, state in zip(members, states, strict=True):
-        member.generator.set_state(state)
+        stack.train()
+        outputs = tasks.for_each_member(lambda task, rows: task.outputs(stack, rows), rows, room)
+    if not side_effects and variables() != variables_before:
+        side_effects.append("it changes a variable outside its modules")
     gradients = _flat_gradients(outputs, parameters, axis=1)
     return _Results(predictions, outputs.detach(), gradients), side_effects
 
@@ -118,7 +209,7 @@ def _run_alone(member: Member, task: Task, rows: Tensor) -> _Results:
 
     torch's batch norms may change theirs, since only they are known to do so in a stack too.
     """
-    network, generator = member.network, member.generator
+    network = member.network
     norms = [part for part in network.modules() if isinstance(part, nn.BatchNorm1d)]
     statistics = {buffer: buffer.clone() for norm in norms for buffer in norm.buffers()}
 
@@ -130,7 +221,7 @@ def _run_alone(member: Member, task: Task, rows: Tensor) -> _Results:
         }
 
     before = versions()
-    with drawing_from(torch.Generator(generator.device).set_state(generator.get_state())):
+    with member.drawing():
         predictions, outputs = task.predict(network, rows), task.outputs(network.train(), rows)
     for name, version in versions().items():
         if before.get(name) != version:
@@ -152,13 +243,14 @@ def _flat_gradients(outputs: Tensor, parameters: Sequence[Tensor], axis: int) ->
 def _differing_attribute(networks: Sequence[nn.Module]) -> str:
     """Name an attribute of a module that differs between the networks, or return "".
 
-    A stack uses the first member's attributes for all. Only a dropout's rate may differ.
+    A stack uses the first member's attributes for all. Only a skeleton's dropout may differ.
     """
     first, *others = networks
+    in_skeleton = set(parts.leaves(first))
     for other in others:
         for module, counterpart in zip(first.modules(), other.modules(), strict=True):
             ignored = {*TORCH_ATTRIBUTES, *STORES, "training"}
-            if isinstance(module, nn.Dropout):
+            if isinstance(module, nn.Dropout) and module in in_skeleton:
                 ignored.add("p")
             for name, value in vars(module).items():
                 if name not in ignored and not _same(value, vars(counterpart).get(name)):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+import contextlib
+import copy
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -13,35 +14,63 @@ from suites.networks import blocks, parts
 from suites.tasks import Task
 from suites.train import checkpoints, randomness
 from suites.train.setup import Setup, seeded
+from suites.train.stacked import saves
 from suites.train.training import SingleTrainer, named_weights
 from unified import Sparse
 from unified.kernels import dropout
-from unified.kernels.stacks import Stack
+from unified.kernels.stacks import Stack, drawing_from
+
+# By type of device, the key under which a checkpoint has the state of torch's generator.
+GENERATOR_KEYS = {"cpu": "random", "cuda": "gpu_random"}
 
 
 class Member:
-    """One trial of a stack, at its start or at its checkpoint.
+    """One trial of a stack, at its start or in the state that was `saved`.
 
-    Its `generator` is in the state that torch's own would have if the trial ran alone.
+    Its `generators`, by type of device, are in the states that torch's own would have if the trial
+    ran alone. `stack_size` is the number of members with which it began, once it has.
     """
 
-    def __init__(self, setup: Setup, task: Task, checkpoint: checkpoints.Checkpoint) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        task: Task,
+        checkpoint: checkpoints.Checkpoint = checkpoints.NOWHERE,
+        saved: checkpoints.State | None = None,
+    ) -> None:
         spec = setup.spec
-        self.setup, self.spec, self.checkpoint = setup, spec, checkpoint
+        self.setup, self.spec, self.task, self.checkpoint = setup, spec, task, checkpoint
+        self._saved, self.stack_size = saved, saves.stack_size(saved)
         with seeded(spec):
             self.network = setup.network()
             step = setup.step(self.network, task)
             self.trainer = SingleTrainer(self.network, task, spec.settings.training, step)
-            self.trainer.resume(checkpoint)
+            if saved:
+                self.trainer.restore(copy.deepcopy(saved))  # training writes to its tensors
             self._random_states = randomness.state(spec.device)
-        self._generator_key = "random" if spec.device == "cpu" else "gpu_random"
-        self.generator = torch.Generator(spec.device)
-        self.generator.set_state(self._random_states[self._generator_key])
+        self.generators = {
+            device: torch.Generator(device).set_state(self._random_states[GENERATOR_KEYS[device]])
+            for device in ("cpu", spec.device)
+        }
+
+    def as_last_saved(self) -> Member:
+        """Build the member anew, in the state of its last checkpoint or else at its start."""
+        return Member(self.setup, self.task, saved=self._saved)
+
+    @contextlib.contextmanager
+    def drawing(self) -> Iterator[None]:
+        """Make torch draw from this member's generators, within the block."""
+        with contextlib.ExitStack() as blocks:
+            for generator in self.generators.values():
+                blocks.enter_context(drawing_from(generator))
+            yield
 
     def save(self) -> None:
-        """Write the checkpoint that the trial would have written alone."""
-        random = self._random_states | {self._generator_key: self.generator.get_state()}
-        self.checkpoint.save(checkpoints.serialised(self.trainer.checkpoint_state() | random))
+        """Write a checkpoint from which the trial can go on, in a stack or alone."""
+        state = self.trainer.checkpoint_state() | self._random_states
+        for device, generator in self.generators.items():
+            state[GENERATOR_KEYS[device]] = generator.get_state()
+        self._saved = saves.write(self.checkpoint, state, self.stack_size, self._saved)
 
 
 class StackedNetwork(nn.Module):
@@ -53,7 +82,7 @@ class StackedNetwork(nn.Module):
 
     def __init__(self, members: Sequence[Member]) -> None:
         super().__init__()
-        self.stack = Stack([member.generator for member in members])
+        self.stack = Stack([member.generators[member.spec.device] for member in members])
         networks = [member.network for member in members]
         member_weights = [named_weights(network) for network in networks]
         self.weights = {
@@ -75,14 +104,14 @@ class StackedNetwork(nn.Module):
         self.network = parts.rebuilt(networks[0], replaced)
 
     def for_each_member(
-        self, work: Callable[..., Any], *inputs: Tensor, weights: dict[str, Tensor] | None = None
+        self, work: Callable[..., Any], *inputs: Any, weights: dict[str, Tensor] | None = None
     ) -> Any:
         """Return `work(*inputs)` for every member. The inputs and the result are [members, ...].
 
         Any `weights` take the place of the stack's own of those names.
         """
 
-        def as_one_member(member_weights: dict[str, Tensor], *member_inputs: Tensor) -> Any:
+        def as_one_member(member_weights: dict[str, Tensor], *member_inputs: Any) -> Any:
             self._current_weights = member_weights
             try:
                 return work(*member_inputs)
@@ -92,7 +121,7 @@ class StackedNetwork(nn.Module):
         return self.stack.map(as_one_member, self.weights | (weights or {}), *inputs)
 
     def forward(self, *batch: Any) -> Tensor:
-        with dropout.StackedTorchDropout() if self.training else nullcontext():
+        with dropout.StackedTorchDropout() if self.training else contextlib.nullcontext():
             return torch.func.functional_call(self.network, self._current_weights, batch)
 
 

@@ -12,10 +12,9 @@ from suites.config.spec import Spec
 from suites.core.notes import Note
 from suites.data.dataset import Dataset
 from suites.runtime import faults, machine, memory
-from suites.tasks import Task
 from suites.train import checkpoints, costs, trial
 from suites.train.setup import Setup, seeded
-from suites.train.stacked import admission
+from suites.train.stacked import admission, saves
 from suites.train.stacked.members import Member
 from suites.train.stacked.trainer import StackedTrainer, rate_and_decay
 from suites.train.training import Progress
@@ -49,7 +48,10 @@ def run_stack(
     progress: Progress = lambda done: None,
     timings: costs.Timings | None = None,
 ) -> Iterator[tuple[Spec, Answer]]:
-    """Train specs of one `architecture` together, and yield each with its answer as it ends."""
+    """Train specs of one `architecture` together, and yield each with its answer.
+
+    Their splits may differ if those are alike and of one shape.
+    """
     waiting = dict.fromkeys(specs)
     try:
         for spec, answer in _StackRun(specs, data, progress, timings).answers(files):
@@ -74,12 +76,13 @@ class _StackRun:
         progress: Progress,
         timings: costs.Timings | None,
     ) -> None:
-        self.specs, self.setup, self.progress = specs, Setup(specs[0], data), progress
+        self.specs, self.progress = specs, progress
+        self.setups = {spec.split: Setup(spec, data) for spec in reversed(specs)}
         self.timings = {} if timings is None else timings
         self.started, self.neighbours = time.time(), machine.OtherLoad(specs[0].device)
         self.use = backends.Use()
         self.notes: dict[Note, None] = {}
-        self.finished = 0
+        self.answered = 0
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:
@@ -95,56 +98,116 @@ class _StackRun:
 
     def answers(self, files: Sequence[checkpoints.Checkpoint]) -> Iterator[tuple[Spec, Answer]]:
         with self._working():
-            if reason := admission.obstacle(self.setup):
+            if reason := admission.obstacle(self.setups[self.specs[0].split]):
                 raise faults.Unsuited(reason)
-            task, pairs = self.setup.task(), zip(self.specs, files, strict=True)
-            members = [Member(self.setup.beside(spec), task, file) for spec, file in pairs]
-            if reason := admission.disagreement(members, task):
-                raise faults.Unsuited(reason)
-        # A kill between two members' checkpoints leaves them at different epochs.
-        for epoch in sorted({member.trainer.state.epoch for member in members}, reverse=True):
-            at_epoch = [member for member in members if member.trainer.state.epoch == epoch]
-            members = [member for member in members if member not in at_epoch]
-            yield from self._train(sorted(at_epoch, key=rate_and_decay), task)
+            members = self._members(files)
+            ended = [member for member in members if member.trainer.finished]
+            if ended:  # its record names the back end, and nothing may be left to train on it
+                with backends.watched(self.use):
+                    ended[0].task.predict(ended[0].network, admission.first_rows(ended[0].task))
+        yield from self._outcomes(ended)
+        running = [member for member in members if not member.trainer.finished]
+        # Members that come from other stacks, or from single runs, may be at different epochs.
+        for epoch in sorted({member.trainer.state.epoch for member in running}, reverse=True):
+            at_epoch = [member for member in running if member.trainer.state.epoch == epoch]
+            running = [member for member in running if member not in at_epoch]
+            yield from self._train(sorted(at_epoch, key=rate_and_decay))
 
-    def _train(self, members: list[Member], task: Task) -> Iterator[tuple[Spec, Answer]]:
-        """Train members that are at one epoch. When some finish, the rest are stacked anew."""
-        size, seconds, trainer = len(members), members[0].checkpoint.seconds, None
-        save_at = time.monotonic() + seconds
+    def _members(self, files: Sequence[checkpoints.Checkpoint]) -> list[Member]:
+        """Build the members at their checkpoints. Those of one split share its task."""
+        tasks = {split: setup.task() for split, setup in self.setups.items()}
+        states = saves.read(files, self.specs[0].device)
+        return [
+            Member(self.setups[spec.split].beside(spec), tasks[spec.split], file, saved)
+            for spec, file, saved in zip(self.specs, files, states, strict=True)
+        ]
+
+    def _train(self, members: list[Member]) -> Iterator[tuple[Spec, Answer]]:
+        """Train members that are at one epoch. When some finish, the rest are stacked anew.
+
+        A member's rounding depends on its company. So none is answered before all have saved a
+        state from which they would go on without it.
+        """
+        with self._working(), backends.watched(self.use):
+            if not _is_alone(members) and (reason := admission.disagreement(members)):
+                raise faults.Unsuited(reason)
+        for member in members:
+            member.stack_size = member.stack_size or len(members)
+        with contextlib.closing(_Company(members)) as company:
+            while company.members:
+                unanswered = company.members
+                save_at = time.monotonic() + members[0].checkpoint.seconds
+                with self._working(), backends.watched(self.use):
+                    self._train_until(company, save_at)
+                for member in unanswered:
+                    member.save()
+                ended = [member for member in unanswered if member not in company.members]
+                yield from self._outcomes(ended)
+
+    def _train_until(self, company: _Company, deadline: float) -> None:
+        """Train for at least an epoch, and until the deadline or the end of the last member."""
+        others = self.answered + len(company.members)
 
         def progress(done: float) -> None:
-            self.progress((self.finished + done * len(members)) / len(self.specs))
+            self.progress((others - (1 - done) * len(company.members)) / len(self.specs))
 
-        try:
-            while members:
-                with self._working(), backends.watched(self.use):
-                    trainer = trainer or StackedTrainer(members, task)
-                    trainer.train_until(save_at, progress)
-                self.notes |= dict.fromkeys(trainer.step.notes)
-                ended = [member for member in members if member.trainer.finished]
-                if ended:
-                    trainer.close()
-                    members, trainer = [member for member in members if member not in ended], None
-                if time.monotonic() >= save_at:
-                    for member in members:
-                        member.save()
-                    save_at = time.monotonic() + seconds
-                shared = self.neighbours.busy()
-                for member in ended:
-                    self.finished += 1
-                    yield member.spec, self._outcome(member, size, shared)
-        finally:
-            if trainer:
-                trainer.close()
+        while company.members:
+            self.notes |= dict.fromkeys(company.train_until(deadline, progress))
+            if time.monotonic() >= deadline:
+                return
 
-    def _outcome(self, member: Member, size: int, shared: bool) -> trial.Outcome:
+    def _outcomes(self, members: Sequence[Member]) -> Iterator[tuple[Spec, Answer]]:
+        shared = bool(members) and self.neighbours.busy()
+        for member in members:
+            self.answered += 1
+            yield member.spec, self._outcome(member, shared)
+
+    def _outcome(self, member: Member, shared: bool) -> trial.Outcome:
         try:
             with self._working():
                 member.trainer.restore_kept_weights()
                 result = trial.concluded(
-                    member.setup, member.network, member.trainer, self.use, self.timings, stack=size
+                    member.setup,
+                    member.network,
+                    member.trainer,
+                    self.use,
+                    self.timings,
+                    stack=member.stack_size,
                 )
         except faults.ANY as error:
             return trial.Outcome(trial.raised(member.spec, error))
         result.notes += self.notes
         return result.outcome(self.started, shared)
+
+
+def _is_alone(members: Sequence[Member]) -> bool:
+    """Say whether one member is left on a CPU, where its own network is then the faster."""
+    return len(members) == 1 and members[0].spec.device == "cpu"
+
+
+class _Company:
+    """The members that are still training, and their trainer for as long as none of them leaves."""
+
+    def __init__(self, members: list[Member]) -> None:
+        self.members = members
+        self._trainer: StackedTrainer | None = None
+
+    def train_until(self, deadline: float, progress: Progress) -> list[Note]:
+        """Train until the deadline or until some members leave, and return the step's notes."""
+        if _is_alone(self.members):
+            with self.members[0].drawing():
+                self.members[0].trainer.train_until(deadline, progress)
+        else:
+            self._trainer = self._trainer or StackedTrainer(self.members)
+            self._trainer.train_until(deadline, progress)
+        notes = self._trainer.step.notes if self._trainer else []
+        running = [member for member in self.members if not member.trainer.finished]
+        if running != self.members:
+            self.close()
+            self.members = running
+        return notes
+
+    def close(self) -> None:
+        if self._trainer:
+            self._trainer.close()
+        self._trainer = None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -12,10 +11,12 @@ from torch import Tensor
 
 from suites.config.recipes import TrainingSettings
 from suites.tasks import Task
+from suites.train.padding import StepsBySize
 from suites.train.stacked.members import Member, StackedNetwork
+from suites.train.stacked.tasks import StackedTask
 from suites.train.state import TrainState
 from suites.train.step import Step, set_rate
-from suites.train.training import Progress, Trainer, validation_scores
+from suites.train.training import Progress, Trainer
 
 # On a GPU a smaller stack has to be captured again, and is hardly faster. So this share of the
 # members must have stopped before they leave. On a CPU the first one leaves at once.
@@ -28,14 +29,20 @@ def rate_and_decay(member: Member) -> tuple[float, float]:
     return member.trainer.settings.rate, member.trainer.settings.weight_decay
 
 
+def gradient_of(parameter: Tensor) -> Tensor:
+    """Return a parameter's gradient, which is 0 if the loss did not depend on it."""
+    return torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
+
+
 class StackedTrainer(Trainer):
     """It trains the members as one network, and then hands each its own state back.
 
     Neighbours in `members` that have the same `rate_and_decay` share the optimiser's tensors.
     """
 
-    def __init__(self, members: Sequence[Member], task: Task) -> None:
-        self.members, self.task, self.network = members, task, StackedNetwork(members)
+    def __init__(self, members: Sequence[Member]) -> None:
+        self.members, self.network = members, StackedNetwork(members)
+        self.task, self.stacked_task = members[0].task, StackedTask(members, self.network)
         first = members[0].trainer
         self.settings = first.settings
         self.state = TrainState.stacked([member.trainer.state for member in members])
@@ -50,13 +57,17 @@ class StackedTrainer(Trainer):
             alike = list(neighbours)
             self._groups.append((alike[0].trainer.settings, list(self._groups_of(alike, start))))
             start += len(alike)
-        self.step = Step(
-            self._loss,
-            self._joined_optimiser(type(first.step.optimiser)),
-            first.device.type == "cuda",
-            members[0].network,
-            generators=self.network.stack.generators,
-        )
+        self.step = self._joined_step()
+
+    def _joined_step(self) -> Step:
+        first, generators = self.members[0], self.network.stack.generators
+        optimiser = self._joined_optimiser(type(first.trainer.step.optimiser))
+        capture = first.spec.device == "cuda" and first.network.is_replayable
+        if capture and not self.task.static:
+            return StepsBySize(
+                self._loss, self._padded_loss, self.task, optimiser, first.network, generators
+            )
+        return Step(self._loss, optimiser, capture, first.network, generators=generators)
 
     def _groups_of(self, alike: Sequence[Member], start: int) -> Iterator[ParameterGroup]:
         """Yield the parameter groups of members that share a rate and a decay, from `start` on.
@@ -84,35 +95,42 @@ class StackedTrainer(Trainer):
                 for member, parameter in owners
             ]
             for key, value in states[0].items():
-                stacked = value if key == "step" else torch.stack([state[key] for state in states])
+                values = [state[key] for state in states]
+                stacked = value.clone() if key == "step" else torch.stack(values)
                 optimiser.state[weights][key] = stacked
         return optimiser
 
     def _loss(self, rows: Tensor) -> Tensor:
-        """Return each member's loss. If the task draws its batches, `rows` is [members, rows]."""
-        network, task = self.network, self.task
+        return self._padded_loss(rows, self.task.room(rows))
+
+    def _padded_loss(self, rows: Tensor, room: int) -> Tensor:
+        """Return each member's loss, on one of the batches of `begin_epoch`."""
         weights = {
             name: torch.cat(slices) if len(slices) > 1 else slices[0]
             for name, slices in self._slices.items()
         }
-        if task.drawn:
-            return network.for_each_member(partial(task.loss, network), rows, weights=weights)
-        return network.for_each_member(partial(task.loss, network, rows), weights=weights)
+
+        def loss(task: Task, rows: Tensor) -> Tensor:
+            return task.loss(self.network, rows)
+
+        return self.stacked_task.for_each_member(loss, rows, room, weights)
+
+    def gradients(self) -> Tensor:
+        """Return the last step's gradients, with each member's laid end to end in a row."""
+        by_name = (torch.cat(list(map(gradient_of, slices))) for slices in self._slices.values())
+        return torch.cat([gradient.reshape(len(self.members), -1) for gradient in by_name], 1)
 
     def begin_epoch(self, epoch: int) -> Sequence[Tensor]:
         for settings, groups in self._groups:
             set_rate(groups, settings, epoch)
         self.network.train()
-        if not self.task.drawn:
-            return self.task.batches("train")
-        epochs = [self.task.batches("train", member.generator) for member in self.members]
-        return [torch.stack(rows) for rows in zip(*epochs, strict=True)]
+        return self.stacked_task.training_batches()
 
     def take_step(self, rows: Tensor) -> Tensor:
         return self.step(rows)
 
     def validate(self) -> dict[str, Tensor]:
-        return self.network.for_each_member(lambda: validation_scores(self.task, self.network))
+        return self.stacked_task.validation_scores()
 
     def weights(self) -> Sequence[Tensor]:
         return self._weights

@@ -30,6 +30,21 @@ def test_every_epoch_starts_from_the_same_network(case, categories, monkeypatch)
     assert max(entry.error for entry in result.entries) < 1e-5
 
 
+@pytest.mark.parametrize("model", ["gcn", "gin", "gat"])
+@pytest.mark.parametrize("make", [generated.colourings, generated.compounds])
+def test_ten_folds_are_one_stack_whose_first_member_is_pygs_network(
+    model, make, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(catalogue, "load", lambda *_: make("nci1", None, 40))
+    monkeypatch.setattr(race.measure, "once_ms", lambda work, device: (work(), 100.0)[1])
+    case = next(case for case in CASES if (case.group, case.model) == ("folds", model))
+    result = race.run(dataclasses.replace(case, batch=8), QUICK)
+    times = {name: entry.median_ms for name, entry in result.timed.items()}
+    assert times == {"ours": 10, "loader": 100}, result.entries
+    assert max(entry.error for entry in result.entries) < 1e-5
+    assert "an epoch of each" in page.body(tmp_path, [result], {"device": "cpu"})
+
+
 def test_a_table_of_seeds_has_each_contender_on_its_page(monkeypatch, tmp_path):
     monkeypatch.setattr(
         catalogue, "load", lambda *_: dataclasses.replace(toys.communities(), name="cora")

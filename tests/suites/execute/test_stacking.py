@@ -1,13 +1,20 @@
 """How a sweep groups its trials into stacks."""
 
+import contextlib
+import dataclasses
+
+import numpy as np
 import pytest
 
+from suites.data import generated
+from suites.data.dataset import Split
 from suites.execute import stacking, sweep
 from suites.store import experiment_files
 from suites.store.results import Results
+from suites.train import checkpoints
 from suites.train.stacked import trainer
 from tests.suites import toys
-from tests.suites.sweeping import layer, plan
+from tests.suites.sweeping import layer, plan, result, toy
 
 pytestmark = pytest.mark.usefixtures("untimed", "unchecked")
 
@@ -18,6 +25,95 @@ def swept(folder, **asked):
 
 def sizes(records):
     return [record.stack for record in records]
+
+
+def planned_sizes(data=None, **asked):
+    planned = plan(data, **asked)
+    stacker = stacking.Stacker(planned.experiment.stack, planned.datasets)
+    return [len(stack) for stack in stacker.stacks(planned.specs)]
+
+
+def test_seeds_and_folds_stack_by_default_and_a_stack_of_1_turns_that_off(tmp_path):
+    assert sizes(swept(tmp_path / "default", seeds=2, splits=2)) == [4] * 4
+    assert sizes(swept(tmp_path / "off", seeds=2, splits=2, stack=1)) == [1] * 4
+
+
+def test_by_default_only_small_steps_and_enough_trials_stack():
+    assert planned_sizes(seeds=2) == [1, 1]
+    assert planned_sizes(seeds=200) == [100, 100]
+    assert planned_sizes(seeds=4, width=20_000) == [1] * 4
+    assert planned_sizes(seeds=4, width=20_000, stack=4) == [4]
+    trees = generated.colourings("toy", None)
+    assert planned_sizes(trees, seeds=4, width=256, batch=8) == [4]
+    assert planned_sizes(trees, seeds=4, width=256, batch=200) == [1] * 4
+
+
+def test_by_default_a_deeper_network_gets_a_smaller_stack():
+    (shallow, *_), (deep, *_) = (planned_sizes(seeds=128, width=1024, depth=n) for n in (2, 40))
+    assert shallow > deep > 1
+
+
+def test_folds_share_a_stack_only_with_those_of_their_shape_and_their_graph():
+    rows = [np.roll(np.arange(36), number) for number in range(5)]
+    splits = [Split(*np.split(order, [20 + n % 2, 30])) for n, order in enumerate(rows)]
+    uneven = dataclasses.replace(toy(), stored_splits=tuple(splits))
+    assert planned_sizes(uneven, splits=5, stack=8) == [3, 2]
+    assert planned_sizes(generated.friends("toy", None), seeds=3, splits=2) == [3, 3]
+
+
+def test_by_default_what_cannot_be_stacked_gets_no_note(tmp_path, no_workers):
+    asked = {"models": [layer("Noisy"), "svm"], "seeds": 3}
+    records, alone = swept(tmp_path / "default", **asked), swept(tmp_path, stack=1, **asked)
+    assert [(r.stack, r.notes, r.curves) for r in records] == [
+        (1, r.notes, r.curves) for r in alone
+    ]
+
+
+@pytest.mark.parametrize(
+    ("data", "asked"),
+    [
+        (toys.communities(), {"seeds": 4, "rate": 0.3}),
+        (generated.colourings("toy", None, 30), {"splits": 3, "batch": 8, "depth": 1}),
+    ],
+    ids=["vertices", "graphs"],
+)
+@pytest.mark.parametrize("seconds", [0, 60])
+def test_a_stack_that_is_stopped_after_any_write_ends_as_an_unbroken_one(
+    data, asked, seconds, tmp_path, monkeypatch
+):
+    planned = plan(data, epochs=7, patience=1, keep="loss", dropout=0.3, **asked)
+    unbroken = sweep.Sweep(planned, Results(tmp_path / "unbroken")).run()
+    assert len({record.metrics["epochs"] for record in unbroken}) > 1
+    assert set(sizes(unbroken)) == {len(unbroken)}
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    def in_file(path, real=checkpoints.in_file):
+        """Return a checkpoint that stops the run after its own write, unless that is a repeat."""
+        file = real(path)
+
+        def save(content):
+            file.save(content)
+            write = path.name, checkpoints.restored(content, "cpu")["epoch"]
+            if write not in writes:
+                writes.add(write)
+                stop()
+
+        return checkpoints.Checkpoint(file.load, save, seconds)
+
+    def log(record):
+        if record.trial_id not in writes:
+            writes.add(record.trial_id)
+            stop()
+
+    writes, records = set(), None
+    monkeypatch.setattr(checkpoints, "in_file", in_file)
+    while records is None:
+        with contextlib.suppress(KeyboardInterrupt):
+            records = sweep.Sweep(planned, Results(tmp_path / "stopped"), log).run()
+    assert len(writes) >= 2 * len(records)
+    assert list(map(result, records)) == list(map(result, unbroken))
 
 
 def test_the_stack_is_in_the_record_and_not_in_the_id(tmp_path, monkeypatch):
@@ -36,16 +132,16 @@ def test_the_saved_experiment_keeps_the_stack(tmp_path):
     assert experiment_files.read(tmp_path / "experiment.toml").stack == 4
 
 
-def test_only_trials_of_one_network_and_one_split_share_a_stack(tmp_path):
+def test_only_trials_of_one_network_share_a_stack(tmp_path):
     records = swept(tmp_path, seeds=2, splits=2, rate=[0.1, 0.2], width=[4, 8], stack=99)
-    assert sizes(records) == [4] * 16
+    assert sizes(records) == [8] * 16
 
 
 @pytest.mark.needs("igraph")
 def test_what_cannot_be_stacked_trains_singly_with_a_note(tmp_path, no_workers):
     asked = {"models": ["gcn", layer("Noisy"), "svm"], "seeds": 2, "controls": True}
     records = swept(tmp_path / "stacked", stack=2, **asked)
-    for record, alone in zip(records, swept(tmp_path / "alone", **asked), strict=True):
+    for record, alone in zip(records, swept(tmp_path / "alone", stack=1, **asked), strict=True):
         spec, notes = record.spec, [note for note in record.notes if note.code == "trained_singly"]
         if spec.model == "gcn" and spec.control in ("", "no-edges"):
             assert (sizes([record]), notes) == ([2], [])

@@ -10,19 +10,23 @@ import pytest
 import scipy.sparse as sp
 import torch
 
-from suites.data import catalogue
+from suites.data import catalogue, generated
+from suites.data.dataset import Measurements
 from suites.tasks import Task
 from suites.train import checkpoints, costs, setup
 from suites.train.checkpoints import NOWHERE
 from suites.train.stacked import trainer
 from suites.train.stacked.run import Smaller, run_stack
 from suites.train.trial import run_trial
+from tests.suites import user_networks
 from tests.suites.sweeping import TIMINGS, layer, plan, toy
 from tests.suites.toys import communities
 from tests.unified.cases import DEVICES
 from unified import Sparse, layers
 
 DROPOUTS = {"input_dropout": 0.3, "attention_dropout": 0.2, "feature_dropout": 0.2}
+# A bias ahead of a batch norm has no gradient but rounding, which Adam would scale up.
+ON_GRAPHS = {"batch": 8, "epochs": 2, "depth": 2, "heads": 2, "dropout": 0.2, "optimiser": "sgd"}
 
 
 @pytest.fixture
@@ -44,6 +48,35 @@ def float64(monkeypatch):
 def sparse():
     x = sp.random_array((36, 40), density=0.08, dtype="f4", rng=0).tocsr()
     return dataclasses.replace(toy(), features=x)
+
+
+def trees():
+    return generated.colourings("toy", None, 40)
+
+
+def molecules():
+    return generated.compounds("toy", None, 40)
+
+
+def measured_trees():
+    """Return graphs whose features each split scales in its own way."""
+    x = np.random.default_rng(0).normal(3, 2, (len(trees().features), 2)).astype("f4")
+    measurements = Measurements(x, None, "standard")
+    return dataclasses.replace(trees(), features=x, categories=(), measurements=measurements)
+
+
+def lone_vertices():
+    """Return graphs of which half have one vertex, and so no variance in a batch of their own."""
+    data = trees()
+    kept = np.flatnonzero((data.parts % 2 == 0) | (np.diff(data.parts, prepend=-1) > 0))
+    graph = data.graph.subgraph(kept)
+    return dataclasses.replace(
+        data, graph=graph, features=data.features[kept], parts=data.parts[kept]
+    )
+
+
+def network(name):
+    return f"net={user_networks.__file__}:{name}"
 
 
 def stacked(specs, data, files=None):
@@ -119,6 +152,70 @@ def test_a_users_layer_without_a_form_is_stacked_too(name):
     assert_all_follow(toy(), models=[layer(name)])
 
 
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("model", ["pyg:GCNConv", "pyg:GATConv", layer("Passing")])
+def test_a_users_module_follows_its_run_alone(model):
+    assert_all_follow(toy(), models=[model], splits=2, seeds=2, epochs=4, **DROPOUTS)
+
+
+@pytest.mark.usefixtures("untimed")
+@pytest.mark.parametrize("name", ["Net", "Cheat"])
+def test_a_whole_network_follows_its_run_alone_and_sees_its_own_splits_labels(name):
+    specs = plan(models=[network(name)], splits=2, seeds=2, epochs=4).specs
+    for spec, outcome in zip(specs, stacked(specs, toy()), strict=True):
+        assert_follows(outcome, run_trial(spec, toy()), within=1e-5)
+        assert outcome.record.stack == 4
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize(
+    "model", ["gcn", "gin", "gat", "gatv2", "sage", "chebnet", "tagcn", "transformer", "nnconv"]
+)
+def test_each_fold_of_whole_graphs_follows_its_run_alone(model):
+    assert_all_follow(molecules(), models=[model], seeds=1, splits=3, **ON_GRAPHS, **DROPOUTS)
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize(
+    ("data", "asked"),
+    [
+        (trees, {"pool": "max", "seeds": 3, "splits": 1}),
+        (trees, {"pool": "sum", "residual": True}),
+        (trees, {"norm": "layer", "optimiser": "adam", "refit": True, "keep": "last"}),
+        (trees, {"activation": "elu", "rate": [0.01, 0.1], "seeds": 1}),
+        (measured_trees, {}),
+        (lone_vertices, {"batch": 1, "epochs": 1}),
+    ],
+    ids=["seeds", "residual", "refit", "rates", "scaled by split", "lone vertices"],
+)
+def test_each_skeleton_for_whole_graphs_follows_its_run_alone(data, asked):
+    assert_all_follow(data(), **{"seeds": 2, "splits": 2, **ON_GRAPHS, **asked})
+
+
+@pytest.mark.usefixtures("float64")
+def test_each_fold_of_whole_graphs_stops_by_itself():
+    asked = ON_GRAPHS | {"epochs": 30, "patience": 2, "keep": "loss"}
+    records = assert_all_follow(trees(), seeds=1, splits=4, **asked)
+    assert len({record.metrics["epochs"] for record in records}) > 2
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("data", "asked"),
+    [
+        (sparse, DROPOUTS),
+        (lambda: toy("signal"), {"batch": 10, **DROPOUTS}),
+        (lambda: catalogue.load("warmth"), {}),
+        (lambda: catalogue.load("tags"), {"residual": True}),
+        (molecules, ON_GRAPHS | {"dropout": 0}),
+    ],
+    ids=["vertices", "signals", "numbers", "labels", "graphs"],
+)
+def test_the_folds_of_each_task_follow_their_runs_alone(device, data, asked):
+    assert_all_follow(data(), device=device, **{"seeds": 1, "splits": 2, "epochs": 4, **asked})
+
+
 def test_a_stack_that_a_member_has_left_is_freed_at_once(monkeypatch):
     alive, counts, init = weakref.WeakSet(), [], trainer.StackedTrainer.__init__
 
@@ -171,14 +268,14 @@ def test_a_checkpoint_goes_on_in_any_company(task):
     saved, saved_alone = [[], [], []], []
     unbroken = stacked(specs, data, [checkpoints.Checkpoint(bytes, s.append, 0) for s in saved])
     run_trial(specs[2], data, checkpoints.Checkpoint(bytes, saved_alone.append, 0))
-    assert [len(contents) for contents in saved] == [5, 5, 5]
+    assert [len(contents) for contents in saved] == [6, 6, 6]
     assert len(saved[2][0]) < 1.1 * len(saved_alone[0])
 
     def at(content):
         return checkpoints.Checkpoint(lambda: content, len, 60)
 
-    # At two epochs, as a kill between two writes leaves them; the last is from a run alone.
-    resumed = stacked(specs, data, [at(saved[0][3]), at(saved[1][2]), at(saved_alone[2])])
+    # They are at two epochs, and the last is from a run alone.
+    resumed = stacked(specs, data, [at(saved[0][4]), at(saved[1][2]), at(saved_alone[2])])
     for actual, expected in zip(resumed, unbroken, strict=True):
         assert_follows(actual, expected)
     assert_follows(run_trial(specs[1], data, at(saved[1][1])), unbroken[1])
@@ -190,9 +287,16 @@ def test_a_checkpoint_goes_on_in_any_company(task):
 @pytest.mark.parametrize(
     ("data", "asked", "why"),
     [
-        (toy, {"models": ["pyg:GCNConv"]}, "only a unified.Layer"),
-        (toy, {"implementation": "pyg"}, "only a unified.Layer"),
-        (lambda: catalogue.load("colourings"), {}, "other batches of graphs"),
+        (trees, {"models": ["pyg:GCNConv"]}, "only a unified.Layer"),
+        (toy, {"implementation": "pyg"}, "PyG's implementation"),
+        (trees, {"models": [layer("Centred")]}, "padding a batch would change its outputs"),
+        (trees, {"models": [layer("Thinned")]}, "reads the arcs themselves"),
+        (toy, {"models": [network("Penalised")]}, "the hook extra_loss"),
+        (toy, {"models": [network("LossAsValue")]}, "extra_loss"),
+        (toy, {"models": [network("Phased")]}, "the hook on_epoch"),
+        (toy, {"models": [layer("Watched")]}, "a hook on a forward pass"),
+        (toy, {"models": [layer("Tallying")]}, "a variable outside its modules"),
+        (toy, {"models": [layer("Calibrated")]}, "its first steps in a stack are not"),
         (lambda: toy("signal"), {"network": "GC4-P2"}, "differs between the seeds"),
         (toy, {"models": [layer("Noisy")]}, "random numbers on the host"),
         (toy, {"models": [layer("Jittery")]}, "random numbers of its own"),

@@ -23,7 +23,7 @@ def train(network: Trainable, settings: TrainingSettings, task: Task) -> tuple[f
     optimiser = make_optimiser(network, settings, fused=True)
     step = Step(lambda rows: task.loss(network, rows), optimiser, capture=False)
     SingleTrainer(network, task, settings, step).run(None, lambda done: None)
-    scores = validation_scores(task, network)
+    scores = validation_scores(task, network, task.rows["validation"])
     return float(scores["validation_loss"]), float(scores["validation_accuracy"])
 
 

@@ -21,7 +21,7 @@ from suites.networks.batch import Batch
 from suites.train.setup import Setup
 from suites.train.stacked.admission import first_rows
 from suites.train.stacked.members import Member
-from suites.train.stacked.trainer import StackedTrainer
+from suites.train.stacked.trainer import StackedTrainer, place_in_stack
 from unified import Graph, accelerate
 from unified.graph import weighting
 
@@ -53,6 +53,7 @@ def lineup_of_folds(case: Case, device: str, data_dir: str) -> Lineup:
     setups = {spec.split: Setup(spec, data) for spec in specs}
     tasks = {split: setup.task() for split, setup in setups.items()}
     members = [Member(setups[spec.split].beside(spec), tasks[spec.split]) for spec in specs]
+    members.sort(key=place_in_stack)
     epoch = _Epoch(members[0].setup, copy.deepcopy(members[0].network))
     builders: dict[str, Callable[[], Contender]] = {
         OURS: functools.partial(_stack, members),

@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from suites.config.spec import Spec
 from suites.data.dataset import Dataset
@@ -26,6 +26,8 @@ Stack = tuple[Spec, ...]
 
 # Each member holds a lock, which is an open file. A larger stack is no faster for each of them.
 MAX_STACK = 128
+# Splits of different sizes share a stack only if an epoch has at least so many full batches.
+FEWEST_BATCHES = 4
 
 
 def train_stack(
@@ -54,9 +56,9 @@ class Stacker:
     """
 
     def __init__(self, size: int, datasets: Mapping[str, Dataset]) -> None:
-        self._size = size
+        self._size, self._datasets = size, datasets
         self._smaller: dict[Spec, Smaller] = {}
-        self._shape_of_split = functools.cache(functools.partial(_shape_of_split, datasets))
+        self._sizes_of_split = functools.cache(functools.partial(_sizes_of_split, datasets))
         self._shape_of_step = functools.cache(functools.partial(_shape_of_step, datasets))
 
     def stacks(self, specs: Iterable[Spec]) -> list[Stack]:
@@ -64,12 +66,35 @@ class Stacker:
         positions = {spec: position for position, spec in enumerate(specs)}
         if self._size == 1:
             return [(spec,) for spec in positions]
-        groups = collections.defaultdict(list)
+        by_network = collections.defaultdict(list)
         for spec in positions:
-            network = dataclasses.replace(spec.architecture(), split=0)
-            groups[network, self._shape_of_split(spec.dataset, spec.split)].append(spec)
-        stacks = (stack for group in groups.values() for stack in _cut(group, self._limit(group)))
+            by_network[dataclasses.replace(spec.architecture(), split=0)].append(spec)
+        groups = (group for trials in by_network.values() for group in self._of_one_shape(trials))
+        stacks = (stack for group in groups for stack in _cut(group, self._limit(group)))
         return sorted(stacks, key=lambda stack: positions[stack[0]])
+
+    def _of_one_shape(self, trials: Sequence[Spec]) -> list[list[Spec]]:
+        """Group the trials of one network so that each group's splits can share a stack."""
+        # Each group is known by its first trial.
+        groups: dict[Spec, list[Spec]] = collections.defaultdict(list)
+        first_by_split: dict[int, Spec] = {}
+        for spec in trials:
+            if spec.split not in first_by_split:
+                fitting = (first for first in groups if self._can_join(spec, first))
+                first_by_split[spec.split] = next(fitting, spec)
+            groups[first_by_split[spec.split]].append(spec)
+        return list(groups.values())
+
+    def _can_join(self, spec: Spec, other: Spec) -> bool:
+        """Say whether two splits have one shape, apart perhaps from an epoch's last batches."""
+        data, batch = self._datasets[spec.dataset], spec.settings.training.batch
+        task = TASKS[data.task]
+        if not task.splits_are_alike(data):
+            return False
+        ours, theirs = (self._sizes_of_split(spec.dataset, each.split) for each in (spec, other))
+        if "batch" in task.unused or min(ours[0], theirs[0]) < FEWEST_BATCHES * batch:
+            return ours == theirs
+        return abs(ours[0] - theirs[0]) <= batch
 
     def _limit(self, group: Sequence[Spec]) -> int:
         if self._size:
@@ -101,12 +126,9 @@ def _cut(group: Sequence[Spec], limit: int) -> list[Stack]:
     return [tuple(group[start:end]) for start, end in itertools.pairwise(cuts)]
 
 
-def _shape_of_split(datasets: Mapping[str, Dataset], name: str, number: int) -> Hashable:
-    """Return what the splits of a data set have in common if they can share a stack."""
-    data = datasets[name]
-    if not TASKS[data.task].splits_are_alike(data):
-        return number
-    split = data.split(number)
+def _sizes_of_split(datasets: Mapping[str, Dataset], name: str, number: int) -> tuple[int, int]:
+    """Count a split's training rows and its validation rows."""
+    split = datasets[name].split(number)
     return len(split.train), len(split.validation)
 
 

@@ -187,7 +187,6 @@ class Task(abc.ABC):
     def of_split(self) -> dict[str, Tensor]:
         """Return by name the tensors that may differ in another split, if `splits_are_alike`."""
         tensors = {
-            "validation": self.rows["validation"],
             "labels": self.labels,
             "x": self.x,
             "edge_attr": self.edge_attr,
@@ -198,7 +197,6 @@ class Task(abc.ABC):
     def with_split(self, tensors: Mapping[str, Tensor]) -> Self:
         """Return a copy that has these tensors in place of those that `of_split` names so."""
         task = copy.copy(self)
-        task.rows = self.rows | {"validation": tensors.get("validation", self.rows["validation"])}
         task.labels, task.x = tensors.get("labels", self.labels), tensors.get("x", self.x)
         task.edge_attr = tensors.get("edge_attr", self.edge_attr)
         if "units" in tensors:

@@ -43,6 +43,10 @@ class Trainer(abc.ABC):
     def take_step(self, rows: Tensor) -> Tensor:
         """Train on these rows, and return the loss."""
 
+    def end_steps(self, losses: list[Tensor]) -> Tensor:
+        """Return the epoch's mean loss, once the steps of `begin_epoch` have had these losses."""
+        return torch.stack(losses).mean(0)
+
     @abc.abstractmethod
     def validate(self) -> dict[str, Tensor]: ...
 
@@ -63,7 +67,7 @@ class Trainer(abc.ABC):
             for rows in self.begin_epoch(state.epoch):
                 losses.append(self.take_step(rows))
                 progress((state.epoch + len(losses) / task.steps) / epochs)
-            values = {"train_loss": torch.stack(losses).mean(0), **self.validate()}
+            values = {"train_loss": self.end_steps(losses), **self.validate()}
             state.end_epoch(self.settings, task.target.metrics[0].name, values, self.weights())
             if time.monotonic() >= deadline:
                 return
@@ -120,7 +124,7 @@ class SingleTrainer(Trainer):
             return self.step(rows)
 
     def validate(self) -> dict[str, Tensor]:
-        return validation_scores(self.task, self.network)
+        return validation_scores(self.task, self.network, self.task.rows["validation"])
 
     def weights(self) -> Sequence[Tensor]:
         """A user's module may assign a new tensor to a buffer, so its weights are looked up again.
@@ -185,8 +189,7 @@ def named_weights(network: nn.Module) -> dict[str, Tensor]:
     return {name: tensor for name, tensor in named if tensor.layout == torch.strided}
 
 
-def validation_scores(task: Task, network: nn.Module) -> dict[str, Tensor]:
-    rows = task.rows["validation"]
+def validation_scores(task: Task, network: nn.Module, rows: Tensor) -> dict[str, Tensor]:
     if not len(rows):
         return {}
     scores = task.scores(task.predict(network, rows), task.labels[rows])

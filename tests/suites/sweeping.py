@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from suites.config.experiments import Experiment
-from suites.data.dataset import Dataset
+from suites.data.dataset import Dataset, Split
 from suites.plan import planner
 from suites.store.records import Record
 from unified import Graph
@@ -29,6 +29,15 @@ def toy(task: str = "vertex") -> Dataset:
     return Dataset(
         "toy", task, Graph.grid(6, 6), features.astype(np.float32), labels, tuple("abc"), (), shape
     )
+
+
+def with_splits(data: Dataset, sizes: list[tuple[int, int]]) -> Dataset:
+    """Give the data a split for each of these numbers of training rows and of validation rows."""
+    splits = []
+    for number, (train, validation) in enumerate(sizes):
+        rows = np.random.default_rng(number).permutation(len(data.labels))
+        splits.append(Split(*np.split(rows, [train, train + validation])))
+    return dataclasses.replace(data, stored_splits=tuple(splits))
 
 
 def plan(data: Dataset | None = None, **asked) -> planner.Plan:

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
 
 from unified.kernels import backends, modes, stacks
 
@@ -56,21 +55,6 @@ def in_stack(stack: stacks.Stack, x: Tensor, rates: Sequence[float], ours: bool 
 
     rule = with_our_masks if ours and _suits_our_kernel(x) else with_torchs_masks
     return modes.beneath_vmap(rule, x)
-
-
-class StackedTorchDropout(TorchFunctionMode):
-    """A mode under which a layer in a stack may call torch's own dropout too."""
-
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        stack = stacks.running() if function is torch.nn.functional.dropout else None
-        if stack:
-            (x,) = args
-            rate = kwargs["p"] if kwargs["training"] else 0.0
-            y = in_stack(stack, x, [rate] * len(stack), ours=False)
-            return x.copy_(y) if kwargs["inplace"] else y
-        return function(*args, **(kwargs or {}))
 
 
 class _Dropped(torch.autograd.Function):

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, overrides
 from torch._C import _functorch
 from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
 from torch.autograd import forward_ad
@@ -51,7 +51,8 @@ def tracked(tensor: Tensor) -> bool:
 
 def readable(tensor: Tensor) -> bool:
     """Say whether the tensor may be read as a constant, without a wait or a lost gradient."""
-    return tensor.is_cpu and not (tensor.requires_grad or transformed() or traced())
+    is_followed = transformed() and tracked(tensor)
+    return tensor.is_cpu and not (tensor.requires_grad or is_followed or traced())
 
 
 def wants_gradient(tensor: Tensor) -> bool:
@@ -68,7 +69,7 @@ def whole_batch(tensor: Tensor) -> Tensor:
     """Return all the values of a `batched` tensor with vmap's axis first, and another as it is."""
     if not batched(tensor):
         return tensor
-    return _functorch.get_unwrapped(tensor).movedim(_functorch.maybe_get_bdim(tensor), 0)
+    return _batch_first(_functorch.get_unwrapped(tensor), _functorch.maybe_get_bdim(tensor), 0)
 
 
 def beneath_vmap(rule: Callable[..., T], *tensors: Tensor | None) -> T:
@@ -83,7 +84,7 @@ def beneath_vmap(rule: Callable[..., T], *tensors: Tensor | None) -> T:
     unwrapped = [
         None if tensor is None else _functorch._unwrap_batched(tensor, level) for tensor in tensors
     ]
-    with transform.lower():
+    with transform.lower(), _without_vmaps_mode():
         y: Any = rule(*(None if pair is None else _batch_first(*pair, size) for pair in unwrapped))
     if isinstance(y, tuple):
         return cast(T, tuple(_functorch._add_batch_dim(part, 0, level) for part in y))
@@ -91,7 +92,16 @@ def beneath_vmap(rule: Callable[..., T], *tensors: Tensor | None) -> T:
 
 
 def _batch_first(tensor: Tensor, axis: int | None, size: int) -> Tensor:
-    return tensor.expand(size, *tensor.shape) if axis is None else tensor.movedim(axis, 0)
+    if axis is None:
+        return tensor.expand(size, *tensor.shape)
+    return tensor.movedim(axis, 0) if axis else tensor
+
+
+def _without_vmaps_mode() -> contextlib.AbstractContextManager[Any]:
+    """Leave the innermost function mode if it says `only_in_vmap`, since it slows every call."""
+    if getattr(overrides._get_current_function_mode(), "only_in_vmap", False):
+        return overrides._pop_mode_temporarily()
+    return contextlib.nullcontext()
 
 
 def outside_transforms() -> contextlib.AbstractContextManager[None]:

@@ -20,7 +20,7 @@ from suites.tasks import Task
 from suites.train import padding
 from suites.train.capture import KNOWN_PACKAGES, host_side_effects, outside_variables, users_modules
 from suites.train.setup import Setup
-from suites.train.stacked.members import Member, StackedNetwork
+from suites.train.stacked.members import Member, StackedNetwork, running_statistics
 from suites.train.stacked.tasks import StackedTask
 from suites.train.stacked.trainer import StackedTrainer, gradient_of
 from suites.train.step import agree, trainable_parameters
@@ -70,8 +70,7 @@ def disagreement(members: Sequence[Member]) -> str:
         return f"its {attribute} differs between the seeds, and is no parameter or buffer"
     reason = _hook(first.network) or _notices_padding(first) or _one_pass_differs(members)
     if not reason and (users_modules(first.network) or not first.setup.model.verified):
-        # A network's `forward` may have set its extra loss.
-        return _hook(first.network) or _first_steps_differ(members)
+        return _first_steps_differ(members)
     return reason
 
 
@@ -148,6 +147,8 @@ def _one_pass_differs(members: Sequence[Member]) -> str:
             _run_alone(member, member.task.padded_to(room_alone), its_rows)
             for member, its_rows in zip(members, rows, strict=True)
         ]
+    if reason := _hook(members[0].network):  # its `forward` may have set an extra loss
+        return reason
     with _undoing_draws(members):
         together, side_effects = _run_together(members, rows, room)
     if side_effects:
@@ -210,8 +211,7 @@ def _run_alone(member: Member, task: Task, rows: Tensor) -> _Results:
     torch's batch norms may change theirs, since only they are known to do so in a stack too.
     """
     network = member.network
-    norms = [part for part in network.modules() if isinstance(part, nn.BatchNorm1d)]
-    statistics = {buffer: buffer.clone() for norm in norms for buffer in norm.buffers()}
+    statistics = {buffer: buffer.clone() for buffer in running_statistics(network)}
 
     def versions() -> dict[str, tuple[int, int]]:
         return {

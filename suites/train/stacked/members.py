@@ -18,6 +18,7 @@ from suites.train.stacked import saves
 from suites.train.training import SingleTrainer, named_weights
 from unified import Sparse
 from unified.kernels import dropout
+from unified.kernels.stacked_functions import StackedFunctions
 from unified.kernels.stacks import Stack, drawing_from
 
 # By type of device, the key under which a checkpoint has the state of torch's generator.
@@ -80,14 +81,20 @@ class StackedNetwork(nn.Module):
     `for_each_member`, this module is called as a single network is.
     """
 
-    def __init__(self, members: Sequence[Member]) -> None:
+    def __init__(self, members: Sequence[Member], weights: dict[str, Tensor] | None = None) -> None:
         super().__init__()
+        self._members = members
         self.stack = Stack([member.generators[member.spec.device] for member in members])
         networks = [member.network for member in members]
         member_weights = [named_weights(network) for network in networks]
-        self.weights = {
-            name: torch.stack([weights[name].detach() for weights in member_weights])
+        self.weights = weights or {
+            name: torch.stack([named[name].detach() for named in member_weights])
             for name in member_weights[0]
+        }
+        # For a constant, such as GIN's ε, the first member's own buffer serves all.
+        constants = _constants(networks)
+        self._own_weights = {
+            name: weight for name, weight in self.weights.items() if name not in constants
         }
         self._current_weights: dict[str, Tensor] = {}
         dropout_rates = {
@@ -102,6 +109,11 @@ class StackedNetwork(nn.Module):
             return _Dropout(self.stack, dropout_rates[part], isinstance(part, blocks.Dropout))
 
         self.network = parts.rebuilt(networks[0], replaced)
+
+    def part(self, span: slice) -> StackedNetwork:
+        """Return the network of these neighbours, which shares its weights with this one."""
+        weights = {name: weight[span] for name, weight in self.weights.items()}
+        return StackedNetwork(self._members[span], weights)
 
     def for_each_member(
         self, work: Callable[..., Any], *inputs: Any, weights: dict[str, Tensor] | None = None
@@ -118,11 +130,29 @@ class StackedNetwork(nn.Module):
             finally:
                 self._current_weights = {}
 
-        return self.stack.map(as_one_member, self.weights | (weights or {}), *inputs)
+        return self.stack.map(as_one_member, self._own_weights | (weights or {}), *inputs)
 
     def forward(self, *batch: Any) -> Tensor:
-        with dropout.StackedTorchDropout() if self.training else contextlib.nullcontext():
+        with StackedFunctions():
             return torch.func.functional_call(self.network, self._current_weights, batch)
+
+
+def running_statistics(network: nn.Module) -> list[Tensor]:
+    """Return the buffers of torch's batch norms. No others may change in a stack."""
+    norms = [part for part in network.modules() if isinstance(part, nn.BatchNorm1d)]
+    return [buffer for norm in norms for buffer in norm.buffers()]
+
+
+def _constants(networks: Sequence[nn.Module]) -> set[str]:
+    """Name the buffers that never change, and are the same in all these networks."""
+    first, *others = networks
+    changing = set(running_statistics(first))
+    return {
+        name
+        for name, buffer in first.named_buffers()
+        if buffer.layout == torch.strided and buffer not in changing
+        if all(torch.equal(other.get_buffer(name), buffer) for other in others)
+    }
 
 
 class _Dropout(nn.Module):

@@ -16,9 +16,12 @@ from suites.train import checkpoints, costs, trial
 from suites.train.setup import Setup, seeded
 from suites.train.stacked import admission, saves
 from suites.train.stacked.members import Member
-from suites.train.stacked.trainer import StackedTrainer, rate_and_decay
+from suites.train.stacked.trainer import StackedTrainer, place_in_stack
 from suites.train.training import Progress
 from unified.kernels import backends
+
+# On a CPU, the members that are left of a stack go on together while there are so many.
+FEWEST_LEFT = 3
 
 
 class Smaller(NamedTuple):
@@ -50,7 +53,7 @@ def run_stack(
 ) -> Iterator[tuple[Spec, Answer]]:
     """Train specs of one `architecture` together, and yield each with its answer.
 
-    Their splits may differ if those are alike and of one shape.
+    Their splits may differ if those are alike, and begin with batches of one size.
     """
     waiting = dict.fromkeys(specs)
     try:
@@ -111,7 +114,7 @@ class _StackRun:
         for epoch in sorted({member.trainer.state.epoch for member in running}, reverse=True):
             at_epoch = [member for member in running if member.trainer.state.epoch == epoch]
             running = [member for member in running if member not in at_epoch]
-            yield from self._train(sorted(at_epoch, key=rate_and_decay))
+            yield from self._train(sorted(at_epoch, key=place_in_stack))
 
     def _members(self, files: Sequence[checkpoints.Checkpoint]) -> list[Member]:
         """Build the members at their checkpoints. Those of one split share its task."""
@@ -128,11 +131,11 @@ class _StackRun:
         A member's rounding depends on its company. So none is answered before all have saved a
         state from which they would go on without it.
         """
-        with self._working(), backends.watched(self.use):
-            if not _is_alone(members) and (reason := admission.disagreement(members)):
-                raise faults.Unsuited(reason)
         for member in members:
             member.stack_size = member.stack_size or len(members)
+        with self._working(), backends.watched(self.use):
+            if not _go_on_alone(members) and (reason := admission.disagreement(members)):
+                raise faults.Unsuited(reason)
         with contextlib.closing(_Company(members)) as company:
             while company.members:
                 unanswered = company.members
@@ -180,9 +183,11 @@ class _StackRun:
         return result.outcome(self.started, shared)
 
 
-def _is_alone(members: Sequence[Member]) -> bool:
-    """Say whether one member is left on a CPU, where its own network is then the faster."""
-    return len(members) == 1 and members[0].spec.device == "cpu"
+def _go_on_alone(members: Sequence[Member]) -> bool:
+    """Say whether so few are left of a stack on a CPU that their own networks are the faster."""
+    first = members[0]
+    are_few = len(members) == 1 or len(members) < min(FEWEST_LEFT, first.stack_size)
+    return are_few and first.spec.device == "cpu"
 
 
 class _Company:
@@ -194,13 +199,14 @@ class _Company:
 
     def train_until(self, deadline: float, progress: Progress) -> list[Note]:
         """Train until the deadline or until some members leave, and return the step's notes."""
-        if _is_alone(self.members):
-            with self.members[0].drawing():
-                self.members[0].trainer.train_until(deadline, progress)
+        if _go_on_alone(self.members):
+            for member in self.members:
+                with member.drawing():
+                    member.trainer.train_until(deadline, progress)
         else:
             self._trainer = self._trainer or StackedTrainer(self.members)
             self._trainer.train_until(deadline, progress)
-        notes = self._trainer.step.notes if self._trainer else []
+        notes = self._trainer.notes if self._trainer else []
         running = [member for member in self.members if not member.trainer.finished]
         if running != self.members:
             self.close()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,8 +23,8 @@ class StackedTask:
     def __init__(self, members: Sequence[Member], network: StackedNetwork) -> None:
         self._members, self._network, self._task = members, network, members[0].task
         self._device = self._task.labels.device
-        tasks = list(dict.fromkeys(member.task for member in members))
-        self._has_own_rows = self._task.drawn or len(tasks) > 1
+        self._tasks = list(dict.fromkeys(member.task for member in members))
+        self._has_own_rows = self._task.drawn or len(self._tasks) > 1
         of_splits = [member.task.of_split() for member in members]
         # This has the tensors that differ between the members, as [members, ...].
         self._own_tensors = {
@@ -31,12 +32,6 @@ class StackedTask:
             for name, first in of_splits[0].items()
             if any(not _same(tensors[name], first) for tensors in of_splits)
         }
-        self._validation_room = 0
-        if not self._task.static:
-            pieces = (rows for task in tasks for rows in task.batches("validation"))
-            self._validation_room = max(map(self._task.room, pieces))
-            rows = torch.stack([tensors["validation"] for tensors in of_splits])
-            self._own_tensors["validation"] = rows.to(self._device)
 
     def joined(self, member_rows: Sequence[Tensor]) -> Tensor:
         """Return the rows of a step as [members, ...], or as they are if all must have the same."""
@@ -71,13 +66,18 @@ class StackedTask:
             as_one_member, self._own_tensors, *inputs, weights=weights
         )
 
+    @functools.cached_property
+    def _validation(self) -> tuple[Tensor, int]:
+        """The `joined` validation rows, and the size to which their batches are padded."""
+        rows = self.joined([member.task.rows["validation"] for member in self._members])
+        pieces = (piece for task in self._tasks for piece in task.batches("validation"))
+        return rows.to(self._device), max(map(self._task.room, pieces), default=0)
+
     def validation_scores(self) -> dict[str, Tensor]:
-        task = self._task.padded_to(self._validation_room)
-
-        def as_one_member(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-            return validation_scores(task.with_split(tensors), self._network)
-
-        return self._network.for_each_member(as_one_member, self._own_tensors)
+        """Return each member's scores. All must have as many validation rows."""
+        return self.for_each_member(
+            lambda task, rows: validation_scores(task, self._network, rows), *self._validation
+        )
 
 
 def _same(a: Tensor, b: Tensor) -> bool:

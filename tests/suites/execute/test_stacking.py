@@ -1,20 +1,17 @@
 """How a sweep groups its trials into stacks."""
 
 import contextlib
-import dataclasses
 
-import numpy as np
 import pytest
 
 from suites.data import generated
-from suites.data.dataset import Split
 from suites.execute import stacking, sweep
 from suites.store import experiment_files
 from suites.store.results import Results
 from suites.train import checkpoints
 from suites.train.stacked import trainer
 from tests.suites import toys
-from tests.suites.sweeping import layer, plan, result, toy
+from tests.suites.sweeping import layer, plan, result, toy, with_splits
 
 pytestmark = pytest.mark.usefixtures("untimed", "unchecked")
 
@@ -54,10 +51,11 @@ def test_by_default_a_deeper_network_gets_a_smaller_stack():
 
 
 def test_folds_share_a_stack_only_with_those_of_their_shape_and_their_graph():
-    rows = [np.roll(np.arange(36), number) for number in range(5)]
-    splits = [Split(*np.split(order, [20 + n % 2, 30])) for n, order in enumerate(rows)]
-    uneven = dataclasses.replace(toy(), stored_splits=tuple(splits))
-    assert planned_sizes(uneven, splits=5, stack=8) == [3, 2]
+    uneven = [(20, 5), (21, 5), (20, 5), (20, 6), (28, 5)]
+    assert planned_sizes(with_splits(toy(), uneven), splits=5, stack=8) == [2, 1, 1, 1]
+    trees = with_splits(generated.colourings("toy", None, 40), uneven)
+    assert planned_sizes(trees, splits=5, stack=8, batch=5) == [4, 1]
+    assert planned_sizes(trees, splits=5, stack=8, batch=10) == [2, 1, 1, 1]
     assert planned_sizes(generated.friends("toy", None), seeds=3, splits=2) == [3, 3]
 
 
@@ -73,7 +71,10 @@ def test_by_default_what_cannot_be_stacked_gets_no_note(tmp_path, no_workers):
     ("data", "asked"),
     [
         (toys.communities(), {"seeds": 4, "rate": 0.3}),
-        (generated.colourings("toy", None, 30), {"splits": 3, "batch": 8, "depth": 1}),
+        (
+            with_splits(generated.colourings("toy", None, 30), [(16, 5), (18, 5)] * 2),
+            {"splits": 4, "batch": 4, "depth": 1, "rate": 0.1},
+        ),
     ],
     ids=["vertices", "graphs"],
 )

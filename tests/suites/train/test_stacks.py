@@ -19,7 +19,7 @@ from suites.train.stacked import trainer
 from suites.train.stacked.run import Smaller, run_stack
 from suites.train.trial import run_trial
 from tests.suites import user_networks
-from tests.suites.sweeping import TIMINGS, layer, plan, toy
+from tests.suites.sweeping import TIMINGS, layer, plan, toy, with_splits
 from tests.suites.toys import communities
 from tests.unified.cases import DEVICES
 from unified import Sparse, layers
@@ -190,6 +190,22 @@ def test_each_fold_of_whole_graphs_follows_its_run_alone(model):
 )
 def test_each_skeleton_for_whole_graphs_follows_its_run_alone(data, asked):
     assert_all_follow(data(), **{"seeds": 2, "splits": 2, **ON_GRAPHS, **asked})
+
+
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("data", [trees, lambda: toy("signal")], ids=["graphs", "signals"])
+def test_folds_may_differ_in_their_last_batches(device, data):
+    """With 24, 25, 26 and 30 graphs to train on, an epoch has 4, 4, 5 and 5 batches of 6."""
+    data = with_splits(data(), [(26, 5), (24, 7), (25, 5), (26, 5), (30, 4)])
+    asked = {"batch": 6, "epochs": 3, "width": 4, "dropout": 0.2 if device == "cpu" else 0}
+    assert_all_follow(data, device=device, seeds=1, splits=5, norm="none", **asked)
+
+
+@pytest.mark.usefixtures("float64")
+def test_folds_that_differ_in_their_last_batches_keep_their_own_statistics():
+    data = with_splits(trees(), [(26, 5), (24, 5), (25, 5)])
+    assert_all_follow(data, seeds=2, splits=3, **ON_GRAPHS | {"batch": 6})
 
 
 @pytest.mark.usefixtures("float64")

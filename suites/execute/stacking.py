@@ -11,7 +11,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from suites.config.spec import Spec
 from suites.data.dataset import Dataset
-from suites.execute.stack_sizes import largest_stack
 from suites.store.records import Record
 from suites.tasks import TASKS
 from suites.tasks.task import StepShape
@@ -19,6 +18,7 @@ from suites.train import costs, trial
 from suites.train.checkpoints import Checkpoint
 from suites.train.stacked import saves
 from suites.train.stacked.run import Answer, Smaller, run_stack
+from suites.train.stacked.sizes import largest_stack
 from suites.train.training import Progress
 
 # Trials that train as one network. One that is alone is an ordinary trial.

@@ -20,6 +20,7 @@ from suites.tasks import Task
 from suites.train import padding
 from suites.train.capture import KNOWN_PACKAGES, host_side_effects, outside_variables, users_modules
 from suites.train.setup import Setup
+from suites.train.stacked import sizes
 from suites.train.stacked.members import Member, StackedNetwork, running_statistics
 from suites.train.stacked.tasks import StackedTask
 from suites.train.stacked.trainer import StackedTrainer, gradient_of
@@ -103,6 +104,21 @@ def _notices_padding(member: Member) -> str:
     return padding.obstacle(member.network, member.task, first_rows(member.task))
 
 
+def _is_too_large(member: Member, room: int) -> str:
+    """Refuse a network whose tensors are so large that a stack of it would be the slower.
+
+    No setting tells of a module's messages, or of attention between all pairs.
+    """
+    stack = StackedNetwork([member]).train()
+    tasks = StackedTask([member], stack)
+    rows = tasks.joined([first_rows(member.task)])
+    with _undoing_draws([member]), _refusing_draws(), sizes.ResultSizes() as results:
+        tasks.for_each_member(lambda task, rows: task.outputs(stack, rows), rows, room)
+    if results.largest <= sizes.largest_tensor(member.spec, member.setup.model.verified):
+        return ""
+    return f"it computes a tensor of {results.largest:,} numbers, too large to gain by a stack"
+
+
 @contextlib.contextmanager
 def _undoing_draws(members: Sequence[Member]) -> Iterator[None]:
     """Put the members' generators back after the block."""
@@ -147,7 +163,8 @@ def _one_pass_differs(members: Sequence[Member]) -> str:
             _run_alone(member, member.task.padded_to(room_alone), its_rows)
             for member, its_rows in zip(members, rows, strict=True)
         ]
-    if reason := _hook(members[0].network):  # its `forward` may have set an extra loss
+    # Its `forward` may have set an extra loss by now, and has prepared the graph.
+    if reason := _hook(members[0].network) or _is_too_large(members[0], room):
         return reason
     with _undoing_draws(members):
         together, side_effects = _run_together(members, rows, room)

@@ -305,6 +305,7 @@ def test_a_checkpoint_goes_on_in_any_company(task):
     [
         (trees, {"models": ["pyg:GCNConv"]}, "only a unified.Layer"),
         (toy, {"implementation": "pyg"}, "PyG's implementation"),
+        (toy, {"models": [layer("Passing")], "width": 4096}, "too large to gain"),
         (trees, {"models": [layer("Centred")]}, "padding a batch would change its outputs"),
         (trees, {"models": [layer("Thinned")]}, "reads the arcs themselves"),
         (toy, {"models": [network("Penalised")]}, "the hook extra_loss"),

@@ -255,7 +255,9 @@ def spans(table: Tensor, chosen: Tensor, total: int) -> tuple[Tensor, ...]:
         return torch.vmap(spans, (None, 0, None))(table, chosen, total)
     first, sizes = table.index_select(1, chosen)
     ends, items = sizes.cumsum(0), torch.arange(total, device=table.device)
-    owner, shift = torch.searchsorted(ends, items, right=True), first + sizes - ends
+    # Under vmap the sum gives each member its own items, which `searchsorted` wants contiguous.
+    owner = torch.searchsorted(ends, items + ends.new_zeros(()), right=True)
+    shift = first + sizes - ends
     shift = torch.cat([shift, shift[:1]])
     is_real = owner < len(chosen)
     return (items + shift[owner]) * is_real, owner, shift

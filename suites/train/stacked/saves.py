@@ -41,7 +41,11 @@ def stack_size(state: State | None) -> int:
 
 
 def is_from_stack(file: Checkpoint) -> bool:
-    return stack_size(_load(file, "cpu")) > 0
+    """Say whether a stack wrote the checkpoint. One that can't be read is its trial's to report."""
+    try:
+        return stack_size(_load(file, "cpu")) > 0
+    except Exception:
+        return False
 
 
 def _load(file: Checkpoint, device: str) -> State | None:

@@ -98,7 +98,7 @@ def stopped(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("suites.execute.progress.follow", lambda bar, spec: report)
         with pytest.raises(KeyboardInterrupt):
-            Sweep(plan(seeds=3), Results(tmp_path / "stopped")).run()
+            Sweep(plan(seeds=3, stack=1), Results(tmp_path / "stopped")).run()
     return Results(tmp_path / "stopped")
 
 
@@ -106,14 +106,14 @@ def stopped(tmp_path, monkeypatch):
 def test_a_stopped_sweep_goes_on_where_it_was(
     stopped, tmp_path, monkeypatch, capsys, damaged, steps
 ):
-    unbroken = Sweep(plan(seeds=3), Results(tmp_path / "unbroken")).run()
+    unbroken = Sweep(plan(seeds=3, stack=1), Results(tmp_path / "unbroken")).run()
     (finished,), (checkpoint,) = stopped.asked(), stopped.folder.glob("checkpoints/*")
     if damaged:
         checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
     taken = []
     monkeypatch.setattr("suites.execute.progress.follow", lambda bar, spec: taken.append)
 
-    records = Sweep(plan(seeds=3), stopped).run()
+    records = Sweep(plan(seeds=3, stack=1), stopped).run()
     assert len(taken) == steps
     assert records[0] == finished
     assert list(map(result, records)) == list(map(result, unbroken))
@@ -124,7 +124,7 @@ def test_a_stopped_sweep_goes_on_where_it_was(
 def test_a_newer_checkpoint_is_refused_and_kept(stopped):
     (path,) = stopped.folder.glob("checkpoints/*")
     path.write_bytes(checkpoints.serialised({"format": checkpoints.FORMAT + 1}))
-    record = Sweep(plan(seeds=3), stopped).run()[1]
+    record = Sweep(plan(seeds=3, stack=1), stopped).run()[1]
     assert record.status == "failed"
     assert f"format {checkpoints.FORMAT + 1}" in record.reason
     assert path.exists()

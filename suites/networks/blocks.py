@@ -69,8 +69,9 @@ class BatchNorm(nn.BatchNorm1d, OnBatch):
         with torch.no_grad():
             unbiased = variance * count / (count - 1).clamp(min=1)
             momentum: Any = self.momentum
-            running_mean.lerp_(mean.where(has_variance, running_mean), momentum)
-            running_variance.lerp_(unbiased.where(has_variance, running_variance), momentum)
+            for running, latest in ((running_mean, mean), (running_variance, unbiased)):
+                # vmap would run `lerp_` member by member.
+                running.add_((latest - running).where(has_variance, 0), alpha=momentum)
             self.get_buffer("num_batches_tracked").add_(has_variance)
         mean = mean.where(has_variance, running_mean)
         variance = variance.where(has_variance, running_variance)

@@ -106,6 +106,11 @@ class Step:
             parameter for group in optimiser.param_groups for parameter in group["params"]
         ]
 
+    @property
+    def may_capture(self) -> bool:
+        """Whether it is to be a CUDA graph, and nothing has yet stood in the way."""
+        return self._capture
+
     def eager(self, rows: Tensor) -> Tensor:
         """Take a step without a CUDA graph."""
         for parameter in self._parameters:  # as `zero_grad` does, without its profiler scope

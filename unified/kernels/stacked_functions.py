@@ -29,6 +29,8 @@ class StackedFunctions(TorchFunctionMode):
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs, rule = kwargs or {}, RULES.get(function)
+        if rule and any(cls is not Tensor for cls in types):
+            return NotImplemented  # a subclass goes first, and its own calls then come here
         if rule and stacks.running() and (y := rule(*args, **kwargs)) is not None:
             return y
         return function(*args, **kwargs)

@@ -36,7 +36,7 @@ class Cohort:
         def loss(rows: Tensor) -> Tensor:
             return padded_loss(rows, first.task.room(rows))
 
-        capture = first.spec.device == "cuda" and first.network.is_replayable
+        capture = first.trainer.step.may_capture
         self.step: Step
         if capture and not first.task.static:
             self.step = StepsBySize(

@@ -110,12 +110,12 @@ def _embedding_bag(codes: Tensor, table: Tensor, **options: Any) -> Tensor | Non
 
 
 def _batch_norm(x: Tensor, mean: Tensor, variance: Tensor, **options: Any) -> Tensor | None:
-    """Apply a norm's running statistics, without moving the members' axis as torch would."""
+    """Apply a norm's running statistics in one pass. Training is left to torch."""
     weight, bias = options["weight"], options["bias"]
     if options["training"] or x.dim() != 2 or not _are_own(mean, variance, weight, bias):
         return None
     scale = weight * (variance + options["eps"]).rsqrt()
-    return torch.addcmul(bias, x - mean, scale)
+    return torch.addcmul(bias - mean * scale, x, scale)
 
 
 RULES: dict[Any, Callable[..., Tensor | None]] = {

@@ -12,6 +12,7 @@ from suites.reporting.grid import CAPTURED
 TIME_COLUMNS = {
     "modules": ["Forward and backward"],
     "steps": ["Step"],
+    "folds": ["Epoch"],
     "epochs": ["Epoch"],
     "loops": ["Epoch"],
 }

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+import contextlib
+import copy
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -13,35 +14,64 @@ from suites.networks import blocks, parts
 from suites.tasks import Task
 from suites.train import checkpoints, randomness
 from suites.train.setup import Setup, seeded
+from suites.train.stacked import saves
 from suites.train.training import SingleTrainer, named_weights
 from unified import Sparse
 from unified.kernels import dropout
-from unified.kernels.stacks import Stack
+from unified.kernels.stacked_functions import StackedFunctions
+from unified.kernels.stacks import Stack, drawing_from
+
+# By type of device, the key under which a checkpoint has the state of torch's generator.
+GENERATOR_KEYS = {"cpu": "random", "cuda": "gpu_random"}
 
 
 class Member:
-    """One trial of a stack, at its start or at its checkpoint.
+    """One trial of a stack, at its start or in the state that was `saved`.
 
-    Its `generator` is in the state that torch's own would have if the trial ran alone.
+    Its `generators`, by type of device, are in the states that torch's own would have if the trial
+    ran alone. `stack_size` is the number of members with which it began, once it has.
     """
 
-    def __init__(self, setup: Setup, task: Task, checkpoint: checkpoints.Checkpoint) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        task: Task,
+        checkpoint: checkpoints.Checkpoint = checkpoints.NOWHERE,
+        saved: checkpoints.State | None = None,
+    ) -> None:
         spec = setup.spec
-        self.setup, self.spec, self.checkpoint = setup, spec, checkpoint
+        self.setup, self.spec, self.task, self.checkpoint = setup, spec, task, checkpoint
+        self._saved, self.stack_size = saved, saves.stack_size(saved)
         with seeded(spec):
             self.network = setup.network()
             step = setup.step(self.network, task)
             self.trainer = SingleTrainer(self.network, task, spec.settings.training, step)
-            self.trainer.resume(checkpoint)
+            if saved:
+                self.trainer.restore(copy.deepcopy(saved))  # training writes to its tensors
             self._random_states = randomness.state(spec.device)
-        self._generator_key = "random" if spec.device == "cpu" else "gpu_random"
-        self.generator = torch.Generator(spec.device)
-        self.generator.set_state(self._random_states[self._generator_key])
+        self.generators = {
+            device: torch.Generator(device).set_state(self._random_states[GENERATOR_KEYS[device]])
+            for device in ("cpu", spec.device)
+        }
+
+    def as_last_saved(self) -> Member:
+        """Build the member anew, in the state of its last checkpoint or else at its start."""
+        return Member(self.setup, self.task, saved=self._saved)
+
+    @contextlib.contextmanager
+    def drawing(self) -> Iterator[None]:
+        """Make torch draw from this member's generators, within the block."""
+        with contextlib.ExitStack() as blocks:
+            for generator in self.generators.values():
+                blocks.enter_context(drawing_from(generator))
+            yield
 
     def save(self) -> None:
-        """Write the checkpoint that the trial would have written alone."""
-        random = self._random_states | {self._generator_key: self.generator.get_state()}
-        self.checkpoint.save(checkpoints.serialised(self.trainer.checkpoint_state() | random))
+        """Write a checkpoint from which the trial can go on, in a stack or alone."""
+        state = self.trainer.checkpoint_state() | self._random_states
+        for device, generator in self.generators.items():
+            state[GENERATOR_KEYS[device]] = generator.get_state()
+        self._saved = saves.write(self.checkpoint, state, self.stack_size, self._saved)
 
 
 class StackedNetwork(nn.Module):
@@ -51,14 +81,20 @@ class StackedNetwork(nn.Module):
     `for_each_member`, this module is called as a single network is.
     """
 
-    def __init__(self, members: Sequence[Member]) -> None:
+    def __init__(self, members: Sequence[Member], weights: dict[str, Tensor] | None = None) -> None:
         super().__init__()
-        self.stack = Stack([member.generator for member in members])
+        self._members = members
+        self.stack = Stack([member.generators[member.spec.device] for member in members])
         networks = [member.network for member in members]
         member_weights = [named_weights(network) for network in networks]
-        self.weights = {
-            name: torch.stack([weights[name].detach() for weights in member_weights])
+        self.weights = weights or {
+            name: torch.stack([named[name].detach() for named in member_weights])
             for name in member_weights[0]
+        }
+        # For a constant, such as GIN's ε, the first member's own buffer serves all.
+        constants = _constants(networks)
+        self._own_weights = {
+            name: weight for name, weight in self.weights.items() if name not in constants
         }
         self._current_weights: dict[str, Tensor] = {}
         dropout_rates = {
@@ -74,26 +110,49 @@ class StackedNetwork(nn.Module):
 
         self.network = parts.rebuilt(networks[0], replaced)
 
+    def part(self, span: slice) -> StackedNetwork:
+        """Return the network of these neighbours, which shares its weights with this one."""
+        weights = {name: weight[span] for name, weight in self.weights.items()}
+        return StackedNetwork(self._members[span], weights)
+
     def for_each_member(
-        self, work: Callable[..., Any], *inputs: Tensor, weights: dict[str, Tensor] | None = None
+        self, work: Callable[..., Any], *inputs: Any, weights: dict[str, Tensor] | None = None
     ) -> Any:
         """Return `work(*inputs)` for every member. The inputs and the result are [members, ...].
 
         Any `weights` take the place of the stack's own of those names.
         """
 
-        def as_one_member(member_weights: dict[str, Tensor], *member_inputs: Tensor) -> Any:
+        def as_one_member(member_weights: dict[str, Tensor], *member_inputs: Any) -> Any:
             self._current_weights = member_weights
             try:
                 return work(*member_inputs)
             finally:
                 self._current_weights = {}
 
-        return self.stack.map(as_one_member, self.weights | (weights or {}), *inputs)
+        return self.stack.map(as_one_member, self._own_weights | (weights or {}), *inputs)
 
     def forward(self, *batch: Any) -> Tensor:
-        with dropout.StackedTorchDropout() if self.training else nullcontext():
+        with StackedFunctions():
             return torch.func.functional_call(self.network, self._current_weights, batch)
+
+
+def running_statistics(network: nn.Module) -> list[Tensor]:
+    """Return the buffers of torch's batch norms. No others may change in a stack."""
+    norms = [part for part in network.modules() if isinstance(part, nn.BatchNorm1d)]
+    return [buffer for norm in norms for buffer in norm.buffers()]
+
+
+def _constants(networks: Sequence[nn.Module]) -> set[str]:
+    """Name the buffers that never change, and are the same in all these networks."""
+    first, *others = networks
+    changing = set(running_statistics(first))
+    return {
+        name
+        for name, buffer in first.named_buffers()
+        if buffer.layout == torch.strided and buffer not in changing
+        if all(torch.equal(other.get_buffer(name), buffer) for other in others)
+    }
 
 
 class _Dropout(nn.Module):

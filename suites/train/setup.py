@@ -57,7 +57,7 @@ class Setup:
     def beside(self, spec: Spec) -> Setup:
         """Return the setup of another trial with this model and this data."""
         other = copy.copy(self)
-        other.spec, other.data = spec, self.data
+        other.spec, other.data, other.acceleration = spec, self.data, self.acceleration
         return other
 
     @cached_property

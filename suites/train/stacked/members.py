@@ -44,6 +44,7 @@ class Member:
         self._saved, self.stack_size = saved, saves.stack_size(saved)
         with seeded(spec):
             self.network = setup.network()
+            setup.acceleration.apply_to(self.network)
             step = setup.step(self.network, task)
             self.trainer = SingleTrainer(self.network, task, spec.settings.training, step)
             if saved:

@@ -105,3 +105,19 @@ def test_a_large_graph_is_checked_on_a_sample_of_its_arcs():
 def test_a_module_that_counts_its_calls_and_has_a_weight_on_each_arc_is_checked_whole():
     record = record_of(communities(), module("OnEachArc"))
     assert record.has_note("accelerated")
+
+
+@pytest.mark.parametrize(
+    ("model", "asked"),
+    [(module("Blend"), {}), ("pyg:GCNConv", {}), ("pyg:GATConv", {}), ("pyg:GCN", {"whole": True})],
+)
+def test_an_accelerated_module_stacks_and_each_seed_follows_its_single_run(model, asked):
+    by_stack = []
+    for stack in (1, 3):
+        settings = QUICK | asked | {"seeds": 3, "stack": stack, "out": f"out{stack}"}
+        suites.compare(pyg_data(with_sparse_features()), [model], **settings)
+        by_stack.append(Results(Path(f"out{stack}")).asked())
+    for single, stacked in zip(*by_stack, strict=True):
+        assert (stacked.stack, stacked.has_note("accelerated")) == (3, True), stacked.notes
+        losses = (record.curves["train_loss"] for record in (stacked, single))
+        np.testing.assert_allclose(*losses, rtol=1e-4)

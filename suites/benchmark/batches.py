@@ -13,13 +13,12 @@ from torch import Tensor, nn
 
 from baselines import scripts
 from suites.benchmark import contenders, products
-from suites.benchmark.cases import OURS, Case
+from suites.benchmark.cases import OURS, PAPERS, Case
 from suites.benchmark.contenders import Contender, Lineup
 from suites.execute.stacking import Stacker
 from suites.networks import parts, twins
 from suites.networks.batch import Batch
 from suites.train.setup import Setup
-from suites.train.stacked.admission import first_rows
 from suites.train.stacked.members import Member
 from suites.train.stacked.trainer import StackedTrainer, place_in_stack
 from unified import Graph, accelerate
@@ -30,17 +29,41 @@ ENDLESS = 10**6
 
 
 def lineup(case: Case, device: str, data_dir: str) -> Lineup:
-    settings = {"batch": case.batch, **case.options, "splits": 1}
-    setup = contenders.trial_setup(case, device, data_dir, **settings)
+    setup = _setup_of(case, device, data_dir)
     epoch = _Epoch(setup, setup.network())
     builders: dict[str, Callable[[], Contender]] = {
-        OURS: functools.partial(epoch.script, accelerate) if case.group == "loops" else epoch.ours,
-        "loader": epoch.script,
+        OURS: epoch.ours,
+        "loader": lambda: epoch.script(epoch.pyg_network()),
         "tuned batches": epoch.tuned_pyg,
         "products": epoch.products_alone,
     }
     chosen = {name: builders[name] for name in (OURS, *case.peers)}
     return Lineup(chosen, contenders.graph_sizes(setup))
+
+
+def lineup_of_loops(case: Case, device: str, data_dir: str) -> Lineup:
+    """Set PyG's script after `accelerate` against itself. A paper's layer takes GCN's place."""
+    from baselines import papers
+
+    is_of_paper = case.model in PAPERS
+    planned = dataclasses.replace(case, model="gcn") if is_of_paper else case
+    setup = _setup_of(planned, device, data_dir)
+    epoch = _Epoch(setup, setup.network())
+    network = epoch.pyg_network()
+    if is_of_paper:
+        layer_class, width = getattr(papers, case.model), setup.spec.settings.network.width
+        network.convs = nn.ModuleList(layer_class(width, width) for _ in network.convs).to(device)
+    builders: dict[str, Callable[[], Contender]] = {
+        OURS: lambda: epoch.script(accelerate(copy.deepcopy(network))),
+        "loader": lambda: epoch.script(copy.deepcopy(network)),
+    }
+    chosen = {name: builders[name] for name in (OURS, *case.peers)}
+    return Lineup(chosen, contenders.graph_sizes(setup))
+
+
+def _setup_of(case: Case, device: str, data_dir: str) -> Setup:
+    settings = {"batch": case.batch, **case.options, "splits": 1}
+    return contenders.trial_setup(case, device, data_dir, **settings)
 
 
 def lineup_of_folds(case: Case, device: str, data_dir: str) -> Lineup:
@@ -66,7 +89,7 @@ def lineup_of_folds(case: Case, device: str, data_dir: str) -> Lineup:
 def _stack(members: list[Member]) -> Contender:
     """Return a stack's epoch with its validation. Its first member's outputs are compared."""
     trainer = StackedTrainer(members)
-    rows = trainer.stacked_task.joined([first_rows(member.task) for member in members])
+    rows = trainer.stacked_task.joined([member.task.first_rows() for member in members])
 
     def forward() -> Tensor:
         outputs = trainer.stacked_task.for_each_member(
@@ -90,7 +113,7 @@ class _Epoch:
 
     def __init__(self, setup: Setup, network: parts.Trainable) -> None:
         self._setup, self._original, self._task = setup, network, setup.task()
-        self._first_rows = first_rows(self._task)
+        self._first_rows = self._task.first_rows()
 
     def ours(self) -> Contender:
         return self._in_harness(copy.deepcopy(self._original))
@@ -120,18 +143,15 @@ class _Epoch:
 
         return Contender(lambda: outputs, epoch, repeat)
 
-    def script(self, convert: Callable[[nn.Module], nn.Module] = lambda net: net) -> Contender:
-        """Return PyG's usual script with its `DataLoader`, on the network that `convert` makes."""
-        pool = self._setup.spec.settings.network.pool
-        return self._script_on(convert(_script_network(self._original, pool)))
+    def pyg_network(self) -> scripts.OnGraphs:
+        return _script_network(self._original, self._setup.spec.settings.network.pool)
 
     def validating_script(self) -> Contender:
-        """Return that script, where each epoch ends with the outputs for the validation graphs."""
+        """Return PyG's script, where each epoch ends with the outputs for the validation graphs."""
         from torch_geometric.loader import DataLoader
 
-        spec = self._setup.spec
-        network = _script_network(self._original, spec.settings.network.pool)
-        script = self._script_on(network)
+        spec, network = self._setup.spec, self.pyg_network()
+        script = self.script(network)
         batches = DataLoader(self._pyg_graphs("validation"), spec.settings.training.batch)
 
         def epoch() -> None:
@@ -140,7 +160,8 @@ class _Epoch:
 
         return dataclasses.replace(script, train=epoch)
 
-    def _script_on(self, network: nn.Module) -> Contender:
+    def script(self, network: nn.Module) -> Contender:
+        """Return PyG's usual script with its `DataLoader`, on this network."""
         from torch_geometric import data, loader
 
         device, settings = self._setup.spec.device, self._setup.spec.settings
@@ -185,7 +206,7 @@ class _Epoch:
 
 
 @torch.no_grad()
-def _script_network(ours: Any, pool: str) -> nn.Module:
+def _script_network(ours: Any, pool: str) -> scripts.OnGraphs:
     """Return the script's network with our weights. One linear map stands for our encoder."""
     encoder, columns = ours[0], []
     if encoder.linear:

@@ -187,27 +187,32 @@ def _folds() -> list[Case]:
     return [*on_nci1, gine]
 
 
-def _small_graphs() -> list[Case]:
-    def on_nci1(group: str, model: str, batch: int, peers: tuple[str, ...]) -> Case:
-        label, options = f"NCI1, batch {batch}", {"depth": 4, "width": 64}
-        return Case(group, model, label, peers, "nci1", batch=batch, options=options)
+def _on_nci1(group: str, model: str, batch: int, peers: tuple[str, ...]) -> Case:
+    label, options = f"NCI1, batch {batch}", {"depth": 4, "width": 64}
+    return Case(group, model, label, peers, "nci1", batch=batch, options=options)
 
+
+def _loop(model: str) -> Case:
+    return _on_nci1("loops", model, 32, ("loader",))
+
+
+def _small_graphs() -> list[Case]:
     epochs = [
-        on_nci1("epochs", model, batch, ("loader", "tuned batches", "products"))
+        _on_nci1("epochs", model, batch, ("loader", "tuned batches", "products"))
         for batch in (128, 32)
         for model in ("gcn", "gin", "gat")
     ]
-    loops = [on_nci1("loops", name, 32, ("loader",)) for name in ("gcn", "gat", "sage", "chebnet")]
-    return epochs + loops
+    return [*epochs, *map(_loop, ("gcn", "gat", "sage", "chebnet"))]
 
 
 def _papers(gpu: bool) -> list[Case]:
     peers = ("edge_index", "compiled") if gpu else ("edge_index",)
-    return [
+    on_one_graph = [
         Case("modules", name, label, peers, vertices=vertices, pairs=pairs)
         for label, (vertices, pairs) in PAPER_GRAPHS.items()
         for name in PAPERS
     ]
+    return [*on_one_graph, *map(_loop, PAPERS)]
 
 
 def _dense() -> list[Case]:

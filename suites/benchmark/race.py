@@ -73,7 +73,9 @@ def race(case: Case, conditions: Conditions) -> Result:
 def _lineup(case: Case, conditions: Conditions) -> Lineup:
     if case.group == "folds":
         return batches.lineup_of_folds(case, conditions.device, conditions.data_dir)
-    if case.group in ("epochs", "loops"):
+    if case.group == "loops":
+        return batches.lineup_of_loops(case, conditions.device, conditions.data_dir)
+    if case.group == "epochs":
         return batches.lineup(case, conditions.device, conditions.data_dir)
     if case.group == "modules":
         return modules.lineup(case, conditions.device)

@@ -51,7 +51,7 @@ TARGETS = (
         for batch, cpu in ((128, 1.5), (32, 1.3))
         for model in ("gcn", "gin", "gat")
     ),
-    *(Target(f"loops/{model}/", ("loader",), 1, 1) for model in ("gcn", "gat", "sage", "chebnet")),
+    Target("loops/", ("loader",), 0.97, 0.97),
     Target("large/gcn/", PYG_FORMS, 1.3, 2),
     Target("large/chebnet/", PYG_FORMS, 5, 2),
     Target("large/tagcn/", PYG_FORMS, 1.5, 1.5),

@@ -208,6 +208,10 @@ class Task(abc.ABC):
     def pieces(self, rows: Tensor) -> Sequence[Tensor]:
         """Return these rows in their order, as many at a time as one batch takes."""
 
+    def first_rows(self) -> Tensor:
+        """Return the first batch of the training rows in their order, so that nothing is drawn."""
+        return self.pieces(self.rows["train"])[0]
+
     @abc.abstractmethod
     def batch(self, rows: Tensor) -> Batch:
         """Cut a batch on the device, so that a replayed step needs only its rows."""

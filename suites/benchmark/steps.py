@@ -29,7 +29,7 @@ def lineup(case: Case, device: str, data_dir: str) -> Lineup:
 
 def _ours(setup: Setup, original: Trainable) -> Contender:
     network, task = copy.deepcopy(original), setup.task("unified")
-    rows, step = task.pieces(task.rows["train"])[0], setup.step(network, task)
+    rows, step = task.first_rows(), setup.step(network, task)
     return contenders.of_step(step, network, task, rows, partial(step, rows))
 
 
@@ -37,7 +37,7 @@ def _in_pyg(setup: Setup, original: Trainable, peer: str) -> Contender:
     """Return the network's twin in PyG. A tuned one is fused and captured, as ours is."""
     is_tuned, graph_format = peer.startswith("tuned"), contenders.graph_format(peer)
     graph, task = setup.data.graph, setup.task("pyg")
-    rows = task.pieces(task.rows["train"])[0]
+    rows = task.first_rows()
     twin = twins.in_pyg(original, "edge_index" if is_tuned else graph_format)
     optimiser = make_optimiser(twin, setup.spec.settings.training, fused=is_tuned)
     network: Any = twins.tied(twin, graph)

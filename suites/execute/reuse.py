@@ -76,6 +76,8 @@ class StoredTrials:
             return False
         if record.spec.metric not in ("", spec.metric):  # a record without scores may name none
             return False
+        if migrate.was_pygs_module(record):  # its row would mix two implementations
+            return False
         if spec.skip_reason:  # the plan has just found that again
             return True
         if pickled_code.is_users(spec):

@@ -18,7 +18,7 @@ from suites.train import costs, trial
 from suites.train.checkpoints import Checkpoint
 from suites.train.stacked import saves
 from suites.train.stacked.run import Answer, Smaller, run_stack
-from suites.train.stacked.sizes import largest_stack
+from suites.train.stacked.sizes import largest_stack, splits_may_share
 from suites.train.training import Progress
 
 # Trials that train as one network. One that is alone is an ordinary trial.
@@ -89,7 +89,7 @@ class Stacker:
         """Say whether two splits have one shape, apart perhaps from an epoch's last batches."""
         data, batch = self._datasets[spec.dataset], spec.settings.training.batch
         task = TASKS[data.task]
-        if not task.splits_are_alike(data):
+        if not (task.splits_are_alike(data) and splits_may_share(data)):
             return False
         ours, theirs = (self._sizes_of_split(spec.dataset, each.split) for each in (spec, other))
         if "batch" in task.unused or min(ours[0], theirs[0]) < FEWEST_BATCHES * batch:

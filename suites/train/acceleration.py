@@ -16,6 +16,7 @@ from suites.networks.parts import Trainable
 from suites.runtime import faults
 from suites.tasks import Task
 from suites.train import randomness
+from suites.train.step import trainable_parameters
 from unified.acceleration import left_to_pyg
 from unified.acceleration.context import FEWEST_ARCS, is_edge_index
 from unified.acceleration.views import has_fused, layers_of
@@ -53,7 +54,8 @@ class _Run(NamedTuple):
 
 def check(build: Callable[[], Trainable], task: Task, device: str) -> Verdict:
     """Run a spare network on a training batch, in eval mode, plain and then accelerated."""
-    # A layer with a parameter on each arc, say, can't be run on a sample. 0 takes none.
+    # A layer can't run on a sample if it has a parameter on each arc, say, or divides by a degree
+    # that the sample leaves at zero. A limit of 0 takes no sample.
     for most_arcs in (SAMPLE * FEWEST_ARCS[device], 0):
         network = build()
         for layer in layers_of(network) if most_arcs else ():
@@ -67,7 +69,8 @@ def check(build: Callable[[], Trainable], task: Task, device: str) -> Verdict:
             network.load_state_dict(state)
         except faults.ANY:
             continue
-        return _compared(network, plain, task, device)
+        if all(result.isfinite().all() for result in plain.results):
+            return _compared(network, plain, task, device)
     return Verdict()  # the fault is its own, and its training will report it
 
 
@@ -97,7 +100,7 @@ def _refused(why: str) -> Verdict:
 
 
 def _run(network: Trainable, task: Task, device: str) -> _Run:
-    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    parameters = trainable_parameters(network)
     kernels: list[str] = []
     use = backends.Use(told=lambda kernel, *arguments: kernels.append(kernel))
     with randomness.seeded(0, device):

@@ -218,7 +218,7 @@ def _sample_ms(
 
 def _twin_bytes(ours: Trainable, task: Task, width: int) -> int:
     """Estimate the memory of PyG's step: its dense features, and a few tensors of messages."""
-    batch = task.batch(task.pieces(task.rows["train"])[0])
+    batch = task.batch(task.first_rows())
     features = math.prod(batch.x.shape)
     signals, largest_messages = math.prod(batch.x.shape[: ours.vertex_axis]), 0
     for part in parts.placed(ours):

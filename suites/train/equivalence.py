@@ -100,7 +100,7 @@ def _layer_uses(network: Trainable, task: Task) -> dict[OnGraph, _LayerUse]:
         uses[part] = _LayerUse(sample, graph, list(dict.fromkeys([*earlier_orders, order])))
 
     hooks = [part.register_forward_pre_hook(note_use) for part in parts.graph_layers(network)]
-    rows = task.pieces(task.rows["train"])[0]
+    rows = task.first_rows()
     is_training = True
     task.outputs(network.eval(), rows)
     is_training = False

@@ -27,7 +27,7 @@ class Sample(NamedTuple):
 
 def of_batch(task: Task, share: float) -> Sample:
     """Return at most about this share of the first training batch."""
-    all_rows = task.pieces(task.rows["train"])[0]
+    all_rows = task.first_rows()
     if isinstance(task, Vertices):
         return _of_one_graph(task.batch(all_rows), all_rows, share)
     rows = all_rows[: max(2, int(share * len(all_rows)))]  # a batch norm needs two

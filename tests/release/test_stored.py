@@ -304,7 +304,7 @@ def test_an_old_experiment_file_reuses_its_trials_and_they_are_what_a_plan_makes
         assert (old.spec.point, old.spec.recipe_label) == (spec.point, spec.recipe_label)
         has_new_recipe = (spec.dataset, spec.model) == ("warmth", "gine")  # it is now residual
         assert (old.spec.settings != spec.settings) == has_new_recipe
-        assert (new != old) == has_new_recipe
+        assert (new != old) == (spec.model == "gine")  # it was PyG's module
 
 
 def test_a_module_that_could_be_a_whole_network_stays_a_layer_until_the_user_says(models, capsys):

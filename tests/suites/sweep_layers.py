@@ -105,6 +105,11 @@ class Reversed(Plain):
         return y
 
 
+class Doubled(Plain):
+    def in_training(self, y):
+        return 2 * y - y.detach() if y.requires_grad else y
+
+
 class Passing(torch.nn.Module):
     """A module with no S, and a dropout of its own."""
 

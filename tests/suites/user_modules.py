@@ -84,3 +84,13 @@ class OnEachArc(MessagePassing):
 
     def message(self, x_j):
         return self.weights * x_j
+
+
+class ByDegree(MessagePassing):
+    def __init__(self, in_channels, out_channels):
+        super().__init__()
+        self.linear = nn.Linear(in_channels, out_channels)
+
+    def forward(self, x, edge_index):
+        degrees = edge_index[1].bincount(minlength=len(x))
+        return self.propagate(edge_index, x=self.linear(x)) / degrees[:, None]

@@ -14,7 +14,7 @@ from suites.store.migrate.data import data_of, fitted, read_as_trained, still_ho
 from suites.store.migrate.experiments import experiment, origin, request
 from suites.store.migrate.manifests import manifest
 from suites.store.migrate.output_files import outputs
-from suites.store.migrate.records import layout, record, weights
+from suites.store.migrate.records import layout, record, was_pygs_module, weights
 
 __all__ = [
     "data_of",
@@ -29,6 +29,7 @@ __all__ = [
     "request",
     "still_holds",
     "unpickled",
+    "was_pygs_module",
     "weights",
     "why_other",
 ]

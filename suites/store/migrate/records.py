@@ -86,10 +86,15 @@ def layout(saved: Plain) -> Plain:
     return values
 
 
+def was_pygs_module(trial: Record) -> bool:
+    """Say whether the trial trained PyG's module, where its spec now names a layer of ours."""
+    spec = trial.spec
+    return (spec.layer, trial.network.kind, spec.implementation) == ("gine", "outside", "unified")
+
+
 def weights(trial: Record, state: Plain) -> Plain:
     """Return a trial's state dict, for the network that its spec builds today."""
-    spec = trial.spec
-    if (spec.layer, trial.network.kind, spec.implementation) != ("gine", "outside", "unified"):
+    if not was_pygs_module(trial):
         return state
     renamed = {}
     for key, values in state.items():

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
 from suites.data import controls
 from suites.networks import parts
@@ -94,14 +95,10 @@ def _hook(network: nn.Module) -> str:
     return "it has a hook on a forward pass" if packages - set(KNOWN_PACKAGES) else ""
 
 
-def first_rows(task: Task) -> Tensor:
-    return task.pieces(task.rows["train"])[0]
-
-
 def _notices_padding(member: Member) -> str:
     if member.task.static:
         return ""
-    return padding.obstacle(member.network, member.task, first_rows(member.task))
+    return padding.obstacle(member.network, member.task, member.task.first_rows())
 
 
 def _is_too_large(member: Member, room: int) -> str:
@@ -111,7 +108,7 @@ def _is_too_large(member: Member, room: int) -> str:
     """
     stack = StackedNetwork([member]).train()
     tasks = StackedTask([member], stack)
-    rows = tasks.joined([first_rows(member.task)])
+    rows = tasks.joined([member.task.first_rows()])
     with _undoing_draws([member]), _refusing_draws(), sizes.ResultSizes() as results:
         tasks.for_each_member(lambda task, rows: task.outputs(stack, rows), rows, room)
     if results.largest <= sizes.largest_tensor(member.spec, member.setup.model.verified):
@@ -154,7 +151,7 @@ def _first_losses(trainer: Trainer) -> Tensor:
 
 def _one_pass_differs(members: Sequence[Member]) -> str:
     """Compare the stack's predictions, outputs and gradients on one batch with its members'."""
-    rows = [first_rows(member.task) for member in members]
+    rows = [member.task.first_rows() for member in members]
     room = members[0].task.room(torch.stack(rows))
     # A GPU's dropout masks depend on the padding, which its single trials have too.
     room_alone = 0 if members[0].spec.device == "cpu" else room
@@ -237,9 +234,12 @@ def _run_alone(member: Member, task: Task, rows: Tensor) -> _Results:
             if tensor not in statistics
         }
 
-    before = versions()
+    before, hooks_so_far = versions(), RemovableHandle.next_id
     with member.drawing():
         predictions, outputs = task.predict(network, rows), task.outputs(network.train(), rows)
+    # Under vmap no tensor seems to need a gradient, so the network would skip such a hook.
+    if RemovableHandle.next_id != hooks_so_far:
+        raise Unsuited("it sets a hook as it runs")
     for name, version in versions().items():
         if before.get(name) != version:
             raise Unsuited(f"it changes its own {name.rpartition('.')[2]} as it runs")

@@ -107,7 +107,7 @@ class _StackRun:
             ended = [member for member in members if member.trainer.finished]
             if ended:  # its record names the back end, and nothing may be left to train on it
                 with backends.watched(self.use):
-                    ended[0].task.predict(ended[0].network, admission.first_rows(ended[0].task))
+                    ended[0].task.predict(ended[0].network, ended[0].task.first_rows())
         yield from self._outcomes(ended)
         running = [member for member in members if not member.trainer.finished]
         # Members that come from other stacks, or from single runs, may be at different epochs.
@@ -131,6 +131,10 @@ class _StackRun:
         A member's rounding depends on its company. So none is answered before all have saved a
         state from which they would go on without it.
         """
+        if len(members) == 1 and not members[0].stack_size:
+            # No stack has admitted it, so it may do what a member can't, such as draw from NumPy.
+            yield members[0].spec, Smaller.singly("no other trial was at its epoch")
+            return
         for member in members:
             member.stack_size = member.stack_size or len(members)
         with self._working(), backends.watched(self.use):

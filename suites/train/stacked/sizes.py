@@ -5,12 +5,15 @@ Neither a timing nor the free memory has a say, since a trial's rounding depends
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from suites.config.spec import Spec
+from suites.data.dataset import Dataset
+from suites.data.fitting import BY_SPLIT
 from suites.tasks.task import StepShape
 
 
@@ -33,6 +36,18 @@ LIMITS = {"cpu": Limits(3, 1 << 18, 2 << 30), "cuda": Limits(2, 1 << 23, 8 << 30
 BYTES_PER_CHANNEL = 32
 # A `unified.Layer` still gains with tensors so many times as large, such as its terms side by side.
 LAYER_ALLOWANCE = 8
+# Where each split scales the features in its own way, every member of a stack of several splits
+# holds a few copies of them. So such splits share a stack only up to this many bytes of features.
+MOST_SCALED_BYTES = 4 << 20
+
+
+def splits_may_share(data: Dataset) -> bool:
+    """Say whether the data is small enough for several of its splits to be in one stack."""
+    if data.measurements is None or data.task not in BY_SPLIT:
+        return True
+    scaled = (data.measurements.features, data.measurements.edge_attr)
+    numbers = sum(math.prod(values.shape) for values in scaled if values is not None)
+    return numbers * torch.float32.itemsize <= MOST_SCALED_BYTES
 
 
 def largest_stack(spec: Spec, step: StepShape, trials: int) -> int:

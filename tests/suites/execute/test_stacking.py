@@ -1,10 +1,13 @@
 """How a sweep groups its trials into stacks."""
 
 import contextlib
+import dataclasses
 
+import numpy as np
 import pytest
 
 from suites.data import generated
+from suites.data.dataset import Measurements
 from suites.execute import stacking, sweep
 from suites.store import experiment_files
 from suites.store.results import Results
@@ -59,6 +62,14 @@ def test_folds_share_a_stack_only_with_those_of_their_shape_and_their_graph():
     assert planned_sizes(generated.friends("toy", None), seeds=3, splits=2) == [3, 3]
 
 
+@pytest.mark.parametrize(("features", "expected"), [(2, [6]), (2000, [3, 3])])
+def test_folds_that_scale_many_features_each_stack_only_their_own_seeds(features, expected):
+    trees = with_splits(generated.colourings("toy", None, 80), [(20, 5)] * 2)
+    x = np.ones((len(trees.features), features), "f4")
+    trees = dataclasses.replace(trees, features=x, categories=(), measurements=Measurements(x))
+    assert planned_sizes(trees, splits=2, seeds=3, stack=8) == expected
+
+
 def test_by_default_what_cannot_be_stacked_gets_no_note(tmp_path, no_workers):
     asked = {"models": [layer("Noisy"), "svm"], "seeds": 3}
     records, alone = swept(tmp_path / "default", **asked), swept(tmp_path, stack=1, **asked)
@@ -67,25 +78,8 @@ def test_by_default_what_cannot_be_stacked_gets_no_note(tmp_path, no_workers):
     ]
 
 
-@pytest.mark.parametrize(
-    ("data", "asked"),
-    [
-        (toys.communities(), {"seeds": 4, "rate": 0.3}),
-        (
-            with_splits(generated.colourings("toy", None, 30), [(16, 5), (18, 5)] * 2),
-            {"splits": 4, "batch": 4, "depth": 1, "rate": 0.1},
-        ),
-    ],
-    ids=["vertices", "graphs"],
-)
-@pytest.mark.parametrize("seconds", [0, 60])
-def test_a_stack_that_is_stopped_after_any_write_ends_as_an_unbroken_one(
-    data, asked, seconds, tmp_path, monkeypatch
-):
-    planned = plan(data, epochs=7, patience=1, keep="loss", dropout=0.3, **asked)
-    unbroken = sweep.Sweep(planned, Results(tmp_path / "unbroken")).run()
-    assert len({record.metrics["epochs"] for record in unbroken}) > 1
-    assert set(sizes(unbroken)) == {len(unbroken)}
+def stopped_after_each_write(planned, folder, seconds, monkeypatch):
+    """Run the plan again and again until it ends, and return its records."""
 
     def stop(*_):
         raise KeyboardInterrupt
@@ -112,8 +106,40 @@ def test_a_stack_that_is_stopped_after_any_write_ends_as_an_unbroken_one(
     monkeypatch.setattr(checkpoints, "in_file", in_file)
     while records is None:
         with contextlib.suppress(KeyboardInterrupt):
-            records = sweep.Sweep(planned, Results(tmp_path / "stopped"), log).run()
+            records = sweep.Sweep(planned, Results(folder), log).run()
     assert len(writes) >= 2 * len(records)
+    return records
+
+
+@pytest.mark.parametrize(
+    ("data", "asked"),
+    [
+        (toys.communities(), {"seeds": 4, "rate": 0.3}),
+        (
+            with_splits(generated.colourings("toy", None, 30), [(16, 5), (18, 5)] * 2),
+            {"splits": 4, "batch": 4, "depth": 1, "rate": 0.1},
+        ),
+    ],
+    ids=["vertices", "graphs"],
+)
+@pytest.mark.parametrize("seconds", [0, 60])
+def test_a_stack_that_is_stopped_after_any_write_ends_as_an_unbroken_one(
+    data, asked, seconds, tmp_path, monkeypatch
+):
+    planned = plan(data, epochs=7, patience=1, keep="loss", dropout=0.3, **asked)
+    unbroken = sweep.Sweep(planned, Results(tmp_path / "unbroken")).run()
+    assert len({record.metrics["epochs"] for record in unbroken}) > 1
+    assert set(sizes(unbroken)) == {len(unbroken)}
+    records = stopped_after_each_write(planned, tmp_path / "stopped", seconds, monkeypatch)
+    assert list(map(result, records)) == list(map(result, unbroken))
+
+
+def test_trials_that_were_refused_a_stack_resume_with_their_own_random_numbers(
+    tmp_path, monkeypatch
+):
+    planned = plan(models=[layer("Noisy")], seeds=3, epochs=3)
+    unbroken = sweep.Sweep(planned, Results(tmp_path / "unbroken")).run()
+    records = stopped_after_each_write(planned, tmp_path / "stopped", 0, monkeypatch)
     assert list(map(result, records)) == list(map(result, unbroken))
 
 

@@ -102,8 +102,10 @@ def test_a_large_graph_is_checked_on_a_sample_of_its_arcs():
     assert torch.equal(cut[0].float(), options["edge_weight"])
 
 
-def test_a_module_that_counts_its_calls_and_has_a_weight_on_each_arc_is_checked_whole():
-    record = record_of(communities(), module("OnEachArc"))
+@pytest.mark.parametrize("name", ["OnEachArc", "ByDegree"])
+def test_a_module_that_cannot_run_on_a_sample_is_checked_whole(name, monkeypatch):
+    monkeypatch.setattr(acceleration, "SAMPLE", 2)
+    record = record_of(communities(), module(name))
     assert record.has_note("accelerated")
 
 

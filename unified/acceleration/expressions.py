@@ -292,12 +292,13 @@ class Sum(NamedTuple):
     def summed(self, aggregation: Aggregation) -> Tensor:
         wiring, targets, _ = aggregation
         sums = functools.reduce(operator.add, (term.summed(aggregation) for term in self.terms))
-        if all(term.is_one_product for term in self.terms) or not len(
-            wiring.unused(TARGET, targets)
-        ):
+        if all(term.is_one_product for term in self.terms):
             return sums
         # In PyG, the gradient at a target without arcs reaches nothing, even if it is NaN.
-        return sums.where(as_column(wiring.degrees(TARGET, targets) > 0, sums), 0)
+        unused = wiring.unused(TARGET, targets)
+        if len(unused) and len(self.terms) > 1:  # the sum is a new tensor, and needs no copy
+            return sums.index_fill_(0, unused, 0)
+        return sums.index_fill(0, unused, 0) if len(unused) else sums
 
     def shares(self, wiring: Wiring) -> Iterator[Share]:
         for term in self.terms:

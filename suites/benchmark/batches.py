@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -42,7 +43,10 @@ def lineup(case: Case, device: str, data_dir: str) -> Lineup:
 
 
 def lineup_of_loops(case: Case, device: str, data_dir: str) -> Lineup:
-    """Set PyG's script after `accelerate` against itself. A paper's layer takes GCN's place."""
+    """Set PyG's script after `accelerate` against itself. A paper's layer takes GCN's place.
+
+    The two are close, so they take turns step by step: a machine's speed drifts within an epoch.
+    """
     from baselines import papers
 
     is_of_paper = case.model in PAPERS
@@ -54,8 +58,8 @@ def lineup_of_loops(case: Case, device: str, data_dir: str) -> Lineup:
         layer_class, width = getattr(papers, case.model), setup.spec.settings.network.width
         network.convs = nn.ModuleList(layer_class(width, width) for _ in network.convs).to(device)
     builders: dict[str, Callable[[], Contender]] = {
-        OURS: lambda: epoch.script(accelerate(copy.deepcopy(network))),
-        "loader": lambda: epoch.script(copy.deepcopy(network)),
+        OURS: lambda: epoch.script(accelerate(copy.deepcopy(network)), by_step=True),
+        "loader": lambda: epoch.script(copy.deepcopy(network), by_step=True),
     }
     chosen = {name: builders[name] for name in (OURS, *case.peers)}
     return Lineup(chosen, contenders.graph_sizes(setup))
@@ -160,8 +164,8 @@ class _Epoch:
 
         return dataclasses.replace(script, train=epoch)
 
-    def script(self, network: nn.Module) -> Contender:
-        """Return PyG's usual script with its `DataLoader`, on this network."""
+    def script(self, network: nn.Module, by_step: bool = False) -> Contender:
+        """Return an epoch of PyG's usual script with its `DataLoader`, or just its next step."""
         from torch_geometric import data, loader
 
         device, settings = self._setup.spec.device, self._setup.spec.settings
@@ -169,6 +173,11 @@ class _Epoch:
         optimiser = torch.optim.Adam(network.parameters(), settings.training.rate)
         batches = loader.DataLoader(graphs, settings.training.batch, shuffle=True)
         first_batch = data.Batch.from_data_list(graphs[: len(self._first_rows)])
+
+        endless = itertools.chain.from_iterable(itertools.repeat(batches))
+
+        def train() -> None:
+            scripts.epoch(network, optimiser, [next(endless)] if by_step else batches, device)
 
         def forward() -> Tensor:
             outputs = scripts.predictions(network, [first_batch], device)
@@ -179,7 +188,7 @@ class _Epoch:
 
         return Contender(
             forward,
-            train=lambda: scripts.epoch(network, optimiser, batches, device),
+            train,
             eager=lambda: scripts.epoch(network, optimiser, [first_batch], device),
             release=optimiser.zero_grad,
         )

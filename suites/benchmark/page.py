@@ -47,8 +47,8 @@ LEADS = {
     "script has a `DataLoader` over a list of graphs. Tuned PyG has its layers on our batches, "
     "which are normalised once and cut on the device, with fused Adam. **The products alone** "
     "repeats the sparse and dense products of our first step. **Peak** is that of one step.",
-    "loops": "An epoch of PyG's usual script, after `unified.accelerate` and before: 4 layers of "
-    "64 channels with batch norm, and a `DataLoader`. Each batch is new to it.",
+    "loops": "A step of PyG's usual script, after `unified.accelerate` and before: 4 layers of 64 "
+    "channels with batch norm, and a `DataLoader`. Each batch is new to it.",
     "modules": "The layers of `baselines/papers.py`, which the catalogue doesn't have, at 128 → "
     f"128 channels and for at least {race.ATLAS_ROUNDS} rounds. The medium graph has 40,000 "
     "vertices and 0.6 million arcs, drawn as the large one's are.",

@@ -14,7 +14,7 @@ TIME_COLUMNS = {
     "steps": ["Step"],
     "folds": ["Epoch"],
     "epochs": ["Epoch"],
-    "loops": ["Epoch"],
+    "loops": ["Step"],
 }
 
 

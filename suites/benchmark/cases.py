@@ -70,6 +70,8 @@ FEWER_PAIRS = {"nnconv": 30_000, "gps": 100_000}
 SEEDS, EPOCHS = 100, 200
 # The layers of `baselines.papers`, and the vertices and pairs of the two graphs that they run on.
 PAPERS = ("SignedGate", "DotAttention", "CosineFilter", "HeadGates", "Diffusion", "NGCF")
+# Beside those, PyG's layers of these names are timed in a user's loop.
+IN_LOOPS = ("gcn", "gat", "sage", "chebnet")
 MEDIUM, LARGE = "medium graph", "large graph"
 PAPER_GRAPHS = {MEDIUM: (40_000, 300_000), LARGE: (VERTICES, PAIRS)}
 PYG_FORMS = ("edge_index", "csr", "sparse_tensor", "compiled")
@@ -202,7 +204,7 @@ def _small_graphs() -> list[Case]:
         for batch in (128, 32)
         for model in ("gcn", "gin", "gat")
     ]
-    return [*epochs, *map(_loop, ("gcn", "gat", "sage", "chebnet"))]
+    return [*epochs, *map(_loop, IN_LOOPS)]
 
 
 def _papers(gpu: bool) -> list[Case]:

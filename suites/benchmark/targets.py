@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from suites.benchmark.cases import LABELS, LARGE, MEDIUM, OURS, PYG_FORMS
+from suites.benchmark.cases import IN_LOOPS, LABELS, LARGE, MEDIUM, OURS, PAPERS, PYG_FORMS
 from suites.benchmark.results import Entry, Result
 
 
@@ -51,7 +51,7 @@ TARGETS = (
         for batch, cpu in ((128, 1.5), (32, 1.3))
         for model in ("gcn", "gin", "gat")
     ),
-    Target("loops/", ("loader",), 0.97, 0.97),
+    *(Target(f"loops/{model}/", ("loader",), 0.97, 0.97) for model in (*IN_LOOPS, *PAPERS)),
     Target("large/gcn/", PYG_FORMS, 1.3, 2),
     Target("large/chebnet/", PYG_FORMS, 5, 2),
     Target("large/tagcn/", PYG_FORMS, 1.5, 1.5),

@@ -21,7 +21,7 @@ def test_the_four_answers_are_on_the_first_screen_and_lead_to_their_evidence(pag
         section = page.locator(answer.locator("a").get_attribute("href"))
         assert answer.inner_text().endswith(section.locator(".finding").inner_text())
     widths = page.locator("img").evaluate_all("images => images.map(one => one.naturalWidth)")
-    assert len(widths) == 4  # the relative's S, the map, the response and the gaps
+    assert len(widths) == 5  # its traced S, the relative's, the map, the response and the gaps
     assert min(widths) > 300
 
     page.set_viewport_size({"width": 390, "height": 800})

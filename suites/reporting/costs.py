@@ -53,7 +53,7 @@ def bars(comparison: Comparison) -> Chart | None:
 def _bar_panels(comparison: Comparison, rows: list[ResultRow]) -> list[_BarPanel]:
     """Return the panels in which some row has a value."""
     step_title, steps = _step_label(comparison, rows), [row.step() for row in rows]
-    if any(row.is_module for row in rows):  # it has no step on our kernels
+    if any(row.is_module for row in rows):  # not every module has a step on our kernels
         step_title, steps = f"PyG's {step_title}", [row.pyg_step() for row in rows]
     score_title = plotting.score_label(comparison.part, comparison.metric)
     panels = [

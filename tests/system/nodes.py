@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 from pathlib import Path
 
 from suites.core import storage
@@ -19,4 +20,7 @@ if __name__ == "__main__":
     (raylet,) = second.all_processes["raylet"]
     description = {"address": nodes.address, "second": raylet.process.pid}
     storage.write(Path("cluster.json"), json.dumps(description))
+    while all(node["Alive"] for node in nodes.global_state.node_table()):
+        time.sleep(0.2)
+    Path("lost").touch()
     signal.pause()

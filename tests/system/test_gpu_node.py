@@ -65,7 +65,7 @@ def test_every_kernel_that_a_suite_launches_compiles_for_sm_90(shell):
 def test_a_new_scale_or_width_compiles_no_new_kernel(shell):
     output = shell.start(sys.executable, "-m", "tests.gpu.compile_variants").ends()
     before, after = json.loads(output.splitlines()[-1])
-    assert len(before) == 8
+    assert len(before) == 10
     assert after == before
 
 

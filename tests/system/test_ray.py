@@ -180,6 +180,7 @@ def test_two_nodes_of_which_one_is_killed(shell):
     assert all(record.shared_hardware for record in results.asked())
     assert set(lines(reserved)) == {"[('CPU', 1.0)]"}
 
+    nodes.until((shell.folder / "lost").exists)  # Ray takes some seconds to give a node up
     output = shell.forked(f"{on_gpu} --out driver/gpu").ends(cli.BAD_INPUT)
     assert "needs 1 CPU(s) and a GPU" in output
 

@@ -1,6 +1,7 @@
 """Time `accelerate` on PyG's own layers, and a user's module on Cora, beside another checkout."""
 
 import argparse
+import itertools
 import json
 import os
 import statistics
@@ -10,6 +11,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from suites.benchmark import cases, commands, markdown
@@ -19,7 +21,7 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
 GRAPHS = cases.PAPER_GRAPHS
 # A further seed costs the difference between runs of so many seeds, over the difference in seeds.
-SEEDS, EPOCHS = (1, 4), 200
+SEEDS, EPOCHS = (1, 10), 200
 
 
 class Timer:
@@ -78,17 +80,31 @@ def table_of_layers(other: Path, options: argparse.Namespace) -> str:
     return markdown.table(head, [*by_layer.values(), *rows.values()])
 
 
-def further_seed(checkout: Path, data_dir: Path) -> float:
-    """Return the seconds that each further seed adds to a run of a user's GCN-like module."""
+def run_seconds(checkout: Path, data_dir: Path, seeds: int, epochs: int = EPOCHS) -> float:
+    """Time one whole command, which trains a user's GCN-like module on Cora."""
     flags = ["--datasets", "cora", "--data-dir", str(data_dir.resolve()), "--no-tracking"]
-    flags += ["--models", f"{HERE / 'layers.py'}:Tutorial", "--epochs", str(EPOCHS)]
-    flags += ["--set", "patience=0"]
-    seconds = []
-    for seeds in (SEEDS[0], *SEEDS):  # the first compiles the kernels
-        with tempfile.TemporaryDirectory() as folder:
-            words, variables = [*flags, "--seeds", str(seeds)], {"PYTHONPATH": str(checkout)}
-            seconds.append(commands.time_run(words, Path(folder), variables).clock)
-    return (seconds[2] - seconds[1]) / (SEEDS[1] - SEEDS[0])
+    flags += ["--models", f"{HERE / 'layers.py'}:Tutorial", "--set", "patience=0"]
+    flags += ["--seeds", str(seeds), "--epochs", str(epochs)]
+    with tempfile.TemporaryDirectory() as folder:
+        return commands.time_run(flags, Path(folder), {"PYTHONPATH": str(checkout)}).clock
+
+
+def table_of_seeds(other: Path, options: argparse.Namespace) -> str:
+    runs = list(itertools.product(SEEDS, (other, ROOT)))
+    for seeds, checkout in runs:  # this compiles the kernels
+        run_seconds(checkout, options.data_dir, seeds, epochs=2)
+    turns = [
+        [run_seconds(checkout, options.data_dir, seeds) for seeds, checkout in runs]
+        for _ in range(options.rounds)
+    ]
+    few, many = np.median(turns, axis=0).reshape(2, 2)
+    further = (many - few) / (SEEDS[1] - SEEDS[0])
+    names = [*(f"`--seeds {seeds}`" for seeds in SEEDS), "each further seed"]
+    rows = [
+        [name, f"{theirs:.2f}", f"{ours:.2f}", f"{theirs / ours:.1f}"]
+        for name, (theirs, ours) in zip(names, (few, many, further), strict=True)
+    ]
+    return markdown.table(["Seconds", "Other", "This", "Ratio"], rows)
 
 
 def main() -> None:
@@ -103,8 +119,7 @@ def main() -> None:
     if options.graphs:
         print(table_of_layers(other, options))
     if options.data_dir:
-        theirs, ours = (further_seed(checkout, options.data_dir) for checkout in (other, ROOT))
-        print(f"\nA further seed on Cora: {theirs:.2f} s and {ours:.2f} s, {theirs / ours:.1f}×.")
+        print(table_of_seeds(other, options))
 
 
 if __name__ == "__main__":

@@ -25,6 +25,9 @@ Result = TypeVar("Result")
 PRELOADED = ["suites.execute.executor", "torch_geometric.nn"]
 # A worker that is told to end may flush its files for so long, and is then killed.
 STOP_SECONDS = 5
+# glibc would give a step's freed tensors back to the system, and fault them in again in the next
+# step. With these variables, a worker keeps up to 256 MiB of them, in blocks of up to 32 MiB.
+ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(256 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
 
 # In a worker, this is its end of the pipe.
 _to_parent: Connection
@@ -44,11 +47,12 @@ def prepare() -> str:
     forkserver.set_forkserver_preload(PRELOADED)
     # Python would otherwise put the working folder first, where a user's module may hide ours.
     path = os.pathsep.join(entry or str(os.curdir) for entry in sys.path)
+    variables = {name: os.environ.get(name, value) for name, value in ALLOCATOR.items()}
+    variables |= {"PYTHONPATH": path, "PYTHONSAFEPATH": "1"}
     try:
-        with (
-            _replaced(os.environ, "PYTHONPATH", path),
-            _replaced(os.environ, "PYTHONSAFEPATH", "1"),
-        ):
+        with contextlib.ExitStack() as replacements:
+            for name, value in variables.items():
+                replacements.enter_context(_replaced(os.environ, name, value))
             forkserver.ensure_running()
     except OSError:  # TMPDIR is too long for a socket, or the server is that of a parent process
         return "spawn"

@@ -30,3 +30,31 @@ def test_a_worker_starts_in_a_forked_child_and_under_a_long_tmpdir(length, tmp_p
     subprocess.run(
         [sys.executable, "-c", WORKERS], check=True, cwd=Path(suites.__file__).parents[1]
     )
+
+
+STEPS = """
+import resource
+
+def step():
+    return len([bytearray(4 << 20) for _ in range(20)])
+
+step(), step()
+before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+step()
+print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before, flush=True)
+"""
+
+
+@pytest.mark.parametrize(("own_threshold", "reuses"), [(None, True), ("131072", False)])
+def test_a_worker_reuses_freed_memory_unless_told_not_to(own_threshold, reuses, monkeypatch):
+    if own_threshold:
+        monkeypatch.setenv("MALLOC_TRIM_THRESHOLD_", own_threshold)
+    script = f"""
+from suites.runtime import isolation
+isolation.PRELOADED.clear()
+with isolation.Worker() as worker:
+    worker.call("owner", exec, {STEPS!r}, {{}})
+"""
+    root = Path(suites.__file__).parents[1]
+    page_faults = int(subprocess.check_output([sys.executable, "-c", script], cwd=root))
+    assert (page_faults < 10) == reuses

@@ -102,16 +102,20 @@ class OnGraphs(nn.Module):
         return self.output(self.pool(x, batch.batch, batch.num_graphs))
 
 
+def step(network: nn.Module, optimiser: torch.optim.Optimizer, batch: Any, device: str) -> None:
+    optimiser.zero_grad()
+    batch = batch.to(device)
+    loss = mse_loss if batch.y.is_floating_point() else cross_entropy
+    loss(network(batch), batch.y).backward()
+    optimiser.step()
+
+
 def epoch(
     network: nn.Module, optimiser: torch.optim.Optimizer, loader: Iterable[Any], device: str
 ) -> None:
     network.train()
     for batch in loader:
-        optimiser.zero_grad()
-        batch = batch.to(device)
-        loss = mse_loss if batch.y.is_floating_point() else cross_entropy
-        loss(network(batch), batch.y).backward()
-        optimiser.step()
+        step(network, optimiser, batch, device)
 
 
 @torch.no_grad()

@@ -177,10 +177,14 @@ class _Epoch:
         endless = itertools.chain.from_iterable(itertools.repeat(batches))
 
         def train() -> None:
-            scripts.epoch(network, optimiser, [next(endless)] if by_step else batches, device)
+            if by_step:
+                scripts.step(network, optimiser, next(endless), device)
+            else:
+                scripts.epoch(network, optimiser, batches, device)
 
         def forward() -> Tensor:
             outputs = scripts.predictions(network, [first_batch], device)
+            network.train()
             if units is None:
                 return outputs
             centre, spread = units.to(device)
@@ -189,7 +193,7 @@ class _Epoch:
         return Contender(
             forward,
             train,
-            eager=lambda: scripts.epoch(network, optimiser, [first_batch], device),
+            eager=lambda: scripts.step(network, optimiser, first_batch, device),
             release=optimiser.zero_grad,
         )
 

@@ -9,10 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from unified.acceleration.expressions import (
-    Aggregation,
-    Expression,
-)
+from unified.acceleration.expressions import Aggregation, Expression
 from unified.acceleration.recent import Recent
 
 # On fewer arcs a promise costs more than it saves, by type of device. No other type has kernels.
@@ -23,9 +20,8 @@ FEWEST_ARCS = {"cpu": 4096, "cuda": 1 << 17}
 class Context:
     """What the layers of one model share.
 
-    `reasons` says what was left to PyG, by the id of each layer that has been called.
-    `on_sum` is told of each fused
-    aggregation, and makes a graph of any size worth deferring.
+    `reasons` says what was left to PyG, by the id of each layer that has been called. `on_sum` is
+    told of each fused aggregation, and makes a graph of any size worth deferring.
     """
 
     graphs: Recent = field(default_factory=lambda: Recent(6, most=32, budget=128 << 20))

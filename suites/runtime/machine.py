@@ -141,7 +141,10 @@ def _gpu_is_shared() -> bool:
 
 
 class OtherLoad:
-    """A watch on the other programs of this machine, from the time that it is made."""
+    """A watch on the other programs of this machine, from the time that it is made.
+
+    A command that this process has run and waited for is its own work.
+    """
 
     def __init__(self, device: str = "cpu") -> None:
         self._on_gpu = device == "cuda"
@@ -153,7 +156,8 @@ class OtherLoad:
         """Return the processor's seconds so far: those that others have used, and all of them."""
         system, process = psutil.cpu_times(), psutil.Process().cpu_times()
         busy = system.user + system.system + getattr(system, "nice", 0.0)
-        return busy - process.user - process.system, busy + system.idle
+        own = process.user + process.system + process.children_user + process.children_system
+        return busy - own, busy + system.idle
 
     def busy(self) -> bool:
         """Say whether others have used the GPU, or over a fifth of the processor."""

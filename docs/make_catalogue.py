@@ -12,8 +12,8 @@ import torch
 
 from suites.config.defaults import VERTEX_BY_LAYER
 from suites.config.model_names import OUTSIDE
+from suites.config.protocols.citation import CITATION
 from suites.config.recipes import OPTION
-from suites.plan.definitions import CITATION
 from unified import Block, Graph, Layer, layers
 from unified.pyg.reference import WithLinearMaps
 

@@ -13,6 +13,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from suites.plan.definitions import SUITES
+
 import suites
 import unified
 from docs import make_catalogue
@@ -25,7 +27,6 @@ from suites.data import catalogue
 from suites.data.limits import LIMITS
 from suites.models import registry
 from suites.plan import suite_lookup
-from suites.plan.definitions import SUITES
 from suites.plan.skills import SKILLS
 from suites.tasks import TASKS
 from suites.trained.predictions import Trained

@@ -60,7 +60,7 @@ def execute(options: argparse.Namespace) -> int:
     datasets = [load.files(files)] if files else []
     default_names = [] if files else ["digits_knn"]
     for name in options.datasets or default_names:
-        datasets.append(catalogue.load(name.lower(), options.data_dir))
+        datasets.append(catalogue.load(name, options.data_dir))
     graphs = [*matrix.awkward_graphs().items(), *((data.name, data.graph) for data in datasets)]
     rows = [
         [matrix.check(model, layer, name, graph, device, options.backend) for name, graph in graphs]

@@ -8,11 +8,11 @@ from pathlib import Path
 import torch
 
 from suites.benchmark import markdown
+from suites.config.protocols.signals import MNIST
 from suites.config.recipes import Recipe, TrainingSettings
 from suites.data import catalogue
 from suites.models import registry
 from suites.networks.parts import Trainable
-from suites.plan.definitions import MNIST
 from suites.tasks import Signals, Task
 from suites.train.step import Step, make_optimiser
 from suites.train.training import SingleTrainer, validation_scores

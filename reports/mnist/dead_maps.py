@@ -10,12 +10,12 @@ import torch
 from torch import Tensor, nn
 
 from suites.benchmark import markdown
+from suites.config.protocols.signals import MNIST
 from suites.config.recipes import Recipe
 from suites.data import catalogue
 from suites.data.dataset import Dataset
 from suites.models import registry
 from suites.networks.parts import Trainable
-from suites.plan.definitions import MNIST
 from suites.tasks import Signals, Task
 from suites.train.step import Step, make_optimiser
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from suites.config.protocols import tuned
 from suites.config.suite import Settings, Suite, SuiteModel, plain_models
 
 _NEWER_MODELS = plain_models("polynomial", "sgc", "appnp", "gpr", "sage", "gatv2", "learned")
@@ -52,7 +53,7 @@ GRAPH = {
     "keep": "score",
 }
 
-VERTICES = Suite(VERTEX, VERTEX_MODELS, tuned_like="cora", by_layer=VERTEX_BY_LAYER)
+VERTICES = Suite(VERTEX, VERTEX_MODELS, tuned=tuned.CITATION, by_layer=VERTEX_BY_LAYER)
 SIGNALS = Suite(SIGNAL, SIGNAL_MODELS)
 GRAPHS = Suite(GRAPH, GRAPH_MODELS | plain_models("gine"))
 LINKS = Suite(

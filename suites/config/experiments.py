@@ -14,6 +14,8 @@ from suites.config.recipes import OPTION
 from suites.core.messages import unknown
 
 RANGES = "ranges."
+# The first says what a model is, and the second which rows are scored.
+NO_RANGE = ("whole", "negatives")
 TASKS = ("vertex", "signal", "graph", "link")
 # The sections of the flags.
 WHAT, FAIRNESS, SPEED, WHERE = "what to run", "a fair comparison", "speed", "where"
@@ -40,13 +42,22 @@ class Experiment:
         ["all"],
         "NAME,…",
         "all (the suite's rows; the default), core, atlas (every layer), names such as gcn, "
-        "FILE.py:CLASS or pyg:CLASS; NAME=MODEL names its row",
+        "FILE.py:CLASS, pyg:CLASS or sklearn:CLASS; NAME=MODEL names its row",
         WHAT,
     )
     suite: str = key(
         _TEXT, "", "NAME", "a suite of data sets, such as citation (default: digits)", WHAT
     )
-    datasets: list[str] = key(_NAMES, [], "NAME,…", "data sets, of one suite or of several", WHAT)
+    datasets: list[str] = key(
+        _NAMES,
+        [],
+        "NAME,…",
+        "data sets, of one suite or of several; pyg:CLASS or pyg:CLASS:NAME is one of PyG's",
+        WHAT,
+    )
+    like: str = key(
+        _TEXT, "", "NAME", "use the rows, recipes and metric of this built-in data set", WHAT
+    )
     task: str = key(
         one_of(*TASKS),
         "",
@@ -64,16 +75,16 @@ class Experiment:
         _TEXT,
         "",
         "NAME",
-        "the score that ranks the models: accuracy, balanced_accuracy, auc, rmse or mae "
-        "(default: the target's)",
+        "the score that ranks the models: accuracy, balanced_accuracy, auc, ap, rmse, mae, mrr, "
+        "or hits@K for a K of 1, 3, 10, 20, 50 or 100 (default: the data set's)",
         WHAT,
     )
     recipe: list[str] = key(
         _NAMES,
         ["paper"],
         "NAME,…",
-        "paper (each model's own; the default), matched (one for all) or tuned (strong settings "
-        "for vertices)",
+        "paper (each model's own; the default), matched (one for all) or tuned (the strongest "
+        "that are known)",
         FAIRNESS,
     )
     budget: int = key(_COUNT, 0, "N", "set each width for N parameters, within 5%%", FAIRNESS)
@@ -224,8 +235,8 @@ def _range(text: str, span: Any, spell: Spell) -> tuple[_Target, spaces.Range]:
     """Check a range's key and values as those of a sweep are checked."""
     if not isinstance(span, str | list | tuple):
         raise ValueError(f"the range of {text} is a list, or LOW..HIGH; got {span!r}")
-    if text in KEYS or text.startswith("data.") or text.rpartition(".")[2] == "whole":
-        raise ValueError(f"{text} is no setting or option of a layer, so it can't have a range")
+    if text in KEYS or text.startswith("data.") or text.rpartition(".")[2] in NO_RANGE:
+        raise ValueError(f"{text} is no setting that a search may choose, so it can't have a range")
     target = _Target.of(text)
     if not isinstance(span, str):
         return target, target.checked(span, spell)

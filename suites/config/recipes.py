@@ -17,10 +17,12 @@ from suites.config import stages
 from suites.core.messages import unknown
 
 # A number is finite and at least 0, unless its type has one of these marks.
-POSITIVE, BELOW_ONE = "positive", "below one"
+POSITIVE, BELOW_ONE, UP_TO_ONE = "positive", "below one", "up to one"
 Count = Annotated[int, POSITIVE]
 Positive = Annotated[float, POSITIVE]
 Share = Annotated[float, BELOW_ONE]
+Fraction = Annotated[float, UP_TO_ONE]
+Rate = Annotated[float, POSITIVE, UP_TO_ONE]
 
 
 @dataclass(frozen=True)
@@ -55,13 +57,27 @@ class NetworkSettings:
     σ 0.001 in the head, and other biases of 0."""
     pool: Literal["sum", "mean", "max"] = "mean"
     """On whole graphs: the pool over each graph's vertices."""
-    block: Literal["plain", "classic"] = "plain"
-    """Not on signals: `classic` is Luo et al.'s blocks of layer, norm, activation and dropout, and
-    then a linear head. It replaces the other skeletons."""
+    block: Literal["plain", "classic", "plus"] = "plain"
+    """Not on signals: `classic` is Luo et al.'s (2024) blocks of layer, norm, activation and
+    dropout, and then a head. `plus` (Luo et al. 2025) starts with a linear input, and adds each
+    block's input to its output. Both replace the other skeletons."""
+    feed_forward: bool = False
+    """After each `plus` block: a norm, an MLP of twice the width that is added to its input, and
+    another norm."""
     skip: bool = False
     """In `classic` blocks: a learned map of each block's input, added to its layer's output."""
     linear_input: bool = False
     """Before `classic` blocks: a linear map with dropout."""
+    head_layers: int = 0
+    """The hidden layers of the head, which make it an MLP. On vertices and links, a plain stack
+    then gets a head."""
+    head_halves: bool = True
+    """Whether each of those is half as wide as the one before it."""
+    head_dropout: Share = 0.0
+    """The dropout before each linear map of the head."""
+    decoder: Literal["dot", "mlp"] = "dot"
+    """On links: a pair's score is the inner product of its ends' embeddings, or a three-layer MLP
+    of their elementwise product."""
     whole: bool = False
     """For a module that is called with `(x, edge_index)`: `true` trains it as
     [a whole network](own-network.md), and `false` as one layer in ours."""
@@ -76,7 +92,28 @@ class DataSettings:
     loops: bool = False
     """On vertices and links: a loop at each vertex that has none."""
     raw_features: bool = False
-    """The features of Cora and CiteSeer without their scaling."""
+    """The features of the citation, Amazon and Coauthor graphs without their scaling."""
+    encoding: Literal["none", "rwse", "laplacian", "given"] = "none"
+    """Further features that say where a vertex lies: the chances that a random walk is back after
+    1, 2, … steps, or the Laplacian's first eigenvectors. `given` is what a PyG `Data` already has
+    as `pe`, `random_walk_pe` or `laplacian_eigenvector_pe`, and is the default for such data."""
+    encoding_size: Count | None = None
+    """The steps of `rwse` (20), or the eigenvectors of `laplacian` (8)."""
+    virtual_node: bool = False
+    """One more vertex in each graph, with features of 0, that is joined to all the others."""
+    label_rate: Rate = 1.0
+    """The share of each class's training rows that is trained on."""
+    edge_noise: Fraction = 0.0
+    """The share of the edges that are moved to random pairs of vertices of their graph."""
+    negatives: Literal["random", "hard"] = "random"
+    """On links: the held-out edges are ranked among as many random pairs, or each among the 500
+    likeliest pairs that share one of its ends (HeaRT, Li et al. 2023)."""
+
+    def unused(self) -> dict[str, str]:
+        """Return the settings that the others make idle, each with the reason."""
+        if self.encoding in ("rwse", "laplacian"):
+            return {}
+        return {"encoding_size": f"encoding is {self.encoding!r}"}
 
 
 @dataclass(frozen=True)
@@ -124,6 +161,18 @@ class TrainingSettings:
     """The momentum of `sgd`."""
     rate_decay: Positive = 1.0
     """The rate's factor after each epoch."""
+    schedule: Literal["constant", "cosine", "plateau"] = "constant"
+    """How else the rate changes. `cosine` raises it linearly, and then takes it along a cosine
+    towards 0. `plateau` halves it whenever the validation loss has stopped falling."""
+    warm_up: int | None = None
+    """The epochs over which `cosine` raises the rate (a twentieth of all)."""
+    plateau_epochs: int = 10
+    """`plateau` halves the rate after more than this many epochs without a lower loss."""
+    least_rate: float = 1e-5
+    """Training stops once `plateau` has halved the rate to below this."""
+    loss: Literal["auto", "cross_entropy", "balanced", "mse", "l1", "huber"] = "auto"
+    """`auto` is `cross_entropy` for classes and labels, and `mse` for numbers. `balanced` is a
+    cross-entropy in which each class weighs the same. Numbers are standardised first."""
     weight_decay: float = 0.0
     """The optimiser's weight decay."""
     decay_on: Literal["all", "first", "theta", "dense"] = "all"
@@ -146,6 +195,11 @@ class TrainingSettings:
         reasons = {}
         if self.optimiser != "sgd":
             reasons["momentum"] = "only the optimiser sgd has it"
+        if self.schedule != "cosine":
+            reasons["warm_up"] = "only the schedule cosine has it"
+        if self.schedule != "plateau":
+            for key in ("plateau_epochs", "least_rate"):
+                reasons[key] = "only the schedule plateau has it"
         if self.keep == "last":
             reasons["patience"] = "with keep='last', training never stops early"
         if not self.weight_decay:
@@ -168,6 +222,10 @@ class Recipe:
     def __getitem__(self, key: str) -> Any:
         setting = SETTINGS[key]
         return getattr(getattr(self, setting.group), setting.attribute)
+
+    def unused(self) -> dict[str, str]:
+        """Return the settings that the others make idle, each with the reason."""
+        return self.data.unused() | self.training.unused()
 
     def flat(self) -> dict[str, Any]:
         """Return every setting by its key."""
@@ -225,6 +283,12 @@ FOR_LAYER: dict[str, str] = {
     member.name: member.metadata.get("keyword", member.name)
     for member in dataclasses.fields(LayerSettings)
 }
+# These change the problem and not the model, so rows that differ in one never share a table.
+CONDITIONS = ("label_rate", "edge_noise", "negatives")
+# These add to every model's input.
+ADDED_INPUTS = ("encoding", "encoding_size", "virtual_node")
+# These are applied to the data, before any model sees it.
+TRANSFORMS = (*ADDED_INPUTS, *CONDITIONS)
 # This prefix marks a keyword of a model's constructor, as in gat.layer.dropout.
 OPTION = "layer."
 _TYPE_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
@@ -255,6 +319,8 @@ def checked(key: str, value: Any) -> Any:
 def _require_bounds(key: str, value: float, marks: tuple[str, ...]) -> None:
     if BELOW_ONE in marks and not 0 <= value < 1:
         raise ValueError(f"{key} must be at least 0 and below 1, got {value}")
+    if UP_TO_ONE in marks and value > 1:
+        raise ValueError(f"{key} is a share, and must be at most 1, got {value}")
     if POSITIVE in marks and not 0 < value < math.inf:
         raise ValueError(f"{key} must be finite and above 0, got {value}")
     if not 0 <= value < math.inf:

@@ -15,6 +15,10 @@ from suites.core.identity import digest
 STORED_PACKAGE = "thetasx_user_"
 
 
+def label_of(values: Mapping[str, Any]) -> str:
+    return " ".join(f"{key}={value}" for key, value in values.items())
+
+
 class Code(NamedTuple):
     """What a model is built of.
 
@@ -33,8 +37,9 @@ class Spec:
     """All that affects a trial's result.
 
     `model` names the row, and `data` is the data set's fingerprint. `recipe` names the recipe that
-    `settings` began as, and `point` has the values that a sweep gave it. `options` are the keywords
-    of the model's constructor. `metric` names the one that ranks.
+    `settings` began as, and `point` has the values that a sweep gave it. `condition` has those of
+    the `CONDITIONS` that are swept or are not the default, and `point` lacks them. `options` are
+    the keywords of the model's constructor. `metric` names the one that ranks.
 
     A control's graph is drawn from `draw` and the seed. Without `test`, the test rows are never
     scored. `version` and `folder` are for the record, and are no part of the id.
@@ -47,6 +52,7 @@ class Spec:
     recipe: str
     settings: Recipe
     point: dict[str, Any] = field(default_factory=dict, hash=False)
+    condition: dict[str, Any] = field(default_factory=dict, hash=False)
     options: dict[str, Any] = field(default_factory=dict, hash=False)
     metric: str = ""
     control: str = ""
@@ -70,12 +76,23 @@ class Spec:
     @property
     def point_label(self) -> str:
         """The point of the sweep as text, such as "width=16 depth=2"."""
-        return " ".join(f"{key}={value}" for key, value in self.point.items())
+        return label_of(self.point)
 
     @property
     def recipe_label(self) -> str:
-        """The recipe with its point, such as "matched width=16"."""
-        return f"{self.recipe} {self.point_label}".strip()
+        """The recipe with its condition and its point, such as "matched width=16"."""
+        return f"{self.recipe} {label_of(self.condition | self.point)}".strip()
+
+    @property
+    def problem(self) -> str:
+        """The data set with its condition, such as "cora label_rate=0.5"."""
+        return f"{self.dataset} {label_of(self.condition)}".strip()
+
+    @property
+    def scored_rows(self) -> str:
+        """A fingerprint of the rows that are held out. Hard negatives are other rows."""
+        negatives = self.settings.data.negatives
+        return self.data if negatives == "random" else digest([self.data, negatives])
 
     @property
     def row_label(self) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from suites.config.spaces import Range
 
@@ -26,14 +26,29 @@ class SuiteModel:
     control: str = ""
 
 
+class Tuned(NamedTuple):
+    """A layer's settings in the recipe "tuned". Other layers inherit `skeleton`, but not `own`.
+
+    They start from the defaults of `Recipe`, and not from the suite's. `figure` is the source's
+    score, where that is on our splits. With `paper_wins`, the recipe "paper" did better on
+    validation data, and takes their place.
+    """
+
+    source: str
+    skeleton: Settings
+    own: Settings = {}
+    figure: float | None = None
+    paper_wins: bool = False
+
+
 @dataclass(frozen=True)
 class Suite:
     """The models that `--models all` runs, and their recipes, which all start from `base`.
 
     The recipe "matched" adds nothing to it. "paper" adds what `by_layer` has for a layer that
     learns badly under `base`, and each model's own settings. Each of `variants` changes those
-    further. A data set that has no "tuned" settings borrows those of `tuned_like`. `ranges` replace
-    the task's in a search.
+    further. `tuned` is by data set and layer, and any other of either borrows from the first.
+    `ranges` replace the task's in a search. `metric` ranks the models, in place of the target's.
     """
 
     base: Settings
@@ -42,13 +57,14 @@ class Suite:
     splits: int = 1
     variants: dict[str, Settings] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
-    tuned_like: str = ""
+    tuned: dict[str, dict[str, Tuned]] = field(default_factory=dict)
+    metric: str = ""
     ranges: dict[str, Range] = field(default_factory=dict)
     by_layer: dict[str, Settings] = field(default_factory=dict)
 
     @property
     def recipes(self) -> list[str]:
-        tuned = ["tuned"] if self.tuned_like else []
+        tuned = ["tuned"] if self.tuned else []
         return ["paper", "matched", *self.variants, *tuned]
 
 

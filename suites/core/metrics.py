@@ -143,16 +143,49 @@ def _average_precision(outputs: Tensor, target: Tensor) -> Tensor:
     hits = positive.sum(1, keepdim=True) - _below(scores, positive, count_ties=False)
     retrieved = known.sum(1, keepdim=True) - _below(scores, known, count_ties=False)
     by_label = (hits / retrieved).where(positive, 0).sum(1) / positive.sum(1)
-    return by_label[positive.any(1) & (truth == 0).any(1)].mean()
+    return by_label.where((truth == 0).any(1), math.nan).nanmean()
+
+
+def _link_ranks(outputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Return which rows are edges and, for each row, the negatives of its pool that beat it.
+
+    Of those two counts, the second includes the ties. `influence.pools` says what a pool is.
+    """
+    from torch import searchsorted
+
+    scores, positive = outputs[:, 0].contiguous(), target[:, 0] == 1
+    pool = (positive & ~positive.roll(1)).cumsum(0)
+    # Each pool has a range of keys of its own, in which they rise with the scores.
+    keys = pool * len(scores) + searchsorted(scores.sort().values, scores)
+    negatives = keys.masked_fill(positive, (len(scores) + 1) ** 2).sort().values
+    pool_end = searchsorted(negatives, (pool + 1) * len(scores))
+    above = pool_end - searchsorted(negatives, keys, side="right")
+    return positive, above, pool_end - searchsorted(negatives, keys)
 
 
 @_of_usable
 def _reciprocal_rank(outputs: Tensor, target: Tensor) -> Tensor:
-    """Average 1 / rank over the positive rows, each among all negative ones. Ties count half."""
-    scores, truth = _by_label(outputs, target)
-    positive, negative = truth == 1, truth == 0
-    ranks = 1 + negative.sum(1, keepdim=True) - _below(scores, negative)
-    return ((positive / ranks).sum(1) / positive.sum(1)).nanmean()
+    """Average 1 / rank over the edges, each among its pool's negatives. Ties count half."""
+    positive, above, with_ties = _link_ranks(outputs, target)
+    return (positive / (1 + (above + with_ties).double() / 2)).sum() / positive.sum()
+
+
+def hits_name(k: int) -> str:
+    """Return the name of Hits@K, without the sign that MLflow refuses in a key."""
+    return f"hits_at_{k}"
+
+
+def _hits(k: int) -> Metric:
+    """Return OGB's Hits@K: the share of the edges that beat their pool's K-th best negative."""
+
+    def score(outputs: Tensor, target: Tensor) -> Tensor:
+        positive, _, with_ties = _link_ranks(outputs, target)
+        return (positive & (with_ties < k)).sum().double() / positive.sum()
+
+    shifts = functools.partial(influence.hits, k=k)
+    return Metric(
+        hits_name(k), f"Hits@{k}", _of_usable(score), shifts, ("links",), each_epoch=False
+    )
 
 
 def errors(outputs: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
@@ -174,20 +207,21 @@ def _mae(outputs: Tensor, target: Tensor) -> Tensor:
     return (error.abs().sum(0) / known.sum(0)).nanmean()
 
 
+HITS_AT = (1, 3, 10, 20, 50, 100)
+_YES_OR_NO = ("two classes", "labels", "links")
 # Over several outputs, each is a mean.
 METRICS = {
     metric.name: metric
     for metric in (
         # It runs from 0 to 1. The skills that have no classes put a function of their own here.
         Metric("skill", "skill", _above_chance, each_epoch=False),
-        Metric(
-            "auc", "ROC AUC", _auc, influence.auc, ("two classes", "labels", "links"), chance=0.5
-        ),
+        Metric("auc", "ROC AUC", _auc, influence.auc, _YES_OR_NO, chance=0.5),
         Metric("accuracy", "accuracy", _accuracy, influence.accuracy, ("classes",)),
         Metric("rmse", "RMSE", _rmse, influence.rmse, ("numbers",), sign=-1, share=False),
         Metric("mae", "MAE", _mae, influence.mae, ("numbers",), sign=-1, share=False),
-        Metric("ap", "AP", _average_precision, each_epoch=False),
-        Metric("mrr", "MRR", _reciprocal_rank, each_epoch=False),
+        Metric("ap", "AP", _average_precision, influence.ap, _YES_OR_NO, each_epoch=False),
+        Metric("mrr", "MRR", _reciprocal_rank, influence.mrr, ("links",), each_epoch=False),
+        *map(_hits, HITS_AT),
         Metric(
             "balanced_accuracy",
             "balanced",

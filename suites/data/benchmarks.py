@@ -44,6 +44,7 @@ SOURCES = {
     "molesol": Source("esol", (1128, 14_991, 15_428)),
     "molbace": Source("bace", (1513, 51_577, 55_768)),
     "molbbbp": Source("bbbp", (2039, 49_068, 52_921)),
+    "molhiv": Source("hiv", (41_127, 1_049_163, 1_129_688)),
 }
 
 

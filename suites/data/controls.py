@@ -8,11 +8,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from suites.data import sides
 from suites.data.dataset import Dataset, is_weighted
 from unified import Graph
 
 SWAPS_PER_EDGE = 10
+# So many pairs are drawn for an edge that is to be moved.
+MOVING_DRAWS = 30
 
 
 def _no_edges(graph: Graph, seed: int, parts: np.ndarray | None) -> Graph:
@@ -66,6 +70,37 @@ def _random(graph: Graph, seed: int, parts: None) -> Graph:
     return _with_edges(graph, np.stack([first, (first + distance + 1) % n]), weight)
 
 
+def moved(graph: Graph, share: float, generator: np.random.Generator, data: Dataset) -> Graph:
+    """Move a share of the edges to pairs that have none, within their own graph of the `data`.
+
+    On two sides the new edges cross too. An edge stays if no free pair is found for it.
+    """
+    n = graph.num_vertices
+    ends, weight = _distinct_edges(graph)
+    groups = np.zeros(n, np.int64) if data.parts is None else data.parts
+    if data.sides is not None:
+        groups = data.sides.astype(np.int64) - sides.NO_SIDE
+    members, sizes = groups.argsort(kind="stable"), np.bincount(groups)
+    starts = sizes.cumsum() - sizes
+
+    def keys(pairs: np.ndarray) -> np.ndarray:
+        first, second = np.sort(pairs, 0) if graph.is_undirected else pairs
+        return np.asarray(first * n + second)
+
+    waiting, taken = generator.permutation(len(weight))[: round(share * len(weight))], keys(ends)
+    for _ in range(MOVING_DRAWS):
+        group = groups[ends[:, waiting]]
+        drawn = members[starts[group] + generator.integers(sizes[group])]
+        drawn_keys = keys(drawn)
+        is_taken = np.isin(drawn_keys, taken) | pd.Index(drawn_keys).duplicated()
+        is_free = ~is_taken & (drawn[0] != drawn[1])
+        ends[:, waiting[is_free]] = drawn[:, is_free]
+        waiting, taken = waiting[~is_free], np.concatenate([taken, drawn_keys[is_free]])
+        if not len(waiting):
+            break
+    return _with_edges(graph, ends, weight)
+
+
 def _distinct_edges(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     """Return the ends [2, E] and the weight of each edge once, without the loops."""
     ends = graph.edge_index.numpy()
@@ -99,24 +134,29 @@ SEEDED = ("rewired", "shuffled", "random")
 
 
 def apply(data: Dataset, control: str, seed: int) -> Dataset:
-    """Return the data with that control of its graph. An edge keeps its weight and its features."""
+    """Return the data with that control of its graph."""
     if not control:
         return data
+    return with_graph(data, lambda graph: CONTROLS[control](graph, seed, data.parts))
+
+
+def with_graph(data: Dataset, change: Callable[[Graph], Graph]) -> Dataset:
+    """Return the data with its graph changed. An edge keeps its weight and its features."""
     original = data.graph
     if data.edge_attr is None:
-        graph, edge_attr = CONTROLS[control](original, seed, data.parts), None
+        graph, edge_attr = change(original), None
         if is_weighted(original) and not is_weighted(graph):
             # A PyG layer that took the weight as its one edge feature still expects it.
             edge_attr = graph.weight.float().numpy()[:, None]
         return dataclasses.replace(data, graph=graph, edge_attr=edge_attr)
 
-    # A control moves only weights. So each arc gets its own number as its weight, which afterwards
+    # A change moves only weights. So each arc gets its own number as its weight, which afterwards
     # tells where it came from. Both arcs of an undirected edge get the number of the first.
     ends, n = original.edge_index.numpy(), original.num_vertices
     numbers = np.arange(original.num_arcs)
     if original.is_undirected:
         numbers = np.minimum(numbers, np.lexsort(ends))
-    moved = CONTROLS[control](Graph(ends, n, numbers), seed, data.parts)
-    origin = moved.weight.long().numpy()
-    graph = Graph(moved.edge_index, n, original.weight[origin])
+    changed = change(Graph(ends, n, numbers))
+    origin = changed.weight.long().numpy()
+    graph = Graph(changed.edge_index, n, original.weight[origin])
     return dataclasses.replace(data, graph=graph, edge_attr=data.edge_attr[origin])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -109,6 +109,15 @@ class Dataset:
     given_pairs: np.ndarray | None = None
     # The value of a PyG `edge_type` for which each column of `edge_attr` stands.
     edge_types: tuple[int, ...] = ()
+    # Each molecule's SMILES, where the graphs are molecules and those are known.
+    smiles: np.ndarray | None = None
+    # The encodings [vertices, width] that a PyG `Data` came with, by their attributes.
+    given_encodings: dict[str, np.ndarray] = field(default_factory=dict)
+    # These three are set by a trial's transforms. `encoded` has the name and the width of each
+    # encoding, and those are the last columns of `features`.
+    encoded: tuple[tuple[str, int], ...] = ()
+    has_virtual_nodes: bool = False
+    hard_negatives: bool = False
 
     def split(self, number: int) -> Split:
         """Return the stored split of that number or, if there are none, a seeded and stratified
@@ -174,6 +183,7 @@ class Dataset:
         if self.task == "link":
             arrays += [self.sides, self.given_pairs]
         arrays += [rows for split in self.stored_splits for rows in split]
+        arrays += self.given_encodings.values()
         for array in arrays:
             for content in _contents(array):
                 digest.update(content)
@@ -255,6 +265,13 @@ def stratified_groups(
         for drawn, grouped in zip(by_row, by_group, strict=True)
     ]
     return Split(*parts)
+
+
+def undirected(data: Dataset) -> sp.csr_array:
+    """Return the graph's edges as a symmetric matrix of ones, without loops."""
+    arcs = data.graph.adjacency(weighted=False)
+    edges = sp.csr_array(sp.triu(arcs + arcs.T, 1) > 0, dtype=np.float64)
+    return sp.csr_array(edges + edges.T)
 
 
 def is_weighted(graph: Graph) -> bool:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import gzip
 import hashlib
+import pickle
+import re
 import tarfile
 import time
+import warnings
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from filelock import FileLock
@@ -66,7 +69,38 @@ def _sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _intact(path: Path, name: str) -> bool:
+def exists(path: Path, name: str) -> bool:
+    """Accept any file. This is the check of one whose published bytes we have never seen."""
+    return path.is_file()
+
+
+def is_whole_zip(path: Path, name: str) -> bool:
+    return storage.sound_zip(path)
+
+
+def unpickled(path: Path) -> Any:
+    """Read a published pickle. It may build arrays and containers, and can run nothing else."""
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # of old modules
+        try:
+            return _ArrayUnpickler(file, encoding="latin1").load()
+        except Exception as error:
+            raise ValueError(f"{path} is not the published file: {error}") from error
+
+
+class _ArrayUnpickler(pickle.Unpickler):
+    ALLOWED = re.compile(
+        r"numpy\.(ndarray|dtype)|numpy\._?core\.(multiarray\.(_reconstruct|scalar)"
+        r"|numeric\._frombuffer)|scipy\.sparse\._?csr\.csr_matrix|collections\.defaultdict"
+        r"|(__builtin__|builtins)\.(list|object)|copy_?reg\._reconstructor|_codecs\.encode"
+    )
+
+    def find_class(self, module: str, name: str) -> Any:
+        if not self.ALLOWED.fullmatch(f"{module}.{name}"):
+            raise pickle.UnpicklingError(f"it asks for {module}.{name}")
+        return super().find_class(module, name)
+
+
+def is_pinned(path: Path, name: str) -> bool:
     try:
         if name in AS_PUBLISHED and _sha256(path.read_bytes()) == AS_PUBLISHED[name]:
             return True
@@ -75,7 +109,7 @@ def _intact(path: Path, name: str) -> bool:
         return False
 
 
-def fetch(urls: Mapping[str, str], data_dir: Path | None, intact: Check = _intact) -> list[Path]:
+def fetch(urls: Mapping[str, str], data_dir: Path | None, intact: Check = is_pinned) -> list[Path]:
     """Return the path of each file in `urls`, once it is checked to be the published one.
 
     The keys of `urls` are paths within a data folder. Without a `data_dir`, that folder is the

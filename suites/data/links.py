@@ -15,7 +15,7 @@ import pandas as pd
 
 from suites.core.messages import some
 from suites.core.notes import Note
-from suites.data import sides, structure
+from suites.data import encodings, hard_negatives, sides, structure
 from suites.data.dataset import Dataset, Split
 from unified import Graph
 
@@ -52,7 +52,13 @@ def as_link_task(data: Dataset) -> Dataset:
         x = structure.of_one_graph(data.graph, feature_notes, any_edges=True)
         data = replace(data, features=x)
     notes += _protocol_notes(data)
-    side = _sides_to_cross(data, notes)
+    side, given = _sides_to_cross(data, notes), dict(data.given_encodings)
+    if given.pop(encodings.ANY_KIND, None) is not None:
+        text = (
+            f"left out {encodings.ANY_KIND}, which may have been made from the held-out edges: the "
+            "setting encoding makes one from the training edges"
+        )
+        notes.append(Note("encoding_left_out", text, encodings.ANY_KIND, warning=True))
     return replace(
         data,
         task="link",
@@ -63,6 +69,7 @@ def as_link_task(data: Dataset) -> Dataset:
         shape=None,
         notes=tuple(notes),
         sides=side,
+        given_encodings=given,
     )
 
 
@@ -270,16 +277,22 @@ def held_out(data: Dataset, number: int) -> Dataset:
         edge_split = _EdgeSplit(edges, *_held_out_counts(len(edges)))
     else:
         edge_split = _split_as_given(data, edges, number)
-    keys, labels, split = _rows(edge_split, _draw_negatives(data, edge_split, generator))
+    drawn = _draw_negatives(data, edge_split, generator)
 
     is_training = ~np.isin(keys_of(ends, n), edge_split.edges[: edge_split.held])
     graph = Graph(ends[:, is_training], n, data.graph.weight.numpy()[is_training])
     x = structure.of_one_graph(graph, [], any_edges=True) if data.structural else data.features
+    edge_attr = None if data.edge_attr is None else data.edge_attr[is_training]
+    training = replace(data, graph=graph, features=x, edge_attr=edge_attr)
+    if data.hard_negatives:
+        held = np.stack(np.divmod(edge_split.edges[: edge_split.held], n), 1)
+        negatives = hard_negatives.of_edges(data, training, held, generator)
+        parts = _with_own_negatives(edge_split, drawn, [keys_of(own.T, n) for own in negatives])
+    else:
+        parts = _with_shared_negatives(edge_split, drawn)
+    keys, labels, split = _rows(parts)
     return replace(
-        data,
-        graph=graph,
-        features=x,
-        edge_attr=None if data.edge_attr is None else data.edge_attr[is_training],
+        training,
         labels=labels[:, None],
         pairs=np.stack(np.divmod(keys, n), 1),
         stored_splits=(split,) * (number + 1),
@@ -298,11 +311,17 @@ def _draw_negatives(data: Dataset, split: _EdgeSplit, generator: np.random.Gener
         raise ValueError(f"{data.name} is too dense to predict its links: {error}") from error
 
 
-def _rows(split: _EdgeSplit, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray, Split]:
-    """Return the key and the label of each row, and the split of the rows.
+class _Pool(NamedTuple):
+    """The keys of some edges, and of the negatives among which they are ranked."""
 
-    The training, validation and test pairs follow each other, each part with its edges first. A
-    part takes its negatives from the `drawn` ones, unless the user's file lists some for it.
+    edges: np.ndarray
+    negatives: np.ndarray
+
+
+def _with_shared_negatives(split: _EdgeSplit, drawn: np.ndarray) -> list[list[_Pool]]:
+    """Return one pool for each part of the split.
+
+    A part takes its negatives from the `drawn` ones, unless the user's file lists some for it.
     """
     all_listed = np.concatenate([split.validation_negatives, split.test_negatives])
     parts = [
@@ -310,15 +329,34 @@ def _rows(split: _EdgeSplit, drawn: np.ndarray) -> tuple[np.ndarray, np.ndarray,
         (slice(split.validation), split.validation_negatives),
         (slice(split.validation, split.held), split.test_negatives),
     ]
-    keys, labels = [], []
+    pools = []
     for part, listed in parts:
-        edges = split.edges[part]
         negatives = listed if len(listed) else drawn[part][~np.isin(drawn[part], all_listed)]
-        keys += [edges, negatives]
-        labels.append(np.repeat([1.0, 0.0], [len(edges), len(negatives)]))
-    stops = np.cumsum([len(part_labels) for part_labels in labels])
-    rows = Split(*np.split(np.arange(stops[-1]), stops[:-1]))
-    return np.concatenate(keys), np.concatenate(labels), rows
+        pools.append([_Pool(split.edges[part], negatives)])
+    return pools
+
+
+def _with_own_negatives(
+    split: _EdgeSplit, drawn: np.ndarray, negatives: list[np.ndarray]
+) -> list[list[_Pool]]:
+    """Return one pool for training, and one for each held-out edge, which has its `negatives`."""
+    free = drawn[split.held :][~np.isin(drawn[split.held :], np.concatenate(negatives))]
+    if not (len(free) and all(map(len, negatives))):
+        raise ValueError("the graph has too few pairs that are no edge for hard negatives")
+    held = [_Pool(split.edges[place : place + 1], own) for place, own in enumerate(negatives)]
+    training = _Pool(split.edges[split.held :], free)
+    return [[training], held[: split.validation], held[split.validation :]]
+
+
+def _rows(parts: list[list[_Pool]]) -> tuple[np.ndarray, np.ndarray, Split]:
+    """Return the key and the label of each row, and the split of the rows.
+
+    The training, validation and test pools follow each other, each with its edges first.
+    """
+    runs = [keys for part in parts for pool in part for keys in pool]
+    labels = np.resize([1.0, 0.0], len(runs)).repeat(list(map(len, runs)))
+    stops = np.cumsum([sum(len(keys) for pool in part for keys in pool) for part in parts])
+    return np.concatenate(runs), labels, Split(*np.split(np.arange(stops[-1]), stops[:-1]))
 
 
 def _split_as_given(data: Dataset, edges: np.ndarray, number: int) -> _EdgeSplit:

@@ -16,7 +16,7 @@ import scipy.sparse as sp
 
 from suites.core import storage
 from suites.core.notes import Note
-from suites.data import catalogue, links
+from suites.data import catalogue, encodings, links
 from suites.data.dataset import Dataset, Split
 from suites.data.io import load as user_files
 from unified import Graph
@@ -82,6 +82,9 @@ def store_copy(folder: Path, fingerprint: str, data: Dataset) -> None:
     arrays = {"x": x} if isinstance(x, np.ndarray) else {key: getattr(x, key) for key in _SPARSE}
     arrays |= {"edge_index": data.graph.edge_index, "weight": data.graph.weight}
     arrays |= {key: getattr(data, key) for key in _ARRAYS if getattr(data, key) is not None}
+    arrays |= data.given_encodings
+    if data.smiles is not None:
+        arrays["smiles"] = np.array("\n".join(data.smiles))
     for number, split in enumerate(data.stored_splits):
         arrays |= {f"{part}_{number}": rows for part, rows in split._asdict().items()}
     facts = {key: getattr(data, key) for key in _FACTS}
@@ -109,6 +112,9 @@ def load_copy(folder: Path, fingerprint: str) -> Dataset | None:
     fields: dict[str, Any] = {key: arrays.get(key) for key in _ARRAYS}
     for key in facts.keys() & _FACTS:
         fields[key] = tuple(facts[key]) if isinstance(facts[key], list) else facts[key]
+    fields["given_encodings"] = {key: arrays[key] for key in encodings.ATTRIBUTES if key in arrays}
+    if "smiles" in arrays:
+        fields["smiles"] = np.array(arrays["smiles"].item().split("\n"), object)
     notes = tuple(Note(**note) for note in facts.get("notes", ()))
     return Dataset(graph=graph, features=x, stored_splits=splits, notes=notes, **fields)
 

@@ -1,42 +1,31 @@
-"""Cora and CiteSeer (Sen et al.), with the public split of Yang et al."""
+"""Cora, CiteSeer and PubMed (Sen et al.), with the public split of Yang et al."""
 
 from __future__ import annotations
 
-import hashlib
-import pickle
-import warnings
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.preprocessing import normalize
 
 from suites.core.notes import Note
-from suites.data import files
+from suites.data import counts, files
 from suites.data.dataset import NO_LABEL, Dataset, Split
 from unified import Graph
 
 URL = "https://github.com/kimiyoung/planetoid/raw/master/data"
-FOLDERS = {"cora": "Cora", "citeseer": "CiteSeer"}
+FOLDERS = {"cora": "Cora", "citeseer": "CiteSeer", "pubmed": "PubMed"}
 PARTS = ("y", "allx", "ally", "tx", "ty", "graph", "test.index")
 VALIDATION = 500
 
 
-def _unpickle(path: Path) -> Any:
-    content = path.read_bytes()
-    # Checked again on the very bytes that are unpickled, since a pickle can run any code.
-    if hashlib.sha256(content).hexdigest() not in files.CHECKSUMS.values():
-        raise ValueError(f"{path} is not the published file")
-    with warnings.catch_warnings(action="ignore"):  # they name NumPy's and SciPy's old modules
-        return pickle.loads(content, encoding="latin1")
-
-
 def load(name: str, data_dir: Path | None) -> Dataset:
     urls = {f"{FOLDERS[name]}/raw/ind.{name}.{part}": f"{URL}/ind.{name}.{part}" for part in PARTS}
-    *pickles, index = files.fetch(urls, data_dir)
+    is_pinned = urls.keys() <= files.CHECKSUMS.keys()
+    *pickles, index = files.fetch(urls, data_dir, files.is_pinned if is_pinned else files.exists)
     # `y` has the training labels, and `known_x` and `known_y` every vertex but the test ones.
-    y, known_x, known_y, test_x, test_y, neighbours = map(_unpickle, pickles)
+    y, known_x, known_y, test_x, test_y, neighbours = map(files.unpickled, pickles)
     test = np.loadtxt(index, dtype=np.int64)
     rows = np.concatenate([np.arange(len(known_y)), test])
     count = int(rows.max()) + 1
@@ -48,22 +37,21 @@ def load(name: str, data_dir: Path | None) -> Dataset:
     pairs = np.array([(i, j) for i, others in neighbours.items() for j in others if i != j])
     graph = Graph(np.unique(np.concatenate([pairs, pairs[:, ::-1]]), axis=0).T, count)
 
-    split = Split(np.arange(len(y)), np.arange(len(y), len(y) + VALIDATION), np.sort(test))
-    scaling = "each row of features is scaled to sum to 1, unless raw_features is set"
-    notes = [Note("rows_scaled", scaling)]
+    validation = np.arange(len(y), min(len(y) + VALIDATION, len(known_y)))
+    split, notes = Split(np.arange(len(y)), validation, np.sort(test)), []
     if count > len(rows):
         unlisted = f"{count - len(rows)} vertices have no features or label, and join no split"
         notes.append(Note("unlabelled_rows", unlisted))
-    scaled, raw = (sp.csr_array(x, dtype=np.float32) for x in (normalize(features, "l1"), features))
     classes = tuple(map(str, range(y.shape[1])))
-    return Dataset(
-        name,
-        "vertex",
-        graph,
-        scaled,
-        labels,
-        classes,
-        (split,),
-        notes=tuple(notes),
-        raw_features=raw,
+    data = Dataset(name, "vertex", graph, features, labels, classes, (split,), notes=tuple(notes))
+    return counts.noted(with_scaled_rows(data))
+
+
+def with_scaled_rows(data: Dataset) -> Dataset:
+    """Scale each vertex's sparse features to sum to 1, and keep the raw ones beside them."""
+    scaled, raw = (
+        sp.csr_array(x, dtype=np.float32) for x in (normalize(data.features, "l1"), data.features)
     )
+    text = "each row of features is scaled to sum to 1, unless raw_features is set"
+    notes = (Note("rows_scaled", text), *data.notes)
+    return replace(data, features=scaled, raw_features=raw, notes=notes)

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from suites.core.notes import Note
+from suites.data.dataset import Dataset
 from unified import Graph
 
 # In a graph with more vertices than this, they get no indicators.
@@ -27,6 +28,14 @@ def of_one_graph(graph: Graph, notes: list[Note], any_edges: bool = False) -> sp
         text += ", and an indicator of its own"
     notes.append(Note("no_features", text))
     return sp.csr_array(sp.hstack(blocks), dtype=np.float32)
+
+
+def for_other_edges(data: Dataset, graph: Graph) -> np.ndarray | sp.csr_array:
+    """Return the data's structural features for another graph on its vertices, in the same form."""
+    if data.task == "graph":
+        return degrees(graph)[:, None].astype(np.float32)
+    bins = degree_bins(data.graph, any_edges=data.task == "link")
+    return sp.hstack([degree_marks(graph, bins), data.features[:, len(bins) :]], "csr", np.float32)
 
 
 def degree_bins(graph: Graph, any_edges: bool) -> list[int]:

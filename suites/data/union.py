@@ -79,8 +79,9 @@ def dataset(
 ) -> Dataset:
     """Return the data set of the graphs in a union. `fields` are the rest of a `Dataset`.
 
-    `parts` must rise, and no arc may leave its part. Molecules come with their canonical `smiles`,
-    by which copies in other atom orders are found. What was done is added to `notes`.
+    `parts` must rise, and no arc may leave its part. Molecules come with their `smiles`, by which,
+    if they are canonical, copies in other atom orders are found.
+    What was done is added to `notes`.
     """
     count = len(fields["labels"])
     limits.check(name, count, "graphs")
@@ -102,6 +103,7 @@ def dataset(
         edge_attr=None if edge_attr is None else np.asarray(edge_attr, np.float32),
         parts=parts.astype(np.int64),
         structural=structural,
+        smiles=np.array(smiles, object) if len(smiles) else None,
         **fields,
     )
     return copies.marked(data, smiles)

@@ -91,6 +91,8 @@ class Stacker:
         task = TASKS[data.task]
         if not (task.splits_are_alike(data) and splits_may_share(data)):
             return False
+        if spec.settings.data.edge_noise or spec.settings.data.label_rate < 1:
+            return False  # each split draws its own
         ours, theirs = (self._sizes_of_split(spec.dataset, each.split) for each in (spec, other))
         if "batch" in task.unused or min(ours[0], theirs[0]) < FEWEST_BATCHES * batch:
             return ours == theirs

@@ -25,7 +25,7 @@ from suites.store import experiment_files, units
 from suites.store.manifests import Manifest
 from suites.store.records import Record
 from suites.store.results import Results
-from suites.tasks import TASKS
+from suites.tasks import TASKS, preparation
 
 
 class Sweep:
@@ -85,8 +85,8 @@ class Sweep:
         """Return the plan's specs, with the settings that a search and tuning chose."""
         plan, specs = self.plan, self.plan.specs
         selections = [plan.selections.get(spec, Selection([], {})) for spec in specs]
-        if plan.experiment.search:
-            architectures = [selection.candidates for selection in selections]
+        architectures = [selection.candidates for selection in selections]
+        if any(architectures):
             specs = search.selected(specs, architectures, self._trainer_for("search"))
         if count := plan.experiment.tune:
             settings = [
@@ -148,18 +148,21 @@ class Sweep:
     def _store_units(self, specs: list[Spec], stored: StoredTrials) -> set[str]:
         """Store the units of the scored rows, under each fingerprint that their trials have.
 
-        Return the names of the data sets that have units.
+        Return the problems that have units.
         """
         part = "test" if self.plan.experiment.test else "validation"
+        alike = collections.defaultdict(list)
+        for spec in specs:
+            alike[spec.dataset, spec.settings.data.negatives].append(spec)
         grouped = set()
-        for name, data in self.plan.datasets.items():
+        for (name, negatives), trials in alike.items():
             fingerprints = collections.defaultdict(set)
-            for spec in specs:
-                if spec.dataset == name:
-                    record = stored.reusable(spec)
-                    fingerprints[spec.split].add(record.spec.data if record else spec.data)
+            for spec in trials:
+                record = stored.reusable(spec)
+                fingerprints[spec.split].add((record.spec if record else spec).scored_rows)
+            data = preparation.with_negatives(self.plan.datasets[name], negatives)
             for split, scored in TASKS[data.task].units(data, list(fingerprints), part):
                 for fingerprint in fingerprints[split]:
                     units.save(self.results.folder, fingerprint, part, split, scored)
-                grouped.add(name)
+                grouped.update(spec.problem for spec in trials)
         return grouped

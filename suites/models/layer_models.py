@@ -92,7 +92,7 @@ class LayerModel(Model):
         return any(part.uses_edges for part in parts.placed(network))
 
     def unused(self, blueprint: Blueprint, network: Trainable | None = None) -> dict[str, str]:
-        reasons = blueprint.task.unused | blueprint.recipe.training.unused()
+        reasons = blueprint.task.unused | blueprint.recipe.unused()
         if blueprint.implementation == "pyg" and self.verified:
             reasons["feature_dropout"] = "PyG's layer has none"
         for_whole = dict.fromkeys(("whole", "width_option"), "it is for a whole network")

@@ -51,6 +51,11 @@ class Model(abc.ABC):
     is_whole: ClassVar[bool] = False
 
     @property
+    def is_seeded(self) -> bool:
+        """Whether its result depends on the seed."""
+        return self.stepped
+
+    @property
     def maker(self) -> Maker | None:
         """The class or function that takes its options."""
         return None

@@ -32,8 +32,13 @@ from suites.tasks.task import Feed
 WIDTH_OPTIONS = (HIDDEN, "hidden", "width")
 DEPTH_OPTIONS = ("num_layers", "depth")
 OPTIMISER_SETTINGS = ("optimiser", "rate", "momentum", "rate_decay", "weight_decay")
+SCHEDULE_SETTINGS = ("schedule", "warm_up", "plateau_epochs", "least_rate")
+# The settings of the network and of the data that act on a whole network from outside.
+APPLIED_OUTSIDE = {"whole", "raw_features", "decoder", *recipes.TRANSFORMS}
 # The settings that go to the option of their name.
 PASSED_AS_OPTIONS = set(recipes.keys_in("network", "layer", "data")) - {"whole", "width_option"}
+# A network may have an option with such a name, which only `NAME.KEY` means.
+PASSED_IF_ITS_OWN = {"decoder", *recipes.TRANSFORMS}
 # What authors call the data, and the number of outputs.
 DATA_NAMES = ("data", "dataset")
 OUTPUT_NAMES = ("out_channels", "num_classes", "nclass", "n_classes", "out_dim", "out_features")
@@ -118,7 +123,8 @@ class SizesOnly:
     """A stand-in for the training data that has only its sizes. All else raises `NeedsData`."""
 
     def __init__(self, layout: Layout) -> None:
-        self.num_features = self.num_node_features = layout.inputs
+        apart = sum(width for _, width in layout.encodings_apart)
+        self.num_features = self.num_node_features = layout.inputs - apart
         self.num_classes, self.num_edge_features = layout.outputs, layout.arc_columns
 
     def __getattr__(self, name: str) -> Any:
@@ -157,6 +163,8 @@ class WholeModel(Model):
         """
         if key in self._size_options:
             return OPTION + self._size_options[key]
+        if key in PASSED_IF_ITS_OWN:
+            return OPTION + key if is_its_own and self.maker.takes(key) else key
         may_take_it = self.maker.takes(key) or (is_its_own and self.maker.open_ended)
         if key in PASSED_AS_OPTIONS and may_take_it:
             return OPTION + key
@@ -264,24 +272,29 @@ class WholeModel(Model):
         return NetworkFacts("; ".join(filter(None, stages)), "whole")
 
     def notes(self, blueprint: Blueprint, network: Trainable) -> list[Note]:
-        return [Note("not_verified", "not verified: a whole network has no S to check it against")]
+        notes = [Note("not_verified", "not verified: a whole network has no S to check it against")]
+        if blueprint.layout.encodings_apart and isinstance(self.maker, DataMaker):
+            text = "its x holds categories, so it has the encoding only if it reads data.pe"
+            notes.append(Note("encoding_apart", text))
+        return notes
 
     def uses_edges(self, network: Trainable) -> bool:
         return True
 
     def unused(self, blueprint: Blueprint, network: Trainable | None = None) -> dict[str, str]:
         assert isinstance(network, WholeNetwork)
-        unused_keys = {*recipes.keys_in("network", "layer", "data")} - {"whole", "raw_features"}
+        unused_keys = {*recipes.keys_in("network", "layer", "data")} - APPLIED_OUTSIDE
         no_option = "it is a whole network, and has no option of that name"
         reasons = dict.fromkeys(unused_keys, no_option)
-        reasons |= blueprint.task.unused | blueprint.recipe.training.unused()
+        reasons |= blueprint.task.unused | blueprint.recipe.unused()
         reasons["decay_on"] = "in a whole network, every parameter decays"
         for key, word in self._size_options.items():
             reasons[key] = f"its option {word} stands for it"
-        if network.readout.takes_any_width:  # on links, the width sets the number of outputs
+        if network.readout.reads_width:  # on links, the width sets the number of outputs
             del reasons["width"]
         if network.own_optimiser is not None:
-            reasons |= dict.fromkeys(OPTIMISER_SETTINGS, "its own optimiser doesn't read it")
+            keys = (*OPTIMISER_SETTINGS, *SCHEDULE_SETTINGS)
+            reasons |= dict.fromkeys(keys, "its own optimiser doesn't read it")
             reasons = {k: why for k, why in reasons.items() if k not in network.optimiser_reads}
         return reasons
 

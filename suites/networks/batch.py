@@ -15,7 +15,8 @@ class Layout(NamedTuple):
     A network keeps no graph. Building reads this one only for what is sized by it: a pooling, a
     flat readout, or a layer with parameters on the arcs. Where arcs have weights and no features,
     the weight is their one feature. `arc_features` counts a column of categories once for each,
-    and `arc_columns` counts the data's own columns.
+    and `arc_columns` counts the data's own columns. The last of the `inputs` are the `encodings`,
+    each with its name and its width.
     """
 
     name: str
@@ -31,6 +32,16 @@ class Layout(NamedTuple):
     arc_categories: tuple[int, ...] = ()
     arc_columns: int = 0
     integers: tuple[str, ...] = ()
+    encodings: tuple[tuple[str, int], ...] = ()
+
+    @property
+    def encoding_width(self) -> int:
+        return sum(width for _, width in self.encodings)
+
+    @property
+    def encodings_apart(self) -> tuple[tuple[str, int], ...]:
+        """The encodings that are not in a whole network's `data.x`, which must stay integers."""
+        return self.encodings if "features" in self.integers else ()
 
 
 # Features stay sparse if less than this share of their entries is nonzero.

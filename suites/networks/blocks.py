@@ -148,6 +148,18 @@ class Embedded(nn.Module):
         return sum(terms[1:], terms[0])
 
 
+class EncodingNorm(OnBatch):
+    """A batch norm of the last `width` features, which are an encoding of small numbers."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm = BatchNorm(width)
+
+    def forward(self, x: Tensor, batch: Batch) -> Tensor:
+        own, encoding = x.tensor_split([-self.norm.num_features], 1)
+        return torch.cat([own, self.norm(encoding.to(self.norm.weight.dtype), batch)], 1)
+
+
 class VertexMajor(nn.Module):
     """Turns signals [B, N] into [B, N, 1], with the vertices outermost in memory.
 

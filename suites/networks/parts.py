@@ -167,7 +167,7 @@ class Beside(nn.Sequential, OnBatch):
 
 
 class Head(nn.Linear):
-    """The linear output, whose parameters are counted apart from the layers'."""
+    """A linear map of the head, whose parameters are counted apart from the layers'."""
 
 
 class Placed(OnBatch):

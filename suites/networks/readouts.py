@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from suites.networks.batch import Batch
-from suites.networks.parts import OnBatch
+from suites.networks.blocks import Dropout
+from suites.networks.parts import Head, OnBatch
 
 
 class Readout(OnBatch):
@@ -15,6 +16,8 @@ class Readout(OnBatch):
     description = ""
     # Whether the vertices may have any number of channels, and not one for each output.
     takes_any_width = False
+    # Whether the setting `width` says how many channels it gets, even from a single layer.
+    reads_width = False
 
     def pick(self, x: Tensor, rows: Tensor) -> Tensor:
         """Return the outputs of these rows, from those of a whole network."""
@@ -63,11 +66,31 @@ class Pairs(Readout):
     """
 
     description = "the inner product of each pair's outputs"
-    takes_any_width = True
+    takes_any_width = reads_width = True
 
     def pick(self, x: Tensor, rows: Tensor) -> Tensor:
         first, second = (x.index_select(0, end) for end in rows.T)
-        return (first * second).sum(1, keepdim=True)
+        return self.score(first * second)
+
+    def score(self, products: Tensor) -> Tensor:
+        return products.sum(1, keepdim=True)
+
+
+class PairMLP(Pairs):
+    """Scores each pair by a three-layer MLP of the elementwise product of its ends' outputs."""
+
+    description = "an MLP of the product of each pair's outputs"
+    takes_any_width = False
+
+    def __init__(self, width: int, dropout: float) -> None:
+        super().__init__()
+        self.mlp = nn.Sequential()
+        for _ in range(2):
+            self.mlp.extend([nn.Linear(width, width), nn.ReLU(), Dropout(dropout)])
+        self.mlp.append(Head(width, 1))
+
+    def score(self, products: Tensor) -> Tensor:
+        return self.mlp(products)
 
 
 class InUnits(nn.Module):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from torch import nn
 
 from suites.config import recipes
-from suites.config.recipes import FOR_LAYER, OPTION, Recipe
+from suites.config.recipes import FOR_LAYER, OPTION, TRANSFORMS, Recipe
 from suites.networks.batch import Layout
 from suites.networks.constructors import HIDDEN, Constructor
 from suites.networks.parts import Head, Network, placed
@@ -103,7 +103,8 @@ class Skeleton(abc.ABC):
     def _require_few_enough_steps(self) -> None:
         sizes = {"depth": 0 if self.settings.stages else self.settings.depth}
         sizes |= self.layer.given(self.recipe.layer.keywords())
-        for key in ("depth", "hops", "terms"):
+        sizes["head_layers"] = self.settings.head_layers
+        for key in ("depth", "hops", "terms", "head_layers"):
             if isinstance(sizes.get(key), int) and sizes[key] > MAX_STEPS:
                 raise Unsuited(f"{key} is {sizes[key]:,}, and the limit is {MAX_STEPS:,}")
 
@@ -121,7 +122,7 @@ class Skeleton(abc.ABC):
 
     def unused(self) -> dict[str, str]:
         """Return the settings and options that change nothing here, each with the reason."""
-        used = self.used()
+        used = self.used() | set(TRANSFORMS)
         unused_keys = [key for key in recipes.keys_in("network", "data") if key not in used]
         reasons = dict.fromkeys(unused_keys, f"the network is {self.outline}")
         for key, keyword in FOR_LAYER.items():

@@ -25,6 +25,8 @@ AFTER_A_LAYER = {"norm", "activation", "dropout"}
 class Stack(Skeleton):
     """`depth` layers in a row, and the pieces that every such skeleton is made of."""
 
+    has_head = True
+
     def __init__(
         self, layer: Constructor, recipe: Recipe, layout: Layout, readout: Readout
     ) -> None:
@@ -35,7 +37,12 @@ class Stack(Skeleton):
         used = {"depth", "width", "block", "residual", "input_dropout", "start", *AFTER_A_LAYER}
         if self.settings.depth > 1:
             used.add("graph_layers")
-        return used | {"loops", "raw_features"}
+        used.add("head_layers")
+        if self.has_head:
+            used.add("head_dropout")
+        if self.settings.head_layers:
+            used |= {"head_halves", "activation"}
+        return used | {"loops", "raw_features", "decoder"}
 
     @property
     def has_per_vertex_layers(self) -> bool:
@@ -98,8 +105,49 @@ class Stack(Skeleton):
             body.append(Skip(*mixing, nn.Linear(width, width), self._dropout()))
         return [*body, self._norm(width)]
 
-    def linear_head(self) -> list[nn.Module]:
-        return [Head(self.settings.width, self.layout.outputs), self.readout]
+    def plus_blocks(self) -> list[nn.Module]:
+        """Build the body of Luo et al.'s GNN+, in which each part is added to its input."""
+        make, width = self.layer_maker(), self.settings.width
+        body: list[nn.Module] = []
+        for _ in range(self.settings.depth):
+            body.append(Skip(*blocks.fuse_relus([make(width, width), *self.after_layer(width)])))
+            if self.settings.feed_forward:
+                widened = [nn.Linear(width, 2 * width), self._activation(), self._dropout()]
+                mlp = Skip(*widened, nn.Linear(2 * width, width), self._dropout())
+                body += [self._norm(width), mlp, self._norm(width)]
+        return body
+
+    def head(self) -> list[nn.Module]:
+        """Build the linear head, or the MLP."""
+        settings, width = self.settings, self.settings.width
+        head: list[nn.Module] = []
+        for hidden in [*self._head_widths, None]:
+            if settings.head_dropout:
+                head.append(Dropout(settings.head_dropout))
+            if hidden:
+                head += [Head(width, hidden), self._activation()]
+                width = hidden
+        return [*head, Head(width, self.layout.outputs)]
+
+    @property
+    def _head_widths(self) -> list[int]:
+        """The widths of the head's hidden layers. None is narrower than the outputs."""
+        settings = self.settings
+        narrowest = min(settings.width, self.layout.outputs)
+        halvings = range(1, settings.head_layers + 1)
+        if not settings.head_halves:
+            return [settings.width for _ in halvings]
+        return [max(settings.width >> count, narrowest) for count in halvings]
+
+    @property
+    def head_in_words(self) -> str:
+        widths = self._head_widths
+        return f"an MLP head of width {listed(map(str, widths))}" if widths else "a linear head"
+
+    @property
+    def plus_in_words(self) -> str:
+        body = self.blocks_in_words("a residual connection")
+        return f"{body}, and then a feed-forward network" if self.settings.feed_forward else body
 
     def _norm(self, channels: int) -> nn.Module:
         return blocks.NORMS[self.settings.norm](channels)
@@ -139,6 +187,8 @@ class Stack(Skeleton):
 class Plain(Stack):
     """Kipf and Welling's network, whose last layer gives the outputs."""
 
+    has_head = False
+
     def parts(self, seed: int) -> Parts:
         settings, make = self.settings, self.layer_maker(gives_outputs=True)
         if not settings.depth:
@@ -153,7 +203,7 @@ class Plain(Stack):
         used = super().used()
         if self.settings.depth == 1:
             used -= AFTER_A_LAYER
-            if not (self.layer.follows_width or self.readout.takes_any_width):
+            if not (self.layer.follows_width or self.readout.reads_width):
                 used.remove("width")
         return used
 
@@ -193,11 +243,11 @@ class InTheMiddle(Stack):
         linear = OnGraph(layers.Linear(self.layout.inputs, settings.width), None)
         encoder = [Dropout(settings.input_dropout), linear, self._activation()]
         body = [self._dropout(), *self.plain_blocks(settings.width)]
-        return Parts(encoder, body, self.linear_head())
+        return Parts(encoder, body, [*self.head(), self.readout])
 
     @property
     def description(self) -> str:
-        return self.in_order("a linear input", self.blocks_in_words(), "a linear head")
+        return self.in_order("a linear input", self.blocks_in_words(), self.head_in_words)
 
 
 class Residual(Stack):
@@ -209,12 +259,12 @@ class Residual(Stack):
     def parts(self, seed: int) -> Parts:
         linear = OnGraph(layers.Linear(self.layout.inputs, self.settings.width), None)
         encoder = [Dropout(self.settings.input_dropout), linear]
-        return Parts(encoder, self.residual_blocks(), self.linear_head())
+        return Parts(encoder, self.residual_blocks(), [*self.head(), self.readout])
 
     @property
     def description(self) -> str:
         body = self.blocks_in_words("a residual connection, a linear map")
-        return self.in_order("a linear input", body, "a linear head")
+        return self.in_order("a linear input", body, self.head_in_words)
 
 
 class Classic(Stack):
@@ -241,7 +291,7 @@ class Classic(Stack):
             encoder += [blocks.Linear(inputs, settings.width), self._dropout()]
             inputs = settings.width
         body = blocks.fuse_relus(self.plain_blocks(inputs, settings.skip))
-        return Parts(encoder, body, self.linear_head())
+        return Parts(encoder, body, [*self.head(), self.readout])
 
     def used(self) -> set[str]:
         used = super().used() - {"residual"} | {"skip"}
@@ -251,7 +301,42 @@ class Classic(Stack):
     def description(self) -> str:
         body = self.blocks_in_words("a learned skip" if self.settings.skip else "")
         start = "a linear input" if self._has_linear_input else ""
-        return self.in_order(start, body, "a linear head")
+        return self.in_order(start, body, self.head_in_words)
+
+
+class Plus(Stack):
+    """Luo et al.'s GNN+: a linear input, blocks that are each added to their input, and a head."""
+
+    outline = "made of plus blocks"
+    has_skips = True
+
+    def parts(self, seed: int) -> Parts:
+        linear = blocks.Linear(self.layout.inputs, self.settings.width)
+        encoder = [Dropout(self.settings.input_dropout), linear]
+        return Parts(encoder, self.plus_blocks(), [*self.head(), self.readout])
+
+    def used(self) -> set[str]:
+        return super().used() - {"residual"} | {"feed_forward"}
+
+    @property
+    def description(self) -> str:
+        return self.in_order("a linear input", self.plus_in_words, self.head_in_words)
+
+
+class Headed(Stack):
+    """A plain stack of layers, all of one width, and then an MLP head."""
+
+    outline = "a stack of layers and a head"
+
+    def parts(self, seed: int) -> Parts:
+        if not self.settings.depth:
+            raise ValueError("depth must be at least 1 on a vertex task")
+        body = self.plain_blocks(self.layout.inputs)
+        return Parts([Dropout(self.settings.input_dropout)], body, [*self.head(), self.readout])
+
+    @property
+    def description(self) -> str:
+        return self.in_order(self.blocks_in_words(), self.head_in_words)
 
 
 def for_vertices(layer: Constructor, recipe: Recipe, layout: Layout, readout: Readout) -> Stack:
@@ -259,57 +344,12 @@ def for_vertices(layer: Constructor, recipe: Recipe, layout: Layout, readout: Re
     skeleton: type[Stack] = Plain
     if recipe.network.block == "classic":
         skeleton = Classic
+    elif recipe.network.block == "plus":
+        skeleton = Plus
     elif recipe.network.residual:
         skeleton = Residual
     elif layer.in_the_middle:
         skeleton = InTheMiddle
+    elif recipe.network.head_layers:
+        skeleton = Headed
     return skeleton(layer, recipe, layout, readout)
-
-
-class Pooled(Stack):
-    """A network for whole graphs: an embedding, blocks, the readout's pool and a linear head."""
-
-    is_tied = False
-
-    @property
-    def view(self) -> View:
-        return whole
-
-    @property
-    def _is_residual(self) -> bool:
-        return self.settings.residual and self.settings.block != "classic"
-
-    @property
-    def has_skips(self) -> bool:
-        return self.settings.skip if self.settings.block == "classic" else self.settings.residual
-
-    def parts(self, seed: int) -> Parts:
-        settings, layout, width = self.settings, self.layout, self.settings.width
-        if self.layer.flat or (self.layer.verified and self.layer.takes("graph")):
-            raise Unsuited("its parameters belong to one graph, and this task has many")
-        embedding = blocks.Embedded(layout.inputs, layout.categories, width)
-        if self._is_residual:
-            body = self.residual_blocks()
-        else:
-            body = self.plain_blocks(width, self.has_skips)
-        head = [self.readout, Head(width, layout.outputs)]
-        return Parts([embedding, Dropout(settings.input_dropout)], blocks.fuse_relus(body), head)
-
-    def used(self) -> set[str]:
-        used = super().used() - {"loops", "raw_features"} | {"pool"}
-        if self.settings.block == "classic":
-            used = used - {"residual"} | {"skip"}
-        return used if self.settings.depth or self._is_residual else used - AFTER_A_LAYER
-
-    @property
-    def outline(self) -> str:
-        if self.has_layers:
-            return "an embedding, blocks, a pool and a head"
-        return "an embedding, a pool and a head"
-
-    @property
-    def description(self) -> str:
-        skip = "a learned skip" if self.has_skips else ""
-        if self._is_residual:
-            skip = "a residual connection, a linear map"
-        return self.in_order("an embedding", self.blocks_in_words(skip)) + "; a linear head"

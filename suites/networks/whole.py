@@ -76,8 +76,9 @@ class _Features(NamedTuple):
 class WholeNetwork(HoldsModule, Trainable):
     """A wrapper of the user's `module`, called as `network(data)` on a PyG `Data` or `Batch`.
 
-    It adds nothing that is learned. It picks the rows that are scored, and puts numbers in the
-    target's units. Unless it `takes_data`, the module is called with x and `edge_index`.
+    It learns nothing itself, apart from a decoder of links. It picks the rows that are scored, and
+    puts numbers in the target's units. Unless it `takes_data`, the module is called with x and
+    `edge_index`.
     """
 
     is_replayable = False
@@ -92,6 +93,12 @@ class WholeNetwork(HoldsModule, Trainable):
         self.optimiser_reads: set[str] = set()
         self._forward = None if takes_data else ForwardSignature(module)
         self._takes_codes = any(isinstance(part, nn.Embedding) for part in module.modules())
+        self._encodings_apart = [name for name, _ in layout.encodings_apart]
+        if self._encodings_apart and self._takes_codes and not takes_data:
+            raise faults.Unsuited(
+                "it looks x up in an embedding, and so has no way to take the encoding: a network "
+                "that is called with a Data finds it in data.pe"
+            )
         self._target, self._outputs = layout.target, layout.outputs
         self._width = None if readout.takes_any_width else layout.outputs
         self._last_activation_is_checked = False
@@ -130,6 +137,8 @@ class WholeNetwork(HoldsModule, Trainable):
                 f"{self.name}.optimizer must return a torch optimiser, and returned a "
                 f"{type(optimiser).__name__}: a schedule belongs in on_epoch"
             )
+        if of_decoder := list(self.readout.parameters()):
+            optimiser.add_param_group({"params": of_decoder})
         self.own_optimiser, self.optimiser_reads = optimiser, view.keys_read
 
     def _refuse_misnamed_optimizer(self) -> None:
@@ -190,6 +199,8 @@ class WholeNetwork(HoldsModule, Trainable):
         x = data.x
         if not self._takes_codes:  # it has nothing that could look a category up
             x = x.float()
+            if self._encodings_apart:
+                x = torch.cat([x, *(data[name] for name in self._encodings_apart)], 1)
             if "edge_attr" in extras:
                 extras["edge_attr"] = extras["edge_attr"].float()
         with faults.hinted(self._forward.misuse_hint):

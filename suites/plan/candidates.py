@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -39,8 +40,8 @@ def for_search(
     dry_run: DryRun,
 ) -> Search:
     """Draw `--search` architectures that can be built. The recipe's `own` comes first."""
-    if not (experiment.search and point.model and point.model.stepped):
-        return Search([], [])
+    if not (experiment.search and point.model):
+        return _against_paper(point, own, dry_run)
     usual = spaces.USUAL | TASKS[dry_run.data.task].search_ranges | suite.ranges
     space = _space(experiment, entry, point, point.model, usual)
     candidates = {} if own.spec.skip_reason else {own.spec: own}
@@ -60,6 +61,14 @@ def for_search(
     if list(candidates) == [own.spec]:  # there is nothing to vary
         return Search([], [])
     return Search(list(candidates.values()), [key for key in space if key in searched])
+
+
+def _against_paper(point: Point, own: DryRunResult, dry_run: DryRun) -> Search:
+    """Hold borrowed tuned settings against the paper's, so that they are never the weaker."""
+    if point.paper is None or own.spec.skip_reason:
+        return Search([], [])
+    paper = dry_run(dataclasses.replace(point.paper, metric=own.spec.metric))
+    return Search([] if paper.spec.skip_reason else [own, paper], [])
 
 
 def _space(

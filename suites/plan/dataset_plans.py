@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 
 from suites.config import recipes
 from suites.config.experiments import Experiment
+from suites.config.recipes import DataSettings, Recipe
 from suites.config.spec import Spec
 from suites.config.suite import Suite
 from suites.core.messages import listed
@@ -64,23 +67,42 @@ class DatasetPlan:
                 self._splits = len(data.stored_splits)
                 text = f"it comes with {self._splits} split(s), all used"
                 self._notes.append(Note("fewer_splits", text))
-        self._survey = trivial_scores.survey(data, self._splits, experiment.test, experiment.metric)
-        self._notes += self._survey.warnings + tuned.borrowing_notes(experiment, suite, data.name)
+        self._dataset = catalogue.spelled(experiment.like) or data.name
+        self._notes += tuned.borrowing_notes(experiment, suite, self._dataset)
+        # By `Spec.problem`, since a condition changes what the trivial rows score.
+        self._surveys: dict[str, trivial_scores.Survey] = {}
         self._published: dict[str, list[Published]] = {}
         self._origins: dict[str, dict[str, Origin]] = {}
         # Each row's name and, for each of its points, the user's keys that do nothing there.
         self._set_in_vain: list[tuple[str, list[dict[str, str]]]] = []
         self._width_finders: list[budgets.WidthFinder] = []
+        # A fault of the data is refused here, once, and not for each row.
+        self._surveyed(Spec(data.name, "", "", "", "", Recipe()))
 
     def add(self, entry: Entry) -> None:
         """Plan a row's trials, or raise a ValueError if it was asked for wrongly."""
         self._set_in_vain.append((entry.name, []))
-        metric = self._survey.metrics[0]
-        for point in specs.points(self.experiment, self.suite, entry, self.data, metric):
+        for point in self._points(entry):
             if len(self.specs) <= self._room:
                 self._add_point(entry, point)
         if figures := self._figures(entry):
             self._published[entry.name] = figures
+
+    def _points(self, entry: Entry) -> Iterator[Point]:
+        for point in specs.points(self.experiment, self.suite, entry, self.data):
+            metric = self._surveyed(point.spec).metrics[0]
+            yield point._replace(spec=dataclasses.replace(point.spec, metric=metric))
+
+    def _surveyed(self, spec: Spec) -> trivial_scores.Survey:
+        if spec.problem not in self._surveys:
+            experiment, settings = self.experiment, DataSettings(**spec.condition)
+            metric = experiment.metric or self.suite.metric
+            survey = trivial_scores.survey(
+                self.data, self._splits, experiment.test, metric, settings
+            )
+            self._surveys[spec.problem] = survey
+            self._notes += survey.warnings
+        return self._surveys[spec.problem]
 
     def _add_point(self, entry: Entry, point: Point) -> None:
         experiment = self.experiment
@@ -93,7 +115,7 @@ class DatasetPlan:
         tuned_keys = candidates.tuned_keys(experiment, point, own)
 
         controlled = experiment.controls and own.uses_edges
-        repeats = specs.repeats(own.spec, self._seeds, self._splits, controlled)
+        repeats = specs.repeats(point, own.spec, self._seeds, self._splits, controlled)
         trials = list(itertools.islice(repeats, self._room + 1))
         self.specs += trials
         selection = Selection([tried.spec for tried in search.candidates], tuned_keys)
@@ -102,7 +124,7 @@ class DatasetPlan:
         self.searched += map(recipes.shown, [*search.keys, *tuned_keys.values()])
 
         origins = self._origins.setdefault(own.spec.recipe_label, {})
-        origins[entry.name] = _origin(point.origin, selection, experiment.tune)
+        origins[entry.name] = _origin(point.origin, selection, experiment)
         if own.finder:
             self._width_finders.append(own.finder)
         self._note_unused_settings(entry, point, own, search.keys)
@@ -124,10 +146,12 @@ class DatasetPlan:
 
     def _figures(self, entry: Entry) -> list[Published]:
         """Return the published scores of the recipes that were asked for."""
+        if self.experiment.suite == OWN:  # it may share a name with a public set, and no more
+            return []
         name, asked_recipes = self.data.name, self.experiment.recipe
         sources = entry.definition.published.items()
         figures = [Published(scores[name], source) for source, scores in sources if name in scores]
-        tuned_row = tuned.SETTINGS.get(name, {}).get(entry.definition.layer)
+        tuned_row = tuned.own_row(self.suite, entry.definition.layer, name)
         if tuned.TUNED not in asked_recipes or not (tuned_row and tuned_row.figure):
             return figures
         tuned_figure = Published(tuned_row.figure, tuned_row.source)
@@ -139,18 +163,24 @@ class DatasetPlan:
         with torch.random.fork_rng([]):
             advice = budgets.advice(self.experiment.budget, self._width_finders)
         notes = [*self._notes, *unused_settings.set_in_vain(self._set_in_vain), *advice]
+        notes += _unequal_inputs(self.experiment, self.specs)
         return [dataclasses.replace(note, dataset=self.data.name) for note in dict.fromkeys(notes)]
 
-    def summary(self) -> DatasetSummary:
-        return DatasetSummary(
-            qualifier=TASKS[self.data.task].qualifier,
-            about=self._about(),
-            metrics=self._survey.metrics,
-            trivial=dict(self._survey.scores),
-            constant_row=self._survey.constant_row,
-            published=self._published,
-            origins=self._origins,
-        )
+    def summaries(self) -> dict[str, DatasetSummary]:
+        """Return a summary for each problem. No published figure is of one with a condition."""
+        problems = dict.fromkeys(spec.problem for spec in self.specs) or self._surveys
+        return {
+            problem: DatasetSummary(
+                qualifier=TASKS[self.data.task].qualifier,
+                about=self._about(),
+                metrics=self._surveys[problem].metrics,
+                trivial=dict(self._surveys[problem].scores),
+                constant_row=self._surveys[problem].constant_row,
+                published=self._published if problem == self.data.name else {},
+                origins=self._origins,
+            )
+            for problem in problems
+        }
 
     def _about(self) -> str:
         """Describe the data and the task, for a report."""
@@ -160,7 +190,19 @@ class DatasetPlan:
             return sentence
         if data.name in SKILLS and not task.qualifier:
             return SKILLS[data.name].task
-        return f"The data are {catalogue.DATASETS[data.name].contents}. {sentence}"
+        return f"The data are {catalogue.source_of(data.name).contents}. {sentence}"
+
+
+def _unequal_inputs(experiment: Experiment, trials: list[Spec]) -> Iterator[Note]:
+    """Note where a setting for one model has given it other inputs than the rest of its table."""
+    own_keys = {key for table in experiment.model_tables().values() for key in table}
+    for key in own_keys.intersection(recipes.ADDED_INPUTS):
+        values = collections.defaultdict(set)
+        for spec in trials:
+            values[spec.model].add(spec.settings[key])
+        if len(set(map(frozenset, values.values()))) > 1:
+            text = f"the rows differ in {key}, so a gap between them may be due to their inputs"
+            yield Note("unequal_inputs", text, key, warning=True)
 
 
 def _require_choice_of_whole(entry: Entry, point: Point, tried: DryRunResult | None) -> None:
@@ -186,10 +228,13 @@ def _require_choice_of_whole(entry: Entry, point: Point, tried: DryRunResult | N
         )
 
 
-def _origin(recipe: str, selection: Selection, tuning_trials: int) -> Origin:
+def _origin(recipe: str, selection: Selection, experiment: Experiment) -> Origin:
     """Say where a row's settings come from, for its table."""
-    count = len(selection.candidates)
-    text = f"a search of {count} trials" if count else recipe
+    count, text = len(selection.candidates), recipe
+    if count:
+        text = (
+            f"a search of {count} trials" if experiment.search else f"{recipe} or the paper recipe"
+        )
     if selection.tuned_keys:
-        text += f", then {tuning_trials} trials of tuning"
+        text += f", then {experiment.tune} trials of tuning"
     return Origin(text, searched=bool(count or selection.tuned_keys))

@@ -33,7 +33,7 @@ class Plan:
 
     `selections` hold the search and the tuning that are still to choose a spec's settings, and
     `searched` names the keys that they vary. The manifest stores `searched`, `summaries` and
-    `notes`.
+    `notes`. A summary is under its `Spec.problem`.
     """
 
     experiment: Experiment
@@ -85,7 +85,7 @@ def plan(asked: Experiment, own: Dataset | None = None, device: str = "") -> Pla
         specs,
         selections={spec: how for part in plans for spec, how in part.selections.items()},
         searched=list(dict.fromkeys(key for part in plans for key in part.searched)),
-        summaries={part.data.name: part.summary() for part in plans},
+        summaries={name: summary for part in plans for name, summary in part.summaries().items()},
         notes=[*notes, *_notes_on_missing_rows(experiment, every_entry)],
         unbuilt=[spec for part in plans for spec in part.unbuilt],
     )
@@ -102,14 +102,19 @@ def _with_data(
         asked = dataclasses.replace(
             asked, suite=OWN, splits=asked.splits or len(data.stored_splits)
         )
-        return asked, {data.name: data}, {data.name: TASKS[data.task].suite}
+        return asked, {data.name: data}, {data.name: _suite(OWN, data, asked)}
     suite_name, names = suite_lookup.built_in_data(asked)
     datasets = {name: _built_in(name, asked) for name in names}
-    suites = {
-        name: suite_lookup.suite_of(name, asked) or TASKS[data.task].suite
-        for name, data in datasets.items()
-    }
+    suites = {name: _suite(name, data, asked) for name, data in datasets.items()}
     return dataclasses.replace(asked, suite=suite_name, datasets=names), datasets, suites
+
+
+def _suite(name: str, data: Dataset, asked: Experiment) -> Suite:
+    """Return the data's suite. Where it is not a named set, that has the rows without a network."""
+    task = TASKS[data.task]
+    if suite := suite_lookup.suite_of(name, asked):
+        return suite
+    return task.suite if name in catalogue.DATASETS else task.suite_with_baselines()
 
 
 def _built_in(name: str, asked: Experiment) -> Dataset:
@@ -148,7 +153,7 @@ def _resolved(
         settings=rows.by_row(asked.settings, entries, suites, problems),
         ranges=rows.by_row(asked.ranges, entries, suites, problems),
     )
-    if asked.suite == MIXED or any(suite is not suites[0] for suite in suites):
+    if asked.suite == MIXED or any(suite != suites[0] for suite in suites):
         return experiment
     return dataclasses.replace(
         experiment,

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from suites.config.suite import Suite, SuiteModel, plain_models
+
 # Each layer is followed by its activation, and a linear head ends the network. Nothing else mixes
 # vertices or carries a vertex's own features past a layer. It is tuned for no model.
 RECIPE = {
@@ -130,4 +132,15 @@ SKILLS = {
         {"depth": 5, "pool": "sum", "batch": 32},
         trained=False,
     ),
+}
+
+# These are the layers of which theory says what they can do.
+MODELS = {
+    "fc": SuiteModel("linear"),
+    **plain_models("conv", "gcn", "sage", "gat", "gatv2", "gin", "tagcn", "chebnet", "bernnet"),
+    "chebnet-10": SuiteModel("chebnet", {"terms": 11}),
+}
+SUITES = {
+    name: Suite(RECIPE | skill.settings, MODELS, seeds=1, splits=skill.splits)
+    for name, skill in SKILLS.items()
 }

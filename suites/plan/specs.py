@@ -4,41 +4,45 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from suites.config import recipes
 from suites.config.experiments import Experiment
-from suites.config.recipes import OPTION, SETTINGS, Recipe
+from suites.config.recipes import CONDITIONS, OPTION, SETTINGS, TRANSFORMS, Recipe
 from suites.config.spaces import TUNED
 from suites.config.spec import Spec
 from suites.config.suite import Settings, Suite
-from suites.data import controls
+from suites.data import catalogue, controls
 from suites.data.dataset import Dataset
 from suites.models import registry
 from suites.models.model import Model
 from suites.plan import tuned
 from suites.plan.rows import Entry
 from suites.runtime.faults import Broken
+from suites.tasks import TASKS
 
 
 class Point(NamedTuple):
     """One recipe of a row, at one point of its sweep.
 
     `origin` says where its settings came from, and `keys` what each of the user's keys sets. The
-    `model` is None if its code fails to load, which its trials then record.
+    `model` is None if its code fails to load, which its trials then record. Where the tuned
+    settings are borrowed, `paper` is the spec that they must beat on validation data.
     """
 
     spec: Spec
     origin: str
     keys: dict[str, str]
     model: Model | None
+    paper: Spec | None = None
 
 
-def points(
-    experiment: Experiment, suite: Suite, entry: Entry, data: Dataset, metric: str
-) -> Iterator[Point]:
-    """Yield a row's points: each recipe that was asked for, at each point of the sweep."""
+def points(experiment: Experiment, suite: Suite, entry: Entry, data: Dataset) -> Iterator[Point]:
+    """Yield a row's points: each recipe that was asked for, at each point of the sweep.
+
+    Their specs still lack the metric, which depends on their condition.
+    """
     sweep = experiment.settings_for(entry.key)
     own_keys = experiment.model_tables().get(entry.key, {})
     blank = Spec(
@@ -47,27 +51,36 @@ def points(
         model=entry.name,
         recipe="",
         settings=Recipe(),
-        metric=metric,
         control=entry.definition.control,
         implementation=experiment.implementation,
         test=experiment.test,
-        device=experiment.device if registry.stepped(entry.code.layer) else "cpu",
+        device=experiment.device,
         threads=experiment.threads,
         **entry.code._asdict(),
     )
+    dataset = catalogue.spelled(experiment.like) or data.name
+    of_data = {"encoding": "given"} if data.given_encodings else {}
     combinations = itertools.product(*sweep.values())
     for recipe, values in itertools.product(experiment.recipe, combinations):
         asked = dict(zip(sweep, values, strict=True))
         model = _model(entry, asked)
         keys = {key: model.key_for(key, key in own_keys) if model else key for key in asked}
         _require_free_to_sweep(experiment, sweep, keys, model)
-        settings, origin = _recipe(recipe, suite, entry, data.name)
+        settings, origin = _recipe(recipe, suite, entry, dataset)
         if model and model.is_whole:
             origin = f"its own code, trained as in {origin}"
-        start = blank.changed(settings)
+        start = blank.changed(settings | of_data)
         changes = {keys[key]: value for key, value in asked.items()}
-        spec = start.changed(changes | _forced_settings(experiment, entry, model))
-        point = {recipes.shown(key): value for key, value in asked.items() if len(sweep[key]) > 1}
+        forced = _forced_settings(experiment, entry, model)
+        spec = start.changed(changes | forced)
+        swept = {recipes.shown(key): value for key, value in asked.items() if len(sweep[key]) > 1}
+        spec = _labelled(spec, recipe, swept, TASKS[data.task].unused)
+        if model and not model.stepped:
+            spec = dataclasses.replace(spec, device="cpu")
+        paper = None
+        if recipe == tuned.TUNED and not tuned.own_row(suite, entry.definition.layer, dataset):
+            as_in_paper = _recipe("paper", suite, entry, dataset)[0] | of_data
+            paper = _rival(spec, blank.changed(as_in_paper).changed(changes | forced), model)
         changed_keys = [
             recipes.shown(key)
             for key, value in asked.items()
@@ -77,7 +90,30 @@ def points(
             changed_keys.append("width")
         if changed_keys:
             origin += f" ({', '.join(changed_keys)} changed)"
-        yield Point(dataclasses.replace(spec, recipe=recipe, point=point), origin, keys, model)
+        yield Point(spec, origin, keys, model, paper)
+
+
+def _labelled(spec: Spec, recipe: str, swept: Settings, unused: Container[str]) -> Spec:
+    """Name the spec's recipe, and sort its swept values into its condition and its point."""
+    usual = Recipe()
+    condition = {
+        key: spec.settings[key]
+        for key in CONDITIONS
+        if key not in unused and (key in swept or spec.settings[key] != usual[key])
+    }
+    point = {key: value for key, value in swept.items() if key not in condition}
+    return dataclasses.replace(spec, recipe=recipe, point=point, condition=condition)
+
+
+def _rival(borrowed: Spec, paper: Spec, model: Model | None) -> Spec | None:
+    """Return the paper's settings under the borrowed ones' labels, unless they are no rival.
+
+    They are none for an estimator, or if they would give the row other inputs than the rest.
+    """
+    has_same_inputs = all(borrowed.settings[key] == paper.settings[key] for key in TRANSFORMS)
+    if not (model and model.stepped and has_same_inputs):
+        return None
+    return dataclasses.replace(borrowed, settings=paper.settings, options=paper.options)
 
 
 def _require_free_to_sweep(
@@ -113,7 +149,7 @@ def _model(entry: Entry, asked: Mapping[str, Any]) -> Model | None:
 
 def _changes_recipe(start: Spec, key: str, value: Any) -> bool:
     """Say whether giving this key this value changes the recipe that `start` has."""
-    if key in ("whole", "width_option"):  # these only say what the model is
+    if key in ("whole", "width_option", *CONDITIONS):  # they say what the model or problem is
         return False
     return key.startswith(OPTION) or (key in SETTINGS and start.settings[key] != value)
 
@@ -132,8 +168,11 @@ def _recipe(name: str, suite: Suite, entry: Entry, dataset: str) -> tuple[Settin
     """Return what a recipe sets for this row, and where that comes from."""
     model = entry.definition
     if name == tuned.TUNED:
-        tuned_row = tuned.lookup(model.layer, dataset, suite.tuned_like)
-        return tuned.SKELETON | model.options | tuned_row.skeleton | tuned_row.own, tuned_row.source
+        row = tuned.own_row(suite, model.layer, dataset) or tuned.borrowed_row(suite, dataset)
+        if row.paper_wins:
+            return _recipe("paper", suite, entry, dataset)
+        own_options = {key: value for key, value in model.paper.items() if key.startswith(OPTION)}
+        return model.options | own_options | row.skeleton | row.own, row.source
     if name == "matched":
         return suite.base | model.options, "the suite"
     adjusted = suite.by_layer.get(model.layer, {})
@@ -143,10 +182,10 @@ def _recipe(name: str, suite: Suite, entry: Entry, dataset: str) -> tuple[Settin
     return settings, "the model's paper" if published else origin
 
 
-def repeats(spec: Spec, seeds: int, splits: int, controlled: bool) -> Iterator[Spec]:
+def repeats(point: Point, spec: Spec, seeds: int, splits: int, controlled: bool) -> Iterator[Spec]:
     """Yield a trial for each control, split and seed.
 
-    A skipped row gets a single trial, and an estimator a single seed.
+    A skipped row gets a single trial, and a model that draws nothing a single seed.
     """
     if spec.skip_reason:
         yield spec
@@ -154,5 +193,5 @@ def repeats(spec: Spec, seeds: int, splits: int, controlled: bool) -> Iterator[S
     added_controls = controls.STANDARD if controlled and not spec.control else ()
     for control, split in itertools.product([spec.control, *added_controls], range(splits)):
         draw = split if control in controls.SEEDED else 0
-        for seed in range(seeds if registry.stepped(spec.layer) else 1):
+        for seed in range(1 if point.model and not point.model.is_seeded else seeds):
             yield dataclasses.replace(spec, control=control, split=split, seed=seed, draw=draw)

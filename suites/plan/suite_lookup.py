@@ -10,11 +10,12 @@ from suites.config.experiments import Experiment
 from suites.config.suite import Suite
 from suites.core.messages import Problems, unknown
 from suites.data import catalogue
-from suites.plan.definitions import BY_DATASET, SUITES
+from suites.plan import skills
 from suites.plan.tuned import TUNED
 
 # The suite of a user's own data, and that of a run whose data sets belong to several.
 OWN, MIXED = "own", "mixed"
+OF_PYG = catalogue.source_of(catalogue.PYG).suite
 MAX_TRIALS = 100_000
 LIMITS = {"splits": 1_000, "tune": 1_000, "search": 1_000, "threads": 1_024}
 TOO_MANY = f"this experiment has over {MAX_TRIALS:,} trials: split it up"
@@ -23,32 +24,35 @@ TOO_MANY = f"this experiment has over {MAX_TRIALS:,} trials: split it up"
 def built_in_data(asked: Experiment) -> tuple[str, list[str]]:
     """Return the name of the run's suite, and the names of its data sets."""
     members = catalogue.suites()
-    name, datasets = asked.suite.lower(), [dataset.lower() for dataset in asked.datasets]
+    name, datasets = asked.suite.lower(), list(map(catalogue.spelled, asked.datasets))
     if name == OWN:
         raise ValueError(
             "the suite 'own' needs data: give --edges, --graph or --signals, or pass a Data to "
             "suites.compare"
         )
-    if name and name not in members and not (name == MIXED and datasets):
+    if name and name not in members and not (name in (MIXED, OF_PYG) and datasets):
         raise unknown("suite", name, members)
     for dataset in datasets:
         if name in members and dataset not in members[name]:
             error = unknown(f"data set of the {name} suite", dataset, members[name])
-            hint = "; leave the suite out to mix several" if dataset in catalogue.DATASETS else ""
+            hint = "; leave the suite out to mix several" if catalogue.has(dataset) else ""
             raise ValueError(f"{error}{hint}")
         catalogue.require(dataset, None)
     datasets = list(dict.fromkeys(datasets or members[name or "digits"]))
-    suite_names = {catalogue.DATASETS[dataset].suite for dataset in datasets}
+    suite_names = {catalogue.source_of(dataset).suite for dataset in datasets}
     if len(suite_names) > 1:
         return MIXED, datasets
     return suite_names.pop(), datasets
 
 
 def suite_of(dataset: str, asked: Experiment) -> Suite | None:
-    """Return a built-in data set's suite, or None if it has the default of its task."""
+    """Return a data set's suite, or None if it has the default of its task."""
     if asked.task == "link":  # a suite's recipe is for the labels
         return None
-    return BY_DATASET.get(dataset) or SUITES.get(catalogue.DATASETS[dataset].suite)
+    name = catalogue.spelled(asked.like) or dataset
+    if name == OWN:
+        return None
+    return skills.SUITES.get(name) or catalogue.source_of(name).protocol
 
 
 def check(asked: Experiment, in_memory: bool = False) -> None:
@@ -56,7 +60,9 @@ def check(asked: Experiment, in_memory: bool = False) -> None:
     devices.require_name(asked.device)
     if asked.ranges and not asked.search:
         raise ValueError("ranges are for a search: add --search N, or sweep a list with --set")
-    suites: dict[str, Suite | None] = {OWN: None}
+    suites = {OWN: suite_of(OWN, asked)}
+    if asked.like and suites[OWN] is None:
+        raise ValueError(f"--like {asked.like} gives nothing: it has no recipe for this task")
     name = OWN
     if not (asked.data or in_memory):
         name, datasets = built_in_data(asked)
@@ -90,10 +96,10 @@ def require_recipes(recipes: Iterable[str], suites: Mapping[str, Suite], mixed: 
     """Refuse a recipe that one of the suites lacks. `suites` is by data set."""
     for recipe in recipes:
         for dataset, suite in suites.items():
-            if recipe == TUNED and not suite.tuned_like:
+            if recipe == TUNED and not suite.tuned:
                 raise ValueError(
-                    f"the recipe {TUNED} is for vertices, and {dataset} has another task: "
-                    "--search N finds settings for any"
+                    f"the recipe {TUNED} is for vertices and for molhiv, zinc and peptides-func, "
+                    f"and {dataset} has none: --search N finds settings for any data"
                 )
             if recipe not in suite.recipes:
                 raise unknown(f"recipe for {dataset}" if mixed else "recipe", recipe, suite.recipes)

@@ -10,15 +10,17 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from suites.config.recipes import DataSettings
 from suites.core.messages import some
 from suites.core.notes import Note
 from suites.data import copies
 from suites.data.dataset import Dataset, Split
-from suites.tasks import TASKS
+from suites.tasks import TASKS, preparation
 from suites.tasks.targets import Target
 
 # By trivial row, the metrics on each split.
 Scores = dict[str, list[dict[str, float]]]
+AS_IT_IS = DataSettings()
 
 
 class Survey(NamedTuple):
@@ -34,7 +36,9 @@ class Survey(NamedTuple):
     warnings: list[Note]
 
 
-def survey(whole: Dataset, splits: int, test: bool, metric: str = "") -> Survey:
+def survey(
+    whole: Dataset, splits: int, test: bool, metric: str = "", settings: DataSettings = AS_IT_IS
+) -> Survey:
     """Score the trivial rows on each split, and gather warnings on the rows that are scored.
 
     These are the test rows. Without `test` they are the validation rows, and no test label is read.
@@ -45,7 +49,7 @@ def survey(whole: Dataset, splits: int, test: bool, metric: str = "") -> Survey:
     overlap = _Overlap(splits, test)
     # The last split comes first, so that asking for too many is refused at once.
     for number in reversed(range(splits)):
-        data = task.at(whole, number)
+        data = preparation.posed(whole, number, settings)
         split = data.split(number)
         rows = getattr(split, part)
         if not len(rows):

@@ -41,7 +41,7 @@ def _with_size(metric: Metric, measured: SplitScores, part: str) -> Metric:
 
 def stored_units(records: list[Record], part: str, results: Results) -> dict[int, units.Units]:
     """Return the units by split, or none unless every split has them."""
-    fingerprints = {record.spec.split: record.spec.data for record in records}
+    fingerprints = {record.spec.split: record.spec.scored_rows for record in records}
     by_split = {}
     for split, fingerprint in fingerprints.items():
         loaded = units.load(results.folder, fingerprint, part, split)

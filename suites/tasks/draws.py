@@ -18,14 +18,14 @@ from suites.networks.constructors import Constructor
 from suites.networks.readouts import Rows
 from suites.networks.skeletons import Skeleton
 from suites.tasks.targets import Target
-from suites.tasks.task import Task
+from suites.tasks.task import NO_ADDED_INPUTS, Task
 from suites.tasks.vertices import Vertices
 
 
 class Draws(Task):
     """The task of the skills. It scores 0 at chance, or at the best that a vertex can do alone."""
 
-    suite, unused = Vertices.suite, Vertices.unused
+    suite, unused = Vertices.suite, Vertices.unused | NO_ADDED_INPUTS
     has_row_features = True
     drawn = False
 

@@ -15,9 +15,9 @@ from torch import Tensor
 from suites.config import defaults
 from suites.config.recipes import Recipe
 from suites.data.dataset import Dataset
-from suites.networks import stacks
 from suites.networks.batch import Batch, Layout
 from suites.networks.constructors import Constructor
+from suites.networks.pooled import Pooled
 from suites.networks.readouts import Pool
 from suites.networks.skeletons import Skeleton
 from suites.tasks.pyg_data import Attributes
@@ -55,7 +55,7 @@ class Graphs(Task):
 
     @classmethod
     def skeleton(cls, layer: Constructor, recipe: Recipe, layout: Layout) -> Skeleton:
-        return stacks.Pooled(layer, recipe, layout, Pool(recipe.network.pool))
+        return Pooled(layer, recipe, layout, Pool(recipe.network.pool))
 
     @classmethod
     def splits_are_alike(cls, data: Dataset) -> bool:

@@ -12,16 +12,16 @@ from torch import Tensor
 from suites.config import defaults
 from suites.config.recipes import Recipe
 from suites.data import links, sides
-from suites.data.dataset import NO_LABEL, Dataset
+from suites.data.dataset import NO_LABEL, Dataset, undirected
 from suites.networks import stacks
 from suites.networks.batch import Batch, Layout
 from suites.networks.constructors import Constructor
-from suites.networks.readouts import Pairs, Readout
+from suites.networks.readouts import PairMLP, Pairs, Readout
 from suites.networks.skeletons import Skeleton
 from suites.store.units import Units
 from suites.tasks import grouping
 from suites.tasks.targets import Target
-from suites.tasks.task import size_in_words
+from suites.tasks.task import Task, size_in_words
 from suites.tasks.vertices import Vertices
 
 # About so many neighbours are looked up at once.
@@ -34,6 +34,8 @@ class Links(Vertices):
     suite = defaults.LINKS
     search_ranges = {"depth": "1..3", "dropout": "0.0..0.5"}
     qualifier = "links"
+    unused = {"batch": Vertices.unused["batch"]}
+    baselines = Task.baselines
     has_row_features = False
     drawn = True
 
@@ -47,8 +49,11 @@ class Links(Vertices):
 
     @classmethod
     def whole_network_ends(cls, recipe: Recipe, layout: Layout) -> tuple[Layout, Readout]:
-        """Give each vertex outputs that are half as wide as the layers, as in Kipf's network."""
-        return layout._replace(outputs=(recipe.network.width + 1) // 2), Pairs()
+        """An inner product is of outputs half as wide as the layers, as in Kipf's network."""
+        network = recipe.network
+        if network.decoder == "mlp":
+            return layout._replace(outputs=network.width), PairMLP(network.width, network.dropout)
+        return layout._replace(outputs=(network.width + 1) // 2), Pairs()
 
     @classmethod
     def units(cls, data: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
@@ -65,9 +70,7 @@ class Links(Vertices):
     @classmethod
     def trivial(cls, data: Dataset, target: Target, rows: np.ndarray) -> dict[str, np.ndarray]:
         assert data.pairs is not None
-        arcs = data.graph.adjacency(weighted=False)
-        edges = sp.csr_array(sp.triu(arcs + arcs.T, 1) > 0, dtype=np.float64)
-        adjacency, pairs = edges + edges.T, data.pairs[rows]
+        adjacency, pairs = undirected(data), data.pairs[rows]
         scores = _common_neighbours(adjacency, pairs)
         outputs = {"common neighbours": scores[:, :1], "Adamic–Adar": scores[:, 1:]}
         if data.sides is not None:  # a pair across the sides has no common neighbour
@@ -88,6 +91,7 @@ class Links(Vertices):
         barred_keys = np.sort(links.keys_of(barred.T, data.graph.num_vertices))
         self._barred_keys = torch.tensor(barred_keys, device=device)
         members = () if data.sides is None else sides.members(data.sides)
+        self._real_vertices = data.graph.num_vertices - data.has_virtual_nodes
         self._sides = [torch.tensor(vertices, device=device) for vertices in members]
 
     def _index_for_pyg(self, data: Dataset, train: np.ndarray) -> None:
@@ -100,8 +104,9 @@ class Links(Vertices):
         """Draw a pair for each negative training row, across the sides if the graph has two."""
         count, device = len(self._split_negatives), self.pairs.device
         if not self._sides:
-            n = self.graph.num_vertices
-            return torch.randint(n, (count, 2), generator=generator, device=device)
+            return torch.randint(
+                self._real_vertices, (count, 2), generator=generator, device=device
+            )
         ends = [
             side[torch.randint(len(side), (count,), generator=generator, device=device)]
             for side in self._sides

@@ -14,7 +14,7 @@ from suites.networks.batch import Batch, Layout
 from suites.networks.constructors import Constructor
 from suites.networks.signal_stages import SignalStages
 from suites.networks.skeletons import Skeleton
-from suites.tasks.task import StepShape, Task, size_in_words, target_in_words
+from suites.tasks.task import NO_ADDED_INPUTS, StepShape, Task, size_in_words, target_in_words
 
 
 class Signals(Task):
@@ -28,6 +28,7 @@ class Signals(Task):
         "rate": "0.003..0.1",
         "norm": ["none"],  # its skeleton has no other
     }
+    unused = Task.unused | NO_ADDED_INPUTS
     has_row_features = True
 
     @classmethod

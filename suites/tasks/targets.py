@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar, Self
 
 import numpy as np
@@ -13,13 +13,20 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from suites.core.messages import some, unknown
-from suites.core.metrics import METRICS, Metric, errors, margin
+from suites.core.messages import listed, some, unknown
+from suites.core.metrics import HITS_AT, METRICS, Metric, errors, hits_name, margin
 from suites.core.notes import Note
 from suites.data.dataset import NO_LABEL, Dataset
 
 # Where one class has more of the rows than this, accuracy alone would flatter.
 SKEWED = 0.6
+
+# For each loss of numbers, what it makes of the standardised errors.
+PENALTIES: dict[str, Callable[[Tensor], Tensor]] = {
+    "mse": torch.square,
+    "l1": torch.abs,
+    "huber": lambda error: torch.where(error.abs() < 1, error.square() / 2, error.abs() - 0.5),
+}
 
 Columns = dict[str, np.ndarray]
 
@@ -31,22 +38,50 @@ class Target(abc.ABC):
 
     `names` has one for each of a network's outputs. Of the `metrics`, a table shows the first and
     those `beside` it. `units` is [2, outputs]: each one's centre and spread, if it has any.
+    `class_weights` are those of the loss `balanced`.
     """
 
     # The name of the row that knows nothing but the training labels.
     trivial: ClassVar[str]
     # Whether networks are trained for it. If not, they are scored with random weights.
     trained: ClassVar[bool] = True
+    # The values of the setting `loss` that suit it, with the default first.
+    losses: ClassVar[tuple[str, ...]] = ("cross_entropy", "balanced")
+    # Its tensors that are learned from the training rows.
+    OF_SPLIT = ("units", "class_weights")
     metrics: list[Metric]
     units: Tensor | None = None
+    class_weights: Tensor | None = None
 
     def __init__(self, data: Dataset, train: np.ndarray) -> None:
         self.names, self.train_labels = data.classes, data.labels[train]
         # The words by which a metric says that it suits this target.
         self._traits = {data.target}
+        self._loss = self.losses[0]
+
+    def trained_by(self, loss: str) -> Self:
+        """Use the loss of that name, unless it is "auto"."""
+        if loss not in ("auto", *self.losses):
+            raise ValueError(
+                f"the loss {loss} doesn't suit {self.in_words(len(self.names))}: choose "
+                f"{listed(self.losses, 'or')}"
+            )
+        if loss == "balanced":
+            counts = self._class_counts()
+            present = np.count_nonzero(counts, 0)
+            weights = counts.sum(0) / present.clip(1) / counts.clip(1)
+            # A class that training lacks still counts in the validation loss.
+            self.class_weights = torch.tensor(np.where(counts, weights, 1), dtype=torch.float32)
+        self._loss = self.losses[0] if loss == "auto" else loss
+        return self
+
+    def _class_counts(self) -> np.ndarray:
+        """Count the training rows of each class, along the first axis."""
+        raise NotImplementedError
 
     def ranked_by(self, name: str) -> Self:
         """Put the metric of that name first, if a name is given."""
+        name = name.lower().replace("@", "_at_")
         if name in ("", self.metrics[0].name):
             return self
         suitable = [
@@ -143,7 +178,10 @@ class Classes(Target):
         return [metric for metric in self.metrics[1:] if metric.name in usual]
 
     def guess(self) -> np.ndarray:
-        return np.bincount(self.train_labels, minlength=len(self.names)) / len(self.train_labels)
+        return self._class_counts() / len(self.train_labels)
+
+    def _class_counts(self) -> np.ndarray:
+        return np.bincount(self.train_labels, minlength=len(self.names))
 
     def warnings(self, target: np.ndarray, part: str) -> Iterator[Note]:
         present = np.bincount(target, minlength=len(self.names)) > 0
@@ -157,7 +195,12 @@ class Classes(Target):
             yield Note("untrained_class", text, warning=True)
 
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
-        return cross_entropy(outputs, target)
+        if self.class_weights is None:
+            return cross_entropy(outputs, target)
+        self.class_weights = self.class_weights.to(outputs.device)
+        return (
+            cross_entropy(outputs, target, reduction="none") * self.class_weights[target]
+        ).mean()
 
     def compact(self, outputs: Tensor, target: Tensor) -> dict[str, np.ndarray]:
         dtype = np.min_scalar_type(len(self.names))
@@ -191,6 +234,7 @@ class Numbers(Target):
     """
 
     trivial = "mean"
+    losses = tuple(PENALTIES)
     units: Tensor
 
     def __init__(self, data: Dataset, train: np.ndarray) -> None:
@@ -211,7 +255,7 @@ class Numbers(Target):
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
         self.units = self.units.to(outputs.device)
         error, known = errors(outputs, target)
-        return (error / self.units[1]).square().sum() / known.sum()
+        return PENALTIES[self._loss](error / self.units[1]).sum() / known.sum()
 
     def guess(self) -> np.ndarray:
         return self.units[0].cpu().numpy()
@@ -241,7 +285,13 @@ class Labels(Target):
     def loss(self, outputs: Tensor, target: Tensor) -> Tensor:
         known, truth = ~target.isnan(), target.nan_to_num().to(outputs.dtype)
         losses = binary_cross_entropy_with_logits(outputs, truth, reduction="none")
+        if self.class_weights is not None:
+            self.class_weights = self.class_weights.to(outputs.device)
+            losses = losses * torch.where(truth == 1, self.class_weights[1], self.class_weights[0])
         return (losses * known).sum() / known.sum()
+
+    def _class_counts(self) -> np.ndarray:
+        return np.stack([(self.train_labels == value).sum(0) for value in (0, 1)])
 
     def guess(self) -> np.ndarray:
         return pd.DataFrame(self.train_labels).mean().fillna(0).to_numpy()
@@ -270,9 +320,19 @@ class Labels(Target):
 class Linked(Labels):
     """Each row is a pair of vertices, whose one label says whether they are linked."""
 
+    # A record has Hits@K for each K, and a table for this one.
+    SHOWN_HITS = 20
+
     def __init__(self, data: Dataset, train: np.ndarray) -> None:
         super().__init__(data, train)
-        self.metrics.append(METRICS["mrr"])
+        self.metrics += [METRICS[name] for name in ("mrr", *map(hits_name, HITS_AT))]
+        if data.hard_negatives:  # they are chosen for each edge, and compare with no other's
+            self.ranked_by("mrr")
+
+    @property
+    def beside(self) -> list[Metric]:
+        shown = ("auc", "ap", "mrr", hits_name(self.SHOWN_HITS))
+        return [metric for metric in self.metrics[1:] if metric.name in shown]
 
 
 class Identities(Target):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import abc
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -12,9 +13,9 @@ import scipy.sparse as sp
 import torch
 from torch import Tensor, nn
 
-from suites.config.recipes import Recipe
+from suites.config.recipes import ADDED_INPUTS, Recipe
 from suites.config.spaces import Range
-from suites.config.suite import Suite
+from suites.config.suite import Suite, plain_models
 from suites.data import fitting
 from suites.data.dataset import Dataset, arc_types, is_weighted
 from suites.networks.batch import Batch, Layout
@@ -34,6 +35,11 @@ if TYPE_CHECKING:
 Feed = Literal["sparse", "dense", "pyg"]
 
 
+FOR_LINKS = ("negatives", "decoder")
+# The reasons of a task whose features belong to a sample, and not to a vertex.
+NO_ADDED_INPUTS = dict.fromkeys(ADDED_INPUTS, "each sample has its own values on the vertices")
+
+
 class StepShape(NamedTuple):
     """About how many vertices, arcs and nonzero features one training step works on."""
 
@@ -51,12 +57,14 @@ class Task(abc.ABC):
 
     # The recipe and the models of data that has no suite of its own.
     suite: ClassVar[Suite]
+    # The models without a network that are added to those for a user's data.
+    baselines: ClassVar[tuple[str, ...]] = ("boosting", "forest")
     # These replace the usual ranges of a search.
     search_ranges: ClassVar[dict[str, Range]] = {}
     # A word to show beside a data set's name, where that alone would suggest another task.
     qualifier: ClassVar[str] = ""
     # The settings that mean nothing here, each with the reason.
-    unused: ClassVar[dict[str, str]] = {}
+    unused: ClassVar[dict[str, str]] = dict.fromkeys(FOR_LINKS, "it is for links")
     # Whether a row's features alone can be given to an estimator.
     has_row_features: ClassVar[bool] = False
     has_one_graph: ClassVar[bool] = True
@@ -68,6 +76,10 @@ class Task(abc.ABC):
     rows_on_host: ClassVar[bool] = False
 
     # What is known before any trial
+
+    @classmethod
+    def suite_with_baselines(cls) -> Suite:
+        return replace(cls.suite, models=cls.suite.models | plain_models(*cls.baselines))
 
     @classmethod
     @abc.abstractmethod
@@ -139,6 +151,7 @@ class Task(abc.ABC):
             arc_categories=data.arc_categories,
             arc_columns=0 if data.edge_attr is None else data.edge_attr.shape[1],
             integers=integer_arrays(data),
+            encodings=data.encoded,
         )
 
     # A trial's rows
@@ -153,10 +166,11 @@ class Task(abc.ABC):
         refit: bool = False,
         feed: Feed = "sparse",
         metric: str = "",
+        loss: str = "auto",
     ) -> None:
         none = np.empty(0, np.int64)
         train, validation, test = (none, none, none) if split is None else data.split(split)
-        self.target = self.target_of(data, train, metric)
+        self.target = self.target_of(data, train, metric).trained_by(loss)
         self.graph, self.feed = data.graph, feed
         if refit:
             train, validation = np.concatenate([train, validation]), none
@@ -190,7 +204,7 @@ class Task(abc.ABC):
             "labels": self.labels,
             "x": self.x,
             "edge_attr": self.edge_attr,
-            "units": self.target.units,
+            **{name: getattr(self.target, name) for name in self.target.OF_SPLIT},
         }
         return {name: value for name, value in tensors.items() if isinstance(value, Tensor)}
 
@@ -199,9 +213,9 @@ class Task(abc.ABC):
         task = copy.copy(self)
         task.labels, task.x = tensors.get("labels", self.labels), tensors.get("x", self.x)
         task.edge_attr = tensors.get("edge_attr", self.edge_attr)
-        if "units" in tensors:
+        if of_target := {name: tensors[name] for name in self.target.OF_SPLIT if name in tensors}:
             task.target = copy.copy(self.target)
-            task.target.units = tensors["units"]
+            vars(task.target).update(of_target)
         return task
 
     @abc.abstractmethod

@@ -35,7 +35,8 @@ class Vertices(Task):
     """The task of predicting something of each vertex of one graph."""
 
     suite = defaults.VERTICES
-    unused = {"batch": "on vertices each step takes every training row"}
+    unused = Task.unused | {"batch": "on vertices each step takes every training row"}
+    baselines = (*Task.baselines, "propagation")
     has_row_features = True
     drawn = False
 

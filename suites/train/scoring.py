@@ -62,7 +62,7 @@ def stored_weights(setup: Setup, network: Trainable) -> bytes:
     return checkpoints.serialised(
         {
             "network": network.state_dict(),
-            "layout": setup.layout._asdict() | {"graph": setup.data.graph.num_vertices},
+            "layout": setup.layout._asdict() | {"graph": setup.inputs.graph.num_vertices},
             "names": setup.target.names,
             "fitted": setup.fitted.to_json(),
         }

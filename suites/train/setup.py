@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from suites.config.spec import Spec
-from suites.data import controls
 from suites.data.dataset import Dataset
 from suites.data.fitted import Fitted
 from suites.models import registry
@@ -20,7 +19,7 @@ from suites.models.model import Blueprint
 from suites.networks.batch import Layout
 from suites.networks.parts import Trainable
 from suites.networks.readouts import InUnits
-from suites.tasks import TASKS, Task
+from suites.tasks import TASKS, Task, preparation
 from suites.tasks.targets import Target
 from suites.train import acceleration, randomness
 from suites.train.padding import PaddedSteps
@@ -57,17 +56,19 @@ class Setup:
     def beside(self, spec: Spec) -> Setup:
         """Return the setup of another trial with this model and this data."""
         other = copy.copy(self)
-        other.spec, other.data, other.acceleration = spec, self.data, self.acceleration
+        other.spec, other.acceleration = spec, self.acceleration
+        other.data, other.inputs = self.data, self.inputs
         return other
 
     @cached_property
     def data(self) -> Dataset:
-        """The data as the trial's split may see it, and under its control."""
-        spec = self.spec
-        data = self.task_class.at(self._as_read, spec.split)
-        if spec.settings.data.raw_features:
-            data = data.unscaled()
-        return controls.apply(data, spec.control, spec.draw << 20 | spec.seed)
+        """The data as the trial's split may see it, under its condition and its control."""
+        return preparation.for_trial(self._as_read, self.spec)
+
+    @cached_property
+    def inputs(self) -> Dataset:
+        """That data with the encoding and the virtual nodes that the model is given."""
+        return preparation.as_input(self.data, self.spec, self.model.stepped)
 
     @property
     def fitted(self) -> Fitted:
@@ -76,11 +77,12 @@ class Setup:
     @cached_property
     def target(self) -> Target:
         train = self.data.split(self.spec.split).train
-        return self.task_class.target_of(self.data, train, self.spec.metric)
+        target = self.task_class.target_of(self.data, train, self.spec.metric)
+        return target.trained_by(self.spec.settings.training.loss)
 
     @cached_property
     def layout(self) -> Layout:
-        return self.task_class.layout(self.data, self.spec.split)
+        return self.task_class.layout(self.inputs, self.spec.split)
 
     @property
     def blueprint(self) -> Blueprint:
@@ -125,13 +127,14 @@ class Setup:
         """Return what feeds the network of that implementation, or else of the spec's."""
         spec, training = self.spec, self.spec.settings.training
         return self.task_class(
-            self.data,
+            self.inputs,
             spec.split,
             spec.device,
             batch=training.batch,
             refit=training.refit,
             feed=self.model.feed(implementation or spec.implementation),
             metric=spec.metric,
+            loss=training.loss,
         )
 
     def step(self, network: Trainable, task: Task, implementation: str = "") -> Step:

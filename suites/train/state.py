@@ -10,6 +10,7 @@ from torch import Tensor
 
 from suites.config.recipes import TrainingSettings
 from suites.core import metrics
+from suites.train import schedules
 
 # A loss this high means logits, or errors in units of the target's spread, in the thousands. Adam
 # can stay finite there for ever.
@@ -25,7 +26,7 @@ class TrainState:
 
     A stack's members are the first axis of every tensor. `best` has the weights of `best_epoch`,
     and `lowest` is the loss, or the negated score, that chose them. `end` is the epoch that ended
-    training, or 0. Later epochs change nothing that is kept.
+    training, or 0. Later epochs change nothing that is kept. `plateau` is that schedule's state.
     """
 
     epoch: int
@@ -35,6 +36,7 @@ class TrainState:
     best_epoch: Tensor
     end: Tensor
     diverged: Tensor
+    plateau: Tensor
 
     @classmethod
     def blank(
@@ -49,6 +51,7 @@ class TrainState:
             best_epoch=torch.tensor(0, device=device),
             end=torch.tensor(0, device=device),
             diverged=torch.tensor(False, device=device),
+            plateau=schedules.no_plateau(device),
         )
 
     @classmethod
@@ -64,6 +67,7 @@ class TrainState:
             best_epoch=torch.stack([state.best_epoch for state in states]),
             end=torch.stack([state.end for state in states]),
             diverged=torch.stack([state.diverged for state in states]),
+            plateau=torch.stack([state.plateau for state in states]),
         )
 
     def of_member(self, number: int) -> TrainState:
@@ -76,6 +80,7 @@ class TrainState:
             best_epoch=self.best_epoch[number].clone(),
             end=self.end[number].clone(),
             diverged=self.diverged[number].clone(),
+            plateau=self.plateau[number].clone(),
         )
 
     @torch.no_grad()
@@ -98,6 +103,10 @@ class TrainState:
             self._keep_if_best(criterion, running, weights)
             if settings.patience:
                 stop |= running & (self.epoch - self.best_epoch >= settings.patience)
+        if settings.schedule == "plateau":
+            self.plateau = schedules.after_epoch(self.plateau, loss, settings)
+            factor = schedules.factor_of(self.plateau)
+            stop |= running & (factor < 1) & (settings.rate * factor < settings.least_rate)
         self.end = torch.where(stop, self.epoch, self.end)
 
     def _extend_curves(self, values: dict[str, Tensor]) -> None:

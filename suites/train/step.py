@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -49,16 +49,6 @@ def make_optimiser(
 
 def trainable_parameters(network: nn.Module) -> list[nn.Parameter]:
     return [parameter for parameter in network.parameters() if parameter.requires_grad]
-
-
-def set_rate(groups: Iterable[dict[str, Any]], settings: TrainingSettings, epoch: int) -> None:
-    """Give an optimiser's parameter groups the learning rate of this epoch."""
-    rate = settings.rate * settings.rate_decay**epoch
-    for group in groups:
-        if isinstance(group["lr"], Tensor):
-            group["lr"].fill_(rate)
-        else:
-            group["lr"] = rate
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import dataclasses
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -16,8 +17,9 @@ from suites.runtime.measure import Stopwatch
 from suites.tasks.task import Task
 from suites.train import checkpoints, randomness
 from suites.train.capture import users_modules
+from suites.train.schedules import set_rate
 from suites.train.state import TrainState
-from suites.train.step import Step, set_rate
+from suites.train.step import Step
 
 # So many steps pass between two looks at a GPU, to see whether training should stop.
 GPU_LOOK = 200
@@ -82,6 +84,8 @@ class SingleTrainer(Trainer):
         self, network: Trainable, task: Task, settings: TrainingSettings, step: Step
     ) -> None:
         self.network, self.task, self.settings, self.step = network, task, settings, step
+        if network.own_optimiser is not None:  # no schedule of ours may then stop it
+            self.settings = dataclasses.replace(settings, schedule="constant")
         self.device = task.labels.device
         self._stopwatch = Stopwatch(self.device.type)
         self._earlier_ms: list[float] = []
@@ -113,7 +117,7 @@ class SingleTrainer(Trainer):
 
     def begin_epoch(self, epoch: int) -> Sequence[Tensor]:
         if self.network.own_optimiser is None:
-            set_rate(self.step.optimiser.param_groups, self.settings, epoch)
+            set_rate(self.step.optimiser.param_groups, self.settings, epoch, self.state.plateau)
         self.network.train().begin_epoch(epoch)
         return self.task.batches("train")
 
@@ -161,6 +165,7 @@ class SingleTrainer(Trainer):
             "epoch": state.epoch,
             "curves": state.curves,
             "best": (state.best, state.lowest, state.best_epoch),
+            "plateau": state.plateau,
             **({"ended": (state.end, state.diverged)} if self.finished else {}),
             "step_ms": self._warm_step_times(),
         }
@@ -180,6 +185,7 @@ class SingleTrainer(Trainer):
         state.epoch, state.curves = saved["epoch"], saved["curves"]
         state.best, state.lowest, state.best_epoch = saved["best"]
         state.end, state.diverged = saved.get("ended", (state.end, state.diverged))
+        state.plateau = saved.get("plateau", state.plateau)
         self._earlier_ms = saved["step_ms"]
 
 

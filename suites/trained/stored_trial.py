@@ -15,8 +15,7 @@ from torch import Tensor
 from suites.config import requests
 from suites.core import storage
 from suites.core.messages import listed
-from suites.data import origins
-from suites.data.catalogue import DATASETS
+from suites.data import catalogue, origins
 from suites.data.dataset import Dataset
 from suites.data.fitted import Fitted
 from suites.models import pickled_code, registry
@@ -108,7 +107,7 @@ class StoredTrial:
         stored_copy = origins.load_copy(self._results.folder / "data", self.spec.data)
         if stored_copy:
             return stored_copy
-        if not request and self.spec.dataset not in DATASETS:
+        if not request and not catalogue.has(self.spec.dataset):
             raise ValueError(
                 f"the results say nothing of {self.spec.dataset!r}, which may have been in memory "
                 "alone: pass it to predict"
@@ -153,7 +152,7 @@ class StoredTrial:
 
     @property
     def was_in_memory(self) -> bool:
-        return not self.request and self.spec.dataset not in DATASETS
+        return not self.request and not catalogue.has(self.spec.dataset)
 
     @cached_property
     def fitted(self) -> Fitted:

@@ -12,7 +12,8 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 from suites.config.recipes import Recipe
 from suites.train.capture import Replay, users_modules
-from suites.train.step import Step, make_optimiser, set_rate
+from suites.train.schedules import set_rate
+from suites.train.step import Step, make_optimiser
 from tests.suites.toys import communities, images, network_of, task_of
 from tests.unified.cases import NAMES, Heat
 from unified import Layer, layers

@@ -4,6 +4,7 @@ from unittest import mock
 
 import pytest
 import torch
+from suites.plan.definitions import SUITES
 from torch_geometric.data import Data
 
 import suites
@@ -12,7 +13,6 @@ from suites.config.model_names import OUTSIDE
 from suites.inspection import matrix
 from suites.models import registry
 from suites.plan import rows
-from suites.plan.definitions import SUITES
 from suites.store.results import Results
 from tests.unified.cases import KINDS, NAMES, build
 from unified import figures, layers

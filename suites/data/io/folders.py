@@ -161,8 +161,8 @@ def _ogb(files: Archive, stem: str, name: str, reading: Reading) -> Dataset:
     edges = int(edge_counts.sum())
     limits.check(files.root, edges, "edges")
     table = files.required(f"{raw}edge.csv", edges, "edges")
-    ends = whole_numbers(table, 2, 0, sizes.repeat(edge_counts)[:, None] - 1).T
-    ends = ends + union.first_vertices(sizes).repeat(edge_counts)
+    own_ends = whole_numbers(table, 2, 0, sizes.repeat(edge_counts)[:, None] - 1)
+    ends = own_ends.T + union.first_vertices(sizes).repeat(edge_counts)
 
     targets, masks = labels.unlabelled(graphs, Reading()), None
     if not reading.fitted:
@@ -174,10 +174,13 @@ def _ogb(files: Archive, stem: str, name: str, reading: Reading) -> Dataset:
     on_vertices = files.table(f"{raw}node-feat.csv", count, "vertices")
     on_edges = files.table(f"{raw}edge-feat.csv", edges, "edges") if edges else None
     x, values = (None if table is None else numbers(table) for table in (on_vertices, on_edges))
+    if values is not None and values.shape[1] > 2 and np.array_equal(values[:, :2], own_ends):
+        reading.note("ends_left_out", "left out the first two edge features, which are its ends")
+        values = values[:, 2:]
     graph, on_arcs = union.arcs(ends, count, values, reading.request.directed, reading.notes)
     parts = np.arange(graphs).repeat(sizes)
     union.require_finite(name, graph, parts, x, on_arcs)
-    return union.dataset(
+    data = union.dataset(
         name,
         graph,
         parts,
@@ -190,6 +193,16 @@ def _ogb(files: Archive, stem: str, name: str, reading: Reading) -> Dataset:
         arc_categories=_codes(values, BONDS),
         integers=union.integers(features=x, edge_attr=values),
     )
+    return replace(data, smiles=_ogb_smiles(files, stem, graphs))
+
+
+def _ogb_smiles(files: Archive, stem: str, graphs: int) -> np.ndarray | None:
+    """Return the SMILES of OGB's mapping, if it has one for each graph."""
+    table = files.table(f"{stem}mapping/mol.csv")
+    if table is None or len(table) != graphs + 1:
+        return None
+    columns = (table.text(column).cells for column in range(len(table.columns)))
+    return next((cells[1:] for cells in columns if cells[0] == "smiles"), None)
 
 
 def _codes(values: np.ndarray | None, usual: tuple[int, ...]) -> tuple[int, ...]:

@@ -14,7 +14,7 @@ import scipy.sparse as sp
 import torch
 
 from suites.core.messages import counted, some
-from suites.data import limits, union
+from suites.data import encodings, limits, union
 from suites.data.dataset import Dataset, on_arcs
 from suites.data.io import arrays, chemistry, splits
 from suites.data.io.arrays import as_array
@@ -33,6 +33,7 @@ READ = {
     "edge_type",
     "num_nodes",
     "ids",
+    *encodings.ATTRIBUTES,
 }
 # Attributes that hold a graph's edges in another form, and how PyG makes an edge_index of each.
 OTHER_FORMS = {"face": "transforms.FaceToEdge", "adj": "utils.dense_to_sparse"}
@@ -47,7 +48,7 @@ def read(data: Any, reading: Reading, task: str = "") -> Dataset:
 
     if isinstance(data, Mapping):
         return _in_parts(data, reading)
-    if isinstance(data, Batch) and task != "graph" and _labels_vertices([data]):
+    if isinstance(data, Batch) and task != "graph" and labels_vertices([data]):
         return _one_graph(data, reading)
     graphs = _listed(data)
     if graphs is None or (len(graphs) == 1 and task != "graph"):
@@ -57,7 +58,7 @@ def read(data: Any, reading: Reading, task: str = "") -> Dataset:
             if task == "graph"
             else _one_graph(only_graph, reading)
         )
-    if task == "vertex" or (not task and reading.wants_labels and _labels_vertices(graphs)):
+    if task == "vertex" or (not task and reading.wants_labels and labels_vertices(graphs)):
         sizes = {graph.num_nodes for graph in graphs}
         if task or len(sizes) > 1:
             return _one_graph(Batch.from_data_list(graphs), reading)
@@ -107,7 +108,7 @@ def _require_graph(graph: Any, holder: str) -> None:
             )
 
 
-def _labels_vertices(graphs: Sequence[Any]) -> bool:
+def labels_vertices(graphs: Sequence[Any]) -> bool:
     """Say whether each graph has a label for each of its vertices, and some have several."""
     shapes = [(np.shape(graph.y)[:1], graph.num_nodes) for graph in graphs]
     return all(rows == (count,) for rows, count in shapes) and any(n > 1 for _, n in shapes)
@@ -161,7 +162,20 @@ def _one_graph(data: Any, reading: Reading) -> Dataset:
     edge_attr = _arc_features(data, reading)
     typed = edge_attr is not None and data.edge_attr is None
     types = tuple(_edge_types(data, reading)) if typed else ()
-    return replace(dataset, edge_attr=edge_attr, edge_types=types, ids=ids)
+    given = _given_encodings(
+        {key: data[key] for key in encodings.ATTRIBUTES if key in data}, graph.num_vertices
+    )
+    return replace(dataset, edge_attr=edge_attr, edge_types=types, ids=ids, given_encodings=given)
+
+
+def _given_encodings(attributes: Mapping[str, Any], vertices: int) -> dict[str, np.ndarray]:
+    """Return each encoding as dense float32, with a row for each vertex."""
+    given = {}
+    for key, values in attributes.items():
+        if values is not None:
+            checked = arrays.features(values, vertices, f"{NAME}.{key}")
+            given[key] = checked.toarray() if sp.issparse(checked) else checked
+    return given
 
 
 def _arc_features(data: Any, reading: Reading) -> np.ndarray | None:
@@ -263,6 +277,9 @@ def _many_graphs(
         categories=_categories(x, "x", reading),
         arc_categories=arc_categories,
         integers=integers,
+        given_encodings=_given_encodings(
+            {key: _joined(graphs, key, sizes) for key in encodings.ATTRIBUTES}, count
+        ),
     )
 
 

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from suites.core.notes import Note
+from suites.train.schedules import set_rate
 from suites.train.stacked.cohorts import Cohort
 from suites.train.stacked.members import Member, StackedNetwork
 from suites.train.state import TrainState
-from suites.train.step import set_rate
 from suites.train.training import Progress, Trainer
 
 # On a GPU a smaller stack has to be captured again, and is hardly faster. So this share of the
@@ -29,8 +29,11 @@ def _split_sizes(member: Member) -> tuple[int, int]:
 
 def place_in_stack(member: Member) -> tuple[float, ...]:
     """Return the key by which members are sorted. Those with one key take the same steps."""
-    settings = member.trainer.settings
-    return *_split_sizes(member), settings.rate, settings.weight_decay
+    settings, spec = member.trainer.settings, member.spec
+    key = *_split_sizes(member), settings.rate, settings.weight_decay
+    if settings.schedule == "plateau":  # each member's own losses then set its rate
+        return *key, spec.settings.network.dropout, spec.split, spec.seed
+    return key
 
 
 def _spans(members: Sequence[Member], key: Callable[[Member], Hashable]) -> list[slice]:
@@ -60,10 +63,10 @@ class StackedTrainer(Trainer):
         self._owners: dict[Tensor, list[tuple[Member, Tensor]]] = {}
         # By the position of their first member, this has the slices that neighbours train.
         self._slices: dict[int, dict[str, Tensor]] = {}
-        self._groups = [
-            (members[span.start].trainer.settings, list(self._groups_of(span)))
-            for span in _spans(members, place_in_stack)
-        ]
+        # By the same positions, this has the neighbours' parameter groups.
+        self._groups = {
+            span.start: list(self._groups_of(span)) for span in _spans(members, place_in_stack)
+        }
         self._optimiser = self._joined_optimiser(type(members[0].trainer.step.optimiser))
         self._everyone = self._cohort(slice(0, len(members)), self.network)
         self.step, self.stacked_task = self._everyone.step, self._everyone.task
@@ -96,7 +99,7 @@ class StackedTrainer(Trainer):
 
     def _joined_optimiser(self, cls: Any) -> torch.optim.Optimizer:
         """Return one optimiser for all slices, with the states of the members' own stacked."""
-        optimiser = cls([group for _, groups in self._groups for group in groups], fused=True)
+        optimiser = cls([group for groups in self._groups.values() for group in groups], fused=True)
         for weights, owners in self._owners.items():
             states = [
                 member.trainer.step.optimiser.state.get(parameter, {})
@@ -124,8 +127,9 @@ class StackedTrainer(Trainer):
 
     def begin_epoch(self, epoch: int) -> Sequence[Tensor]:
         """Return the first batches of the epoch, in which all members have as many rows."""
-        for settings, groups in self._groups:
-            set_rate(groups, settings, epoch)
+        for first, groups in self._groups.items():
+            settings = self.members[first].trainer.settings
+            set_rate(groups, settings, epoch, self.state.plateau[first])
         self.network.train()
         epochs = [cohort.task.training_batches() for cohort in self._by_size]
         if len(epochs) == 1:

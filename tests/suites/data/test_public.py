@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from suites.plan.definitions import SUITES
 
 from suites.data import catalogue, mnist, news, planetoid
 from suites.data.dataset import NO_LABEL
-from suites.plan.definitions import SUITES
 from suites.store.results import Results
 from tests.suites import toys
 

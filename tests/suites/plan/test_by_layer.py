@@ -8,9 +8,9 @@ import pytest
 import scipy.sparse as sp
 
 from suites.config import model_names
+from suites.config.protocols.citation import CITATION
 from suites.data import catalogue
 from suites.data.dataset import Dataset, Split
-from suites.plan.definitions import CITATION
 from suites.train.trial import run_trial
 from tests.suites.toys import communities, plan
 from unified import Graph

@@ -2,12 +2,12 @@ import dataclasses
 
 import pytest
 import torch
+from suites.plan.definitions import SUITES
 
 from suites.config.recipes import Recipe
 from suites.data import catalogue, generated
 from suites.networks import parts
 from suites.plan import suite_lookup
-from suites.plan.definitions import SUITES
 from suites.store.manifests import Published
 from suites.train.setup import Setup
 from tests.suites.toys import communities, images, plan

@@ -1,0 +1,1 @@
+"""The models, recipes and published scores of the built-in data sets."""

@@ -1,0 +1,59 @@
+"""From the data as it was read to the data that a trial sees. The order keeps it from leaking.
+
+1. The split holds links out, and fits the scaling on its training rows.
+2. Labels are dropped, the control is drawn, and edges are moved.
+3. Encodings and virtual nodes are made from the graph that is left.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+
+from suites.config.recipes import DataSettings
+from suites.config.spec import Spec
+from suites.data import controls, transforms
+from suites.data.dataset import Dataset
+from suites.tasks import TASKS
+
+
+@functools.lru_cache(maxsize=2)  # `Task.at` then knows it again
+def with_negatives(whole: Dataset, negatives: str) -> Dataset:
+    """Return the data with the kind of negatives that its held-out links are to get."""
+    is_hard = whole.task == "link" and negatives == "hard"
+    return replace(whole, hard_negatives=True) if is_hard else whole
+
+
+def labelled(whole: Dataset, split: int, settings: DataSettings) -> Dataset:
+    """Return a split's data, with the labels that the settings leave it."""
+    data = TASKS[whole.task].at(with_negatives(whole, settings.negatives), split)
+    return transforms.with_fewer_labels(data, split, settings.label_rate)
+
+
+@functools.lru_cache(maxsize=2)  # a split's trials then share its graph's operators and encodings
+def posed(
+    whole: Dataset, split: int, settings: DataSettings, control: str = "", control_seed: int = 0
+) -> Dataset:
+    """Return the problem that a trial is set, after the first two steps."""
+    data = labelled(whole, split, settings)
+    if settings.raw_features:
+        data = data.unscaled()
+    data = controls.apply(data, control, control_seed)
+    return transforms.with_edge_noise(data, split, settings.edge_noise)
+
+
+def for_trial(whole: Dataset, spec: Spec) -> Dataset:
+    """Return the problem that this trial is set."""
+    seed = spec.draw << 20 | spec.seed if spec.control in controls.SEEDED else 0
+    return posed(whole, spec.split, spec.settings.data, spec.control, seed)
+
+
+def as_input(data: Dataset, spec: Spec, virtual_nodes: bool = True) -> Dataset:
+    """Take the last step, on a trial's own data or on new data."""
+    settings = spec.settings.data
+    if "encoding" in TASKS[data.task].unused:
+        return data
+    if not virtual_nodes:
+        settings = replace(settings, virtual_node=False)
+    has_own_edges = not (data.task == "link" or spec.control or settings.edge_noise)
+    return transforms.with_added_inputs(data, settings, has_own_edges)

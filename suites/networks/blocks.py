@@ -17,6 +17,7 @@ from unified import Sparse
 from unified.forms.base import project
 from unified.graph.batches import GraphBatch
 from unified.kernels import modes, stacks
+from unified.kernels.dense import affine
 from unified.kernels.dropout import dropout
 from unified.kernels.norms import rectified_norm, rectified_norm_in_stack
 
@@ -103,9 +104,13 @@ class Linear(nn.Linear):
     Unlike `layers.Linear`, it is not among the layers that are compared.
     """
 
+    uses_kernel = True
+
     def forward(self, input: Any) -> Tensor:
         if isinstance(input, Sparse):
             return project(input, self.weight.T, "auto", self.bias).squeeze(1)
+        if self.uses_kernel and input.dim() == 2:
+            return affine(input, self.weight.T, self.bias)
         return super().forward(input)
 
 

@@ -112,8 +112,8 @@ class Stack(Skeleton):
         for _ in range(self.settings.depth):
             body.append(Skip(*blocks.fuse_relus([make(width, width), *self.after_layer(width)])))
             if self.settings.feed_forward:
-                widened = [nn.Linear(width, 2 * width), self._activation(), self._dropout()]
-                mlp = Skip(*widened, nn.Linear(2 * width, width), self._dropout())
+                widened = [blocks.Linear(width, 2 * width), self._activation(), self._dropout()]
+                mlp = Skip(*widened, blocks.Linear(2 * width, width), self._dropout())
                 body += [self._norm(width), mlp, self._norm(width)]
         return body
 

@@ -141,7 +141,7 @@ def in_pyg(network: nn.Module, form: str = "edge_index") -> Any:
         if isinstance(part, blocks.Dropout):
             return nn.Dropout(part.p)
         part = copy.deepcopy(part)
-        if isinstance(part, blocks.BatchNorm):
+        if isinstance(part, blocks.BatchNorm | blocks.Linear):
             part.uses_kernel = False
         return part
 

@@ -117,7 +117,7 @@ ZINC = Suite(
     metric="mae",
     # The tuned recipe, cut to 100,000 parameters and to minutes.
     variants={
-        "plus": _ZINC_PLUS | {"depth": 6, "width": 52, "batch": 128, "rate": 0.004, "epochs": 150}
+        "plus": _ZINC_PLUS | {"depth": 6, "width": 52, "batch": 128, "rate": 0.004, "epochs": 100}
     },
     tuned={"zinc": {"gine": Tuned(LUO, _ZINC_LONG, figure=0.065)}},
     notes=("The published figures are for networks of about 100,000 parameters.",),

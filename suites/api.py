@@ -51,17 +51,17 @@ def compare(
 
     The result has one row for each trial, with the columns of `results.csv`. A model is anything
     that `--models` takes, a class, or a function that returns a module: a layer or a whole
-    network. A dict names the rows.
+    network. It may also be an estimator of scikit-learn's. A dict names the rows.
     `settings` are the keys of an experiment file, as in `seeds=5, width=[16, 64],
     task="link", mine={"eps": [0.1, 0.5]}`. The records and the report are kept only if `out` names
     a folder, and `thetasx sync` logs them to MLflow.
 
     A `Data` has `edge_index` or `adj_t`, `y`, and perhaps `x`, `edge_weight`, `edge_attr`,
-    `edge_type` (of up to 256 types), `ids`, and a split such as `train_mask` or `train_idx`. Arcs
-    keep their direction, repeated ones add their weights, and x is not scaled. Many graphs may come
-    as a dict with `train`, `validation` and `test`. `missing` lists the values of y that mean no
-    label. The result's `attrs` have the `notes` and the `trivial` scores, and a note that is a
-    warning is also raised as one.
+    `edge_type` (of up to 256 types), `ids`, an encoding such as `pe`, and a split such as
+    `train_mask` or `train_idx`. Arcs keep their direction, repeated ones add their weights, and x
+    is not scaled. Many graphs may come as a dict with `train`, `validation` and `test`. `missing`
+    lists the values of y that mean no label. The result's `attrs` have the `notes` and the
+    `trivial` scores, and a note that is a warning is also raised as one.
 
     With `out`, a class or function is pickled with the code that it refers to, and its trials are
     reused while that stays the same. One that can't be pickled trains, but is never reused.
@@ -146,7 +146,8 @@ def _with_row_names(models: Any) -> list[tuple[str | None, Any]]:
         return [(None, name.strip()) for name in models.split(",")]
     if isinstance(models, Mapping):
         return list(models.items())
-    if isinstance(models, Iterable) and not isinstance(models, torch.nn.Module):
+    is_one = isinstance(models, torch.nn.Module) or registry.is_estimator(models)
+    if isinstance(models, Iterable) and not is_one:
         return [(None, model) for model in models]
     return [(None, models)]
 

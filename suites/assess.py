@@ -1,5 +1,6 @@
 """Say on one page whether a layer is correct, whether it is new, what it can do, and whether it is
-better than GCN, GAT, SAGE and its nearest relative. Of a whole network it answers only the last."""
+better than GCN, GAT, SAGE, its nearest relative and boosted trees. Of a whole network it answers
+only the last."""
 
 from __future__ import annotations
 

@@ -96,7 +96,7 @@ def _best_trial(results: Results) -> Record:
     """
     records = [record for record in results.asked() if not record.spec.control]
     finished = [record for record in records if record.status == "ok"]
-    datasets = dict.fromkeys(record.spec.dataset for record in finished)
+    datasets = dict.fromkeys(record.spec.problem for record in finished)
     if len(datasets) > 1:
         raise ValueError(f"these results are of {', '.join(datasets)}: name a trial with --trial")
     from suites.core import metrics
@@ -112,7 +112,7 @@ def _best_trial(results: Results) -> Record:
     (dataset,) = datasets
     # Trials that did not finish count against their model, so they are passed on too.
     first_split = [
-        record for record in records if record.spec.dataset == dataset and record.spec.split == 0
+        record for record in records if record.spec.problem == dataset and record.spec.split == 0
     ]
     return selection.best_trial(first_split, results.manifest().summary_of(dataset).constant)
 

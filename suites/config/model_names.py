@@ -1,7 +1,7 @@
 """How a model is asked for: NAME=TARGET, or the target alone.
 
-A target is a built-in name, FILE.py:CLASS, pyg:CLASS, or python:CLASS#MARK for an object that was
-handed to `compare`.
+A target is a built-in name, FILE.py:CLASS, pyg:CLASS, sklearn:CLASS, or python:CLASS#MARK for an
+object that was handed to `compare`.
 """
 
 from __future__ import annotations
@@ -16,11 +16,17 @@ from suites.core.messages import unknown
 
 CORE = ("fc", "conv", "chebnet", "gcn", "gat", "tagcn")
 GROUPS = ("all", "core", "atlas")
-PYG, PYTHON = "pyg:", "python:"
+PYG, PYTHON, SKLEARN = "pyg:", "python:", "sklearn:"
 FORMS = ("FILE.py:CLASS", "pyg:CLASS")
 # The built-in models that are no layer of the library, each with what makes it.
 OUTSIDE = {name: f"suites.networks.outside:{name}" for name in ("pna", "gatedgcn")}
-ESTIMATORS = {name: f"suites.models.estimators:{name.upper()}" for name in ("svm", "naive_bayes")}
+ESTIMATORS = {
+    "svm": "suites.models.estimators.linear:SVM",
+    "naive_bayes": "suites.models.estimators.linear:NaiveBayes",
+    "boosting": "suites.models.estimators.trees:Boosting",
+    "forest": "suites.models.estimators.trees:Forest",
+    "propagation": "suites.models.estimators.propagation:Propagation",
+}
 
 
 def layers() -> list[str]:
@@ -77,7 +83,8 @@ def split(entry: str, folder: Path = Path()) -> tuple[str, str]:
 
 
 def is_file(target: str) -> bool:
-    return (":" in target or target.endswith(".py")) and not target.startswith((PYG, PYTHON))
+    could_be_one = ":" in target or target.endswith(".py")
+    return could_be_one and not target.startswith((PYG, PYTHON, SKLEARN))
 
 
 def absolute(entry: str, folder: Path = Path()) -> str:

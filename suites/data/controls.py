@@ -142,7 +142,8 @@ def apply(data: Dataset, control: str, seed: int) -> Dataset:
 
 def with_graph(data: Dataset, change: Callable[[Graph], Graph]) -> Dataset:
     """Return the data with its graph changed. An edge keeps its weight and its features."""
-    original = data.graph
+    # A molecule's SMILES would tell a model the real bonds.
+    original, data = data.graph, dataclasses.replace(data, smiles=None)
     if data.edge_attr is None:
         graph, edge_attr = change(original), None
         if is_weighted(original) and not is_weighted(graph):

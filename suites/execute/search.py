@@ -87,8 +87,11 @@ class _Halving:
         for (key, trial), record in zip(trials.items(), records, strict=True):
             is_ok = record.status == "ok"
             self._scores[key] = metrics.merit(record.metrics, trial.metric) if is_ok else LOST
-            if record.metrics.get("epochs", math.inf) < trial.settings.training.epochs:
-                self._stopped_early.add(key)  # a longer trial would stop there too
+            training = trial.settings.training
+            # A longer trial would end where this did. An estimator has no epochs at all.
+            epochs = record.metrics.get("epochs", 0 if is_ok else math.inf)
+            if epochs < training.epochs and not (epochs and training.schedule == "cosine"):
+                self._stopped_early.add(key)
 
     def _prune(self, subject: Spec, spared: int) -> None:
         alive = self._alive[subject]
@@ -110,7 +113,7 @@ class _Halving:
 
 
 def _trial(subject: Spec, candidate: Spec, rounds_left: int) -> Spec:
-    """Return a candidate's trial in a round. A short one is exactly the long one's beginning."""
+    """Return a candidate's trial in a round. A short one has a short cosine, if it has one."""
     epochs = candidate.settings.training.epochs
     short = min(epochs, max(MIN_EPOCHS, math.ceil(epochs / REDUCTION**rounds_left)))
     trial = _subject(candidate).changed({"epochs": short, "refit": False})

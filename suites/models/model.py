@@ -6,8 +6,6 @@ import abc
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-import numpy as np
-
 from suites.config import recipes
 from suites.config.recipes import FOR_LAYER, OPTION, Recipe
 from suites.config.spaces import Range
@@ -49,6 +47,8 @@ class Model(abc.ABC):
     # Whether it is trained by gradient steps from a seeded start. Any other is solved at once.
     stepped: ClassVar[bool] = True
     is_whole: ClassVar[bool] = False
+    # Whether its stored weights hold a pickle, which can run any code as it loads.
+    is_pickled: ClassVar[bool] = False
 
     @property
     def is_seeded(self) -> bool:
@@ -59,6 +59,11 @@ class Model(abc.ABC):
     def maker(self) -> Maker | None:
         """The class or function that takes its options."""
         return None
+
+    @property
+    def option_names(self) -> list[str] | None:
+        """The options that can be set, or None where `**kwargs` leaves that open."""
+        return self.maker.choices if self.maker else []
 
     @property
     def layer(self) -> Constructor | None:
@@ -101,10 +106,6 @@ class Model(abc.ABC):
     def implemented(self, network: Trainable, implementation: str) -> Trainable:
         """Return the network that trains under `--implementation`."""
         return network
-
-    def solve(self, network: Trainable, x: Any, target: np.ndarray) -> int:
-        """Fit a model that is not `stepped`, and say how many parameters it has."""
-        raise NotImplementedError
 
     # Describing
 

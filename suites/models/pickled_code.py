@@ -40,7 +40,7 @@ def hold(value: Any) -> str:
     One that can't be pickled gets a new mark each time.
     """
     try:
-        content = _pickled(value)
+        content = pickled(value)
         mark = _hash(content)
         _PICKLES[mark] = content
     except Exception:
@@ -135,7 +135,7 @@ def recall(folder: Path) -> None:
             _PICKLES[path.stem] = content
 
 
-def _pickled(value: Any) -> bytes:
+def pickled(value: Any) -> bytes:
     import cloudpickle
 
     class StablePickler(cloudpickle.Pickler):

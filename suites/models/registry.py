@@ -10,7 +10,7 @@ from typing import Any
 from torch import nn
 
 from suites.config import model_names
-from suites.config.model_names import ESTIMATORS, OUTSIDE, PYG, PYTHON
+from suites.config.model_names import ESTIMATORS, OUTSIDE, PYG, PYTHON, SKLEARN
 from suites.config.spec import Code, Spec
 from suites.core.messages import unknown
 from suites.models import pickled_code, user_files
@@ -46,14 +46,16 @@ def resolve(
     An option with the text "None" becomes None, which TOML lacks. `whole` makes a whole network of
     a module that is not built in and could be a layer.
     """
-    if code.layer in ESTIMATORS:
-        estimator: Model = pkgutil.resolve_name(ESTIMATORS[code.layer])
-        return estimator
-    make = _class_or_function(code)
     keywords = {
         keyword: None if value == "None" else pickled_code.get(value)
         for keyword, value in (options or {}).items()
     }
+    if code.layer in ESTIMATORS:
+        estimator: Model = pkgutil.resolve_name(ESTIMATORS[code.layer])(keywords)
+        return estimator
+    make = _class_or_function(code)
+    if is_estimator(make):
+        return _any_estimator(make, keywords)
     if isinstance(make, type) and issubclass(make, Layer):
         return LayerModel(Constructor(make, keywords))
     if takes_data(make):
@@ -64,9 +66,20 @@ def resolve(
     return LayerModel(constructor)
 
 
-def stepped(layer: str) -> bool:
-    """Say whether a model is trained by gradient steps, without running a user's code."""
-    return layer not in ESTIMATORS
+def is_estimator(value: Any) -> bool:
+    """Say whether this has scikit-learn's interface, as a class or as an instance."""
+    return all(callable(getattr(value, method, None)) for method in ("fit", "get_params"))
+
+
+def _any_estimator(estimator: Any, keywords: dict[str, Any]) -> Model:
+    from suites.models.estimators.any_estimator import AnyEstimator
+
+    if isinstance(estimator, type):
+        try:
+            estimator = estimator()
+        except TypeError as error:
+            raise ValueError(f"{error}: give an instance, from a file or to compare") from error
+    return AnyEstimator(keywords, estimator)
 
 
 def _class_or_function(code: Code) -> Any:
@@ -79,6 +92,8 @@ def _class_or_function(code: Code) -> Any:
     file, _, name = code.layer.rpartition(":")
     if code.layer.startswith(PYG):
         return _of_pyg(name)
+    if code.layer.startswith(SKLEARN):
+        return _of_sklearn(name)
     if not file:
         raise unknown("model", code.layer, [*model_names.built_in(), *model_names.FORMS])
     return _in_file(code, file, name)
@@ -92,10 +107,19 @@ def _of_pyg(name: str) -> Any:
     return getattr(pyg, name)
 
 
+def _of_sklearn(name: str) -> Any:
+    from sklearn.utils import all_estimators
+
+    classes = dict(all_estimators(["classifier", "regressor"]))
+    if name not in classes:
+        raise unknown("estimator of scikit-learn", name, classes)
+    return classes[name]
+
+
 def _in_file(code: Code, file: str, name: str) -> Any:
     module = user_files.run(code)
     make = getattr(module, name, None)
-    if callable(make) and make is not Layer:
+    if is_estimator(make) or (callable(make) and make is not Layer):
         return make
     defined_there = [
         other
@@ -116,10 +140,11 @@ def target_of(model: Any) -> str:
     """Return the text that stands for a class or a function in a list of models."""
     import torch_geometric.nn as pyg
 
-    if isinstance(model, nn.Module) or not callable(model):
+    if not is_estimator(model) and (isinstance(model, nn.Module) or not callable(model)):
         raise ValueError(
-            "a model is a name, a subclass of unified.Layer or of torch.nn.Module, or a function "
-            f"of (in_channels, out_channels) or of data that returns a module; got {model!r}"
+            "a model is a name, a subclass of unified.Layer or of torch.nn.Module, a function of "
+            "(in_channels, out_channels) or of data that returns a module, or an estimator of "
+            f"scikit-learn's; got {model!r}"
         )
     for name, cls in layers.REGISTRY.items():
         if model is cls:

@@ -16,7 +16,7 @@ class Layout(NamedTuple):
     flat readout, or a layer with parameters on the arcs. Where arcs have weights and no features,
     the weight is their one feature. `arc_features` counts a column of categories once for each,
     and `arc_columns` counts the data's own columns. The last of the `inputs` are the `encodings`,
-    each with its name and its width.
+    each with its name and its width. `standard_features` names those of an estimator.
     """
 
     name: str
@@ -33,6 +33,7 @@ class Layout(NamedTuple):
     arc_columns: int = 0
     integers: tuple[str, ...] = ()
     encodings: tuple[tuple[str, int], ...] = ()
+    standard_features: str = "own"
 
     @property
     def encoding_width(self) -> int:

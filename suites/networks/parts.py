@@ -93,6 +93,8 @@ class Trainable(nn.Module):
     is_capturable = True
     # Whether `begin_epoch` changes it, so that its weights alone don't say what it computes.
     has_phases = False
+    # Whether its outputs for classes or labels are logits, and not mere scores.
+    gives_probabilities = True
     # The axis of the input on which the vertices lie.
     vertex_axis = 0
     own_optimiser: torch.optim.Optimizer | None = None

@@ -19,7 +19,7 @@ from suites.plan.planner import Plan
 from suites.plan.suite_lookup import OWN
 from suites.train.setup import Setup
 
-RIVALS = ("gcn", "gat", "sage")
+RIVALS = ("gcn", "gat", "sage", "boosting")
 # A recipe would give a layer these keywords in place of its own defaults. Each stands with the
 # value that it has in a recipe that doesn't set it.
 RECIPE_DEFAULTS = {"heads": None, "bias": True}
@@ -157,18 +157,18 @@ def _other_skeletons(plan: Plan) -> list[str]:
 def _fairness(asked: Experiment, is_sized: bool, is_whole: bool) -> str:
     """Say what the models share. Tuning and `--set` make their settings differ."""
     size = "number of parameters, within 5%" if is_sized else "width"
-    shared = f"Every model has the same recipe, optimiser and epochs, and the same {size}."
+    shared = f"Every network has the same recipe, optimiser and epochs, and the same {size}."
     if is_whole:
         size = f"its {size}" if is_sized else "the recipe's width, whatever its own size"
         shared = (
-            f"It trains as it is written, for the same epochs as the others. They are layers in a "
-            f"skeleton of ours, with {size}."
+            f"It trains as it is written, for the same epochs as the other networks. They are "
+            f"layers in a skeleton of ours, with {size}."
         )
-    sentences = [shared]
+    sentences = [shared, "The row boosting has no network, and shows whether one is needed."]
     if asked.tune > 1:
         sentences.append(
             f"Each has {asked.tune} trials of tuning on validation data, which choose its rate, "
-            "weight decay and dropout, where it has them."
+            "weight decay and dropout, where it has them, or the trees' settings."
         )
     own_keys = {key for table in asked.model_tables().values() for key in table} - {"whole"}
     if any(OPTION not in key and key not in FOR_LAYER for key in own_keys):

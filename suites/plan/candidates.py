@@ -13,6 +13,7 @@ from suites.config.recipes import FOR_LAYER, OPTION, SETTINGS
 from suites.config.spaces import Range
 from suites.config.spec import Spec
 from suites.config.suite import Suite
+from suites.models import registry
 from suites.models.model import Model
 from suites.plan.dry_run import DryRun, DryRunResult
 from suites.plan.rows import Entry
@@ -96,8 +97,10 @@ def user_ranges(experiment: Experiment, entry: Entry, model: Model) -> dict[str,
 def tuned_keys(experiment: Experiment, point: Point, own: DryRunResult) -> dict[str, str]:
     """Map each key of `--tune` to what it sets in this row. A whole network may use none."""
     model = point.model
-    if not (experiment.tune and model and model.stepped) or own.spec.skip_reason:
+    if not (experiment.tune and model) or own.spec.skip_reason:
         return {}
+    if not model.stepped:  # it has no rate, and as many trials go to its own options
+        return {key: key for key in model.search_ranges({}) if key not in point.keys.values()}
     keys = {key: point.keys.get(key) or model.key_for(key, False) for key in spaces.TUNED}
     # In a network of ours, a search may yet give a use to a setting that has none now.
     unused = own.unused if model.is_whole and own.unused else {}
@@ -109,6 +112,8 @@ def for_tuning(spec: Spec, keys: Mapping[str, str], count: int) -> list[Spec]:
     if not keys:
         return []
     around = spaces.around(spec.settings.training.rate)
+    if not keys.keys() <= around.keys():
+        around = registry.model_of(spec).search_ranges({})
     draws = itertools.islice(spaces.points({key: around[key] for key in keys}), count - 1)
     others = [spec.changed({keys[key]: value for key, value in draw.items()}) for draw in draws]
     return list(dict.fromkeys([spec, *others]))

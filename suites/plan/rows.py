@@ -126,8 +126,7 @@ def _key_of(name: str, rows: Mapping[str, Entry]) -> str | None:
 
 def _require_options(code: Code, values: Mapping[str, Any]) -> None:
     """Refuse an option that the model's constructor doesn't take."""
-    maker = registry.resolve(code).maker
-    choices = maker.choices if maker else []
+    choices = registry.resolve(code).option_names
     if choices is None:  # it takes **kwargs
         return
     options = [key.removeprefix(OPTION) for key in values if key.startswith(OPTION)]

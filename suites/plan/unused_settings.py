@@ -22,7 +22,8 @@ def at_point(
 ) -> dict[str, str]:
     """Return the keys that the user set or tunes and that do nothing here, with the reasons."""
     assert point.model is not None
-    tuned = {key: point.model.key_for(key, False) for key in TUNED} if experiment.tune else {}
+    is_tuned = experiment.tune and point.model.stepped
+    tuned = {key: point.model.key_for(key, False) for key in TUNED} if is_tuned else {}
     keys = tuned | point.keys
     keys.pop("whole", None)  # it says what a module is, and is meant for no other model
     return {

@@ -24,7 +24,7 @@ MACHINE = ("system", "cpu", "gpu", "memory")
 def settings(comparison: Comparison) -> Table | None:
     """Tabulate the settings that took effect. Those that all rows share are in a note."""
     on_real_graph = [row for row in comparison.ordered if not row.control]
-    rows = [row for row in on_real_graph if row.is_network]
+    rows = [row for row in on_real_graph if row.is_network or (row.is_estimator and row.finished)]
     if not rows:
         return None
     used = dict.fromkeys(key for row in rows for record in row.records for key in record.settings)

@@ -38,12 +38,12 @@ def _protocol(comparisons: Sequence[Comparison]) -> str:
     scored = [comparison for comparison in comparisons if comparison.ranked]
     if not scored:
         return ""
-    several_recipes = len({comparison.recipe for comparison in comparisons}) > 1
+    several_recipes = len({comparison.protocol for comparison in comparisons}) > 1
     by_repeats, by_origins = collections.defaultdict(list), collections.defaultdict(list)
     for comparison in scored:
         name = comparison.dataset
         if several_recipes:
-            name += f" ({comparison.recipe})"
+            name += f" ({comparison.protocol})"
         by_repeats[_repeats(comparison)].append(name)
         by_origins[_origins(comparison)].append(name)
 
@@ -112,6 +112,8 @@ def _networks(comparisons: Sequence[Comparison]) -> str:
     if any(row.network.kind in ("layer", "outside", "module") for row in rows):
         subject = "Each other network" if whole else "Each network"
         claims.append(f"{subject} is the named layer inside a skeleton of ours.")
+    if estimators := dict.fromkeys(row.name for row in rows if row.is_estimator):
+        claims.append(f"Without a network: {listed(estimators)}.")
     if any(row.network.wrapped for row in rows):
         claims.append("A row marked (as a layer) is not its authors' network.")
     return " ".join(claims)

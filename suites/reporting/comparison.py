@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from suites.config.spec import label_of
 from suites.core.metrics import Metric
 from suites.core.notes import Note
 from suites.reporting import scoring, selection, statistics, verdicts
@@ -50,9 +51,24 @@ class Comparison:
     # What was run
 
     @property
+    def condition(self) -> dict[str, Any]:
+        """What was changed of the problem, such as its `label_rate`."""
+        return self.rows[0].spec.condition
+
+    @property
+    def problem(self) -> str:
+        return self.rows[0].spec.problem
+
+    @property
+    def protocol(self) -> str:
+        """The recipe with the condition, such as "paper label_rate=0.5"."""
+        return f"{self.recipe} {label_of(self.condition)}".strip()
+
+    @property
     def title(self) -> str:
         data = " of ".join(filter(None, [self.summary.qualifier, self.dataset]))
-        title = f"{data}, {self.recipe} recipe"
+        condition = f" with {label_of(self.condition)}" if self.condition else ""
+        title = f"{data}{condition}, {self.recipe} recipe"
         return f"{title}, on PyG's layers" if self.rows[0].is_on_pyg else title
 
     @property
@@ -230,18 +246,18 @@ def _network(row: ResultRow) -> tuple[Any, ...]:
 def compare(
     records: Iterable[Record], manifest: Manifest, results: Results | None = None
 ) -> list[Comparison]:
-    """Gather the records by data set and recipe. `results` is the folder of their predictions."""
+    """Gather the records by problem and recipe. `results` is the folder of their predictions."""
     groups = collections.defaultdict(list)
     for record in {record.trial_id: record for record in records}.values():
         spec = record.spec
-        groups[spec.dataset, spec.recipe, spec.implementation, spec.test].append(record)
+        groups[spec.problem, spec.recipe, spec.implementation, spec.test].append(record)
     return [_comparison(group, manifest, results) for group in groups.values()]
 
 
 def _comparison(records: list[Record], manifest: Manifest, results: Results | None) -> Comparison:
     spec = records[0].spec
     part = "test" if spec.test else "validation"
-    summary = manifest.summary_of(spec.dataset)
+    summary = manifest.summary_of(spec.problem)
     metric, *other_metrics = table_metrics(records, summary, part)
     units = stored_units(records, part, results) if results else {}
     if results and summary.grouped and not units:
@@ -270,7 +286,7 @@ def _comparison(records: list[Record], manifest: Manifest, results: Results | No
 def slugs(comparisons: Sequence[Comparison]) -> dict[Comparison, str]:
     """Return a different name for the files of each comparison, such as "cora-paper"."""
     names = [
-        f"{slug(comparison.dataset)}-{slug(comparison.recipe)}".strip("-")
+        f"{slug(comparison.dataset)}-{slug(comparison.protocol)}".strip("-")
         for comparison in comparisons
     ]
     return dict(zip(comparisons, distinct(names), strict=True))

@@ -67,10 +67,41 @@ def with_trivial_score(comparison: Comparison) -> str:
     return text
 
 
+def with_estimators(comparison: Comparison) -> str:
+    """Say whether any network is detectably better than every model that has none.
+
+    A network must pass its test against each, so those tests need no correction for one another.
+    """
+    estimators = [row for row in comparison.ranked if row.is_estimator and row.can_lead]
+    networks = [row for row in comparison.ranked if not row.is_estimator]
+    if not (estimators and networks):
+        return ""
+    gaps = [comparison.gaps_of_pairs((row, other) for row in networks) for other in estimators]
+    best = f"{estimators[0].label} ({score_with_unit(comparison, estimators[0].mean)})"
+    question = "Is a network worth it?"
+    winners = [row for row in networks if all(against[row].ahead for against in gaps)]
+    if winners:
+        verb = "is" if len(winners) == 1 else "are"
+        return (
+            f"{question} Yes: {labels_of(winners)} {verb} detectably better than every model "
+            f"without a network, of which the best is {best}."
+        )
+    if not any(all(against[row].tested for against in gaps) for row in networks):
+        why = why_untested(comparison, [*networks, *estimators])
+        return f"{question} Not shown: the best model without one is {best}, and {why}."
+    if all(gaps[0][row].behind for row in networks):
+        return f"{question} No: every network is detectably worse than {best}, which has none."
+    unbeaten = f"{best}, which has none"
+    if any(gap.ahead for gap in gaps[0].values()):
+        unbeaten = f"all of {labels_of(estimators)}, of which the best is {best}"
+    return f"{question} Not shown: no network is detectably better than {unbeaten}."
+
+
 def with_edgeless_model(comparison: Comparison) -> str:
-    """Say who gains from the edges, by a test against the smallest model that sees none."""
-    edgeless = [row for row in comparison.ranked if row.network.edgeless and row.can_lead]
-    rows = [row for row in comparison.ranked if not row.network.edgeless]
+    """Say who gains from the edges, by a test against the smallest network that sees none."""
+    networks = [row for row in comparison.ranked if not row.is_estimator]
+    edgeless = [row for row in networks if row.network.edgeless and row.can_lead]
+    rows = [row for row in networks if not row.network.edgeless]
     if not (edgeless and rows):
         return ""
     smallest = min(edgeless, key=lambda row: row.median("parameters") or 0)

@@ -27,6 +27,7 @@ def points(comparison: Comparison) -> list[str]:
     """Return the comparison's findings, with the leading model first."""
     findings = [
         _leader(comparison),
+        contrasts.with_estimators(comparison),
         data_warnings(comparison),
         lost_trials(comparison.ranked),
         _unconverged(comparison),

@@ -57,7 +57,9 @@ def on_scores(comparison: Comparison) -> Iterator[str]:
 def on_networks(comparison: Comparison) -> Iterator[str]:
     """Say what was trained, where its settings came from, and who published its scores."""
     yield from descriptions(
-        row for row in comparison.ranked if row.network.kind == "whole" or row.network.wrapped
+        row
+        for row in comparison.ranked
+        if row.network.kind in ("whole", "estimator") or row.network.wrapped
     )
     settings_from = origins(comparison)
     if len(settings_from) == 1:

@@ -32,7 +32,7 @@ def paper(comparisons: Sequence[Comparison], label: str = "") -> Table | None:
     names = sorted(by_name, key=lambda name: _standing(by_name[name]))
     lines = [_model_line(name, by_name[name], comparisons) for name in names]
     lines += _trivial_lines(comparisons)
-    several_recipes = len({comparison.recipe for comparison in comparisons}) > 1
+    several_recipes = len({comparison.protocol for comparison in comparisons}) > 1
     columns = [MODEL, *(_column(comparison, several_recipes) for comparison in comparisons)]
     return Table("All results", columns, lines, caption.sentences(comparisons), label)
 
@@ -75,7 +75,9 @@ def _trivial_lines(comparisons: Sequence[Comparison]) -> Iterator[Line]:
 def _column(comparison: Comparison, with_recipe: bool) -> Column:
     data = f"{comparison.dataset} {comparison.summary.qualifier}".strip()
     score = f"{comparison.metric.title} {comparison.metric.unit}".strip()
-    return Column(data, f"{comparison.recipe}, {score}" if with_recipe else score)
+    return Column(
+        data, f"{comparison.protocol}, {score}" if with_recipe or comparison.condition else score
+    )
 
 
 def rank_finding(ranking: Ranking) -> str:
@@ -118,7 +120,7 @@ def ranks(ranking: Ranking) -> Table:
 def recipes(comparisons: Sequence[Comparison]) -> Iterator[Table]:
     """Yield a table for each two recipes on a data set, which holds each model against itself."""
     for first, second in itertools.combinations(comparisons, 2):
-        if (first.dataset, first.score_name) != (second.dataset, second.score_name):
+        if (first.problem, first.score_name) != (second.problem, second.score_name):
             continue
         under_second = {second.name_across_datasets(row): row for row in second.ranked}
         gaps = first.gaps_of_pairs(
@@ -143,4 +145,4 @@ def _effect_of_recipe(first: Comparison, second: Comparison, gaps: dict[ResultRo
     gain = Column(f"gain of {second.recipe}", f"over {first.recipe}, {first.metric.gap_unit}")
     columns = [MODEL, gain, INTERVAL, Column("verdict", text=True)]
     note = f"The intervals hold together, by Bonferroni's bound. {methods.interval(first)}"
-    return Table(f"{first.dataset}: the effect of the recipe", columns, lines, [note])
+    return Table(f"{first.problem}: the effect of the recipe", columns, lines, [note])

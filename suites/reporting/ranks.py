@@ -59,7 +59,7 @@ def rankings(comparisons: Sequence[Comparison]) -> Iterator[Ranking]:
             for row in comparison.ranked
         }
         if by_model:
-            by_recipe[comparison.recipe].append(by_model)
+            by_recipe[comparison.protocol].append(by_model)
     for recipe, losses in by_recipe.items():
         table = pd.DataFrame(losses)
         ranks = table.dropna(axis=1).rank(axis=1)

@@ -60,6 +60,10 @@ class ResultRow:
         return any("epochs" in record.metrics for record in self.records)
 
     @property
+    def is_estimator(self) -> bool:
+        return self.network.kind == "estimator"
+
+    @property
     def is_module(self) -> bool:
         """Whether it aggregates as PyG does, so that its step compares with PyG's and not ours."""
         return self.network.runs_own_code and not self._has_note("accelerated")

@@ -98,7 +98,7 @@ class Scorer:
         return ResultRow(model, point_label, control, records, scores, estimate, sample)
 
     def _sample(self, records: list[Record], scores: Scores) -> Sample | None:
-        seeded = any("epochs" in record.metrics for record in records)
+        seeded = any("epochs" in record.metrics or record.network.seeded for record in records)
         try:
             return influence.sample(scores, self._trials(records, scores), self.units, seeded)
         except _NoPredictions:

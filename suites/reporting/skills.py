@@ -42,10 +42,10 @@ class SkillMap:
     def rows(self) -> dict[str, dict[str, ResultRow]]:
         """The rows by the model's label, in the order of the command, and then by skill."""
         by_label: dict[str, dict[str, ResultRow]] = collections.defaultdict(dict)
-        several_recipes = len({comparison.recipe for comparison in self.comparisons}) > 1
+        several_recipes = len({comparison.protocol for comparison in self.comparisons}) > 1
         for comparison in self.comparisons:
             for row in comparison.rows:
-                label = f"{row.label}, {comparison.recipe}" if several_recipes else row.label
+                label = f"{row.label}, {comparison.protocol}" if several_recipes else row.label
                 by_label[label][comparison.dataset] = row
         return by_label
 

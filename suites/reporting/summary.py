@@ -28,7 +28,7 @@ def frame(comparisons: Sequence[Comparison]) -> pd.DataFrame:
 def _lines(comparison: Comparison) -> Iterator[dict[str, Any]]:
     defaults = {
         "dataset": comparison.dataset,
-        "recipe": comparison.recipe,
+        "recipe": comparison.protocol,
         "metric": comparison.metric.name,
         "part": comparison.part,
         "among_best": False if comparison.tested else None,
@@ -53,7 +53,7 @@ def _row_fields(comparison: Comparison, row: ResultRow) -> dict[str, Any]:
     parameters = row.median("parameters")
     return {
         "model": row.model,
-        "recipe": comparison.recipe if row.points else row.spec.recipe_label,
+        "recipe": comparison.protocol if row.points else row.spec.recipe_label,
         "control": row.control,
         "trials": len(row.scores),
         "diverged": row.count("diverged"),

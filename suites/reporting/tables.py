@@ -44,7 +44,8 @@ def results(comparison: Comparison) -> Table:
     notes = [*legend.on_scores(comparison), *legend.on_networks(comparison)]
     if HEAD in columns:
         notes.append(
-            "Head: every parameter outside the layers that are compared. K: the slices of S."
+            "Head: every parameter outside the layers that are compared; of trees, their nodes. K: "
+            "the slices of S."
         )
     notes += [*_notes_on_times(comparison), *legend.remarks(comparison)]
     return Table(comparison.title, columns, lines, notes)
@@ -166,7 +167,7 @@ def _sizes(row: ResultRow) -> Cells:
     in_layers = [size.get("layer_parameters", 0) for size in sizes]
     in_head = [size["parameters"] - size.get("layer_parameters", 0) for size in sizes]
     return {
-        LAYERS: cells.span(in_layers),
+        LAYERS: "" if row.is_estimator else cells.span(in_layers),
         HEAD: cells.span(in_head),
         SLICES: cells.span(row.values("slices")),
     }

@@ -26,9 +26,12 @@ def frame(records: list[Record], searched: Sequence[str] = ()) -> pd.DataFrame:
         COUNTED, "Int64"
     )
     table = pd.DataFrame(map(_row, records)).astype(types)
-    swept = [key for record in records for key in record.spec.point]
+    swept = [key for record in records for key in record.spec.condition | record.spec.point]
     for key in dict.fromkeys([*swept, *searched]):
-        values = [record.spec.point.get(key, record.settings.get(key)) for record in records]
+        values = [
+            (record.settings | record.spec.condition | record.spec.point).get(key)
+            for record in records
+        ]
         if key not in table:
             table[key] = values
         elif key != "width":

@@ -22,11 +22,11 @@ class NetworkFacts:
     | "outside" | a built-in layer that has no S, in a network of ours |
     | "module" | a user's module or one of PyG's, in a network of ours |
     | "whole" | a network as its authors wrote it |
-    | "estimator" | fitted by scikit-learn |
+    | "estimator" | no network: it is fitted at once |
 
     A `wrapped` module is no `MessagePassing`, so its name may be that of a published network. An
     `edgeless` network would score the same on any graph. One that `blurs` has no path that keeps a
-    vertex apart from its neighbours.
+    vertex apart from its neighbours. A `seeded` estimator draws at random, as every network does.
     """
 
     description: str = ""
@@ -34,6 +34,7 @@ class NetworkFacts:
     wrapped: bool = False
     edgeless: bool = False
     blurs: bool = False
+    seeded: bool = False
 
     @property
     def runs_own_code(self) -> bool:

@@ -26,7 +26,6 @@ class Draws(Task):
     """The task of the skills. It scores 0 at chance, or at the best that a vertex can do alone."""
 
     suite, unused = Vertices.suite, Vertices.unused | NO_ADDED_INPUTS
-    has_row_features = True
     drawn = False
 
     @classmethod

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import importlib.util
 import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
@@ -56,6 +57,11 @@ class Graphs(Task):
     @classmethod
     def skeleton(cls, layer: Constructor, recipe: Recipe, layout: Layout) -> Skeleton:
         return Pooled(layer, recipe, layout, Pool(recipe.network.pool))
+
+    @classmethod
+    def standard_features(cls, data: Dataset) -> str:
+        are_molecules = data.smiles is not None and importlib.util.find_spec("rdkit")
+        return "molecules" if are_molecules else "colours"
 
     @classmethod
     def splits_are_alike(cls, data: Dataset) -> bool:

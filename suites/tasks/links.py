@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-import scipy.sparse as sp
 import torch
 from torch import Tensor
 
@@ -13,6 +12,7 @@ from suites.config import defaults
 from suites.config.recipes import Recipe
 from suites.data import links, sides
 from suites.data.dataset import NO_LABEL, Dataset, undirected
+from suites.data.features.pairs import common_neighbours
 from suites.networks import stacks
 from suites.networks.batch import Batch, Layout
 from suites.networks.constructors import Constructor
@@ -24,9 +24,6 @@ from suites.tasks.targets import Target
 from suites.tasks.task import Task, size_in_words
 from suites.tasks.vertices import Vertices
 
-# About so many neighbours are looked up at once.
-CHUNK = 1 << 20
-
 
 class Links(Vertices):
     """The task of telling held-out edges from negatives, which are pairs without an edge."""
@@ -36,7 +33,6 @@ class Links(Vertices):
     qualifier = "links"
     unused = {"batch": Vertices.unused["batch"]}
     baselines = Task.baselines
-    has_row_features = False
     drawn = True
 
     @classmethod
@@ -56,6 +52,10 @@ class Links(Vertices):
         return layout._replace(outputs=(network.width + 1) // 2), Pairs()
 
     @classmethod
+    def standard_features(cls, data: Dataset) -> str:
+        return "pairs"
+
+    @classmethod
     def units(cls, data: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:
         return grouping.of_links(data, splits, part)
 
@@ -71,8 +71,8 @@ class Links(Vertices):
     def trivial(cls, data: Dataset, target: Target, rows: np.ndarray) -> dict[str, np.ndarray]:
         assert data.pairs is not None
         adjacency, pairs = undirected(data), data.pairs[rows]
-        scores = _common_neighbours(adjacency, pairs)
-        outputs = {"common neighbours": scores[:, :1], "Adamic–Adar": scores[:, 1:]}
+        scores = common_neighbours(adjacency, pairs)
+        outputs = {"common neighbours": scores[:, :1], "Adamic–Adar": scores[:, 1:2]}
         if data.sides is not None:  # a pair across the sides has no common neighbour
             outputs["degree product"] = adjacency.sum(1)[pairs].prod(1, keepdims=True)
         return outputs
@@ -137,29 +137,3 @@ class Links(Vertices):
         else:
             rows, pairs = rows[:, 0], rows[:, 1:]
         return Batch(self.x, self.graph, self.edge_attr, pairs, self.labels[rows])
-
-
-def _common_neighbours(adjacency: sp.csr_array, pairs: np.ndarray) -> np.ndarray:
-    """Return each pair's number of common neighbours and its Adamic–Adar score, as [pairs, 2].
-
-    Only the neighbours of the end with fewer are listed, so that a hub's row is not copied for
-    each of its pairs.
-    """
-    adjacency.sort_indices()
-    degree = np.diff(adjacency.indptr)
-    count = len(degree)
-    # What a common neighbour adds to each score. It has two neighbours at least.
-    contributions = np.stack([np.ones(count), 1 / np.log(degree.clip(2))], 1)
-    arc_keys = np.arange(count).repeat(degree) * count + adjacency.indices
-    smaller_first = np.take_along_axis(pairs, degree[pairs].argsort(1), 1)
-    cuts = np.flatnonzero(np.diff(degree[smaller_first[:, 0]].cumsum() // CHUNK)) + 1
-    scores = []
-    for chunk in np.split(smaller_first, cuts):
-        smaller, larger = chunk.T
-        neighbours = adjacency[smaller]
-        # A neighbour of the smaller end is common if the larger end has an arc to it too.
-        keys = larger.repeat(degree[smaller]) * count + neighbours.indices
-        nearest = np.searchsorted(arc_keys, keys).clip(max=len(arc_keys) - 1)
-        neighbours.data[:] = arc_keys[nearest] == keys
-        scores.append(neighbours @ contributions)
-    return np.concatenate(scores)

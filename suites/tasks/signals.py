@@ -29,7 +29,6 @@ class Signals(Task):
         "norm": ["none"],  # its skeleton has no other
     }
     unused = Task.unused | NO_ADDED_INPUTS
-    has_row_features = True
 
     @classmethod
     def describe(cls, data: Dataset) -> str:

@@ -140,8 +140,8 @@ class Target(abc.ABC):
         raise NotImplementedError
 
     @classmethod
-    def predicted_columns(cls, names: Sequence[str], outputs: Tensor, by_loss: bool) -> Columns:
-        """Return the outputs in the user's terms. Unless trained `by_loss`, they are scores."""
+    def predicted_columns(cls, names: Sequence[str], outputs: Tensor, are_logits: bool) -> Columns:
+        """Return the outputs in the user's terms. Unless they `are_logits`, they are scores."""
         raise NotImplementedError
 
     def _names_of(self, marked: np.ndarray) -> str:
@@ -221,8 +221,8 @@ class Classes(Target):
         return {"label": np.where(labels == NO_LABEL, "", np.array(names, object)[labels])}
 
     @classmethod
-    def predicted_columns(cls, names: Sequence[str], outputs: Tensor, by_loss: bool) -> Columns:
-        prefix, values = ("probability", outputs.softmax(1)) if by_loss else ("score", outputs)
+    def predicted_columns(cls, names: Sequence[str], outputs: Tensor, are_logits: bool) -> Columns:
+        prefix, values = ("probability", outputs.softmax(1)) if are_logits else ("score", outputs)
         predicted = np.array(names, object)[outputs.argmax(1).numpy()]
         return {"predicted": predicted, **_column_per_output(prefix, names, values.numpy())}
 
@@ -265,7 +265,7 @@ class Numbers(Target):
         return _column_per_output("value", names, labels)
 
     @classmethod
-    def predicted_columns(cls, names: Sequence[str], outputs: Tensor, by_loss: bool) -> Columns:
+    def predicted_columns(cls, names: Sequence[str], outputs: Tensor, are_logits: bool) -> Columns:
         return _column_per_output("predicted", names, outputs.numpy())
 
 
@@ -313,8 +313,9 @@ class Labels(Target):
         return _column_per_output("label", names, cells.astype(object))
 
     @classmethod
-    def predicted_columns(cls, names: Sequence[str], outputs: Tensor, by_loss: bool) -> Columns:
-        return _column_per_output("probability", names, outputs.sigmoid().numpy())
+    def predicted_columns(cls, names: Sequence[str], outputs: Tensor, are_logits: bool) -> Columns:
+        prefix, values = ("probability", outputs.sigmoid()) if are_logits else ("score", outputs)
+        return _column_per_output(prefix, names, values.numpy())
 
 
 class Linked(Labels):

@@ -31,8 +31,9 @@ from suites.tasks.targets import TARGETS, Target
 if TYPE_CHECKING:
     from torch_geometric.data import Data
 
-# What a network is given: a batch whose features may be sparse, a dense one, or PyG's `Data`.
-Feed = Literal["sparse", "dense", "pyg"]
+# What a network is given: a batch whose features may be sparse, a dense one, or PyG's `Data`. An
+# estimator is given the data set, with the rows to predict.
+Feed = Literal["sparse", "dense", "pyg", "data"]
 
 
 FOR_LINKS = ("negatives", "decoder")
@@ -65,8 +66,6 @@ class Task(abc.ABC):
     qualifier: ClassVar[str] = ""
     # The settings that mean nothing here, each with the reason.
     unused: ClassVar[dict[str, str]] = dict.fromkeys(FOR_LINKS, "it is for links")
-    # Whether a row's features alone can be given to an estimator.
-    has_row_features: ClassVar[bool] = False
     has_one_graph: ClassVar[bool] = True
     # Whether every training batch has the same shapes, so that a step can be replayed.
     static: ClassVar[bool] = True
@@ -95,6 +94,11 @@ class Task(abc.ABC):
     def whole_network_ends(cls, recipe: Recipe, layout: Layout) -> tuple[Layout, Readout]:
         """Return the sizes of a whole network, and what picks the scored rows from its outputs."""
         return layout, Rows()
+
+    @classmethod
+    def standard_features(cls, data: Dataset) -> str:
+        """Name the entry of `FEATURES` on which an estimator is fitted by default."""
+        return "own"
 
     @classmethod
     def at(cls, data: Dataset, split: int) -> Dataset:
@@ -152,6 +156,7 @@ class Task(abc.ABC):
             arc_columns=0 if data.edge_attr is None else data.edge_attr.shape[1],
             integers=integer_arrays(data),
             encodings=data.encoded,
+            standard_features=cls.standard_features(data),
         )
 
     # A trial's rows
@@ -182,6 +187,9 @@ class Task(abc.ABC):
         labels[known] = data.labels[known]
         self.labels = torch.tensor(labels, device=device)
         self.size = min(batch, len(train)) or batch
+        if feed == "data":
+            self._data = data
+            return
         self.x = self._features(data, device)
         self.edge_attr = None if data.edge_attr is None else tensor(data.edge_attr, device)
         self._index(data, train, device)
@@ -275,6 +283,8 @@ class Task(abc.ABC):
     @torch.no_grad()
     def predict(self, network: nn.Module, rows: Tensor) -> Tensor:
         network.eval()
+        if self.feed == "data":
+            return network(self._data, rows)
         return torch.cat([self.outputs(network, piece) for piece in self.pieces(rows)])
 
     def scores(self, outputs: Tensor, target: Tensor, final: bool = False) -> dict[str, Tensor]:

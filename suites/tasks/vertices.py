@@ -37,7 +37,6 @@ class Vertices(Task):
     suite = defaults.VERTICES
     unused = Task.unused | {"batch": "on vertices each step takes every training row"}
     baselines = (*Task.baselines, "propagation")
-    has_row_features = True
     drawn = False
 
     @classmethod
@@ -49,6 +48,10 @@ class Vertices(Task):
     @classmethod
     def skeleton(cls, layer: Constructor, recipe: Recipe, layout: Layout) -> Skeleton:
         return stacks.for_vertices(layer, recipe, layout, Rows())
+
+    @classmethod
+    def standard_features(cls, data: Dataset) -> str:
+        return "neighbours"
 
     @classmethod
     def units(cls, data: Dataset, splits: Iterable[int], part: str) -> Iterator[tuple[int, Units]]:

@@ -192,7 +192,7 @@ def _metrics(comparisons: list[Comparison], records: list[Record]) -> Iterator[t
     for comparison in comparisons:
         for row in (row for row in comparison.ordered if row.can_lead):
             # MLflow refuses most punctuation in a key.
-            parts = comparison.dataset, comparison.recipe, row.label
+            parts = comparison.dataset, comparison.protocol, row.label
             key = "/".join(re.sub(r"[^\w-]+", "_", part)[:60] for part in parts)
             uses[key] += 1
             suffix = f"-{uses[key]}" if uses[key] > 1 else ""

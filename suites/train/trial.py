@@ -14,6 +14,7 @@ import torch
 from suites.config.spec import Spec
 from suites.core.notes import Note
 from suites.data.dataset import Dataset
+from suites.models.estimators.base import Estimator, Fitting
 from suites.networks import parts
 from suites.networks.parts import Trainable
 from suites.runtime import faults, machine, memory
@@ -255,13 +256,13 @@ def _ignores_arc_features(setup: Setup, network: Trainable) -> bool:
     return not any(part.reads_arc_features and part.arc_input in usable for part in layers)
 
 
-def solved(setup: Setup) -> tuple[Trainable, Task, int]:
+def solved(setup: Setup) -> tuple[Trainable, Task, int | None]:
     """Fit a model that takes no steps. Return its network, its task and its parameter count."""
-    network, task, data = setup.network(), setup.task(), setup.data
-    rows = task.rows["train"].numpy()
-    if setup.spec.settings.training.refit:
-        rows = np.sort(rows)
-    return network, task, setup.model.solve(network, data.features[rows], data.labels[rows])
+    assert isinstance(setup.model, Estimator)
+    network, task, spec = setup.network(), setup.task(), setup.spec
+    train, validation = (np.sort(task.rows[part].numpy()) for part in ("train", "validation"))
+    fitting = Fitting(setup.inputs, train, validation, spec.split << 20 | spec.seed, spec.threads)
+    return network, task, setup.model.solve(network, fitting)
 
 
 def _solve(setup: Setup) -> TrialResult:

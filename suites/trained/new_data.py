@@ -18,6 +18,7 @@ from suites.data import links, origins
 from suites.data.dataset import NO_LABEL, Dataset
 from suites.data.io import arrays, chemistry, load, sources
 from suites.data.io.reading import Reading
+from suites.models.estimators.tabular import TablePredictor
 from suites.networks.batch import Layout
 from suites.networks.parts import placed
 from suites.networks.whole import WholeNetwork
@@ -189,10 +190,13 @@ def _accepted(trial: StoredTrial, data: Dataset) -> Dataset:
     """Refuse data that the network can't take, and drop the edge features if it reads none."""
     if trial.task_name == "link" and data.task == "vertex":
         data = replace(data, task="link", target="links")
-    trained_layout, new_layout = trial.layout, TASKS[data.task].layout(data)
-    if trained_layout.task != new_layout.task:
+    trained_layout = trial.layout
+    if trained_layout.task != data.task:
         inputs = ACCEPTED_INPUTS.get(trained_layout.task, "--edges or --graph, or a PyG Data")
         raise ValueError(f"this network can't predict for {data.task} data: give {inputs}")
+    data = _with_trained_encodings(trial, data)
+    given = trial.as_input(data)
+    new_layout = TASKS[data.task].layout(given)
     if new_layout.categories == chemistry.ATOMS != trained_layout.categories:
         raise ValueError(
             "these molecules have OGB's codes, and this network was not trained on --smiles or "
@@ -202,14 +206,23 @@ def _accepted(trial: StoredTrial, data: Dataset) -> Dataset:
         raise ValueError(
             f"this network takes {trained_layout.inputs} features, got {new_layout.inputs}"
         )
-    if trial.is_tied and trained_layout.graph.fingerprint != data.graph.fingerprint:
+    if trial.is_tied and trained_layout.graph.fingerprint != given.graph.fingerprint:
         raise ValueError(f"{trial.spec.model} has parameters for its own graph, and for no other")
-    if isinstance(trial.network, WholeNetwork):
+    if isinstance(trial.network, WholeNetwork | TablePredictor):
         data = replace(data, categories=(), arc_categories=(), integers=trial.layout.integers)
         return _with_arc_columns(data, trained_layout.arc_columns)
     if not any(part.reads_arc_features for part in placed(trial.network)):
         return replace(data, edge_attr=None)
     return _with_arc_features(data, trained_layout, new_layout)
+
+
+def _with_trained_encodings(trial: StoredTrial, data: Dataset) -> Dataset:
+    """Keep the data's own encodings that the network takes, and refuse data that lacks one."""
+    widths = dict(trial.layout.encodings)
+    given = {name: data.given_encodings[name] for name in widths if name in data.given_encodings}
+    if trial.spec.settings.data.encoding == "given" and (lacking := widths.keys() - given.keys()):
+        raise ValueError(f"this network takes the encoding {some(sorted(lacking))} of each Data")
+    return replace(data, given_encodings=given)
 
 
 def _with_arc_features(data: Dataset, trained_layout: Layout, new_layout: Layout) -> Dataset:

@@ -88,9 +88,8 @@ class Trained(StoredTrial):
         return pd.concat([_ids(NewRows(data)), pd.DataFrame(columns)], axis=1)
 
     def _predicted_columns(self, outputs: Tensor) -> dict[str, np.ndarray]:
-        # Only outputs that were trained under a loss can be read as probabilities.
-        trained_by_loss = "epochs" in self.record.metrics
-        return TARGETS[self.layout.target].predicted_columns(self.classes, outputs, trained_by_loss)
+        target, are_logits = TARGETS[self.layout.target], self.network.gives_probabilities
+        return target.predicted_columns(self.classes, outputs, are_logits)
 
 
 def _ids(rows: NewRows) -> pd.DataFrame:

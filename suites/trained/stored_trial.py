@@ -26,7 +26,7 @@ from suites.runtime import dependencies
 from suites.store import migrate
 from suites.store.records import Record
 from suites.store.results import Results
-from suites.tasks import TASKS, Task
+from suites.tasks import TASKS, Task, preparation
 from suites.train import checkpoints, scoring, trial
 from suites.train.setup import Setup, seeded
 from unified import Graph
@@ -52,7 +52,6 @@ class StoredTrial:
         self._results = results
         self._moved_request = request or {}
         self._moved_data_dir = data_dir
-        self._saved = self._read_weights_file()
         if pickled_code.is_users(self.spec) and not trust:
             raise ValueError(
                 f"trial {record.trial_id} is built of a user's code, stored with the results: "
@@ -60,6 +59,12 @@ class StoredTrial:
             )
         pickled_code.recall(results.folder / "code")
         self._model = registry.model_of(self.spec)
+        self._saved = self._read_weights_file()
+        if self._model.is_pickled and not trust:
+            raise ValueError(
+                f"trial {record.trial_id} is stored as a pickle, which can run any code: if you "
+                "trust its author, pass trust=True (or --trust) to load it"
+            )
         self._data_as_read: Dataset | None = None
         self._loss_was_checked = False
 
@@ -67,11 +72,11 @@ class StoredTrial:
         return f"Trained({self.spec.model} on {self.spec.dataset}, trial {self.record.trial_id})"
 
     def _read_weights_file(self) -> dict[str, Any]:
-        """Return the weights with what was saved beside them, or {} for an estimator."""
+        """Return the weights with what was saved beside them, or {} if an estimator has none."""
         path = self._results.weights_path(self.record.trial_id)
         if storage.sound_zip(path):
             return checkpoints.restored(path.read_bytes(), "cpu", str(path))
-        if not registry.stepped(self.spec.layer):  # it is solved again from its data
+        if not self._model.stepped:  # it is solved again from its data
             return {}
         why = f"{path} is {'damaged' if path.exists() else 'gone'}"
         if not self.spec.test:
@@ -218,7 +223,7 @@ class StoredTrial:
 
     @cached_property
     def network(self) -> Trainable:
-        """The trained network. An estimator has no saved weights, and is fitted again."""
+        """The trained network. An estimator without saved weights is fitted again."""
         if self._saved:
             return self._built(migrate.weights(self.record, self._saved["network"]))
         with seeded(self.spec):
@@ -236,11 +241,15 @@ class StoredTrial:
         network.load_state_dict(state)
         return network.eval()
 
+    def as_input(self, data: Dataset) -> Dataset:
+        """Return the data with the encoding and the virtual nodes that training had."""
+        return preparation.as_input(data, self.spec, self._model.stepped)
+
     def task(self, data: Dataset) -> Task:
         """Return a task that feeds the network this data, with no labels."""
         batch = self.spec.settings.training.batch
         feed = self._model.feed(self.spec.implementation)
-        return TASKS[data.task](data, None, "cpu", batch=batch, feed=feed)
+        return TASKS[data.task](self.as_input(data), None, "cpu", batch=batch, feed=feed)
 
     @property
     def own_task(self) -> Task:
@@ -260,7 +269,7 @@ class StoredTrial:
         if pickled_code.is_users(self.spec) and not self._loss_was_checked:
             self._check_on_own_data()
         # A user's module may keep something of the first graph that it met.
-        network = self._built(self.network.state_dict())
+        network = self._built(self.network.state_dict()) if self._model.stepped else self.network
         with seeded(self.spec):
             return self.task(data).predict(network, torch.arange(len(data.labels)))
 

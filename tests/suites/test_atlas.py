@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 import torch
-from suites.plan.definitions import SUITES
+from suites.data.catalogue import DATASETS
 from torch_geometric.data import Data
 
 import suites
@@ -53,8 +53,8 @@ def test_the_atlas_trains_every_layer_and_each_is_taken_home(tmp_path):
 
 
 def test_the_atlas_leaves_out_a_matrix_for_each_vertex_of_a_large_graph():
-    assert "nonparametric" not in rows.atlas(SUITES["citation"], None)
-    assert set(rows.atlas(SUITES["digits"], None)) >= set(NAMES)
+    assert "nonparametric" not in rows.atlas(DATASETS["cora"].protocol, None)
+    assert set(rows.atlas(DATASETS["digits"].protocol, None)) >= set(NAMES)
 
 
 def test_a_block_stands_between_linear_maps_and_knows_its_depth(tmp_path):

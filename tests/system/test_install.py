@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
-from suites.plan.definitions import SUITES
+from suites.data.catalogue import DATASETS
 
 from suites import VERSION, cli
 from suites.store.results import Results
@@ -140,7 +140,7 @@ def first_run(packages, scripts, tmp_path_factory):
 def test_every_model_runs_and_is_reported_beside_a_users_own_packages(first_run):
     with (first_run.folder / "results.csv").open() as file:
         statuses = {row["model"]: row["status"] for row in csv.DictReader(file)}
-    assert statuses == dict.fromkeys(SUITES["digits"].models, "ok")
+    assert statuses == dict.fromkeys(DATASETS["digits"].protocol.models, "ok")
     for name in ("report.html", "mlflow.db"):
         assert (first_run.folder / name).stat().st_size
 

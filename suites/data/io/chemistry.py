@@ -54,7 +54,7 @@ def _chem() -> Any:
     return extra("rdkit.Chem", "molecules")
 
 
-def _quietly() -> Any:
+def quietly() -> Any:
     return extra("rdkit.rdBase", "molecules").BlockLogs()
 
 
@@ -65,7 +65,7 @@ def read_sdf(content: str, name: object) -> pd.DataFrame:
     checked, unchecked = chem.SDMolSupplier(), chem.SDMolSupplier()
     checked.SetData(content)
     unchecked.SetData(content, sanitize=False)
-    with _quietly():
+    with quietly():
         for number in range(len(checked)):
             # One that fails RDKit's checks goes on, so that it is refused as its SMILES would be.
             molecule = checked[number] or unchecked[number] or chem.Mol()
@@ -87,7 +87,7 @@ def parsed(smiles: str, sanitize: bool = True) -> Any:
     options.parseName, options.sanitize = False, sanitize
     if not (smiles and smiles.isascii() and len(smiles) <= limits.LIMITS[_LENGTH]):
         return None
-    with _quietly():
+    with quietly():
         return _chem().MolFromSmiles(smiles, options)
 
 
@@ -132,7 +132,7 @@ def _fault(smiles: str) -> str:
     if not smiles:
         return "it has no structure that can be read"
     unchecked = parsed(smiles, sanitize=False)
-    with _quietly():
+    with quietly():
         problems = () if unchecked is None else _chem().DetectChemistryProblems(unchecked)
     cause = first_line(problems[0].Message()) if problems else "it is no valid SMILES"
     return f"RDKit can't read {quoted(smiles)}: {cause}"

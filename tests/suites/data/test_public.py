@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from suites.plan.definitions import SUITES
+from suites.data.catalogue import DATASETS
 
 from suites.data import catalogue, mnist, news, planetoid
 from suites.data.dataset import NO_LABEL
@@ -106,7 +106,7 @@ def test_mnist_is_read_with_its_first_twelfth_for_validation(digits):
 
 def test_mnist(digits):
     table = run("--suite", "mnist", "--set", "batch=10", "--set", "rate=0.003", "--no-test")
-    assert list(table.index) == list(SUITES["mnist"].models)
+    assert list(table.index) == list(DATASETS["mnist"].protocol.models)
     assert table.status.eq("ok").all()
     assert table.loc[["chebnet", "spline", "nonparametric"], "slices"].tolist() == [25, 25, 64]
     assert table.loc["chebnet-gc10", "parameters"] == 25 * 10 + 10 + 64 * 10 * 10 + 10
@@ -157,7 +157,7 @@ def test_20news(posts):
     """It trains at full length, because the softmax's rate of 1000 settles only as it decays."""
     usual = ["--threads", "1", "--device", "cpu", "--no-tracking"]
     table = run("--suite", "20news", "--set", "batch=10", usual=usual)
-    assert list(table.index) == list(SUITES["20news"].models)
+    assert list(table.index) == list(DATASETS["20news"].protocol.models)
     assert table.epochs[["softmax", "chebnet"]].tolist() == [80, 20]
     assert (table.test_accuracy > 0.9).all()
     assert table.loc["softmax", "parameters"] == 30 * 2 + 2

@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 import torch
-from suites.plan.definitions import SUITES
+from suites.data.catalogue import DATASETS
 
 from suites.config.recipes import Recipe
 from suites.data import catalogue, generated

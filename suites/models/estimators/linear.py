@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import pkgutil
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from suites.config.recipes import SETTINGS
-from suites.models.model import Blueprint, Model
+from suites.data.features import FEATURES
+from suites.models.estimators.base import Estimator, Fitting
+from suites.models.model import Blueprint
 from suites.networks.parts import Network, Trainable
 from suites.networks.readouts import Rows
 from suites.runtime.faults import Unsuited
@@ -33,37 +32,35 @@ class FittedLinear(nn.Module):
         return self.linear(x.double())
 
 
-@dataclass(frozen=True)
-class Estimator(Model):
+class LinearEstimator(Estimator):
     """A linear classifier of scikit-learn's, whose fitted weights are copied into a network.
 
     `estimator` is the class's importable name. `weights` names its attributes for weight and bias.
     """
 
-    estimator: str
-    weights: tuple[str, str]
-    options: Mapping[str, Any]
-    stepped = False
+    estimator: ClassVar[str]
+    weights: ClassVar[tuple[str, str]]
+    keywords: ClassVar[dict[str, Any]]
 
     def build(self, blueprint: Blueprint) -> Trainable:
         layout = blueprint.layout
-        if layout.target != "classes" or not blueprint.task.has_row_features:
+        if layout.target != "classes" or layout.task not in FEATURES["own"].tasks:
             raise Unsuited("it only gives classes to vertices or to signals")
-        return Network(FittedLinear(layout.inputs, layout.outputs), Rows())
+        network = Network(FittedLinear(layout.inputs, layout.outputs), Rows())
+        network.gives_probabilities = False
+        return network
 
     def facts(self, blueprint: Blueprint, network: Trainable) -> NetworkFacts:
         description = f"scikit-learn's {self.estimator.rpartition('.')[2]}, on each row's features"
         return NetworkFacts(description, "estimator", edgeless=True)
 
-    def unused(self, blueprint: Blueprint, network: Trainable | None = None) -> dict[str, str]:
-        return {key: "it is not a network" for key in SETTINGS if key != "refit"}
-
     @torch.no_grad()
-    def solve(self, network: Trainable, x: Any, target: np.ndarray) -> int:
-        x = x.astype(np.float64)
+    def solve(self, network: Trainable, fitting: Fitting) -> int:
+        data, rows = fitting.data, fitting.train
+        x, target = data.features[rows].astype(np.float64), data.labels[rows]
         if not isinstance(x, np.ndarray):  # liblinear takes 32-bit indices only
             x.indices, x.indptr = x.indices.astype(np.int32), x.indptr.astype(np.int32)
-        fitted = pkgutil.resolve_name(self.estimator)(**self.options).fit(x, target)
+        fitted = pkgutil.resolve_name(self.estimator)(**self.keywords).fit(x, target)
         weight, bias = (torch.tensor(getattr(fitted, name)) for name in self.weights)
         linear: Any = network.get_submodule("0.linear")
         linear.weight.zero_()
@@ -76,7 +73,11 @@ class Estimator(Model):
         return weight.numel() + bias.numel()
 
 
-SVM = Estimator("sklearn.svm.LinearSVC", ("coef_", "intercept_"), {"random_state": 0})
-NAIVE_BAYES = Estimator(
-    "sklearn.naive_bayes.MultinomialNB", ("feature_log_prob_", "class_log_prior_"), {"alpha": 0.01}
-)
+class SVM(LinearEstimator):
+    estimator, weights = "sklearn.svm.LinearSVC", ("coef_", "intercept_")
+    keywords = {"random_state": 0}
+
+
+class NaiveBayes(LinearEstimator):
+    estimator = "sklearn.naive_bayes.MultinomialNB"
+    weights, keywords = ("feature_log_prob_", "class_log_prior_"), {"alpha": 0.01}

@@ -1,0 +1,1 @@
+"""The models that take no gradient steps, and are fitted at once."""

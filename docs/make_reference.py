@@ -13,8 +13,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from suites.plan.definitions import SUITES
-
 import suites
 import unified
 from docs import make_catalogue
@@ -143,13 +141,20 @@ def settings() -> Iterator[str]:
     yield "## What `--search` covers"
     ranges = {"any task": spaces.USUAL}
     ranges |= {name: task.search_ranges for name, task in TASKS.items()}
-    ranges |= {f"the suite {name}": suite.ranges for name, suite in SUITES.items()}
+    protocols = {source.suite: source.protocol for source in catalogue.DATASETS.values()}
+    ranges |= {f"the suite {name}": suite.ranges for name, suite in protocols.items() if suite}
     ranges |= {f"`{name}`": own_ranges(name) for name in model_names.built_in()}
     rows = [[name, coded(f"{k}={v}" for k, v in by.items())] for name, by in ranges.items() if by]
     yield table(["For", "Ranges, over those above"], rows)
     yield "## Suites"
     rows = [suite_row(name, datasets) for name, datasets in catalogue.suites().items()]
     yield table(["Suite", "Data sets", "Seeds × splits", "`--models all`", "Own recipes"], rows)
+    untried = [name for name, source in catalogue.DATASETS.items() if not source.tried]
+    yield (
+        f"**These have not been run on the real files:** {coded(untried)}. Their readers are "
+        "tested on small files in the publishers' layout, and warn if the counts are not the "
+        "published ones."
+    )
     yield "## Skills"
     rows = [[f"`{name}`", one.needs, one.task, one.theory] for name, one in SKILLS.items()]
     yield table(["Skill", "Needs", "Task", "Theory says"], rows)

@@ -134,6 +134,8 @@ def _copying(cls: type, data_dir: Path) -> type:
     def download(self: Any) -> None:
         raw = Path(self.raw_dir).relative_to(self.root)
         names = [Path(path).relative_to(self.raw_dir) for path in self.raw_paths]
+        if not names:
+            return
         # PyG's users give a class its own folder, or the one folder of all their data.
         places = [data_dir / cls.__name__ / raw, data_dir / raw]
         for place in places:

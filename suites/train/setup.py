@@ -104,10 +104,10 @@ class Setup:
 
     def network(self) -> Trainable:
         """Build the network of our layers, whichever implementation trains."""
-        network = self.model.build(self.blueprint)
+        units, network = self.target.units, self.model.build(self.blueprint)
         for part in network.modules():
-            if isinstance(part, InUnits) and self.target.units is not None:
-                part.units = self.target.units.to(self.spec.device)
+            if isinstance(part, InUnits) and units is not None:
+                part.units = units.to(self.spec.device)
         return network
 
     def implemented(self, ours: Trainable) -> Trainable:

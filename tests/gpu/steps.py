@@ -26,6 +26,7 @@ from unified import Graph, layers
 VERTEX = {
     "cora": (2708, 5278, 1433, 7, True),
     "citeseer": (3327, 4552, 3703, 6, True),
+    "photo": (7650, 119_081, 745, 8, False),
     "minesweeper": (10_000, 39_402, 7, 2, False),
     "tolokers": (11_758, 519_000, 10, 2, False),
     "chameleon_filtered": (890, 8854, 2325, 5, True),
@@ -65,13 +66,17 @@ def stand_in(name):
 
 
 def datasets_of(suite):
-    """List the suite's data sets that take steps, without the public ones of many graphs.
+    """List the suite's data sets that take steps, and are bundled or have a stand-in.
 
-    The generated data sets stand for those.
+    Those stand for the other public ones.
     """
-    if suite in ("graphs", "molecules"):
-        return []
-    return [name for name in catalogue.suites()[suite] if name != "isomorphism"]
+    with_stand_in = (*VERTEX, "mnist", "20news")
+    return [
+        name
+        for name in catalogue.suites()[suite]
+        if name in with_stand_in
+        or not (catalogue.DATASETS[name].needs_files or name == "isomorphism")
+    ]
 
 
 def networks_of(names, **settings):

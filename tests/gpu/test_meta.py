@@ -61,6 +61,24 @@ def test_each_step_and_its_scoring_stay_on_the_device(dataset):
     assert ran >= (1 if models else 5)
 
 
+@pytest.mark.parametrize(
+    ("dataset", "settings"),
+    [
+        ("compounds", {"like": "zinc", "recipe": ["plus"], "virtual_node": True}),
+        ("friends", {"decoder": "mlp", "negatives": "hard", "loss": "balanced"}),
+        ("friends", {"metric": "hits@10"}),
+        ("digits_500", {"block": "plus", "encoding": "rwse", "loss": "balanced"}),
+    ],
+)
+def test_so_do_those_of_the_newer_recipes(dataset, settings):
+    ((spec, network, task),) = steps.networks_of([dataset], models=["gcn"], **settings)
+    rows = task.rows["validation"]
+    with steps.fused_on_meta():
+        assert strays(steps.step_of(spec, network, task)) == []
+    if task.static:
+        assert strays(lambda: task.scores(task.predict(network, rows), task.labels[rows])) == []
+
+
 def test_what_would_stall_a_gpu_is_found():
     x = torch.ones(3, device="meta")
     assert strays(lambda: x + torch.ones(3).to("meta")) == ["aten._to_copy.default"]

@@ -4,12 +4,12 @@ from unittest import mock
 
 import pytest
 import torch
-from suites.data.catalogue import DATASETS
 from torch_geometric.data import Data
 
 import suites
 from suites import cli
 from suites.config.model_names import OUTSIDE
+from suites.data.catalogue import DATASETS
 from suites.inspection import matrix
 from suites.models import registry
 from suites.plan import rows

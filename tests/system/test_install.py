@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
-from suites.data.catalogue import DATASETS
 
 from suites import VERSION, cli
+from suites.data.catalogue import DATASETS
 from suites.store.results import Results
 from tests.system.processes import ROOT, SITE, Shell, can_mount
 

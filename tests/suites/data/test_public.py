@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from suites.data.catalogue import DATASETS
 
 from suites.data import catalogue, mnist, news, planetoid
+from suites.data.catalogue import DATASETS
 from suites.data.dataset import NO_LABEL
 from suites.store.results import Results
 from tests.suites import toys

@@ -2,16 +2,20 @@ import dataclasses
 
 import pytest
 import torch
-from suites.data.catalogue import DATASETS
 
 from suites.config.recipes import Recipe
 from suites.data import catalogue, generated
+from suites.data.catalogue import DATASETS
 from suites.networks import parts
 from suites.plan import suite_lookup
 from suites.store.manifests import Published
 from suites.train.setup import Setup
 from tests.suites.toys import communities, images, plan
 
+OF_GRAPHS = ("graphs", "molecules", "molhiv", "zinc", "peptides-func")
+SUITES = {
+    source.suite: source.protocol for source in reversed(DATASETS.values()) if source.protocol
+}
 LAYER_OPTIONS = dict.fromkeys(("terms", "hops", "kernel_size"))
 
 
@@ -21,7 +25,11 @@ def suite(monkeypatch):
 
     def planned(name, **asked):
         toy = images() if name in ("digits", "mnist", "20news") else communities(splits=10)
-        toy = generated.compounds("toy", None, 20) if name in ("graphs", "molecules") else toy
+        toy = generated.compounds("toy", None, 20) if name in OF_GRAPHS else toy
+        if name == "peptides-func":
+            toy = dataclasses.replace(
+                toy, target="labels", labels=1.0 * (toy.labels > toy.labels.mean())
+            )
         monkeypatch.setattr(catalogue, "load", lambda name, _: dataclasses.replace(toy, name=name))
         return plan(suite=name, **asked)
 
@@ -32,7 +40,15 @@ def suite(monkeypatch):
 def test_every_row_of_every_suite_can_be_built(suite, name):
     planned = suite(name, datasets=catalogue.suites()[name][:1], splits=1)
     assert [spec.model for spec in planned.specs] == list(SUITES[name].models)
-    assert {spec.model for spec in planned.specs if spec.skip_reason} <= {"conv"}
+    assert {spec.model for spec in planned.specs if spec.skip_reason} <= {"conv", "forest"}
+
+
+@pytest.mark.parametrize("name", ["molhiv", "zinc", "peptides-func"])
+def test_the_long_recipes_give_every_row_the_same_encoding(suite, name):
+    planned = suite(name, recipe="tuned")
+    assert {spec.settings.data.encoding for spec in planned.specs} == {"rwse"}
+    assert {spec.model for spec in planned.specs if spec.skip_reason} <= {"forest"}
+    assert not planned.selections
 
 
 def test_the_deep_graph_networks_of_mnist_share_a_start_that_keeps_their_maps_alive(suite):

@@ -4,11 +4,11 @@ import pytest
 import scipy.sparse as sp
 
 import suites
+from suites.config.protocols import tuned
+from suites.config.suite import Tuned
 from suites.data import catalogue
-from suites.plan import tuned
 from suites.train.setup import Setup
-from tests.suites import toys
-from tests.suites.toys import communities, images, plan
+from tests.suites.toys import communities, images, plan, pyg_data
 
 
 def origins(result):
@@ -59,7 +59,7 @@ def test_other_rows_inherit_gcns_skeleton_and_say_so(planned):
     gcn, other, _ = (spec.settings for spec in result.specs)
     assert other == gcn
     assert list(origins(result).values()) == [
-        tuned.LUO, "GCN's skeleton", tuned.SEARCHED,
+        tuned.LUO, "GCN's skeleton or the paper recipe", tuned.SEARCHED,
     ]  # fmt: skip
 
 
@@ -70,7 +70,7 @@ def test_settings_that_were_changed_are_not_laid_to_their_source(planned):
 
 def test_data_without_settings_borrows_them_with_a_note(planned):
     result = planned("texas", "sage")
-    assert origins(result) == {"sage": "GCN's skeleton on minesweeper"}
+    assert origins(result) == {"sage": "GCN's skeleton on minesweeper or the paper recipe"}
     assert [(note.code, note.dataset) for note in result.notes] == [("borrowed_settings", "texas")]
 
 
@@ -105,7 +105,23 @@ def test_a_loaded_trial_gets_raw_features_by_the_data_sets_name_too(scratch, mon
     assert trained.predict("cora", pairs).equal(trained.predict(pairs=pairs))
 
 
-def test_a_published_figure_goes_with_the_layer_and_not_with_the_rows_name():
-    data = dataclasses.replace(toys.communities(), name="minesweeper")
-    summary = toys.plan(data, models="gcn=gat", recipe="tuned", width=4).summaries["minesweeper"]
+def test_a_published_figure_goes_with_the_layer_and_not_with_the_rows_name(planned):
+    summary = planned("minesweeper", "gcn=gat", width=4).summaries["minesweeper"]
     assert [figure.score for figure in summary.published["gcn"]] == [97.73]
+
+
+def test_a_users_data_gets_no_published_figure_by_its_name_or_by_like():
+    data = dataclasses.replace(communities(), name="photo")
+    result = plan(data, models="sage", like="photo")
+    assert result.specs[0].settings.network.depth == 6
+    assert not result.summaries["photo"].published
+
+
+@pytest.mark.parametrize(("rate", "block"), [(0.05, "classic"), (1e-9, "plain")])
+def test_borrowed_settings_are_kept_only_if_they_beat_the_papers(rate, block, scratch, monkeypatch):
+    lent = Tuned("", {"block": "classic", "rate": rate, "dropout": 0})
+    monkeypatch.setitem(tuned.CITATION["cora"], "gcn", lent)
+    asked = {"recipe": ["paper", "tuned"], "seeds": 1, "width": 8, "epochs": 10}
+    paper, strong = suites.compare(pyg_data(), "gcn", out="out", **asked).itertuples()
+    assert strong.validation_score >= paper.validation_score
+    assert suites.load("out", strong.trial_id).spec.settings.network.block == block

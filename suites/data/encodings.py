@@ -118,20 +118,23 @@ BY_ATTRIBUTE = {encoding.attribute: encoding for encoding in ENCODINGS.values()}
 ANY_KIND = "pe"
 ATTRIBUTES = (*BY_ATTRIBUTE, ANY_KIND)
 MOST_COLUMNS = 1024
+# The latest encodings by their graph's fingerprint, so that each row finds a control's again.
+_recent: dict[tuple[str, int, str], np.ndarray] = {}
+KEPT_BYTES = 1 << 28
 
 
 def computed(graph: Graph, attribute: str, size: int, store: bool) -> np.ndarray:
-    """Return an encoding, which the graph then keeps. With `store`, so does the user's cache."""
+    """Return an encoding, which this process keeps. With `store`, so does the user's cache."""
     if size > MOST_COLUMNS:
         raise ValueError(f"encoding_size is {size:,}, and the limit is {MOST_COLUMNS:,}")
-    is_stored = store and graph.num_vertices >= WORTH_STORING
-    return graph.cached(_stored if is_stored else _new, attribute, size)
-
-
-def _new(graph: Graph, attribute: str, size: int) -> np.ndarray:
-    return BY_ATTRIBUTE[attribute].compute(graph, size)
-
-
-def _stored(graph: Graph, attribute: str, size: int) -> np.ndarray:
     key = attribute, size, graph.fingerprint
-    return files.prepared(key, lambda: {"values": _new(graph, attribute, size)})["values"]
+
+    def make() -> dict[str, np.ndarray]:
+        return {"values": BY_ATTRIBUTE[attribute].compute(graph, size)}
+
+    if key not in _recent:
+        while sum(values.nbytes for values in _recent.values()) > KEPT_BYTES:
+            del _recent[next(iter(_recent))]
+        is_stored = store and graph.num_vertices >= WORTH_STORING
+        _recent[key] = (files.prepared(key, make) if is_stored else make())["values"]
+    return _recent[key]

@@ -45,7 +45,7 @@ def with_edge_noise(data: Dataset, number: int, share: float) -> Dataset:
     return replace(noisy, features=structure.for_other_edges(data, noisy.graph))
 
 
-@functools.lru_cache(maxsize=2)
+@functools.lru_cache(maxsize=1)  # the trials on one graph then share its operators
 def with_added_inputs(data: Dataset, settings: DataSettings, has_own_edges: bool) -> Dataset:
     """Add the encoding to the features, and then the virtual nodes.
 

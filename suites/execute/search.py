@@ -87,10 +87,7 @@ class _Halving:
         for (key, trial), record in zip(trials.items(), records, strict=True):
             is_ok = record.status == "ok"
             self._scores[key] = metrics.merit(record.metrics, trial.metric) if is_ok else LOST
-            training = trial.settings.training
-            # A longer trial would end where this did. An estimator has no epochs at all.
-            epochs = record.metrics.get("epochs", 0 if is_ok else math.inf)
-            if epochs < training.epochs and not (epochs and training.schedule == "cosine"):
+            if _would_end_alike(trial, record):
                 self._stopped_early.add(key)
 
     def _prune(self, subject: Spec, spared: int) -> None:
@@ -110,6 +107,13 @@ class _Halving:
             if pruned and self._scores[subject, best_finalist] == LOST:
                 reserves[subject] = [pruned.pop(0)]
         return reserves
+
+
+def _would_end_alike(trial: Spec, record: Record) -> bool:
+    """Say whether more epochs would give the same record. A cosine is stretched over them all."""
+    training = trial.settings.training
+    stopped_early = record.metrics.get("epochs", math.inf) < training.epochs
+    return record.network.kind == "estimator" or (stopped_early and training.schedule != "cosine")
 
 
 def _trial(subject: Spec, candidate: Spec, rounds_left: int) -> Spec:

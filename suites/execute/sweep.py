@@ -154,7 +154,7 @@ class Sweep:
         alike = collections.defaultdict(list)
         for spec in specs:
             alike[spec.dataset, spec.settings.data.negatives].append(spec)
-        grouped = set()
+        grouped: set[str] = set()
         for (name, negatives), trials in alike.items():
             fingerprints = collections.defaultdict(set)
             for spec in trials:

@@ -13,7 +13,7 @@ import torch
 from suites.config.recipes import DataSettings
 from suites.core.messages import some
 from suites.core.notes import Note
-from suites.data import copies
+from suites.data import copies, transforms
 from suites.data.dataset import Dataset, Split
 from suites.tasks import TASKS, preparation
 from suites.tasks.targets import Target
@@ -49,7 +49,8 @@ def survey(
     overlap = _Overlap(splits, test)
     # The last split comes first, so that asking for too many is refused at once.
     for number in reversed(range(splits)):
-        data = preparation.posed(whole, number, settings)
+        data = preparation.labelled(whole, number, settings)
+        data = transforms.with_edge_noise(data, number, settings.edge_noise)
         split = data.split(number)
         rows = getattr(split, part)
         if not len(rows):

@@ -17,11 +17,14 @@ from suites.data.dataset import Dataset
 from suites.tasks import TASKS
 
 
-@functools.lru_cache(maxsize=2)  # `Task.at` then knows it again
 def with_negatives(whole: Dataset, negatives: str) -> Dataset:
     """Return the data with the kind of negatives that its held-out links are to get."""
-    is_hard = whole.task == "link" and negatives == "hard"
-    return replace(whole, hard_negatives=True) if is_hard else whole
+    return _with_hard_negatives(whole) if whole.task == "link" and negatives == "hard" else whole
+
+
+@functools.lru_cache(maxsize=1)  # `Task.at` then knows it again, and draws them once
+def _with_hard_negatives(whole: Dataset) -> Dataset:
+    return replace(whole, hard_negatives=True)
 
 
 def labelled(whole: Dataset, split: int, settings: DataSettings) -> Dataset:
@@ -30,30 +33,23 @@ def labelled(whole: Dataset, split: int, settings: DataSettings) -> Dataset:
     return transforms.with_fewer_labels(data, split, settings.label_rate)
 
 
-@functools.lru_cache(maxsize=2)  # a split's trials then share its graph's operators and encodings
-def posed(
-    whole: Dataset, split: int, settings: DataSettings, control: str = "", control_seed: int = 0
-) -> Dataset:
+def posed(whole: Dataset, spec: Spec) -> Dataset:
     """Return the problem that a trial is set, after the first two steps."""
-    data = labelled(whole, split, settings)
+    settings = spec.settings.data
+    data = labelled(whole, spec.split, settings)
     if settings.raw_features:
         data = data.unscaled()
-    data = controls.apply(data, control, control_seed)
-    return transforms.with_edge_noise(data, split, settings.edge_noise)
-
-
-def for_trial(whole: Dataset, spec: Spec) -> Dataset:
-    """Return the problem that this trial is set."""
-    seed = spec.draw << 20 | spec.seed if spec.control in controls.SEEDED else 0
-    return posed(whole, spec.split, spec.settings.data, spec.control, seed)
+    data = controls.apply(data, spec.control, spec.draw << 20 | spec.seed)
+    return transforms.with_edge_noise(data, spec.split, settings.edge_noise)
 
 
 def as_input(data: Dataset, spec: Spec, virtual_nodes: bool = True) -> Dataset:
     """Take the last step, on a trial's own data or on new data."""
     settings = spec.settings.data
-    if "encoding" in TASKS[data.task].unused:
-        return data
     if not virtual_nodes:
         settings = replace(settings, virtual_node=False)
+    adds_nothing = settings.encoding == "none" and not settings.virtual_node
+    if adds_nothing or "encoding" in TASKS[data.task].unused:
+        return data
     has_own_edges = not (data.task == "link" or spec.control or settings.edge_noise)
     return transforms.with_added_inputs(data, settings, has_own_edges)

@@ -63,7 +63,7 @@ class Setup:
     @cached_property
     def data(self) -> Dataset:
         """The data as the trial's split may see it, under its condition and its control."""
-        return preparation.for_trial(self._as_read, self.spec)
+        return preparation.posed(self._as_read, self.spec)
 
     @cached_property
     def inputs(self) -> Dataset:

@@ -61,7 +61,7 @@ def test_all_models_run_on_a_users_vertices():
     assert table.loc["conv", "status"] == "skipped"
     assert "regular grid" in table.loc["conv", "reason"]
     assert set(table.drop("conv").status) == {"ok"}
-    assert set(table.index) == set(defaults.VERTEX_MODELS)
+    assert set(table.index) == {*defaults.VERTEX_MODELS, "boosting", "forest", "propagation"}
     assert table.drop("conv").validation_accuracy.notna().all()
     assert table.test_accuracy.isna().all()
 
@@ -130,7 +130,7 @@ def test_the_saved_experiment_reruns_from_another_folder(tmp_path, monkeypatch):
         ("--models gnc", ["unknown model 'gnc'", "chebnet, gcn, gat"]),
         ("--suite citations", ["unknown suite 'citations'", "did you mean 'citation'", "mnist"]),
         ("--suite own", ["needs data", "--edges"]),
-        ("--datasets pubmed", ["unknown data set 'pubmed'", "cora"]),
+        ("--datasets reddit", ["unknown data set 'reddit'", "cora"]),
         ("--suite mnist --datasets cora", ["mnist suite 'cora'"]),
         ("--device tpu", ["unknown device 'tpu'", "auto, cpu"]),
         ("--recipe match", ["unknown recipe 'match'", "paper, matched"]),

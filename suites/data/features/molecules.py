@@ -85,10 +85,13 @@ def _computed(smiles: tuple[str, ...], with_descriptors: bool) -> dict[str, np.n
 def _molecule(smiles: str) -> Any:
     """Parse a SMILES. Published sets have a few that RDKit reads only without its checks."""
     molecule = chemistry.parsed(smiles)
-    if molecule is None and (molecule := chemistry.parsed(smiles, sanitize=False)):
-        molecule.UpdatePropertyCache(strict=False)
-        extra("rdkit.Chem", "molecules").GetSymmSSSR(molecule)
-    return molecule
+    if molecule is not None:
+        return molecule
+    unchecked = chemistry.parsed(smiles, sanitize=False)
+    if unchecked is not None:
+        unchecked.UpdatePropertyCache(strict=False)
+        extra("rdkit.Chem", "molecules").GetSymmSSSR(unchecked)
+    return unchecked
 
 
 def _descriptors(molecule: Any) -> np.ndarray:

@@ -39,7 +39,7 @@ def heuristics(data: Dataset, rows: np.ndarray) -> np.ndarray:
 
 def _similarities(data: Dataset, pairs: np.ndarray) -> list[np.ndarray]:
     """Compare the ends' own features. Those that are made from the graph know a training edge."""
-    x = data.features[:, : data.features.shape[1] - sum(width for _, width in data.encoded)]
+    x: Any = data.features[:, : data.features.shape[1] - sum(width for _, width in data.encoded)]
     if data.structural:
         return []
     unit = normalize(x)

@@ -26,7 +26,8 @@ def _of_every_vertex(data: Dataset) -> Any:
 
     Features that were made from the degrees give way to the graph's own statistics.
     """
-    edges, x = undirected(data), data.features
+    x: Any = data.features
+    edges = undirected(data)
     if data.structural:
         x = x[:, x.shape[1] - sum(width for _, width in data.encoded) :]
     mean = sp.csr_array(sp.diags_array(1 / edges.sum(1).clip(1)) @ edges, dtype=np.float32)

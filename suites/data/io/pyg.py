@@ -173,7 +173,7 @@ def _given_encodings(attributes: Mapping[str, Any], vertices: int) -> dict[str, 
     given = {}
     for key, values in attributes.items():
         if values is not None:
-            checked = arrays.features(values, vertices, f"{NAME}.{key}")
+            checked: Any = arrays.features(values, vertices, f"{NAME}.{key}")
             given[key] = checked.toarray() if sp.issparse(checked) else checked
     return given
 

@@ -4,7 +4,7 @@ import torch
 from scipy.stats import rankdata
 from sklearn import metrics as reference
 
-from suites.core.metrics import METRICS, merit
+from suites.core.metrics import HITS_AT, METRICS, merit
 
 RANDOM = np.random.default_rng(0)
 LABELS = RANDOM.integers(2, size=200)
@@ -12,6 +12,8 @@ MARGIN = (RANDOM.normal(size=200) + LABELS).round()  # with ties
 TWO = np.stack([np.zeros(200), MARGIN], 1)
 MANY, NUMBERS = RANDOM.normal(size=(200, 5)), RANDOM.normal(size=(200, 5))
 NEGATIVE, POSITIVE = MARGIN[LABELS == 0], MARGIN[LABELS == 1]
+# Of links, the edges come first.
+PAIRS = np.r_[POSITIVE, NEGATIVE][:, None], np.sort(LABELS)[::-1, None] * 1.0
 CASES = {
     "auc": (TWO, LABELS, reference.roc_auc_score(LABELS, MARGIN)),
     "ap": (TWO, LABELS, reference.average_precision_score(LABELS, MARGIN)),
@@ -20,11 +22,11 @@ CASES = {
     "skill": (TWO, LABELS, reference.balanced_accuracy_score(LABELS, MARGIN > 0, adjusted=True)),
     "rmse": (MANY, NUMBERS, reference.root_mean_squared_error(NUMBERS, MANY)),
     "mae": (MANY, NUMBERS, reference.mean_absolute_error(NUMBERS, MANY)),
-    "mrr": (
-        TWO,
-        LABELS,
-        np.mean([1 / rankdata(-np.r_[margin, NEGATIVE])[0] for margin in POSITIVE]),
-    ),
+    "mrr": (*PAIRS, np.mean([1 / rankdata(-np.r_[margin, NEGATIVE])[0] for margin in POSITIVE])),
+    **{
+        f"hits_at_{k}": (*PAIRS, np.mean(np.sort(np.r_[NEGATIVE, [-np.inf] * k])[-k] < POSITIVE))
+        for k in HITS_AT
+    },
 }
 
 
@@ -45,7 +47,7 @@ def test_a_ranking_without_positives_has_no_score(name):
 def test_one_output_that_is_not_finite_leaves_no_score(name, value):
     outputs, target, _ = CASES[name]
     outputs = torch.tensor(outputs)
-    outputs[LABELS.argmax(), 1] = value
+    outputs[LABELS.argmax(), -1] = value
     assert METRICS[name].score(outputs, torch.tensor(target)).isnan()
 
 

@@ -56,7 +56,8 @@ def test_the_eigenvectors_signs_dont_depend_on_the_numbering():
 def test_a_large_graphs_encoding_is_computed_once_for_all_processes(cache, monkeypatch):
     monkeypatch.setattr(encodings, "WORTH_STORING", 10)
     first = encodings.computed(random_graph([20]), "random_walk_pe", 3, store=True)
-    monkeypatch.setattr(encodings, "_new", None)
+    monkeypatch.setattr(encodings, "_recent", {})
+    monkeypatch.setattr(encodings, "BY_ATTRIBUTE", {})
     again = encodings.computed(random_graph([20]), "random_walk_pe", 3, store=True)
     np.testing.assert_array_equal(again, first)
 

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from suites.data import catalogue, mnist, news, planetoid
+from suites.data import catalogue, files, mnist, news
 from suites.data.catalogue import DATASETS
 from suites.data.dataset import NO_LABEL
 from suites.store.results import Results
@@ -68,7 +68,7 @@ def test_planetoid_rows_go_back_to_their_vertices(citeseer):
 def test_an_unpinned_pickle_is_never_opened(citeseer, monkeypatch):
     path = Path("data/CiteSeer/raw/ind.citeseer.graph")
     path.write_bytes(pickle.dumps({0: [1]}))
-    monkeypatch.setattr(planetoid.pickle, "loads", lambda *_, **__: pytest.fail("unpickled"))
+    monkeypatch.setattr(files, "unpickled", lambda *_, **__: pytest.fail("unpickled"))
     with pytest.raises(ValueError, match=r"ind\.citeseer\.graph is not the published file"):
         catalogue.load("citeseer", "data")
 

@@ -18,11 +18,16 @@ OTHER = {
     "hops": 1, "heads": 4, "kernel_size": 2, "alpha": 0.6, "lambda_max": 1.3,
     "attention_dropout": 0.5, "feature_dropout": 0.5, "optimiser": "sgd", "rate": 0.1,
     "momentum": 0.5, "rate_decay": 0.5, "weight_decay": 0.3, "decay_on": "first", "epochs": 4,
-    "batch": 7, "pool": "max", "skip": True, "linear_input": True,
+    "batch": 7, "pool": "max", "skip": True, "linear_input": True, "feed_forward": True,
+    "head_layers": 1, "head_halves": False, "head_dropout": 0.5, "decoder": "mlp",
+    "schedule": "cosine", "warm_up": 3, "encoding": "laplacian", "encoding_size": 2,
+    "virtual_node": True, "label_rate": 0.5, "edge_noise": 0.5,
 }  # fmt: skip
 # These choose the model, the skeleton, the data, or which epoch's weights count.
 UNTRIED = {"whole", "width_option", "network", "residual", "block", "loops", "raw_features"}
 UNTRIED |= {"keep", "patience", "refit"}
+# Three epochs on balanced classes don't show these. They have tests of their own.
+UNTRIED |= {"plateau_epochs", "least_rate", "loss", "negatives"}
 
 
 def test_every_setting_is_tried():
@@ -42,6 +47,9 @@ def test_every_setting_is_tried():
         (communities(), "agnn", {"block": "classic"}),
         (generated.colourings("toy", None, 20), "gcn", {"block": "classic", "norm": "none"}),
         (images(), "tagcn", {"block": "classic"}),
+        (communities(), "gcn", {"block": "plus", "head_layers": 2, "width": 12}),
+        (communities(), "gcn", {"encoding": "rwse", "schedule": "cosine"}),
+        (generated.compounds("toy", None, 20), "gcn", {"block": "plus", "head_layers": 2}),
         (images(), "tagcn", {}),
         (images(), "conv", {"network": "C2-P4-FC4"}),
         (images(), "fc", {}),
@@ -61,13 +69,15 @@ def test_a_setting_is_listed_where_it_changes_the_losses(data, model, settings):
         return setup.model.settings(setup.blueprint)
 
     usual = {"width": 4, "heads": 2, "epochs": 3, "weight_decay": 0.05, "test": False}
-    usual |= {"decay_on": "all", "dropout": 0.2}
+    usual |= {"decay_on": "all", "dropout": 0.2, "warm_up": 2}
     (spec,) = plan(data, models=[model], **usual | settings).specs
     listed, before, wrong = shown(spec), losses(spec), []
     for key, value in OTHER.items():
         refused = data.task == "signal" and key in ("norm", "graph_layers")
         # A single layer is both "first" and "all". Blend takes a dropout, and ignores it.
         same = value == spec.settings[key] or (key == "decay_on" and spec.settings["depth"] < 2)
+        # The noise is the whole table's, and stands with a row that ignores the edges too.
+        same |= key == "edge_noise" and model in ("conv", "fc", "head")
         if refused or same or (key, model) == ("attention_dropout", module("Blend")):
             continue
         changed = spec.changed({key: value})

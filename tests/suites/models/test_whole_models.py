@@ -282,8 +282,8 @@ def test_assess_compares_it_and_says_which_questions_dont_apply(capsys):
     assert answers.count("does not apply") == 3
     assert "Is it better" in answers
     sizes = pd.read_csv("out/summary.csv").dropna(subset="parameters").set_index("model").parameters
-    assert set(sizes.index) == {"net", "gcn", "gat", "sage"}
-    assert (sizes / sizes["net"]).between(0.95, 1.05).all()
+    assert set(sizes.index) == {"net", "gcn", "gat", "sage", "boosting"}
+    assert (sizes.drop("boosting") / sizes["net"]).between(0.95, 1.05).all()
     assert json.loads(Path("out/manifest.json").read_text())["against"] == "net"
 
 

@@ -121,7 +121,8 @@ def test_a_users_data_gets_no_published_figure_by_its_name_or_by_like():
 def test_borrowed_settings_are_kept_only_if_they_beat_the_papers(rate, block, scratch, monkeypatch):
     lent = Tuned("", {"block": "classic", "rate": rate, "dropout": 0})
     monkeypatch.setitem(tuned.CITATION["cora"], "gcn", lent)
-    asked = {"recipe": ["paper", "tuned"], "seeds": 1, "width": 8, "epochs": 10}
-    paper, strong = suites.compare(pyg_data(), "gcn", out="out", **asked).itertuples()
+    asked = {"recipe": ["paper", "tuned"], "seeds": 1, "width": 8, "epochs": 30}
+    data = pyg_data(communities(150, signal=3.0))
+    paper, strong = suites.compare(data, "gcn", out="out", **asked).itertuples()
     assert strong.validation_score >= paper.validation_score
     assert suites.load("out", strong.trial_id).spec.settings.network.block == block

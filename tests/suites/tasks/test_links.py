@@ -87,7 +87,7 @@ def test_each_epoch_draws_new_pairs_that_are_neither_edges_nor_held_out():
 
 
 def test_the_heuristics_are_networkxs_on_the_training_graph(monkeypatch):
-    monkeypatch.setattr("suites.tasks.links.CHUNK", 100)
+    monkeypatch.setattr("suites.data.features.pairs.CHUNK", 100)
     nx = pytest.importorskip("networkx")
     data = links.held_out(catalogue.load("friends"), 0)
     rows = data.split(0).test

@@ -156,6 +156,7 @@ def test_it_is_computed_once_for_all_rows_seeds_and_splits(monkeypatch):
         compute=lambda graph, size: calls.append(size) or encodings.random_walk(graph, size)
     )
     monkeypatch.setitem(encodings.BY_ATTRIBUTE, counting.attribute, counting)
+    monkeypatch.setattr(encodings, "_recent", {})
     asked = QUICK | {"seeds": 2, "splits": 2, "encoding": "rwse"}
     assert set(suites.compare(pyg_data(), ["gcn", "forest", Spy], **asked).status) == {"ok"}
     assert calls == [20]

@@ -1,17 +1,21 @@
 """Every script under reports/ still runs, at a small size."""
 
+import dataclasses
 import importlib
 import sys
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from reports.ledger import make as ledger
 from reports.memory.measure import Size
 from reports.start.measure import Command
 from suites.data import catalogue
 from suites.data.dataset import Dataset, Split
+from tests.suites import toys
 from unified import Graph
 
 ROOT = Path(__file__).parents[1]
@@ -46,6 +50,7 @@ SCRIPTS = {
         {"VERTICES": 400, "PAIRS": 2_000},
         "| gcn | ",
     ),
+    "ledger.make": ("--out OUT", {}, "## Not yet reproduced"),
     "mnist.coarsenings": ("--seeds 1 --epochs 1", {}, "\n| 0 | "),
     "mnist.dead_maps": ("--seeds 1", {"STEPS": 1, "IMAGES": 10}, "| Quiet start | 2.3"),
     "relations.make": ("--out OUT", {"graphs": lambda: {"A": Graph.grid(3, 5)}}, "`gcn` | 1 |"),
@@ -104,3 +109,22 @@ def test_a_script_runs(name, tmp_path, monkeypatch, capsys):
     with mock.patch.object(catalogue, "load", return_value=few_images()):
         script.main()
     assert expected in (out.read_text("utf-8") if "OUT" in flags else capsys.readouterr().out)
+
+
+def test_the_ledger_is_current_and_has_every_published_figure():
+    page = (ROOT / "reports/ledger/README.md").read_text("utf-8")
+    assert page == ledger.page(ledger.read()), "run python -m reports.ledger.make"
+    assert page.count("\n| `") == len(list(ledger.figures()))
+
+
+def test_a_runs_scores_enter_the_ledger_as_they_are(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data = dataclasses.replace(toys.communities(), name="photo")
+    words = ["--datasets", "photo", "--models", "gat", "--data-dir", "."]
+    with mock.patch.object(catalogue, "load", return_value=data):
+        score = 100 * toys.run(*words).test_score[0]
+    (line,) = ledger.measured(Path("out"), 1, "abc")
+    assert line["mean"] == pytest.approx(score, abs=1e-4)
+    assert line["command"].endswith("--no-tracking --datasets photo --models gat")
+    page = ledger.page(pd.DataFrame([line]).fillna(""))
+    assert f"| 96.60 | {score:.2f} | {score - 96.6:+.2f} |".replace("-", "−") in page

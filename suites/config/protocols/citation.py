@@ -47,7 +47,7 @@ CITATION = Suite(
         "chebnet": SuiteModel(
             "chebnet",
             paper={**_GCN_PAPER, "lambda_max": "exact"},
-            published={KIPF: _on_citations(81.2, 69.6, 73.8)},
+            published={KIPF: _on_citations(81.2, 69.6)},
         ),
         "gcn": SuiteModel(
             "gcn", paper=_GCN_PAPER, published={KIPF: _on_citations(81.5, 70.3, 79.0)}

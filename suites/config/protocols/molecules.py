@@ -147,7 +147,7 @@ PEPTIDES = Suite(
             published={"Dwivedi et al. 2022": {"peptides-func": 59.3}},
         ),
         "boosting": SuiteModel(
-            "boosting", published={"Adamczyk et al. 2025, roughly": {"peptides-func": 75.0}}
+            "boosting", published={"Adamczyk et al. 2025": {"peptides-func": 74.6}}
         ),
     },
     metric="ap",

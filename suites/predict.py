@@ -48,12 +48,12 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     results = Results(options.results or latest())
-    record = results.finished(options.trial) if options.trial else _best_trial(results)
+    files = flags.own_data(options)
+    record = results.finished(options.trial) if options.trial else _best_trial(results, bool(files))
     from suites.reporting import trials
     from suites.trained.predictions import Trained
 
     trained = Trained(results, record, options.trust, data_dir=options.data_dir)
-    files = flags.own_data(options)
     with warnings.catch_warnings(record=True) as caught:
         table = trained.predictions(pairs=options.pairs, **files)
     for warning in caught:
@@ -89,12 +89,14 @@ def _print_remarks(table: pd.DataFrame, classes: tuple[str, ...]) -> None:
         print(f"Names that begin like a formula have a leading ': {some(escaped)}")
 
 
-def _best_trial(results: Results) -> Record:
+def _best_trial(results: Results, for_new_data: bool) -> Record:
     """Return the trial with the best validation score.
 
     Scores compare only on the same rows, so it is one of the first split, on the real graph.
     """
     records = [record for record in results.asked() if not record.spec.control]
+    if for_new_data:  # propagation needs the labelled vertices, which a new graph may lack
+        records = [record for record in records if record.spec.layer != "propagation"] or records
     finished = [record for record in records if record.status == "ok"]
     datasets = dict.fromkeys(record.spec.problem for record in finished)
     if len(datasets) > 1:

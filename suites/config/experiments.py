@@ -14,8 +14,8 @@ from suites.config.recipes import OPTION
 from suites.core.messages import unknown
 
 RANGES = "ranges."
-# The first says what a model is, and the second which rows are scored.
-NO_RANGE = ("whole", "negatives")
+# These say what a model or its problem is, so a search would give the rows different problems.
+NO_RANGE = ("whole", *recipes.CONDITIONS)
 TASKS = ("vertex", "signal", "graph", "link")
 # The sections of the flags.
 WHAT, FAIRNESS, SPEED, WHERE = "what to run", "a fair comparison", "speed", "where"
@@ -236,7 +236,10 @@ def _range(text: str, span: Any, spell: Spell) -> tuple[_Target, spaces.Range]:
     if not isinstance(span, str | list | tuple):
         raise ValueError(f"the range of {text} is a list, or LOW..HIGH; got {span!r}")
     if text in KEYS or text.startswith("data.") or text.rpartition(".")[2] in NO_RANGE:
-        raise ValueError(f"{text} is no setting that a search may choose, so it can't have a range")
+        hint = ": sweep a list with --set" if text.rpartition(".")[2] in recipes.CONDITIONS else ""
+        raise ValueError(
+            f"{text} is no setting that a search may choose, so it can't have a range{hint}"
+        )
     target = _Target.of(text)
     if not isinstance(span, str):
         return target, target.checked(span, spell)

@@ -60,7 +60,8 @@ def laplacian(graph: Graph, count: int) -> np.ndarray:
     """Return the normalised Laplacian's first eigenvectors, without the one of eigenvalue 0.
 
     Direction is ignored, and a component with too few gets columns of 0. Each has unit length, and
-    the sign that makes the sum of its cubes positive, which doesn't depend on the numbering.
+    the sign that makes the sum of its cubes positive. Where that sum is 0 or an eigenvalue repeats,
+    as in a symmetric graph, the vectors depend on how the vertices are numbered.
     """
     arcs = graph.adjacency(weighted=False)
     edges = sp.csr_array(arcs + arcs.T > 0, dtype=np.float64)

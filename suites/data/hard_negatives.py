@@ -16,7 +16,7 @@ from sklearn.preprocessing import normalize
 from suites.data.dataset import Dataset, undirected
 
 # Each end gets so many replacements, or this share of the vertices if that is fewer. In a small
-# graph, the held-out pairs would otherwise leave training no negative to draw.
+# graph, nearly every vertex would otherwise count as a hard one.
 REPLACEMENTS, LARGEST_SHARE = 250, 0.1
 # Personalised PageRank returns to its start with this chance, and is iterated so many times.
 RESTART, ITERATIONS = 0.15, 30

@@ -261,6 +261,10 @@ class _EdgeSplit(NamedTuple):
     def held(self) -> int:
         return self.validation + self.test
 
+    @property
+    def training(self) -> np.ndarray:
+        return self.edges[self.held :]
+
 
 @functools.lru_cache(maxsize=1)  # the trials of a split then share its graph's operators
 def held_out(data: Dataset, number: int) -> Dataset:
@@ -277,7 +281,6 @@ def held_out(data: Dataset, number: int) -> Dataset:
         edge_split = _EdgeSplit(edges, *_held_out_counts(len(edges)))
     else:
         edge_split = _split_as_given(data, edges, number)
-    drawn = _draw_negatives(data, edge_split, generator)
 
     is_training = ~np.isin(keys_of(ends, n), edge_split.edges[: edge_split.held])
     graph = Graph(ends[:, is_training], n, data.graph.weight.numpy()[is_training])
@@ -287,9 +290,11 @@ def held_out(data: Dataset, number: int) -> Dataset:
     if data.hard_negatives:
         held = np.stack(np.divmod(edge_split.edges[: edge_split.held], n), 1)
         negatives = hard_negatives.of_edges(data, training, held, generator)
+        # Training may draw any held-out pair as a negative, whether it is an edge or not.
+        drawn = _draw_negatives(data, _EdgeSplit(edge_split.training, 0, 0), generator)
         parts = _with_own_negatives(edge_split, drawn, [keys_of(own.T, n) for own in negatives])
     else:
-        parts = _with_shared_negatives(edge_split, drawn)
+        parts = _with_shared_negatives(edge_split, _draw_negatives(data, edge_split, generator))
     keys, labels, split = _rows(parts)
     return replace(
         training,
@@ -340,11 +345,10 @@ def _with_own_negatives(
     split: _EdgeSplit, drawn: np.ndarray, negatives: list[np.ndarray]
 ) -> list[list[_Pool]]:
     """Return one pool for training, and one for each held-out edge, which has its `negatives`."""
-    free = drawn[split.held :][~np.isin(drawn[split.held :], np.concatenate(negatives))]
-    if not (len(free) and all(map(len, negatives))):
+    if not all(map(len, negatives)):
         raise ValueError("the graph has too few pairs that are no edge for hard negatives")
     held = [_Pool(split.edges[place : place + 1], own) for place, own in enumerate(negatives)]
-    training = _Pool(split.edges[split.held :], free)
+    training = _Pool(split.training, drawn)
     return [[training], held[: split.validation], held[split.validation :]]
 
 

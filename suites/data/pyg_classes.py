@@ -42,11 +42,12 @@ class Absent(ValueError):
 
 def zinc(name: str, data_dir: Path | None) -> dataset.Dataset:
     """Load the usual 12,000 molecules of ZINC."""
-    return counts.noted(replace(load(f"{PYG}ZINC:subset=true", data_dir), name=name))
+    return counts.noted(load(name, data_dir, "ZINC:subset=true"))
 
 
-def load(name: str, data_dir: Path | None) -> dataset.Dataset:
-    class_name, *words = name.removeprefix(PYG).split(":")
+def load(name: str, data_dir: Path | None, call: str = "") -> dataset.Dataset:
+    """Load the class that the name spells out, or else the one that `call` does."""
+    class_name, *words = (call or name.removeprefix(PYG)).split(":")
     cls = _class(class_name)
     arguments = _arguments(cls, words)
     try:

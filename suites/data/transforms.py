@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from suites.config.recipes import DataSettings
 from suites.data import controls, encodings, structure
 from suites.data.dataset import Dataset, arc_types, strata
-from suites.data.encodings import BY_ATTRIBUTE, ENCODINGS
+from suites.data.encodings import ENCODINGS
 from unified import Graph
 
 # These keep a transform's draws apart from those of the split, which has the same seed.
@@ -50,7 +50,7 @@ def with_added_inputs(data: Dataset, settings: DataSettings, has_own_edges: bool
     """Add the encoding to the features, and then the virtual nodes.
 
     Unless the data `has_own_edges`, some were held out, moved or replaced. An encoding that came
-    with it would give the real ones away, and is computed again.
+    with it would give the real ones away. It is computed again or, if its kind is unknown, is 0.
     """
     columns = _encodings(data, settings, has_own_edges)
     if columns:
@@ -73,10 +73,17 @@ def _encodings(data: Dataset, settings: DataSettings, has_own_edges: bool) -> di
             f"encoding is 'given', and {data.name} has none of {', '.join(encodings.ATTRIBUTES)}"
         )
 
+    if settings.edge_noise and encodings.ANY_KIND in sizes:
+        raise ValueError(
+            f"edge_noise moves edges, and {encodings.ANY_KIND} can't be computed again for them: "
+            f"set encoding to one of none, {', '.join(ENCODINGS)}"
+        )
+
     def values(name: str, size: int) -> np.ndarray:
-        fits = name in given and given[name].shape[1] == size
-        if fits and (has_own_edges or name not in BY_ATTRIBUTE):
+        if has_own_edges and name in given and given[name].shape[1] == size:
             return given[name]
+        if name == encodings.ANY_KIND:
+            return np.zeros_like(given[name])
         return encodings.computed(data.graph, name, size, store=has_own_edges)
 
     return {name: values(name, size) for name, size in sizes.items()}

@@ -67,14 +67,15 @@ class LayerModel(Model):
     def facts(self, blueprint: Blueprint, network: Trainable) -> NetworkFacts:
         skeleton = self.skeleton(blueprint)
         modules = [part.module for part in parts.placed(network) if isinstance(part, PyGLayer)]
-        # A pool is drawn from the graph, and an image's filters know its grid.
+        # An encoding or a pool is made from the graph, and an image's filters know its grid.
+        is_encoded = bool(blueprint.layout.encodings)
         pools = any(isinstance(part, TreePool) for part in network.modules())
         on_grid = skeleton.has_layers and skeleton.layer.takes("shape")
         return NetworkFacts(
             description=skeleton.description,
             kind="layer" if self.verified else "outside" if self.layer.built_in else "module",
             wrapped=not all(passes_messages(type(module)) for module in modules),
-            edgeless=not (self.uses_edges(network) or pools or on_grid),
+            edgeless=not (self.uses_edges(network) or pools or on_grid or is_encoded),
             blurs=skeleton.layer.blurs and skeleton.has_layers and not skeleton.has_skips,
         )
 

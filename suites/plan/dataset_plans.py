@@ -125,6 +125,8 @@ class DatasetPlan:
 
         origins = self._origins.setdefault(own.spec.recipe_label, {})
         origins[entry.name] = _origin(point.origin, selection, experiment)
+        if (experiment.search or experiment.tune) and not (search.candidates or tuned_keys):
+            self._notes += unused_settings.nothing_to_search(entry, own.spec)
         if own.finder:
             self._width_finders.append(own.finder)
         self._note_unused_settings(entry, point, own, search.keys)

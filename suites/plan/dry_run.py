@@ -85,7 +85,8 @@ class DryRun:
         if finder and finder.key:
             unused[finder.key] = "--budget sets it"
         wrapped = model.facts(blueprint, network).wrapped
-        return DryRunResult(setup.spec, model.uses_edges(network), unused, wrapped, finder)
+        uses_edges = model.uses_edges(network) or bool(blueprint.layout.encodings)
+        return DryRunResult(setup.spec, uses_edges, unused, wrapped, finder)
 
 
 # In a worker, the data that its first call brought.

@@ -11,8 +11,9 @@ import torch
 from suites.config import model_names, requests
 from suites.config.experiments import Experiment
 from suites.config.spec import Spec
-from suites.config.suite import Suite
+from suites.config.suite import Suite, plain_models
 from suites.core.messages import Problems, unknown
+from suites.core.metrics import METRICS
 from suites.core.notes import Note
 from suites.data import catalogue
 from suites.data.dataset import Dataset
@@ -21,6 +22,7 @@ from suites.data.origins import as_task
 from suites.plan import rows, suite_lookup, tuned
 from suites.plan.dataset_plans import DatasetPlan, Selection
 from suites.plan.rows import Entry
+from suites.plan.skills import SKILLS
 from suites.plan.suite_lookup import MIXED, OWN
 from suites.runtime import isolation, machine
 from suites.store.manifests import DatasetSummary
@@ -112,9 +114,24 @@ def _with_data(
 def _suite(name: str, data: Dataset, asked: Experiment) -> Suite:
     """Return the data's suite. Where it is not a named set, that has the rows without a network."""
     task = TASKS[data.task]
-    if suite := suite_lookup.suite_of(name, asked):
+    suite = suite_lookup.suite_of(name, asked) or task.suite
+    if asked.like:  # its notes are about its own files and figures
+        _require_metric(asked, suite, data)
+        suite = dataclasses.replace(suite, notes=())
+    if name in catalogue.DATASETS or name in SKILLS:
         return suite
-    return task.suite if name in catalogue.DATASETS else task.suite_with_baselines()
+    return dataclasses.replace(suite, models=suite.models | plain_models(*task.baselines))
+
+
+def _require_metric(asked: Experiment, suite: Suite, data: Dataset) -> None:
+    """Refuse `--like` if that data set has numbers to predict and this has none, or the reverse."""
+    if not suite.metric or asked.metric:
+        return
+    if ("numbers" in METRICS[suite.metric].targets) != (data.target == "numbers"):
+        raise ValueError(
+            f"--like {asked.like} ranks by {suite.metric}, and {data.name} has {data.target} to "
+            "predict"
+        )
 
 
 def _built_in(name: str, asked: Experiment) -> Dataset:

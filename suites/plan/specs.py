@@ -72,6 +72,8 @@ def points(experiment: Experiment, suite: Suite, entry: Entry, data: Dataset) ->
         start = blank.changed(settings | of_data)
         changes = {keys[key]: value for key, value in asked.items()}
         forced = _forced_settings(experiment, entry, model)
+        if model and not model.stepped and asked.get("refit"):  # it has no epoch to keep
+            forced["keep"] = "last"
         spec = start.changed(changes | forced)
         swept = {recipes.shown(key): value for key, value in asked.items() if len(sweep[key]) > 1}
         spec = _labelled(spec, recipe, swept, TASKS[data.task].unused)

@@ -69,6 +69,16 @@ def unsearched(
         yield Note("unsearched_range", text, key)
 
 
+def nothing_to_search(entry: Entry, spec: Spec) -> Iterator[Note]:
+    """Note that a row keeps its settings, though the others are searched or tuned."""
+    if not spec.skip_reason:
+        text = (
+            f"{entry.name} has nothing to search or tune, so it keeps its settings: with --search, "
+            f"--range {entry.key}.OPTION=LOW..HIGH gives it a range"
+        )
+        yield Note("nothing_to_search", text, entry.name)
+
+
 def overlaps(spec: Spec, own_settings: Mapping[str, Any]) -> Iterator[Note]:
     """Note where a layer that is not built in has a keyword with a setting's name.
 

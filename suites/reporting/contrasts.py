@@ -80,12 +80,15 @@ def with_estimators(comparison: Comparison) -> str:
     best = f"{estimators[0].label} ({score_with_unit(comparison, estimators[0].mean)})"
     question = "Is a network worth it?"
     winners = [row for row in networks if all(against[row].ahead for against in gaps)]
+    if winners and (heuristic := _unbeaten_heuristic(comparison, winners)):
+        return f"{question} Not shown: no network is clearly better than {heuristic}."
     if winners:
+        winners = [row for row in winners if not _unbeaten_heuristic(comparison, [row])]
         verb = "is" if len(winners) == 1 else "are"
-        return (
-            f"{question} Yes: {labels_of(winners)} {verb} detectably better than every model "
-            f"without a network, of which the best is {best}."
-        )
+        others = f"all of {labels_of(estimators)}, of which the best is {best}"
+        if len(estimators) == 1:
+            others = f"{best}, which has none"
+        return f"{question} Yes: {labels_of(winners)} {verb} detectably better than {others}."
     if not any(all(against[row].tested for against in gaps) for row in networks):
         why = why_untested(comparison, [*networks, *estimators])
         return f"{question} Not shown: the best model without one is {best}, and {why}."
@@ -95,6 +98,19 @@ def with_estimators(comparison: Comparison) -> str:
     if any(gap.ahead for gap in gaps[0].values()):
         unbeaten = f"all of {labels_of(estimators)}, of which the best is {best}"
     return f"{question} Not shown: no network is detectably better than {unbeaten}."
+
+
+def _unbeaten_heuristic(comparison: Comparison, rows: list[ResultRow]) -> str:
+    """Name the best row that needs no training, unless one of these has its interval above it."""
+    sign = comparison.metric.sign
+    for name, score in comparison.trivial_scores.items():
+        if name == comparison.summary.constant_row:
+            continue
+        intervals = (comparison.interval(row.estimate) or [row.mean] for row in rows)
+        if any(all(sign * (end - score.mean) > 0 for end in ends) for ends in intervals):
+            break
+        return f"{name} ({score_with_unit(comparison, score.mean)}), which needs no training"
+    return ""
 
 
 def with_edgeless_model(comparison: Comparison) -> str:

@@ -43,9 +43,11 @@ def results(comparison: Comparison) -> Table:
     ]
     notes = [*legend.on_scores(comparison), *legend.on_networks(comparison)]
     if HEAD in columns:
+        has_trees = any(row.is_estimator and row.median("parameters") for row in comparison.rows)
+        of_trees = "; without a network, every number that was learned" if has_trees else ""
         notes.append(
-            "Head: every parameter outside the layers that are compared; of trees, their nodes. K: "
-            "the slices of S."
+            f"Head: every parameter outside the layers that are compared{of_trees}. K: the slices "
+            "of S."
         )
     notes += [*_notes_on_times(comparison), *legend.remarks(comparison)]
     return Table(comparison.title, columns, lines, notes)

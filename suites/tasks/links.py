@@ -86,8 +86,10 @@ class Links(Vertices):
         negative_rows = train[positions]
         self._negative_positions = torch.tensor(positions, device=device)
         self._split_negatives = torch.tensor(data.pairs[negative_rows], device=device)
-        # Held-out negatives are barred like held-out edges, so training can't tell the two apart.
-        barred = np.delete(data.pairs, negative_rows, 0)
+        # Held-out negatives are treated like held-out edges, so training can't tell the two apart.
+        # Hard ones are most of the near pairs, which it must learn from: then neither is barred.
+        known = train if data.hard_negatives else np.arange(len(data.pairs))
+        barred = data.pairs[np.setdiff1d(known, negative_rows)]
         barred_keys = np.sort(links.keys_of(barred.T, data.graph.num_vertices))
         self._barred_keys = torch.tensor(barred_keys, device=device)
         members = () if data.sides is None else sides.members(data.sides)

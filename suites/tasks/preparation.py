@@ -40,13 +40,15 @@ def posed(whole: Dataset, spec: Spec) -> Dataset:
     if settings.raw_features:
         data = data.unscaled()
     data = controls.apply(data, spec.control, spec.draw << 20 | spec.seed)
+    if "edge_noise" in spec.condition:  # moved bonds have no SMILES, so no point of the sweep does
+        data = replace(data, smiles=None)
     return transforms.with_edge_noise(data, spec.split, settings.edge_noise)
 
 
-def as_input(data: Dataset, spec: Spec, virtual_nodes: bool = True) -> Dataset:
-    """Take the last step, on a trial's own data or on new data."""
+def as_input(data: Dataset, spec: Spec, for_network: bool) -> Dataset:
+    """Take the last step, on a trial's own data or on new data. Only networks get virtual nodes."""
     settings = spec.settings.data
-    if not virtual_nodes:
+    if not for_network:
         settings = replace(settings, virtual_node=False)
     adds_nothing = settings.encoding == "none" and not settings.virtual_node
     if adds_nothing or "encoding" in TASKS[data.task].unused:

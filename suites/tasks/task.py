@@ -5,7 +5,6 @@ from __future__ import annotations
 import abc
 import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -15,7 +14,7 @@ from torch import Tensor, nn
 
 from suites.config.recipes import ADDED_INPUTS, Recipe
 from suites.config.spaces import Range
-from suites.config.suite import Suite, plain_models
+from suites.config.suite import Suite
 from suites.data import fitting
 from suites.data.dataset import Dataset, arc_types, is_weighted
 from suites.networks.batch import Batch, Layout
@@ -75,10 +74,6 @@ class Task(abc.ABC):
     rows_on_host: ClassVar[bool] = False
 
     # What is known before any trial
-
-    @classmethod
-    def suite_with_baselines(cls) -> Suite:
-        return replace(cls.suite, models=cls.suite.models | plain_models(*cls.baselines))
 
     @classmethod
     @abc.abstractmethod

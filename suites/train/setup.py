@@ -68,7 +68,7 @@ class Setup:
     @cached_property
     def inputs(self) -> Dataset:
         """That data with the encoding and the virtual nodes that the model is given."""
-        return preparation.as_input(self.data, self.spec, self.model.stepped)
+        return preparation.as_input(self.data, self.spec, for_network=self.model.stepped)
 
     @property
     def fitted(self) -> Fitted:

@@ -243,7 +243,7 @@ class StoredTrial:
 
     def as_input(self, data: Dataset) -> Dataset:
         """Return the data with the encoding and the virtual nodes that training had."""
-        return preparation.as_input(data, self.spec, self._model.stepped)
+        return preparation.as_input(data, self.spec, for_network=self._model.stepped)
 
     def task(self, data: Dataset) -> Task:
         """Return a task that feeds the network this data, with no labels."""

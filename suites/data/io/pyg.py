@@ -5,7 +5,7 @@ The arcs are PyG's: direction is kept, and the weights of a repeated arc add up.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -162,19 +162,22 @@ def _one_graph(data: Any, reading: Reading) -> Dataset:
     edge_attr = _arc_features(data, reading)
     typed = edge_attr is not None and data.edge_attr is None
     types = tuple(_edge_types(data, reading)) if typed else ()
-    given = _given_encodings(
-        {key: data[key] for key in encodings.ATTRIBUTES if key in data}, graph.num_vertices
-    )
+    given = _given_encodings(data.get, graph.num_vertices, reading)
     return replace(dataset, edge_attr=edge_attr, edge_types=types, ids=ids, given_encodings=given)
 
 
-def _given_encodings(attributes: Mapping[str, Any], vertices: int) -> dict[str, np.ndarray]:
+def _given_encodings(
+    attribute: Callable[[str], Any], vertices: int, reading: Reading
+) -> dict[str, np.ndarray]:
     """Return each encoding as dense float32, with a row for each vertex."""
     given = {}
-    for key, values in attributes.items():
-        if values is not None:
-            checked: Any = arrays.features(values, vertices, f"{NAME}.{key}")
-            given[key] = checked.toarray() if sp.issparse(checked) else checked
+    for key in encodings.ATTRIBUTES:
+        try:
+            if (values := attribute(key)) is not None:
+                checked: Any = arrays.features(values, vertices, f"{NAME}.{key}")
+                given[key] = checked.toarray() if sp.issparse(checked) else checked
+        except ValueError as error:
+            reading.warn("encoding_left_out", f"left out {key}, which is no encoding: {error}")
     return given
 
 
@@ -277,9 +280,7 @@ def _many_graphs(
         categories=_categories(x, "x", reading),
         arc_categories=arc_categories,
         integers=integers,
-        given_encodings=_given_encodings(
-            {key: _joined(graphs, key, sizes) for key in encodings.ATTRIBUTES}, count
-        ),
+        given_encodings=_given_encodings(lambda key: _joined(graphs, key, sizes), count, reading),
     )
 
 

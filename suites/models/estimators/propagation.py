@@ -13,7 +13,7 @@ from torch import Tensor
 
 from suites.config.recipes import CONDITIONS, OPTION
 from suites.config.spaces import Range
-from suites.data.dataset import Dataset
+from suites.data.dataset import Dataset, undirected
 from suites.models.estimators.base import LEAST_SHARE, Estimator, Fitting, logits
 from suites.models.model import Blueprint
 from suites.networks.parts import Trainable
@@ -25,6 +25,8 @@ from suites.tasks.task import Feed
 DEFAULTS = {"alpha": 0.9, "hops": 50}
 # A vertex that no label reaches gets the training mean, which has this weight everywhere.
 PRIOR_WEIGHT = 1e-12
+# A new graph has the same vertices if it has this share of so many of the old one's arcs.
+KEPT_ARCS, LEAST_SHARED = 1000, 0.5
 
 
 class Spreader(Trainable):
@@ -53,13 +55,16 @@ class Spreader(Trainable):
             "rows": torch.from_numpy(rows.copy()),
             "ids": [] if data.ids is None else data.ids[rows].astype(str).tolist(),
             "graph": data.graph.fingerprint,
+            "arcs": [] if data.ids is None else _some_arcs(data),
         }
 
     def _places(self, data: Dataset) -> np.ndarray:
         """Return each labelled vertex's number in this data, or −1."""
         if self.known["ids"] and data.ids is not None and len(set(data.ids)) == len(data.ids):
-            places = pd.Index(data.ids.astype(str)).get_indexer(self.known["ids"])
+            ids = pd.Index(data.ids.astype(str))
+            places = ids.get_indexer(self.known["ids"])
             if (places >= 0).any():
+                _require_same_vertices(data, ids, self.known["arcs"])
                 return np.asarray(places)
         elif data.graph.fingerprint == self.known["graph"]:
             return np.asarray(self.known["rows"])
@@ -87,6 +92,25 @@ class Spreader(Trainable):
         if self._target == "classes":
             means = np.log(means + LEAST_SHARE)
         return torch.from_numpy(logits(means) if self._target == "labels" else means)
+
+
+def _some_arcs(data: Dataset) -> list[list[str]]:
+    """Return the ids of the sources and of the targets of arcs from all over the graph."""
+    assert data.ids is not None
+    ends = data.graph.edge_index.numpy()
+    return list(data.ids[ends[:, :: ends.shape[1] // KEPT_ARCS + 1]].astype(str).tolist())
+
+
+def _require_same_vertices(data: Dataset, ids: pd.Index, arcs: list[list[str]]) -> None:
+    """Refuse a graph that only reuses the ids, as two that are numbered from 0 do."""
+    ends = np.stack([ids.get_indexer(side) for side in arcs])
+    ends = ends[:, (ends >= 0).all(0)]
+    if ends.size and (share := undirected(data)[ends[0], ends[1]].mean()) < LEAST_SHARED:
+        raise ValueError(
+            f"propagation spreads the training labels, and this graph has their ids but only "
+            f"{share:.0%} of the edges among them, so its vertices are others: predict with "
+            "another trial"
+        )
 
 
 class Propagation(Estimator):

@@ -156,6 +156,9 @@ class TabularModel(Estimator):
 
     def solve(self, network: Trainable, fitting: Fitting) -> int | None:
         assert isinstance(network, TablePredictor)
+        # A loss on hundreds of hard negatives for each edge would stop boosting at once.
+        if fitting.data.hard_negatives:
+            fitting = fitting._replace(validation=fitting.validation[:0])
         data, parts = fitting.data, (fitting.train, fitting.validation)
         table = FEATURES[network.features].of(data, np.concatenate(parts))
         training, validation = table[: len(fitting.train)], table[len(fitting.train) :]
@@ -180,10 +183,11 @@ class TabularModel(Estimator):
     def facts(self, blueprint: Blueprint, network: Trainable) -> NetworkFacts:
         assert isinstance(network, TablePredictor)
         features = FEATURES[network.features]
+        reads_graph = features.reads_edges or features.reads_smiles
         return NetworkFacts(
             f"{self.name}, on {features.description}",
             "estimator",
-            edgeless=not (features.reads_edges or features.reads_smiles),
+            edgeless=not (reads_graph or blueprint.layout.encodings),
             seeded=self.is_seeded,
         )
 

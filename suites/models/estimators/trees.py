@@ -72,7 +72,7 @@ class Boosting(_TreeModel):
         "min_samples_leaf": "2..40",
         "max_features": "0.1..1.0",
         "l2_regularization": "0.01..10.0",
-        **dict.fromkeys(("max_iter", "max_depth", "n_iter_no_change", "class_weight")),
+        **dict.fromkeys(("loss", "max_iter", "max_depth", "n_iter_no_change", "class_weight")),
     }
     # Each round has a tree for each class. Its cost is bounded by so many columns in all of them.
     MOST_CLASSES, COLUMNS_A_ROUND, FEWEST_COLUMNS = 200, 4096, 256

@@ -194,8 +194,8 @@ def test_molecules_get_fingerprints_and_new_smiles_are_predicted():
     assert predicted.predicted.tolist()[:2] == ["1", "0"]
     assert "can't read" in predicted.note[2]
 
-    noisy = plan(data, models="forest", edge_noise=0.5).specs[0]
-    assert Setup(noisy, data).layout.standard_features == "colours"
+    sweep = plan(data, models="forest", edge_noise=[0.0, 0.5]).specs
+    assert {Setup(spec, data).layout.standard_features for spec in sweep} == {"colours"}
 
 
 # Propagation
@@ -221,6 +221,9 @@ def test_propagation_finds_the_training_vertices_of_a_new_graph_by_their_ids():
         trained.predict(turned)
     turned.ids = data.ids[::-1].copy()
     torch.testing.assert_close(trained.predict(turned), trained.predict()[order])
+    turned.ids = np.random.default_rng(0).permutation(data.ids)
+    with pytest.raises(ValueError, match="its vertices are others"):
+        trained.predict(turned)
 
 
 # Any estimator
@@ -255,6 +258,20 @@ def test_an_estimator_in_a_file_takes_options_and_each_seed_is_another_fit():
     assert trials.test_score.nunique() == 4
 
 
+def test_an_estimator_with_nothing_to_search_gets_a_note():
+    notes = plan(communities(), models="gcn,bayes=sklearn:GaussianNB", search=2).notes
+    assert [note.subject for note in notes if note.code == "nothing_to_search"] == ["bayes"]
+
+
+def test_an_estimator_is_refitted_whatever_epoch_the_networks_keep():
+    assert plan(communities(), models="boosting", refit=True).specs[0].settings["refit"]
+
+
+def test_a_recipe_for_numbers_is_refused_on_classes():
+    with pytest.raises(ValueError, match="--like zinc ranks by mae"):
+        plan(communities(), like="zinc")
+
+
 def test_a_regressor_is_skipped_on_classes():
     (row,) = suites.compare(pyg_data(), Ridge(), **QUICK).itertuples()
     assert (row.status, "regressor" in row.reason) == ("skipped", True)
@@ -270,6 +287,7 @@ def test_a_regressor_is_skipped_on_classes():
         (communities(), {"task": "link"}, {"boosting", "forest"}),
         (images(), {}, {"boosting", "forest"}),
         (generated.compounds("toy", None, 20), {}, {"boosting", "forest"}),
+        (communities(), {"like": "cora"}, {"boosting", "forest", "propagation"}),
         (communities(), {"models": "gcn"}, set()),
         (None, {"datasets": "digits_500"}, set()),
     ],

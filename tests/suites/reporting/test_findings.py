@@ -194,3 +194,23 @@ def test_data_sets_and_recipes_are_never_pooled_but_a_sweep_is_one_table():
         "citeseer, paper recipe": ["gcn"],
         "cora, matched recipe": ["gcn width=8", "gcn width=16"],
     }
+
+
+@pytest.mark.parametrize(
+    ("network", "trees", "heuristic", "answer"),
+    [
+        (HIGH, LOW, 0.5, "Yes: gcn is detectably better than boosting"),
+        (LOW, HIGH, 0.5, "No: every network is detectably worse than boosting"),
+        (HIGH, HIGH, 0.5, "Not shown: no network is detectably better than boosting"),
+        (HIGH, LOW, 0.99, "Not shown: no network is clearly better than Adamic–Adar (99.00%)"),
+        (HIGH[:1], LOW[:1], 0.5, "Not shown: the best model without one is boosting"),
+    ],
+)
+def test_a_network_is_worth_it_only_if_it_beats_all_that_has_none(
+    network, trees, heuristic, answer
+):
+    records = seeds("gcn", network) + seeds(
+        "boosting", trees, network=NetworkFacts(kind="estimator")
+    )
+    comparison = compared(records, trivial={"Adamic–Adar": [{"test_accuracy": heuristic}]})
+    assert f"Is a network worth it? {answer}" in made_up.finding(comparison)

@@ -13,6 +13,8 @@ from suites.core.metrics import METRICS
 from suites.data import hard_negatives, links
 from suites.reporting.report import Report
 from suites.store.results import Results
+from suites.train import trial
+from suites.train.setup import Setup
 from tests.suites.toys import communities, plan, pyg_data
 from unified import Graph
 
@@ -31,12 +33,27 @@ def test_each_held_out_edge_has_its_own_negatives_which_share_an_end_and_are_no_
     hard, easy = split_of(whole), split_of(whole, hard=False)
     assert hard.graph.fingerprint == easy.graph.fingerprint
     real = set(map(tuple, whole.graph.edge_index.T.tolist()))
-    trained_on = set(map(tuple, hard.pairs[hard.split(0).train].tolist()))
     for edge, *negatives in pools_of(hard):
         pairs = set(map(tuple, np.array(negatives).tolist()))
         assert tuple(edge) in real
         assert [sum(end in pair for pair in pairs) for end in edge] == [15, 15]
-        assert not pairs & (real | trained_on)
+        assert not pairs & real
+
+
+def test_training_draws_held_out_edges_and_hard_negatives_as_often_as_other_pairs():
+    planned = plan(communities(60), models="gcn", task="link", negatives="hard")
+    setup = Setup(planned.specs[0], planned.datasets[planned.specs[0].dataset])
+    data, task = setup.data, setup.task()
+    held = np.concatenate(data.split(0)[1:])
+    assert task._are_allowed(torch.tensor(data.pairs[held])).all()
+    assert not task._are_allowed(data.graph.edge_index.T).any()
+
+
+def test_boosting_is_not_stopped_by_the_share_of_hard_negatives():
+    data = communities(150)
+    spec = plan(data, models="boosting", task="link", negatives="hard").specs[0]
+    network = trial.solved(Setup(spec, links.as_link_task(data)))[0]
+    assert len(network.predictors[0].roots) == 100
 
 
 def test_the_best_pair_under_each_heuristic_of_the_training_graph_is_among_them():

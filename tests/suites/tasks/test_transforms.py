@@ -142,6 +142,34 @@ def test_an_encoding_of_unknown_kind_is_left_out_of_link_prediction():
     assert setups(data, task="link")[0].layout.inputs == 6
 
 
+def test_an_encoding_of_unknown_kind_gives_no_control_the_real_graph():
+    data = load.in_memory(pyg_data(pe=torch.randn(60, 2)))
+    given = {s.spec.control: s.inputs.features[:, 6:].any() for s in setups(data, controls=True)}
+    assert given == {"": True, "no-edges": False, "rewired": False, "shuffled": False}
+    with pytest.raises(ValueError, match="pe can't be computed again"):
+        plan(data, models="gcn", edge_noise=0.1)
+
+
+@pytest.mark.parametrize("values", [torch.full((60, 2), torch.nan), torch.ones(7, 2)])
+def test_a_pe_that_is_no_encoding_is_left_out_with_a_warning(values):
+    data = load.in_memory(pyg_data(pe=values))
+    assert not data.given_encodings
+    assert "encoding_left_out" in {note.code for note in data.notes if note.warning}
+
+
+def test_a_network_with_an_encoding_is_not_one_without_edges():
+    suites.compare(pyg_data(), "fc", out="out", encoding=["none", "rwse"], controls=True, **QUICK)
+    records = list(Results(suites.api.Path("out")).records())
+    by_encoding = [(r.spec.settings["encoding"], r.network.edgeless) for r in records]
+    assert sorted(by_encoding) == [("none", True)] + [("rwse", False)] * 4
+
+
+@pytest.mark.parametrize("key", ["label_rate", "edge_noise"])
+def test_a_search_may_not_choose_the_problem(key):
+    with pytest.raises(ValueError, match="sweep a list"):
+        plan(communities(), models="gcn", search=4, ranges={key: "0.5..0.9"})
+
+
 @pytest.mark.parametrize("attribute", encodings.ATTRIBUTES)
 def test_an_encoding_that_the_data_has_is_used_unless_it_is_turned_off(attribute):
     values = torch.randn(60, 2)

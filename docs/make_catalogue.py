@@ -45,7 +45,8 @@ KINDS = (
 )
 ON_VERTICES = """\
 Under the default recipe, each layer is
-[within 15 points of GCN on Cora](../reports/citation/atlas.md), except for these, which can't be:
+[within 15 points of GCN on Cora](../reports/recipes.md#layers-with-their-own-settings), except
+for these, which can't be:
 
 - `fc`, which on vertices is `linear`, sees no edges, and a paper's own words tell too little.
 - `conv` needs vertices on a regular grid, so it is skipped.

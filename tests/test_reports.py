@@ -6,15 +6,13 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
 import pandas as pd
 import pytest
 
-from reports.ledger import make as ledger
 from reports.memory.measure import Size
+from reports.scripts import ledger
 from reports.start.measure import Command
 from suites.data import catalogue
-from suites.data.dataset import Dataset, Split
 from tests.suites import toys
 from unified import Graph
 
@@ -50,9 +48,7 @@ SCRIPTS = {
         {"VERTICES": 400, "PAIRS": 2_000},
         "| gcn | ",
     ),
-    "ledger.make": ("--out OUT", {}, "## Not yet reproduced"),
-    "mnist.coarsenings": ("--seeds 1 --epochs 1", {}, "\n| 0 | "),
-    "mnist.dead_maps": ("--seeds 1", {"STEPS": 1, "IMAGES": 10}, "| Quiet start | 2.3"),
+    "scripts.ledger": ("--out OUT", {}, "## Not yet reproduced"),
     "relations.make": ("--out OUT", {"graphs": lambda: {"A": Graph.grid(3, 5)}}, "`gcn` | 1 |"),
     "start.measure": (
         f"{ROOT} --rounds 1",
@@ -89,12 +85,6 @@ def test_no_script_is_left_out():
     assert scripts == {*SCRIPTS, *OF_THE_GPU_CHECK, "accelerate.layers"}
 
 
-def few_images():
-    x, rows = np.random.default_rng(0).random((30, 784), np.float32), np.arange(30)
-    split, classes = Split(*np.split(rows, 3)), tuple("0123456789")
-    return Dataset("mnist", "signal", Graph.grid(28, 28), x, rows % 10, classes, (split,), (28, 28))
-
-
 @pytest.mark.parametrize(
     "name",
     [pytest.param(name, marks=pytest.mark.system) if name in SYSTEM else name for name in SCRIPTS],
@@ -106,14 +96,13 @@ def test_a_script_runs(name, tmp_path, monkeypatch, capsys):
         monkeypatch.setattr(script, constant, value)
     words = [str(out) if word == "OUT" else word for word in flags.split()]
     monkeypatch.setattr(sys, "argv", [name, *words])
-    with mock.patch.object(catalogue, "load", return_value=few_images()):
-        script.main()
+    script.main()
     assert expected in (out.read_text("utf-8") if "OUT" in flags else capsys.readouterr().out)
 
 
 def test_the_ledger_is_current_and_has_every_published_figure():
-    page = (ROOT / "reports/ledger/README.md").read_text("utf-8")
-    assert page == ledger.page(ledger.read()), "run python -m reports.ledger.make"
+    page = (ROOT / "reports/ledger.md").read_text("utf-8")
+    assert page == ledger.page(ledger.read()), "run python -m reports.scripts.ledger"
     assert page.count("\n| `") == len(list(ledger.figures()))
 
 

@@ -24,7 +24,7 @@ VERTEX = {"heads": 4, "input_dropout": 0.2, "weight_decay": 5e-4}
 # is too deep for a few labels. A skip carries the features past the layer, and a norm makes their
 # scale irrelevant. Such a network is soon overconfident, so its loss is no guide to the best epoch.
 _RESIDUAL = {"residual": True, "norm": "layer", "keep": "score"}
-# On vertices, by layer. All were chosen on validation data: see reports/citation/atlas.md.
+# On vertices, by layer. All were chosen on validation data: see reports/recipes.md.
 VERTEX_BY_LAYER: dict[str, Settings] = {
     **dict.fromkeys(("agnn", "nnconv", "gin", "gatedgraph", "gine", "gatedgcn"), _RESIDUAL),
     # The steps of these two are slow, so they stop once they no longer gain.

@@ -8,7 +8,7 @@ from suites.config.defaults import SIGNAL, SIGNAL_MODELS
 from suites.config.suite import Settings, Suite, SuiteModel, plain_models
 
 DEFFERRARD = "Defferrard et al. 2016"
-# The rate was chosen on validation data: see reports/digits.
+# The rate was chosen on validation data: see reports/recipes.md.
 DIGITS = Suite({**SIGNAL, "rate": 0.03}, SIGNAL_MODELS)
 
 
@@ -48,7 +48,7 @@ MNIST = Suite(
         **plain_models("gcn", "gat", "tagcn"),
     },
     seeds=1,
-    # Chosen on validation images: see reports/mnist.
+    # Chosen on validation images: see reports/recipes.md.
     variants={"glorot": {"start": "glorot"}},
     notes=(
         "With the paper's start, many of a deep network's feature maps die in its first steps, and "

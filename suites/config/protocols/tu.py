@@ -14,7 +14,7 @@ def _tu_model(layer: str, *figures: float, source: str = ERRICA) -> SuiteModel:
     return SuiteModel(layer, published={source: dict(zip(datasets, figures, strict=False))})
 
 
-# The pool was chosen on validation data: see reports/graphs.
+# The pool was chosen on validation data: see reports/recipes.md.
 TU = Suite(
     {**GRAPH, "depth": 4, "pool": "sum", "batch": 128, "rate": 0.01, "rate_decay": 0.95},
     {

@@ -7,7 +7,6 @@ from typing import Any
 from suites.config.suite import Settings, Tuned
 
 LUO = "Luo et al. 2024"
-# See reports/fair.
 SEARCHED = "our search of 12 trials"
 _CLASSIC = {"block": "classic", "raw_features": True, "heads": 1, "keep": "score"}
 
@@ -25,21 +24,21 @@ def _on_minesweeper(depth: int) -> Settings:
 # Luo et al.'s graphs get loops, which GCN and GAT add by themselves.
 _SAGE, _GAT = {"loops": True}, {"bias": False}
 OF_LAYER: dict[str, Settings] = {"sage": _SAGE, "gat": _GAT}
-# By data set and layer. Luo et al.'s figures on the citation graphs are from another split than
-# ours, and so are left out.
+# By data set and layer: see reports/recipes.md. Luo et al.'s figures on the citation graphs are
+# from another split than ours, and so are left out.
 CITATION = {
     "cora": {
         "gcn": Tuned(LUO, _on_citations(3, 512, 5e-4, 0.7)),
-        "sage": Tuned(LUO, _on_citations(3, 256, 5e-4, 0.7), _SAGE),
-        "gat": Tuned(LUO, _on_citations(3, 512, 5e-4, 0.2, skip=True), _GAT),
         "linear": Tuned(SEARCHED, _on_citations(2, 256, 5e-4, 0.7, skip=True, rate=0.012)),
-        "chebnet": Tuned(SEARCHED, _on_citations(3, 512, 5e-4, 0.7), {"terms": 3}),
-        "tagcn": Tuned(SEARCHED, _on_citations(3, 512, 5e-4, 0.7), {"hops": 2}),
+        "sage": Tuned(LUO, _on_citations(3, 256, 5e-4, 0.7), _SAGE, paper_wins=True),
+        "gat": Tuned(LUO, _on_citations(3, 512, 5e-4, 0.2, skip=True), _GAT, paper_wins=True),
+        "chebnet": Tuned(SEARCHED, _on_citations(3, 512, 5e-4, 0.7), {"terms": 3}, paper_wins=True),
+        "tagcn": Tuned(SEARCHED, _on_citations(3, 512, 5e-4, 0.7), {"hops": 2}, paper_wins=True),
     },
     "citeseer": {
-        "gcn": Tuned(LUO, _on_citations(2, 512, 0.01, 0.5)),
-        "sage": Tuned(LUO, _on_citations(3, 512, 0.01, 0.2), _SAGE),
-        "gat": Tuned(LUO, _on_citations(3, 256, 0.01, 0.5, skip=True), _GAT),
+        "gcn": Tuned(LUO, _on_citations(2, 512, 0.01, 0.5), paper_wins=True),
+        "sage": Tuned(LUO, _on_citations(3, 512, 0.01, 0.2), _SAGE, paper_wins=True),
+        "gat": Tuned(LUO, _on_citations(3, 256, 0.01, 0.5, skip=True), _GAT, paper_wins=True),
         "linear": Tuned(SEARCHED, _on_citations(1, 128, 0.01, 0.22, rate=0.0086)),
         "chebnet": Tuned(SEARCHED, _on_citations(2, 512, 0.01, 0.5), {"terms": 3}),
         "tagcn": Tuned(

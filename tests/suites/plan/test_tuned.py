@@ -35,11 +35,6 @@ def planned(monkeypatch):
         ("minesweeper", "sage", (15, 64, 0.01, 0, 0.2, "batch", True, 2000)),
         ("minesweeper", "gat", (15, 64, 0.01, 0, 0.2, "batch", True, 2000)),
         ("cora", "gcn", (3, 512, 0.001, 5e-4, 0.7, "none", False, 500)),
-        ("cora", "sage", (3, 256, 0.001, 5e-4, 0.7, "none", False, 500)),
-        ("cora", "gat", (3, 512, 0.001, 5e-4, 0.2, "none", True, 500)),
-        ("citeseer", "gcn", (2, 512, 0.001, 0.01, 0.5, "none", False, 500)),
-        ("citeseer", "sage", (3, 512, 0.001, 0.01, 0.2, "none", False, 500)),
-        ("citeseer", "gat", (3, 256, 0.001, 0.01, 0.5, "none", True, 500)),
     ],
 )
 def test_the_papers_settings_owe_nothing_to_the_suites(planned, dataset, model, row):
@@ -52,6 +47,13 @@ def test_the_papers_settings_owe_nothing_to_the_suites(planned, dataset, model, 
         "heads": 1, "keep": "score", "bias": model != "gat", "loops": model == "sage",
     }.items()  # fmt: skip
     assert origins(result) == {model: tuned.LUO}
+
+
+@pytest.mark.parametrize(("dataset", "model"), [("cora", "gat"), ("citeseer", "gcn")])
+def test_the_papers_recipe_stands_where_it_won_on_validation_data(planned, dataset, model):
+    result = planned(dataset, model)
+    assert result.specs[0].settings == plan(datasets=dataset, models=model).specs[0].settings
+    assert tuned.LUO not in origins(result)[model]
 
 
 def test_other_rows_inherit_gcns_skeleton_and_say_so(planned):

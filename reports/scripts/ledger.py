@@ -1,6 +1,6 @@
 """Write the ledger: every published figure that thetasx knows, beside ours.
 
-`--add FOLDER --minutes N` first takes the scores of that folder's last command into results.csv.
+`--add FOLDER --minutes N` first takes the scores of that folder's last command into ledger.csv.
 """
 
 from __future__ import annotations
@@ -22,8 +22,8 @@ from suites.reporting.report import Report
 from suites.store import experiment_files
 from suites.store.results import Results
 
-FOLDER = Path(__file__).parent
-RESULTS = FOLDER / "results.csv"
+FOLDER = Path(__file__).parents[1]
+RESULTS = FOLDER / "measured/ledger.csv"
 KEY = ["dataset", "task", "model", "recipe"]
 # These flags say where files lie, and change no score.
 PLACES = ("--out", "--data-dir")
@@ -31,10 +31,10 @@ PLACES = ("--out", "--data-dir")
 INTRODUCTION = """\
 # The ledger
 
-Here is every published figure that thetasx knows, beside what thetasx gets. `python -m \
-reports.ledger.make` writes this page from the data sets' entries and from
-[results.csv](results.csv). [The notes](notes.md) have our targets, what lies behind each miss, and
-how our own recipes were chosen.
+Here is every published figure that thetasx knows, beside what thetasx gets. [Behind the
+ledger](recipes.md) has our targets, what is known about each gap, and how our own recipes were
+chosen. `python -m reports.scripts.ledger` writes this page from the data sets' entries and from
+[our scores](measured/ledger.csv).
 
 Ours is the mean ± sd on the test rows, over the seeds and splits that are named. The gap is ours
 less theirs, and an error such as MAE is better when it is lower. Scores other than errors are in
@@ -68,7 +68,7 @@ def figures() -> Iterator[Figure]:
 
 
 def measured(folder: Path, minutes: int, commit: str) -> Iterator[dict[str, Any]]:
-    """Yield a line of results.csv for each row of a folder that lost no trial."""
+    """Yield a line of ledger.csv for each row of a folder that lost no trial."""
     report = Report(Results(folder))
     if report.warning:
         raise SystemExit(f"{folder}: {report.warning}")
@@ -124,7 +124,7 @@ def _reproduced(figure: Figure, ours: Any, command: int) -> list[str]:
         repeats += f" on {ours['splits']} splits"
     data, *names = _names(figure)
     if ours["copy"]:
-        data += f", as [{ours['copy']}](notes.md#zinc)"
+        data += f", as [{ours['copy']}](recipes.md#zinc)"
     published = metric.shown(figure.score)
     return [
         data,
@@ -187,7 +187,7 @@ def main() -> None:
     parser.add_argument("--add", type=Path, metavar="FOLDER")
     parser.add_argument("--minutes", type=int, help="the core-minutes that its command took")
     parser.add_argument("--commit", help="the one that it ran at (default: HEAD)")
-    parser.add_argument("--out", type=Path, default=FOLDER / "README.md")
+    parser.add_argument("--out", type=Path, default=FOLDER / "ledger.md")
     options = parser.parse_args()
     if options.add:
         if not options.minutes:

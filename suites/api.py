@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import tempfile
 import warnings
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import torch
 
-from suites.config import assignments, model_names
+from suites.config import assignments, model_names, parts
 from suites.config.experiments import Experiment
 from suites.config.recipes import FOR_LAYER, OPTION
 from suites.config.requests import Request
@@ -20,7 +21,8 @@ from suites.data import origins
 from suites.data.dataset import Dataset
 from suites.data.io.load import in_memory
 from suites.data.io.reading import Reading
-from suites.execute.sweep import Sweep
+from suites.data.io.splits import part_of
+from suites.execute.sweep import Sweep, sweeps_of
 from suites.models import pickled_code, registry
 from suites.plan import planner, suite_lookup
 from suites.reporting import output, trials
@@ -47,14 +49,15 @@ def compare(
     **settings: Any,
 ) -> pd.DataFrame:
     """Check and train the models on a PyG `Data`, on a list or a `Dataset` of graphs, or on
-    built-in data sets given by their names.
+    built-in data sets given by their names. A dict, as in `{"towns": towns, "roads": roads}`, gives
+    several of your own, each with its name.
 
     The result has one row for each trial, with the columns of `results.csv`. A model is anything
     that `--models` takes, a class, or a function that returns a module: a layer or a whole
     network. It may also be an estimator of scikit-learn's. A dict names the rows.
     `settings` are the keys of an experiment file, as in `seeds=5, width=[16, 64],
-    task="link", mine={"eps": [0.1, 0.5]}`. The records and the report are kept only if `out` names
-    a folder, and `thetasx sync` logs them to MLflow.
+    task="link", mine={"eps": [0.1, 0.5]}` or `parts=[{"label_rate": [0.1, 1.0]}]`. The records and
+    the report are kept only if `out` names a folder, and `thetasx sync` logs them to MLflow.
 
     A `Data` has `edge_index` or `adj_t`, `y`, and perhaps `x`, `edge_weight`, `edge_attr`,
     `edge_type` (of up to 256 types), `ids`, an encoding such as `pe`, and a split such as
@@ -66,33 +69,45 @@ def compare(
     With `out`, a class or function is pickled with the code that it refers to, and its trials are
     reused while that stays the same. One that can't be pickled trains, but is never reused.
     """
-    by_name = _names_datasets(data)
-    entries, presets = _entries(models)
     assignments.require_shallow(settings)
     if out:
         Results(Path(out)).require_writable()
     missing = tuple(map(str, np.atleast_1d(settings.pop("missing", []))))
-    keys = _plain(settings) | {"models": entries}
-    if by_name:
-        keys["datasets"] = data
-    experiment = _with_presets(Experiment().changed(keys, _option_text), presets)
+    further = parts.taken_from(settings)
+    by_name = _names_datasets(data)
     if by_name and missing:
         raise ValueError("missing is for your own data")
-    own_data = None if by_name else _read(data, experiment, missing)
+    first = _experiment(Experiment(), settings | {"models": models})
+    if by_name:
+        first = first.changed({"datasets": data})
+    plans = []
+    for experiment in [first, *(_experiment(first, part) for part in further)]:
+        own_data = [] if by_name else _read(data, experiment, missing)
+        plans.append(planner.plan(experiment, *own_data))
 
-    plan = planner.plan(experiment, own_data)
-    for note in plan.notes:
+    notes = list(dict.fromkeys(note for plan in plans for note in plan.notes))
+    for note in notes:
         if note.warning:
             warnings.warn(f"{note.dataset}: {note.text}", stacklevel=2)
     if out:
-        records = _run_and_keep(plan, Results(Path(out)), store_data=not by_name)
+        records = _run_and_keep(plans, Results(Path(out)), store_data=not by_name)
     else:
         with tempfile.TemporaryDirectory() as folder:
-            records = Sweep(plan, Results(Path(folder))).run()
-    table = trials.frame(records, plan.searched)
-    table.attrs["notes"] = list(map(str, plan.notes))
-    table.attrs["trivial"] = {name: summary.trivial for name, summary in plan.summaries.items()}
+            records = _run(sweeps_of(plans, Results(Path(folder))))
+    table = trials.frame(records, [key for plan in plans for key in plan.searched])
+    summaries = {name: summary for plan in plans for name, summary in plan.summaries.items()}
+    table.attrs["notes"] = list(map(str, notes))
+    table.attrs["trivial"] = {name: summary.trivial for name, summary in summaries.items()}
     return table
+
+
+def _experiment(start: Experiment, settings: Mapping[str, Any]) -> Experiment:
+    """Change an experiment by these keywords, among which the `models` may be objects."""
+    keys = _plain({key: value for key, value in settings.items() if key != "models"})
+    presets: Presets = {}
+    if "models" in settings:
+        keys["models"], presets = _entries(settings["models"])
+    return _with_presets(parts.changed(start, keys, _option_text), presets)
 
 
 def _names_datasets(data: Any) -> bool:
@@ -102,20 +117,41 @@ def _names_datasets(data: Any) -> bool:
     return isinstance(data, str)
 
 
-def _read(data: Any, experiment: Experiment, missing: tuple[str, ...]) -> Dataset:
-    request = Request(target=experiment.target or None, missing=missing)
-    return in_memory(data, Reading(request, for_links=experiment.task == "link"), experiment.task)
+def _read(data: Any, experiment: Experiment, missing: tuple[str, ...]) -> list[Dataset]:
+    """Read one data set, or each of a dict by its name. A dict of a split's parts is one."""
+
+    def read(graphs: Any) -> Dataset:
+        request = Request(target=experiment.target or None, missing=missing)
+        reading = Reading(request, for_links=experiment.task == "link")
+        return in_memory(graphs, reading, experiment.task)
+
+    if not isinstance(data, Mapping) or any(part_of(name) is not None for name in data) or not data:
+        return [read(data)]
+    datasets = []
+    for name, graphs in data.items():
+        if not (isinstance(name, str) and name.strip()):
+            raise ValueError(f"a data set's name is text, got {name!r}")
+        try:
+            datasets.append(dataclasses.replace(read(graphs), name=name))
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from error
+    return datasets
 
 
-def _run_and_keep(plan: planner.Plan, results: Results, store_data: bool) -> list[Record]:
+def _run(sweeps: list[Sweep]) -> list[Record]:
+    """Return the record of each trial once, though several parts may ask for it."""
+    return list({record.trial_id: record for sweep in sweeps for record in sweep.run()}.values())
+
+
+def _run_and_keep(plans: list[planner.Plan], results: Results, store_data: bool) -> list[Record]:
     """Run the trials and write the report. Data from memory is stored too, for `load`."""
     results.folder.mkdir(parents=True, exist_ok=True)
     if store_data:
-        for fingerprint in {spec.data for spec in plan.specs}:
-            origins.store_copy(results.folder / "data", fingerprint, *plan.datasets.values())
-    sweep = Sweep(plan, results)
-    records = sweep.run()
-    with sweep.reporting():
+        for data in (data for plan in plans for data in plan.datasets.values()):
+            origins.store_copy(results.folder / "data", data.fingerprint, data)
+    sweeps = sweeps_of(plans, results)
+    records = _run(sweeps)
+    with sweeps[-1].reporting():
         output.write(Report(results))
     return records
 

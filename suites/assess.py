@@ -7,6 +7,7 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import sys
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -181,6 +182,7 @@ def execute(options: argparse.Namespace) -> int:
         against=study.assessed["model"],
         assessed=study.assessed | {"mismatch": mismatch},
         directory=str(Path.cwd()),
+        started=time.time(),
     )
     status = job.report(sweep)
     has_failed = not subject.whole and study.assessed["soundness"]["failed"]

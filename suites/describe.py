@@ -75,60 +75,38 @@ def facts(data: Dataset) -> dict[str, Any]:
     import scipy.sparse as sp
     from scipy.sparse.csgraph import connected_components
 
+    from suites.data import statistics
     from suites.data.dataset import NO_LABEL, strata
-    from suites.data.links import keys_of
 
-    graph, labels = data.graph, data.labels
-    count = graph.num_vertices
+    graph, labels, edges = data.graph, data.labels, statistics.distinct_edges(data)
     weights = [float(end) for end in graph.weight.aminmax()] if graph.num_arcs else None
-    ends = graph.edge_index.cpu().numpy().astype(np.int32)
-    apart = ends[0] != ends[1]
-    keys = keys_of(ends, count)
-    del ends
-    keys = keys[apart]
-    keys.sort()
-    is_first = np.ones(len(keys), bool)
-    is_first[1:] = keys[1:] != keys[:-1]
-    keys = keys[is_first]
-    lower, higher = (end.astype(np.int32) for end in np.divmod(keys, count))
-    del keys
-    pairs = sp.csr_array((np.ones(len(lower)), (lower, higher)), shape=(count, count))
+    pairs = sp.csr_array((np.ones(edges.shape[1]), tuple(edges)), shape=(graph.num_vertices,) * 2)
     components, component = connected_components(pairs, directed=False)
     del pairs
     labelled, of_classes = strata(labels) != NO_LABEL, data.target == "classes"
-    homophily = None
-    if data.task == "vertex" and of_classes:
-        both = labelled[lower] & labelled[higher]
-        alike = labels[lower[both]] == labels[higher[both]]
-        homophily = float(alike.mean()) if both.any() else None
     classes = data.classes if of_classes else ()
     sizes = np.bincount(labels[labelled], minlength=len(classes)).tolist() if classes else []
     return {
         "name": data.name,
         "task": data.task,
-        "vertices": count,
-        "edges": len(lower),
+        **statistics.sizes(data, edges),
         "arcs": graph.num_arcs,
         "directed": not graph.is_undirected,
         "weights": weights,
-        "loops": int(np.sum(~apart)),
+        "loops": int((graph.edge_index[0] == graph.edge_index[1]).sum()),
         "isolated": int(np.sum(np.bincount(component) == 1)),
         "components": int(components),
-        "samples": {"signal": len(labels), "draw": len(labels) // count}.get(data.task),
         "shape": data.shape,
-        "features": int(data.features.shape[1]),
         "classes": len(classes),
         "class_sizes": dict(zip(classes, sizes, strict=True)),
         "unlabelled": int(np.sum(~labelled)),
-        "homophily": homophily,
+        "homophily": statistics.homophily(data, edges),
         "splits": [
             {part: len(rows) for part, rows in split._asdict().items()}
             for split in _given_splits(data)
         ],
         "notes": [str(note) for note in (*data.notes, *_doubts(data))],
         "target": data.target,
-        "graphs": len(labels) if data.task == "graph" else None,
-        "edge_features": None if data.edge_attr is None else data.edge_attr.shape[1],
         "outputs": _outputs(data) if data.target in ("numbers", "labels") else {},
     }
 

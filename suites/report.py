@@ -19,6 +19,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="to draw a user's layer afresh, run its code from the records",
     )
+    add("--all", action="store_true", help="join every command that was run in the folder")
     add(
         "--manifest",
         type=Path,
@@ -29,6 +30,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
+    if options.all and options.manifest:
+        raise ValueError("--all joins every command, and --manifest names one: give either")
     folder = options.folder or options.out
     if options.manifest and not folder:
         folder = options.manifest.absolute().parent
@@ -42,7 +45,8 @@ def execute(options: argparse.Namespace) -> int:
     from suites.reporting import output
     from suites.reporting.report import Report
 
-    print(output.write(Report(results, options.against), trusted=options.trust_layers))
+    report = Report(results, options.against, joins_all=options.all)
+    print(output.write(report, trusted=options.trust_layers))
     print(f"\nReport: {results.folder / 'report.html'}")
     return 0
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from suites import cli
 from suites.cli import flags, jobs
 from suites.config import assignments, experiments, fields
+from suites.config.experiments import Experiment
 from suites.plan import folders, suite_lookup
 from suites.store import experiment_files
 from suites.store.results import Results
@@ -62,23 +63,25 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_own_data(parser)
 
 
-def _experiment(options: argparse.Namespace) -> experiments.Experiment:
-    start = experiment_files.read(options.config) if options.config else experiments.Experiment()
+def _experiment(start: Experiment, options: argparse.Namespace) -> Experiment:
     experiment = flags.experiment(start, options)
     for text in options.range:
         experiment = experiment.changed({"ranges": assignments.assignment(text, "--range")})
+    suite_lookup.check(experiment)
     return experiment
 
 
 @contextlib.contextmanager
-def _planned(options: argparse.Namespace) -> Iterator[tuple[Plan, Runner]]:
-    """Yield the plan and what runs it. All that needs no torch is checked before that is loaded."""
-    experiment = _experiment(options)
-    suite_lookup.check(experiment)
+def _planned(options: argparse.Namespace) -> Iterator[tuple[list[Plan], Runner | None]]:
+    """Yield each part's plan, and the cluster that runs them, if there is one.
+
+    All that needs no torch is checked before that is loaded.
+    """
+    starts = experiment_files.read(options.config) if options.config else [Experiment()]
+    asked = [_experiment(start, options) for start in starts]
     if options.workers and options.workers > MAX_WORKERS:
         raise ValueError(f"--workers is {options.workers:,}, and the limit is {MAX_WORKERS:,}")
-    jobs.prepare(options, experiment.models)
-    from suites.execute.runner import Local
+    jobs.prepare(options, [model for experiment in asked for model in experiment.models])
     from suites.plan import planner
 
     if options.config:  # it may be that of a call to suites.compare
@@ -88,30 +91,34 @@ def _planned(options: argparse.Namespace) -> Iterator[tuple[Plan, Runner]]:
     if options.workers or options.ray is not None:
         from suites.execute import cluster
 
-        with cluster.planned(experiment, options.workers, options.ray) as plan_and_runner:
-            yield plan_and_runner
+        with cluster.planned(asked, options.workers, options.ray) as plans_and_runner:
+            yield plans_and_runner
     else:
-        yield planner.plan(experiment), Local()
+        yield [planner.plan(experiment) for experiment in asked], None
 
 
 def execute(options: argparse.Namespace) -> int:
-    with _planned(options) as (plan, runner):
-        return _train_and_report(options, plan, runner)
+    with _planned(options) as (plans, runner):
+        return _train_and_report(options, plans, runner)
 
 
-def _train_and_report(options: argparse.Namespace, plan: Plan, runner: Runner) -> int:
-    from suites.execute.sweep import Sweep
+def _train_and_report(options: argparse.Namespace, plans: list[Plan], runner: Runner | None) -> int:
+    from suites.execute.sweep import sweeps_of
     from suites.train.equivalence import Mismatch
 
-    name = folders.data_name(plan.experiment, list(plan.datasets))
-    results = Results(options.out or folders.default(name, plan.experiment))
-    job = jobs.Job("run", options, results, plan.experiment.suite)
-    sweep = Sweep(plan, results, runner=runner)
-    try:
-        job.train(sweep)
-    except Mismatch as error:
-        print(f"Nothing was trained, because {error}", file=sys.stderr)
-        return jobs.MISMATCH
+    first = plans[0]
+    name = folders.data_name(first.experiment, list(first.datasets))
+    results = Results(options.out or folders.default(name, first.experiment))
+    job = jobs.Job("run", options, results, first.experiment.suite)
+    for number, sweep in enumerate(sweeps_of(plans, results, runner), 1):
+        if len(plans) > 1:
+            print(f"Part {number} of {len(plans)}", file=sys.stderr)
+        try:
+            job.train(sweep)
+        except Mismatch as error:
+            nothing = "Nothing more" if number > 1 else "Nothing"
+            print(f"{nothing} was trained, because {error}", file=sys.stderr)
+            return jobs.MISMATCH
     has_suites_models = not (options.models or options.config) or options.models == ["all"]
     return job.report(sweep, ATLAS_HINT if has_suites_models else "")
 

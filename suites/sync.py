@@ -39,7 +39,7 @@ def synced(options: argparse.Namespace) -> tuple[str, Logged]:
     from suites.reporting.report import Report
     from suites.tracking import summary
 
-    report = Report(results)
+    report = Report(results, joins_all=results.joined_mark.exists())
     if _report_is_stale(results):
         output.write(report, trusted=False)
 

@@ -72,7 +72,7 @@ def measured(folder: Path, minutes: int, commit: str) -> Iterator[dict[str, Any]
     report = Report(Results(folder))
     if report.warning:
         raise SystemExit(f"{folder}: {report.warning}")
-    experiment = experiment_files.from_toml(report.manifest.config, folder / "experiment.toml")
+    (experiment,) = experiment_files.from_toml(report.manifest.config, folder / "experiment.toml")
     for comparison in report.on_data:
         if comparison.part != "test" or comparison.condition:
             continue

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from suites.config import model_names
+from suites.core.notes import Note
 from suites.runtime import isolation
 from suites.store.manifests import Manifest
 from suites.store.records import Record
@@ -52,13 +53,16 @@ class Job:
         self.uri, self.experiment = stores.shareable(uri), options.experiment
         self.results, self._tracker = results, None
         self._records: list[Record] = []
+        self._printed: set[Note] = set()
         if not options.no_tracking:
             self._tracker = SafeTracker(uri, results.folder, suite, options.experiment)
 
     def train(self, sweep: Sweep) -> Manifest:
         """Print the plan's notes, run its trials and log each. Return the sweep's manifest."""
         for note in sweep.plan.notes:
-            print(note, file=sys.stderr)
+            if note not in self._printed:
+                print(note, file=sys.stderr)
+        self._printed.update(sweep.plan.notes)
         if self._tracker:
             sweep.log = self._tracker.log
         try:
@@ -75,6 +79,7 @@ class Job:
         from suites.reporting.report import Report
 
         folder, tracker = self.results.folder, self._tracker
+        quoted = shlex.quote(str(folder))
         with sweep.reporting():
             report = Report(self.results)
             print(output.write(report))
@@ -84,13 +89,17 @@ class Job:
         if hint:
             print(hint)
         print(f"Report: {folder / 'report.html'}")
+        shown = set(report.manifest.trials)
+        if any(not shown.issuperset(other.trials) for other in self.results.commands()):
+            print(f"With the earlier commands: python -m suites.report --all --out {quoted}")
         next_command = "dashboard" if tracker and tracker.is_working else "sync"
-        print(f"MLflow: python -m suites.{next_command} --out {shlex.quote(str(folder))}")
+        print(f"MLflow: python -m suites.{next_command} --out {quoted}")
         is_unfinished = any(record.status in ("failed", "diverged") for record in self._records)
         return UNFINISHED if is_unfinished else 0
 
 
-def _summary(records: list[Record]) -> str:
+def _summary(of_every_part: list[Record]) -> str:
+    records = {record.trial_id: record for record in of_every_part}.values()
     counts = collections.Counter(record.status for record in records)
     causes = collections.Counter(
         f"{record.spec.model} on {record.spec.dataset}: {record.reason}"

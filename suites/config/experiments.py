@@ -163,6 +163,18 @@ class Experiment:
         """Return the values to sweep for this model, by key."""
         return {name: _as_list(value) for name, value in _for_model(model, self.settings).items()}
 
+    def shared_settings(self) -> dict[str, list[Any]]:
+        """Return what it asks of every row, beyond the recipe. A condition is part of the data."""
+        shared = {key: getattr(self, key) for key in ("like", "budget", "search", "tune")}
+        asked = {key: [value] for key, value in shared.items() if value} | self.settings_for("")
+        asked |= {RANGES + key: _as_list(span) for key, span in self.ranges_for("").items()}
+        return {key: values for key, values in asked.items() if key not in NO_RANGE}
+
+    def row_settings(self, model: str) -> dict[str, list[Any]]:
+        """Return what it asks of this row alone, by the names that a report has."""
+        own = self.model_tables().get(model, {})
+        return {recipes.shown(key): _as_list(own[key]) for key in own if key not in NO_RANGE}
+
     def ranges_for(self, model: str) -> dict[str, spaces.Range]:
         return _for_model(model, self.ranges)
 

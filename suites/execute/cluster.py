@@ -8,7 +8,7 @@ import logging
 import math
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -30,9 +30,13 @@ LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 @contextlib.contextmanager
 def planned(
-    experiment: Experiment, workers: int | None, address: str | None
-) -> Iterator[tuple[Plan, Workers]]:
-    """Yield the plan and its runner, on the cluster at `address` or else on one of our own."""
+    experiments: Sequence[Experiment], workers: int | None, address: str | None
+) -> Iterator[tuple[list[Plan], Workers]]:
+    """Yield the plans and their runner, on the cluster at `address` or else on one of our own.
+
+    They all get the first one's device and threads.
+    """
+    experiment = experiments[0]
     if experiment.device not in DEVICES:
         raise ValueError(
             f"with Ray, the device is {', '.join(DEVICES)}, not {experiment.device!r}: "
@@ -64,7 +68,8 @@ def planned(
         if not runner.room(threads, device):
             needed = f"{threads} CPU(s) and a GPU" if device == "cuda" else f"{threads} CPU(s)"
             raise ValueError(f"a trial needs {needed}, and no node of the cluster has that much")
-        yield planner.plan(dataclasses.replace(experiment, threads=threads), device=device), runner
+        asked = (dataclasses.replace(each, threads=threads) for each in experiments)
+        yield [planner.plan(each, device=device) for each in asked], runner
     finally:
         ray.shutdown()
 

@@ -6,7 +6,8 @@ import collections
 import contextlib
 import dataclasses
 import sys
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from suites.config.spec import Spec
@@ -32,6 +33,7 @@ class Sweep:
     """One plan on one results folder.
 
     `log` gets each record of the plan once it is on disk, also those of an earlier run.
+    `parts` are all the plans of its command, in order, and that `started` at this time.
     """
 
     def __init__(
@@ -40,8 +42,11 @@ class Sweep:
         results: Results,
         log: Callable[[Record], None] = lambda record: None,
         runner: Runner | None = None,
+        parts: Sequence[Plan] = (),
+        started: float = 0.0,
     ) -> None:
         self.plan, self.results, self.log = plan, results, log
+        self._parts, self._started = parts or [plan], started or time.time()
         self.runner = runner or Local()
         self._checks = EquivalenceChecks(self.runner, plan.datasets)
         self._stacker = Stacker(plan.experiment.stack, plan.datasets)
@@ -112,7 +117,7 @@ class Sweep:
     def _manifest(
         self, trials: list[str], grouped: set[str], command: str, tracking_uri: str, experiment: str
     ) -> Manifest:
-        plan = self.plan
+        plan, experiments = self.plan, [part.experiment for part in self._parts]
         return Manifest(
             suite=plan.experiment.suite,
             command=command,
@@ -127,7 +132,10 @@ class Sweep:
             tracking_uri=tracking_uri,
             experiment=experiment,
             directory=str(Path.cwd()) if command else "",
-            config="" if self._data_is_in_memory else experiment_files.as_toml(plan.experiment),
+            config="" if self._data_is_in_memory else experiment_files.as_toml(*experiments),
+            started=self._started,
+            part=[part is plan for part in self._parts].index(True),
+            parts=len(self._parts),
         )
 
     @property
@@ -166,3 +174,9 @@ class Sweep:
                     units.save(self.results.folder, fingerprint, part, split, scored)
                 grouped.update(spec.problem for spec in trials)
         return grouped
+
+
+def sweeps_of(plans: Sequence[Plan], results: Results, runner: Runner | None = None) -> list[Sweep]:
+    """Return a sweep for each part of one command."""
+    started = time.time()
+    return [Sweep(plan, results, runner=runner, parts=plans, started=started) for plan in plans]

@@ -26,10 +26,10 @@ DRAWS_PER_CANDIDATE = 10
 
 
 class Search(NamedTuple):
-    """The candidates, with the recipe's own first, and the keys in which they may differ."""
+    """The candidates, with the recipe's own first, and the ranges in which they may differ."""
 
     candidates: list[DryRunResult]
-    keys: list[str]
+    ranges: dict[str, Range]
 
 
 def for_search(
@@ -60,16 +60,16 @@ def for_search(
         candidates.setdefault(spec, tried._replace(spec=spec))
         searched |= values.keys() - unused_keys
     if list(candidates) == [own.spec]:  # there is nothing to vary
-        return Search([], [])
-    return Search(list(candidates.values()), [key for key in space if key in searched])
+        return Search([], {})
+    return Search(list(candidates.values()), {key: space[key] for key in space if key in searched})
 
 
 def _against_paper(point: Point, own: DryRunResult, dry_run: DryRun) -> Search:
     """Hold borrowed tuned settings against the paper's, so that they are never the weaker."""
     if point.paper is None or own.spec.skip_reason:
-        return Search([], [])
+        return Search([], {})
     paper = dry_run(dataclasses.replace(point.paper, metric=own.spec.metric))
-    return Search([] if paper.spec.skip_reason else [own, paper], [])
+    return Search([] if paper.spec.skip_reason else [own, paper], {})
 
 
 def _space(
@@ -107,13 +107,18 @@ def tuned_keys(experiment: Experiment, point: Point, own: DryRunResult) -> dict[
     return {key: target for key, target in keys.items() if target not in unused}
 
 
+def tuning_ranges(spec: Spec, keys: Mapping[str, str]) -> dict[str, Range]:
+    """Return the range of each of the `tuned_keys`."""
+    around = spaces.around(spec.settings.training.rate)
+    if not keys.keys() <= around.keys():
+        around = registry.model_of(spec).search_ranges({})
+    return {key: around[key] for key in keys}
+
+
 def for_tuning(spec: Spec, keys: Mapping[str, str], count: int) -> list[Spec]:
     """Return up to `count` specs to tune over: this one first, and then draws around it."""
     if not keys:
         return []
-    around = spaces.around(spec.settings.training.rate)
-    if not keys.keys() <= around.keys():
-        around = registry.model_of(spec).search_ranges({})
-    draws = itertools.islice(spaces.points({key: around[key] for key in keys}), count - 1)
+    draws = itertools.islice(spaces.points(tuning_ranges(spec, keys)), count - 1)
     others = [spec.changed({keys[key]: value for key, value in draw.items()}) for draw in draws]
     return list(dict.fromkeys([spec, *others]))

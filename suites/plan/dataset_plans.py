@@ -6,18 +6,19 @@ import collections
 import dataclasses
 import itertools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
 from suites.config import recipes
 from suites.config.experiments import Experiment
 from suites.config.recipes import DataSettings, Recipe
+from suites.config.spaces import Range
 from suites.config.spec import Spec
 from suites.config.suite import Suite
 from suites.core.messages import listed
 from suites.core.notes import Note
-from suites.data import catalogue
+from suites.data import catalogue, statistics
 from suites.data.dataset import Dataset
 from suites.networks.pyg_layers import NETWORK_SIZES, passes_messages
 from suites.plan import budgets, candidates, specs, trivial_scores, tuned, unused_settings
@@ -41,7 +42,8 @@ class Selection(NamedTuple):
 class DatasetPlan:
     """The trials on one data set, to which rows are added one by one.
 
-    It stops listing trials once it has more than `room`.
+    It stops listing trials once it has more than `room`. One that `is_one_of_several` of different
+    kinds uses the splits that it has, where more were asked for.
     """
 
     def __init__(
@@ -51,6 +53,7 @@ class DatasetPlan:
         data: Dataset,
         worker: isolation.Worker,
         room: int,
+        is_one_of_several: bool,
     ) -> None:
         self.experiment, self.suite, self.data, self._room = experiment, suite, data, room
         self.specs: list[Spec] = []
@@ -63,16 +66,18 @@ class DatasetPlan:
         self._splits = experiment.splits or suite.splits
         if experiment.suite == MIXED:
             self._notes += tuned.suite_notes(experiment, suite)
-            if self._splits > len(data.stored_splits) > 0:
-                self._splits = len(data.stored_splits)
-                text = f"it comes with {self._splits} split(s), all used"
-                self._notes.append(Note("fewer_splits", text))
+        if is_one_of_several and self._splits > len(data.stored_splits) > 0:
+            self._splits = len(data.stored_splits)
+            text = f"it comes with {self._splits} split(s), all used"
+            self._notes.append(Note("fewer_splits", text))
         self._dataset = catalogue.spelled(experiment.like) or data.name
         self._notes += tuned.borrowing_notes(experiment, suite, self._dataset)
         # By `Spec.problem`, since a condition changes what the trivial rows score.
         self._surveys: dict[str, trivial_scores.Survey] = {}
         self._published: dict[str, list[Published]] = {}
         self._origins: dict[str, dict[str, Origin]] = {}
+        self._row_settings: dict[str, dict[str, list[Any]]] = {}
+        self._ranges: dict[str, dict[str, Range]] = {}
         # Each row's name and, for each of its points, the user's keys that do nothing there.
         self._set_in_vain: list[tuple[str, list[dict[str, str]]]] = []
         self._width_finders: list[budgets.WidthFinder] = []
@@ -82,6 +87,7 @@ class DatasetPlan:
     def add(self, entry: Entry) -> None:
         """Plan a row's trials, or raise a ValueError if it was asked for wrongly."""
         self._set_in_vain.append((entry.name, []))
+        self._row_settings[entry.name] = self.experiment.row_settings(entry.key)
         for point in self._points(entry):
             if len(self.specs) <= self._room:
                 self._add_point(entry, point)
@@ -121,7 +127,11 @@ class DatasetPlan:
         selection = Selection([tried.spec for tried in search.candidates], tuned_keys)
         if selection.candidates or tuned_keys:
             self.selections |= dict.fromkeys(trials, selection)
-        self.searched += map(recipes.shown, [*search.keys, *tuned_keys.values()])
+        self.searched += map(recipes.shown, [*search.ranges, *tuned_keys.values()])
+        # A search may change the rate around which tuning draws, so its own range comes first.
+        ranges = candidates.tuning_ranges(own.spec, tuned_keys) | search.ranges
+        if ranges:
+            self._ranges[entry.name] = {recipes.shown(key): span for key, span in ranges.items()}
 
         origins = self._origins.setdefault(own.spec.recipe_label, {})
         origins[entry.name] = _origin(point.origin, selection, experiment)
@@ -129,7 +139,7 @@ class DatasetPlan:
             self._notes += unused_settings.nothing_to_search(entry, own.spec)
         if own.finder:
             self._width_finders.append(own.finder)
-        self._note_unused_settings(entry, point, own, search.keys)
+        self._note_unused_settings(entry, point, own, list(search.ranges))
 
     def _note_unused_settings(
         self, entry: Entry, point: Point, own: DryRunResult, searched: list[str]
@@ -171,6 +181,8 @@ class DatasetPlan:
     def summaries(self) -> dict[str, DatasetSummary]:
         """Return a summary for each problem. No published figure is of one with a condition."""
         problems = dict.fromkeys(spec.problem for spec in self.specs) or self._surveys
+        sizes = statistics.for_a_paper(self.data, self.experiment.test)
+        sizes["is_own"] = self.experiment.suite == OWN
         return {
             problem: DatasetSummary(
                 qualifier=TASKS[self.data.task].qualifier,
@@ -180,6 +192,11 @@ class DatasetPlan:
                 constant_row=self._surveys[problem].constant_row,
                 published=self._published if problem == self.data.name else {},
                 origins=self._origins,
+                fingerprint=self.data.fingerprint,
+                shared_settings=self.experiment.shared_settings(),
+                row_settings=self._row_settings,
+                ranges=self._ranges,
+                statistics=sizes,
             )
             for problem in problems
         }

@@ -26,7 +26,7 @@ def default(name: str, experiment: Experiment) -> Path:
     """Return runs/NAME or, if that holds results of other data, the folder of `hashed`."""
     plain, with_hash = RUNS / _safe(name), hashed(name, experiment)
     with contextlib.suppress(ValueError):  # it has no experiment yet
-        if _data(experiment_files.read(plain / "experiment.toml")) != _data(experiment):
+        if _data(experiment_files.read(plain / "experiment.toml")[0]) != _data(experiment):
             return with_hash
     return with_hash if with_hash.exists() else plain
 

@@ -49,14 +49,15 @@ class Plan:
     unbuilt: list[Spec]
 
 
-def plan(asked: Experiment, own: Dataset | None = None, device: str = "") -> Plan:
+def plan(asked: Experiment, *own: Dataset | None, device: str = "") -> Plan:
     """Plan an experiment. `own` is the user's data, if it is already in memory.
 
     A `device` is that of a cluster, which this machine need not have.
     """
-    suite_lookup.check(asked, in_memory=own is not None)
+    in_memory = [data for data in own if data is not None]
+    suite_lookup.check(asked, in_memory=bool(in_memory))
     asked = dataclasses.replace(asked, device=device or machine.choose_device(asked.device))
-    asked, datasets, suites = _with_data(asked, own)
+    asked, datasets, suites = _with_data(asked, in_memory)
     suite_lookup.require_recipes(asked.recipe, suites, asked.suite == MIXED)
     suite_lookup.require_size(asked, suites.values())
 
@@ -66,10 +67,11 @@ def plan(asked: Experiment, own: Dataset | None = None, device: str = "") -> Pla
     experiment = _resolved(asked, every_entry, list(suites.values()), problems)
 
     plans: list[DatasetPlan] = []
+    is_mixed = asked.suite == MIXED or len(in_memory) > 1
     with isolation.Worker() as worker:
         for name, data in datasets.items():
             room = suite_lookup.MAX_TRIALS - sum(len(part.specs) for part in plans)
-            plans.append(DatasetPlan(experiment, suites[name], data, worker, room))
+            plans.append(DatasetPlan(experiment, suites[name], data, worker, room, is_mixed))
             for entry in entries[name]:
                 with problems.collecting(entry.key, label=entry.name):
                     plans[-1].add(entry)
@@ -94,17 +96,16 @@ def plan(asked: Experiment, own: Dataset | None = None, device: str = "") -> Pla
 
 
 def _with_data(
-    asked: Experiment, own: Dataset | None
+    asked: Experiment, own: list[Dataset]
 ) -> tuple[Experiment, dict[str, Dataset], dict[str, Suite]]:
     """Load the data. Return the experiment with its names filled in, the data, and their suites."""
     if asked.data or own:
         if asked.data and asked.target:
             asked = dataclasses.replace(asked, data=asked.data | {"target": asked.target})
-        data = as_task(own or load.files(asked.data, asked.task), asked.task)
-        asked = dataclasses.replace(
-            asked, suite=OWN, splits=asked.splits or len(data.stored_splits)
-        )
-        return asked, {data.name: data}, {data.name: _suite(OWN, data, asked)}
+        read = [as_task(data, asked.task) for data in own or [load.files(asked.data, asked.task)]]
+        asked = dataclasses.replace(asked, suite=OWN)
+        suites = {data.name: _suite(OWN, data, asked) for data in read}
+        return asked, {data.name: data for data in read}, suites
     suite_name, names = suite_lookup.built_in_data(asked)
     datasets = {name: _built_in(name, asked) for name in names}
     suites = {name: _suite(name, data, asked) for name, data in datasets.items()}
@@ -118,6 +119,8 @@ def _suite(name: str, data: Dataset, asked: Experiment) -> Suite:
     if asked.like:  # its notes are about its own files and figures
         _require_metric(asked, suite, data)
         suite = dataclasses.replace(suite, notes=())
+    if name == OWN and data.stored_splits:
+        suite = dataclasses.replace(suite, splits=len(data.stored_splits))
     if name in catalogue.DATASETS or name in SKILLS:
         return suite
     return dataclasses.replace(suite, models=suite.models | plain_models(*task.baselines))

@@ -26,7 +26,7 @@ def heat_map(skill_map: SkillMap) -> Chart:
         text = ABSENT if np.isnan(score) else f"{score:.2f}"
         ink = "white" if score > 0.6 else "0.1"
         ax.text(x, y, text, ha="center", va="center", color=ink, in_layout=False)
-    ax.set_xticks(range(len(skills)), skills)
+    ax.set_xticks(range(len(skills)), skills, rotation=30)
     ax.set_yticks(range(len(names)), list(map(plotting.short, names)))
     ax.tick_params(length=0, labeltop=True, labelbottom=len(names) > 20, labelsize=7.5)
     ax.grid(False)

@@ -12,7 +12,6 @@ from suites.core.messages import counted, listed
 from suites.reporting import cells, legend
 from suites.reporting.comparison import Comparison
 from suites.reporting.grid import MODEL, Column, Line, Table
-from suites.reporting.rows import ResultRow
 from suites.reporting.wording import sentence
 from suites.store.records import Record
 
@@ -32,7 +31,7 @@ def settings(comparison: Comparison) -> Table | None:
         *(key for key in SETTINGS if key in used),
         *(key for key in used if key not in SETTINGS),
     ]
-    values = {key: [_setting(row, key) for row in rows] for key in keys}
+    values = {key: [row.setting(key) for row in rows] for key in keys}
     varied = {key: texts for key, texts in values.items() if len(set(texts)) > 1}
     lines = [
         Line([row.label, *(texts[n] for texts in varied.values())]) for n, row in enumerate(rows)
@@ -43,18 +42,6 @@ def settings(comparison: Comparison) -> Table | None:
         notes.append("An empty cell is a setting that does nothing for that model.")
     notes += legend.descriptions(on_real_graph)
     return Table(f"{comparison.title}: settings", [MODEL, *map(Column, varied)], lines, notes)
-
-
-def _setting(row: ResultRow, key: str) -> str:
-    """Write a setting's value. Tuning gives each split its own, so it may be a range or a list."""
-
-    def spelled(value: Any) -> str:
-        return f"{value:.3g}" if isinstance(value, float) else str(value)
-
-    values = dict.fromkeys(record.settings[key] for record in row.records if key in record.settings)
-    if values and all(type(value) in (int, float) for value in values):
-        return " to ".join(dict.fromkeys([spelled(min(values)), spelled(max(values))]))
-    return ", ".join(map(spelled, values))
 
 
 def equivalence(comparisons: Sequence[Comparison]) -> Table | None:

@@ -44,20 +44,20 @@ def _protocol(comparisons: Sequence[Comparison]) -> str:
         name = comparison.dataset
         if several_recipes:
             name += f" ({comparison.protocol})"
-        by_repeats[_repeats(comparison)].append(name)
-        by_origins[_origins(comparison)].append(name)
+        by_repeats[repeats(comparison)].append(name)
+        by_origins[origins(comparison)].append(name)
 
     parts = listed(dict.fromkeys(comparison.part for comparison in comparisons))
-    text = f"Mean ± sd on {parts} data, over {_with_datasets(by_repeats)}."
+    text = f"Mean ± sd on {parts} data, over {with_datasets(by_repeats)}."
     networks = [row for comparison in scored for row in comparison.ranked if row.is_network]
     if networks:
         when = dict.fromkeys(SCORED_WHEN[row.spec.settings.training.keep] for row in networks)
         text += f" Networks are scored {' or '.join(when)}."
-        text += f" Settings are from {_with_datasets(by_origins)}."
-    return " ".join([text, *_tuning(comparisons)])
+        text += f" Settings are from {with_datasets(by_origins)}."
+    return " ".join([text, *tuning(comparisons)])
 
 
-def _with_datasets(datasets_by_phrase: dict[str, list[str]]) -> str:
+def with_datasets(datasets_by_phrase: dict[str, list[str]]) -> str:
     """Join the phrases. If they differ, each is followed by the data sets that it holds for."""
     if len(datasets_by_phrase) == 1:
         return next(iter(datasets_by_phrase))
@@ -66,14 +66,19 @@ def _with_datasets(datasets_by_phrase: dict[str, list[str]]) -> str:
     )
 
 
-def _repeats(comparison: Comparison) -> str:
+def repeats(comparison: Comparison) -> str:
     trials = {trial for row in comparison.ranked for trial in row.scores}
     splits = len({split for split, _ in trials})
-    seeds = counted(len({seed for _, seed in trials}), "seed")
+    counts = [len({seed for _, seed in row.scores}) for row in comparison.ranked]
+    seeds = counted(max(counts), "seed")
+    seeded = [row for row in comparison.ranked if row.is_network and not row.lost]
+    fewest = min((len({seed for _, seed in row.scores}) for row in seeded), default=max(counts))
+    if fewest < max(counts):
+        seeds = f"{fewest} to {seeds}"
     return f"{splits} splits with {seeds} each" if splits > 1 else f"{seeds} on one split"
 
 
-def _origins(comparison: Comparison) -> str:
+def origins(comparison: Comparison) -> str:
     """Say where the networks' settings came from."""
     by_origin = collections.defaultdict(list)
     for row in comparison.ranked:
@@ -85,7 +90,7 @@ def _origins(comparison: Comparison) -> str:
     return ", ".join(f"{origin} for {listed(models)}" for origin, models in by_origin.items())
 
 
-def _tuning(comparisons: Sequence[Comparison]) -> list[str]:
+def tuning(comparisons: Sequence[Comparison]) -> list[str]:
     searched = any(
         comparison.origin(row).searched for comparison in comparisons for row in comparison.ranked
     )
@@ -111,7 +116,7 @@ def _networks(comparisons: Sequence[Comparison]) -> str:
         claims.append("For every network, a pair's score is the inner product of its embeddings.")
     if any(row.network.kind in ("layer", "outside", "module") for row in rows):
         subject = "Each other network" if whole else "Each network"
-        claims.append(f"{subject} is the named layer inside a skeleton of ours.")
+        claims.append(f"{subject} is the named layer inside a common architecture.")
     if estimators := dict.fromkeys(row.name for row in rows if row.is_estimator):
         claims.append(f"Without a network: {listed(estimators)}.")
     if any(row.network.wrapped for row in rows):

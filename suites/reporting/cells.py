@@ -6,10 +6,10 @@ import collections
 import math
 from collections.abc import Iterable
 
-from suites.core.messages import counted
+from suites.core.messages import counted, listed
 from suites.core.metrics import Metric
 from suites.reporting.comparison import Comparison
-from suites.reporting.grid import DETECTED
+from suites.reporting.grid import CAPTURED, DETECTED, SHARED
 from suites.reporting.rows import ResultRow
 from suites.reporting.statistics import Estimate
 from suites.reporting.verdicts import Gap
@@ -103,3 +103,22 @@ def hardware(record: Record) -> str:
         return f"GPU: {record.environment.get('gpu', 'unnamed')}"
     threads = counted(record.spec.threads, "thread")
     return f"CPU: {record.environment.get('cpu', 'unnamed')}, using {threads}"
+
+
+def machines(records: Iterable[Record]) -> str:
+    """Say what the trials ran on. Of several machines, say which models ran on each."""
+    models = collections.defaultdict(list)
+    for record in records:
+        models[hardware(record)].append(record.spec.model)
+    return "; ".join(
+        f"{machine}, for {listed(dict.fromkeys(names))}" if len(models) > 1 else machine
+        for machine, names in models.items()
+    )
+
+
+def time(row: ResultRow, times: dict[bool, float], metric: str) -> str:
+    """Write the times, which are by whether they were captured. They were stored as `metric`."""
+    text = " / ".join(
+        milliseconds(time) + (CAPTURED if captured else "") for captured, time in times.items()
+    )
+    return text + SHARED if text and row.shared_hardware(metric) else text

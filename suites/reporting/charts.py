@@ -1,4 +1,4 @@
-"""The charts of one comparison, and among them those of its scores and its gaps."""
+"""A report's charts, and among them those of a comparison's scores and gaps."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 from matplotlib.axes import Axes
 
-from suites.reporting import costs, curves, methods, plotting, sweeps
+from suites.reporting import costs, curves, methods, panels, plotting, smoothing, sweeps
 from suites.reporting.comparison import Comparison
+from suites.reporting.paper.section import PaperSection
 from suites.reporting.plotting import ACCENT, GREY, INK, MAX_ROWS, Chart, Style
 from suites.reporting.wording import UNDETECTED
 
@@ -19,9 +20,17 @@ UNDETECTED_GAP: Style = {"marker": "o", "color": INK, "markerfacecolor": "white"
 
 def charts(comparison: Comparison) -> Iterator[Chart]:
     """Draw each chart that this comparison has the data for."""
-    for draw in (differences, sweeps.chart, scores, costs.bars, costs.against_score, curves.chart):
+    for draw in (differences, scores, costs.bars, curves.chart):
         if chart := draw(comparison):
             yield chart
+
+
+def across(section: PaperSection) -> Iterator[Chart]:
+    """Draw the charts of all the comparisons together, which are those for a paper."""
+    styles = panels.model_styles([*section.main, *section.on_data])
+    yield from sweeps.charts(section.on_data, styles)
+    yield from filter(None, [smoothing.chart(section.main, section.on_data, styles)])
+    yield from costs.against_score(section.main, styles)
 
 
 def scores(comparison: Comparison) -> Chart | None:

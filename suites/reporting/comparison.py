@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from suites.config.spec import label_of
+from suites.config.spec import Spec, label_of
 from suites.core.metrics import Metric
 from suites.core.notes import Note
 from suites.reporting import scoring, selection, statistics, verdicts
@@ -33,7 +33,8 @@ class Comparison:
     it. `summary` and `against` are the manifest's, and `notes` are its notes for this data set.
 
     Each trial is in one of the `rows`. `chosen` maps each point of a sweep to the row that competes
-    for its model, which may be a further one, made of the trials that each split chose.
+    for its model, which may be a further one, made of the trials that each split chose. Where
+    commands are joined, `terms` are what tells this one's from the others', such as its `epochs`.
     """
 
     dataset: str
@@ -47,6 +48,7 @@ class Comparison:
     other_metrics: tuple[Metric, ...] = ()
     against: str = ""
     chosen: dict[ResultRow, ResultRow] = field(default_factory=dict)
+    terms: dict[str, str] = field(default_factory=dict)
 
     # What was run
 
@@ -61,14 +63,27 @@ class Comparison:
 
     @property
     def protocol(self) -> str:
-        """The recipe with the condition, such as "paper label_rate=0.5"."""
-        return f"{self.recipe} {label_of(self.condition)}".strip()
+        """The recipe with the terms and the condition, such as "paper label_rate=0.5"."""
+        return f"{self.recipe} {label_of(self.terms | self.condition)}".strip()
+
+    @property
+    def swept_terms(self) -> set[str]:
+        """Those of the `terms` that are a list of values, among which its rows chose."""
+        return {
+            key for row in self.rows for key in row.spec.point if self.terms.get(key, "")[:1] == "["
+        }
+
+    def protocol_of(self, row: ResultRow) -> str:
+        """Return the protocol with the row's point of a sweep, unless each split chose its own."""
+        return f"{self.protocol} {'' if row.points else row.point_label}".strip()
 
     @property
     def title(self) -> str:
         data = " of ".join(filter(None, [self.summary.qualifier, self.dataset]))
         condition = f" with {label_of(self.condition)}" if self.condition else ""
         title = f"{data}{condition}, {self.recipe} recipe"
+        if self.terms:
+            title += f" with {label_of(self.terms)}"
         return f"{title}, on PyG's layers" if self.rows[0].is_on_pyg else title
 
     @property
@@ -87,7 +102,7 @@ class Comparison:
 
     @property
     def device(self) -> str:
-        """Where the steps were timed: "CPU" or "GPU". One command trains on one kind."""
+        """Where the steps were timed: "CPU" or "GPU". Joined commands may have used both."""
         timed = [record for record in self.records if "step_ms" in record.metrics]
         return " and ".join(sorted({DEVICES[record.spec.device] for record in timed}))
 
@@ -119,6 +134,12 @@ class Comparison:
     def ranked(self) -> list[ResultRow]:
         """The `scored` rows that compete. Of a sweep, only the chosen point does."""
         return [row for row in self.scored if self.chosen.get(row, row) is row]
+
+    @cached_property
+    def in_given_order(self) -> list[ResultRow]:
+        """The `ranked` rows, in the order in which their models were asked for."""
+        places = {model: n for n, model in enumerate(dict.fromkeys(row.model for row in self.rows))}
+        return sorted(self.ranked, key=lambda row: places[row.model])
 
     @cached_property
     def ordered(self) -> list[ResultRow]:
@@ -243,14 +264,18 @@ def _network(row: ResultRow) -> tuple[Any, ...]:
     return row.spec.layer, row.spec.options, row.spec.settings["network"], row.point_label
 
 
+def table_of(spec: Spec) -> tuple[str, str, str, bool]:
+    """Return what the trials of one command have in common if they share a table."""
+    return spec.problem, spec.recipe, spec.implementation, spec.test
+
+
 def compare(
     records: Iterable[Record], manifest: Manifest, results: Results | None = None
 ) -> list[Comparison]:
     """Gather the records by problem and recipe. `results` is the folder of their predictions."""
     groups = collections.defaultdict(list)
     for record in {record.trial_id: record for record in records}.values():
-        spec = record.spec
-        groups[spec.problem, spec.recipe, spec.implementation, spec.test].append(record)
+        groups[table_of(record.spec)].append(record)
     return [_comparison(group, manifest, results) for group in groups.values()]
 
 

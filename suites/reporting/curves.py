@@ -31,7 +31,7 @@ def chart(comparison: Comparison) -> Chart | None:
             panels[name] = curves
     if not panels:
         return None
-    figure = Figure((WIDTH, 2.5), layout="constrained")
+    figure = Figure((WIDTH, 1.9), layout="constrained")
     axes = figure.subplots(1, len(panels), squeeze=False)[0]
     for ax, (name, curves) in zip(axes, panels.items(), strict=True):
         label, scale = labels_and_scales[name]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.util
 import io
 import warnings
@@ -36,12 +37,14 @@ class Saved(NamedTuple):
     stem: str
     svg: bytes
     caption: str
+    subject: str = ""
+    is_wide: bool = True
 
 
 class Figures(NamedTuple):
     """A report's figures: its charts, and a picture of each layer's S.
 
-    `charts` are by comparison or ranking, or under "abilities", and then by name.
+    `charts` are by comparison or ranking, or under "abilities" or "paper", and then by name.
     """
 
     charts: dict[Comparison | Ranking | str, dict[str, Saved]]
@@ -79,6 +82,7 @@ def _charts(folder: Path, report: Report) -> dict[Comparison | Ranking | str, di
         if response := report.manifest.assessed.get("portrait", {}).get("response"):
             of_abilities.append(abilities.response(response))
         saved["abilities"] = _save_charts(folder, "skills", of_abilities)
+        saved["paper"] = _save_charts(folder, "all", charts.across(report.for_paper))
         for section in report.sections:
             comparison = section.comparison
             saved[comparison] = _save_charts(folder, section.stem, charts.charts(comparison))
@@ -88,9 +92,13 @@ def _charts(folder: Path, report: Report) -> dict[Comparison | Ranking | str, di
 
 
 def _save_charts(folder: Path, prefix: str, charts: Iterable[Chart]) -> dict[str, Saved]:
+    from suites.reporting.plotting import COLUMN_WIDTH
+
     return {
-        name: _save(folder, f"{prefix}-{name}", _rendered(figure), caption)
-        for name, figure, caption in charts
+        name: _save(folder, f"{prefix}-{name}", _rendered(figure), caption)._replace(
+            subject=subject, is_wide=figure.get_figwidth() > COLUMN_WIDTH
+        )
+        for name, figure, caption, subject in charts
     }
 
 
@@ -113,6 +121,8 @@ def _save(folder: Path, stem: str, files: dict[str, bytes], caption: str) -> Sav
 
 def _rendered(figure: Figure, key: str | None = None) -> dict[str, bytes]:
     """Return the figure's files by their suffix. The SVG carries the key."""
+    from suites.reporting import fonts
+
     files = {}
     metadata_by_suffix: dict[str, dict[str, str | None]] = {
         "pdf": {"CreationDate": None},
@@ -120,7 +130,8 @@ def _rendered(figure: Figure, key: str | None = None) -> dict[str, bytes]:
     }
     for suffix, metadata in metadata_by_suffix.items():
         buffer = io.BytesIO()
-        with warnings.catch_warnings(), _without_layout_tables():
+        letters = fonts.for_every_letter(figure) if suffix == "pdf" else contextlib.nullcontext()
+        with warnings.catch_warnings(), _without_layout_tables(), letters:
             # A browser finds a font for any script in the SVG.
             warnings.filterwarnings("ignore", "Glyph .* missing from")
             figure.savefig(buffer, format=suffix, metadata={"Creator": CREATOR, **metadata})

@@ -1,4 +1,4 @@
-"""Tables for the terminal, in Markdown and in LaTeX. Whatever a name holds, it stays text."""
+"""Tables for the terminal and in Markdown. Whatever a name holds, it stays text."""
 
 from __future__ import annotations
 
@@ -10,20 +10,6 @@ from suites.reporting.grid import CAPTURED, DETECTED, SHARED, Line, Table
 
 WIDTH = 120
 GUTTER = "  "
-# More lines than these need smaller type to fit on a page with their caption.
-LONG = 30
-PREAMBLE = r"% Needs \usepackage{booktabs,graphicx}."
-
-LATEX = {
-    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
-    # After a line's end, LaTeX would read these as its options.
-    **{sign: f"{{{sign}}}" for sign in "[]*"},
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "`": r"\textasciigrave{}",
-    '"': "''", "±": r"$\pm$", "−": "$-$", "×": r"$\times$", "†": r"$\dagger$", "–": "--",
-    "‡": r"$\ddagger$", "≥": r"$\geq$",
-    "·": r"$\cdot$", "Θ": r"$\Theta$", "λ": r"$\lambda$", "α": r"$\alpha$", "σ": r"$\sigma$",
-}  # fmt: skip
 
 
 def printable(text: str) -> str:
@@ -122,7 +108,7 @@ def _aligned(table: Table) -> str:
     return "\n".join(text)
 
 
-def _escaped_rows(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+def escaped_rows(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
     """Return a cell for each line and column. `bold` has %s in the place of a bold cell's text."""
     rows = []
     for line in table.lines:
@@ -133,7 +119,7 @@ def _escaped_rows(table: Table, escape: Callable[[str], str], bold: str) -> list
     return rows
 
 
-def _reasons_and_notes(table: Table) -> list[str]:
+def reasons_and_notes(table: Table) -> list[str]:
     """Return the lines' reasons, which may be too long for a cell, and then the table's notes."""
     reasons = [
         f"{line.cells[0]}, {line.cells[1]}: {line.reason.removesuffix('.')}."
@@ -156,59 +142,10 @@ def in_markdown(text: str) -> str:
 def markdown(table: Table, level: int, lead: str = "") -> str:
     """Lay a table out under a heading of this level, and after the sentences of `lead`."""
     headings = [in_markdown(column.heading) for column in table.columns]
-    rows = [headings, *_escaped_rows(table, in_markdown, "**%s**")]
+    rows = [headings, *escaped_rows(table, in_markdown, "**%s**")]
     lines = [f"| {' | '.join(row)} |" for row in rows]
     alignments = [":--" if column.text else "--:" for column in table.columns]
     lines.insert(1, f"|{'|'.join(alignments)}|")
-    notes = "\n".join(f"- {in_markdown(note)}" for note in _reasons_and_notes(table))
+    notes = "\n".join(f"- {in_markdown(note)}" for note in reasons_and_notes(table))
     title = f"{'#' * level} {in_markdown(table.title)}"
     return "\n\n".join(filter(None, [title, in_markdown(lead), "\n".join(lines), notes]))
-
-
-def in_latex(text: str) -> str:
-    r"""Escape whatever LaTeX would read as markup, or join into a dash.
-
-    >>> print(in_latex("<b> a_b & c, 5% --seeds"))
-    \textless{}b\textgreater{} a\_b \& c, 5\% -{}-seeds
-    """
-    unjoined = re.split(r"(?<=-)(?=-)", printable(text))
-    return "{}".join(part.translate(str.maketrans(LATEX)) for part in unjoined)
-
-
-def latex(table: Table, lead: str = "") -> str:
-    """Lay a table out as a float, which needs booktabs and graphicx. `lead` is for its caption."""
-    notes = list(map(in_latex, _reasons_and_notes(table)))
-    lines = [r"\begin{table}[htbp]", r"\centering"]
-    if table.label:
-        caption = " ".join([in_latex(lead), *notes]).strip()
-        lines += [rf"\caption{{{caption}}}", rf"\label{{{table.label}}}"]
-    else:
-        caption = in_latex(f"{table.title}. {lead}".strip())
-        lines.append(rf"\caption{{{caption}}}")
-    lines.append(r"\smallskip")
-    if len(table.lines) > LONG:
-        lines.append(r"\footnotesize")
-    lines += _tabular(table)
-    if not table.label:
-        lines += [r"\par\smallskip\parbox{\linewidth}{\footnotesize", *notes, "}"]
-    return "\n".join([*lines, r"\end{table}"])
-
-
-def _tabular(table: Table) -> list[str]:
-    """Return the lines of a tabular, which is scaled to fit if it is wider than the text."""
-
-    def joined(cells: list[str]) -> str:
-        return " & ".join(cells) + r" \\"
-
-    alignments = "".join("l" if column.text else "r" for column in table.columns)
-    return [
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{alignments}}}",
-        r"\toprule",
-        joined([in_latex(column.top) for column in table.columns]),
-        joined([in_latex(column.bottom) for column in table.columns]),
-        r"\midrule",
-        *map(joined, _escaped_rows(table, in_latex, r"\textbf{\boldmath %s}")),
-        r"\bottomrule",
-        r"\end{tabular}}",
-    ]

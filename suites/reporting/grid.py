@@ -10,12 +10,16 @@ DETECTED, SHARED, CAPTURED = "*", "†", "‡"
 
 @dataclass(frozen=True)
 class Column:
-    """A heading in two lines. Where one table would be too wide, those of `cost` stand apart."""
+    """A heading in two lines. Where one table would be too wide, those of `cost` stand apart.
+
+    The cells of one that `wraps` are long enough to take several lines.
+    """
 
     top: str
     bottom: str = ""
     text: bool = False
     cost: bool = False
+    wraps: bool = False
 
     @property
     def heading(self) -> str:

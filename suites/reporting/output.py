@@ -6,8 +6,10 @@ import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from suites.reporting import appendix, figures, formats, page, summary, trials
+from suites.core import storage
+from suites.reporting import appendix, figures, formats, latex, page, summary, trials
 from suites.reporting.grid import Table
+from suites.reporting.paper.section import Picture
 from suites.reporting.report import Report
 from suites.store import ownership
 from suites.store.results import REPORTS
@@ -30,8 +32,14 @@ def write(report: Report, *, trusted: bool = True) -> str:
     ownership.require(results.folder, [results.folder / name for name in REPORTS])
     results.write("results.csv", trials.csv(trials.frame(report.records, report.manifest.searched)))
     results.write("summary.csv", trials.csv(summary.frame(report.comparisons)))
+    if report.joins_all:
+        storage.write(results.joined_mark, "")
+    else:
+        results.joined_mark.unlink(missing_ok=True)
     _write_tables(report)
-    results.write("report.html", page.html(report, figures.write(report, trusted)))
+    drawn = figures.write(report, trusted)
+    _write_section(report, drawn)
+    results.write("report.html", page.html(report, drawn))
     return "\n\n".join(filter(None, [*_for_terminal(report), report.warning]))
 
 
@@ -45,11 +53,23 @@ def _write_tables(report: Report) -> None:
     markdown = [report.warning, *(formats.markdown(*entry) for entry in in_markdown)]
     report.results.write("tables.md", "\n\n".join(filter(None, markdown)) + "\n")
     for name, entries in {"paper.tex": paper + skills, "tables.tex": paper + rest}.items():
-        latex = [
-            formats.latex(entry.table, f"{entry.lead} {report.warning}".strip())
-            for entry in entries
+        floats = [
+            latex.table(table, f"{lead} {report.warning}".strip()) for table, _, lead in entries
         ]
-        report.results.write(name, "\n\n".join([formats.PREAMBLE, *latex]) + "\n")
+        report.results.write(name, "\n\n".join([latex.PREAMBLE, *floats]) + "\n")
+
+
+def _write_section(report: Report, drawn: figures.Figures) -> None:
+    pictures = [
+        Picture(saved.stem, saved.caption, saved.subject, saved.is_wide)
+        for saved in drawn.charts.get("paper", {}).values()
+    ]
+    files, folder = report.for_paper.files(pictures), report.results.folder
+    for name, text in files.items():
+        report.results.write(name, text)
+    for path in folder.glob("tables/[!.]*.tex"):
+        if path.relative_to(folder).as_posix() not in files and ownership.is_ours(folder, path):
+            path.unlink()  # it is of an earlier command
 
 
 def _detailed_entries(report: Report) -> Iterator[_Entry]:

@@ -7,6 +7,7 @@ import itertools
 import statistics
 from collections.abc import Iterator, Sequence
 
+from suites.config.spec import label_of
 from suites.core.messages import listed
 from suites.reporting import caption, cells, methods
 from suites.reporting.comparison import Comparison
@@ -17,6 +18,8 @@ from suites.reporting.statistics import LEVEL
 from suites.reporting.tables import INTERVAL
 from suites.reporting.verdicts import Gap
 from suites.reporting.wording import UNDETECTED, short_list
+
+SAME_BUT_FOR_THE_RECIPE = ("problem", "score_name", "terms")
 
 
 def paper(comparisons: Sequence[Comparison], label: str = "") -> Table | None:
@@ -32,8 +35,10 @@ def paper(comparisons: Sequence[Comparison], label: str = "") -> Table | None:
     names = sorted(by_name, key=lambda name: _standing(by_name[name]))
     lines = [_model_line(name, by_name[name], comparisons) for name in names]
     lines += _trivial_lines(comparisons)
-    several_recipes = len({comparison.protocol for comparison in comparisons}) > 1
-    columns = [MODEL, *(_column(comparison, several_recipes) for comparison in comparisons)]
+    columns = [
+        MODEL,
+        *(Column(top, score_heading(each)) for each, top in headings(comparisons).items()),
+    ]
     return Table("All results", columns, lines, caption.sentences(comparisons), label)
 
 
@@ -72,12 +77,24 @@ def _trivial_lines(comparisons: Sequence[Comparison]) -> Iterator[Line]:
         yield Line(texts)
 
 
-def _column(comparison: Comparison, with_recipe: bool) -> Column:
-    data = f"{comparison.dataset} {comparison.summary.qualifier}".strip()
-    score = f"{comparison.metric.title} {comparison.metric.unit}".strip()
-    return Column(
-        data, f"{comparison.protocol}, {score}" if with_recipe or comparison.condition else score
-    )
+def headings(comparisons: Sequence[Comparison], without: str = "") -> dict[Comparison, str]:
+    """Name each comparison by its data and by what tells it from the others, but for one key."""
+    recipes = {comparison.recipe for comparison in comparisons}
+    names = {}
+    for comparison in comparisons:
+        terms = comparison.terms | comparison.condition
+        words = [
+            comparison.recipe if len(recipes) > 1 else "",
+            label_of({key: value for key, value in terms.items() if key not in (without, "task")}),
+        ]
+        data = f"{comparison.dataset} {comparison.summary.qualifier}".strip()
+        names[comparison] = ", ".join(filter(None, [data, " ".join(filter(None, words))]))
+    return names
+
+
+def score_heading(comparison: Comparison) -> str:
+    part = "validation " if comparison.part == "validation" else ""
+    return f"{part}{comparison.metric.title} {comparison.metric.unit}".strip()
 
 
 def rank_finding(ranking: Ranking) -> str:
@@ -120,7 +137,9 @@ def ranks(ranking: Ranking) -> Table:
 def recipes(comparisons: Sequence[Comparison]) -> Iterator[Table]:
     """Yield a table for each two recipes on a data set, which holds each model against itself."""
     for first, second in itertools.combinations(comparisons, 2):
-        if (first.problem, first.score_name) != (second.problem, second.score_name):
+        if any(getattr(first, key) != getattr(second, key) for key in SAME_BUT_FOR_THE_RECIPE):
+            continue
+        if first.recipe == second.recipe:  # they ran on different implementations
             continue
         under_second = {second.name_across_datasets(row): row for row in second.ranked}
         gaps = first.gaps_of_pairs(

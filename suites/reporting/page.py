@@ -17,6 +17,8 @@ from suites.reporting.report import Report
 FILES = {
     "summary.csv": "the tables' rows",
     "results.csv": "every trial",
+    "section.tex": "a paper's experiments section",
+    "section.bib": "its references",
     "paper.tex": "the table for a paper",
     "tables.tex": "every table",
     "tables.md": "every table",
@@ -24,9 +26,7 @@ FILES = {
 # By the name of a chart, its heading. Only these charts are on the page.
 HEADINGS = {
     "differences": "Gaps with intervals",
-    "sweep": "The sweep",
     "scores": "Scores with intervals",
-    "costs": "Against parameters and time",
     "curves": "Learning curves",
 }
 # MLflow shows a page from a blob in a sandbox, where no link leads anywhere. So there a section is
@@ -79,6 +79,7 @@ def html(report: Report, figures: Figures) -> str:
         manifest=manifest,
         statuses=collections.Counter(record.status for record in report.records),
         checked=appendix.equivalence_sentence(report.comparisons),
+        commands=list(dict.fromkeys(filter(None, (each.rerun_line for each in report.commands)))),
         provenance=appendix.provenance(report.records),
         files=FILES,
         headings={"differences": HEADINGS["differences"]} if manifest.assessed else HEADINGS,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import textwrap
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, TypeVar
@@ -22,9 +23,9 @@ T = TypeVar("T")
 # The keywords of a line in Matplotlib.
 Style = dict[str, Any]
 
-# This is the text width of a two-column paper, in inches.
-WIDTH = 7.0
-MAX_ROWS, MAX_LINES, MAX_LETTERS = 80, 20, 36
+# In inches. A chart fits a paper's text and a phone's screen, or else one of a paper's two columns.
+WIDTH, COLUMN_WIDTH = 5.2, 3.2
+MAX_ROWS, MAX_LINES, MAX_LETTERS = 80, 20, 30
 INK, GREY, ACCENT = "#1f5fa8", "#777777", "#d1600a"
 MARKERS = "osD^vPX"
 TICK_STEPS = (1, 2, 5, 10)
@@ -47,9 +48,12 @@ FILE_STYLE = {"svg.fonttype": "none", "pdf.fonttype": 42, "svg.hashsalt": "theta
 
 
 class Chart(NamedTuple):
+    """A figure with its caption. One for a paper has a `subject`, which says what it shows."""
+
     name: str
     figure: Figure
     caption: str
+    subject: str = ""
 
 
 def styled(*, plain: bool = False) -> AbstractContextManager[None]:
@@ -74,9 +78,10 @@ def score_label(part: str, metric: Metric) -> str:
     return f"{label} ({metric.unit})" if metric.share else label
 
 
-def left_out(shown: int, total: int) -> str:
+def left_out(shown: int, total: int, things: str = "") -> str:
     """Return what a caption adds if not everything is drawn."""
-    return f" Only the first {shown} of {total:,} are drawn." if shown < total else ""
+    count = f"{total:,} {things}".strip()
+    return f" Only the first {shown} of {count} are drawn." if shown < total else ""
 
 
 def forest(labels: Sequence[str], title: str) -> tuple[Figure, Axes]:
@@ -84,7 +89,7 @@ def forest(labels: Sequence[str], title: str) -> tuple[Figure, Axes]:
     figure = Figure((WIDTH, 0.8 + 0.22 * len(labels)), layout="constrained")
     ax = figure.add_subplot()
     ax.set_yticks(range(len(labels)), labels)
-    ax.set(ylim=(len(labels) - 0.3, -0.6), xlabel=title)
+    ax.set(ylim=(len(labels) - 0.3, -0.6), xlabel=textwrap.fill(title, 50))
     ax.tick_params(axis="y", length=0)
     return figure, ax
 
@@ -92,9 +97,11 @@ def forest(labels: Sequence[str], title: str) -> tuple[Figure, Axes]:
 def legend(figure: Figure, keys: Sequence[tuple[str, Style]]) -> None:
     """Add a legend below the figure, and make the figure taller to hold it."""
     handles = [Line2D([], [], **style) for _, style in keys]
-    longest = max(len(label) for label, _ in keys)
-    columns = max(1, min(len(keys), 105 // (longest + 8)))
-    drawn = figure.legend(handles, ["x"] * len(keys), loc="outside lower center", ncols=columns)
+    longest = max((len(label) for label, _ in keys), default=0)
+    columns = max(1, min(len(keys), int(17 * figure.get_figwidth()) // (longest + 8)))
+    drawn = figure.legend(
+        handles, ["x"] * len(keys), loc="outside lower center", ncols=columns, columnspacing=1.2
+    )
     # Matplotlib would drop a label that starts with an underscore.
     for text, (label, _) in zip(drawn.get_texts(), keys, strict=True):
         text.set_text(label)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from functools import cached_property
 from typing import NamedTuple
 
 from suites.core.messages import unknown
-from suites.reporting import answers, appendix, findings, methods, overview, ranks, tables
-from suites.reporting.comparison import Comparison, compare, slugs
+from suites.reporting import answers, appendix, findings, methods, overview, ranks, study, tables
+from suites.reporting.comparison import Comparison, slugs
 from suites.reporting.grid import Table
+from suites.reporting.paper.section import PaperSection
 from suites.reporting.skills import SkillMap
 from suites.store.results import Results
 
@@ -35,16 +35,20 @@ class RankSection(NamedTuple):
 
 
 class Report:
-    """The report of a folder's last command. `against` replaces the manifest's.
+    """The report of a folder's last command or, with `joins_all`, of all its `commands`.
 
-    Of the `comparisons`, those of the skills make one map, and the others are `on_data`.
+    `against` replaces the manifest's. Of the `comparisons`, those of the skills make one map, and
+    the others are `on_data`.
     """
 
-    def __init__(self, results: Results, against: str | None = None) -> None:
-        self.results, self.manifest, self.records = results, results.manifest(), results.asked()
-        if against is not None:
-            self.manifest = dataclasses.replace(self.manifest, against=against)
-        self.comparisons = compare(self.records, self.manifest, results)
+    def __init__(
+        self, results: Results, against: str | None = None, joins_all: bool = False
+    ) -> None:
+        self.results, self.joins_all = results, joins_all
+        commands = results.commands() if joins_all else results.last_command()
+        self.commands, self.manifest, self.comparisons = study.joined(commands, results, against)
+        by_id = {record.trial_id: record for each in self.comparisons for record in each.records}
+        self.records = [by_id[trial] for trial in self.manifest.trials if trial in by_id]
         if against and not any(comparison.reference for comparison in self.comparisons):
             keys = (row.key for comparison in self.comparisons for row in comparison.scored)
             raise unknown("row for --against", against, dict.fromkeys(keys))
@@ -58,14 +62,29 @@ class Report:
 
     @cached_property
     def warning(self) -> str:
-        """A sentence on the trials that have no record yet, if there are any."""
+        """Sentences on the trials that have no record yet, or that an edit has outdated."""
         asked = set(self.manifest.trials)
-        missing = len(asked - {record.trial_id for record in self.records})
-        if not missing:
-            return ""
-        return (
-            f"The sweep is unfinished: no record yet for {missing:,} of its {len(asked):,} trials."
-        )
+        sentences = [
+            f"{note.text[0].upper()}{note.text[1:]}."
+            for note in self.manifest.notes
+            if note.code == "edited_since"
+        ]
+        if missing := len(asked - {record.trial_id for record in self.records}):
+            sentences.append(
+                f"The sweep is unfinished: no record yet for {missing:,} of its {len(asked):,} "
+                "trials."
+            )
+        if self.parts_to_come:
+            sentences.append(
+                f"The study is unfinished: {self.parts_to_come} part(s) have not begun."
+            )
+        return " ".join(sentences)
+
+    @cached_property
+    def parts_to_come(self) -> int:
+        """The number of the last command's parts that have not begun."""
+        last = self.results.manifest()
+        return last.parts - 1 - max(part.part for part in self.results.last_command())
 
     @cached_property
     def sections(self) -> list[Section]:
@@ -92,6 +111,10 @@ class Report:
     def paper_table(self) -> Table | None:
         words = re.findall(r"[a-z0-9]+", f"thetasx {self.manifest.suite}".lower())
         return overview.paper(self.on_data, "tab:" + "-".join(words))
+
+    @cached_property
+    def for_paper(self) -> PaperSection:
+        return PaperSection(self.on_data, self.skills, self.warning)
 
     @cached_property
     def recipe_tables(self) -> list[Table]:

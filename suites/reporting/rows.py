@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -75,6 +76,17 @@ class ResultRow:
     def is_on_pyg(self) -> bool:
         """Whether it was trained under `--implementation pyg`."""
         return self.spec.implementation == "pyg"
+
+    def setting(self, key: str) -> str:
+        """Write a setting's value. If each split tuned its own, it is a range or a list."""
+
+        def spelled(value: Any) -> str:
+            return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+        values = dict.fromkeys(each.settings[key] for each in self.records if key in each.settings)
+        if values and all(type(value) in (int, float) for value in values):
+            return " to ".join(dict.fromkeys([spelled(min(values)), spelled(max(values))]))
+        return ", ".join(map(spelled, values))
 
     # Its names
 

@@ -53,7 +53,7 @@ def _row_fields(comparison: Comparison, row: ResultRow) -> dict[str, Any]:
     parameters = row.median("parameters")
     return {
         "model": row.model,
-        "recipe": comparison.protocol if row.points else row.spec.recipe_label,
+        "recipe": comparison.protocol_of(row),
         "control": row.control,
         "trials": len(row.scores),
         "diverged": row.count("diverged"),

@@ -136,13 +136,13 @@ class _Layout:
     def _times(self, row: ResultRow) -> Cells:
         """Put a module's step under PyG alone, so that each column compares like with like."""
         if row.is_on_pyg:
-            return {self.pyg_step: _time(row, row.step_times(), "step_ms")}
+            return {self.pyg_step: cells.time(row, row.step_times(), "step_ms")}
         by_column = {}
         if not row.is_module:
-            by_column[self.step] = _time(row, row.step_times(), "step_ms")
+            by_column[self.step] = cells.time(row, row.step_times(), "step_ms")
         if (pyg_step := row.pyg_step()) is not None:
             metric = "pyg_step_ms" if row.values("pyg_step_ms") else "step_ms"
-            by_column[self.pyg_step] = _time(row, {False: pyg_step}, metric)
+            by_column[self.pyg_step] = cells.time(row, {False: pyg_step}, metric)
         return by_column
 
     def _trivial(self, name: str) -> Cells:
@@ -175,21 +175,11 @@ def _sizes(row: ResultRow) -> Cells:
     }
 
 
-def _time(row: ResultRow, times: dict[bool, float], metric: str) -> str:
-    """Write the times, which are by whether they were captured. They were stored as `metric`."""
-    text = " / ".join(
-        cells.milliseconds(time) + (CAPTURED if captured else "")
-        for captured, time in times.items()
-    )
-    return text + SHARED if text and row.shared_hardware(metric) else text
-
-
 def _notes_on_times(comparison: Comparison) -> Iterator[str]:
     timed = [record for record in comparison.records if "step_ms" in record.metrics]
     if not timed:
         return
-    machines = "; ".join(dict.fromkeys(map(cells.hardware, timed)))
-    yield f"Step: the median of forward, backward and optimiser. {machines}."
+    yield f"Step: the median of forward, backward and optimiser. {cells.machines(timed)}."
     if any(row.is_module for row in comparison.rows):
         yield "A module that is not wholly accelerated has a step under PyG alone."
     for row in comparison.rows:

@@ -7,7 +7,7 @@ import importlib.util
 from pathlib import Path
 from typing import Any
 
-from suites.config import assignments, model_names, requests
+from suites.config import assignments, model_names, parts, requests
 from suites.config.experiments import TABLES, Experiment
 from suites.store import migrate
 
@@ -16,7 +16,7 @@ FORMAT = 2
 OPTIONAL = ("data", *TABLES, "task", "target", "metric", "stack", "search", "against")
 
 
-def as_toml(experiment: Experiment) -> str:
+def as_toml(experiment: Experiment, *further: Experiment) -> str:
     """Return the text of its file, or "" on a machine that only trains and lacks the writer."""
     if importlib.util.find_spec("tomli_w") is None:
         return ""
@@ -24,10 +24,16 @@ def as_toml(experiment: Experiment) -> str:
 
     values = dataclasses.asdict(experiment)
     written = {key: value for key, value in values.items() if value or key not in OPTIONAL}
+    if further:
+        written[parts.KEY] = [
+            {key: value for key, value in dataclasses.asdict(part).items() if value != values[key]}
+            for part in further
+        ]
     return tomli_w.dumps({"format": FORMAT, **written})
 
 
-def read(path: Path) -> Experiment:
+def read(path: Path) -> list[Experiment]:
+    """Return the file's experiment, and then its further parts."""
     if not path.is_file():
         raise ValueError(f"no such experiment file: {path}")
     try:
@@ -36,19 +42,23 @@ def read(path: Path) -> Experiment:
         raise ValueError(f"{path} is not UTF-8 text, as TOML must be: save it as UTF-8") from error
 
 
-def from_toml(text: str, path: Path) -> Experiment:
-    """Return the experiment of a file's text. Its relative paths start from the file's folder."""
+def from_toml(text: str, path: Path) -> list[Experiment]:
+    """Return the experiments of a file's text. Its relative paths start from the file's folder."""
+    place = str(path)
     try:
         values = assignments.parse_toml(text)
-        version = values.pop("format", FORMAT)
+        version, further = values.pop("format", FORMAT), parts.taken_from(values)
         if version not in range(1, FORMAT + 1):
             raise ValueError(
                 f"it has format {version}, and this thetasx reads up to {FORMAT}: upgrade it"
             )
-        experiment = Experiment().changed(migrate.experiment(values, version, path))
-        return _with_paths_from(path.absolute().parent, experiment)
+        experiments = [Experiment().changed(migrate.experiment(values, version, path))]
+        for number, table in enumerate(further, 1):
+            place = f"{path}, in [[{parts.KEY}]] number {number}"
+            experiments.append(parts.changed(experiments[0], table))
+        return [_with_paths_from(path.absolute().parent, each) for each in experiments]
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
+        raise ValueError(f"{place}: {error}") from error
 
 
 def _with_paths_from(folder: Path, experiment: Experiment) -> Experiment:

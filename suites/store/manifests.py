@@ -34,6 +34,10 @@ class DatasetSummary:
     no training, and `constant_row` names the one that ignores its input. `published` is by model,
     and `origins` by the label of the recipe and then by model. A `grouped` data set has its scored
     rows in units, which are stored in units/.
+
+    `shared_settings` are the values that the command gave every row, with its budget and its
+    search, or None if they are not known. `row_settings` are those for single rows, and `ranges`
+    what was searched, both by model. `statistics` are the data's sizes.
     """
 
     qualifier: str = ""
@@ -44,6 +48,11 @@ class DatasetSummary:
     published: dict[str, list[Published]] = field(default_factory=dict)
     origins: dict[str, dict[str, Origin]] = field(default_factory=dict)
     grouped: bool = False
+    fingerprint: str = ""
+    shared_settings: dict[str, list[Any]] | None = None
+    row_settings: dict[str, dict[str, list[Any]]] = field(default_factory=dict)
+    ranges: dict[str, dict[str, Any]] = field(default_factory=dict)
+    statistics: dict[str, Any] = field(default_factory=dict)
 
     @property
     def constant(self) -> SplitScores:
@@ -71,6 +80,8 @@ class Manifest:
     settings that a search or tuning chose. `against` is the model that the others are tested
     against, and `experiment` is MLflow's, if the user named it. `assessed` has what `assess` found
     of its model apart from the trials.
+
+    A command with several `parts` has a manifest for each `part`, and all have its time `started`.
     """
 
     suite: str
@@ -85,6 +96,9 @@ class Manifest:
     experiment: str = ""
     directory: str = ""
     config: str = ""
+    started: float = 0.0
+    part: int = 0
+    parts: int = 1
 
     @property
     def rerun_line(self) -> str:

@@ -46,6 +46,7 @@ class NetworkFacts:
 class Record:
     """What one trial did. A metric that was not measured is absent, and a curve's NaN is None.
 
+    `energies` has the Dirichlet energy after each layer, as `train.smoothing` measures it.
     `settings` are those of the spec that took effect, with the model's own defaults. `captured`
     says whether `step_ms` is that of a CUDA graph, and `stack` how many trials trained as one
     network. `files` names what was stored with it: "weights" and "predictions". `dependencies` are
@@ -58,6 +59,7 @@ class Record:
     reason: str = ""
     metrics: dict[str, float] = field(default_factory=dict)
     curves: dict[str, list[float | None]] = field(default_factory=dict)
+    energies: list[float] = field(default_factory=list)
     equivalence: list[dict[str, Any]] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
     network: NetworkFacts = NetworkFacts()

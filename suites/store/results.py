@@ -21,7 +21,16 @@ from suites.store.records import Record
 
 FORMAT = 3
 # What a command writes beside its records, under names that a user's own files may have.
-REPORTS = ("report.html", "results.csv", "summary.csv", "paper.tex", "tables.tex", "tables.md")
+REPORTS = (
+    "report.html",
+    "results.csv",
+    "summary.csv",
+    "paper.tex",
+    "tables.tex",
+    "tables.md",
+    "section.tex",
+    "section.bib",
+)
 
 
 class Damaged(ValueError):
@@ -198,7 +207,26 @@ class Results:
 
     def asked(self) -> list[Record]:
         """Return the records of the last command's trials, as far as they have run."""
-        return list(filter(None, map(self.load, self.manifest().trials)))
+        return [record for part in self.last_command() for record in self.records_of(part)]
+
+    def records_of(self, manifest: Manifest) -> list[Record]:
+        return list(filter(None, map(self.load, manifest.trials)))
+
+    def commands(self) -> list[Manifest]:
+        """Return each manifest once, the latest first."""
+        manifests = [self.manifest(), *self.manifests()]
+        return list({self._manifest_path(manifest): manifest for manifest in manifests}.values())
+
+    def last_command(self) -> list[Manifest]:
+        """Return the manifests of the last command's parts, as far as they have begun."""
+        last = self.manifest()
+        parts = self.commands() if last.parts > 1 else [last]
+        return sorted((part for part in parts if part.started == last.started), key=_part)
+
+    @property
+    def joined_mark(self) -> Path:
+        """This file exists while the folder's report is of all its commands."""
+        return self.folder / "manifests" / "joined"
 
 
 def _latest_trials(records: list[Record]) -> list[str]:
@@ -218,6 +246,10 @@ def _latest_trials(records: list[Record]) -> list[str]:
         if newest_of_split.setdefault((row, spec.split), settings) == settings:
             chosen.setdefault((row, spec.split, spec.seed), record)
     return [record.trial_id for record in reversed(chosen.values())]
+
+
+def _part(manifest: Manifest) -> int:
+    return manifest.part
 
 
 def _modified(path: Path) -> float:

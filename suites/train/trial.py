@@ -20,7 +20,7 @@ from suites.networks.parts import Trainable
 from suites.runtime import faults, machine, memory
 from suites.store.records import Record, Status
 from suites.tasks import Task
-from suites.train import checkpoints, costs, equivalence, rebuilding, scoring, untrained
+from suites.train import checkpoints, costs, equivalence, rebuilding, scoring, smoothing, untrained
 from suites.train.setup import Setup, seeded
 from suites.train.state import RUNAWAY
 from suites.train.training import Progress, SingleTrainer
@@ -202,6 +202,8 @@ def concluded(
     if result.has_diverged:
         return result
     result.metrics |= {"kept_epoch": trainer.kept_epoch, **at_kept_epoch}
+    if spec.test and spec.seed < smoothing.SEEDS:
+        result.fields["energies"] = smoothing.energies(network, task)
     cost = costs.measure(setup, network, trainer, step, timings, stacked=bool(stack))
     result.metrics |= cost.figures
     result.notes += cost.notes

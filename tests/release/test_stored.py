@@ -240,7 +240,7 @@ def test_format_1_syncs_without_logging_a_trial_again(first, capsys):
 
 def test_a_rerun_of_format_1_makes_the_predictions_that_it_lacks(first):
     files, ids = stored_files(first.folder), first.trial_ids()
-    assert experiment_files.read(Path("finished.toml")).tune == 2
+    assert experiment_files.read(Path("finished.toml"))[0].tune == 2
     words = ["run", "--config", "finished.toml", "--models", "gcn", "--out", "out", "--no-tracking"]
     assert cli.main(words) == 0
     assert files.items() <= stored_files(first.folder).items()
@@ -298,7 +298,7 @@ def test_every_kind_of_model_predicts_as_it_did(models, name):
 def test_an_old_experiment_file_reuses_its_trials_and_they_are_what_a_plan_makes(models, name):
     results = Results(Path(name))
     old_records = results.asked()
-    plan = planner.plan(experiment_files.read(results.folder / "experiment.toml"))
+    plan = planner.plan(experiment_files.read(results.folder / "experiment.toml")[0])
     records = Sweep(plan, results).run()
     for old, new, spec in zip(old_records, records, plan.specs, strict=True):
         assert (old.spec.point, old.spec.recipe_label) == (spec.point, spec.recipe_label)
@@ -308,7 +308,7 @@ def test_an_old_experiment_file_reuses_its_trials_and_they_are_what_a_plan_makes
 
 
 def test_a_module_that_could_be_a_whole_network_stays_a_layer_until_the_user_says(models, capsys):
-    experiment = experiment_files.read(Path("modules/experiment.toml"))
+    experiment = experiment_files.read(Path("modules/experiment.toml"))[0]
     assert experiment.settings_for("pyg:GCN")["whole"] == [False]
     trials = Results(Path("modules")).manifest().trials
     assert study_of_models.run("modules") == cli.BAD_INPUT

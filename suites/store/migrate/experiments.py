@@ -45,5 +45,5 @@ def origin(results: Results, record: Record) -> tuple[Plain, str]:
     manifests.sort(key=lambda manifest: record.trial_id not in manifest.trials)
     if not (record.migrated_checksum and manifests):
         return {}, ""
-    asked = experiment_files.from_toml(manifests[0].config, results.folder / "experiment.toml")
+    asked = experiment_files.from_toml(manifests[0].config, results.folder / "experiment.toml")[0]
     return {} if record.spec.dataset in DATASETS else asked.data, asked.data_dir

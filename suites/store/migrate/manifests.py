@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 from pathlib import Path
 from typing import Any
 
@@ -26,12 +28,28 @@ def manifest(body: Plain, format_: int, folder: Path) -> Plain:
     with_figures = [key.rpartition("/")[0] for key in body.get("published", {})]
     names = dict.fromkeys([*body.get("tasks", {}), *body.get("trivial", {}), *with_figures])
     notes = [_note(text, [*names, *DATASETS]) for text in body.get("notes", [])]
+    config = path.read_text("utf-8", "replace") if can_rerun else ""
+    asked = _asked(config, path)
     return {key: body[key] for key in UNCHANGED if key in body} | {
-        "config": path.read_text("utf-8", "replace") if can_rerun else "",
+        "config": config,
         "notes": [*notes, {"code": "corrected_since", "text": CORRECTIONS}],
-        "datasets": {name: _summary(body, name) for name in names},
+        "datasets": {name: _summary(body, name) | asked for name in names},
         "searched": body.get("tuned", []),
     }
+
+
+def _asked(config: str, path: Path) -> Plain:
+    """Return what the command set, if its experiment file says so."""
+    from suites.store import experiment_files
+
+    try:
+        # A remark on the file is for whoever runs it.
+        with contextlib.redirect_stderr(io.StringIO()):
+            (asked,) = experiment_files.from_toml(config, path)
+    except ValueError:
+        return {}
+    rows = {Path(key).name: asked.row_settings(key) for key in asked.model_tables()}
+    return {"shared_settings": asked.shared_settings(), "row_settings": rows} if config else {}
 
 
 def _note(text: str, datasets: list[str]) -> Plain:

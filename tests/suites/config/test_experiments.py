@@ -12,7 +12,7 @@ from suites.store import experiment_files
 def read(tmp_path):
     def read(text, encoding="utf-8"):
         (tmp_path / "asked.toml").write_text(text, encoding=encoding)
-        return experiment_files.read(tmp_path / "asked.toml")
+        return experiment_files.read(tmp_path / "asked.toml")[0]
 
     return read
 
@@ -51,7 +51,7 @@ def test_what_is_written_reads_back(read, tmp_path):
         }
     )  # fmt: skip
     (tmp_path / "asked.toml").write_text(experiment_files.as_toml(experiment))
-    assert experiment_files.read(tmp_path / "asked.toml") == experiment
+    assert experiment_files.read(tmp_path / "asked.toml")[0] == experiment
 
 
 def test_a_file_from_notepad_is_read(read):

@@ -137,5 +137,5 @@ def test_it_trains_reruns_and_loads_as_any_data_set():
     trials = suites.compare("pyg:KarateClub", "gcn,propagation", out="out", seeds=1, epochs=2)
     assert set(trials.status) == {"ok"}
     assert suites.load("out", trials.trial_id[0]).predict().shape == (34, 4)
-    rerun = suites.store.experiment_files.read(Path("out/experiment.toml"))
+    rerun = suites.store.experiment_files.read(Path("out/experiment.toml"))[0]
     assert len(suites.plan.planner.plan(rerun).specs) == 2

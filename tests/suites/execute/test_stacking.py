@@ -156,7 +156,7 @@ def test_the_stack_is_in_the_record_and_not_in_the_id(tmp_path, monkeypatch):
 def test_the_saved_experiment_keeps_the_stack(tmp_path):
     planned = toys.plan(datasets=["digits_500"], models=["gcn"], epochs=1, stack=4)
     sweep.Sweep(planned, Results(tmp_path)).run()
-    assert experiment_files.read(tmp_path / "experiment.toml").stack == 4
+    assert experiment_files.read(tmp_path / "experiment.toml")[0].stack == 4
 
 
 def test_only_trials_of_one_network_share_a_stack(tmp_path):

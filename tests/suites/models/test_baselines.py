@@ -187,7 +187,9 @@ def test_molecules_get_fingerprints_and_new_smiles_are_predicted():
     ]
     Path("m.csv").write_text("\n".join(["smiles,alcohol,split", *lines]))
     data = load.files({"smiles": "m.csv", "label": "alcohol"})
-    (trial_id,) = suites.api._run_and_keep(plan(data, models="forest"), Results(Path("out")), True)
+    (trial_id,) = suites.api._run_and_keep(
+        [plan(data, models="forest")], Results(Path("out")), True
+    )
     trained = suites.load("out", trial_id.trial_id)
     assert "Morgan counts" in trained.record.network.description
     predicted = trained.predictions(["C" * 25 + "O", "C" * 25 + "N", "no molecule"])

@@ -111,4 +111,4 @@ def test_ranges_come_back_from_an_experiment_file(tmp_path):
         "dropout": "0.0..0.5", "heads": [2], "layer.dropout": "0.1..0.2",
     }  # fmt: skip
     (tmp_path / "e.toml").write_text(experiment_files.as_toml(asked))
-    assert experiment_files.read(tmp_path / "e.toml") == asked
+    assert experiment_files.read(tmp_path / "e.toml")[0] == asked

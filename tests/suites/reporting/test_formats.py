@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from markdown_it import MarkdownIt
 
-from suites.reporting import formats, output, tables
+from suites.reporting import formats, latex, output, tables
 from suites.reporting.report import Report
 from suites.store.manifests import Published
 from tests.suites.reporting.made_up import AWKWARD, awkward, compared, saved, seeds, sweep, trial
@@ -44,7 +44,7 @@ def test_markdown_renders_names_as_text():
 
 def test_latex_rows_keep_their_number_of_cells():
     table = tables.results(compared(awkward()))
-    source = formats.latex(table)
+    source = latex.table(table)
     body = source.partition("\\midrule\n")[2].partition("\\bottomrule")[0].splitlines()
     assert [row.count(" & ") + 1 for row in body] == [len(table.columns)] * len(table.lines)
     assert body[4].startswith(r"a\_b \& c & ")

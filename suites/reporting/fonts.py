@@ -1,0 +1,60 @@
+"""Drawing names in a script that Matplotlib's own font lacks, such as Chinese.
+
+A browser finds a font for an SVG by itself. A PDF must bring its own.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator
+
+from matplotlib import font_manager, patheffects
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+OWN = "DejaVu Sans"
+
+
+@contextlib.contextmanager
+def for_every_letter(figure: Figure) -> Iterator[None]:
+    """Within the block, such letters come from an installed font, or are written as U+4E2D."""
+    originals = {text: text.get_text() for text in figure.findobj(Text)}
+    changed = [text for text, words in originals.items() if not words.isascii()]
+    for text in changed:
+        families = {letter: _family_with(letter) for letter in originals[text]}
+        if others := sorted(set(families.values()) - {OWN, ""}):
+            text.set_fontfamily([OWN, *others])
+            # As outlines, since a PDF can't embed every kind of font as TrueType.
+            text.set_path_effects([patheffects.Normal()])
+        spelled = {
+            ord(letter): f"U+{ord(letter):X} " for letter in families if not families[letter]
+        }
+        text.set_text(originals[text].translate(spelled))
+    yield
+    for text in changed:
+        text.set_text(originals[text])
+        text.set_path_effects([])
+
+
+@functools.cache
+def _family_with(letter: str) -> str:
+    """Name the first font that has this letter, or return "" if none has."""
+    if letter.isascii() or font_manager.get_font(font_manager.findfont(OWN)).get_char_index(
+        ord(letter)
+    ):
+        return OWN
+    for path in _installed():
+        with contextlib.suppress(RuntimeError, OSError):  # FreeType can't read or scale it
+            font = font_manager.get_font(path)
+            if font.get_char_index(ord(letter)):
+                font_manager.fontManager.addfont(path)
+                return str(font.family_name)
+    return ""
+
+
+@functools.cache
+def _installed() -> list[str]:
+    """Return the system's font files, with the regular sans-serif ones first."""
+    paths = font_manager.findSystemFonts()
+    return sorted(paths, key=lambda path: ("Sans" not in path, "Regular" not in path, path))

@@ -1,0 +1,1 @@
+"""The experiments section of a paper: its tables, its text and its references."""

@@ -1,0 +1,257 @@
+"""Several commands joined as one study: which of their trials count, and which share a table.
+
+Rows share a table only if their commands agree in the data, the splits, the recipe and what they
+set for every row. What was set for one row says what that row is. If that differs between commands,
+the versions are the points of a sweep, and validation data chooses among them.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from suites.config import recipes
+from suites.config.spec import Spec
+from suites.core.identity import digest
+from suites.reporting import edits
+from suites.reporting.comparison import Comparison, compare, table_of
+from suites.store.manifests import DatasetSummary, Manifest, Origin
+from suites.store.records import Record
+from suites.store.results import Results
+
+# What the rows of a table agree in, each as text by its name, such as {"epochs": "2"}.
+Terms = dict[str, str]
+# These terms are a data set's own, so they are named only where two of its tables differ in them.
+OF_THE_DATA = ("task", "data", "splits", "metric")
+
+
+class Study(NamedTuple):
+    """The joined commands, oldest first, with one manifest that stands for them all."""
+
+    commands: list[Manifest]
+    manifest: Manifest
+    comparisons: list[Comparison]
+
+
+@dataclass(frozen=True, eq=False)
+class _Batch:
+    """The trials that one command would put in one table."""
+
+    command: Manifest
+    records: list[Record]
+
+    @property
+    def spec(self) -> Spec:
+        return self.records[0].spec
+
+    @property
+    def summary(self) -> DatasetSummary:
+        return self.command.summary_of(self.spec.problem)
+
+    def records_of(self, model: str) -> list[Record]:
+        return [record for record in self.records if record.spec.model == model]
+
+    @cached_property
+    def rows(self) -> dict[str, dict[str, list[Any]]]:
+        """What was set for each of its models alone."""
+        own = self.summary.row_settings
+        return {record.spec.model: own.get(record.spec.model, {}) for record in self.records}
+
+    @cached_property
+    def terms(self) -> Terms:
+        summary, specs = self.summary, [record.spec for record in self.records]
+        shared = summary.shared_settings
+        if shared is None:  # nothing says what it set, so it shares no table
+            shared = {"command": [digest(self.command.trials)[:6]]}
+        return {
+            "task": summary.qualifier,
+            "data": (summary.fingerprint or self.spec.data)[:8],
+            "splits": str(max(spec.split for spec in specs) + 1),
+            "metric": summary.metrics[0],
+            **{key: _spelled(values) for key, values in shared.items()},
+        }
+
+    @property
+    def training_of_all_rows(self) -> Terms:
+        """The training that each row was given alike, as in a short trial of a single model."""
+        first, *others = self.rows.values()
+        return {
+            key: _spelled(first[key])
+            for key in recipes.keys_in("training")
+            if key in first and all(other.get(key) == first[key] for other in others)
+        }
+
+
+class _Table(NamedTuple):
+    terms: Terms
+    batches: list[_Batch]
+
+    @property
+    def spec(self) -> Spec:
+        return self.batches[0].spec
+
+    def has_rows_of(self, batch: _Batch) -> bool:
+        """Say whether an earlier command ran these very rows here, under the batch's terms."""
+        return any(
+            earlier.terms == batch.terms
+            and all(earlier.rows.get(model) == own for model, own in batch.rows.items())
+            for earlier in self.batches
+        )
+
+
+def _spelled(values: Sequence[Any]) -> str:
+    return str(values[0]) if len(values) == 1 else f"[{','.join(map(str, values))}]"
+
+
+def joined(commands: Iterable[Manifest], results: Results, against: str | None = None) -> Study:
+    """Join the commands. `against` replaces that of the newest one."""
+    loaded = [(command, results.records_of(command)) for command in commands]
+    if len(loaded) == 1:
+        ((command, records),) = loaded
+        command = command if against is None else replace(command, against=against)
+        return Study([command], command, compare(records, command, results))
+    loaded.sort(key=lambda pair: _when(*pair))
+    current, notes = edits.without_outdated([records for _, records in loaded])
+    batches = [
+        batch
+        for (command, _), records in zip(loaded, current, strict=True)
+        for batch in _batches(command, records)
+    ]
+    newest = loaded[-1][0]
+    shared = replace(newest, notes=notes, against=newest.against if against is None else against)
+    tables = _tables(batches)
+    comparisons = _without_repeats([_comparison(table, shared, results) for table in tables])
+    comparisons = _with_differences(comparisons)
+
+    shown = {record.trial_id: None for each in comparisons for record in each.records}
+    used = [(command, records) for command, records in loaded if shown.keys() & command.trials]
+    # A trial without a record is kept in the list, so that the report says that it is missing.
+    missing = [
+        trial
+        for command, records in used
+        for trial in set(command.trials) - {record.trial_id for record in records}
+    ]
+    commands = [command for command, _ in used] or [newest]
+    suites = {command.suite for command in commands}
+    manifest = replace(
+        shared,
+        suite=suites.pop() if len(suites) == 1 else "mixed",
+        trials=[*shown, *missing],
+        searched=[key for command in commands for key in command.searched],
+        assessed={},
+        config=newest.config if {command.config for command in commands} == {newest.config} else "",
+    )
+    return Study(commands, manifest, comparisons)
+
+
+def _when(command: Manifest, records: list[Record]) -> tuple[float, int]:
+    last_trial = max((record.ended for record in records), default=0.0)
+    return command.started or last_trial, command.part
+
+
+def _batches(command: Manifest, records: list[Record]) -> Iterator[_Batch]:
+    by_table = collections.defaultdict(list)
+    for record in records:
+        by_table[table_of(record.spec)].append(record)
+    return (_Batch(command, trials) for trials in by_table.values())
+
+
+def _tables(batches: list[_Batch]) -> list[_Table]:
+    tables: list[_Table] = []
+    for batch in batches:
+        terms = batch.terms | batch.training_of_all_rows
+        alike = [table for table in tables if table_of(table.spec) == table_of(batch.spec)]
+        fitting = [table for table in alike if table.has_rows_of(batch)]
+        fitting += [table for table in alike if table.terms == terms]
+        if fitting:
+            fitting[0].batches.append(batch)
+        else:
+            tables.append(_Table(terms, [batch]))
+    return tables
+
+
+def _comparison(table: _Table, shared: Manifest, results: Results) -> Comparison:
+    """Score a table's rows. It has all of its terms, until `_with_differences` has seen it."""
+    batches, records = table.batches, []
+    origins: dict[str, dict[str, Origin]] = collections.defaultdict(dict)
+    for model in dict.fromkeys(model for batch in batches for model in batch.rows):
+        for record, origin in _trials_of(model, [each for each in batches if model in each.rows]):
+            records.append(record)
+            origins[record.spec.recipe_label][model] = origin
+
+    def merged(name: str) -> dict[str, Any]:
+        return {key: v for batch in batches for key, v in getattr(batch.summary, name).items()}
+
+    summary = replace(
+        batches[-1].summary,
+        origins=dict(origins),
+        published=merged("published"),
+        row_settings=merged("row_settings"),
+        ranges=merged("ranges"),
+    )
+    notes = list(dict.fromkeys(note for batch in batches for note in batch.command.notes))
+    manifest = replace(shared, datasets={table.spec.problem: summary}, notes=notes)
+    (comparison,) = compare(records, manifest, results)
+    return replace(comparison, terms=table.terms)
+
+
+def _trials_of(model: str, batches: list[_Batch]) -> list[tuple[Record, Origin]]:
+    """Return a model's trials. An older one counts only as a further seed, point or control."""
+    layer = batches[-1].records_of(model)[0].spec.layer
+    batches = [batch for batch in batches if batch.records_of(model)[0].spec.layer == layer]
+    own = [batch.rows[model] for batch in batches]
+    keys = dict.fromkeys(key for table in own for key in table)
+    varied = [key for key in keys if any(table.get(key) != own[0].get(key) for table in own)]
+
+    trials: dict[tuple[Any, ...], tuple[Record, Origin]] = {}
+    newest_settings: dict[tuple[Any, ...], dict[str, Any]] = {}
+    for batch in reversed(batches):
+        records = batch.records_of(model)
+        values = {key: _value(key, batch.rows[model], records) for key in varied}
+        for record in records:
+            spec = replace(record.spec, point=values | record.spec.point)
+            origin = batch.summary.origins.get(record.spec.recipe_label, {}).get(model, Origin())
+            # A search gives each split its own settings, so they are compared split by split.
+            place, settings = (spec.point_label, spec.control, spec.split), record.settings
+            if not settings or newest_settings.setdefault(place, settings) == settings:
+                trials.setdefault((*place, spec.seed), (replace(record, spec=spec), origin))
+    return list(trials.values())
+
+
+def _value(key: str, own: dict[str, list[Any]], records: list[Record]) -> Any:
+    """Return the value that a row was given for this key, or else the one that took effect."""
+    if key in own:
+        return own[key][0]
+    return next((record.settings[key] for record in records if key in record.settings), "default")
+
+
+def _without_repeats(comparisons: list[Comparison]) -> list[Comparison]:
+    """Leave out a table whose trials are all in another, such as one with more splits."""
+    trials = [{record.trial_id for record in each.records} for each in comparisons]
+    return [
+        comparison
+        for place, (comparison, own) in enumerate(zip(comparisons, trials, strict=True))
+        if not any(own < other for other in trials) and own not in trials[place + 1 :]
+    ]
+
+
+def _with_differences(comparisons: list[Comparison]) -> list[Comparison]:
+    """Keep of each table's terms those that tell it from the others."""
+
+    def differences(comparison: Comparison) -> Terms:
+        of_dataset = [other for other in comparisons if other.dataset == comparison.dataset]
+        of_task = [each for each in of_dataset if each.terms["task"] == comparison.terms["task"]]
+        rivals = dict.fromkeys(OF_THE_DATA, of_task) | {"task": of_dataset}
+        # Hard negatives have a metric of their own, and are named already.
+        rivals["metric"] = [other for other in of_task if other.condition == comparison.condition]
+        return {
+            key: value
+            for key, value in comparison.terms.items()
+            if value
+            and any(other.terms.get(key) != value for other in rivals.get(key, comparisons))
+        }
+
+    return [replace(comparison, terms=differences(comparison)) for comparison in comparisons]

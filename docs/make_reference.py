@@ -156,8 +156,8 @@ def settings() -> Iterator[str]:
         "published ones."
     )
     yield "## Skills"
-    rows = [[f"`{name}`", one.needs, one.task, one.theory] for name, one in SKILLS.items()]
-    yield table(["Skill", "Needs", "Task", "Theory says"], rows)
+    rows = [[f"`{name}`", one.ability, one.task, one.theory] for name, one in SKILLS.items()]
+    yield table(["Skill", "The layer must", "Task", "Theory says"], rows)
 
 
 def call(thing: Any) -> str:

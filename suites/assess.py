@@ -81,7 +81,7 @@ def _experiment(options: argparse.Namespace) -> experiments.Experiment:
     return asked
 
 
-CHECKING = "Is it correct, and is it new? Checking it, and holding it against the atlas."
+CHECKING = "Is it correct, and is it new? Checking it, and comparing it with the known layers."
 SKILLS_STEP = "What can it do? Training on the skills."
 COMPARING = "Is it better? Tuning and training beside the others."
 

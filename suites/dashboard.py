@@ -43,10 +43,12 @@ def execute(options: argparse.Namespace) -> int:
     if uri.startswith(("http://", "https://")):  # it has a server of its own
         _print_links(stores.shareable(uri).rstrip("/"), logged.attached | runs)
         return 0
-    from suites.tracking.summary import unpacked
+    from suites.tracking import summary, views
 
-    served = {title: f"/{app.NAME}/{path}" for title, path in logged.pages.items()}
-    with unpacked(logged.files) as pages, _server(uri, port, pages) as server:
+    paths = {"all pages": "", **logged.pages}
+    served = {title: f"/{app.NAME}/{path}" for title, path in paths.items()}
+    files = views.site(logged.files, logged.pages, logged.runs)
+    with summary.unpacked(files) as pages, _server(uri, port, pages) as server:
         links = served if _pages_are_installed() else logged.attached
         _print_links(f"http://{HOST}:{port}", links | runs)
         print("\nCtrl-C stops MLflow.", flush=True)

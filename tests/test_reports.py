@@ -1,4 +1,4 @@
-"""Every script under reports/ still runs, at a small size."""
+"""Every script in reports/scripts still runs, at a small size."""
 
 import dataclasses
 import importlib
@@ -9,9 +9,9 @@ from unittest import mock
 import pandas as pd
 import pytest
 
-from reports.memory.measure import Size
-from reports.scripts import ledger
-from reports.start.measure import Command
+from reports.scripts import ledger, sections
+from reports.scripts.commands import Command
+from reports.scripts.memory import Size
 from suites.data import catalogue
 from tests.suites import toys
 from unified import Graph
@@ -27,62 +27,51 @@ MEMORY_SIZES = {
     "FIRST_CHECK": Size(100, 300),
     "MODELS": ("gcn", "gat"),
 }
-REFUSAL = Command("--models gnc", status=2)
+REFUSAL = Command("run --models gnc", 1, status=2)
 # Each script has its flags, the constants that are made smaller, and a piece of what it must say.
 SCRIPTS = {
-    "accelerate.measure": (
-        f"{ROOT} --rounds 1 --layers GCN RGCN --graphs large",
-        {"GRAPHS": {"large": (200, 3000)}},
-        "| RGCN | ",
-    ),
-    "batches.measure": (
+    "many_graphs": (
         "--out OUT",
         {"COUNTS": (50,), "WARM_UP_COUNT": 20, "EPOCHS": 2},
         "| gine | 50 |",
     ),
-    "coarsening.measure": ("--out OUT", {"VERTICES": 400, "PAIRS": 2_000}, "µs per arc"),
-    "loading.measure": ("--out OUT --edges 2000", {}, "| Matrix Market, weights |"),
-    "memory.measure": ("--out OUT", MEMORY_SIZES, "| gat | pyg |"),
-    "memory.overhead": (
+    "coarsening": ("--out OUT", {"VERTICES": 400, "PAIRS": 2_000}, "µs per arc"),
+    "loading": ("--out OUT --edges 2000", {}, "| Matrix Market, weights |"),
+    "memory": ("--out OUT", MEMORY_SIZES, "| gat | pyg |"),
+    "overhead": (
         "--out OUT --models gcn --epochs 2 --threads 1",
         {"VERTICES": 400, "PAIRS": 2_000},
         "| gcn | ",
     ),
-    "scripts.ledger": ("--out OUT", {}, "## Not yet reproduced"),
-    "relations.make": ("--out OUT", {"graphs": lambda: {"A": Graph.grid(3, 5)}}, "`gcn` | 1 |"),
-    "start.measure": (
-        f"{ROOT} --rounds 1",
-        {"COMMANDS": {"A refusal": REFUSAL}, "WARM_UP": REFUSAL},
-        "| A refusal | ",
-    ),
-    "statistics.clustered": (
+    "ledger": ("--out OUT", {}, "## Not yet reproduced"),
+    "relations": ("--out OUT", {"graphs": lambda: {"A": Graph.grid(3, 5)}}, "`gcn` | 1 |"),
+    "commands": ("--out OUT", {"COMMANDS": {"A refusal": REFUSAL}}, "| A refusal | "),
+    "clustered": (
         "--out OUT --experiments 1",
         {"REPEATS": {(1, 3): ""}},
         "| a plane | ",
     ),
-    "statistics.simulate": ("--out OUT --experiments 2", {"MODELS": (5,)}, "| a noisy best | "),
-    "sweeps.measure": (
+    "simulate": ("--out OUT --experiments 2", {"MODELS": (5,)}, "| a noisy best | "),
+    "workers": (
         "--out OUT --seeds 1 --epochs 1",
         {"SWEEP": "--suite digits --models gcn,fc --threads 1 --device cpu"},
         "losses in 2 of 2 trials",
     ),
 }
-# tests/system/test_gpu_node.py runs these.
-OF_THE_GPU_CHECK = {"gpu.check", "gpu.races", "gpu.own_layer"}
 # These start other processes, change how this one allocates, or need Linux.
-SYSTEM = (
-    "accelerate.measure",
-    "loading.measure",
-    "memory.measure",
-    "memory.overhead",
-    "start.measure",
-    "sweeps.measure",
-)
+SYSTEM = ("loading", "memory", "overhead", "workers")
 
 
 def test_no_script_is_left_out():
-    scripts = {f"{path.parent.name}.{path.stem}" for path in ROOT.glob("reports/*/*.py")}
-    assert scripts == {*SCRIPTS, *OF_THE_GPU_CHECK, "accelerate.layers"}
+    assert {path.stem for path in ROOT.glob("reports/scripts/*.py")} == {*SCRIPTS, "sections"}
+
+
+def test_a_script_replaces_its_own_section_alone(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("# Title\n\n## One\n\nold\n\n### Part\n\nold\n\n## Two\n\nkept\n")
+    sections.write(page, "## One\n\nnew")
+    sections.write(page, "## Three\n\nadded")
+    assert page.read_text() == "# Title\n\n## One\n\nnew\n\n## Two\n\nkept\n\n## Three\n\nadded\n"
 
 
 @pytest.mark.parametrize(
@@ -91,7 +80,7 @@ def test_no_script_is_left_out():
 )
 def test_a_script_runs(name, tmp_path, monkeypatch, capsys):
     (flags, constants, expected), out = SCRIPTS[name], tmp_path / "page.md"
-    script = importlib.import_module(f"reports.{name}")
+    script = importlib.import_module(f"reports.scripts.{name}")
     for constant, value in constants.items():
         monkeypatch.setattr(script, constant, value)
     words = [str(out) if word == "OUT" else word for word in flags.split()]

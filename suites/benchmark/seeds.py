@@ -154,4 +154,4 @@ class _Table:
         settings = self._settings | {"stack": self.seeds}
         flags = [f"--{key.replace('_', '-')}={value}" for key, value in settings.items() if value]
         with tempfile.TemporaryDirectory() as folder:
-            return 1e3 * commands.time_run([*flags, "--no-tracking", "--out", folder]).clock
+            return 1e3 * commands.seconds(["run", *flags, "--no-tracking", "--out", folder])

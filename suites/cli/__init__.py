@@ -24,7 +24,7 @@ COMMANDS = {
     "assess": "say whether a layer is correct, new, able and better, on one page",
     "run": "check equivalence, train, time, log and report",
     "verify": "print the equivalence matrix",
-    "relate": "hold a layer against the atlas, and measure what it sees",
+    "relate": "compare a layer with the built-in ones, and measure what it sees",
     "speed": "time layers and training steps beside every form of PyG",
     "show": "draw S for a model on a graph",
     "describe": "say what was read from a data set",

@@ -21,9 +21,9 @@ class Metric:
     """A way of scoring a network's outputs.
 
     `score(outputs, target)` gives one number. `sign` is 1 where higher is better, and else −1. A
-    `share` is shown in percent, and any other in the target's units. One that is scored
-    `each_epoch` must not wait for a GPU. `chance` is the score of a constant prediction, where
-    that is the same on all data.
+    `share` is shown in percent. Any other is shown as it is, and runs from 0 to `most`. One that is
+    scored `each_epoch` must not wait for a GPU. `chance` is the score of a constant prediction,
+    where that is the same on all data.
 
     `--metric` can rank by one that has an `influence` function, on the `targets` that it lists.
     """
@@ -39,6 +39,7 @@ class Metric:
     # This is about how large a score in the target's units is.
     size: float = 1.0
     chance: float | None = None
+    most: float = math.inf
 
     @property
     def scale(self) -> int:
@@ -62,7 +63,7 @@ class Metric:
 
     @property
     def bounds(self) -> tuple[float, float]:
-        return 0, 100 if self.share else math.inf
+        return 0, 100 if self.share else self.most
 
 
 def margin(outputs: Tensor) -> Tensor:
@@ -213,8 +214,8 @@ _YES_OR_NO = ("two classes", "labels", "links")
 METRICS = {
     metric.name: metric
     for metric in (
-        # It runs from 0 to 1. The skills that have no classes put a function of their own here.
-        Metric("skill", "skill", _above_chance, each_epoch=False),
+        # The skills that have no classes put a function of their own here.
+        Metric("skill", "skill", _above_chance, share=False, each_epoch=False, most=1),
         Metric("auc", "ROC AUC", _auc, influence.auc, _YES_OR_NO, chance=0.5),
         Metric("accuracy", "accuracy", _accuracy, influence.accuracy, ("classes",)),
         Metric("rmse", "RMSE", _rmse, influence.rmse, ("numbers",), sign=-1, share=False),

@@ -1,4 +1,4 @@
-"""The skills as plain data: what each needs, what it asks, and how its network differs."""
+"""The skills as plain data: what each tests, what it asks, and how its network differs."""
 
 from __future__ import annotations
 
@@ -57,12 +57,12 @@ MIRRORED = Obstacle(
 class Skill:
     """A generated task that isolates one ability of a layer.
 
-    `needs` names the ability, `task` says what is asked, and `theory` what should happen. Its
+    `ability` completes "it can", `task` says what is asked, and `theory` what should happen. Its
     `settings` change `RECIPE`. A low score is a failure only if one of the `obstacles` is its
     cause, or if the network is not `trained`.
     """
 
-    needs: str
+    ability: str
     task: str
     theory: str
     settings: dict[str, Any] = field(default_factory=dict)
@@ -82,49 +82,49 @@ class Skill:
 
 SKILLS = {
     "smooth": Skill(
-        "averaging over like neighbours",
+        "average over like neighbours",
         "Name a vertex's class from features that are mostly noise. Its neighbours share it.",
         "the MLP fails",
     ),
     "contrast": Skill(
-        "a vertex kept apart from unlike neighbours",
+        "set a vertex against its neighbours",
         "Give a vertex's value less the mean of its neighbours', which are independent of it.",
         "GCN trails SAGE",
     ),
     "degree": Skill(
-        "counting neighbours, or reading the degree out of a normalisation",
+        "count neighbours",
         "Name the degree, from 2 to 5, of held-out vertices. All have the same features.",
         "GAT fails, and GIN succeeds",
         obstacles=(NO_DEGREE,),
     ),
     "lookup": Skill(
-        "attention that depends on the target",
+        "pick out one neighbour by its features",
         "Fetch the value of the one neighbour in six that has the vertex's key, with one layer.",
         "GATv2 succeeds, GCN fails, and one-head GAT trails",
         {"depth": 1},
         obstacles=(EVEN_WEIGHTS,),
     ),
     "range": Skill(
-        "a signal from several hops away",
+        "carry a signal over several hops",
         "Name the colour at the other end of a path of 3 to 6 hops, with two layers.",
         "one-hop layers fail at this depth",
         obstacles=(ONE_HOP,),
     ),
     "filter": Skill(
-        "fitting band-pass and comb responses",
+        "filter by frequency",
         "Filter white noise on a grid by exp(−10(λ − 1)²), and in a second network by |sin πλ|. "
         "The score is the mean of the two.",
         "GCN fails; ChebNet and BernNet of degree 10 succeed",
         splits=2,
     ),
     "shift": Skill(
-        "telling the left neighbour from the right",
+        "tell left from right on a grid",
         "Give the left neighbour's value less the right one's, at each vertex of a grid.",
         "Conv succeeds, and isotropic layers fail",
         obstacles=(MIRRORED,),
     ),
     "isomorphism": Skill(
-        "telling graphs with equal degrees apart",
+        "tell graphs with equal degrees apart",
         "Give different outputs for the connected graphs on 7 vertices, with five untrained "
         "layers. The score is the share of the pairs with equal degrees that are told apart.",
         "GIN leaves just the 17 pairs that 1-WL does",

@@ -37,7 +37,7 @@ def of_layer(constructor: Constructor) -> dict[str, Any]:
     if not is_fully_seen:
         verdict.append(verdicts.PARTLY_HIDDEN)
         if not constructor.built_in and not related["within"]:
-            novelty = f"Not shown. {verdicts.PARTLY_HIDDEN}"
+            novelty = "Not shown: its terms are so nearly alike that rounding hides the difference."
     elif not related["equal"]:
         verdict.append(verdicts.distance(nearest, is_linear, constructor))
 
@@ -64,10 +64,10 @@ def of_failure() -> dict[str, Any]:
     """Return the profile of a layer that failed before it could be compared with any other."""
     return {
         "nearest": None,
-        "new": "Not tested: it does not run.",
+        "new": "Not shown: it does not run.",
         "verdict": [],
         "words": {},
-        "method": "A layer must run on a small graph before it can be held against the atlas.",
+        "method": "A layer must run on a small graph before it can be compared with others.",
     }
 
 

@@ -24,6 +24,9 @@ from unified.analysis.probe import float_parameters
 from unified.pyg.reference import reference_of
 
 PASS, NOT_APPLICABLE = "pass", "n/a"
+NOTHING_TO_COMPARE = (
+    "Not shown: no check found a fault, but there is no second implementation to compare it with."
+)
 # These suit a central difference in float64. An input may lie on a kink, so several are tried.
 STEP, TOLERANCE, TRIES = 1e-6, 1e-4, 3
 
@@ -45,7 +48,7 @@ def of_layer(constructor: Constructor, profile: dict[str, Any]) -> dict[str, Any
     layer = SmallLayer.of(constructor)
     claim, check = "it runs, and is finite", _runs
     if constructor.verified:
-        claim, check = "its routes agree", _routes_agree
+        claim, check = "its implementations agree", _routes_agree
     by_graph = {
         name: _result_of(functools.partial(check, layer, graph))
         for name, graph in matrix.awkward_graphs().items()
@@ -62,7 +65,7 @@ def of_layer(constructor: Constructor, profile: dict[str, Any]) -> dict[str, Any
         count = f"{len(failed_graphs)} of {len(by_graph)}"
         short = f"No: it fails on {count} small graphs ({', '.join(failed_graphs)})."
     elif doubts:
-        short = f"In doubt: {'; '.join(doubts)}."
+        short = f"Not shown: {'; '.join(doubts)}. That is a fault, unless you meant it."
     results = {f"{claim}: {name}": result for name, result in by_graph.items()}
     return {
         "failed": bool(failed_graphs),
@@ -101,11 +104,11 @@ def _further_checks(layer: SmallLayer, profile: dict[str, Any]) -> list[Check]:
     elif profile["equivariant"]:
         equivariance = PASS
     return [
-        Check("it is equivariant", equivariance, "it is not equivariant"),
+        Check("it is equivariant", equivariance, "its output depends on the order of the vertices"),
         Check(
             "its gradients match finite differences",
             _result_of(lambda: _gradients_match_differences(layer)),
-            "its gradients are not its output's",
+            "its gradients don't match its outputs",
         ),
         Check(
             "every parameter is used",
@@ -123,29 +126,35 @@ def _further_checks(layer: SmallLayer, profile: dict[str, Any]) -> list[Check]:
 def _if_all_pass(layer: Layer | None, profile: dict[str, Any]) -> tuple[str, str]:
     """Return the answer for a layer that passes every check, and a sentence on its evidence."""
     if layer is None:
-        short = "Not verified, though no check found a fault."
-        with_caveats = {caveat["model"] for caveat in profile["caveats"]}
-        if any(
-            twin["model"] not in with_caveats and "then" not in twin for twin in profile["equal"]
-        ):
-            short += " In eval mode, it equals a verified layer of the atlas."
-        return short, "It is no unified.Layer, so it has no dense S to be held to."
+        return _of_module(profile)
     compared = "outputs and gradients were compared in float64 and float32"
     if reference_of(layer) is not None:
         return (
-            "Yes: its dense S, its form and its outside reference agree.",
-            f"On each graph, the three routes' {compared}.",
+            "Yes: its definition, its fast code and an outside implementation all agree.",
+            f"On each graph, the three implementations' {compared}.",
         )
     if layer._has_form:
         return (
-            "Yes, against its own definition: its form agrees with its dense S.",
-            f"On each graph, the two routes' {compared}. It names no outside reference.",
+            "Yes: its fast code agrees with its own definition.",
+            f"On each graph, the two implementations' {compared}. It names no outside one.",
         )
     return (
-        "No fault was found, but nothing independent checks it.",
+        NOTHING_TO_COMPARE,
         "It has a dense S, and no form or reference. So the check shows that S is finite and is "
         "applied as written, and not that it is the S that you meant.",
     )
+
+
+def _of_module(profile: dict[str, Any]) -> tuple[str, str]:
+    """A PyG module has no definition beside its code, but a built-in layer may compute the same."""
+    with_caveats = {caveat["model"] for caveat in profile["caveats"]}
+    for twin in profile["equal"]:
+        if twin["model"] not in with_caveats and "then" not in twin:
+            return (
+                f"Yes, if you meant {twin['model']}: it computes the same as that verified layer.",
+                "The two were compared in eval mode, so dropout and the like are not checked.",
+            )
+    return NOTHING_TO_COMPARE, "To check it against its equation, write that as a unified.Layer."
 
 
 def _result_of(check: Callable[[], str]) -> str:

@@ -1,4 +1,4 @@
-"""The sentences in which `relate` and `assess` say how a layer relates to the atlas."""
+"""The sentences in which `relate` and `assess` say how a layer relates to the known ones."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ OF_SPANS = {
 }
 # Spans this many degrees apart are the same, and hardly differ.
 SAME_SPAN, HARDLY_APART = 1e-4, 0.01
+# A fit with a larger relative error is no likeness.
+FAR_OFF = 0.5
 # A sentence names this many layers, and counts any more.
 MOST_NAMED = 6
 BY_SPANS = (
@@ -41,7 +43,7 @@ PARTLY_HIDDEN = (
 
 
 def method(is_linear: bool) -> str:
-    """Say how the layer was compared with the atlas, and what was not tested."""
+    """Say how the layer was compared with the known ones, and what was not tested."""
     return (
         f"{BY_SPANS if is_linear else BY_FITS} Only eval mode was tested. The layers "
         f"{listed(candidates.universal())} contain nearly everything, and are left out."
@@ -51,7 +53,7 @@ def method(is_linear: bool) -> str:
 def novelty(related: Related, constructor: Constructor, nearest_span: Match | None) -> str:
     """Answer "is it new?" in one sentence. Only a linear layer has a `nearest_span`."""
     if constructor.built_in:
-        return f"No: {constructor.name} is in the atlas."
+        return f"No: {constructor.name} is one of the built-in layers."
     containing = [*related["equal"], *related["within"]]
     for match in containing:
         title = match.candidate.title
@@ -67,13 +69,16 @@ def novelty(related: Related, constructor: Constructor, nearest_span: Match | No
         and nearest_span.relation == "neither"
         and 0 < round(nearest_span.distance, 6) < HARDLY_APART
     ):
-        return f"Hardly: it is within {HARDLY_APART}° of {nearest_span.candidate.title}."
+        return f"No: what it computes is almost exactly {nearest_span.candidate.title}."
     if containing:
         title = containing[0].candidate.title
-        return f"At most in how its channels share operators: {title} spans those too."
+        return (
+            f"Not shown: {title} mixes the vertices in all the same ways, so the two differ at "
+            "most in how their channels share weights."
+        )
     if getattr(constructor.make, "__module__", "").startswith("torch_geometric."):
-        return "No: it is one of PyG's, though no layer of the atlas was found to equal it."
-    return "As far as tested, yes: no layer of the atlas was found to equal or contain it."
+        return "No: it is one of PyG's, though no built-in layer was found to equal it."
+    return "Yes, as far as tested: no built-in layer was found to equal it or to contain it."
 
 
 def relations(related: Related) -> Iterator[str]:
@@ -113,18 +118,17 @@ def approximation(matches: Sequence[Match]) -> Iterator[str]:
 
 def distance(nearest: Match | None, is_linear: bool, constructor: Constructor) -> str:
     """Say which layer is nearest to one that equals none, and how far away it is."""
-    no_layer = "No other layer" if constructor.built_in else "No layer"
+    no_layer = "No other built-in layer" if constructor.built_in else "No built-in layer"
     if nearest is None:
-        return f"{no_layer} of the atlas could be held against it."
+        return f"{no_layer} could be held against it."
+    if not is_linear and nearest.distance > FAR_OFF:
+        return f"{no_layer} comes close."
     if is_linear and nearest.distance > SAME_SPAN:
         how_far = f"{nearest.distance:.2g}° away, where 0° is equal and 90° is nothing in common"
     elif is_linear:
         how_far = "which has the same span on plain graphs"
     elif nearest.distance > fits.EXACT:
-        how_far = f"whose best fit is off by {nearest.distance:.1%} of the spread of the outputs"
+        how_far = f"whose closest imitation of its outputs is off by {nearest.distance:.1%}"
     else:
         how_far = "which reproduces it"
-    return (
-        f"{no_layer} of the atlas was found to equal it. "
-        f"The nearest is {nearest.candidate.title}, {how_far}."
-    )
+    return f"{no_layer} was found to equal it. The nearest is {nearest.candidate.title}, {how_far}."

@@ -1,11 +1,12 @@
-"""The four answers of `assess`. None says more than its evidence does."""
+"""The four answers of `assess`. Each begins with "Yes", "No" or "Not shown"."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from suites.core.messages import listed
+from suites.plan.skills import LOW, SKILLS, SUCCEEDS
 from suites.reporting import cells, contrasts, findings, methods
 from suites.reporting.comparison import Comparison
 from suites.reporting.grid import Column, Line, Table
@@ -15,6 +16,7 @@ from suites.reporting.wording import score_with_unit, sentence
 
 # Two scores at a skill are worth a mention if they are further apart than this.
 FAR = 0.25
+ABLE = "What can it do? Anything that GCN can't?"
 AHEAD, BEHIND = "is ahead of", "is behind"
 TIED = "shows no detectable difference from"
 TOO_FEW, UNTESTED = "has too few trials for a test against", "could not be tested against"
@@ -45,19 +47,19 @@ NOT_FOR_A_NETWORK = (
     Answer(
         "correct",
         "Is it correct?",
-        "This does not apply: a whole network has no S to be checked against.",
+        "Not shown: only a single layer can be checked, and this is a whole network.",
         ["To have its layer checked, write that as a unified.Layer, and assess it."],
     ),
     Answer(
         "new",
         "Is it new?",
-        "This does not apply: the atlas holds single layers.",
+        "Not shown: only a single layer can be held against the known ones.",
         ["To find its layer's relatives, assess that layer on its own."],
     ),
     Answer(
         "able",
-        "What can it do?",
-        "This does not apply: the skills test one layer, in a fixed network of ours.",
+        ABLE,
+        "Not shown: our tasks for that test one layer, in a fixed network of ours.",
         ["To map its layer's skills, assess that layer on its own."],
     ),
 )
@@ -78,7 +80,7 @@ def _correct(assessed: dict[str, Any], comparisons: Sequence[Comparison]) -> Ans
         for error in row.values("equivalence_error")
     ]
     if errors:
-        points.append(f"On the data that it trained on, its routes agree to {max(errors):.0e}.")
+        points.append(f"On its training data, its implementations agree to {max(errors):.0e}.")
     table = _table_of_pairs("The checks", ("check", "result"), soundness["checks"])
     return Answer("correct", "Is it correct?", short, points, table)
 
@@ -100,11 +102,11 @@ def _new(assessed: dict[str, Any]) -> Answer:
 
 
 def _untested(assessed: dict[str, Any]) -> str:
-    return f"Not tested: {'it failed the check' if assessed['mismatch'] else 'no trial finished'}."
+    return f"Not shown: {'it failed the check' if assessed['mismatch'] else 'no trial finished'}."
 
 
 def _able(assessed: dict[str, Any], skills: SkillMap | None) -> Answer:
-    question, portrait = "What can it do?", assessed["portrait"]
+    portrait = assessed["portrait"]
     table = _table_of_pairs("What it sees", ("property", "measured"), portrait["words"])
     labels = [
         label
@@ -112,12 +114,48 @@ def _able(assessed: dict[str, Any], skills: SkillMap | None) -> Answer:
         if any(row.model == assessed["model"] for row in by_skill.values())
     ]
     if not (skills and labels and skills.scores(labels[0])):
-        return Answer("able", question, _untested(assessed), [], table)
+        return Answer("able", ABLE, _untested(assessed), [], table)
     label = labels[0]
     failures = skills.failures(label, portrait)
-    points = [f"It fails at {skill}: {cause}." for skill, cause in failures.items()]
+    points = [f"It can't {SKILLS[skill].ability}: {cause}." for skill, cause in failures.items()]
     points += [_skills_beside(skills, label, other) for other in skills.rows if other not in labels]
-    return Answer("able", question, skills.abilities(label, portrait), points, table)
+    short = _abilities(skills.scores(label), skills.scores_of_layer("gcn"), list(failures))
+    return Answer("able", ABLE, short, points, table)
+
+
+def _abilities(scores: dict[str, float], of_gcn: dict[str, float], failures: list[str]) -> str:
+    """Say what the layer can do, from its scores at the skills and those of GCN.
+
+    "No" needs a cause for its failure at each skill that GCN lacks, since training may be to blame.
+    """
+    shown = [skill for skill, score in scores.items() if score > SUCCEEDS]
+    open_to_it = [skill for skill in SKILLS if of_gcn.get(skill, 0) <= SUCCEEDS]
+    beyond = [
+        skill
+        for skill in shown
+        if skill in open_to_it and round(scores[skill] - of_gcn.get(skill, 1), 2) > FAR
+    ]
+    if beyond:
+        opening = f"Yes: it can {_in_words(beyond)}, where GCN is far behind."
+    elif set(open_to_it) <= set(failures):
+        opening = "No: it can't do any of the tasks that GCN misses."
+    else:
+        opening = "Not shown: it solved no task at which GCN is far behind."
+    in_part = [skill for skill, score in scores.items() if LOW <= score <= SUCCEEDS]
+    unlearnt = [skill for skill in scores if scores[skill] < LOW and skill not in failures]
+    outcomes = {
+        f"It can {'also ' if beyond else ''}": _in_words(set(shown) - set(beyond)),
+        "It partly learned to ": _in_words(in_part),
+        "It can't ": _in_words(failures, "or"),
+        "In a short training, it did not learn to ": _in_words(unlearnt, "or"),
+        "No trial says whether it can ": _in_words(SKILLS.keys() - scores.keys(), "or"),
+    }
+    return " ".join([opening, *(f"{start}{words}." for start, words in outcomes.items() if words)])
+
+
+def _in_words(skills: Collection[str], joint: str = "and") -> str:
+    abilities = [skill.ability for name, skill in SKILLS.items() if name in skills]
+    return listed(abilities, joint) if abilities else ""
 
 
 def _skills_beside(skills: SkillMap, label: str, other: str) -> str:
@@ -181,13 +219,9 @@ def _against_rivals(comparisons: list[Comparison], complete: bool) -> str:
 
 def _verdict(sides: set[str], complete: bool) -> str:
     """Choose the answer's first words. "Yes" needs a lead over all in a `complete` comparison."""
-    if sides <= {TOO_FEW, UNTESTED}:
-        return "Not tested"
     if BEHIND in sides:
-        return "Mixed" if AHEAD in sides else "No"
-    if sides == {AHEAD} and complete:
-        return "Yes"
-    return "In part" if AHEAD in sides else "Not detectably"
+        return "No"
+    return "Yes" if sides == {AHEAD} and complete else "Not shown"
 
 
 def _rivals_by_side(comparison: Comparison) -> dict[str, list[str]]:

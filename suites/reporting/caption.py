@@ -133,6 +133,8 @@ def bold(comparisons: Sequence[Comparison]) -> str:
         f"Bold: can't be ruled out as the best at the {LEVEL:.0%} level (Hsu's comparisons with "
         f"the best, over the training and the sample of scored rows). {methods.FOR_EACH_MODEL}"
     )
+    if any(map(methods.out_of_order, tested)):
+        text += " A bold score can be worse than a plain one, where its gap is less certain."
     if len(tested) < len(comparisons):
         text += " A column without bold was not tested."
     untested = [

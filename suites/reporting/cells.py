@@ -65,6 +65,8 @@ def gap_and_interval(gap: Gap, metric: Metric) -> tuple[str, str]:
     size = signed(gap.mean, metric.digits)
     if not gap.tested:
         return size, ""
+    if gap.high - gap.low >= metric.bounds[1] and not gap.detected:
+        return size, "too wide to tell"
     interval = f"{gap.low:+.{metric.digits}f} to {gap.high:+.{metric.digits}f}".replace("-", "−")
     return (size + DETECTED if gap.detected else size), interval
 

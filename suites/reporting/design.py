@@ -34,7 +34,7 @@ def _with_size(metric: Metric, measured: SplitScores, part: str) -> Metric:
     """Give a metric of errors the digits that the smallest needs, in whatever units it has."""
     errors = (scores.get(f"{part}_{metric.name}", 0) for scores in measured)
     positive = [error for error in errors if error > 0]
-    if metric.share or not positive:
+    if metric.sign > 0 or not positive:
         return metric
     return replace(metric, size=min(positive))
 
@@ -65,7 +65,7 @@ def design_of(
     )
     # Validation rows choose the epoch, so a test score depends on them as on the training rows.
     scored, fitted = (test, train + validation) if part == "test" else (validation, train)
-    step = 100 / scored if metric.share else 0
+    step = metric.bounds[1] / scored if metric.sign > 0 else 0
     design = Design(across_splits, overlap=scored / fitted, step=step, rows=round(scored))
     if not units_by_split:
         return design

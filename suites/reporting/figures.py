@@ -32,7 +32,10 @@ UNTRUSTED = "{} is left out: --trust-layers runs its code, from the records."
 
 
 class Saved(NamedTuple):
-    """A figure whose files are named `stem`. If that is empty, `caption` says why there is none."""
+    """A figure whose files are named `stem`. If that is empty, `caption` says why there is none.
+
+    `subject` says in a few words what it shows.
+    """
 
     stem: str
     svg: bytes
@@ -95,8 +98,8 @@ def _save_charts(folder: Path, prefix: str, charts: Iterable[Chart]) -> dict[str
     from suites.reporting.plotting import COLUMN_WIDTH
 
     return {
-        name: _save(folder, f"{prefix}-{name}", _rendered(figure), caption)._replace(
-            subject=subject, is_wide=figure.get_figwidth() > COLUMN_WIDTH
+        name: _save(folder, f"{prefix}-{name}", _rendered(figure), caption, subject)._replace(
+            is_wide=figure.get_figwidth() > COLUMN_WIDTH
         )
         for name, figure, caption, subject in charts
     }
@@ -113,10 +116,10 @@ def _without_layout_tables() -> AbstractContextManager[object]:
     return mock.patch.object(Options, "_drop_tables_default", dropped, create=True)
 
 
-def _save(folder: Path, stem: str, files: dict[str, bytes], caption: str) -> Saved:
+def _save(folder: Path, stem: str, files: dict[str, bytes], caption: str, subject: str) -> Saved:
     for suffix, content in files.items():
         ownership.write(folder.parent, folder / f"{stem}.{suffix}", content)
-    return Saved(stem, files["svg"], caption)
+    return Saved(stem, files["svg"], caption, subject)
 
 
 def _rendered(figure: Figure, key: str | None = None) -> dict[str, bytes]:
@@ -162,7 +165,7 @@ def _allocations(folder: Path, report: Report, trusted: bool) -> Iterator[Saved]
         key = digest([VERSION, name, *spec.code, record.dependencies.get("files")])
         svg = path.read_bytes() if path.exists() else b""
         if key.encode() in svg and path.with_suffix(".pdf").exists():
-            yield Saved(stem, svg, f"The S of {name}.")
+            yield Saved(stem, svg, f"The S of {name}.", name)
         elif drawn := _draw_allocation(path, name, spec, key, trusted):
             yield drawn
 
@@ -186,7 +189,7 @@ def _draw_allocation(path: Path, name: str, spec: Spec, key: str, trusted: bool)
         return Saved("", b"", f"{name}: S could not be drawn: {error}")
     if files is None:
         return None
-    return _save(path.parent, path.stem, files, f"The S of {name}.")
+    return _save(path.parent, path.stem, files, f"The S of {name}.", name)
 
 
 def _render_allocation(

@@ -6,7 +6,7 @@ import collections
 from collections.abc import Iterable
 
 from suites.core.messages import counted, listed
-from suites.reporting import contrasts
+from suites.reporting import contrasts, methods
 from suites.reporting.comparison import Comparison
 from suites.reporting.rows import ResultRow
 from suites.reporting.wording import (
@@ -65,7 +65,8 @@ def _leader(comparison: Comparison) -> str:
         return f"{lead}, but {why_untested(comparison, contenders)}."
     if comparison.among_best(first) is False:
         lead += f". But on the {comparison.repeat}s that both finished, it is behind another"
-    return " ".join([f"{lead}.", *_verdicts(comparison, first, others)])
+    verdicts = [*_verdicts(comparison, first, others), methods.out_of_order(comparison)]
+    return " ".join([f"{lead}.", *filter(None, verdicts)])
 
 
 def _verdicts(comparison: Comparison, first: ResultRow, others: list[ResultRow]) -> list[str]:

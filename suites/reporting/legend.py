@@ -50,7 +50,7 @@ def on_scores(comparison: Comparison) -> Iterator[str]:
     if comparison.gaps:
         yield methods.gaps(comparison)
     if comparison.tested:
-        yield methods.among_best(comparison)
+        yield f"{methods.AMONG_BEST} {methods.out_of_order(comparison)}".strip()
     yield from methods.lost_trials(comparison.rows)
 
 

@@ -8,11 +8,16 @@ from suites.core.messages import counted
 from suites.reporting.comparison import Comparison
 from suites.reporting.rows import ResultRow
 from suites.reporting.statistics import LEVEL
+from suites.reporting.wording import labels_of
 
 CONFIDENCE = f"{1 - LEVEL:.0%}"
 FOR_EACH_MODEL = (
     f"The {LEVEL:.0%} risk of being wrongly ruled out is for each model, so among many equal "
     "models some may be."
+)
+AMONG_BEST = (
+    "Among best: it can't be ruled out as the best model. That is no proof of a tie. "
+    f"{FOR_EACH_MODEL}"
 )
 
 
@@ -83,13 +88,18 @@ def gaps(comparison: Comparison) -> str:
     return text
 
 
-def among_best(comparison: Comparison) -> str:
-    """Explain the column of verdicts."""
-    text = "Among best: it can't be ruled out as the best model. That is no proof of a tie."
-    verdicts = [comparison.among_best(row) for row in comparison.ranked]
-    if False in verdicts and True in verdicts[verdicts.index(False) :]:
-        text += " A steady model can be ruled out by a gap that a noisy one below it is not."
-    return f"{text} {FOR_EACH_MODEL}"
+def out_of_order(comparison: Comparison) -> str:
+    """Say why a model is ruled out, if one with a worse mean is not."""
+    rows = [row for row in comparison.ranked if row.can_lead]
+    kept = [row for row in rows if comparison.among_best(row)]
+    above = rows[: rows.index(kept[-1])] if kept else []
+    ruled_out = [row for row in above if comparison.among_best(row) is False]
+    if not ruled_out:
+        return ""
+    return (
+        f"{kept[-1].label} has a worse mean than {labels_of(ruled_out)}, and yet is not ruled "
+        "out: its gap from the best varies more, so the test is less sure of it."
+    )
 
 
 def lost_trials(rows: Sequence[ResultRow]) -> list[str]:

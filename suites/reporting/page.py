@@ -29,6 +29,8 @@ HEADINGS = {
     "scores": "Scores with intervals",
     "curves": "Learning curves",
 }
+# Of a paper's tables, these say what no other table on the page does.
+PAPER_TABLES = ("data", "ablations", "controls", "costs")
 # MLflow shows a page from a blob in a sandbox, where no link leads anywhere. So there a section is
 # scrolled to, and a file's link becomes its name in MLflow's own list.
 IN_MLFLOW = """
@@ -73,6 +75,7 @@ def render(template: str, **values: object) -> str:
 def html(report: Report, figures: Figures) -> str:
     """Return the page, with the figures inside it."""
     manifest, abilities = report.manifest, figures.charts.get("abilities", {})
+    tables = report.for_paper.tables
     return render(
         "assessment.html" if manifest.assessed else "report.html",
         report=report,
@@ -84,6 +87,8 @@ def html(report: Report, figures: Figures) -> str:
         files=FILES,
         headings={"differences": HEADINGS["differences"]} if manifest.assessed else HEADINGS,
         charts=figures.charts,
+        paper_tables=[tables[name] for name in PAPER_TABLES if name in tables],
+        paper_charts=list(figures.charts.get("paper", {}).values()),
         skill_map=abilities.get("map"),
         response=abilities.get("response"),
         allocations=figures.allocations,

@@ -16,10 +16,16 @@ from suites.store.results import Results
 
 
 class Section(NamedTuple):
-    """One comparison's findings and tables. The names of its figures begin with `stem`."""
+    """One comparison's findings and tables.
+
+    The names of its figures begin with `stem`, and `anchor` is its place on the page. The findings
+    of one that `is_main`, and not a point of a curve, open the page.
+    """
 
     comparison: Comparison
     stem: str
+    anchor: str
+    is_main: bool
     task: str
     points: list[str]
     results: Table
@@ -92,12 +98,14 @@ class Report:
             Section(
                 comparison,
                 stem,
+                f"comparison-{number}",
+                comparison in self.for_paper.headline,
                 methods.task(comparison),
                 findings.points(comparison),
                 tables.results(comparison),
                 appendix.settings(comparison),
             )
-            for comparison, stem in slugs(self.on_data).items()
+            for number, (comparison, stem) in enumerate(slugs(self.on_data).items(), 1)
         ]
 
     @cached_property

@@ -52,7 +52,12 @@ class SkillMap:
     def scores(self, label: str) -> dict[str, float]:
         """Return a model's scores by skill, rounded as they are shown, so that no 0.90 succeeds."""
         rows = self.rows[label]
-        return {name: round(row.mean / 100, 2) for name, row in rows.items() if row.estimate}
+        return {name: round(row.mean, 2) for name, row in rows.items() if row.estimate}
+
+    def scores_of_layer(self, layer: str) -> dict[str, float]:
+        """Return the scores of the first row of this built-in layer, if it has one."""
+        labels = (label for label, _, row in self._cells if row.spec.layer == layer)
+        return next(map(self.scores, labels), {})
 
     def failures(self, label: str, properties: Mapping[str, Any]) -> dict[str, str]:
         """Return the low scores that training could not have caused, each with its cause.
@@ -63,24 +68,6 @@ class SkillMap:
         causes = {name: SKILLS[name].cause_of_failure(properties) for name in low}
         return {name: cause for name, cause in causes.items() if cause}
 
-    def abilities(self, label: str, properties: Mapping[str, Any]) -> str:
-        """Say in one or two sentences how a model fares at each skill."""
-        scores, failures = self.scores(label), self.failures(label, properties)
-        outcomes = {
-            "succeeds at": [name for name, score in scores.items() if score > SUCCEEDS],
-            "gets part of": [name for name, score in scores.items() if LOW <= score <= SUCCEEDS],
-            "fails at": list(failures),
-            "has no score for": [name for name in self.skills if name not in scores],
-        }
-        clauses = [f"{words} {listed(names)}" for words, names in outcomes.items() if names]
-        sentences = [f"It {'; '.join(clauses)}."] if clauses else []
-        not_shown = [name for name, score in scores.items() if score < LOW and name not in failures]
-        if not_shown:
-            sentences.append(
-                f"Skills not shown, perhaps for want of training: {listed(not_shown)}."
-            )
-        return " ".join(sentences)
-
     def table(self, label: str = "") -> Table:
         lines = []
         for name in self.rows:
@@ -88,19 +75,19 @@ class SkillMap:
             texts = [f"{scores[skill]:.2f}" if skill in scores else ABSENT for skill in self.skills]
             bold = (n for n, skill in enumerate(self.skills, 1) if scores.get(skill, 0) > SUCCEEDS)
             lines.append(Line([name, *texts], bold=frozenset(bold)))
-        needs = [f"{name} needs {SKILLS[name].needs}." for name in self.skills]
+        tests = [f"{name}: can it {SKILLS[name].ability}?" for name in self.skills]
         columns = [MODEL, *map(Column, self.skills)]
-        return Table("Skills", columns, lines, [*needs, SCALE, *self.notes()], label)
+        return Table("Skills", columns, lines, [*tests, SCALE, *self.notes()], label)
 
     def legend(self) -> Table:
         """Return the table that explains each skill."""
         lines = [
-            Line([name, SKILLS[name].needs, SKILLS[name].task, SKILLS[name].theory])
+            Line([name, SKILLS[name].ability, SKILLS[name].task, SKILLS[name].theory])
             for name in self.skills
         ]
-        headings = ("skill", "needs", "task", "theory says")
+        headings = ("skill", "the layer must", "task", "theory says")
         columns = [Column(heading, text=True) for heading in headings]
-        return Table("What each skill needs", columns, lines)
+        return Table("What each skill tests", columns, lines)
 
     def notes(self) -> Iterator[str]:
         """Say how the scores were made, and why any cell has none."""

@@ -14,7 +14,7 @@ from scipy import special
 LEVEL = 0.05
 # Among `MANY` samples or more, each variance over seeds or splits borrows `BORROWED` degrees of
 # freedom from the `QUANTILE` of them all, unless it does better alone at a level that is `STRICTER`
-# times stricter. reports/statistics shows that the level still holds.
+# times stricter. reports/statistics.md shows that the level still holds.
 MANY, BORROWED, QUANTILE, STRICTER = 5, 2, 0.75, 5
 # The critical difference of ranks is read from this many shuffles of them.
 SHUFFLES = 20_000

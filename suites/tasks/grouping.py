@@ -1,7 +1,7 @@
 """Finding the independent units of the scored rows: held-out graphs, communities or copies.
 
 Neighbours share their errors, and so do copies. An interval that counted each as a sample of its
-own would tell equal models apart. reports/statistics has the measured rates.
+own would tell equal models apart. reports/statistics.md has the measured rates.
 """
 
 from __future__ import annotations

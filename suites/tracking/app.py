@@ -16,10 +16,14 @@ FOLDER = "THETASX_PAGES"
 def create() -> Any:
     """Return MLflow's application, with our pages mounted in it."""
     from mlflow.server.fastapi_app import app
-    from starlette.routing import Mount
+    from starlette.responses import RedirectResponse
+    from starlette.routing import Mount, Route
 
-    # Ours goes first, since MLflow's last route takes every path.
-    app.router.routes.insert(0, Mount(f"/{NAME}", pages(os.environ[FOLDER])))
+    # Ours go first, since MLflow's last route takes every path.
+    app.router.routes[:0] = [
+        Route(f"/{NAME}", RedirectResponse(f"/{NAME}/")),
+        Mount(f"/{NAME}", pages(os.environ[FOLDER])),
+    ]
     return app
 
 
@@ -36,4 +40,4 @@ def pages(folder: str) -> Any:
             response.headers["Cache-Control"] = "no-store"
             return response
 
-    return Uncached(directory=folder)
+    return Uncached(directory=folder, html=True)

@@ -16,7 +16,7 @@ from urllib.parse import unquote
 from filelock import FileLock
 
 from suites.config.recipes import OPTION
-from suites.core import storage
+from suites.core import metrics, storage
 from suites.core.messages import first_line
 from suites.store.records import Record
 from suites.tracking import schema
@@ -129,7 +129,7 @@ class Tracker:
             tags = {"trial_id": record.trial_id, "checksum": checksum, "kind": "trial"}
             tags |= {"status": record.status, "reason": record.reason[:4000]}
             start = int(1e3 * record.started)
-            run = run or client.create_run(self.experiment_id, start, tags, run_name(record))
+            run = run or client.create_run(self.experiment_id, start, tags, _run_name(record))
             client.log_batch(run.info.run_id, _metrics(record), _parameters(record))
             client.set_terminated(run.info.run_id, STATUS[record.status], int(1e3 * record.ended))
         return True
@@ -165,23 +165,32 @@ def _move_artifacts(store: Path) -> None:
                 database.execute(f"{change} WHERE experiment_id = ?", (old, here, experiment_id))
 
 
-def run_name(record: Record) -> str:
+def trial_name(record: Record, score: str = "") -> str:
     spec = record.spec
-    words = [spec.model, spec.control, spec.dataset, spec.recipe_label]
+    words = [spec.model, score, spec.control, spec.dataset, spec.recipe_label]
     if spec.implementation != "unified":
         words.append(spec.implementation)
     return " · ".join([*filter(None, words), f"split {spec.split}", f"seed {spec.seed}"])
+
+
+def _run_name(record: Record) -> str:
+    """Name a run with its score, since MLflow's list shows no metric until a user adds one."""
+    part = "test" if record.spec.test else "validation"
+    for metric in metrics.present(record.metrics, part, record.spec.metric):
+        score = metric.scale * record.metrics[f"{part}_{metric.name}"]
+        return trial_name(record, f"{metric.title} {score:#.4g}{metric.unit}")
+    return trial_name(record)
 
 
 def _metrics(record: Record) -> list[Any]:
     from mlflow.entities import Metric
 
     when = int(1e3 * record.ended)
-    metrics = [Metric(name, value, when, 0) for name, value in record.metrics.items()]
+    logged = [Metric(name, value, when, 0) for name, value in record.metrics.items()]
     for name, curve in record.curves.items():
         # A curve has a name of its own: its last point is not the kept weights' score.
-        metrics += [Metric(f"curve/{name}", value, when, epoch) for epoch, value in _thinned(curve)]
-    return metrics
+        logged += [Metric(f"curve/{name}", value, when, epoch) for epoch, value in _thinned(curve)]
+    return logged
 
 
 def _thinned(curve: list[float | None]) -> list[tuple[int, float]]:

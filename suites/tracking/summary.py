@@ -45,7 +45,8 @@ def log(tracker: Tracker, report: Report) -> Logged:
     manifest, comparisons, folder = report.manifest, report.comparisons, report.results.folder
     experiment = tracker.experiment_id
     sweep = digest(sorted(set(manifest.trials)))[:12]
-    paths = [*(folder / name for name in ATTACHED), *figures.ours(folder / "figures")]
+    names = [*ATTACHED, *(f"tables/{name}.tex" for name in report.for_paper.tables)]
+    paths = [*(folder / name for name in names), *figures.ours(folder / "figures")]
     files = {
         path.relative_to(folder).as_posix(): path.read_bytes() for path in paths if path.exists()
     }

@@ -16,7 +16,7 @@ from suites.reporting.grid import Column, Line, Table
 from suites.reporting.report import Report
 from suites.reporting.rows import ResultRow
 from suites.store.records import Record
-from suites.tracking.stores import run_name
+from suites.tracking.stores import trial_name
 
 MAX_TRIALS = 5_000
 # Without this, MLflow's pages take an experiment for one of language models, and hide its runs.
@@ -31,7 +31,7 @@ CHARTS = {
 }
 # By the name of a trial's metric, its column and its format.
 COSTS = {
-    "parameters": (Column("parameters"), ","),
+    "parameters": (Column("parameters of the", "whole network"), ","),
     "step_ms": (Column("step", "ms"), ",.2f"),
     "pyg_step_ms": (Column("PyG's", "step, ms"), ",.2f"),
     "equivalence_error": (Column("equivalence", "error"), ".1e"),
@@ -76,10 +76,10 @@ def trials(comparisons: Sequence[Comparison], experiment: str, runs: Mapping[str
     for comparison, record in records[:MAX_TRIALS]:
         link = address(experiment, f"/{runs[record.trial_id]}") if record.trial_id in runs else ""
         if record.status == "ok":
-            lines.append(Line([run_name(record), *_cells(comparison, record)], link=link))
+            lines.append(Line([trial_name(record), *_cells(comparison, record)], link=link))
         else:
             reason = record.reason or "no reason was recorded"
-            lines.append(Line([run_name(record), record.status], reason, link=link))
+            lines.append(Line([trial_name(record), record.status], reason, link=link))
     columns = [
         Column("trial", text=True),
         Column("score"),
@@ -100,6 +100,21 @@ def _cells(comparison: Comparison, record: Record) -> list[str]:
     for name, (_, form) in COSTS.items():
         cells.append(format(measured[name], form) if name in measured else "")
     return [*cells, f"{comparison.score_name} {metric.unit}".strip()]
+
+
+def site(files: Mapping[str, bytes], pages: Mapping[str, str], runs: str) -> dict[str, bytes]:
+    """Return the files as the dashboard serves them: with an index, and with links on each page.
+
+    `pages` are the paths by title, and `runs` is the address of MLflow's list.
+    """
+    files = {**files, "index.html": page.render("index.html", pages=pages, runs=runs).encode()}
+    links = page.render("links.html", runs=runs).encode()
+    return {
+        path: content.replace(b"<body>", b"<body>" + links, 1)
+        if path in pages.values()
+        else content
+        for path, content in files.items()
+    }
 
 
 def address(experiment: str, within: str = "", **state: str) -> str:

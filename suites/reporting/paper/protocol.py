@@ -144,7 +144,7 @@ class Protocol:
             yield "No difference was tested."
         if any(comparison.tested and comparison.design.across_splits for comparison in scored):
             correction = self._cite("method:nadeau-bengio")
-            yield f"Splits overlap, so their variance has the Nadeau--Bengio correction{correction}."
+            yield f"Splits overlap, so the variance has the Nadeau--Bengio correction{correction}."
         warnings = [
             *methods.lost_trials(self._rows),
             caption.unconverged(scored),

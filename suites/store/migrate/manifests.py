@@ -14,7 +14,17 @@ CORRECTIONS = (
     "since. Run the same command again: it trains only the trials that were wrong."
 )
 
-UNCHANGED = ("suite", "command", "trials", "against", "assessed", "tracking_uri", "experiment")
+UNCHANGED = ("suite", "command", "trials", "against", "tracking_uri", "experiment")
+# How a stored answer of `assess` may begin, and how that begins today.
+OPENINGS = {
+    "Not verified, though": "Not shown, though",
+    "No fault was found,": "Not shown: no fault was found,",
+    "In doubt:": "Not shown:",
+    "Not tested:": "Not shown:",
+    "Hardly:": "No:",
+    "At most in": "Not shown: it differs at most in",
+    "As far as tested, yes:": "Yes, as far as tested:",
+}
 
 
 def manifest(body: Plain, format_: int, folder: Path) -> Plain:
@@ -32,10 +42,20 @@ def manifest(body: Plain, format_: int, folder: Path) -> Plain:
     asked = _asked(config, path)
     return {key: body[key] for key in UNCHANGED if key in body} | {
         "config": config,
+        "assessed": _assessed(body.get("assessed", {})),
         "notes": [*notes, {"code": "corrected_since", "text": CORRECTIONS}],
         "datasets": {name: _summary(body, name) | asked for name in names},
         "searched": body.get("tuned", []),
     }
+
+
+def _assessed(assessed: Plain) -> Plain:
+    for part, key in (("soundness", "short"), ("portrait", "new")):
+        answer = assessed.get(part, {}).get(key, "")
+        for old, new in OPENINGS.items():
+            if answer.startswith(old):
+                assessed = assessed | {part: assessed[part] | {key: answer.replace(old, new, 1)}}
+    return assessed
 
 
 def _asked(config: str, path: Path) -> Plain:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from reports.statistics import clustered, simulate
+from reports.scripts import clustered, simulate
 from suites.reporting import statistics
 from suites.reporting.statistics import LEVEL, Design, Sample
 

@@ -1,6 +1,4 @@
 import html
-import shutil
-import subprocess
 
 import pytest
 from markdown_it import MarkdownIt
@@ -9,6 +7,7 @@ from suites.reporting import formats, latex, output, tables
 from suites.reporting.report import Report
 from suites.store.manifests import Published
 from tests.suites.reporting.made_up import AWKWARD, awkward, compared, saved, seeds, sweep, trial
+from tests.suites.reporting.typesetting import needs_latex, typeset
 
 PUBLISHED = {"gcn": [Published(81.5, "Veličković et al.")]}
 
@@ -50,7 +49,7 @@ def test_latex_rows_keep_their_number_of_cells():
     assert body[4].startswith(r"a\_b \& c & ")
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+@needs_latex
 @pytest.mark.parametrize("name", ["paper.tex", "tables.tex"])
 def test_latex_compiles_and_the_papers_table_can_be_cited(tmp_path, scratch, name):
     atlas = [seeds(f"m{n}", [n + 50, n + 51], dataset=d) for n in range(45) for d in ("a", "b")]
@@ -60,11 +59,5 @@ def test_latex_compiles_and_the_papers_table_can_be_cited(tmp_path, scratch, nam
     start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     source = rf"{start}Table \ref{{tab:thetasx-citation}}.\input{{{name}}}\end{{document}}"
     (tmp_path / "main.tex").write_text(source, "utf-8")
-    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "main.tex"]
-    for _ in range(2):
-        done = subprocess.run(
-            command, cwd=tmp_path, capture_output=True, text=True, errors="replace"
-        )
-        assert done.returncode == 0, done.stdout
-    assert [w for w in ("Overfull", "too large", "undefined") if w in done.stdout] == []
+    typeset(tmp_path / "main.tex")
     assert r"\textbf{" in (tmp_path / name).read_text("utf-8")

@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse as sp
 from sklearn.metrics import adjusted_rand_score
 
-from reports.statistics import clustered
+from reports.scripts import clustered
 from suites.data import links
 from suites.execute.sweep import Sweep
 from suites.reporting import methods

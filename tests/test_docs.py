@@ -29,6 +29,11 @@ FENCE = re.compile(r"^( *)```(\w*)([^\n]*)\n(.*?)^\1```", re.MULTILINE | re.DOTA
 COMMAND = re.compile(r"^(?:python -m suites\.|thetasx )(.*)", re.MULTILINE)
 
 PAGES = [README, *sorted(ROOT.glob("docs/*.md"))]
+OTHER_PAGES = [
+    ROOT / "CHANGELOG.md",
+    ROOT / "examples/README.md",
+    *sorted(ROOT.glob("reports/**/*.md")),
+]
 
 
 def run_page(page, namespace):
@@ -69,7 +74,7 @@ def namespace(tmp_path, monkeypatch):
         yield vars(module)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 @pytest.mark.needs("mlflow", "igraph", "rdkit")
 def test_the_examples_run(page, namespace):
     run_page(page, namespace)
@@ -110,9 +115,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize(
-    "page", [*PAGES, *sorted(ROOT.glob("reports/**/*.md"))], ids=lambda p: str(p.relative_to(ROOT))
-)
+@pytest.mark.parametrize("page", [*PAGES, *OTHER_PAGES], ids=lambda p: str(p.relative_to(ROOT)))
 def test_the_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", re.sub("`[^`]*`", "", prose(page)))
     targets = [(page.parent / name if name else page, anchor) for name, anchor in links]

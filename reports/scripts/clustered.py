@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from reports.statistics.simulate import accuracy_shifts
 from scipy import special
 
 from reports.scripts import sections
+from reports.scripts.simulate import accuracy_shifts
 from suites.core.influence import auc
 from suites.data import links
 from suites.data.dataset import Dataset, Split

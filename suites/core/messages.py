@@ -56,10 +56,10 @@ def unknown(noun: str, name: str, choices: Iterable[str]) -> ValueError:
 def listed(names: Iterable[str], word: str = "and") -> str:
     """Join the names as a sentence would.
 
-    >>> listed(["gcn"]), listed(["gcn", "gat", "sgc"])
-    ('gcn', 'gcn, gat and sgc')
+    >>> listed([]), listed(["gcn"]), listed(["gcn", "gat", "sgc"])
+    ('', 'gcn', 'gcn, gat and sgc')
     """
-    *most, last = names
+    *most, last = list(names) or [""]
     return f"{', '.join(most)} {word} {last}" if most else last
 
 

@@ -28,7 +28,7 @@ def heat_map(skill_map: SkillMap) -> Chart:
         ax.text(x, y, text, ha="center", va="center", color=ink, in_layout=False)
     ax.set_xticks(range(len(skills)), skills, rotation=30)
     ax.set_yticks(range(len(names)), list(map(plotting.short, names)))
-    ax.tick_params(length=0, labeltop=True, labelbottom=len(names) > 20, labelsize=7.5)
+    ax.tick_params(length=0, labeltop=True, labelbottom=len(names) > 20)
     ax.grid(False)
     ax.invert_yaxis()
     ax.spines[:].set_visible(False)

@@ -154,8 +154,7 @@ def _abilities(scores: dict[str, float], of_gcn: dict[str, float], failures: lis
 
 
 def _in_words(skills: Collection[str], joint: str = "and") -> str:
-    abilities = [skill.ability for name, skill in SKILLS.items() if name in skills]
-    return listed(abilities, joint) if abilities else ""
+    return listed([skill.ability for name, skill in SKILLS.items() if name in skills], joint)
 
 
 def _skills_beside(skills: SkillMap, label: str, other: str) -> str:

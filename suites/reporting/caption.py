@@ -130,7 +130,7 @@ def bold(comparisons: Sequence[Comparison]) -> str:
     if not tested:
         return "No difference was tested."
     text = (
-        f"Bold: can't be ruled out as the best at the {LEVEL:.0%} level (Hsu's comparisons with "
+        f"Bold: cannot be ruled out as the best at the {LEVEL:.0%} level (Hsu's comparisons with "
         f"the best, over the training and the sample of scored rows). {methods.FOR_EACH_MODEL}"
     )
     if any(map(methods.out_of_order, tested)):

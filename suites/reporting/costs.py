@@ -32,14 +32,14 @@ def bars(comparison: Comparison) -> Chart | None:
     if not rows:
         return None
     bar_panels = _bar_panels(comparison, rows)
-    figure = Figure((WIDTH, 0.7 + 0.22 * len(rows)), layout="constrained")
+    figure = Figure((WIDTH, 0.8 + 0.22 * len(rows)), layout="constrained")
     axes = figure.subplots(1, len(bar_panels), sharey=True, squeeze=False)[0]
     axes[0].set_yticks(range(len(rows)), [plotting.row_label(row) for row in rows])
     colours = [INK if comparison.among_best(row) else "#b4b4b4" for row in rows]
     for ax, (title, values, spell) in zip(axes, bar_panels, strict=True):
         drawn = ax.barh(range(len(rows)), [value or 0 for value in values], 0.7, color=colours)
         ax.bar_label(drawn, ["" if value is None else spell(value) for value in values], padding=2)
-        ax.set_title(textwrap.fill(title, 17), fontsize=8, loc="left")
+        ax.set_title(textwrap.fill(title, 13), fontsize=8, loc="left")
         ax.set(xticks=[], ylim=(len(rows) - 0.4, -0.6), xmargin=0.7)
         ax.tick_params(length=0)
         ax.spines["bottom"].set_visible(False)

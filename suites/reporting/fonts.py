@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Iterator
+from unittest import mock
 
 from matplotlib import font_manager, patheffects
 from matplotlib.figure import Figure
@@ -19,21 +20,20 @@ OWN = "DejaVu Sans"
 @contextlib.contextmanager
 def for_every_letter(figure: Figure) -> Iterator[None]:
     """Within the block, such letters come from an installed font, or are written as U+4E2D."""
-    originals = {text: text.get_text() for text in figure.findobj(Text)}
-    changed = [text for text, words in originals.items() if not words.isascii()]
-    for text in changed:
-        families = {letter: _family_with(letter) for letter in originals[text]}
+    texts = [text for text in figure.findobj(Text) if not text.get_text().isascii()]
+    spelled: dict[int, str] = {}
+    for text in texts:
+        families = {letter: _family_with(letter) for letter in text.get_text()}
+        spelled |= {ord(each): f"U+{ord(each):X} " for each in families if not families[each]}
         if others := sorted(set(families.values()) - {OWN, ""}):
             text.set_fontfamily([OWN, *others])
             # As outlines, since a PDF can't embed every kind of font as TrueType.
             text.set_path_effects([patheffects.Normal()])
-        spelled = {
-            ord(letter): f"U+{ord(letter):X} " for letter in families if not families[letter]
-        }
-        text.set_text(originals[text].translate(spelled))
-    yield
-    for text in changed:
-        text.set_text(originals[text])
+    # Setting the text would not last: an axis writes its labels again whenever it is drawn.
+    get_text = Text.get_text
+    with mock.patch.object(Text, "get_text", lambda text: get_text(text).translate(spelled)):
+        yield
+    for text in texts:
         text.set_path_effects([])
 
 

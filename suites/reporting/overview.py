@@ -88,7 +88,7 @@ def headings(comparisons: Sequence[Comparison], without: str = "") -> dict[Compa
             label_of({key: value for key, value in terms.items() if key not in (without, "task")}),
         ]
         data = f"{comparison.dataset} {comparison.summary.qualifier}".strip()
-        names[comparison] = ", ".join(filter(None, [data, " ".join(filter(None, words))]))
+        names[comparison] = f"{data} ({' '.join(filter(None, words))})" if any(words) else data
     return names
 
 

@@ -14,7 +14,8 @@ from suites.reporting.comparison import Comparison
 from suites.reporting.formats import printable
 from suites.reporting.plotting import COLUMN_WIDTH, MAX_LINES, WIDTH, Style
 
-MOST_PANELS, MOST_ACROSS = 12, 3
+# Up to the first number of panels stand in pairs. More would be too tall for a page.
+MOST_IN_PAIRS, MOST_PANELS = 6, 12
 
 
 def model_styles(comparisons: Sequence[Comparison]) -> dict[str, Style]:
@@ -36,15 +37,16 @@ def grid(
     The y axis is each one's score, unless it has a `y_label`.
     """
     shown = comparisons[:MOST_PANELS]
-    across = 2 if len(shown) == 4 else min(len(shown), MOST_ACROSS)
-    down, width = math.ceil(len(shown) / across), COLUMN_WIDTH if across == 1 else WIDTH
-    figure = Figure((width, 0.3 + 1.75 * down), layout="constrained")
+    across = min(len(shown), 2) if len(shown) <= MOST_IN_PAIRS else 3
+    down, width = math.ceil(len(shown) / across), max(COLUMN_WIDTH, WIDTH * across / 2)
+    figure = Figure((width, 0.3 + 1.65 * down), layout="constrained")
+    letters = round(12 * width / across)
     axes = [figure.add_subplot(down, across, place + 1) for place in range(len(shown))]
     titles = overview.headings(shown, without)
     y_labels = [y_label or plotting.score_label(each.part, each.metric) for each in shown]
     for place, (ax, comparison) in enumerate(zip(axes, shown, strict=True)):
-        ax.set_title(textwrap.fill(printable(titles[comparison]), 72 // across), fontsize=8)
-        ax.set_xlabel(textwrap.fill(printable(x_label), 72 // across))
+        ax.set_title(textwrap.fill(printable(titles[comparison]), letters), fontsize=8)
+        ax.set_xlabel(textwrap.fill(printable(x_label), letters))
         if place % across == 0 or y_labels[place] != y_labels[place - 1]:
             ax.set_ylabel(y_labels[place])
     return figure, axes

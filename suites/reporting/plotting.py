@@ -23,8 +23,9 @@ T = TypeVar("T")
 # The keywords of a line in Matplotlib.
 Style = dict[str, Any]
 
-# In inches. A chart fits a paper's text and a phone's screen, or else one of a paper's two columns.
-WIDTH, COLUMN_WIDTH = 5.2, 3.2
+# In inches. Any wider, a chart's text would be too small on a phone. The second width fits one of
+# a paper's two columns.
+WIDTH, COLUMN_WIDTH = 4.3, 3.2
 MAX_ROWS, MAX_LINES, MAX_LETTERS = 80, 20, 30
 INK, GREY, ACCENT = "#1f5fa8", "#777777", "#d1600a"
 MARKERS = "osD^vPX"
@@ -89,7 +90,7 @@ def forest(labels: Sequence[str], title: str) -> tuple[Figure, Axes]:
     figure = Figure((WIDTH, 0.8 + 0.22 * len(labels)), layout="constrained")
     ax = figure.add_subplot()
     ax.set_yticks(range(len(labels)), labels)
-    ax.set(ylim=(len(labels) - 0.3, -0.6), xlabel=textwrap.fill(title, 50))
+    ax.set(ylim=(len(labels) - 0.3, -0.6), xlabel=textwrap.fill(title, 42))
     ax.tick_params(axis="y", length=0)
     return figure, ax
 

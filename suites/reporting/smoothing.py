@@ -16,7 +16,7 @@ LEAST_ENERGY = 1e-8
 CAPTION = (
     "Over-smoothing: the Dirichlet energy after each layer of a model's deepest trained network. "
     "It is the mean over the edges of half the squared distance between the ends' features, once "
-    "these are scaled to length 1. At 0, neighbours can't be told apart. A band spans the trials."
+    "these are scaled to length 1. At 0, neighbours cannot be told apart. A band spans the trials."
 )
 
 

@@ -16,7 +16,7 @@ from urllib.parse import unquote
 from filelock import FileLock
 
 from suites.config.recipes import OPTION
-from suites.core import metrics, storage
+from suites.core import storage
 from suites.core.messages import first_line
 from suites.store.records import Record
 from suites.tracking import schema
@@ -175,6 +175,8 @@ def trial_name(record: Record, score: str = "") -> str:
 
 def _run_name(record: Record) -> str:
     """Name a run with its score, since MLflow's list shows no metric until a user adds one."""
+    from suites.core import metrics
+
     part = "test" if record.spec.test else "validation"
     for metric in metrics.present(record.metrics, part, record.spec.metric):
         score = metric.scale * record.metrics[f"{part}_{metric.name}"]

@@ -66,8 +66,15 @@ def words(page):
     return page.inner_text("body"), {text for chart in charts for text in chart.itertext()}
 
 
-def test_the_first_link_is_the_report(links):
-    assert list(links) == ["the report", "by model", "curves", "every trial", RUNS]
+def test_the_first_link_is_an_index_and_each_page_leads_to_the_others(page, links):
+    index, *pages, runs = links
+    assert (pages, runs) == (["the report", "by model", "curves", "every trial"], RUNS)
+    page.goto(links[index].rstrip("/"))
+    for title in pages:
+        page.get_by_role("link", name=title).click()
+        assert page.url == links[title]
+        page.get_by_role("link", name="All pages").click()
+        assert page.url == links[index]
 
 
 @pytest.mark.parametrize(
@@ -105,7 +112,9 @@ def test_a_link_shows_what_it_promises_also_after_a_reload_and_back(
 
 def test_the_reports_files_are_served_beside_it(page, links):
     page.goto(links["the report"])
-    files = page.locator("a:not([href^='#'])").evaluate_all("all => all.map(one => one.href)")
+    files = page.locator(":is(header, main) a:not([href^='#'])").evaluate_all(
+        "all => all.map(one => one.href)"
+    )
     assert len(files) > 5
     responses = [page.request.get(file) for file in [links["the report"], *files]]
     answers = {(response.status, response.headers["cache-control"]) for response in responses}
@@ -117,7 +126,7 @@ def test_a_trial_leads_to_its_run(page, links):
     name = "gat · cora · paper · split 0 · seed 3"
     page.get_by_text(name).click()
     page.get_by_text("2.8e-07 pass").first.wait_for()
-    assert page.get_by_text(name).first.is_visible()
+    assert page.get_by_text(name.removeprefix("gat")).first.is_visible()
 
 
 def test_mlflows_list_has_the_names_after_a_reload_and_back(page, links, tmp_path):
@@ -126,7 +135,7 @@ def test_mlflows_list_has_the_names_after_a_reload_and_back(page, links, tmp_pat
         page.get_by_text("2.8e-07 pass").first.wait_for()
         page.go_back()
 
-    first = page.get_by_role("link", name="a_b & <b> · cora · paper · split 0 · seed 0")
+    first = page.get_by_role("link", name=re.compile(r"a_b & <b> · accuracy [\d.]+% · cora")).first
     for move in (lambda: page.goto(links[RUNS]), page.reload, back):
         move()
         first.wait_for()

@@ -139,5 +139,5 @@ def test_on_a_phone_every_figures_text_can_be_read(page, report):
         svg = base64.b64decode(image.get_attribute("src").partition(",")[2]).decode()
         smallest = min(map(float, re.findall(r"font(?:-size)?: (?:700 )?([\d.]+)px", svg)))
         drawn = float(re.search(r'viewBox="0 0 ([\d.]+)', svg)[1])
+        assert image.bounding_box()["x"] + image.bounding_box()["width"] <= 390
         assert smallest * image.bounding_box()["width"] / drawn >= 9.5
-    assert all(card.bounding_box()["width"] <= 390 for card in page.locator(".cards img").all())

@@ -23,7 +23,7 @@ from tests.suites.relations.constructors import target_of
 from tests.suites.reporting import made_up
 
 QUICK = ["--epochs", "2", "--seeds", "2", "--tune", "1"]
-QUESTIONS = ["Is it correct?", "Is it new?", "What can it do?", "Is it better, and at what cost?"]
+QUESTIONS = ["Is it correct?", "Is it new?", answers.ABLE, "Is it better, and at what cost?"]
 pytestmark = pytest.mark.needs("igraph")
 
 
@@ -70,6 +70,7 @@ def test_one_page_has_four_answers_and_a_rerun_repeats_nothing(scratch, capsys, 
 
     records = Results(folder).asked()
     compared = {r.spec.model: r for r in records if r.spec.dataset == "digits_500"}
+    assert compared.pop("boosting").status == "ok"
     assert list(compared) == ["related_layers.py:Legendre", "gcn", "gat", "sage", "tagcn"]
     assert compared["tagcn"].settings["hops"] == 2
     ours, *others = (record.metrics["parameters"] for record in compared.values())
@@ -99,14 +100,14 @@ def test_a_wrong_form_is_not_trained_and_nothing_is_claimed_for_it(scratch, caps
     assert assess("WrongForm", "--no-tracking", "--out", "out") == 1
     printed = " ".join(capsys.readouterr().out.split())
     assert "Is it correct? No: it fails on" in printed
-    assert printed.count("Not tested: it failed the check.") == 2
+    assert printed.count("Not shown: it failed the check.") == 2
     assert Results(Path("out")).trial_ids() == []
     assert "dense vs optimised" in Path("out", "report.html").read_text()
 
 
 @pytest.mark.system  # it trains three models on every skill
 @pytest.mark.usefixtures("unchecked")
-def test_a_module_on_the_users_data_is_not_called_verified(scratch, capsys):
+def test_a_module_on_the_users_data_is_correct_only_as_the_layer_that_it_equals(scratch, capsys):
     Path("e.csv").write_text("a,b\n" + "".join(f"{n},{(n + 2) % 60}\n" for n in range(60)))
     Path("n.csv").write_text(
         "id,f,label\n" + "".join(f"{n},{n % 7},{'xy'[n % 2]}\n" for n in range(60))
@@ -114,10 +115,10 @@ def test_a_module_on_the_users_data_is_not_called_verified(scratch, capsys):
     flags = ["--edges", "e.csv", "--nodes", "n.csv", "--set", "<i>.K=2", "--out", "out"]
     assert cli.command("assess", ["<i>=pyg:TAGConv", *QUICK, "--no-tracking", *flags]) == 0
     printed = " ".join(capsys.readouterr().out.split())
-    assert "Is it correct? Not verified" in printed
+    assert "Is it correct? Yes, if you meant tagcn" in printed
     assert "times gcn's, with both as PyG runs them" in printed
     # Two hops, with a weight of its own for the vertex: only symmetry is known to stand in its way.
-    assert "fails at lookup and shift." in printed
+    assert "It can't pick out one neighbour by its features or tell left from right" in printed
     assert "<i>" not in Path("out", "report.html").read_text()
     ours = [r for r in Results(Path("out")).asked() if r.spec.model == "<i>"]
     assert {json.dumps(record.spec.options) for record in ours} == {'{"K": 2}'}
@@ -146,12 +147,12 @@ def test_every_answer_is_of_the_layer_with_its_own_heads_and_so_is_its_relative(
         (
             (0.8, 0.6),
             4,
-            "In part: on cora it is ahead of b; it shows no detectable difference from a.",
+            "Not shown: on cora it is ahead of b; it shows no detectable difference from a.",
         ),
-        ((0.8, 0.8), 4, "Not detectably"),
+        ((0.8, 0.8), 4, "Not shown: on cora it shows no detectable difference"),
         ((0.9, 0.8), 4, "No: on cora it is behind a; it shows no"),
-        ((0.9, 0.6), 4, "Mixed: on cora it is ahead of b; it is behind a."),
-        ((0.7, 0.6), 1, "Not tested: on cora it has too few trials"),
+        ((0.9, 0.6), 4, "No: on cora it is ahead of b; it is behind a."),
+        ((0.7, 0.6), 1, "Not shown: on cora it has too few trials"),
     ],
 )
 def test_better_is_said_only_of_a_gap_that_is_detected(means, seeds, short):
@@ -173,7 +174,7 @@ def test_no_plain_yes_rests_on_lost_trials_or_on_a_rival_that_was_still_learning
     assert better([*mine, *rival]).startswith("Yes")
 
     failed = better([*mine, *rival, made_up.trial("mine", seed=4, status="failed")])
-    assert failed.startswith("Not tested")
+    assert failed.startswith("Not shown")
     assert "Trials were lost: mine (1 of 5 failed)." in failed
 
     diverged = better([*mine, *rival, made_up.trial("a", seed=4, status="diverged")])
@@ -182,7 +183,7 @@ def test_no_plain_yes_rests_on_lost_trials_or_on_a_rival_that_was_still_learning
 
     falling = {"validation_loss": [2 - epoch / 200 for epoch in range(200)]}
     learning = better([*mine, *(dataclasses.replace(r, curves=falling) for r in rival)])
-    assert learning.startswith("In part")
+    assert learning.startswith("Not shown")
     assert "a had not converged" in learning
 
 

@@ -14,6 +14,7 @@ from suites.data import catalogue
 from suites.plan.skills import LOW, SKILLS, SUCCEEDS
 from suites.relations import properties
 from suites.relations.probes import SmallLayer
+from suites.reporting import answers
 from suites.reporting.skills import SkillMap
 from suites.store.results import Results
 from suites.tasks import TASKS
@@ -77,31 +78,43 @@ def test_it_trails(skill, behind, ahead):
     assert score(skill, behind) < score(skill, ahead) - 0.3
 
 
+OF_GCN = dict.fromkeys(SKILLS, 0.0) | {"smooth": 1.0, "degree": 0.87, "isomorphism": 0.99}
+
+
 def abilities(model, **scores):
-    """Return what would be said of a real layer, if it had these scores."""
+    """Return what would be said of a real layer, if it had these scores beside GCN."""
     layer = SmallLayer.of(constructor_of(model))
     keys = ("reach", "degree", "linear", "equivariant")
     measured = {key: properties.measure(layer, key).value for key in keys}
     records = [
-        made_up.trial("mine", dataset=skill, metric="skill", metrics={"test_skill": score})
-        for skill, score in scores.items()
+        made_up.trial(name, dataset=skill, metric="skill", metrics={"test_skill": score})
+        for name, of_model in {"mine": scores, "gcn": OF_GCN}.items()
+        for skill, score in of_model.items()
     ]
     skills = SkillMap(made_up.every(records, predicted=False, metrics=["skill"]))
-    return skills.abilities("mine", measured)
+    assessed = {"model": "mine", "portrait": measured | {"words": {}}}
+    return answers._able(assessed, skills).short
 
 
 def test_a_layer_fails_only_where_training_could_not_be_the_cause():
-    not_shown = "Skills not shown, perhaps for want of training:"
     nothing = dict.fromkeys(SKILLS, 0.0)
     assert abilities("sage", **nothing) == (
-        "It fails at degree, lookup, range, shift and isomorphism. "
-        f"{not_shown} smooth, contrast and filter."
+        "Not shown: it solved no task at which GCN is far behind. It can't count neighbours, pick "
+        "out one neighbour by its features, carry a signal over several hops, tell left from right "
+        "on a grid or tell graphs with equal degrees apart. In a short training, it did not learn "
+        "to average over like neighbours, set a vertex against its neighbours or filter by "
+        "frequency."
     )
-    assert abilities("tagcn", smooth=1.0, contrast=0.1, degree=0.0, range=0.6, filter=0.0) == (
-        f"It succeeds at smooth; gets part of range. {not_shown} contrast, degree and filter."
+    assert "did not learn to pick out one neighbour" in abilities("gatv2", lookup=0.0)
+    assert abilities("linear", **nothing).startswith("No: it can't do any of the tasks")
+
+
+def test_yes_needs_a_skill_at_which_gcn_is_far_behind():
+    assert abilities("tagcn", smooth=1.0, degree=1.0).startswith("Not shown")
+    assert abilities("tagcn", smooth=1.0, contrast=0.95, range=0.6).startswith(
+        "Yes: it can set a vertex against its neighbours, where GCN is far behind. It can also "
+        "average over like neighbours. It partly learned to carry a signal over several hops."
     )
-    assert abilities("gatv2", lookup=0.0) == f"{not_shown} lookup."
-    assert abilities("linear", smooth=0.4, contrast=0.0) == "It fails at smooth and contrast."
 
 
 @full_recipe
@@ -166,7 +179,7 @@ def test_the_report_has_one_map_and_says_what_each_skill_needs(tmp_path, capsys)
     printed, page = capsys.readouterr().out, (tmp_path / "report.html").read_text()
     assert [path.name for path in (tmp_path / "figures").glob("*.svg")] == ["skills-map.svg"]
     for text in (printed, page, (tmp_path / "tables.md").read_text()):
-        assert "counting neighbours" in text
+        assert "count neighbours" in text
         assert "at degree: a convolution needs vertices on a regular grid" in text
     assert "<b>" not in page
     assert "not the skills' own: epochs for gin and <b>" in printed

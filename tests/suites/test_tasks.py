@@ -252,7 +252,7 @@ def test_graphs_bring_their_own_split():
     _, trained = trained_on(parts, "gcn")
     assert [*map(list, trained.data.split(0))] == [[*range(3, 15)], [*range(15, 20)], [0, 1, 2]]
     with pytest.raises(ValueError, match="train, validation and test: 'all'"):
-        suites.compare({"all": graphs})
+        suites.compare({"train": graphs, "all": graphs})
 
 
 def test_whole_numbers_that_may_be_amounts_or_classes_are_asked_about():

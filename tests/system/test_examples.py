@@ -13,7 +13,7 @@ from tests.suites.reporting.typesetting import needs_latex, typeset
 pytestmark = [pytest.mark.system, pytest.mark.needs("igraph")]
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-FIGURES = ("sweep-depth", "sweep-label-rate", "sweep-edge-noise", "smoothing", "parameters", "time")
+FIGURES = ("sweep-depth", "sweep-label_rate", "sweep-edge_noise", "smoothing", "parameters", "time")
 TABLES = ("data", "main", "ablations", "costs", "settings-1")
 
 
@@ -33,7 +33,7 @@ def assert_is_whole(results):
 
 @needs_latex
 def test_the_experiment_file_makes_a_section_that_the_paper_includes(folder):
-    flags = "--config study.toml --out runs/study --datasets digits_500 --seeds 2 --epochs 2"
+    flags = "--config study.toml --out runs/study --datasets digits_500 --seeds 2 --epochs 6"
     command = [sys.executable, "-m", "suites.run", *flags.split(), "--no-tracking"]
     subprocess.run(command, cwd=folder, check=True)
     assert_is_whole(folder / "runs/study")
@@ -47,7 +47,7 @@ def test_the_notebook_runs_in_a_kernel(folder):
 
     notebook = nbformat.read(folder / "study.ipynb", 4)
     (parameters,) = (cell for cell in notebook.cells if cell.metadata.get("tags"))
-    parameters.source += "\nDATA = 'digits_500'\nSETTINGS.update(seeds=2, epochs=2)"
+    parameters.source += "\nDATA = 'digits_500'\nSETTINGS.update(seeds=2, epochs=6)"
     nbclient.NotebookClient(notebook, timeout=600).execute(cwd=folder)
     assert_is_whole(folder / "runs/notebook")
     table, figure = (cell.outputs[0].data for cell in notebook.cells[-3::2])

@@ -23,10 +23,14 @@ SIZES = {
     "edges": Column("edges"),
     "features": Column("features"),
     "edge_features": Column("edge", "features"),
-    "outputs": Column("classes or", "outputs"),
+    "outputs": Column("outputs"),
 }
 TASK, HOMOPHILY = Column("task", text=True), Column("homophily")
-PARTS = {part: Column("rows", part) for part in ("train", "validation", "test")}
+PARTS = {
+    "train": Column("rows", "train"),
+    "validation": Column("rows", "val."),
+    "test": Column("rows", "test"),
+}
 # These are named even where they have their defaults, since a reader will look for them.
 ALWAYS_NAMED = (
     "depth",
@@ -53,7 +57,10 @@ def datasets(comparisons: Sequence[Comparison]) -> Table | None:
     lines = list({tuple(line.values()): line for line in map(_dataset_line, known)}.values())
     if not lines:
         return None
-    notes = ["The data sets. An edge is a pair of distinct vertices, whatever its direction."]
+    notes = [
+        "The data sets. An edge is a pair of distinct vertices, whatever its direction. The "
+        "outputs are the classes or the numbers that are predicted."
+    ]
     if any(line[HOMOPHILY] for line in lines):
         notes.append("Homophily is the share of the edges whose ends have the same class.")
     notes.append("The rows are the vertices, graphs, signals or pairs of a split, on average.")
@@ -118,7 +125,7 @@ def _notes_on_costs(comparisons: Sequence[Comparison]) -> list[str]:
     if on_pyg and not all(row.is_module or row.is_on_pyg for row in rows):
         notes.append(
             f"{listed(on_pyg)} ran on PyG's message passing, and the others on the sparse kernels "
-            "of thetasx, so their times and memory don't compare."
+            "of thetasx, so their times and memory do not compare."
         )
     if any(record.captured for record in timed):
         notes.append(f"A step marked {CAPTURED} was replayed as a CUDA graph.")

@@ -53,16 +53,16 @@ class Protocol:
         layers = {row.spec.layer for row in self._rows}
         named = [row for row in rows if row.model in in_main or row.spec.layer not in layers]
         kinds = {
-            "as layers inside a common architecture": ("layer", "outside", "module"),
-            "as whole networks, trained as their code is written": ("whole",),
-            "as baselines without a network": ("estimator",),
+            "inside a common architecture": ("layer", "outside", "module"),
+            "as written by the authors": ("whole",),
+            "without a neural network": ("estimator",),
         }
         clauses = [
-            f"{names}, {how}"
+            f"{names} {how}"
             for how, kind in kinds.items()
             if (names := self._named(row for row in named if row.network.kind in kind))
         ]
-        return f"We compare {'; and '.join(clauses)}." if clauses else ""
+        return f"We compare {', and '.join(clauses)}." if clauses else ""
 
     def _named(self, rows: Iterable[ResultRow]) -> str:
         by_name = {row.name: row for row in rows}

@@ -146,7 +146,7 @@ def _verdict(comparison: Comparison, heading: str) -> str:
     verdicts = [comparison.among_best(row) for row in comparison.ranked if row is not first]
     rivals = [row.label for row in others if comparison.among_best(row)]
     if rivals:
-        return f"{text}, but {listed(rivals)} can't be ruled out as the best."
+        return f"{text}, but {listed(rivals)} cannot be ruled out as the best."
     if comparison.among_best(first) and None not in verdicts and others == comparison.ranked[1:]:
         return f"{text}, and every other model is ruled out."
     return f"{text}."
@@ -154,7 +154,9 @@ def _verdict(comparison: Comparison, heading: str) -> str:
 
 def _paragraph(heading: str, sentences: list[str]) -> str:
     text = "\n".join(filter(None, sentences))
-    return f"\\paragraph{{{heading}.}}\n{text}" if text else ""
+    # A long name can't be hyphenated, and would run into the margin of a narrow column.
+    lines = [r"\begin{sloppypar}", rf"\paragraph{{{heading}.}}", text, r"\end{sloppypar}"]
+    return "\n".join(lines) if text else ""
 
 
 def _included(name: str) -> str:

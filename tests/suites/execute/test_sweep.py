@@ -26,7 +26,7 @@ def results(tmp_path):
 @pytest.fixture
 def run(tmp_path, results, monkeypatch):
     """Return the command, on a ring of 30 vertices. The page is left out: it has its own tests."""
-    monkeypatch.setattr(figures, "write", lambda *arguments: None)
+    monkeypatch.setattr(figures, "write", lambda *_: figures.Figures({}, []))
     monkeypatch.setattr(page, "html", lambda *arguments: "")
     edges, nodes = tmp_path / "edges.csv", tmp_path / "nodes.csv"
     edges.write_text("source,target\n" + "".join(f"{i},{(i + 1) % 30}\n" for i in range(30)))

@@ -135,7 +135,7 @@ def test_equal_spans_do_not_hide_tied_channels():
 )
 def test_a_new_layer_gets_its_nearest_and_how_far(name, far):
     assert profile_of(name)["equal"] == profile_of(name)["within"] == []
-    assert profile_of(name)["new"].startswith("As far as tested, yes")
+    assert profile_of(name)["new"].startswith("Yes, as far as tested")
     assert profile_of(name)["nearest"]["distance"] > 0.1
     assert far in verdict(name)
 

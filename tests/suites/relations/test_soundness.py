@@ -3,24 +3,31 @@ import pytest
 from suites.relations import soundness
 from tests.suites.relations.constructors import constructor_of
 
+UNCHECKED = "Not shown: no check found a fault"
+
 
 @pytest.mark.parametrize(
     ("name", "short", "failing", "dense"),
     [
-        ("gcn", "Yes: its dense S, its form and its outside reference agree", [], False),
-        ("gpr", "Yes, against its own definition", [], False),
-        ("Legendre", "No fault was found, but nothing independent", [], False),
-        ("DenseGAT", "No fault was found", [], True),
-        ("pyg:GENConv", "Not verified", [], False),
-        ("Summed", "Not verified", [], False),
+        ("gcn", "Yes: its definition, its fast code and an outside implementation", [], False),
+        ("gpr", "Yes: its fast code agrees with its own definition", [], False),
+        ("Legendre", UNCHECKED, [], False),
+        ("DenseGAT", UNCHECKED, [], True),
+        ("pyg:GENConv", UNCHECKED, [], False),
+        ("Summed", UNCHECKED, [], False),
         (
             "Careless",
             "No: it fails on 4 of 8",
             ["directed", "isolated", "no edges", "one vertex"],
             False,
         ),
-        ("Lower", "In doubt", ["equivariant"], False),
-        ("Leaky", "In doubt", ["finite differences", "parameter is used", "stay apart"], False),
+        ("Lower", "Not shown: its output depends on the", ["equivariant"], False),
+        (
+            "Leaky",
+            "Not shown: its gradients",
+            ["finite differences", "parameter is used", "stay apart"],
+            False,
+        ),
     ],
 )
 def test_correct_says_no_more_than_was_checked(name, short, failing, dense):

@@ -5,7 +5,8 @@ from xml.etree import ElementTree
 import matplotlib
 import pytest
 
-from suites.reporting import charts, costs, critical, curves, plotting, sweeps
+from suites.config.recipes import Recipe
+from suites.reporting import charts, costs, critical, curves, fonts, panels, plotting, sweeps
 from suites.reporting.ranks import Ranking
 from suites.store.manifests import Published
 from tests.suites.reporting.made_up import (
@@ -13,6 +14,7 @@ from tests.suites.reporting.made_up import (
     at,
     awkward,
     compared,
+    every,
     seeds,
     sweep,
     trial,
@@ -23,6 +25,12 @@ from tests.suites.reporting.made_up import (
 def drawn(draw, records, **fields):
     with plotting.styled():
         return draw(compared(records, **fields))
+
+
+def across(draw, records):
+    comparisons = every(records)
+    with plotting.styled():
+        return list(draw(comparisons, panels.model_styles(comparisons)))
 
 
 def names_of_charts(records):
@@ -43,10 +51,11 @@ def test_scores_are_ranked_with_each_control_under_its_model():
 
 def test_costs_have_our_time_and_pygs_on_a_labelled_axis():
     records = [trial("gcn", 80, device="cuda", shared=True)]
-    size, time = drawn(costs.against_score, records).figure.axes
-    assert [tuple(xy) for xy in points(size, "o")] == [(1100, 80)]
-    assert [tuple(xy) for xy in points(time, "o")] == [(2, 80), (6, 80)]
-    assert time.get_xlabel() == "training step (GPU ms, on shared hardware)"
+    size, time = across(costs.against_score, records)
+    assert [tuple(xy) for xy in points(size.figure.axes[0], "o")] == [(1100, 80)]
+    assert [tuple(xy) for xy in points(time.figure.axes[0], "o")] == [(2, 80), (6, 80)]
+    assert time.figure.axes[0].get_xlabel() == "step (GPU ms)"
+    assert "Other work ran" in time.caption
 
 
 def test_a_mean_curve_ends_with_its_shortest_trial_and_leaves_out_the_diverged():
@@ -62,7 +71,7 @@ def test_a_mean_curve_ends_with_its_shortest_trial_and_leaves_out_the_diverged()
 
 def test_only_charts_with_data_are_drawn():
     classical = dataclasses.replace(trial("svm", metrics={"step_ms": None}), curves={})
-    assert names_of_charts([classical]) == ["scores", "models", "costs"]
+    assert names_of_charts([classical]) == ["scores", "models"]
     assert not names_of_charts([trial("gcn", status="failed")])
 
 
@@ -80,11 +89,34 @@ def test_a_large_sweep_says_what_is_left_out():
 
 
 def test_a_sweep_is_drawn_against_its_value_with_a_ring_on_the_chosen_point():
-    (ax,) = drawn(sweeps.chart, widths()).figure.axes
-    test, validation, *others = (line.get_xydata().round(6).tolist() for line in ax.lines)
+    (ax,) = across(sweeps.charts, widths())[0].figure.axes
+    test, ring = (line.get_xydata().round(6).tolist() for line in ax.lines)
     assert (ax.get_xlabel(), test) == ("width", [[8, 70], [16, 78], [128, 85]])
-    assert validation == [[8, 70], [16, 80], [128, 75]]
-    assert [line for line in others if len(line) == 1] == [[[16, 78]]]
+    assert ring == [[16, 78]]
+
+
+def test_a_curve_joins_the_tables_of_a_condition_in_a_band_of_their_intervals():
+    records = seeds("gcn", [80, 81, 82])
+    condition = {"condition": {"label_rate": 0.5}, "settings": Recipe.of(label_rate=0.5)}
+    records += seeds("gcn", [60, 61, 62], **condition)
+    (ax,) = across(sweeps.charts, records)[0].figure.axes
+    assert ax.lines[0].get_xydata().round(6).tolist() == [[0.5, 61], [1, 81]]
+    ends = {end for each in every(records) for end in each.interval(each.ranked[0].estimate)}
+    assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == ends
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+@pytest.mark.parametrize("installed", [True, False])
+def test_no_letter_of_a_name_becomes_a_box_in_a_pdf(installed, monkeypatch):
+    if not installed:
+        monkeypatch.setattr(fonts, "_installed", list)
+    fonts._family_with.cache_clear()
+    figure = drawn(charts.scores, seeds("图卷积", [80, 81])).figure
+    with plotting.styled(), fonts.for_every_letter(figure):
+        figure.savefig(io.BytesIO(), format="pdf")
+        label = figure.axes[0].get_yticklabels()[0].get_text()
+    assert label.startswith("图卷积" if fonts._family_with("图") else "U+56FE")
+    fonts._family_with.cache_clear()
 
 
 def test_bars_have_names_and_no_two_curves_share_a_colour():
@@ -108,5 +140,5 @@ def test_the_critical_difference_diagram_joins_those_that_do_not_differ():
 
 def test_a_sweep_of_words_has_a_tick_for_each():
     records = [trial("gcn", 70 + skip, **at(skip=skip)) for skip in (False, True)]
-    (ax,) = drawn(sweeps.chart, records).figure.axes
+    (ax,) = across(sweeps.charts, records)[0].figure.axes
     assert [label.get_text() for label in ax.get_xticklabels()] == ["False", "True"]

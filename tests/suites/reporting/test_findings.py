@@ -7,7 +7,7 @@ import torch
 from suites.config.recipes import Recipe
 from suites.inspection import subjects
 from suites.models import registry
-from suites.reporting import caption, methods
+from suites.reporting import caption, methods, tables
 from suites.store.records import NetworkFacts
 from tests.suites.reporting import made_up
 from tests.suites.reporting.made_up import (
@@ -152,8 +152,26 @@ def test_the_verdict_says_when_networks_had_not_converged(losses, limit, converg
 
 def test_the_level_is_said_to_be_for_each_model():
     comparison = compared(seeds("gcn", HIGH) + seeds("gat", LOW))
-    assert "for each model" in methods.among_best(comparison)
+    assert "for each model" in " ".join(tables.results(comparison).notes)
     assert "for each model" in caption.bold([comparison])
+
+
+def test_a_ruled_out_model_above_one_that_is_not_gets_its_reason():
+    records = seeds("best", [90, 90.1, 90.2]) + seeds("steady", [85, 85.1, 85.2])
+    assert "worse mean" not in finding(records)
+    comparison = compared(records + seeds("noisy", [74, 84, 94]))
+    assert [comparison.among_best(row) for row in comparison.ranked] == [True, False, True]
+    reason = "noisy has a worse mean than steady, and yet is not ruled out"
+    assert reason in made_up.finding(comparison)
+    assert reason in " ".join(tables.results(comparison).notes)
+    assert "A bold score can be worse" in caption.bold([comparison])
+
+
+def test_an_interval_as_wide_as_the_scale_is_not_printed():
+    scores = {"gcn": (80, 60), "gat": (62, 77)}
+    records = [trial(m, s, split=n) for m, both in scores.items() for n, s in enumerate(both)]
+    for line in tables.results(compared(records)).lines:
+        assert "too wide to tell" in line.cells
 
 
 @pytest.mark.parametrize("name", [*BLURRING, "sage", "chebnet"])

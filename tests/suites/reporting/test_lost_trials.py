@@ -6,6 +6,7 @@ from suites.core.metrics import METRICS
 from suites.reporting import (
     charts,
     overview,
+    panels,
     plotting,
     ranks,
     scoring,
@@ -112,7 +113,8 @@ def test_a_sweep_and_predict_count_lost_trials_against_a_point(finished, status,
     records += seeds("gcn", [80, 81], **at(width=8))
     comparison = compared(records, **KNOWN)
     assert [row.point_label for row in comparison.ranked] == [f"width={width}"]
-    assert f"gcn width=16 (1 of {finished + 1} {status})" in sweeps.chart(comparison).caption
+    (chart,) = sweeps.charts([comparison], panels.model_styles([comparison]))
+    assert f"gcn width=16 (1 of {finished + 1} {status})" in chart.caption
     assert selection.best_trial(records, CONSTANT).spec.settings["width"] == width
 
 

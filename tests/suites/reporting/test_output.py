@@ -39,6 +39,7 @@ def written(tmp_path_factory):
 @pytest.fixture
 def no_charts(monkeypatch):
     monkeypatch.setattr(charts, "charts", lambda comparison: [])
+    monkeypatch.setattr(charts, "across", lambda section: [])
 
 
 def page(folder):
@@ -53,12 +54,12 @@ def contents(folder):
 def test_the_page_has_every_part_and_needs_no_other_file(written):
     parts = [
         "gat has the highest test accuracy", "81.10 ± 0.85", "skipped: this graph has no grid",
-        "Scores with intervals", "Against parameters and time", "Learning curves",
+        "Scores with intervals", "against the number of parameters", "Learning curves",
         "Gaps with intervals", "3.0e-16", "Pictures of S", "run --seeds 3", "abc123", "Abacus",
         "12 ok, 1 skipped, 1 diverged",
     ]  # fmt: skip
     assert [part for part in parts if part not in page(written)] == []
-    assert page(written).count("<img ") == 4 + 3  # the charts, and each layer's S
+    assert page(written).count("<img ") == 5 + 3  # the charts, and each layer's S
     assert set(re.findall(r'src="(data:|)', page(written))) == {"data:"}
 
 
@@ -77,7 +78,7 @@ def test_the_command_tests_against_any_row_without_training(written, tmp_path, n
 
 
 def test_figures_are_vector_files_with_embedded_truetype(written):
-    stems = [f"cora-paper-{name}" for name in ("scores", "differences", "costs", "curves")]
+    stems = [f"cora-paper-{name}" for name in ("scores", "differences", "curves")] + ["all-time"]
     files = contents(written)
     for stem in stems:
         assert b"<image" not in files[f"{stem}.svg"]

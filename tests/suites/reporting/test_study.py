@@ -151,5 +151,5 @@ def test_compare_takes_several_named_data_sets():
 def test_a_fault_in_one_of_several_data_sets_names_it():
     broken = toys.pyg_data()
     del broken.y
-    with pytest.raises(ValueError, match=r"^roads: "):
+    with pytest.raises(ValueError, match=r"^roads has no labels"):
         suites.compare({"towns": toys.pyg_data(), "roads": broken}, ["gcn"])

@@ -205,8 +205,8 @@ def test_two_recipes_are_set_side_by_side_and_tested():
     both = every(records)
     assert cells(overview.paper(both))["gcn"] == {
         "model": "gcn",
-        "cora paper, accuracy %": "81.00 ± 1.00",
-        "cora matched, accuracy %": "91.03 ± 1.00",
+        "cora (paper) accuracy %": "81.00 ± 1.00",
+        "cora (matched) accuracy %": "91.03 ± 1.00",
     }
     (effect,) = map(cells, overview.recipes(both))
     assert effect["gcn"]["gain of matched over paper, points"] == "+10.03*"

@@ -22,6 +22,9 @@ from suites.plan.rows import Entry
 from suites.runtime.faults import Broken
 from suites.tasks import TASKS
 
+# The origin of the settings that a suite gives to all of its rows.
+DEFAULTS = "the defaults of thetasx"
+
 
 class Point(NamedTuple):
     """One recipe of a row, at one point of its sweep.
@@ -176,10 +179,10 @@ def _recipe(name: str, suite: Suite, entry: Entry, dataset: str) -> tuple[Settin
         own_options = {key: value for key, value in model.paper.items() if key.startswith(OPTION)}
         return model.options | own_options | row.skeleton | row.own, row.source
     if name == "matched":
-        return suite.base | model.options, "the suite"
+        return suite.base | model.options, DEFAULTS
     adjusted = suite.by_layer.get(model.layer, {})
     published = model.paper | model.by_dataset.get(dataset, {})
-    origin = "the suite, adjusted for the layer" if adjusted else "the suite"
+    origin = f"{DEFAULTS}, adjusted for the layer" if adjusted else DEFAULTS
     settings = suite.base | adjusted | model.options | published | suite.variants.get(name, {})
     return settings, "the model's paper" if published else origin
 

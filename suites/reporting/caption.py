@@ -48,16 +48,21 @@ def _protocol(comparisons: Sequence[Comparison]) -> str:
         by_origins[origins(comparison)].append(name)
 
     parts = listed(dict.fromkeys(comparison.part for comparison in comparisons))
-    text = f"Mean ± sd on {parts} data, over {with_datasets(by_repeats)}."
-    networks = [row for comparison in scored for row in comparison.ranked if row.is_network]
-    if networks:
-        when = dict.fromkeys(SCORED_WHEN[row.spec.settings.training.keep] for row in networks)
-        text += f" Networks are scored {' or '.join(when)}."
-        text += f" Settings are from {with_datasets(by_origins)}."
+    text = f"Mean ± sd on {parts} data, over {_with_datasets(by_repeats)}."
+    if when := scored_when(scored):
+        text += f" Networks are scored {when}."
+        text += f" Settings are from {_with_datasets(by_origins)}."
     return " ".join([text, *tuning(comparisons)])
 
 
-def with_datasets(datasets_by_phrase: dict[str, list[str]]) -> str:
+def scored_when(comparisons: Sequence[Comparison]) -> str:
+    """Say which epoch's weights were scored, or return "" if no row is a network."""
+    networks = (row for comparison in comparisons for row in comparison.ranked if row.is_network)
+    moments = (SCORED_WHEN[row.spec.settings.training.keep] for row in networks)
+    return " or ".join(dict.fromkeys(moments))
+
+
+def _with_datasets(datasets_by_phrase: dict[str, list[str]]) -> str:
     """Join the phrases. If they differ, each is followed by the data sets that it holds for."""
     if len(datasets_by_phrase) == 1:
         return next(iter(datasets_by_phrase))

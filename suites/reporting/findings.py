@@ -30,6 +30,7 @@ def points(comparison: Comparison) -> list[str]:
         contrasts.with_estimators(comparison),
         data_warnings(comparison),
         lost_trials(comparison.ranked),
+        _without_a_score(comparison),
         _unconverged(comparison),
         _on_validation(comparison),
         contrasts.with_reference(comparison),
@@ -105,6 +106,15 @@ def lost_trials(rows: Iterable[ResultRow]) -> str:
         "Unable to lead, having lost trials": barred,
     }
     return " ".join(f"{words}: {short_list(names)}." for words, names in groups.items() if names)
+
+
+def _without_a_score(comparison: Comparison) -> str:
+    """Name the models that are missing from the ranking because every trial of theirs was lost."""
+    ranked = {row.model for row in comparison.ranked}
+    rows = [row for row in comparison.rows if row.model not in ranked and row.count("failed")]
+    if not (ranked and rows):
+        return ""
+    return f"Failed, and so without a score: {labels_of(rows)}. The table has the reason."
 
 
 def _unconverged(comparison: Comparison) -> str:

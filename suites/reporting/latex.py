@@ -16,7 +16,7 @@ PREAMBLE = (
     "% LuaLaTeX, and a font that has them."
 )
 # In letters of small type: the width of one of two columns, and the most that a page is given.
-COLUMN_LETTERS, PAGE_LETTERS = 56, 100
+COLUMN_LETTERS, PAGE_LETTERS = 56, 112
 # A float has room for so many lines of a table, and a heading takes so many of them.
 PAGE_LINES, HEADING_LINES = 44, 3
 # The columns that wrap share this much of the text's width, in which so many letters fit.

@@ -93,10 +93,12 @@ def _for_terminal(report: Report) -> Iterator[str]:
     notes_shown: set[str] = set()
     if report.skills:
         yield formats.terminal(report.skills.table(), notes_shown)
-    for section in report.sections:
+    main = [section for section in report.sections if section.is_main]
+    for section in main:
         yield formats.terminal(section.results, notes_shown)
         yield "\n".join(map(formats.wrapped, section.points))
-    if report.paper_table and len({comparison.dataset for comparison in report.on_data}) > 1:
+    has_several_datasets = len({comparison.dataset for comparison in report.on_data}) > 1
+    if report.paper_table and (has_several_datasets or main != report.sections):
         yield formats.terminal(dataclasses.replace(report.paper_table, notes=[]), notes_shown)
     for ranks in report.rank_sections:
         yield formats.wrapped(ranks.finding)

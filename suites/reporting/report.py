@@ -12,6 +12,7 @@ from suites.reporting.comparison import Comparison, slugs
 from suites.reporting.grid import Table
 from suites.reporting.paper.section import PaperSection
 from suites.reporting.skills import SkillMap
+from suites.reporting.wording import short_list
 from suites.store.results import Results
 
 
@@ -66,6 +67,12 @@ class Report:
             comparison for comparison in self.comparisons if comparison not in of_skills
         ]
 
+    @property
+    def title(self) -> str:
+        """The suite's name, or the data sets' names if they are of several suites."""
+        datasets = dict.fromkeys(comparison.dataset for comparison in self.comparisons)
+        return short_list(datasets) if self.manifest.suite == "mixed" else self.manifest.suite
+
     @cached_property
     def warning(self) -> str:
         """Sentences on the trials that have no record yet, or that an edit has outdated."""
@@ -112,7 +119,7 @@ class Report:
     def rank_sections(self) -> list[RankSection]:
         return [
             RankSection(ranking, overview.rank_finding(ranking), overview.ranks(ranking))
-            for ranking in ranks.rankings(self.on_data)
+            for ranking in ranks.rankings(self.for_paper.headline)
         ]
 
     @cached_property

@@ -20,7 +20,7 @@ from suites.reporting.rows import ResultRow
 
 MAX_KEYS, MAX_TICKS = 8, 6
 # The conditions that have a curve, each with its name on an axis.
-CONDITIONS = {"label_rate": "share of the training labels", "edge_noise": "share of edges moved"}
+CONDITIONS = {"label_rate": "share of labels used", "edge_noise": "share of edges moved"}
 RING: Style = {
     "marker": "o",
     "markersize": 9,

@@ -121,11 +121,16 @@ def _notes_on_costs(comparisons: Sequence[Comparison]) -> list[str]:
         "of inference on one batch, and the peak memory of a step.",
         f"{cells.machines(timed)}." if timed else "",
     ]
-    on_pyg = dict.fromkeys(row.name for row in rows if row.is_module or row.is_on_pyg)
-    if on_pyg and not all(row.is_module or row.is_on_pyg for row in rows):
+    on_pyg = [
+        f"{row.name} on {comparison.dataset}"
+        for comparison in comparisons
+        for row in comparison.ranked
+        if row.is_module or row.is_on_pyg
+    ]
+    if 0 < len(on_pyg) < len(rows):
         notes.append(
-            f"{listed(on_pyg)} ran on PyG's message passing, and the others on the sparse kernels "
-            "of thetasx, so their times and memory do not compare."
+            f"{listed(dict.fromkeys(on_pyg))} ran on PyG's message passing, and the others on the "
+            "sparse kernels of thetasx, so their times and memory do not compare."
         )
     if any(record.captured for record in timed):
         notes.append(f"A step marked {CAPTURED} was replayed as a CUDA graph.")

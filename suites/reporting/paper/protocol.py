@@ -47,7 +47,7 @@ class Protocol:
         return f"We evaluate on {listed(names.values())}."
 
     def models(self) -> str:
-        rows = [row for each in (*self._main, *self._every) for row in each.ranked]
+        rows = [row for each in (*self._main, *self._every) for row in each.in_given_order]
         in_main = {row.model for row in self._rows}
         # A variant is named in its own table, and its layer has been cited already.
         layers = {row.spec.layer for row in self._rows}
@@ -80,7 +80,9 @@ class Protocol:
         headings, places = overview.headings(self._main), collections.defaultdict(list)
         for comparison, phrase in phrases.items():
             places[phrase].append(headings[comparison])
-        return caption.with_datasets(places)
+        if len(places) == 1:
+            return next(iter(places))
+        return listed(f"{phrase} on {listed(names)}" for phrase, names in places.items() if phrase)
 
     def _training(self) -> Iterator[str]:
         if not self._networks:
@@ -95,11 +97,9 @@ class Protocol:
         names = [OPTIMISERS.get(name, name) + self._cite(f"method:{name}") for name in optimisers]
         with_optimiser = f" with {listed(names, 'or')}" if names else ""
         epochs = cells.span((training.epochs for training in trainings), " to ")
-        when = dict.fromkeys(caption.SCORED_WHEN[training.keep] for training in trainings)
-        yield (
-            f"Networks are trained{with_optimiser} for at most {epochs} epochs, and are scored "
-            f"{' or '.join(when)}."
-        )
+        when = self._by_dataset({each: caption.scored_when([each]) for each in self._main})
+        yield f"Networks are trained{with_optimiser} for at most {epochs} epochs."
+        yield escaped(f"They are scored {when}.")
         if any(training.refit for training in trainings):
             yield "Some are fitted on the validation rows too."
         origins = self._by_dataset({each: caption.origins(each) for each in self._main})

@@ -26,6 +26,7 @@ OPENING = rf"""
 
 \section{{Experiments}}
 \label{{sec:thetasx}}
+\suppressfloats[t]
 """.strip()
 
 
@@ -57,18 +58,18 @@ class PaperSection:
 
     @cached_property
     def tables(self) -> dict[str, Table]:
-        """The tables by the names of their files."""
+        """The tables by the names of their files. LaTeX places them in this order."""
         # A sweep over switches has a table of its own where another command didn't sweep them.
         datasets = {comparison.problem for comparison in self.headline}
         swept = [each for each in self.on_data if each.swept_terms and each.problem in datasets]
         settings = details.settings(self.headline)
         tables = {
-            "data": details.datasets(self.headline),
             "main": self._main_table(),
             "skills": self.skills.table("tab:thetasx-skill-map") if self.skills else None,
             "ablations": ablations.of_variants(list(dict.fromkeys([*self.headline, *swept]))),
             "controls": ablations.of_controls(self.main),
             "costs": details.costs(self.main),
+            "data": details.datasets(self.headline),
             **{f"settings-{number}": table for number, table in enumerate(settings, 1)},
         }
         return {name: table for name, table in tables.items() if table}

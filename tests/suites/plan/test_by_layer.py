@@ -59,9 +59,7 @@ def test_your_own_vertices_get_the_same_settings_and_can_change_them():
     mf, gcn = planned.specs
     assert (mf.options, mf.settings.network.residual) == ({"max_degree": 2}, True)
     assert (gcn.options, gcn.settings.network.residual) == ({}, False)
-    assert (
-        planned.summaries["toy"].origins["paper"]["mf"].text == "the suite, adjusted for the layer"
-    )
+    assert planned.summaries["toy"].origins["paper"]["mf"].text.endswith(", adjusted for the layer")
     changes = {"mf.max_degree": 5, "residual": False}
     (mf,) = plan(communities(), models="mf", splits=1, **changes).specs
     assert (mf.options, mf.settings.network.residual) == ({"max_degree": 5}, False)

@@ -167,6 +167,11 @@ def test_a_ruled_out_model_above_one_that_is_not_gets_its_reason():
     assert "A bold score can be worse" in caption.bold([comparison])
 
 
+def test_a_model_that_failed_outright_is_named():
+    records = [*seeds("gcn", HIGH), trial("mine", status="failed", reason="boom")]
+    assert "Failed, and so without a score: mine." in finding(records)
+
+
 def test_an_interval_as_wide_as_the_scale_is_not_printed():
     scores = {"gcn": (80, 60), "gat": (62, 77)}
     records = [trial(m, s, split=n) for m, both in scores.items() for n, s in enumerate(both)]

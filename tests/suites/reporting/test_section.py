@@ -88,7 +88,7 @@ def test_awkward_names_and_lost_trials_compile_too(tmp_path):
 
 def test_the_section_has_what_was_run_and_nothing_else(study):
     section = text(study, "section.tex")
-    tables = ["data", "main", "ablations", "costs", "settings-1"]
+    tables = ["main", "ablations", "costs", "data", "settings-1"]
     figures = ["sweep-depth", "sweep-edge_noise", "smoothing", "parameters", "time"]
     assert re.findall(r"tables/([\w-]+)\}", section) == tables
     assert re.findall(r"figures/all-([\w-]+)\.pdf", section) == figures

@@ -82,12 +82,12 @@ class Skill:
 
 SKILLS = {
     "smooth": Skill(
-        "average over like neighbours",
+        "average over similar neighbours",
         "Name a vertex's class from features that are mostly noise. Its neighbours share it.",
         "the MLP fails",
     ),
     "contrast": Skill(
-        "set a vertex against its neighbours",
+        "compare a vertex with its neighbours",
         "Give a vertex's value less the mean of its neighbours', which are independent of it.",
         "GCN trails SAGE",
     ),

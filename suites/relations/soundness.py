@@ -148,12 +148,12 @@ def _if_all_pass(layer: Layer | None, profile: dict[str, Any]) -> tuple[str, str
 def _of_module(profile: dict[str, Any]) -> tuple[str, str]:
     """A PyG module has no definition beside its code, but a built-in layer may compute the same."""
     with_caveats = {caveat["model"] for caveat in profile["caveats"]}
-    for twin in profile["equal"]:
-        if twin["model"] not in with_caveats and "then" not in twin:
-            return (
-                f"Yes, if you meant {twin['model']}: it computes the same as that verified layer.",
-                "The two were compared in eval mode, so dropout and the like are not checked.",
-            )
+    twins = [twin["model"] for twin in profile["equal"] if "then" not in twin]
+    if names := [name for name in twins if name not in with_caveats]:
+        return (
+            f"Yes, if you meant {listed(names, 'or')}: it computes the same as our verified layer.",
+            "The two were compared in eval mode, so dropout and the like are not checked.",
+        )
     return NOTHING_TO_COMPARE, "To check it against its equation, write that as a unified.Layer."
 
 

@@ -18,7 +18,7 @@ def heat_map(skill_map: SkillMap) -> Chart:
     names, skills = list(skill_map.rows)[:MAX_ROWS], skill_map.skills
     by_model = [skill_map.scores(name) for name in names]
     scores = np.array([[by_skill.get(skill, np.nan) for skill in skills] for by_skill in by_model])
-    figure = Figure((WIDTH, 0.5 + 0.21 * max(len(names), 3)), layout="constrained")
+    figure = Figure((WIDTH, 0.6 + 0.21 * max(len(names), 3)), layout="constrained")
     ax, colours = figure.add_subplot(), colormaps["Blues"].with_extremes(bad="#eeeeee")
     edges = np.arange(len(skills) + 1) - 0.5, np.arange(len(names) + 1) - 0.5
     mesh = ax.pcolormesh(*edges, scores, cmap=colours, vmin=0, vmax=1, ec="white", lw=0.6)
@@ -26,9 +26,9 @@ def heat_map(skill_map: SkillMap) -> Chart:
         text = ABSENT if np.isnan(score) else f"{score:.2f}"
         ink = "white" if score > 0.6 else "0.1"
         ax.text(x, y, text, ha="center", va="center", color=ink, in_layout=False)
-    ax.set_xticks(range(len(skills)), skills, rotation=30)
+    ax.set_xticks(range(len(skills)), skills, rotation=35, ha="left", rotation_mode="anchor")
     ax.set_yticks(range(len(names)), list(map(plotting.short, names)))
-    ax.tick_params(length=0, labeltop=True, labelbottom=len(names) > 20)
+    ax.tick_params(length=0, labeltop=True, labelbottom=False)
     ax.grid(False)
     ax.invert_yaxis()
     ax.spines[:].set_visible(False)

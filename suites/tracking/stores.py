@@ -180,7 +180,7 @@ def _run_name(record: Record) -> str:
     part = "test" if record.spec.test else "validation"
     for metric in metrics.present(record.metrics, part, record.spec.metric):
         score = metric.scale * record.metrics[f"{part}_{metric.name}"]
-        return trial_name(record, f"{metric.title} {score:#.4g}{metric.unit}")
+        return trial_name(record, f"{score:#.4g}{metric.unit} {metric.title}")
     return trial_name(record)
 
 

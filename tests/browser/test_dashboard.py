@@ -135,7 +135,7 @@ def test_mlflows_list_has_the_names_after_a_reload_and_back(page, links, tmp_pat
         page.get_by_text("2.8e-07 pass").first.wait_for()
         page.go_back()
 
-    first = page.get_by_role("link", name=re.compile(r"a_b & <b> · accuracy [\d.]+% · cora")).first
+    first = page.get_by_role("link", name=re.compile(r"a_b & <b> · [\d.]+% accuracy · cora")).first
     for move in (lambda: page.goto(links[RUNS]), page.reload, back):
         move()
         first.wait_for()

@@ -35,7 +35,7 @@ def test_the_report_opens_alone_and_offline_with_every_figure(page, report, tmp_
     assert [url for url in loaded if not url.startswith("data:")] == [report.as_uri()]
     assert not complaints
     widths = page.locator("img").evaluate_all("images => images.map(one => one.naturalWidth)")
-    assert len(widths) == 7  # gaps, scores, costs, curves and three layers' S
+    assert len(widths) == 8  # gaps, scores, curves, size, time and three layers' S
     assert min(widths) > 300
 
 
@@ -55,7 +55,7 @@ def test_the_finding_and_the_table_are_on_the_first_screen(page, report):
 def test_each_link_leads_to_its_section(page, report):
     page.goto(report.as_uri())
     links = page.locator("header a[href^='#']").all()
-    assert len(links) == 4
+    assert len(links) == 5
     for link in links:
         link.click()
         top = page.locator(link.get_attribute("href")).bounding_box()["y"]

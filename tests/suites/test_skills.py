@@ -102,7 +102,7 @@ def test_a_layer_fails_only_where_training_could_not_be_the_cause():
         "Not shown: it solved no task at which GCN is far behind. It can't count neighbours, pick "
         "out one neighbour by its features, carry a signal over several hops, tell left from right "
         "on a grid or tell graphs with equal degrees apart. In a short training, it did not learn "
-        "to average over like neighbours, set a vertex against its neighbours or filter by "
+        "to average over similar neighbours, compare a vertex with its neighbours or filter by "
         "frequency."
     )
     assert "did not learn to pick out one neighbour" in abilities("gatv2", lookup=0.0)
@@ -112,8 +112,8 @@ def test_a_layer_fails_only_where_training_could_not_be_the_cause():
 def test_yes_needs_a_skill_at_which_gcn_is_far_behind():
     assert abilities("tagcn", smooth=1.0, degree=1.0).startswith("Not shown")
     assert abilities("tagcn", smooth=1.0, contrast=0.95, range=0.6).startswith(
-        "Yes: it can set a vertex against its neighbours, where GCN is far behind. It can also "
-        "average over like neighbours. It partly learned to carry a signal over several hops."
+        "Yes: it can compare a vertex with its neighbours, where GCN is far behind. It can also "
+        "average over similar neighbours. It partly learned to carry a signal over several hops."
     )
 
 

@@ -59,7 +59,7 @@ def test_a_trial_is_one_run_with_its_settings_scores_and_curves(tracker):
     record = made_up.trial("gcn", 81, seed=2)
     assert [tracker.log(record), tracker.log(record)] == [True, False]
     (run,) = runs(tracker)
-    assert run.info.run_name == "gcn · accuracy 81.00% · cora · paper · split 0 · seed 2"
+    assert run.info.run_name == "gcn · 81.00% accuracy · cora · paper · split 0 · seed 2"
     assert (run.info.status, run.info.end_time - run.info.start_time) == ("FINISHED", 5000)
     assert record.metrics.items() <= run.data.metrics.items()
     assert (run.data.params["seed"], run.data.params["cpu"]) == ("2", "Abacus, 2 cores")
@@ -247,5 +247,5 @@ def test_a_run_has_the_rows_name_and_only_the_settings_that_took_effect(tracker)
     (spec,) = toys.plan(toys.images(), **asked).specs
     tracker.log(run_trial(spec, toys.images()).record)
     (run,) = tracker.runs("")
-    assert re.match(r"wide · ROC AUC [\d.]+% · toy", run.info.run_name)
+    assert re.match(r"wide · [\d.]+% ROC AUC · toy", run.info.run_name)
     assert (run.data.params["hops"], "dropout" in run.data.params) == ("3", False)

@@ -103,7 +103,7 @@ of graphs, and its memory flat in the number of steps.
 
 {markdown.table(head, trials)}
 
-The machine is virtual, and its speed drifts by a quarter from minute to minute. So here the sizes
+To cancel the drift of the machine's speed, the sizes in the next table
 take turns, a step each, for an epoch of the smaller. A figure is the median step in ms.
 
 {markdown.table(["Model", *(f"{count:,} graphs" for count in COUNTS)], turns)}

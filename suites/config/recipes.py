@@ -57,6 +57,9 @@ class NetworkSettings:
     σ 0.001 in the head, and other biases of 0."""
     pool: Literal["sum", "mean", "max"] = "mean"
     """On whole graphs: the pool over each graph's vertices."""
+    plain_last: bool = False
+    """On whole graphs: the last layer goes into the pool without a norm, an activation or dropout.
+    It is not for residual or `plus` blocks."""
     block: Literal["plain", "classic", "plus"] = "plain"
     """Not on signals: `classic` is Luo et al.'s (2024) blocks of layer, norm, activation and
     dropout, and then a head. `plus` (Luo et al. 2025) starts with a linear input, and adds each

@@ -29,6 +29,10 @@ class Pooled(Stack):
         return self.settings.skip and self.settings.block == "classic"
 
     @property
+    def _may_end_plainly(self) -> bool:
+        return self.has_layers and not self._is_residual and self.settings.block != "plus"
+
+    @property
     def has_skips(self) -> bool:
         return self._is_residual or self._has_learned_skips or self.settings.block == "plus"
 
@@ -42,6 +46,8 @@ class Pooled(Stack):
             body = self.residual_blocks()
         else:
             body = self.plain_blocks(self.settings.width, self._has_learned_skips)
+            if self.settings.plain_last:
+                body = body[: -len(self.after_layer(1))]
         return Parts(encoder, blocks.fuse_relus(body), [self.readout, *self.head()])
 
     def _encoder(self) -> list[nn.Module]:
@@ -57,6 +63,8 @@ class Pooled(Stack):
             used = used - {"residual"} | {"skip"}
         elif self.settings.block == "plus":
             used = used - {"residual"} | {"feed_forward"}
+        if self._may_end_plainly:
+            used.add("plain_last")
         if self.settings.depth or self._is_residual:
             return used
         in_the_head = {"activation"} if self.settings.head_layers else set()
@@ -76,4 +84,6 @@ class Pooled(Stack):
             body = self.blocks_in_words("a residual connection, a linear map")
         else:
             body = self.blocks_in_words("a learned skip" if self._has_learned_skips else "")
+        if self._may_end_plainly and self.settings.plain_last:
+            body += " (but none after the last)"
         return f"{self.in_order('an embedding', body)}; {self.head_in_words}"

@@ -31,7 +31,8 @@ class GIN(Block):
     """S = A + (1 + ε)I, and y = `rest`(Θ·S·x + bias): Θ is the first map of a perceptron.
 
     `rest` is a ReLU and a linear map, from a width of `hidden_channels` or else of the output.
-    Weights are ignored. ε is learned with `train_eps`.
+    `batch_norm` puts a batch norm before that ReLU, as Xu et al.'s code does. Weights are ignored.
+    ε is learned with `train_eps`.
     """
 
     replaces = ("torch_geometric.nn.GINConv",)
@@ -50,13 +51,15 @@ class GIN(Block):
         hidden_channels: int | None = None,
         eps: float = 0.0,
         train_eps: bool = False,
+        batch_norm: bool = False,
         bias: bool = True,
     ) -> None:
         check_sizes(out_channels=out_channels)
         hidden = out_channels if hidden_channels is None else hidden_channels
         super().__init__(in_channels, hidden, bias=bias)
         last = nn.Linear(self.out_channels, out_channels, bias)
-        self.rest: nn.Module = nn.Sequential(nn.Identity(), nn.ReLU(), last)
+        norm = [nn.BatchNorm1d(hidden)] if batch_norm else []
+        self.rest: nn.Module = nn.Sequential(nn.Identity(), *norm, nn.ReLU(), last)
         self.out_channels = out_channels
         self.fixed = not train_eps
         self._initial_eps = eps

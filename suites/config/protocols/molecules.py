@@ -61,19 +61,24 @@ MOLHIV = Suite(
         "width": 64,
         "norm": "batch",
         "heads": 4,
+        "plain_last": True,
         "pool": "sum",
         "head_layers": 1,
         "head_halves": False,
         "head_dropout": 0.5,
         "batch": 32,
-        "rate": 0.001,
+        "rate": 0.0005,  # the author has twice this for the first nine epochs
         "weight_decay": 1e-6,
         "epochs": 50,
         "keep": "score",
     },
     {
         **_MODELS,
-        "gin": SuiteModel("gin", published={"Bruns 2024, the tiny GIN": {"molhiv": 78.35}}),
+        "gin": SuiteModel(
+            "gin",
+            paper={"layer.batch_norm": True},
+            published={"Bruns 2024, the tiny GIN": {"molhiv": 78.35}},
+        ),
         "forest": SuiteModel(
             "forest", paper=_MORGAN_FOREST, published={"Maher 2020": {"molhiv": 80.6}}
         ),

@@ -31,8 +31,11 @@ def changed(first: Experiment, values: Mapping[str, Any], spell: Spell = None) -
     """Return a part. It doesn't inherit the settings of a row that it leaves out."""
     part = first.changed(values, spell)
     absent = _names(first.models) - _names(part.models)
+    # Its own rows may lack the one that the others are tested against. The report joins them.
+    inherits_against = "models" in values and "against" not in values
     return replace(
         part,
+        against="" if inherits_against else part.against,
         settings={key: value for key, value in part.settings.items() if key not in absent},
         ranges={key: value for key, value in part.ranges.items() if key not in absent},
     )

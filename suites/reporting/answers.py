@@ -72,13 +72,12 @@ def _correct(assessed: dict[str, Any], comparisons: Sequence[Comparison]) -> Ans
         if not soundness["failed"]:
             short = "No: it fails the check that comes before training."
         points.append(sentence(f"On the data, {assessed['mismatch']}"))
-    errors = [
-        error
-        for comparison in comparisons
-        for row in comparison.rows
-        if row.model == assessed["model"]
-        for error in row.values("equivalence_error")
-    ]
+    ours = [row for each in comparisons for row in each.rows if row.model == assessed["model"]]
+    failed = [record for row in ours for record in row.lost if record.status == "failed"]
+    if failed and not short.startswith("No:"):
+        opening = "Not shown" if failed[0].reason.startswith("out of memory") else "No"
+        short = sentence(f"{opening}: it fails on {failed[0].spec.dataset} ({failed[0].reason})")
+    errors = [error for row in ours for error in row.values("equivalence_error")]
     if errors:
         points.append(f"On its training data, its implementations agree to {max(errors):.0e}.")
     table = _table_of_pairs("The checks", ("check", "result"), soundness["checks"])
@@ -190,11 +189,12 @@ def _better(assessed: dict[str, Any], comparisons: Sequence[Comparison]) -> Answ
 
     # A lead over a rival that lost trials may be due to those, and not to the layers.
     rows = [row for comparison in comparisons for row in comparison.rows]
-    complete = all(row.estimate and not row.lost and row.converged for row in rows)
+    is_sound = all(row.estimate and not row.lost and row.converged for row in rows)
+    is_sound &= all(comparison.beats_trivial_scores(row) for comparison, row in scored.items())
     name_datasets = len(scored) > 1
-    sentences = [_against_rivals(list(scored), complete)]
+    sentences = [_against_rivals(list(scored), is_sound)]
     for comparison, row in scored.items():
-        sentences += _reservations(comparison, name_datasets)
+        sentences += _reservations(comparison, row, name_datasets)
         points += [methods.task(comparison), *_standing(comparison, row)]
     comparison, row = next(iter(scored.items()))
     sentences.append(_cost(comparison, row, name_datasets))
@@ -203,7 +203,7 @@ def _better(assessed: dict[str, Any], comparisons: Sequence[Comparison]) -> Answ
     return Answer("better", question, " ".join(sentences), points)
 
 
-def _against_rivals(comparisons: list[Comparison], complete: bool) -> str:
+def _against_rivals(comparisons: list[Comparison], is_sound: bool) -> str:
     """Give the verdict, and then say how the layer stands to each rival on each data set."""
     sides: set[str] = set()
     clauses = []
@@ -213,14 +213,14 @@ def _against_rivals(comparisons: list[Comparison], complete: bool) -> str:
         if rivals:
             standings = [f"it {side} {listed(names)}" for side, names in rivals.items()]
             clauses.append(f"on {comparison.dataset} {'; '.join(standings)}")
-    return f"{_verdict(sides, complete)}: {'; '.join(clauses) or 'no other model has a score'}."
+    return f"{_verdict(sides, is_sound)}: {'; '.join(clauses) or 'no other model has a score'}."
 
 
-def _verdict(sides: set[str], complete: bool) -> str:
-    """Choose the answer's first words. "Yes" needs a lead over all in a `complete` comparison."""
+def _verdict(sides: set[str], is_sound: bool) -> str:
+    """Choose the answer's first words. "Yes" needs a lead over all, with no reservation."""
     if BEHIND in sides:
         return "No"
-    return "Yes" if sides == {AHEAD} and complete else "Not shown"
+    return "Yes" if sides == {AHEAD} and is_sound else "Not shown"
 
 
 def _rivals_by_side(comparison: Comparison) -> dict[str, list[str]]:
@@ -241,12 +241,14 @@ def _rivals_by_side(comparison: Comparison) -> dict[str, list[str]]:
     return {side: names for side, names in sides.items() if names}
 
 
-def _reservations(comparison: Comparison, name_dataset: bool) -> list[str]:
-    """Say which rows lost trials or had not converged, since the verdict may be due to that."""
+def _reservations(comparison: Comparison, ours: ResultRow, name_dataset: bool) -> list[str]:
+    """Say what makes a lead worth less: lost trials, too little training, or too low a score."""
     where = f" on {comparison.dataset}" if name_dataset else ""
     lost = [row.marked(row.label) for row in comparison.rows if row.lost]
     unconverged = [row.label for row in comparison.ranked if not row.converged]
     sentences = [f"Trials were lost{where}: {listed(lost)}."] if lost else []
+    if not comparison.beats_trivial_scores(ours):
+        sentences.append(f"Its mean{where} is no better than a guess that needs no training.")
     if unconverged:
         sentences.append(
             f"{listed(unconverged)} had not converged{where}, so more --epochs may change this."

@@ -143,7 +143,7 @@ def bold(comparisons: Sequence[Comparison]) -> str:
     if len(tested) < len(comparisons):
         text += " A column without bold was not tested."
     untested = [
-        f"{comparison.name_across_datasets(row)} on {comparison.dataset}"
+        f"{comparison.name_across_datasets(row)} on {comparison.data_name}"
         for comparison in tested
         for row in comparison.ranked
         if comparison.among_best(row) is None
@@ -158,5 +158,5 @@ def unconverged(comparisons: Sequence[Comparison]) -> str:
         rows = [row for row in comparison.ranked if not row.converged]
         if rows:
             names = listed(map(comparison.name_across_datasets, rows))
-            places.append(f"{names} on {comparison.dataset}")
+            places.append(f"{names} on {comparison.data_name}")
     return f"Not converged at the last epoch: {'; '.join(dict.fromkeys(places))}." if places else ""

@@ -58,6 +58,11 @@ class Comparison:
         return self.rows[0].spec.condition
 
     @property
+    def data_name(self) -> str:
+        """The data set with what tells its tasks apart, such as "cora links"."""
+        return f"{self.dataset} {self.summary.qualifier}".strip()
+
+    @property
     def problem(self) -> str:
         return self.rows[0].spec.problem
 
@@ -69,9 +74,9 @@ class Comparison:
     @property
     def swept_terms(self) -> set[str]:
         """Those of the `terms` that are a list of values, among which its rows chose."""
-        return {
-            key for row in self.rows for key in row.spec.point if self.terms.get(key, "")[:1] == "["
-        }
+        shared = self.summary.shared_settings or {}
+        lists = {key for key in self.terms if len(shared.get(key, ())) > 1}
+        return lists & {key for row in self.rows for key in row.spec.point}
 
     def protocol_of(self, row: ResultRow) -> str:
         """Return the protocol with the row's point of a sweep, unless each split chose its own."""
@@ -214,6 +219,11 @@ class Comparison:
         estimates = {name: self.trivial_score(name, self.metric) for name in self.summary.trivial}
         scored = [(name, estimate) for name, estimate in estimates.items() if estimate]
         return dict(sorted(scored, key=lambda item: -self.metric.sign * item[1].mean))
+
+    def beats_trivial_scores(self, row: ResultRow) -> bool:
+        """Say whether a row's mean is better than every score that needs no training."""
+        trivial = self.trivial_scores.values()
+        return all(self.metric.sign * (row.mean - score.mean) > 0 for score in trivial)
 
     # Gaps and verdicts
 

@@ -13,26 +13,44 @@ from suites.store.records import Record
 def without_outdated(commands: Sequence[list[Record]]) -> tuple[list[list[Record]], list[Note]]:
     """Return each command's trials that are current, and notes on the rows that are now missing.
 
-    The commands come oldest first. A version is outdated once a row of that name has run with
-    another. Its other rows, such as its ablations, go with it, unless one of those has run since.
+    The commands come oldest first. Once a version is outdated, all of its rows go, such as its
+    ablations, unless one of them has run since.
     """
-    newest: dict[str, Record] = {}
+    newer: list[Record] = []
     outdated: list[Record] = []
     kept: list[list[Record]] = []
     for records in reversed(commands):
         # A failed trial doesn't say what it loaded, so a finished one stands for its row.
         rows = {record.spec.model: record for record in sorted(records, key=_has_dependencies)}
-        for name, row in rows.items():
-            is_edited = name in newest and row.spec.layer == newest[name].spec.layer
-            if is_edited and row.spec.source and not _is_among(row, list(newest.values())):
-                outdated.append(row)
+        outdated += [row for row in rows.values() if _was_edited(row, newer)]
         current = {
-            name
+            name: row
             for name, row in rows.items()
-            if not _is_among(row, outdated) and _is_same_code(row, newest.setdefault(name, row))
+            if not _is_among(row, outdated) and not _has_lost_its_name(row, newer)
         }
+        newer += current.values()
         kept.insert(0, [record for record in records if record.spec.model in current])
     return kept, _notes(commands, kept)
+
+
+def _was_edited(row: Record, newer: Sequence[Record]) -> bool:
+    """Say whether another version of its layer has run since, under its name or as an ablation.
+
+    Two versions with the same options and different names are meant to be compared.
+    """
+    ours = row.spec
+    successors = [
+        theirs
+        for theirs in (other.spec for other in newer if other.spec.layer == ours.layer)
+        if theirs.model == ours.model
+        or (theirs.folder == ours.folder and theirs.options != ours.options)
+    ]
+    return bool(ours.source and successors) and not _is_among(row, newer)
+
+
+def _has_lost_its_name(row: Record, newer: Sequence[Record]) -> bool:
+    namesakes = (other for other in newer if other.spec.model == row.spec.model)
+    return any(not _is_same_code(row, other) for other in namesakes)
 
 
 def _has_dependencies(record: Record) -> bool:

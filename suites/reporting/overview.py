@@ -87,7 +87,7 @@ def headings(comparisons: Sequence[Comparison], without: str = "") -> dict[Compa
             comparison.recipe if len(recipes) > 1 else "",
             label_of({key: value for key, value in terms.items() if key not in (without, "task")}),
         ]
-        data = f"{comparison.dataset} {comparison.summary.qualifier}".strip()
+        data = comparison.data_name
         names[comparison] = f"{data} ({' '.join(filter(None, words))})" if any(words) else data
     return names
 

@@ -54,7 +54,7 @@ def _deepest(
         other
         for other in every
         if (other.problem, other.recipe, other.part) == (main.problem, main.recipe, main.part)
-        and other.terms.items() - main.terms.items() == {("depth", other.terms.get("depth"))}
+        and {key for key, _ in other.terms.items() ^ main.terms.items()} == {"depth"}
         and "depth" in other.swept_terms
     ]
     deepest: dict[str, np.ndarray] = {}

@@ -75,14 +75,12 @@ class _Batch:
         }
 
     @property
-    def training_of_all_rows(self) -> Terms:
-        """The training that each row was given alike, as in a short trial of a single model."""
-        first, *others = self.rows.values()
-        return {
-            key: _spelled(first[key])
-            for key in recipes.keys_in("training")
-            if key in first and all(other.get(key) == first[key] for other in others)
-        }
+    def epochs_of_rows(self) -> Terms:
+        """The epochs, if each row was given its own, as in a short trial of a single model."""
+        if not all("epochs" in own for own in self.rows.values()):
+            return {}
+        counts = {count for own in self.rows.values() for count in own["epochs"]}
+        return {"epochs": _spelled(sorted(counts))}
 
 
 class _Table(NamedTuple):
@@ -93,6 +91,15 @@ class _Table(NamedTuple):
     def spec(self) -> Spec:
         return self.batches[0].spec
 
+    def agrees_with(self, batch: _Batch, terms: Terms) -> bool:
+        """Say whether the terms are the same, or differ only in stating what held anyway."""
+        specs = [record.spec for each in (*self.batches, batch) for record in each.records]
+        differing = {key for key, _ in self.terms.items() ^ terms.items()}
+        return all(
+            key in recipes.SETTINGS and len({spec.settings[key] for spec in specs}) == 1
+            for key in differing
+        )
+
     def has_rows_of(self, batch: _Batch) -> bool:
         """Say whether an earlier command ran these very rows here, under the batch's terms."""
         return any(
@@ -102,6 +109,14 @@ class _Table(NamedTuple):
         )
 
 
+class _Place(NamedTuple):
+    """Where among a model's trials some seeds belong."""
+
+    point: str
+    control: str
+    split: int
+
+
 def _spelled(values: Sequence[Any]) -> str:
     return str(values[0]) if len(values) == 1 else f"[{','.join(map(str, values))}]"
 
@@ -109,19 +124,25 @@ def _spelled(values: Sequence[Any]) -> str:
 def joined(commands: Iterable[Manifest], results: Results, against: str | None = None) -> Study:
     """Join the commands. `against` replaces that of the newest one."""
     loaded = [(command, results.records_of(command)) for command in commands]
+    loaded.sort(key=lambda pair: _when(*pair))
+    newest = loaded[-1][0]
+    if newest.assessed:  # each of its steps has left a manifest too
+        steps = set(newest.trials)
+        loaded = [pair for pair in loaded if pair[0] is newest or set(pair[0].trials) - steps]
     if len(loaded) == 1:
         ((command, records),) = loaded
         command = command if against is None else replace(command, against=against)
         return Study([command], command, compare(records, command, results))
-    loaded.sort(key=lambda pair: _when(*pair))
     current, notes = edits.without_outdated([records for _, records in loaded])
     batches = [
         batch
         for (command, _), records in zip(loaded, current, strict=True)
         for batch in _batches(command, records)
     ]
-    newest = loaded[-1][0]
-    shared = replace(newest, notes=notes, against=newest.against if against is None else against)
+    if against is None:
+        last_parts = (command for command, _ in loaded if command.started == newest.started)
+        against = next((part.against for part in last_parts if part.against), "")
+    shared = replace(newest, notes=notes, against=against)
     tables = _tables(batches)
     comparisons = _without_repeats([_comparison(table, shared, results) for table in tables])
     comparisons = _with_differences(comparisons)
@@ -162,10 +183,10 @@ def _batches(command: Manifest, records: list[Record]) -> Iterator[_Batch]:
 def _tables(batches: list[_Batch]) -> list[_Table]:
     tables: list[_Table] = []
     for batch in batches:
-        terms = batch.terms | batch.training_of_all_rows
+        terms = batch.terms | batch.epochs_of_rows
         alike = [table for table in tables if table_of(table.spec) == table_of(batch.spec)]
         fitting = [table for table in alike if table.has_rows_of(batch)]
-        fitting += [table for table in alike if table.terms == terms]
+        fitting += [table for table in alike if table.agrees_with(batch, terms)]
         if fitting:
             fitting[0].batches.append(batch)
         else:
@@ -177,7 +198,7 @@ def _comparison(table: _Table, shared: Manifest, results: Results) -> Comparison
     """Score a table's rows. It has all of its terms, until `_with_differences` has seen it."""
     batches, records = table.batches, []
     origins: dict[str, dict[str, Origin]] = collections.defaultdict(dict)
-    for model in dict.fromkeys(model for batch in batches for model in batch.rows):
+    for model in _models_in_order(batches):
         for record, origin in _trials_of(model, [each for each in batches if model in each.rows]):
             records.append(record)
             origins[record.spec.recipe_label][model] = origin
@@ -198,6 +219,20 @@ def _comparison(table: _Table, shared: Manifest, results: Results) -> Comparison
     return replace(comparison, terms=table.terms)
 
 
+def _models_in_order(batches: list[_Batch]) -> list[str]:
+    """Order the models so that one comes before its ablations, even after its command is repeated.
+
+    The commands that have a row without settings of its own come first, by their first trials.
+    """
+
+    def place(batch: _Batch) -> tuple[bool, float]:
+        parts = [each for each in batches if each.command.started == batch.command.started]
+        has_only_variants = all(own for part in parts for own in part.rows.values())
+        return has_only_variants, min(record.started for part in parts for record in part.records)
+
+    return list(dict.fromkeys(model for each in sorted(batches, key=place) for model in each.rows))
+
+
 def _trials_of(model: str, batches: list[_Batch]) -> list[tuple[Record, Origin]]:
     """Return a model's trials. An older one counts only as a further seed, point or control."""
     layer = batches[-1].records_of(model)[0].spec.layer
@@ -206,18 +241,21 @@ def _trials_of(model: str, batches: list[_Batch]) -> list[tuple[Record, Origin]]
     keys = dict.fromkeys(key for table in own for key in table)
     varied = [key for key in keys if any(table.get(key) != own[0].get(key) for table in own)]
 
-    trials: dict[tuple[Any, ...], tuple[Record, Origin]] = {}
-    newest_settings: dict[tuple[Any, ...], dict[str, Any]] = {}
+    # A search gives each split its own settings, so a row's are compared split by split.
+    newest_settings: dict[_Place, dict[str, Any]] = {}
+    trials: dict[tuple[_Place, int], tuple[Record, Origin]] = {}
     for batch in reversed(batches):
         records = batch.records_of(model)
         values = {key: _value(key, batch.rows[model], records) for key in varied}
         for record in records:
             spec = replace(record.spec, point=values | record.spec.point)
-            origin = batch.summary.origins.get(record.spec.recipe_label, {}).get(model, Origin())
-            # A search gives each split its own settings, so they are compared split by split.
-            place, settings = (spec.point_label, spec.control, spec.split), record.settings
-            if not settings or newest_settings.setdefault(place, settings) == settings:
-                trials.setdefault((*place, spec.seed), (replace(record, spec=spec), origin))
+            place = _Place(spec.point_label, spec.control, spec.split)
+            if record.settings and place not in newest_settings:
+                newest_settings[place] = record.settings
+            is_current = not record.settings or record.settings == newest_settings[place]
+            if is_current and (place, spec.seed) not in trials:
+                origins = batch.summary.origins.get(record.spec.recipe_label, {})
+                trials[place, spec.seed] = replace(record, spec=spec), origins.get(model, Origin())
     return list(trials.values())
 
 

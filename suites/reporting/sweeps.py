@@ -96,8 +96,18 @@ def _panels_of_condition(comparisons: Sequence[Comparison], key: str) -> Iterato
         for value, comparison in by_value.items():
             for row in comparison.in_given_order:
                 lines[comparison.name_across_datasets(row)].append(_Point(value, comparison, row))
-        if curves := {name: points for name, points in lines.items() if len(points) > 1}:
+        curves = {name: _of_one_network(points) for name, points in lines.items()}
+        if curves := {name: points for name, points in curves.items() if len(points) > 1}:
             yield _Panel(comparison, curves)
+
+
+def _of_one_network(points: list[_Point]) -> list[_Point]:
+    """Return the most points of a name that have the same layer and the same own settings."""
+    alike = collections.defaultdict(list)
+    for point in points:
+        own = point.comparison.summary.row_settings.get(point.row.model, {})
+        alike[point.row.spec.layer, label_of(dict(sorted(own.items())))].append(point)
+    return max(alike.values(), key=len)
 
 
 def _chart(name: str, key: str, every: list[_Panel], styles: dict[str, Style]) -> Chart:

@@ -20,6 +20,7 @@ from suites.store.manifests import Manifest
 from suites.store.records import Record
 
 FORMAT = 3
+PAPER_TABLES = ("main", "skills", "ablations", "controls", "costs", "data", "settings-1")
 # What a command writes beside its records, under names that a user's own files may have.
 REPORTS = (
     "report.html",
@@ -30,6 +31,7 @@ REPORTS = (
     "tables.md",
     "section.tex",
     "section.bib",
+    *(f"tables/{name}.tex" for name in PAPER_TABLES),
 )
 
 

@@ -8,6 +8,7 @@ stay above 0 in GCN's limit, where a vertex's features are a common vector times
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -51,12 +52,13 @@ def energies(network: nn.Module, task: Task) -> list[float]:
         for layer in _layers(network):
             hooks.enter_context(layer.register_forward_hook(measure))
         task.predict(network, rows)
-    return measured[: [*map(math.isfinite, measured), False].index(False)]
+    return list(itertools.takewhile(math.isfinite, measured))
 
 
 def _layers(module: nn.Module) -> Iterator[nn.Module]:
     """Yield our blocks, each with its skip connection, or a whole network's message passing."""
-    for child in module.children():
+    encoder = module.encoder if isinstance(module, parts.Network) else 0
+    for child in list(module.children())[encoder:]:
         is_block = isinstance(module, parts.Network) and parts.placed(child)
         if is_block or passes_messages(type(child)):
             yield child

@@ -91,7 +91,7 @@ def test_one_page_has_four_answers_and_a_rerun_repeats_nothing(scratch, capsys, 
     assert capsys.readouterr().out == printed.out
     assert Results(folder).asked() == records  # the patch does not reach a worker
     (folder / "report.html").unlink()
-    assert cli.command("report", []) == 0
+    assert cli.command("report", ["--all"]) == 0
     assert html.unescape((folder / "report.html").read_text()) == page
 
 
@@ -164,14 +164,23 @@ def test_better_is_said_only_of_a_gap_that_is_detected(means, seeds, short):
     assert better(records).startswith(short)
 
 
-def better(records):
-    comparisons = made_up.every(records, against="mine")
+def test_a_layer_that_crashes_on_the_data_is_not_correct():
+    soundness = {"short": "Yes: all agree.", "points": [], "checks": {}, "failed": False}
+    assessed = {"model": "mine", "soundness": soundness, "mismatch": ""}
+    comparisons = made_up.every([made_up.trial("mine", status="failed", reason="KeyError: 3")])
+    assert answers._correct(assessed, comparisons).short == "No: it fails on cora (KeyError: 3)."
+
+
+def better(records, **fields):
+    comparisons = made_up.every(records, against="mine", **fields)
     return answers._better({"model": "mine", "fairness": ""}, comparisons).short
 
 
 def test_no_plain_yes_rests_on_lost_trials_or_on_a_rival_that_was_still_learning():
     mine, rival = made_up.seeds("mine", [80, 81, 80.5, 80]), made_up.seeds("a", [60, 61, 60, 62])
     assert better([*mine, *rival]).startswith("Yes")
+    below_a_guess = better([*mine, *rival], **made_up.constant({"test_accuracy": 0.9}))
+    assert below_a_guess.startswith("Not shown")
 
     failed = better([*mine, *rival, made_up.trial("mine", seed=4, status="failed")])
     assert failed.startswith("Not shown")

@@ -36,7 +36,7 @@ def contents(folder):
 @pytest.mark.parametrize("name", [*REPORTS, "experiment.toml", "manifest.json"])
 @pytest.mark.parametrize("command", [RUN, ["assess", "gcn"]], ids=["run", "assess"])
 def test_a_users_file_stops_the_command_before_anything_is_written(command, name, capsys):
-    Path("paper").mkdir()
+    Path("paper", name).parent.mkdir(parents=True)
     Path("paper", name).write_text("mine")
     assert cli.main([*command, "--out", "paper"]) == cli.BAD_INPUT
     assert f"would replace paper/{name}" in capsys.readouterr().err

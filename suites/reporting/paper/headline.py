@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from suites.reporting.comparison import Comparison
@@ -13,7 +13,8 @@ from suites.reporting.paper import ablations
 def comparisons(on_data: Sequence[Comparison]) -> list[Comparison]:
     """Return one for each data set and recipe: that which is least swept, thinned and perturbed.
 
-    Those on validation data count only where nothing was tested.
+    Another joins it if it has a model that would else be missing. Those on validation data count
+    only where nothing was tested.
     """
     tested = [comparison for comparison in on_data if comparison.part == "test"]
     rivals = collections.defaultdict(list)
@@ -22,7 +23,16 @@ def comparisons(on_data: Sequence[Comparison]) -> list[Comparison]:
         terms = frozenset(term for term in comparison.terms.items() if term[0] not in swept)
         key = spec.dataset, spec.recipe, spec.implementation, spec.settings.data.negatives, terms
         rivals[key].append(comparison)
-    return [min(group, key=_distance_from_plain) for group in rivals.values()]
+    return [comparison for group in rivals.values() for comparison in _with_every_model(group)]
+
+
+def _with_every_model(group: list[Comparison]) -> Iterator[Comparison]:
+    shown: set[str] = set()
+    for comparison in sorted(group, key=_distance_from_plain):
+        models = {row.model for row in comparison.rows}
+        if models - shown:
+            yield comparison
+        shown |= models
 
 
 def _distance_from_plain(comparison: Comparison) -> tuple[float, int, int]:

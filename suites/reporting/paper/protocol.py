@@ -54,17 +54,18 @@ class Protocol:
         named = [row for row in rows if row.model in in_main or row.spec.layer not in layers]
         kinds = {
             "inside a common architecture": ("layer", "outside", "module"),
-            "as written by the authors": ("whole",),
+            "as whole networks": ("whole",),
             "without a neural network": ("estimator",),
         }
         clauses = [
             f"{names} {how}"
             for how, kind in kinds.items()
-            if (names := self._named(row for row in named if row.network.kind in kind))
+            if (names := self.named(row for row in named if row.network.kind in kind))
         ]
         return f"We compare {', and '.join(clauses)}." if clauses else ""
 
-    def _named(self, rows: Iterable[ResultRow]) -> str:
+    def named(self, rows: Iterable[ResultRow]) -> str:
+        """List the models, each with the reference of its layer."""
         by_name = {row.name: row for row in rows}
         return listed(
             escaped(name) + self._cite(f"layer:{row.spec.layer}") for name, row in by_name.items()
@@ -118,7 +119,11 @@ class Protocol:
 
     def _tuning(self) -> Iterator[str]:
         yield from map(escaped, caption.tuning(self._main))
-        if any(comparison.summary.ranges for comparison in self._main):
+        asked = [each.summary.shared_settings or {} for each in self._main if each.summary.ranges]
+        counts = [
+            count for one in asked for key in ("search", "tune") for count in one.get(key, [])
+        ]
+        if max(counts, default=0) > 2:  # of two candidates, none is stopped
             halving = self._cite("method:halving")
             yield f"Poor candidates are stopped early by successive halving{halving}."
         budgets = {each: (each.summary.shared_settings or {}).get("budget") for each in self._main}

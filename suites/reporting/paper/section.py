@@ -15,6 +15,7 @@ from suites.reporting.paper import ablations, details, headline
 from suites.reporting.paper.citations import Bibliography
 from suites.reporting.paper.protocol import Protocol
 from suites.reporting.skills import SkillMap
+from suites.reporting.wording import all_compete
 
 OPENING = rf"""
 % Written by thetasx from its records. Copy section.tex, section.bib, tables/ and figures/ into a
@@ -95,7 +96,9 @@ class PaperSection:
         return files | {"section.tex": f"{text}\n", "section.bib": bibliography.bibtex()}
 
     def _paragraphs(self, pictures: Sequence[Picture], bibliography: Bibliography) -> Iterator[str]:
-        protocol = Protocol(self.on_data, self.main, bibliography)
+        parts = {comparison.part for comparison in self.main}
+        reported = [comparison for comparison in self.on_data if comparison.part in parts]
+        protocol = Protocol(reported, self.main, bibliography)
         settings = [name for name in self.tables if name.startswith("settings")]
         if self.on_data:
             sentences = [protocol.data(), *self._pointers({"data": "describes the data"})]
@@ -106,6 +109,9 @@ class PaperSection:
             yield _paragraph(
                 "Protocol", [protocol.paragraph(), pointer, latex.escaped(self.warning)]
             )
+        elif self.skills:
+            rows = [row for comparison in self.skills.comparisons for row in comparison.rows]
+            yield _paragraph("Models", [f"We compare {protocol.named(rows)}."])
         yield _paragraph("Results", list(self._results(pictures, bibliography)))
         yield from (_included(name) for name in self.tables if name not in settings)
         for picture in pictures:
@@ -143,13 +149,16 @@ def _verdict(comparison: Comparison, heading: str) -> str:
     if len(leaders) < 2:
         return ""
     first, *others = leaders
-    text = f"On {heading}, {first.label} has the best mean"
-    verdicts = [comparison.among_best(row) for row in comparison.ranked if row is not first]
+    among = "" if all_compete(comparison) else " among the models that finished every trial"
+    text = f"On {heading}, {first.label} has the best mean{among}"
     rivals = [row.label for row in others if comparison.among_best(row)]
+    verdicts = [comparison.among_best(row) for row in others]
     if rivals:
-        return f"{text}, but {listed(rivals)} cannot be ruled out as the best."
-    if comparison.among_best(first) and None not in verdicts and others == comparison.ranked[1:]:
-        return f"{text}, and every other model is ruled out."
+        text += f", but {listed(rivals)} cannot be ruled out as the best"
+    elif comparison.among_best(first) and None not in verdicts and all_compete(comparison):
+        text += ", and every other model is ruled out"
+    if not comparison.beats_trivial_scores(first):
+        text += ". That mean is no better than the trivial score"
     return f"{text}."
 
 

@@ -59,7 +59,7 @@ def test_one_seed_declares_nothing():
 
 def test_a_model_whose_trials_all_failed_is_not_among_every_other():
     text = finding(seeds("gat", HIGH), seeds("gcn", LOW), [trial("sgc", status="failed")])
-    assert text.endswith("Ruled out as the best: gcn.")
+    assert "Ruled out as the best: gcn. Failed, and so without a score: sgc." in text
 
 
 def test_nothing_finished():
@@ -165,11 +165,6 @@ def test_a_ruled_out_model_above_one_that_is_not_gets_its_reason():
     assert reason in made_up.finding(comparison)
     assert reason in " ".join(tables.results(comparison).notes)
     assert "A bold score can be worse" in caption.bold([comparison])
-
-
-def test_a_model_that_failed_outright_is_named():
-    records = [*seeds("gcn", HIGH), trial("mine", status="failed", reason="boom")]
-    assert "Failed, and so without a score: mine." in finding(records)
 
 
 def test_an_interval_as_wide_as_the_scale_is_not_printed():

@@ -104,6 +104,16 @@ def test_a_variant_is_an_ablation_and_no_rival(study):
     assert float(gap.replace("$", "").strip("{*}")) == pytest.approx(variant - full, abs=0.011)
 
 
+def test_no_verdict_passes_over_a_lost_trial_or_the_trivial_score(tmp_path, scratch):
+    records = [*made_up.seeds("gcn", [60, 61]), *made_up.seeds("fc", [30, 31])]
+    records += [*made_up.seeds("mine", [90, 91]), made_up.trial("mine", seed=2, status="failed")]
+    trivial = made_up.constant({"test_accuracy": 0.7})
+    output.write(Report(made_up.saved(tmp_path, records, **trivial)))
+    section = text(tmp_path, "section.tex")
+    assert "gcn has the best mean among the models that finished every trial." in section
+    assert "no better than the trivial score" in section
+
+
 def test_the_statistics_are_the_datas_own(study):
     edges = len(text(study.parent, "edges.csv").splitlines()) - 1
     expected = ["vertex classification", "60", str(edges), "6", "3", "1.00", "36", "12", "12"]

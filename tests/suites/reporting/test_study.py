@@ -1,5 +1,6 @@
 """`report --all`, and the parts of a study, on trials that really ran."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -7,6 +8,9 @@ import pytest
 
 import suites
 from suites import cli
+from suites.reporting import smoothing, sweeps
+from suites.reporting.report import Report
+from suites.store.results import Results
 from tests.suites import toys
 
 pytestmark = [pytest.mark.needs("igraph"), pytest.mark.usefixtures("untimed", "unchecked")]
@@ -106,6 +110,67 @@ def test_the_newest_version_of_an_edited_layer_stands_for_it():
     assert tables(joined()) == {"paper": {"gcn", "mine"}}
     assert pd.read_csv("out/results.csv").query("model == 'mine'").trial_id.item() == newest
     assert "The code of bare has been edited" in Path("out/report.html").read_text()
+
+
+def test_an_ablation_of_edited_code_is_never_held_against_the_old_version():
+    Path("mine.py").write_text(LAYER)
+    run("--models gcn,mine=mine.py:Mine")
+    Path("mine.py").write_text(LAYER.replace('"mean"', '"max"'))
+    run("--models second=mine.py:Mine")
+    assert tables(joined()) == {"paper": {"gcn", "mine", "second"}}
+    run("--models bare=mine.py:Mine --set bare.root=false")
+    assert tables(joined()) == {"paper": {"gcn", "second", "bare"}}
+
+
+def main_table():
+    joined()
+    return re.findall(r"^(?!model)(\w+) &", Path("out/tables/main.tex").read_text(), re.M)
+
+
+@pytest.mark.parametrize("change", ["heads=1", "weight_decay=0.0"])
+def test_a_variant_stays_an_ablation_when_its_models_command_is_repeated(change):
+    run("--models gcn,gat")
+    run(f"--models variant=gat --set variant.{change}")
+    run("--models gcn,gat")
+    assert sorted(main_table()) == ["gat", "gcn"]
+    assert "variant has" in Path("out/tables/ablations.tex").read_text()
+
+
+def test_a_later_baseline_never_pushes_a_swept_model_out_of_the_main_table():
+    run("--models gcn --set width=[8,16]")
+    run("--models gat")
+    assert sorted(main_table()) == ["gat", "gcn"]
+
+
+def test_a_setting_that_only_states_the_recipes_value_splits_no_table():
+    run("--models gcn")
+    run("--models sage --set depth=2")
+    assert tables(joined()) == {"paper": {"gcn", "sage"}}
+
+
+def test_the_section_names_no_model_that_was_only_validated():
+    run("--models gcn")
+    run("--models sage --no-test")
+    joined()
+    assert "sage" not in Path("out/section.tex").read_text()
+
+
+def test_a_curve_and_the_energies_are_of_one_network():
+    run("--models gcn,sage --set gcn.width=4")
+    run("--models gcn,sage --set label_rate=0.5")
+    run("--models gcn,sage --set depth=[2,4] --set residual=true")
+    plain, thinned, residual = every = Report(Results(Path("out")), joins_all=True).on_data
+    (panel,) = sweeps._panels_of_condition([plain, thinned], "label_rate")
+    assert list(panel.lines) == ["sage"]
+    layers = [smoothing._deepest(each, every, {"sage": {}})["sage"] for each in (plain, residual)]
+    assert [energies.shape[1] for energies in layers] == [2, 4]
+
+
+def test_a_part_needs_no_copy_of_the_row_that_all_are_tested_against():
+    parts = '[[parts]]\nmodels = ["gat"]\n'
+    Path("study.toml").write_text(f'models = ["gcn", "sage"]\nagainst = "sage"\n{parts}')
+    assert cli.main(["run", *toys.QUICK, *toys.OWN, "--config", "study.toml", "--out", "out"]) == 0
+    assert summary().set_index("model").against["gat"].startswith("sage")
 
 
 def test_without_all_the_report_is_of_the_last_command_again():

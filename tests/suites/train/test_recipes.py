@@ -13,13 +13,16 @@ from torch_geometric.nn import GCNConv, global_add_pool
 
 from suites.config.recipes import TrainingSettings
 from suites.data import generated
+from suites.data.io import chemistry
 from suites.networks import parts, twins
+from suites.networks.readouts import Pool
 from suites.tasks.targets import TARGETS
 from suites.train import checkpoints, schedules
 from suites.train.setup import Setup
 from suites.train.stacked.run import run_stack
 from suites.train.trial import run_trial
 from tests.suites.toys import communities, plan
+from unified import Graph, verify
 
 pytestmark = pytest.mark.usefixtures("untimed")
 
@@ -65,6 +68,18 @@ def test_zincs_gcn_has_the_published_size(monkeypatch):
         parts.count(Setup(plan(data, like="zinc", models="gcn").specs[0], data).network())
         == 103_077
     )
+
+
+def test_molhivs_gin_has_its_authors_size_and_passes_its_check():
+    """Bruns embeds OGB's nine codes of an atom, and has one output."""
+    data = generated.compounds("toy", None, 20)
+    codes = np.zeros((len(data.features), 9), np.float32)
+    data = dataclasses.replace(data, features=codes, categories=chemistry.ATOMS)
+    network = Setup(plan(data, like="molhiv", models="gin").specs[0], data).network()
+    assert parts.count(network) == 32_385
+    _, last = parts.placed(network)
+    assert isinstance(list(network)[list(network).index(last) + 1], Pool)
+    assert verify(last.layer, torch.randn(9, 64), Graph.grid(3, 3)).passed
 
 
 @pytest.mark.parametrize("task", ["vertex", "link"])

@@ -21,7 +21,7 @@ def heat_map(skill_map: SkillMap) -> Chart:
     figure = Figure((WIDTH, 0.6 + 0.21 * max(len(names), 3)), layout="constrained")
     ax, colours = figure.add_subplot(), colormaps["Blues"].with_extremes(bad="#eeeeee")
     edges = np.arange(len(skills) + 1) - 0.5, np.arange(len(names) + 1) - 0.5
-    mesh = ax.pcolormesh(*edges, scores, cmap=colours, vmin=0, vmax=1, ec="white", lw=0.6)
+    ax.pcolormesh(*edges, scores, cmap=colours, vmin=0, vmax=1, ec="white", lw=0.6)
     for (y, x), score in np.ndenumerate(scores):
         text = ABSENT if np.isnan(score) else f"{score:.2f}"
         ink = "white" if score > 0.6 else "0.1"
@@ -32,7 +32,6 @@ def heat_map(skill_map: SkillMap) -> Chart:
     ax.grid(False)
     ax.invert_yaxis()
     ax.spines[:].set_visible(False)
-    figure.colorbar(mesh, ticks=[0, 0.5, 1], shrink=min(1, 8 / len(names)), aspect=12, pad=0.02)
     return Chart("map", figure, SCALE + plotting.left_out(len(names), len(skill_map.rows)))
 
 

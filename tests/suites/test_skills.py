@@ -193,7 +193,7 @@ def test_a_skill_beside_other_data_keeps_its_own_recipe_and_table(scratch, capsy
     flags = "--datasets range,tags --models gcn --epochs 1 --seeds 1 --no-tracking"
     assert cli.command("run", flags.split()) == 0
     printed = capsys.readouterr().out
-    assert "range needs a signal from several hops away" in printed
+    assert "range: can it carry a signal over several hops?" in printed
     assert "tags, paper recipe" in printed
     assert "range, paper recipe" not in printed
 

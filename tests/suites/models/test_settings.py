@@ -21,7 +21,7 @@ OTHER = {
     "batch": 7, "pool": "max", "skip": True, "linear_input": True, "feed_forward": True,
     "head_layers": 1, "head_halves": False, "head_dropout": 0.5, "decoder": "mlp",
     "schedule": "cosine", "warm_up": 3, "encoding": "laplacian", "encoding_size": 2,
-    "virtual_node": True, "label_rate": 0.5, "edge_noise": 0.5,
+    "virtual_node": True, "label_rate": 0.5, "edge_noise": 0.5, "plain_last": True,
 }  # fmt: skip
 # These choose the model, the skeleton, the data, or which epoch's weights count.
 UNTRIED = {"whole", "width_option", "network", "residual", "block", "loops", "raw_features"}

@@ -279,8 +279,8 @@ def test_assess_compares_it_and_says_which_questions_dont_apply(capsys):
     words = ["--datasets", "warmth", "--set", "net.hidden=100", "--tune", "2", "--out", "out"]
     assert cli.main(["assess", network("Net"), *words, *toys.QUICK]) == 0
     answers = " ".join(capsys.readouterr().out.split())
-    assert answers.count("? Not shown: o") == 3
-    assert "Is it better" in answers
+    assert answers.partition("Is it better")[0].count("? Not shown:") == 3
+    assert "Is it better, and at what cost? Not shown: on warmth" in answers
     sizes = pd.read_csv("out/summary.csv").dropna(subset="parameters").set_index("model").parameters
     assert set(sizes.index) == {"net", "gcn", "gat", "sage", "boosting"}
     assert (sizes.drop("boosting") / sizes["net"]).between(0.95, 1.05).all()

@@ -66,7 +66,8 @@ def test_one_page_has_four_answers_and_a_rerun_repeats_nothing(scratch, capsys, 
     assert [path.name for path in folder.glob("*.html")] == ["report.html"]
     page = html.unescape((folder / "report.html").read_text())
     assert re.findall("<h2>(.*)</h2>", page)[:4] == QUESTIONS
-    assert "the same number of parameters, within 5%. Each has 2 trials of tuning" in page
+    assert "the same number of parameters, within 5%." in page
+    assert "Each has 2 trials of tuning" in page
 
     records = Results(folder).asked()
     compared = {r.spec.model: r for r in records if r.spec.dataset == "digits_500"}

@@ -27,6 +27,7 @@ from suites.execute.runner import Datasets, checkpoint_of
 from suites.execute.stacking import Stack
 from suites.models import pickled_code
 from suites.runtime import machine
+from suites.runtime.faults import OUT_OF_MEMORY
 from suites.store.records import Record
 from suites.store.results import Results
 from suites.train import checkpoints, trial
@@ -238,7 +239,7 @@ def _answer_for(stack: Stack, error: RayError) -> Record | Smaller:
 
 def _failure(spec: Spec, error: RayError) -> Record:
     if not isinstance(error, RayTaskError):
-        cause = "out of memory" if isinstance(error, OutOfMemoryError) else type(error).__name__
+        cause = OUT_OF_MEMORY if isinstance(error, OutOfMemoryError) else type(error).__name__
         return trial.unfinished(spec, f"{cause}: its worker was lost {ATTEMPTS} times")
     if isinstance(error.cause, Mismatch):
         raise error.cause

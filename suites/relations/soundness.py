@@ -128,10 +128,16 @@ def _if_all_pass(layer: Layer | None, profile: dict[str, Any]) -> tuple[str, str
     if layer is None:
         return _of_module(profile)
     compared = "outputs and gradients were compared in float64 and float32"
-    if reference_of(layer) is not None:
+    has_reference = reference_of(layer) is not None
+    if has_reference and layer._has_form:
         return (
             "Yes: its definition, its fast code and an outside implementation all agree.",
             f"On each graph, the three implementations' {compared}.",
+        )
+    if has_reference:
+        return (
+            "Yes: its definition agrees with an outside implementation.",
+            f"On each graph, the two implementations' {compared}.",
         )
     if layer._has_form:
         return (

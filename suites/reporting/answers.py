@@ -13,6 +13,8 @@ from suites.reporting.grid import Column, Line, Table
 from suites.reporting.rows import ResultRow
 from suites.reporting.skills import SkillMap
 from suites.reporting.wording import score_with_unit, sentence
+from suites.runtime.faults import OUT_OF_MEMORY
+from suites.store.records import Record
 
 # Two scores at a skill are worth a mention if they are further apart than this.
 FAR = 0.25
@@ -67,21 +69,29 @@ NOT_FOR_A_NETWORK = (
 
 def _correct(assessed: dict[str, Any], comparisons: Sequence[Comparison]) -> Answer:
     soundness = assessed["soundness"]
-    short, points = soundness["short"], list(soundness["points"])
-    if assessed["mismatch"]:
-        if not soundness["failed"]:
-            short = "No: it fails the check that comes before training."
-        points.append(sentence(f"On the data, {assessed['mismatch']}"))
     ours = [row for each in comparisons for row in each.rows if row.model == assessed["model"]]
     failed = [record for row in ours for record in row.lost if record.status == "failed"]
-    if failed and not short.startswith("No:"):
-        opening = "Not shown" if failed[0].reason.startswith("out of memory") else "No"
-        short = sentence(f"{opening}: it fails on {failed[0].spec.dataset} ({failed[0].reason})")
+    if soundness["failed"] or not (assessed["mismatch"] or failed):
+        short = soundness["short"]
+    elif assessed["mismatch"]:
+        short = "No: it fails the check that comes before training."
+    else:
+        short = _after_failures(failed)
+    points = list(soundness["points"])
+    if assessed["mismatch"]:
+        points.append(sentence(f"On the data, {assessed['mismatch']}"))
     errors = [error for row in ours for error in row.values("equivalence_error")]
     if errors:
         points.append(f"On its training data, its implementations agree to {max(errors):.0e}.")
     table = _table_of_pairs("The checks", ("check", "result"), soundness["checks"])
     return Answer("correct", "Is it correct?", short, points, table)
+
+
+def _after_failures(failed: list[Record]) -> str:
+    """Answer for a layer that failed in training. A lack of memory shows no fault in it."""
+    crashes = [record for record in failed if not record.reason.startswith(OUT_OF_MEMORY)]
+    opening, first = ("No", crashes[0]) if crashes else ("Not shown", failed[0])
+    return sentence(f"{opening}: it fails on {first.spec.dataset} ({first.reason})")
 
 
 def _table_of_pairs(title: str, headings: tuple[str, str], pairs: dict[str, str]) -> Table:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -23,6 +23,8 @@ from suites.store.results import Results
 
 TRAINING = ("optimiser", "rate", "weight_decay", "decay_on", "dropout", "epochs", "keep")
 DEVICES = {"cpu": "CPU", "cuda": "GPU"}
+# Two means that are closer than this are the same score, summed in another order.
+ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,7 +225,7 @@ class Comparison:
     def beats_trivial_scores(self, row: ResultRow) -> bool:
         """Say whether a row's mean is better than every score that needs no training."""
         trivial = self.trivial_scores.values()
-        return all(self.metric.sign * (row.mean - score.mean) > 0 for score in trivial)
+        return all(self.metric.sign * (row.mean - score.mean) > ROUNDING for score in trivial)
 
     # Gaps and verdicts
 
@@ -272,6 +274,11 @@ class Comparison:
 def _network(row: ResultRow) -> tuple[Any, ...]:
     """Return what two rows share if they trained the same network."""
     return row.spec.layer, row.spec.options, row.spec.settings["network"], row.point_label
+
+
+def differing_terms(first: Mapping[str, str], second: Mapping[str, str]) -> set[str]:
+    """Return the names of the terms that only one table has, or whose values differ."""
+    return {key for key in {*first, *second} if first.get(key) != second.get(key)}
 
 
 def table_of(spec: Spec) -> tuple[str, str, str, bool]:

@@ -51,7 +51,7 @@ def with_trivial_score(comparison: Comparison) -> str:
         return ""
     name, best = next(iter(comparison.trivial_scores.items()))
     trivial = f"the trivial score ({name}: {score_with_unit(comparison, best.mean)})"
-    no_better = [row for row in rows if comparison.metric.sign * (row.mean - best.mean) < 1e-9]
+    no_better = [row for row in rows if not comparison.beats_trivial_scores(row)]
     if no_better == rows and all_compete(comparison):
         return f"No model has a better mean than {trivial}."
     if no_better:

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import ticker
 
 from suites.reporting import panels, plotting
-from suites.reporting.comparison import Comparison
+from suites.reporting.comparison import Comparison, differing_terms
 from suites.reporting.plotting import Chart, Style
 
 # On a logarithmic axis, an energy of 0 is drawn here.
@@ -54,16 +54,15 @@ def _deepest(
         other
         for other in every
         if (other.problem, other.recipe, other.part) == (main.problem, main.recipe, main.part)
-        and {key for key, _ in other.terms.items() ^ main.terms.items()} == {"depth"}
+        and differing_terms(other.terms, main.terms) == {"depth"}
         and "depth" in other.swept_terms
     ]
     deepest: dict[str, np.ndarray] = {}
     for row in (alike[-1] if alike else main).rows:
         trials = [record.energies for record in row.finished if not row.control]
         layers = max(map(len, trials), default=0)
-        if row.name in styles and layers > (
-            deepest[row.name].shape[1] if row.name in deepest else 1
-        ):
+        most_so_far = deepest[row.name].shape[1] if row.name in deepest else 1
+        if row.name in styles and layers > most_so_far:
             energies = np.array([trial for trial in trials if len(trial) == layers])
             deepest[row.name] = energies.clip(LEAST_ENERGY)
     return deepest

@@ -16,8 +16,9 @@ from typing import Any, NamedTuple
 from suites.config import recipes
 from suites.config.spec import Spec
 from suites.core.identity import digest
+from suites.plan.suite_lookup import MIXED
 from suites.reporting import edits
-from suites.reporting.comparison import Comparison, compare, table_of
+from suites.reporting.comparison import Comparison, compare, differing_terms, table_of
 from suites.store.manifests import DatasetSummary, Manifest, Origin
 from suites.store.records import Record
 from suites.store.results import Results
@@ -94,10 +95,9 @@ class _Table(NamedTuple):
     def agrees_with(self, batch: _Batch, terms: Terms) -> bool:
         """Say whether the terms are the same, or differ only in stating what held anyway."""
         specs = [record.spec for each in (*self.batches, batch) for record in each.records]
-        differing = {key for key, _ in self.terms.items() ^ terms.items()}
         return all(
             key in recipes.SETTINGS and len({spec.settings[key] for spec in specs}) == 1
-            for key in differing
+            for key in differing_terms(self.terms, terms)
         )
 
     def has_rows_of(self, batch: _Batch) -> bool:
@@ -159,7 +159,7 @@ def joined(commands: Iterable[Manifest], results: Results, against: str | None =
     suites = {command.suite for command in commands}
     manifest = replace(
         shared,
-        suite=suites.pop() if len(suites) == 1 else "mixed",
+        suite=suites.pop() if len(suites) == 1 else MIXED,
         trials=[*shown, *missing],
         searched=[key for command in commands for key in command.searched],
         assessed={},

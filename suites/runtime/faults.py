@@ -31,6 +31,8 @@ class _Hint(str):
 UNSUITED = (Unsuited, UnsuitableGraph, TooLarge)
 # A user's code may also call sys.exit.
 ANY = (Exception, SystemExit)
+# A reason begins with these words, in place of the error's name, if memory ran out.
+OUT_OF_MEMORY = "out of memory"
 
 
 def reason(error: BaseException) -> str:
@@ -44,7 +46,7 @@ def reason(error: BaseException) -> str:
     message = first_line(error)
     if isinstance(error, (*UNSUITED, Broken)):
         return message
-    name = "out of memory" if memory.ran_out(error) else type(error).__name__
+    name = OUT_OF_MEMORY if memory.ran_out(error) else type(error).__name__
     summary = f"{name}: {message}" if message else name
     hints = [note for note in getattr(error, "__notes__", ()) if isinstance(note, _Hint)]
     return "; ".join([summary + _place(frames), *hints])

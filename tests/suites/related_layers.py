@@ -175,6 +175,10 @@ class WrongForm(layers.GCN):
         return forms.Weighted(graph.operator(neighbourhoods, like=x))
 
 
+class WithoutForm(layers.GCN):
+    form = Layer.form
+
+
 class Leaky(nn.Module):
     """It mixes the graphs of a batch, cuts a gradient and forgets a parameter."""
 

@@ -165,11 +165,22 @@ def test_better_is_said_only_of_a_gap_that_is_detected(means, seeds, short):
     assert better(records).startswith(short)
 
 
-def test_a_layer_that_crashes_on_the_data_is_not_correct():
+@pytest.mark.parametrize(
+    ("reasons", "short"),
+    [
+        (["KeyError: 3"], "No: it fails on cora (KeyError: 3)."),
+        (["out of memory"], "Not shown: it fails on cora (out of memory)."),
+        (["out of memory", "KeyError: 3"], "No: it fails on cora (KeyError: 3)."),
+    ],
+)
+def test_a_layer_that_crashes_on_the_data_is_not_correct(reasons, short):
     soundness = {"short": "Yes: all agree.", "points": [], "checks": {}, "failed": False}
     assessed = {"model": "mine", "soundness": soundness, "mismatch": ""}
-    comparisons = made_up.every([made_up.trial("mine", status="failed", reason="KeyError: 3")])
-    assert answers._correct(assessed, comparisons).short == "No: it fails on cora (KeyError: 3)."
+    records = [
+        made_up.trial("mine", seed=seed, status="failed", reason=reason)
+        for seed, reason in enumerate(reasons)
+    ]
+    assert answers._correct(assessed, made_up.every(records)).short == short
 
 
 def better(records, **fields):

@@ -11,6 +11,7 @@ UNCHECKED = "Not shown: no check found a fault"
     [
         ("gcn", "Yes: its definition, its fast code and an outside implementation", [], False),
         ("gpr", "Yes: its fast code agrees with its own definition", [], False),
+        ("WithoutForm", "Yes: its definition agrees with an outside implementation.", [], False),
         ("Legendre", UNCHECKED, [], False),
         ("DenseGAT", UNCHECKED, [], True),
         ("pyg:GENConv", UNCHECKED, [], False),

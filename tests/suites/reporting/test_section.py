@@ -12,6 +12,7 @@ from suites.data import catalogue
 from suites.reporting import output
 from suites.reporting.paper.citations import Bibliography
 from suites.reporting.report import Report
+from suites.store.results import REPORTS
 from tests.suites import toys
 from tests.suites.reporting import made_up
 from tests.suites.reporting.typesetting import needs_latex, typeset
@@ -92,6 +93,7 @@ def test_the_section_has_what_was_run_and_nothing_else(study):
     figures = ["sweep-depth", "sweep-edge_noise", "smoothing", "parameters", "time"]
     assert re.findall(r"tables/([\w-]+)\}", section) == tables
     assert re.findall(r"figures/all-([\w-]+)\.pdf", section) == figures
+    assert {f"tables/{name}.tex" for name in tables} < set(REPORTS)
     assert "at most 8 epochs" in section
     assert "2 seeds on one split" in section
 
@@ -112,6 +114,12 @@ def test_no_verdict_passes_over_a_lost_trial_or_the_trivial_score(tmp_path, scra
     section = text(tmp_path, "section.tex")
     assert "gcn has the best mean among the models that finished every trial." in section
     assert "no better than the trivial score" in section
+
+
+def test_a_mean_that_only_rounding_lifts_over_the_trivial_score_does_not_beat_it():
+    trivial = made_up.constant({"test_accuracy": 0.7})
+    comparison = made_up.compared(made_up.seeds("gcn", [70 + 1e-12] * 3), **trivial)
+    assert not comparison.beats_trivial_scores(comparison.ranked[0])
 
 
 def test_the_statistics_are_the_datas_own(study):

@@ -31,29 +31,29 @@ REFUSAL = Command("run --models gnc", 1, status=2)
 # Each script has its flags, the constants that are made smaller, and a piece of what it must say.
 SCRIPTS = {
     "many_graphs": (
-        "--out OUT",
+        "",
         {"COUNTS": (50,), "WARM_UP_COUNT": 20, "EPOCHS": 2},
         "| gine | 50 |",
     ),
-    "coarsening": ("--out OUT", {"VERTICES": 400, "PAIRS": 2_000}, "µs per arc"),
-    "loading": ("--out OUT --edges 2000", {}, "| Matrix Market, weights |"),
-    "memory": ("--out OUT", MEMORY_SIZES, "| gat | pyg |"),
+    "coarsening": ("", {"VERTICES": 400, "PAIRS": 2_000}, "µs per arc"),
+    "loading": ("--edges 2000", {}, "| Matrix Market, weights |"),
+    "memory": ("", MEMORY_SIZES, "| gat | pyg |"),
     "overhead": (
-        "--out OUT --models gcn --epochs 2 --threads 1",
+        "--models gcn --epochs 2 --threads 1",
         {"VERTICES": 400, "PAIRS": 2_000},
         "| gcn | ",
     ),
-    "ledger": ("--out OUT", {}, "## Not yet reproduced"),
-    "relations": ("--out OUT", {"graphs": lambda: {"A": Graph.grid(3, 5)}}, "`gcn` | 1 |"),
-    "commands": ("--out OUT", {"COMMANDS": {"A refusal": REFUSAL}}, "| A refusal | "),
+    "ledger": ("", {}, "## Not yet reproduced"),
+    "relations": ("", {"graphs": lambda: {"A": Graph.grid(3, 5)}}, "`gcn` | 1 |"),
+    "commands": ("", {"COMMANDS": {"A refusal": REFUSAL}}, "| A refusal | "),
     "clustered": (
-        "--out OUT --experiments 1",
+        "--experiments 1",
         {"REPEATS": {(1, 3): ""}},
         "| a plane | ",
     ),
-    "simulate": ("--out OUT --experiments 2", {"MODELS": (5,)}, "| a noisy best | "),
+    "simulate": ("--experiments 2", {"MODELS": (5,)}, "| a noisy best | "),
     "workers": (
-        "--out OUT --seeds 1 --epochs 1",
+        "--seeds 1 --epochs 1",
         {"SWEEP": "--suite digits --models gcn,fc --threads 1 --device cpu"},
         "losses in 2 of 2 trials",
     ),
@@ -78,15 +78,14 @@ def test_a_script_replaces_its_own_section_alone(tmp_path):
     "name",
     [pytest.param(name, marks=pytest.mark.system) if name in SYSTEM else name for name in SCRIPTS],
 )
-def test_a_script_runs(name, tmp_path, monkeypatch, capsys):
+def test_a_script_runs(name, tmp_path, monkeypatch):
     (flags, constants, expected), out = SCRIPTS[name], tmp_path / "page.md"
     script = importlib.import_module(f"reports.scripts.{name}")
     for constant, value in constants.items():
         monkeypatch.setattr(script, constant, value)
-    words = [str(out) if word == "OUT" else word for word in flags.split()]
-    monkeypatch.setattr(sys, "argv", [name, *words])
+    monkeypatch.setattr(sys, "argv", [name, "--out", str(out), *flags.split()])
     script.main()
-    assert expected in (out.read_text("utf-8") if "OUT" in flags else capsys.readouterr().out)
+    assert expected in out.read_text("utf-8")
 
 
 def test_the_ledger_is_current_and_has_every_published_figure():

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import argparse
 import dataclasses
 import itertools
 import math
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +13,7 @@ from scipy import special
 
 from reports.scripts import sections
 from reports.scripts.simulate import accuracy_shifts
+from suites.benchmark import markdown
 from suites.core.influence import auc
 from suites.data import links
 from suites.data.dataset import Dataset, Split
@@ -188,30 +187,33 @@ def told_apart(
     return float(with_rows), float(with_units)
 
 
-def _line(name: str, case: str, experiments: int, gap: float = 0) -> str:
-    cells = []
+def _cells(case: str, experiments: int, gap: float = 0) -> list[str]:
+    cells = [case]
     for repeats in REPEATS:
         if "held-out" in case and repeats[0] > 1:  # it comes with one split
             cells += ["", ""]
         else:
             cells += [f"{100 * rate:.1f}" for rate in told_apart(case, repeats, experiments, gap)]
-    return f"| {name} | {' | '.join(cells)} |"
+    return cells
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = sections.parser(__doc__, "statistics.md")
     parser.add_argument("--experiments", type=int, default=2000)
-    parser.add_argument("--out", type=Path, default=sections.FOLDER / "statistics.md")
     options = parser.parse_args()
     count = options.experiments
     headings = [f"{name}, by {unit}" for name in REPEATS.values() for unit in ("rows", "units")]
-    head = ["", f"| | {' | '.join(headings)} |", "|---|" + "--:|" * len(headings)]
-    lines = ["## The tables for shared errors", "", f"In % of {count:,} experiments."]
-    lines += ["", "### One of two equal models is ruled out"]
-    lines += [*head, *(_line(case, case, count) for case in CASES)]
-    lines += ["", "### One of two models is ruled out, where they are 5 points apart", *head]
-    lines += [_line(case, case, count, 5) for case in CASES if case.startswith("20 communities")]
-    sections.write(options.out, "\n".join(lines))
+    equal = [_cells(case, count) for case in CASES]
+    apart = [_cells(case, count, 5) for case in CASES if case.startswith("20 communities")]
+    parts = [
+        "## The tables for shared errors",
+        f"In % of {count:,} experiments.",
+        "### One of two equal models is ruled out",
+        markdown.table(["", *headings], equal),
+        "### One of two models is ruled out, where they are 5 points apart",
+        markdown.table(["", *headings], apart),
+    ]
+    sections.write(options.out, "\n\n".join(parts))
 
 
 if __name__ == "__main__":

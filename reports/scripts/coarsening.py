@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import argparse
 import statistics
-from pathlib import Path
 
 from reports.scripts import sections
 from suites.benchmark import markdown
@@ -23,9 +21,7 @@ def seconds_to_coarsen(graph: Graph) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=sections.FOLDER / "scale.md")
-    out = parser.parse_args().out
+    out = sections.parser(__doc__, "scale.md").parse_args().out
     coarsen(Graph.grid(4, 4), LEVELS)  # this compiles the matching
     rows, seconds = [], {}
     for scale in SCALES:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import tempfile
 from pathlib import Path
 from typing import NamedTuple
@@ -30,8 +29,7 @@ COMMANDS = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=sections.FOLDER / "scale.md")
+    parser = sections.parser(__doc__, "scale.md")
     parser.add_argument("--keep", type=Path, help="an empty folder for the commands' results")
     options = parser.parse_args()
     rows = []

@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-import argparse
 import shlex
 import subprocess
 from collections.abc import Iterator
@@ -15,6 +14,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from reports.scripts import sections
+from suites.benchmark import markdown
 from suites.config import defaults
 from suites.core.metrics import METRICS
 from suites.data import catalogue
@@ -22,8 +23,7 @@ from suites.reporting.report import Report
 from suites.store import experiment_files
 from suites.store.results import Results
 
-FOLDER = Path(__file__).parents[1]
-RESULTS = FOLDER / "measured/ledger.csv"
+RESULTS = sections.FOLDER / "measured/ledger.csv"
 KEY = ["dataset", "task", "model", "recipe"]
 # These flags say where files lie, and change no score.
 PLACES = ("--out", "--data-dir")
@@ -102,11 +102,6 @@ def _portable(command: str) -> str:
     return shlex.join(["thetasx", "run", *(w for n, w in enumerate(words) if n not in dropped)])
 
 
-def _table(headings: list[str], lines: list[list[str]], numbers: tuple[int, ...] = ()) -> str:
-    rule = ["--:" if place in numbers else "---" for place in range(len(headings))]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (headings, rule, *lines))
-
-
 def _names(figure: Figure) -> list[str]:
     data = f"`{figure.dataset}`{', links' if figure.task else ''}"
     model = f"`{figure.model}`{', tuned' if figure.recipe == 'tuned' else ''}"
@@ -143,7 +138,7 @@ def _open(figure: Figure) -> list[str]:
     if figure.recipe != "paper":
         command += f" --recipe {figure.recipe}"
     why = "not run" if catalogue.DATASETS[figure.dataset].tried else "no copy of the data"
-    return [*_names(figure), f"{figure.score:g}", f"`{command}`", why]
+    return [*_names(figure), f"`{command}`", why, f"{figure.score:g}"]
 
 
 def page(results: pd.DataFrame) -> str:
@@ -166,14 +161,14 @@ def page(results: pd.DataFrame) -> str:
     parts = [
         INTRODUCTION.strip(),
         "## Measured",
-        _table([*names, *scores], done, numbers=(4, 5, 6)),
+        markdown.table([*names, *scores], done, text_columns=4),
         "## The commands",
         "A cost is the whole command's, in minutes of one core of an AMD EPYC. Add `--data-dir` to "
         "read files that you have.",
-        _table(["", "Command", "Core-minutes", "At commit"], costs, numbers=(2,)),
+        markdown.table(["", "Command", "Core-minutes", "At commit"], costs, text_columns=2),
         "## Not yet reproduced",
         "These recipes ship, and we have no score for them. The long ones want a GPU.",
-        _table([*names, "Published", "Command", "Why"], waiting, numbers=(3,)),
+        markdown.table([*names, "Command", "Why", "Published"], waiting, text_columns=5),
     ]
     return "\n\n".join(parts) + "\n"
 
@@ -183,11 +178,10 @@ def read() -> pd.DataFrame:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = sections.parser(__doc__, "ledger.md")
     parser.add_argument("--add", type=Path, metavar="FOLDER")
     parser.add_argument("--minutes", type=int, help="the core-minutes that its command took")
     parser.add_argument("--commit", help="the one that it ran at (default: HEAD)")
-    parser.add_argument("--out", type=Path, default=FOLDER / "ledger.md")
     options = parser.parse_args()
     if options.add:
         if not options.minutes:

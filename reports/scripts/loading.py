@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import io
 import json
 import os
@@ -44,9 +43,8 @@ def write(folder: Path, edges: int, vertices: int) -> int:
 
     def save(name: str, top: str, *columns: Any, sign: str = ",", end: str = "\n") -> None:
         options = csv.WriteOptions(include_header=False, delimiter=sign, quoting_style="none")
-        csv.write_csv(
-            pa.table(columns, list("abcd")[: len(columns)]), rows := io.BytesIO(), options
-        )
+        rows = io.BytesIO()
+        csv.write_csv(pa.table(columns, list("abcd")[: len(columns)]), rows, options)
         (folder / name).write_bytes((top.encode() + rows.getvalue()).replace(b"\n", end.encode()))
 
     source, target = map(named, ends)
@@ -65,7 +63,8 @@ def write(folder: Path, edges: int, vertices: int) -> int:
     return len(np.unique((ends.min(0) * vertices + ends.max(0))[ends[0] != ends[1]]))
 
 
-def measure(folder: Path, flags: str, pairs: int) -> str:
+def measure(folder: Path, flags: str, pairs: int) -> list[str]:
+    """Return the edge file's size, and the times and the peak memory of describing it."""
     command = [sys.executable, "-m", "suites.describe", "--json", *flags.split()]
     environment = {**os.environ, "PYTHONPATH": str(sections.ROOT)}
     start = time.perf_counter()
@@ -73,20 +72,17 @@ def measure(folder: Path, flags: str, pairs: int) -> str:
         assert child.stdout is not None
         output = child.stdout.read()
         usage = os.wait4(child.pid, 0)[2]
-    seconds, megabytes = (
-        time.perf_counter() - start,
-        (folder / flags.split()[1]).stat().st_size / 1e6,
-    )
+    seconds = time.perf_counter() - start
+    megabytes = (folder / flags.split()[1]).stat().st_size / 1e6
     if not output or json.loads(output)["edges"] != pairs:
         sys.exit(f"{flags} did not give {pairs} edges")
     processor, peak = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e9
-    return f"{megabytes:.0f} | {seconds:.1f} | {processor:.1f} | {peak:.2f}"
+    return [f"{megabytes:.0f}", f"{seconds:.1f}", f"{processor:.1f}", f"{peak:.2f}"]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = sections.parser(__doc__, "scale.md")
     parser.add_argument("--edges", type=int, default=10_000_000)
-    parser.add_argument("--out", type=Path, default=sections.FOLDER / "scale.md")
     options = parser.parse_args()
     edges, vertices = options.edges, options.edges // 10
     rows = []
@@ -95,7 +91,7 @@ def main() -> None:
         with ProcessPoolExecutor(1) as pool:
             pairs = pool.submit(write, Path(name), edges, vertices).result()
         for case, flags in CASES.items():
-            rows.append([case, measure(Path(name), flags, pairs)])
+            rows.append([case, *measure(Path(name), flags, pairs)])
     text = f"""## Loading a large graph
 
 `python -m reports.scripts.loading` writes this section. It makes a random graph of {edges:,} edges

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import argparse
 import time
 from functools import partial
-from pathlib import Path
 from timeit import timeit
 
 import numpy as np
@@ -85,9 +83,7 @@ def whole_trial(model: str, count: int) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=sections.FOLDER / "scale.md")
-    out = parser.parse_args().out
+    out = sections.parser(__doc__, "scale.md").parse_args().out
     for model in MODELS:  # this imports and compiles
         whole_trial(model, WARM_UP_COUNT)
     head = ["Model", "Graphs", "Before training, s", "Steps in an epoch", "An epoch, s"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import ctypes
 import dataclasses
 import gc
@@ -73,11 +72,21 @@ def resident_bytes(field: str) -> int:
     return 1024 * int(match[1])
 
 
-def peak(spec: Spec, size: Size, check: bool = False) -> int:
-    """Return the most bytes that making the data, and then training or checking, adds."""
+def return_freed_memory() -> None:
+    """Give the system all that this process no longer uses."""
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # this restarts the high-water mark
+
+
+def restart_peak() -> None:
+    """Make "VmHWM" start again from the present resident memory."""
+    Path("/proc/self/clear_refs").write_text("5")
+
+
+def peak(spec: Spec, size: Size, check: bool = False) -> int:
+    """Return the most bytes that making the data, and then training or checking, adds."""
+    return_freed_memory()
+    restart_peak()
     before, data = resident_bytes("VmRSS"), random_data(size)
     answer = trial.check(spec, data) if check else trial.run_trial(spec, data).record
     if isinstance(answer, Record) and answer.status != "ok":
@@ -112,9 +121,7 @@ def check_row(spec: Spec, sizes: list[Size]) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=sections.FOLDER / "scale.md")
-    out = parser.parse_args().out
+    out = sections.parser(__doc__, "scale.md").parse_args().out
     # Otherwise glibc keeps freed blocks, and one case's would hide the next one's.
     ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 1 << 17)
     ours = {name: Spec("random", "", name, name, "", RECIPE, test=False) for name in MODELS}

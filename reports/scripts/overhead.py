@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import argparse
 import contextlib
-import ctypes
 import dataclasses
-import gc
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -19,7 +15,7 @@ import numpy as np
 import torch
 
 from reports.scripts import sections
-from reports.scripts.memory import resident_bytes
+from reports.scripts.memory import resident_bytes, restart_peak, return_freed_memory
 from suites.benchmark import markdown
 from suites.benchmark.cases import PAIRS, VERTICES
 from suites.benchmark.single_layers import skewed_graph
@@ -55,7 +51,7 @@ class Stage:
 
     @contextlib.contextmanager
     def measured(self) -> Iterator[None]:
-        Path("/proc/self/clear_refs").write_text("5")  # this restarts the high-water mark
+        restart_peak()
         start = time.perf_counter()
         yield
         self.seconds += time.perf_counter() - start
@@ -76,8 +72,7 @@ def planned(model: str, vertices: int, pairs: int, **asked: Any) -> tuple[Spec, 
 def stages(spec: Spec, data: Dataset) -> tuple[Stage, Stage, Stage]:
     """Check, train and time a trial as a command does, and return those three stages."""
     check, training, timings = Stage(), Stage(), Stage()
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)
+    return_freed_memory()
     with check.measured():
         summaries = trial.check(spec, data)
     if isinstance(summaries, Record):
@@ -115,8 +110,7 @@ def row(model: str, **asked: Any) -> list[str]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=sections.FOLDER / "scale.md")
+    parser = sections.parser(__doc__, "scale.md")
     parser.add_argument("--models", default="gcn", help="names, with commas between them")
     parser.add_argument("--epochs", type=int, default=100)
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())

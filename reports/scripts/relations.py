@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import argparse
 import inspect
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ import torch
 from torch import Tensor
 
 from reports.scripts import sections
+from suites.benchmark import markdown
 from unified import Graph, Layer, layers
 from unified.analysis.probe import Probe
 from unified.analysis.recovery import basis_of
@@ -129,18 +128,16 @@ def cell(span: Tensor, other: Tensor) -> str:
 def table(graph: Graph) -> str:
     spans, not_linear = spans_on(graph)
     header = ["", "Dim.", *map(str, range(1, len(spans) + 1))]
-    rows = [header, ["---"] * len(header)]
+    rows = []
     for number, (name, span) in enumerate(spans.items(), 1):
         cells = [cell(span, other) for other in spans.values()]
         rows.append([f"{number}&nbsp;`{name}`", str(len(span)), *cells])
-    lines = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return f"{lines}\n\nNot linear: {', '.join(f'`{name}`' for name in not_linear)}."
+    names = ", ".join(f"`{name}`" for name in not_linear)
+    return f"{markdown.table(header, rows)}\n\nNot linear: {names}."
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=sections.FOLDER / "layers.md")
-    out = parser.parse_args().out
+    out = sections.parser(__doc__, "layers.md").parse_args().out
     maps = [f"### {title}\n\n{table(graph)}\n" for title, graph in graphs().items()]
     sections.write(out, "\n".join([METHOD, *maps]))
 

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+import argparse
 import re
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 FOLDER = ROOT / "reports"
+
+
+def parser(description: str | None, page: str) -> argparse.ArgumentParser:
+    """Return a script's parser. By default, its `--out` is this page of the reports."""
+    with_out = argparse.ArgumentParser(description=description)
+    with_out.add_argument("--out", type=Path, default=FOLDER / page)
+    return with_out
 
 
 def write(page: Path, section: str) -> None:

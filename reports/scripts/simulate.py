@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import argparse
 import itertools
 import math
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from reports.scripts import sections
+from suites.benchmark import markdown
 from suites.core.influence import of_mean
 from suites.reporting import influence, statistics
 from suites.reporting.statistics import LEVEL, Design, Sample
@@ -123,36 +122,31 @@ def power(models: int, repeats: Repeats, gap: float, experiments: int) -> float:
     return float(np.mean(ruled_out))
 
 
-def _table(title: str, headings: list[str], rows: dict[str, list[float]]) -> list[str]:
-    """Return the lines of a section with a Markdown table of shares, in percent."""
-    lines = ["", f"### {title}", "", f"| | {' | '.join(headings)} |"]
-    lines.append("|---|" + "--:|" * len(headings))
-    for name, shares in rows.items():
-        cells = [f"{100 * share:.1f}" for share in shares]
-        lines.append(f"| {name} | {' | '.join(cells)} |")
-    return lines
+def _table(title: str, headings: list[str], rows: dict[str, list[float]]) -> str:
+    """Return a table of shares, in percent, under its title."""
+    lines = [[name, *(f"{100 * share:.1f}" for share in shares)] for name, shares in rows.items()]
+    return f"### {title}\n\n{markdown.table(['', *headings], lines)}"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = sections.parser(__doc__, "statistics.md")
     parser.add_argument("--experiments", type=int, default=1000)
-    parser.add_argument("--out", type=Path, default=sections.FOLDER / "statistics.md")
     options = parser.parse_args()
     count, sizes = options.experiments, list(itertools.product(REPEATS, MODELS))
     headings = [f"{REPEATS[repeats]}, {models} models" for repeats, models in sizes]
     measured = {
         case: [rates(models, repeats, case, count) for repeats, models in sizes] for case in SPREADS
     }
-    lines = ["## The tables for independent rows", "", f"In % of {count:,} experiments."]
+    parts = ["## The tables for independent rows", f"In % of {count:,} experiments."]
     for name, title in TITLES.items():
         rows = {case: [getattr(cell, name) for cell in row] for case, row in measured.items()}
-        lines += _table(title, headings, rows)
+        parts.append(_table(title, headings, rows))
     powers = {
         f"by {gap} points": [power(models, repeats, gap, count) for repeats, models in sizes]
         for gap in (2.5, 5, 10)
     }
-    lines += _table("A model that is behind is ruled out", headings, powers)
-    sections.write(options.out, "\n".join(lines))
+    parts.append(_table("A model that is behind is ruled out", headings, powers))
+    sections.write(options.out, "\n\n".join(parts))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import sys
 import tempfile
 from importlib.metadata import version
@@ -44,11 +43,10 @@ def learned(record: Record) -> object:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = sections.parser(__doc__, "scale.md")
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--epochs", type=int, default=40)
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--out", type=Path, default=sections.FOLDER / "scale.md")
     options = parser.parse_args()
 
     timed(f"{SWEEP} --seeds 1 --epochs 1 --no-tracking")  # this compiles the kernels

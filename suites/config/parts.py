@@ -32,10 +32,10 @@ def changed(first: Experiment, values: Mapping[str, Any], spell: Spell = None) -
     part = first.changed(values, spell)
     absent = _names(first.models) - _names(part.models)
     # Its own rows may lack the one that the others are tested against. The report joins them.
-    inherits_against = "models" in values and "against" not in values
+    keeps_against = "against" in values or "models" not in values
     return replace(
         part,
-        against="" if inherits_against else part.against,
+        against=part.against if keeps_against else "",
         settings={key: value for key, value in part.settings.items() if key not in absent},
         ranges={key: value for key, value in part.ranges.items() if key not in absent},
     )

@@ -45,9 +45,9 @@ class Pooled(Stack):
         elif self._is_residual:
             body = self.residual_blocks()
         else:
-            body = self.plain_blocks(self.settings.width, self._has_learned_skips)
-            if self.settings.plain_last:
-                body = body[: -len(self.after_layer(1))]
+            body = self.plain_blocks(
+                self.settings.width, self._has_learned_skips, self.settings.plain_last
+            )
         return Parts(encoder, blocks.fuse_relus(body), [self.readout, *self.head()])
 
     def _encoder(self) -> list[nn.Module]:

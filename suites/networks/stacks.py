@@ -85,15 +85,21 @@ class Stack(Skeleton):
     def after_layer(self, channels: int) -> list[nn.Module]:
         return [self._norm(channels), self._activation(), self._dropout()]
 
-    def plain_blocks(self, inputs: int, with_skips: bool = False) -> list[nn.Module]:
-        """Build each layer with its norm, activation and dropout, and perhaps a learned skip."""
-        make, width = self.layer_maker(), self.settings.width
+    def plain_blocks(
+        self, inputs: int, with_skips: bool = False, plain_last: bool = False
+    ) -> list[nn.Module]:
+        """Build each layer with its norm, activation and dropout, and perhaps a learned skip.
+
+        With `plain_last`, nothing follows the last layer.
+        """
+        make, width, depth = self.layer_maker(), self.settings.width, self.settings.depth
         body: list[nn.Module] = []
-        for position in range(self.settings.depth):
-            p = inputs if position == 0 else width
+        for position in range(1, depth + 1):
+            p = inputs if position == 1 else width
             layer = make(p, width)
             body.append(Beside(layer, blocks.Linear(p, width)) if with_skips else layer)
-            body += self.after_layer(width)
+            if position < depth or not plain_last:
+                body += self.after_layer(width)
         return body
 
     def residual_blocks(self) -> list[nn.Module]:

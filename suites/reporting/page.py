@@ -30,7 +30,7 @@ HEADINGS = {
     "curves": "Learning curves",
 }
 # Of a paper's tables, these say what no other table on the page does.
-PAPER_TABLES = ("data", "ablations", "controls", "costs")
+TABLES_FROM_THE_PAPER = ("data", "ablations", "controls", "costs")
 # MLflow shows a page from a blob in a sandbox, where no link leads anywhere. So there a section is
 # scrolled to, and a file's link becomes its name in MLflow's own list.
 IN_MLFLOW = """
@@ -87,7 +87,7 @@ def html(report: Report, figures: Figures) -> str:
         files=FILES,
         headings={"differences": HEADINGS["differences"]} if manifest.assessed else HEADINGS,
         charts=figures.charts,
-        paper_tables=[tables[name] for name in PAPER_TABLES if name in tables],
+        paper_tables=[tables[name] for name in TABLES_FROM_THE_PAPER if name in tables],
         paper_charts=list(figures.charts.get("paper", {}).values()),
         skill_map=abilities.get("map"),
         response=abilities.get("response"),

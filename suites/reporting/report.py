@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from suites.core.messages import unknown
+from suites.plan.suite_lookup import MIXED
 from suites.reporting import answers, appendix, findings, methods, overview, ranks, study, tables
 from suites.reporting.comparison import Comparison, slugs
 from suites.reporting.grid import Table
@@ -71,7 +72,7 @@ class Report:
     def title(self) -> str:
         """The suite's name, or the data sets' names if they are of several suites."""
         datasets = dict.fromkeys(comparison.dataset for comparison in self.comparisons)
-        return short_list(datasets) if self.manifest.suite == "mixed" else self.manifest.suite
+        return short_list(datasets) if self.manifest.suite == MIXED else self.manifest.suite
 
     @cached_property
     def warning(self) -> str:

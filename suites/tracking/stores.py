@@ -178,10 +178,12 @@ def _run_name(record: Record) -> str:
     from suites.core import metrics
 
     part = "test" if record.spec.test else "validation"
-    for metric in metrics.present(record.metrics, part, record.spec.metric):
-        score = metric.scale * record.metrics[f"{part}_{metric.name}"]
-        return trial_name(record, f"{score:#.4g}{metric.unit} {metric.title}")
-    return trial_name(record)
+    scored = metrics.present(record.metrics, part, record.spec.metric)
+    if not scored:
+        return trial_name(record)
+    metric = scored[0]
+    score = metric.scale * record.metrics[f"{part}_{metric.name}"]
+    return trial_name(record, f"{score:#.4g}{metric.unit} {metric.title}")
 
 
 def _metrics(record: Record) -> list[Any]:

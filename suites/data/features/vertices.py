@@ -30,7 +30,8 @@ def _of_every_vertex(data: Dataset) -> Any:
     edges = undirected(data)
     if data.structural:
         x = x[:, x.shape[1] - sum(width for _, width in data.encoded) :]
-    mean = sp.csr_array(sp.diags_array(1 / edges.sum(1).clip(1)) @ edges, dtype=np.float32)
+    # In float32, a mean would depend on the order of the vertices, and so would a tree's branch.
+    mean = sp.csr_array(sp.diags_array(1 / edges.sum(1).clip(1).astype(np.float64)) @ edges)
     narrow, wide = _place_in_graph(data, edges), []
     if x.shape[1] <= MOST_WITH_EXTREMES:
         narrow = np.hstack([narrow, x.toarray() if sp.issparse(x) else x], dtype=np.float32)

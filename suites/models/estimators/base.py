@@ -16,6 +16,8 @@ from suites.networks.parts import Trainable
 
 # A share is kept so far from 0 that its logarithm is finite.
 LEAST_SHARE = 1e-6
+# All other settings are for networks alone.
+READ_BY_ESTIMATORS = frozenset({"refit", "raw_features", "encoding", "encoding_size", *CONDITIONS})
 
 
 class Fitting(NamedTuple):
@@ -43,12 +45,13 @@ class Estimator(Model):
         return OPTION + key if is_its_own and key in (self.option_names or ()) else key
 
     def settings_read(self, blueprint: Blueprint) -> set[str]:
-        return {"refit", "raw_features", "encoding", "encoding_size", *CONDITIONS}
+        return set(READ_BY_ESTIMATORS)
 
     def unused(self, blueprint: Blueprint, network: Trainable | None = None) -> dict[str, str]:
-        reasons = dict.fromkeys(
-            SETTINGS.keys() - self.settings_read(blueprint), "it is not a network"
-        )
+        reasons = {
+            key: "it can't use that here" if key in READ_BY_ESTIMATORS else "it is not a network"
+            for key in SETTINGS.keys() - self.settings_read(blueprint)
+        }
         return blueprint.task.unused | blueprint.recipe.data.unused() | reasons
 
     def own_settings(self, blueprint: Blueprint) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -29,6 +29,8 @@ class _TreeModel(TabularModel):
     regressor: ClassVar[Any]
     # The keywords that a user may set, each with its range in a search, if it has one.
     keywords: ClassVar[dict[str, Range | None]]
+    # Our values of those keywords that don't depend on the data.
+    defaults: ClassVar[dict[str, Any]]
 
     @abc.abstractmethod
     def grown(self, problem: Problem, fitting: Fitting) -> Trees: ...
@@ -45,9 +47,12 @@ class _TreeModel(TabularModel):
         self._estimator(blueprint.layout.target != "numbers", {})._validate_params()
         return super().build(blueprint)
 
-    def _estimator(self, has_classes: bool, defaults: dict[str, Any]) -> Any:
+    def own_settings(self, blueprint: Blueprint) -> tuple[dict[str, Any], dict[str, Any]]:
+        return {}, self.defaults | dict(self.options)
+
+    def _estimator(self, has_classes: bool, for_the_data: dict[str, Any]) -> Any:
         estimator = (self.classifier if has_classes else self.regressor)()
-        given, known = defaults | self.parameters, estimator.get_params()
+        given, known = self.defaults | for_the_data | self.parameters, estimator.get_params()
         return estimator.set_params(**{word: given[word] for word in given if word in known})
 
     def fit(self, problem: Problem, fitting: Fitting) -> Predictor:
@@ -74,6 +79,13 @@ class Boosting(_TreeModel):
         "l2_regularization": "0.01..10.0",
         **dict.fromkeys(("loss", "max_iter", "max_depth", "n_iter_no_change", "class_weight")),
     }
+    defaults = {
+        "learning_rate": 0.1,
+        "max_leaf_nodes": 31,
+        "max_features": 0.3,
+        "l2_regularization": 1.0,
+        "n_iter_no_change": 20,
+    }
     # Each round has a tree for each class. Its cost is bounded by so many columns in all of them.
     MOST_CLASSES, COLUMNS_A_ROUND, FEWEST_COLUMNS = 200, 4096, 256
     # The most rounds with validation rows to stop by, and the rounds without any.
@@ -94,18 +106,15 @@ class Boosting(_TreeModel):
             is_seen = np.isin(validation_y, problem.y)
             validation_x, validation_y = validation_x[is_seen], validation_y[is_seen]
         can_stop = len(validation_y) > 0
-        defaults = {
+        for_the_data = {
             "max_iter": self.ROUNDS if can_stop else self.UNSTOPPED_ROUNDS,
             "early_stopping": can_stop,
-            "n_iter_no_change": 20,
             # Its tolerance is in the target's units, where it could stop every round too early.
             "tol": 0,
             "min_samples_leaf": int(np.clip(len(problem.y) // 50, 2, 20)),
-            "max_features": 0.3,
-            "l2_regularization": 1.0,
             "random_state": fitting.seed,
         }
-        estimator = self._estimator(problem.has_classes, defaults)
+        estimator = self._estimator(problem.has_classes, for_the_data)
         held_out = {"X_val": validation_x, "y_val": validation_y} if can_stop else {}
         estimator.fit(problem.x, problem.y, **held_out)
         rounds = max(1, int(estimator.validation_score_.argmax())) if can_stop else None
@@ -140,6 +149,7 @@ class Forest(_TreeModel):
         "max_features": ["sqrt", "log2", 0.1, 0.3],
         **dict.fromkeys(("n_estimators", "max_depth", "max_samples", "criterion", "class_weight")),
     }
+    defaults = {"n_estimators": 300}
     # A tree sees at most so many rows, which bounds the time and the stored size.
     MOST_ROWS = 50_000
 
@@ -147,15 +157,14 @@ class Forest(_TreeModel):
         rows, columns = problem.x.shape
         # For numbers, Breiman's third of the columns would take minutes on a fingerprint.
         tried = math.isqrt(columns) if problem.has_classes else min(math.ceil(columns / 3), 100)
-        defaults = {
-            "n_estimators": 300,
+        for_the_data = {
             "max_features": tried,
             "min_samples_leaf": 1 if problem.has_classes and rows < 10_000 else 2,
             "max_samples": self.MOST_ROWS if rows > self.MOST_ROWS else None,
             "n_jobs": fitting.threads,
             "random_state": fitting.seed,
         }
-        estimator = self._estimator(problem.has_classes, defaults)
+        estimator = self._estimator(problem.has_classes, for_the_data)
         # Each split reads one column at a time.
         return averaged_trees(estimator.fit(np.asfortranarray(problem.x), problem.y))
 

@@ -25,6 +25,7 @@ from suites.store.results import Results
 from suites.train import trial
 from suites.train.setup import Setup
 from tests.suites.toys import communities, images, plan, pyg_data, pyg_graphs
+from unified import Graph
 
 pytestmark = pytest.mark.usefixtures("scratch", "untimed", "unchecked", "no_workers")
 QUICK = {"seeds": 1, "threads": 1, "device": "cpu"}
@@ -34,6 +35,15 @@ SMALL = {"forest": {"n_estimators": 20}, "boosting": {"max_iter": 40}}
 def table(name, data):
     features = FEATURES[name].of(data, np.arange(len(data.labels)))
     return features if isinstance(features, np.ndarray) else features.toarray()
+
+
+def test_a_vertexs_features_are_the_same_to_the_last_bit_in_any_order_of_the_vertices():
+    data, order = communities(), np.random.default_rng(0).permutation(60)
+    graph = Graph(np.argsort(order)[data.graph.edge_index.numpy()], 60)
+    shuffled = dataclasses.replace(
+        data, graph=graph, features=data.features[order], labels=data.labels[order]
+    )
+    np.testing.assert_array_equal(table("neighbours", shuffled), table("neighbours", data)[order])
 
 
 # The trees

@@ -19,6 +19,7 @@ from suites.cli import flags
 from suites.config.requests import FILES
 from suites.core.messages import counted, some
 from suites.store import ownership
+from suites.store.manifests import DatasetSummary
 from suites.store.records import Record
 from suites.store.results import Results, latest
 
@@ -32,7 +33,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--trial",
         metavar="ID",
-        help="from results.csv, or its start (default: the best on validation data)",
+        help="from results.csv, or its start (default: the best in the report, on validation data)",
     )
     add("--trust", action="store_true", help="run a user's code, as stored with the results")
     add("--data-dir", metavar="DIR", help="read public data here, if it has moved")
@@ -89,18 +90,34 @@ def _print_remarks(table: pd.DataFrame, classes: tuple[str, ...]) -> None:
         print(f"Names that begin like a formula have a leading ': {some(escaped)}")
 
 
+def _reported(results: Results) -> list[tuple[Record, DatasetSummary]]:
+    """Return each trial of the report that is in the folder, with what is known of its data."""
+    if not results.joined_mark.exists():
+        manifest = results.manifest()
+        return [(record, manifest.summary_of(record.spec.problem)) for record in results.asked()]
+    from suites.reporting import study
+
+    tables = study.joined(results.commands(), results).comparisons
+    return [(record, table.summary) for table in tables for record in table.records]
+
+
 def _best_trial(results: Results, for_new_data: bool) -> Record:
     """Return the trial with the best validation score.
 
     Scores compare only on the same rows, so it is one of the first split, on the real graph.
     """
-    records = [record for record in results.asked() if not record.spec.control]
+    reported = _reported(results)
+    records = [record for record, _ in reported if not record.spec.control]
+    # A trial of --no-test has no weights.
+    records = [record for record in records if record.spec.test] or records
     if for_new_data:  # propagation needs the labelled vertices, which a new graph may lack
         records = [record for record in records if record.spec.layer != "propagation"] or records
     finished = [record for record in records if record.status == "ok"]
     datasets = dict.fromkeys(record.spec.problem for record in finished)
     if len(datasets) > 1:
         raise ValueError(f"these results are of {', '.join(datasets)}: name a trial with --trial")
+    if len({(record.spec.data, record.spec.metric) for record in finished}) > 1:
+        raise ValueError("these results differ in their data or metric: name a trial with --trial")
     from suites.core import metrics
     from suites.reporting import selection
 
@@ -116,7 +133,8 @@ def _best_trial(results: Results, for_new_data: bool) -> Record:
     first_split = [
         record for record in records if record.spec.problem == dataset and record.spec.split == 0
     ]
-    return selection.best_trial(first_split, results.manifest().summary_of(dataset).constant)
+    summary = next(summary for record, summary in reported if record is contenders[0])
+    return selection.best_trial(first_split, summary.constant)
 
 
 if __name__ == "__main__":

@@ -63,6 +63,12 @@ class Request:
     features: Path | None = key(
         _PATH, None, "FILE", "JSON with a list of feature ids for each vertex"
     )
+    name: str | None = key(
+        Values("a name, as text", is_text),
+        None,
+        "NAME",
+        "what the tables call this data set (default: its file's name)",
+    )
     label: str | None = key(
         _COLUMN,
         None,

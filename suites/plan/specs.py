@@ -16,6 +16,7 @@ from suites.config.suite import Settings, Suite
 from suites.data import catalogue, controls
 from suites.data.dataset import Dataset
 from suites.models import registry
+from suites.models.estimators.base import READ_BY_ESTIMATORS
 from suites.models.model import Model
 from suites.plan import tuned
 from suites.plan.rows import Entry
@@ -72,6 +73,8 @@ def points(experiment: Experiment, suite: Suite, entry: Entry, data: Dataset) ->
         settings, origin = _recipe(recipe, suite, entry, dataset)
         if model and model.is_whole:
             origin = f"its own code, trained as in {origin}"
+        elif model and not model.stepped:  # the tuned settings are those of networks
+            origin = _recipe("paper" if recipe == tuned.TUNED else recipe, suite, entry, dataset)[1]
         start = blank.changed(settings | of_data)
         changes = {keys[key]: value for key, value in asked.items()}
         forced = _forced_settings(experiment, entry, model)
@@ -89,7 +92,7 @@ def points(experiment: Experiment, suite: Suite, entry: Entry, data: Dataset) ->
         changed_keys = [
             recipes.shown(key)
             for key, value in asked.items()
-            if _changes_recipe(start, keys[key], value)
+            if _changes_recipe(start, keys[key], value) and _may_read(model, keys[key])
         ]
         if experiment.budget and model and model.layer and "width" not in changed_keys:
             changed_keys.append("width")
@@ -157,6 +160,11 @@ def _changes_recipe(start: Spec, key: str, value: Any) -> bool:
     if key in ("whole", "width_option", *CONDITIONS):  # they say what the model or problem is
         return False
     return key.startswith(OPTION) or (key in SETTINGS and start.settings[key] != value)
+
+
+def _may_read(model: Model | None, key: str) -> bool:
+    """Say whether the key can matter to the model. An estimator ignores those of networks."""
+    return model is None or model.stepped or key.startswith(OPTION) or key in READ_BY_ESTIMATORS
 
 
 def _forced_settings(experiment: Experiment, entry: Entry, model: Model | None) -> Settings:

@@ -19,7 +19,7 @@ def borrowed_row(suite: Suite, dataset: str) -> Tuned:
     lender = dataset if dataset in suite.tuned else next(iter(suite.tuned))
     layer, row = next(iter(suite.tuned[lender].items()))
     where = "" if lender == dataset else f" on {lender}"
-    return Tuned(f"{layer.upper()}'s skeleton{where}", row.skeleton)
+    return Tuned(f"{layer.upper()}'s tuned recipe{where}", row.skeleton)
 
 
 def borrowing_notes(experiment: Experiment, suite: Suite, dataset: str) -> list[Note]:

@@ -6,7 +6,7 @@ import collections
 from collections.abc import Sequence
 
 from suites.core.messages import counted, listed
-from suites.reporting import findings, legend, methods
+from suites.reporting import findings, legend, methods, wording
 from suites.reporting.comparison import Comparison
 from suites.reporting.statistics import LEVEL
 
@@ -92,7 +92,7 @@ def origins(comparison: Comparison) -> str:
             by_origin[origin].append(row.model)
     if len(by_origin) == 1:
         return next(iter(by_origin))
-    return ", ".join(f"{origin} for {listed(models)}" for origin, models in by_origin.items())
+    return ", and from ".join(f"{text} for {listed(models)}" for text, models in by_origin.items())
 
 
 def tuning(comparisons: Sequence[Comparison]) -> list[str]:
@@ -142,8 +142,9 @@ def bold(comparisons: Sequence[Comparison]) -> str:
         text += " A bold score can be worse than a plain one, where its gap is less certain."
     if len(tested) < len(comparisons):
         text += " A column without bold was not tested."
+    headings = wording.headings(comparisons)
     untested = [
-        f"{comparison.name_across_datasets(row)} on {comparison.data_name}"
+        f"{comparison.name_across_datasets(row)} on {headings[comparison]}"
         for comparison in tested
         for row in comparison.ranked
         if comparison.among_best(row) is None
@@ -154,9 +155,9 @@ def bold(comparisons: Sequence[Comparison]) -> str:
 def unconverged(comparisons: Sequence[Comparison]) -> str:
     """Name the networks that were still improving when their epochs ran out."""
     places = []
-    for comparison in comparisons:
+    for comparison, heading in wording.headings(comparisons).items():
         rows = [row for row in comparison.ranked if not row.converged]
         if rows:
             names = listed(map(comparison.name_across_datasets, rows))
-            places.append(f"{names} on {comparison.data_name}")
+            places.append(f"{names} on {heading}")
     return f"Not converged at the last epoch: {'; '.join(dict.fromkeys(places))}." if places else ""

@@ -124,3 +124,17 @@ def time(row: ResultRow, times: dict[bool, float], metric: str) -> str:
         milliseconds(time) + (CAPTURED if captured else "") for captured, time in times.items()
     )
     return text + SHARED if text and row.shared_hardware(metric) else text
+
+
+def step(row: ResultRow) -> str:
+    """Write the step on our kernels. A module's is under `pyg_step`, to compare like with like."""
+    return "" if row.is_module or row.is_on_pyg else time(row, row.step_times(), "step_ms")
+
+
+def pyg_step(row: ResultRow) -> str:
+    """Write the step with no kernel of ours, if that was timed."""
+    if row.is_on_pyg:
+        return time(row, row.step_times(), "step_ms")
+    median = row.pyg_step()
+    metric = "pyg_step_ms" if row.values("pyg_step_ms") else "step_ms"
+    return "" if median is None else time(row, {False: median}, metric)

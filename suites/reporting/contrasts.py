@@ -92,8 +92,8 @@ def with_estimators(comparison: Comparison) -> str:
     if not any(all(against[row].tested for against in gaps) for row in networks):
         why = why_untested(comparison, [*networks, *estimators])
         return f"{question} Not shown: the best model without one is {best}, and {why}."
-    if all(gaps[0][row].behind for row in networks):
-        return f"{question} No: every network is detectably worse than {best}, which has none."
+    if all(row.can_lead and comparison.among_best(row) is False for row in networks):
+        return f"{question} No: every network is ruled out, and {best} needs none."
     unbeaten = f"{best}, which has none"
     if any(gap.ahead for gap in gaps[0].values()):
         unbeaten = f"all of {labels_of(estimators)}, of which the best is {best}"

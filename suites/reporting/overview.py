@@ -7,7 +7,6 @@ import itertools
 import statistics
 from collections.abc import Iterator, Sequence
 
-from suites.config.spec import label_of
 from suites.core.messages import listed
 from suites.reporting import caption, cells, methods
 from suites.reporting.comparison import Comparison
@@ -17,7 +16,7 @@ from suites.reporting.rows import ResultRow
 from suites.reporting.statistics import LEVEL
 from suites.reporting.tables import INTERVAL
 from suites.reporting.verdicts import Gap
-from suites.reporting.wording import UNDETECTED, short_list
+from suites.reporting.wording import UNDETECTED, headings, short_list
 
 SAME_BUT_FOR_THE_RECIPE = ("problem", "score_name", "terms")
 
@@ -75,21 +74,6 @@ def _trivial_lines(comparisons: Sequence[Comparison]) -> Iterator[Line]:
             estimate = comparison.trivial_scores.get(name)
             texts.append(cells.mean_and_sd(estimate, comparison.metric) if estimate else "")
         yield Line(texts)
-
-
-def headings(comparisons: Sequence[Comparison], without: str = "") -> dict[Comparison, str]:
-    """Name each comparison by its data and by what tells it from the others, but for one key."""
-    recipes = {comparison.recipe for comparison in comparisons}
-    names = {}
-    for comparison in comparisons:
-        terms = comparison.terms | comparison.condition
-        words = [
-            comparison.recipe if len(recipes) > 1 else "",
-            label_of({key: value for key, value in terms.items() if key not in (without, "task")}),
-        ]
-        data = comparison.data_name
-        names[comparison] = f"{data} ({' '.join(filter(None, words))})" if any(words) else data
-    return names
 
 
 def score_heading(comparison: Comparison) -> str:

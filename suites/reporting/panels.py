@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from suites.reporting import overview, plotting
+from suites.reporting import plotting, wording
 from suites.reporting.comparison import Comparison
 from suites.reporting.formats import printable
 from suites.reporting.plotting import COLUMN_WIDTH, MAX_LINES, WIDTH, Style
@@ -42,7 +42,7 @@ def grid(
     figure = Figure((width, 0.3 + 1.65 * down), layout="constrained")
     letters = round(12 * width / across)
     axes = [figure.add_subplot(down, across, place + 1) for place in range(len(shown))]
-    titles = overview.headings(shown, without)
+    titles = wording.headings(shown, without)
     y_labels = [y_label or plotting.score_label(each.part, each.metric) for each in shown]
     for place, (ax, comparison) in enumerate(zip(axes, shown, strict=True)):
         ax.set_title(textwrap.fill(printable(titles[comparison]), letters), fontsize=8)

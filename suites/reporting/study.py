@@ -8,23 +8,20 @@ the versions are the points of a sweep, and validation data chooses among them.
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from suites.config import recipes
 from suites.config.spec import Spec
-from suites.core.identity import digest
 from suites.plan.suite_lookup import MIXED
 from suites.reporting import edits
+from suites.reporting.batches import Batch, Terms, batches_of, with_whole_sweeps
 from suites.reporting.comparison import Comparison, compare, differing_terms, table_of
-from suites.store.manifests import DatasetSummary, Manifest, Origin
+from suites.store.manifests import Manifest, Origin
 from suites.store.records import Record
 from suites.store.results import Results
 
-# What the rows of a table agree in, each as text by its name, such as {"epochs": "2"}.
-Terms = dict[str, str]
 # These terms are a data set's own, so they are named only where two of its tables differ in them.
 OF_THE_DATA = ("task", "data", "splits", "metric")
 
@@ -37,62 +34,15 @@ class Study(NamedTuple):
     comparisons: list[Comparison]
 
 
-@dataclass(frozen=True, eq=False)
-class _Batch:
-    """The trials that one command would put in one table."""
-
-    command: Manifest
-    records: list[Record]
-
-    @property
-    def spec(self) -> Spec:
-        return self.records[0].spec
-
-    @property
-    def summary(self) -> DatasetSummary:
-        return self.command.summary_of(self.spec.problem)
-
-    def records_of(self, model: str) -> list[Record]:
-        return [record for record in self.records if record.spec.model == model]
-
-    @cached_property
-    def rows(self) -> dict[str, dict[str, list[Any]]]:
-        """What was set for each of its models alone."""
-        own = self.summary.row_settings
-        return {record.spec.model: own.get(record.spec.model, {}) for record in self.records}
-
-    @cached_property
-    def terms(self) -> Terms:
-        summary, specs = self.summary, [record.spec for record in self.records]
-        shared = summary.shared_settings
-        if shared is None:  # nothing says what it set, so it shares no table
-            shared = {"command": [digest(self.command.trials)[:6]]}
-        return {
-            "task": summary.qualifier,
-            "data": (summary.fingerprint or self.spec.data)[:8],
-            "splits": str(max(spec.split for spec in specs) + 1),
-            "metric": summary.metrics[0],
-            **{key: _spelled(values) for key, values in shared.items()},
-        }
-
-    @property
-    def epochs_of_rows(self) -> Terms:
-        """The epochs, if each row was given its own, as in a short trial of a single model."""
-        if not all("epochs" in own for own in self.rows.values()):
-            return {}
-        counts = {count for own in self.rows.values() for count in own["epochs"]}
-        return {"epochs": _spelled(sorted(counts))}
-
-
 class _Table(NamedTuple):
     terms: Terms
-    batches: list[_Batch]
+    batches: list[Batch]
 
     @property
     def spec(self) -> Spec:
         return self.batches[0].spec
 
-    def agrees_with(self, batch: _Batch, terms: Terms) -> bool:
+    def agrees_with(self, batch: Batch, terms: Terms) -> bool:
         """Say whether the terms are the same, or differ only in stating what held anyway."""
         specs = [record.spec for each in (*self.batches, batch) for record in each.records]
         return all(
@@ -100,7 +50,7 @@ class _Table(NamedTuple):
             for key in differing_terms(self.terms, terms)
         )
 
-    def has_rows_of(self, batch: _Batch) -> bool:
+    def has_rows_of(self, batch: Batch) -> bool:
         """Say whether an earlier command ran these very rows here, under the batch's terms."""
         return any(
             earlier.terms == batch.terms
@@ -115,10 +65,6 @@ class _Place(NamedTuple):
     point: str
     control: str
     split: int
-
-
-def _spelled(values: Sequence[Any]) -> str:
-    return str(values[0]) if len(values) == 1 else f"[{','.join(map(str, values))}]"
 
 
 def joined(commands: Iterable[Manifest], results: Results, against: str | None = None) -> Study:
@@ -137,14 +83,19 @@ def joined(commands: Iterable[Manifest], results: Results, against: str | None =
     batches = [
         batch
         for (command, _), records in zip(loaded, current, strict=True)
-        for batch in _batches(command, records)
+        for batch in batches_of(command, records)
     ]
     if against is None:
         last_parts = (command for command, _ in loaded if command.started == newest.started)
         against = next((part.against for part in last_parts if part.against), "")
     shared = replace(newest, notes=notes, against=against)
-    tables = _tables(batches)
-    comparisons = _without_repeats([_comparison(table, shared, results) for table in tables])
+    first_runs = _first_runs(record for _, records in loaded for record in records)
+    comparisons = _without_repeats(
+        [
+            _comparison(table, shared, first_runs, results)
+            for table in _tables(with_whole_sweeps(batches))
+        ]
+    )
     comparisons = _with_differences(comparisons)
 
     shown = {record.trial_id: None for each in comparisons for record in each.records}
@@ -173,14 +124,7 @@ def _when(command: Manifest, records: list[Record]) -> tuple[float, int]:
     return command.started or last_trial, command.part
 
 
-def _batches(command: Manifest, records: list[Record]) -> Iterator[_Batch]:
-    by_table = collections.defaultdict(list)
-    for record in records:
-        by_table[table_of(record.spec)].append(record)
-    return (_Batch(command, trials) for trials in by_table.values())
-
-
-def _tables(batches: list[_Batch]) -> list[_Table]:
+def _tables(batches: list[Batch]) -> list[_Table]:
     tables: list[_Table] = []
     for batch in batches:
         terms = batch.terms | batch.epochs_of_rows
@@ -194,11 +138,13 @@ def _tables(batches: list[_Batch]) -> list[_Table]:
     return tables
 
 
-def _comparison(table: _Table, shared: Manifest, results: Results) -> Comparison:
+def _comparison(
+    table: _Table, shared: Manifest, first_runs: dict[str, float], results: Results
+) -> Comparison:
     """Score a table's rows. It has all of its terms, until `_with_differences` has seen it."""
     batches, records = table.batches, []
     origins: dict[str, dict[str, Origin]] = collections.defaultdict(dict)
-    for model in _models_in_order(batches):
+    for model in _models_in_order(batches, first_runs):
         for record, origin in _trials_of(model, [each for each in batches if model in each.rows]):
             records.append(record)
             origins[record.spec.recipe_label][model] = origin
@@ -219,21 +165,26 @@ def _comparison(table: _Table, shared: Manifest, results: Results) -> Comparison
     return replace(comparison, terms=table.terms)
 
 
-def _models_in_order(batches: list[_Batch]) -> list[str]:
-    """Order the models so that one comes before its ablations, even after its command is repeated.
+def _first_runs(records: Iterable[Record]) -> dict[str, float]:
+    """Return when each model first ran. A rerun or an edit of its code doesn't change that."""
+    latest_first = sorted(records, key=lambda record: -record.started)
+    return {record.spec.model: record.started for record in latest_first}
 
-    The commands that have a row without settings of its own come first, by their first trials.
+
+def _models_in_order(batches: list[Batch], first_runs: dict[str, float]) -> list[str]:
+    """Order the models, so that each comes before its ablations.
+
+    They are in the order in which they first ran, unless a command has listed them in another.
     """
+    models = {model: None for batch in batches for model in batch.rows}
+    order = sorted(models, key=first_runs.__getitem__)
+    for batch in batches:
+        as_listed = iter(batch.rows)
+        order = [next(as_listed) if model in batch.rows else model for model in order]
+    return order
 
-    def place(batch: _Batch) -> tuple[bool, float]:
-        parts = [each for each in batches if each.command.started == batch.command.started]
-        has_only_variants = all(own for part in parts for own in part.rows.values())
-        return has_only_variants, min(record.started for part in parts for record in part.records)
 
-    return list(dict.fromkeys(model for each in sorted(batches, key=place) for model in each.rows))
-
-
-def _trials_of(model: str, batches: list[_Batch]) -> list[tuple[Record, Origin]]:
+def _trials_of(model: str, batches: list[Batch]) -> list[tuple[Record, Origin]]:
     """Return a model's trials. An older one counts only as a further seed, point or control."""
     layer = batches[-1].records_of(model)[0].spec.layer
     batches = [batch for batch in batches if batch.records_of(model)[0].spec.layer == layer]
@@ -267,13 +218,21 @@ def _value(key: str, own: dict[str, list[Any]], records: list[Record]) -> Any:
 
 
 def _without_repeats(comparisons: list[Comparison]) -> list[Comparison]:
-    """Leave out a table whose trials are all in another, such as one with more splits."""
-    trials = [{record.trial_id for record in each.records} for each in comparisons]
-    return [
-        comparison
-        for place, (comparison, own) in enumerate(zip(comparisons, trials, strict=True))
-        if not any(own < other for other in trials) and own not in trials[place + 1 :]
-    ]
+    """Leave out a table whose trials are all in another, such as one with more splits.
+
+    A search that chose the recipe's own settings has the same trials too, but must be reported.
+    """
+    trials = {each: {record.trial_id for record in each.records} for each in comparisons}
+
+    def repeats(comparison: Comparison, other: Comparison) -> bool:
+        searches = comparison.summary.ranges.items()
+        if any(other.summary.ranges.get(model) != ranges for model, ranges in searches):
+            return False
+        if trials[comparison] == trials[other]:
+            return comparisons.index(comparison) < comparisons.index(other)
+        return trials[comparison] < trials[other]
+
+    return [each for each in comparisons if not any(repeats(each, other) for other in comparisons)]
 
 
 def _with_differences(comparisons: list[Comparison]) -> list[Comparison]:

@@ -126,23 +126,11 @@ class _Layout:
         return citations
 
     def _costs(self, row: ResultRow) -> Cells:
-        by_column = _sizes(row) | self._times(row)
+        by_column = _sizes(row) | {self.step: cells.step(row), self.pyg_step: cells.pyg_step(row)}
         errors = row.values("equivalence_error")
         by_column[ERROR] = f"{max(errors):.0e}" if errors else cells.why_unchecked(row)
         if any(record.has_note(legend.IGNORES_EDGE_FEATURES) for record in row.records):
             by_column[EDGE_FEATURES] = "ignored"
-        return by_column
-
-    def _times(self, row: ResultRow) -> Cells:
-        """Put a module's step under PyG alone, so that each column compares like with like."""
-        if row.is_on_pyg:
-            return {self.pyg_step: cells.time(row, row.step_times(), "step_ms")}
-        by_column = {}
-        if not row.is_module:
-            by_column[self.step] = cells.time(row, row.step_times(), "step_ms")
-        if (pyg_step := row.pyg_step()) is not None:
-            metric = "pyg_step_ms" if row.values("pyg_step_ms") else "step_ms"
-            by_column[self.pyg_step] = cells.time(row, {False: pyg_step}, metric)
         return by_column
 
     def _trivial(self, name: str) -> Cells:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from suites.config.spec import label_of
 from suites.core.messages import listed
 from suites.reporting.comparison import Comparison
 from suites.reporting.rows import ResultRow
@@ -28,6 +29,24 @@ def short_list(names: Iterable[str]) -> str:
 
 def labels_of(rows: Iterable[ResultRow]) -> str:
     return short_list(row.label for row in rows)
+
+
+def headings(comparisons: Sequence[Comparison], without: str = "") -> dict[Comparison, str]:
+    """Name each comparison by its data and by what tells it from the others.
+
+    The key `without` is left out, unless two would then have the same name.
+    """
+    recipes = {comparison.recipe for comparison in comparisons}
+    names = {}
+    for comparison in comparisons:
+        terms = comparison.terms | comparison.condition
+        words = [
+            comparison.recipe if len(recipes) > 1 else "",
+            label_of({key: value for key, value in terms.items() if key not in (without, "task")}),
+        ]
+        data = comparison.data_name
+        names[comparison] = f"{data} ({' '.join(filter(None, words))})" if any(words) else data
+    return headings(comparisons) if without and len(set(names.values())) < len(names) else names
 
 
 def score_with_unit(comparison: Comparison, score: float) -> str:

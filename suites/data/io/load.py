@@ -58,5 +58,6 @@ def folder(path: Path, attributes: bool = True) -> Dataset:
 
 
 def _finished(data: Dataset, reading: Reading) -> Dataset:
-    data = replace(data, notes=(*reading.notes, *data.notes))
+    name = reading.request.name or data.name
+    data = replace(data, name=name, notes=(*reading.notes, *data.notes))
     return reading.fitted.applied(data) if reading.fitted else fitting.on_all_rows(data)

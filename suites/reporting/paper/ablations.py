@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from suites.config.spec import label_of
-from suites.reporting import cells, methods, overview
+from suites.reporting import cells, methods, overview, wording
 from suites.reporting.comparison import Comparison
 from suites.reporting.grid import DETECTED, MODEL, Column, Line, Table
 from suites.reporting.rows import ResultRow
@@ -108,7 +108,7 @@ def _table(title: str, lead: str, every: Gaps, label: str) -> Table | None:
         for name, by_comparison in lines.items()
     ]
     columns = [MODEL]
-    for comparison, heading in overview.headings(list(gaps)).items():
+    for comparison, heading in wording.headings(list(gaps)).items():
         columns += [Column(heading, overview.score_heading(comparison)), Column(heading, "gap")]
     return Table(title, columns, body, [lead, *_notes(gaps)], label)
 

@@ -8,6 +8,8 @@ import re
 import unicodedata
 from importlib import resources
 
+from suites.data.catalogue import PYG
+
 ENTRY = re.compile(
     r"^(@\w+\{(?P<key>[^,]+),\n)  keywords = \{(?P<names>.*)\},\n((?:  .*\n)+\})", re.M
 )
@@ -32,7 +34,22 @@ class Bibliography:
 
     def cite(self, *names: str) -> str:
         """Return the command that cites these, such as "layer:gcn", or "" if none has an entry."""
-        entries = {key: text for name in names for key, text in _entries().get(name, {}).items()}
+        return self._command(
+            {key: text for name in names for key, text in _entries().get(name, {}).items()}
+        )
+
+    def cite_data(self, dataset: str) -> str:
+        """Cite a public data set.
+
+        One of PyG's, such as pyg:Planetoid:Cora, has only the first work of our set of that name,
+        since the later ones may be about our split.
+        """
+        if not dataset.startswith(PYG):
+            return self.cite(f"data:{dataset}")
+        known = (_entries().get(f"data:{word}", {}) for word in dataset.lower().split(":"))
+        return self._command(dict(next(iter(works.items())) for works in known if works))
+
+    def _command(self, entries: dict[str, str]) -> str:
         self._cited |= entries
         return rf"~\thetasxcite{{{','.join(entries)}}}" if entries else ""
 

@@ -9,7 +9,7 @@ from typing import Any
 from suites.config.recipes import CONDITIONS, SETTINGS, Recipe
 from suites.config.spaces import Range
 from suites.core.messages import listed
-from suites.reporting import cells, overview
+from suites.reporting import cells, wording
 from suites.reporting.comparison import Comparison
 from suites.reporting.grid import CAPTURED, MODEL, SHARED, Column, Line, Table
 from suites.reporting.rows import ResultRow
@@ -71,7 +71,10 @@ def _dataset_line(comparison: Comparison) -> dict[Column, str]:
     facts = comparison.summary.statistics
     is_of_links = facts["task"] == "link"
     task = f"{facts['task']} {TARGETS.get(facts['target'], 'prediction')}"
-    line = {Column("data set", text=True): comparison.dataset, TASK: task}
+    name = comparison.dataset
+    if "data" in comparison.terms:  # other data has the same name
+        name += f" (data={comparison.terms['data']})"
+    line = {Column("data set", text=True): name, TASK: task}
     line |= {column: f"{facts[key]:,}" if facts[key] else "" for key, column in SIZES.items()}
     if is_of_links:
         line[SIZES["outputs"]] = ""
@@ -86,12 +89,15 @@ def costs(comparisons: Sequence[Comparison]) -> Table | None:
     """Tabulate each model's size, times and memory on each data set."""
     measures: dict[str, Callable[[ResultRow], str]] = {
         "parameters": lambda row: cells.span(row.values("parameters")),
-        "step ms": lambda row: cells.time(row, row.step_times(), "step_ms"),
+        "step ms": cells.step,
+        "PyG ms": cells.pyg_step,
         "inference ms": _inference,
         "MiB": lambda row: "" if (mib := row.median("peak_mib")) is None else _mebibytes(mib),
     }
+    if not _on_pyg(comparisons):
+        del measures["PyG ms"]
     by_name: dict[str, dict[Column, str]] = collections.defaultdict(dict)
-    for comparison, heading in overview.headings(comparisons).items():
+    for comparison, heading in wording.headings(comparisons).items():
         for row in comparison.in_given_order:
             if row.is_network:
                 by_name[comparison.name_across_datasets(row)] |= {
@@ -102,6 +108,12 @@ def costs(comparisons: Sequence[Comparison]) -> Table | None:
     blank = {column: "" for line in by_name.values() for column in line}
     lines = [{MODEL: name} | blank | line for name, line in by_name.items()]
     return _table("Costs", lines, _notes_on_costs(comparisons), "tab:thetasx-costs")
+
+
+def _on_pyg(comparisons: Sequence[Comparison]) -> list[str]:
+    """Name the networks that did not run wholly on our kernels."""
+    rows = (row for comparison in comparisons for row in comparison.ranked)
+    return list(dict.fromkeys(row.name for row in rows if row.is_module or row.is_on_pyg))
 
 
 def _inference(row: ResultRow) -> str:
@@ -121,17 +133,15 @@ def _notes_on_costs(comparisons: Sequence[Comparison]) -> list[str]:
         "of inference on one batch, and the peak memory of a step.",
         f"{cells.machines(timed)}." if timed else "",
     ]
-    on_pyg = [
-        f"{row.name} on {comparison.dataset}"
-        for comparison in comparisons
-        for row in comparison.ranked
-        if row.is_module or row.is_on_pyg
-    ]
-    if 0 < len(on_pyg) < len(rows):
+    if on_pyg := _on_pyg(comparisons):
         notes.append(
-            f"{listed(dict.fromkeys(on_pyg))} ran on PyG's message passing, and the others on the "
-            "sparse kernels of thetasx, so their times and memory do not compare."
+            "Under PyG is the step on PyG's own message passing, which compares all networks alike."
         )
+        if not all(row.is_module or row.is_on_pyg for row in rows):
+            notes.append(
+                f"Unlike the rest, {listed(on_pyg)} did not run wholly on the sparse kernels of "
+                "thetasx, so the times of inference and the memory do not compare."
+            )
     if any(record.captured for record in timed):
         notes.append(f"A step marked {CAPTURED} was replayed as a CUDA graph.")
     if any(record.shared_hardware for record in timed):
@@ -142,7 +152,7 @@ def _notes_on_costs(comparisons: Sequence[Comparison]) -> list[str]:
 def settings(comparisons: Sequence[Comparison]) -> list[Table]:
     """Tabulate the settings and the search ranges. Data sets on which they agree share a table."""
     places = collections.defaultdict(list)
-    for comparison, heading in overview.headings(comparisons).items():
+    for comparison, heading in wording.headings(comparisons).items():
         if lines := _settings_lines(comparison):
             places[lines].append(heading)
     columns = [MODEL, *(Column(name, text=True, wraps=True) for name in ("settings", "search"))]
@@ -172,7 +182,10 @@ def _settings_lines(comparison: Comparison) -> tuple[tuple[str, str, str], ...]:
     if len(networks) > 1:
         shared = [_taken_from_all(table, networks) for table in (values, ranges)]
         lines.append(("every network", *map(_spelled, shared)))
-    lines += [(row.name, _spelled(values[row]), _spelled(ranges[row])) for row in rows]
+    for row in rows:
+        what = row.description if row.is_estimator else ""
+        settings = "; ".join(filter(None, [what, _spelled(values[row])]))
+        lines.append((row.name, settings, _spelled(ranges[row])))
     return tuple((name, first, second) for name, first, second in lines if first or second)
 
 

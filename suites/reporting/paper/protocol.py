@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from suites import VERSION
 from suites.core.messages import listed
-from suites.reporting import caption, cells, findings, methods, overview
+from suites.reporting import caption, cells, findings, methods, wording
 from suites.reporting.comparison import Comparison
 from suites.reporting.latex import escaped
 from suites.reporting.paper.citations import Bibliography
@@ -16,6 +16,12 @@ from suites.reporting.statistics import LEVEL
 from suites.store.records import Record
 
 OPTIMISERS = {"adam": "Adam", "adamw": "AdamW", "sgd": "SGD"}
+# By the kind of a model, how it takes part.
+HOW_USED = {
+    **dict.fromkeys(("layer", "outside", "module"), "inside a common architecture"),
+    "whole": "as written",
+    "estimator": "without a neural network",
+}
 # By a setting and its value, the words for it and the name of its reference.
 METHODS = {
     ("encoding", "rwse"): ("a random-walk encoding", "method:rwse"),
@@ -42,7 +48,7 @@ class Protocol:
         names = {}
         for comparison in self._every:
             is_public = not comparison.summary.statistics.get("is_own")
-            cited = self._cite(f"data:{comparison.dataset}") if is_public else ""
+            cited = self._bibliography.cite_data(comparison.dataset) if is_public else ""
             names[comparison.dataset] = escaped(comparison.dataset) + cited
         return f"We evaluate on {listed(names.values())}."
 
@@ -52,16 +58,10 @@ class Protocol:
         # A variant is named in its own table, and its layer has been cited already.
         layers = {row.spec.layer for row in self._rows}
         named = [row for row in rows if row.model in in_main or row.spec.layer not in layers]
-        kinds = {
-            "inside a common architecture": ("layer", "outside", "module"),
-            "as whole networks": ("whole",),
-            "without a neural network": ("estimator",),
-        }
-        clauses = [
-            f"{names} {how}"
-            for how, kind in kinds.items()
-            if (names := self.named(row for row in named if row.network.kind in kind))
-        ]
+        by_kind: dict[str, dict[str, ResultRow]] = {kind: {} for kind in HOW_USED.values()}
+        for row in named:
+            by_kind[HOW_USED[row.network.kind]][row.name] = row
+        clauses = [f"{self.named(rows.values())} {how}" for how, rows in by_kind.items() if rows]
         return f"We compare {', and '.join(clauses)}." if clauses else ""
 
     def named(self, rows: Iterable[ResultRow]) -> str:
@@ -78,7 +78,7 @@ class Protocol:
 
     def _by_dataset(self, phrases: dict[Comparison, str]) -> str:
         """Join the comparisons' phrases. If they differ, each says where it holds."""
-        headings, places = overview.headings(self._main), collections.defaultdict(list)
+        headings, places = wording.headings(self._main), collections.defaultdict(list)
         for comparison, phrase in phrases.items():
             places[phrase].append(headings[comparison])
         if len(places) == 1:

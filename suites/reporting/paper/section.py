@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from suites.core.messages import listed
-from suites.reporting import caption, latex, legend, overview
+from suites.reporting import caption, latex, legend, overview, wording
 from suites.reporting.comparison import Comparison
 from suites.reporting.grid import Table
 from suites.reporting.paper import ablations, details, headline
@@ -121,7 +121,7 @@ class PaperSection:
 
     def _results(self, pictures: Sequence[Picture], bibliography: Bibliography) -> Iterator[str]:
         yield from self._pointers({"main": "has the main results"})
-        for comparison, heading in overview.headings(self.main).items():
+        for comparison, heading in wording.headings(self.main).items():
             yield latex.escaped(_verdict(comparison, heading))
         yield from self._pointers(
             {

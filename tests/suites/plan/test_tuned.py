@@ -61,7 +61,7 @@ def test_other_rows_inherit_gcns_skeleton_and_say_so(planned):
     gcn, other, _ = (spec.settings for spec in result.specs)
     assert other == gcn
     assert list(origins(result).values()) == [
-        tuned.LUO, "GCN's skeleton or the paper recipe", tuned.SEARCHED,
+        tuned.LUO, "GCN's tuned recipe or the paper recipe", tuned.SEARCHED,
     ]  # fmt: skip
 
 
@@ -72,7 +72,7 @@ def test_settings_that_were_changed_are_not_laid_to_their_source(planned):
 
 def test_data_without_settings_borrows_them_with_a_note(planned):
     result = planned("texas", "sage")
-    assert origins(result) == {"sage": "GCN's skeleton on minesweeper or the paper recipe"}
+    assert origins(result) == {"sage": "GCN's tuned recipe on minesweeper or the paper recipe"}
     assert [(note.code, note.dataset) for note in result.notes] == [("borrowed_settings", "texas")]
 
 

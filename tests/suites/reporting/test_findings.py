@@ -218,7 +218,7 @@ def test_data_sets_and_recipes_are_never_pooled_but_a_sweep_is_one_table():
     ("network", "trees", "heuristic", "answer"),
     [
         (HIGH, LOW, 0.5, "Yes: gcn is detectably better than boosting"),
-        (LOW, HIGH, 0.5, "No: every network is detectably worse than boosting"),
+        (LOW, HIGH, 0.5, "No: every network is ruled out, and boosting"),
         (HIGH, HIGH, 0.5, "Not shown: no network is detectably better than boosting"),
         (HIGH, LOW, 0.99, "Not shown: no network is clearly better than Adamic–Adar (99.00%)"),
         (HIGH[:1], LOW[:1], 0.5, "Not shown: the best model without one is boosting"),

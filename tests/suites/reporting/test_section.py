@@ -12,6 +12,7 @@ from suites.data import catalogue
 from suites.reporting import output
 from suites.reporting.paper.citations import Bibliography
 from suites.reporting.report import Report
+from suites.store.records import NetworkFacts
 from suites.store.results import REPORTS
 from tests.suites import toys
 from tests.suites.reporting import made_up
@@ -120,6 +121,28 @@ def test_a_mean_that_only_rounding_lifts_over_the_trivial_score_does_not_beat_it
     trivial = made_up.constant({"test_accuracy": 0.7})
     comparison = made_up.compared(made_up.seeds("gcn", [70 + 1e-12] * 3), **trivial)
     assert not comparison.beats_trivial_scores(comparison.ranked[0])
+
+
+def test_a_modules_step_stands_beside_the_baselines_on_pyg(tmp_path, scratch):
+    module = NetworkFacts(kind="module")
+    records = [*made_up.seeds("gcn", [60, 61]), *made_up.seeds("mine", [70, 71], network=module)]
+    output.write(Report(made_up.saved(tmp_path, records)))
+    assert [cells(tmp_path, "costs", row)[1:3] for row in ("gcn", "mine")] == [
+        ["2.00", "6.00"],
+        ["", "6.00"],
+    ]
+
+
+def test_the_settings_have_a_line_for_a_model_without_a_network(study):
+    (settings,) = cells(study, "settings-1", "forest")
+    assert "a random forest" in settings
+    assert r"n\_estimators 5" in settings
+
+
+def test_a_data_set_of_pygs_is_cited_by_its_first_work():
+    of_pyg, ours = (Bibliography().cite_data(name) for name in ("pyg:Planetoid:Cora", "cora"))
+    assert ours.startswith(of_pyg.removesuffix("}") + ",")
+    assert Bibliography().cite_data("pyg:KarateClub") == ""
 
 
 def test_the_statistics_are_the_datas_own(study):

@@ -1,5 +1,6 @@
 """`report --all`, and the parts of a study, on trials that really ran."""
 
+import itertools
 import re
 from pathlib import Path
 
@@ -134,6 +135,58 @@ def test_a_variant_stays_an_ablation_when_its_models_command_is_repeated(change)
     run("--models gcn,gat")
     assert sorted(main_table()) == ["gat", "gcn"]
     assert "variant has" in Path("out/tables/ablations.tex").read_text()
+
+
+def test_a_model_with_settings_of_its_own_stays_the_model_until_a_command_says_otherwise():
+    model, variant = "--set mine.dropout=0.1", "--set bare.dropout=0.1 --set bare.heads=1"
+    run(f"--models mine=gat {model}")
+    run(f"--models gcn,bare=gat {variant}")
+    assert sorted(main_table()) == ["gcn", "mine"]
+    run(f"--models bare=gat,mine=gat {model} {variant}")
+    assert sorted(main_table()) == ["bare", "gcn"]
+
+
+def test_a_sweep_that_is_extended_becomes_one_once_every_model_has_every_point():
+    run("--models gcn,sage --set depth=[1,2]")
+    run("--models gcn --set depth=[3,4]")
+    assert joined().recipe.str.contains("depth=[3,4]", regex=False).any()
+    run("--models sage --set depth=[3,4]")
+    run("--models gat --set depth=[4,3,2,1]")
+    (comparison,) = Report(Results(Path("out")), joins_all=True).on_data
+    points = {(row.model, row.spec.point["depth"]) for row in comparison.rows}
+    assert points == set(itertools.product(["gcn", "sage", "gat"], [1, 2, 3, 4]))
+    assert len(comparison.ranked) == 3
+
+
+def test_a_search_is_reported_even_if_it_chose_the_recipes_own_settings():
+    run("--models gcn,sage")
+    before = set(Path("out/records").iterdir())
+    run("--models gcn --search 2 --range rate=1e-9..1e-8")
+    tested = {record.trial_id for record in Results(Path("out")).asked()}
+    assert tested < {path.stem for path in before}
+    joined()
+    assert "No settings were tuned" not in Path("out/section.tex").read_text()
+
+
+def test_two_files_of_one_name_are_told_apart_by_the_names_that_they_are_given():
+    run("--models gcn --name Paris")
+    edges = Path("edges.csv")
+    edges.write_text("\n".join(edges.read_text().splitlines()[:-5]))
+    run("--models gcn --name Rome")
+    assert set(joined().dataset) == {"Paris", "Rome"}
+    assert "We evaluate on Paris and Rome." in Path("out/section.tex").read_text()
+    assert cli.main(["predict", "--results", "out"]) == 2
+    trial = pd.read_csv("out/results.csv").query("dataset == 'Rome'").trial_id.item()
+    assert cli.main(["predict", "--results", "out", "--trial", trial]) == 0
+
+
+def test_predict_takes_the_best_trial_of_the_joined_report(capsys):
+    run("--models gcn --epochs 60")
+    run("--models sage --epochs 1 --set rate=1e-6")
+    run("--models gat --no-test")
+    joined()
+    assert cli.main(["predict", "--results", "out"]) == 0
+    assert "predictions of gcn" in capsys.readouterr().out
 
 
 def test_a_later_baseline_never_pushes_a_swept_model_out_of_the_main_table():

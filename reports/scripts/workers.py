@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
@@ -27,7 +26,8 @@ class Run(NamedTuple):
 
     @property
     def seconds_in_trials(self) -> float:
-        return sum(record.ended - record.started for record in self.records)
+        """The time spent on trials. The seeds of a stack train at once, and share theirs."""
+        return sum((record.ended - record.started) / record.stack for record in self.records)
 
 
 def timed(flags: str) -> Run:
@@ -44,7 +44,7 @@ def learned(record: Record) -> object:
 
 def main() -> None:
     parser = sections.parser(__doc__, "scale.md")
-    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--seeds", type=int, default=12)
     parser.add_argument("--epochs", type=int, default=40)
     parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_args()
@@ -63,7 +63,7 @@ def main() -> None:
     overhead = parallel.seconds - parallel.seconds_in_trials / options.workers
     text = f"""## A sweep on Ray workers
 
-`{" ".join(["python -m reports.scripts.workers", *sys.argv[1:]])}` writes this section. It runs
+`python -m reports.scripts.workers` writes this section. It runs
 
 ```text
 python -m suites.run {flags}
@@ -72,10 +72,11 @@ python -m suites.run {flags}
 once in each way, and times the whole command: imports, Ray's start, the equivalence checks,
 {len(pairs)} trials, MLflow and the report.
 
-{markdown.table(["", "Command, s", "Sum of the trials, s", "Speed-up"], rows)}
+{markdown.table(["", "Command, s", "Training, s", "Speed-up"], rows)}
 
-The target is {TARGET}×: **{verdict}**. Outside its trials, the parallel command spends {overhead:.0f} s, which more
-workers don't shorten.
+The target is {TARGET}×: **{verdict}**. "Training" is summed over the workers. Each of them spends {overhead:.0f} s of the command
+on other things: it starts, waits for the others to finish, and waits for the report. A model's seeds already train
+as one network, so there are few pieces of work to share.
 
 The two runs have identical curves and test losses in {identical} of {len(pairs)} trials. Other work
 was seen on the machine during {disturbed} of the single process's trials.

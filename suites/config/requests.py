@@ -37,6 +37,7 @@ def _sizes(text: str) -> list[int]:
 
 _PATH = Values("a path", is_path)
 _TABLE = Values("a path", lambda value: is_path(value) or _is_frame(value))
+_NAME = Values("a name, as text", is_text)
 _COLUMN = Values("a column, as text", is_text)
 _COLUMNS = list_of("a list of columns", is_text)
 _WORDS = list_of("a list of words, as text", is_text)
@@ -64,10 +65,7 @@ class Request:
         _PATH, None, "FILE", "JSON with a list of feature ids for each vertex"
     )
     name: str | None = key(
-        Values("a name, as text", is_text),
-        None,
-        "NAME",
-        "what the tables call this data set (default: its file's name)",
+        _NAME, None, "NAME", "what the tables call this data set (default: its file's name)"
     )
     label: str | None = key(
         _COLUMN,

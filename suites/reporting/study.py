@@ -174,13 +174,17 @@ def _first_runs(records: Iterable[Record]) -> dict[str, float]:
 def _models_in_order(batches: list[Batch], first_runs: dict[str, float]) -> list[str]:
     """Order the models, so that each comes before its ablations.
 
-    They are in the order in which they first ran, unless a command has listed them in another.
+    They are in the order in which they first ran. A command that lists several rows of one layer
+    puts those in its own order.
     """
     models = {model: None for batch in batches for model in batch.rows}
     order = sorted(models, key=first_runs.__getitem__)
     for batch in batches:
-        as_listed = iter(batch.rows)
-        order = [next(as_listed) if model in batch.rows else model for model in order]
+        layers = {record.spec.model: record.spec.layer for record in batch.records}
+        by_layer = collections.defaultdict(list)
+        for model, layer in layers.items():
+            by_layer[layer].append(model)
+        order = [by_layer[layers[model]].pop(0) if model in layers else model for model in order]
     return order
 
 

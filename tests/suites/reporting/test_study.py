@@ -142,6 +142,9 @@ def test_a_model_with_settings_of_its_own_stays_the_model_until_a_command_says_o
     run(f"--models mine=gat {model}")
     run(f"--models gcn,bare=gat {variant}")
     assert sorted(main_table()) == ["gcn", "mine"]
+    run(f"--models gcn,mine=gat {model}")
+    run(f"--models bare=gat,gcn {variant}")
+    assert sorted(main_table()) == ["gcn", "mine"]
     run(f"--models bare=gat,mine=gat {model} {variant}")
     assert sorted(main_table()) == ["bare", "gcn"]
 

@@ -19,6 +19,7 @@ from suites.benchmark import markdown
 from suites.config import defaults
 from suites.core.metrics import METRICS
 from suites.data import catalogue
+from suites.reporting.cells import signed
 from suites.reporting.report import Report
 from suites.store import experiment_files
 from suites.store.results import Results
@@ -76,7 +77,8 @@ def measured(folder: Path, minutes: int, commit: str) -> Iterator[dict[str, Any]
     for comparison in report.on_data:
         if comparison.part != "test" or comparison.condition:
             continue
-        for row in comparison.ranked:
+        controls = [row for row in comparison.rows if row.control and comparison.published(row)]
+        for row in (*comparison.ranked, *controls):
             if row.estimate and not row.lost:
                 yield {
                     "dataset": experiment.like or comparison.dataset,
@@ -113,7 +115,7 @@ def _reproduced(figure: Figure, ours: Any, command: int) -> list[str]:
     score = metric.shown(ours["mean"])
     if ours["sd"] != "":
         score += f" ± {metric.shown(float(ours['sd']))}"
-    gap = f"{ours['mean'] - figure.score:+.{metric.digits}f}".replace("-", "−")
+    gap = signed(ours["mean"] - figure.score, metric.digits)
     repeats = str(ours["seeds"])
     if ours["splits"] > 1:
         repeats += f" on {ours['splits']} splits"

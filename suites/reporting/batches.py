@@ -68,9 +68,7 @@ class Batch:
     @cached_property
     def sweeps(self) -> dict[str, list[Any]]:
         """The lists of values that the command swept for every row."""
-        shared = self.summary.shared_settings or {}
-        swept = {key for record in self.records for key in record.spec.point}
-        return {key: values for key, values in shared.items() if len(values) > 1 and key in swept}
+        return self.summary.sweeps(record.spec for record in self.records)
 
     def with_sweeps(self, sweeps: dict[str, list[Any]]) -> Batch:
         """Return it as a part of these wider sweeps."""

@@ -128,7 +128,7 @@ def time(row: ResultRow, times: dict[bool, float], metric: str) -> str:
 
 def step(row: ResultRow) -> str:
     """Write the step on our kernels. A module's is under `pyg_step`, to compare like with like."""
-    return "" if row.is_module or row.is_on_pyg else time(row, row.step_times(), "step_ms")
+    return time(row, row.step_times(), "step_ms") if row.is_on_our_kernels else ""
 
 
 def pyg_step(row: ResultRow) -> str:

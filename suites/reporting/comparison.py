@@ -76,9 +76,7 @@ class Comparison:
     @property
     def swept_terms(self) -> set[str]:
         """Those of the `terms` that are a list of values, among which its rows chose."""
-        shared = self.summary.shared_settings or {}
-        lists = {key for key in self.terms if len(shared.get(key, ())) > 1}
-        return lists & {key for row in self.rows for key in row.spec.point}
+        return self.terms.keys() & self.summary.sweeps(row.spec for row in self.rows)
 
     def protocol_of(self, row: ResultRow) -> str:
         """Return the protocol with the row's point of a sweep, unless each split chose its own."""

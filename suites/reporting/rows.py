@@ -77,6 +77,11 @@ class ResultRow:
         """Whether it was trained under `--implementation pyg`."""
         return self.spec.implementation == "pyg"
 
+    @property
+    def is_on_our_kernels(self) -> bool:
+        """Whether its whole step ran on our kernels, and none of it on PyG's message passing."""
+        return not (self.is_module or self.is_on_pyg)
+
     def setting(self, key: str) -> str:
         """Write a setting's value. If each split tuned its own, it is a range or a list."""
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
+from suites.config.spec import Spec
 from suites.core.notes import Note
 
 # A row's metrics on each split.
@@ -58,6 +59,12 @@ class DatasetSummary:
     def constant(self) -> SplitScores:
         """The constant predictor's metrics, which a diverged trial counts as."""
         return self.trivial.get(self.constant_row, [])
+
+    def sweeps(self, specs: Iterable[Spec]) -> dict[str, list[Any]]:
+        """Return the lists among the `shared_settings` that these trials are points of."""
+        shared = self.shared_settings or {}
+        swept = {key for spec in specs for key in spec.point}
+        return {key: values for key, values in shared.items() if len(values) > 1 and key in swept}
 
     @classmethod
     def from_plain(cls, plain: Mapping[str, Any]) -> DatasetSummary:

@@ -113,7 +113,7 @@ def costs(comparisons: Sequence[Comparison]) -> Table | None:
 def _on_pyg(comparisons: Sequence[Comparison]) -> list[str]:
     """Name the networks that did not run wholly on our kernels."""
     rows = (row for comparison in comparisons for row in comparison.ranked)
-    return list(dict.fromkeys(row.name for row in rows if row.is_module or row.is_on_pyg))
+    return list(dict.fromkeys(row.name for row in rows if not row.is_on_our_kernels))
 
 
 def _inference(row: ResultRow) -> str:
@@ -137,7 +137,7 @@ def _notes_on_costs(comparisons: Sequence[Comparison]) -> list[str]:
         notes.append(
             "Under PyG is the step on PyG's own message passing, which compares all networks alike."
         )
-        if not all(row.is_module or row.is_on_pyg for row in rows):
+        if any(row.is_on_our_kernels for row in rows):
             notes.append(
                 f"Unlike the rest, {listed(on_pyg)} did not run wholly on the sparse kernels of "
                 "thetasx, so the times of inference and the memory do not compare."

@@ -58,10 +58,10 @@ class Protocol:
         # A variant is named in its own table, and its layer has been cited already.
         layers = {row.spec.layer for row in self._rows}
         named = [row for row in rows if row.model in in_main or row.spec.layer not in layers]
-        by_kind: dict[str, dict[str, ResultRow]] = {kind: {} for kind in HOW_USED.values()}
+        by_kind: dict[str, list[ResultRow]] = {how: [] for how in HOW_USED.values()}
         for row in named:
-            by_kind[HOW_USED[row.network.kind]][row.name] = row
-        clauses = [f"{self.named(rows.values())} {how}" for how, rows in by_kind.items() if rows]
+            by_kind[HOW_USED[row.network.kind]].append(row)
+        clauses = [f"{self.named(rows)} {how}" for how, rows in by_kind.items() if rows]
         return f"We compare {', and '.join(clauses)}." if clauses else ""
 
     def named(self, rows: Iterable[ResultRow]) -> str:
